@@ -1,0 +1,104 @@
+/*
+ * Embedding: load WebAssembly modules, link them to the host and to each other, and call them.
+ *
+ * An engine and its modules may be shared by any threads. A store, with its instances, is used by
+ * one thread at a time; give each thread a store to run guests in parallel.
+ */
+#ifndef TAPVM_TAPVM_H
+#define TAPVM_TAPVM_H
+
+#include <tapvm/code.h>
+
+typedef struct tapvm_engine tapvm_engine;
+typedef struct tapvm_module tapvm_module;
+typedef struct tapvm_store tapvm_store;
+typedef struct tapvm_instance tapvm_instance;
+/* A function of one instance, or of the host. It is also what a funcref points to. */
+typedef struct tapvm_callable tapvm_callable;
+
+/* Zero is the default of every member but `size`. */
+typedef struct tapvm_engine_options {
+    size_t size; /* sizeof this struct, so that it can grow */
+} tapvm_engine_options;
+
+/*
+ * `options` may be NULL. The first engine installs handlers for SIGSEGV and SIGBUS, which pass on
+ * every fault that is not a guest's. Free an engine after its stores and modules.
+ */
+TAPVM_API tapvm_error *tapvm_engine_new(const tapvm_engine_options *options, tapvm_engine **engine);
+TAPVM_API void tapvm_engine_free(tapvm_engine *engine);
+TAPVM_API tapvm_instrumenter *tapvm_engine_instrumenter(tapvm_engine *engine);
+
+/* Both decode and validate a private copy. `name` serves when the module does not name itself. */
+TAPVM_API tapvm_error *tapvm_module_parse(tapvm_engine *engine, const char *name, const void *bytes,
+                                          size_t size, tapvm_module **module);
+TAPVM_API tapvm_error *tapvm_module_load(tapvm_engine *engine, const char *path,
+                                         tapvm_module **module);
+/* The module is unloaded once the stores that instantiated it are freed too. */
+TAPVM_API void tapvm_module_free(tapvm_module *module);
+TAPVM_API tapvm_unit *tapvm_module_unit(tapvm_module *module);
+
+/* Zero is the default of every member but `size`. */
+typedef struct tapvm_store_options {
+    size_t size;
+    uint64_t max_memory_bytes; /* for each linear memory; by default 4 GiB */
+} tapvm_store_options;
+
+/* A store holds what modules may import, and owns their instances. `options` may be NULL. */
+TAPVM_API tapvm_error *tapvm_store_new(tapvm_engine *engine, const tapvm_store_options *options,
+                                       tapvm_store **store);
+TAPVM_API void tapvm_store_free(tapvm_store *store);
+
+/*
+ * Ends the store's running call, or else its next one, with TAPVM_ERROR_KILLED. Safe from any
+ * thread and from a signal handler. A host function that blocks should check
+ * tapvm_store_is_interrupted whenever it wakes; WASI's do so when a signal wakes them.
+ */
+TAPVM_API void tapvm_store_interrupt(tapvm_store *store);
+TAPVM_API bool tapvm_store_is_interrupted(const tapvm_store *store);
+
+/*
+ * `caller` is the instance that imported the function. The results arrive zeroed, with their types
+ * set. A returned error unwinds the guest and comes out of tapvm_call. It may call guests again.
+ */
+typedef tapvm_error *tapvm_host_function(void *data, tapvm_instance *caller,
+                                         const tapvm_value *arguments, tapvm_value *results);
+
+/*
+ * Both make names importable, and a later definition hides an earlier one. A signature reads like
+ * "i32 i64 -> f64", or "->" for none. Strings are copied.
+ */
+TAPVM_API tapvm_error *tapvm_store_define_function(tapvm_store *store, const char *module,
+                                                   const char *name, const char *signature,
+                                                   tapvm_host_function *function, void *data);
+TAPVM_API tapvm_error *tapvm_store_define_instance(tapvm_store *store, const char *module,
+                                                   tapvm_instance *instance);
+
+/* Links the module, fills its tables and memory, and runs its start function. */
+TAPVM_API tapvm_error *tapvm_instantiate(tapvm_store *store, tapvm_module *module,
+                                         tapvm_instance **instance);
+TAPVM_API tapvm_store *tapvm_instance_store(const tapvm_instance *instance);
+
+/* Exports. Names have a size because they may hold NUL. NULL and false mean no such export. */
+TAPVM_API tapvm_callable *tapvm_instance_function(tapvm_instance *instance, const char *name,
+                                                  size_t name_size);
+TAPVM_API bool tapvm_instance_global(const tapvm_instance *instance, const char *name,
+                                     size_t name_size, tapvm_value *value);
+
+/* The linear memory, or NULL with size 0. It never moves and never shrinks. */
+TAPVM_API uint8_t *tapvm_instance_memory(const tapvm_instance *instance, size_t *size);
+
+typedef struct tapvm_signature {
+    const tapvm_type *parameters;
+    const tapvm_type *results;
+    uint32_t parameter_count;
+    uint32_t result_count;
+} tapvm_signature;
+
+TAPVM_API const tapvm_signature *tapvm_callable_signature(const tapvm_callable *callable);
+
+/* The counts and the arguments' types must match the signature. */
+TAPVM_API tapvm_error *tapvm_call(tapvm_callable *callable, const tapvm_value *arguments,
+                                  size_t argument_count, tapvm_value *results, size_t result_count);
+
+#endif

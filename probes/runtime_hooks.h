@@ -1,0 +1,44 @@
+/*
+ * What a full runtime and the framework tell each other beyond tapvm/language.h: events that have
+ * no site, and the state of live threads. Not exported, so free to change.
+ */
+#ifndef PROBES_RUNTIME_HOOKS_H
+#define PROBES_RUNTIME_HOOKS_H
+
+#include <tapvm/language.h>
+
+/* Callbacks for the watcher thread. `engine` is the pointer that the language registered. */
+struct runtime_hooks {
+    /* Threads in guest code that have not yet moved to the code last published. */
+    uint32_t (*threads_behind)(void *engine);
+    /* False while counting was asked for but its code is still being made. */
+    bool (*counting_is_ready)(void *engine);
+    /* Housekeeping, on every round of the watcher. */
+    void (*tick)(void *engine);
+};
+
+/* Like tapvm_instrumenter_new. The hooks must outlive the instrumenter. */
+tapvm_error *instrumenter_new_with_hooks(const tapvm_language *language,
+                                         const struct runtime_hooks *hooks, void *engine,
+                                         tapvm_instrumenter **instrumenter);
+
+/* Before a unit loads and before an outermost call: a launched command is traced from its start. */
+void instrumenter_catch_up(tapvm_instrumenter *instrumenter);
+
+/* One relaxed load. While it is false, the runtime need not describe its host calls. */
+bool instrumenter_hears_hostcalls(const tapvm_instrumenter *instrumenter);
+
+/* Stays in place from entry to return. */
+struct hostcall_event {
+    tapvm_hostcall call;
+    uint64_t reserved[2]; /* the framework's own: pairs the return with its entry */
+};
+
+void fire_hostcall_entry(tapvm_instrumenter *instrumenter, struct hostcall_event *event);
+/* Sets call.duration_ns. */
+void fire_hostcall_return(tapvm_instrumenter *instrumenter, struct hostcall_event *event);
+void fire_memory_grow(tapvm_instrumenter *instrumenter, const tapvm_memory_growth *growth);
+void fire_trap(tapvm_instrumenter *instrumenter, const tapvm_error *trap, tapvm_function *function,
+               uint32_t offset);
+
+#endif

@@ -1,0 +1,135 @@
+/* Errors as values: a kind, a message and, for traps and kills, a backtrace. */
+#include "probes/support/error.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "probes/support/array.h"
+
+struct tapvm_error {
+    tapvm_error_kind kind;
+    int exit_status;
+    char *message;
+    ARRAY(tapvm_backtrace_frame) frames;
+};
+
+static tapvm_error out_of_memory = {.kind = TAPVM_ERROR_SYSTEM, .message = "out of memory"};
+
+tapvm_error *error_out_of_memory(void)
+{
+    return &out_of_memory;
+}
+
+static tapvm_error *format_error(tapvm_error_kind kind, const char *format, va_list arguments)
+{
+    tapvm_error *error = calloc(1, sizeof(*error));
+    if (!error || vasprintf(&error->message, format, arguments) < 0) {
+        free(error);
+        return &out_of_memory;
+    }
+    error->kind = kind;
+    return error;
+}
+
+static tapvm_error *prefix_error(tapvm_error *error, const char *format, va_list arguments)
+{
+    char *prefix;
+    if (error == &out_of_memory || vasprintf(&prefix, format, arguments) < 0)
+        return error;
+    char *message;
+    if (asprintf(&message, "%s: %s", prefix, error->message) >= 0) {
+        free(error->message);
+        error->message = message;
+    }
+    free(prefix);
+    return error;
+}
+
+tapvm_error *tapvm_error_new(tapvm_error_kind kind, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    tapvm_error *error = format_error(kind, format, arguments);
+    va_end(arguments);
+    return error;
+}
+
+tapvm_error *tapvm_error_new_exit(int status)
+{
+    tapvm_error *error = tapvm_error_new(TAPVM_ERROR_EXIT, "exited with status %d", status);
+    if (error != &out_of_memory)
+        error->exit_status = status;
+    return error;
+}
+
+tapvm_error *error_from_errno(const char *format, ...)
+{
+    tapvm_error *error = tapvm_error_new(TAPVM_ERROR_SYSTEM, "%s", strerror(errno));
+    va_list arguments;
+    va_start(arguments, format);
+    error = prefix_error(error, format, arguments);
+    va_end(arguments);
+    return error;
+}
+
+tapvm_error *error_prefix(tapvm_error *error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    error = prefix_error(error, format, arguments);
+    va_end(arguments);
+    return error;
+}
+
+static void free_frame(tapvm_backtrace_frame *frame)
+{
+    free((char *)frame->module);
+    free((char *)frame->function);
+    free((char *)frame->source.file);
+}
+
+void error_add_frame(tapvm_error *error, const tapvm_backtrace_frame *frame)
+{
+    if (error == &out_of_memory)
+        return;
+    tapvm_backtrace_frame copy = *frame;
+    copy.module = strdup(frame->module);
+    copy.function = strdup(frame->function);
+    copy.source.file = frame->source.file ? strdup(frame->source.file) : NULL;
+    if (!copy.module || !copy.function || !ARRAY_PUSH(&error->frames, copy))
+        free_frame(&copy);
+}
+
+void tapvm_error_free(tapvm_error *error)
+{
+    if (!error || error == &out_of_memory)
+        return;
+    for (size_t i = 0; i < error->frames.count; i++)
+        free_frame(&error->frames.items[i]);
+    free(error->frames.items);
+    free(error->message);
+    free(error);
+}
+
+tapvm_error_kind tapvm_error_kind_of(const tapvm_error *error)
+{
+    return error->kind;
+}
+
+const char *tapvm_error_message(const tapvm_error *error)
+{
+    return error->message;
+}
+
+int tapvm_error_exit_status(const tapvm_error *error)
+{
+    return error->exit_status;
+}
+
+const tapvm_backtrace_frame *tapvm_error_frame(const tapvm_error *error, size_t index)
+{
+    return index < error->frames.count ? &error->frames.items[index] : NULL;
+}

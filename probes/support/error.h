@@ -1,0 +1,21 @@
+/* Ways to build errors that only the project's own code needs. */
+#ifndef PROBES_SUPPORT_ERROR_H
+#define PROBES_SUPPORT_ERROR_H
+
+#include <tapvm/base.h>
+
+/* A shared error that needs no memory. Freeing it does nothing. */
+tapvm_error *error_out_of_memory(void) __attribute__((returns_nonnull));
+
+/* "MESSAGE: strerror(errno)" */
+tapvm_error *error_from_errno(const char *format, ...)
+    __attribute__((format(printf, 1, 2), returns_nonnull));
+
+/* Puts "PREFIX: " before the message, and returns the same error. */
+tapvm_error *error_prefix(tapvm_error *error, const char *format, ...)
+    __attribute__((format(printf, 2, 3), returns_nonnull));
+
+/* Appends a copy of the frame to the backtrace. Without memory the backtrace stays shorter. */
+void error_add_frame(tapvm_error *error, const tapvm_backtrace_frame *frame);
+
+#endif

@@ -1,0 +1,26 @@
+/* Values and untrusted bytes as text that is safe on a terminal. */
+#ifndef PROBES_SUPPORT_TEXT_H
+#define PROBES_SUPPORT_TEXT_H
+
+#include <tapvm/base.h>
+
+/* Valid UTF-8, with control and invalid bytes as \xNN. From malloc; NULL without memory. */
+char *text_printable(const void *bytes, size_t size);
+
+/* The longest prefix of valid UTF-8 `text`, of at most `limit` bytes, that cuts no character. */
+size_t text_fitting_size(const char *text, size_t limit);
+
+bool text_is_utf8(const void *bytes, size_t size);
+
+/* "i32", "funcref" … */
+const char *type_name(tapvm_type type);
+
+/* "interpreted" or "compiled" */
+const char *tier_name(tapvm_tier tier);
+
+#define VALUE_TEXT_SIZE 64
+
+/* Without its type: "-1", "0.1", "nan", "null". Floats read back exactly. Returns `text`. */
+char *value_text(const tapvm_value *value, char text[static VALUE_TEXT_SIZE]);
+
+#endif

@@ -1,0 +1,40 @@
+# libtapvm and the tapvm program.
+
+LIBRARY_SOURCES := $(filter-out vm/cli/%,$(call sources_in,vm probes))
+ifeq ($(PROBES),0)
+LIBRARY_SOURCES := $(filter-out probes/live/%,$(LIBRARY_SOURCES))
+endif
+LIBRARY_OBJECTS := $(call objects_of,$(LIBRARY_SOURCES))
+LIBRARY_LIBS := -ljansson -lm -pthread
+-include vm/module/build.mk
+
+# The library with its internal symbols, for the project's own programs and tests.
+INTERNAL_LIBRARY := $(BUILD)/obj/libinternal.a
+
+all: $(BUILD)/tapvm $(BUILD)/libtapvm.a $(BUILD)/libtapvm.so
+
+# Handlers pass control by tail calls, which gcc makes only when it optimises.
+$(BUILD)/obj/vm/interp/ops_%.o: FILE_CFLAGS := -O2 -foptimize-sibling-calls \
+	-fomit-frame-pointer -fno-stack-protector -fcf-protection=none -fno-math-errno \
+	-falign-functions=32 -fno-tree-vectorize
+
+$(INTERNAL_LIBRARY): $(LIBRARY_OBJECTS)
+	$(call say,AR)
+	$(Q)rm -f $@ && $(AR) rcs $@ $^
+
+# One object whose hidden symbols are local, so that none can clash with a host's.
+$(BUILD)/libtapvm.a: $(LIBRARY_OBJECTS)
+	$(call say,AR)
+	$(Q)$(CC) -r -nostdlib $^ -o $(BUILD)/obj/libtapvm.o
+	$(Q)objcopy --localize-hidden $(BUILD)/obj/libtapvm.o
+	$(Q)rm -f $@ && $(AR) rcs $@ $(BUILD)/obj/libtapvm.o
+
+# nodelete: signal handlers and the watcher thread outlive a dlclose.
+$(BUILD)/libtapvm.so: $(LIBRARY_OBJECTS) vm/libtapvm.map
+	$(call say,LD)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,defs,-z,nodelete \
+		-Wl,--version-script=vm/libtapvm.map $(LIBRARY_OBJECTS) $(LIBRARY_LIBS) -o $@
+
+$(BUILD)/tapvm: $(call objects_of,$(call sources_in,vm/cli)) $(INTERNAL_LIBRARY)
+	$(call say,LD)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARY_LIBS) -o $@

@@ -1,0 +1,39 @@
+/* Decodes the instructions of a validated function. Every reader of code goes through here. */
+#ifndef VM_MODULE_INSTRUCTION_H
+#define VM_MODULE_INSTRUCTION_H
+
+#include "vm/module/module.h"
+
+struct wasm_instruction {
+    enum opcode opcode;
+    uint32_t offset;
+    uint32_t next_offset;
+    union {
+        /* A label, function, local, global, table or segment. Two are in the binary's order. */
+        struct {
+            uint32_t index, second_index;
+        };
+        struct {
+            uint32_t align_log2, offset;
+        } memory;
+        /* Read the `count` labels and then the default one with wasm_next_label. */
+        struct {
+            uint32_t count, labels_offset;
+        } table;
+        const tapvm_signature *block; /* of block, loop and if; lives as long as the module */
+        uint64_t bits[2];             /* of a constant, zero-extended */
+        tapvm_type type;              /* of ref.null and the typed select */
+    };
+};
+
+void wasm_decode(const struct wasm_module *module, uint32_t offset,
+                 struct wasm_instruction *instruction);
+
+/* Reads the br_table label at *offset and moves past it. */
+uint32_t wasm_next_label(const struct wasm_module *module, uint32_t *offset);
+
+/* As the text format writes them ("offset=8 align=2"), cut to fit. */
+void wasm_format_immediates(const struct wasm_module *module,
+                            const struct wasm_instruction *instruction, char *text, size_t size);
+
+#endif
