@@ -12,6 +12,33 @@ enum opcode {
     OPCODE_COUNT
 };
 
+/* What follows an opcode in the binary. */
+enum immediate_kind {
+    IMMEDIATE_NONE,
+    IMMEDIATE_BLOCK,
+    IMMEDIATE_LABEL,
+    IMMEDIATE_LABELS,
+    IMMEDIATE_FUNCTION,
+    IMMEDIATE_TYPE_TABLE,
+    IMMEDIATE_VALUE_TYPE,
+    IMMEDIATE_HEAP_TYPE,
+    IMMEDIATE_LOCAL,
+    IMMEDIATE_GLOBAL,
+    IMMEDIATE_TABLE,
+    IMMEDIATE_TABLES,
+    IMMEDIATE_ELEMENT,
+    IMMEDIATE_ELEMENT_TABLE,
+    IMMEDIATE_ACCESS,
+    IMMEDIATE_MEMORY,
+    IMMEDIATE_MEMORIES,
+    IMMEDIATE_DATA,
+    IMMEDIATE_DATA_MEMORY,
+    IMMEDIATE_I32,
+    IMMEDIATE_I64,
+    IMMEDIATE_F32,
+    IMMEDIATE_F64,
+};
+
 /* An operator's fixed stack effect. Those that depend on their context have `is_fixed` false. */
 struct opcode_effect {
     bool is_fixed;
@@ -20,10 +47,27 @@ struct opcode_effect {
     uint8_t inputs[3]; /* tapvm_type, deepest first */
     uint8_t result;
     uint8_t access_bytes; /* of a load or store, else 0 */
+    uint8_t immediates;   /* enum immediate_kind, whether the effect is fixed or not */
 };
 
 /* Both are indexed by enum opcode. */
 extern const tapvm_opcode opcode_rows[OPCODE_COUNT];
 extern const struct opcode_effect opcode_effects[OPCODE_COUNT];
+
+/* First bytes from here on are prefixes: a LEB128 code follows them. */
+#define OPCODE_FIRST_PREFIX 0xfb
+
+/* The numbers in use fold into a small table: one page of codes for each prefix, and one for none.
+ */
+#define OPCODE_PAGE_CODES 256
+#define OPCODE_PAGE(prefix) ((prefix) ? (prefix)-OPCODE_FIRST_PREFIX + 1 : 0)
+extern const uint16_t opcode_pages[OPCODE_PAGE(0xff) + 1][OPCODE_PAGE_CODES]; /* opcode + 1, or 0 */
+
+/* `prefix` is 0 for none. OPCODE_COUNT when there is no such instruction. */
+static inline enum opcode opcode_find(uint8_t prefix, uint32_t code)
+{
+    unsigned entry = code < OPCODE_PAGE_CODES ? opcode_pages[OPCODE_PAGE(prefix)][code] : 0;
+    return entry ? (enum opcode)(entry - 1) : OPCODE_COUNT;
+}
 
 #endif
