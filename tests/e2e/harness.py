@@ -1,0 +1,286 @@
+"""What the end-to-end tests share: guest compilers, programs under a time limit, and tracers."""
+
+import hashlib
+import json
+import os
+import re
+import shlex
+import shutil
+import signal
+import struct
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("TAPVM_BUILD", ROOT / "build")).resolve()
+TAPVM = BUILD / "tapvm"
+TAPSTAT = BUILD / "tapstat"
+
+# Generous, because no test may depend on the machine's speed.
+LIMIT_SECONDS = 60
+
+WORKLOAD_FILES = {
+    "esbuild": "@esbuild/wasi-preview1/esbuild.wasm",
+    "tsc": "typescript/lib/_tsc.js",
+    "ruby": "@ruby/3.4-wasm-wasi/dist/ruby.debug+stdlib.wasm",
+    "dprint": "@dprint/typescript/plugin.wasm",
+}
+
+
+def workload(name):
+    """The path of an outside program, for a test that is marked `workloads`."""
+    return Path(os.environ["WORKLOADS"]).resolve() / "node_modules" / WORKLOAD_FILES[name]
+
+
+# Running programs
+
+
+def tapvm_run(module, *args, options=()):
+    """The command line that runs a module. Every `tapvm run` in a test comes from here."""
+    return [str(word) for word in (TAPVM, "run", *options, module, *args)]
+
+
+def wait_for(condition, what="the condition", timeout=LIMIT_SECONDS):
+    """Polls until condition() gives something true, and returns that."""
+    deadline = time.monotonic() + timeout
+    pause = 0.002
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"waited {timeout} s for {what}"
+        time.sleep(pause)
+        pause = min(2 * pause, 0.05)
+    return value
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.splitlines() if line.strip()]
+
+
+def _contents(file):
+    # pread leaves alone the offset that the child writes at.
+    return os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0)
+
+
+class Process:
+    """A program in a process group of its own. Its output goes to files, so it never blocks."""
+
+    running = []
+
+    def __init__(self, argv, env=None, **popen):
+        self.argv = [str(word) for word in argv]
+        self._stdout, self._stderr = tempfile.TemporaryFile(), tempfile.TemporaryFile()
+        popen = {"stdin": subprocess.PIPE, "stdout": self._stdout, "stderr": self._stderr, **popen}
+        env = {**os.environ, **{key: str(value) for key, value in (env or {}).items()}}
+        self.popen = subprocess.Popen(self.argv, env=env, start_new_session=True, **popen)
+        self.pid = self.popen.pid
+        Process.running.append(self)
+
+    @property
+    def stdout_bytes(self):
+        return _contents(self._stdout)
+
+    @property
+    def stdout(self):
+        return self.stdout_bytes.decode(errors="backslashreplace")
+
+    @property
+    def stderr(self):
+        return _contents(self._stderr).decode(errors="backslashreplace")
+
+    @property
+    def returncode(self):
+        """None while it runs. It is not reaped before close(), so its id stays its own."""
+        if self.popen.returncode is not None:
+            return self.popen.returncode
+        end = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        if end is None:
+            return None
+        return end.si_status if end.si_code == os.CLD_EXITED else -end.si_status
+
+    def __repr__(self):
+        return (f"{shlex.join(self.argv)}\nstatus: {self.returncode}\n"
+                f"stdout: {self.stdout[-2000:]}\nstderr: {self.stderr[-2000:]}")
+
+    def send(self, text):
+        self.popen.stdin.write(text if isinstance(text, bytes) else text.encode())
+        self.popen.stdin.flush()
+
+    def close_input(self):
+        self.popen.stdin.close()
+
+    def send_signal(self, number):
+        if self.returncode is None:
+            os.kill(self.pid, number)
+
+    def wait_until(self, condition, what="the condition", timeout=LIMIT_SECONDS):
+        """wait_for(), which gives up as soon as this process ends."""
+        def check():
+            ended = self.returncode is not None
+            value = condition()
+            assert value or not ended, f"ended before {what}: {self!r}"
+            return value
+        return wait_for(check, f"{what} ({shlex.join(self.argv)})", timeout)
+
+    def wait_for_line(self, pattern, stream="stdout", timeout=LIMIT_SECONDS):
+        """Waits until a whole line of "stdout" or "stderr" has the pattern; returns the match."""
+        def search():
+            whole_lines = getattr(self, stream).rpartition("\n")[0]
+            return re.search(pattern, whole_lines, re.MULTILINE)
+        return self.wait_until(search, f"a line with {pattern!r}", timeout)
+
+    def wait(self, status=0, timeout=LIMIT_SECONDS):
+        """Waits for the end. Checks the status (negative for a signal) unless that is None."""
+        self.wait_until(lambda: self.returncode is not None, "the exit", timeout)
+        assert status is None or self.returncode == status, f"expected status {status}: {self!r}"
+        return self
+
+    def stop(self, number=signal.SIGINT, status=None):
+        self.send_signal(number)
+        return self.wait(status)
+
+    def close(self):
+        """Kills what is left of the group and reaps the process. Its output stays readable."""
+        if self.popen.returncode is None:
+            os.killpg(self.pid, signal.SIGKILL)
+            self.popen.wait()
+        if self in Process.running:
+            Process.running.remove(self)
+
+
+def start(argv, **options):
+    """Starts a program that is killed, at the latest, when the test ends."""
+    return Process(argv, **options)
+
+
+def run(argv, input=b"", status=0, timeout=LIMIT_SECONDS, **options):
+    """Runs a program to its end and checks its status. `env` adds to the environment."""
+    with tempfile.TemporaryFile() as stdin:
+        stdin.write(input if isinstance(input, bytes) else input.encode())
+        stdin.seek(0)
+        process = Process(argv, **{"stdin": stdin, **options})
+    try:
+        return process.wait(status, timeout)
+    finally:
+        process.close()
+
+
+# Compiling guests. A source is text or a Path; the result is cached under the build directory.
+
+
+def _compile(source, name, suffix, command, env=None):
+    if isinstance(source, Path):
+        name, source = name or source.stem, source.read_text()
+    name = name or "guest"
+    key = hashlib.sha256(repr((source, name, command, env)).encode()).hexdigest()[:16]
+    directory = BUILD / "tests/guests" / key
+    module = directory / f"{name}.wasm"
+    if not module.exists():
+        directory.mkdir(parents=True, exist_ok=True)
+        (directory / f"{name}{suffix}").write_text(source)
+        partial = directory / f"{os.getpid()}.partial"
+        run([*command, "-o", partial, f"{name}{suffix}"], cwd=directory, env=env, timeout=300)
+        partial.rename(module)
+    return module
+
+
+def wat(source, name=None, flags=("--debug-names",)):
+    return _compile(source, name, ".wat", ["wat2wasm", *flags])
+
+
+def c(source, name=None, flags=("-O2", "-g")):
+    return _compile(source, name, ".c", ["clang", "--target=wasm32-wasi", *flags])
+
+
+def cxx(source, name=None, flags=("-O2", "-g")):
+    command = ["clang++", "--target=wasm32-wasi", "-fno-exceptions", *flags]
+    return _compile(source, name, ".cpp", command)
+
+
+def rust(source, name=None, flags=("-O", "-g")):
+    # Debian's own compiler matches Debian's WASI library; the first on PATH may be another.
+    command = [os.environ.get("RUSTC", "/usr/bin/rustc"), "--target=wasm32-wasi", "--edition=2021"]
+    return _compile(source, name, ".rs", [*command, *flags])
+
+
+def find_go():
+    """A Go compiler that can target WASI (1.21 and later), from GO or PATH, or None."""
+    compiler = shutil.which(os.environ.get("GO", "go"))
+    if compiler and "wasip1/wasm" in run([compiler, "tool", "dist", "list"], status=None).stdout:
+        return compiler
+    return None
+
+
+def go(source, name=None):
+    """For a test that is marked `go`."""
+    env = {"GOOS": "wasip1", "GOARCH": "wasm", "GOCACHE": str(BUILD / "tests/go-cache")}
+    return _compile(source, name, ".go", [find_go(), "build"], env)
+
+
+# Probes
+
+
+def probe_notes(binary):
+    """Each tapvm probe site in an ELF file, as (name, semaphore address, operands)."""
+    notes = run(["readelf", "--notes", binary], env={"LC_ALL": "C"}).stdout
+    pattern = r"Provider: tapvm\s+Name: (\w+)\s+.*Semaphore: (\w+)\s+Arguments:(.*)"
+    return [(name, int(address, 16), operands.split())
+            for name, address, operands in re.findall(pattern, notes)]
+
+
+def _vm_image(pid):
+    """The file that holds a process's probes, and the address where it is mapped."""
+    mappings = [line.split(maxsplit=5) for line in
+                Path(f"/proc/{pid}/maps").read_text().splitlines()]
+    starts = {fields[5]: int(fields[0].partition("-")[0], 16)
+              for fields in reversed(mappings) if len(fields) == 6}
+    for path, address in starts.items():
+        if "/libtapvm.so" in path:
+            return f"/proc/{pid}/root{path}", address
+    return f"/proc/{pid}/exe", starts[os.readlink(f"/proc/{pid}/exe")]
+
+
+def semaphores(pid):
+    """Each probe's semaphore in a live process: the number of tracers attached to it."""
+    binary, address = _vm_image(pid)
+    with open(binary, "rb") as file:
+        is_position_independent = struct.unpack_from("<H", file.read(18), 16) == (3,)
+    bias = address if is_position_independent else 0
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        return {name: struct.unpack("<H", os.pread(memory.fileno(), 2, bias + semaphore))[0]
+                for name, semaphore, _ in probe_notes(binary)}
+
+
+class Bpftrace(Process):
+    """bpftrace with JSON output. Given a pid, it is attached when the constructor returns."""
+
+    def __init__(self, program, pid=None, options=(), **popen):
+        before = semaphores(pid) if pid else {}
+        target = ["-p", pid] if pid else []
+        super().__init__(["bpftrace", "-f", "json", "-B", "line", *target, *options, "-e", program],
+                         **popen)
+        probes = set(re.findall(r":tapvm:(\w+)", program)) & set(before)
+
+        def attached():
+            # A script may have seen all it wants, and left, between two looks.
+            if self.returncode == 0:
+                return True
+            now = semaphores(pid)
+            return all(now[probe] > before[probe] for probe in probes)
+        if probes:
+            self.wait_until(attached, "bpftrace had attached")
+
+    def _records(self, kind):
+        lines = self.stdout.rpartition("\n")[0].splitlines()
+        records = [json.loads(line) for line in lines if line.startswith('{"type"')]
+        return [record["data"] for record in records if record["type"] == kind]
+
+    @property
+    def printed(self):
+        """What each printf has printed so far."""
+        return self._records("printf")
+
+    @property
+    def maps(self):
+        """The maps printed so far, by name, as in {"@": {"i32.add": 5}}."""
+        return {name: value for data in self._records("map") for name, value in data.items()}
