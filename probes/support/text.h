@@ -4,13 +4,29 @@
 
 #include <tapvm/base.h>
 
-/* Valid UTF-8, with control and invalid bytes as \xNN. From malloc; NULL without memory. */
+/*
+ * Valid UTF-8, with control and invalid bytes as \xNN. Controls include C1, line separators and
+ * the marks that reorder text. Printable text comes back unchanged. From malloc; NULL without
+ * memory.
+ */
 char *text_printable(const void *bytes, size_t size);
 
 /* The longest prefix of valid UTF-8 `text`, of at most `limit` bytes, that cuts no character. */
 size_t text_fitting_size(const char *text, size_t limit);
 
 bool text_is_utf8(const void *bytes, size_t size);
+
+/* The terminal columns that printable text takes, whatever the locale: CJK takes two. */
+size_t text_width(const char *text);
+
+/* The field width that makes printf's "%-*s" pad printable `text` to `columns`. */
+int text_field_width(const char *text, size_t columns);
+
+/* Skips white space at both ends: moves *text, and returns the size that is left. */
+size_t text_trim(const char **text, size_t size);
+
+/* Whether `size` bytes spell `word`, apart from letter case and white space at the ends. */
+bool text_is_word(const char *text, size_t size, const char *word);
 
 /* "i32", "funcref" … */
 const char *type_name(tapvm_type type);

@@ -1,0 +1,39 @@
+/* The name filter of --filter and --module-filter. docs/words.md has its syntax. */
+#ifndef PROBES_REPORT_FILTER_H
+#define PROBES_REPORT_FILTER_H
+
+#include <tapvm/base.h>
+
+/* Immutable, so any threads may share one. NULL is the filter that matches everything. */
+struct filter;
+
+/* Gives NULL when `text` is NULL or has no items. */
+tapvm_error *filter_parse(const char *text, struct filter **filter);
+void filter_free(struct filter *filter);
+
+/* Takes time linear in the name, for each item. */
+bool filter_matches(const struct filter *filter, const char *name);
+
+#define FILTER_NEAR_NAMES 3
+
+/* Learns whether a filter matches any of a set of names. Start with `{.filter = filter}`. */
+struct filter_survey {
+    const struct filter *filter;
+    bool matched;
+    size_t near_count;
+    struct near_name {
+        char *name;
+        size_t distance;
+    } near[FILTER_NEAR_NAMES]; /* nearest first */
+};
+
+/* Cheap once a name has matched. Copies what it keeps. */
+void filter_survey_add(struct filter_survey *survey, const char *name);
+
+/*
+ * Ends the survey. NULL if a name matched, else a warning to show and free, such as
+ * "no function matches the filter 'fob'; near names: 'fib', 'foo'". `noun` is "function" there.
+ */
+tapvm_error *filter_survey_finish(struct filter_survey *survey, const char *noun);
+
+#endif

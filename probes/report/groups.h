@@ -1,0 +1,28 @@
+/* What a histogram is grouped by: an ordered list, outermost first. The opcode is innermost. */
+#ifndef PROBES_REPORT_GROUPS_H
+#define PROBES_REPORT_GROUPS_H
+
+#include <tapvm/base.h>
+
+enum group {
+    GROUP_FUNCTION,
+    GROUP_TIER,
+    GROUP_THREAD,
+    GROUP_SOURCE,
+    GROUP_MODULE,
+    GROUP_LANGUAGE,
+    GROUP_OPCODE, /* implied, so never in a list */
+};
+
+/* A zeroed one groups by opcode alone. */
+struct groups {
+    size_t count;
+    enum group items[GROUP_OPCODE];
+};
+
+/* Reads "function, tier". NULL gives no groups. A last "opcode" is allowed and changes nothing. */
+tapvm_error *groups_parse(const char *text, struct groups *groups);
+bool groups_have(const struct groups *groups, enum group group);
+const char *group_name(enum group group);
+
+#endif

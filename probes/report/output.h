@@ -1,0 +1,53 @@
+/* Where reports go and in which form: -o FILE and --format. No write error passes unnoticed. */
+#ifndef PROBES_REPORT_OUTPUT_H
+#define PROBES_REPORT_OUTPUT_H
+
+#include <tapvm/base.h>
+
+#include <jansson.h>
+#include <stdio.h>
+
+enum format {
+    FORMAT_TEXT,
+    FORMAT_JSON,
+};
+
+tapvm_error *format_parse(const char *text, enum format *format);
+
+/* A program that uses one ignores SIGPIPE, so that a closed pipe is an error like any other. */
+struct output;
+
+/*
+ * Opens `path`; "-" is standard output, and NULL the descriptor `default_fd`. An existing file
+ * keeps its contents until output_start, the first write or output_close.
+ */
+tapvm_error *output_open(const char *path, int default_fd, struct output **output);
+
+/*
+ * A buffered stream for stdio, from any thread; it has no fileno. Signals do not disturb its
+ * writes, and after one has failed the rest are dropped.
+ */
+FILE *output_file(struct output *output);
+bool output_is_terminal(const struct output *output);
+
+/* Calls `handler` once, inside the write that first fails. It must not use the stream. */
+void output_on_failure(struct output *output, void (*handler)(void *data, int error_number),
+                       void *data);
+
+/* The work has begun: what the file held before is dropped. */
+void output_start(struct output *output);
+
+/* Both give the first write error so far, such as "cannot write to out.json: No space left …". */
+tapvm_error *output_flush(struct output *output);
+tapvm_error *output_close(struct output *output);
+
+/* Closes an output whose work never began: an old file stays as it was, a new one is removed. */
+void output_abandon(struct output *output);
+
+/* A JSON string of the printable form of any bytes; NULL without memory. */
+json_t *output_json_text(const char *text);
+
+/* Writes `object` as one line and releases it. NULL, from a failed json_pack, is out of memory. */
+tapvm_error *output_json_line(FILE *file, json_t *object);
+
+#endif
