@@ -1,0 +1,84 @@
+/*
+ * What the USDT probes' arguments point to. This header includes nothing, so that bpftrace and
+ * eBPF programs can read it. Each struct starts with its own size, and grows only at its end.
+ *
+ * Everything here is in the traced process, resident, and valid only while the probe fires. No
+ * string is NULL, and each ends with a NUL that its length leaves out.
+ */
+#ifndef TAPVM_USDT_H
+#define TAPVM_USDT_H
+
+#define TAPVM_USDT_NAME_SIZE 64
+#define TAPVM_USDT_IMMEDIATES_SIZE 128
+#define TAPVM_USDT_MAX_VALUES 16
+
+/*
+ * Every `name` argument of every probe points to the `short_name` of one of these, which thus
+ * starts TAPVM_USDT_NAME_OFFSET bytes earlier. Where there is no function, the id is 0 and the
+ * strings are empty.
+ */
+#define TAPVM_USDT_NAME_OFFSET 8
+
+struct tapvm_usdt_function {
+    unsigned long long size;
+    char short_name[TAPVM_USDT_NAME_SIZE]; /* unique in its module; zeroes follow it */
+    unsigned long long id;
+    const char *name; /* whole */
+    const char *module;
+    unsigned int name_length;
+    unsigned int module_length;
+};
+
+struct tapvm_usdt_value {
+    unsigned long long low;  /* the value's bits; those of an i32 or f32 are zero-extended */
+    unsigned long long high; /* the upper half of a v128, else 0 */
+    unsigned long long type; /* 0 i32, 1 i64, 2 f32, 3 f64, 4 v128, 5 funcref, 6 externref */
+};
+
+/* The detail of instruction__count and function__count. */
+struct tapvm_usdt_count {
+    unsigned long long size;
+    const char *name; /* whole */
+    const char *module;
+    const char *source;   /* the function's file, or "unknown" */
+    const char *language; /* or "unknown" */
+    unsigned int name_length;
+    unsigned int thread;
+    unsigned int tier;   /* 0 interpreted, 1 compiled */
+    unsigned int opcode; /* its number; 0 for function__count */
+};
+
+/*
+ * The detail of instruction__enter and selected__instruction__enter. Up to `opcode` it is laid out
+ * like struct tapvm_usdt_count.
+ */
+struct tapvm_usdt_instruction {
+    unsigned long long size;
+    const char *name;
+    const char *module;
+    const char *source;
+    const char *language;
+    unsigned int name_length;
+    unsigned int thread;
+    unsigned int tier;
+    unsigned int opcode;
+
+    unsigned long long selections; /* one bit for each that matches; 0 for instruction__enter */
+    const char *file;              /* of this instruction; empty when unknown */
+    unsigned int line;             /* 0 when unknown */
+    unsigned int column;
+    unsigned int input_count;   /* operands that the instruction takes; may exceed the next */
+    unsigned int operand_count; /* how many of `operands` are set */
+    char immediates[TAPVM_USDT_IMMEDIATES_SIZE];             /* as text, cut to fit */
+    struct tapvm_usdt_value operands[TAPVM_USDT_MAX_VALUES]; /* [0] is the top of the stack */
+};
+
+/* The detail of hostcall__entry. */
+struct tapvm_usdt_hostcall {
+    unsigned long long size;
+    unsigned int thread;
+    unsigned int argument_count; /* all of them; the first TAPVM_USDT_MAX_VALUES are here */
+    struct tapvm_usdt_value arguments[TAPVM_USDT_MAX_VALUES];
+};
+
+#endif
