@@ -1,0 +1,52 @@
+/* The main loop of every benchmark guest. It takes work sizes from its arguments or else from
+ * standard input, one a line, and answers each with "CHECKSUM NANOSECONDS". A guest that stays
+ * alive and times itself leaves start-up and warm-up out, on every engine alike. */
+#include "rounds.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+_Noreturn void fail(const char *message)
+{
+    fprintf(stderr, "%s\n", message);
+    exit(1);
+}
+
+void *allocate(size_t count, size_t size)
+{
+    void *memory = calloc(count, size);
+    if (!memory)
+        fail("out of memory");
+    return memory;
+}
+
+static uint64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec;
+}
+
+static void run_round(const char *size)
+{
+    uint32_t units = strtoul(size, NULL, 10);
+    uint64_t checksum = 0;
+    uint64_t start_ns = now_ns();
+    for (uint32_t seed = 1; seed <= units; seed++)
+        checksum = mix(checksum, run_unit(seed));
+    printf("%016" PRIx64 " %" PRIu64 "\n", checksum, now_ns() - start_ns);
+    fflush(stdout);
+}
+
+int main(int argc, char **argv)
+{
+    prepare();
+    for (int i = 1; i < argc; i++)
+        run_round(argv[i]);
+    char line[32];
+    while (argc <= 1 && fgets(line, sizeof line, stdin))
+        run_round(line);
+    return 0;
+}
