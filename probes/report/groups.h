@@ -11,6 +11,7 @@ enum group {
     GROUP_SOURCE,
     GROUP_MODULE,
     GROUP_LANGUAGE,
+    GROUP_PROCESS,
     GROUP_OPCODE, /* implied, so never in a list */
 };
 

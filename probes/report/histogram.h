@@ -14,6 +14,7 @@ struct histogram_key {
     const char *function;
     tapvm_tier tier;
     uint32_t thread;
+    uint32_t pid;
     const char *source;
     const char *module;
     const char *language;

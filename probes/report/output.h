@@ -47,6 +47,9 @@ void output_abandon(struct output *output);
 /* A JSON string of the printable form of any bytes; NULL without memory. */
 json_t *output_json_text(const char *text);
 
+/* A string such as "0x100000007", since 64 bits do not survive every reader of JSON. */
+json_t *output_json_id(uint64_t function_id);
+
 /* Writes `object` as one line and releases it. NULL, from a failed json_pack, is out of memory. */
 tapvm_error *output_json_line(FILE *file, json_t *object);
 

@@ -1,0 +1,269 @@
+/* Parses name filters, matches names against them, and finds near names when none matches. */
+#include "probes/report/filter.h"
+
+#include "probes/support/array.h"
+#include "probes/support/error.h"
+#include "probes/support/text.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Near names are judged by this much of an item, which keeps the search linear in the names. */
+#define NEAR_PATTERN_LIMIT 64
+
+/* A glob is the literal pieces between its stars. A substring and a whole name have one piece. */
+struct item {
+    const char *pieces; /* each ends with NUL */
+    size_t piece_count;
+    bool is_substring;
+    bool excludes;
+};
+
+struct filter {
+    ARRAY(struct item) items;
+    bool has_inclusion;
+    char *text;
+    char pieces[];
+};
+
+static const char *skip_spaces(const char *text)
+{
+    while (isspace((unsigned char)*text))
+        text++;
+    return text;
+}
+
+/* Names show their control bytes as \xNN, so that form stands for itself and can be pasted. */
+static bool is_escape(const char *text)
+{
+    return text[0] == '\\' && !(text[1] == 'x' && isxdigit((unsigned char)text[2]) &&
+                                isxdigit((unsigned char)text[3]));
+}
+
+/* Reads up to the next comma, and moves both cursors. False after a backslash at the very end. */
+static bool read_item(const char **cursor, char **storage, struct item *item)
+{
+    const char *text = skip_spaces(*cursor);
+    *item = (struct item){.pieces = *storage, .piece_count = 1, .excludes = *text == '~'};
+    text = skip_spaces(text + item->excludes);
+    bool is_whole = *text == '=';
+    text = skip_spaces(text + is_whole);
+
+    char *next = *storage, *trimmed_end = *storage;
+    for (; *text && *text != ','; text++) {
+        bool is_escaped = is_escape(text);
+        if (is_escaped && !*++text)
+            return false;
+        bool is_star = *text == '*' && !is_escaped && !is_whole;
+        item->piece_count += is_star;
+        *next++ = is_star ? '\0' : *text;
+        if (is_escaped || !isspace((unsigned char)*text))
+            trimmed_end = next;
+    }
+    *trimmed_end = '\0';
+    item->is_substring = !is_whole && item->piece_count == 1;
+    *storage = trimmed_end + 1;
+    *cursor = text + (*text == ',');
+    return true;
+}
+
+static tapvm_error *read_items(struct filter *filter, const char *text)
+{
+    char *storage = filter->pieces;
+    for (const char *cursor = text; *cursor;) {
+        struct item item;
+        if (!read_item(&cursor, &storage, &item))
+            return tapvm_error_new(TAPVM_ERROR_USAGE,
+                                   "the filter '%s' ends with a backslash that escapes nothing",
+                                   text);
+        if (item.piece_count == 1 && !*item.pieces)
+            continue;
+        if (!ARRAY_PUSH(&filter->items, item))
+            return error_out_of_memory();
+        filter->has_inclusion |= !item.excludes;
+    }
+    return NULL;
+}
+
+tapvm_error *filter_parse(const char *text, struct filter **filter)
+{
+    *filter = NULL;
+    if (!text)
+        return NULL;
+    size_t size = strlen(text);
+    struct filter *parsed = calloc(1, sizeof *parsed + size + 1);
+    if (!parsed)
+        return error_out_of_memory();
+    parsed->text = text_printable(text, size);
+    tapvm_error *error = parsed->text ? read_items(parsed, text) : error_out_of_memory();
+    if (error || parsed->items.count == 0)
+        filter_free(parsed);
+    else
+        *filter = parsed;
+    return error;
+}
+
+void filter_free(struct filter *filter)
+{
+    if (!filter)
+        return;
+    free(filter->items.items);
+    free(filter->text);
+    free(filter);
+}
+
+/* Taking each inner piece at its first place never rules out a match, so nothing backtracks. */
+static bool glob_matches(const struct item *item, const char *name)
+{
+    const char *piece = item->pieces;
+    size_t size = strlen(piece);
+    if (strncmp(name, piece, size) != 0)
+        return false;
+    for (size_t i = 2; i < item->piece_count; i++) {
+        name += size;
+        piece += size + 1;
+        size = strlen(piece);
+        name = strstr(name, piece);
+        if (!name)
+            return false;
+    }
+    name += size;
+    piece += size + 1;
+    size_t left = strlen(name), last_size = strlen(piece);
+    return left >= last_size && strcmp(name + left - last_size, piece) == 0;
+}
+
+static bool item_matches(const struct item *item, const char *name)
+{
+    if (item->piece_count > 1)
+        return glob_matches(item, name);
+    return item->is_substring ? strstr(name, item->pieces) != NULL
+                              : strcmp(name, item->pieces) == 0;
+}
+
+bool filter_matches(const struct filter *filter, const char *name)
+{
+    if (!filter)
+        return true;
+    bool included = !filter->has_inclusion;
+    for (size_t i = 0; i < filter->items.count; i++) {
+        const struct item *item = &filter->items.items[i];
+        if ((item->excludes || !included) && item_matches(item, name)) {
+            if (item->excludes)
+                return false;
+            included = true;
+        }
+    }
+    return included;
+}
+
+static size_t smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+/* The fewest edits that make `pattern` a part of `name`, letter case aside (Sellers, 1980). */
+static size_t edits_to_occur(const char *pattern, size_t size, const char *name)
+{
+    size_t edits[NEAR_PATTERN_LIMIT + 1];
+    for (size_t i = 0; i <= size; i++)
+        edits[i] = i;
+    size_t fewest = size;
+    for (; *name; name++) {
+        size_t diagonal = 0;
+        for (size_t i = 1; i <= size; i++) {
+            bool differs = tolower((unsigned char)pattern[i - 1]) != tolower((unsigned char)*name);
+            size_t best = smaller(diagonal + differs, smaller(edits[i], edits[i - 1]) + 1);
+            diagonal = edits[i];
+            edits[i] = best;
+        }
+        fewest = smaller(fewest, edits[size]);
+    }
+    return fewest;
+}
+
+static const char *longest_piece(const struct item *item)
+{
+    const char *piece = item->pieces, *longest = piece;
+    size_t longest_size = 0;
+    for (size_t i = 0; i < item->piece_count; i++) {
+        size_t size = strlen(piece);
+        if (size > longest_size) {
+            longest = piece;
+            longest_size = size;
+        }
+        piece += size + 1;
+    }
+    return longest;
+}
+
+/* SIZE_MAX when over half of every item would have to change. */
+static size_t distance_from(const struct filter *filter, const char *name)
+{
+    size_t distance = SIZE_MAX;
+    for (size_t i = 0; i < filter->items.count; i++) {
+        if (filter->items.items[i].excludes)
+            continue;
+        const char *pattern = longest_piece(&filter->items.items[i]);
+        size_t size = strnlen(pattern, NEAR_PATTERN_LIMIT);
+        size_t edits = edits_to_occur(pattern, size, name);
+        if (edits <= size / 2)
+            distance = smaller(distance, edits);
+    }
+    return distance;
+}
+
+static bool is_nearer(size_t distance, const char *name, const struct near_name *other)
+{
+    return distance != other->distance ? distance < other->distance
+                                       : strlen(name) < strlen(other->name);
+}
+
+static void keep_if_near(struct filter_survey *survey, const char *name)
+{
+    size_t distance = distance_from(survey->filter, name);
+    if (distance == SIZE_MAX)
+        return;
+    size_t place = 0;
+    for (; place < survey->near_count && !is_nearer(distance, name, &survey->near[place]); place++)
+        if (strcmp(name, survey->near[place].name) == 0)
+            return;
+    char *copy = place < FILTER_NEAR_NAMES ? text_printable(name, strlen(name)) : NULL;
+    if (!copy)
+        return;
+    if (survey->near_count == FILTER_NEAR_NAMES)
+        free(survey->near[--survey->near_count].name);
+    memmove(&survey->near[place + 1], &survey->near[place],
+            (survey->near_count++ - place) * sizeof survey->near[0]);
+    survey->near[place] = (struct near_name){copy, distance};
+}
+
+void filter_survey_add(struct filter_survey *survey, const char *name)
+{
+    survey->matched = survey->matched || filter_matches(survey->filter, name);
+    if (!survey->matched)
+        keep_if_near(survey, name);
+}
+
+static tapvm_error *describe_miss(const struct filter_survey *survey, const char *noun)
+{
+    tapvm_error *warning = tapvm_error_new(TAPVM_ERROR_USAGE, "no %s matches the filter '%s'", noun,
+                                           survey->filter->text);
+    for (size_t i = 0; i < survey->near_count; i++) {
+        tapvm_error *longer =
+            tapvm_error_new(TAPVM_ERROR_USAGE, "%s%s '%s'", tapvm_error_message(warning),
+                            i == 0 ? "; near names:" : ",", survey->near[i].name);
+        tapvm_error_free(warning);
+        warning = longer;
+    }
+    return warning;
+}
+
+tapvm_error *filter_survey_finish(struct filter_survey *survey, const char *noun)
+{
+    tapvm_error *warning = survey->filter && !survey->matched ? describe_miss(survey, noun) : NULL;
+    while (survey->near_count > 0)
+        free(survey->near[--survey->near_count].name);
+    return warning;
+}

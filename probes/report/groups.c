@@ -1,0 +1,63 @@
+/* The names of a histogram's groups, and lists of them. */
+#include "probes/report/groups.h"
+
+#include "probes/support/array.h"
+#include "probes/support/text.h"
+
+#include <string.h>
+
+static const char *const names[] = {
+    [GROUP_FUNCTION] = "function", [GROUP_TIER] = "tier",     [GROUP_THREAD] = "thread",
+    [GROUP_SOURCE] = "source",     [GROUP_MODULE] = "module", [GROUP_LANGUAGE] = "language",
+    [GROUP_PROCESS] = "process",   [GROUP_OPCODE] = "opcode",
+};
+
+const char *group_name(enum group group)
+{
+    return names[group];
+}
+
+bool groups_have(const struct groups *groups, enum group group)
+{
+    for (size_t i = 0; i < groups->count; i++)
+        if (groups->items[i] == group)
+            return true;
+    return false;
+}
+
+static tapvm_error *append(struct groups *groups, const char *word, size_t size, bool *has_opcode)
+{
+    enum group group = 0;
+    while (group < COUNT_OF(names) && !text_is_word(word, size, names[group]))
+        group++;
+    if (group == COUNT_OF(names))
+        return tapvm_error_new(TAPVM_ERROR_USAGE,
+                               "'%.*s' is not a group: choose from function, tier, thread, source, "
+                               "module, language and process",
+                               (int)size, word);
+    if (*has_opcode)
+        return tapvm_error_new(TAPVM_ERROR_USAGE,
+                               "the opcode is always innermost, so '%s' cannot follow it",
+                               names[group]);
+    if (groups_have(groups, group))
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "the group '%s' is named twice", names[group]);
+    *has_opcode = group == GROUP_OPCODE;
+    if (!*has_opcode)
+        groups->items[groups->count++] = group;
+    return NULL;
+}
+
+tapvm_error *groups_parse(const char *text, struct groups *groups)
+{
+    *groups = (struct groups){0};
+    bool has_opcode = false;
+    while (text && *text) {
+        const char *word = text, *end = strchrnul(text, ',');
+        size_t size = text_trim(&word, (size_t)(end - text));
+        tapvm_error *error = size ? append(groups, word, size, &has_opcode) : NULL;
+        if (error)
+            return error;
+        text = end + (*end == ',');
+    }
+    return NULL;
+}

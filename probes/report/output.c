@@ -1,0 +1,228 @@
+/* A stdio stream over a report's file, which remembers the first write error and its cause. */
+#include "probes/report/output.h"
+
+#include "probes/support/error.h"
+#include "probes/support/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* The stream's lock guards `has_old_contents` and `error_number`. */
+struct output {
+    FILE *file;
+    char *name;
+    int fd;
+    bool owns_fd;
+    bool is_new_file;
+    bool has_old_contents;
+    int error_number;
+    void (*on_failure)(void *data, int error_number);
+    void *failure_data;
+    char buffer[64 * 1024];
+};
+
+tapvm_error *format_parse(const char *text, enum format *format)
+{
+    if (text_is_word(text, strlen(text), "text"))
+        *format = FORMAT_TEXT;
+    else if (text_is_word(text, strlen(text), "json"))
+        *format = FORMAT_JSON;
+    else
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "'%s' is not a format: choose text or json",
+                               text);
+    return NULL;
+}
+
+static void fail(struct output *output, int error_number)
+{
+    if (output->error_number)
+        return;
+    output->error_number = error_number;
+    if (output->on_failure)
+        output->on_failure(output->failure_data, error_number);
+}
+
+static void drop_old_contents(struct output *output)
+{
+    if (output->has_old_contents && ftruncate(output->fd, 0) < 0)
+        fail(output, errno);
+    output->has_old_contents = output->is_new_file = false;
+}
+
+static ssize_t write_all(void *cookie, const char *bytes, size_t size)
+{
+    struct output *output = cookie;
+    drop_old_contents(output);
+    size_t done = 0;
+    while (done < size && !output->error_number) {
+        ssize_t written = write(output->fd, bytes + done, size - done);
+        if (written >= 0)
+            done += (size_t)written;
+        else if (errno == EAGAIN) /* whoever shares the descriptor made it non-blocking */
+            poll(&(struct pollfd){.fd = output->fd, .events = POLLOUT}, 1, -1);
+        else if (errno != EINTR)
+            fail(output, errno);
+    }
+    return (ssize_t)done;
+}
+
+/* Opened anew, /dev/stdout would write over what others have put in a redirected file. */
+static int standard_fd_at(const char *path)
+{
+    if (strcmp(path, "-") == 0)
+        return STDOUT_FILENO;
+    struct stat named, opened;
+    if (stat(path, &named) < 0)
+        return -1;
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fstat(fd, &opened) == 0 && opened.st_dev == named.st_dev &&
+            opened.st_ino == named.st_ino)
+            return fd;
+    return -1;
+}
+
+static tapvm_error *open_file(struct output *output)
+{
+    int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY;
+    output->fd = open(output->name, flags | O_EXCL, 0666);
+    output->is_new_file = output->fd >= 0;
+    if (output->fd < 0 && errno == EEXIST)
+        output->fd = open(output->name, flags, 0666);
+    output->owns_fd = output->fd >= 0;
+    struct stat status;
+    if (output->fd < 0 || fstat(output->fd, &status) < 0)
+        return error_from_errno("cannot write to %s", output->name);
+    output->has_old_contents = S_ISREG(status.st_mode) && status.st_size > 0;
+    return NULL;
+}
+
+static tapvm_error *open_stream(struct output *output, const char *path, int default_fd)
+{
+    output->fd = path ? standard_fd_at(path) : default_fd;
+    bool is_error_stream = output->fd == STDERR_FILENO;
+    const char *standard_name = is_error_stream ? "standard error" : "standard output";
+    output->name = strdup(path && output->fd < 0 ? path : standard_name);
+    if (!output->name)
+        return error_out_of_memory();
+    tapvm_error *error = output->fd < 0 ? open_file(output) : NULL;
+    if (error)
+        return error;
+    output->file = fopencookie(output, "w", (cookie_io_functions_t){.write = write_all});
+    if (!output->file)
+        return error_out_of_memory();
+    /* Others write to the standard streams too, and must not land in the middle of a line. */
+    bool by_line = !output->owns_fd || output_is_terminal(output);
+    setvbuf(output->file, output->buffer, by_line ? _IOLBF : _IOFBF, sizeof output->buffer);
+    return NULL;
+}
+
+tapvm_error *output_open(const char *path, int default_fd, struct output **output)
+{
+    struct output *opened = calloc(1, sizeof *opened);
+    if (!opened)
+        return error_out_of_memory();
+    tapvm_error *error = open_stream(opened, path, default_fd);
+    if (error)
+        output_abandon(opened);
+    else
+        *output = opened;
+    return error;
+}
+
+FILE *output_file(struct output *output)
+{
+    return output->file;
+}
+
+bool output_is_terminal(const struct output *output)
+{
+    return isatty(output->fd);
+}
+
+void output_on_failure(struct output *output, void (*handler)(void *data, int error_number),
+                       void *data)
+{
+    output->on_failure = handler;
+    output->failure_data = data;
+}
+
+void output_start(struct output *output)
+{
+    flockfile(output->file);
+    drop_old_contents(output);
+    funlockfile(output->file);
+}
+
+static tapvm_error *first_error(const struct output *output)
+{
+    errno = output->error_number;
+    return errno ? error_from_errno("cannot write to %s", output->name) : NULL;
+}
+
+tapvm_error *output_flush(struct output *output)
+{
+    flockfile(output->file);
+    fflush(output->file);
+    tapvm_error *error = first_error(output);
+    funlockfile(output->file);
+    return error;
+}
+
+static void close_stream(struct output *output)
+{
+    if (output->file)
+        fclose(output->file);
+    if (output->owns_fd && close(output->fd) < 0)
+        fail(output, errno);
+}
+
+tapvm_error *output_close(struct output *output)
+{
+    output_start(output);
+    close_stream(output);
+    tapvm_error *error = first_error(output);
+    free(output->name);
+    free(output);
+    return error;
+}
+
+void output_abandon(struct output *output)
+{
+    close_stream(output);
+    if (output->is_new_file)
+        unlink(output->name);
+    free(output->name);
+    free(output);
+}
+
+json_t *output_json_text(const char *text)
+{
+    char *printable = text_printable(text, strlen(text));
+    json_t *string = printable ? json_string_nocheck(printable) : NULL;
+    free(printable);
+    return string;
+}
+
+json_t *output_json_id(uint64_t function_id)
+{
+    return json_sprintf("0x%llx", (unsigned long long)function_id);
+}
+
+tapvm_error *output_json_line(FILE *file, json_t *object)
+{
+    char *line = json_dumps(object, 0);
+    json_decref(object);
+    if (!line)
+        return error_out_of_memory();
+    /* In place of the NUL, so that stdio gets the whole line at once. */
+    size_t size = strlen(line);
+    line[size] = '\n';
+    fwrite(line, 1, size + 1, file);
+    free(line);
+    return NULL;
+}
