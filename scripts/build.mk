@@ -1,0 +1,44 @@
+# Formatting and static checks.
+
+files_named = $(sort $(shell find $(wildcard vm probes bpf include tests docs scripts) -name '$(1)'))
+C_SOURCES := $(call files_named,*.c)
+C_HEADERS := $(call files_named,*.h)
+PYTHON_SOURCES := $(call files_named,*.py)
+SHELL_SCRIPTS = $(shell grep -rlE '^#!.*\b(ba)?sh$$' .ci scripts)
+
+.PHONY: format lint lint-format lint-tidy lint-shell lint-python lint-includes
+format: ## Rewrite the C files in the project's layout
+	clang-format -i $(C_SOURCES) $(C_HEADERS)
+
+lint: ## Run every static check, on all cores
+	@$(MAKE) --no-print-directory --keep-going --output-sync \
+		$(if $(filter -j%,$(MAKEFLAGS)),,-j$$(nproc)) \
+		lint-format lint-shell lint-python lint-includes lint-tidy
+
+lint-format:
+	$(Q)clang-format --dry-run --Werror $(C_SOURCES) $(C_HEADERS)
+
+lint-shell:
+	$(Q)shellcheck $(SHELL_SCRIPTS)
+
+lint-python:
+	$(Q)$(PYTHON) -m flake8 $(PYTHON_SOURCES)
+	$(Q)$(PYTHON) -m mypy $(filter-out tests/e2e/%,$(PYTHON_SOURCES))
+
+lint-includes:
+	$(Q)scripts/check-includes
+
+# clang-tidy sees each file as its compiler does: for the host, for eBPF or for WASI.
+tidied = $(patsubst %.c,$(BUILD)/lint/%.tidy,$(1))
+GUEST_SOURCES := $(shell find $(wildcard tests docs) -name '*.c' \( -path '*/guests/*' -o -path '*/service/*' \))
+TIDY_FLAGS = $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(LLVM_CPPFLAGS) -isystem $(SKELETON_DIR) -std=gnu11
+$(call tidied,$(filter %.bpf.c,$(C_SOURCES))): TIDY_FLAGS = $(BPF_FLAGS)
+$(call tidied,$(GUEST_SOURCES)): TIDY_FLAGS = --target=wasm32-wasi -I.
+$(call tidied,$(filter bpf/tapstat/% tests/unit/%,$(C_SOURCES))): $(SKELETONS)
+
+lint-tidy: $(call tidied,$(C_SOURCES))
+
+$(BUILD)/lint/%.tidy: %.c $(C_HEADERS) $(call files_named,*.def) .clang-tidy
+	$(call say,TIDY)
+	$(Q)clang-tidy --quiet $< -- $(TIDY_FLAGS) -fno-caret-diagnostics
+	@touch $@
