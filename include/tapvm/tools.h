@@ -1,0 +1,102 @@
+/*
+ * Two ready-made tracers, for any language: a printer of every instruction, and a histogram of
+ * them. They are what `tapvm run --trace` and `--histogram` attach, and their output is tapstat's.
+ * docs/words.md defines filters and groups.
+ *
+ * Guests may run on any threads meanwhile. Detach a tool before its engine is freed.
+ */
+#ifndef TAPVM_TOOLS_H
+#define TAPVM_TOOLS_H
+
+#include <tapvm/code.h>
+
+#include <stdio.h>
+
+typedef enum tapvm_format {
+    TAPVM_FORMAT_TEXT,
+    TAPVM_FORMAT_JSON, /* one object a line */
+} tapvm_format;
+
+typedef struct tapvm_printer tapvm_printer;
+
+/* Zero is the default of every member but `size` and `file`. Strings are copied. */
+typedef struct tapvm_printer_options {
+    size_t size; /* sizeof this struct, so that it can grow */
+    /* The scope is this function, else this unit, else the engine with its future units. */
+    tapvm_function *function;
+    tapvm_unit *unit;
+    /* These narrow it, by the names of functions and of units. */
+    const char *filter;
+    const char *module_filter;
+    FILE *file; /* stays the caller's, and open until the printer is detached */
+    tapvm_format format;
+    bool with_time; /* since the printer was attached */
+} tapvm_printer_options;
+
+/* Writes a line before each instruction. Lines are numbered in the order of the file. */
+TAPVM_API tapvm_error *tapvm_printer_attach(tapvm_instrumenter *instrumenter,
+                                            const tapvm_printer_options *options,
+                                            tapvm_printer **printer);
+/*
+ * Writes the closing line, flushes, and frees the printer, even when it fails. A line that could
+ * not be written never disturbs the guest; it is reported here. Accepts NULL.
+ */
+TAPVM_API tapvm_error *tapvm_printer_detach(tapvm_printer *printer);
+
+typedef struct tapvm_histogram tapvm_histogram;
+/* A histogram's rows at one moment. It outlives the histogram and the engine. */
+typedef struct tapvm_snapshot tapvm_snapshot;
+
+/* As for the printer. */
+typedef struct tapvm_histogram_options {
+    size_t size;
+    tapvm_function *function;
+    tapvm_unit *unit;
+    const char *filter;
+    const char *module_filter;
+    const char *groups; /* outermost first, such as "module,function"; the opcode is innermost */
+} tapvm_histogram_options;
+
+/* Counts executed instructions, those of units unloaded since included. `options` may be NULL. */
+TAPVM_API tapvm_error *tapvm_histogram_attach(tapvm_instrumenter *instrumenter,
+                                              const tapvm_histogram_options *options,
+                                              tapvm_histogram **histogram);
+/* Frees it too, so take the last snapshot first. Accepts NULL. */
+TAPVM_API void tapvm_histogram_detach(tapvm_histogram *histogram);
+
+/*
+ * Both give what has run since the attach or the last reset, and may be called from several threads
+ * at once. With resets, each instruction is in exactly one snapshot. A failure resets nothing.
+ */
+TAPVM_API tapvm_error *tapvm_histogram_snapshot(tapvm_histogram *histogram,
+                                                tapvm_snapshot **snapshot);
+TAPVM_API tapvm_error *tapvm_histogram_snapshot_and_reset(tapvm_histogram *histogram,
+                                                          tapvm_snapshot **snapshot);
+
+/*
+ * A member whose group was not asked for is NULL or zero. Counts that found no memory for a row of
+ * their own are in a last one, whose strings are "(other)".
+ */
+typedef struct tapvm_snapshot_row {
+    const char *opcode;
+    uint64_t count;
+    const char *function;
+    uint64_t function_id;
+    const char *module;
+    const char *source;
+    const char *language;
+    tapvm_tier tier;
+    uint32_t thread;
+} tapvm_snapshot_row;
+
+TAPVM_API uint64_t tapvm_snapshot_total(const tapvm_snapshot *snapshot);
+/* Largest first, and NULL past the last. The row belongs to the snapshot. */
+TAPVM_API const tapvm_snapshot_row *tapvm_snapshot_row_at(const tapvm_snapshot *snapshot,
+                                                          size_t index);
+/* Writes and flushes the report. `top` limits its rows (in text, at each level); 0 keeps all. */
+TAPVM_API tapvm_error *tapvm_snapshot_write(const tapvm_snapshot *snapshot, FILE *file,
+                                            tapvm_format format, size_t top);
+/* Accepts NULL. */
+TAPVM_API void tapvm_snapshot_free(tapvm_snapshot *snapshot);
+
+#endif

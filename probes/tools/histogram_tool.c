@@ -1,0 +1,196 @@
+/* The histogram tracer: sums the block counters into a table, and hands out snapshots of it. */
+#include "probes/tools/tool.h"
+
+#include "probes/report/histogram.h"
+#include "probes/support/clock.h"
+#include "probes/support/error.h"
+#include "probes/support/options.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+struct tapvm_histogram {
+    struct tool tool;
+    tapvm_instrumenter *instrumenter;
+    struct groups groups;
+    pthread_mutex_t lock;    /* guards the rest; on_counts takes it, so never collect under it */
+    struct histogram *table; /* holds copies of names, so units may be unloaded */
+    uint64_t start_ns;
+};
+
+struct tapvm_snapshot {
+    struct histogram *table; /* sorted already, so readers change nothing */
+    uint64_t duration_ns;
+    size_t row_count;
+    tapvm_snapshot_row rows[];
+};
+
+/* Asks only for what is grouped by: a name may need demangling, and a source DWARF. */
+static struct histogram_key key_of(const tapvm_counts *counts, const struct groups *groups)
+{
+    tapvm_function *function = counts->function;
+    struct histogram_key key = {
+        .function_id = tapvm_function_id(function),
+        .tier = counts->tier,
+        .thread = counts->thread,
+        .module = tapvm_unit_name(tapvm_function_unit(function)),
+    };
+    if (groups_have(groups, GROUP_FUNCTION))
+        key.function = tapvm_function_name(function);
+    if (groups_have(groups, GROUP_SOURCE))
+        key.source = tapvm_function_source(function, TAPVM_WHOLE_FUNCTION).file;
+    if (groups_have(groups, GROUP_LANGUAGE))
+        key.language = tapvm_function_language(function);
+    if (groups_have(groups, GROUP_PROCESS))
+        key.pid = (uint32_t)getpid();
+    return key;
+}
+
+static void add_counts(void *data, const tapvm_counts *counts)
+{
+    tapvm_histogram *histogram = data;
+    struct histogram_key key = key_of(counts, &histogram->groups);
+    pthread_mutex_lock(&histogram->lock);
+    for (size_t i = 0; i < counts->opcode_count; i++) {
+        key.opcode = counts->opcodes[i].opcode->name;
+        histogram_add(histogram->table, &key, counts->opcodes[i].count);
+    }
+    pthread_mutex_unlock(&histogram->lock);
+}
+
+static tapvm_error *start_counting(tapvm_histogram *histogram, const tapvm_histogram_options *given)
+{
+    tapvm_histogram_options options;
+    tapvm_error *error = options_copy(&options, sizeof options, given);
+    if (!error)
+        error = groups_parse(options.groups, &histogram->groups);
+    if (error)
+        return error;
+    histogram->table = histogram_new(&histogram->groups);
+    if (!histogram->table)
+        return error_out_of_memory();
+    tapvm_tracer_options tracer = {
+        .name = "histogram",
+        .function = options.function,
+        .unit = options.unit,
+        .on_counts = add_counts,
+    };
+    return tool_attach(&histogram->tool, histogram->instrumenter, &tracer, options.filter,
+                       options.module_filter);
+}
+
+tapvm_error *tapvm_histogram_attach(tapvm_instrumenter *instrumenter,
+                                    const tapvm_histogram_options *options,
+                                    tapvm_histogram **histogram)
+{
+    tapvm_histogram *made = malloc(sizeof *made);
+    if (!made)
+        return error_out_of_memory();
+    *made = (tapvm_histogram){
+        .instrumenter = instrumenter,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .start_ns = now_ns(),
+    };
+    tapvm_error *error = start_counting(made, options);
+    if (error)
+        tapvm_histogram_detach(made);
+    else
+        *histogram = made;
+    return error;
+}
+
+void tapvm_histogram_detach(tapvm_histogram *histogram)
+{
+    if (!histogram)
+        return;
+    tool_detach(&histogram->tool);
+    histogram_free(histogram->table);
+    pthread_mutex_destroy(&histogram->lock);
+    free(histogram);
+}
+
+/* Takes the table over, unless it returns NULL for want of memory. */
+static tapvm_snapshot *snapshot_of(struct histogram *table, uint64_t duration_ns)
+{
+    size_t count;
+    const struct histogram_row *rows = histogram_rows(table, &count);
+    tapvm_snapshot *snapshot = malloc(sizeof *snapshot + count * sizeof snapshot->rows[0]);
+    if (!snapshot)
+        return NULL;
+    *snapshot = (tapvm_snapshot){.table = table, .duration_ns = duration_ns, .row_count = count};
+    for (size_t i = 0; i < count; i++) {
+        const struct histogram_key *key = &rows[i].key;
+        snapshot->rows[i] = (tapvm_snapshot_row){
+            .opcode = key->opcode,
+            .count = rows[i].count,
+            .function = key->function,
+            .function_id = key->function_id,
+            .module = key->module,
+            .source = key->source,
+            .language = key->language,
+            .tier = key->tier,
+            .thread = key->thread,
+        };
+    }
+    return snapshot;
+}
+
+/* The snapshot gets the table, and counting goes on in an empty one or in a copy. */
+static tapvm_error *take_snapshot(tapvm_histogram *histogram, bool resets,
+                                  tapvm_snapshot **snapshot)
+{
+    tapvm_instrumenter_collect(histogram->instrumenter);
+    pthread_mutex_lock(&histogram->lock);
+    uint64_t time_ns = now_ns();
+    struct histogram *next =
+        resets ? histogram_new(&histogram->groups) : histogram_copy(histogram->table);
+    *snapshot = next ? snapshot_of(histogram->table, time_ns - histogram->start_ns) : NULL;
+    if (*snapshot) {
+        histogram->table = next;
+        histogram->start_ns = resets ? time_ns : histogram->start_ns;
+    } else {
+        histogram_free(next);
+    }
+    pthread_mutex_unlock(&histogram->lock);
+    return *snapshot ? NULL : error_out_of_memory();
+}
+
+tapvm_error *tapvm_histogram_snapshot(tapvm_histogram *histogram, tapvm_snapshot **snapshot)
+{
+    return take_snapshot(histogram, false, snapshot);
+}
+
+tapvm_error *tapvm_histogram_snapshot_and_reset(tapvm_histogram *histogram,
+                                                tapvm_snapshot **snapshot)
+{
+    return take_snapshot(histogram, true, snapshot);
+}
+
+uint64_t tapvm_snapshot_total(const tapvm_snapshot *snapshot)
+{
+    return histogram_total(snapshot->table);
+}
+
+const tapvm_snapshot_row *tapvm_snapshot_row_at(const tapvm_snapshot *snapshot, size_t index)
+{
+    return index < snapshot->row_count ? &snapshot->rows[index] : NULL;
+}
+
+tapvm_error *tapvm_snapshot_write(const tapvm_snapshot *snapshot, FILE *file, tapvm_format format,
+                                  size_t top)
+{
+    struct histogram_style style = {.top = top, .duration_ns = snapshot->duration_ns};
+    tapvm_error *error = tool_format(format, &style.format);
+    if (!error)
+        error = histogram_write(snapshot->table, &style, file);
+    return error ? error : tool_flush(file, "the histogram");
+}
+
+void tapvm_snapshot_free(tapvm_snapshot *snapshot)
+{
+    if (!snapshot)
+        return;
+    histogram_free(snapshot->table);
+    free(snapshot);
+}
