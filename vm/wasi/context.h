@@ -1,0 +1,29 @@
+/* What a WASI context holds. */
+#ifndef VM_WASI_CONTEXT_H
+#define VM_WASI_CONTEXT_H
+
+#include "vm/wasi/descriptors.h"
+
+#include <limits.h>
+#include <poll.h>
+#include <sys/uio.h>
+#include <tapvm/wasi.h>
+
+struct wasi_strings {
+    ARRAY(char *) list;
+    size_t total_bytes; /* with each one's NUL */
+};
+
+struct tapvm_wasi {
+    struct wasi_strings arguments;
+    struct wasi_strings variables; /* NAME=VALUE */
+    struct wasi_descriptors descriptors;
+    struct wasi_binding *bindings; /* owned: the `data` of each host function */
+
+    /* Space for the call in progress, kept so that reads, writes and polls need not allocate. */
+    struct iovec buffers[IOV_MAX];
+    ARRAY(struct pollfd) polled;
+    ARRAY(struct wasi_wait) waits;
+};
+
+#endif

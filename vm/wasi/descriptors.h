@@ -1,0 +1,70 @@
+/* The guest's table of descriptors. Functions that return int return 0 or an error number. */
+#ifndef VM_WASI_DESCRIPTORS_H
+#define VM_WASI_DESCRIPTORS_H
+
+#include "probes/support/array.h"
+#include "vm/wasi/abi.h"
+
+#include <sys/types.h>
+
+#define WASI_MAX_DESCRIPTORS 65536
+
+/* Numbers below this are only ever the standard descriptors, even while those are closed. */
+#define FIRST_ORDINARY_DESCRIPTOR 3
+
+/* The rights that apply to each kind of file. */
+enum {
+    RIGHTS_OF_ANY = RIGHT_FD_FDSTAT_SET_FLAGS | RIGHT_FD_FILESTAT_GET | RIGHT_POLL_FD_READWRITE,
+    RIGHTS_OF_STORED = RIGHT_FD_DATASYNC | RIGHT_FD_SYNC | RIGHT_FD_FILESTAT_SET_TIMES,
+    RIGHTS_OF_FILE = RIGHTS_OF_ANY | RIGHTS_OF_STORED | RIGHT_FD_READ | RIGHT_FD_WRITE |
+                     RIGHT_FD_SEEK | RIGHT_FD_TELL | RIGHT_FD_ADVISE | RIGHT_FD_ALLOCATE |
+                     RIGHT_FD_FILESTAT_SET_SIZE,
+    RIGHTS_ONLY_OF_SOCKETS = RIGHT_SOCK_SHUTDOWN | RIGHT_SOCK_ACCEPT,
+    RIGHTS_ONLY_OF_DIRECTORY = RIGHTS_ALL & ~(RIGHTS_OF_FILE | RIGHTS_ONLY_OF_SOCKETS),
+    RIGHTS_OF_DIRECTORY = RIGHTS_OF_ANY | RIGHTS_OF_STORED | RIGHTS_ONLY_OF_DIRECTORY,
+    RIGHTS_OF_LISTENER = RIGHTS_OF_ANY | RIGHT_FD_READ | RIGHT_SOCK_ACCEPT,
+    RIGHTS_OF_CONNECTION = RIGHTS_OF_ANY | RIGHT_FD_READ | RIGHT_FD_WRITE | RIGHT_SOCK_SHUTDOWN,
+};
+
+struct wasi_descriptor {
+    int host;    /* owned; -1 in a free slot */
+    mode_t mode; /* the S_IFMT bits */
+    /*
+     * The guest's view. FDFLAG_NONBLOCK is never written to the host's file, which a shell or
+     * another guest may share: reads and writes act it out, whichever way the host's flag is set.
+     */
+    uint16_t flags;
+    bool shared; /* with the embedder, so that none of the host's flags may change */
+    uint64_t rights;
+    uint64_t inherited_rights;
+    char *preopened_as; /* owned; NULL unless the embedder added this directory */
+    /*
+     * Where the entry after cookie N + 1 starts. Cookies count entries, because the kernel's own
+     * offsets do not fit in the 32 bits that a guest's telldir has.
+     */
+    ARRAY(off_t) entry_offsets;
+    uint32_t poll_slot; /* a hint, which poll_oneoff checks before use */
+};
+
+struct wasi_descriptors {
+    ARRAY(struct wasi_descriptor) slots;
+    size_t lowest_free; /* no ordinary slot below it is free */
+};
+
+/* NULL unless open. The pointer lasts until the next reserve. */
+struct wasi_descriptor *descriptors_find(struct wasi_descriptors *table, uint32_t number);
+
+/* Finds the lowest free number, before anything is opened that would be lost without one. */
+int descriptors_reserve(struct wasi_descriptors *table, uint32_t *number);
+
+/* Closes what `number` held, if anything. It is standard, reserved or open. */
+void descriptors_put(struct wasi_descriptors *table, uint32_t number,
+                     struct wasi_descriptor descriptor);
+void descriptors_close(struct wasi_descriptors *table, uint32_t number);
+void descriptors_move(struct wasi_descriptors *table, uint32_t from, uint32_t to);
+void descriptors_free(struct wasi_descriptors *table);
+
+/* Sets `mode` from `host`, and drops the rights that do not apply. Closes `host` if it fails. */
+int descriptor_classify(struct wasi_descriptor *descriptor);
+
+#endif

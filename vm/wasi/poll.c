@@ -1,0 +1,157 @@
+/* poll_oneoff: waits for descriptors and clocks with one ppoll. */
+#include "vm/wasi/functions.h"
+
+#include "probes/support/clock.h"
+
+#include <sys/ioctl.h>
+
+/* Reading and writing on every descriptor, and as many clocks. */
+#define MAX_SUBSCRIPTIONS (4 * WASI_MAX_DESCRIPTORS)
+#define NEVER UINT64_MAX
+
+/* A checked copy of a subscription: the guest's own may lie where its events are written. */
+struct wasi_wait {
+    uint64_t userdata;
+    uint64_t deadline_ns; /* for a clock; monotonic */
+    uint32_t slot;        /* for a descriptor; in the context's `polled` */
+    int error;
+    uint8_t type;
+};
+
+static int plan_clock(const struct wasi_subscription *subscription, uint64_t start_ns,
+                      struct wasi_wait *wait)
+{
+    clockid_t clock;
+    if (wasi_host_clock(subscription->subject, &clock) != 0 ||
+        subscription->flags & ~SUBSCRIPTION_ABSOLUTE_TIME)
+        return EINVAL;
+    if (clock != CLOCK_REALTIME && clock != CLOCK_MONOTONIC)
+        return ENOTSUP;
+    uint64_t delay_ns = subscription->timeout_ns;
+    if (subscription->flags & SUBSCRIPTION_ABSOLUTE_TIME) {
+        struct timespec time;
+        clock_gettime(clock, &time);
+        uint64_t clock_ns = wasi_timestamp_of(time);
+        delay_ns = delay_ns > clock_ns ? delay_ns - clock_ns : 0;
+        /* Read after the guest's clock, so that the wait is never short. */
+        start_ns = now_ns();
+    }
+    if (__builtin_add_overflow(start_ns, delay_ns, &wait->deadline_ns))
+        wait->deadline_ns = NEVER;
+    return 0;
+}
+
+static short events_of(const struct wasi_wait *wait)
+{
+    return wait->type == EVENT_FD_READ ? POLLIN : POLLOUT;
+}
+
+/* A descriptor gets one slot however often it is named: ppoll takes no more than RLIMIT_NOFILE. */
+static int plan_descriptor(tapvm_wasi *wasi, uint32_t number, struct wasi_wait *wait)
+{
+    struct wasi_descriptor *descriptor = descriptors_find(&wasi->descriptors, number);
+    if (!descriptor)
+        return EBADF;
+    if (!(descriptor->rights & RIGHT_POLL_FD_READWRITE))
+        return ENOTCAPABLE;
+    if (descriptor->poll_slot >= wasi->polled.count ||
+        wasi->polled.items[descriptor->poll_slot].fd != descriptor->host) {
+        descriptor->poll_slot = (uint32_t)wasi->polled.count;
+        wasi->polled.items[wasi->polled.count++] = (struct pollfd){.fd = descriptor->host};
+    }
+    wait->slot = descriptor->poll_slot;
+    struct pollfd *polled = &wasi->polled.items[wait->slot];
+    polled->events = (short)(polled->events | events_of(wait));
+    return 0;
+}
+
+/* Fills the context's `waits` and `polled`, and finds when the wait must end. */
+static int plan(tapvm_wasi *wasi, const struct wasi_subscription *subscriptions, uint32_t count,
+                uint64_t *deadline_ns)
+{
+    if (!ARRAY_RESERVE(&wasi->waits, count) || !ARRAY_RESERVE(&wasi->polled, count))
+        return ENOMEM;
+    wasi->waits.count = count;
+    wasi->polled.count = 0;
+    uint64_t start_ns = now_ns();
+    for (uint32_t i = 0; i < count; i++) {
+        const struct wasi_subscription *subscription = &subscriptions[i];
+        struct wasi_wait *wait = &wasi->waits.items[i];
+        *wait = (struct wasi_wait){
+            .userdata = subscription->userdata, .deadline_ns = NEVER, .type = subscription->type};
+        if (wait->type == EVENT_CLOCK)
+            wait->error = plan_clock(subscription, start_ns, wait);
+        else if (wait->type == EVENT_FD_READ || wait->type == EVENT_FD_WRITE)
+            wait->error = plan_descriptor(wasi, subscription->subject, wait);
+        else
+            return EINVAL;
+        /* An error is an event, and one that is ready now. */
+        if (wait->error)
+            wait->deadline_ns = 0;
+        if (wait->deadline_ns < *deadline_ns)
+            *deadline_ns = wait->deadline_ns;
+    }
+    return 0;
+}
+
+static int wait_until(struct wasi_call *call, uint64_t deadline_ns)
+{
+    int error;
+    do {
+        uint64_t now = now_ns();
+        struct timespec left = timespec_from_ns(deadline_ns > now ? deadline_ns - now : 0);
+        error = errno_of(ppoll(call->wasi->polled.items, call->wasi->polled.count,
+                               deadline_ns == NEVER ? NULL : &left, NULL));
+    } while (call_should_retry(call, error));
+    return error;
+}
+
+/* Whether the wait is over, and if so its event. */
+static bool collect(const tapvm_wasi *wasi, const struct wasi_wait *wait, uint64_t now,
+                    struct wasi_event *event)
+{
+    *event = (struct wasi_event){
+        .userdata = wait->userdata, .error = wasi_errno_of(wait->error), .type = wait->type};
+    if (wait->error || wait->type == EVENT_CLOCK)
+        return wait->deadline_ns <= now;
+    /* After POLLERR the guest learns the cause from its next read or write. */
+    const struct pollfd *polled = &wasi->polled.items[wait->slot];
+    if (!(polled->revents & (events_of(wait) | POLLHUP | POLLERR | POLLNVAL)))
+        return false;
+    event->flags = polled->revents & POLLHUP ? EVENT_HANGUP : 0;
+    int available = 0;
+    if (wait->type == EVENT_FD_READ && ioctl(polled->fd, FIONREAD, &available) == 0 &&
+        available > 0)
+        event->available_bytes = (uint64_t)available;
+    return true;
+}
+
+int wasi_poll_oneoff(struct wasi_call *call)
+{
+    uint32_t subscriptions_address = take_u32(call);
+    uint32_t events_address = take_u32(call);
+    uint32_t count = take_u32(call);
+    if (count == 0 || count > MAX_SUBSCRIPTIONS)
+        return EINVAL;
+    const struct wasi_subscription *subscriptions =
+        call_memory(call, subscriptions_address, count * sizeof *subscriptions);
+    struct wasi_event *events = call_memory(call, events_address, count * sizeof *events);
+    guest_u32 *result = take_pointer(call, sizeof *result);
+
+    uint64_t deadline_ns = NEVER;
+    int error = call->error ? call->error : plan(call->wasi, subscriptions, count, &deadline_ns);
+    if (!error)
+        error = wait_until(call, deadline_ns);
+    if (error)
+        return error;
+
+    uint32_t ready = 0;
+    uint64_t now = now_ns();
+    for (uint32_t i = 0; i < count; i++) {
+        struct wasi_event event;
+        if (collect(call->wasi, &call->wasi->waits.items[i], now, &event))
+            events[ready++] = event;
+    }
+    *result = ready;
+    return 0;
+}
