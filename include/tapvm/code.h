@@ -53,6 +53,8 @@ TAPVM_API tapvm_function *tapvm_unit_function(tapvm_unit *unit, uint32_t index);
 /* Unique in the process and never reused. The low 32 bits are the function's index. */
 TAPVM_API uint64_t tapvm_function_id(const tapvm_function *function);
 TAPVM_API tapvm_unit *tapvm_function_unit(const tapvm_function *function);
+/* False for an import. */
+TAPVM_API bool tapvm_function_has_body(const tapvm_function *function);
 /* Printable UTF-8: control and invalid bytes are written as \xNN. */
 TAPVM_API const char *tapvm_function_name(tapvm_function *function);
 /* The source language, or NULL. */

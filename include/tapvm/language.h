@@ -107,13 +107,16 @@ TAPVM_API unsigned tapvm_instruction_needs(tapvm_function *function,
 
 /*
  * Events at a site. Firing where nobody listens is harmless. A returned error is an instrument's
- * kill, which the language owns and unwinds with.
+ * kill, which the language owns and unwinds with; the site that fired has then been left.
  */
 TAPVM_API tapvm_error *tapvm_fire_enter(tapvm_frame *frame);
 TAPVM_API tapvm_error *tapvm_fire_return(tapvm_frame *frame, const tapvm_value *results,
                                          size_t result_count);
 /* For each entered site that `error` unwinds, innermost first, whatever its kind. */
 TAPVM_API void tapvm_fire_unwind(tapvm_frame *frame, const tapvm_error *error);
+
+/* Call it before making counting code for a function: only such functions are collected. */
+TAPVM_API void tapvm_function_begin_counting(tapvm_function *function);
 
 /*
  * Counters start at zero and cost no memory until they are raised. One thread at a time raises

@@ -1,0 +1,305 @@
+/*
+ * Block counters, and their collection into counts of opcodes.
+ *
+ * Counters only rise, and only their own thread writes them. A collection reads those of the
+ * functions that have had counting code, and reports how far each rose since the last one.
+ */
+#include "probes/core/counters.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "probes/core/listing.h"
+#include "probes/core/tracer.h"
+#include "probes/support/error.h"
+
+#define TIER_COUNT 2
+
+/* What ran of a function's interrupted blocks. */
+struct remnant {
+    uint64_t calls;
+    uint64_t opcodes[];
+};
+
+struct function_state {
+    uint64_t seen_sum;                 /* of its `seen`, to tell at half the cost that it is idle */
+    _Atomic(struct remnant *) remnant; /* changed under remnant_lock */
+};
+
+struct tier_counters {
+    uint64_t *raised;
+    uint64_t *seen; /* as of the last collection */
+    struct function_state *functions;
+};
+
+/* Guarded by the instrumenter's `collecting`, but for `raised` and the remnants. */
+struct tapvm_counters {
+    tapvm_unit *unit;
+    tapvm_counters *next;
+    uint32_t thread;
+    void *mapping; /* holds every array of both tiers */
+    size_t mapping_bytes;
+    struct tier_counters tiers[TIER_COUNT];
+    pthread_mutex_t remnant_lock;
+    atomic_uint remnant_count;
+};
+
+void tapvm_function_begin_counting(tapvm_function *function)
+{
+    if (function->has_body)
+        function->unit->counted_functions[function->index / 64] |= UINT64_C(1)
+                                                                   << (function->index % 64);
+}
+
+tapvm_error *tapvm_counters_new(tapvm_unit *unit, uint32_t thread, tapvm_counters **counters)
+{
+    *counters = NULL;
+    size_t array_bytes = unit->counter_count * sizeof(uint64_t);
+    size_t tier_bytes =
+        2 * array_bytes + ((size_t)unit->function_count + 1) * sizeof(struct function_state);
+    size_t mapping_bytes = TIER_COUNT * tier_bytes;
+    char *mapping = mmap(NULL, mapping_bytes, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (mapping == MAP_FAILED)
+        return error_from_errno("cannot reserve %zu bytes for the counters of %s", mapping_bytes,
+                                unit->name);
+    /* They are raised sparsely: a huge page would make one counter cost 2 MB. */
+    madvise(mapping, mapping_bytes, MADV_NOHUGEPAGE);
+
+    tapvm_counters *made = malloc(sizeof *made);
+    if (!made) {
+        munmap(mapping, mapping_bytes);
+        return error_out_of_memory();
+    }
+    *made = (tapvm_counters){
+        .unit = unit,
+        .next = unit->counters,
+        .thread = thread,
+        .mapping = mapping,
+        .mapping_bytes = mapping_bytes,
+        .remnant_lock = PTHREAD_MUTEX_INITIALIZER,
+    };
+    for (size_t tier = 0; tier < TIER_COUNT; tier++) {
+        char *start = mapping + tier * tier_bytes;
+        made->tiers[tier] = (struct tier_counters){
+            .raised = (uint64_t *)start,
+            .seen = (uint64_t *)(start + array_bytes),
+            .functions = (struct function_state *)(start + 2 * array_bytes),
+        };
+    }
+    /* Without a lock, so that a thread that starts to count never waits for a collection. */
+    while (!atomic_compare_exchange_weak(&unit->counters, &made->next, made))
+        continue;
+    *counters = made;
+    return NULL;
+}
+
+uint64_t *tapvm_counters_array(tapvm_counters *counters, tapvm_tier tier)
+{
+    return counters->tiers[tier].raised;
+}
+
+/* NULL if it cannot be built now. The counters keep their values for a later try. */
+static const struct listing *listing_or_null(tapvm_function *function)
+{
+    const struct listing *listing;
+    tapvm_error_free(listing_of(function, &listing));
+    return listing;
+}
+
+void tapvm_counters_add_partial(tapvm_counters *counters, tapvm_function *function, tapvm_tier tier,
+                                uint32_t offset, bool began)
+{
+    const struct listing *listing = listing_or_null(function);
+    uint32_t stop;
+    if (!listing || !listing_find(listing, offset, &stop))
+        return;
+    uint32_t block = listing_block_of(listing, stop);
+    size_t opcode_count = counters->unit->instrumenter->language.opcode_count;
+    struct function_state *state = &counters->tiers[tier].functions[function->index];
+    tapvm_function_begin_counting(function);
+
+    pthread_mutex_lock(&counters->remnant_lock);
+    if (!state->remnant) {
+        state->remnant = calloc(1, sizeof(struct remnant) + opcode_count * sizeof(uint64_t));
+        counters->remnant_count += state->remnant != NULL;
+    }
+    struct remnant *remnant = state->remnant;
+    if (remnant) {
+        remnant->calls += block == 0;
+        for (uint32_t i = listing->block_starts[block]; i < stop + began; i++)
+            remnant->opcodes[listing->opcodes[i]]++;
+    }
+    pthread_mutex_unlock(&counters->remnant_lock);
+}
+
+static struct remnant *take_remnant(tapvm_counters *counters, struct function_state *state)
+{
+    if (!state->remnant)
+        return NULL;
+    pthread_mutex_lock(&counters->remnant_lock);
+    struct remnant *remnant = atomic_exchange(&state->remnant, NULL);
+    counters->remnant_count--;
+    pthread_mutex_unlock(&counters->remnant_lock);
+    return remnant;
+}
+
+static uint64_t sum_of(const uint64_t *raised, uint32_t count)
+{
+    uint64_t sum = 0;
+    for (uint32_t i = 0; i < count; i++)
+        sum += __atomic_load_n(&raised[i], __ATOMIC_RELAXED);
+    return sum;
+}
+
+/* Adds what the function's blocks ran to `opcode_sums`, and returns its calls. */
+static uint64_t take_blocks(const struct tier_counters *tier, struct function_state *state,
+                            const struct listing *listing, uint64_t *opcode_sums)
+{
+    const uint64_t *raised = tier->raised + listing->first_counter;
+    uint64_t *seen = tier->seen + listing->first_counter;
+    uint64_t calls = 0;
+    for (uint32_t block = 0; block < listing->block_count; block++) {
+        uint64_t runs = __atomic_load_n(&raised[block], __ATOMIC_RELAXED) - seen[block];
+        if (runs == 0)
+            continue;
+        seen[block] += runs;
+        state->seen_sum += runs;
+        if (block == 0)
+            calls = runs;
+        for (uint32_t i = listing->block_starts[block]; i < listing->block_starts[block + 1]; i++)
+            opcode_sums[listing->opcodes[i]] += runs;
+    }
+    return calls;
+}
+
+/* Moves `opcode_sums` and the remnant into the first half of `opcode_counts`. */
+static size_t list_opcodes(tapvm_instrumenter *instrumenter, const struct remnant *remnant)
+{
+    size_t listed = 0;
+    for (size_t i = 0; i < instrumenter->language.opcode_count; i++) {
+        uint64_t count = instrumenter->opcode_sums[i] + (remnant ? remnant->opcodes[i] : 0);
+        if (count == 0)
+            continue;
+        instrumenter->opcode_sums[i] = 0;
+        instrumenter->opcode_counts[listed++] =
+            (tapvm_opcode_count){&instrumenter->language.opcodes[i], count};
+    }
+    return listed;
+}
+
+static void deliver(tapvm_instrumenter *instrumenter, const tapvm_counts *all)
+{
+    tapvm_opcode_count *selected =
+        instrumenter->opcode_counts + instrumenter->language.opcode_count;
+    struct walk walk;
+    ROSTER_FOREACH(tapvm_tracer, tracer, &walk, &all->function->tracers, HEARS_COUNTS,
+                   instrumenter_newest(instrumenter)) {
+        tapvm_counts counts = *all;
+        counts.opcodes = selected;
+        counts.opcode_count = 0;
+        for (size_t i = 0; i < all->opcode_count; i++)
+            if (tracer_selects_opcode(tracer, all->opcodes[i].opcode))
+                selected[counts.opcode_count++] = all->opcodes[i];
+        if (counts.calls || counts.opcode_count)
+            tracer->options.on_counts(tracer->options.data, &counts);
+    }
+}
+
+static void collect_function(tapvm_counters *counters, tapvm_function *function,
+                             const struct listing *listing, tapvm_tier tier)
+{
+    const struct tier_counters *arrays = &counters->tiers[tier];
+    struct function_state *state = &arrays->functions[function->index];
+    struct remnant *remnant = take_remnant(counters, state);
+    if (!remnant &&
+        sum_of(arrays->raised + listing->first_counter, listing->block_count) == state->seen_sum)
+        return;
+
+    tapvm_instrumenter *instrumenter = counters->unit->instrumenter;
+    uint64_t calls = take_blocks(arrays, state, listing, instrumenter->opcode_sums);
+    tapvm_counts counts = {
+        .function = function,
+        .thread = counters->thread,
+        .tier = tier,
+        .calls = calls + (remnant ? remnant->calls : 0),
+        .opcodes = instrumenter->opcode_counts,
+        .opcode_count = list_opcodes(instrumenter, remnant),
+    };
+    free(remnant);
+    deliver(instrumenter, &counts);
+}
+
+static void collect(tapvm_counters *counters)
+{
+    tapvm_unit *unit = counters->unit;
+    for (size_t word = 0; word < BITSET_WORDS(unit->function_count); word++) {
+        for (uint64_t bits = unit->counted_functions[word]; bits; bits &= bits - 1) {
+            tapvm_function *function = &unit->functions[word * 64 + __builtin_ctzll(bits)];
+            const struct listing *listing = listing_or_null(function);
+            for (tapvm_tier tier = 0; listing && tier < TIER_COUNT; tier++)
+                collect_function(counters, function, listing, tier);
+        }
+    }
+}
+
+static bool collect_unit(void *data, tapvm_unit *unit)
+{
+    (void)data;
+    for (tapvm_counters *counters = unit->counters; counters; counters = counters->next)
+        collect(counters);
+    return true;
+}
+
+void counters_collect_all(tapvm_instrumenter *instrumenter)
+{
+    instrumenter_visit_units(instrumenter, collect_unit, NULL);
+}
+
+/* While nobody counts there is nothing to do: the next tracer to attach drops what is stale. */
+void tapvm_instrumenter_collect(tapvm_instrumenter *instrumenter)
+{
+    pthread_mutex_lock(&instrumenter->collecting);
+    if (instrumenter->counting_tracers)
+        counters_collect_all(instrumenter);
+    pthread_mutex_unlock(&instrumenter->collecting);
+}
+
+void tapvm_counters_move(tapvm_counters *counters, uint32_t thread)
+{
+    if (thread == counters->thread)
+        return;
+    tapvm_instrumenter *instrumenter = counters->unit->instrumenter;
+    pthread_mutex_lock(&instrumenter->collecting);
+    if (instrumenter->counting_tracers)
+        collect(counters);
+    counters->thread = thread;
+    pthread_mutex_unlock(&instrumenter->collecting);
+}
+
+static void unlink_counters(tapvm_counters *counters)
+{
+    tapvm_counters *previous = counters;
+    if (atomic_compare_exchange_strong(&counters->unit->counters, &previous, counters->next))
+        return;
+    while (previous->next != counters)
+        previous = previous->next;
+    previous->next = counters->next;
+}
+
+void tapvm_counters_free(tapvm_counters *counters)
+{
+    if (!counters)
+        return;
+    tapvm_instrumenter *instrumenter = counters->unit->instrumenter;
+    pthread_mutex_lock(&instrumenter->collecting);
+    /* Collecting is also what frees the remnants. */
+    if (instrumenter->counting_tracers || counters->remnant_count)
+        collect(counters);
+    unlink_counters(counters);
+    pthread_mutex_unlock(&instrumenter->collecting);
+
+    pthread_mutex_destroy(&counters->remnant_lock);
+    munmap(counters->mapping, counters->mapping_bytes);
+    free(counters);
+}

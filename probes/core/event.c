@@ -1,0 +1,254 @@
+/*
+ * The path of an event, from the language to whoever listens. It takes no lock.
+ *
+ * At a site the probe hears the enter first and the return last. So tracers never hear of an
+ * instruction that an instrument killed, nor time the function's own instruments.
+ */
+#include "probes/core/site.h"
+#include "probes/core/tracer.h"
+#include "probes/support/clock.h"
+
+/* What the framework keeps in the `reserved` of a frame or, the first two, of a host call. */
+enum {
+    NEWEST_AT_ENTER, /* later observers missed the enter; 0 once the site has been left */
+    STARTED_NS,
+    KILL,     /* an error, or 0 */
+    UNWINDING /* nonzero in an exceptional return */
+};
+
+static tapvm_instrumenter *instrumenter_of(const tapvm_frame *frame)
+{
+    return frame->function->unit->instrumenter;
+}
+
+static tapvm_probe *probe_of(const tapvm_frame *frame)
+{
+    return site_find(frame->function,
+                     frame->instruction ? frame->instruction->offset : TAPVM_WHOLE_FUNCTION);
+}
+
+bool tapvm_frame_local(const tapvm_frame *frame, uint32_t index, tapvm_value *value)
+{
+    const tapvm_language *language = &instrumenter_of(frame)->language;
+    return !frame->reserved[UNWINDING] && language->read_local &&
+           language->read_local(frame, index, value);
+}
+
+bool tapvm_frame_operand(const tapvm_frame *frame, uint32_t index, tapvm_value *value)
+{
+    const tapvm_language *language = &instrumenter_of(frame)->language;
+    return !frame->reserved[UNWINDING] && language->read_operand &&
+           language->read_operand(frame, index, value);
+}
+
+void tapvm_frame_kill(const tapvm_frame *frame, const char *reason)
+{
+    if (frame->reserved[KILL] || frame->reserved[UNWINDING])
+        return;
+    /* Callbacks get the frame as const so that this is their only way to change it. */
+    ((tapvm_frame *)frame)->reserved[KILL] =
+        (uintptr_t)tapvm_error_new(TAPVM_ERROR_KILLED, "%s", reason ? reason : "killed");
+}
+
+static tapvm_error *take_kill(tapvm_frame *frame)
+{
+    union {
+        uint64_t bits;
+        tapvm_error *error;
+    } kill = {frame->reserved[KILL]};
+    frame->reserved[KILL] = 0;
+    return kill.error;
+}
+
+unsigned tapvm_instruction_needs(tapvm_function *function, const tapvm_instruction *instruction)
+{
+    const tapvm_probe *probe = site_find(function, instruction->offset);
+    unsigned needs = probe ? probe->needs : 0;
+    struct walk walk;
+    ROSTER_FOREACH(tapvm_tracer, tracer, &walk, &function->tracers, HEARS_INSTRUCTION,
+                   instrumenter_newest(function->unit->instrumenter)) {
+        if (tracer_selects_opcode(tracer, instruction->opcode))
+            needs |= TAPVM_NEEDS_ENTER;
+    }
+    return needs;
+}
+
+static void enter_probe(tapvm_probe *probe, const tapvm_frame *frame, uint64_t newest)
+{
+    struct walk walk;
+    if (probe->trapped) {
+        ROSTER_FOREACH(struct tag_trap, trap, &walk, &instrumenter_of(frame)->tag_trap, HEARS_ENTER,
+                       newest) {
+            /* Another trap may have replaced the one that marked this probe. */
+            if (probe_carries(probe, trap->tag))
+                trap->receive(trap->data, probe, frame);
+        }
+    }
+    ROSTER_FOREACH(tapvm_instrument, instrument, &walk, &probe->instruments, HEARS_ENTER, newest) {
+        instrument->options.on_enter(instrument->options.data, frame);
+    }
+}
+
+static void trace_instruction(const tapvm_frame *frame, uint64_t newest)
+{
+    struct walk walk;
+    ROSTER_FOREACH(tapvm_tracer, tracer, &walk, &frame->function->tracers, HEARS_INSTRUCTION,
+                   newest) {
+        if (tracer_selects_opcode(tracer, frame->instruction->opcode))
+            tracer->options.on_instruction(tracer->options.data, frame);
+    }
+}
+
+static void trace_entry(tapvm_frame *frame, uint64_t newest)
+{
+    bool timed = false;
+    struct walk walk;
+    ROSTER_FOREACH(tapvm_tracer, tracer, &walk, &frame->function->tracers,
+                   HEARS_FUNCTION_ENTRY | HEARS_FUNCTION_RETURN, newest) {
+        timed |= tracer->options.on_function_return != NULL;
+        if (tracer->options.on_function_entry)
+            tracer->options.on_function_entry(tracer->options.data, frame);
+    }
+    if (timed)
+        frame->reserved[STARTED_NS] = now_ns();
+}
+
+static void trace_return(const tapvm_frame *frame, uint64_t newest, bool unwound)
+{
+    if (!frame->reserved[STARTED_NS])
+        return;
+    uint64_t duration_ns = now_ns() - frame->reserved[STARTED_NS];
+    struct walk walk;
+    ROSTER_FOREACH(tapvm_tracer, tracer, &walk, &frame->function->tracers, HEARS_FUNCTION_RETURN,
+                   newest) {
+        tracer->options.on_function_return(tracer->options.data, frame, unwound, duration_ns);
+    }
+}
+
+tapvm_error *tapvm_fire_enter(tapvm_frame *frame)
+{
+    uint64_t newest = instrumenter_newest(instrumenter_of(frame));
+    frame->reserved[NEWEST_AT_ENTER] = newest;
+    frame->reserved[STARTED_NS] = frame->reserved[KILL] = frame->reserved[UNWINDING] = 0;
+
+    tapvm_probe *probe = probe_of(frame);
+    if (probe && probe->receive)
+        probe->receive(probe->data, frame);
+    else if (probe)
+        enter_probe(probe, frame, newest);
+
+    if (frame->function->tracers && !frame->reserved[KILL]) {
+        if (frame->instruction)
+            trace_instruction(frame, newest);
+        else
+            trace_entry(frame, newest);
+    }
+    tapvm_error *kill = take_kill(frame);
+    if (kill)
+        tapvm_fire_unwind(frame, kill);
+    return kill;
+}
+
+/* The newest observer that heard the enter. A site is left once, however often it is told to. */
+static uint64_t leave_site(tapvm_frame *frame)
+{
+    uint64_t newest = frame->reserved[NEWEST_AT_ENTER];
+    frame->reserved[NEWEST_AT_ENTER] = 0;
+    return newest;
+}
+
+tapvm_error *tapvm_fire_return(tapvm_frame *frame, const tapvm_value *results, size_t result_count)
+{
+    uint64_t newest = leave_site(frame);
+    trace_return(frame, newest, false);
+    tapvm_probe *probe = probe_of(frame);
+    if (probe) {
+        struct walk walk;
+        ROSTER_FOREACH(tapvm_instrument, instrument, &walk, &probe->instruments, HEARS_RETURN,
+                       newest) {
+            instrument->options.on_return(instrument->options.data, frame, results, result_count);
+        }
+    }
+    return take_kill(frame);
+}
+
+void tapvm_fire_unwind(tapvm_frame *frame, const tapvm_error *error)
+{
+    uint64_t newest = leave_site(frame);
+    frame->reserved[UNWINDING] = true;
+    trace_return(frame, newest, true);
+    tapvm_probe *probe = probe_of(frame);
+    if (!probe || tapvm_error_kind_of(error) == TAPVM_ERROR_KILLED)
+        return;
+    struct walk walk;
+    ROSTER_FOREACH(tapvm_instrument, instrument, &walk, &probe->instruments, HEARS_UNWIND, newest) {
+        instrument->options.on_exceptional_return(instrument->options.data, frame, error);
+    }
+}
+
+/* An event without a site is in the scope of its function, and else in the engine's alone. */
+static roster_slot *audience(tapvm_instrumenter *instrumenter, tapvm_function *function)
+{
+    return function ? &function->tracers : &instrumenter->tracers;
+}
+
+static bool in_scope(const tapvm_tracer *tracer, const tapvm_function *function)
+{
+    return function || (tracer->unit_number == 0 && !tracer->options.select_function);
+}
+
+bool instrumenter_hears_hostcalls(const tapvm_instrumenter *instrumenter)
+{
+    return atomic_load_explicit(&instrumenter->hostcall_tracers, memory_order_relaxed) != 0;
+}
+
+void fire_hostcall_entry(tapvm_instrumenter *instrumenter, struct hostcall_event *event)
+{
+    uint64_t newest = instrumenter_newest(instrumenter);
+    bool timed = false;
+    struct walk walk;
+    ROSTER_FOREACH(tapvm_tracer, tracer, &walk, audience(instrumenter, event->call.caller),
+                   HEARS_HOSTCALL_ENTRY | HEARS_HOSTCALL_RETURN, newest) {
+        if (!in_scope(tracer, event->call.caller))
+            continue;
+        timed |= tracer->options.on_hostcall_return != NULL;
+        if (tracer->options.on_hostcall_entry)
+            tracer->options.on_hostcall_entry(tracer->options.data, &event->call);
+    }
+    event->reserved[NEWEST_AT_ENTER] = newest;
+    event->reserved[STARTED_NS] = timed ? now_ns() : 0;
+}
+
+void fire_hostcall_return(tapvm_instrumenter *instrumenter, struct hostcall_event *event)
+{
+    if (!event->reserved[STARTED_NS])
+        return;
+    event->call.duration_ns = now_ns() - event->reserved[STARTED_NS];
+    struct walk walk;
+    ROSTER_FOREACH(tapvm_tracer, tracer, &walk, audience(instrumenter, event->call.caller),
+                   HEARS_HOSTCALL_RETURN, event->reserved[NEWEST_AT_ENTER]) {
+        if (in_scope(tracer, event->call.caller))
+            tracer->options.on_hostcall_return(tracer->options.data, &event->call);
+    }
+}
+
+void fire_memory_grow(tapvm_instrumenter *instrumenter, const tapvm_memory_growth *growth)
+{
+    struct walk walk;
+    ROSTER_FOREACH(tapvm_tracer, tracer, &walk, audience(instrumenter, growth->function),
+                   HEARS_MEMORY_GROW, instrumenter_newest(instrumenter)) {
+        if (in_scope(tracer, growth->function))
+            tracer->options.on_memory_grow(tracer->options.data, growth);
+    }
+}
+
+void fire_trap(tapvm_instrumenter *instrumenter, const tapvm_error *trap, tapvm_function *function,
+               uint32_t offset)
+{
+    struct walk walk;
+    ROSTER_FOREACH(tapvm_tracer, tracer, &walk, audience(instrumenter, function), HEARS_TRAP,
+                   instrumenter_newest(instrumenter)) {
+        if (in_scope(tracer, function))
+            tracer->options.on_trap(tracer->options.data, trap, function, offset);
+    }
+}

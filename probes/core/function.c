@@ -1,0 +1,142 @@
+/* What tools may ask about a function or a frame, and what a function's code must do for them. */
+#include <stdlib.h>
+
+#include "probes/core/instrumenter.h"
+
+static const tapvm_language *language_of(const tapvm_function *function)
+{
+    return &function->unit->instrumenter->language;
+}
+
+static tapvm_function_info describe(const tapvm_function *function, unsigned wanted)
+{
+    tapvm_function_info info = {0};
+    language_of(function)->describe(function->unit->data, function->index, wanted, &info);
+    return info;
+}
+
+uint64_t tapvm_function_id(const tapvm_function *function)
+{
+    return (uint64_t)function->unit->number << 32 | function->index;
+}
+
+tapvm_unit *tapvm_function_unit(const tapvm_function *function)
+{
+    return function->unit;
+}
+
+bool tapvm_function_has_body(const tapvm_function *function)
+{
+    return function->has_body;
+}
+
+const char *tapvm_function_name(tapvm_function *function)
+{
+    char *known = function->name;
+    if (known)
+        return known;
+    char *name = describe(function, TAPVM_WANT_NAME).name;
+    if (!name)
+        return "?"; /* out of memory: ask again next time */
+    if (atomic_compare_exchange_strong(&function->name, &known, name))
+        return name;
+    free(name);
+    return known;
+}
+
+const char *tapvm_function_language(tapvm_function *function)
+{
+    if (!function->knows_language) {
+        tapvm_function_info info = describe(function, TAPVM_WANT_LANGUAGE);
+        free(info.name);
+        function->language = info.language;
+        function->knows_language = true;
+    }
+    return function->language;
+}
+
+tapvm_source tapvm_function_source(tapvm_function *function, uint32_t offset)
+{
+    const tapvm_language *language = language_of(function);
+    if (!language->locate || !function->has_body)
+        return (tapvm_source){0};
+    return language->locate(function->unit->data, function->index, offset);
+}
+
+struct instruction_visitor {
+    bool (*visit)(void *data, const tapvm_instruction *);
+    void *data;
+};
+
+static bool visit_without_counter(void *data, const tapvm_instruction *instruction,
+                                  uint32_t counter)
+{
+    (void)counter;
+    const struct instruction_visitor *visitor = data;
+    return visitor->visit(visitor->data, instruction);
+}
+
+tapvm_error *tapvm_function_instructions(tapvm_function *function,
+                                         bool (*visit)(void *data, const tapvm_instruction *),
+                                         void *data)
+{
+    if (!function->has_body)
+        return NULL;
+    struct instruction_visitor visitor = {visit, data};
+    return language_of(function)->visit_code(function->unit->data, function->index,
+                                             visit_without_counter, &visitor);
+}
+
+void tapvm_function_immediates(tapvm_function *function, uint32_t offset, char *text, size_t size)
+{
+    if (size == 0)
+        return;
+    text[0] = '\0';
+    const tapvm_language *language = language_of(function);
+    if (language->format_immediates && function->has_body)
+        language->format_immediates(function->unit->data, function->index, offset, text, size);
+}
+
+unsigned tapvm_function_needs(const tapvm_function *function)
+{
+    return function->needs;
+}
+
+void function_update_needs(tapvm_function *function, bool sites_changed, const char *cause)
+{
+    unsigned needs = function->tracer_needs | function->probe_needs;
+    if (function->active_sites)
+        needs |= TAPVM_NEEDS_SITES;
+    if (needs == function->needs && !sites_changed)
+        return;
+    /* First, because a translation that overlaps the invalidation reads the needs again. */
+    function->needs = needs;
+    language_of(function)->invalidate(function->unit->data, function->index, cause);
+    function->unit->instrumenter->must_publish = true;
+}
+
+tapvm_function *tapvm_frame_function(const tapvm_frame *frame)
+{
+    return frame->function;
+}
+
+const tapvm_instruction *tapvm_frame_instruction(const tapvm_frame *frame)
+{
+    return frame->instruction;
+}
+
+tapvm_tier tapvm_frame_tier(const tapvm_frame *frame)
+{
+    return frame->tier;
+}
+
+uint32_t tapvm_frame_thread(const tapvm_frame *frame)
+{
+    return frame->thread;
+}
+
+uint32_t tapvm_frame_depth(const tapvm_frame *frame)
+{
+    const tapvm_language *language = language_of(frame->function);
+    return language->depth ? language->depth(frame) : 0;
+}

@@ -1,0 +1,152 @@
+/* The life of an instrumenter, and its lock. */
+#include "probes/core/instrumenter.h"
+
+#include <stdlib.h>
+
+#include "probes/support/error.h"
+#include "probes/support/options.h"
+
+#if TAPVM_PROBES
+#include "probes/live/live.h"
+#endif
+
+static tapvm_error *check_language(const tapvm_language *language)
+{
+    if (!language->describe || !language->visit_code || !language->invalidate)
+        return tapvm_error_new(TAPVM_ERROR_USAGE,
+                               "a language must set describe, visit_code and invalidate");
+    if (!language->opcodes || language->opcode_count == 0 || language->opcode_count > UINT16_MAX)
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "a language must have from 1 to %d opcodes",
+                               UINT16_MAX);
+    return NULL;
+}
+
+static void destroy(tapvm_instrumenter *instrumenter)
+{
+    roster_clear(&instrumenter->tracers);
+    roster_clear(&instrumenter->probers);
+    roster_clear(&instrumenter->listeners);
+    roster_clear(&instrumenter->tag_trap);
+    roster_sweep(&instrumenter->retired);
+    pthread_mutex_destroy(&instrumenter->lock);
+    pthread_mutex_destroy(&instrumenter->collecting);
+    pthread_cond_destroy(&instrumenter->unit_unpinned);
+    free(instrumenter->opcode_sums);
+    free(instrumenter->opcode_counts);
+    free(instrumenter);
+}
+
+tapvm_error *instrumenter_new_with_hooks(const tapvm_language *language,
+                                         const struct runtime_hooks *hooks, void *engine,
+                                         tapvm_instrumenter **instrumenter)
+{
+    *instrumenter = NULL;
+    tapvm_language table;
+    tapvm_error *error = options_copy(&table, sizeof table, language);
+    if (!error)
+        error = check_language(&table);
+    if (error)
+        return error;
+
+    tapvm_instrumenter *made = malloc(sizeof *made);
+    if (!made)
+        return error_out_of_memory();
+    *made = (tapvm_instrumenter){
+        .language = table,
+        .hooks = hooks,
+        .engine = engine,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .collecting = PTHREAD_MUTEX_INITIALIZER,
+        .unit_unpinned = PTHREAD_COND_INITIALIZER,
+        .units = TAILQ_HEAD_INITIALIZER(made->units),
+        .opcode_sums = calloc(table.opcode_count, sizeof(uint64_t)),
+        .opcode_counts = calloc(2 * table.opcode_count, sizeof(tapvm_opcode_count)),
+    };
+    if (!made->opcode_sums || !made->opcode_counts)
+        error = error_out_of_memory();
+
+    /* The watcher may call a hook at once, and the hook may look for its instrumenter. */
+    *instrumenter = made;
+#if TAPVM_PROBES
+    if (!error)
+        error = live_register(made);
+#endif
+    if (error) {
+        destroy(made);
+        *instrumenter = NULL;
+    }
+    return error;
+}
+
+tapvm_error *tapvm_instrumenter_new(const tapvm_language *language, void *engine,
+                                    tapvm_instrumenter **instrumenter)
+{
+    return instrumenter_new_with_hooks(language, NULL, engine, instrumenter);
+}
+
+void tapvm_instrumenter_free(tapvm_instrumenter *instrumenter)
+{
+    if (!instrumenter)
+        return;
+#if TAPVM_PROBES
+    live_unregister(instrumenter);
+#endif
+    destroy(instrumenter);
+}
+
+void instrumenter_catch_up(tapvm_instrumenter *instrumenter)
+{
+#if TAPVM_PROBES
+    live_catch_up(instrumenter);
+#else
+    (void)instrumenter;
+#endif
+}
+
+tapvm_error *require_probes(const char *action)
+{
+    if (TAPVM_PROBES)
+        return NULL;
+    return tapvm_error_new(TAPVM_ERROR_UNSUPPORTED,
+                           "cannot %s: this tapvm was built with PROBES=0; use a default build",
+                           action);
+}
+
+const tapvm_language *instrumenter_language(const tapvm_instrumenter *instrumenter)
+{
+    return &instrumenter->language;
+}
+
+const struct runtime_hooks *instrumenter_hooks(const tapvm_instrumenter *instrumenter)
+{
+    return instrumenter->hooks;
+}
+
+void *instrumenter_engine(const tapvm_instrumenter *instrumenter)
+{
+    return instrumenter->engine;
+}
+
+void instrumenter_lock(tapvm_instrumenter *instrumenter)
+{
+    pthread_mutex_lock(&instrumenter->lock);
+}
+
+void instrumenter_unlock(tapvm_instrumenter *instrumenter)
+{
+    if (instrumenter->must_publish && instrumenter->language.publish)
+        instrumenter->language.publish(instrumenter->engine);
+    instrumenter->must_publish = false;
+    roster_sweep(&instrumenter->retired);
+    pthread_mutex_unlock(&instrumenter->lock);
+}
+
+tapvm_error *instrumenter_enrol(tapvm_instrumenter *instrumenter, roster_slot *slot,
+                                struct observer *observer)
+{
+    observer->serial = instrumenter->newest + 1;
+    if (!roster_add(slot, observer, &instrumenter->retired))
+        return error_out_of_memory();
+    instrumenter->newest = observer->serial;
+    return NULL;
+}

@@ -1,0 +1,118 @@
+/*
+ * The instrumenter, its units and their functions, as the files of probes/core share them.
+ *
+ * Locks, outermost first: `collecting`, `lock`, then the language's own. Events take none. Of the
+ * users' callbacks only select_function runs under `lock`, and only on_counts under `collecting`.
+ */
+#ifndef PROBES_CORE_INSTRUMENTER_H
+#define PROBES_CORE_INSTRUMENTER_H
+
+#include <pthread.h>
+#include <sys/queue.h>
+
+#include <tapvm/probe.h>
+
+#include "probes/core/inspect.h"
+#include "probes/core/roster.h"
+#include "probes/support/array.h"
+
+struct tapvm_instrumenter {
+    tapvm_language language;
+    const struct runtime_hooks *hooks;
+    void *engine;
+
+    /* Written under `lock`, read anywhere. */
+    roster_slot tracers, probers, listeners, tag_trap;
+    atomic_uint counting_tracers, hostcall_tracers;
+    /*
+     * The serial of the last observer to attach, raised once that one is on all of its rosters. An
+     * enter notes it, so that the return goes to the same observers.
+     */
+    _Atomic uint64_t newest;
+
+    pthread_mutex_t lock;
+    pthread_cond_t unit_unpinned;
+    TAILQ_HEAD(, tapvm_unit) units;
+    struct roster *retired;
+    const tapvm_tag *trapped_tag;
+    bool must_publish;
+
+    pthread_mutex_t collecting;
+    uint64_t *opcode_sums;             /* scratch: all zero between functions */
+    tapvm_opcode_count *opcode_counts; /* scratch: twice opcode_count */
+};
+
+struct tapvm_function {
+    tapvm_unit *unit;
+    uint32_t index;
+    bool has_body;
+
+    /* Each is set once, by whichever thread asks first. */
+    atomic_bool knows_language;
+    _Atomic(const char *) language;
+    _Atomic(char *) name;
+    _Atomic(struct listing *) listing;
+
+    /* Written under the instrumenter's lock, read anywhere. */
+    roster_slot tracers; /* those that select it */
+    _Atomic(struct site_table *) sites;
+    atomic_uint needs;
+
+    /* Under the instrumenter's lock: the parts that make up `needs`. */
+    uint8_t tracer_needs, probe_needs;
+    uint32_t active_sites; /* instructions whose probe needs something */
+};
+
+struct tapvm_unit {
+    tapvm_instrumenter *instrumenter;
+    void *data;
+    char *name;
+    uint64_t bytes;
+    uint64_t newest_at_load; /* observers with a higher serial came after it */
+    uint32_t number;         /* the high half of its functions' ids; from 1 */
+    uint32_t function_count;
+    uint32_t counter_count;
+
+    _Atomic uint64_t *counted_functions; /* a bit for each that has had counting code */
+    _Atomic(tapvm_counters *) counters;  /* pushed anywhere; walked and cut while `collecting` */
+
+    /* Under the instrumenter's lock. */
+    TAILQ_ENTRY(tapvm_unit) link;
+    ARRAY(tapvm_probe *) probes; /* lite ones too, in order of creation */
+    uint32_t pins;               /* visits in progress */
+    bool unloading;
+
+    tapvm_function functions[];
+};
+
+#define BITSET_WORDS(bits) (((size_t)(bits) + 63) / 64)
+
+void instrumenter_lock(tapvm_instrumenter *instrumenter);
+/* Also publishes what was invalidated under the lock. */
+void instrumenter_unlock(tapvm_instrumenter *instrumenter);
+
+static inline uint64_t instrumenter_newest(const tapvm_instrumenter *instrumenter)
+{
+    return atomic_load_explicit(&instrumenter->newest, memory_order_acquire);
+}
+
+static inline size_t opcode_index(const tapvm_instrumenter *instrumenter,
+                                  const tapvm_opcode *opcode)
+{
+    return (size_t)(opcode - instrumenter->language.opcodes);
+}
+
+/* Under the lock: gives a new observer its serial, and puts it on its only roster. */
+tapvm_error *instrumenter_enrol(tapvm_instrumenter *instrumenter, roster_slot *slot,
+                                struct observer *observer);
+
+/* An error if this build has no probes. `action` is such as "attach a tracer". */
+tapvm_error *require_probes(const char *action);
+
+/*
+ * Under the lock, after a part of the function's needs was set. Invalidates its code if they now
+ * differ, or if those of one of its instructions do.
+ */
+void function_update_needs(tapvm_function *function, bool sites_changed, const char *cause);
+
+#endif

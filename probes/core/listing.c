@@ -1,0 +1,133 @@
+/* Builds and searches the listings of functions. */
+#include "probes/core/listing.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "probes/core/instrumenter.h"
+#include "probes/support/error.h"
+
+struct draft {
+    tapvm_function *function;
+    tapvm_error *error;
+    uint32_t first_counter;
+    ARRAY(uint32_t) block_starts;
+    ARRAY(uint32_t) offsets;
+    ARRAY(uint16_t) opcodes;
+};
+
+/* A language's slip here would otherwise become a wild read in every collection. */
+static bool is_in_order(const struct draft *draft, const tapvm_instruction *instruction,
+                        uint32_t counter)
+{
+    if (counter >= draft->function->unit->counter_count)
+        return false;
+    size_t count = draft->offsets.count;
+    return count == 0 || (instruction->offset > draft->offsets.items[count - 1] &&
+                          counter >= draft->first_counter + draft->block_starts.count - 1);
+}
+
+static bool add_instruction(void *data, const tapvm_instruction *instruction, uint32_t counter)
+{
+    struct draft *draft = data;
+    if (!is_in_order(draft, instruction, counter)) {
+        draft->error = tapvm_error_new(
+            TAPVM_ERROR_USAGE, "%s+0x%x: the language's offsets or counters are out of order",
+            tapvm_function_name(draft->function), instruction->offset);
+        return false;
+    }
+    if (draft->offsets.count == 0)
+        draft->first_counter = counter;
+
+    bool fits = true;
+    while (fits && draft->first_counter + draft->block_starts.count <= counter)
+        fits = ARRAY_PUSH(&draft->block_starts, (uint32_t)draft->offsets.count);
+    size_t opcode = opcode_index(draft->function->unit->instrumenter, instruction->opcode);
+    fits = fits && ARRAY_PUSH(&draft->offsets, instruction->offset) &&
+           ARRAY_PUSH(&draft->opcodes, (uint16_t)opcode);
+    if (!fits)
+        draft->error = error_out_of_memory();
+    return fits;
+}
+
+/* NULL without memory. */
+static struct listing *pack(const struct draft *draft)
+{
+    size_t count = draft->offsets.count;
+    size_t blocks = draft->block_starts.count;
+    struct listing *listing = malloc(sizeof *listing + (blocks + 1 + count) * sizeof(uint32_t) +
+                                     count * sizeof(uint16_t));
+    if (!listing)
+        return NULL;
+    listing->instruction_count = (uint32_t)count;
+    listing->block_count = (uint32_t)blocks;
+    listing->first_counter = draft->first_counter;
+    listing->block_starts = (uint32_t *)(listing + 1);
+    listing->offsets = listing->block_starts + blocks + 1;
+    listing->opcodes = (uint16_t *)(listing->offsets + count);
+    listing->block_starts[blocks] = (uint32_t)count;
+    if (count) {
+        memcpy(listing->block_starts, draft->block_starts.items, blocks * sizeof(uint32_t));
+        memcpy(listing->offsets, draft->offsets.items, count * sizeof(uint32_t));
+        memcpy(listing->opcodes, draft->opcodes.items, count * sizeof(uint16_t));
+    }
+    return listing;
+}
+
+static tapvm_error *build(tapvm_function *function)
+{
+    const tapvm_unit *unit = function->unit;
+    struct draft draft = {.function = function};
+    tapvm_error *error = unit->instrumenter->language.visit_code(unit->data, function->index,
+                                                                 add_instruction, &draft);
+    if (error)
+        tapvm_error_free(draft.error);
+    else
+        error = draft.error;
+
+    if (!error) {
+        struct listing *none = NULL;
+        struct listing *listing = pack(&draft);
+        if (!listing)
+            error = error_out_of_memory();
+        else if (!atomic_compare_exchange_strong(&function->listing, &none, listing))
+            free(listing);
+    }
+    free(draft.block_starts.items);
+    free(draft.offsets.items);
+    free(draft.opcodes.items);
+    return error;
+}
+
+tapvm_error *listing_of(tapvm_function *function, const struct listing **listing)
+{
+    tapvm_error *error = function->listing ? NULL : build(function);
+    *listing = function->listing;
+    return error;
+}
+
+/* How many of the ascending `values` are at most `limit`. */
+static uint32_t count_up_to(const uint32_t *values, uint32_t count, uint32_t limit)
+{
+    uint32_t low = 0;
+    while (low < count) {
+        uint32_t middle = low + (count - low) / 2;
+        if (values[middle] <= limit)
+            low = middle + 1;
+        else
+            count = middle;
+    }
+    return low;
+}
+
+bool listing_find(const struct listing *listing, uint32_t offset, uint32_t *instruction)
+{
+    uint32_t count = count_up_to(listing->offsets, listing->instruction_count, offset);
+    *instruction = count - 1;
+    return count > 0 && listing->offsets[count - 1] == offset;
+}
+
+uint32_t listing_block_of(const struct listing *listing, uint32_t instruction)
+{
+    return count_up_to(listing->block_starts, listing->block_count, instruction) - 1;
+}

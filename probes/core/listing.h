@@ -1,0 +1,25 @@
+/* A function's instructions and blocks in compact form, built when first counted or probed. */
+#ifndef PROBES_CORE_LISTING_H
+#define PROBES_CORE_LISTING_H
+
+#include <tapvm/code.h>
+
+/* One allocation, which never changes and belongs to the function. */
+struct listing {
+    uint32_t instruction_count;
+    uint32_t block_count;
+    uint32_t first_counter;
+    uint32_t *block_starts; /* indices of instructions; one more than there are blocks */
+    uint32_t *offsets;      /* ascending */
+    uint16_t *opcodes;      /* indices into the language's table */
+};
+
+/* Any thread, without a lock. The function must have a body. */
+tapvm_error *listing_of(tapvm_function *function, const struct listing **listing);
+
+/* False when no instruction starts at `offset`. */
+bool listing_find(const struct listing *listing, uint32_t offset, uint32_t *instruction);
+
+uint32_t listing_block_of(const struct listing *listing, uint32_t instruction);
+
+#endif
