@@ -1,0 +1,91 @@
+"""Runs the prebuilt preview 1 tests of WebAssembly/wasi-testsuite.
+
+A test is a module, perhaps with a JSON file beside it that gives its arguments, environment and
+directories, and the status and output to expect.
+"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+LIMIT_SECONDS = 60
+TARGET = "wasm32-wasip1"
+
+# Makes the Rust tests insist on Linux's error numbers, where they would accept several.
+STRICT_ERRORS = "ERRNO_MODE_UNIX=1"
+
+
+@dataclass
+class Specification:
+    args: list[str] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+    dirs: list[str] = field(default_factory=list)
+    exit_code: int = 0
+    stdout: str | None = None
+    stderr: str | None = None
+
+
+def read_specification(module: Path) -> Specification:
+    path = module.with_suffix(".json")
+    return Specification(**json.loads(path.read_text())) if path.exists() else Specification()
+
+
+def command_for(tapvm: Path, module: Path, test: Specification, scratch: Path) -> list[str]:
+    command = [str(tapvm), "run"]
+    for name in test.dirs:
+        shutil.copytree(module.parent / name, scratch / name, symlinks=True)
+        command += ["--dir", f"{scratch / name}::{name}"]
+    for name, value in test.env.items():
+        command += ["--env", f"{name}={value}"]
+    if test.dirs:
+        command += ["--env", STRICT_ERRORS]
+    return [*command, str(module), *test.args]
+
+
+def find_fault(tapvm: Path, module: Path) -> str | None:
+    try:
+        test = read_specification(module)
+    except (TypeError, ValueError) as error:
+        return f"cannot read its JSON file: {error}"
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            result = subprocess.run(command_for(tapvm, module, test, Path(scratch)), input="",
+                                    capture_output=True, errors="backslashreplace",
+                                    timeout=LIMIT_SECONDS)
+        except (OSError, subprocess.TimeoutExpired) as error:
+            return str(error)
+    if result.returncode != test.exit_code:
+        return f"status {result.returncode}, not {test.exit_code}\n{result.stderr}".rstrip()
+    for expected, actual in (test.stdout, result.stdout), (test.stderr, result.stderr):
+        if expected not in (None, actual):
+            return f"printed {actual!r}, not {expected!r}"
+    return None
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tapvm", type=Path, metavar="TAPVM")
+    parser.add_argument("directory", type=Path, metavar="DIR")
+    options = parser.parse_args()
+    modules = sorted(options.directory.resolve().rglob("*.wasm"))
+    runnable = [module for module in modules if TARGET in module.parts]
+    if not runnable:
+        parser.error(f"no {TARGET} modules under {options.directory}; "
+                     "the branch prod/testsuite-all has them prebuilt")
+    failed = 0
+    for module in runnable:
+        if fault := find_fault(options.tapvm.resolve(), module):
+            failed += 1
+            print(f"FAILED {module}: {fault}")
+    skipped = len(modules) - len(runnable)  # those for other versions of WASI
+    print(f"{len(runnable) - failed} passed, {failed} failed, {skipped} skipped")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
