@@ -1,0 +1,244 @@
+/* Attaches and detaches each engine's feeds as the semaphores change, and fires the batches. */
+#include "probes/live/engines.h"
+
+#include "probes/core/inspect.h"
+#include "probes/live/events.h"
+#include "probes/live/selections.h"
+#include "probes/live/units.h"
+#include "probes/support/array.h"
+#include "probes/support/clock.h"
+#include "probes/support/error.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/param.h>
+
+#define BATCH_PROBES (COUNT_PROBES | USDT_BIT(batch__done))
+
+/* Large batches come less often, so as to take about a twentieth of a core. */
+#define SHORTEST_PERIOD_NS (100 * NS_PER_MS)
+#define LONGEST_PERIOD_NS NS_PER_S
+#define PERIOD_PER_COST 20
+/* Rounds do not fall on the very nanosecond, and a batch should not slip to the next for that. */
+#define PERIOD_SLACK_NS (10 * NS_PER_MS)
+
+/* Equal to no set of attached probes. */
+#define STALE (~(usdt_set)0)
+
+struct engine {
+    tapvm_instrumenter *instrumenter;
+    tapvm_tracer *lifecycle;
+    struct selection_watches watches;
+    usdt_set fed;          /* the probes whose feeds are attached */
+    tapvm_tracer *feeds[]; /* by row of FEEDS; NULL while detached */
+};
+
+pthread_mutex_t engines_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static ARRAY(struct engine *) engines;
+static uint64_t sequence;
+static uint64_t batch_due_ns;
+static bool sync_failed; /* the watcher tries again; guest calls do not */
+
+/* The probes last obeyed. Stored under the lock once all is in place; loaded by any thread. */
+static _Atomic usdt_set obeyed;
+/* Set by any thread, to have the next round fire a batch. */
+static atomic_bool batch_wanted;
+
+static void on_unit_load(void *data, tapvm_unit *unit, uint64_t bytes, uint64_t duration_ns)
+{
+    (void)data;
+    (void)duration_ns;
+    units_add(unit, bytes);
+}
+
+static void on_unit_unload(void *data, tapvm_unit *unit)
+{
+    (void)data;
+    units_remove(unit);
+    batch_wanted = true;
+}
+
+static void on_trap(void *data, const tapvm_error *trap, tapvm_function *function, uint32_t offset)
+{
+    (void)data;
+    (void)trap;
+    (void)function;
+    (void)offset;
+    batch_wanted = true;
+}
+
+/* Always attached, since it needs nothing in the guest's code. */
+static const tapvm_tracer_options LIFECYCLE = {.size = sizeof LIFECYCLE,
+                                               .name = "usdt",
+                                               .on_unit_load = on_unit_load,
+                                               .on_unit_unload = on_unit_unload,
+                                               .on_trap = on_trap};
+
+/* False if some tracer could not be attached. */
+static bool apply(struct engine *engine, usdt_set attached)
+{
+    engine->fed = 0;
+    bool complete = selections_apply(&engine->watches, engine->instrumenter, attached);
+    for (size_t i = 0; i < FEED_COUNT; i++) {
+        bool wanted = FEEDS[i].probes & attached;
+        tapvm_tracer **tracer = &engine->feeds[i];
+        if (wanted && !*tracer) {
+            tapvm_error *error =
+                tapvm_tracer_attach(engine->instrumenter, &FEEDS[i].options, tracer);
+            if (error) {
+                *tracer = NULL;
+                complete = false;
+            }
+            tapvm_error_free(error);
+        } else if (!wanted && *tracer) {
+            tapvm_tracer_detach(*tracer);
+            *tracer = NULL;
+        }
+        if (*tracer)
+            engine->fed |= FEEDS[i].probes;
+    }
+    return complete;
+}
+
+tapvm_error *engines_add(tapvm_instrumenter *instrumenter)
+{
+    struct engine *engine = calloc(1, sizeof *engine + FEED_COUNT * sizeof(tapvm_tracer *));
+    if (!engine || !ARRAY_RESERVE(&engines, engines.count + 1)) {
+        free(engine);
+        return error_out_of_memory();
+    }
+    engine->instrumenter = instrumenter;
+    tapvm_error *error = tapvm_tracer_attach(instrumenter, &LIFECYCLE, &engine->lifecycle);
+    if (error) {
+        free(engine);
+        return error;
+    }
+    engines.items[engines.count++] = engine;
+    engines_mark_stale();
+    return NULL;
+}
+
+void engines_remove(tapvm_instrumenter *instrumenter)
+{
+    for (size_t i = 0; i < engines.count; i++) {
+        struct engine *engine = engines.items[i];
+        if (engine->instrumenter != instrumenter)
+            continue;
+        engines.items[i] = engines.items[--engines.count];
+        apply(engine, 0);
+        tapvm_tracer_detach(engine->lifecycle);
+        free(engine);
+        return;
+    }
+}
+
+tapvm_instrumenter *engines_at(size_t index)
+{
+    return index < engines.count ? engines.items[index]->instrumenter : NULL;
+}
+
+static void collect(void)
+{
+    for (size_t i = 0; i < engines.count; i++)
+        if (engines.items[i]->fed & COUNT_PROBES)
+            tapvm_instrumenter_collect(engines.items[i]->instrumenter);
+}
+
+/* Both count probes share one feed. What it holds when one joins is only for the other. */
+static void redirect_counts(usdt_set receivers)
+{
+    usdt_set staying = events_count_receivers() & receivers;
+    events_send_counts_to(staying);
+    if (receivers != staying)
+        collect();
+    events_send_counts_to(receivers);
+}
+
+bool engines_are_in_sync(void)
+{
+    return usdt_attached() == obeyed;
+}
+
+void engines_mark_stale(void)
+{
+    obeyed = STALE;
+}
+
+void engines_sync(void)
+{
+    usdt_set attached = usdt_attached();
+    if (attached == obeyed && !sync_failed)
+        return;
+    redirect_counts(attached & COUNT_PROBES);
+    sync_failed = false;
+    for (size_t i = 0; i < engines.count; i++)
+        sync_failed |= !apply(engines.items[i], attached);
+    selections_sweep();
+    if (!(attached & BATCH_PROBES))
+        batch_due_ns = 0;
+    obeyed = attached;
+}
+
+struct batch_status engines_status(void)
+{
+    struct batch_status status = {.sequence = sequence, .counting = events_count_receivers()};
+    for (size_t i = 0; i < engines.count; i++) {
+        const struct engine *engine = engines.items[i];
+        const struct runtime_hooks *hooks = instrumenter_hooks(engine->instrumenter);
+        void *runtime = instrumenter_engine(engine->instrumenter);
+        if (!(engine->fed & COUNT_PROBES) ||
+            (hooks && hooks->counting_is_ready && !hooks->counting_is_ready(runtime)))
+            status.counting = false;
+        if (hooks && hooks->threads_behind)
+            status.threads_behind += hooks->threads_behind(runtime);
+    }
+    return status;
+}
+
+bool engines_have_batches(void)
+{
+    return usdt_attached() & BATCH_PROBES;
+}
+
+static uint64_t thread_cpu_ns(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
+}
+
+void engines_fire_batch(void)
+{
+    uint64_t start_ns = now_ns();
+    uint64_t start_cpu_ns = thread_cpu_ns();
+    batch_wanted = false;
+    collect();
+    sequence++;
+    struct batch_status status = engines_status();
+    usdt_fire_batch__done(status.sequence, status.counting, status.threads_behind);
+
+    uint64_t period_ns = (thread_cpu_ns() - start_cpu_ns) * PERIOD_PER_COST;
+    period_ns = MIN(MAX(period_ns, SHORTEST_PERIOD_NS), LONGEST_PERIOD_NS);
+    batch_due_ns = start_ns + period_ns - PERIOD_SLACK_NS;
+}
+
+void engines_tick(void)
+{
+    engines_sync();
+    for (size_t i = 0; i < engines.count; i++) {
+        tapvm_instrumenter *instrumenter = engines.items[i]->instrumenter;
+        const struct runtime_hooks *hooks = instrumenter_hooks(instrumenter);
+        if (hooks && hooks->tick)
+            hooks->tick(instrumenter_engine(instrumenter));
+    }
+    if ((obeyed & BATCH_PROBES) && (batch_wanted || now_ns() >= batch_due_ns))
+        engines_fire_batch();
+}
+
+void engines_after_fork_in_child(void)
+{
+    events_send_counts_to(0);
+    engines_mark_stale();
+    sequence = 0;
+}

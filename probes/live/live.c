@@ -1,0 +1,171 @@
+/* The watcher thread, and its life among the process's engines, forks and exit. */
+#include "probes/live/live.h"
+
+#include "probes/control/launch.h"
+#include "probes/live/engines.h"
+#include "probes/live/selections.h"
+#include "probes/live/sessions.h"
+#include "probes/live/units.h"
+#include "probes/support/clock.h"
+#include "probes/support/error.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/prctl.h>
+
+#define ROUND_NS (50 * NS_PER_MS)
+#define ROUNDS_PER_DOOR_CHECK 20
+/* Exit waits for a batch in progress, but not for ever: this very thread may hold the lock. */
+#define EXIT_WAIT_NS (2 * NS_PER_S)
+
+/* Written under the engines' lock. A forked child starts with both false. */
+static atomic_bool watching;
+static bool exiting;
+
+/* Whether this process has had its launch handshake. Threads that come meanwhile wait for it. */
+static atomic_bool announced;
+static pthread_mutex_t announce_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void *watch(void *unused)
+{
+    (void)unused;
+    prctl(PR_SET_NAME, "tapvm-watcher");
+    uint64_t round_due_ns = now_ns() + ROUND_NS;
+    for (uint64_t round = 1;; round++) {
+        do
+            sessions_serve(round_due_ns);
+        while (now_ns() < round_due_ns);
+        round_due_ns = now_ns() + ROUND_NS;
+
+        pthread_mutex_lock(&engines_lock);
+        if (round % ROUNDS_PER_DOOR_CHECK == 0)
+            tapvm_error_free(sessions_open_door());
+        if (!exiting)
+            engines_tick();
+        pthread_mutex_unlock(&engines_lock);
+    }
+    return NULL;
+}
+
+static tapvm_error *start_watcher(void)
+{
+    if (watching)
+        return NULL;
+    tapvm_error *error = sessions_open_door();
+    if (error)
+        return error;
+
+    /* The thread inherits this mask, and so never takes a signal that was meant for the host. */
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread;
+    int failure = pthread_create(&thread, NULL, watch, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (failure) {
+        sessions_close_all();
+        errno = failure;
+        return error_from_errno("cannot start the watcher thread");
+    }
+    pthread_detach(thread);
+    watching = true;
+    return NULL;
+}
+
+static void before_fork(void)
+{
+    pthread_mutex_lock(&engines_lock);
+    units_before_fork();
+}
+
+static void after_fork_in_parent(void)
+{
+    units_after_fork(false);
+    pthread_mutex_unlock(&engines_lock);
+}
+
+/* The child gets a watcher and a door of its own only if it goes on to use an engine. */
+static void after_fork_in_child(void)
+{
+    units_after_fork(true);
+    selections_after_fork_in_child();
+    sessions_close_all();
+    engines_after_fork_in_child();
+    watching = exiting = announced = false;
+    pthread_mutex_init(&announce_lock, NULL);
+    pthread_mutex_unlock(&engines_lock);
+}
+
+static int fork_handlers_failure;
+
+static void add_fork_handlers(void)
+{
+    fork_handlers_failure = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+/* For a host that exits with its engines alive. */
+__attribute__((destructor)) static void fire_last_batch(void)
+{
+    if (!watching)
+        return;
+    struct timespec deadline = timespec_from_ns(now_ns() + EXIT_WAIT_NS);
+    if (pthread_mutex_clocklock(&engines_lock, CLOCK_MONOTONIC, &deadline) != 0)
+        return;
+    if (engines_at(0) && engines_have_batches())
+        engines_fire_batch();
+    exiting = true;
+    pthread_mutex_unlock(&engines_lock);
+}
+
+tapvm_error *live_register(tapvm_instrumenter *instrumenter)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, add_fork_handlers);
+    if (fork_handlers_failure)
+        return error_out_of_memory();
+
+    pthread_mutex_lock(&engines_lock);
+    tapvm_error *error = start_watcher();
+    if (!error)
+        error = engines_add(instrumenter);
+    pthread_mutex_unlock(&engines_lock);
+    return error;
+}
+
+void live_unregister(tapvm_instrumenter *instrumenter)
+{
+    pthread_mutex_lock(&engines_lock);
+    if (watching && engines_have_batches())
+        engines_fire_batch();
+    engines_remove(instrumenter);
+    pthread_mutex_unlock(&engines_lock);
+}
+
+/* The watcher answers the launching tracer while this thread waits for it. */
+static void announce(void)
+{
+    pthread_mutex_lock(&announce_lock);
+    if (!announced) {
+        pthread_mutex_lock(&engines_lock);
+        /* It can fail only in a forked child, whose guest should run all the same. */
+        tapvm_error_free(start_watcher());
+        pthread_mutex_unlock(&engines_lock);
+        launch_announce(LAUNCH_WAIT_SECONDS * NS_PER_S);
+        announced = true;
+    }
+    pthread_mutex_unlock(&announce_lock);
+}
+
+void live_catch_up(tapvm_instrumenter *instrumenter)
+{
+    (void)instrumenter;
+    if (!announced)
+        announce();
+    if (engines_are_in_sync())
+        return;
+    pthread_mutex_lock(&engines_lock);
+    engines_sync();
+    pthread_mutex_unlock(&engines_lock);
+}

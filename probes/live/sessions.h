@@ -1,0 +1,19 @@
+/*
+ * The VM's end of the control channel: the door that tracers find, and their sessions. Callers hold
+ * the engines' lock, except where a comment says otherwise.
+ */
+#ifndef PROBES_LIVE_SESSIONS_H
+#define PROBES_LIVE_SESSIONS_H
+
+#include <tapvm/base.h>
+
+/* Makes a door, unless there is one that the host has not closed. */
+tapvm_error *sessions_open_door(void);
+
+/* Closes the door and ends every session. Safe in a forked child, whose parent keeps them. */
+void sessions_close_all(void);
+
+/* For the watcher, without the lock: waits at most until the deadline, and serves what arrives. */
+void sessions_serve(uint64_t deadline_ns);
+
+#endif
