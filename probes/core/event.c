@@ -63,14 +63,7 @@ static tapvm_error *take_kill(tapvm_frame *frame)
 unsigned tapvm_instruction_needs(tapvm_function *function, const tapvm_instruction *instruction)
 {
     const tapvm_probe *probe = site_find(function, instruction->offset);
-    unsigned needs = probe ? probe->needs : 0;
-    struct walk walk;
-    ROSTER_FOREACH(tapvm_tracer, tracer, &walk, &function->tracers, HEARS_INSTRUCTION,
-                   instrumenter_newest(function->unit->instrumenter)) {
-        if (tracer_selects_opcode(tracer, instruction->opcode))
-            needs |= TAPVM_NEEDS_ENTER;
-    }
-    return needs;
+    return (probe ? probe->needs : 0) | tracers_need(function, instruction->opcode);
 }
 
 static void enter_probe(tapvm_probe *probe, const tapvm_frame *frame, uint64_t newest)
@@ -80,7 +73,7 @@ static void enter_probe(tapvm_probe *probe, const tapvm_frame *frame, uint64_t n
         ROSTER_FOREACH(struct tag_trap, trap, &walk, &instrumenter_of(frame)->tag_trap, HEARS_ENTER,
                        newest) {
             /* Another trap may have replaced the one that marked this probe. */
-            if (probe_carries(probe, trap->tag))
+            if (tapvm_probe_has_tag(probe, trap->tag))
                 trap->receive(trap->data, probe, frame);
         }
     }

@@ -150,3 +150,26 @@ tapvm_error *instrumenter_enrol(tapvm_instrumenter *instrumenter, roster_slot *s
     instrumenter->newest = observer->serial;
     return NULL;
 }
+
+tapvm_error *instrumenter_add(tapvm_instrumenter *instrumenter, roster_slot *slot,
+                              struct observer *observer)
+{
+    instrumenter_lock(instrumenter);
+    tapvm_error *error = instrumenter_enrol(instrumenter, slot, observer);
+    instrumenter_unlock(instrumenter);
+    if (error)
+        free(observer);
+    return error;
+}
+
+void instrumenter_remove(tapvm_instrumenter *instrumenter, roster_slot *slot,
+                         struct observer *observer)
+{
+    instrumenter_lock(instrumenter);
+    bool dismissed = observer_dismiss(observer);
+    if (dismissed)
+        roster_note_gone(slot, &instrumenter->retired);
+    instrumenter_unlock(instrumenter);
+    if (dismissed)
+        observer_finish(observer);
+}

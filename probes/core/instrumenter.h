@@ -106,6 +106,12 @@ static inline size_t opcode_index(const tapvm_instrumenter *instrumenter,
 tapvm_error *instrumenter_enrol(tapvm_instrumenter *instrumenter, roster_slot *slot,
                                 struct observer *observer);
 
+/* Both take the lock, and serve observers that need nothing of the code. A failed add frees it. */
+tapvm_error *instrumenter_add(tapvm_instrumenter *instrumenter, roster_slot *slot,
+                              struct observer *observer);
+void instrumenter_remove(tapvm_instrumenter *instrumenter, roster_slot *slot,
+                         struct observer *observer);
+
 /* An error if this build has no probes. `action` is such as "attach a tracer". */
 tapvm_error *require_probes(const char *action);
 

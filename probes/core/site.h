@@ -81,14 +81,6 @@ static inline tapvm_instrumenter *probe_instrumenter(const tapvm_probe *probe)
     return probe->function->unit->instrumenter;
 }
 
-static inline bool probe_carries(const tapvm_probe *probe, const tapvm_tag *tag)
-{
-    for (const struct tagging *tagging = probe->tags; tagging; tagging = tagging->next)
-        if (tagging->tag == tag)
-            return true;
-    return false;
-}
-
 /* Under the lock, after its instruments or its trap changed. */
 void probe_update_needs(tapvm_probe *probe, const char *cause);
 

@@ -264,6 +264,18 @@ tapvm_error *tracers_adopt_unit(tapvm_unit *unit)
     return NULL;
 }
 
+unsigned tracers_need(tapvm_function *function, const tapvm_opcode *opcode)
+{
+    unsigned needs = 0;
+    struct walk walk;
+    ROSTER_FOREACH(tapvm_tracer, tracer, &walk, &function->tracers, HEARS_INSTRUCTION,
+                   instrumenter_newest(function->unit->instrumenter)) {
+        if (tracer_selects_opcode(tracer, opcode))
+            needs = TAPVM_NEEDS_ENTER;
+    }
+    return needs;
+}
+
 void tracers_hear_load(tapvm_unit *unit, uint64_t duration_ns)
 {
     struct walk walk;

@@ -37,6 +37,9 @@ static inline bool tracer_selects_opcode(const tapvm_tracer *tracer, const tapvm
 /* Under the lock: applies the engine's tracers to a new unit. */
 tapvm_error *tracers_adopt_unit(tapvm_unit *unit);
 
+/* What the function's tracers need at its instructions with this opcode. Takes no lock. */
+unsigned tracers_need(tapvm_function *function, const tapvm_opcode *opcode);
+
 void tracers_hear_load(tapvm_unit *unit, uint64_t duration_ns);
 void tracers_hear_unload(tapvm_unit *unit);
 

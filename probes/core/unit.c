@@ -2,7 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "probes/core/instrumenter.h"
+#include "probes/core/prober.h"
+#include "probes/core/site.h"
 #include "probes/core/tracer.h"
 #include "probes/support/error.h"
 #include "probes/support/options.h"
@@ -12,6 +13,7 @@ static _Atomic uint64_t units_ever_loaded;
 
 static void unit_free(tapvm_unit *unit)
 {
+    sites_free(unit);
     for (uint32_t i = 0; i < unit->function_count; i++) {
         tapvm_function *function = &unit->functions[i];
         roster_clear(&function->tracers);
@@ -93,7 +95,12 @@ tapvm_error *tapvm_unit_load(tapvm_instrumenter *instrumenter, const tapvm_unit_
         return error;
     }
     tracers_hear_load(made, given.load_duration_ns);
-    return NULL;
+    error = probers_visit_new_unit(made);
+    if (error) {
+        tapvm_unit_unload(made);
+        *unit = NULL;
+    }
+    return error;
 }
 
 void tapvm_unit_unload(tapvm_unit *unit)

@@ -1,0 +1,10 @@
+/* Runs the probers on a unit that is loading. */
+#ifndef PROBES_CORE_PROBER_H
+#define PROBES_CORE_PROBER_H
+
+#include <tapvm/code.h>
+
+/* With no lock held. Stops at the first error. */
+tapvm_error *probers_visit_new_unit(tapvm_unit *unit);
+
+#endif
