@@ -1,11 +1,26 @@
-# The benchmarks.
+# The benchmarks. docs/performance.md has the method.
 
-BENCH_SOURCES := $(filter-out %/rounds.c,$(wildcard tests/bench/guests/*.c))
-BENCH_GUESTS := $(patsubst tests/bench/guests/%.c,$(BUILD)/bench/%.wasm,$(BENCH_SOURCES))
+BENCH_SOURCES := $(filter-out %/rounds.c,$(wildcard tests/bench/guests/*.c tests/bench/guests/*.wat))
+BENCH_GUESTS := $(patsubst %,$(BUILD)/bench/%.wasm,$(basename $(notdir $(BENCH_SOURCES))))
 
 $(BUILD)/bench/%.wasm: $(addprefix tests/bench/guests/,%.c rounds.c rounds.h)
 	$(call say,WASM)
 	$(Q)clang --target=wasm32-wasi -O2 -g $(WARNINGS) $(filter %.c,$^) -o $@
 
-.PHONY: bench-guests
+$(BUILD)/bench/%.wasm: tests/bench/guests/%.wat
+	$(call say,WASM)
+	$(Q)wat2wasm $< -o $@
+
+$(BUILD)/bench/probe_host: $(BUILD)/obj/tests/bench/probe_host.o $(BUILD)/libtapvm.a
+	$(call say,LD)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARY_LIBS) -o $@
+
+.PHONY: bench bench-guests
 bench-guests: $(BENCH_GUESTS) ## Build the benchmark guests
+
+e2e-programs: bench-guests $(BUILD)/bench/probe_host
+
+bench: all bench-guests $(BUILD)/bench/probe_host ## Measure; ONLY=a,b GUESTS=a,b QUICK=1 do less
+	@$(MAKE) --no-print-directory PROBES=0 BUILD=$(BUILD)/no-probes $(BUILD)/no-probes/tapvm
+	$(Q)TAPVM_BUILD=$(BUILD) $(PYTHON) -B tests/bench/main.py --only '$(ONLY)' \
+		--guests '$(GUESTS)' $(if $(QUICK),--quick)

@@ -1,0 +1,48 @@
+"""Every figure that `make bench` takes, one a row, with the most that it may be."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from cold import ESBUILD_MINIFY, ESBUILD_VERSION, TINY, peak_memory, wall_time
+from pairs import Effort, Figure
+from setups import NODE, WASM3, probe_host, tapvm, tapvm_without_probes, wasmer
+from warm import warmed_up
+from watching import first_counts_milliseconds, first_event_milliseconds, idle_cpu, longest_wait
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    target: float
+    description: str
+    measure: Callable[[Effort], Figure]
+
+
+ROWS = [
+    Row("detached", 1.02, "detached over the PROBES=0 build",
+        warmed_up(tapvm(), tapvm_without_probes())),
+    Row("hist", 1.15, "with tapstat hist attached over detached",
+        warmed_up(tapvm(tracer=("hist",)), tapvm())),
+    Row("histogram", 1.15, "with --histogram over without",
+        warmed_up(tapvm("--histogram"), tapvm())),
+    Row("probes", 1.01, "probes with no instruments on all standard sites over none",
+        warmed_up(probe_host("--probes"), probe_host())),
+    Row("wasm3", 1.00, "the interpreter over wasm3",
+        warmed_up(tapvm(), WASM3)),
+    Row("wasmer", 1.10, "warmed-up code over wasmer's faster back end",
+        warmed_up(tapvm(), wasmer("llvm"), wasmer("cranelift"))),
+    Row("tiny", 1.5, "start to exit of a tiny module over wasm3",
+        wall_time(TINY, tapvm(), WASM3)),
+    Row("esbuild-start", 1.00, "esbuild --version over node",
+        wall_time(ESBUILD_VERSION, tapvm(), NODE)),
+    Row("esbuild-time", 2.5, "esbuild --minify from a cold start over node",
+        wall_time(ESBUILD_MINIFY, tapvm(), NODE)),
+    Row("esbuild-memory", 1.5, "peak memory of esbuild --minify over node",
+        peak_memory(ESBUILD_MINIFY, tapvm(), NODE)),
+    Row("first-event", 100, "longest wait from bpftrace's attach to an event",
+        longest_wait(first_event_milliseconds, tapvm())),
+    Row("first-counts", 1000, "longest wait from starting tapstat hist to counts",
+        longest_wait(first_counts_milliseconds, tapvm())),
+    Row("idle", 0.1, "share of a core that an idle, detached VM uses",
+        idle_cpu(tapvm())),
+]

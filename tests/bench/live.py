@@ -1,0 +1,106 @@
+"""Processes that stay alive while they are measured: guests, and the tracers attached to them."""
+
+import ctypes
+import json
+import select
+import shlex
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from setups import TAPSTAT, Failure
+
+PATIENCE_SECONDS = 120
+
+
+class Process:
+    """A program that is spoken to in lines. It is killed when its `with` block ends."""
+
+    def __init__(self, command: Sequence[str]) -> None:
+        self.command = shlex.join(command)
+        self.errors = tempfile.TemporaryFile()
+        self.popen = subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE,
+                                      stdout=subprocess.PIPE, stderr=self.errors)
+        self.pid = self.popen.pid
+
+    def __enter__(self) -> "Process":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self.popen, self.errors:
+            self.popen.kill()
+
+    def error_text(self) -> str:
+        with open(f"/proc/self/fd/{self.errors.fileno()}", errors="replace") as errors:
+            return errors.read().strip()
+
+    def failure(self, what: str) -> Failure:
+        return Failure(f"{self.command} {what}: {self.error_text()[-500:]}")
+
+    def send(self, line: str) -> None:
+        assert self.popen.stdin
+        try:
+            self.popen.stdin.write(f"{line}\n".encode())
+        except BrokenPipeError:
+            raise self.failure("ended early") from None
+
+    def receive(self) -> str:
+        assert self.popen.stdout
+        if not select.select([self.popen.stdout], [], [], PATIENCE_SECONDS)[0]:
+            raise self.failure(f"said nothing for {PATIENCE_SECONDS} s")
+        if not (line := self.popen.stdout.readline()):
+            raise self.failure("ended early")
+        return line.decode()
+
+    def cpu_seconds(self) -> float:
+        """What all its threads have used so far."""
+        clock = ctypes.c_int()
+        if ctypes.CDLL(None).clock_getcpuclockid(self.pid, ctypes.byref(clock)) != 0:
+            raise self.failure("ended early")
+        return time.clock_gettime(clock.value)
+
+
+@dataclass(frozen=True)
+class Round:
+    checksum: str
+    milliseconds: float
+
+
+def run_round(guest: Process, units: int) -> Round:
+    """See guests/rounds.c for the other end."""
+    guest.send(str(units))
+    checksum, nanoseconds = guest.receive().split()
+    return Round(checksum, int(nanoseconds) / 1e6)
+
+
+def wait_until_quiet(processes: Sequence[Process]) -> None:
+    """An engine that uses no CPU between rounds has no more code to compile."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        before = [process.cpu_seconds() for process in processes]
+        time.sleep(0.05)
+        if all(process.cpu_seconds() - used < 0.005 for process, used in zip(processes, before)):
+            return
+    raise Failure(f"an idle guest's engine was still busy after {PATIENCE_SECONDS} s")
+
+
+@contextmanager
+def attached(guest: Process, arguments: Sequence[str]) -> Iterator[None]:
+    """Holds tapstat on a guest. At the end, it must still be there and have a report to give."""
+    with Process([TAPSTAT, *arguments, "--format", "json", "-p", str(guest.pid)]) as tapstat:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while "tapstat: attached" not in tapstat.error_text():
+            if tapstat.popen.poll() is not None or time.monotonic() > deadline:
+                raise tapstat.failure("did not attach")
+            time.sleep(0.01)
+        yield
+        if tapstat.popen.poll() is not None:
+            raise tapstat.failure("ended early")
+        tapstat.popen.send_signal(signal.SIGINT)
+        report, _ = tapstat.popen.communicate(timeout=PATIENCE_SECONDS)
+        if not report or json.loads(report.splitlines()[-1]).get("total") == 0:
+            raise tapstat.failure("saw nothing")

@@ -1,0 +1,59 @@
+"""Takes the figures of comparisons.py, and prints each against its target."""
+
+import argparse
+import sys
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from comparisons import ROWS, Row
+from pairs import Effort
+from setups import Failure, Unavailable, all_guests
+
+
+def some_of(known: Sequence[str]) -> Callable[[str], Sequence[str]]:
+    def parse(text: str) -> Sequence[str]:
+        names = text.lower().replace(",", " ").split()
+        for name in names:
+            if name not in known:
+                raise argparse.ArgumentTypeError(f"'{name}' is none of: {', '.join(known)}")
+        return names or known
+    return parse
+
+
+def report(row: Row, effort: Effort) -> str:
+    """Measures one row and prints it. Returns the outcome."""
+    print(f"{row.name}: {row.description}", flush=True)
+    try:
+        figure = row.measure(effort)
+    except (Unavailable, Failure) as error:
+        outcome = "failed" if isinstance(error, Failure) else "not measured"
+        print(f"  {outcome}: {error}\n")
+        return outcome
+    for line in figure.details:
+        print(f"    {line}")
+    outcome = "met" if figure.value <= row.target else "missed"
+    noise = f" (itself {figure.noise:.3f}x)" if figure.noise else ""
+    print(f"  {figure.value:.3f}{figure.unit}{noise}, target {row.target:g}{figure.unit}: "
+          f"{outcome}\n")
+    return outcome
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
+    parser.add_argument("--only", type=some_of([row.name for row in ROWS]), default="")
+    parser.add_argument("--guests", type=some_of(all_guests()), default="")
+    parser.add_argument("--quick", action="store_true", help="too few samples to trust a percent")
+    options = parser.parse_args()
+    guests = tuple(options.guests)
+    if options.quick:
+        effort = Effort(rounds=5, processes=1, long_runs=1, idle_seconds=1, guests=guests)
+    else:
+        effort = Effort(rounds=48, processes=4, long_runs=5, idle_seconds=10, guests=guests)
+
+    outcomes = Counter(report(row, effort) for row in ROWS if row.name in options.only)
+    print(", ".join(f"{count} {outcome}" for outcome, count in outcomes.items()))
+    return 1 if outcomes["failed"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,85 @@
+"""The ways to run a module: an engine, its options, and a tracer to attach."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+BUILD = Path(os.environ.get("TAPVM_BUILD", HERE.parents[1] / "build")).resolve()
+TAPSTAT = str(BUILD / "tapstat")
+
+
+class Unavailable(Exception):
+    """This machine lacks something that a comparison needs. The others go on."""
+
+
+class Failure(Exception):
+    """A program failed or gave a wrong answer, so its time means nothing."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    program: str
+    options: tuple[str, ...] = ()
+    # A tapstat command to attach while the guest runs, such as ("hist",).
+    tracer: tuple[str, ...] = ()
+    launcher: tuple[str, ...] = ()
+    before_arguments: tuple[str, ...] = ()
+
+    def command(self, module: Path, *arguments: str) -> list[str]:
+        if self.tracer:
+            need_root()
+        return [*self.launcher, find_program(self.program), *self.options, str(module),
+                *self.before_arguments, *arguments]
+
+
+def find_program(name: str) -> str:
+    """A path stands for itself. A bare name is taken from its variable, such as WASM3, or PATH."""
+    path = shutil.which(os.environ.get(name.upper(), name))
+    if not path:
+        raise Unavailable(f"{name} is neither on PATH nor in {name.upper()}")
+    return path
+
+
+def need_root() -> None:
+    if os.geteuid() != 0:
+        raise Unavailable("attaching needs root")
+
+
+def guest(name: str) -> Path:
+    return BUILD / "bench" / f"{name}.wasm"
+
+
+def all_guests() -> list[str]:
+    return sorted(path.stem for path in HERE.glob("guests/*.c") if path.stem != "rounds")
+
+
+def workload(file: str) -> Path:
+    path = Path(os.environ.get("WORKLOADS", ""), "node_modules", file)
+    if not path.exists():
+        raise Unavailable(f"WORKLOADS has no {file}; see scripts/install-workloads")
+    return path.resolve()
+
+
+def tapvm(*options: str, tracer: tuple[str, ...] = ()) -> Setup:
+    return Setup(str(BUILD / "tapvm"), ("run", *options), tracer)
+
+
+def tapvm_without_probes(*options: str) -> Setup:
+    return Setup(str(BUILD / "no-probes/tapvm"), ("run", *options))
+
+
+def probe_host(*options: str) -> Setup:
+    return Setup(str(BUILD / "bench/probe_host"), options)
+
+
+def wasmer(back_end: str) -> Setup:
+    # Without a network, wasmer cannot look for updates or packages.
+    return Setup("wasmer", ("run", f"--{back_end}", "--disable-cache"),
+                 launcher=("unshare", "--map-root-user", "--net"), before_arguments=("--",))
+
+
+WASM3 = Setup("wasm3")
+# Fast API calls crash node 20 on large WASI programs.
+NODE = Setup("node", ("--no-warnings", "--no-turbo-fast-api-calls", str(HERE / "node-wasi.mjs")))

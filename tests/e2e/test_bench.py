@@ -1,0 +1,52 @@
+"""The benchmark guests compute the right thing, and the benchmark refuses what does not."""
+
+import sys
+
+import pytest
+
+import harness as h
+
+SOURCES = h.ROOT / "tests/bench/guests"
+GUESTS = sorted(path.stem for path in SOURCES.glob("*.c") if path.stem != "rounds")
+
+
+def checksums(process):
+    return [line.split()[0] for line in process.stdout.splitlines()]
+
+
+def bench(only, status=0, **env):
+    command = [sys.executable, "-B", h.ROOT / "tests/bench/main.py", "--quick", "--guests", "json"]
+    return h.run([*command, "--only", only], status=status, env={"TAPVM_BUILD": h.BUILD, **env})
+
+
+@pytest.mark.parametrize("name", GUESTS)
+def test_a_guest_gives_the_checksums_of_its_native_build(name, tmp_path):
+    native = tmp_path / name
+    h.run(["gcc", "-ffp-contract=off", SOURCES / f"{name}.c", SOURCES / "rounds.c", "-lm",
+           "-o", native])
+    sizes = "3\n40\n3\n"
+    first, second, third = checksums(h.run([native], input=sizes))
+    assert first == third != second
+    guest = h.run(h.tapvm_run(h.BUILD / f"bench/{name}.wasm"), input=sizes)
+    assert checksums(guest) == [first, second, third]
+
+
+def test_a_comparison_is_printed_beside_its_noise_and_target():
+    bench("probes").wait_for_line(r"^  [\d.]+x \(itself [\d.]+x\), target [\d.]+x: (met|missed)$")
+
+
+def test_a_missing_peer_is_said_and_is_not_fatal(tmp_path):
+    assert "not measured: wasm3 is neither" in bench("wasm3", WASM3=tmp_path / "absent").stdout
+
+
+@pytest.mark.parametrize("row, complaint", [("wasm3", "different checksums"),
+                                            ("tiny", "wrong output")])
+def test_an_engine_with_a_wrong_answer_fails_the_benchmark(row, complaint, tmp_path):
+    wrong = tmp_path / "wrong"
+    wrong.write_text("#!/bin/sh\nwhile read -r _; do echo 0 40000000; done\n")
+    wrong.chmod(0o755)
+    assert complaint in bench(row, status=1, WASM3=wrong).stdout
+
+
+def test_an_unknown_row_is_refused_with_the_known_ones():
+    assert "'fastest' is none of: detached" in bench("fastest", status=2).stderr
