@@ -57,7 +57,8 @@ static void drop_old_contents(struct output *output)
 static ssize_t write_all(void *cookie, const char *bytes, size_t size)
 {
     struct output *output = cookie;
-    drop_old_contents(output);
+    if (!output->error_number)
+        drop_old_contents(output);
     size_t done = 0;
     while (done < size && !output->error_number) {
         ssize_t written = write(output->fd, bytes + done, size - done);
@@ -68,6 +69,8 @@ static ssize_t write_all(void *cookie, const char *bytes, size_t size)
         else if (errno != EINTR)
             fail(output, errno);
     }
+    if (done < size)
+        errno = output->error_number;
     return (ssize_t)done;
 }
 
@@ -191,8 +194,14 @@ tapvm_error *output_close(struct output *output)
     return error;
 }
 
+void output_mute(struct output *output)
+{
+    output->error_number = ECANCELED;
+}
+
 void output_abandon(struct output *output)
 {
+    output_mute(output);
     close_stream(output);
     if (output->is_new_file)
         unlink(output->name);

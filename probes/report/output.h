@@ -41,6 +41,9 @@ void output_start(struct output *output);
 tapvm_error *output_flush(struct output *output);
 tapvm_error *output_close(struct output *output);
 
+/* Drops every later write, for a writer that says a last word when it is ended. */
+void output_mute(struct output *output);
+
 /* Closes an output whose work never began: an old file stays as it was, a new one is removed. */
 void output_abandon(struct output *output);
 
