@@ -32,7 +32,11 @@ void wasm_decode(const struct wasm_module *module, uint32_t offset,
 /* Reads the br_table label at *offset and moves past it. */
 uint32_t wasm_next_label(const struct wasm_module *module, uint32_t *offset);
 
-/* As the text format writes them ("offset=8 align=2"), cut to fit. */
+/* As numbers, in the order that the opcode's row names them. Returns how many. */
+uint32_t wasm_raw_immediates(const struct wasm_module *module,
+                             const struct wasm_instruction *instruction, uint64_t values[static 3]);
+
+/* As the text format writes them ("offset=8 align=2"). Text that is cut to fit ends in "...". */
 void wasm_format_immediates(const struct wasm_module *module,
                             const struct wasm_instruction *instruction, char *text, size_t size);
 

@@ -14,6 +14,13 @@
 #define WASM_MAX_ARITY 1000           /* parameters, and results, of one type */
 #define WASM_MAX_LOCALS 50000         /* parameters included */
 #define WASM_MAX_TABLE_SIZE 10000000U /* checked when a table is made or grown */
+#define WASM_MAX_MODULE_BYTES (1U << 30)
+#define WASM_MAX_BODY_BYTES (8U << 20)
+#define WASM_MAX_ITEMS 1000000             /* of each kind: types, functions, exports … */
+#define WASM_MAX_MODULE_ELEMENTS 10000000U /* in all element segments together */
+#define WASM_MAX_MODULE_LOCALS 100000000U  /* in all functions together */
+#define WASM_MAX_NESTING 1000000           /* of blocks */
+#define WASM_MAX_HEIGHT 50000              /* of a function's operand stack */
 
 struct wasm_bytes {
     const uint8_t *data;
@@ -113,6 +120,13 @@ struct wasm_module {
     bool has_memory, has_start;
     struct wasm_limits memory;
     uint32_t start;
+
+    /* The rest is private to vm/module. */
+    tapvm_type *type_pool; /* what `types` point into */
+    const struct wasm_export **sorted_exports;
+    uint32_t code_section; /* offset of that section's contents, from which DWARF counts */
+    struct names *names;
+    struct debug_info *debug_info;
 };
 
 /* `name` serves when the name section gives none. The first copies the bytes. */

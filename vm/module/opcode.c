@@ -76,7 +76,7 @@ const struct opcode_effect opcode_effects[OPCODE_COUNT] = {
 #undef OPCODE
 };
 
-const uint16_t opcode_pages[OPCODE_PAGE(0xff) + 1][OPCODE_PAGE_CODES] = {
+const uint16_t opcode_pages[OPCODE_PAGE_COUNT][OPCODE_PAGE_CODES] = {
 #define OPCODE(id, text, code, ...) [OPCODE_PAGE((code) >> 16)][(code)&0xffff] = OP_##id + 1,
 #include "vm/module/opcodes.def"
 #undef OPCODE

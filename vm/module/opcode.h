@@ -54,14 +54,16 @@ struct opcode_effect {
 extern const tapvm_opcode opcode_rows[OPCODE_COUNT];
 extern const struct opcode_effect opcode_effects[OPCODE_COUNT];
 
-/* First bytes from here on are prefixes: a LEB128 code follows them. */
+/* These first bytes are prefixes: a LEB128 code follows them. */
 #define OPCODE_FIRST_PREFIX 0xfb
+#define OPCODE_LAST_PREFIX 0xfe
 
 /* The numbers in use fold into a small table: one page of codes for each prefix, and one for none.
  */
 #define OPCODE_PAGE_CODES 256
 #define OPCODE_PAGE(prefix) ((prefix) ? (prefix)-OPCODE_FIRST_PREFIX + 1 : 0)
-extern const uint16_t opcode_pages[OPCODE_PAGE(0xff) + 1][OPCODE_PAGE_CODES]; /* opcode + 1, or 0 */
+#define OPCODE_PAGE_COUNT (OPCODE_PAGE(OPCODE_LAST_PREFIX) + 1)
+extern const uint16_t opcode_pages[OPCODE_PAGE_COUNT][OPCODE_PAGE_CODES]; /* opcode + 1, or 0 */
 
 /* `prefix` is 0 for none. OPCODE_COUNT when there is no such instruction. */
 static inline enum opcode opcode_find(uint8_t prefix, uint32_t code)

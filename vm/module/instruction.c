@@ -1,0 +1,255 @@
+/* Decodes instructions and writes their immediates as text. Validated code cannot fail to read. */
+#include "vm/module/instruction.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "probes/support/text.h"
+#include "vm/module/encoding.h"
+
+static void read_labels(struct reader *reader, struct wasm_instruction *instruction)
+{
+    instruction->table.count = read_u32(reader);
+    instruction->table.labels_offset = reader_offset(reader);
+    for (uint32_t i = 0; i <= instruction->table.count; i++)
+        read_u32(reader);
+}
+
+void wasm_decode(const struct wasm_module *module, uint32_t offset,
+                 struct wasm_instruction *instruction)
+{
+    struct reader reader = reader_at(module, offset);
+    *instruction =
+        (struct wasm_instruction){.opcode = read_opcode(&reader), .offset = offset, .bits = {0}};
+    enum immediate_kind kind = opcode_effects[instruction->opcode].immediates;
+    switch (kind) {
+    case IMMEDIATE_NONE:
+        break;
+    case IMMEDIATE_BLOCK:
+        instruction->block = read_block_type(&reader, module);
+        break;
+    case IMMEDIATE_LABELS:
+        read_labels(&reader, instruction);
+        break;
+    case IMMEDIATE_VALUE_TYPE:
+        read_u32(&reader); /* the length of a list of one */
+        instruction->type = read_value_type(&reader);
+        break;
+    case IMMEDIATE_HEAP_TYPE:
+        instruction->type = read_heap_type(&reader);
+        break;
+    case IMMEDIATE_LABEL:
+    case IMMEDIATE_FUNCTION:
+    case IMMEDIATE_LOCAL:
+    case IMMEDIATE_GLOBAL:
+    case IMMEDIATE_TABLE:
+    case IMMEDIATE_ELEMENT:
+    case IMMEDIATE_MEMORY:
+    case IMMEDIATE_DATA:
+        instruction->index = read_u32(&reader);
+        break;
+    case IMMEDIATE_TYPE_TABLE:
+    case IMMEDIATE_TABLES:
+    case IMMEDIATE_ELEMENT_TABLE:
+    case IMMEDIATE_MEMORIES:
+    case IMMEDIATE_DATA_MEMORY:
+        instruction->index = read_u32(&reader);
+        instruction->second_index = read_u32(&reader);
+        break;
+    case IMMEDIATE_ACCESS:
+        instruction->memory.align_log2 = read_u32(&reader);
+        instruction->memory.offset = read_u32(&reader);
+        break;
+    case IMMEDIATE_I32:
+    case IMMEDIATE_I64:
+    case IMMEDIATE_F32:
+    case IMMEDIATE_F64:
+        instruction->bits[0] = read_constant_bits(&reader, kind);
+        break;
+    }
+    instruction->next_offset = reader_offset(&reader);
+}
+
+uint32_t wasm_next_label(const struct wasm_module *module, uint32_t *offset)
+{
+    struct reader reader = reader_at(module, *offset);
+    uint32_t label = read_u32(&reader);
+    *offset = reader_offset(&reader);
+    return label;
+}
+
+/* The default label is last, so reading backwards finds it without a walk over the table. */
+static uint32_t default_label(const struct wasm_module *module,
+                              const struct wasm_instruction *instruction)
+{
+    uint32_t offset = instruction->next_offset - 1;
+    while (module->bytes.data[offset - 1] & LEB_MORE)
+        offset--;
+    return wasm_next_label(module, &offset);
+}
+
+/* Negative unless it is the index of a type. */
+static int64_t raw_block_type(const struct wasm_module *module,
+                              const struct wasm_instruction *instruction)
+{
+    struct reader reader = reader_at(module, instruction->offset + 1);
+    return read_signed(&reader, 33);
+}
+
+uint32_t wasm_raw_immediates(const struct wasm_module *module,
+                             const struct wasm_instruction *instruction, uint64_t values[static 3])
+{
+    switch (opcode_effects[instruction->opcode].immediates) {
+    case IMMEDIATE_NONE:
+        return 0;
+    case IMMEDIATE_BLOCK:
+        values[0] = (uint64_t)raw_block_type(module, instruction);
+        return 1;
+    case IMMEDIATE_LABELS:
+        values[0] = instruction->table.count;
+        values[1] = default_label(module, instruction);
+        return 2;
+    case IMMEDIATE_VALUE_TYPE:
+    case IMMEDIATE_HEAP_TYPE:
+        values[0] = wasm_type_codes[instruction->type];
+        return 1;
+    case IMMEDIATE_TYPE_TABLE:
+    case IMMEDIATE_TABLES:
+    case IMMEDIATE_ELEMENT_TABLE:
+    case IMMEDIATE_MEMORIES:
+    case IMMEDIATE_DATA_MEMORY:
+        values[0] = instruction->index;
+        values[1] = instruction->second_index;
+        return 2;
+    case IMMEDIATE_ACCESS:
+        values[0] = instruction->memory.align_log2;
+        values[1] = instruction->memory.offset;
+        return 2;
+    case IMMEDIATE_I32:
+    case IMMEDIATE_I64:
+    case IMMEDIATE_F32:
+    case IMMEDIATE_F64:
+        values[0] = instruction->bits[0];
+        return 1;
+    default:
+        values[0] = instruction->index;
+        return 1;
+    }
+}
+
+/* Words with spaces between them. `length` passes `size` when some did not fit. */
+struct words {
+    char *text;
+    size_t size, length;
+};
+
+__attribute__((format(printf, 2, 3))) static void add_word(struct words *words, const char *format,
+                                                           ...)
+{
+    if (words->length && words->length < words->size)
+        words->text[words->length++] = ' ';
+    if (words->length >= words->size)
+        return;
+    va_list arguments;
+    va_start(arguments, format);
+    words->length += (size_t)vsnprintf(words->text + words->length, words->size - words->length,
+                                       format, arguments);
+    va_end(arguments);
+}
+
+static void add_block_type(struct words *words, const struct wasm_module *module,
+                           const struct wasm_instruction *instruction)
+{
+    int64_t raw = raw_block_type(module, instruction);
+    if (raw >= 0)
+        add_word(words, "(type %u)", (uint32_t)raw);
+    else if (instruction->block->result_count)
+        add_word(words, "(result %s)", type_name(instruction->block->results[0]));
+}
+
+static void add_labels(struct words *words, const struct wasm_module *module,
+                       const struct wasm_instruction *instruction)
+{
+    uint32_t offset = instruction->table.labels_offset;
+    while (offset < instruction->next_offset && words->length < words->size)
+        add_word(words, "%u", wasm_next_label(module, &offset));
+}
+
+static void add_access(struct words *words, const struct wasm_instruction *instruction)
+{
+    uint32_t align = 1U << instruction->memory.align_log2;
+    if (instruction->memory.offset)
+        add_word(words, "offset=%u", instruction->memory.offset);
+    if (align != opcode_effects[instruction->opcode].access_bytes)
+        add_word(words, "align=%u", align);
+}
+
+static void add_constant(struct words *words, const struct wasm_instruction *instruction)
+{
+    tapvm_value value = {.type = opcode_effects[instruction->opcode].result};
+    memcpy(value.v128, instruction->bits, sizeof(value.v128));
+    char text[VALUE_TEXT_SIZE];
+    add_word(words, "%s", value_text(&value, text));
+}
+
+static void add_immediates(struct words *words, const struct wasm_module *module,
+                           const struct wasm_instruction *instruction)
+{
+    switch (opcode_effects[instruction->opcode].immediates) {
+    case IMMEDIATE_NONE:
+    case IMMEDIATE_MEMORY:
+    case IMMEDIATE_MEMORIES:
+        break;
+    case IMMEDIATE_BLOCK:
+        add_block_type(words, module, instruction);
+        break;
+    case IMMEDIATE_LABELS:
+        add_labels(words, module, instruction);
+        break;
+    case IMMEDIATE_TYPE_TABLE:
+        if (instruction->second_index)
+            add_word(words, "%u", instruction->second_index);
+        add_word(words, "(type %u)", instruction->index);
+        break;
+    case IMMEDIATE_VALUE_TYPE:
+        add_word(words, "(result %s)", type_name(instruction->type));
+        break;
+    case IMMEDIATE_HEAP_TYPE:
+        add_word(words, "%s", instruction->type == TAPVM_FUNCREF ? "func" : "extern");
+        break;
+    case IMMEDIATE_TABLES:
+        add_word(words, "%u %u", instruction->index, instruction->second_index);
+        break;
+    case IMMEDIATE_ELEMENT_TABLE:
+        add_word(words, "%u %u", instruction->second_index, instruction->index);
+        break;
+    case IMMEDIATE_ACCESS:
+        add_access(words, instruction);
+        break;
+    case IMMEDIATE_I32:
+    case IMMEDIATE_I64:
+    case IMMEDIATE_F32:
+    case IMMEDIATE_F64:
+        add_constant(words, instruction);
+        break;
+    default:
+        add_word(words, "%u", instruction->index);
+    }
+}
+
+void wasm_format_immediates(const struct wasm_module *module,
+                            const struct wasm_instruction *instruction, char *text, size_t size)
+{
+    static const char cut_mark[] = "...";
+    if (!size)
+        return;
+    text[0] = '\0';
+    struct words words = {text, size, 0};
+    add_immediates(&words, module, instruction);
+    if (words.length < size)
+        return;
+    text[size - 1] = '\0';
+    if (size >= sizeof(cut_mark))
+        memcpy(text + size - sizeof(cut_mark), cut_mark, sizeof(cut_mark));
+}

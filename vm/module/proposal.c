@@ -1,0 +1,99 @@
+/* Which encodings belong to which proposal, and what a user can do about each. */
+#include "vm/module/proposal.h"
+
+#include "probes/support/array.h"
+
+static const struct {
+    const char *name, *advice;
+} proposals[] = {
+    [PROPOSAL_SIMD] = {"SIMD", "rebuild without it (clang: -mno-simd128; "
+                               "rustc: -C target-feature=-simd128)"},
+    [PROPOSAL_RELAXED_SIMD] = {"relaxed SIMD", "rebuild without it (clang: -mno-relaxed-simd)"},
+    [PROPOSAL_THREADS] = {"threads", "rebuild without -pthread and -matomics, for wasm32-wasip1 "
+                                     "and not wasm32-wasip1-threads"},
+    [PROPOSAL_EXCEPTIONS] = {"exceptions", "rebuild without them (clang: -fno-exceptions and no "
+                                           "-fwasm-exceptions; rustc: -C panic=abort)"},
+    [PROPOSAL_GC] = {"GC", "build with a compiler that keeps its heap in linear memory"},
+    [PROPOSAL_FUNCTION_REFERENCES] = {"function references",
+                                      "rebuild with plain funcref and call_indirect"},
+    [PROPOSAL_MEMORY64] = {"memory64", "rebuild for wasm32 and not wasm64"},
+    [PROPOSAL_MULTI_MEMORY] = {"multi-memory",
+                               "merge the memories (wasm-opt --multi-memory-lowering)"},
+    [PROPOSAL_TAIL_CALLS] = {"tail calls", "rebuild without them (clang: -mno-tail-call; "
+                                           "rustc: -C target-feature=-tail-call)"},
+    [PROPOSAL_EXTENDED_CONST] = {"extended const",
+                                 "rebuild without it (clang: -mno-extended-const)"},
+    [PROPOSAL_WIDE_ARITHMETIC] = {"wide arithmetic",
+                                  "rebuild without it (clang: -mno-wide-arithmetic)"},
+    [PROPOSAL_CUSTOM_PAGE_SIZES] = {"custom page sizes", "link with the usual pages of 64 KiB"},
+};
+
+struct code_range {
+    uint8_t prefix;
+    uint32_t first, last;
+    enum proposal proposal;
+};
+
+static const struct code_range opcode_ranges[] = {
+    {0, 0x06, 0x0a, PROPOSAL_EXCEPTIONS}, /* try … throw_ref */
+    {0, 0x12, 0x13, PROPOSAL_TAIL_CALLS},
+    {0, 0x14, 0x15, PROPOSAL_FUNCTION_REFERENCES}, /* call_ref, return_call_ref */
+    {0, 0x18, 0x19, PROPOSAL_EXCEPTIONS},          /* delegate, catch_all */
+    {0, 0x1f, 0x1f, PROPOSAL_EXCEPTIONS},          /* try_table */
+    {0, 0xd3, 0xd3, PROPOSAL_GC},                  /* ref.eq */
+    {0, 0xd4, 0xd6, PROPOSAL_FUNCTION_REFERENCES}, /* ref.as_non_null … br_on_non_null */
+    {0xfb, 0x00, 0x1e, PROPOSAL_GC},
+    {0xfc, 0x13, 0x16, PROPOSAL_WIDE_ARITHMETIC},
+    {0xfd, 0x00, 0xff, PROPOSAL_SIMD},
+    {0xfd, 0x100, 0x113, PROPOSAL_RELAXED_SIMD},
+    {0xfe, 0x00, 0x4e, PROPOSAL_THREADS},
+};
+
+static const struct code_range type_ranges[] = {
+    {0, 0x4e, 0x50, PROPOSAL_GC},                  /* rec, sub */
+    {0, 0x5e, 0x5f, PROPOSAL_GC},                  /* array, struct */
+    {0, 0x63, 0x64, PROPOSAL_FUNCTION_REFERENCES}, /* ref null, ref */
+    {0, 0x69, 0x69, PROPOSAL_EXCEPTIONS},          /* exnref */
+    {0, 0x6a, 0x6e, PROPOSAL_GC},                  /* arrayref … anyref */
+    {0, 0x71, 0x73, PROPOSAL_GC},                  /* the null types */
+    {0, 0x74, 0x74, PROPOSAL_EXCEPTIONS},          /* nullexnref */
+    {0, 0x7b, 0x7b, PROPOSAL_SIMD},
+};
+
+static enum proposal find_proposal(const struct code_range *ranges, size_t count, uint8_t prefix,
+                                   uint32_t code)
+{
+    for (size_t i = 0; i < count; i++)
+        if (ranges[i].prefix == prefix && ranges[i].first <= code && code <= ranges[i].last)
+            return ranges[i].proposal;
+    return PROPOSAL_NONE;
+}
+
+void reader_fail_proposal(struct reader *reader, const uint8_t *where, enum proposal proposal)
+{
+    reader_fail(reader, where, TAPVM_ERROR_UNSUPPORTED,
+                "needs the %s proposal, which tapvm lacks; %s", proposals[proposal].name,
+                proposals[proposal].advice);
+}
+
+void reader_fail_opcode(struct reader *reader, const uint8_t *where, uint8_t prefix, uint32_t code)
+{
+    enum proposal proposal = find_proposal(opcode_ranges, COUNT_OF(opcode_ranges), prefix, code);
+    if (proposal)
+        reader_fail_proposal(reader, where, proposal);
+    else if (prefix)
+        reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "illegal opcode 0x%02x 0x%x", prefix,
+                    code);
+    else
+        reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "illegal opcode 0x%02x", code);
+}
+
+void reader_fail_type(struct reader *reader, const uint8_t *where, uint8_t code,
+                      const char *expected)
+{
+    enum proposal proposal = find_proposal(type_ranges, COUNT_OF(type_ranges), 0, code);
+    if (proposal)
+        reader_fail_proposal(reader, where, proposal);
+    else
+        reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "malformed %s 0x%02x", expected, code);
+}
