@@ -1,0 +1,229 @@
+/*
+ * The kernel side of tapstat's core: who fired a probe, names, sums and losses. Every program
+ * includes this first. It needs nothing newer than Linux 6.1.
+ *
+ * A probe's program can be preempted by another on the same CPU, so per-CPU data is no safer than
+ * shared data: add atomically, and keep scratch space on the stack.
+ */
+#ifndef BPF_PROGRAMS_COMMON_BPF_H
+#define BPF_PROGRAMS_COMMON_BPF_H
+
+#include "bpf/programs/common.h"
+
+#include <linux/bpf.h>
+#include <linux/ptrace.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <tapvm/usdt.h>
+
+#define BPF_USDT_MAX_SPEC_CNT MAX_LINKS
+#define BPF_USDT_MAX_IP_CNT 1 /* used only by kernels before 5.15 */
+#include <bpf/bpf_core_read.h>
+#include <bpf/usdt.bpf.h>
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+/* Defines the program that tapstat attaches to tapvm:NAME. Trailing arguments may be left out. */
+#define PROBE(name, ...) SEC("usdt") int BPF_USDT(name, __VA_ARGS__)
+
+const volatile struct core_settings core_settings SEC(".rodata.core") = {};
+struct core_counters core_counters SEC(".data.core") = {};
+
+/* For an event that a full ring or map, or a bad pointer, kept from the report. */
+static __always_inline void count_lost(void)
+{
+    __sync_fetch_and_add(&core_counters.lost, 1);
+}
+
+/* Processes */
+
+/* Only the members read here. libbpf finds their offsets in the running kernel. */
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct ns_common {
+    unsigned int inum;
+};
+struct pid_namespace {
+    struct ns_common ns;
+};
+struct upid {
+    int nr;
+    struct pid_namespace *ns;
+};
+struct pid {
+    unsigned int level;
+    struct upid numbers[1];
+};
+struct task_struct {
+    int tgid;
+    struct task_struct *group_leader;
+    struct pid *thread_pid;
+    __u64 start_time;
+    __u64 self_exec_id;
+};
+#pragma clang attribute pop
+
+#define MAX_PID_NAMESPACE_LEVEL 32
+
+/* 0 if the task has none there. bpf_get_ns_current_pid_tgid would miss nested namespaces. */
+static __always_inline __u32 pid_in_our_namespace(struct task_struct *leader)
+{
+    if (core_settings.pid_namespace == INITIAL_PID_NAMESPACE)
+        return leader->tgid;
+    struct pid *pid = leader->thread_pid;
+    __u32 deepest = pid->level;
+    void *numbers = (void *)pid + bpf_core_field_offset(pid->numbers);
+    for (__u32 level = 1; level <= MAX_PID_NAMESPACE_LEVEL && level <= deepest; level++) {
+        struct upid *number = numbers + level * bpf_core_type_size(struct upid);
+        if (BPF_CORE_READ(number, ns, ns.inum) == core_settings.pid_namespace)
+            return BPF_CORE_READ(number, nr);
+    }
+    return 0;
+}
+
+/* False for a process outside tapstat's PID namespace. Good in any kind of program. */
+static __always_inline bool current_process(struct process_key *process)
+{
+    struct task_struct *leader = bpf_get_current_task_btf()->group_leader;
+    process->start_ns = leader->start_time;
+    process->execs = leader->self_exec_id;
+    process->pid = pid_in_our_namespace(leader);
+    return process->pid != 0;
+}
+
+/*
+ * The attachment that speaks for each process. Containers that share an image layer show one file
+ * under several identities, so tapstat may attach to it twice, and every hit would count twice.
+ */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 16384);
+    __type(key, struct process_key);
+    __type(value, __u64);
+} claims SEC(".maps");
+
+/* What a PROBE calls first. False when it must ignore this hit. */
+static __always_inline bool probe_process(struct pt_regs *ctx, struct process_key *process)
+{
+    if (!current_process(process)) {
+        __sync_fetch_and_add(&core_counters.foreign, 1);
+        return false;
+    }
+    if (!core_settings.attaches_to_files)
+        return true;
+    __u64 attachment = bpf_usdt_cookie(ctx);
+    __u64 *owner = bpf_map_lookup_elem(&claims, process);
+    if (!owner) {
+        bpf_map_update_elem(&claims, process, &attachment, BPF_NOEXIST);
+        owner = bpf_map_lookup_elem(&claims, process);
+    }
+    return !owner || *owner == attachment;
+}
+
+/* Names */
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 4 << 20);
+} name_ring SEC(".maps");
+
+/* When this is full, names are only sent more often. tapstat removes those of exited processes. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(map_flags, BPF_F_NO_PREALLOC);
+    __uint(max_entries, 1 << 18);
+    __type(key, struct name_key);
+    __type(value, bool);
+} names_sent SEC(".maps");
+
+enum name_outcome {
+    NAME_SENT,
+    NAME_FAILED,
+    NAME_NEEDS_ROOM,
+};
+
+/* The verifier wants `room` constant. A text that fills it may have been cut. */
+static __always_inline enum name_outcome try_name(const struct name_key *key, const char *text,
+                                                  __u32 room)
+{
+    struct name_record *record = bpf_ringbuf_reserve(&name_ring, sizeof *record + room, 0);
+    if (!record)
+        return NAME_FAILED;
+    long size = bpf_probe_read_user_str(record->text, room, text);
+    if (size <= 0 || (size == room && room < MAX_NAME_BYTES)) {
+        bpf_ringbuf_discard(record, 0);
+        return size <= 0 ? NAME_FAILED : NAME_NEEDS_ROOM;
+    }
+    record->key = *key;
+    record->size = size - 1;
+    bpf_ringbuf_submit(record, 0);
+    return NAME_SENT;
+}
+
+static __noinline bool send_new_name(const struct name_key *key, const char *text)
+{
+    enum name_outcome outcome = try_name(key, text, 64);
+    if (outcome == NAME_NEEDS_ROOM)
+        outcome = try_name(key, text, 512);
+    if (outcome == NAME_NEEDS_ROOM)
+        outcome = try_name(key, text, MAX_NAME_BYTES + 2);
+    bool is_sent = outcome == NAME_SENT;
+    if (is_sent)
+        bpf_map_update_elem(&names_sent, key, &is_sent, BPF_ANY);
+    return is_sent;
+}
+
+/* Copies the target's `text` to tapstat the first time; see names_find. False if it could not. */
+static __always_inline bool send_name(const struct process_key *process, enum name_kind kind,
+                                      __u64 id, const char *text)
+{
+    struct name_key key = {.process = *process, .id = id, .kind = kind};
+    return bpf_map_lookup_elem(&names_sent, &key) || send_new_name(&key, text);
+}
+
+/* Sends the whole name and the module of the function behind any probe's *name* argument. */
+static __always_inline bool send_function(const struct process_key *process, __u64 id,
+                                          const char *name_argument)
+{
+    struct name_key key = {.process = *process, .id = id, .kind = NAME_FUNCTION};
+    if (bpf_map_lookup_elem(&names_sent, &key))
+        return true;
+    const struct tapvm_usdt_function *function = (void *)(name_argument - TAPVM_USDT_NAME_OFFSET);
+    const char *name, *module;
+    return !bpf_probe_read_user(&name, sizeof name, &function->name) &&
+           !bpf_probe_read_user(&module, sizeof module, &function->module) &&
+           send_name(process, NAME_MODULE, MODULE_OF(id), module) && send_new_name(&key, name);
+}
+
+/* Sums */
+
+/* A hash map that tapstat can read and reset with nothing lost: see bpf/tapstat/sums.h. */
+#define SUMS(name, key_type, value_type)                                                           \
+    struct {                                                                                       \
+        __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);                                                  \
+        __uint(max_entries, 1);                                                                    \
+        __type(key, __u32);                                                                        \
+        __array(                                                                                   \
+            values, struct {                                                                       \
+                __uint(type, BPF_MAP_TYPE_HASH);                                                   \
+                __uint(map_flags, BPF_F_NO_PREALLOC);                                              \
+                __uint(max_entries, 1);                                                            \
+                __uint(key_size, sizeof(key_type));                                                \
+                __uint(value_size, sizeof(value_type));                                            \
+            });                                                                                    \
+    } name SEC(".maps")
+
+/* The hash map that a SUMS() map stands for during this hit. */
+static __always_inline void *current_sums(void *sums)
+{
+    __u32 slot = 0;
+    return bpf_map_lookup_elem(sums, &slot);
+}
+
+/* The value of a key that a lookup has just missed, which starts as `zero`. NULL when full. */
+static __always_inline void *add_key(void *map, const void *key, const void *zero)
+{
+    bpf_map_update_elem(map, key, zero, BPF_NOEXIST);
+    return bpf_map_lookup_elem(map, key);
+}
+
+#endif

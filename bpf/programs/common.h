@@ -1,0 +1,60 @@
+/* Layouts that every eBPF program shares with tapstat's core. */
+#ifndef BPF_PROGRAMS_COMMON_H
+#define BPF_PROGRAMS_COMMON_H
+
+#include <linux/types.h>
+
+/* The inode of the host's own PID namespace, which the kernel fixes. */
+#define INITIAL_PID_NAMESPACE 0xEFFFFFFCU
+
+/* How many probes may be attached at once: programs times files, or times launched processes. */
+#define MAX_LINKS 4096
+
+/*
+ * One run of one program. Function ids and thread ids mean something only beside one of these.
+ * The start time tells apart two holders of a pid, and `execs` two programs of one holder.
+ */
+struct process_key {
+    __u64 start_ns;
+    __u32 pid; /* in tapstat's PID namespace */
+    __u32 execs;
+};
+
+/* What a name's `id` is. */
+enum name_kind {
+    NAME_FUNCTION, /* the function id */
+    NAME_MODULE,   /* MODULE_OF(function id) */
+    NAME_SOURCE,   /* the function id */
+    NAME_LANGUAGE, /* the function id */
+    NAME_OPCODE,   /* the opcode number */
+};
+
+#define MODULE_OF(function_id) ((function_id) >> 32)
+
+struct name_key {
+    struct process_key process;
+    __u64 id;
+    __u64 kind;
+};
+
+#define MAX_NAME_BYTES 16384
+
+struct name_record {
+    struct name_key key;
+    __u32 size; /* of the text, with no NUL; above MAX_NAME_BYTES when it was cut */
+    char text[];
+};
+
+/* tapstat writes these before it loads a program. */
+struct core_settings {
+    __u32 pid_namespace; /* its inode */
+    __u32 attaches_to_files;
+};
+
+/* Programs add to these atomically; they never fall. */
+struct core_counters {
+    __u64 lost;
+    __u64 foreign; /* hits in processes that tapstat's PID namespace does not hold */
+};
+
+#endif

@@ -1,0 +1,20 @@
+/* Layouts that `tapstat hist` shares with its eBPF program. */
+#ifndef BPF_PROGRAMS_HIST_H
+#define BPF_PROGRAMS_HIST_H
+
+#include "bpf/programs/common.h"
+
+/* What the groups and filters need. The rest stays 0 in every key, so that the map stays small. */
+struct hist_needs {
+    __u8 function, module, source, language, thread, tier;
+};
+
+struct hist_key {
+    struct process_key process;
+    __u64 function_id; /* the index is 0 when only the module is needed */
+    __u32 thread;
+    __u32 opcode : 31;
+    __u32 tier : 1;
+};
+
+#endif

@@ -1,0 +1,56 @@
+/* Starts a command and learns its exit status. */
+#include "bpf/tapstat/child.h"
+
+#include "probes/control/message.h"
+#include "probes/support/clock.h"
+#include "probes/support/error.h"
+
+#include <errno.h>
+#include <spawn.h>
+#include <sys/pidfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define STATUS_CANNOT_RUN 126
+#define STATUS_NOT_FOUND 127
+
+static tapvm_error *reap(void *context)
+{
+    struct child *child = context;
+    int status;
+    if (waitpid(child->pid, &status, 0) < 0)
+        return error_from_errno("cannot wait for the command");
+    loop_unwatch(child->loop, child->pidfd);
+    close(child->pidfd);
+    child->has_exited = true;
+
+    child->status = WIFSIGNALED(status) ? STATUS_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
+    return NULL;
+}
+
+tapvm_error *child_start(struct child *child, struct loop *loop, char **argv)
+{
+    *child = (struct child){.loop = loop, .watch = {reap, child}};
+    errno = posix_spawnp(&child->pid, argv[0], NULL, NULL, argv, environ);
+    if (errno) {
+        child->pid = 0;
+        child->status = errno == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
+        return error_from_errno("cannot run '%s'", argv[0]);
+    }
+    child->pidfd = pidfd_open(child->pid, 0);
+    if (child->pidfd < 0)
+        return error_from_errno("cannot watch the command");
+    return loop_watch(loop, child->pidfd, &child->watch);
+}
+
+bool child_is_running(const struct child *child)
+{
+    return child->pid > 0 && !child->has_exited;
+}
+
+bool child_wait(struct child *child, uint64_t limit_ns)
+{
+    if (child_is_running(child) && control_wait(child->pidfd, now_ns() + limit_ns))
+        tapvm_error_free(reap(child));
+    return !child_is_running(child);
+}

@@ -1,0 +1,200 @@
+/* tapstat doctor: what this kernel, these privileges and a target allow, and how to mend the rest.
+ */
+#include "bpf/tapstat/command.h"
+#include "bpf/tapstat/process.h"
+#include "bpf/tapstat/procfs.h"
+#include "probes/support/error.h"
+
+#include <bpf/libbpf.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#define OLDEST_KERNEL "6.1"
+#define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+#define UPROBE_SEMAPHORES "/sys/bus/event_source/devices/uprobe/format/ref_ctr_offset"
+#define SUM_BY_OPCODE "{ @[str(arg0)] = sum(arg2) }"
+
+enum verdict {
+    VERDICT_OK,
+    VERDICT_NOTE,
+    VERDICT_FAILED,
+};
+
+struct doctor {
+    enum format format;
+    FILE *file;
+    size_t failure_count;
+    tapvm_error *error; /* the first in printing */
+};
+
+__attribute__((format(printf, 4, 5))) static void say(struct doctor *doctor, const char *check,
+                                                      enum verdict verdict, const char *format, ...)
+{
+    static const char *const words[] = {"ok", "note", "failed"};
+    char detail[2 * PATH_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(detail, sizeof detail, format, arguments);
+    va_end(arguments);
+    doctor->failure_count += verdict == VERDICT_FAILED;
+    if (doctor->error)
+        return;
+    json_t *line = json_pack("{ss ss so}", "check", check, "status", words[verdict], "detail",
+                             output_json_text(detail));
+    if (doctor->format == FORMAT_JSON || !line) {
+        doctor->error = output_json_line(doctor->file, line);
+        return;
+    }
+    fprintf(doctor->file, "%-7s %-11s %s\n", words[verdict], check,
+            json_string_value(json_object_get(line, "detail")));
+    json_decref(line);
+}
+
+/* Reports and frees an error. True if there was none. */
+static bool passes(struct doctor *doctor, const char *check, tapvm_error *error)
+{
+    if (!error)
+        return true;
+    say(doctor, check, VERDICT_FAILED, "%s", tapvm_error_message(error));
+    tapvm_error_free(error);
+    return false;
+}
+
+static void check_file(struct doctor *doctor, const char *check, const char *path, const char *good,
+                       const char *option)
+{
+    if (access(path, F_OK) == 0)
+        say(doctor, check, VERDICT_OK, "%s", good);
+    else
+        say(doctor, check, VERDICT_FAILED, "%s is missing: mount /sys, or use a kernel with %s",
+            path, option);
+}
+
+static void check_kernel(struct doctor *doctor)
+{
+    struct utsname system;
+    uname(&system);
+    if (strverscmp(system.release, OLDEST_KERNEL) >= 0)
+        say(doctor, "kernel", VERDICT_OK, "Linux %s", system.release);
+    else
+        say(doctor, "kernel", VERDICT_NOTE, "Linux %s; tapstat is written for %s and later",
+            system.release, OLDEST_KERNEL);
+    check_file(doctor, "btf", KERNEL_BTF, "the kernel describes its own types",
+               "CONFIG_DEBUG_INFO_BTF");
+    check_file(doctor, "uprobes", UPROBE_SEMAPHORES, "the kernel switches USDT semaphores",
+               "CONFIG_UPROBE_EVENTS");
+}
+
+static void check_privileges(struct doctor *doctor)
+{
+    if (!passes(doctor, "privileges", proc_check_privileges())) {
+        say(doctor, "privileges", VERDICT_NOTE,
+            "CAP_BPF and CAP_PERFMON do not suffice: uprobes need CAP_SYS_ADMIN, and the control "
+            "channel CAP_SYS_PTRACE");
+        return;
+    }
+    say(doctor, "privileges", VERDICT_OK, "CAP_SYS_ADMIN and CAP_SYS_PTRACE");
+    if (libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_KPROBE, NULL) == 1 &&
+        libbpf_probe_bpf_map_type(BPF_MAP_TYPE_RINGBUF, NULL) == 1)
+        say(doctor, "bpf", VERDICT_OK, "the kernel loads tracing programs and ring buffers");
+    else
+        say(doctor, "bpf", VERDICT_FAILED,
+            "the kernel refuses a trial program; in a container, leave out the user namespace and "
+            "the seccomp filter (--privileged)");
+}
+
+static bool check_namespace(struct doctor *doctor)
+{
+    if (!passes(doctor, "namespace", proc_check_mount()))
+        return false;
+    if (proc_own_pid_namespace() == INITIAL_PID_NAMESPACE)
+        say(doctor, "namespace", VERDICT_OK, "the host's: every container is in sight");
+    else
+        say(doctor, "namespace", VERDICT_NOTE,
+            "only VMs inside this PID namespace are in sight; for others use the host's "
+            "(--pid=host)");
+    return true;
+}
+
+static bool is_same_file(const char *left_path, const char *right_path)
+{
+    struct stat left, right;
+    return stat(left_path, &left) == 0 && stat(right_path, &right) == 0 &&
+           left.st_dev == right.st_dev && left.st_ino == right.st_ino;
+}
+
+/*
+ * With -p, bpftrace 0.17 opens each mapped file by its path under the target's root. Where that
+ * no longer leads to the VM's file, it must be given the file, and then attaches to all its users.
+ */
+static void suggest_bpftrace(struct doctor *doctor, const struct process *process)
+{
+    pid_t pid = process->pid;
+    const char *path = process->location.path;
+    char program[32], by_path[PATH_MAX + 32];
+    snprintf(program, sizeof program, "/proc/%d/exe", pid);
+    snprintf(by_path, sizeof by_path, "/proc/%d/root%s", pid, path);
+    /* Without root, map_files cannot be followed. */
+    char program_path[PATH_MAX] = "";
+    bool is_program =
+        readlink(program, program_path, sizeof program_path - 1) > 0 && !strcmp(program_path, path);
+    bool is_in_place = is_same_file(is_program ? program : process->location.file, by_path) ||
+                       (geteuid() != 0 && !is_program && access(by_path, F_OK) == 0);
+    if (is_in_place) {
+        say(doctor, "bpftrace", VERDICT_OK,
+            "bpftrace -p %d -e 'usdt::tapvm:instruction__count " SUM_BY_OPCODE "'", pid);
+        return;
+    }
+    say(doctor, "file", VERDICT_NOTE,
+        "it has been replaced or removed; bpftrace can only attach to all of its processes");
+    say(doctor, "bpftrace", VERDICT_OK,
+        "bpftrace -e 'usdt:%s:tapvm:instruction__count /pid == %d/ " SUM_BY_OPCODE "'",
+        is_program ? program : process->location.file, pid);
+}
+
+static void check_target(struct doctor *doctor, pid_t pid)
+{
+    struct process *process;
+    if (!passes(doctor, "target", process_open(pid, &process)))
+        return;
+    say(doctor, "target", VERDICT_OK, "process %d has its VM in %s", pid, process->location.path);
+    json_t *reply = NULL;
+    tapvm_error *error = process_check_version(process);
+    if (!error)
+        error = process_call(process, "describe", NULL, &reply);
+    if (passes(doctor, "control", error)) {
+        const char *release = json_string_value(json_object_get(reply, "release"));
+        say(doctor, "control", VERDICT_OK, "tapvm %.40s answers, and is %s",
+            release ? release : "?",
+            json_is_true(json_object_get(reply, "counting")) ? "counting" : "not counting");
+    }
+    json_decref(reply);
+    suggest_bpftrace(doctor, process);
+    process_free(process);
+}
+
+static tapvm_error *run(const struct settings *settings, void *state, struct output *output)
+{
+    (void)state;
+    struct doctor doctor = {.format = settings->format, .file = output_file(output)};
+    check_kernel(&doctor);
+    check_privileges(&doctor);
+    if (check_namespace(&doctor) && settings->pid)
+        check_target(&doctor, settings->pid);
+    if (doctor.error || doctor.failure_count == 0)
+        return doctor.error;
+    return tapvm_error_new(TAPVM_ERROR_SYSTEM, "%zu of the checks failed", doctor.failure_count);
+}
+
+const struct command doctor_command = {
+    .name = "doctor",
+    .summary = "what this kernel, these privileges and a target allow",
+    .examples = "  tapstat doctor\n"
+                "  tapstat doctor -p 4242\n",
+    .takes = TAKES_PID | TAKES_FORMAT,
+    .run = run,
+};

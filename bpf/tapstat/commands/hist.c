@@ -1,0 +1,192 @@
+/* tapstat hist: exact counts of executed instructions, summed in the kernel. */
+#include "bpf/programs/hist.h"
+#include "bpf/tapstat/message.h"
+#include "bpf/tapstat/options.h"
+#include "bpf/tapstat/session.h"
+#include "bpf/tapstat/sums.h"
+#include "probes/report/histogram.h"
+#include "probes/support/error.h"
+#include "probes/support/quantity.h"
+
+#include "hist.skel.h"
+
+#define DEFAULT_MAX_KEYS (1 << 18)
+
+struct hist {
+    struct groups groups;
+    uint64_t top;
+    bool each;
+    uint32_t max_keys;
+
+    struct session *session;
+    struct hist_bpf *bpf;
+    struct hist_needs needs;
+    struct sums sums;
+    struct histogram *table;
+    uint64_t reported_spill;
+
+    /* Until the first report that has seen any instruction */
+    struct filter_survey functions, modules;
+    bool has_seen_any, has_surveyed;
+};
+
+static struct hist_needs needs_of(const struct groups *groups, const struct settings *settings)
+{
+    return (struct hist_needs){
+        .function = groups_have(groups, GROUP_FUNCTION) || settings->filter,
+        .module = groups_have(groups, GROUP_MODULE) || settings->module_filter,
+        .source = groups_have(groups, GROUP_SOURCE),
+        .language = groups_have(groups, GROUP_LANGUAGE),
+        .thread = groups_have(groups, GROUP_THREAD),
+        .tier = groups_have(groups, GROUP_TIER),
+    };
+}
+
+static tapvm_error *start(struct session *session, void *state)
+{
+    struct hist *hist = state;
+    hist->session = session;
+    hist->needs = needs_of(&hist->groups, session->settings);
+    hist->max_keys = hist->max_keys ? hist->max_keys : DEFAULT_MAX_KEYS;
+    hist->functions.filter = session->settings->filter;
+    hist->modules.filter = session->settings->module_filter;
+    hist->table = histogram_new(&hist->groups);
+    hist->bpf = hist_bpf__open();
+    if (!hist->table || !hist->bpf)
+        return error_out_of_memory();
+
+    hist->bpf->rodata->needs = hist->needs;
+    bpf_program__set_autoload(hist->bpf->progs.instruction__count, !hist->each);
+    bpf_program__set_autoload(hist->bpf->progs.instruction__enter, hist->each);
+    tapvm_error *error = session_load(session, hist->bpf->skeleton);
+    if (error)
+        return error;
+    if (hist->each)
+        message("--each makes the guest hundreds of times slower; without it the counts are equal");
+    return sums_open(&hist->sums, hist->bpf->maps.counts, sizeof(struct hist_key), sizeof(uint64_t),
+                     hist->max_keys);
+}
+
+static struct histogram_key name_key(const struct hist *hist, const struct hist_key *key)
+{
+    struct names *names = hist->session->names;
+    const struct process_key *process = &key->process;
+    uint64_t id = key->function_id;
+    struct hist_needs needs = hist->needs;
+    return (struct histogram_key){
+        .pid = process->pid,
+        .function_id = id,
+        .tier = key->tier ? TAPVM_COMPILED : TAPVM_INTERPRETED,
+        .thread = key->thread,
+        .opcode = names_find(names, process, NAME_OPCODE, key->opcode),
+        .function = needs.function ? names_find(names, process, NAME_FUNCTION, id) : "",
+        .module = needs.module ? names_find(names, process, NAME_MODULE, MODULE_OF(id)) : "",
+        .source = needs.source ? names_find(names, process, NAME_SOURCE, id) : "",
+        .language = needs.language ? names_find(names, process, NAME_LANGUAGE, id) : "",
+    };
+}
+
+static tapvm_error *add_sum(void *state, const void *key, const void *count)
+{
+    struct hist *hist = state;
+    const struct settings *settings = hist->session->settings;
+    struct histogram_key row = name_key(hist, key);
+    hist->has_seen_any = true;
+    if (!hist->has_surveyed) {
+        filter_survey_add(&hist->functions, row.function);
+        filter_survey_add(&hist->modules, row.module);
+    }
+    if (filter_matches(settings->filter, row.function) &&
+        filter_matches(settings->module_filter, row.module))
+        histogram_add(hist->table, &row, *(const uint64_t *)count);
+    return NULL;
+}
+
+static tapvm_error *collect(struct session *session, void *state)
+{
+    (void)session;
+    struct hist *hist = state;
+    return sums_take(&hist->sums, add_sum, hist);
+}
+
+static void add_spill(struct hist *hist)
+{
+    uint64_t spill = __atomic_load_n(&hist->bpf->bss->spilled, __ATOMIC_RELAXED);
+    uint64_t count = spill - hist->reported_spill;
+    hist->reported_spill = spill;
+    if (count == 0)
+        return;
+    histogram_add_other(hist->table, count);
+    char text[QUANTITY_TEXT_SIZE];
+    message("warning: the map of %u keys was full, so %s instructions are in (other)%s; raise "
+            "--max-keys, or use --interval",
+            hist->max_keys, count_text(count, text),
+            hist->functions.filter || hist->modules.filter ? ", where no filter applies" : "");
+}
+
+static tapvm_error *report(struct session *session, void *state, const struct window *window)
+{
+    struct hist *hist = state;
+    add_spill(hist);
+    if (hist->has_seen_any && !hist->has_surveyed) {
+        hist->has_surveyed = true;
+        warn_of(filter_survey_finish(&hist->functions, "executed function"));
+        warn_of(filter_survey_finish(&hist->modules, "running module"));
+    }
+    struct histogram_style style = {.format = session->settings->format,
+                                    .top = hist->top,
+                                    .lost = window->lost,
+                                    .duration_ns = window->duration_ns};
+    tapvm_error *error = histogram_write(hist->table, &style, output_file(session->output));
+
+    struct histogram *empty = histogram_new(&hist->groups);
+    if (!empty)
+        return error ? error : error_out_of_memory();
+    histogram_free(hist->table);
+    hist->table = empty;
+    return error;
+}
+
+static void finish(void *state)
+{
+    struct hist *hist = state;
+    sums_close(&hist->sums);
+    histogram_free(hist->table);
+    hist_bpf__destroy(hist->bpf);
+}
+
+static tapvm_error *option_groups(const char *text, void *groups)
+{
+    return groups_parse(text, groups);
+}
+
+static const struct command_option options[] = {
+    {"by", 0, "GROUPS", "any of function,tier,thread,source,module,language,process", option_groups,
+     offsetof(struct hist, groups)},
+    {"top", 0, "N", "only the largest N rows; 0 shows all", option_count,
+     offsetof(struct hist, top)},
+    {"each", 0, NULL, "count each instruction's own event; slow, for checking", option_switch,
+     offsetof(struct hist, each)},
+    {"max-keys", 0, "N", "keys in the kernel's map, past which counts go to (other)",
+     option_positive, offsetof(struct hist, max_keys)},
+    {0},
+};
+
+static const struct session_hooks hooks = {
+    .start = start,
+    .collect = collect,
+    .report = report,
+    .finish = finish,
+};
+
+const struct command hist_command = {
+    .name = "hist",
+    .summary = "exact counts of executed instructions",
+    .examples = "  tapstat hist -p 4242 -d 10s\n"
+                "  tapstat hist --by function --top 10 -- tapvm run app.wasm\n"
+                "  tapstat hist --by module --interval 1s --format json --all\n",
+    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
+    .options = options,
+    .state_size = sizeof(struct hist),
+    .hooks = &hooks,
+};

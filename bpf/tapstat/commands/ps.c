@@ -1,0 +1,146 @@
+/* tapstat ps: the VMs on this host. It loads no eBPF program, and switches nothing on. */
+#include "bpf/tapstat/command.h"
+#include "bpf/tapstat/message.h"
+#include "bpf/tapstat/process.h"
+#include "bpf/tapstat/procfs.h"
+#include "probes/support/error.h"
+#include "probes/support/text.h"
+
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_LISTED_MODULES 100
+#define MAX_SHOWN_MODULES 3
+#define MAX_SHOWN_MODULES_BYTES 120
+#define MODULES_COLUMNS 24
+
+/* Of a string in a VM's reply; empty for anything else. */
+static json_t *printable_member(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return output_json_text(text ? text : "");
+}
+
+static json_t *ask_module_names(struct process *process)
+{
+    json_t *reply = NULL;
+    tapvm_error_free(
+        process_call(process, "modules", json_pack("{si}", "limit", MAX_LISTED_MODULES), &reply));
+    const json_t *modules = json_object_get(reply, "modules");
+    json_t *names = json_array();
+    for (size_t i = 0; i < json_array_size(modules) && i < MAX_LISTED_MODULES; i++)
+        json_array_append_new(names, printable_member(json_array_get(modules, i), "name"));
+    json_decref(reply);
+    return names;
+}
+
+static const char *ask_state(struct process *process, const struct proc_status *status,
+                             json_t **description)
+{
+    if (process->location.anchor.version != CONTROL_VERSION)
+        return "incompatible";
+    if (status->is_stopped)
+        return "stopped";
+    if (process->location.anchor.descriptor < 0)
+        return "no-engine";
+    tapvm_error_free(process_call(process, "describe", NULL, description));
+    if (!*description)
+        return "no-answer";
+    return json_is_true(json_object_get(*description, "counting")) ? "counting" : "running";
+}
+
+static json_t *describe(struct process *process, const struct proc_status *status)
+{
+    json_t *description = NULL;
+    const char *state = ask_state(process, status, &description);
+    json_t *row = json_pack("{si si sI ss so so so}", "pid", process->pid, "namespace_pid",
+                            status->own_pid, "uid", (json_int_t)status->user, "state", state,
+                            "release", printable_member(description, "release"), "modules",
+                            description ? ask_module_names(process) : json_array(), "file",
+                            output_json_text(process->location.path));
+    json_decref(description);
+    return row;
+}
+
+static size_t print_modules(const json_t *modules, FILE *file)
+{
+    size_t count = json_array_size(modules);
+    size_t width = count == 0 ? (size_t)fprintf(file, "-") : 0;
+    for (size_t i = 0; i < count && i < MAX_SHOWN_MODULES; i++) {
+        const char *name = json_string_value(json_array_get(modules, i));
+        size_t size = text_fitting_size(name, MAX_SHOWN_MODULES_BYTES);
+        fprintf(file, "%s%.*s%s", i > 0 ? "," : "", (int)size, name, name[size] ? "..." : "");
+        width += (i > 0) + text_width(name);
+    }
+    if (count > MAX_SHOWN_MODULES)
+        width += (size_t)fprintf(file, ",...");
+    return width;
+}
+
+#define LEADING_COLUMNS "%8s %8s %-10s %-12s "
+
+static void print_row(const json_t *row, FILE *file)
+{
+    char pid[24], own_pid[24], uid[24];
+    json_int_t user = json_integer_value(json_object_get(row, "uid"));
+    snprintf(pid, sizeof pid, "%lld", json_integer_value(json_object_get(row, "pid")));
+    snprintf(own_pid, sizeof own_pid, "%lld",
+             json_integer_value(json_object_get(row, "namespace_pid")));
+    snprintf(uid, sizeof uid, "%lld", user);
+    const struct passwd *account = getpwuid((uid_t)user);
+    fprintf(file, LEADING_COLUMNS, pid, strcmp(pid, own_pid) == 0 ? "-" : own_pid,
+            account ? account->pw_name : uid, json_string_value(json_object_get(row, "state")));
+    size_t width = print_modules(json_object_get(row, "modules"), file);
+    fprintf(file, "%*s %s\n", width < MODULES_COLUMNS ? (int)(MODULES_COLUMNS - width) : 0, "",
+            json_string_value(json_object_get(row, "file")));
+}
+
+static tapvm_error *show_if_vm(pid_t pid, enum format format, FILE *file)
+{
+    struct process *process;
+    struct proc_status status;
+    tapvm_error_free(process_open(pid, &process));
+    if (!process || !proc_status_read(pid, &status)) {
+        process_free(process);
+        return NULL;
+    }
+    json_t *row = describe(process, &status);
+    process_free(process);
+    if (format == FORMAT_JSON || !row)
+        return output_json_line(file, row);
+    print_row(row, file);
+    json_decref(row);
+    return NULL;
+}
+
+static tapvm_error *run(const struct settings *settings, void *state, struct output *output)
+{
+    (void)state;
+    pid_array pids = {0};
+    tapvm_error *error = proc_check_mount();
+    if (!error)
+        error = proc_list(&pids);
+    FILE *file = output_file(output);
+    if (!error && settings->format == FORMAT_TEXT)
+        fprintf(file, LEADING_COLUMNS "%-*s FILE\n", "PID", "NSPID", "USER", "STATE",
+                MODULES_COLUMNS, "MODULES");
+    for (size_t i = 0; !error && i < pids.count; i++)
+        error = show_if_vm(pids.items[i], settings->format, file);
+    free(pids.items);
+
+    tapvm_error *unprivileged = proc_check_privileges();
+    if (unprivileged && !error)
+        message("without root, only this user's VMs are listed");
+    tapvm_error_free(unprivileged);
+    return error;
+}
+
+const struct command ps_command = {
+    .name = "ps",
+    .summary = "the VMs on this host, containers and embedders included",
+    .examples = "  tapstat ps\n"
+                "  tapstat ps --format json | jq .pid\n",
+    .takes = TAKES_FORMAT,
+    .run = run,
+};

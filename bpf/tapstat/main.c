@@ -1,0 +1,113 @@
+/* tapstat: the way from the command line to one of the commands. */
+#include "bpf/tapstat/message.h"
+#include "bpf/tapstat/options.h"
+#include "bpf/tapstat/session.h"
+#include "probes/support/error.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define COMMAND(name) extern const struct command name##_command;
+#include "bpf/tapstat/commands/table.def"
+#undef COMMAND
+
+static const struct command *const commands[] = {
+#define COMMAND(name) &name##_command,
+#include "bpf/tapstat/commands/table.def"
+#undef COMMAND
+};
+
+#define STATUS_USAGE 2
+
+static void print_overview(FILE *file)
+{
+    fputs("Usage: tapstat COMMAND [OPTIONS] (-p PID | --binary PATH | --all | -- COMMAND...)\n\n"
+          "Observes running tapvm processes through eBPF. Attaching needs root.\n\n"
+          "Commands:\n",
+          file);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(file, "  %-10s %s\n", commands[i]->name, commands[i]->summary);
+    fputs("\nExamples:\n"
+          "  tapstat ps\n"
+          "  tapstat hist -p 4242 -d 10s\n"
+          "  tapstat hist --by function -- tapvm run app.wasm\n\n"
+          "`tapstat COMMAND --help` lists a command's options; `tapstat --version` the release.\n",
+          file);
+}
+
+static int finish_printing(void)
+{
+    return fflush(stdout) == 0 ? EXIT_SUCCESS
+                               : show_failure(error_from_errno("cannot write to standard output"));
+}
+
+static int run(const struct command *command, struct settings *settings, void *state)
+{
+    message_route_libbpf(settings->verbose);
+    struct output *output;
+    tapvm_error *error = output_open(settings->output_path, STDOUT_FILENO, &output);
+    if (error)
+        return show_failure(error);
+    if (command->hooks)
+        return session_run(command->hooks, settings, state, output);
+
+    error = command->run(settings, state, output);
+    tapvm_error *write_error = output_close(output);
+    if (error)
+        warn_of(write_error);
+    return error || write_error ? show_failure(error ? error : write_error) : EXIT_SUCCESS;
+}
+
+static int parse_and_run(const struct command *command, int argc, char **argv)
+{
+    void *state = calloc(1, command->state_size + 1);
+    if (!state)
+        return show_failure(error_out_of_memory());
+    struct settings settings = {0};
+    bool wants_help = false;
+    tapvm_error *error = options_parse(command, argc, argv, &settings, state, &wants_help);
+    int status = STATUS_USAGE;
+    if (error) {
+        message("%s (see `tapstat %s --help`)", tapvm_error_message(error), command->name);
+    } else if (wants_help) {
+        options_print_help(command, stdout);
+        status = finish_printing();
+    } else {
+        status = run(command, &settings, state);
+    }
+    tapvm_error_free(error);
+    settings_free(&settings);
+    free(state);
+    return status;
+}
+
+static bool is_help(const char *word)
+{
+    return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_overview(stderr);
+        return STATUS_USAGE;
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        puts("tapstat " TAPVM_VERSION);
+        return finish_printing();
+    }
+    if (is_help(argv[1]) && argc == 2) {
+        print_overview(stdout);
+        return finish_printing();
+    }
+    if (is_help(argv[1])) {
+        argv[1] = argv[2];
+        argv[2] = "--help";
+    }
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(argv[1], commands[i]->name) == 0)
+            return parse_and_run(commands[i], argc - 1, argv + 1);
+    message("there is no command '%s' (see `tapstat --help`)", argv[1]);
+    return STATUS_USAGE;
+}

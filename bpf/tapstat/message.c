@@ -1,0 +1,47 @@
+/* Lines for the user on standard error. */
+#include "bpf/tapstat/message.h"
+
+#include "probes/support/text.h"
+
+#include <bpf/libbpf.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+void message(const char *format, ...)
+{
+    char line[4096];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    char *printable = text_printable(line, strlen(line));
+    fprintf(stderr, "tapstat: %s\n", printable ? printable : "out of memory");
+    free(printable);
+}
+
+void warn_of(tapvm_error *error)
+{
+    if (error)
+        message("warning: %s", tapvm_error_message(error));
+    tapvm_error_free(error);
+}
+
+int show_failure(tapvm_error *error)
+{
+    message("%s", tapvm_error_message(error));
+    tapvm_error_free(error);
+    return EXIT_FAILURE;
+}
+
+static int print_libbpf_message(enum libbpf_print_level level, const char *format,
+                                va_list arguments)
+{
+    return level == LIBBPF_DEBUG ? 0 : vfprintf(stderr, format, arguments);
+}
+
+void message_route_libbpf(bool verbose)
+{
+    libbpf_set_print(verbose ? print_libbpf_message : NULL);
+}

@@ -1,0 +1,19 @@
+/* Lines for the user on standard error. They may quote a target, so they are made printable. */
+#ifndef BPF_TAPSTAT_MESSAGE_H
+#define BPF_TAPSTAT_MESSAGE_H
+
+#include <tapvm/base.h>
+
+/* "tapstat: …" */
+void message(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Shows the error as a warning and frees it. Accepts NULL. */
+void warn_of(tapvm_error *error);
+
+/* Shows the error, frees it, and returns EXIT_FAILURE. */
+int show_failure(tapvm_error *error);
+
+/* libbpf is silent unless `verbose`: its errors reach the user as one line of ours. */
+void message_route_libbpf(bool verbose);
+
+#endif

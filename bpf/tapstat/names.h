@@ -1,0 +1,29 @@
+/* The names that eBPF programs have copied with send_name(), kept while their process lives. */
+#ifndef BPF_TAPSTAT_NAMES_H
+#define BPF_TAPSTAT_NAMES_H
+
+#include "bpf/programs/common.h"
+#include "bpf/tapstat/loop.h"
+
+struct bpf_object;
+struct names;
+
+/* `object` is loaded. Free *names whatever the outcome. */
+tapvm_error *names_open(struct loop *loop, const struct bpf_object *object, struct names **names);
+void names_free(struct names *names);
+
+/*
+ * Printable text, good until names_forget_marked. A name that never arrived is "unknown". One that
+ * was cut ends with "...".
+ */
+const char *names_find(struct names *names, const struct process_key *process, enum name_kind kind,
+                       uint64_t id);
+
+/*
+ * Forgetting takes two steps, so that the caller can use up what exited processes have left in the
+ * kernel in between. The first is false when it found none.
+ */
+bool names_mark_exited(struct names *names);
+void names_forget_marked(struct names *names);
+
+#endif

@@ -1,0 +1,96 @@
+/* Reads /proc. */
+#include "bpf/tapstat/procfs.h"
+
+#include "probes/support/error.h"
+
+#include <dirent.h>
+#include <linux/capability.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static void read_status_line(char *line, struct proc_status *status)
+{
+    char *value = strchr(line, '\t');
+    if (!value)
+        return;
+    *value++ = '\0';
+    if (strcmp(line, "Tgid:") == 0) {
+        status->process = (pid_t)strtol(value, NULL, 10);
+    } else if (strcmp(line, "Uid:") == 0) {
+        status->user = (uid_t)strtoul(value, NULL, 10);
+    } else if (strcmp(line, "State:") == 0) {
+        status->is_stopped = *value == 'T';
+        status->has_exited = *value == 'Z' || *value == 'X';
+    } else if (strcmp(line, "CapEff:") == 0) {
+        status->capabilities = strtoull(value, NULL, 16);
+    } else if (strcmp(line, "NStgid:") == 0) {
+        status->own_pid = (pid_t)strtol(value, &value, 10);
+        for (; *value == '\t'; status->namespace_depth++)
+            status->own_pid = (pid_t)strtol(value + 1, &value, 10);
+    }
+}
+
+bool proc_status_read(pid_t pid, struct proc_status *status)
+{
+    *status = (struct proc_status){0};
+    char path[32] = "/proc/self/status";
+    if (pid != PROC_SELF)
+        snprintf(path, sizeof path, "/proc/%d/status", pid);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    char *line = NULL;
+    size_t capacity = 0;
+    while (getline(&line, &capacity, file) > 0)
+        read_status_line(line, status);
+    free(line);
+    fclose(file);
+    return status->process != 0;
+}
+
+tapvm_error *proc_list(pid_array *pids)
+{
+    DIR *directory = opendir("/proc");
+    if (!directory)
+        return error_from_errno("cannot read /proc");
+    pid_t self = getpid();
+    bool has_memory = true;
+    for (struct dirent *entry; has_memory && (entry = readdir(directory));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid > 0 && pid != self)
+            has_memory = ARRAY_PUSH(pids, pid);
+    }
+    closedir(directory);
+    return has_memory ? NULL : error_out_of_memory();
+}
+
+uint32_t proc_own_pid_namespace(void)
+{
+    struct stat namespace;
+    return stat("/proc/self/ns/pid", &namespace) == 0 ? (uint32_t) namespace.st_ino : 0;
+}
+
+tapvm_error *proc_check_mount(void)
+{
+    struct proc_status self;
+    if (proc_status_read(PROC_SELF, &self) && self.namespace_depth == 0)
+        return NULL;
+    return tapvm_error_new(TAPVM_ERROR_SYSTEM,
+                           "/proc is not that of tapstat's PID namespace, so pids would name the "
+                           "wrong processes; mount it afresh, as `unshare --mount-proc` does");
+}
+
+tapvm_error *proc_check_privileges(void)
+{
+    const uint64_t needed = 1 << CAP_SYS_ADMIN | 1 << CAP_SYS_PTRACE;
+    struct proc_status self;
+    if (proc_status_read(PROC_SELF, &self) && (self.capabilities & needed) == needed)
+        return NULL;
+    return tapvm_error_new(TAPVM_ERROR_SYSTEM, "attaching needs root%s",
+                           geteuid() == 0
+                               ? " with CAP_SYS_ADMIN and CAP_SYS_PTRACE, which this root lacks"
+                               : ": use sudo, or `tapvm run --histogram`, which needs none");
+}

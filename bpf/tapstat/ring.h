@@ -1,0 +1,21 @@
+/* Reads an eBPF ring buffer from the event loop. */
+#ifndef BPF_TAPSTAT_RING_H
+#define BPF_TAPSTAT_RING_H
+
+#include "bpf/tapstat/loop.h"
+
+struct bpf_map;
+struct ring;
+
+/* The record is 8-byte aligned, and lasts for the call. */
+typedef tapvm_error *ring_reader(void *context, const void *record, size_t size);
+
+tapvm_error *ring_open(struct loop *loop, const struct bpf_map *map, ring_reader *read,
+                       void *context, struct ring **ring);
+/* Accepts NULL. */
+void ring_free(struct ring *ring);
+
+/* Reads all that is waiting now. It returns even if the writers never pause. */
+tapvm_error *ring_drain(struct ring *ring);
+
+#endif

@@ -1,0 +1,37 @@
+/* The ways to say which processes a session follows, and what they share. */
+#ifndef BPF_TAPSTAT_SCOPE_H
+#define BPF_TAPSTAT_SCOPE_H
+
+#include "bpf/tapstat/session.h"
+
+struct scope {
+    size_t state_size; /* of session->scope_state, which starts zeroed */
+    bool attaches_to_files;
+    /* Adds the processes that are there already, and attaches nothing. */
+    tapvm_error *(*find)(struct session *session);
+    tapvm_error *(*attach)(struct session *session);
+    /* Looks for new processes if it is time, or `now`, and lowers *next_ns. May be NULL. */
+    tapvm_error *(*refresh)(struct session *session, bool now, uint64_t *next_ns);
+    /* After the last report: an error if that was empty for want of a VM. May be NULL. */
+    tapvm_error *(*check_outcome)(struct session *session);
+    /* Runs whatever came before, while the processes are still listed. May be NULL. */
+    void (*close)(struct session *session);
+};
+
+extern const struct scope pid_scope, launch_scope, file_scope;
+
+struct process *scope_find(const struct session *session, pid_t pid);
+
+/* Takes over `process`, also on failure. */
+tapvm_error *scope_add(struct session *session, struct process *process);
+
+/* Attaches to this one process. */
+tapvm_error *scope_attach_process(struct session *session, struct process *process);
+
+/* Tells the command of a process whose probes are attached. */
+tapvm_error *scope_admit(struct session *session, struct process *process);
+
+/* Tells the command of the processes that have exited, and frees them. */
+void scope_remove_exited(struct session *session);
+
+#endif

@@ -1,0 +1,256 @@
+/*
+ * The scopes --binary and --all. Probes are attached once to each file, which covers its later
+ * processes from their first instruction. Scans of /proc find new files, and processes to flush.
+ */
+#include "bpf/tapstat/scope.h"
+
+#include "bpf/tapstat/message.h"
+#include "bpf/tapstat/procfs.h"
+#include "probes/support/error.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define MIN_SCAN_PAUSE_NS (200 * NS_PER_MS)
+/* On a host with many processes, this keeps scanning to a fiftieth of a core. */
+#define PAUSE_PER_SCAN_TIME 50
+/* An open file keeps its container's file system mounted, so an unused one is let go. */
+#define MAX_UNUSED_NS (3600 * NS_PER_S)
+
+struct vm_file {
+    int fd; /* keeps the inode's number from being reused */
+    dev_t device;
+    ino_t inode;
+    char *path;
+    enum {
+        FILE_NEW,
+        FILE_ATTACHED,
+        FILE_REFUSED,
+    } state;
+    struct attachment attachment;
+    uint64_t used_ns;
+};
+
+struct files_state {
+    ARRAY(struct vm_file) files;
+    uint64_t next_scan_ns;
+};
+
+static struct vm_file *find_file(const struct files_state *state, const struct stat *identity)
+{
+    for (size_t i = 0; i < state->files.count; i++) {
+        struct vm_file *file = &state->files.items[i];
+        if (file->device == identity->st_dev && file->inode == identity->st_ino)
+            return file;
+    }
+    return NULL;
+}
+
+/* NULL with errno. Notes that the file is in use. */
+static struct vm_file *find_or_add_file(struct files_state *state, const char *path,
+                                        const char *shown_path)
+{
+    struct stat identity;
+    struct vm_file new = {.fd = open(path, O_PATH | O_CLOEXEC)};
+    if (new.fd < 0)
+        return NULL;
+    struct vm_file *file = NULL;
+    if (fstat(new.fd, &identity) == 0 && !(file = find_file(state, &identity))) {
+        new.device = identity.st_dev;
+        new.inode = identity.st_ino;
+        new.path = strdup(shown_path);
+        new.used_ns = now_ns();
+        if (new.path && ARRAY_PUSH(&state->files, new))
+            return &state->files.items[state->files.count - 1];
+    }
+    if (file)
+        file->used_ns = now_ns();
+    free(new.path);
+    close(new.fd);
+    return file;
+}
+
+static struct vm_file *file_of(struct session *session, const struct process *process)
+{
+    struct stat identity;
+    if (session->settings->all)
+        return find_or_add_file(session->scope_state, process->location.file,
+                                process->location.path);
+    return stat(process->location.file, &identity) == 0 ? find_file(session->scope_state, &identity)
+                                                        : NULL;
+}
+
+static tapvm_error *consider_process(struct session *session, pid_t pid)
+{
+    struct process *process = scope_find(session, pid);
+    if (process) {
+        struct vm_file *file = file_of(session, process);
+        /* With no file at its old address, it has called exec: the next scan starts afresh. */
+        process->has_exited = !file;
+        if (file)
+            file->used_ns = now_ns();
+        return NULL;
+    }
+    tapvm_error_free(process_open(pid, &process));
+    struct vm_file *file = process ? file_of(session, process) : NULL;
+    tapvm_error *error =
+        file && file->state != FILE_REFUSED ? process_check_version(process) : NULL;
+    if (error && session->settings->all) {
+        warn_of(error);
+        error = NULL;
+        file->state = FILE_REFUSED;
+    }
+    if (!error && file && file->state != FILE_REFUSED)
+        return scope_add(session, process);
+    process_free(process);
+    return error;
+}
+
+static tapvm_error *scan(struct session *session)
+{
+    struct files_state *state = session->scope_state;
+    uint64_t start_ns = now_ns();
+    /* An upgrade puts a new file at the path. */
+    const char *binary = session->settings->binary;
+    if (binary && !find_or_add_file(state, binary, binary) && state->files.count == 0)
+        return error_from_errno("cannot open %s", binary);
+
+    pid_array pids = {0};
+    tapvm_error *error = proc_list(&pids);
+    for (size_t i = 0; !error && i < pids.count; i++)
+        error = consider_process(session, pids.items[i]);
+    free(pids.items);
+
+    uint64_t pause_ns = (now_ns() - start_ns) * PAUSE_PER_SCAN_TIME;
+    state->next_scan_ns = now_ns() + (pause_ns > MIN_SCAN_PAUSE_NS ? pause_ns : MIN_SCAN_PAUSE_NS);
+    return error;
+}
+
+static tapvm_error *attach_file(struct session *session, struct vm_file *file)
+{
+    struct stat identity;
+    tapvm_error *error = NULL;
+    /* Opening a FIFO, for one, would never return. */
+    if (fstat(file->fd, &identity) != 0 || !S_ISREG(identity.st_mode))
+        error = tapvm_error_new(TAPVM_ERROR_SYSTEM, "it is not a regular file");
+    else if (session->programs.object)
+        error = programs_attach(&session->programs, file->fd, EVERY_PROCESS, &file->attachment);
+    file->state = error ? FILE_REFUSED : FILE_ATTACHED;
+    if (!error)
+        return NULL;
+    if (tapvm_error_kind_of(error) != TAPVM_ERROR_UNSUPPORTED)
+        return error_prefix(error, "cannot attach to %s", file->path);
+    return error_prefix(error, "%s is not tapvm or libtapvm.so, or was built without probes",
+                        file->path);
+}
+
+static tapvm_error *attach_new(struct session *session)
+{
+    struct files_state *state = session->scope_state;
+    for (size_t i = 0; i < state->files.count; i++) {
+        struct vm_file *file = &state->files.items[i];
+        tapvm_error *error = file->state == FILE_NEW ? attach_file(session, file) : NULL;
+        if (error && session->settings->binary && state->files.count == 1)
+            return error;
+        warn_of(error);
+    }
+    tapvm_error *error = NULL;
+    for (size_t i = 0; !error && i < session->processes.count; i++) {
+        struct process *process = session->processes.items[i];
+        if (process->has_arrived)
+            continue;
+        const struct vm_file *file = file_of(session, process);
+        if (file && file->state == FILE_ATTACHED)
+            error = scope_admit(session, process);
+        else
+            process->has_exited = true;
+    }
+    return error;
+}
+
+static void close_file(struct session *session, struct vm_file *file)
+{
+    programs_retire(&session->programs, &file->attachment);
+    close(file->fd);
+    free(file->path);
+}
+
+static bool is_spent(const struct session *session, const struct vm_file *file, uint64_t scan_ns)
+{
+    struct stat identity;
+    if (file->used_ns >= scan_ns)
+        return false;
+    bool is_deleted = fstat(file->fd, &identity) != 0 || identity.st_nlink == 0;
+    if (!is_deleted && scan_ns - file->used_ns < MAX_UNUSED_NS)
+        return false;
+    return file->attachment.links.count == 0 ||
+           !programs_serve_a_living_process(&session->programs, &file->attachment);
+}
+
+static void close_spent_files(struct session *session, uint64_t scan_ns)
+{
+    struct files_state *state = session->scope_state;
+    /* --binary keeps its last file, so that a path that is missing for a moment is no error. */
+    size_t kept_at_least = session->settings->binary ? 1 : 0;
+    for (size_t i = state->files.count; i-- > 0 && state->files.count > kept_at_least;) {
+        if (is_spent(session, &state->files.items[i], scan_ns)) {
+            close_file(session, &state->files.items[i]);
+            state->files.items[i] = state->files.items[--state->files.count];
+            /* Else the links could claim a process of a file that shares their inode. */
+            programs_detach_retired(&session->programs);
+        }
+    }
+}
+
+static tapvm_error *rescan(struct session *session, bool now, uint64_t *next_ns)
+{
+    const struct files_state *state = session->scope_state;
+    uint64_t scan_ns = now_ns();
+    tapvm_error *error = NULL;
+    if (now || scan_ns >= state->next_scan_ns) {
+        error = scan(session);
+        if (!error)
+            error = attach_new(session);
+        if (!error && !now)
+            close_spent_files(session, scan_ns);
+    }
+    if (state->next_scan_ns < *next_ns)
+        *next_ns = state->next_scan_ns;
+    return error;
+}
+
+static tapvm_error *check_some_were_seen(struct session *session)
+{
+    const struct programs *programs = &session->programs;
+    if (programs->object && programs_counters(programs).foreign > 0)
+        message("warning: VMs outside tapstat's PID namespace are left out; run it on the host to "
+                "see them");
+    if (session->has_seen_a_vm || (programs->object && programs_have_been_hit(programs)))
+        return NULL;
+    if (session->hooks->report && proc_own_pid_namespace() != INITIAL_PID_NAMESPACE)
+        return tapvm_error_new(TAPVM_ERROR_SYSTEM,
+                               "no VM ran in tapstat's PID namespace, and it cannot see beyond it");
+    message("warning: no VM ran");
+    return NULL;
+}
+
+static void close_files(struct session *session)
+{
+    struct files_state *state = session->scope_state;
+    for (size_t i = 0; i < state->files.count; i++)
+        close_file(session, &state->files.items[i]);
+    free(state->files.items);
+}
+
+const struct scope file_scope = {
+    .state_size = sizeof(struct files_state),
+    .attaches_to_files = true,
+    .find = scan,
+    .attach = attach_new,
+    .refresh = rescan,
+    .check_outcome = check_some_were_seen,
+    .close = close_files,
+};

@@ -1,0 +1,144 @@
+/*
+ * The scope `-- COMMAND`. Each VM among the command's descendants announces itself and waits while
+ * tapstat attaches to its pid, so other processes of the same file are left alone.
+ */
+#include "bpf/tapstat/scope.h"
+
+#include "bpf/tapstat/message.h"
+#include "probes/control/launch.h"
+#include "probes/support/error.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/pidfd.h>
+#include <unistd.h>
+
+#define EXIT_LIMIT_NS (5 * NS_PER_S)
+
+struct launch_state {
+    struct launch launch;
+    bool is_open;
+    struct watch watch;
+    size_t missed_count;
+};
+
+/* A pid announces itself again after an exec. Its old links would count everything twice. */
+static void drop_earlier_program(struct session *session, pid_t pid)
+{
+    struct process *earlier = scope_find(session, pid);
+    if (!earlier)
+        return;
+    earlier->has_exited = true;
+    programs_retire(&session->programs, &earlier->attachment);
+    programs_detach_retired(&session->programs);
+}
+
+static tapvm_error *attach_announced(struct session *session, pid_t pid, struct process **process)
+{
+    drop_earlier_program(session, pid);
+    tapvm_error *error = process_open(pid, process);
+    if (!error)
+        error = scope_add(session, *process);
+    if (error)
+        return error;
+    error = process_check_version(*process);
+    if (!error)
+        error = scope_attach_process(session, *process);
+    (*process)->has_exited = error != NULL;
+    return error;
+}
+
+static tapvm_error *answer_announcement(void *context)
+{
+    struct session *session = context;
+    struct launch_state *state = session->scope_state;
+    pid_t pid;
+    int hold = launch_accept(&state->launch, &pid);
+    if (hold < 0) {
+        if (errno != EAGAIN && errno != EPROTO)
+            loop_unwatch(&session->loop, state->launch.listener);
+        return NULL;
+    }
+    struct process *process;
+    tapvm_error *missed = attach_announced(session, pid, &process);
+    tapvm_error *error = missed ? NULL : scope_admit(session, process);
+    state->missed_count += missed != NULL;
+    warn_of(missed);
+    close(hold);
+    return error;
+}
+
+static tapvm_error *find_none(struct session *session)
+{
+    (void)session;
+    return NULL;
+}
+
+static tapvm_error *launch_command(struct session *session)
+{
+    struct launch_state *state = session->scope_state;
+    tapvm_error *error = launch_open(&state->launch);
+    if (error)
+        return error;
+    state->is_open = true;
+    state->watch = (struct watch){answer_announcement, session};
+    error = loop_watch(&session->loop, state->launch.listener, &state->watch);
+    if (!error && setenv(LAUNCH_VARIABLE, state->launch.value, 1) != 0)
+        error = error_out_of_memory();
+    if (!error)
+        error = child_start(&session->child, &session->loop, session->settings->launch);
+    close(state->launch.inherited);
+    return error;
+}
+
+static tapvm_error *check_all_were_seen(struct session *session)
+{
+    const struct launch_state *state = session->scope_state;
+    if (state->missed_count > 0)
+        return tapvm_error_new(TAPVM_ERROR_SYSTEM, "the report lacks %zu of the command's VMs",
+                               state->missed_count);
+    if (session->has_seen_a_vm)
+        return NULL;
+    return tapvm_error_new(TAPVM_ERROR_SYSTEM,
+                           "'%s' started no tapvm with probes; if it goes through sudo, a daemon "
+                           "or anything else that drops descriptors or variables, use --binary",
+                           session->settings->launch[0]);
+}
+
+/* The session ended first. A shell does not pass a signal on, so the VMs get it too. */
+static void end_command(struct session *session)
+{
+    struct child *child = &session->child;
+    int signal = loop_stop_signal() ? loop_stop_signal() : SIGTERM;
+    if (!loop_stop_came_from_terminal()) {
+        kill(child->pid, signal);
+        for (size_t i = 0; i < session->processes.count; i++)
+            if (session->processes.items[i]->pid != child->pid)
+                pidfd_send_signal(session->processes.items[i]->pidfd, signal, NULL, 0);
+    }
+    if (!child_wait(child, EXIT_LIMIT_NS)) {
+        message("the command, process %d, has not ended, and is left running", child->pid);
+        child->status = EXIT_FAILURE;
+    } else if (!loop_stop_signal() && child->status == STATUS_SIGNALLED + SIGTERM) {
+        /* It ran for as long as it was asked to. */
+        child->status = EXIT_SUCCESS;
+    }
+}
+
+static void close_launch(struct session *session)
+{
+    const struct launch_state *state = session->scope_state;
+    if (state->is_open)
+        close(state->launch.listener);
+    if (child_is_running(&session->child))
+        end_command(session);
+}
+
+const struct scope launch_scope = {
+    .state_size = sizeof(struct launch_state),
+    .find = find_none,
+    .attach = launch_command,
+    .check_outcome = check_all_were_seen,
+    .close = close_launch,
+};

@@ -1,0 +1,53 @@
+/*
+ * Runs a command that follows processes: attaches to its scope, calls its hooks, and ends with a
+ * report whatever ends it.
+ */
+#ifndef BPF_TAPSTAT_SESSION_H
+#define BPF_TAPSTAT_SESSION_H
+
+#include "bpf/tapstat/child.h"
+#include "bpf/tapstat/command.h"
+#include "bpf/tapstat/names.h"
+#include "bpf/tapstat/process.h"
+#include "bpf/tapstat/ring.h"
+
+struct scope;
+
+struct session {
+    /* For commands */
+    struct settings *settings; /* `start` may fill in defaults */
+    struct output *output;     /* flushed whenever the loop has served something */
+    struct loop loop;          /* for descriptors of their own */
+    struct names *names;       /* from session_load on */
+    ARRAY(struct process *) processes;
+    uint64_t start_ns; /* when the first window opened */
+    bool is_stopping;  /* set it to end the session, with its report */
+
+    /* The core's */
+    const struct session_hooks *hooks;
+    void *state;
+    const struct scope *scope;
+    void *scope_state;
+    struct programs programs;
+    ARRAY(struct ring *) rings;
+    struct child child;
+    struct watch hangup_watch;
+    bool has_seen_a_vm, has_lost_its_reader;
+    uint64_t window_start_ns, reported_lost;
+};
+
+/* Returns tapstat's exit status, having shown any error. Closes `output`. */
+int session_run(const struct session_hooks *hooks, struct settings *settings, void *state,
+                struct output *output);
+
+/* Loads an opened skeleton. Each PROBE() that is left to autoload is attached across the scope. */
+tapvm_error *session_load(struct session *session, struct bpf_object_skeleton *skeleton);
+
+/* Passes a ring buffer's records to `read`, with the command's state; all before each report. */
+tapvm_error *session_read_ring(struct session *session, const struct bpf_map *map,
+                               ring_reader *read);
+
+/* Every event given up with count_lost() so far. */
+uint64_t session_lost(const struct session *session);
+
+#endif
