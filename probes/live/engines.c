@@ -3,8 +3,8 @@
 
 #include "probes/core/inspect.h"
 #include "probes/live/events.h"
+#include "probes/live/labels.h"
 #include "probes/live/selections.h"
-#include "probes/live/units.h"
 #include "probes/support/array.h"
 #include "probes/support/clock.h"
 #include "probes/support/error.h"
@@ -45,17 +45,10 @@ static _Atomic usdt_set obeyed;
 /* Set by any thread, to have the next round fire a batch. */
 static atomic_bool batch_wanted;
 
-static void on_unit_load(void *data, tapvm_unit *unit, uint64_t bytes, uint64_t duration_ns)
-{
-    (void)data;
-    (void)duration_ns;
-    units_add(unit, bytes);
-}
-
 static void on_unit_unload(void *data, tapvm_unit *unit)
 {
     (void)data;
-    units_remove(unit);
+    labels_forget(unit);
     batch_wanted = true;
 }
 
@@ -69,11 +62,8 @@ static void on_trap(void *data, const tapvm_error *trap, tapvm_function *functio
 }
 
 /* Always attached, since it needs nothing in the guest's code. */
-static const tapvm_tracer_options LIFECYCLE = {.size = sizeof LIFECYCLE,
-                                               .name = "usdt",
-                                               .on_unit_load = on_unit_load,
-                                               .on_unit_unload = on_unit_unload,
-                                               .on_trap = on_trap};
+static const tapvm_tracer_options LIFECYCLE = {
+    .size = sizeof LIFECYCLE, .name = "usdt", .on_unit_unload = on_unit_unload, .on_trap = on_trap};
 
 /* False if some tracer could not be attached. */
 static bool apply(struct engine *engine, usdt_set attached)
@@ -175,8 +165,6 @@ void engines_sync(void)
     for (size_t i = 0; i < engines.count; i++)
         sync_failed |= !apply(engines.items[i], attached);
     selections_sweep();
-    if (!(attached & BATCH_PROBES))
-        batch_due_ns = 0;
     obeyed = attached;
 }
 

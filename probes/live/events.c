@@ -1,7 +1,7 @@
 /* The firing code of each probe that an engine's events feed. */
 #include "probes/live/events.h"
 
-#include "probes/live/units.h"
+#include "probes/live/labels.h"
 #include "probes/support/array.h"
 #include "probes/support/text.h"
 
@@ -54,7 +54,7 @@ static struct tapvm_usdt_count origin_detail(tapvm_function *function,
 void events_fire_instruction(const tapvm_frame *frame, uint64_t selections)
 {
     tapvm_function *function = tapvm_frame_function(frame);
-    const struct tapvm_usdt_function *label = units_label(function);
+    const struct tapvm_usdt_function *label = label_of(function);
     const tapvm_instruction *instruction = tapvm_frame_instruction(frame);
     const tapvm_opcode *opcode = instruction->opcode;
     tapvm_source place = tapvm_function_source(function, instruction->offset);
@@ -92,7 +92,7 @@ static void on_counts(void *data, const tapvm_counts *counts)
     usdt_set receivers = count_receivers;
     if (!receivers)
         return;
-    const struct tapvm_usdt_function *label = units_label(counts->function);
+    const struct tapvm_usdt_function *label = label_of(counts->function);
     struct tapvm_usdt_count detail =
         origin_detail(counts->function, label, counts->thread, counts->tier);
     uint64_t instructions = 0;
@@ -113,7 +113,7 @@ static void on_counts(void *data, const tapvm_counts *counts)
 static void on_function_entry(void *data, const tapvm_frame *frame)
 {
     (void)data;
-    const struct tapvm_usdt_function *label = units_label(tapvm_frame_function(frame));
+    const struct tapvm_usdt_function *label = label_of(tapvm_frame_function(frame));
     usdt_fire_function__entry(label->short_name, label->id, tapvm_frame_depth(frame));
 }
 
@@ -121,7 +121,7 @@ static void on_function_return(void *data, const tapvm_frame *frame, bool unwoun
                                uint64_t duration_ns)
 {
     (void)data;
-    const struct tapvm_usdt_function *label = units_label(tapvm_frame_function(frame));
+    const struct tapvm_usdt_function *label = label_of(tapvm_frame_function(frame));
     usdt_fire_function__return(label->short_name, label->id, tapvm_frame_depth(frame), unwound,
                                duration_ns);
 }
@@ -134,7 +134,7 @@ static void on_hostcall_entry(void *data, const tapvm_hostcall *call)
                                          .argument_count = (unsigned)call->argument_count};
     for (size_t i = 0; i < call->argument_count && i < TAPVM_USDT_MAX_VALUES; i++)
         detail.arguments[i] = value_detail(&call->arguments[i]);
-    const struct tapvm_usdt_function *caller = units_label(call->caller);
+    const struct tapvm_usdt_function *caller = label_of(call->caller);
     usdt_fire_hostcall__entry(call->name, call->module, caller->short_name, caller->id, &detail);
 }
 
@@ -149,7 +149,7 @@ static uint64_t first_result(const tapvm_hostcall *call)
 static void on_hostcall_return(void *data, const tapvm_hostcall *call)
 {
     (void)data;
-    const struct tapvm_usdt_function *caller = units_label(call->caller);
+    const struct tapvm_usdt_function *caller = label_of(call->caller);
     usdt_fire_hostcall__return(call->name, call->module, caller->short_name, caller->id,
                                first_result(call), call->duration_ns);
 }
@@ -157,7 +157,7 @@ static void on_hostcall_return(void *data, const tapvm_hostcall *call)
 static void on_memory_grow(void *data, const tapvm_memory_growth *growth)
 {
     (void)data;
-    const struct tapvm_usdt_function *label = units_label(growth->function);
+    const struct tapvm_usdt_function *label = label_of(growth->function);
     usdt_fire_memory__grow(label->module, growth->old_bytes, growth->new_bytes, growth->granted,
                            label->short_name, label->id);
 }
@@ -171,7 +171,7 @@ static void on_trap(void *data, const tapvm_error *trap, tapvm_function *functio
         snprintf(place, sizeof place, "%.*s:%u",
                  (int)text_fitting_size(source.file, sizeof place - sizeof ":4294967295"),
                  source.file, source.line);
-    const struct tapvm_usdt_function *label = units_label(function);
+    const struct tapvm_usdt_function *label = label_of(function);
     usdt_fire_trap(tapvm_error_message(trap), label->short_name, label->id, offset, place);
 }
 

@@ -3,9 +3,9 @@
 
 #include "probes/control/launch.h"
 #include "probes/live/engines.h"
+#include "probes/live/labels.h"
 #include "probes/live/selections.h"
 #include "probes/live/sessions.h"
-#include "probes/live/units.h"
 #include "probes/support/clock.h"
 #include "probes/support/error.h"
 
@@ -77,19 +77,19 @@ static tapvm_error *start_watcher(void)
 static void before_fork(void)
 {
     pthread_mutex_lock(&engines_lock);
-    units_before_fork();
+    labels_before_fork();
 }
 
 static void after_fork_in_parent(void)
 {
-    units_after_fork(false);
+    labels_after_fork(false);
     pthread_mutex_unlock(&engines_lock);
 }
 
 /* The child gets a watcher and a door of its own only if it goes on to use an engine. */
 static void after_fork_in_child(void)
 {
-    units_after_fork(true);
+    labels_after_fork(true);
     selections_after_fork_in_child();
     sessions_close_all();
     engines_after_fork_in_child();

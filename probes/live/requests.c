@@ -5,7 +5,6 @@
 #include "probes/core/inspect.h"
 #include "probes/live/engines.h"
 #include "probes/live/selections.h"
-#include "probes/live/units.h"
 #include "probes/support/array.h"
 #include "probes/support/error.h"
 #include "probes/support/text.h"
@@ -91,10 +90,15 @@ static json_t *merged(json_t *object, json_t *more)
     return NULL;
 }
 
-static bool count_unit(void *data, tapvm_unit *unit, uint64_t bytes)
+static void visit_units(bool (*visit)(void *data, tapvm_unit *unit), void *data)
+{
+    for (size_t i = 0; engines_at(i); i++)
+        instrumenter_visit_units(engines_at(i), visit, data);
+}
+
+static bool count_unit(void *data, tapvm_unit *unit)
 {
     (void)unit;
-    (void)bytes;
     ++*(json_int_t *)data;
     return true;
 }
@@ -118,7 +122,7 @@ static tapvm_error *answer_describe(struct call *call)
             json_array_append_new(list, json_pack("{ss?}", "language",
                                                   instrumenter_language(engines_at(count))->name));
     json_int_t modules = 0;
-    units_visit(count_unit, &modules);
+    visit_units(count_unit, &modules);
     call->reply = merged(status_reply(),
                          json_pack("{ss si so sI sI si}", "release", TAPVM_VERSION, "pid", getpid(),
                                    "engines", list, "engine_count", (json_int_t)count, "modules",
@@ -170,12 +174,12 @@ static json_int_t first_id(tapvm_unit *unit)
     return first ? (json_int_t)tapvm_function_id(first) : 0;
 }
 
-static bool list_module(void *data, tapvm_unit *unit, uint64_t bytes)
+static bool list_module(void *data, tapvm_unit *unit)
 {
     struct page *page = data;
     if (page_wants_next(page))
         page_add(page, json_pack("{so sI sI sI}", "name", name_text(tapvm_unit_name(unit)), "bytes",
-                                 (json_int_t)bytes, "functions",
+                                 (json_int_t)unit_bytes(unit), "functions",
                                  (json_int_t)tapvm_unit_function_count(unit), "first_id",
                                  first_id(unit)));
     return !page->full;
@@ -187,15 +191,14 @@ static tapvm_error *answer_modules(struct call *call)
     tapvm_error *error = page_open(&page, call->request, "start");
     if (error)
         return error;
-    units_visit(list_module, &page);
+    visit_units(list_module, &page);
     call->reply = page_close(&page, "modules");
     return NULL;
 }
 
 /* Here a position is a function's id. */
-static bool list_functions(void *data, tapvm_unit *unit, uint64_t bytes)
+static bool list_functions(void *data, tapvm_unit *unit)
 {
-    (void)bytes;
     struct page *page = data;
     json_int_t first = first_id(unit);
     json_int_t end = first + tapvm_unit_function_count(unit);
@@ -215,7 +218,7 @@ static tapvm_error *answer_functions(struct call *call)
     tapvm_error *error = page_open(&page, call->request, "id");
     if (error)
         return error;
-    units_visit(list_functions, &page);
+    visit_units(list_functions, &page);
     if (page.position == 0) {
         json_decref(page.items);
         return tapvm_error_new(TAPVM_ERROR_USAGE, "no loaded function has the id 0x%llx",
@@ -258,9 +261,8 @@ static bool tally_add(struct tally *tally, const char *name)
     return matches;
 }
 
-static bool tally_unit(void *data, tapvm_unit *unit, uint64_t bytes)
+static bool tally_unit(void *data, tapvm_unit *unit)
 {
-    (void)bytes;
     struct tallies *tallies = data;
     if (!tally_add(&tallies->modules, tapvm_unit_name(unit)))
         return true;
@@ -286,7 +288,7 @@ static json_t *matches_reply(const struct selection *selection)
     struct tallies tallies = {.modules.survey.filter = selection->modules,
                               .functions.survey.filter = selection->functions,
                               .opcodes.survey.filter = selection->opcodes};
-    units_visit(tally_unit, &tallies);
+    visit_units(tally_unit, &tallies);
     size_t engine = 0;
     for (const tapvm_language *language; (language = next_language(&engine));)
         for (size_t i = 0; i < language->opcode_count; i++)

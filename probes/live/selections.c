@@ -6,7 +6,7 @@
 
 #include "probes/control/protocol.h"
 #include "probes/live/events.h"
-#include "probes/live/units.h"
+#include "probes/live/labels.h"
 #include "probes/support/array.h"
 #include "probes/support/clock.h"
 
@@ -92,7 +92,7 @@ static void on_function_entry(void *data, const tapvm_frame *frame)
     uint64_t mask = claim(data, frame, 0);
     if (!mask)
         return;
-    const struct tapvm_usdt_function *label = units_label(tapvm_frame_function(frame));
+    const struct tapvm_usdt_function *label = label_of(tapvm_frame_function(frame));
     usdt_fire_selected__function__entry(label->short_name, label->id, tapvm_frame_depth(frame),
                                         mask);
 }
@@ -103,7 +103,7 @@ static void on_function_return(void *data, const tapvm_frame *frame, bool unwoun
     uint64_t mask = claim(data, frame, duration_ns);
     if (!mask)
         return;
-    const struct tapvm_usdt_function *label = units_label(tapvm_frame_function(frame));
+    const struct tapvm_usdt_function *label = label_of(tapvm_frame_function(frame));
     usdt_fire_selected__function__return(label->short_name, label->id, tapvm_frame_depth(frame),
                                          unwound, duration_ns, mask);
 }

@@ -1,36 +1,33 @@
-/* Keeps the list of loaded units, and makes their labels when a probe first needs one. */
-#include "probes/live/units.h"
+/* Makes a unit's labels when a probe first needs one, and keeps them. */
+#include "probes/live/labels.h"
 
 #include "probes/live/short_names.h"
 #include "probes/live/sites.h"
 #include "probes/support/array.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 _Static_assert(offsetof(struct tapvm_usdt_function, short_name) == TAPVM_USDT_NAME_OFFSET,
                "eBPF programs find the struct from its name");
 
-struct listing {
-    tapvm_unit *unit;
-    uint64_t bytes;
-    /* One a function. Set once, by whichever reader gets there first. */
-    struct tapvm_usdt_function *_Atomic labels;
+struct entry {
+    const tapvm_unit *unit;
+    struct tapvm_usdt_function *labels; /* one a function */
 };
 
 static pthread_rwlock_t lock = PTHREAD_RWLOCK_INITIALIZER;
-static ARRAY(struct listing) listings; /* in order of the unit's address */
+static ARRAY(struct entry) entries; /* in order of the unit's address */
 
 /* Where the unit is, or belongs. */
 static size_t position_of(const tapvm_unit *unit)
 {
     size_t low = 0;
-    size_t high = listings.count;
+    size_t high = entries.count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if ((uintptr_t)listings.items[middle].unit < (uintptr_t)unit)
+        if ((uintptr_t)entries.items[middle].unit < (uintptr_t)unit)
             low = middle + 1;
         else
             high = middle;
@@ -38,42 +35,39 @@ static size_t position_of(const tapvm_unit *unit)
     return low;
 }
 
-static struct listing *find(const tapvm_unit *unit)
+static struct tapvm_usdt_function *find(const tapvm_unit *unit)
 {
     size_t at = position_of(unit);
-    return at < listings.count && listings.items[at].unit == unit ? &listings.items[at] : NULL;
+    return at < entries.count && entries.items[at].unit == unit ? entries.items[at].labels : NULL;
 }
 
-void units_add(tapvm_unit *unit, uint64_t bytes)
+/* Takes over `made`, and returns the unit's labels: another thread may have been quicker. */
+static struct tapvm_usdt_function *keep(const tapvm_unit *unit, struct tapvm_usdt_function *made)
 {
     pthread_rwlock_wrlock(&lock);
-    if (ARRAY_RESERVE(&listings, listings.count + 1)) {
+    struct tapvm_usdt_function *labels = find(unit);
+    if (!labels && made && ARRAY_RESERVE(&entries, entries.count + 1)) {
         size_t at = position_of(unit);
-        struct listing *listing = &listings.items[at];
-        memmove(listing + 1, listing, (listings.count++ - at) * sizeof *listing);
-        *listing = (struct listing){.unit = unit, .bytes = bytes};
+        struct entry *entry = &entries.items[at];
+        memmove(entry + 1, entry, (entries.count++ - at) * sizeof *entry);
+        *entry = (struct entry){unit, made};
+        labels = made;
+    } else {
+        free(made);
     }
     pthread_rwlock_unlock(&lock);
+    return labels;
 }
 
-void units_remove(tapvm_unit *unit)
+void labels_forget(const tapvm_unit *unit)
 {
     pthread_rwlock_wrlock(&lock);
-    struct listing *listing = find(unit);
-    if (listing) {
-        free(listing->labels);
-        size_t at = (size_t)(listing - listings.items);
-        memmove(listing, listing + 1, (--listings.count - at) * sizeof *listing);
+    if (find(unit)) {
+        size_t at = position_of(unit);
+        struct entry *entry = &entries.items[at];
+        free(entry->labels);
+        memmove(entry, entry + 1, (--entries.count - at) * sizeof *entry);
     }
-    pthread_rwlock_unlock(&lock);
-}
-
-void units_visit(bool (*visit)(void *data, tapvm_unit *unit, uint64_t bytes), void *data)
-{
-    pthread_rwlock_rdlock(&lock);
-    for (size_t i = 0; i < listings.count; i++)
-        if (!visit(data, listings.items[i].unit, listings.items[i].bytes))
-            break;
     pthread_rwlock_unlock(&lock);
 }
 
@@ -104,20 +98,12 @@ static struct tapvm_usdt_function *make_labels(tapvm_unit *unit)
 static const struct tapvm_usdt_function *labels_of(tapvm_unit *unit)
 {
     pthread_rwlock_rdlock(&lock);
-    struct listing *listing = find(unit);
-    struct tapvm_usdt_function *labels = listing ? listing->labels : NULL;
-    if (listing && !labels) {
-        struct tapvm_usdt_function *made = make_labels(unit);
-        if (atomic_compare_exchange_strong(&listing->labels, &labels, made))
-            labels = made;
-        else
-            free(made);
-    }
+    const struct tapvm_usdt_function *labels = find(unit);
     pthread_rwlock_unlock(&lock);
-    return labels;
+    return labels ? labels : keep(unit, make_labels(unit));
 }
 
-const struct tapvm_usdt_function *units_label(tapvm_function *function)
+const struct tapvm_usdt_function *label_of(tapvm_function *function)
 {
     static const struct tapvm_usdt_function nameless = {
         .size = sizeof nameless, .name = "", .module = ""};
@@ -133,12 +119,12 @@ const struct tapvm_usdt_function *units_label(tapvm_function *function)
     return (const struct tapvm_usdt_function *)label;
 }
 
-void units_before_fork(void)
+void labels_before_fork(void)
 {
     pthread_rwlock_wrlock(&lock);
 }
 
-void units_after_fork(bool in_child)
+void labels_after_fork(bool in_child)
 {
     /* The lock remembers its writer by a thread id, which the child does not have. */
     if (in_child)
