@@ -1,0 +1,16 @@
+# The runners of the outside test suites.
+
+SPEC_RUNNER := $(BUILD)/tests/spec-runner
+
+# It links the library as an embedder does, so it can use only the public API.
+$(SPEC_RUNNER): $(call objects_of,$(call sources_in,tests/conformance)) $(BUILD)/libtapvm.a
+	$(call say,LD)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARY_LIBS) -o $@
+
+e2e-programs: $(SPEC_RUNNER)
+
+.PHONY: conformance
+conformance: $(if $(SUITE),$(SPEC_RUNNER)) $(if $(WASI_SUITE),$(BUILD)/tapvm) ## Run the .wast files under SUITE=DIR, or wasi-testsuite in WASI_SUITE=DIR
+	$(if $(SUITE)$(WASI_SUITE),,$(error name a suite: make conformance SUITE=DIR, or WASI_SUITE=DIR))
+	$(if $(WASI_SUITE),$(Q)$(PYTHON) tests/conformance/wasi_suite.py $(BUILD)/tapvm '$(WASI_SUITE)')
+	$(if $(SUITE),$(Q)$(SPEC_RUNNER) '$(SUITE)')

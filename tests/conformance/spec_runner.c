@@ -1,0 +1,134 @@
+/* Runs every .wast file under a directory through wast2json and libtapvm, and prints the totals. */
+#include <err.h>
+#include <errno.h>
+#include <fts.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/conformance/spec_script.h"
+
+/* What the suite expects of its host: https://github.com/WebAssembly/spec/tree/main/interpreter */
+static const char spectest_text[] = "(module\n"
+                                    "  (func (export \"print\"))\n"
+                                    "  (func (export \"print_i32\") (param i32))\n"
+                                    "  (func (export \"print_i64\") (param i64))\n"
+                                    "  (func (export \"print_f32\") (param f32))\n"
+                                    "  (func (export \"print_f64\") (param f64))\n"
+                                    "  (func (export \"print_i32_f32\") (param i32 f32))\n"
+                                    "  (func (export \"print_f64_f64\") (param f64 f64))\n"
+                                    "  (global (export \"global_i32\") i32 (i32.const 666))\n"
+                                    "  (global (export \"global_i64\") i64 (i64.const 666))\n"
+                                    "  (global (export \"global_f32\") f32 (f32.const 666.6))\n"
+                                    "  (global (export \"global_f64\") f64 (f64.const 666.6))\n"
+                                    "  (table (export \"table\") 10 20 funcref)\n"
+                                    "  (memory (export \"memory\") 1 2))\n";
+
+static char *scratch;
+
+static bool run_program(const char *const *argv)
+{
+    pid_t child;
+    int status;
+    fflush(stdout);
+    errno = posix_spawnp(&child, argv[0], NULL, NULL, (char *const *)argv, environ);
+    if (errno || waitpid(child, &status, 0) < 0) {
+        warn("cannot run %s", argv[0]);
+        return false;
+    }
+    return status == 0;
+}
+
+static void remove_scratch(void)
+{
+    run_program((const char *[]){"rm", "-rf", scratch, NULL});
+    free(scratch);
+}
+
+static void enter_scratch(void)
+{
+    const char *parent = getenv("TMPDIR");
+    if (chdir(parent ? parent : "/tmp") != 0)
+        err(EXIT_FAILURE, "cannot enter the temporary directory");
+    char name[] = "tapvm-spec-XXXXXX";
+    if (!mkdtemp(name) || !(scratch = realpath(name, NULL)) || atexit(remove_scratch) != 0 ||
+        chdir(scratch) != 0)
+        err(EXIT_FAILURE, "cannot make a scratch directory");
+}
+
+static void build_spectest(void)
+{
+    FILE *file = fopen("spectest.wat", "w");
+    if (!file || fputs(spectest_text, file) < 0 || fclose(file) != 0)
+        err(EXIT_FAILURE, "cannot write spectest.wat");
+    if (!run_program((const char *[]){"wat2wasm", "spectest.wat", "-o", "spectest.wasm", NULL}))
+        errx(EXIT_FAILURE, "the runner needs wat2wasm and wast2json; install wabt");
+}
+
+static tapvm_error *run_file(const char *path, struct tally *tally)
+{
+    if (!run_program((const char *[]){"wast2json", path, "-o", "script.json", NULL}))
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "wast2json cannot convert it");
+    json_error_t problem;
+    json_t *script = json_load_file("script.json", JSON_ALLOW_NUL, &problem);
+    if (!script)
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "wast2json's output: %s", problem.text);
+    tapvm_error *error =
+        spec_script_run(path, json_object_get(script, "commands"), "spectest.wasm", tally);
+    json_decref(script);
+    return error;
+}
+
+static int by_name(const FTSENT **first, const FTSENT **second)
+{
+    return strcmp((*first)->fts_name, (*second)->fts_name);
+}
+
+static tapvm_error *visit(const FTSENT *entry, struct tally *tally)
+{
+    const char *extension = strrchr(entry->fts_name, '.');
+    if (entry->fts_errno)
+        return tapvm_error_new(TAPVM_ERROR_SYSTEM, "%s", strerror(entry->fts_errno));
+    if (entry->fts_info == FTS_F && extension && strcmp(extension, ".wast") == 0)
+        return run_file(entry->fts_path, tally);
+    return NULL;
+}
+
+static struct tally run_tree(char *root)
+{
+    struct tally tally = {0};
+    FTS *tree = fts_open((char *[]){root, NULL}, FTS_LOGICAL | FTS_NOCHDIR, by_name);
+    if (!tree)
+        err(EXIT_FAILURE, "%s", root);
+    for (const FTSENT *entry; (entry = fts_read(tree));) {
+        tapvm_error *error = visit(entry, &tally);
+        if (error) {
+            printf("%s: %s\n", entry->fts_path, tapvm_error_message(error));
+            tally.failed++;
+        }
+        tapvm_error_free(error);
+    }
+    fts_close(tree);
+    return tally;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 2)
+        errx(2, "usage: spec-runner DIRECTORY | FILE.wast");
+    char *root = realpath(argv[1], NULL);
+    if (!root)
+        err(EXIT_FAILURE, "%s", argv[1]);
+    setvbuf(stdout, NULL, _IOLBF, 0); /* a crash keeps the failures before it */
+    enter_scratch();
+    build_spectest();
+    struct tally tally = run_tree(root);
+    free(root);
+    if (!tally.passed && !tally.failed && !tally.skipped)
+        errx(EXIT_FAILURE, "no .wast file with commands under %s", argv[1]);
+    printf("%u passed, %u failed, %u skipped\n", tally.passed, tally.failed, tally.skipped);
+    return tally.failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}

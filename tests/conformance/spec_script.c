@@ -1,0 +1,252 @@
+/*
+ * What each command of a spec script means.
+ * https://github.com/WebAssembly/wabt/blob/main/docs/wast2json.md
+ */
+#include "tests/conformance/spec_script.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "probes/support/array.h"
+#include "tests/conformance/spec_value.h"
+
+#define MAX_VALUES 1000
+
+struct script {
+    tapvm_engine *engine;
+    tapvm_store *store;
+    json_t *instances; /* pointers as integers, by name; "" is the latest */
+    tapvm_value arguments[MAX_VALUES], results[MAX_VALUES];
+    size_t result_count;
+};
+
+/* The one place that decides how the suite's code runs. */
+static tapvm_error *make_engine(tapvm_engine **engine)
+{
+    return tapvm_engine_new(NULL, engine);
+}
+
+#define failure(...) tapvm_error_new(TAPVM_ERROR_USAGE, __VA_ARGS__)
+
+static tapvm_error *try_loading(struct script *script, const json_t *command)
+{
+    tapvm_module *module;
+    tapvm_error *error = tapvm_module_load(script->engine, text_at(command, "filename"), &module);
+    if (!error)
+        tapvm_module_free(module);
+    return error;
+}
+
+static tapvm_error *instantiate(struct script *script, const char *file, tapvm_instance **instance)
+{
+    tapvm_module *module;
+    tapvm_error *error = tapvm_module_load(script->engine, file, &module);
+    if (error)
+        return error;
+    error = tapvm_instantiate(script->store, module, instance);
+    tapvm_module_free(module);
+    return error;
+}
+
+static tapvm_error *try_instantiating(struct script *script, const json_t *command)
+{
+    tapvm_instance *instance;
+    return instantiate(script, text_at(command, "filename"), &instance);
+}
+
+static tapvm_instance *find_instance(const struct script *script, const char *name)
+{
+    json_int_t address = json_integer_value(json_object_get(script->instances, name));
+    return (tapvm_instance *)(intptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static tapvm_error *run_module(struct script *script, const json_t *command)
+{
+    tapvm_instance *instance = NULL;
+    tapvm_error *error = instantiate(script, text_at(command, "filename"), &instance);
+    json_int_t address = error ? 0 : (intptr_t)instance;
+    json_object_set_new(script->instances, "", json_integer(address));
+    json_object_set_new(script->instances, text_at(command, "name"), json_integer(address));
+    return error;
+}
+
+static tapvm_error *run_register(struct script *script, const json_t *command)
+{
+    tapvm_instance *instance = find_instance(script, text_at(command, "name"));
+    if (!instance)
+        return failure("its module did not load");
+    return tapvm_store_define_instance(script->store, text_at(command, "as"), instance);
+}
+
+static tapvm_error *invoke(struct script *script, tapvm_callable *callable, const json_t *arguments)
+{
+    size_t count = json_array_size(arguments);
+    if (count > MAX_VALUES)
+        return failure("too many arguments");
+    for (size_t i = 0; i < count; i++) {
+        tapvm_error *error = spec_value_parse(json_array_get(arguments, i), &script->arguments[i]);
+        if (error)
+            return error;
+    }
+    script->result_count = tapvm_callable_signature(callable)->result_count;
+    return tapvm_call(callable, script->arguments, count, script->results, script->result_count);
+}
+
+static tapvm_error *run_action(struct script *script, const json_t *command)
+{
+    const json_t *action = json_object_get(command, "action");
+    tapvm_instance *instance = find_instance(script, text_at(action, "module"));
+    if (!instance)
+        return failure("its module did not load");
+    const char *field = text_at(action, "field");
+    size_t field_size = json_string_length(json_object_get(action, "field"));
+    if (strcmp(text_at(action, "type"), "get") == 0) {
+        script->result_count = 1;
+        bool is_found = tapvm_instance_global(instance, field, field_size, &script->results[0]);
+        return is_found ? NULL : failure("no such global");
+    }
+    tapvm_callable *callable = tapvm_instance_function(instance, field, field_size);
+    return callable ? invoke(script, callable, json_object_get(action, "args"))
+                    : failure("no such function");
+}
+
+static tapvm_error *run_assert_return(struct script *script, const json_t *command)
+{
+    const json_t *expected = json_object_get(command, "expected");
+    tapvm_error *error = run_action(script, command);
+    if (!error && script->result_count != json_array_size(expected))
+        return failure("expected %zu results, got %zu", json_array_size(expected),
+                       script->result_count);
+    for (size_t i = 0; i < script->result_count && !error; i++)
+        error = spec_value_check(json_array_get(expected, i), &script->results[i]);
+    return error;
+}
+
+static bool is_the_trap(const tapvm_error *error, const char *text)
+{
+    return tapvm_error_kind_of(error) == TAPVM_ERROR_TRAP &&
+           strncmp(tapvm_error_message(error), text, strlen(text)) == 0;
+}
+
+static bool is_unlinkable(const tapvm_error *error, const char *text)
+{
+    (void)text;
+    return tapvm_error_kind_of(error) == TAPVM_ERROR_LINK;
+}
+
+/* Later proposals have given a meaning to some of what the suite rejects, and tapvm names them. */
+static bool is_malformed(const tapvm_error *error, const char *text)
+{
+    (void)text;
+    return tapvm_error_kind_of(error) == TAPVM_ERROR_MALFORMED ||
+           tapvm_error_kind_of(error) == TAPVM_ERROR_UNSUPPORTED;
+}
+
+static bool is_invalid(const tapvm_error *error, const char *text)
+{
+    (void)text;
+    return tapvm_error_kind_of(error) == TAPVM_ERROR_INVALID ||
+           tapvm_error_kind_of(error) == TAPVM_ERROR_UNSUPPORTED;
+}
+
+static const struct command_type {
+    const char *name;
+    tapvm_error *(*run)(struct script *script, const json_t *command);
+    /* NULL for a command that must succeed. `text` is the suite's wording of the error. */
+    bool (*is_expected)(const tapvm_error *error, const char *text);
+} command_types[] = {
+    {"module", run_module, NULL},
+    {"register", run_register, NULL},
+    {"action", run_action, NULL},
+    {"assert_return", run_assert_return, NULL},
+    {"assert_trap", run_action, is_the_trap},
+    {"assert_exhaustion", run_action, is_the_trap},
+    {"assert_malformed", try_loading, is_malformed},
+    {"assert_invalid", try_loading, is_invalid},
+    {"assert_unlinkable", try_instantiating, is_unlinkable},
+    {"assert_uninstantiable", try_instantiating, is_the_trap},
+};
+
+static tapvm_error *judge(const struct command_type *type, const char *text, tapvm_error *error)
+{
+    if (!type->is_expected)
+        return error;
+    if (!error)
+        return failure("expected '%s', but it succeeded", text);
+    tapvm_error *verdict = type->is_expected(error, text)
+                               ? NULL
+                               : failure("expected '%s', got '%s' (error kind %d)", text,
+                                         tapvm_error_message(error), tapvm_error_kind_of(error));
+    tapvm_error_free(error);
+    return verdict;
+}
+
+static tapvm_error *run_command(struct script *script, const json_t *command)
+{
+    for (const struct command_type *type = command_types;
+         type < command_types + COUNT_OF(command_types); type++)
+        if (strcmp(type->name, text_at(command, "type")) == 0)
+            return judge(type, text_at(command, "text"), type->run(script, command));
+    return failure("unknown command");
+}
+
+/* Whether a module that the script holds to be valid is refused for its SIMD. */
+static bool needs_simd(struct script *script, const json_t *commands)
+{
+    bool is_needed = false;
+    for (size_t i = 0; i < json_array_size(commands) && !is_needed; i++) {
+        const json_t *command = json_array_get(commands, i);
+        if (strcmp(text_at(command, "type"), "module") != 0)
+            continue;
+        tapvm_error *error = try_loading(script, command);
+        is_needed = error && tapvm_error_kind_of(error) == TAPVM_ERROR_UNSUPPORTED &&
+                    strstr(tapvm_error_message(error), "the SIMD proposal");
+        tapvm_error_free(error);
+    }
+    return is_needed;
+}
+
+static void run_commands(struct script *script, const char *path, const json_t *commands,
+                         struct tally *tally)
+{
+    bool skips_all = needs_simd(script, commands);
+    for (size_t i = 0; i < json_array_size(commands); i++) {
+        const json_t *command = json_array_get(commands, i);
+        if (skips_all || strcmp(text_at(command, "module_type"), "text") == 0) {
+            tally->skipped++;
+            continue;
+        }
+        tapvm_error *error = run_command(script, command);
+        if (error)
+            printf("%s:%lld: %s: %s\n", path, json_integer_value(json_object_get(command, "line")),
+                   text_at(command, "type"), tapvm_error_message(error));
+        ++*(error ? &tally->failed : &tally->passed);
+        tapvm_error_free(error);
+    }
+}
+
+static tapvm_error *set_up(struct script *script, const char *spectest)
+{
+    tapvm_instance *instance = NULL;
+    tapvm_error *error = make_engine(&script->engine);
+    if (!error)
+        error = tapvm_store_new(script->engine, NULL, &script->store);
+    if (!error)
+        error = instantiate(script, spectest, &instance);
+    return error ? error : tapvm_store_define_instance(script->store, "spectest", instance);
+}
+
+tapvm_error *spec_script_run(const char *path, const json_t *commands, const char *spectest,
+                             struct tally *tally)
+{
+    struct script script = {.instances = json_object()};
+    tapvm_error *error = set_up(&script, spectest);
+    if (!error)
+        run_commands(&script, path, commands, tally);
+    if (script.store)
+        tapvm_store_free(script.store);
+    if (script.engine)
+        tapvm_engine_free(script.engine);
+    json_decref(script.instances);
+    return error;
+}

@@ -1,0 +1,84 @@
+/* Reads and compares the values of spec scripts, bit for bit. */
+#include "tests/conformance/spec_value.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "probes/support/array.h"
+
+static const struct scalar {
+    const char *name;
+    tapvm_type type;
+    size_t size;
+    uint64_t sign, canonical_nan;
+} scalars[] = {
+    {"i32", TAPVM_I32, 4, 0, 0},
+    {"i64", TAPVM_I64, 8, 0, 0},
+    {"f32", TAPVM_F32, 4, UINT64_C(1) << 31, 0x7fc00000},
+    {"f64", TAPVM_F64, 8, UINT64_C(1) << 63, UINT64_C(0x7ff8) << 48},
+    {"funcref", TAPVM_FUNCREF, sizeof(void *), 0, 0},
+    {"externref", TAPVM_EXTERNREF, sizeof(void *), 0, 0},
+};
+
+const char *text_at(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+static const struct scalar *find_scalar(const json_t *written)
+{
+    for (size_t i = 0; i < COUNT_OF(scalars); i++)
+        if (strcmp(scalars[i].name, text_at(written, "type")) == 0)
+            return &scalars[i];
+    return NULL;
+}
+
+static tapvm_error *unknown_type(const json_t *written)
+{
+    return tapvm_error_new(TAPVM_ERROR_USAGE, "unknown type '%s'", text_at(written, "type"));
+}
+
+/* Host reference N is the pointer N + 1, since 0 is the null reference. */
+static uint64_t written_bits(const struct scalar *scalar, const char *text)
+{
+    if (strcmp(text, "null") == 0)
+        return 0;
+    return strtoull(text, NULL, 10) + (scalar->type == TAPVM_EXTERNREF);
+}
+
+tapvm_error *spec_value_parse(const json_t *written, tapvm_value *value)
+{
+    const struct scalar *scalar = find_scalar(written);
+    if (!scalar)
+        return unknown_type(written);
+    uint64_t bits = written_bits(scalar, text_at(written, "value"));
+    *value = (tapvm_value){.type = scalar->type};
+    memcpy(value->v128, &bits, scalar->size);
+    return NULL;
+}
+
+static bool bits_match(const struct scalar *scalar, const char *expected, uint64_t bits)
+{
+    if (strcmp(expected, "nan:canonical") == 0)
+        return (bits & ~scalar->sign) == scalar->canonical_nan;
+    if (strcmp(expected, "nan:arithmetic") == 0)
+        return (bits & scalar->canonical_nan) == scalar->canonical_nan;
+    return bits == written_bits(scalar, expected);
+}
+
+tapvm_error *spec_value_check(const json_t *expected, const tapvm_value *value)
+{
+    const struct scalar *scalar = find_scalar(expected);
+    if (!scalar)
+        return unknown_type(expected);
+    if (value->type != scalar->type)
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "expected %s, got another type", scalar->name);
+    uint64_t bits = 0;
+    memcpy(&bits, value->v128, scalar->size);
+    if (bits_match(scalar, text_at(expected, "value"), bits))
+        return NULL;
+    return tapvm_error_new(TAPVM_ERROR_USAGE, "expected %s %s, got %" PRIu64 " (0x%" PRIx64 ")",
+                           scalar->name, text_at(expected, "value"), bits, bits);
+}
