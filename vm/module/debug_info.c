@@ -333,18 +333,22 @@ const char *wasm_function_language(const struct wasm_module *module, uint32_t fu
     return unit ? unit->language : NULL;
 }
 
-tapvm_error *wasm_read_sources(const struct wasm_module *module)
+tapvm_error *wasm_check_sources(const struct wasm_module *module)
 {
     if (has_dwarf(module) && !libdw_open())
         return tapvm_error_new(TAPVM_ERROR_UNSUPPORTED, "source lines need " LIBDW_FILE
                                                         "; install elfutils (Debian: libdw1)");
+    return NULL;
+}
+
+void wasm_read_sources(const struct wasm_module *module)
+{
     struct debug_info *info = module->debug_info;
     pthread_mutex_lock(&info->lock);
     index_units(module, info);
     for (size_t i = 0; i < info->units.count; i++)
         read_lines(info, &info->units.items[i]);
     pthread_mutex_unlock(&info->lock);
-    return NULL;
 }
 
 uint32_t wasm_source_units_read(const struct wasm_module *module)

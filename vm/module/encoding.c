@@ -64,9 +64,9 @@ const tapvm_signature *read_block_type(struct reader *reader, const struct wasm_
     int64_t index = read_signed(reader, 33);
     if (index < 0)
         reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "malformed block type");
-    else if (index >= module->type_count)
-        reader_fail(reader, where, TAPVM_ERROR_INVALID, "unknown type %u", (uint32_t)index);
-    return reader->error ? &no_result : &module->types[index];
+    if (reader->error)
+        return &no_result;
+    return index < module->type_count ? &module->types[index] : NULL;
 }
 
 enum opcode read_rare_opcode(struct reader *reader)

@@ -22,6 +22,7 @@ static inline bool type_is_reference(tapvm_type type)
 tapvm_type read_value_type(struct reader *reader);
 tapvm_type read_reference_type(struct reader *reader);
 tapvm_type read_heap_type(struct reader *reader);
+/* Except that this gives NULL, and no failure, for a type that the module does not have. */
 const tapvm_signature *read_block_type(struct reader *reader, const struct wasm_module *module);
 
 enum opcode read_rare_opcode(struct reader *reader);

@@ -1,4 +1,4 @@
-/* Decodes instructions and writes their immediates as text. Validated code cannot fail to read. */
+/* Decodes instructions and writes their immediates as text. */
 #include "vm/module/instruction.h"
 
 #include <stdarg.h>
@@ -12,32 +12,31 @@ static void read_labels(struct reader *reader, struct wasm_instruction *instruct
 {
     instruction->table.count = read_u32(reader);
     instruction->table.labels_offset = reader_offset(reader);
-    for (uint32_t i = 0; i <= instruction->table.count; i++)
+    for (uint32_t i = 0; i <= instruction->table.count && !reader->error; i++)
         read_u32(reader);
 }
 
-void wasm_decode(const struct wasm_module *module, uint32_t offset,
-                 struct wasm_instruction *instruction)
+void read_instruction(struct reader *reader, const struct wasm_module *module,
+                      struct wasm_instruction *instruction)
 {
-    struct reader reader = reader_at(module, offset);
-    *instruction =
-        (struct wasm_instruction){.opcode = read_opcode(&reader), .offset = offset, .bits = {0}};
+    *instruction = (struct wasm_instruction){.offset = reader_offset(reader), .bits = {0}};
+    instruction->opcode = read_opcode(reader);
     enum immediate_kind kind = opcode_effects[instruction->opcode].immediates;
     switch (kind) {
     case IMMEDIATE_NONE:
         break;
     case IMMEDIATE_BLOCK:
-        instruction->block = read_block_type(&reader, module);
+        instruction->block = read_block_type(reader, module);
         break;
     case IMMEDIATE_LABELS:
-        read_labels(&reader, instruction);
+        read_labels(reader, instruction);
         break;
     case IMMEDIATE_VALUE_TYPE:
-        read_u32(&reader); /* the length of a list of one */
-        instruction->type = read_value_type(&reader);
+        for (uint32_t count = read_u32(reader); count > 0 && !reader->error; count--)
+            instruction->type = read_value_type(reader);
         break;
     case IMMEDIATE_HEAP_TYPE:
-        instruction->type = read_heap_type(&reader);
+        instruction->type = read_heap_type(reader);
         break;
     case IMMEDIATE_LABEL:
     case IMMEDIATE_FUNCTION:
@@ -47,28 +46,35 @@ void wasm_decode(const struct wasm_module *module, uint32_t offset,
     case IMMEDIATE_ELEMENT:
     case IMMEDIATE_MEMORY:
     case IMMEDIATE_DATA:
-        instruction->index = read_u32(&reader);
+        instruction->index = read_u32(reader);
         break;
     case IMMEDIATE_TYPE_TABLE:
     case IMMEDIATE_TABLES:
     case IMMEDIATE_ELEMENT_TABLE:
     case IMMEDIATE_MEMORIES:
     case IMMEDIATE_DATA_MEMORY:
-        instruction->index = read_u32(&reader);
-        instruction->second_index = read_u32(&reader);
+        instruction->index = read_u32(reader);
+        instruction->second_index = read_u32(reader);
         break;
     case IMMEDIATE_ACCESS:
-        instruction->memory.align_log2 = read_u32(&reader);
-        instruction->memory.offset = read_u32(&reader);
+        instruction->memory.align_log2 = read_u32(reader);
+        instruction->memory.offset = read_u32(reader);
         break;
     case IMMEDIATE_I32:
     case IMMEDIATE_I64:
     case IMMEDIATE_F32:
     case IMMEDIATE_F64:
-        instruction->bits[0] = read_constant_bits(&reader, kind);
+        instruction->bits[0] = read_constant_bits(reader, kind);
         break;
     }
-    instruction->next_offset = reader_offset(&reader);
+    instruction->next_offset = reader_offset(reader);
+}
+
+void wasm_decode(const struct wasm_module *module, uint32_t offset,
+                 struct wasm_instruction *instruction)
+{
+    struct reader reader = reader_at(module, offset);
+    read_instruction(&reader, module, instruction);
 }
 
 uint32_t wasm_next_label(const struct wasm_module *module, uint32_t *offset)

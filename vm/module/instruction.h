@@ -29,6 +29,11 @@ struct wasm_instruction {
 void wasm_decode(const struct wasm_module *module, uint32_t offset,
                  struct wasm_instruction *instruction);
 
+/* The same for code that may be malformed, which is then a failure in the reader. */
+struct reader;
+void read_instruction(struct reader *reader, const struct wasm_module *module,
+                      struct wasm_instruction *instruction);
+
 /* Reads the br_table label at *offset and moves past it. */
 uint32_t wasm_next_label(const struct wasm_module *module, uint32_t *offset);
 

@@ -19,8 +19,11 @@ const char *wasm_function_language(const struct wasm_module *module, uint32_t fu
 /* `offset` may be TAPVM_WHOLE_FUNCTION. The file name lives as long as the module. */
 tapvm_source wasm_source(const struct wasm_module *module, uint32_t function, uint32_t offset);
 
-/* Reads all source lines now. Fails when the module has DWARF and libdw is not installed. */
-tapvm_error *wasm_read_sources(const struct wasm_module *module);
+/* Fails when the module has DWARF, and libdw, which reads it, is not installed. */
+tapvm_error *wasm_check_sources(const struct wasm_module *module);
+
+/* Reads all source lines now. */
+void wasm_read_sources(const struct wasm_module *module);
 
 /* How many compilation units have had their lines read so far. */
 uint32_t wasm_source_units_read(const struct wasm_module *module);

@@ -9,6 +9,7 @@
 
 #include "probes/support/text.h"
 #include "vm/module/encoding.h"
+#include "vm/module/instruction.h"
 #include "vm/module/type_stack.h"
 
 struct validator {
@@ -38,6 +39,18 @@ static void apply_signature(struct type_stack *stack, const tapvm_signature *typ
 {
     stack_pop_all(stack, type->parameters, type->parameter_count);
     stack_push_all(stack, type->results, type->result_count);
+}
+
+static void check_block(struct validator *validator, enum opcode opcode)
+{
+    struct type_stack *stack = &validator->stack;
+    const tapvm_signature *type = read_block_type(&stack->reader, validator->module);
+    if (opcode == OP_IF)
+        stack_pop(stack, TAPVM_I32);
+    if (type)
+        stack_open(stack, opcode, type);
+    else
+        stack_fail(stack, "unknown type");
 }
 
 /* The types that a branch to the next label carries. */
@@ -299,13 +312,9 @@ static inline void check_control(struct validator *validator, enum opcode opcode
         stack_make_unreachable(stack);
         break;
     case OP_IF:
-    case OP_LOOP: {
-        const tapvm_signature *type = read_block_type(&stack->reader, validator->module);
-        if (opcode == OP_IF)
-            stack_pop(stack, TAPVM_I32);
-        stack_open(stack, opcode, type);
+    case OP_LOOP:
+        check_block(validator, opcode);
         break;
-    }
     case OP_ELSE:
         stack_else(stack);
         break;
@@ -338,7 +347,7 @@ static inline void check_instruction(struct validator *validator, enum opcode op
         check_control(validator, opcode);
         break;
     case OP_BLOCK:
-        stack_open(stack, opcode, read_block_type(&stack->reader, validator->module));
+        check_block(validator, opcode);
         break;
     case OP_DROP:
         stack_pop_checked(stack, TYPE_UNKNOWN);
@@ -383,19 +392,48 @@ static inline void check_instruction(struct validator *validator, enum opcode op
     }
 }
 
+static void expect_end_of_body(struct reader *reader, size_t open_blocks)
+{
+    if (open_blocks)
+        reader_fail(reader, reader->at, TAPVM_ERROR_MALFORMED, "unexpected end: `end` is missing");
+    else if (reader_left(reader))
+        reader_fail(reader, reader->at, TAPVM_ERROR_MALFORMED, "code follows the last `end`");
+}
+
+/* Damaged bytes tend to break a typing rule first. The damage is the cause, so it is reported. */
+static void prefer_malformed(struct validator *validator, const uint8_t *code)
+{
+    struct reader *reader = &validator->stack.reader;
+    struct reader again = *reader;
+    again.at = code;
+    again.error = NULL;
+    size_t open_blocks = 1;
+    while (reader_left(&again) && open_blocks) {
+        struct wasm_instruction instruction;
+        read_instruction(&again, validator->module, &instruction);
+        open_blocks += opcode_effects[instruction.opcode].immediates == IMMEDIATE_BLOCK;
+        open_blocks -= instruction.opcode == OP_END;
+    }
+    expect_end_of_body(&again, open_blocks);
+    if (again.error) {
+        tapvm_error_free(reader->error);
+        reader->error = again.error;
+    }
+}
+
 static void check_code(struct validator *validator)
 {
     struct type_stack *stack = &validator->stack;
     struct reader *reader = &stack->reader;
+    const uint8_t *code = reader->at;
     /* A failure moves the reader to its end, and so leaves the loop too. */
     while (reader->at < reader->end && stack->controls.count) {
         stack->instruction = reader->at;
         check_instruction(validator, read_opcode(reader));
     }
-    if (stack->controls.count)
-        reader_fail(reader, reader->at, TAPVM_ERROR_MALFORMED, "unexpected end: `end` is missing");
-    else if (reader_left(reader))
-        reader_fail(reader, reader->at, TAPVM_ERROR_MALFORMED, "code follows the last `end`");
+    expect_end_of_body(reader, stack->controls.count);
+    if (reader->error && tapvm_error_kind_of(reader->error) == TAPVM_ERROR_INVALID)
+        prefer_malformed(validator, code);
 }
 
 static void read_locals(struct validator *validator, const tapvm_signature *type)

@@ -1,0 +1,304 @@
+/* Lists a module's imports, exports and code, with file offsets and source lines. */
+#include "vm/cli/dump.h"
+
+#include <tapvm/descriptor.h>
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "probes/report/filter.h"
+#include "probes/support/array.h"
+#include "probes/support/error.h"
+#include "probes/support/text.h"
+#include "vm/cli/messages.h"
+#include "vm/cli/options.h"
+#include "vm/module/instruction.h"
+#include "vm/module/section.h"
+#include "vm/module/symbols.h"
+
+#define USAGE "tapvm dump [--filter FILTER] MODULE | --instructions"
+#define OFFSET_DIGITS 6
+#define MAX_INDENT_DEPTH 16 /* Go nests thousands deep */
+
+struct dump_settings {
+    const char *path, *filter;
+    bool wants_instructions, wants_help;
+};
+
+struct listing {
+    const struct wasm_module *module;
+    ARRAY(char) immediates;
+    tapvm_type local_types[WASM_MAX_LOCALS];
+};
+
+static void print_types(const char *keyword, const tapvm_type *types, uint32_t count)
+{
+    if (!count)
+        return;
+    printf(" (%s", keyword);
+    for (uint32_t i = 0; i < count; i++)
+        printf(" %s", type_name(types[i]));
+    putchar(')');
+}
+
+static void print_signature(const tapvm_signature *signature)
+{
+    print_types("param", signature->parameters, signature->parameter_count);
+    print_types("result", signature->results, signature->result_count);
+}
+
+static void print_limits(struct wasm_limits limits, const char *unit)
+{
+    printf(" %u", limits.min);
+    if (limits.has_max)
+        printf(" to %u", limits.max);
+    printf(" %s", unit);
+}
+
+static void print_item(const struct wasm_module *module, enum wasm_extern_kind kind, uint32_t index)
+{
+    static const char *const kinds[] = {"func", "table", "memory", "global"};
+    printf(": %s[%u]", kinds[kind], index);
+    if (kind == WASM_FUNCTION)
+        print_signature(wasm_function_signature(module, index));
+    else if (kind == WASM_TABLE)
+        print_limits(module->tables[index].limits, type_name(module->tables[index].type));
+    else if (kind == WASM_MEMORY)
+        print_limits(module->memory, "pages");
+    else
+        printf(module->globals[index].is_mutable ? " (mut %s)" : " %s",
+               type_name(module->globals[index].type));
+    putchar('\n');
+}
+
+/* This and the other printers that return a bool give false when memory runs out. */
+static bool print_name(const char *before, struct wasm_bytes name)
+{
+    char *text = text_printable(name.data, name.size);
+    if (!text)
+        return false;
+    printf("%s%s", before, text);
+    free(text);
+    return true;
+}
+
+static bool print_sections(const struct wasm_module *module)
+{
+    struct reader reader = reader_at(module, WASM_PREAMBLE_BYTES);
+    struct section section;
+    while (read_section(&reader, &section)) {
+        printf("section %s", section_name(section.id));
+        if (section.id == SECTION_CUSTOM && !print_name(" ", section.name))
+            return false;
+        printf(": %u bytes at 0x%tx\n", section.contents.size, section.contents.data - reader.file);
+    }
+    return true;
+}
+
+static bool print_interface(const struct wasm_module *module)
+{
+    for (uint32_t i = 0; i < module->import_count; i++) {
+        const struct wasm_import *import = &module->imports[i];
+        if (!print_name("import ", import->module) || !print_name(".", import->name))
+            return false;
+        print_item(module, import->kind, import->index);
+    }
+    for (uint32_t i = 0; i < module->export_count; i++) {
+        if (!print_name("export ", module->exports[i].name))
+            return false;
+        print_item(module, module->exports[i].kind, module->exports[i].index);
+    }
+    if (module->has_start)
+        printf("start: func[%u]\n", module->start);
+    return true;
+}
+
+static void print_locals(struct listing *listing, uint32_t function)
+{
+    const struct wasm_module *module = listing->module;
+    const tapvm_type *types = listing->local_types;
+    wasm_local_types(module, function, listing->local_types);
+    uint32_t count = module->functions[function].local_count;
+    uint32_t first = wasm_function_signature(module, function)->parameter_count;
+    for (uint32_t last = first; last < count; last++) {
+        if (last + 1 < count && types[last + 1] == types[first])
+            continue;
+        printf("%*s  local %u", OFFSET_DIGITS, "", first);
+        if (last > first)
+            printf("..%u", last);
+        printf(" %s\n", type_name(types[first]));
+        first = last + 1;
+    }
+}
+
+static void print_new_line(tapvm_source source, tapvm_source *shown)
+{
+    if (!source.line || (source.line == shown->line && source.file == shown->file))
+        return;
+    printf("%*s  ;; %s:%u\n", OFFSET_DIGITS, "", source.file, source.line);
+    *shown = source;
+}
+
+static bool print_immediates(struct listing *listing, const struct wasm_instruction *instruction)
+{
+    /* A byte of a br_table takes at most four characters. */
+    size_t size = 4 * (size_t)(instruction->next_offset - instruction->offset) + VALUE_TEXT_SIZE;
+    if (!ARRAY_RESERVE(&listing->immediates, size))
+        return false;
+    wasm_format_immediates(listing->module, instruction, listing->immediates.items, size);
+    if (listing->immediates.items[0])
+        printf(" %s", listing->immediates.items);
+    if (opcode_effects[instruction->opcode].immediates != IMMEDIATE_FUNCTION)
+        return true;
+    char *callee = wasm_function_name(listing->module, instruction->index);
+    if (!callee)
+        return false;
+    printf(" <%s>", callee);
+    free(callee);
+    return true;
+}
+
+static bool print_code(struct listing *listing, uint32_t function)
+{
+    const struct wasm_function *body = &listing->module->functions[function];
+    struct wasm_instruction instruction = {.next_offset = body->code_offset};
+    tapvm_source shown = {0};
+    int depth = 0;
+    while (instruction.next_offset < body->end_offset) {
+        wasm_decode(listing->module, instruction.next_offset, &instruction);
+        enum opcode opcode = instruction.opcode;
+        if (depth && (opcode == OP_END || opcode == OP_ELSE))
+            depth--;
+        print_new_line(wasm_source(listing->module, function, instruction.offset), &shown);
+        printf("%0*x: %*s%s", OFFSET_DIGITS, instruction.offset, 2 * MIN(depth, MAX_INDENT_DEPTH),
+               "", opcode_rows[opcode].name);
+        if (!print_immediates(listing, &instruction))
+            return false;
+        putchar('\n');
+        if (opcode_effects[opcode].immediates == IMMEDIATE_BLOCK || opcode == OP_ELSE)
+            depth++;
+    }
+    return true;
+}
+
+static bool print_function(struct listing *listing, uint32_t function, const char *name)
+{
+    printf("\nfunc[%u] <%s>", function, name);
+    print_signature(wasm_function_signature(listing->module, function));
+    const char *language = wasm_function_language(listing->module, function);
+    if (language)
+        printf(" ;; %s", language);
+    putchar('\n');
+    print_locals(listing, function);
+    return print_code(listing, function);
+}
+
+static bool print_functions(struct listing *listing, const struct filter *filter)
+{
+    const struct wasm_module *module = listing->module;
+    struct filter_survey survey = {.filter = filter};
+    bool has_memory = true;
+    for (uint32_t function = module->imported[WASM_FUNCTION];
+         function < module->function_count && has_memory && !ferror(stdout); function++) {
+        char *name = wasm_function_name(module, function);
+        if (name && filter)
+            filter_survey_add(&survey, name);
+        has_memory =
+            name && (!filter_matches(filter, name) || print_function(listing, function, name));
+        free(name);
+    }
+    if (filter)
+        warn_of(filter_survey_finish(&survey, "function"));
+    return has_memory;
+}
+
+static bool print_module(const struct wasm_module *module, const struct filter *filter)
+{
+    printf("module %s: %u bytes, %u functions, of which %u are imported\n",
+           wasm_module_name(module), module->bytes.size, module->function_count,
+           module->imported[WASM_FUNCTION]);
+    if (!filter && !(print_sections(module) && print_interface(module)))
+        return false;
+    struct listing *listing = calloc(1, sizeof(*listing));
+    if (!listing)
+        return false;
+    listing->module = module;
+    bool has_memory = print_functions(listing, filter);
+    free(listing->immediates.items);
+    free(listing);
+    return has_memory;
+}
+
+static tapvm_error *dump_module(const struct dump_settings *settings)
+{
+    struct filter *filter = NULL;
+    struct wasm_module *module = NULL;
+    tapvm_error *error = filter_parse(settings->filter, &filter);
+    if (!error)
+        error = wasm_module_load(settings->path, &module);
+    if (!error) {
+        warn_of(wasm_check_sources(module));
+        error = print_module(module, filter) ? flush_standard_output() : error_out_of_memory();
+    }
+    wasm_module_free(module);
+    filter_free(filter);
+    return error;
+}
+
+#define INTO(reader, member) .read = (reader), .offset = offsetof(struct dump_settings, member)
+
+static const struct command_option rows[] = {
+    {.help = "Options:"},
+    {"--filter", "FILTER", "only these functions: part, =whole, gl*b, ~not",
+     INTO(option_text, filter)},
+    {"--instructions", NULL, "list the instruction set in place of a module",
+     INTO(option_switch, wants_instructions)},
+    {"--help", NULL, "print this", INTO(option_switch, wants_help)},
+    {"-h", NULL, "the same", INTO(option_switch, wants_help)},
+};
+
+static const struct command_options options = {"dump", rows, COUNT_OF(rows)};
+
+static tapvm_error *print_help(void)
+{
+    puts("Usage: " USAGE "\n\n"
+         "Validates a module and lists its sections, imports, exports and code. Offsets are\n"
+         "those of traces and backtraces. A module built with -g shows its source lines.");
+    options_print_help(&options);
+    puts("\nExamples:\n"
+         "  tapvm dump app.wasm | less\n"
+         "  tapvm dump --filter =main app.wasm");
+    return flush_standard_output();
+}
+
+/* Options may also follow the module, since it takes no arguments here. */
+static tapvm_error *read_settings(int argc, char **argv, struct dump_settings *settings)
+{
+    int next = 1;
+    tapvm_error *error = options_read(&options, argc, argv, &next, settings);
+    if (!error && next < argc) {
+        settings->path = argv[next++];
+        error = options_read(&options, argc, argv, &next, settings);
+    }
+    if (error || settings->wants_help)
+        return error;
+    bool is_complete = settings->wants_instructions ? !settings->path && !settings->filter
+                                                    : settings->path != NULL;
+    if (next < argc || !is_complete)
+        return tapvm_error_new(TAPVM_ERROR_USAGE,
+                               "name one module, or the instruction set: " USAGE);
+    return NULL;
+}
+
+int dump_command(int argc, char **argv)
+{
+    struct dump_settings settings = {0};
+    tapvm_error *error = read_settings(argc, argv, &settings);
+    if (error)
+        return conclude(error);
+    if (settings.wants_help)
+        return conclude(print_help());
+    return conclude(settings.wants_instructions ? tapvm_instruction_set_dump(stdout)
+                                                : dump_module(&settings));
+}
