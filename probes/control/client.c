@@ -89,11 +89,15 @@ tapvm_error *control_call(struct control_client *client, const char *request, js
     json_decref(arguments);
 
     json_t *answer = NULL;
-    if (!error)
+    if (error) /* A VM that ends a session may have said why. */
+        tapvm_error_free(control_receive(client->socket, CONTROL_MAX_REPLY_BYTES, &answer));
+    else
         error = await_reply(client, limit_ns, &answer);
     const json_t *reason = json_object_get(answer, "error");
-    if (json_is_string(reason))
+    if (json_is_string(reason)) {
+        tapvm_error_free(error);
         error = refusal(reason);
+    }
     if (reply)
         *reply = error ? NULL : json_incref(answer);
     json_decref(answer);

@@ -69,6 +69,9 @@ tapvm_error *control_receive(int socket, size_t limit, json_t **message)
         return error_out_of_memory();
     /* With no room for them, the kernel closes any descriptors that came along. */
     ssize_t size = recv(socket, bytes, limit, MSG_DONTWAIT | MSG_TRUNC);
+    /* A peer that closed with our packets unread: its own last words come after this error. */
+    if (size < 0 && errno == ECONNRESET)
+        size = recv(socket, bytes, limit, MSG_DONTWAIT | MSG_TRUNC);
     tapvm_error *error = NULL;
     if (size == 0)
         error = tapvm_error_new(TAPVM_ERROR_SYSTEM, "the control channel has closed");
