@@ -1,0 +1,152 @@
+/* What `tapvm run` calls in a module: `_start`, or the export that --invoke names. */
+#include "vm/cli/entry.h"
+
+#include "probes/support/error.h"
+#include "probes/support/text.h"
+#include "vm/cli/messages.h"
+#include "vm/cli/value_parse.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define LISTED_EXPORTS 8
+
+/* NULL unless a function is exported by that name. */
+static const tapvm_signature *exported_signature(const struct wasm_module *module, const char *name)
+{
+    const struct wasm_export *export = wasm_find_export(module, name, strlen(name));
+    if (!export || export->kind != WASM_FUNCTION)
+        return NULL;
+    return wasm_function_signature(module, export->index);
+}
+
+static void list_exports(FILE *text, const struct wasm_module *module)
+{
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < module->export_count; i++) {
+        const struct wasm_export *export = &module->exports[i];
+        if (export->kind != WASM_FUNCTION || count++ >= LISTED_EXPORTS)
+            continue;
+        char *name = text_printable(export->name.data, export->name.size);
+        fprintf(text, "%s%s", count == 1 ? "it exports " : ", ", name ? name : "?");
+        free(name);
+    }
+    if (count == 0)
+        fputs("it exports no functions", text);
+    else if (count > LISTED_EXPORTS)
+        fprintf(text, " and %u more", count - LISTED_EXPORTS);
+}
+
+static tapvm_error *missing_entry(const struct run_settings *settings,
+                                  const struct wasm_module *module)
+{
+    char *exports = NULL;
+    size_t size;
+    FILE *text = open_memstream(&exports, &size);
+    if (!text)
+        return error_out_of_memory();
+    list_exports(text, module);
+    tapvm_error *error;
+    if (fclose(text) != 0 || !exports)
+        error = error_out_of_memory();
+    else if (settings->invoke)
+        error = tapvm_error_new(TAPVM_ERROR_LINK, "%s exports no function '%s' (%s)",
+                                settings->module_path, settings->invoke, exports);
+    else
+        error = tapvm_error_new(TAPVM_ERROR_LINK,
+                                "%s has nothing to run: it has no _start, so name a function with "
+                                "--invoke (%s)",
+                                settings->module_path, exports);
+    free(exports);
+    return error;
+}
+
+static tapvm_error *wrong_count(const struct entry *entry, size_t given)
+{
+    char types[96] = "";
+    uint32_t count = entry->signature->parameter_count;
+    size_t used = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        bool has_room = used + sizeof " (externref ...)" < sizeof types;
+        used += (size_t)snprintf(types + used, sizeof types - used, "%s%s%s", i ? " " : " (",
+                                 has_room ? type_name(entry->signature->parameters[i]) : "...",
+                                 i + 1 == count || !has_room ? ")" : "");
+        if (!has_room)
+            break;
+    }
+    return tapvm_error_new(TAPVM_ERROR_USAGE, "'%s' takes %u argument%s%s, but got %zu",
+                           entry->name, count, count == 1 ? "" : "s", types, given);
+}
+
+static tapvm_error *read_arguments(struct entry *entry, char **arguments, size_t count)
+{
+    if (count != entry->signature->parameter_count)
+        return wrong_count(entry, count);
+    entry->values = calloc(count + entry->signature->result_count + 1, sizeof *entry->values);
+    if (!entry->values)
+        return error_out_of_memory();
+    for (size_t i = 0; i < count; i++) {
+        tapvm_error *error =
+            value_parse(arguments[i], entry->signature->parameters[i], &entry->values[i]);
+        if (error)
+            return error_prefix(error, "argument %zu of '%s'", i + 1, entry->name);
+    }
+    return NULL;
+}
+
+static tapvm_error *check_wasi_export(const struct run_settings *settings, const char *name,
+                                      const tapvm_signature *signature)
+{
+    if (signature->parameter_count == 0 && signature->result_count == 0)
+        return NULL;
+    return tapvm_error_new(TAPVM_ERROR_LINK,
+                           "%s: %s has parameters or results, which WASI does not allow; call it "
+                           "with --invoke %s",
+                           settings->module_path, name, name);
+}
+
+tapvm_error *entry_prepare(const struct run_settings *settings, const struct wasm_module *module,
+                           struct entry *entry)
+{
+    const char *name = settings->invoke ? settings->invoke : "_start";
+    *entry = (struct entry){.signature = exported_signature(module, name)};
+    if (!entry->signature)
+        return module->has_start && !settings->invoke ? NULL : missing_entry(settings, module);
+    entry->name = name;
+    if (!settings->invoke) {
+        tapvm_error *error = check_wasi_export(settings, name, entry->signature);
+        return error ? error : read_arguments(entry, NULL, 0);
+    }
+    const tapvm_signature *initialize = exported_signature(module, "_initialize");
+    entry->initializes = initialize && strcmp(name, "_initialize") != 0;
+    tapvm_error *error =
+        entry->initializes ? check_wasi_export(settings, "_initialize", initialize) : NULL;
+    return error ? error : read_arguments(entry, settings->arguments, settings->argument_count);
+}
+
+static tapvm_callable *exported(tapvm_instance *instance, const char *name)
+{
+    return tapvm_instance_function(instance, name, strlen(name));
+}
+
+tapvm_error *entry_call(struct entry *entry, tapvm_instance *instance)
+{
+    tapvm_error *error =
+        entry->initializes ? tapvm_call(exported(instance, "_initialize"), NULL, 0, NULL, 0) : NULL;
+    if (error || !entry->name)
+        return error;
+    uint32_t count = entry->signature->parameter_count;
+    return tapvm_call(exported(instance, entry->name), entry->values, count, entry->values + count,
+                      entry->signature->result_count);
+}
+
+tapvm_error *entry_print_results(const struct entry *entry)
+{
+    if (!entry->name)
+        return NULL;
+    const tapvm_value *results = entry->values + entry->signature->parameter_count;
+    char text[VALUE_TEXT_SIZE];
+    for (uint32_t i = 0; i < entry->signature->result_count; i++)
+        puts(value_text(&results[i], text));
+    return flush_standard_output();
+}

@@ -1,0 +1,126 @@
+/*
+ * Reads a command's options, and prints their help, from one table. getopt_long is not used because
+ * it accepts abbreviations, which every new option would break.
+ */
+#include "vm/cli/options.h"
+
+#include "probes/report/filter.h"
+#include "probes/support/error.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define HELP_COLUMN 30
+
+static const struct command_option *find(const struct command_options *options, const char *name,
+                                         size_t size)
+{
+    for (size_t i = 0; i < options->count; i++) {
+        const char *candidate = options->rows[i].name;
+        if (candidate && strlen(candidate) == size && strncmp(candidate, name, size) == 0)
+            return &options->rows[i];
+    }
+    return NULL;
+}
+
+static tapvm_error *unknown(const struct command_options *options, const char *word, size_t size)
+{
+    size_t dashes = strspn(word, "-");
+    char whole_name[64];
+    snprintf(whole_name, sizeof whole_name, "=%.*s", (int)(size - dashes), word + dashes);
+    struct filter *filter;
+    tapvm_error_free(filter_parse(whole_name, &filter));
+    struct filter_survey survey = {.filter = filter};
+    for (size_t i = 0; i < options->count; i++)
+        if (options->rows[i].name)
+            filter_survey_add(&survey, options->rows[i].name);
+
+    tapvm_error *error =
+        survey.near_count > 0 && size - dashes > 1
+            ? tapvm_error_new(TAPVM_ERROR_USAGE, "unknown option %.*s: did you mean %s?", (int)size,
+                              word, survey.near[0].name)
+            : tapvm_error_new(TAPVM_ERROR_USAGE, "unknown option %.*s: see `tapvm %s --help`",
+                              (int)size, word, options->command);
+    tapvm_error_free(filter_survey_finish(&survey, "option"));
+    filter_free(filter);
+    return error;
+}
+
+static bool names_option(const struct command_options *options, const char *word)
+{
+    return word[0] == '-' && word[1] == '-' && find(options, word, strcspn(word, "="));
+}
+
+static tapvm_error *read_one(const struct command_options *options, int argc, char **argv,
+                             int *next, void *settings)
+{
+    const char *word = argv[(*next)++];
+    size_t size = strcspn(word, "=");
+    const char *value = word[size] ? word + size + 1 : NULL;
+    const struct command_option *option = find(options, word, size);
+    if (!option)
+        return unknown(options, word, size);
+    if (value && !option->value)
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "%s takes no value", option->name);
+    if (!value && option->value && !option->value_is_optional) {
+        if (*next == argc || names_option(options, argv[*next]))
+            return tapvm_error_new(TAPVM_ERROR_USAGE, "%s needs a value: %s %s", option->name,
+                                   option->name, option->value);
+        value = argv[(*next)++];
+    }
+    tapvm_error *error = option->read(value, (char *)settings + option->offset);
+    return error ? error_prefix(error, "%s", option->name) : NULL;
+}
+
+tapvm_error *options_read(const struct command_options *options, int argc, char **argv, int *next,
+                          void *settings)
+{
+    tapvm_error *error = NULL;
+    while (!error && *next < argc && argv[*next][0] == '-' && argv[*next][1]) {
+        if (strcmp(argv[*next], "--") == 0) {
+            ++*next;
+            break;
+        }
+        error = read_one(options, argc, argv, next, settings);
+    }
+    return error;
+}
+
+static void print_row(const struct command_option *option)
+{
+    int column = printf("  %s", option->name);
+    if (option->value)
+        column += printf(option->value_is_optional ? "[=%s]" : " %s", option->value);
+    if (column >= HELP_COLUMN) {
+        putchar('\n');
+        column = 0;
+    }
+    for (const char *line = option->help; *line; column = 0) {
+        int size = (int)strcspn(line, "\n");
+        printf("%*s%.*s\n", HELP_COLUMN - column, "", size, line);
+        line += size + (line[size] == '\n');
+    }
+}
+
+void options_print_help(const struct command_options *options)
+{
+    for (size_t i = 0; i < options->count; i++) {
+        if (options->rows[i].name)
+            print_row(&options->rows[i]);
+        else
+            printf("\n%s\n", options->rows[i].help);
+    }
+}
+
+tapvm_error *option_switch(const char *text, void *member)
+{
+    (void)text;
+    *(bool *)member = true;
+    return NULL;
+}
+
+tapvm_error *option_text(const char *text, void *member)
+{
+    *(const char **)member = text;
+    return NULL;
+}

@@ -1,0 +1,260 @@
+/* The in-process reports of `tapvm run`: --trace and --histogram, and the file that they share. */
+#include "vm/cli/reports.h"
+
+#include "probes/report/filter.h"
+#include "probes/support/clock.h"
+#include "probes/support/error.h"
+#include "vm/cli/messages.h"
+#include "vm/cli/stop.h"
+
+#include <tapvm/tools.h>
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct reports {
+    const struct report_settings *settings;
+    struct output *output;
+    tapvm_format format;
+    tapvm_printer *printer;
+    tapvm_histogram *histogram;
+    atomic_bool has_started;
+
+    /* The thread of --histogram-interval. */
+    bool has_thread;
+    pthread_t thread;
+    tapvm_error *thread_error; /* read once it is joined */
+    pthread_mutex_t lock;
+    pthread_cond_t closing;
+    bool is_closing; /* under the lock */
+};
+
+static tapvm_error *print_histogram(struct reports *reports)
+{
+    tapvm_snapshot *snapshot;
+    tapvm_error *error = tapvm_histogram_snapshot_and_reset(reports->histogram, &snapshot);
+    if (error)
+        return error;
+    /* Counts before the start come from a start function. Without them the run may yet fail. */
+    if (reports->has_started || tapvm_snapshot_total(snapshot) > 0)
+        error = tapvm_snapshot_write(snapshot, output_file(reports->output), reports->format,
+                                     reports->settings->top);
+    tapvm_snapshot_free(snapshot);
+    return error;
+}
+
+/* False when the reports close first. */
+static bool sleep_until(struct reports *reports, uint64_t deadline_ns)
+{
+    struct timespec deadline = timespec_from_ns(deadline_ns);
+    pthread_mutex_lock(&reports->lock);
+    for (int status = 0; !reports->is_closing && status == 0;)
+        status =
+            pthread_cond_clockwait(&reports->closing, &reports->lock, CLOCK_MONOTONIC, &deadline);
+    bool is_due = !reports->is_closing;
+    pthread_mutex_unlock(&reports->lock);
+    return is_due;
+}
+
+static void *print_intervals(void *data)
+{
+    struct reports *reports = data;
+    uint64_t start_ns = now_ns(), interval_ns = reports->settings->interval_ns;
+    while (!reports->thread_error) {
+        /* Keeps to the first beat, and skips those that a slow reader has made it miss. */
+        uint64_t time_ns = now_ns(), deadline_ns;
+        if (__builtin_add_overflow(time_ns - (time_ns - start_ns) % interval_ns, interval_ns,
+                                   &deadline_ns) ||
+            !sleep_until(reports, deadline_ns))
+            break;
+        reports->thread_error = print_histogram(reports);
+    }
+    return NULL;
+}
+
+static tapvm_error *start_thread(struct reports *reports)
+{
+    errno = pthread_create(&reports->thread, NULL, print_intervals, reports);
+    reports->has_thread = errno == 0;
+    return errno ? error_from_errno("cannot start a thread for --histogram-interval") : NULL;
+}
+
+static void join_thread(struct reports *reports)
+{
+    pthread_mutex_lock(&reports->lock);
+    reports->is_closing = true;
+    pthread_cond_signal(&reports->closing);
+    pthread_mutex_unlock(&reports->lock);
+    pthread_join(reports->thread, NULL);
+}
+
+/* `tapvm run --trace ... | head` should end with its reader. A full disk leaves the guest alone. */
+static void on_write_failure(void *data, int error_number)
+{
+    (void)data;
+    if (error_number == EPIPE)
+        stop_as_signal(SIGPIPE);
+}
+
+static bool is_same_file(const char *a, const char *b)
+{
+    struct stat first, second;
+    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
+static tapvm_error *open_output(struct reports *reports, const char *module_path)
+{
+    const char *path = reports->settings->path;
+    if (path && is_same_file(path, module_path))
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "-o %s would overwrite the module", path);
+    tapvm_error *error = output_open(path, STDERR_FILENO, &reports->output);
+    if (!error)
+        output_on_failure(reports->output, on_write_failure, NULL);
+    return error;
+}
+
+static tapvm_error *attach_tools(struct reports *reports, tapvm_instrumenter *instrumenter)
+{
+    const struct report_settings *settings = reports->settings;
+    tapvm_printer_options printer = {
+        .size = sizeof printer,
+        .filter = settings->filter,
+        .module_filter = settings->module_filter,
+        .file = output_file(reports->output),
+        .format = reports->format,
+    };
+    tapvm_histogram_options histogram = {
+        .size = sizeof histogram,
+        .filter = settings->filter,
+        .module_filter = settings->module_filter,
+        .groups = settings->groups,
+    };
+    tapvm_error *error = NULL;
+    if (settings->trace)
+        error = tapvm_printer_attach(instrumenter, &printer, &reports->printer);
+    if (!error && settings->groups)
+        error = tapvm_histogram_attach(instrumenter, &histogram, &reports->histogram);
+    return error;
+}
+
+static void check_function_filter(const char *text, tapvm_unit *unit, uint32_t import_count)
+{
+    struct filter *filter;
+    warn_of(filter_parse(text, &filter));
+    struct filter_survey survey = {.filter = filter};
+    uint32_t count = filter ? tapvm_unit_function_count(unit) : 0;
+    for (uint32_t i = import_count; i < count && !survey.matched; i++)
+        filter_survey_add(&survey, tapvm_function_name(tapvm_unit_function(unit, i)));
+    warn_of(filter_survey_finish(&survey, "function"));
+    filter_free(filter);
+}
+
+static void check_module_filter(const char *text, tapvm_unit *unit)
+{
+    struct filter *filter;
+    warn_of(filter_parse(text, &filter));
+    if (!filter_matches(filter, tapvm_unit_name(unit)))
+        say("warning: no module matches the filter '%s'; this one is named '%s'", text,
+            tapvm_unit_name(unit));
+    filter_free(filter);
+}
+
+static bool wants_reports(const struct report_settings *settings)
+{
+    if (settings->top && !settings->groups)
+        say("warning: --top does nothing without --histogram");
+    if (settings->trace || settings->groups)
+        return true;
+    if (settings->filter || settings->module_filter || settings->path ||
+        settings->format != FORMAT_TEXT)
+        say("warning: filters, --format and -o do nothing without --trace or --histogram");
+    return false;
+}
+
+tapvm_error *reports_open(const struct run_settings *settings, tapvm_engine *engine,
+                          tapvm_unit *unit, uint32_t import_count, struct reports **reports)
+{
+    *reports = NULL;
+    if (!wants_reports(&settings->reports))
+        return NULL;
+    struct reports *opened = malloc(sizeof *opened);
+    if (!opened)
+        return error_out_of_memory();
+    *opened = (struct reports){
+        .settings = &settings->reports,
+        .format = settings->reports.format == FORMAT_JSON ? TAPVM_FORMAT_JSON : TAPVM_FORMAT_TEXT,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .closing = PTHREAD_COND_INITIALIZER,
+    };
+    tapvm_error *error = open_output(opened, settings->module_path);
+    if (error) {
+        free(opened);
+        return error;
+    }
+    check_module_filter(settings->reports.module_filter, unit);
+    check_function_filter(settings->reports.filter, unit, import_count);
+    error = attach_tools(opened, tapvm_engine_instrumenter(engine));
+    if (!error && settings->reports.interval_ns)
+        error = start_thread(opened);
+    if (error)
+        tapvm_error_free(reports_close(opened));
+    else
+        *reports = opened;
+    return error;
+}
+
+void reports_start(struct reports *reports)
+{
+    if (!reports)
+        return;
+    reports->has_started = true;
+    output_start(reports->output);
+}
+
+static tapvm_error *either(tapvm_error *preferred, tapvm_error *other)
+{
+    if (!preferred)
+        return other;
+    tapvm_error_free(other);
+    return preferred;
+}
+
+static void abandon(struct reports *reports)
+{
+    output_mute(reports->output);
+    tapvm_error_free(reports->thread_error);
+    tapvm_error_free(tapvm_printer_detach(reports->printer));
+    tapvm_histogram_detach(reports->histogram);
+    output_abandon(reports->output);
+}
+
+static tapvm_error *finish(struct reports *reports)
+{
+    tapvm_error *error = either(reports->thread_error, tapvm_printer_detach(reports->printer));
+    if (reports->histogram)
+        error = either(error, print_histogram(reports));
+    tapvm_histogram_detach(reports->histogram);
+    /* The output's own error names the file. */
+    return either(output_close(reports->output), error);
+}
+
+tapvm_error *reports_close(struct reports *reports)
+{
+    if (!reports)
+        return NULL;
+    if (reports->has_thread)
+        join_thread(reports);
+    tapvm_error *error = NULL;
+    if (reports->has_started)
+        error = finish(reports);
+    else
+        abandon(reports);
+    free(reports);
+    return error;
+}

@@ -1,0 +1,53 @@
+/* What the command line of `tapvm run` asks for. */
+#ifndef VM_CLI_RUN_SETTINGS_H
+#define VM_CLI_RUN_SETTINGS_H
+
+#include "probes/report/output.h"
+#include "probes/support/address.h"
+#include "probes/support/array.h"
+
+#include <tapvm/tapvm.h>
+
+/* "HOST::GUEST" or "NAME=VALUE". `left` is from malloc. */
+struct pair {
+    char *left;
+    const char *right;
+};
+
+typedef ARRAY(struct pair) pair_list;
+typedef ARRAY(struct address) address_list;
+
+struct report_settings {
+    bool trace;
+    const char *groups; /* NULL without a histogram, and empty for one by opcode alone */
+    uint64_t interval_ns;
+    uint64_t top;
+    const char *filter;
+    const char *module_filter;
+    enum format format;
+    const char *path;
+};
+
+/* Strings point into argv. */
+struct run_settings {
+    bool wants_help;
+    const char *module_path;
+    char **arguments;
+    size_t argument_count;
+    const char *invoke;
+    pair_list directories;
+    pair_list variables;
+    address_list listeners;
+    tapvm_engine_options engine;
+    tapvm_store_options store;
+    uint64_t timeout_ns;
+    struct report_settings reports;
+};
+
+/* argv[0] is "run". Free the settings even after a failure. */
+tapvm_error *run_settings_read(int argc, char **argv, struct run_settings *settings);
+void run_settings_free(struct run_settings *settings);
+
+void run_print_help(void);
+
+#endif
