@@ -93,7 +93,9 @@ static void after_fork_in_child(void)
     selections_after_fork_in_child();
     sessions_close_all();
     engines_after_fork_in_child();
-    watching = exiting = announced = false;
+    watching = false;
+    exiting = false;
+    announced = false;
     pthread_mutex_init(&announce_lock, NULL);
     pthread_mutex_unlock(&engines_lock);
 }
