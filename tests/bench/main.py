@@ -4,7 +4,9 @@ import argparse
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
+from chart import Bar, draw
 from comparisons import ROWS, Row
 from pairs import Effort
 from setups import Failure, Unavailable, all_guests
@@ -20,8 +22,8 @@ def some_of(known: Sequence[str]) -> Callable[[str], Sequence[str]]:
     return parse
 
 
-def report(row: Row, effort: Effort) -> str:
-    """Measures one row and prints it. Returns the outcome."""
+def report(row: Row, effort: Effort, bars: list[Bar]) -> str:
+    """Measures one row, prints it, and charts it if it is a ratio. Returns the outcome."""
     print(f"{row.name}: {row.description}", flush=True)
     try:
         figure = row.measure(effort)
@@ -31,6 +33,8 @@ def report(row: Row, effort: Effort) -> str:
         return outcome
     for line in figure.details:
         print(f"    {line}")
+    if figure.unit == "x":
+        bars.append(Bar(row.description, figure.value, row.target))
     outcome = "met" if figure.value <= row.target else "missed"
     noise = f" (itself {figure.noise:.3f}x)" if figure.noise else ""
     print(f"  {figure.value:.3f}{figure.unit}{noise}, target {row.target:g}{figure.unit}: "
@@ -43,6 +47,7 @@ def main() -> int:
     parser.add_argument("--only", type=some_of([row.name for row in ROWS]), default="")
     parser.add_argument("--guests", type=some_of(all_guests()), default="")
     parser.add_argument("--quick", action="store_true", help="too few samples to trust a percent")
+    parser.add_argument("--chart", type=Path, help="the SVG file to draw the ratios in")
     options = parser.parse_args()
     guests = tuple(options.guests)
     if options.quick:
@@ -50,7 +55,11 @@ def main() -> int:
     else:
         effort = Effort(rounds=48, processes=4, long_runs=5, idle_seconds=10, guests=guests)
 
-    outcomes = Counter(report(row, effort) for row in ROWS if row.name in options.only)
+    bars: list[Bar] = []
+    outcomes = Counter(report(row, effort, bars) for row in ROWS if row.name in options.only)
+    if bars and options.chart:
+        options.chart.write_text(draw(bars), encoding="utf-8")
+        print(f"The chart is in {options.chart}")
     print(", ".join(f"{count} {outcome}" for outcome, count in outcomes.items()))
     return 1 if outcomes["failed"] else 0
 

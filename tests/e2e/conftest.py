@@ -26,6 +26,8 @@ def pytest_configure(config):
     for marker, (_, need) in OPTIONAL.items():
         config.addinivalue_line("markers", f"{marker}: needs {need}")
     config.stash[LEFT_OUT] = []
+    # A shell's background job ignores SIGINT, and the programs under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(config, items):
