@@ -47,10 +47,8 @@ tapvm_error *tapvm_instrument_attach(tapvm_probe *probe, const tapvm_instrument_
     if (!error)
         tally(made, 1);
     instrumenter_unlock(instrumenter);
-    if (error) {
-        free(made);
+    if (error)
         *instrument = NULL;
-    }
     return error;
 }
 

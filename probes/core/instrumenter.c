@@ -145,8 +145,10 @@ tapvm_error *instrumenter_enrol(tapvm_instrumenter *instrumenter, roster_slot *s
                                 struct observer *observer)
 {
     observer->serial = instrumenter->newest + 1;
-    if (!roster_add(slot, observer, &instrumenter->retired))
+    if (!roster_add(slot, observer, &instrumenter->retired)) {
+        free(observer);
         return error_out_of_memory();
+    }
     instrumenter->newest = observer->serial;
     return NULL;
 }
@@ -157,8 +159,6 @@ tapvm_error *instrumenter_add(tapvm_instrumenter *instrumenter, roster_slot *slo
     instrumenter_lock(instrumenter);
     tapvm_error *error = instrumenter_enrol(instrumenter, slot, observer);
     instrumenter_unlock(instrumenter);
-    if (error)
-        free(observer);
     return error;
 }
 

@@ -102,7 +102,7 @@ static inline size_t opcode_index(const tapvm_instrumenter *instrumenter,
     return (size_t)(opcode - instrumenter->language.opcodes);
 }
 
-/* Under the lock: gives a new observer its serial, and puts it on its only roster. */
+/* Under the lock: numbers a new observer and puts it on its only roster. A failure frees it. */
 tapvm_error *instrumenter_enrol(tapvm_instrumenter *instrumenter, roster_slot *slot,
                                 struct observer *observer);
 

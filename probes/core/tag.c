@@ -73,15 +73,19 @@ static void trap_probes_with(tapvm_instrumenter *instrumenter, const tapvm_tag *
     }
 }
 
-static tapvm_error *install(tapvm_instrumenter *instrumenter, struct tag_trap *trap)
+static tapvm_error *install(tapvm_instrumenter *instrumenter, const struct tag_trap *model)
 {
     if (instrumenter->trapped_tag)
         return tapvm_error_new(TAPVM_ERROR_USAGE,
                                "cannot set a tag trap on %s: one is set on %s; clear that first",
-                               trap->tag->name, instrumenter->trapped_tag->name);
+                               model->tag->name, instrumenter->trapped_tag->name);
+    struct tag_trap *trap = malloc(sizeof *trap);
+    if (!trap)
+        return error_out_of_memory();
+    *trap = *model;
     tapvm_error *error = instrumenter_enrol(instrumenter, &instrumenter->tag_trap, &trap->observer);
     if (!error)
-        trap_probes_with(instrumenter, trap->tag);
+        trap_probes_with(instrumenter, model->tag);
     return error;
 }
 
@@ -93,17 +97,12 @@ tapvm_error *tapvm_tag_trap_set(tapvm_instrumenter *instrumenter, const tapvm_ta
         return error;
     if (!tag || !tag->name || !trap)
         return tapvm_error_new(TAPVM_ERROR_USAGE, "a tag trap needs a named tag and a callback");
-    struct tag_trap *made = malloc(sizeof *made);
-    if (!made)
-        return error_out_of_memory();
-    *made = (struct tag_trap){
+    struct tag_trap model = {
         .observer.interests = HEARS_ENTER, .tag = tag, .receive = trap, .data = data};
 
     instrumenter_lock(instrumenter);
-    error = install(instrumenter, made);
+    error = install(instrumenter, &model);
     instrumenter_unlock(instrumenter);
-    if (error)
-        free(made);
     return error;
 }
 

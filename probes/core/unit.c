@@ -37,7 +37,8 @@ static tapvm_unit *unit_new(tapvm_instrumenter *instrumenter, const tapvm_unit_o
     unit->function_count = options->function_count;
     unit->counter_count = options->counter_count;
     unit->name = strdup(options->name ? options->name : "");
-    unit->counted_functions = calloc(BITSET_WORDS(unit->function_count) + 1, sizeof(uint64_t));
+    unit->counted_functions =
+        calloc(BITSET_WORDS(unit->function_count) + 1, sizeof *unit->counted_functions);
     if (!unit->name || !unit->counted_functions) {
         unit_free(unit);
         return NULL;
