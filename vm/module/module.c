@@ -19,6 +19,7 @@
 #include "vm/module/section.h"
 
 #define FIRST_READ_BYTES 4096
+#define HUGE_PAGE_BYTES ((size_t)2 << 20)
 
 typedef ARRAY(uint8_t) byte_array;
 
@@ -83,6 +84,15 @@ static tapvm_error *read_up_to(int file, byte_array *bytes, size_t wanted)
     return NULL;
 }
 
+/* Faulting in small pages costs more than the read itself. */
+static void prefer_huge_pages(const byte_array *bytes)
+{
+    size_t skipped = -(uintptr_t)bytes->items % HUGE_PAGE_BYTES;
+    if (bytes->capacity >= skipped + HUGE_PAGE_BYTES)
+        madvise(bytes->items + skipped, (bytes->capacity - skipped) & -HUGE_PAGE_BYTES,
+                MADV_HUGEPAGE);
+}
+
 /* A copy and not a mapping: a file that is rewritten later must not change validated code. */
 static tapvm_error *read_file(int file, byte_array *bytes)
 {
@@ -96,6 +106,7 @@ static tapvm_error *read_file(int file, byte_array *bytes)
     /* One byte more than the file, so that the read that finds its end needs no growth. */
     if (!ARRAY_RESERVE(bytes, MAX((size_t)status.st_size + 1, FIRST_READ_BYTES)))
         return error_out_of_memory();
+    prefer_huge_pages(bytes);
 
     /* An endless stream of something else is refused from its start. */
     tapvm_error *error = read_up_to(file, bytes, FIRST_READ_BYTES);

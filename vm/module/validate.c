@@ -10,7 +10,7 @@
 #include "probes/support/text.h"
 #include "vm/module/encoding.h"
 #include "vm/module/instruction.h"
-#include "vm/module/type_stack.h"
+#include "vm/module/validate_fast.h"
 
 struct validator {
     struct type_stack stack;
@@ -428,6 +428,7 @@ static void check_code(struct validator *validator)
     const uint8_t *code = reader->at;
     /* A failure moves the reader to its end, and so leaves the loop too. */
     while (reader->at < reader->end && stack->controls.count) {
+        skip_plain_code(stack, validator->module, validator->local_types, validator->local_count);
         stack->instruction = reader->at;
         check_instruction(validator, read_opcode(reader));
     }
