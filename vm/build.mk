@@ -16,7 +16,7 @@ all: $(BUILD)/tapvm $(BUILD)/libtapvm.a $(BUILD)/libtapvm.so
 # Handlers pass control by tail calls, which gcc makes only when it optimises.
 $(BUILD)/obj/vm/interp/ops_%.o: FILE_CFLAGS := -O2 -foptimize-sibling-calls \
 	-fomit-frame-pointer -fno-stack-protector -fcf-protection=none -fno-math-errno \
-	-falign-functions=32 -fno-tree-vectorize
+	-march=x86-64-v2 -falign-functions=32 -fno-tree-vectorize
 
 $(INTERNAL_LIBRARY): $(LIBRARY_OBJECTS)
 	$(call say,AR)

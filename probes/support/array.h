@@ -15,8 +15,8 @@
 
 /* Both are false when memory runs out, and then change nothing. Growth moves the items. */
 #define ARRAY_RESERVE(array, wanted)                                                               \
-    ((wanted) <= (array)->capacity ||                                                              \
-     array_grow(&(array)->items, &(array)->capacity, (wanted), sizeof(__typeof__(*(array)->items))))
+    ((wanted) <= (array)->capacity || array_grow(&(array)->items, &(array)->capacity, (wanted),    \
+                                                 sizeof(__typeof__(*(array)->items))))
 #define ARRAY_PUSH(array, ...)                                                                     \
     (ARRAY_RESERVE(array, (array)->count + 1) &&                                                   \
      ((array)->items[(array)->count] = (__VA_ARGS__), ++(array)->count))

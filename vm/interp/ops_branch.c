@@ -1,0 +1,68 @@
+/* The handlers that branch within a function. */
+#include "vm/interp/handler.h"
+#include "vm/runtime/safepoint.h"
+
+/* `ip` is the cell that names the target. No accumulator is live at a target. */
+OUT_OF_LINE static OP(poll_at_branch)
+{
+    int32_t distance = (int32_t)*ip;
+    ip = (const cell *)((const char *)ip + distance);
+    if (distance > 0) {
+        /* Only a loop is a safepoint. Ask again at the next branch. */
+        budget = 1;
+        TAIL return RUN(ip);
+    }
+    frame->ip = ip;
+    budget = safepoint_at_loop(frame);
+    FORGET_ACCUMULATORS();
+    TAIL return RUN(frame->ip);
+}
+
+#define BRANCH_TO(target_cell)                                                                     \
+    ip = (target_cell);                                                                            \
+    if (UNLIKELY(--budget == 0))                                                                   \
+        TAIL return PASS_TO(poll_at_branch, ip);                                                   \
+    ip = (const cell *)((const char *)ip + (int32_t)*ip);                                          \
+    TAIL return RUN(ip);
+
+TERMINATOR(jump, BRANCH_TO(&OPERAND(0)))
+const struct terminator jump_op = HANDLERS_OF(jump);
+
+#define BRANCH_HANDLER(left, right, id, type, expression)                                          \
+    TERMINATOR(IF_##id##_##left##_##right, {                                                       \
+        enum {                                                                                     \
+            TARGET = CELLS(type, left) + CELLS(type, right)                                        \
+        };                                                                                         \
+        type a = INPUT(type, left, 0);                                                             \
+        type b = INPUT(type, right, CELLS(type, left));                                            \
+        if (!(expression))                                                                         \
+            TAIL return NEXT(TARGET + 1);                                                          \
+        BRANCH_TO(&OPERAND(TARGET))                                                                \
+    })
+
+#define CONDITIONS(id, negation, type, expression)                                                 \
+    EACH_PAIR_OF_PLACES(BRANCH_HANDLER, id, type, expression)                                      \
+    EACH_PAIR_OF_PLACES(BRANCH_HANDLER, negation, type, !(expression))
+#include "vm/interp/conditions.def"
+#undef CONDITIONS
+
+const struct terminator branch_ops[CONDITION_COUNT][PLACE_COUNT][PLACE_COUNT] = {
+#define BRANCH_FORM(left, right, id)                                                               \
+    [IF_##id][IN_##left][IN_##right] = HANDLERS_OF(IF_##id##_##left##_##right),
+#define CONDITIONS(id, negation, ...)                                                              \
+    EACH_PAIR_OF_PLACES(BRANCH_FORM, id) EACH_PAIR_OF_PLACES(BRANCH_FORM, negation)
+#include "vm/interp/conditions.def"
+};
+
+#define TABLE_JUMP_HANDLER(place)                                                                  \
+    TERMINATOR(table_jump_##place, {                                                               \
+        const cell *count = &OPERAND(CELLS(i32, place));                                           \
+        i32 index = INPUT(i32, place, 0);                                                          \
+        BRANCH_TO(count + 1 + (index < *count ? index : *count))                                   \
+    })
+TABLE_JUMP_HANDLER(SLOT)
+TABLE_JUMP_HANDLER(ACC)
+const struct terminator table_jump_ops[] = {
+    [IN_SLOT] = HANDLERS_OF(table_jump_SLOT),
+    [IN_ACC] = HANDLERS_OF(table_jump_ACC),
+};

@@ -1,0 +1,206 @@
+/* The handlers that push and pop frames. A guest call never grows the native stack. */
+#include "vm/interp/handler.h"
+#include "vm/runtime/host.h"
+#include "vm/runtime/safepoint.h"
+#include "vm/runtime/store.h"
+#include "vm/runtime/versions.h"
+
+OUT_OF_LINE static OP(poll_at_entry)
+{
+    frame->ip = NULL;
+    budget = safepoint_at_entry(frame);
+    FORGET_ACCUMULATORS();
+    ip = function_entry(frame->function);
+    TAIL return RUN(ip);
+}
+
+/* The cells that all calls end with. */
+struct call_operands {
+    cell frame_bytes;
+    cell argument_count;
+    cell arguments[]; /* and after them the result slot */
+};
+
+#define CALL_OPERANDS(n) ((const struct call_operands *)&OPERAND(n))
+
+INLINE void note_return_address(struct frame *frame, const struct call_operands *call,
+                                size_t argument_count)
+{
+    frame->ip = call->arguments + argument_count + 1;
+}
+
+/* NULL when the stack is full. */
+INLINE struct frame *push_frame(struct frame *frame, const struct call_operands *call,
+                                size_t argument_count, struct function *function,
+                                tapvm_instance *instance)
+{
+    note_return_address(frame, call, argument_count);
+    struct frame *callee = (struct frame *)((char *)frame + call->frame_bytes);
+    tapvm_store *store = instance->store;
+    if (UNLIKELY((char *)callee + function->frame_bytes > store->stack_end))
+        return NULL;
+    callee->caller = frame;
+    callee->function = function;
+    callee->instance = instance;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < argument_count; i++)
+        callee->slots[i].bits = slot_at(frame, call->arguments[i])->bits;
+    clear_slots(&callee->slots[argument_count]);
+    store_set_top(store, callee);
+    return callee;
+}
+
+/* A call has set the frame's ip by the time that it traps. `acc` is the kind. */
+OUT_OF_LINE static OP(trap_in_call)
+{
+    trap_raise(instance->store, (enum trap_kind)acc);
+}
+
+#define TRAP_IN_CALL(kind) trap_in_call(ip, frame, memory, kind, instance, budget, acc_f64, acc_f32)
+
+#define ENTER(callee, call, argument_count)                                                        \
+    frame = push_frame(frame, call, argument_count, callee, instance);                             \
+    if (UNLIKELY(!frame))                                                                          \
+        TAIL return TRAP_IN_CALL(TRAP_STACK_EXHAUSTED);                                            \
+    if (UNLIKELY(--budget == 0))                                                                   \
+        TAIL return PASS_TO(poll_at_entry, ip);                                                    \
+    ip = function_entry(callee);                                                                   \
+    TAIL return RUN(ip);
+
+#define CALL_HANDLER(name, argument_count)                                                         \
+    TERMINATOR(name, {                                                                             \
+        struct function *callee = pointer_at(&OPERAND(0));                                         \
+        ENTER(callee, CALL_OPERANDS(2), argument_count)                                            \
+    })
+CALL_HANDLER(call_0, 0)
+CALL_HANDLER(call_1, 1)
+CALL_HANDLER(call_2, 2)
+CALL_HANDLER(call_3, 3)
+CALL_HANDLER(call_4, 4)
+CALL_HANDLER(call_many, CALL_OPERANDS(2)->argument_count)
+const struct terminator call_ops[CALL_FORMS] = {
+    HANDLERS_OF(call_0), HANDLERS_OF(call_1), HANDLERS_OF(call_2),
+    HANDLERS_OF(call_3), HANDLERS_OF(call_4), HANDLERS_OF(call_many),
+};
+
+#define ENTER_CALLABLE(callable, call)                                                             \
+    struct function *callee = (callable)->function;                                                \
+    instance = (callable)->instance;                                                               \
+    memory = instance->memory_base;                                                                \
+    ENTER(callee, call, (call)->argument_count)
+
+TERMINATOR(call_import, {
+    const tapvm_callable *callable = instance->callables[OPERAND(0)].target;
+    ENTER_CALLABLE(callable, CALL_OPERANDS(1))
+})
+const struct terminator call_import_op = HANDLERS_OF(call_import);
+
+INLINE enum trap_kind indirect_call_trap(const struct table *table, uint32_t index,
+                                         const tapvm_signature *signature)
+{
+    if (index >= table->size)
+        return TRAP_UNDEFINED_ELEMENT;
+    const tapvm_callable *callable = table->items[index];
+    if (!callable)
+        return TRAP_NULL_ELEMENT;
+    return callable->signature == signature ? NO_TRAP : TRAP_SIGNATURE_MISMATCH;
+}
+
+TERMINATOR(call_indirect, {
+    const struct table *table = instance->tables[OPERAND(1)];
+    uint32_t index = SLOT(0)->i32;
+    const struct call_operands *call = CALL_OPERANDS(4);
+    enum trap_kind kind = indirect_call_trap(table, index, pointer_at(&OPERAND(2)));
+    if (UNLIKELY(kind != NO_TRAP)) {
+        note_return_address(frame, call, call->argument_count);
+        TAIL return TRAP_IN_CALL(kind);
+    }
+    const tapvm_callable *callable = table->items[index];
+    ENTER_CALLABLE(callable, call)
+})
+const struct terminator call_indirect_op = HANDLERS_OF(call_indirect);
+
+#define POP_FRAME()                                                                                \
+    frame = frame->caller;                                                                         \
+    ip = frame->ip;                                                                                \
+    instance = frame->instance;                                                                    \
+    memory = instance->memory_base;                                                                \
+    store_set_top(instance->store, frame)
+
+#define RESULT_SLOT() slot_at(frame, ip[-1])
+
+TERMINATOR(return_none, {
+    POP_FRAME();
+    TAIL return RUN(ip);
+})
+const struct terminator return_none_op = HANDLERS_OF(return_none);
+
+#define RETURN_HANDLER(place)                                                                      \
+    TERMINATOR(return_##place, {                                                                   \
+        acc = INPUT(i64, place, 0);                                                                \
+        POP_FRAME();                                                                               \
+        RESULT_SLOT()->bits = acc;                                                                 \
+        TAIL return RUN(ip);                                                                       \
+    })
+RETURN_HANDLER(SLOT)
+RETURN_HANDLER(ACC)
+const struct terminator return_one_ops[] = {
+    [IN_SLOT] = HANDLERS_OF(return_SLOT),
+    [IN_ACC] = HANDLERS_OF(return_ACC),
+};
+
+/* The caller's slots lie below the results, so copying upwards is safe. */
+#define RETURN_SLOTS(first, count)                                                                 \
+    const union slot *results = (first);                                                           \
+    size_t result_count = (count);                                                                 \
+    acc = results->bits;                                                                           \
+    POP_FRAME();                                                                                   \
+    for (size_t i = 0; i < result_count; i++)                                                      \
+        RESULT_SLOT()[i] = results[i];                                                             \
+    TAIL return RUN(ip);
+
+TERMINATOR(return_many, RETURN_SLOTS(SLOT(0), OPERAND(1)))
+const struct terminator return_many_op = HANDLERS_OF(return_many);
+
+static OP(call_host)
+{
+    host_call(frame);
+    FORGET_ACCUMULATORS();
+    RETURN_SLOTS(frame->slots, frame->function->signature->result_count)
+}
+
+static OP(translate)
+{
+    frame->ip = NULL;
+    struct code *code;
+    tapvm_error *error = function_current_code(frame->function, &code);
+    if (error)
+        unwind(instance->store, error);
+    FORGET_ACCUMULATORS();
+    TAIL return RUN(code->cells);
+}
+
+static OP(leave_interpreter)
+{
+    instance->store->budget = budget;
+}
+
+static op_handler *const translating_op = translate;
+const cell *const entry_that_translates = (const cell *)&translating_op;
+
+static op_handler *const host_calling_op = call_host;
+const cell *const entry_that_calls_host = (const cell *)&host_calling_op;
+
+/* Laid out like the end of a call op and the op after it. */
+static const struct {
+    cell padding, result_slot;
+    op_handler *handler;
+} boundary_ops = {.result_slot = 2 * sizeof(struct frame), .handler = leave_interpreter};
+const cell *const boundary_ip = (const cell *)&boundary_ops.handler;
+
+void interpret(struct frame *frame)
+{
+    tapvm_instance *instance = frame->instance;
+    handler_at(frame->ip)(frame->ip, frame, instance->memory_base, 0, instance,
+                          instance->store->budget, 0, 0);
+}

@@ -1,0 +1,130 @@
+/* Translates one function to threaded code, with the events and counters that a version needs. */
+#include <stdlib.h>
+
+#include "probes/support/error.h"
+#include "vm/interp/translator.h"
+
+/* Each operand's node links to the one below it, so that a site costs only what is new. */
+static uint32_t describe_stack(struct translator *t)
+{
+    uint32_t height = t->height;
+    while (height && !t->stack[height - 1].node)
+        height--;
+    uint32_t node = height ? t->stack[height - 1].node : 0;
+    for (; height < t->height; height++) {
+        node = site_table_add_type(&t->code->sites, t->stack[height].type, node);
+        t->stack[height].node = node;
+        t->has_failed |= !node;
+    }
+    return node;
+}
+
+void emit_site(struct translator *t, enum site_event event, enum position_kind kind)
+{
+    settle_all(t);
+    struct site site = {.event = event, .height = t->height, .top_type = describe_stack(t)};
+    site.instruction = wasm_step_describe(t->wasm, t->step);
+    emit_op(t, op_fire);
+    emit_cell(t, (uint32_t)t->code->sites.sites.count);
+    emit_wide(t, (uintptr_t)t->code);
+    t->has_failed |= !ARRAY_PUSH(&t->code->sites.sites, site);
+    mark_position(t, kind, t->step->instruction.offset);
+    t->acc_slot = NO_SLOT;
+}
+
+static void translate_step(struct translator *t)
+{
+    enum opcode opcode = t->step->instruction.opcode;
+    unsigned needs = t->is_reachable ? needs_of_step(t, t->step) : 0;
+    bool fires_return = needs & TAPVM_NEEDS_RETURN;
+    if (needs)
+        emit_site(t, fires_return ? SITE_ENTER : SITE_ENTER_ONLY, AT_ENTERED);
+
+    if (opcode_is_control(opcode)) {
+        /* Its return fires before control leaves it. */
+        if (fires_return && opcode != OP_UNREACHABLE)
+            emit_site(t, SITE_RETURN, AT_RETURNED);
+        return translate_control(t);
+    }
+    bool is_call = opcode_rows[opcode].traits & TAPVM_TRAIT_CALL;
+    if (is_call)
+        translate_call(t);
+    else
+        translate_value(t);
+    if (fires_return)
+        emit_site(t, SITE_RETURN, is_call ? AT_RESUMED : AT_RETURNED);
+}
+
+static void translate_body(struct translator *t)
+{
+    uint32_t cleared = t->function->signature->parameter_count + SLOTS_CLEARED_BY_CALL;
+    if (t->local_count > cleared) {
+        emit_op(t, op_clear);
+        emit_cell(t, slot_of_local(cleared));
+        emit_cell(t, t->local_count - cleared);
+    }
+    if (t->code->needs & TAPVM_NEEDS_ENTER)
+        emit_site(t, SITE_FUNCTION_ENTER, AT_BEGUN);
+    open_function_label(t);
+    for (; t->step < t->steps_end && !t->has_failed; t->step++) {
+        if (!t->is_reachable)
+            t->step = wasm_skip_unreachable(t->step);
+        translate_step(t);
+    }
+}
+
+/* Growth doubled the array, and code is kept for long. */
+static void *shrink(void *items, size_t bytes)
+{
+    void *smaller = bytes ? realloc(items, bytes) : NULL;
+    return smaller ? smaller : items;
+}
+
+static void translate_steps(struct translator *t)
+{
+    const struct wasm_function *body = &t->wasm->functions[t->function->index];
+    t->local_count = body->local_count;
+    t->local_types = function_local_types(t->function);
+    t->stack = malloc((body->max_height + 1) * sizeof(*t->stack));
+    bool has_sites = t->code->needs & (TAPVM_NEEDS_SITES | NEEDS_STEPPING);
+    if (has_sites)
+        t->step_needs = site_needs_of_steps(t->function, t->steps, t->steps_end - t->steps,
+                                            t->code->needs & NEEDS_STEPPING);
+    t->has_failed = !t->local_types || !t->stack || (has_sites && !t->step_needs);
+    if (!t->has_failed)
+        translate_body(t);
+
+    t->code->cell_count = (uint32_t)t->cells.count;
+    t->code->cells = shrink(t->cells.items, t->cells.count * sizeof(cell));
+    t->code->position_count = (uint32_t)t->positions.count;
+    t->code->positions = shrink(t->positions.items, t->positions.count * sizeof(struct position));
+    free(t->labels.items);
+    free(t->step_needs);
+    free(t->stack);
+}
+
+tapvm_error *code_translate(struct function *function, unsigned needs, struct code **code)
+{
+    struct translator t = {.function = function, .wasm = function->module->wasm};
+    struct wasm_step *steps;
+    size_t step_count;
+    tapvm_error *error = wasm_outline(t.wasm, function->index, &steps, &step_count);
+    if (error)
+        return error;
+    t.step = t.steps = steps;
+    t.steps_end = steps + step_count;
+    t.is_reachable = true;
+    t.code = calloc(1, sizeof(*t.code));
+    if (t.code) {
+        t.code->needs = needs;
+        t.code->function = function;
+        translate_steps(&t);
+    }
+    free(steps);
+    if (!t.code || t.has_failed) {
+        code_free(t.code);
+        return error_out_of_memory();
+    }
+    *code = t.code;
+    return NULL;
+}

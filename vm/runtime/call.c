@@ -1,0 +1,151 @@
+/* tapvm_call: checks the arguments, enters the store, and runs the guest. */
+#include "vm/runtime/call.h"
+
+#include "probes/runtime_hooks.h"
+#include "probes/support/text.h"
+#include "vm/runtime/instance.h"
+#include "vm/runtime/os_thread.h"
+#include "vm/runtime/safepoint.h"
+#include "vm/runtime/signature.h"
+#include "vm/runtime/trap.h"
+
+__thread struct activation *current_activation;
+
+const tapvm_signature *tapvm_callable_signature(const tapvm_callable *callable)
+{
+    return callable->signature;
+}
+
+static tapvm_error *check_call(const tapvm_callable *callable, const tapvm_value *arguments,
+                               size_t argument_count, size_t result_count)
+{
+    if (!callable)
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "the function to call is NULL");
+    const tapvm_signature *signature = callable->signature;
+    char text[SIGNATURE_TEXT_SIZE];
+    if (argument_count != signature->parameter_count || result_count != signature->result_count)
+        return tapvm_error_new(TAPVM_ERROR_USAGE,
+                               "called with %zu arguments and room for %zu results, but the "
+                               "function is (%s)",
+                               argument_count, result_count, signature_text(signature, text));
+    for (size_t i = 0; i < argument_count; i++) {
+        if (arguments[i].type != signature->parameters[i])
+            return tapvm_error_new(TAPVM_ERROR_USAGE, "argument %zu must be %s", i,
+                                   type_name(signature->parameters[i]));
+        if (!value_belongs_to(&arguments[i], callable->instance->store))
+            return tapvm_error_new(TAPVM_ERROR_USAGE, "argument %zu is another store's funcref", i);
+    }
+    return NULL;
+}
+
+/* Counts are kept for each thread, so a store that changes threads hands over what it has. */
+static void bind_to_thread(tapvm_store *store)
+{
+    uint32_t thread = os_thread_id();
+    if (store->thread == thread)
+        return;
+    store->thread = thread;
+    for (tapvm_instance *instance = store->instances; instance; instance = instance->next)
+        if (instance->tally)
+            tapvm_counters_move(instance->tally, thread);
+}
+
+static struct frame *free_stack(const tapvm_store *store)
+{
+    struct frame *top = store_top(store);
+    return (struct frame *)(top ? (char *)top + top->function->frame_bytes : store->stack);
+}
+
+/* Returns with the results in the callee's frame, unless it unwinds. */
+static void run(struct activation *activation, const tapvm_callable *callable,
+                const tapvm_value *arguments, bool is_nested)
+{
+    tapvm_store *store = activation->store;
+    struct frame *frame = activation->boundary + 1;
+    if ((char *)frame + callable->function->frame_bytes > store->stack_end ||
+        (is_nested && (uintptr_t)__builtin_frame_address(0) < os_thread_stack_limit()))
+        trap_raise(store, TRAP_STACK_EXHAUSTED);
+    safepoint_between_calls(store);
+
+    const tapvm_signature *signature = callable->signature;
+    *frame = (struct frame){.caller = activation->boundary,
+                            .ip = function_entry(callable->function),
+                            .function = callable->function,
+                            .instance = callable->instance};
+    for (uint32_t i = 0; i < signature->parameter_count; i++)
+        slot_from_value(&frame->slots[i], &arguments[i], signature->parameters[i]);
+    clear_slots(&frame->slots[signature->parameter_count]);
+    store_set_top(store, frame);
+    interpret(frame);
+}
+
+/* A function of its own, so that no variable changes between the jump and its landing. */
+__attribute__((noinline)) static void run_guarded(struct activation *activation,
+                                                  const tapvm_callable *callable,
+                                                  const tapvm_value *arguments, bool is_nested)
+{
+    if (!_setjmp(activation->landing))
+        run(activation, callable, arguments, is_nested);
+}
+
+static tapvm_error *activate(const tapvm_callable *callable, const tapvm_value *arguments,
+                             tapvm_value *results)
+{
+    tapvm_store *store = callable->instance->store;
+    struct activation *outer_in_store = store->activation;
+    struct activation *outer_on_thread = current_activation;
+    struct activation activation;
+    activation.store = store;
+    activation.boundary = free_stack(store);
+    activation.error = NULL;
+    *activation.boundary = (struct frame){
+        .caller = store_top(store), .ip = boundary_ip, .instance = callable->instance};
+    store_set_top(store, activation.boundary);
+    store->activation = current_activation = &activation;
+
+    run_guarded(&activation, callable, arguments, outer_on_thread);
+
+    current_activation = outer_on_thread;
+    store->activation = outer_in_store;
+    store_set_top(store, activation.boundary->caller);
+    const tapvm_signature *signature = callable->signature;
+    for (uint32_t i = 0; !activation.error && i < signature->result_count; i++)
+        results[i] = slot_to_value(&activation.boundary[1].slots[i], signature->results[i]);
+    return activation.error;
+}
+
+static tapvm_error *call_outermost(const tapvm_callable *callable, const tapvm_value *arguments,
+                                   tapvm_value *results)
+{
+    tapvm_store *store = callable->instance->store;
+    instrumenter_catch_up(store->engine->instrumenter);
+    bind_to_thread(store);
+    store->state = STORE_RUNNING;
+    tapvm_error *error = activate(callable, arguments, results);
+    atomic_store_explicit(&store->state, STORE_IDLE, memory_order_release);
+    if (store->is_interrupting)
+        atomic_fetch_and(&store->requests, ~(unsigned)REQUEST_INTERRUPT);
+    store->is_interrupting = false;
+    return error;
+}
+
+tapvm_error *tapvm_call(tapvm_callable *callable, const tapvm_value *arguments,
+                        size_t argument_count, tapvm_value *results, size_t result_count)
+{
+    tapvm_error *error = check_call(callable, arguments, argument_count, result_count);
+    if (error)
+        return error;
+    tapvm_store *store = callable->instance->store;
+    int state = store->state;
+    if (state == STORE_IDLE)
+        return call_outermost(callable, arguments, results);
+    if (store->thread != os_thread_id())
+        return tapvm_error_new(TAPVM_ERROR_USAGE,
+                               "another thread is running in this store; give each its own");
+    if (state == STORE_RUNNING)
+        return activate(callable, arguments, results);
+    store_unpark(store);
+    error = activate(callable, arguments, results);
+    store_park(store);
+    return error;
+}

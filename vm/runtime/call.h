@@ -1,0 +1,20 @@
+/* Calls from C into a guest. */
+#ifndef VM_RUNTIME_CALL_H
+#define VM_RUNTIME_CALL_H
+
+#include <setjmp.h>
+
+#include "vm/runtime/store.h"
+
+/* One tapvm_call in progress. Unwinding jumps no further, so it never skips a host's frame. */
+struct activation {
+    tapvm_store *store;
+    struct frame *boundary;
+    tapvm_error *volatile error;
+    jmp_buf landing;
+};
+
+/* This thread's innermost one, in any store. Initial-exec, for signal handlers and profilers. */
+extern __thread struct activation *current_activation __attribute__((tls_model("initial-exec")));
+
+#endif

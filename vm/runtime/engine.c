@@ -1,0 +1,47 @@
+/* Makes and frees engines. */
+#include "vm/runtime/engine.h"
+
+#include <stdlib.h>
+
+#include "probes/support/error.h"
+#include "probes/support/options.h"
+#include "vm/runtime/faults.h"
+#include "vm/runtime/language.h"
+#include "vm/runtime/signature.h"
+
+tapvm_error *tapvm_engine_new(const tapvm_engine_options *given, tapvm_engine **made)
+{
+    tapvm_engine_options options;
+    tapvm_error *error = options_copy(&options, sizeof(options), given);
+    if (error)
+        return error;
+    if (!__builtin_cpu_supports("sse4.2") || !__builtin_cpu_supports("popcnt"))
+        return tapvm_error_new(TAPVM_ERROR_UNSUPPORTED, "this CPU lacks SSE 4.2 or POPCNT");
+    tapvm_engine *engine = calloc(1, sizeof(*engine));
+    if (!engine)
+        return error_out_of_memory();
+    pthread_mutex_init(&engine->lock, NULL);
+    faults_install_handlers();
+    error = instrumenter_new_with_hooks(&wasm_language, &wasm_hooks, engine, &engine->instrumenter);
+    if (error) {
+        free(engine);
+        return error;
+    }
+    *made = engine;
+    return NULL;
+}
+
+void tapvm_engine_free(tapvm_engine *engine)
+{
+    if (!engine)
+        return;
+    tapvm_instrumenter_free(engine->instrumenter);
+    signatures_free(engine);
+    pthread_mutex_destroy(&engine->lock);
+    free(engine);
+}
+
+tapvm_instrumenter *tapvm_engine_instrumenter(tapvm_engine *engine)
+{
+    return engine->instrumenter;
+}

@@ -1,0 +1,83 @@
+/* The SIGSEGV and SIGBUS handler. */
+#include "vm/runtime/faults.h"
+
+#include <signal.h>
+#include <ucontext.h>
+
+#include "vm/interp/code.h"
+#include "vm/runtime/call.h"
+#include "vm/runtime/instance.h"
+#include "vm/runtime/trap.h"
+
+#define RED_ZONE_BYTES 128
+
+static struct sigaction previous_segv, previous_bus;
+
+static void raise_bounds_trap(tapvm_store *store)
+{
+    trap_raise(store, TRAP_MEMORY_BOUNDS);
+}
+
+/* Makes the interrupted thread call raise_bounds_trap, so that no work is done in the handler. */
+static void divert(greg_t *registers, tapvm_store *store)
+{
+    greg_t aligned = (registers[REG_RSP] - RED_ZONE_BYTES) & ~(greg_t)15;
+    registers[REG_RSP] = aligned - (greg_t)sizeof(void *);
+    registers[REG_RDI] = (greg_t)store;
+    registers[REG_RIP] = (greg_t)raise_bounds_trap;
+}
+
+static bool claim(const siginfo_t *info, greg_t *registers)
+{
+    const struct activation *activation = current_activation;
+    if (!activation || info->si_code <= 0 || activation->store->state != STORE_RUNNING)
+        return false;
+    struct frame *frame = store_top(activation->store);
+    const struct memory *memory = frame->instance->memory;
+    if (!memory || !memory_is_guard(memory, info->si_addr) ||
+        !is_interpreter_access((uintptr_t)registers[REG_RIP]))
+        return false;
+    frame->ip = (const cell *)registers[REG_RDI] + 1;
+    divert(registers, activation->store);
+    return true;
+}
+
+static void pass_on(int number, siginfo_t *info, void *context)
+{
+    const struct sigaction *previous = number == SIGSEGV ? &previous_segv : &previous_bus;
+    if (previous->sa_handler == SIG_DFL || previous->sa_handler == SIG_IGN) {
+        /* A real fault happens again on return. One that kill() sent has to be sent again. */
+        sigaction(number, previous, NULL);
+        if (info->si_code <= 0)
+            (void)raise(number);
+    } else if (previous->sa_flags & SA_SIGINFO) {
+        previous->sa_sigaction(number, info, context);
+    } else {
+        previous->sa_handler(number);
+    }
+}
+
+static void on_fault(int number, siginfo_t *info, void *context)
+{
+    if (!claim(info, ((ucontext_t *)context)->uc_mcontext.gregs))
+        pass_on(number, info, context);
+}
+
+static void install(int number, struct sigaction *previous)
+{
+    struct sigaction action = {.sa_sigaction = on_fault,
+                               .sa_flags = SA_SIGINFO | SA_ONSTACK | SA_NODEFER};
+    sigaction(number, &action, previous);
+}
+
+static void install_both(void)
+{
+    install(SIGSEGV, &previous_segv);
+    install(SIGBUS, &previous_bus);
+}
+
+void faults_install_handlers(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, install_both);
+}

@@ -1,0 +1,80 @@
+/*
+ * An instance: one module's run-time state. Code reaches all of it from one pointer, and finds each
+ * function and global at a fixed offset:
+ *
+ *     | struct tapvm_instance | a callable for each function | a slot for each global |
+ *
+ * An imported global's slot points to the real one.
+ */
+#ifndef VM_RUNTIME_INSTANCE_H
+#define VM_RUNTIME_INSTANCE_H
+
+#include <tapvm/language.h>
+
+#include "vm/runtime/memory.h"
+#include "vm/runtime/module.h"
+#include "vm/runtime/store.h"
+
+struct table {
+    void **items;
+    uint32_t size;
+    size_t capacity;
+    struct wasm_table declared;
+};
+
+struct tapvm_callable {
+    struct function *function;
+    tapvm_instance *instance;
+    const tapvm_signature *signature; /* interned */
+    tapvm_callable *target;           /* itself, or the one that was imported from an instance */
+};
+
+struct tapvm_instance {
+    tapvm_store *store;
+    uint8_t *memory_base;
+    uint64_t *counters[TAPVM_COMPILED + 1]; /* the arrays of `tally`, by tier */
+    struct memory *memory;                  /* NULL when it has none */
+    struct table **tables;
+    tapvm_module *module;
+
+    tapvm_instance *next; /* in its store */
+    tapvm_counters *tally;
+    struct memory own_memory;
+    struct table *own_tables;
+    bool *is_element_dropped, *is_data_dropped;
+
+    tapvm_callable callables[];
+};
+
+static inline uint32_t instance_global_offset(const struct wasm_module *wasm, uint32_t index)
+{
+    size_t end = sizeof(tapvm_instance) + wasm->function_count * sizeof(tapvm_callable);
+    return (uint32_t)((end + sizeof(union slot) - 1) / sizeof(union slot) + index) *
+           (uint32_t)sizeof(union slot);
+}
+
+/* The global's own slot in this instance. */
+static inline union slot *instance_global_slot(const tapvm_instance *instance, uint32_t index)
+{
+    return (union slot *)((char *)instance + instance_global_offset(instance->module->wasm, index));
+}
+
+/* Where its value is, imported or not. */
+static inline union slot *instance_global(const tapvm_instance *instance, uint32_t index)
+{
+    union slot *slot = instance_global_slot(instance, index);
+    return index < instance->module->wasm->imported[WASM_GLOBAL] ? slot->ref : slot;
+}
+
+/* False for a funcref of another store, whose frames could not share a stack with this one's. */
+static inline bool value_belongs_to(const tapvm_value *value, const tapvm_store *store)
+{
+    return value->type != TAPVM_FUNCREF || !value->ref ||
+           ((const tapvm_callable *)value->ref)->instance->store == store;
+}
+
+union slot instance_evaluate(const tapvm_instance *instance, const struct wasm_constant *constant);
+
+void instance_free(tapvm_instance *instance);
+
+#endif

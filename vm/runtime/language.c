@@ -1,0 +1,106 @@
+/* The callbacks through which the instrument framework sees WebAssembly. */
+#include "vm/runtime/language.h"
+
+#include <stdlib.h>
+
+#include "vm/module/symbols.h"
+#include "vm/runtime/reclaim.h"
+#include "vm/runtime/versions.h"
+
+static const struct wasm_module *wasm_of(void *unit)
+{
+    return ((const tapvm_module *)unit)->wasm;
+}
+
+static void describe(void *unit, uint32_t function, unsigned wanted, tapvm_function_info *info)
+{
+    info->has_body = function >= wasm_of(unit)->imported[WASM_FUNCTION];
+    if (wanted & TAPVM_WANT_NAME)
+        info->name = wasm_function_name(wasm_of(unit), function);
+    if (wanted & TAPVM_WANT_LANGUAGE)
+        info->language = wasm_function_language(wasm_of(unit), function);
+}
+
+static tapvm_error *visit_code(void *unit, uint32_t function, tapvm_code_visitor *visit, void *data)
+{
+    const struct wasm_module *wasm = wasm_of(unit);
+    if (function < wasm->imported[WASM_FUNCTION])
+        return NULL;
+    struct wasm_step *steps;
+    size_t count;
+    tapvm_error *error = wasm_outline(wasm, function, &steps, &count);
+    if (error)
+        return error;
+    for (size_t i = 0; i < count; i++) {
+        tapvm_instruction instruction = wasm_step_describe(wasm, &steps[i]);
+        if (!visit(data, &instruction, steps[i].counter))
+            break;
+    }
+    free(steps);
+    return NULL;
+}
+
+static void invalidate(void *unit, uint32_t function, const char *cause)
+{
+    (void)cause;
+    function_invalidate(&((tapvm_module *)unit)->functions[function]);
+}
+
+static void publish(void *engine)
+{
+    engine_publish(engine);
+}
+
+static tapvm_source locate(void *unit, uint32_t function, uint32_t offset)
+{
+    return wasm_source(wasm_of(unit), function, offset);
+}
+
+static void format_immediates(void *unit, uint32_t function, uint32_t offset, char *text,
+                              size_t size)
+{
+    const struct wasm_function *body = &wasm_of(unit)->functions[function];
+    if (offset < body->code_offset || offset >= body->end_offset)
+        return;
+    struct wasm_instruction instruction;
+    wasm_decode(wasm_of(unit), offset, &instruction);
+    wasm_format_immediates(wasm_of(unit), &instruction, text, size);
+}
+
+const tapvm_language wasm_language = {
+    .size = sizeof(wasm_language),
+    .name = "WebAssembly",
+    .opcodes = opcode_rows,
+    .opcode_count = OPCODE_COUNT,
+    .describe = describe,
+    .visit_code = visit_code,
+    .invalidate = invalidate,
+    .publish = publish,
+    .locate = locate,
+    .format_immediates = format_immediates,
+    .read_local = site_read_local,
+    .read_operand = site_read_operand,
+    .depth = site_depth,
+};
+
+static uint32_t threads_behind(void *engine)
+{
+    return engine_stores_behind(engine);
+}
+
+static bool counting_is_ready(void *engine)
+{
+    (void)engine;
+    return true;
+}
+
+static void tick(void *engine)
+{
+    engine_sweep(engine);
+}
+
+const struct runtime_hooks wasm_hooks = {
+    .threads_behind = threads_behind,
+    .counting_is_ready = counting_is_ready,
+    .tick = tick,
+};

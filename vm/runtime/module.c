@@ -1,0 +1,142 @@
+/* Loads decoded modules into an engine, and unloads them. */
+#include "vm/runtime/module.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "probes/runtime_hooks.h"
+#include "probes/support/clock.h"
+#include "probes/support/error.h"
+#include "vm/module/symbols.h"
+#include "vm/runtime/signature.h"
+#include "vm/runtime/versions.h"
+
+static void free_module(tapvm_module *module)
+{
+    if (module->unit)
+        tapvm_unit_unload(module->unit);
+    if (module->functions) {
+        versions_free(module);
+        for (uint32_t i = 0; i < module->wasm->function_count; i++)
+            free(module->functions[i].local_types);
+    }
+    free(module->functions);
+    free((void *)module->signatures);
+    wasm_module_free(module->wasm);
+    free(module);
+}
+
+static bool make_functions(tapvm_module *module)
+{
+    const struct wasm_module *wasm = module->wasm;
+    module->signatures = calloc(wasm->type_count + 1, sizeof(const tapvm_signature *));
+    module->functions = calloc(wasm->function_count + 1, sizeof(*module->functions));
+    if (!module->signatures || !module->functions)
+        return false;
+    for (uint32_t i = 0; i < wasm->type_count; i++) {
+        module->signatures[i] = signature_intern(module->engine, &wasm->types[i]);
+        if (!module->signatures[i])
+            return false;
+    }
+    for (uint32_t i = 0; i < wasm->function_count; i++) {
+        const struct wasm_function *body = &wasm->functions[i];
+        size_t operand_count = MAX(body->max_height, wasm->types[body->type].result_count);
+        module->functions[i] = (struct function){
+            .entry = entry_that_translates,
+            .frame_bytes = frame_bytes_for(body->local_count + operand_count),
+            .signature = module->signatures[body->type],
+            .module = module,
+            .index = i,
+        };
+    }
+    return true;
+}
+
+static tapvm_error *announce(tapvm_module *module, uint64_t started_ns)
+{
+    const struct wasm_module *wasm = module->wasm;
+    tapvm_unit_options options = {
+        .size = sizeof(options),
+        .data = module,
+        .name = wasm_module_name(wasm),
+        .function_count = wasm->function_count,
+        .counter_count = wasm->counter_count,
+        .bytes = wasm->bytes.size,
+        .load_duration_ns = now_ns() - started_ns,
+    };
+    instrumenter_catch_up(module->engine->instrumenter);
+    tapvm_error *error = tapvm_unit_load(module->engine->instrumenter, &options, &module->unit);
+    if (error) {
+        module->unit = NULL;
+        return error;
+    }
+    for (uint32_t i = 0; i < wasm->function_count; i++) {
+        struct function *function = &module->functions[i];
+        function->observed = tapvm_unit_function(module->unit, i);
+        function->id = tapvm_function_id(function->observed);
+    }
+    return NULL;
+}
+
+/* Takes `wasm` over, on failure too. */
+static tapvm_error *adopt(tapvm_engine *engine, struct wasm_module *wasm, uint64_t started_ns,
+                          tapvm_module **made)
+{
+    tapvm_module *module = calloc(1, sizeof(*module));
+    if (!module) {
+        wasm_module_free(wasm);
+        return error_out_of_memory();
+    }
+    *module = (tapvm_module){.engine = engine, .wasm = wasm, .references = 1};
+    tapvm_error *error =
+        make_functions(module) ? announce(module, started_ns) : error_out_of_memory();
+    if (error)
+        free_module(module);
+    else
+        *made = module;
+    return error;
+}
+
+tapvm_error *tapvm_module_parse(tapvm_engine *engine, const char *name, const void *bytes,
+                                size_t size, tapvm_module **module)
+{
+    uint64_t started_ns = now_ns();
+    struct wasm_module *wasm;
+    tapvm_error *error = wasm_module_parse(name ? name : "module", bytes, size, &wasm);
+    return error ? error : adopt(engine, wasm, started_ns, module);
+}
+
+tapvm_error *tapvm_module_load(tapvm_engine *engine, const char *path, tapvm_module **module)
+{
+    uint64_t started_ns = now_ns();
+    struct wasm_module *wasm;
+    tapvm_error *error = wasm_module_load(path, &wasm);
+    return error ? error : adopt(engine, wasm, started_ns, module);
+}
+
+void tapvm_module_free(tapvm_module *module)
+{
+    if (module && atomic_fetch_sub(&module->references, 1) == 1)
+        free_module(module);
+}
+
+tapvm_unit *tapvm_module_unit(tapvm_module *module)
+{
+    return module->unit;
+}
+
+const tapvm_type *function_local_types(struct function *function)
+{
+    tapvm_type *known = atomic_load(&function->local_types);
+    if (known)
+        return known;
+    const struct wasm_module *wasm = function->module->wasm;
+    tapvm_type *types = malloc((wasm->functions[function->index].local_count + 1) * sizeof(*types));
+    if (!types)
+        return NULL;
+    wasm_local_types(wasm, function->index, types);
+    if (atomic_compare_exchange_strong(&function->local_types, &known, types))
+        return types;
+    free(types);
+    return known;
+}

@@ -1,0 +1,100 @@
+/* Makes and frees stores, and tracks what their threads are doing. */
+#include "vm/runtime/store.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "probes/support/error.h"
+#include "probes/support/options.h"
+#include "vm/runtime/instance.h"
+#include "vm/runtime/linker.h"
+#include "vm/runtime/site.h"
+
+tapvm_error *tapvm_store_new(tapvm_engine *engine, const tapvm_store_options *given,
+                             tapvm_store **made)
+{
+    tapvm_store_options options;
+    tapvm_error *error = options_copy(&options, sizeof(options), given);
+    if (error)
+        return error;
+    tapvm_store *store = calloc(1, sizeof(*store));
+    if (!store)
+        return error_out_of_memory();
+    store->stack = mmap(NULL, GUEST_STACK_BYTES, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+    if (store->stack == MAP_FAILED) {
+        free(store);
+        return error_from_errno("cannot map the guest's stack");
+    }
+    store->stack_end = store->stack + GUEST_STACK_BYTES;
+    store->budget = 1;
+    store->engine = engine;
+    store->max_memory_bytes = options.max_memory_bytes ? options.max_memory_bytes : UINT64_MAX;
+
+    engine_lock(engine);
+    store->seen_epoch = store->moved_epoch = engine->epoch;
+    LIST_INSERT_HEAD(&engine->stores, store, link);
+    engine_unlock(engine);
+    *made = store;
+    return NULL;
+}
+
+void tapvm_store_free(tapvm_store *store)
+{
+    if (!store)
+        return;
+    engine_lock(store->engine);
+    LIST_REMOVE(store, link);
+    engine_unlock(store->engine);
+
+    for (tapvm_instance *instance = store->instances, *next; instance; instance = next) {
+        next = instance->next;
+        instance_free(instance);
+    }
+    definitions_free(store->definitions);
+    open_sites_free(store);
+    munmap(store->stack, GUEST_STACK_BYTES);
+    free(store);
+}
+
+void store_request(tapvm_store *store, enum store_request request)
+{
+    atomic_fetch_or(&store->requests, request);
+}
+
+void tapvm_store_interrupt(tapvm_store *store)
+{
+    store_request(store, REQUEST_INTERRUPT);
+}
+
+bool tapvm_store_is_interrupted(const tapvm_store *store)
+{
+    return atomic_load(&store->requests) & REQUEST_INTERRUPT;
+}
+
+void store_park(tapvm_store *store)
+{
+    atomic_store_explicit(&store->state, STORE_PARKED, memory_order_release);
+}
+
+void store_unpark(tapvm_store *store)
+{
+    int expected = STORE_PARKED;
+    if (atomic_compare_exchange_strong(&store->state, &expected, STORE_RUNNING))
+        return;
+    /* Its holder has the lock, and releases the store first. */
+    engine_lock(store->engine);
+    store->state = STORE_RUNNING;
+    engine_unlock(store->engine);
+}
+
+bool store_hold(tapvm_store *store)
+{
+    int expected = STORE_PARKED;
+    return atomic_compare_exchange_strong(&store->state, &expected, STORE_HELD);
+}
+
+void store_release(tapvm_store *store)
+{
+    store->state = STORE_PARKED;
+}

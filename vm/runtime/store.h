@@ -1,0 +1,76 @@
+/* A store: linked instances, and the stack on which one thread at a time runs them. */
+#ifndef VM_RUNTIME_STORE_H
+#define VM_RUNTIME_STORE_H
+
+#include "vm/runtime/engine.h"
+#include "vm/runtime/frame.h"
+
+#define GUEST_STACK_BYTES ((size_t)32 << 20)
+
+enum store_state {
+    STORE_IDLE,    /* no frames */
+    STORE_RUNNING, /* in guest code, or in an event's callback */
+    STORE_PARKED,  /* in a host function, so its frames are at rest */
+    STORE_HELD,    /* parked, while another thread that has the engine's lock reads them */
+};
+
+enum store_request {
+    REQUEST_CATCH_UP = 1 << 0,
+    REQUEST_INTERRUPT = 1 << 1,
+};
+
+/* Members are for the thread that uses the store, unless they say otherwise. */
+struct tapvm_store {
+    /* The innermost frame, always current, so that a profiler can start from it at any moment. */
+    _Atomic(struct frame *) top;
+    char *stack_end, *stack;
+    uint32_t budget; /* the interpreter's, while it is not in its register */
+    uint32_t budget_seed;
+
+    atomic_uint requests; /* set by any thread or signal handler; answered at a safepoint */
+    atomic_int state;     /* written by its thread, but for PARKED to HELD and back */
+    atomic_uint thread;   /* the OS id of the thread that last ran it */
+    bool is_interrupting; /* an interrupt is unwinding the outermost call */
+
+    struct activation *activation; /* the innermost tapvm_call */
+    struct open_site *open_sites;  /* entered and not yet left, innermost first */
+    struct open_site *spare_sites;
+
+    tapvm_engine *engine;
+    uint64_t max_memory_bytes;
+    _Atomic(tapvm_instance *) instances; /* only ever prepended to, so any thread may walk it */
+    struct definitions *definitions;
+
+    /* Guarded by the engine's lock. */
+    LIST_ENTRY(tapvm_store) link;
+    uint64_t seen_epoch;  /* its pins are from this epoch */
+    uint64_t moved_epoch; /* its frames were moved in this one */
+};
+
+static inline struct frame *store_top(const tapvm_store *store)
+{
+    return atomic_load_explicit(&store->top, memory_order_relaxed);
+}
+
+static inline void store_set_top(tapvm_store *store, struct frame *frame)
+{
+    atomic_store_explicit(&store->top, frame, memory_order_release);
+}
+
+static inline bool store_has_requests(const tapvm_store *store)
+{
+    return atomic_load_explicit(&store->requests, memory_order_relaxed);
+}
+
+/* Safe in a signal handler. */
+void store_request(tapvm_store *store, enum store_request request);
+
+/* Around a host function. Unparking waits while the store is held. */
+void store_park(tapvm_store *store);
+void store_unpark(tapvm_store *store);
+
+/* With the engine's lock held: keeps a parked store parked. False if it is not parked. */
+bool store_hold(tapvm_store *store);
+void store_release(tapvm_store *store);
+
+#endif

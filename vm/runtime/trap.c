@@ -1,0 +1,104 @@
+/* Unwinds a guest, and tells its observers. */
+#include "vm/runtime/trap.h"
+
+#include "probes/runtime_hooks.h"
+#include "probes/support/error.h"
+#include "vm/runtime/call.h"
+#include "vm/runtime/instance.h"
+#include "vm/runtime/site.h"
+#include "vm/runtime/walk.h"
+
+/* A deeper stack keeps its two ends, which show a runaway recursion and what started it. */
+#define INNERMOST_FRAMES 80
+#define OUTERMOST_FRAMES 20
+
+struct noted_frame {
+    struct function *function;
+    struct walk_place place;
+    uint32_t depth;
+};
+
+struct noted_stack {
+    struct noted_frame frames[INNERMOST_FRAMES + OUTERMOST_FRAMES];
+    size_t count;
+};
+
+tapvm_error *trap_error(enum trap_kind kind)
+{
+    static const char *const messages[] = {
+#define TRAP_MESSAGE(id, message) [TRAP_##id] = (message),
+        TRAPS(TRAP_MESSAGE)};
+    return tapvm_error_new(TAPVM_ERROR_TRAP, "%s", messages[kind]);
+}
+
+void trap_raise(tapvm_store *store, enum trap_kind kind)
+{
+    unwind(store, trap_error(kind));
+}
+
+static void note_stack(tapvm_store *store, struct noted_stack *stack)
+{
+    uint32_t depth = count_guest_frames(store_top(store), NULL);
+    stack->count = 0;
+    engine_lock(store->engine);
+    for (struct walk walk = walk_from(store_top(store)); walk_next(&walk); depth--)
+        if (stack->count < INNERMOST_FRAMES || depth <= OUTERMOST_FRAMES)
+            stack->frames[stack->count++] =
+                (struct noted_frame){walk.function, walk_place(&walk), depth};
+    engine_unlock(store->engine);
+}
+
+static void add_backtrace(tapvm_error *error, const struct noted_stack *stack)
+{
+    for (size_t i = 0; i < stack->count; i++) {
+        const struct noted_frame *noted = &stack->frames[i];
+        tapvm_function *function = noted->function->observed;
+        tapvm_backtrace_frame frame = {
+            .module = tapvm_unit_name(tapvm_function_unit(function)),
+            .function = tapvm_function_name(function),
+            .function_id = noted->function->id,
+            .offset = noted->place.offset,
+            .depth = noted->depth,
+            .source = tapvm_function_source(function, noted->place.offset),
+        };
+        error_add_frame(error, &frame);
+    }
+}
+
+/* Counters are raised at a block's end, which this block will never reach. */
+static void count_unfinished_block(tapvm_store *store, const struct noted_frame *noted)
+{
+    const struct frame *top = store_top(store);
+    if (frame_is_guest(top) && noted->place.uncounted != UNCOUNTED_NOTHING)
+        tapvm_counters_add_partial(top->instance->tally, noted->function->observed,
+                                   noted->place.tier, noted->place.offset,
+                                   noted->place.uncounted == UNCOUNTED_THROUGH);
+}
+
+static void report(tapvm_store *store, tapvm_error *error)
+{
+    struct noted_stack stack;
+    note_stack(store, &stack);
+    const struct noted_frame *innermost = stack.count ? &stack.frames[0] : NULL;
+    if (innermost)
+        count_unfinished_block(store, innermost);
+
+    /* With a backtrace it comes from a nested call, and was reported there. */
+    tapvm_error_kind kind = tapvm_error_kind_of(error);
+    if (kind == TAPVM_ERROR_EXIT || tapvm_error_frame(error, 0))
+        return;
+    add_backtrace(error, &stack);
+    if (kind == TAPVM_ERROR_TRAP)
+        fire_trap(store->engine->instrumenter, error,
+                  innermost ? innermost->function->observed : NULL,
+                  innermost ? innermost->place.offset : 0);
+}
+
+void unwind(tapvm_store *store, tapvm_error *error)
+{
+    struct activation *activation = store->activation;
+    report(store, error);
+    open_sites_unwind(store, activation->boundary, error);
+    activation->error = error;
+    _longjmp(activation->landing, 1);
+}

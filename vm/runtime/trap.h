@@ -1,0 +1,36 @@
+/* Ending a guest early: by a trap, a kill, an exit or a host function's error. */
+#ifndef VM_RUNTIME_TRAP_H
+#define VM_RUNTIME_TRAP_H
+
+#include <tapvm/tapvm.h>
+
+/* The messages are the spec suite's. */
+#define TRAPS(X)                                                                                   \
+    X(UNREACHABLE, "unreachable executed")                                                         \
+    X(MEMORY_BOUNDS, "out of bounds memory access")                                                \
+    X(TABLE_BOUNDS, "out of bounds table access")                                                  \
+    X(DIVIDE_BY_ZERO, "integer divide by zero")                                                    \
+    X(INTEGER_OVERFLOW, "integer overflow")                                                        \
+    X(INVALID_CONVERSION, "invalid conversion to integer")                                         \
+    X(UNDEFINED_ELEMENT, "undefined element: the call's index is past the table's end")            \
+    X(NULL_ELEMENT, "uninitialized element: the call's table entry is null")                       \
+    X(SIGNATURE_MISMATCH, "indirect call type mismatch")                                           \
+    X(STACK_EXHAUSTED, "call stack exhausted")
+
+enum trap_kind {
+    NO_TRAP,
+#define TRAP_CONSTANT(id, message) TRAP_##id,
+    TRAPS(TRAP_CONSTANT)
+#undef TRAP_CONSTANT
+};
+
+tapvm_error *trap_error(enum trap_kind kind);
+
+/*
+ * Both leave through the innermost tapvm_call, which returns the error. The top frame must say
+ * where it stands. Counts, the backtrace and events are settled on the way.
+ */
+_Noreturn void trap_raise(tapvm_store *store, enum trap_kind kind);
+_Noreturn void unwind(tapvm_store *store, tapvm_error *error);
+
+#endif
