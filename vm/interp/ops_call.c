@@ -50,18 +50,15 @@ INLINE struct frame *push_frame(struct frame *frame, const struct call_operands 
     return callee;
 }
 
-/* A call has set the frame's ip by the time that it traps. `acc` is the kind. */
-OUT_OF_LINE static OP(trap_in_call)
+OUT_OF_LINE static OP(trap_on_full_stack)
 {
-    trap_raise(instance->store, (enum trap_kind)acc);
+    trap_raise(instance->store, TRAP_STACK_EXHAUSTED);
 }
-
-#define TRAP_IN_CALL(kind) trap_in_call(ip, frame, memory, kind, instance, budget, acc_f64, acc_f32)
 
 #define ENTER(callee, call, argument_count)                                                        \
     frame = push_frame(frame, call, argument_count, callee, instance);                             \
     if (UNLIKELY(!frame))                                                                          \
-        TAIL return TRAP_IN_CALL(TRAP_STACK_EXHAUSTED);                                            \
+        TAIL return PASS_TO(trap_on_full_stack, ip);                                               \
     if (UNLIKELY(--budget == 0))                                                                   \
         TAIL return PASS_TO(poll_at_entry, ip);                                                    \
     ip = function_entry(callee);                                                                   \
@@ -95,28 +92,18 @@ TERMINATOR(call_import, {
 })
 const struct terminator call_import_op = HANDLERS_OF(call_import);
 
-INLINE enum trap_kind indirect_call_trap(const struct table *table, uint32_t index,
-                                         const tapvm_signature *signature)
+OUT_OF_LINE static OP(trap_at_element)
 {
-    if (index >= table->size)
-        return TRAP_UNDEFINED_ELEMENT;
-    const tapvm_callable *callable = table->items[index];
-    if (!callable)
-        return TRAP_NULL_ELEMENT;
-    return callable->signature == signature ? NO_TRAP : TRAP_SIGNATURE_MISMATCH;
+    note_return_address(frame, CALL_OPERANDS(4), CALL_OPERANDS(4)->argument_count);
+    trap_raise_at_element(instance, OPERAND(1), SLOT(0)->i32);
 }
 
 TERMINATOR(call_indirect, {
     const struct table *table = instance->tables[OPERAND(1)];
-    uint32_t index = SLOT(0)->i32;
-    const struct call_operands *call = CALL_OPERANDS(4);
-    enum trap_kind kind = indirect_call_trap(table, index, pointer_at(&OPERAND(2)));
-    if (UNLIKELY(kind != NO_TRAP)) {
-        note_return_address(frame, call, call->argument_count);
-        TAIL return TRAP_IN_CALL(kind);
-    }
-    const tapvm_callable *callable = table->items[index];
-    ENTER_CALLABLE(callable, call)
+    const tapvm_callable *callable = SLOT(0)->i32 < table->size ? table->items[SLOT(0)->i32] : NULL;
+    if (UNLIKELY(!callable || callable->signature != pointer_at(&OPERAND(2))))
+        TAIL return PASS_TO(trap_at_element, ip);
+    ENTER_CALLABLE(callable, CALL_OPERANDS(4))
 })
 const struct terminator call_indirect_op = HANDLERS_OF(call_indirect);
 

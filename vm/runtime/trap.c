@@ -36,6 +36,17 @@ void trap_raise(tapvm_store *store, enum trap_kind kind)
     unwind(store, trap_error(kind));
 }
 
+void trap_raise_at_element(tapvm_instance *instance, uint32_t table_index, uint32_t element)
+{
+    const struct table *table = instance->tables[table_index];
+    const char *problem = "indirect call type mismatch at element";
+    if (element >= table->size)
+        problem = "undefined element";
+    else if (!table->items[element])
+        problem = "uninitialized element";
+    unwind(instance->store, tapvm_error_new(TAPVM_ERROR_TRAP, "%s %u", problem, element));
+}
+
 static void note_stack(tapvm_store *store, struct noted_stack *stack)
 {
     uint32_t depth = count_guest_frames(store_top(store), NULL);

@@ -12,9 +12,6 @@
     X(DIVIDE_BY_ZERO, "integer divide by zero")                                                    \
     X(INTEGER_OVERFLOW, "integer overflow")                                                        \
     X(INVALID_CONVERSION, "invalid conversion to integer")                                         \
-    X(UNDEFINED_ELEMENT, "undefined element: the call's index is past the table's end")            \
-    X(NULL_ELEMENT, "uninitialized element: the call's table entry is null")                       \
-    X(SIGNATURE_MISMATCH, "indirect call type mismatch")                                           \
     X(STACK_EXHAUSTED, "call stack exhausted")
 
 enum trap_kind {
@@ -27,10 +24,12 @@ enum trap_kind {
 tapvm_error *trap_error(enum trap_kind kind);
 
 /*
- * Both leave through the innermost tapvm_call, which returns the error. The top frame must say
+ * These leave through the innermost tapvm_call, which returns the error. The top frame must say
  * where it stands. Counts, the backtrace and events are settled on the way.
  */
 _Noreturn void trap_raise(tapvm_store *store, enum trap_kind kind);
+/* For a call_indirect that cannot call that element. */
+_Noreturn void trap_raise_at_element(tapvm_instance *instance, uint32_t table, uint32_t element);
 _Noreturn void unwind(tapvm_store *store, tapvm_error *error);
 
 #endif
