@@ -1,0 +1,157 @@
+/* `tapvm run`: checks all that it can, runs the guest, reports, and frees everything in order. */
+#include "vm/cli/run.h"
+
+#include "probes/support/error.h"
+#include "probes/support/quantity.h"
+#include "vm/cli/entry.h"
+#include "vm/cli/messages.h"
+#include "vm/cli/reports.h"
+#include "vm/cli/stop.h"
+#include "vm/runtime/module.h"
+
+#include <tapvm/wasi.h>
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct run {
+    struct run_settings settings;
+    tapvm_engine *engine;
+    tapvm_module *module;
+    tapvm_store *store;
+    tapvm_wasi *wasi;
+    struct entry entry;
+    struct reports *reports;
+};
+
+static tapvm_error *grant_listener(tapvm_wasi *wasi, struct address address)
+{
+    bool is_any_port = address_port(&address) == 0;
+    int listener;
+    tapvm_error *error = address_listen(&address, &listener);
+    if (error)
+        return error;
+    error = tapvm_wasi_add_listener(wasi, listener);
+    close(listener);
+    char text[ADDRESS_TEXT_SIZE];
+    if (!error && is_any_port)
+        say("listening on %s", address_text(&address, text));
+    return error;
+}
+
+static tapvm_error *grant(tapvm_wasi *wasi, const struct run_settings *settings)
+{
+    const struct pair *variables = settings->variables.items;
+    const struct pair *directories = settings->directories.items;
+    tapvm_error *error = tapvm_wasi_set_stdio(wasi, STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO);
+    if (!error)
+        error = tapvm_wasi_add_argument(wasi, basename(settings->module_path));
+    for (size_t i = 0; !error && !settings->invoke && i < settings->argument_count; i++)
+        error = tapvm_wasi_add_argument(wasi, settings->arguments[i]);
+    for (size_t i = 0; !error && i < settings->variables.count; i++)
+        error = tapvm_wasi_set_variable(wasi, variables[i].left, variables[i].right);
+    for (size_t i = 0; !error && i < settings->directories.count; i++)
+        error = tapvm_wasi_add_directory(wasi, directories[i].left, directories[i].right);
+    for (size_t i = 0; !error && i < settings->listeners.count; i++)
+        error = grant_listener(wasi, settings->listeners.items[i]);
+    return error;
+}
+
+static tapvm_error *prepare(struct run *run)
+{
+    const struct run_settings *settings = &run->settings;
+    tapvm_error *error = tapvm_engine_new(&settings->engine, &run->engine);
+    if (!error)
+        error = tapvm_module_load(run->engine, settings->module_path, &run->module);
+    if (!error)
+        error = entry_prepare(settings, run->module->wasm, &run->entry);
+    if (!error)
+        error = tapvm_store_new(run->engine, &settings->store, &run->store);
+    if (!error)
+        error = tapvm_wasi_new(&run->wasi);
+    if (!error)
+        error = grant(run->wasi, settings);
+    if (!error)
+        error = tapvm_wasi_define(run->wasi, run->store);
+    if (!error)
+        error = reports_open(settings, run->engine, tapvm_module_unit(run->module),
+                             run->module->wasm->imported[WASM_FUNCTION], &run->reports);
+    return error ? error : stop_arm(run->store, settings->timeout_ns);
+}
+
+static bool is_kind(const tapvm_error *error, tapvm_error_kind kind)
+{
+    return error && tapvm_error_kind_of(error) == kind;
+}
+
+static tapvm_error *execute(struct run *run)
+{
+    tapvm_instance *instance;
+    tapvm_error *error = tapvm_instantiate(run->store, run->module, &instance);
+    /* A start function may have run and failed, and that is worth a report too. */
+    if (!error || is_kind(error, TAPVM_ERROR_TRAP) || is_kind(error, TAPVM_ERROR_EXIT) ||
+        is_kind(error, TAPVM_ERROR_KILLED))
+        reports_start(run->reports);
+    return error ? error : entry_call(&run->entry, instance);
+}
+
+/* Takes the guest's outcome, and returns the exit status. */
+static int announce(const struct run *run, tapvm_error *outcome)
+{
+    if (!is_kind(outcome, TAPVM_ERROR_KILLED))
+        return conclude(outcome ? outcome : entry_print_results(&run->entry));
+    if (!stop_signal()) {
+        char text[QUANTITY_TEXT_SIZE];
+        say("timeout: the guest was stopped after %s",
+            duration_text(run->settings.timeout_ns, text));
+        show_backtrace(outcome);
+    }
+    tapvm_error_free(outcome);
+    return STATUS_FAILURE;
+}
+
+/* Freeing the VM fires the last batch of counts for any tracer. */
+static void release(struct run *run)
+{
+    if (run->store)
+        tapvm_store_free(run->store);
+    tapvm_wasi_free(run->wasi);
+    if (run->module)
+        tapvm_module_free(run->module);
+    if (run->engine)
+        tapvm_engine_free(run->engine);
+    free(run->entry.values);
+}
+
+static int run_module(struct run *run)
+{
+    /* A reader or a client that has gone is an error for the guest to handle. */
+    signal(SIGPIPE, SIG_IGN);
+    tapvm_error *outcome = prepare(run);
+    if (!outcome)
+        outcome = execute(run);
+    stop_disarm();
+    /* Reports come first, so that a trap is the last thing on the screen. */
+    tapvm_error *report_error = reports_close(run->reports);
+    int status = announce(run, outcome);
+    int report_status = conclude(report_error);
+    release(run);
+    stop_obey_signal();
+    return status ? status : report_status;
+}
+
+int run_command(int argc, char **argv)
+{
+    struct run run = {0};
+    int status = conclude(run_settings_read(argc, argv, &run.settings));
+    if (status == 0 && run.settings.wants_help) {
+        run_print_help();
+        status = conclude(flush_standard_output());
+    } else if (status == 0) {
+        status = run_module(&run);
+    }
+    run_settings_free(&run.settings);
+    return status;
+}
