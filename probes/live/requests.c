@@ -308,6 +308,19 @@ static json_t *matches_reply(const struct selection *selection)
                      "warnings", warnings);
 }
 
+/* The watcher tries every item on every name, and other tracers wait meanwhile. */
+static tapvm_error *parse_filter(const char *text, struct filter **filter)
+{
+    size_t commas = 0;
+    for (const char *at = text; at && *at; at++)
+        commas += *at == ',';
+    if (commas > CONTROL_MAX_FILTER_COMMAS)
+        return tapvm_error_new(TAPVM_ERROR_LIMIT,
+                               "a selection's filter has over %d commas; use a glob or a substring",
+                               CONTROL_MAX_FILTER_COMMAS);
+    return filter_parse(text, filter);
+}
+
 static tapvm_error *parse_selection(json_t *request, struct selection *selection)
 {
     const char *functions = NULL;
@@ -327,10 +340,10 @@ static tapvm_error *parse_selection(json_t *request, struct selection *selection
             USDT_BIT(selected__function__entry) | USDT_BIT(selected__function__return);
     if (!selection->probes)
         return tapvm_error_new(TAPVM_ERROR_USAGE, "a selection needs 'instructions' or 'calls'");
-    tapvm_error *error = filter_parse(functions, &selection->functions);
+    tapvm_error *error = parse_filter(functions, &selection->functions);
     if (!error)
-        error = filter_parse(modules, &selection->modules);
-    return error ? error : filter_parse(opcodes, &selection->opcodes);
+        error = parse_filter(modules, &selection->modules);
+    return error ? error : parse_filter(opcodes, &selection->opcodes);
 }
 
 static tapvm_error *answer_select(struct call *call)

@@ -159,6 +159,11 @@ static bool answer(struct endpoint *session)
     }
     if (!error && !request)
         return true;
+    /* A reply, not a request: two sessions that are ends of one pair would talk for ever. */
+    if (json_object_get(request, "error")) {
+        json_decref(request);
+        return false;
+    }
     json_t *reply = NULL;
     if (!error)
         error = requests_answer(session, request, &reply);
