@@ -11,7 +11,11 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+/* A signal that follows another this closely is its echo: timeout(1) sends each one twice. */
+#define ECHO_NS (500 * NS_PER_MS)
+
 static volatile sig_atomic_t stop_signal, stop_from_terminal;
+static uint64_t stop_ns; /* only the handler uses it */
 
 /* Wakes the loop when a signal lands just before it goes to sleep. */
 static int wake_fd = -1;
@@ -23,9 +27,9 @@ static void note_stop(int number, siginfo_t *info, void *context)
     if (!stop_signal) {
         stop_from_terminal = info->si_code == SI_KERNEL;
         stop_signal = number;
+        stop_ns = now_ns();
         eventfd_write(wake_fd, 1);
-    } else if (info->si_code == SI_KERNEL || number != stop_signal) {
-        /* A repeat from a program means nothing new: timeout(1) sends its signal twice. */
+    } else if (now_ns() - stop_ns > ECHO_NS) {
         (void)signal(number, SIG_DFL);
         (void)raise(number);
     }

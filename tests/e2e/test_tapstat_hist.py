@@ -128,8 +128,8 @@ def test_text_has_counts_and_percentages():
 
 
 def test_long_duplicate_and_odd_names_are_whole_and_apart(tmp_path):
-    names = [b"a" * 250 + b"b" * 50, b"a" * 250 + b"c" * 50, b"twin", b"twin",
-             b"x" * 63, b"y" * 511, b"z" * 16384, 'q"\n\x1b\u6f22'.encode(), "\u6f22".encode() * 9000]
+    names = [b"a" * 250 + b"b" * 50, b"a" * 250 + b"c" * 50, b"twin", b"twin", b"x" * 63,
+             b"y" * 511, b"z" * 16384, 'q"\n\x1b\u6f22'.encode(), "\u6f22".encode() * 9000]
     module = with_function_names(module_of_workers(len(names)), names, tmp_path)
     rows = counts(reports(hist(module, "--by", "function")), "function", "id", opcode="i32.xor")
     shown = {count: name for (name, _), count in rows.items()}
