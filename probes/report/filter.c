@@ -104,6 +104,21 @@ tapvm_error *filter_parse(const char *text, struct filter **filter)
     return error;
 }
 
+struct filter *filter_of_name(const char *name, size_t size)
+{
+    struct filter *filter = calloc(1, sizeof *filter + size + 1);
+    if (!filter)
+        return NULL;
+    memcpy(filter->pieces, name, size);
+    filter->has_inclusion = true;
+    filter->text = text_printable(name, size);
+    if (filter->text &&
+        ARRAY_PUSH(&filter->items, (struct item){.pieces = filter->pieces, .piece_count = 1}))
+        return filter;
+    filter_free(filter);
+    return NULL;
+}
+
 void filter_free(struct filter *filter)
 {
     if (!filter)

@@ -27,6 +27,9 @@ struct filter_survey {
     } near[FILTER_NEAR_NAMES]; /* nearest first */
 };
 
+/* Matches that whole name alone: for a survey that seeks what was meant. NULL without memory. */
+struct filter *filter_of_name(const char *name, size_t size);
+
 /* Cheap once a name has matched. Copies what it keeps. */
 void filter_survey_add(struct filter_survey *survey, const char *name);
 

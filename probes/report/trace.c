@@ -59,7 +59,7 @@ static json_t *line_json(const struct trace_line *line)
                      "operands", operands_json(line),
                      "operands_left_out", integer_if(line->operands_left_out, line->operands_left_out),
                      "file", file ? output_json_text(file) : NULL,
-                     "line", integer_if(file, line->source.line));
+                     "line", integer_if(line->source.line, line->source.line));
     /* clang-format on */
 }
 

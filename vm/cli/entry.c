@@ -1,6 +1,7 @@
 /* What `tapvm run` calls in a module: `_start`, or the export that --invoke names. */
 #include "vm/cli/entry.h"
 
+#include "probes/report/filter.h"
 #include "probes/support/error.h"
 #include "probes/support/text.h"
 #include "vm/cli/messages.h"
@@ -20,21 +21,31 @@ static const tapvm_signature *exported_signature(const struct wasm_module *modul
     return wasm_function_signature(module, export->index);
 }
 
-static void list_exports(FILE *text, const struct wasm_module *module)
+/* Lists the first few, and picks from them all the one nearest to `wanted`. */
+static void list_exports(FILE *text, const struct wasm_module *module, const char *wanted)
 {
+    struct filter *filter = wanted ? filter_of_name(wanted, strlen(wanted)) : NULL;
+    struct filter_survey survey = {.filter = filter};
     uint32_t count = 0;
     for (uint32_t i = 0; i < module->export_count; i++) {
         const struct wasm_export *export = &module->exports[i];
-        if (export->kind != WASM_FUNCTION || count++ >= LISTED_EXPORTS)
+        char *name = export->kind == WASM_FUNCTION
+                         ? text_printable(export->name.data, export->name.size)
+                         : NULL;
+        if (!name)
             continue;
-        char *name = text_printable(export->name.data, export->name.size);
-        fprintf(text, "%s%s", count == 1 ? "it exports " : ", ", name ? name : "?");
+        filter_survey_add(&survey, name);
+        if (++count <= LISTED_EXPORTS)
+            fprintf(text, "%s'%s'", count == 1 ? "(it exports " : ", ", name);
         free(name);
     }
-    if (count == 0)
-        fputs("it exports no functions", text);
-    else if (count > LISTED_EXPORTS)
+    if (count > LISTED_EXPORTS)
         fprintf(text, " and %u more", count - LISTED_EXPORTS);
+    fputs(count ? ")" : "(it exports no functions)", text);
+    if (survey.near_count > 0)
+        fprintf(text, "; did you mean '%s'?", survey.near[0].name);
+    tapvm_error_free(filter_survey_finish(&survey, "export"));
+    filter_free(filter);
 }
 
 static tapvm_error *missing_entry(const struct run_settings *settings,
@@ -45,17 +56,17 @@ static tapvm_error *missing_entry(const struct run_settings *settings,
     FILE *text = open_memstream(&exports, &size);
     if (!text)
         return error_out_of_memory();
-    list_exports(text, module);
+    list_exports(text, module, settings->invoke);
     tapvm_error *error;
     if (fclose(text) != 0 || !exports)
         error = error_out_of_memory();
     else if (settings->invoke)
-        error = tapvm_error_new(TAPVM_ERROR_LINK, "%s exports no function '%s' (%s)",
+        error = tapvm_error_new(TAPVM_ERROR_LINK, "%s exports no function '%s' %s",
                                 settings->module_path, settings->invoke, exports);
     else
         error = tapvm_error_new(TAPVM_ERROR_LINK,
                                 "%s has nothing to run: it has no _start, so name a function with "
-                                "--invoke (%s)",
+                                "--invoke %s",
                                 settings->module_path, exports);
     free(exports);
     return error;

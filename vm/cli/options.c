@@ -26,10 +26,7 @@ static const struct command_option *find(const struct command_options *options, 
 static tapvm_error *unknown(const struct command_options *options, const char *word, size_t size)
 {
     size_t dashes = strspn(word, "-");
-    char whole_name[64];
-    snprintf(whole_name, sizeof whole_name, "=%.*s", (int)(size - dashes), word + dashes);
-    struct filter *filter;
-    tapvm_error_free(filter_parse(whole_name, &filter));
+    struct filter *filter = filter_of_name(word + dashes, size - dashes);
     struct filter_survey survey = {.filter = filter};
     for (size_t i = 0; i < options->count; i++)
         if (options->rows[i].name)

@@ -1,0 +1,179 @@
+/* Name filters and lists of groups. */
+#include "probes/report/filter.h"
+#include "probes/report/groups.h"
+#include "tests/unit/support/checks.h"
+
+#include <fnmatch.h>
+
+static bool matches(const char *text, const char *name)
+{
+    struct filter *filter;
+    assert_no_error(filter_parse(text, &filter));
+    bool result = filter_matches(filter, name);
+    filter_free(filter);
+    return result;
+}
+
+static void items_are_trimmed_case_sensitive_substrings(void **state)
+{
+    (void)state;
+    assert_true(matches("ars", "parse"));
+    assert_true(matches(" lex ,, ars\r\n", "parse"));
+    assert_true(matches("unsigned int", "f(unsigned int)"));
+    assert_false(matches("Parse", "parse"));
+}
+
+static void a_filter_without_items_matches_everything(void **state)
+{
+    (void)state;
+    assert_true(matches(NULL, "a") && matches("", "a") && matches(" , ,~,=", "a"));
+}
+
+static void an_exclusion_wins_and_alone_means_everything_else(void **state)
+{
+    (void)state;
+    assert_false(matches("parse,~slow", "parse_slow"));
+    assert_false(matches("~slow,=parse_slow", "parse_slow"));
+    assert_false(matches("parse,~slow", "lex"));
+    assert_true(matches("~slow", "lex"));
+    assert_true(matches("~=parse", "parse_slow"));
+    assert_false(matches("~ p*w", "parse_slow"));
+}
+
+static void a_whole_name_is_taken_literally(void **state)
+{
+    (void)state;
+    assert_true(matches("=func[1]", "func[1]"));
+    assert_false(matches("=parse", "parse_slow"));
+    assert_true(matches("=operator*", "operator*"));
+    assert_false(matches("=operator*", "operator+"));
+}
+
+static void a_backslash_escapes_but_a_shown_byte_can_be_pasted(void **state)
+{
+    (void)state;
+    assert_true(matches("=max(int\\, int)", "max(int, int)"));
+    assert_true(matches("\\~Widget", "Widget::~Widget()"));
+    assert_false(matches("\\~Widget", "main"));
+    assert_false(matches("a\\*", "ab"));
+    assert_false(matches("a\\ ", "a"));
+    assert_true(matches("=a\\x0ab", "a\\x0ab") && matches("=a\\\\x0ab", "a\\x0ab"));
+    struct filter *filter;
+    assert_fails(filter_parse("a\\", &filter), TAPVM_ERROR_USAGE, "backslash");
+}
+
+static void random_word(unsigned *seed, const char *alphabet, char word[static 8])
+{
+    size_t size = 1 + (size_t)rand_r(seed) % 7;
+    for (size_t i = 0; i < size; i++)
+        word[i] = alphabet[(size_t)rand_r(seed) % strlen(alphabet)];
+    word[size] = '\0';
+}
+
+static bool libc_matches(const char *item, const char *name)
+{
+    return strchr(item, '*') ? fnmatch(item, name, 0) == 0 : strstr(name, item) != NULL;
+}
+
+static void random_filters_agree_with_fnmatch_and_strstr(void **state)
+{
+    (void)state;
+    unsigned seed = 1, matched = 0;
+    for (int round = 0; round < 50000; round++) {
+        char first[8], second[8], excluded[8], name[8], text[40];
+        random_word(&seed, "ab*", first);
+        random_word(&seed, "ab*", second);
+        random_word(&seed, "ab*", excluded);
+        random_word(&seed, "ab", name);
+        snprintf(text, sizeof text, "%s, ~%s ,%s", first, excluded, second);
+        bool expected = (libc_matches(first, name) || libc_matches(second, name)) &&
+                        !libc_matches(excluded, name);
+        if (matches(text, name) != expected)
+            fail_msg("'%s' is wrong about '%s'", text, name);
+        matched += expected;
+    }
+    assert_in_range(matched, 5000, 45000);
+}
+
+static void any_name_is_matched_by_its_own_escaped_form(void **state)
+{
+    (void)state;
+    unsigned seed = 2;
+    for (int round = 0; round < 5000; round++) {
+        char name[8], text[16] = "";
+        random_word(&seed, "a ,*~=\\", name);
+        for (size_t i = 0; name[i]; i++) {
+            text[2 * i] = '\\';
+            text[2 * i + 1] = name[i];
+        }
+        assert_true(matches(text, name));
+        assert_false(matches(text, "b"));
+    }
+}
+
+/* A matcher that backtracks would never finish this. */
+static void a_glob_with_many_stars_does_not_backtrack(void **state)
+{
+    (void)state;
+    static char name[100000], glob[400];
+    memset(name, 'a', sizeof name - 1);
+    for (size_t i = 0; i < sizeof glob - 2; i++)
+        glob[i] = i % 2 ? '*' : 'a';
+    assert_true(matches(glob, name));
+    glob[sizeof glob - 2] = 'b';
+    assert_false(matches(glob, name));
+}
+
+static void assert_warning(const char *text, const char *expected)
+{
+    const char *names[] = {"main", "parse_header", "parse", "parse", "sparse_sum", "parser", "lex"};
+    struct filter *filter;
+    assert_no_error(filter_parse(text, &filter));
+    struct filter_survey survey = {.filter = filter};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        filter_survey_add(&survey, names[i]);
+    tapvm_error *warning = filter_survey_finish(&survey, "function");
+    assert_string_equal(warning ? tapvm_error_message(warning) : "", expected);
+    tapvm_error_free(warning);
+    filter_free(filter);
+}
+
+static void a_filter_that_matches_nothing_warns_with_the_nearest_names(void **state)
+{
+    (void)state;
+    assert_warning("lex", "");
+    assert_warning("MAIN", "no function matches the filter 'MAIN'; near names: 'main'");
+    assert_warning("parze", "no function matches the filter 'parze'; near names: 'parse', "
+                            "'parser', 'sparse_sum'");
+    assert_warning("zzzz", "no function matches the filter 'zzzz'");
+    assert_warning("~*", "no function matches the filter '~*'");
+}
+
+static void groups_keep_their_order_and_mistakes_are_named(void **state)
+{
+    (void)state;
+    struct groups groups;
+    assert_no_error(groups_parse(" Module ,, function,opcode", &groups));
+    assert_int_equal(groups.count, 2);
+    assert_true(groups.items[0] == GROUP_MODULE && groups.items[1] == GROUP_FUNCTION);
+    assert_fails(groups_parse("func", &groups), TAPVM_ERROR_USAGE, "'func' is not a group");
+    assert_fails(groups_parse("tier,tier", &groups), TAPVM_ERROR_USAGE, "twice");
+    assert_fails(groups_parse("opcode,tier", &groups), TAPVM_ERROR_USAGE, "innermost");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(items_are_trimmed_case_sensitive_substrings),
+        cmocka_unit_test(a_filter_without_items_matches_everything),
+        cmocka_unit_test(an_exclusion_wins_and_alone_means_everything_else),
+        cmocka_unit_test(a_whole_name_is_taken_literally),
+        cmocka_unit_test(a_backslash_escapes_but_a_shown_byte_can_be_pasted),
+        cmocka_unit_test(random_filters_agree_with_fnmatch_and_strstr),
+        cmocka_unit_test(any_name_is_matched_by_its_own_escaped_form),
+        cmocka_unit_test(a_glob_with_many_stars_does_not_backtrack),
+        cmocka_unit_test(a_filter_that_matches_nothing_warns_with_the_nearest_names),
+        cmocka_unit_test(groups_keep_their_order_and_mistakes_are_named),
+    };
+    return cmocka_run_group_tests_name("filter", tests, NULL, NULL);
+}
