@@ -16,7 +16,7 @@ from pathlib import Path
 LIMIT_SECONDS = 60
 TARGET = "wasm32-wasip1"
 
-# Makes the Rust tests insist on Linux's error numbers, where they would accept several.
+# Makes the Rust tests insist on the error numbers of Unix, where they would accept several.
 STRICT_ERRORS = "ERRNO_MODE_UNIX=1"
 
 

@@ -161,7 +161,7 @@ static tapvm_error *open_directory(const char *path, int *host)
     errno = error;
     if (error == ENOSYS || error == EPERM)
         return error_from_errno("cannot confine a guest to %s without openat2, which needs "
-                                "Linux 5.6 and a seccomp profile that allows it",
+                                "Linux 5.8 and a seccomp profile that allows it",
                                 path);
     return error ? error_from_errno("cannot open directory %s", path) : NULL;
 }

@@ -29,7 +29,7 @@ static void take_lookup(struct wasi_call *call, uint64_t rights, struct place *p
     take_path(call, place->path);
 }
 
-/* This and find_entry do nothing once the call has failed. Returns a descriptor, or -1. */
+/* This and the next two do nothing once the call has failed. Returns a descriptor, or -1. */
 static int open_place(struct wasi_call *call, const struct place *place, int flags)
 {
     int host = -1;
@@ -49,6 +49,14 @@ static struct sandbox_entry find_entry(struct wasi_call *call, const struct plac
     struct sandbox_entry entry = SANDBOX_NO_ENTRY;
     if (!call->error)
         call->error = sandbox_find_entry(place->directory->host, place->path, &entry);
+    return entry;
+}
+
+static struct sandbox_entry find_bare_entry(struct wasi_call *call, const struct place *place)
+{
+    struct sandbox_entry entry = SANDBOX_NO_ENTRY;
+    if (!call->error)
+        call->error = sandbox_find_bare_entry(place->directory->host, place->path, &entry);
     return entry;
 }
 
@@ -208,10 +216,8 @@ int wasi_path_link(struct wasi_call *call)
     /* linkat would follow it anywhere, and its confined form needs a privilege. */
     if (source.follow)
         call_fail(call, EINVAL);
-    struct sandbox_entry from = SANDBOX_NO_ENTRY;
-    if (!call->error)
-        call->error = sandbox_find_link_source(source.directory->host, source.path, &from);
-    struct sandbox_entry to = find_entry(call, &target);
+    struct sandbox_entry from = find_bare_entry(call, &source);
+    struct sandbox_entry to = find_bare_entry(call, &target);
     if (!call->error)
         call->error = errno_of(linkat(from.parent, from.name, to.parent, to.name, 0));
     sandbox_release(&from);
@@ -228,7 +234,7 @@ int wasi_path_symlink(struct wasi_call *call)
     /* The guest could never follow it, and to the host it would mean another file. */
     if (contents[0] == '/')
         call_fail(call, EPERM);
-    struct sandbox_entry entry = find_entry(call, &place);
+    struct sandbox_entry entry = find_bare_entry(call, &place);
     if (!call->error)
         call->error = errno_of(symlinkat(contents, entry.parent, entry.name));
     sandbox_release(&entry);

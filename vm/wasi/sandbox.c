@@ -55,7 +55,7 @@ int sandbox_find_entry(int directory, const char *path, struct sandbox_entry *en
     return sandbox_open(directory, start ? parent : ".", O_PATH | O_DIRECTORY, &entry->parent);
 }
 
-int sandbox_find_link_source(int directory, const char *path, struct sandbox_entry *entry)
+int sandbox_find_bare_entry(int directory, const char *path, struct sandbox_entry *entry)
 {
     if (*path && path[strlen(path) - 1] == '/')
         return find_directory_itself(directory, path, entry);

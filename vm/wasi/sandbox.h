@@ -19,13 +19,13 @@ struct sandbox_entry {
 
 /*
  * The name points into `path`. It is safe only with calls that make or remove the name itself
- * (mkdirat, unlinkat, renameat, symlinkat, linkat's target). Those that look it up would follow a
+ * (mkdirat, unlinkat, renameat). Those that look it up would follow a
  * link before a trailing slash, whatever their flags say.
  */
 int sandbox_find_entry(int directory, const char *path, struct sandbox_entry *entry);
 
-/* The same for the source of linkat, which is looked up: this name has no trailing slash. */
-int sandbox_find_link_source(int directory, const char *path, struct sandbox_entry *entry);
+/* The same, but safe to look up: a path with a trailing slash is resolved whole, and named ".". */
+int sandbox_find_bare_entry(int directory, const char *path, struct sandbox_entry *entry);
 
 void sandbox_release(struct sandbox_entry *entry);
 
