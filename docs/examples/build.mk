@@ -9,3 +9,16 @@ $(BUILD)/examples/service.wasm: $(wildcard docs/examples/service/*.[ch])
 	$(call say,WASM)
 	$(Q)clang --target=wasm32-wasi -O2 -g $(WARNINGS) -Wl,-z,stack-size=1048576 \
 		$(filter %.c,$^) -o $@
+
+# The hosts see only the public headers and the libraries, as a program outside this tree does.
+EXAMPLE_HOSTS := $(patsubst docs/%.c,$(BUILD)/%,$(wildcard docs/examples/*.c))
+EXAMPLE_CC = $(CC) -Iinclude $(WARNINGS) $(CFLAGS) $(LDFLAGS)
+examples: $(EXAMPLE_HOSTS) $(BUILD)/examples/embed-shared
+
+$(EXAMPLE_HOSTS): $(BUILD)/%: docs/%.c $(BUILD)/libtapvm.a
+	$(call say,LD)
+	$(Q)$(EXAMPLE_CC) $^ $(LIBRARY_LIBS) -o $@
+
+$(BUILD)/examples/embed-shared: docs/examples/embed.c $(BUILD)/libtapvm.so
+	$(call say,LD)
+	$(Q)$(EXAMPLE_CC) $< -L$(BUILD) -ltapvm -Wl,-rpath,'$$ORIGIN/..' -o $@
