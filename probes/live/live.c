@@ -17,7 +17,7 @@
 #define ROUND_NS (50 * NS_PER_MS)
 #define ROUNDS_PER_DOOR_CHECK 20
 /* Exit waits for a batch in progress, but not for ever: this very thread may hold the lock. */
-#define EXIT_WAIT_NS (2 * NS_PER_S)
+#define EXIT_WAIT_SECONDS 2
 
 /* Written under the engines' lock. A forked child starts with both false. */
 static atomic_bool watching;
@@ -112,8 +112,10 @@ __attribute__((destructor)) static void fire_last_batch(void)
 {
     if (!watching)
         return;
-    struct timespec deadline = timespec_from_ns(now_ns() + EXIT_WAIT_NS);
-    if (pthread_mutex_clocklock(&engines_lock, CLOCK_MONOTONIC, &deadline) != 0)
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += EXIT_WAIT_SECONDS;
+    if (pthread_mutex_timedlock(&engines_lock, &deadline) != 0)
         return;
     if (engines_at(0) && engines_have_batches())
         engines_fire_batch();
