@@ -1,14 +1,20 @@
 /* The rig of WebAssembly. Each copy is an instance in a store of its own. */
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "tests/unit/support/rig.h"
+
+/* The first engine installs it. cmocka puts its own in place for each test, so loads restore it. */
+static struct sigaction fault_handler;
 
 /* Every engine of the framework's tests is made here. */
 static void open_engine(struct rig *rig)
 {
     tapvm_engine *engine;
     assert_no_error(tapvm_engine_new(NULL, &engine));
+    if (!fault_handler.sa_sigaction)
+        sigaction(SIGSEGV, NULL, &fault_handler);
     rig->engine = engine;
     rig->instrumenter = tapvm_engine_instrumenter(engine);
 }
@@ -38,6 +44,7 @@ static uint8_t *compile(const struct program_text *text, size_t *size)
 
 static tapvm_error *load(struct program *program, const struct program_text *text)
 {
+    sigaction(SIGSEGV, &fault_handler, NULL);
     size_t size;
     uint8_t *bytes = compile(text, &size);
     tapvm_module *module;
