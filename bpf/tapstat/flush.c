@@ -8,8 +8,10 @@
 
 /* A VM may have to compile its hot code again before it can count. */
 #define READY_LIMIT_NS (60 * NS_PER_S)
-#define READY_NOTICE_NS NS_PER_S
-#define READY_PAUSE_NS (20 * NS_PER_MS)
+#define READY_NOTICE_NS (2 * NS_PER_S)
+#define READY_PAUSE_NS (10 * NS_PER_MS)
+/* A thread that takes longer to reach a safepoint may never do so. */
+#define BEHIND_LIMIT_NS NS_PER_S
 /* An exiting process closes its channel a moment before its exit shows. */
 #define EXIT_LAG_NS (500 * NS_PER_MS)
 
@@ -31,6 +33,11 @@ static bool is_getting_ready(const struct process *process)
     return process->flush == FLUSH_DONE && !process->is_counting;
 }
 
+static bool is_behind(const struct process *process)
+{
+    return process->flush == FLUSH_DONE && process->threads_behind > 0;
+}
+
 tapvm_error *flush_all(struct session *session)
 {
     for (size_t i = 0; i < session->processes.count; i++)
@@ -46,14 +53,20 @@ tapvm_error *flush_all(struct session *session)
     return error;
 }
 
+static bool is_worth_waiting(const struct session *session, uint64_t waited_ns)
+{
+    if (waited_ns < BEHIND_LIMIT_NS && any_process(session, is_behind))
+        return true;
+    return waited_ns < READY_LIMIT_NS && programs_need_counting(&session->programs) &&
+           any_process(session, is_getting_ready);
+}
+
 tapvm_error *flush_until_ready(struct session *session)
 {
     uint64_t start_ns = now_ns();
     bool has_told = false;
     tapvm_error *error = flush_all(session);
-    while (!error && programs_need_counting(&session->programs) &&
-           any_process(session, is_getting_ready) && !loop_stop_signal() &&
-           now_ns() - start_ns < READY_LIMIT_NS) {
+    while (!error && !loop_stop_signal() && is_worth_waiting(session, now_ns() - start_ns)) {
         if (!has_told && now_ns() - start_ns > READY_NOTICE_NS) {
             message("waiting for the VM to start counting");
             has_told = true;
@@ -93,18 +106,17 @@ bool flush_warn_of_gaps(struct session *session)
             continue;
         const char *cause = cause_of_silence(process, exit_deadline_ns);
         bool is_off = needs_counting && is_getting_ready(process) && process->control.serial > 0;
-        bool is_behind = process->flush == FLUSH_DONE && process->threads_behind > 0;
         bool is_news = !process->has_been_warned_of;
         if (is_news && cause)
             message("warning: the latest events of process %d may be missing: %s", process->pid,
                     cause);
         else if (is_news && is_off)
             message("warning: process %d has not started counting", process->pid);
-        else if (is_news && is_behind)
+        else if (is_news && is_behind(process))
             message("warning: %" PRIu64 " of the threads of process %d have not reached a "
                     "safepoint, and are left out until they do",
                     process->threads_behind, process->pid);
-        process->has_been_warned_of = cause || is_off || is_behind;
+        process->has_been_warned_of = cause || is_off || is_behind(process);
         has_gap |= cause != NULL;
     }
     return has_gap;

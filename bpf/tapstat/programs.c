@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* Past this many, a session that is never idle detaches anyway. */
 #define MAX_RETIRED_LINKS 256
@@ -95,12 +96,35 @@ void programs_detach_one_retired(struct programs *programs)
         bpf_link__destroy(programs->retired.items[--programs->retired.count]);
 }
 
+static void detach_all(link_array *links)
+{
+    for (size_t i = 0; i < links->count; i++)
+        bpf_link__destroy(links->items[i]);
+    free(links->items);
+    *links = (link_array){0};
+}
+
 void programs_detach_retired(struct programs *programs)
 {
-    while (programs->retired.count > 0)
-        programs_detach_one_retired(programs);
-    free(programs->retired.items);
-    programs->retired = (link_array){0};
+    detach_all(&programs->retired);
+}
+
+/* Only the last close of a link is slow, so the child keeps its copies until ours are closed. */
+void links_detach_in_background(link_array *links)
+{
+    int done[2];
+    bool has_pipe = links->count > 0 && pipe(done) == 0;
+    if (has_pipe && fork() == 0) {
+        close_range(STDIN_FILENO, STDERR_FILENO, 0);
+        close(done[1]);
+        char end;
+        _exit(read(done[0], &end, 1) < 0);
+    }
+    detach_all(links);
+    if (has_pipe) {
+        close(done[0]);
+        close(done[1]);
+    }
 }
 
 bool programs_need_counting(const struct programs *programs)

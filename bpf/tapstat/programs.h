@@ -40,6 +40,12 @@ void programs_retire(struct programs *programs, struct attachment *attachment);
 void programs_detach_one_retired(struct programs *programs);
 void programs_detach_retired(struct programs *programs);
 
+/*
+ * For the links of exited processes, when tapstat is about to exit: leaves the slow part to a
+ * child, which holds on to every descriptor that is still open but the standard three.
+ */
+void links_detach_in_background(link_array *links);
+
 /* Whether a probe that is attached makes the VM count instructions. */
 bool programs_need_counting(const struct programs *programs);
 

@@ -253,18 +253,27 @@ static tapvm_error *follow(struct session *session)
     return error;
 }
 
-static void close_session(struct session *session)
+/* Returns the links of processes that have exited, which switch nothing on any more. */
+static link_array close_session(struct session *session)
 {
+    for (size_t i = 0; i < session->processes.count; i++)
+        session->processes.items[i]->has_exited |= process_is_gone(session->processes.items[i]);
+    scope_remove_exited(session);
+    link_array spent = session->programs.retired;
+    session->programs.retired = (link_array){0};
+
     if (session->scope->close)
         session->scope->close(session);
     for (size_t i = 0; i < session->processes.count; i++)
         session->processes.items[i]->has_exited = true;
     scope_remove_exited(session);
+    return spent;
 }
 
-static void free_session(struct session *session)
+static void free_session(struct session *session, link_array *spent)
 {
     programs_detach_retired(&session->programs);
+    links_detach_in_background(spent);
     for (size_t i = 0; i < session->rings.count; i++)
         ring_free(session->rings.items[i]);
     names_free(session->names);
@@ -307,7 +316,7 @@ int session_run(const struct session_hooks *hooks, struct settings *settings, vo
     bool has_begun = !error;
     if (has_begun)
         error = follow(&session);
-    close_session(&session);
+    link_array spent = close_session(&session);
     if (has_begun)
         keep_first(&error, output_close(output));
     else
@@ -318,6 +327,6 @@ int session_run(const struct session_hooks *hooks, struct settings *settings, vo
         message("%s", tapvm_error_message(error));
     tapvm_error_free(error);
     /* Last, because detaching is slow. */
-    free_session(&session);
+    free_session(&session, &spent);
     return status;
 }

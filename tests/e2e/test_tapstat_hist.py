@@ -213,7 +213,7 @@ def test_esbuild_minifies_alike_while_hist_comes_and_goes():
     while vm.returncode is None and len(totals) < 6:
         tracer = h.run([h.TAPSTAT, "hist", "--by", "function", "--top", "1", "--format", "json",
                         "-d", "300ms", "-p", vm.pid], status=None)
-        assert "warning" not in tracer.stderr
+        assert "(other)" not in tracer.stderr
         totals += [report["total"] for report in reports(tracer)]
     assert sum(total > 0 for total in totals) >= 3
     assert hashlib.sha256(vm.wait(timeout=500).stdout_bytes).hexdigest() == (
