@@ -45,7 +45,7 @@ enum usdt_probe {
     USDT_PROBES(USDT_CONSTANT) USDT_PROBE_COUNT
 };
 
-/* The kernel writes a semaphore: it is the number of tracers attached to the probe. */
+/* The kernel writes a semaphore: it is above zero while the probe has any tracer. */
 #define USDT_DECLARE(name, ...)                                                                    \
     extern volatile unsigned short tapvm_##name##_semaphore __attribute__((visibility("hidden"))); \
     void usdt_fire_##name(USDT_EACH(USDT_PARAMETER, __VA_ARGS__));

@@ -1,5 +1,6 @@
 """What the tests of live tracing share: a guest that works on demand, and its tracers."""
 
+import contextlib
 import ctypes
 import json
 import os
@@ -55,20 +56,17 @@ def serve(functions=SQUARES, options=()):
 
 
 class Tracer(h.Bpftrace):
-    """bpftrace, once the VM has noticed it. A batch follows each look at the semaphores."""
+    """bpftrace, once the VM obeys it. It prints nothing until all its probes are attached."""
 
     def __init__(self, program, pid):
         super().__init__(program + '\nusdt::tapvm:batch__done { printf("batch %d %d %d\\n", '
-                         "arg0, arg1, arg2) }", pid, options=HEADER)
-        self.wait_for_batches(2)
+                         "arg0, arg1, arg2) }", options=["-p", pid, *HEADER])
+        self.wait_until(lambda: self.lines("batch"), "a batch")
+        ask(pid, "sync")
 
     def lines(self, first_word):
         rows = [line.rstrip("\n").split(" ") for line in self.printed]
         return [row[1:] for row in rows if row[0] == first_word]
-
-    def wait_for_batches(self, count):
-        wanted = len(self.lines("batch")) + count
-        self.wait_until(lambda: len(self.lines("batch")) >= wanted, "more batches")
 
     def result(self):
         """Once the VM has ended, which bpftrace notices by itself."""
@@ -115,3 +113,9 @@ class Session:
 
     def close(self):
         self.socket.close()
+
+
+def ask(pid, request):
+    """One request, on a session of its own."""
+    with contextlib.closing(Session(pid)) as session:
+        return session.ask(request)

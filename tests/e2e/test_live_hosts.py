@@ -1,12 +1,15 @@
-"""Live tracing of programs that embed libtapvm."""
+"""The watcher and the control channel among other processes: hosts, forks and launchers."""
 
+import os
 import signal
+import socket
+import struct
 from pathlib import Path
 
 import pytest
 
 import harness as h
-from live import Session, Tracer, Vm
+from live import Session, Tracer, Vm, ask
 
 pytestmark = pytest.mark.root
 
@@ -39,7 +42,7 @@ def count_products(vm, link="static"):
 @pytest.mark.parametrize("link", LINKS)
 def test_a_host_is_counted_up_to_its_exit_however_it_is_linked(link, tmp_path):
     vm = start_host(tmp_path, link)
-    assert Session(vm.pid).ask("describe")["modules"] == 1
+    assert ask(vm.pid, "describe")["modules"] == 1
     tracer = count_products(vm, link)
     vm.send("xxxq")
     vm.wait()
@@ -71,7 +74,7 @@ def test_a_forked_child_answers_and_counts_for_itself_alone(tmp_path):
     child = int(vm.stdout.split()[-2])
     assert Session.anchor(child)[0] == -1
     vm.work(4)
-    described = Session(child).ask("describe")
+    described = ask(child, "describe")
     assert (described["pid"], described["selections"]) == (child, 0)
     assert parent.ask("describe")["selections"] == 1
     vm.finish()
@@ -83,14 +86,30 @@ def test_the_door_is_made_again_after_the_host_closes_it(tmp_path):
     _, inode = Session.anchor(vm.pid)
     vm.work(command="c")
     h.wait_for(lambda: (door := Session.anchor(vm.pid))[0] >= 0 and door[1] != inode, "a new door")
-    assert Session(vm.pid).ask("describe")["pid"] == vm.pid
+    assert ask(vm.pid, "describe")["pid"] == vm.pid
 
 
 def test_the_watcher_takes_none_of_the_hosts_signals(tmp_path):
     vm = start_host(tmp_path)
-    Session(vm.pid).ask("sync")
+    ask(vm.pid, "sync")
     [watcher] = [task for task in Path(f"/proc/{vm.pid}/task").iterdir()
                  if (task / "comm").read_text() == "tapvm-watcher\n"]
     blocked = int((watcher / "status").read_text().partition("SigBlk:")[2].split()[0], 16)
     assert {number for number in signal.valid_signals() if not blocked >> (number - 1) & 1} == {
         signal.SIGKILL, signal.SIGSTOP}
+
+
+def test_each_vm_under_a_launched_shell_waits_and_answers_before_it_loads_a_module():
+    listener, inherited = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    listener.settimeout(h.LIMIT_SECONDS)
+    command = h.tapvm_run(h.wat('(module (func (export "_start")))'))
+    launch = f"{inherited.fileno()}:{os.fstat(inherited.fileno()).st_ino}"
+    shell = h.start(["sh", "-c", '"$@" && "$@"', "sh", *command], env={"TAPVM_LAUNCH": launch},
+                    pass_fds=[inherited.fileno()])
+    for _ in range(2):
+        _, [waiting], _, _ = socket.recv_fds(listener, 16, 1)
+        with socket.socket(fileno=waiting) as hold:
+            [pid] = struct.unpack("i", hold.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4))
+            described = ask(pid, "describe")
+            assert (described["engine_count"], described["modules"]) == (1, 0)
+    shell.wait()

@@ -12,6 +12,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define PAGE_BYTES ((size_t)4096)
+
 static void check(tapvm_error *error)
 {
     if (!error)
@@ -20,7 +22,10 @@ static void check(tapvm_error *error)
     exit(1);
 }
 
-/* Unmaps the pages of constants, as if they had never been touched. */
+/*
+ * Unmaps the pages of constants, as if they had never been touched. Each becomes a mapping of its
+ * own, or a fault on one would bring in its neighbours.
+ */
 static int drop_constants(struct dl_phdr_info *image, size_t size, void *data)
 {
     (void)size;
@@ -28,8 +33,12 @@ static int drop_constants(struct dl_phdr_info *image, size_t size, void *data)
     for (int i = 0; i < image->dlpi_phnum; i++) {
         const ElfW(Phdr) *segment = &image->dlpi_phdr[i];
         uintptr_t start = image->dlpi_addr + segment->p_vaddr;
-        if (segment->p_type == PT_LOAD && segment->p_flags == PF_R && start % 4096 == 0)
-            madvise((void *)start, segment->p_memsz, MADV_DONTNEED); // NOLINT(*-no-int-to-ptr)
+        if (segment->p_type != PT_LOAD || segment->p_flags != PF_R || start % PAGE_BYTES != 0)
+            continue;
+        char *pages = (char *)start; // NOLINT(performance-no-int-to-ptr)
+        for (size_t at = 0; at < segment->p_memsz; at += 2 * PAGE_BYTES)
+            madvise(pages + at, PAGE_BYTES, MADV_RANDOM);
+        madvise(pages, segment->p_memsz, MADV_DONTNEED);
     }
     return 0;
 }
