@@ -81,6 +81,7 @@ def test_an_incomplete_command_line_is_bad_usage(words, message):
     (["--timout", "1"], "did you mean --timeout?"),
     (["-trace"], "did you mean --trace?"),
     (["--Trace"], "did you mean --trace?"),
+    (["-oout.txt"], "did you mean -o FILE?"),
     (["--zzz"], "see `tapvm run --help`"),
     (["--trace=yes"], "--trace takes no value"),
     (["--filter", "--trace"], "--filter needs a value"),

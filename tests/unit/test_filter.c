@@ -1,9 +1,12 @@
 /* Name filters and lists of groups. */
 #include "probes/report/filter.h"
 #include "probes/report/groups.h"
-#include "tests/unit/support/checks.h"
+#include "tests/unit/support/rig.h"
 
 #include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 static bool matches(const char *text, const char *name)
 {
@@ -59,7 +62,7 @@ static void a_backslash_escapes_but_a_shown_byte_can_be_pasted(void **state)
     assert_false(matches("a\\ ", "a"));
     assert_true(matches("=a\\x0ab", "a\\x0ab") && matches("=a\\\\x0ab", "a\\x0ab"));
     struct filter *filter;
-    assert_fails(filter_parse("a\\", &filter), TAPVM_ERROR_USAGE, "backslash");
+    expect_failure(filter_parse("a\\", &filter), TAPVM_ERROR_USAGE, "backslash");
 }
 
 static void random_word(unsigned *seed, const char *alphabet, char word[static 8])
@@ -156,9 +159,9 @@ static void groups_keep_their_order_and_mistakes_are_named(void **state)
     assert_no_error(groups_parse(" Module ,, function,opcode", &groups));
     assert_int_equal(groups.count, 2);
     assert_true(groups.items[0] == GROUP_MODULE && groups.items[1] == GROUP_FUNCTION);
-    assert_fails(groups_parse("func", &groups), TAPVM_ERROR_USAGE, "'func' is not a group");
-    assert_fails(groups_parse("tier,tier", &groups), TAPVM_ERROR_USAGE, "twice");
-    assert_fails(groups_parse("opcode,tier", &groups), TAPVM_ERROR_USAGE, "innermost");
+    expect_failure(groups_parse("func", &groups), TAPVM_ERROR_USAGE, "'func' is not a group");
+    expect_failure(groups_parse("tier,tier", &groups), TAPVM_ERROR_USAGE, "twice");
+    expect_failure(groups_parse("opcode,tier", &groups), TAPVM_ERROR_USAGE, "innermost");
 }
 
 int main(void)

@@ -2,7 +2,7 @@
 #include "probes/support/address.h"
 #include "probes/support/clock.h"
 #include "probes/support/quantity.h"
-#include "tests/unit/support/checks.h"
+#include "tests/unit/support/rig.h"
 
 #include <unistd.h>
 
@@ -18,7 +18,7 @@ static uint64_t parsed(parser *parse, const char *text)
 static void assert_refused(parser *parse, const char *text, const char *reason)
 {
     uint64_t value;
-    assert_fails(parse(text, &value), TAPVM_ERROR_USAGE, reason);
+    expect_failure(parse(text, &value), TAPVM_ERROR_USAGE, reason);
 }
 
 static void durations_are_read_in_every_unit_and_spelling(void **state)
@@ -94,10 +94,10 @@ static void an_address_needs_both_a_host_and_a_port(void **state)
     assert_address("LocalHost:65535", "127.0.0.1:65535");
     assert_address("[::1]:0", "[::1]:0");
     struct address address;
-    assert_fails(address_parse("8080", &address), TAPVM_ERROR_USAGE, "ADDR:PORT");
-    assert_fails(address_parse(":8080", &address), TAPVM_ERROR_USAGE, "IP address");
-    assert_fails(address_parse("::1:80", &address), TAPVM_ERROR_USAGE, "[::1]");
-    assert_fails(address_parse("127.0.0.1:65536", &address), TAPVM_ERROR_USAGE, "port");
+    expect_failure(address_parse("8080", &address), TAPVM_ERROR_USAGE, "ADDR:PORT");
+    expect_failure(address_parse(":8080", &address), TAPVM_ERROR_USAGE, "IP address");
+    expect_failure(address_parse("::1:80", &address), TAPVM_ERROR_USAGE, "[::1]");
+    expect_failure(address_parse("127.0.0.1:65536", &address), TAPVM_ERROR_USAGE, "port");
 }
 
 static void a_listener_learns_its_port_and_a_second_one_is_refused(void **state)
@@ -108,7 +108,7 @@ static void a_listener_learns_its_port_and_a_second_one_is_refused(void **state)
     assert_no_error(address_parse("127.0.0.1:0", &address));
     assert_no_error(address_listen(&address, &first));
     assert_int_not_equal(address_port(&address), 0);
-    assert_fails(address_listen(&address, &second), TAPVM_ERROR_SYSTEM, "already in use");
+    expect_failure(address_listen(&address, &second), TAPVM_ERROR_SYSTEM, "already in use");
     close(first);
 }
 

@@ -1,9 +1,12 @@
 /* Histogram tables, trace lines and the output that they are written to. */
 #include "probes/report/histogram.h"
 #include "probes/report/trace.h"
-#include "tests/unit/support/checks.h"
+#include "tests/unit/support/rig.h"
 
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 static char written[4096];
@@ -230,8 +233,8 @@ static void a_full_disk_is_reported_with_the_file_and_the_cause(void **state)
     struct output *output;
     assert_no_error(output_open("/dev/full", STDOUT_FILENO, &output));
     fputs("report\n", output_file(output));
-    assert_fails(output_flush(output), TAPVM_ERROR_SYSTEM, "/dev/full: No space left");
-    assert_fails(output_close(output), TAPVM_ERROR_SYSTEM, "/dev/full: No space left");
+    expect_failure(output_flush(output), TAPVM_ERROR_SYSTEM, "/dev/full: No space left");
+    expect_failure(output_close(output), TAPVM_ERROR_SYSTEM, "/dev/full: No space left");
 }
 
 static void count_call(void *calls, int error_number)
@@ -252,7 +255,7 @@ static void a_closed_pipe_is_announced_once(void **state)
     output_on_failure(output, count_call, &calls);
     fputs("one\n", output_file(output));
     fputs("two\n", output_file(output));
-    assert_fails(output_close(output), TAPVM_ERROR_SYSTEM, "Broken pipe");
+    expect_failure(output_close(output), TAPVM_ERROR_SYSTEM, "Broken pipe");
     assert_int_equal(calls, 1);
     close(ends[1]);
 }

@@ -1,9 +1,12 @@
 /* Untrusted bytes and values as text. */
 #include "probes/support/text.h"
-#include "tests/unit/support/checks.h"
+#include "tests/unit/support/rig.h"
 
 #include <jansson.h>
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 static void assert_printable(const char *bytes, size_t size, const char *expected)
 {

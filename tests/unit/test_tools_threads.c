@@ -1,10 +1,13 @@
 /* The shipped tracers, through the public API alone. */
-#include "tests/unit/support/checks.h"
+#include "tests/unit/support/rig.h"
 
 #include <tapvm/tools.h>
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 /* One call of `main` runs 4 instructions there and 4 in `add`. */
 static const char guest[] = "(func $add (param i32 i32) (result i32)"
@@ -139,8 +142,8 @@ static void rows_outlive_their_module_and_their_histogram(void **state)
     assert_null(tapvm_snapshot_row_at(snapshot, 3));
 
     FILE *full = fopen("/dev/full", "w");
-    assert_fails(tapvm_snapshot_write(snapshot, full, TAPVM_FORMAT_JSON, 0), TAPVM_ERROR_SYSTEM,
-                 "No space left");
+    expect_failure(tapvm_snapshot_write(snapshot, full, TAPVM_FORMAT_JSON, 0), TAPVM_ERROR_SYSTEM,
+                   "No space left");
     fclose(full);
     tapvm_snapshot_free(snapshot);
 }
@@ -247,7 +250,7 @@ static void a_failed_write_leaves_the_guest_alone_and_shows_at_detach(void **sta
     FILE *full = fopen("/dev/full", "w");
     tapvm_printer *printer = print_to(full, (tapvm_printer_options){0});
     assert_no_error(run(first, 100));
-    assert_fails(tapvm_printer_detach(printer), TAPVM_ERROR_SYSTEM, "No space left");
+    expect_failure(tapvm_printer_detach(printer), TAPVM_ERROR_SYSTEM, "No space left");
     fclose(full);
 }
 
@@ -257,29 +260,59 @@ static void bad_options_are_refused(void **state)
     tapvm_instrumenter *instrumenter = tapvm_engine_instrumenter(engine);
     tapvm_histogram *histogram;
     tapvm_histogram_options counting = {.size = sizeof counting, .groups = "colour"};
-    assert_fails(tapvm_histogram_attach(instrumenter, &counting, &histogram), TAPVM_ERROR_USAGE,
-                 "'colour' is not a group");
+    expect_failure(tapvm_histogram_attach(instrumenter, &counting, &histogram), TAPVM_ERROR_USAGE,
+                   "'colour' is not a group");
     tapvm_printer *printer;
     tapvm_printer_options printing = {
         .size = sizeof printing, .filter = "a", .module_filter = "\\"};
-    assert_fails(tapvm_printer_attach(instrumenter, &printing, &printer), TAPVM_ERROR_USAGE,
-                 "file");
+    expect_failure(tapvm_printer_attach(instrumenter, &printing, &printer), TAPVM_ERROR_USAGE,
+                   "file");
     printing.file = stdout;
-    assert_fails(tapvm_printer_attach(instrumenter, &printing, &printer), TAPVM_ERROR_USAGE,
-                 "backslash");
+    expect_failure(tapvm_printer_attach(instrumenter, &printing, &printer), TAPVM_ERROR_USAGE,
+                   "backslash");
+}
+
+static void both_tools_agree_in_any_language(void **state)
+{
+    struct rig *rig = *state;
+    struct program *program = rig_load(rig, &text_sum);
+    char text[4096] = "", closing_line[64];
+    FILE *file = fmemopen(text, sizeof text, "w");
+    tapvm_printer_options options = {.size = sizeof options, .file = file};
+    tapvm_printer *printer = NULL;
+    tapvm_histogram *histogram = NULL;
+    assert_no_error(tapvm_printer_attach(rig->instrumenter, &options, &printer));
+    assert_no_error(tapvm_histogram_attach(rig->instrumenter, NULL, &histogram));
+    assert_int_equal(program_run(program), 13);
+    int total = (int)total_of(histogram, false);
+    tapvm_histogram_detach(histogram);
+    assert_no_error(tapvm_printer_detach(printer));
+    fclose(file);
+    assert_in_range(total, 3, 4); /* WebAssembly has an `end` too */
+    snprintf(closing_line, sizeof closing_line, "\n%d events, 0 lost\n", total);
+    assert_non_null(strstr(text, closing_line));
+    assert_non_null(strstr(text, "add"));
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_snapshot_keeps_the_counts_and_a_reset_takes_them),
-        cmocka_unit_test(histograms_at_once_each_count_their_own_scope),
-        cmocka_unit_test(rows_outlive_their_module_and_their_histogram),
-        cmocka_unit_test(resets_beside_running_threads_lose_nothing),
-        cmocka_unit_test(the_printer_shows_one_function_with_its_operands_in_order),
-        cmocka_unit_test(lines_from_several_threads_are_whole_and_numbered_in_order),
-        cmocka_unit_test(a_failed_write_leaves_the_guest_alone_and_shows_at_detach),
-        cmocka_unit_test(bad_options_are_refused),
+        cmocka_unit_test_setup_teardown(a_snapshot_keeps_the_counts_and_a_reset_takes_them, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(histograms_at_once_each_count_their_own_scope, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(rows_outlive_their_module_and_their_histogram, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(resets_beside_running_threads_lose_nothing, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(the_printer_shows_one_function_with_its_operands_in_order,
+                                        set_up, tear_down),
+        cmocka_unit_test_setup_teardown(lines_from_several_threads_are_whole_and_numbered_in_order,
+                                        set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_failed_write_leaves_the_guest_alone_and_shows_at_detach,
+                                        set_up, tear_down),
+        cmocka_unit_test_setup_teardown(bad_options_are_refused, set_up, tear_down),
+        IN_BOTH(both_tools_agree_in_any_language),
     };
-    return cmocka_run_group_tests_name("tools", tests, set_up, tear_down);
+    return cmocka_run_group_tests_name("tools", tests, NULL, NULL);
 }

@@ -25,6 +25,10 @@ static const struct command_option *find(const struct command_options *options, 
 
 static tapvm_error *unknown(const struct command_options *options, const char *word, size_t size)
 {
+    const struct command_option *letter = find(options, word, strlen("-o"));
+    if (letter && letter->value)
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "unknown option %s: did you mean %s %s?", word,
+                               letter->name, letter->value);
     size_t dashes = strspn(word, "-");
     struct filter *filter = filter_of_name(word + dashes, size - dashes);
     struct filter_survey survey = {.filter = filter};
