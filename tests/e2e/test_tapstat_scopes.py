@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import signal
+import time
 
 import pytest
 
@@ -14,17 +15,30 @@ from observing import (CONTAINER, XORS, Namespace, Worker, attach, counts, inner
 
 pytestmark = pytest.mark.root
 
+# Runs the module in argv[1], and then becomes the command that follows it, if any.
 EMBEDDER = """
   #include <tapvm/wasi.h>
+  #include <unistd.h>
   int main(int argc, char **argv) {
       tapvm_engine *engine; tapvm_module *module; tapvm_store *store;
       tapvm_wasi *wasi; tapvm_instance *instance;
-      return tapvm_engine_new(NULL, &engine) || tapvm_module_load(engine, argv[1], &module) ||
-             tapvm_store_new(engine, NULL, &store) || tapvm_wasi_new(&wasi) ||
-             tapvm_wasi_set_stdio(wasi, 0, 1, 2) || tapvm_wasi_define(wasi, store) ||
-             tapvm_instantiate(store, module, &instance) ||
-             tapvm_call(tapvm_instance_function(instance, "_start", 6), NULL, 0, NULL, 0);
+      if (tapvm_engine_new(NULL, &engine) || tapvm_module_load(engine, argv[1], &module) ||
+          tapvm_store_new(engine, NULL, &store) || tapvm_wasi_new(&wasi) ||
+          tapvm_wasi_set_stdio(wasi, 0, 1, 2) || tapvm_wasi_define(wasi, store) ||
+          tapvm_instantiate(store, module, &instance) ||
+          tapvm_call(tapvm_instance_function(instance, "_start", 6), NULL, 0, NULL, 0))
+          return 1;
+      tapvm_store_free(store); tapvm_module_free(module); tapvm_engine_free(engine);
+      return argc > 2 && execv(argv[2], argv + 2);
   }"""
+
+
+@pytest.fixture(scope="module")
+def host(tmp_path_factory):
+    program = tmp_path_factory.mktemp("embedder") / "host"
+    h.run(["cc", "-xc", "-", f"-I{h.ROOT}/include", f"-L{h.BUILD}", "-ltapvm", "-o", program],
+          input=EMBEDDER)
+    return program
 
 
 def shell(*commands):
@@ -81,9 +95,10 @@ def test_a_binary_that_nobody_runs_is_said_to_be_idle(tmp_path):
 
 def test_names_outlive_a_process_that_exits_long_before_the_report(tmp_path):
     binary = private_tapvm(tmp_path)
-    tracer = attach("hist", "--by", "function", "--binary", binary, "-d", "2.5s")
+    tracer = attach("hist", "--by", "function", "--binary", binary)
     h.run(with_binary(binary, h.tapvm_run(one_round("brief"))))
-    assert xors(tracer.wait(), "function") == {"brief": XORS}
+    time.sleep(2.5)  # tapstat forgets the names of exited processes every 2 s
+    assert xors(stop(tracer), "function") == {"brief": XORS}
 
 
 def test_a_brief_command_is_exact_directly_and_through_a_shell():
@@ -99,16 +114,20 @@ def test_a_brief_command_is_exact_directly_and_through_a_shell():
     assert xors(tracer.wait(status=3)) == 3 * XORS
 
 
+def test_each_program_of_a_process_that_calls_exec_counts_once(host):
+    argv = [host, one_round("first", 5), host, one_round("second", 7)]
+    tracer = launch("hist", "--by", "function", argv=argv, env={"LD_LIBRARY_PATH": h.BUILD})
+    assert xors(tracer, "function") == {"first": 5, "second": 7}
+
+
 def test_a_command_that_starts_no_vm_is_not_an_empty_success():
     assert "started no tapvm" in launch("hist", argv=["true"], status=1).stderr
     assert "cannot run" in launch("hist", argv=["/no/such/program"], status=127).stderr
 
 
-def test_a_pid_is_enough_for_a_library_in_another_mount_namespace(tmp_path):
-    hidden, host = tmp_path / "hidden", tmp_path / "host"
+def test_a_pid_is_enough_for_a_library_in_another_mount_namespace(host, tmp_path):
+    hidden = tmp_path / "hidden"
     hidden.mkdir()
-    h.run(["cc", "-xc", "-", f"-I{h.ROOT}/include", f"-L{h.BUILD}", "-ltapvm", "-o", host],
-          input=EMBEDDER)
     vm = Worker(prefix=CONTAINER, argv=shell(
         f"mount -t tmpfs none {hidden}", f"cp {h.BUILD}/libtapvm.so* {hidden}",
         f"LD_LIBRARY_PATH={hidden} exec {host} {worker_module()}"))
@@ -170,7 +189,10 @@ def test_a_replaced_binary_is_still_traced_and_all_finds_the_new_one(tmp_path):
     # A flush shows that the new VM has noticed its semaphore.
     stop(attach("hist", "-p", new.vm_pid))
     new.work(3)
-    assert xors(stop(everything), "function") == {"old": 2 * XORS, "new": 3 * XORS, "brief": XORS}
+    seen = xors(stop(everything), "function")
+    # Its first round raced with the scan.
+    assert 3 * XORS <= seen.pop("new") <= 4 * XORS
+    assert seen == {"old": 2 * XORS, "brief": XORS}
 
 
 def test_containers_that_share_an_image_layer_count_once(tmp_path):

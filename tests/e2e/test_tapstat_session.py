@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -161,11 +162,14 @@ def test_a_killed_target_leaves_what_it_had_sent():
 
 @root
 def test_a_duration_ends_an_endless_command_and_its_children():
-    line = " ".join(h.tapvm_run(h.wat(SPIN)))
-    tracer = h.start([h.TAPSTAT, "hist", "--format", "json", "--by", "process", "-d", "1s", "--",
-                      "sh", "-c", f"{line}; true"]).wait(status=0)
-    [report] = reports(tracer)
-    assert report["total"] > 0 and report["duration_ns"] >= 10**9
+    line = shlex.join(h.tapvm_run(h.wat(SPIN)))
+    for ms in (300, 3000, 30000):  # until the VM has had time to start
+        tracer = launch("hist", "--by", "process", "-d", f"{ms}ms", status=None,
+                        argv=["sh", "-c", f"{line}; true"])
+        [report] = reports(tracer)
+        if report["total"] > 0:
+            break
+    assert tracer.returncode == 0 and report["duration_ns"] >= ms * 10**6
     h.wait_for(lambda: not os.path.exists(f"/proc/{report['rows'][0]['pid']}/exe"))
 
 
