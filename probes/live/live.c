@@ -14,8 +14,14 @@
 #include <stdatomic.h>
 #include <sys/prctl.h>
 
-#define ROUND_NS (50 * NS_PER_MS)
-#define ROUNDS_PER_DOOR_CHECK 20
+/*
+ * Waking is nearly all that an idle round costs: 50 microseconds, measured in a virtual machine.
+ * This period keeps that under 0.1% of a core, and still brings a probe alive within 100 ms.
+ */
+#define IDLE_ROUND_NS (70 * NS_PER_MS)
+/* Two of these make the shortest period of the batches. */
+#define BATCHING_ROUND_NS (50 * NS_PER_MS)
+#define ROUNDS_PER_DOOR_CHECK 14
 /* Exit waits for a batch in progress, but not for ever: this very thread may hold the lock. */
 #define EXIT_WAIT_SECONDS 2
 
@@ -27,16 +33,21 @@ static bool exiting;
 static atomic_bool announced;
 static pthread_mutex_t announce_lock = PTHREAD_MUTEX_INITIALIZER;
 
+static uint64_t next_round_ns(void)
+{
+    return now_ns() + (engines_have_batches() ? BATCHING_ROUND_NS : IDLE_ROUND_NS);
+}
+
 static void *watch(void *unused)
 {
     (void)unused;
     prctl(PR_SET_NAME, "tapvm-watcher");
-    uint64_t round_due_ns = now_ns() + ROUND_NS;
+    uint64_t round_due_ns = next_round_ns();
     for (uint64_t round = 1;; round++) {
         do
             sessions_serve(round_due_ns);
         while (now_ns() < round_due_ns);
-        round_due_ns = now_ns() + ROUND_NS;
+        round_due_ns = next_round_ns();
 
         pthread_mutex_lock(&engines_lock);
         if (round % ROUNDS_PER_DOOR_CHECK == 0)
