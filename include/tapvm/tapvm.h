@@ -16,9 +16,21 @@ typedef struct tapvm_instance tapvm_instance;
 /* A function of one instance, or of the host. It is also what a funcref points to. */
 typedef struct tapvm_callable tapvm_callable;
 
+typedef enum tapvm_tiering {
+    TAPVM_TIERING_AUTO,        /* interpret, and compile hot functions in the background */
+    TAPVM_TIERING_INTERPRETED, /* never compile */
+    TAPVM_TIERING_COMPILED,    /* compile each function before it first runs */
+} tapvm_tiering;
+
 /* Zero is the default of every member but `size`. */
 typedef struct tapvm_engine_options {
     size_t size; /* sizeof this struct, so that it can grow */
+    tapvm_tiering tiering;
+    /* Saves CPU and memory, but a histogram then takes seconds to start on a large program. */
+    bool no_counting_ahead;
+    /* Hears once, on a compiler thread, why nothing can be compiled. The engine interprets. */
+    void (*on_warning)(void *data, const char *message);
+    void *warning_data;
 } tapvm_engine_options;
 
 /*

@@ -37,6 +37,8 @@ OP(op_fire)
     frame->ip = &OPERAND(3);
     site_fire(frame, &code->sites, OPERAND(0), TAPVM_INTERPRETED);
     safepoint_after_event(frame, code);
+    if (store_has_requests(instance->store))
+        budget = 1;
     FORGET_ACCUMULATORS();
     TAIL return RUN(frame->ip);
 }

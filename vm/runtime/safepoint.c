@@ -121,7 +121,9 @@ void safepoint_after_event(struct frame *frame, const struct code *code)
 {
     if (code->is_stale && !(code->needs & NEEDS_STEPPING))
         move_to_stepping(frame, code);
-    answer_requests(frame->instance->store, 0);
+    /* An interrupt waits for the next loop or call: what was just announced must also run. */
+    if (frame->instance->store->requests & REQUEST_CATCH_UP)
+        catch_up(frame->instance->store, 0);
 }
 
 void safepoint_leave_stepping(struct frame *frame)
