@@ -11,10 +11,15 @@
 struct runtime_hooks {
     /* Threads in guest code that have not yet moved to the code last published. */
     uint32_t (*threads_behind)(void *engine);
-    /* False while counting was asked for but its code is still being made. */
+    /* Whether all compiled code has a counting version. If not, the engine starts making them. */
     bool (*counting_is_ready)(void *engine);
     /* Housekeeping, on every round of the watcher. */
     void (*tick)(void *engine);
+    /* Visits all machine code that exists now. `visit` may call only what code.h declares. */
+    void (*visit_compiled)(void *engine,
+                           void (*visit)(void *data, tapvm_function *function, const void *address,
+                                         uint32_t bytes),
+                           void *data);
 };
 
 /* Like tapvm_instrumenter_new. The hooks must outlive the instrumenter. */
@@ -40,5 +45,10 @@ void fire_hostcall_return(tapvm_instrumenter *instrumenter, struct hostcall_even
 void fire_memory_grow(tapvm_instrumenter *instrumenter, const tapvm_memory_growth *growth);
 void fire_trap(tapvm_instrumenter *instrumenter, const tapvm_error *trap, tapvm_function *function,
                uint32_t offset);
+/*
+ * Takes none of the framework's locks, so `invalidate` and `publish` may call it. The function's
+ * unit must still be loaded: a module's last events come before tapvm_unit_unload.
+ */
+void fire_compilation(tapvm_instrumenter *instrumenter, const tapvm_compilation *event);
 
 #endif

@@ -47,6 +47,7 @@ typedef struct tapvm_instrument_options {
                       size_t result_count);
     /* A trap, an exit or a host function's error unwinds the site. Not called for a kill. */
     void (*on_exceptional_return)(void *data, const tapvm_frame *frame, const tapvm_error *error);
+    const char *name; /* the cause given when this instrument invalidates code; copied */
 } tapvm_instrument_options;
 
 /* `instrument` may be NULL, for one that stays as long as the unit. */

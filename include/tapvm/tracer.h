@@ -6,6 +6,7 @@
 #define TAPVM_TRACER_H
 
 #include <tapvm/code.h>
+#include <tapvm/compilation.h>
 
 typedef struct tapvm_tracer tapvm_tracer;
 
@@ -48,7 +49,7 @@ typedef struct tapvm_memory_growth {
 
 /*
  * Any callback may be NULL. Events arrive on the guest's thread, so on several threads at once,
- * except counts. A return is heard only by tracers that were attached at its entry.
+ * except counts and compilations. A return is heard only by tracers attached at its entry.
  */
 typedef struct tapvm_tracer_options {
     size_t size; /* sizeof this struct, so that it can grow */
@@ -76,6 +77,8 @@ typedef struct tapvm_tracer_options {
     void (*on_unit_load)(void *data, tapvm_unit *unit, uint64_t bytes, uint64_t duration_ns);
     /* After the unit's last counts. Drop every pointer into it. */
     void (*on_unit_unload)(void *data, tapvm_unit *unit);
+    /* On any thread, perhaps under the engine's locks. It may call only what code.h declares. */
+    void (*on_compilation)(void *data, const tapvm_compilation *event);
 } tapvm_tracer_options;
 
 /*

@@ -245,3 +245,12 @@ void fire_trap(tapvm_instrumenter *instrumenter, const tapvm_error *trap, tapvm_
             tracer->options.on_trap(tracer->options.data, trap, function, offset);
     }
 }
+
+void fire_compilation(tapvm_instrumenter *instrumenter, const tapvm_compilation *event)
+{
+    struct walk walk;
+    ROSTER_FOREACH(tapvm_tracer, tracer, &walk, &event->function->tracers, HEARS_COMPILATION,
+                   instrumenter_newest(instrumenter)) {
+        tracer->options.on_compilation(tracer->options.data, event);
+    }
+}

@@ -1,5 +1,6 @@
 /* Attaches instruments to probes, and disposes of them. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "probes/core/site.h"
 #include "probes/support/error.h"
@@ -12,7 +13,7 @@ static void tally(const tapvm_instrument *instrument, int change)
         probe->returning += change;
     else if (instrument->observer.interests)
         probe->entering += change;
-    probe_update_needs(probe, "instrument");
+    probe_update_needs(probe, instrument->name);
 }
 
 tapvm_error *tapvm_instrument_attach(tapvm_probe *probe, const tapvm_instrument_options *options,
@@ -28,7 +29,9 @@ tapvm_error *tapvm_instrument_attach(tapvm_probe *probe, const tapvm_instrument_
         error = options_copy(&given, sizeof given, options);
     if (error)
         return error;
-    tapvm_instrument *made = malloc(sizeof *made);
+    const char *name = given.name ? given.name : "instrument";
+    size_t name_size = strlen(name) + 1;
+    tapvm_instrument *made = malloc(sizeof *made + name_size);
     if (!made)
         return error_out_of_memory();
     *made = (tapvm_instrument){
@@ -38,6 +41,7 @@ tapvm_error *tapvm_instrument_attach(tapvm_probe *probe, const tapvm_instrument_
         .probe = probe,
         .options = given,
     };
+    made->options.name = memcpy(made->name, name, name_size);
 
     /* Set first: a callback on another thread may want it before this call returns. */
     *instrument = made;

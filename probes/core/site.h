@@ -15,6 +15,7 @@ struct tapvm_instrument {
     struct observer observer;
     tapvm_probe *probe;
     tapvm_instrument_options options;
+    char name[];
 };
 
 struct tag_trap {

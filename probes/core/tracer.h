@@ -16,6 +16,7 @@ enum {
     HEARS_TRAP = 1 << 7,
     HEARS_UNIT_LOAD = 1 << 8,
     HEARS_UNIT_UNLOAD = 1 << 9,
+    HEARS_COMPILATION = 1 << 10,
 };
 
 /* Constant once attached. */
