@@ -49,10 +49,9 @@ static const struct {
 };
 
 /* Evaluates the script that ARGV starts with, and ends the way that the ruby program would. */
-static const char driver[] = "name, source = ARGV.shift(2)\n"
-                             "$0 = name\n"
-                             "$stdout.sync = true\n"
-                             "begin\n"
+static const char driver[] = "lambda do |name, source|\n"
+                             "  $0 = name\n"
+                             "  $stdout.sync = true\n"
                              "  eval(source, TOPLEVEL_BINDING, name)\n"
                              "  exit!(0)\n"
                              "rescue SystemExit => error\n"
@@ -60,7 +59,7 @@ static const char driver[] = "name, source = ARGV.shift(2)\n"
                              "rescue Exception => error\n"
                              "  warn(error.full_message)\n"
                              "  exit!(1)\n"
-                             "end\n";
+                             "end.call(*ARGV.shift(2))\n";
 
 static void check(tapvm_error *error)
 {

@@ -100,9 +100,11 @@ def test_coverage_of_a_module_without_source_lines_says_what_to_do(tmp_path):
 @pytest.mark.workloads
 def test_ruby_evaluates_a_file_and_reports_its_exception(tmp_path):
     script = tmp_path / "script.rb"
-    script.write_text('require "json"\nputs({"é" => 2**70}.to_json)\nraise "on purpose"\n')
+    script.write_text('require "json"\n'
+                      'puts ["é", 2**70, ARGV, local_variables].to_json\n'
+                      'raise "on purpose"\n')
     result = h.run([EXAMPLES / "ruby", h.workload("ruby"), script], status=1)
-    assert result.stdout == '{"é":1180591620717411303424}\n'
+    assert result.stdout == '["é",1180591620717411303424,[],[]]\n'
     assert "script.rb:3" in result.stderr and "on purpose" in result.stderr
 
 
