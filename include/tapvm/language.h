@@ -85,7 +85,10 @@ typedef struct tapvm_unit_options {
     uint64_t load_duration_ns;
 } tapvm_unit_options;
 
-/* Sets *unit first, then runs the probers: callbacks may arrive before it returns. */
+/*
+ * Sets *unit first, then runs the probers: callbacks may arrive before it returns. A failure leaves
+ * nothing loaded, and *unit NULL.
+ */
 TAPVM_API tapvm_error *tapvm_unit_load(tapvm_instrumenter *instrumenter,
                                        const tapvm_unit_options *options, tapvm_unit **unit);
 /* None of its code may be running, and its counters must have been freed. */

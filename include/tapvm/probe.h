@@ -6,7 +6,8 @@
  * their instruments end with their unit; probers, listeners and the tag trap with the instrumenter.
  *
  * What removes a callback (dispose, unregister, remove, clear) returns once no other thread is
- * inside it, so its data can then be freed. A handle may be NULL there.
+ * inside it, so its data can then be freed. The exception is a thread that is blocked inside it in
+ * removing a callback that the caller is in. All accept a NULL handle.
  */
 #ifndef TAPVM_PROBE_H
 #define TAPVM_PROBE_H
@@ -64,7 +65,8 @@ TAPVM_API void tapvm_frame_kill(const tapvm_frame *frame, const char *reason);
 
 /*
  * A lite probe calls one receiver on entering a site, for as long as the unit lives. It is cheaper
- * than an instrument, and exposes no probe. The site must have neither kind of probe yet.
+ * than an instrument, and exposes no probe. It fails like tapvm_probe_at, and with
+ * TAPVM_ERROR_USAGE where there is a probe already.
  */
 typedef void tapvm_lite_receiver(void *data, const tapvm_frame *frame);
 TAPVM_API tapvm_error *tapvm_probe_lite(tapvm_function *function, uint32_t offset,

@@ -130,12 +130,13 @@ tapvm_error *tapvm_fire_enter(tapvm_frame *frame)
     else if (probe)
         enter_probe(probe, frame, newest);
 
-    if (frame->function->tracers && !frame->reserved[KILL]) {
-        if (frame->instruction)
-            trace_instruction(frame, newest);
-        else
-            trace_entry(frame, newest);
-    }
+    /* A walk costs fences, so not for tracers that only count or await a trap. */
+    unsigned traced = frame->reserved[KILL] ? 0 : frame->function->tracer_needs;
+    if (frame->instruction && traced & TAPVM_NEEDS_SITES)
+        trace_instruction(frame, newest);
+    else if (!frame->instruction && traced & TAPVM_NEEDS_ENTER)
+        trace_entry(frame, newest);
+
     tapvm_error *kill = take_kill(frame);
     if (kill)
         tapvm_fire_unwind(frame, kill);

@@ -57,9 +57,10 @@ struct tapvm_function {
     roster_slot tracers; /* those that select it */
     _Atomic(struct site_table *) sites;
     atomic_uint needs;
+    _Atomic uint8_t tracer_needs; /* their part of it */
 
-    /* Under the instrumenter's lock: the parts that make up `needs`. */
-    uint8_t tracer_needs, probe_needs;
+    /* Under the instrumenter's lock: the other parts. */
+    uint8_t probe_needs;
     uint32_t active_sites; /* instructions whose probe needs something */
 };
 
