@@ -264,6 +264,4 @@ def test_the_last_batch_fires_however_the_guest_ends(ending, tmp_path):
     assert vm.wait(None).returncode != 0
     maps = tracer.stop().maps
     assert maps["@"]["call"] >= 1 and maps["@batches"] >= 1
-    # An interrupt may end the guest between an instruction's probe and the instruction.
-    uncounted = sum(maps["@each"].values()) - sum(maps["@"].values())
-    assert uncounted in ((0,) if last else (0, 1))
+    assert maps["@"] == maps["@each"]
