@@ -241,7 +241,7 @@ def _vm_image(pid):
 
 
 def semaphores(pid):
-    """Each probe's semaphore in a live process: the number of tracers attached to it."""
+    """Each probe's semaphore in a live process. It is above 0 while any tracer is attached."""
     binary, address = _vm_image(pid)
     with open(binary, "rb") as file:
         is_position_independent = struct.unpack_from("<H", file.read(18), 16) == (3,)
@@ -255,20 +255,13 @@ class Bpftrace(Process):
     """bpftrace with JSON output. Given a pid, it is attached when the constructor returns."""
 
     def __init__(self, program, pid=None, options=(), **popen):
-        before = semaphores(pid) if pid else {}
-        target = ["-p", pid] if pid else []
-        super().__init__(["bpftrace", "-f", "json", "-B", "line", *target, *options, "-e", program],
-                         **popen)
-        probes = set(re.findall(r":tapvm:(\w+)", program)) & set(before)
-
-        def attached():
-            # A script may have seen all it wants, and left, between two looks.
-            if self.returncode == 0:
-                return True
-            now = semaphores(pid)
-            return all(now[probe] > before[probe] for probe in probes)
-        if probes:
-            self.wait_until(attached, "bpftrace had attached")
+        if pid:
+            # bpftrace prints no event until all its probes are attached, so one tick tells.
+            program += '\ninterval:ms:50 { time("%s") }'
+            options = ["-p", pid, *options]
+        super().__init__(["bpftrace", "-f", "json", "-B", "line", *options, "-e", program], **popen)
+        if pid:
+            self.wait_until(lambda: self._records("time") or self.returncode == 0, "it attached")
 
     def _records(self, kind):
         lines = self.stdout.rpartition("\n")[0].splitlines()
