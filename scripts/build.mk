@@ -1,4 +1,7 @@
-# Formatting and static checks.
+# What scripts/test builds ahead, and the static checks.
+
+.PHONY: test-programs
+test-programs: $(UNIT_TESTS) e2e-programs
 
 files_named = $(sort $(shell find $(wildcard vm probes bpf include tests docs scripts) -name '$(1)'))
 C_SOURCES := $(call files_named,*.c)
