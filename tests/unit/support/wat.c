@@ -1,4 +1,4 @@
-/* Runs wat2wasm on files in memory, so that tests leave nothing behind. */
+/* Runs wat2wasm and clang on files in memory, so that tests leave nothing behind. */
 #include "tests/unit/support/wat.h"
 
 #include <errno.h>
@@ -12,6 +12,8 @@
 #include <unistd.h>
 
 #include <cmocka.h>
+
+#include "vm/module/module.h"
 
 void check_no_error(tapvm_error *error, const char *file, int line)
 {
@@ -76,4 +78,22 @@ tapvm_module *wat_module(tapvm_engine *engine, const char *text)
     free(bytes);
     assert_no_error(error);
     return module;
+}
+
+struct wasm_module *wat_decoded(const char *text)
+{
+    size_t size;
+    uint8_t *bytes = wat_bytes(text, WAT_CHECKED, &size);
+    struct wasm_module *module = NULL;
+    tapvm_error *error = wasm_module_parse("test", bytes, size, &module);
+    free(bytes);
+    assert_no_error(error);
+    return module;
+}
+
+uint8_t *c_bytes(const char *source, const char *flag, size_t *size)
+{
+    const char *argv[] = {
+        "clang", "--target=wasm32-wasi", "-mexec-model=reactor", flag, "-xc", "-", "-o-", NULL};
+    return run_filter(argv, source, size);
 }

@@ -1,4 +1,4 @@
-/* Guests for cmocka tests, written in the text format. Any failure here fails the running test. */
+/* Guests for cmocka tests, in the text format or in C. Any failure here fails the running test. */
 #ifndef TESTS_UNIT_SUPPORT_WAT_H
 #define TESTS_UNIT_SUPPORT_WAT_H
 
@@ -16,6 +16,12 @@ uint8_t *wat_bytes(const char *text, unsigned options, size_t *size);
 
 /* Named "test", unless the text names it. The caller frees it. */
 tapvm_module *wat_module(tapvm_engine *engine, const char *text);
+
+/* The same without an engine, for wasm_module_free. */
+struct wasm_module *wat_decoded(const char *text);
+
+/* A WASI reactor, built by clang with a flag such as -g. From malloc. */
+uint8_t *c_bytes(const char *source, const char *flag, size_t *size);
 
 /* Runs a program, found on PATH, on that input. Returns what it prints, from malloc, NUL-ended. */
 uint8_t *run_filter(const char *const *argv, const char *input, size_t *size);

@@ -1,0 +1,256 @@
+/* The sections of a generated program. Its code comes from generator_{control,value}.c. */
+#include "tests/unit/support/generator_state.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "vm/module/encoding.h"
+
+#define ENTRY_COUNT (FUNCTION_COUNT - 1)
+#define MAX_PAGES 3
+
+const tapvm_type value_types[TYPE_COUNT] = {TAPVM_I32, TAPVM_I64,     TAPVM_F32,
+                                            TAPVM_F64, TAPVM_FUNCREF, TAPVM_EXTERNREF};
+
+/* SplitMix64 */
+uint64_t next_random(uint64_t *state)
+{
+    uint64_t value = *state += UINT64_C(0x9e3779b97f4a7c15);
+    value = (value ^ value >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    value = (value ^ value >> 27) * UINT64_C(0x94d049bb133111eb);
+    return value ^ value >> 31;
+}
+
+tapvm_type random_type(struct generator *g)
+{
+    if (one_in(g, 4))
+        return TAPVM_I32;
+    return value_types[below(g, one_in(g, 4) ? TYPE_COUNT : NUMBER_TYPE_COUNT)];
+}
+
+struct type_list random_list(struct generator *g)
+{
+    struct type_list list = {.count = below(g, one_in(g, 2) ? 2 : MAX_LIST + 1)};
+    for (uint32_t i = 0; i < list.count; i++)
+        list.types[i] = random_type(g);
+    return list;
+}
+
+uint32_t add_shape(struct generator *g, struct shape shape)
+{
+    if (!ARRAY_PUSH(&g->shapes, shape))
+        abort();
+    return (uint32_t)g->shapes.count - 1;
+}
+
+/* The host's, the other functions', and then the entry points'. */
+static void choose_signatures(struct generator *g)
+{
+    add_shape(g, (struct shape){{2, {TAPVM_I32, TAPVM_I64}}, {1, {TAPVM_I64}}});
+    for (uint32_t i = 1; i < FUNCTION_COUNT; i++) {
+        struct shape shape = g->shapes.items[i - 1];
+        if (!one_in(g, 4)) {
+            shape.parameters = random_list(g);
+            shape.results = random_list(g);
+        }
+        add_shape(g, shape);
+    }
+    for (uint32_t i = 1; i < FUNCTION_COUNT; i++)
+        add_shape(g, (struct shape){.results = g->shapes.items[i].results});
+}
+
+static void write_function(struct generator *g, struct shape shape)
+{
+    for (g->local_count = 0; g->local_count < shape.parameters.count; g->local_count++)
+        g->locals[g->local_count] = shape.parameters.types[g->local_count];
+    /* Few locals of a type make it likely that one is written while the stack still holds it. */
+    uint32_t declared = (2 + below(g, 2)) * TYPE_COUNT;
+    put_unsigned(&g->code, declared);
+    for (uint32_t i = 0; i < declared; i++) {
+        g->locals[g->local_count++] = value_types[i % TYPE_COUNT];
+        put_unsigned(&g->code, 1);
+        put_type(&g->code, value_types[i % TYPE_COUNT]);
+    }
+    emit_function_code(g, shape.results);
+}
+
+static void write_entry(struct generator *g, uint32_t callee)
+{
+    struct type_list parameters = g->shapes.items[callee].parameters;
+    put_unsigned(&g->code, 0);
+    put_i32(&g->code, 10 + (int32_t)below(g, 100));
+    emit_indexed(g, OP_GLOBAL_SET, FUEL_GLOBAL);
+    for (uint32_t i = 0; i < parameters.count; i++)
+        emit_constant(g, parameters.types[i]);
+    emit_indexed(g, OP_CALL, callee);
+    emit(g, OP_END);
+}
+
+static binary write_bodies(struct generator *g)
+{
+    binary bodies = {0};
+    put_unsigned(&bodies, FUNCTION_COUNT - 1 + ENTRY_COUNT);
+    for (uint32_t i = 1; i < FUNCTION_COUNT; i++) {
+        write_function(g, g->shapes.items[i]);
+        put_sized(&bodies, &g->code);
+    }
+    for (uint32_t i = 1; i < FUNCTION_COUNT; i++) {
+        write_entry(g, i);
+        put_sized(&bodies, &g->code);
+    }
+    return bodies;
+}
+
+static void put_list(binary *out, struct type_list list)
+{
+    put_unsigned(out, list.count);
+    for (uint32_t i = 0; i < list.count; i++)
+        put_type(out, list.types[i]);
+}
+
+static void put_types(struct generator *g, binary *module)
+{
+    put_unsigned(&g->code, g->shapes.count);
+    for (size_t i = 0; i < g->shapes.count; i++) {
+        put_byte(&g->code, WASM_FUNCTION_TYPE_CODE);
+        put_list(&g->code, g->shapes.items[i].parameters);
+        put_list(&g->code, g->shapes.items[i].results);
+    }
+    put_section(module, SECTION_TYPE, &g->code);
+}
+
+static void put_functions(binary *module)
+{
+    binary out = {0};
+    put_unsigned(&out, 1);
+    put_name(&out, "host");
+    put_name(&out, "step");
+    put_byte(&out, WASM_FUNCTION);
+    put_unsigned(&out, HOST_FUNCTION);
+    put_section(module, SECTION_IMPORT, &out);
+
+    put_unsigned(&out, FUNCTION_COUNT - 1 + ENTRY_COUNT);
+    for (uint32_t i = 1; i < FUNCTION_COUNT + ENTRY_COUNT; i++)
+        put_unsigned(&out, i);
+    put_section(module, SECTION_FUNCTION, &out);
+}
+
+static void put_limits(binary *out, uint32_t min, uint32_t max)
+{
+    put_byte(out, true);
+    put_unsigned(out, min);
+    put_unsigned(out, max);
+}
+
+static void put_tables_and_memory(binary *module)
+{
+    binary out = {0};
+    put_unsigned(&out, EXTERNREF_TABLE + 1);
+    for (uint32_t table = 0; table <= EXTERNREF_TABLE; table++) {
+        put_type(&out, table == EXTERNREF_TABLE ? TAPVM_EXTERNREF : TAPVM_FUNCREF);
+        put_limits(&out, TABLE_SIZE, 2 * TABLE_SIZE);
+    }
+    put_section(module, SECTION_TABLE, &out);
+
+    put_unsigned(&out, 1);
+    put_limits(&out, 1, MAX_PAGES);
+    put_section(module, SECTION_MEMORY, &out);
+}
+
+static void put_globals(struct generator *g, binary *module)
+{
+    put_unsigned(&g->code, GLOBAL_COUNT);
+    for (uint32_t i = 0; i < GLOBAL_COUNT; i++) {
+        tapvm_type type = i == FUEL_GLOBAL ? TAPVM_I32 : TAPVM_I64;
+        if (i < TYPE_COUNT)
+            type = value_types[i];
+        put_type(&g->code, type);
+        put_byte(&g->code, true);
+        emit_constant(g, type);
+        emit(g, OP_END);
+    }
+    put_section(module, SECTION_GLOBAL, &g->code);
+}
+
+static void put_export(binary *out, const char *stem, uint32_t number, enum wasm_extern_kind kind,
+                       uint32_t index)
+{
+    char name[16];
+    snprintf(name, sizeof(name), "%s%u", stem, number);
+    put_name(out, kind == WASM_MEMORY ? stem : name);
+    put_byte(out, kind);
+    put_unsigned(out, index);
+}
+
+static void put_exports(binary *module)
+{
+    binary out = {0};
+    put_unsigned(&out, 1 + GLOBAL_COUNT + ENTRY_COUNT);
+    put_export(&out, "memory", 0, WASM_MEMORY, 0);
+    for (uint32_t i = 0; i < GLOBAL_COUNT; i++)
+        put_export(&out, "g", i, WASM_GLOBAL, i);
+    for (uint32_t i = 0; i < ENTRY_COUNT; i++)
+        put_export(&out, "run", i, WASM_FUNCTION, FUNCTION_COUNT + i);
+    put_section(module, SECTION_EXPORT, &out);
+}
+
+static void put_segment_mode(binary *out, bool is_passive)
+{
+    put_unsigned(out, is_passive);
+    if (!is_passive) {
+        put_i32(out, 0);
+        put_opcode(out, OP_END);
+    }
+}
+
+static void put_elements(binary *module)
+{
+    binary out = {0};
+    put_unsigned(&out, PASSIVE_SEGMENT + 1);
+    for (uint32_t segment = 0; segment <= PASSIVE_SEGMENT; segment++) {
+        put_segment_mode(&out, segment == PASSIVE_SEGMENT);
+        if (segment == PASSIVE_SEGMENT)
+            put_byte(&out, WASM_FUNCTION);
+        put_unsigned(&out, TABLE_SIZE - 1); /* the last slot stays null */
+        for (uint32_t i = 0; i < TABLE_SIZE - 1; i++)
+            put_unsigned(&out, i % FUNCTION_COUNT);
+    }
+    put_section(module, SECTION_ELEMENT, &out);
+}
+
+static void put_code_and_data(struct generator *g, binary *module, binary *bodies)
+{
+    binary out = {0};
+    put_unsigned(&out, PASSIVE_SEGMENT + 1);
+    put_section(module, SECTION_DATA_COUNT, &out);
+    put_section(module, SECTION_CODE, bodies);
+
+    put_unsigned(&out, PASSIVE_SEGMENT + 1);
+    for (uint32_t segment = 0; segment <= PASSIVE_SEGMENT; segment++) {
+        put_segment_mode(&out, segment == PASSIVE_SEGMENT);
+        put_unsigned(&out, DATA_BYTES);
+        for (uint32_t i = 0; i < DATA_BYTES; i++)
+            put_byte(&out, (uint8_t)next_random(&g->random));
+    }
+    put_section(module, SECTION_DATA, &out);
+}
+
+binary generate_program(uint64_t seed)
+{
+    struct generator g = {.random = seed};
+    g.hazard = 8U << below(&g, 7);
+    choose_signatures(&g);
+    binary bodies = write_bodies(&g); /* first, since blocks add types */
+
+    binary module = {0};
+    put_preamble(&module);
+    put_types(&g, &module);
+    put_functions(&module);
+    put_tables_and_memory(&module);
+    put_globals(&g, &module);
+    put_exports(&module);
+    put_elements(&module);
+    put_code_and_data(&g, &module, &bodies);
+    free(g.shapes.items);
+    return module;
+}

@@ -1,0 +1,21 @@
+/*
+ * Random programs that are valid, end, and have one right outcome in any engine, apart from the
+ * bits of the NaNs among their results and globals.
+ *
+ * Each imports host.step, of type "i32 i64 -> i64". It exports "memory", the globals "g0", "g1" …
+ * and the entry points "run0", "run1" …, which take nothing and may trap.
+ */
+#ifndef TESTS_UNIT_SUPPORT_GENERATOR_H
+#define TESTS_UNIT_SUPPORT_GENERATOR_H
+
+#include "tests/unit/support/binary.h"
+
+#define GENERATED_MAX_RESULTS 4
+
+/* The same seed gives the same module. The caller frees its `items`. */
+binary generate_program(uint64_t seed);
+
+/* The next number of a seeded sequence; any state will do. */
+uint64_t next_random(uint64_t *state);
+
+#endif

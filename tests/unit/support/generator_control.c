@@ -1,0 +1,296 @@
+/* Generated blocks, branches and calls. Each call and each trip of a loop burns fuel, so all end.
+ */
+#include "tests/unit/support/generator_state.h"
+
+#include <string.h>
+
+#include "vm/module/encoding.h"
+
+#define MAX_TABLE_LABELS 6
+
+/* NOLINTBEGIN(misc-no-recursion): go_down bounds it */
+
+static const struct type_list nothing;
+
+static bool same_list(struct type_list first, struct type_list second)
+{
+    return first.count == second.count &&
+           memcmp(first.types, second.types, first.count * sizeof(tapvm_type)) == 0;
+}
+
+static void emit_values(struct generator *g, struct type_list list)
+{
+    if (list.count > 1 && one_in(g, 4) && go_down(g)) {
+        emit_control(g, list);
+        g->depth--;
+        return;
+    }
+    for (uint32_t i = 0; i < list.count; i++)
+        emit_value(g, list.types[i]);
+}
+
+static void emit_statements(struct generator *g, uint32_t count)
+{
+    while (count--)
+        emit_statement(g);
+}
+
+/* Turns the values on the stack into the wanted ones, mostly keeping those that already fit. */
+static void emit_conversion(struct generator *g, struct type_list have, struct type_list want)
+{
+    uint32_t kept = 0;
+    while (kept < have.count && kept < want.count && have.types[kept] == want.types[kept] &&
+           !one_in(g, 4))
+        kept++;
+    while (have.count > kept)
+        emit_sink(g, have.types[--have.count]);
+    if (!kept) {
+        emit_values(g, want);
+        return;
+    }
+    while (kept < want.count)
+        emit_value(g, want.types[kept++]);
+}
+
+static void emit_arm(struct generator *g, struct type_list have, struct type_list want)
+{
+    emit_statements(g, below(g, 4));
+    emit_conversion(g, have, want);
+}
+
+static void open_block(struct generator *g, enum opcode opcode, struct shape shape, bool is_target)
+{
+    emit(g, opcode);
+    if (shape.parameters.count || shape.results.count > 1)
+        put_signed(&g->code, add_shape(g, shape));
+    else if (shape.results.count)
+        put_type(&g->code, shape.results.types[0]);
+    else
+        put_byte(&g->code, WASM_EMPTY_BLOCK_CODE);
+    g->labels[g->label_count++] =
+        (struct generated_label){opcode == OP_LOOP ? shape.parameters : shape.results, is_target};
+}
+
+static void close_block(struct generator *g)
+{
+    emit(g, OP_END);
+    g->label_count--;
+}
+
+/* Burns a unit, and leaves whether any is left. */
+static void emit_fuel_test(struct generator *g)
+{
+    emit_indexed(g, OP_GLOBAL_GET, FUEL_GLOBAL);
+    put_i32(&g->code, 1);
+    emit(g, OP_I32_SUB);
+    emit_indexed(g, OP_GLOBAL_SET, FUEL_GLOBAL);
+    emit_indexed(g, OP_GLOBAL_GET, FUEL_GLOBAL);
+    put_i32(&g->code, 0);
+    emit(g, OP_I32_GT_S);
+}
+
+static void emit_return_without_fuel(struct generator *g)
+{
+    emit_fuel_test(g);
+    emit(g, OP_I32_EQZ);
+    open_block(g, OP_IF, (struct shape){0}, false);
+    for (uint32_t i = 0; i < g->labels[0].carried.count; i++)
+        emit_constant(g, g->labels[0].carried.types[i]);
+    emit(g, OP_RETURN);
+    close_block(g);
+}
+
+static void emit_loop(struct generator *g, struct shape shape)
+{
+    bool checks_at_top = one_in(g, 2);
+    open_block(g, OP_LOOP, shape, checks_at_top);
+    if (checks_at_top)
+        emit_return_without_fuel(g);
+    if (!checks_at_top || one_in(g, 2)) {
+        emit_arm(g, shape.parameters, shape.parameters);
+        emit_value(g, TAPVM_I32);
+        if (!checks_at_top) {
+            emit_fuel_test(g);
+            emit(g, OP_I32_AND);
+        }
+        emit_indexed(g, OP_BR_IF, 0);
+    }
+    emit_arm(g, shape.parameters, shape.results);
+    close_block(g);
+}
+
+static void emit_if(struct generator *g, struct shape shape)
+{
+    emit_value(g, TAPVM_I32);
+    open_block(g, OP_IF, shape, true);
+    emit_arm(g, shape.parameters, shape.results);
+    if (!same_list(shape.parameters, shape.results) || one_in(g, 2)) {
+        emit(g, OP_ELSE);
+        emit_arm(g, shape.parameters, shape.results);
+    }
+    close_block(g);
+}
+
+static const struct generated_label *label_at(const struct generator *g, uint32_t depth)
+{
+    return &g->labels[g->label_count - 1 - depth];
+}
+
+/* Near ones are likelier, so that a branch seldom ends the function. */
+static uint32_t random_label(struct generator *g)
+{
+    uint32_t depth = 0;
+    while (depth + 1 < g->label_count && (!label_at(g, depth)->is_target || one_in(g, 2)))
+        depth++;
+    return depth;
+}
+
+static void emit_branch_table(struct generator *g, uint32_t fallback)
+{
+    uint32_t count = below(g, MAX_TABLE_LABELS);
+    emit_value(g, TAPVM_I32);
+    if (!one_in(g, 3)) {
+        put_i32(&g->code, 3);
+        emit(g, OP_I32_AND);
+    }
+    emit_indexed(g, OP_BR_TABLE, count);
+    while (count--) {
+        uint32_t depth = random_label(g);
+        bool fits = same_list(label_at(g, depth)->carried, label_at(g, fallback)->carried);
+        put_unsigned(&g->code, fits ? depth : fallback);
+    }
+    put_unsigned(&g->code, fallback);
+}
+
+/* Control does not come back, so what follows is dead, and may use values that are not there. */
+static void emit_exit(struct generator *g)
+{
+    uint32_t depth = one_in(g, 8) ? g->label_count - 1 : random_label(g);
+    if (one_in(g, 3))
+        emit_value(g, random_type(g)); /* for the branch to discard */
+    emit_values(g, label_at(g, depth)->carried);
+    if (one_in(g, g->hazard / 4))
+        emit(g, OP_UNREACHABLE);
+    else if (depth == g->label_count - 1 && one_in(g, 2))
+        emit(g, OP_RETURN);
+    else if (one_in(g, 2))
+        emit_branch_table(g, depth);
+    else
+        emit_indexed(g, OP_BR, depth);
+    if (one_in(g, 4)) {
+        emit(g, one_in(g, 2) ? OP_SELECT : OP_I64_ADD);
+        emit(g, OP_DROP);
+    }
+}
+
+/* A block that ends in an exit; nested ones make a switch. */
+static void emit_switch(struct generator *g, struct shape shape)
+{
+    open_block(g, OP_BLOCK, shape, true);
+    if (one_in(g, 2) && go_down(g)) {
+        emit_switch(g, shape);
+        g->depth--;
+        emit_arm(g, shape.results, shape.results);
+    } else {
+        emit_statements(g, below(g, 2));
+        emit_exit(g);
+    }
+    close_block(g);
+}
+
+static void emit_conditional_branch(struct generator *g, struct type_list results)
+{
+    uint32_t depth = random_label(g);
+    struct type_list carried = label_at(g, depth)->carried;
+    emit_values(g, carried);
+    emit_value(g, TAPVM_I32);
+    emit_indexed(g, OP_BR_IF, depth);
+    emit_conversion(g, carried, results);
+}
+
+static void emit_call(struct generator *g, struct type_list results)
+{
+    uint32_t callee = below(g, FUNCTION_COUNT);
+    struct shape shape = g->shapes.items[callee];
+    emit_values(g, shape.parameters);
+    if (one_in(g, 3)) {
+        bool takes_risk = one_in(g, g->hazard / 4);
+        if (takes_risk)
+            emit_value(g, TAPVM_I32);
+        else
+            put_i32(&g->code, (int32_t)callee);
+        emit_indexed(g, OP_CALL_INDIRECT, callee);
+        put_unsigned(&g->code, takes_risk && one_in(g, 2) ? FUNCREF_TABLE : CALL_TABLE);
+    } else {
+        emit_indexed(g, OP_CALL, callee);
+    }
+    emit_conversion(g, shape.results, results);
+}
+
+static void emit_structure(struct generator *g, struct type_list results)
+{
+    struct shape shape = {.results = results};
+    if (one_in(g, 3))
+        shape.parameters = one_in(g, 2) ? results : random_list(g);
+    emit_values(g, shape.parameters);
+    uint32_t choice = below(g, 8);
+    if (choice < 3) {
+        emit_if(g, shape);
+    } else if (choice < 5) {
+        emit_loop(g, shape);
+    } else if (choice < 7) {
+        emit_switch(g, shape);
+    } else {
+        open_block(g, OP_BLOCK, shape, true);
+        emit_arm(g, shape.parameters, results);
+        close_block(g);
+    }
+}
+
+void emit_control(struct generator *g, struct type_list results)
+{
+    if (one_in(g, 4))
+        emit_call(g, results);
+    else if (g->label_count > 1 ? one_in(g, 4) : one_in(g, 20))
+        emit_conditional_branch(g, results);
+    else
+        emit_structure(g, results);
+}
+
+void emit_statement(struct generator *g)
+{
+    if (!go_down(g))
+        return;
+    if (g->label_count > 1 && one_in(g, 16)) {
+        emit_exit(g);
+    } else if (one_in(g, 2)) {
+        struct type_list results = one_in(g, 2) ? nothing : random_list(g);
+        emit_control(g, results);
+        emit_conversion(g, results, nothing);
+    } else {
+        emit_effect(g);
+    }
+    g->depth--;
+}
+
+/* NOLINTEND(misc-no-recursion) */
+
+void emit_function_code(struct generator *g, struct type_list results)
+{
+    g->labels[0] = (struct generated_label){results, true};
+    g->label_count = 1;
+    emit_return_without_fuel(g);
+    /* Locals that stayed zero would make most operators trivial. */
+    for (uint32_t i = 0; i < g->local_count - TYPE_COUNT; i++) {
+        if (one_in(g, 2)) {
+            emit_constant(g, g->locals[i]);
+            emit_indexed(g, OP_LOCAL_SET, i);
+        }
+    }
+    for (uint32_t count = 2 + below(g, 10); count > 0; count--) {
+        g->budget = 30;
+        emit_statement(g);
+    }
+    emit_values(g, results);
+    close_block(g);
+}

@@ -1,0 +1,408 @@
+/* Generated expressions and side effects. Operators come from the opcode table. */
+#include "tests/unit/support/generator_state.h"
+
+#include <math.h>
+
+#include "vm/module/encoding.h"
+
+/* NOLINTBEGIN(misc-no-recursion): go_down bounds it */
+
+static bool is_float(tapvm_type type)
+{
+    return type == TAPVM_F32 || type == TAPVM_F64;
+}
+
+static uint32_t rank_of(tapvm_type type)
+{
+    uint32_t rank = 0;
+    while (value_types[rank] != type)
+        rank++;
+    return rank;
+}
+
+static uint32_t table_of(tapvm_type type)
+{
+    return type == TAPVM_FUNCREF ? FUNCREF_TABLE : EXTERNREF_TABLE;
+}
+
+static bool takes_risk(struct generator *g)
+{
+    return one_in(g, g->hazard);
+}
+
+static uint64_t random_integer(struct generator *g)
+{
+    if (one_in(g, 2))
+        return below(g, 12) - UINT64_C(3);
+    if (one_in(g, 2))
+        return next_random(&g->random);
+    static const uint8_t edges[] = {5, 6, 7, 8, 15, 16, 31, 31, 32, 63, 63};
+    uint64_t power = UINT64_C(1) << edges[below(g, COUNT_OF(edges))];
+    uint64_t value = power + below(g, 3) - 1;
+    return one_in(g, 2) ? value : -value;
+}
+
+static double random_float(struct generator *g)
+{
+    static const double edges[] = {0,      -0.0, 0.5,      -1.5,      2.5, 1e-40,
+                                   1e-310, 1e38, INFINITY, -INFINITY, NAN};
+    if (one_in(g, 4))
+        return edges[below(g, COUNT_OF(edges))];
+    double value = (double)(int64_t)random_integer(g);
+    return one_in(g, 2) ? value : value / 7;
+}
+
+static void emit_float(struct generator *g, tapvm_type type, double value)
+{
+    float narrow = (float)value;
+    emit(g, type == TAPVM_F32 ? OP_F32_CONST : OP_F64_CONST);
+    if (type == TAPVM_F32)
+        put_bytes(&g->code, &narrow, sizeof(narrow));
+    else
+        put_bytes(&g->code, &value, sizeof(value));
+}
+
+static void emit_integer(struct generator *g, tapvm_type type, uint64_t value)
+{
+    emit(g, type == TAPVM_I32 ? OP_I32_CONST : OP_I64_CONST);
+    put_signed(&g->code, type == TAPVM_I32 ? (int32_t)value : (int64_t)value);
+}
+
+void emit_constant(struct generator *g, tapvm_type type)
+{
+    if (is_float(type)) {
+        emit_float(g, type, random_float(g));
+    } else if (!type_is_reference(type)) {
+        emit_integer(g, type, random_integer(g));
+    } else if (type == TAPVM_FUNCREF && !one_in(g, 4)) {
+        emit_indexed(g, OP_REF_FUNC, below(g, FUNCTION_COUNT));
+    } else {
+        emit(g, OP_REF_NULL);
+        put_type(&g->code, type);
+    }
+}
+
+static uint32_t random_local(struct generator *g, tapvm_type type)
+{
+    for (;;) {
+        uint32_t index = below(g, g->local_count - TYPE_COUNT);
+        if (g->locals[index] == type)
+            return index;
+    }
+}
+
+/* Engines may differ in a NaN's bits, so those are fixed wherever they could be seen. */
+static void emit_nan_cleaning(struct generator *g, tapvm_type type)
+{
+    if (!is_float(type))
+        return;
+    uint32_t scratch = g->local_count - TYPE_COUNT + rank_of(type);
+    emit_indexed(g, OP_LOCAL_TEE, scratch);
+    emit_float(g, type, NAN);
+    emit_indexed(g, OP_LOCAL_GET, scratch);
+    emit_indexed(g, OP_LOCAL_GET, scratch);
+    emit(g, type == TAPVM_F32 ? OP_F32_EQ : OP_F64_EQ);
+    emit(g, OP_SELECT);
+}
+
+/* An i32 that is at most `mask`, unless it takes a risk. */
+static void emit_bounded(struct generator *g, uint32_t mask)
+{
+    if (takes_risk(g)) {
+        emit_value(g, TAPVM_I32);
+    } else if (one_in(g, 3)) {
+        put_i32(&g->code, (int32_t)below(g, mask + 1));
+    } else {
+        emit_value(g, TAPVM_I32);
+        put_i32(&g->code, (int32_t)mask);
+        emit(g, OP_I32_AND);
+    }
+}
+
+static void emit_address(struct generator *g)
+{
+    emit_bounded(g, DATA_BYTES - 1);
+    if (one_in(g, 4)) {
+        put_i32(&g->code, (int32_t)below(g, 16));
+        emit(g, OP_I32_ADD);
+    }
+}
+
+static void emit_access(struct generator *g, enum opcode opcode)
+{
+    static const uint32_t far_offsets[] = {WASM_PAGE_BYTES - DATA_BYTES / 2, INT32_MAX, UINT32_MAX};
+    emit_indexed(g, opcode, below(g, __builtin_ctz(opcode_effects[opcode].access_bytes) + 1));
+    if (takes_risk(g))
+        put_unsigned(&g->code, far_offsets[below(g, COUNT_OF(far_offsets))]);
+    else
+        put_unsigned(&g->code, one_in(g, 2) ? 0 : below(g, DATA_BYTES));
+}
+
+/* Whether it is a load or a numeric operator. */
+static bool is_operator(const struct opcode_effect *effect)
+{
+    return effect->is_fixed && effect->input_count && effect->result_count &&
+           (effect->immediates == IMMEDIATE_NONE || effect->immediates == IMMEDIATE_ACCESS);
+}
+
+static enum opcode random_operator(struct generator *g, tapvm_type result)
+{
+    for (;;) {
+        enum opcode opcode = below(g, OPCODE_COUNT);
+        if (is_operator(&opcode_effects[opcode]) && opcode_effects[opcode].result == result)
+            return opcode;
+    }
+}
+
+static void emit_divisor(struct generator *g, tapvm_type type)
+{
+    bool is_guarded = !one_in(g, g->hazard / 4);
+    if (one_in(g, 2)) {
+        uint64_t value = random_integer(g);
+        emit_integer(g, type, is_guarded ? value + ((uint32_t)value == 0) : value % 2);
+        return;
+    }
+    emit_value(g, type);
+    if (is_guarded) {
+        emit_integer(g, type, 1);
+        emit(g, type == TAPVM_I32 ? OP_I32_OR : OP_I64_OR);
+    }
+}
+
+static void emit_truncated(struct generator *g, tapvm_type type)
+{
+    if (takes_risk(g)) {
+        emit_float(g, type, NAN);
+    } else if (one_in(g, g->hazard / 4)) {
+        emit_value(g, type);
+    } else {
+        emit_bounded(g, 0xffffff);
+        emit(g, type == TAPVM_F32 ? OP_F32_CONVERT_I32_S : OP_F64_CONVERT_I32_S);
+    }
+}
+
+static void emit_last_operand(struct generator *g, enum opcode opcode, tapvm_type type)
+{
+    switch (opcode) {
+    case OP_I32_LOAD ... OP_I64_LOAD32_U:
+        emit_address(g);
+        break;
+    case OP_I32_DIV_S ... OP_I32_REM_U:
+    case OP_I64_DIV_S ... OP_I64_REM_U:
+        emit_divisor(g, type);
+        break;
+    case OP_I32_TRUNC_F32_S ... OP_I32_TRUNC_F64_U:
+    case OP_I64_TRUNC_F32_S ... OP_I64_TRUNC_F64_U:
+        emit_truncated(g, type);
+        break;
+    case OP_F32_COPYSIGN:
+    case OP_F64_COPYSIGN:
+    case OP_I32_REINTERPRET_F32:
+    case OP_I64_REINTERPRET_F64:
+        emit_value(g, type);
+        emit_nan_cleaning(g, type);
+        break;
+    default:
+        emit_value(g, type);
+    }
+}
+
+static void emit_operation(struct generator *g, tapvm_type type)
+{
+    enum opcode opcode = random_operator(g, type);
+    const struct opcode_effect *effect = &opcode_effects[opcode];
+    for (unsigned i = 0; i + 1 < effect->input_count; i++)
+        emit_value(g, effect->inputs[i]);
+    emit_last_operand(g, opcode, effect->inputs[effect->input_count - 1]);
+    if (effect->access_bytes)
+        emit_access(g, opcode);
+    else
+        emit(g, opcode);
+}
+
+static void emit_select(struct generator *g, tapvm_type type)
+{
+    emit_value(g, type);
+    emit_value(g, type);
+    emit_value(g, TAPVM_I32);
+    if (type_is_reference(type) || one_in(g, 4)) {
+        emit_indexed(g, OP_SELECT_TYPED, 1);
+        put_type(&g->code, type);
+    } else {
+        emit(g, OP_SELECT);
+    }
+}
+
+/* The i32s that memories, tables and references give. */
+static void emit_query(struct generator *g)
+{
+    tapvm_type type = one_in(g, 2) ? TAPVM_FUNCREF : TAPVM_EXTERNREF;
+    switch (below(g, 5)) {
+    case 0:
+        emit_indexed(g, OP_MEMORY_SIZE, 0);
+        break;
+    case 1:
+        emit_bounded(g, 1);
+        emit_indexed(g, OP_MEMORY_GROW, 0);
+        break;
+    case 2:
+        emit_indexed(g, OP_TABLE_SIZE, table_of(type));
+        break;
+    case 3:
+        emit_value(g, type);
+        emit_bounded(g, 3);
+        emit_indexed(g, OP_TABLE_GROW, table_of(type));
+        break;
+    default:
+        emit_value(g, type);
+        emit(g, OP_REF_IS_NULL);
+    }
+}
+
+static void emit_leaf(struct generator *g, tapvm_type type)
+{
+    if (one_in(g, 3))
+        emit_constant(g, type);
+    else if (one_in(g, 5))
+        emit_indexed(g, OP_GLOBAL_GET, rank_of(type));
+    else
+        emit_indexed(g, OP_LOCAL_GET, random_local(g, type));
+}
+
+static void emit_compound(struct generator *g, tapvm_type type)
+{
+    uint32_t choice = below(g, 16);
+    if (choice < 2) {
+        emit_control(g, (struct type_list){1, {type}});
+    } else if (choice < 4) {
+        emit_value(g, type);
+        emit_indexed(g, OP_LOCAL_TEE, random_local(g, type));
+    } else if (choice < 6) {
+        emit_value(g, type);
+        emit_statement(g); /* while the value waits on the stack */
+    } else if (choice == 6) {
+        emit_select(g, type);
+    } else if (choice == 7 && type == TAPVM_I32) {
+        emit_query(g);
+    } else if (type_is_reference(type)) {
+        emit_bounded(g, TABLE_SIZE - 1);
+        emit_indexed(g, OP_TABLE_GET, table_of(type));
+    } else {
+        emit_operation(g, type);
+    }
+}
+
+void emit_value(struct generator *g, tapvm_type type)
+{
+    if (below(g, MAX_DEPTH + 3) < (uint32_t)g->depth + 3 || !go_down(g)) {
+        emit_leaf(g, type);
+        return;
+    }
+    emit_compound(g, type);
+    g->depth--;
+}
+
+static void emit_checksum_update(struct generator *g, tapvm_type type)
+{
+    emit_nan_cleaning(g, type);
+    if (is_float(type))
+        emit(g, type == TAPVM_F32 ? OP_I32_REINTERPRET_F32 : OP_I64_REINTERPRET_F64);
+    if (type_is_reference(type))
+        emit(g, OP_REF_IS_NULL);
+    if (type != TAPVM_I64 && type != TAPVM_F64)
+        emit(g, OP_I64_EXTEND_I32_U);
+    emit_indexed(g, OP_GLOBAL_GET, CHECKSUM_GLOBAL);
+    emit_integer(g, TAPVM_I64, 1000003);
+    emit(g, OP_I64_MUL);
+    emit(g, OP_I64_ADD);
+    emit_indexed(g, OP_GLOBAL_SET, CHECKSUM_GLOBAL);
+}
+
+void emit_sink(struct generator *g, tapvm_type type)
+{
+    uint32_t choice = below(g, 12);
+    if (choice == 0)
+        emit(g, OP_DROP);
+    else if (choice == 1)
+        emit_indexed(g, OP_GLOBAL_SET, rank_of(type));
+    else if (choice < 6)
+        emit_checksum_update(g, type);
+    else
+        emit_indexed(g, OP_LOCAL_SET, random_local(g, type));
+}
+
+static void emit_store(struct generator *g)
+{
+    enum opcode opcode = OP_I32_STORE + below(g, OP_I64_STORE32 - OP_I32_STORE + 1);
+    tapvm_type type = opcode_effects[opcode].inputs[1];
+    emit_address(g);
+    if (one_in(g, 4)) {
+        emit_constant(g, type);
+    } else {
+        emit_value(g, type);
+        emit_nan_cleaning(g, type);
+    }
+    emit_access(g, opcode);
+}
+
+static void emit_bulk_memory(struct generator *g)
+{
+    for (int i = 0; i < 3; i++)
+        emit_bounded(g, DATA_BYTES / 2 - 1);
+    if (one_in(g, 3))
+        emit_indexed(g, OP_MEMORY_INIT, PASSIVE_SEGMENT);
+    else if (one_in(g, 2))
+        emit_indexed(g, OP_MEMORY_COPY, 0);
+    else
+        emit(g, OP_MEMORY_FILL);
+    put_unsigned(&g->code, 0);
+}
+
+static void emit_table_write(struct generator *g)
+{
+    tapvm_type type = one_in(g, 4) ? TAPVM_EXTERNREF : TAPVM_FUNCREF;
+    bool fills = one_in(g, 2);
+    emit_bounded(g, TABLE_SIZE / 2 - 1);
+    emit_value(g, type);
+    if (fills)
+        emit_bounded(g, TABLE_SIZE / 2 - 1);
+    emit_indexed(g, fills ? OP_TABLE_FILL : OP_TABLE_SET, table_of(type));
+}
+
+static void emit_table_copy(struct generator *g)
+{
+    for (int i = 0; i < 3; i++)
+        emit_bounded(g, TABLE_SIZE / 2 - 1);
+    if (one_in(g, 2)) {
+        emit_indexed(g, OP_TABLE_INIT, PASSIVE_SEGMENT);
+        put_unsigned(&g->code, FUNCREF_TABLE);
+    } else {
+        emit_indexed(g, OP_TABLE_COPY, FUNCREF_TABLE);
+        put_unsigned(&g->code, one_in(g, 2) ? CALL_TABLE : FUNCREF_TABLE);
+    }
+}
+
+static void emit_segment_drop(struct generator *g)
+{
+    enum opcode opcode = one_in(g, 2) ? OP_DATA_DROP : OP_ELEM_DROP;
+    emit_indexed(g, opcode, takes_risk(g) ? PASSIVE_SEGMENT : 0);
+}
+
+void emit_effect(struct generator *g)
+{
+    static void (*const effects[])(struct generator *) = {
+        emit_store,       emit_store,       emit_store,      emit_store,        emit_store,
+        emit_bulk_memory, emit_table_write, emit_table_copy, emit_segment_drop,
+    };
+    if (one_in(g, 3)) {
+        effects[below(g, COUNT_OF(effects))](g);
+    } else if (one_in(g, 20)) {
+        emit(g, OP_NOP);
+    } else {
+        tapvm_type type = random_type(g);
+        emit_value(g, type);
+        emit_sink(g, type);
+    }
+}
+
+/* NOLINTEND(misc-no-recursion) */

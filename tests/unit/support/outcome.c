@@ -1,0 +1,153 @@
+/* The host of generated programs, and the text that describes a run. */
+#include "tests/unit/support/outcome.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "probes/support/text.h"
+#include "tests/unit/support/wat.h"
+
+#define EXIT_ODDS 23
+
+struct run {
+    const struct setup *setup;
+    tapvm_engine *engine;
+    uint64_t host_hash;
+    FILE *text;
+};
+
+static uint64_t mix(uint64_t hash, uint64_t value)
+{
+    hash ^= value;
+    return next_random(&hash);
+}
+
+static tapvm_error *step(void *data, tapvm_instance *caller, const tapvm_value *arguments,
+                         tapvm_value *results)
+{
+    (void)caller;
+    struct run *run = data;
+    if (run->setup->in_host)
+        run->setup->in_host(run->setup->data, tapvm_engine_instrumenter(run->engine));
+    run->host_hash = mix(mix(run->host_hash, (uint32_t)arguments[0].i32), arguments[1].i64);
+    results[0].i64 = (int64_t)run->host_hash;
+    return run->host_hash % EXIT_ODDS ? NULL : tapvm_error_new_exit(3);
+}
+
+static void print_value(FILE *text, const tapvm_value *value)
+{
+    char digits[VALUE_TEXT_SIZE];
+    if (value->type == TAPVM_FUNCREF || value->type == TAPVM_EXTERNREF)
+        fputs(value->ref ? " ref" : " null", text);
+    else if ((value->type == TAPVM_F32 && isnan(value->f32)) ||
+             (value->type == TAPVM_F64 && isnan(value->f64)))
+        fputs(" nan", text);
+    else
+        fprintf(text, " %s:%s", type_name(value->type), value_text(value, digits));
+}
+
+static void print_error(FILE *text, const tapvm_error *error)
+{
+    fprintf(text, " %s: %s", tapvm_error_kind_of(error) == TAPVM_ERROR_TRAP ? "trap" : "error",
+            tapvm_error_message(error));
+    const tapvm_backtrace_frame *frame;
+    for (size_t i = 0; (frame = tapvm_error_frame(error, i)); i++)
+        fprintf(text, " @%" PRIx32, frame->offset);
+}
+
+static bool call_entry(FILE *text, tapvm_instance *instance, unsigned number)
+{
+    char name[16];
+    int size = snprintf(name, sizeof(name), "run%u", number);
+    tapvm_callable *entry = tapvm_instance_function(instance, name, (size_t)size);
+    if (!entry)
+        return false;
+    tapvm_value results[GENERATED_MAX_RESULTS];
+    uint32_t count = tapvm_callable_signature(entry)->result_count;
+    tapvm_error *error = tapvm_call(entry, NULL, 0, results, count);
+    fputs(name, text);
+    if (error)
+        print_error(text, error);
+    for (uint32_t i = 0; i < count && !error; i++)
+        print_value(text, &results[i]);
+    fputc('\n', text);
+    tapvm_error_free(error);
+    return true;
+}
+
+static void print_state(struct run *run, const tapvm_instance *instance)
+{
+    fputs("globals", run->text);
+    for (unsigned number = 0;; number++) {
+        char name[16];
+        int size = snprintf(name, sizeof(name), "g%u", number);
+        tapvm_value value;
+        if (!tapvm_instance_global(instance, name, (size_t)size, &value))
+            break;
+        print_value(run->text, &value);
+    }
+    size_t size;
+    const uint8_t *memory = tapvm_instance_memory(instance, &size);
+    uint64_t hash = 0;
+    for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+        uint64_t word;
+        memcpy(&word, memory + at, sizeof(word));
+        if (word)
+            hash = mix(hash + at, word);
+    }
+    fprintf(run->text, "\nmemory %zu %" PRIx64 "\nhost %" PRIx64 "\n", size, hash, run->host_hash);
+}
+
+static void run_module(struct run *run, tapvm_module *module)
+{
+    tapvm_store *store = NULL;
+    tapvm_instance *instance = NULL;
+    assert_no_error(tapvm_store_new(run->engine, NULL, &store));
+    assert_no_error(
+        tapvm_store_define_function(store, "host", "step", "i32 i64 -> i64", step, run));
+    assert_no_error(tapvm_instantiate(store, module, &instance));
+    for (unsigned number = 0; call_entry(run->text, instance, number);)
+        number++;
+    print_state(run, instance);
+    tapvm_store_free(store);
+}
+
+/* cmocka takes SIGSEGV anew for each test, while only the first engine installs its handler. */
+static void keep_fault_handler(void)
+{
+    static struct sigaction installed;
+    if (installed.sa_sigaction)
+        sigaction(SIGSEGV, &installed, NULL);
+    else
+        sigaction(SIGSEGV, NULL, &installed);
+}
+
+char *program_outcome(const binary *program, const struct setup *setup)
+{
+    char *outcome = NULL;
+    size_t size;
+    struct run run = {.setup = setup, .text = open_memstream(&outcome, &size)};
+    if (!run.text)
+        abort();
+    tapvm_tracer *tracer = NULL;
+    tapvm_module *module = NULL;
+    assert_no_error(tapvm_engine_new(setup->engine, &run.engine));
+    keep_fault_handler();
+    if (setup->tracer)
+        assert_no_error(
+            tapvm_tracer_attach(tapvm_engine_instrumenter(run.engine), setup->tracer, &tracer));
+    assert_no_error(
+        tapvm_module_parse(run.engine, "generated", program->items, program->count, &module));
+    run_module(&run, module);
+    if (tracer)
+        tapvm_tracer_detach(tracer);
+    tapvm_module_free(module);
+    tapvm_engine_free(run.engine);
+    if (fclose(run.text) != 0)
+        abort();
+    return outcome;
+}

@@ -1,0 +1,24 @@
+/* Runs a generated program under some set-up, and summarises all that it did, for comparison. */
+#ifndef TESTS_UNIT_SUPPORT_OUTCOME_H
+#define TESTS_UNIT_SUPPORT_OUTCOME_H
+
+#include <tapvm/tracer.h>
+
+#include "tests/unit/support/generator.h"
+
+/* Any member may be NULL. */
+struct setup {
+    const tapvm_engine_options *engine;
+    const tapvm_tracer_options *tracer; /* attached for the whole run */
+    /* Called inside each host call, so with guest frames running. */
+    void (*in_host)(void *data, tapvm_instrumenter *instrumenter);
+    void *data;
+};
+
+/*
+ * Calls each entry point in turn. Returns text, from malloc: a line for each call with its results
+ * or its error and backtrace, and then the globals and hashes of the memory and of the host calls.
+ */
+char *program_outcome(const binary *program, const struct setup *setup);
+
+#endif
