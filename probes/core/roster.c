@@ -42,6 +42,20 @@ static void forget_walker(void *data)
     free_hold = NULL;
 }
 
+/* The other threads do not exist in a child, so nothing there may wait for them. */
+static void keep_only_this_walker(void)
+{
+    pthread_mutex_init(&walkers_lock, NULL);
+    LIST_INIT(&walkers);
+    if (this_walker)
+        LIST_INSERT_HEAD(&walkers, this_walker, link);
+}
+
+__attribute__((constructor)) static void prepare_for_forks(void)
+{
+    pthread_atfork(NULL, NULL, keep_only_this_walker);
+}
+
 static bool enrol_this_thread(void)
 {
     struct walker *walker = calloc(1, sizeof *walker);

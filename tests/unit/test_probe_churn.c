@@ -50,7 +50,7 @@ struct play {
 static size_t below(struct play *play, size_t limit)
 {
     play->random = play->random * 1664525 + 1013904223;
-    return (play->random >> 12) % limit;
+    return (size_t)((uint64_t)play->random * limit >> 32);
 }
 
 static void write_event(struct play *play, enum kind kind, const struct site *site)
@@ -129,9 +129,9 @@ static tapvm_error *hear_hook(void *data, tapvm_instance *caller, const tapvm_va
     return NULL;
 }
 
-static void listen_at(struct site *site, bool hears_returns)
+static void listen_at(struct play *play, struct site *site, bool hears_returns)
 {
-    site->since = site->play->next;
+    site->since = play->next;
     site->hears_returns = hears_returns;
     site->instrument = attach_instrument(
         site->probe, (tapvm_instrument_options){
@@ -175,7 +175,7 @@ static void stir(struct play *play)
         struct site *site = &play->sites[below(play, play->site_count)];
         stop_listening(site);
         if (below(play, play->site_count) < play->most_attached)
-            listen_at(site, below(play, 4));
+            listen_at(play, site, below(play, 4));
     }
 }
 
@@ -192,7 +192,7 @@ static void add_site(struct play *play, tapvm_function *function, uint32_t offse
     struct site *site = &play->sites[play->site_count++];
     site->play = play;
     assert_no_error(tapvm_probe_at(function, offset, &site->probe));
-    listen_at(site, true);
+    listen_at(play, site, true);
 }
 
 static bool add_instruction(void *data, const tapvm_instruction *instruction)

@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <tapvm/language.h>
@@ -270,6 +271,28 @@ static void a_detach_waits_for_its_own_callbacks_and_for_no_others(void **state)
     assert_int_equal(counter.enters, 1);
 }
 
+static void a_forked_child_does_not_wait_for_its_parents_threads(void **state)
+{
+    struct slow_callback slow = {0};
+    tapvm_tracer *blocked = attach_tracer(
+        *state, (tapvm_tracer_options){.data = &slow, .on_function_entry = block_until_released});
+    struct runner runner;
+    start_runners(&runner, 1, rig_load(*state, &text_sum));
+    wait_until_at_least(&slow.entered, 1);
+
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(TIME_LIMIT_S / 10);
+        tapvm_tracer_detach(blocked);
+        _exit(0);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    slow.released++;
+    stop_runners(&runner, 1);
+    assert_int_equal(status, 0);
+}
+
 /* One of a ring of threads. Once all are in their tracers, each detaches its victim. */
 struct duellist {
     atomic_uint *arrived;
@@ -403,6 +426,7 @@ int main(void)
         IN_BOTH(observers_that_come_and_go_disturb_neither_the_guests_nor_one_that_stays),
         IN_WASM(another_thread_can_trace_count_and_kill_an_endless_loop),
         IN_BOTH(a_detach_waits_for_its_own_callbacks_and_for_no_others),
+        IN_TREE(a_forked_child_does_not_wait_for_its_parents_threads),
         IN_BOTH(threads_that_detach_the_tracers_each_other_is_in_do_not_deadlock),
         IN_BOTH(a_tracer_can_detach_itself_on_several_threads_at_once),
         IN_BOTH(units_load_and_unload_while_another_thread_visits_them),
