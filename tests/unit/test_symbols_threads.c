@@ -200,7 +200,7 @@ static void damaged_dwarf_never_stops_a_module_from_loading(void **state)
         struct wasm_bytes section =
             wasm_custom_section(sound, sections[round % COUNT_OF(sections)]);
         assert_true(section.size > 0);
-        for (int i = 0; i < 3; i++)
+        for (int i = 0; i < 3 && section.size; i++)
             copy.items[section.data - sound->bytes.data + next_random(&random) % section.size] =
                 (uint8_t)next_random(&random);
         struct wasm_module *module = NULL;

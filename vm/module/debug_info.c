@@ -185,6 +185,8 @@ static struct unit *find_unit(const struct wasm_module *module, struct span span
 {
     struct debug_info *info = module->debug_info;
     index_units(module, info);
+    if (!info->dw)
+        return NULL;
     uint32_t address = span.start + (span.end - span.start) / 2;
     size_t low = 0, high = info->ranges.count;
     while (low < high) {
@@ -346,7 +348,7 @@ void wasm_read_sources(const struct wasm_module *module)
     struct debug_info *info = module->debug_info;
     pthread_mutex_lock(&info->lock);
     index_units(module, info);
-    for (size_t i = 0; i < info->units.count; i++)
+    for (size_t i = 0; info->dw && i < info->units.count; i++)
         read_lines(info, &info->units.items[i]);
     pthread_mutex_unlock(&info->lock);
 }

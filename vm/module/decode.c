@@ -90,6 +90,8 @@ static void read_types(struct decoder *decoder)
     module->type_count = read_count(reader, WASM_MAX_ITEMS, "types");
     module->types = allocate(reader, module->type_count, sizeof(*module->types));
     tapvm_type *pool = module->type_pool = allocate(reader, reader_left(reader), sizeof(*pool));
+    if (!module->types || !pool)
+        return;
     for (uint32_t i = 0; next_item(reader, "type", i, module->type_count); i++) {
         const uint8_t *where = reader->at;
         uint8_t form = read_byte(reader);
@@ -174,7 +176,7 @@ static enum wasm_extern_kind read_extern_kind(struct reader *reader)
     else if (kind > WASM_GLOBAL)
         reader_fail(reader, reader->at - 1, TAPVM_ERROR_MALFORMED, "malformed %s kind %u",
                     reader->item, kind);
-    return reader->error ? WASM_FUNCTION : kind;
+    return kind <= WASM_GLOBAL ? kind : WASM_FUNCTION;
 }
 
 static void read_imports(struct decoder *decoder)

@@ -115,7 +115,8 @@ struct wasm_bytes wasm_custom_section(const struct wasm_module *module, const ch
     struct reader reader = reader_at(module, WASM_PREAMBLE_BYTES);
     struct section section;
     while (read_section(&reader, &section))
-        if (section.id == SECTION_CUSTOM && section.name.size == strlen(name) &&
+        if (section.id == SECTION_CUSTOM && section.name.data &&
+            section.name.size == strlen(name) &&
             memcmp(section.name.data, name, section.name.size) == 0)
             return section.contents;
     return (struct wasm_bytes){0};
