@@ -1,7 +1,7 @@
 /*
- * Two ready-made tracers, for any language: a printer of every instruction, and a histogram of
- * them. They are what `tapvm run --trace` and `--histogram` attach, and their output is tapstat's.
- * docs/words.md defines filters and groups.
+ * Ready-made tracers, for any language: a printer of every instruction, a histogram of them, a log
+ * of compilations, and the perf map. They are what the options of `tapvm run` attach, and their
+ * output is tapstat's. docs/words.md defines filters and groups.
  *
  * Guests may run on any threads meanwhile. Detach a tool before its engine is freed.
  */
@@ -98,5 +98,33 @@ TAPVM_API tapvm_error *tapvm_snapshot_write(const tapvm_snapshot *snapshot, FILE
                                             tapvm_format format, size_t top);
 /* Accepts NULL. */
 TAPVM_API void tapvm_snapshot_free(tapvm_snapshot *snapshot);
+
+typedef struct tapvm_compilation_log tapvm_compilation_log;
+
+/* As for the printer. */
+typedef struct tapvm_compilation_log_options {
+    size_t size;
+    tapvm_function *function;
+    tapvm_unit *unit;
+    const char *filter;
+    const char *module_filter;
+    FILE *file;
+    tapvm_format format;
+    bool with_details; /* also when a job is queued, is unqueued and starts */
+} tapvm_compilation_log_options;
+
+/* Writes and flushes a line when code is done, fails, is left by a frame, or is invalidated. */
+TAPVM_API tapvm_error *tapvm_compilation_log_attach(tapvm_instrumenter *instrumenter,
+                                                    const tapvm_compilation_log_options *options,
+                                                    tapvm_compilation_log **log);
+/* As for the printer. */
+TAPVM_API tapvm_error *tapvm_compilation_log_detach(tapvm_compilation_log *log);
+
+/*
+ * Names the machine code of every engine in this process, present and future, in /tmp/perf-PID.map
+ * for perf and bpftrace. It stays on, and the file outlasts the process. Calling again is harmless,
+ * and restores a file that was removed. Not from a tracer's callback.
+ */
+TAPVM_API tapvm_error *tapvm_perf_map_enable(void);
 
 #endif

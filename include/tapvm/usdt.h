@@ -73,6 +73,23 @@ struct tapvm_usdt_instruction {
     struct tapvm_usdt_value operands[TAPVM_USDT_MAX_VALUES]; /* [0] is the top of the stack */
 };
 
+/* The detail of compile__done. */
+struct tapvm_usdt_compilation {
+    unsigned long long size;
+    unsigned long long code_address;
+    const char *configuration;   /* "plain", "counting", "probed" or "probed+counting" */
+    const char *file;            /* of the function; empty when unknown */
+    unsigned long long front_ns; /* building and optimising the IR */
+    unsigned long long back_ns;  /* making and loading machine code */
+    unsigned int line;           /* 0 when unknown */
+    unsigned int level;          /* 1 is quick to make, 2 is optimised */
+    unsigned int body_bytes;
+    unsigned int inlined_calls;
+    unsigned int dispatched_calls;
+    unsigned int ir_size_before; /* instructions, before and after optimisation */
+    unsigned int ir_size_after;
+};
+
 /* The detail of hostcall__entry. */
 struct tapvm_usdt_hostcall {
     unsigned long long size;

@@ -4,6 +4,7 @@
 #include "probes/core/inspect.h"
 #include "probes/live/events.h"
 #include "probes/live/labels.h"
+#include "probes/live/perf_map.h"
 #include "probes/live/selections.h"
 #include "probes/support/array.h"
 #include "probes/support/clock.h"
@@ -38,7 +39,7 @@ pthread_mutex_t engines_lock = PTHREAD_MUTEX_INITIALIZER;
 static ARRAY(struct engine *) engines;
 static uint64_t sequence;
 static uint64_t batch_due_ns;
-static bool sync_failed; /* the watcher tries again; guest calls do not */
+static bool is_incomplete; /* a feed is not attached yet: the watcher retries, guest calls do not */
 
 /* The probes last obeyed. Stored under the lock once all is in place; loaded by any thread. */
 static _Atomic usdt_set obeyed;
@@ -65,7 +66,31 @@ static void on_trap(void *data, const tapvm_error *trap, tapvm_function *functio
 static const tapvm_tracer_options LIFECYCLE = {
     .size = sizeof LIFECYCLE, .name = "usdt", .on_unit_unload = on_unit_unload, .on_trap = on_trap};
 
-/* False if some tracer could not be attached. */
+/*
+ * Make before break: a tracer that counts would drop compiled code into the interpreter, so it
+ * waits until there are counting versions to switch to. Asking makes the engine compile them.
+ */
+static bool is_ready_for(const struct engine *engine, const struct feed *feed)
+{
+    const struct runtime_hooks *hooks = instrumenter_hooks(engine->instrumenter);
+    return !feed->options.on_counts || !hooks || !hooks->counting_is_ready ||
+           hooks->counting_is_ready(instrumenter_engine(engine->instrumenter));
+}
+
+/* NULL if it has to wait, or there is no memory. */
+static tapvm_tracer *attach_feed(const struct engine *engine, const struct feed *feed,
+                                 usdt_set attached)
+{
+    if (!is_ready_for(engine, feed))
+        return NULL;
+    tapvm_tracer_options options = feed->options;
+    options.name = usdt_first_name(feed->probes & attached);
+    tapvm_tracer *tracer;
+    tapvm_error_free(tapvm_tracer_attach(engine->instrumenter, &options, &tracer));
+    return tracer;
+}
+
+/* False if some tracer is not attached yet. */
 static bool apply(struct engine *engine, usdt_set attached)
 {
     engine->fed = 0;
@@ -74,13 +99,8 @@ static bool apply(struct engine *engine, usdt_set attached)
         bool wanted = FEEDS[i].probes & attached;
         tapvm_tracer **tracer = &engine->feeds[i];
         if (wanted && !*tracer) {
-            tapvm_error *error =
-                tapvm_tracer_attach(engine->instrumenter, &FEEDS[i].options, tracer);
-            if (error) {
-                *tracer = NULL;
-                complete = false;
-            }
-            tapvm_error_free(error);
+            *tracer = attach_feed(engine, &FEEDS[i], attached);
+            complete &= *tracer != NULL;
         } else if (!wanted && *tracer) {
             tapvm_tracer_detach(*tracer);
             *tracer = NULL;
@@ -100,7 +120,10 @@ tapvm_error *engines_add(tapvm_instrumenter *instrumenter)
     }
     engine->instrumenter = instrumenter;
     tapvm_error *error = tapvm_tracer_attach(instrumenter, &LIFECYCLE, &engine->lifecycle);
+    if (!error)
+        error = perf_map_adopt(instrumenter);
     if (error) {
+        tapvm_tracer_detach(engine->lifecycle);
         free(engine);
         return error;
     }
@@ -117,6 +140,7 @@ void engines_remove(tapvm_instrumenter *instrumenter)
             continue;
         engines.items[i] = engines.items[--engines.count];
         apply(engine, 0);
+        perf_map_release(instrumenter);
         tapvm_tracer_detach(engine->lifecycle);
         free(engine);
         return;
@@ -150,6 +174,11 @@ bool engines_are_in_sync(void)
     return usdt_attached() == obeyed;
 }
 
+bool engines_are_incomplete(void)
+{
+    return is_incomplete;
+}
+
 void engines_mark_stale(void)
 {
     obeyed = STALE;
@@ -158,12 +187,12 @@ void engines_mark_stale(void)
 void engines_sync(void)
 {
     usdt_set attached = usdt_attached();
-    if (attached == obeyed && !sync_failed)
+    if (attached == obeyed && !is_incomplete)
         return;
     redirect_counts(attached & COUNT_PROBES);
-    sync_failed = false;
+    is_incomplete = false;
     for (size_t i = 0; i < engines.count; i++)
-        sync_failed |= !apply(engines.items[i], attached);
+        is_incomplete |= !apply(engines.items[i], attached);
     selections_sweep();
     obeyed = attached;
 }
@@ -175,8 +204,7 @@ struct batch_status engines_status(void)
         const struct engine *engine = engines.items[i];
         const struct runtime_hooks *hooks = instrumenter_hooks(engine->instrumenter);
         void *runtime = instrumenter_engine(engine->instrumenter);
-        if (!(engine->fed & COUNT_PROBES) ||
-            (hooks && hooks->counting_is_ready && !hooks->counting_is_ready(runtime)))
+        if (!(engine->fed & COUNT_PROBES))
             status.counting = false;
         if (hooks && hooks->threads_behind)
             status.threads_behind += hooks->threads_behind(runtime);

@@ -23,6 +23,8 @@ tapvm_instrumenter *engines_at(size_t index);
 bool engines_are_in_sync(void);
 /* Obeys the semaphores and the selections. */
 void engines_sync(void);
+/* Whether the last sync left a probe unfed, as it does while counting code is being compiled. */
+bool engines_are_incomplete(void);
 /* After a change that the semaphores do not show, such as a new selection. */
 void engines_mark_stale(void);
 

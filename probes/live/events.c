@@ -1,6 +1,7 @@
 /* The firing code of each probe that an engine's events feed. */
 #include "probes/live/events.h"
 
+#include "probes/live/compilations.h"
 #include "probes/live/labels.h"
 #include "probes/support/array.h"
 #include "probes/support/text.h"
@@ -186,13 +187,14 @@ static void on_unit_load(void *data, tapvm_unit *unit, uint64_t bytes, uint64_t 
     {                                                                                              \
         USDT_BIT(probe),                                                                           \
         {                                                                                          \
-            .size = sizeof(tapvm_tracer_options), .name = #probe, .callback = (callback)           \
+            .size = sizeof(tapvm_tracer_options), .callback = (callback)                           \
         }                                                                                          \
     }
 
 const struct feed FEEDS[] = {
-    {COUNT_PROBES,
-     {.size = sizeof(tapvm_tracer_options), .name = "instruction__count", .on_counts = on_counts}},
+    /* First, so that it hears of the code that the others invalidate. */
+    {COMPILE_PROBES, {.size = sizeof(tapvm_tracer_options), .on_compilation = compilations_fire}},
+    {COUNT_PROBES, {.size = sizeof(tapvm_tracer_options), .on_counts = on_counts}},
     FEED(instruction__enter, on_instruction),
     FEED(function__entry, on_function_entry),
     FEED(function__return, on_function_return),

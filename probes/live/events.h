@@ -8,7 +8,8 @@
 
 /*
  * A tracer that each engine has while any of `probes` is attached. Probes that need different
- * instrumentation have different feeds, so that none pays for another or disturbs it.
+ * instrumentation have different feeds, so that none pays for another or disturbs it. The
+ * tracer is named after the probe that it is attached for.
  */
 struct feed {
     usdt_set probes;

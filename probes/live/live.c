@@ -4,6 +4,7 @@
 #include "probes/control/launch.h"
 #include "probes/live/engines.h"
 #include "probes/live/labels.h"
+#include "probes/live/perf_map.h"
 #include "probes/live/selections.h"
 #include "probes/live/sessions.h"
 #include "probes/support/clock.h"
@@ -21,6 +22,8 @@
 #define IDLE_ROUND_NS (70 * NS_PER_MS)
 /* Two of these make the shortest period of the batches. */
 #define BATCHING_ROUND_NS (50 * NS_PER_MS)
+/* While a tracer waits for counting to start. */
+#define WAITING_ROUND_NS (10 * NS_PER_MS)
 #define ROUNDS_PER_DOOR_CHECK 14
 /* Exit waits for a batch in progress, but not for ever: this very thread may hold the lock. */
 #define EXIT_WAIT_SECONDS 2
@@ -54,6 +57,8 @@ static void *watch(void *unused)
             tapvm_error_free(sessions_open_door());
         if (!exiting)
             engines_tick();
+        if (!exiting && engines_are_incomplete())
+            round_due_ns = now_ns() + WAITING_ROUND_NS;
         pthread_mutex_unlock(&engines_lock);
     }
     return NULL;
@@ -103,6 +108,7 @@ static void after_fork_in_child(void)
     labels_after_fork(true);
     selections_after_fork_in_child();
     sessions_close_all();
+    perf_map_after_fork_in_child();
     engines_after_fork_in_child();
     watching = false;
     exiting = false;
@@ -116,6 +122,13 @@ static int fork_handlers_failure;
 static void add_fork_handlers(void)
 {
     fork_handlers_failure = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+static bool handle_forks(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, add_fork_handlers);
+    return !fork_handlers_failure;
 }
 
 /* For a host that exits with its engines alive. */
@@ -136,9 +149,7 @@ __attribute__((destructor)) static void fire_last_batch(void)
 
 tapvm_error *live_register(tapvm_instrumenter *instrumenter)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, add_fork_handlers);
-    if (fork_handlers_failure)
+    if (!handle_forks())
         return error_out_of_memory();
 
     pthread_mutex_lock(&engines_lock);
@@ -156,6 +167,16 @@ void live_unregister(tapvm_instrumenter *instrumenter)
         engines_fire_batch();
     engines_remove(instrumenter);
     pthread_mutex_unlock(&engines_lock);
+}
+
+tapvm_error *live_enable_perf_map(void)
+{
+    if (!handle_forks())
+        return error_out_of_memory();
+    pthread_mutex_lock(&engines_lock);
+    tapvm_error *error = perf_map_enable();
+    pthread_mutex_unlock(&engines_lock);
+    return error;
 }
 
 /* The watcher answers the launching tracer while this thread waits for it. */

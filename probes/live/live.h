@@ -1,6 +1,6 @@
 /*
  * Where the framework meets live tracing: the USDT probes, their watcher thread and the control
- * channel. All three calls attach and detach tracers, so the caller holds no lock of its own.
+ * channel. All these calls attach and detach tracers, so the caller holds no lock of its own.
  */
 #ifndef PROBES_LIVE_LIVE_H
 #define PROBES_LIVE_LIVE_H
@@ -18,5 +18,8 @@ void live_unregister(tapvm_instrumenter *instrumenter);
  * the watcher. While none has changed, this only loads them.
  */
 void live_catch_up(tapvm_instrumenter *instrumenter);
+
+/* tapvm_perf_map_enable */
+tapvm_error *live_enable_perf_map(void);
 
 #endif

@@ -4,6 +4,7 @@
 #include "probes/control/protocol.h"
 #include "probes/core/inspect.h"
 #include "probes/live/engines.h"
+#include "probes/live/perf_map.h"
 #include "probes/live/selections.h"
 #include "probes/support/array.h"
 #include "probes/support/error.h"
@@ -243,6 +244,14 @@ static tapvm_error *answer_flush(struct call *call)
     return NULL;
 }
 
+static tapvm_error *answer_perf_map(struct call *call)
+{
+    tapvm_error *error = perf_map_enable();
+    if (!error)
+        call->reply = json_pack("{ss}", "path", perf_map_path());
+    return error;
+}
+
 /* How many names one of a selection's filters matches. */
 struct tally {
     struct filter_survey survey;
@@ -376,6 +385,7 @@ static const struct {
     {"sync", answer_sync},           /* obey the semaphores now */
     {"flush", answer_flush},         /* that, and fire a batch */
     {"select", answer_select},       /* hold a selection until the session ends */
+    {"perf_map", answer_perf_map},   /* name compiled code for perf, from now on */
 };
 
 tapvm_error *requests_answer(const void *session, json_t *request, json_t **reply)

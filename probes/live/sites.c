@@ -65,3 +65,11 @@ usdt_set usdt_attached(void)
         return 0;
     return 0 USDT_PROBES(OR_BIT);
 }
+
+#define NAME(name, ...) #name,
+
+const char *usdt_first_name(usdt_set probes)
+{
+    static const char *const names[] = {USDT_PROBES(NAME)};
+    return names[__builtin_ctzll(probes)];
+}

@@ -19,6 +19,13 @@
     X(selected__instruction__enter, TEXT, TEXT, NUMBER, NUMBER, NUMBER, DETAIL)                    \
     X(selected__function__entry, TEXT, NUMBER, NUMBER, NUMBER)                                     \
     X(selected__function__return, TEXT, NUMBER, NUMBER, NUMBER, NUMBER, NUMBER)                    \
+    X(compile__queued, TEXT, NUMBER, NUMBER, NUMBER, NUMBER, TEXT)                                 \
+    X(compile__unqueued, TEXT, NUMBER, NUMBER, TEXT, TEXT)                                         \
+    X(compile__start, TEXT, NUMBER, NUMBER, NUMBER)                                                \
+    X(compile__done, TEXT, NUMBER, NUMBER, NUMBER, NUMBER, DETAIL)                                 \
+    X(compile__failed, TEXT, NUMBER, NUMBER, TEXT)                                                 \
+    X(compile__deopt, TEXT, NUMBER, NUMBER, TEXT, NUMBER)                                          \
+    X(compile__invalidated, TEXT, NUMBER, NUMBER, TEXT, TEXT)                                      \
     X(hostcall__entry, TEXT, TEXT, TEXT, NUMBER, DETAIL)                                           \
     X(hostcall__return, TEXT, TEXT, TEXT, NUMBER, NUMBER, NUMBER)                                  \
     X(memory__grow, TEXT, NUMBER, NUMBER, NUMBER, TEXT, NUMBER)                                    \
@@ -57,6 +64,9 @@ typedef uint64_t usdt_set;
 
 /* The probes that have a tracer now. */
 usdt_set usdt_attached(void);
+
+/* The name of the set's first probe. The set is not empty. */
+const char *usdt_first_name(usdt_set probes);
 
 /*
  * An eBPF program cannot take a page fault, so this takes them first. Returns `text`. The sites do

@@ -1,0 +1,42 @@
+/* Counts the lines of a tool's file, and keeps its first failure for the end. */
+#include "probes/tools/stream.h"
+
+#include "probes/report/trace.h"
+#include "probes/support/clock.h"
+#include "probes/support/error.h"
+#include "probes/tools/tool.h"
+
+tapvm_error *stream_open(struct stream *stream, const char *title, FILE *file, tapvm_format format)
+{
+    if (!file)
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "%s needs a file to write to", title);
+    *stream = (struct stream){
+        .title = title, .file = file, .start_ns = now_ns(), .lock = PTHREAD_MUTEX_INITIALIZER};
+    return tool_format(format, &stream->format);
+}
+
+void stream_write(struct stream *stream, tapvm_error *(*write)(struct stream *stream, void *line),
+                  void *line)
+{
+    pthread_mutex_lock(&stream->lock);
+    if (!stream->failure)
+        stream->failure = write(stream, line);
+    if (!stream->failure && ferror(stream->file))
+        stream->failure = error_from_errno("cannot write %s", stream->title);
+    stream->written += !stream->failure;
+    stream->lost += stream->failure != NULL;
+    pthread_mutex_unlock(&stream->lock);
+}
+
+tapvm_error *stream_close(struct stream *stream)
+{
+    tapvm_error *error =
+        trace_write_end(stream->written, stream->lost, stream->format, stream->file);
+    if (!error)
+        error = tool_flush(stream->file, stream->title);
+    pthread_mutex_destroy(&stream->lock);
+    if (!stream->failure)
+        return error;
+    tapvm_error_free(error);
+    return stream->failure;
+}
