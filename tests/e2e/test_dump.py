@@ -9,7 +9,8 @@ import harness as h
 
 C_GUEST = """\
 #include <stdio.h>
-__attribute__((noinline)) int ratio(int a, int b) {
+__attribute__((noinline)) int ratio(int a, int b)
+{
     return a / b;
 }
 int main(int argc, char **argv) { printf("%d %f\\n", ratio(60, argc), argc * 0.5); }
@@ -70,9 +71,9 @@ def test_offsets_and_opcodes_equal_those_of_wasm_objdump():
 
 def test_an_instruction_follows_its_source_line():
     text = dump("--filter", "=ratio", h.c(C_GUEST)).stdout
-    assert re.findall(r"^func\[\d+\] (.*)", text, re.M) == [
-        "<ratio> (param i32 i32) (result i32) ;; C"]
-    assert re.findall(r";; /.*\.c:(\d+)", text[:text.index("i32.div_s")])[-1] == "3"
+    assert re.findall(r"^func\[\d+\] (.*) /.*\.c:(\d+)$", text, re.M) == [
+        ("<ratio> (param i32 i32) (result i32) ;; C,", "2")]
+    assert re.findall(r";; /.*\.c:(\d+)", text[:text.index("i32.div_s")])[-1] == "4"
 
 
 def test_rust_names_have_no_hash_and_no_escapes():
@@ -80,13 +81,13 @@ def test_rust_names_have_no_hash_and_no_escapes():
     names = re.findall(r"^func\[\d+\] <(.*)>", text, re.M)
     assert "core::fmt::write" in names
     assert not [name for name in names if re.search(r"::h[0-9a-f]{16}|\$LT\$|^_ZN", name)]
-    assert ";; Rust\n" in text
+    assert ";; Rust, " in text
 
 
 def test_mangled_cxx_names_are_demangled():
     module = h.cxx("namespace n { int f(long) { return 0; } } int main() { return n::f(1); }",
                    flags=["-g", "-Wl,--no-demangle"])
-    assert "<n::f(long)> (param i32) (result i32) ;; C++\n" in dump(module).stdout
+    assert "<n::f(long)> (param i32) (result i32) ;; C++, " in dump(module).stdout
 
 
 def test_a_guests_names_cannot_reach_the_terminal_raw():
@@ -144,4 +145,4 @@ def test_a_full_disk_is_a_failure():
 @pytest.mark.workloads
 def test_rubys_functions_have_their_own_source_files():
     text = dump("--filter", "=rb_ary_push", h.workload("ruby")).stdout
-    assert re.search(r";; /.*/array\.c:\d+", text)
+    assert re.search(r";; C, /.*/array\.c:\d+", text)

@@ -189,6 +189,9 @@ static bool print_function(struct listing *listing, uint32_t function, const cha
     const char *language = wasm_function_language(listing->module, function);
     if (language)
         printf(" ;; %s", language);
+    tapvm_source source = wasm_source(listing->module, function, TAPVM_WHOLE_FUNCTION);
+    if (source.file)
+        printf("%s %s:%u", language ? "," : " ;;", source.file, source.line);
     putchar('\n');
     print_locals(listing, function);
     return print_code(listing, function);

@@ -19,12 +19,21 @@
 #include "vm/module/section.h"
 #include "vm/module/symbols.h"
 
+#define MAX_SCOPE_DEPTH 32
+
+struct definition {
+    Dwarf_Addr address;
+    Dwarf_Die entry;
+};
+
 struct unit {
     Dwarf_Die root;
     const char *language;
     bool has_read_lines;
     Dwarf_Lines *lines; /* in order of address */
     size_t line_count;
+    bool has_read_definitions;
+    ARRAY(struct definition) definitions; /* of functions, in order of address */
 };
 
 struct unit_range {
@@ -74,6 +83,8 @@ void debug_info_free(struct debug_info *info)
     }
     tdestroy(info->files, free_file);
     free(info->image);
+    for (size_t i = 0; i < info->units.count; i++)
+        free(info->units.items[i].definitions.items);
     free(info->units.items);
     free(info->ranges.items);
     pthread_mutex_destroy(&info->lock);
@@ -210,6 +221,47 @@ static void read_lines(struct debug_info *info, struct unit *unit)
         unit->line_count = 0;
 }
 
+static int compare_definitions(const void *first, const void *second)
+{
+    Dwarf_Addr a = ((const struct definition *)first)->address;
+    Dwarf_Addr b = ((const struct definition *)second)->address;
+    return (a > b) - (a < b);
+}
+
+/* Compilers define functions at the top of a unit, or inside its namespaces. */
+static void read_definitions(const struct libdw *dw, struct unit *unit)
+{
+    if (unit->has_read_definitions)
+        return;
+    unit->has_read_definitions = true;
+    Dwarf_Die path[MAX_SCOPE_DEPTH];
+    size_t depth = dw->dwarf_child(&unit->root, &path[0]) == 0;
+    while (depth) {
+        Dwarf_Die *entry = &path[depth - 1];
+        struct definition found = {.entry = *entry};
+        int tag = dw->dwarf_tag(entry);
+        if (tag == DW_TAG_subprogram && dw->dwarf_lowpc(entry, &found.address) == 0 &&
+            !ARRAY_PUSH(&unit->definitions, found))
+            break;
+        if (tag == DW_TAG_namespace && depth < MAX_SCOPE_DEPTH &&
+            dw->dwarf_child(entry, &path[depth]) == 0)
+            depth++;
+        else
+            while (depth && dw->dwarf_siblingof(&path[depth - 1], &path[depth - 1]) != 0)
+                depth--;
+    }
+    if (unit->definitions.count)
+        qsort(unit->definitions.items, unit->definitions.count, sizeof(struct definition),
+              compare_definitions);
+}
+
+static int compare_span_to_definition(const void *key, const void *item)
+{
+    const struct span *span = key;
+    Dwarf_Addr address = ((const struct definition *)item)->address;
+    return (span->start > address) - (span->end <= address);
+}
+
 struct row {
     Dwarf_Line *line;
     Dwarf_Addr address;
@@ -247,7 +299,7 @@ static Dwarf_Line *find_line(const struct libdw *dw, const struct unit *unit, st
     return row.ends_sequence || row.address < span.start ? NULL : row.line;
 }
 
-/* A function's first row is where its source opens. The end of the last one may come before it. */
+/* For a function without a definition. The end of the one before may share its address. */
 static Dwarf_Line *find_first_line(const struct libdw *dw, const struct unit *unit,
                                    struct span span)
 {
@@ -283,9 +335,9 @@ static int compare_files(const void *first, const void *second)
     return (a > b) - (a < b);
 }
 
-static const char *file_of(struct debug_info *info, struct unit *unit, Dwarf_Line *line)
+static const char *file_of(struct debug_info *info, struct unit *unit, const char *name)
 {
-    struct source_file wanted = {.key = info->dw->dwarf_linesrc(line, NULL, NULL)};
+    struct source_file wanted = {.key = name};
     struct source_file **known = tfind(&wanted, &info->files, compare_files);
     if (known)
         return (*known)->path;
@@ -299,6 +351,21 @@ static const char *file_of(struct debug_info *info, struct unit *unit, Dwarf_Lin
     return NULL;
 }
 
+/* Better than the function's first row, which after wasm-opt is often that of an inlined callee. */
+static tapvm_source locate_definition(struct debug_info *info, struct unit *unit, struct span span)
+{
+    read_definitions(info->dw, unit);
+    struct definition *found = NULL;
+    if (unit->definitions.count)
+        found = bsearch(&span, unit->definitions.items, unit->definitions.count, sizeof(*found),
+                        compare_span_to_definition);
+    int line;
+    if (!found || info->dw->dwarf_decl_line(&found->entry, &line) != 0)
+        return (tapvm_source){0};
+    return (tapvm_source){file_of(info, unit, info->dw->dwarf_decl_file(&found->entry)),
+                          (uint32_t)line, 0};
+}
+
 static tapvm_source locate(const struct wasm_module *module, uint32_t function, uint32_t offset)
 {
     struct debug_info *info = module->debug_info;
@@ -307,10 +374,15 @@ static tapvm_source locate(const struct wasm_module *module, uint32_t function, 
     if (!unit)
         return (tapvm_source){0};
     read_lines(info, unit);
+    if (offset == TAPVM_WHOLE_FUNCTION) {
+        tapvm_source definition = locate_definition(info, unit, span);
+        if (definition.file)
+            return definition;
+    }
     Dwarf_Line *line = offset == TAPVM_WHOLE_FUNCTION
                            ? find_first_line(info->dw, unit, span)
                            : find_line(info->dw, unit, span, offset - module->code_section);
-    const char *file = line ? file_of(info, unit, line) : NULL;
+    const char *file = line ? file_of(info, unit, info->dw->dwarf_linesrc(line, NULL, NULL)) : NULL;
     if (!file)
         return (tapvm_source){0};
     int number = 0, column = 0;
@@ -348,8 +420,10 @@ void wasm_read_sources(const struct wasm_module *module)
     struct debug_info *info = module->debug_info;
     pthread_mutex_lock(&info->lock);
     index_units(module, info);
-    for (size_t i = 0; info->dw && i < info->units.count; i++)
+    for (size_t i = 0; info->dw && i < info->units.count; i++) {
         read_lines(info, &info->units.items[i]);
+        read_definitions(info->dw, &info->units.items[i]);
+    }
     pthread_mutex_unlock(&info->lock);
 }
 

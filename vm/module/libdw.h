@@ -15,6 +15,12 @@
     FUNCTION(dwarf_get_units)                                                                      \
     FUNCTION(dwarf_ranges)                                                                         \
     FUNCTION(dwarf_srclang)                                                                        \
+    FUNCTION(dwarf_child)                                                                          \
+    FUNCTION(dwarf_siblingof)                                                                      \
+    FUNCTION(dwarf_tag)                                                                            \
+    FUNCTION(dwarf_lowpc)                                                                          \
+    FUNCTION(dwarf_decl_file)                                                                      \
+    FUNCTION(dwarf_decl_line)                                                                      \
     FUNCTION(dwarf_attr)                                                                           \
     FUNCTION(dwarf_formstring)                                                                     \
     FUNCTION(dwarf_getsrclines)                                                                    \
