@@ -75,12 +75,12 @@ static tapvm_error *missing_entry(const struct run_settings *settings,
 static tapvm_error *wrong_count(const struct entry *entry, size_t given)
 {
     char types[96] = "";
-    uint32_t count = entry->signature->parameter_count;
+    uint32_t count = entry->signature.parameter_count;
     size_t used = 0;
     for (uint32_t i = 0; i < count; i++) {
         bool has_room = used + sizeof " (externref ...)" < sizeof types;
         used += (size_t)snprintf(types + used, sizeof types - used, "%s%s%s", i ? " " : " (",
-                                 has_room ? type_name(entry->signature->parameters[i]) : "...",
+                                 has_room ? type_name(entry->signature.parameters[i]) : "...",
                                  i + 1 == count || !has_room ? ")" : "");
         if (!has_room)
             break;
@@ -91,14 +91,14 @@ static tapvm_error *wrong_count(const struct entry *entry, size_t given)
 
 static tapvm_error *read_arguments(struct entry *entry, char **arguments, size_t count)
 {
-    if (count != entry->signature->parameter_count)
+    if (count != entry->signature.parameter_count)
         return wrong_count(entry, count);
-    entry->values = calloc(count + entry->signature->result_count + 1, sizeof *entry->values);
+    entry->values = calloc(count + entry->signature.result_count + 1, sizeof *entry->values);
     if (!entry->values)
         return error_out_of_memory();
     for (size_t i = 0; i < count; i++) {
         tapvm_error *error =
-            value_parse(arguments[i], entry->signature->parameters[i], &entry->values[i]);
+            value_parse(arguments[i], entry->signature.parameters[i], &entry->values[i]);
         if (error)
             return error_prefix(error, "argument %zu of '%s'", i + 1, entry->name);
     }
@@ -120,12 +120,14 @@ tapvm_error *entry_prepare(const struct run_settings *settings, const struct was
                            struct entry *entry)
 {
     const char *name = settings->invoke ? settings->invoke : "_start";
-    *entry = (struct entry){.signature = exported_signature(module, name)};
-    if (!entry->signature)
+    *entry = (struct entry){0};
+    const tapvm_signature *signature = exported_signature(module, name);
+    if (!signature)
         return module->has_start && !settings->invoke ? NULL : missing_entry(settings, module);
     entry->name = name;
+    entry->signature = *signature;
     if (!settings->invoke) {
-        tapvm_error *error = check_wasi_export(settings, name, entry->signature);
+        tapvm_error *error = check_wasi_export(settings, name, signature);
         return error ? error : read_arguments(entry, NULL, 0);
     }
     const tapvm_signature *initialize = exported_signature(module, "_initialize");
@@ -146,18 +148,18 @@ tapvm_error *entry_call(struct entry *entry, tapvm_instance *instance)
         entry->initializes ? tapvm_call(exported(instance, "_initialize"), NULL, 0, NULL, 0) : NULL;
     if (error || !entry->name)
         return error;
-    uint32_t count = entry->signature->parameter_count;
+    uint32_t count = entry->signature.parameter_count;
     return tapvm_call(exported(instance, entry->name), entry->values, count, entry->values + count,
-                      entry->signature->result_count);
+                      entry->signature.result_count);
 }
 
 tapvm_error *entry_print_results(const struct entry *entry)
 {
     if (!entry->name)
         return NULL;
-    const tapvm_value *results = entry->values + entry->signature->parameter_count;
+    const tapvm_value *results = entry->values + entry->signature.parameter_count;
     char text[VALUE_TEXT_SIZE];
-    for (uint32_t i = 0; i < entry->signature->result_count; i++)
+    for (uint32_t i = 0; i < entry->signature.result_count; i++)
         puts(value_text(&results[i], text));
     return flush_standard_output();
 }

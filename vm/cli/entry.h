@@ -6,10 +6,10 @@
 #include "vm/module/module.h"
 
 struct entry {
-    const char *name; /* NULL when the module's start function is all there is to run */
-    bool initializes; /* a reactor's `_initialize` comes first */
-    const tapvm_signature *signature;
-    tapvm_value *values; /* the arguments, then the results; the owner frees them */
+    const char *name;          /* NULL when the module's start function is all there is to run */
+    bool initializes;          /* a reactor's `_initialize` comes first */
+    tapvm_signature signature; /* its types last only as long as the module */
+    tapvm_value *values;       /* the arguments, then the results; the owner frees them */
 };
 
 /* Finds the export and reads its arguments, so that a mistake shows before any guest code runs. */

@@ -1,4 +1,4 @@
-/* The in-process reports of `tapvm run`: --trace and --histogram, and the file that they share. */
+/* The in-process reports of `tapvm run`: the shipped tools, and the file that they share. */
 #include "vm/cli/reports.h"
 
 #include "probes/report/filter.h"
@@ -22,6 +22,7 @@ struct reports {
     struct output *output;
     tapvm_format format;
     tapvm_printer *printer;
+    tapvm_compilation_log *log;
     tapvm_histogram *histogram;
     atomic_bool has_started;
 
@@ -129,6 +130,14 @@ static tapvm_error *attach_tools(struct reports *reports, tapvm_instrumenter *in
         .file = output_file(reports->output),
         .format = reports->format,
     };
+    tapvm_compilation_log_options log = {
+        .size = sizeof log,
+        .filter = settings->filter,
+        .module_filter = settings->module_filter,
+        .file = output_file(reports->output),
+        .format = reports->format,
+        .with_details = settings->compilations == COMPILATIONS_DETAILED,
+    };
     tapvm_histogram_options histogram = {
         .size = sizeof histogram,
         .filter = settings->filter,
@@ -136,7 +145,9 @@ static tapvm_error *attach_tools(struct reports *reports, tapvm_instrumenter *in
         .groups = settings->groups,
     };
     tapvm_error *error = NULL;
-    if (settings->trace)
+    if (settings->compilations)
+        error = tapvm_compilation_log_attach(instrumenter, &log, &reports->log);
+    if (!error && settings->trace)
         error = tapvm_printer_attach(instrumenter, &printer, &reports->printer);
     if (!error && settings->groups)
         error = tapvm_histogram_attach(instrumenter, &histogram, &reports->histogram);
@@ -169,11 +180,12 @@ static bool wants_reports(const struct report_settings *settings)
 {
     if (settings->top && !settings->groups)
         say("warning: --top does nothing without --histogram");
-    if (settings->trace || settings->groups)
+    if (settings->trace || settings->compilations || settings->groups)
         return true;
     if (settings->filter || settings->module_filter || settings->path ||
         settings->format != FORMAT_TEXT)
-        say("warning: filters, --format and -o do nothing without --trace or --histogram");
+        say("warning: filters, --format and -o do nothing without --trace, --trace-compilation "
+            "or --histogram");
     return false;
 }
 
@@ -230,6 +242,7 @@ static void abandon(struct reports *reports)
     output_mute(reports->output);
     tapvm_error_free(reports->thread_error);
     tapvm_error_free(tapvm_printer_detach(reports->printer));
+    tapvm_error_free(tapvm_compilation_log_detach(reports->log));
     tapvm_histogram_detach(reports->histogram);
     output_abandon(reports->output);
 }
@@ -237,6 +250,7 @@ static void abandon(struct reports *reports)
 static tapvm_error *finish(struct reports *reports)
 {
     tapvm_error *error = either(reports->thread_error, tapvm_printer_detach(reports->printer));
+    error = either(error, tapvm_compilation_log_detach(reports->log));
     if (reports->histogram)
         error = either(error, print_histogram(reports));
     tapvm_histogram_detach(reports->histogram);

@@ -1,4 +1,4 @@
-/* The in-process reports of `tapvm run`: --trace and --histogram, and the file that they share. */
+/* The in-process reports of `tapvm run`: the shipped tools, and the file that they share. */
 #ifndef VM_CLI_REPORTS_H
 #define VM_CLI_REPORTS_H
 

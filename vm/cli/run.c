@@ -9,6 +9,7 @@
 #include "vm/cli/stop.h"
 #include "vm/runtime/module.h"
 
+#include <tapvm/tools.h>
 #include <tapvm/wasi.h>
 
 #include <signal.h>
@@ -59,10 +60,18 @@ static tapvm_error *grant(tapvm_wasi *wasi, const struct run_settings *settings)
     return error;
 }
 
+static void show_warning(void *data, const char *message)
+{
+    (void)data;
+    say("warning: %s", message);
+}
+
 static tapvm_error *prepare(struct run *run)
 {
     const struct run_settings *settings = &run->settings;
-    tapvm_error *error = tapvm_engine_new(&settings->engine, &run->engine);
+    tapvm_engine_options options = settings->engine;
+    options.on_warning = show_warning;
+    tapvm_error *error = tapvm_engine_new(&options, &run->engine);
     if (!error)
         error = tapvm_module_load(run->engine, settings->module_path, &run->module);
     if (!error)
@@ -75,6 +84,8 @@ static tapvm_error *prepare(struct run *run)
         error = grant(run->wasi, settings);
     if (!error)
         error = tapvm_wasi_define(run->wasi, run->store);
+    if (!error && settings->perf_map)
+        error = tapvm_perf_map_enable();
     if (!error)
         error = reports_open(settings, run->engine, tapvm_module_unit(run->module),
                              run->module->wasm->imported[WASM_FUNCTION], &run->reports);
@@ -112,14 +123,19 @@ static int announce(const struct run *run, tapvm_error *outcome)
     return STATUS_FAILURE;
 }
 
-/* Freeing the VM fires the last batch of counts for any tracer. */
-static void release(struct run *run)
+/* This ends the module's compilations too, so the reports are still open. */
+static void unload(struct run *run)
 {
     if (run->store)
         tapvm_store_free(run->store);
     tapvm_wasi_free(run->wasi);
     if (run->module)
         tapvm_module_free(run->module);
+}
+
+/* Freeing the engine fires the last batch of counts for any tracer. */
+static void release(struct run *run)
+{
     if (run->engine)
         tapvm_engine_free(run->engine);
     free(run->entry.values);
@@ -133,6 +149,7 @@ static int run_module(struct run *run)
     if (!outcome)
         outcome = execute(run);
     stop_disarm();
+    unload(run);
     /* Reports come first, so that a trap is the last thing on the screen. */
     tapvm_error *report_error = reports_close(run->reports);
     int status = announce(run, outcome);

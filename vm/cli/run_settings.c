@@ -6,6 +6,7 @@
 #include "probes/support/clock.h"
 #include "probes/support/error.h"
 #include "probes/support/quantity.h"
+#include "probes/support/text.h"
 #include "vm/cli/options.h"
 
 #include <stdlib.h>
@@ -95,6 +96,28 @@ static tapvm_error *read_format(const char *text, void *format)
     return format_parse(text, format);
 }
 
+static tapvm_error *read_tier(const char *text, void *tiering)
+{
+    static const char *const names[] = {[TAPVM_TIERING_AUTO] = "auto",
+                                        [TAPVM_TIERING_INTERPRETED] = "interpreted",
+                                        [TAPVM_TIERING_COMPILED] = "compiled"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (text_is_word(text, strlen(text), names[i])) {
+            *(tapvm_tiering *)tiering = (tapvm_tiering)i;
+            return NULL;
+        }
+    }
+    return tapvm_error_new(TAPVM_ERROR_USAGE, "'%s' is not auto, interpreted or compiled", text);
+}
+
+static tapvm_error *read_compilations(const char *text, void *report)
+{
+    if (text && !text_is_word(text, strlen(text), "details"))
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "its only value is 'details', not '%s'", text);
+    *(enum compilation_report *)report = text ? COMPILATIONS_DETAILED : COMPILATIONS_BRIEF;
+    return NULL;
+}
+
 #define INTO(reader, member) .read = reader, .offset = offsetof(struct run_settings, member)
 
 static const struct command_option rows[] = {
@@ -114,9 +137,19 @@ static const struct command_option rows[] = {
     {"--timeout", "DURATION", "stop the guest after this long, such as 1.5s",
      INTO(read_duration, timeout_ns)},
 
+    {.help = "Compiling:"},
+    {"--tier", "TIER",
+     "auto (the default), interpreted, or compiled:\neach function before it first runs",
+     INTO(read_tier, engine.tiering)},
+    {"--no-counting-ahead", NULL, "compile code that counts only when asked to",
+     INTO(option_switch, engine.no_counting_ahead)},
+    {"--perf-map", NULL, "name compiled code for perf and bpftrace", INTO(option_switch, perf_map)},
+
     {.help = "Reports (no root needed):"},
     {"--trace", NULL, "print each instruction before it runs; slow",
      INTO(option_switch, reports.trace)},
+    {"--trace-compilation", "details", "print what the compiler does; details add\nits queue",
+     INTO(read_compilations, reports.compilations), .value_is_optional = true},
     {"--histogram", "GROUPS",
      "count executed instructions, grouped by any of\nfunction, tier, thread, source, module, "
      "language",
@@ -151,6 +184,12 @@ static bool is_stray_groups(const char *before, const char *word)
     return are_groups;
 }
 
+static bool is_stray_details(const char *before, const char *word)
+{
+    return strcmp(before, "--trace-compilation") == 0 &&
+           text_is_word(word, strlen(word), "details") && access(word, F_OK) != 0;
+}
+
 tapvm_error *run_settings_read(int argc, char **argv, struct run_settings *settings)
 {
     *settings = (struct run_settings){
@@ -167,6 +206,9 @@ tapvm_error *run_settings_read(int argc, char **argv, struct run_settings *setti
     if (is_stray_groups(argv[next - 1], argv[next]))
         return tapvm_error_new(TAPVM_ERROR_USAGE, "groups follow an equals sign: --histogram=%s",
                                argv[next]);
+    if (is_stray_details(argv[next - 1], argv[next]))
+        return tapvm_error_new(TAPVM_ERROR_USAGE,
+                               "details follows an equals sign: --trace-compilation=details");
     settings->module_path = argv[next];
     settings->arguments = argv + next + 1;
     settings->argument_count = (size_t)(argc - next - 1);

@@ -17,8 +17,15 @@ struct pair {
 typedef ARRAY(struct pair) pair_list;
 typedef ARRAY(struct address) address_list;
 
+enum compilation_report {
+    COMPILATIONS_NONE,
+    COMPILATIONS_BRIEF,
+    COMPILATIONS_DETAILED,
+};
+
 struct report_settings {
     bool trace;
+    enum compilation_report compilations;
     const char *groups; /* NULL without a histogram, and empty for one by opcode alone */
     uint64_t interval_ns;
     uint64_t top;
@@ -41,6 +48,7 @@ struct run_settings {
     tapvm_engine_options engine;
     tapvm_store_options store;
     uint64_t timeout_ns;
+    bool perf_map;
     struct report_settings reports;
 };
 
