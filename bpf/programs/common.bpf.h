@@ -90,6 +90,15 @@ static __always_inline bool current_process(struct process_key *process)
     return process->pid != 0;
 }
 
+/* The current thread's id as its own process sees it. */
+static __always_inline __u32 current_thread(void)
+{
+    struct pid *pid = bpf_get_current_task_btf()->thread_pid;
+    struct upid *number = (void *)pid + bpf_core_field_offset(pid->numbers) +
+                          pid->level * bpf_core_type_size(struct upid);
+    return BPF_CORE_READ(number, nr);
+}
+
 /*
  * The attachment that speaks for each process. Containers that share an image layer show one file
  * under several identities, so tapstat may attach to it twice, and every hit would count twice.
@@ -192,6 +201,37 @@ static __always_inline bool send_function(const struct process_key *process, __u
     return !bpf_probe_read_user(&name, sizeof name, &function->name) &&
            !bpf_probe_read_user(&module, sizeof module, &function->module) &&
            send_name(process, NAME_MODULE, MODULE_OF(id), module) && send_new_name(&key, name);
+}
+
+#define HASH_CHUNK_WORDS 8
+#define HASH_MAX_CHUNKS 64
+
+/* Of about the first 4 KiB of a string in the target. 0 if it cannot be read. */
+static __noinline __u64 hash_text(const char *text)
+{
+    __u64 hash = 1;
+    for (int chunk = 0; chunk < HASH_MAX_CHUNKS; chunk++) {
+        __u64 words[HASH_CHUNK_WORDS] = {};
+        long size = bpf_probe_read_user_str(words, sizeof words, text);
+        if (size <= 0)
+            return 0;
+        for (int i = 0; i < HASH_CHUNK_WORDS; i++) {
+            hash = (hash ^ words[i]) * 0x9e3779b97f4a7c15;
+            hash ^= hash >> 32;
+        }
+        if (size < sizeof words)
+            break;
+        text += sizeof words - 1;
+    }
+    return hash;
+}
+
+/* For a string that has no id, such as an import's name: sends it, and gives its NAME_TEXT id. */
+static __always_inline bool send_text(const struct process_key *process, const char *text,
+                                      __u64 *id)
+{
+    *id = hash_text(text);
+    return *id && send_name(process, NAME_TEXT, *id, text);
 }
 
 /* Sums */

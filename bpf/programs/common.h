@@ -27,6 +27,7 @@ enum name_kind {
     NAME_SOURCE,   /* the function id */
     NAME_LANGUAGE, /* the function id */
     NAME_OPCODE,   /* the opcode number */
+    NAME_TEXT,     /* what send_text() gave */
 };
 
 #define MODULE_OF(function_id) ((function_id) >> 32)
@@ -54,7 +55,8 @@ struct core_settings {
 /* Programs add to these atomically; they never fall. */
 struct core_counters {
     __u64 lost;
-    __u64 foreign; /* hits in processes that tapstat's PID namespace does not hold */
+    __u64 foreign;          /* hits in processes that tapstat's PID namespace does not hold */
+    __u64 unselected_loads; /* modules loaded by processes that held no selection yet */
 };
 
 #endif

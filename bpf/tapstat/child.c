@@ -1,18 +1,22 @@
 /* Starts a command and learns its exit status. */
 #include "bpf/tapstat/child.h"
 
+#include "bpf/tapstat/message.h"
 #include "probes/control/message.h"
 #include "probes/support/clock.h"
 #include "probes/support/error.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <spawn.h>
+#include <stdlib.h>
 #include <sys/pidfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define STATUS_CANNOT_RUN 126
 #define STATUS_NOT_FOUND 127
+#define EXIT_LIMIT_NS (5 * NS_PER_S)
 
 static tapvm_error *reap(void *context)
 {
@@ -48,9 +52,23 @@ bool child_is_running(const struct child *child)
     return child->pid > 0 && !child->has_exited;
 }
 
-bool child_wait(struct child *child, uint64_t limit_ns)
+int child_ending_signal(void)
 {
-    if (child_is_running(child) && control_wait(child->pidfd, now_ns() + limit_ns))
+    if (loop_stop_came_from_terminal())
+        return 0;
+    return loop_stop_signal() ? loop_stop_signal() : SIGTERM;
+}
+
+void child_end(struct child *child)
+{
+    kill(child->pid, child_ending_signal());
+    if (control_wait(child->pidfd, now_ns() + EXIT_LIMIT_NS))
         tapvm_error_free(reap(child));
-    return !child_is_running(child);
+    if (child_is_running(child)) {
+        message("the command, process %d, has not ended, and is left running", child->pid);
+        child->status = EXIT_FAILURE;
+    } else if (!loop_stop_signal() && child->status == STATUS_SIGNALLED + SIGTERM) {
+        /* It ran for as long as it was asked to. */
+        child->status = EXIT_SUCCESS;
+    }
 }

@@ -24,7 +24,10 @@ tapvm_error *child_start(struct child *child, struct loop *loop, char **argv);
 
 bool child_is_running(const struct child *child);
 
-/* Waits for its exit without the loop. False if the time ran out. */
-bool child_wait(struct child *child, uint64_t limit_ns);
+/* The signal that tapstat got, else SIGTERM; 0 if the terminal has sent it to the command too. */
+int child_ending_signal(void);
+
+/* Sends it that signal, and waits a few seconds for its exit, without the loop. */
+void child_end(struct child *child);
 
 #endif

@@ -8,10 +8,12 @@
 
 #include <sys/types.h>
 
+#define STATUS_USAGE 2
+
 struct process;
 struct session;
 
-/* The common options that a command takes. All take -o, --verbose and --help. */
+/* The common options that a command takes. All take --verbose and --help, and most -o. */
 enum takes {
     TAKES_PID = 1 << 0,
     TAKES_BINARY = 1 << 1,
@@ -21,6 +23,7 @@ enum takes {
     TAKES_DURATION = 1 << 5,
     TAKES_INTERVAL = 1 << 6,
     TAKES_FORMAT = 1 << 7,
+    TAKES_COMPANION = 1 << 8, /* needs `-- COMMAND` beside its scope, and writes nothing itself */
     TAKES_ANY_SCOPE = TAKES_PID | TAKES_BINARY | TAKES_ALL | TAKES_LAUNCH,
 };
 
@@ -31,6 +34,7 @@ struct settings {
     bool all;
     char **launch; /* ends with NULL */
 
+    char **companion; /* likewise */
     struct filter *filter, *module_filter;
     uint64_t duration_ns, interval_ns;
     enum format format;

@@ -18,8 +18,6 @@ static const struct command *const commands[] = {
 #undef COMMAND
 };
 
-#define STATUS_USAGE 2
-
 static void print_overview(FILE *file)
 {
     fputs("Usage: tapstat COMMAND [OPTIONS] (-p PID | --binary PATH | --all | -- COMMAND...)\n\n"
@@ -77,7 +75,7 @@ static int parse_and_run(const struct command *command, int argc, char **argv)
         status = run(command, &settings, state);
     }
     tapvm_error_free(error);
-    settings_free(&settings);
+    options_free(command, &settings, state);
     free(state);
     return status;
 }

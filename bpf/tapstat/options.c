@@ -11,6 +11,7 @@
 
 #define MAX_OPTIONS 32
 #define HELP_COLUMN 28
+#define MAX_RING_BYTES (1 << 30)
 
 /* What getopt returns for the long form of the first option: above every letter. */
 #define FIRST_LONG_CODE 256
@@ -54,6 +55,15 @@ tapvm_error *option_duration(const char *text, void *value)
     /* The upper bound lets a duration be added to the clock. */
     if (!error && (*duration_ns == 0 || *duration_ns > INT64_MAX))
         return usage_error("'%s' must be above 0 and below 292 years", text);
+    return error;
+}
+
+tapvm_error *option_ring_size(const char *text, void *value)
+{
+    uint64_t *bytes = value;
+    tapvm_error *error = size_parse(text, bytes);
+    if (!error && (*bytes == 0 || *bytes > MAX_RING_BYTES))
+        return usage_error("'%s' must be above 0 and at most 1G", text);
     return error;
 }
 
@@ -118,6 +128,8 @@ static struct option_list list_options(const struct command *command)
     list.own_count = list.count;
     for (size_t i = 0; i < COUNT_OF(common_options); i++) {
         unsigned taken_with = common_options[i].taken_with;
+        if (common_options[i].option.letter == 'o' && (command->takes & TAKES_COMPANION))
+            continue;
         if (!taken_with || (command->takes & taken_with))
             list.items[list.count++] = &common_options[i].option;
     }
@@ -185,11 +197,15 @@ static tapvm_error *check_scope(const struct command *command, const struct sett
 static tapvm_error *read_rest(const struct command *command, char **rest, bool follows_dashes,
                               struct settings *settings)
 {
-    bool can_launch = command->takes & TAKES_LAUNCH;
+    bool can_launch = command->takes & (TAKES_LAUNCH | TAKES_COMPANION);
     if (*rest && !(follows_dashes && can_launch))
         return usage_error("unexpected argument '%s'%s", *rest,
                            can_launch ? "; a pid goes after -p, and a command after --" : "");
-    if (*rest)
+    if (!*rest && (command->takes & TAKES_COMPANION))
+        return usage_error("say what to run meanwhile: -- COMMAND...");
+    if (command->takes & TAKES_COMPANION)
+        settings->companion = rest;
+    else if (*rest)
         settings->launch = rest;
     return check_scope(command, settings);
 }
@@ -221,8 +237,11 @@ tapvm_error *options_parse(const struct command *command, int argc, char **argv,
     }
 }
 
-void settings_free(struct settings *settings)
+void options_free(const struct command *command, struct settings *settings, void *state)
 {
+    for (const struct command_option *own = command->options; own && own->name; own++)
+        if (own->parse == option_filter)
+            filter_free(*(struct filter **)((char *)state + own->offset));
     filter_free(settings->filter);
     filter_free(settings->module_filter);
 }
@@ -240,6 +259,8 @@ void options_print_help(const struct command *command, FILE *file)
     fprintf(file, "Usage: tapstat %s [OPTIONS]", command->name);
     if (command->takes & TAKES_ANY_SCOPE)
         fprintf(file, command->hooks ? " (%s)" : " [%s]", scopes_text(command, scopes));
+    if (command->takes & TAKES_COMPANION)
+        fputs(" -- COMMAND...", file);
     fprintf(file, "\n\nShows %s.\n\nOptions:\n", command->summary);
     struct option_list list = list_options(command);
     for (size_t i = 0; i < list.count; i++)

@@ -52,6 +52,7 @@ static void disconnect(struct process *process)
     if (process->control.socket >= 0)
         close(process->control.socket);
     process->control.socket = -1;
+    process->selection_mask = 0;
 }
 
 void process_free(struct process *process)
@@ -107,6 +108,16 @@ static void end_flush(struct process *process, tapvm_error *error)
     tapvm_error_free(process->flush_error);
     process->flush_error = error;
     process->flush = error ? FLUSH_FAILED : FLUSH_DONE;
+}
+
+bool process_is_connected(struct process *process)
+{
+    struct pollfd hangup = {.fd = process->control.socket};
+    if (hangup.fd >= 0 && poll(&hangup, 1, 0) > 0) {
+        end_flush(process, NULL);
+        disconnect(process);
+    }
+    return process->control.socket >= 0;
 }
 
 tapvm_error *process_call(struct process *process, const char *request, json_t *arguments,

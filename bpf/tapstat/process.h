@@ -28,6 +28,11 @@ struct process {
     bool is_counting;
     uint64_t threads_behind;
 
+    /* The session's selection */
+    uint64_t selection_mask; /* 0 while it holds none */
+    uint64_t selection_retry_ns;
+    bool has_refused_selection;
+
     /* The session's */
     struct loop *loop;
     struct watch exit_watch, reply_watch;
@@ -48,6 +53,9 @@ tapvm_error *process_open_file(const struct process *process, int *file);
 
 /* Asks the kernel now, where `has_exited` waits for the loop. */
 bool process_is_gone(const struct process *process);
+
+/* False once the VM has closed the control channel, as an exec does. */
+bool process_is_connected(struct process *process);
 
 /*
  * control_call, which connects if need be and fails at once if the process is stopped. It does not

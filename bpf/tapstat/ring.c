@@ -5,6 +5,7 @@
 
 #include <bpf/libbpf.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 struct ring {
     struct ring_buffer *buffer;
@@ -38,6 +39,14 @@ tapvm_error *ring_drain(struct ring *ring)
 static tapvm_error *drain_when_ready(void *ring)
 {
     return ring_drain(ring);
+}
+
+void ring_set_size(struct bpf_map *map, uint64_t bytes)
+{
+    uint32_t rounded = (uint32_t)getpagesize();
+    while (rounded < bytes)
+        rounded *= 2;
+    bpf_map__set_max_entries(map, rounded);
 }
 
 tapvm_error *ring_open(struct loop *loop, const struct bpf_map *map, ring_reader *read,

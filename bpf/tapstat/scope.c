@@ -27,7 +27,7 @@ tapvm_error *scope_add(struct session *session, struct process *process)
 
 tapvm_error *scope_attach_process(struct session *session, struct process *process)
 {
-    if (!session->programs.object)
+    if (!session->programs.object || session->has_let_go)
         return NULL;
     int file;
     tapvm_error *error = process_open_file(process, &file);
@@ -46,8 +46,11 @@ tapvm_error *scope_attach_process(struct session *session, struct process *proce
 tapvm_error *scope_admit(struct session *session, struct process *process)
 {
     session->has_seen_a_vm = true;
-    process->has_arrived = true;
-    return session->hooks->arrive ? session->hooks->arrive(session, session->state, process) : NULL;
+    tapvm_error *error = selection_hold(session, process);
+    process->has_arrived = !error;
+    if (!error && session->hooks->arrive)
+        error = session->hooks->arrive(session, session->state, process);
+    return error;
 }
 
 void scope_remove_exited(struct session *session)
@@ -59,6 +62,7 @@ void scope_remove_exited(struct session *session)
         session->processes.items[i] = session->processes.items[--session->processes.count];
         if (process->has_arrived && session->hooks->leave)
             session->hooks->leave(session, session->state, process);
+        selection_drop(session, process);
         programs_retire(&session->programs, &process->attachment);
         process_free(process);
     }
@@ -88,8 +92,15 @@ static tapvm_error *stop_with_target(struct session *session, bool now, uint64_t
     return NULL;
 }
 
+static void end_companion(struct session *session)
+{
+    if (child_is_running(&session->child))
+        child_end(&session->child);
+}
+
 const struct scope pid_scope = {
     .find = find_target,
     .attach = attach_target,
     .refresh = stop_with_target,
+    .close = end_companion,
 };

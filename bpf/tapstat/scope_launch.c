@@ -9,12 +9,9 @@
 #include "probes/support/error.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/pidfd.h>
 #include <unistd.h>
-
-#define EXIT_LIMIT_NS (5 * NS_PER_S)
 
 struct launch_state {
     struct launch launch;
@@ -49,6 +46,22 @@ static tapvm_error *attach_announced(struct session *session, pid_t pid, struct 
     return error;
 }
 
+static tapvm_error *serve_waiting_vm(struct session *session, pid_t pid)
+{
+    struct launch_state *state = session->scope_state;
+    struct process *process = scope_find(session, pid);
+    /* A VM that took a selection calls again once it has a module to match it with. */
+    if (process && process_is_connected(process)) {
+        selection_survey(session, process);
+        return NULL;
+    }
+    tapvm_error *missed = attach_announced(session, pid, &process);
+    tapvm_error *error = missed ? NULL : scope_admit(session, process);
+    state->missed_count += missed != NULL;
+    warn_of(missed);
+    return error;
+}
+
 static tapvm_error *answer_announcement(void *context)
 {
     struct session *session = context;
@@ -60,11 +73,7 @@ static tapvm_error *answer_announcement(void *context)
             loop_unwatch(&session->loop, state->launch.listener);
         return NULL;
     }
-    struct process *process;
-    tapvm_error *missed = attach_announced(session, pid, &process);
-    tapvm_error *error = missed ? NULL : scope_admit(session, process);
-    state->missed_count += missed != NULL;
-    warn_of(missed);
+    tapvm_error *error = serve_waiting_vm(session, pid);
     close(hold);
     return error;
 }
@@ -109,21 +118,11 @@ static tapvm_error *check_all_were_seen(struct session *session)
 /* The session ended first. A shell does not pass a signal on, so the VMs get it too. */
 static void end_command(struct session *session)
 {
-    struct child *child = &session->child;
-    int signal = loop_stop_signal() ? loop_stop_signal() : SIGTERM;
-    if (!loop_stop_came_from_terminal()) {
-        kill(child->pid, signal);
-        for (size_t i = 0; i < session->processes.count; i++)
-            if (session->processes.items[i]->pid != child->pid)
-                pidfd_send_signal(session->processes.items[i]->pidfd, signal, NULL, 0);
-    }
-    if (!child_wait(child, EXIT_LIMIT_NS)) {
-        message("the command, process %d, has not ended, and is left running", child->pid);
-        child->status = EXIT_FAILURE;
-    } else if (!loop_stop_signal() && child->status == STATUS_SIGNALLED + SIGTERM) {
-        /* It ran for as long as it was asked to. */
-        child->status = EXIT_SUCCESS;
-    }
+    int signal = child_ending_signal();
+    for (size_t i = 0; signal && i < session->processes.count; i++)
+        if (session->processes.items[i]->pid != session->child.pid)
+            pidfd_send_signal(session->processes.items[i]->pidfd, signal, NULL, 0);
+    child_end(&session->child);
 }
 
 static void close_launch(struct session *session)

@@ -36,6 +36,14 @@ tapvm_error *session_read_ring(struct session *session, const struct bpf_map *ma
     return error;
 }
 
+void session_let_go(struct session *session)
+{
+    session->has_let_go = true;
+    for (size_t i = 0; i < session->processes.count; i++)
+        programs_retire(&session->programs, &session->processes.items[i]->attachment);
+    programs_detach_retired(&session->programs);
+}
+
 uint64_t session_lost(const struct session *session)
 {
     return session->programs.object ? programs_counters(&session->programs).lost : 0;
@@ -117,6 +125,7 @@ static tapvm_error *refresh_scope(struct session *session, bool now, uint64_t *n
     tapvm_error *error = remove_exited(session);
     if (!error && session->scope->refresh)
         error = session->scope->refresh(session, now, next_ns);
+    selection_refresh(session, next_ns);
     return error;
 }
 
@@ -214,7 +223,7 @@ static tapvm_error *prepare(struct session *session)
 static void announce(const struct session *session)
 {
     const struct settings *settings = session->settings;
-    const char *hint = settings->duration_ns ? "" : "; Ctrl-C ends";
+    const char *hint = settings->duration_ns || settings->companion ? "" : "; Ctrl-C ends";
     size_t count = session->processes.count;
     if (settings->pid)
         message("attached to process %d%s", settings->pid, hint);
@@ -248,6 +257,7 @@ static tapvm_error *follow(struct session *session)
     uint64_t next_ns = NO_DEADLINE;
     keep_first(&error, refresh_scope(session, true, &next_ns));
     keep_first(&error, report(session, true));
+    selection_warn_of_gaps(session);
     if (session->scope->check_outcome)
         keep_first(&error, session->scope->check_outcome(session));
     return error;
@@ -277,6 +287,7 @@ static void free_session(struct session *session, link_array *spent)
     for (size_t i = 0; i < session->rings.count; i++)
         ring_free(session->rings.items[i]);
     names_free(session->names);
+    selection_free(&session->selection);
     if (session->hooks->finish)
         session->hooks->finish(session->state);
     loop_close(&session->loop);
@@ -291,7 +302,9 @@ static int exit_status(const struct session *session, const tapvm_error *error)
         return STATUS_SIGNALLED + SIGPIPE;
     if (!error || session->child.status != 0)
         return session->child.status;
-    return EXIT_FAILURE;
+    return tapvm_error_kind_of(error) == TAPVM_ERROR_USAGE && !session->has_seen_a_vm
+               ? STATUS_USAGE
+               : EXIT_FAILURE;
 }
 
 int session_run(const struct session_hooks *hooks, struct settings *settings, void *state,

@@ -10,6 +10,7 @@
 #include "bpf/tapstat/names.h"
 #include "bpf/tapstat/process.h"
 #include "bpf/tapstat/ring.h"
+#include "bpf/tapstat/selection.h"
 
 struct scope;
 
@@ -30,9 +31,10 @@ struct session {
     void *scope_state;
     struct programs programs;
     ARRAY(struct ring *) rings;
+    struct selection selection;
     struct child child;
     struct watch hangup_watch;
-    bool has_seen_a_vm, has_lost_its_reader;
+    bool has_seen_a_vm, has_lost_its_reader, has_let_go;
     uint64_t window_start_ns, reported_lost;
 };
 
@@ -46,6 +48,9 @@ tapvm_error *session_load(struct session *session, struct bpf_object_skeleton *s
 /* Passes a ring buffer's records to `read`, with the command's state; all before each report. */
 tapvm_error *session_read_ring(struct session *session, const struct bpf_map *map,
                                ring_reader *read);
+
+/* Detaches for good, yet goes on to the session's usual end: a launched command runs on. */
+void session_let_go(struct session *session);
 
 /* Every event given up with count_lost() so far. */
 uint64_t session_lost(const struct session *session);

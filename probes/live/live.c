@@ -32,8 +32,9 @@
 static atomic_bool watching;
 static bool exiting;
 
-/* Whether this process has had its launch handshake. Threads that come meanwhile wait for it. */
+/* Whether this process is done with its launch handshake. Threads that come meanwhile wait. */
 static atomic_bool announced;
+static bool has_knocked; /* under the lock */
 static pthread_mutex_t announce_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static uint64_t next_round_ns(void)
@@ -113,6 +114,7 @@ static void after_fork_in_child(void)
     watching = false;
     exiting = false;
     announced = false;
+    has_knocked = false;
     pthread_mutex_init(&announce_lock, NULL);
     pthread_mutex_unlock(&engines_lock);
 }
@@ -179,7 +181,10 @@ tapvm_error *live_enable_perf_map(void)
     return error;
 }
 
-/* The watcher answers the launching tracer while this thread waits for it. */
+/*
+ * The watcher answers the launching tracer while this thread waits for it. A tracer that took a
+ * selection gets a second turn, after the first module has loaded, to learn what that matches.
+ */
 static void announce(void)
 {
     pthread_mutex_lock(&announce_lock);
@@ -189,7 +194,10 @@ static void announce(void)
         tapvm_error_free(start_watcher());
         pthread_mutex_unlock(&engines_lock);
         launch_announce(LAUNCH_WAIT_SECONDS * NS_PER_S);
-        announced = true;
+        pthread_mutex_lock(&engines_lock);
+        announced = has_knocked || selections_count() == 0;
+        pthread_mutex_unlock(&engines_lock);
+        has_knocked = true;
     }
     pthread_mutex_unlock(&announce_lock);
 }

@@ -256,6 +256,7 @@ static tapvm_error *answer_perf_map(struct call *call)
 struct tally {
     struct filter_survey survey;
     json_int_t count;
+    bool has_seen_any;
 };
 
 struct tallies {
@@ -266,6 +267,7 @@ static bool tally_add(struct tally *tally, const char *name)
 {
     bool matches = filter_matches(tally->survey.filter, name);
     tally->count += matches;
+    tally->has_seen_any = true;
     filter_survey_add(&tally->survey, name);
     return matches;
 }
@@ -283,11 +285,11 @@ static bool tally_unit(void *data, tapvm_unit *unit)
     return true;
 }
 
-/* Ends the survey, and says in `warnings` if the filter matched nothing. */
+/* Ends the survey, and says in `warnings` if the filter matched none of the names there were. */
 static void tally_finish(struct tally *tally, const char *noun, json_t *warnings)
 {
     tapvm_error *warning = filter_survey_finish(&tally->survey, noun);
-    if (warning && tally->survey.filter)
+    if (warning && tally->survey.filter && tally->has_seen_any)
         json_array_append_new(warnings, name_text(tapvm_error_message(warning)));
     tapvm_error_free(warning);
 }
@@ -374,6 +376,16 @@ static tapvm_error *answer_select(struct call *call)
     return NULL;
 }
 
+static tapvm_error *answer_match(struct call *call)
+{
+    struct selection selection = {0};
+    tapvm_error *error = parse_selection(call->request, &selection);
+    if (!error)
+        call->reply = matches_reply(&selection);
+    selection_clear(&selection);
+    return error;
+}
+
 static const struct {
     const char *name;
     tapvm_error *(*answer)(struct call *call);
@@ -385,6 +397,7 @@ static const struct {
     {"sync", answer_sync},           /* obey the semaphores now */
     {"flush", answer_flush},         /* that, and fire a batch */
     {"select", answer_select},       /* hold a selection until the session ends */
+    {"match", answer_match},         /* what a selection would match */
     {"perf_map", answer_perf_map},   /* name compiled code for perf, from now on */
 };
 

@@ -23,7 +23,8 @@ struct item {
 struct filter {
     ARRAY(struct item) items;
     bool has_inclusion;
-    char *text;
+    char *text;        /* printable */
+    const char *given; /* lies after the pieces; NULL unless it is UTF-8 */
     char pieces[];
 };
 
@@ -92,9 +93,11 @@ tapvm_error *filter_parse(const char *text, struct filter **filter)
     if (!text)
         return NULL;
     size_t size = strlen(text);
-    struct filter *parsed = calloc(1, sizeof *parsed + size + 1);
+    struct filter *parsed = calloc(1, sizeof *parsed + 2 * (size + 1));
     if (!parsed)
         return error_out_of_memory();
+    if (text_is_utf8(text, size))
+        parsed->given = memcpy(parsed->pieces + size + 1, text, size + 1);
     parsed->text = text_printable(text, size);
     tapvm_error *error = parsed->text ? read_items(parsed, text) : error_out_of_memory();
     if (error || parsed->items.count == 0)
@@ -117,6 +120,13 @@ struct filter *filter_of_name(const char *name, size_t size)
         return filter;
     filter_free(filter);
     return NULL;
+}
+
+const char *filter_text(const struct filter *filter)
+{
+    if (!filter)
+        return NULL;
+    return filter->given ? filter->given : filter->text;
 }
 
 void filter_free(struct filter *filter)

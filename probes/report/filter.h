@@ -11,6 +11,9 @@ struct filter;
 tapvm_error *filter_parse(const char *text, struct filter **filter);
 void filter_free(struct filter *filter);
 
+/* UTF-8 from which another process can parse the same filter. NULL for NULL. */
+const char *filter_text(const struct filter *filter);
+
 /* Takes time linear in the name, for each item. */
 bool filter_matches(const struct filter *filter, const char *name);
 

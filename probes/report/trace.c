@@ -47,9 +47,10 @@ static json_t *line_json(const struct trace_line *line)
 {
     const char *file = line->source.file;
     /* clang-format off */
-    return json_pack("{sI so* sI so so sI so so so so* so* so*}",
+    return json_pack("{sI so* so* sI so so sI so so so so* so* so*}",
                      "sequence", (json_int_t)line->sequence,
                      "time_ns", integer_if(line->has_time, line->time_ns),
+                     "pid", integer_if(line->pid, line->pid),
                      "thread", (json_int_t)line->thread,
                      "function", output_json_text(line->function),
                      "id", output_json_id(line->function_id),
@@ -106,6 +107,8 @@ static void put_line(struct pen *pen, const struct trace_line *line)
     if (line->has_time)
         fprintf(pen->file, "%4" PRIu64 ".%06" PRIu64 " ", line->time_ns / NS_PER_S,
                 line->time_ns % NS_PER_S / 1000);
+    if (line->pid)
+        fprintf(pen->file, "%7" PRIu32 " ", line->pid);
     fprintf(pen->file, "%7" PRIu32 "  ", line->thread);
     put(pen, line->function);
     end_column(pen, FUNCTION_COLUMNS);

@@ -9,6 +9,7 @@ struct trace_line {
     uint64_t sequence; /* from 1 */
     bool has_time;
     uint64_t time_ns; /* since the trace began */
+    uint32_t pid;     /* 0 where there is only one process to speak of */
     uint32_t thread;
     uint64_t function_id;
     const char *function;

@@ -1,0 +1,34 @@
+/* Layouts that `tapstat calls` and `tapstat hostcalls` share with their eBPF program. */
+#ifndef BPF_PROGRAMS_CALLS_H
+#define BPF_PROGRAMS_CALLS_H
+
+#include "bpf/programs/common.h"
+#include "bpf/programs/log2.h"
+
+#define WASI_MODULE "wasi_snapshot_preview1"
+
+/* A call's error is a WASI error number below this, or else this. */
+#define UNNAMED_ERROR 127
+
+struct calls_settings {
+    __u64 min_ns; /* above 0, calls of at least this long are streamed, and nothing is summed */
+    __u8 needs_thread, needs_caller, needs_module;
+};
+
+/* What is not needed stays 0, so that the map stays small. */
+struct call_key {
+    struct process_key process;
+    __u64 function_id;           /* a host call's caller; its index is 0 for needs_module alone */
+    __u64 import, import_module; /* NAME_TEXT; only for a host call */
+    __u32 thread;
+    __u32 error;
+};
+
+struct call {
+    struct call_key key;
+    __u64 end_ns, duration_ns;
+    __u64 depth;  /* only for a guest function */
+    __s64 result; /* only for a host call */
+};
+
+#endif

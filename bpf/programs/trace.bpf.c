@@ -1,0 +1,148 @@
+/* Filters and samples single instructions, and streams the rest through a ring buffer. */
+#include "bpf/programs/selection.bpf.h"
+
+#include "bpf/programs/trace.h"
+
+/* Nearly every instruction fits these, in a quarter of the room that the largest takes. */
+#define FEW_OPERANDS 3
+#define SHORT_IMMEDIATES 32
+
+const volatile struct trace_settings settings = {};
+
+/* tapstat sets its size. */
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+} events SEC(".maps");
+
+__u64 passed;    /* events that passed the filters */
+__u64 delivered; /* places taken in the ring; those past the limit were given back */
+
+/* struct tapvm_usdt_instruction, as far as it is read for every hit. */
+struct head {
+    struct tapvm_usdt_count origin;
+    __u64 selections;
+    const char *file;
+    __u32 line, column, input_count, operand_count;
+    char immediates[SHORT_IMMEDIATES];
+};
+
+_Static_assert(offsetof(struct head, immediates) ==
+                   offsetof(struct tapvm_usdt_instruction, immediates),
+               "the head is the start of the detail");
+
+/* Global, so that the verifier checks it once and not at each turn of the loops that call it. */
+__noinline int operand_passes(__u64 test, __u64 type, __u64 bits)
+{
+    const volatile struct key_range *range =
+        &settings.tests[test % MAX_OPERAND_TESTS].ranges[type % NUMBER_TYPES];
+    __u64 key = type < 2 ? bits : float_key(bits, type == 3);
+    return range->mask && ((key - range->low) & range->mask) <= range->span;
+}
+
+static __always_inline bool test_passes(__u32 test, const struct head *head,
+                                        const struct tapvm_usdt_instruction *detail)
+{
+    __u32 position = settings.tests[test].position;
+    for (__u32 depth = 0; depth < TAPVM_USDT_MAX_VALUES && depth < head->operand_count; depth++) {
+        struct tapvm_usdt_value operand;
+        if ((position == ANY_OPERAND || position == head->input_count - 1 - depth) &&
+            !bpf_probe_read_user(&operand, sizeof operand, &detail->operands[depth]) &&
+            operand.type < NUMBER_TYPES && operand_passes(test, operand.type, operand.low))
+            return true;
+    }
+    return false;
+}
+
+static __always_inline bool is_wanted(const struct head *head,
+                                      const struct tapvm_usdt_instruction *detail)
+{
+    if (settings.thread && head->origin.thread != settings.thread)
+        return false;
+    for (__u32 test = 0; test < MAX_OPERAND_TESTS && test < settings.test_count; test++)
+        if (!test_passes(test, head, detail))
+            return false;
+    return settings.sample <= 1 || __sync_fetch_and_add(&passed, 1) % settings.sample == 0;
+}
+
+static __always_inline bool has_reached_limit(__u64 count)
+{
+    return settings.limit && count >= settings.limit;
+}
+
+/* The verifier wants both sizes constant. False if the event is lost. */
+static __always_inline bool send(const struct trace_event *fixed,
+                                 const struct tapvm_usdt_instruction *detail, __u32 operand_room,
+                                 __u32 immediates_room)
+{
+    __u32 operand_bytes = operand_room * sizeof(struct tapvm_usdt_value);
+    struct trace_event *event =
+        bpf_ringbuf_reserve(&events, sizeof *event + operand_bytes + immediates_room, 0);
+    if (!event)
+        return false;
+    *event = *fixed;
+    event->operand_room = operand_room;
+    bool is_whole = !bpf_probe_read_user(event->operands, operand_bytes, detail->operands) &&
+                    bpf_probe_read_user_str(&event->operands[operand_room], immediates_room,
+                                            detail->immediates) > 0;
+    if (is_whole && !has_reached_limit(__sync_fetch_and_add(&delivered, 1)))
+        bpf_ringbuf_submit(event, 0);
+    else
+        bpf_ringbuf_discard(event, 0);
+    return is_whole;
+}
+
+static __always_inline bool send_in_least_room(const struct trace_event *event,
+                                               const struct head *head,
+                                               const struct tapvm_usdt_instruction *detail)
+{
+    /* Zeroes follow the immediates. */
+    if (event->operand_count <= FEW_OPERANDS && !head->immediates[SHORT_IMMEDIATES - 1])
+        return send(event, detail, FEW_OPERANDS, SHORT_IMMEDIATES);
+    return send(event, detail, TAPVM_USDT_MAX_VALUES, TAPVM_USDT_IMMEDIATES_SIZE);
+}
+
+static __always_inline int trace(struct pt_regs *ctx, const char *opcode, const char *name,
+                                 __u64 offset, __u64 id,
+                                 const struct tapvm_usdt_instruction *detail, bool is_selective)
+{
+    struct trace_event event = {.function_id = id, .offset = offset};
+    if (has_reached_limit(delivered) || !probe_process(ctx, &event.process))
+        return 0;
+    struct head head;
+    if (bpf_probe_read_user(&head, sizeof head, detail)) {
+        count_lost();
+        return 0;
+    }
+    /* The rest of the stack belongs to other instructions. */
+    if (head.operand_count > head.input_count)
+        head.operand_count = head.input_count;
+    if ((is_selective && !is_selected(&event.process, head.selections)) ||
+        !is_wanted(&head, detail))
+        return 0;
+
+    event.time_ns = bpf_ktime_get_ns();
+    event.lost_before = core_counters.lost;
+    event.line = head.line;
+    event.thread = head.origin.thread;
+    event.opcode = head.origin.opcode;
+    event.input_count = head.input_count;
+    event.operand_count = head.operand_count;
+    if (!send_function(&event.process, id, name) ||
+        !send_name(&event.process, NAME_OPCODE, event.opcode, opcode) ||
+        !send_text(&event.process, head.file, &event.file) ||
+        !send_in_least_room(&event, &head, detail))
+        count_lost();
+    return 0;
+}
+
+PROBE(instruction__enter, const char *opcode, const char *name, __u64 offset, __u64 id,
+      __u64 opcode_number, const struct tapvm_usdt_instruction *detail)
+{
+    return trace(ctx, opcode, name, offset, id, detail, false);
+}
+
+PROBE(selected__instruction__enter, const char *opcode, const char *name, __u64 offset, __u64 id,
+      __u64 opcode_number, const struct tapvm_usdt_instruction *detail)
+{
+    return trace(ctx, opcode, name, offset, id, detail, true);
+}

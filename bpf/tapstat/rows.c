@@ -1,0 +1,82 @@
+/* Keeps rows in a tree, which no choice of names by a target can make slow. */
+#include "bpf/tapstat/rows.h"
+
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+static int compare_texts(const char *left, const char *right)
+{
+    return strcmp(left ? left : "", right ? right : "");
+}
+
+static int compare_keys(const void *left_row, const void *right_row)
+{
+    const struct row_key *left = left_row, *right = right_row;
+    int order = compare_texts(left->name, right->name);
+    if (order == 0)
+        order = compare_texts(left->module, right->module);
+    if (order == 0)
+        order = compare_texts(left->caller, right->caller);
+    if (order == 0)
+        order = larger_first(right->pid, left->pid);
+    if (order == 0)
+        order = larger_first(right->thread, left->thread);
+    return order ? order : larger_first(right->id, left->id);
+}
+
+/* The names lie after the row, in the same block. */
+static void *make_row(const struct row_key *key, size_t row_size)
+{
+    struct row_key copy = *key;
+    const char **texts[] = {&copy.name, &copy.module, &copy.caller};
+    size_t size = row_size;
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        size += *texts[i] ? strlen(*texts[i]) + 1 : 0;
+    char *row = calloc(1, size);
+    if (!row)
+        return NULL;
+    char *next = row + row_size;
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        const char *text = *texts[i];
+        if (text) {
+            *texts[i] = next;
+            next = stpcpy(next, text) + 1;
+        }
+    }
+    return memcpy(row, &copy, sizeof copy);
+}
+
+void *rows_find_or_add(struct rows *rows, const struct row_key *key, size_t row_size)
+{
+    void **found = tfind(key, &rows->tree, compare_keys);
+    if (found)
+        return *found;
+    void *row = ARRAY_RESERVE(&rows->all, rows->all.count + 1) ? make_row(key, row_size) : NULL;
+    if (!row || !tsearch(row, &rows->tree, compare_keys)) {
+        free(row);
+        return NULL;
+    }
+    return rows->all.items[rows->all.count++] = row;
+}
+
+static int compare_items(const void *left_item, const void *right_item, void *context)
+{
+    int (*const *compare)(const void *, const void *) = context;
+    const void *left = *(void *const *)left_item, *right = *(void *const *)right_item;
+    int order = (*compare)(left, right);
+    return order ? order : compare_keys(left, right);
+}
+
+void rows_sort(struct rows *rows, int (*compare)(const void *left, const void *right))
+{
+    if (rows->all.count > 1)
+        qsort_r(rows->all.items, rows->all.count, sizeof(void *), compare_items, &compare);
+}
+
+void rows_clear(struct rows *rows)
+{
+    tdestroy(rows->tree, free);
+    free(rows->all.items);
+    *rows = (struct rows){0};
+}

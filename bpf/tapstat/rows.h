@@ -1,0 +1,36 @@
+/* The rows of a report, found by key. They keep their own names, and so outlast their process. */
+#ifndef BPF_TAPSTAT_ROWS_H
+#define BPF_TAPSTAT_ROWS_H
+
+#include "probes/support/array.h"
+
+#include <stdint.h>
+
+/* A report leaves 0 or NULL in what it does not tell rows apart by. */
+struct row_key {
+    uint32_t pid, thread;
+    uint64_t id;
+    const char *name, *module, *caller;
+};
+
+/* A zeroed one is empty. A row is any struct that starts with its key. */
+struct rows {
+    ARRAY(void *) all; /* in any order that the owner likes */
+    void *tree;
+};
+
+/* A new row has `row_size` bytes, zeroed but for a copy of the key. NULL without memory. */
+void *rows_find_or_add(struct rows *rows, const struct row_key *key, size_t row_size);
+
+/* `compare` gets two rows. Rows that it finds equal go in the order of their keys. */
+void rows_sort(struct rows *rows, int (*compare)(const void *left, const void *right));
+
+void rows_clear(struct rows *rows);
+
+/* For `compare`: puts the larger number first. */
+static inline int larger_first(uint64_t left, uint64_t right)
+{
+    return (left < right) - (left > right);
+}
+
+#endif

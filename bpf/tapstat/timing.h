@@ -1,0 +1,34 @@
+/* What `tapstat calls` and `tapstat hostcalls` are made of. They differ in their probe and keys. */
+#ifndef BPF_TAPSTAT_TIMING_H
+#define BPF_TAPSTAT_TIMING_H
+
+#include "bpf/tapstat/session.h"
+#include "bpf/tapstat/sums.h"
+#include "bpf/tapstat/timing_report.h"
+
+/* The state of either command. */
+struct timing {
+    struct timing_style style;
+    uint64_t min_ns, ring_bytes;
+    uint32_t max_keys;
+
+    struct session *session;
+    struct calls_bpf *bpf;
+    struct sums latencies, spill;
+    struct rows rows;
+    uint64_t start_ns, written, taken_spill;
+
+    /* For host calls, until the first report that has seen any */
+    struct filter_survey imports, modules;
+    bool has_seen_any, has_surveyed;
+};
+
+extern const struct command_option timing_options[];
+
+/* The hooks. A command's `start` says in the style what it times, and then calls this one. */
+tapvm_error *timing_start(struct session *session, struct timing *timing);
+tapvm_error *timing_collect(struct session *session, void *state);
+tapvm_error *timing_report(struct session *session, void *state, const struct window *window);
+void timing_finish(void *state);
+
+#endif

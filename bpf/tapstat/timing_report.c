@@ -1,0 +1,235 @@
+/* Writes timed calls. In text, names come last, so that none can push a column aside. */
+#include "bpf/tapstat/timing_report.h"
+
+#include "bpf/tapstat/log2.h"
+#include "probes/support/clock.h"
+#include "probes/support/error.h"
+#include "probes/support/quantity.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+#include <tapvm/wasi_errno.h>
+
+#define ERROR_NAME(name) #name,
+static const char *const error_names[] = {NULL, TAPVM_WASI_ERRNOS(ERROR_NAME)};
+
+_Static_assert(COUNT_OF(error_names) <= UNNAMED_ERROR, "every named error has a count of its own");
+
+static const char *error_name(uint32_t error)
+{
+    return error < COUNT_OF(error_names) ? error_names[error] : "unknown";
+}
+
+static uint64_t errors_of(const struct timing_row *row)
+{
+    return log2_count(&row->latency) - row->by_error[0];
+}
+
+/* JSON */
+
+/* Adds the members of `more`, and releases it. NULL without memory. */
+static json_t *joined(json_t *object, json_t *more)
+{
+    if (json_object_update_new(object, more) == 0)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
+static json_t *names_json(const struct timing_style *style, const struct row_key *key)
+{
+    /* clang-format off */
+    return json_pack("{so* so* ss ss* ss* so*}",
+                     "pid", key->pid ? json_integer(key->pid) : NULL,
+                     "thread", key->thread ? json_integer(key->thread) : NULL,
+                     "function", key->name,
+                     "import_module", key->module,
+                     "caller", key->caller,
+                     style->is_host ? "caller_id" : "id", key->id ? output_json_id(key->id) : NULL);
+    /* clang-format on */
+}
+
+static json_t *errors_json(const struct timing_row *row)
+{
+    json_t *errors = json_object();
+    for (uint32_t error = 1; errors && error <= UNNAMED_ERROR; error++) {
+        const char *name = error_name(error);
+        json_int_t earlier = json_integer_value(json_object_get(errors, name));
+        if (row->by_error[error])
+            errors = joined(errors, json_pack("{sI}", name, earlier + row->by_error[error]));
+    }
+    return errors;
+}
+
+static json_t *row_json(const struct timing_style *style, const struct timing_row *row)
+{
+    /* clang-format off */
+    return joined(names_json(style, &row->key),
+                  json_pack("{sI sI so* so}",
+                            "calls", (json_int_t)log2_count(&row->latency),
+                            "errors", (json_int_t)errors_of(row),
+                            "errors_by_name", style->is_host ? errors_json(row) : NULL,
+                            "latency", log2_json(&row->latency, LOG2_NS)));
+    /* clang-format on */
+}
+
+/* Text */
+
+static void write_names(const struct row_key *key, FILE *file)
+{
+    if (key->module && strcmp(key->module, WASI_MODULE) != 0)
+        fprintf(file, "%s.", key->module);
+    fputs(key->name, file);
+    if (key->caller)
+        fprintf(file, " from %s", key->id ? key->caller : "the host");
+}
+
+static void write_title(const struct row_key *key, FILE *file)
+{
+    write_names(key, file);
+    if (key->pid)
+        fprintf(file, ", process %" PRIu32, key->pid);
+    if (key->thread)
+        fprintf(file, ", thread %" PRIu32, key->thread);
+}
+
+static void write_errors(const struct timing_row *row, FILE *file)
+{
+    const char *separator = "  (";
+    for (uint32_t error = 1; error <= UNNAMED_ERROR; error++) {
+        char count[QUANTITY_TEXT_SIZE];
+        if (row->by_error[error]) {
+            fprintf(file, "%s%s %s", separator, count_text(row->by_error[error], count),
+                    error_name(error));
+            separator = ", ";
+        }
+    }
+    fputc(')', file);
+}
+
+#define FIGURES_FORMAT "%13s %9s %9s %9s %9s %9s %9s  "
+
+static void write_row(const struct timing_style *style, const struct timing_row *row, FILE *file)
+{
+    const struct log2_histogram *latency = &row->latency;
+    uint64_t calls = log2_count(latency);
+    char texts[7][QUANTITY_TEXT_SIZE];
+    fprintf(file, FIGURES_FORMAT, count_text(calls, texts[0]), count_text(errors_of(row), texts[1]),
+            duration_text(latency->sum, texts[2]),
+            duration_text(latency->sum / MAX(calls, 1), texts[3]),
+            duration_text(log2_quantile(latency, 50), texts[4]),
+            duration_text(log2_quantile(latency, 99), texts[5]),
+            duration_text(latency->max, texts[6]));
+    write_title(&row->key, file);
+    if (style->is_host && errors_of(row) > 0)
+        write_errors(row, file);
+    fputc('\n', file);
+}
+
+/* Reports */
+
+struct page {
+    const struct timing_style *style;
+    const struct window *window;
+    const struct timing_row *const *rows;
+    size_t row_count, shown_count;
+    uint64_t total;
+};
+
+static void write_text(const struct page *page, FILE *file)
+{
+    char total[QUANTITY_TEXT_SIZE], duration[QUANTITY_TEXT_SIZE], lost[QUANTITY_TEXT_SIZE];
+    fprintf(file, "%s %scall%s in %s", count_text(page->total, total),
+            page->style->is_host ? "host " : "", page->total == 1 ? "" : "s",
+            duration_text(page->window->duration_ns, duration));
+    if (page->window->lost)
+        fprintf(file, " (events lost: %s)", count_text(page->window->lost, lost));
+    fputc('\n', file);
+    if (page->row_count == 0)
+        return;
+
+    fprintf(file, FIGURES_FORMAT "function\n", "calls", "errors", "total", "mean",
+            "p50 <=", "p99 <=", "max");
+    for (size_t i = 0; i < page->shown_count; i++)
+        write_row(page->style, page->rows[i], file);
+    if (page->shown_count < page->row_count)
+        fprintf(file, FIGURES_FORMAT "(%zu more)\n", "", "", "", "", "", "", "",
+                page->row_count - page->shown_count);
+    for (size_t i = 0; i < page->shown_count; i++) {
+        fputc('\n', file);
+        write_title(&page->rows[i]->key, file);
+        fputc('\n', file);
+        log2_write(&page->rows[i]->latency, LOG2_NS, file);
+    }
+    fputc('\n', file);
+}
+
+static tapvm_error *write_json(const struct page *page, FILE *file)
+{
+    json_t *rows = json_array();
+    for (size_t i = 0; i < page->shown_count; i++) {
+        if (json_array_append_new(rows, row_json(page->style, page->rows[i])) < 0) {
+            json_decref(rows);
+            return error_out_of_memory();
+        }
+    }
+    return output_json_line(file, json_pack("{sI sI sI so}", "total", (json_int_t)page->total,
+                                            "lost", (json_int_t)page->window->lost, "duration_ns",
+                                            (json_int_t)page->window->duration_ns, "rows", rows));
+}
+
+static int most_time_first(const void *left_row, const void *right_row)
+{
+    const struct timing_row *left = left_row, *right = right_row;
+    return larger_first(left->latency.sum, right->latency.sum);
+}
+
+tapvm_error *timing_write_rows(const struct timing_style *style, struct rows *rows,
+                               const struct window *window, FILE *file)
+{
+    rows_sort(rows, most_time_first);
+    struct page page = {.style = style,
+                        .window = window,
+                        .rows = (const struct timing_row *const *)rows->all.items,
+                        .row_count = rows->all.count,
+                        .shown_count =
+                            style->top ? MIN(style->top, rows->all.count) : rows->all.count};
+    for (size_t i = 0; i < page.row_count; i++)
+        page.total += log2_count(&page.rows[i]->latency);
+    if (style->format == FORMAT_JSON)
+        return write_json(&page, file);
+    write_text(&page, file);
+    return NULL;
+}
+
+/* Slow calls */
+
+static json_t *call_json(const struct timing_style *style, const struct row_key *names,
+                         const struct call *call, uint64_t time_ns)
+{
+    json_t *times = json_pack("{sI sI}", "time_ns", (json_int_t)time_ns, "duration_ns",
+                              (json_int_t)call->duration_ns);
+    json_t *outcome = style->is_host ? json_pack("{sI ss*}", "result", (json_int_t)call->result,
+                                                 "error", error_name(call->key.error))
+                                     : json_pack("{sI sb}", "depth", (json_int_t)call->depth,
+                                                 "unwound", call->key.error != 0);
+    return joined(joined(times, names_json(style, names)), outcome);
+}
+
+tapvm_error *timing_write_call(const struct timing_style *style, const struct row_key *names,
+                               const struct call *call, uint64_t time_ns, FILE *file)
+{
+    if (style->format == FORMAT_JSON)
+        return output_json_line(file, call_json(style, names, call, time_ns));
+    char duration[QUANTITY_TEXT_SIZE];
+    fprintf(file, "%4" PRIu64 ".%06" PRIu64 " ", time_ns / NS_PER_S, time_ns % NS_PER_S / 1000);
+    if (names->pid)
+        fprintf(file, "%7" PRIu32 " ", names->pid);
+    fprintf(file, "%7" PRIu32 " %9s  ", names->thread, duration_text(call->duration_ns, duration));
+    write_names(names, file);
+    if (call->key.error)
+        fprintf(file, "  (%s)", style->is_host ? error_name(call->key.error) : "unwound");
+    fputc('\n', file);
+    return NULL;
+}
