@@ -7,6 +7,8 @@
 
 #include <tapvm/language.h>
 
+#include "probes/runtime_state.h"
+
 /* Callbacks for the watcher thread. `engine` is the pointer that the language registered. */
 struct runtime_hooks {
     /* Threads in guest code that have not yet moved to the code last published. */
@@ -20,6 +22,14 @@ struct runtime_hooks {
                            void (*visit)(void *data, tapvm_function *function, const void *address,
                                          uint32_t bytes),
                            void *data);
+
+    /* Asks each thread in guest code to record its stack. Does not wait. */
+    void (*ask_for_stacks)(void *engine);
+    /* These two visit under the engine's lock, so a visitor only copies what it is shown. */
+    void (*visit_stacks)(void *engine, uint32_t most_frames, stack_visitor *visit, void *data);
+    void (*visit_instances)(void *engine, instance_visitor *visit, void *data);
+    /* All that a unit's functions have been translated and compiled to. Needed with the last. */
+    uint64_t (*code_bytes)(void *unit);
 };
 
 /* Like tapvm_instrumenter_new. The hooks must outlive the instrumenter. */

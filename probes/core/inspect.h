@@ -19,5 +19,7 @@ void instrumenter_visit_units(tapvm_instrumenter *instrumenter,
 /* The `data` and `bytes` that it was loaded with. */
 void *unit_data(const tapvm_unit *unit);
 uint64_t unit_bytes(const tapvm_unit *unit);
+/* The high 32 bits of its functions' ids. */
+uint32_t unit_number(const tapvm_unit *unit);
 
 #endif

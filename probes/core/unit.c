@@ -150,6 +150,11 @@ uint64_t unit_bytes(const tapvm_unit *unit)
     return unit->bytes;
 }
 
+uint32_t unit_number(const tapvm_unit *unit)
+{
+    return unit->number;
+}
+
 const char *tapvm_unit_name(const tapvm_unit *unit)
 {
     return unit->name;

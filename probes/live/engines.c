@@ -6,6 +6,8 @@
 #include "probes/live/labels.h"
 #include "probes/live/perf_map.h"
 #include "probes/live/selections.h"
+#include "probes/live/states.h"
+#include "probes/live/threads.h"
 #include "probes/support/array.h"
 #include "probes/support/clock.h"
 #include "probes/support/error.h"
@@ -14,7 +16,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define BATCH_PROBES (COUNT_PROBES | USDT_BIT(batch__done))
+#define BATCH_PROBES (COUNT_PROBES | STATE_PROBES | USDT_BIT(batch__done))
 
 /* Large batches come less often, so as to take about a twentieth of a core. */
 #define SHORTEST_PERIOD_NS (100 * NS_PER_MS)
@@ -230,6 +232,7 @@ void engines_fire_batch(void)
     uint64_t start_cpu_ns = thread_cpu_ns();
     batch_wanted = false;
     collect();
+    states_fire();
     sequence++;
     struct batch_status status = engines_status();
     usdt_fire_batch__done(status.sequence, status.counting, status.threads_behind);
@@ -248,6 +251,8 @@ void engines_tick(void)
         if (hooks && hooks->tick)
             hooks->tick(instrumenter_engine(instrumenter));
     }
+    if (obeyed & USDT_BIT(thread__state))
+        threads_ask_for_stacks();
     if ((obeyed & BATCH_PROBES) && (batch_wanted || now_ns() >= batch_due_ns))
         engines_fire_batch();
 }

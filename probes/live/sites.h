@@ -14,6 +14,8 @@
     X(instruction__count, TEXT, TEXT, NUMBER, NUMBER, TEXT, DETAIL)                                \
     X(function__count, TEXT, NUMBER, NUMBER, NUMBER, DETAIL)                                       \
     X(batch__done, NUMBER, NUMBER, NUMBER)                                                         \
+    X(thread__state, NUMBER, TEXT, TEXT, NUMBER, TEXT, NUMBER)                                     \
+    X(module__state, TEXT, NUMBER, NUMBER, NUMBER, NUMBER, NUMBER)                                 \
     X(function__entry, TEXT, NUMBER, NUMBER)                                                       \
     X(function__return, TEXT, NUMBER, NUMBER, NUMBER, NUMBER)                                      \
     X(selected__instruction__enter, TEXT, TEXT, NUMBER, NUMBER, NUMBER, DETAIL)                    \

@@ -119,9 +119,11 @@ static tapvm_error *call_outermost(const tapvm_callable *callable, const tapvm_v
 {
     tapvm_store *store = callable->instance->store;
     instrumenter_catch_up(store->engine->instrumenter);
+    store_note_change(store);
     bind_to_thread(store);
     store->state = STORE_RUNNING;
     tapvm_error *error = activate(callable, arguments, results);
+    store_note_change(store);
     atomic_store_explicit(&store->state, STORE_IDLE, memory_order_release);
     if (store->is_interrupting)
         atomic_fetch_and(&store->requests, ~(unsigned)REQUEST_INTERRUPT);
@@ -144,8 +146,10 @@ tapvm_error *tapvm_call(tapvm_callable *callable, const tapvm_value *arguments,
                                "another thread is running in this store; give each its own");
     if (state == STORE_RUNNING)
         return activate(callable, arguments, results);
+    uint64_t host_call_began_ns = store->since_ns;
     store_unpark(store);
     error = activate(callable, arguments, results);
+    store->since_ns = host_call_began_ns;
     store_park(store);
     return error;
 }

@@ -57,6 +57,7 @@ static tapvm_error *call_parked(const struct frame *frame, const tapvm_value *ar
 {
     const struct host_function *host = (const struct host_function *)frame->function;
     tapvm_store *store = frame->instance->store;
+    store_note_change(store);
     store_park(store);
     tapvm_error *error = host->call(host->data, frame->instance, arguments, results);
     store_unpark(store);

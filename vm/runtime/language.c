@@ -103,4 +103,8 @@ const struct runtime_hooks wasm_hooks = {
     .threads_behind = threads_behind,
     .counting_is_ready = counting_is_ready,
     .tick = tick,
+    .ask_for_stacks = inspect_ask_for_stacks,
+    .visit_stacks = inspect_visit_stacks,
+    .visit_instances = inspect_visit_instances,
+    .code_bytes = inspect_code_bytes,
 };

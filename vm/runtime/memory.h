@@ -11,8 +11,8 @@
 
 struct memory {
     uint8_t *base;
-    _Atomic uint64_t size_bytes; /* written by the store's thread; the watcher reads it too */
-    uint64_t limit_bytes;        /* the least of its own maximum and the store's */
+    _Atomic uint64_t size_bytes;  /* written by the store's thread; the watcher reads it too */
+    _Atomic uint64_t limit_bytes; /* the least of its own maximum and the store's; read likewise */
     struct wasm_limits declared;
 };
 

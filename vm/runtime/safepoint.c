@@ -73,6 +73,8 @@ static void answer_requests(tapvm_store *store, unsigned top_kinds)
     }
     if (requests & REQUEST_CATCH_UP)
         catch_up(store, top_kinds);
+    if (TAPVM_PROBES && (requests & REQUEST_STACK))
+        inspect_record_stack(store);
 }
 
 /* Varied, so that polls do not keep step with a loop and always land on one spot. */

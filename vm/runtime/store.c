@@ -53,6 +53,7 @@ void tapvm_store_free(tapvm_store *store)
     }
     definitions_free(store->definitions);
     open_sites_free(store);
+    free(store->recorded.frames);
     munmap(store->stack, GUEST_STACK_BYTES);
     free(store);
 }
@@ -79,6 +80,7 @@ void store_park(tapvm_store *store)
 
 void store_unpark(tapvm_store *store)
 {
+    store_note_change(store);
     int expected = STORE_PARKED;
     if (atomic_compare_exchange_strong(&store->state, &expected, STORE_RUNNING))
         return;

@@ -2,8 +2,10 @@
 #ifndef VM_RUNTIME_STORE_H
 #define VM_RUNTIME_STORE_H
 
+#include "probes/support/clock.h"
 #include "vm/runtime/engine.h"
 #include "vm/runtime/frame.h"
+#include "vm/runtime/inspect.h"
 
 #define GUEST_STACK_BYTES ((size_t)32 << 20)
 
@@ -17,6 +19,7 @@ enum store_state {
 enum store_request {
     REQUEST_CATCH_UP = 1 << 0,
     REQUEST_INTERRUPT = 1 << 1,
+    REQUEST_STACK = 1 << 2,
 };
 
 /* Members are for the thread that uses the store, unless they say otherwise. */
@@ -45,7 +48,17 @@ struct tapvm_store {
     LIST_ENTRY(tapvm_store) link;
     uint64_t seen_epoch;  /* its pins are from this epoch */
     uint64_t moved_epoch; /* its frames were moved in this one */
+
+    struct recorded_stack recorded;
+    _Atomic uint64_t since_ns; /* when `state` last changed, coarsely; the watcher reads it */
 };
+
+/* Just before the store's thread changes `state`. */
+static inline void store_note_change(tapvm_store *store)
+{
+    if (TAPVM_PROBES)
+        atomic_store_explicit(&store->since_ns, coarse_now_ns(), memory_order_relaxed);
+}
 
 static inline struct frame *store_top(const tapvm_store *store)
 {
