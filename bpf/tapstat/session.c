@@ -225,6 +225,8 @@ static void announce(const struct session *session)
     const struct settings *settings = session->settings;
     const char *hint = settings->duration_ns || settings->companion ? "" : "; Ctrl-C ends";
     size_t count = session->processes.count;
+    if (session->is_stopping && !session->programs.object)
+        return;
     if (settings->pid)
         message("attached to process %d%s", settings->pid, hint);
     else if (!settings->launch)

@@ -1,0 +1,32 @@
+/* The report of `tapstat jit --summary`: counts of events and their reasons, and histograms. */
+#ifndef BPF_TAPSTAT_JIT_SUMMARY_H
+#define BPF_TAPSTAT_JIT_SUMMARY_H
+
+#include "bpf/programs/jit.h"
+#include "bpf/tapstat/command.h"
+#include "bpf/tapstat/log2.h"
+#include "probes/support/array.h"
+
+struct jit_reason {
+    enum jit_event event;
+    char *text;
+    uint64_t count;
+};
+
+/* A zeroed one is empty. */
+struct jit_summary {
+    uint64_t events[JIT_EVENT_COUNT];
+    struct log2_histogram histograms[JIT_MEASURE_COUNT];
+    ARRAY(struct jit_reason) reasons;
+};
+
+/* `reason` is printable, and empty for an event that has none. */
+tapvm_error *jit_summary_count(struct jit_summary *summary, enum jit_event event,
+                               const char *reason, uint64_t count);
+
+tapvm_error *jit_summary_write(struct jit_summary *summary, const struct window *window,
+                               enum format format, FILE *file);
+
+void jit_summary_clear(struct jit_summary *summary);
+
+#endif
