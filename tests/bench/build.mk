@@ -20,7 +20,7 @@ bench-guests: $(BENCH_GUESTS) ## Build the benchmark guests
 
 e2e-programs: bench-guests $(BUILD)/bench/probe_host
 
-bench: all bench-guests $(BUILD)/bench/probe_host ## Measure; ONLY=a,b GUESTS=a,b QUICK=1 do less
+bench: all examples bench-guests $(BUILD)/bench/probe_host ## Measure; ONLY=a,b GUESTS=a,b QUICK=1 do less
 	@$(MAKE) --no-print-directory PROBES=0 BUILD=$(BUILD)/no-probes $(BUILD)/no-probes/tapvm
 	$(Q)TAPVM_BUILD=$(BUILD) $(PYTHON) -B tests/bench/main.py --only '$(ONLY)' \
 		--guests '$(GUESTS)' --chart $(BUILD)/bench/chart.svg $(if $(QUICK),--quick)

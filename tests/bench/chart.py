@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 
-LABEL_WIDTH, BAR_WIDTH, VALUE_WIDTH = 400, 320, 150
+LABEL_WIDTH, BAR_WIDTH, VALUE_WIDTH = 480, 320, 150
 ROW_HEIGHT = 26
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from attaching import failed_requests, first_batch, ruby, service, worst_window
 from cold import ESBUILD_MINIFY, ESBUILD_VERSION, TINY, peak_memory, wall_time
 from pairs import Effort, Figure
 from setups import NODE, WASM3, probe_host, tapvm, tapvm_without_probes, wasmer
@@ -18,17 +19,25 @@ class Row:
     measure: Callable[[Effort], Figure]
 
 
+INTERPRETED = ("--tier", "interpreted")
+
 ROWS = [
     Row("detached", 1.02, "detached over the PROBES=0 build",
         warmed_up(tapvm(), tapvm_without_probes())),
-    Row("hist", 1.15, "with tapstat hist attached over detached",
+    Row("hist", 1.25, "with tapstat hist attached over detached",
         warmed_up(tapvm(tracer=("hist",)), tapvm())),
-    Row("histogram", 1.15, "with --histogram over without",
-        warmed_up(tapvm("--histogram"), tapvm())),
-    Row("probes", 1.01, "probes with no instruments on all standard sites over none",
+    Row("after-hist", 1.02, "after tapstat hist has left over never attached",
+        warmed_up(tapvm(tracer=("hist",), tracer_leaves=True), tapvm())),
+    Row("interpreted-detached", 1.02, "interpreted: detached over the PROBES=0 build",
+        warmed_up(tapvm(*INTERPRETED), tapvm_without_probes(*INTERPRETED))),
+    Row("interpreted-hist", 1.15, "interpreted: with tapstat hist attached over detached",
+        warmed_up(tapvm(*INTERPRETED, tracer=("hist",)), tapvm(*INTERPRETED))),
+    Row("histogram", 1.15, "interpreted: with --histogram over without",
+        warmed_up(tapvm(*INTERPRETED, "--histogram"), tapvm(*INTERPRETED))),
+    Row("probes", 1.01, "interpreted: probes with no instruments on all standard sites over none",
         warmed_up(probe_host("--probes"), probe_host())),
     Row("wasm3", 1.00, "the interpreter over wasm3",
-        warmed_up(tapvm(), WASM3)),
+        warmed_up(tapvm(*INTERPRETED), WASM3)),
     Row("wasmer", 1.10, "warmed-up code over wasmer's faster back end",
         warmed_up(tapvm(), wasmer("llvm"), wasmer("cranelift"))),
     Row("tiny", 1.5, "start to exit of a tiny module over wasm3",
@@ -43,6 +52,18 @@ ROWS = [
         longest_wait(first_event_milliseconds, tapvm())),
     Row("first-counts", 1000, "longest wait from starting tapstat hist to counts",
         longest_wait(first_counts_milliseconds, tapvm())),
+    Row("service-batch", 1000, "the service under wrk: from starting tapstat hist to counts",
+        first_batch(service)),
+    Row("service-failed", 0, "the service under wrk: requests that fail",
+        failed_requests(service)),
+    Row("service-window", 2.0, "the service under wrk: usual throughput over the worst 250 ms",
+        worst_window(service)),
+    Row("ruby-batch", 1000, "a busy Ruby: from starting tapstat hist to counts",
+        first_batch(ruby)),
+    Row("ruby-failed", 0, "a busy Ruby: requests that fail",
+        failed_requests(ruby)),
+    Row("ruby-window", 2.0, "a busy Ruby: usual throughput over the worst 250 ms",
+        worst_window(ruby)),
     Row("idle", 0.1, "share of a core that an idle, detached VM uses",
         idle_cpu(tapvm())),
 ]

@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import re
 import select
 import shlex
 import signal
@@ -40,6 +41,22 @@ class Process:
 
     def failure(self, what: str) -> Failure:
         return Failure(f"{self.command} {what}: {self.error_text()[-500:]}")
+
+    def wait_for_error(self, pattern: str) -> re.Match[str]:
+        """Waits until its standard error has the pattern."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not (match := re.search(pattern, self.error_text())):
+            if self.popen.poll() is not None or time.monotonic() > deadline:
+                raise self.failure(f"did not say '{pattern}'")
+            time.sleep(0.01)
+        return match
+
+    def stop(self) -> bytes:
+        """Ends it as Ctrl-C does, and returns the rest of its output."""
+        if self.popen.poll() is not None:
+            raise self.failure("ended early")
+        self.popen.send_signal(signal.SIGINT)
+        return self.popen.communicate(timeout=PATIENCE_SECONDS)[0]
 
     def send(self, line: str) -> None:
         assert self.popen.stdin
@@ -92,15 +109,8 @@ def wait_until_quiet(processes: Sequence[Process]) -> None:
 def attached(guest: Process, arguments: Sequence[str]) -> Iterator[None]:
     """Holds tapstat on a guest. At the end, it must still be there and have a report to give."""
     with Process([TAPSTAT, *arguments, "--format", "json", "-p", str(guest.pid)]) as tapstat:
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while "tapstat: attached" not in tapstat.error_text():
-            if tapstat.popen.poll() is not None or time.monotonic() > deadline:
-                raise tapstat.failure("did not attach")
-            time.sleep(0.01)
+        tapstat.wait_for_error("tapstat: attached")
         yield
-        if tapstat.popen.poll() is not None:
-            raise tapstat.failure("ended early")
-        tapstat.popen.send_signal(signal.SIGINT)
-        report, _ = tapstat.popen.communicate(timeout=PATIENCE_SECONDS)
+        report = tapstat.stop()
         if not report or json.loads(report.splitlines()[-1]).get("total") == 0:
             raise tapstat.failure("saw nothing")

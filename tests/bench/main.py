@@ -51,9 +51,11 @@ def main() -> int:
     options = parser.parse_args()
     guests = tuple(options.guests)
     if options.quick:
-        effort = Effort(rounds=5, processes=1, long_runs=1, idle_seconds=1, guests=guests)
+        effort = Effort(rounds=5, processes=1, long_runs=1, idle_seconds=1, busy_seconds=1,
+                        guests=guests)
     else:
-        effort = Effort(rounds=48, processes=4, long_runs=5, idle_seconds=10, guests=guests)
+        effort = Effort(rounds=48, processes=4, long_runs=5, idle_seconds=10, busy_seconds=3,
+                        guests=guests)
 
     bars: list[Bar] = []
     outcomes = Counter(report(row, effort, bars) for row in ROWS if row.name in options.only)

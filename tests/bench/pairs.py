@@ -19,6 +19,7 @@ class Effort:
     processes: int  # on each side, because the placement of code differs between processes
     long_runs: int  # of a job that takes seconds
     idle_seconds: float
+    busy_seconds: float  # before, during and after a tracer's visit
     guests: tuple[str, ...]
 
 

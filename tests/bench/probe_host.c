@@ -1,4 +1,4 @@
-/* Runs a WASI command through the library. With --probes, every function, call, loop, branch,
+/* Interprets a WASI command through the library. With --probes, every function, call, loop, branch,
  * memory access and statement first gets a probe, and no probe gets an instrument. */
 #include <stdio.h>
 #include <stdlib.h>
@@ -57,7 +57,8 @@ int main(int argc, char **argv)
 
     tapvm_engine *engine;
     tapvm_module *module;
-    check(tapvm_engine_new(NULL, &engine));
+    tapvm_engine_options options = {.size = sizeof options, .tiering = TAPVM_TIERING_INTERPRETED};
+    check(tapvm_engine_new(&options, &engine));
     check(tapvm_module_load(engine, arguments[0], &module));
     if (wants_probes)
         probe_standard_sites(tapvm_engine_instrumenter(engine));

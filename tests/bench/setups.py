@@ -24,6 +24,7 @@ class Setup:
     options: tuple[str, ...] = ()
     # A tapstat command to attach while the guest runs, such as ("hist",).
     tracer: tuple[str, ...] = ()
+    tracer_leaves: bool = False  # before the timing starts
     launcher: tuple[str, ...] = ()
     before_arguments: tuple[str, ...] = ()
 
@@ -62,8 +63,8 @@ def workload(file: str) -> Path:
     return path.resolve()
 
 
-def tapvm(*options: str, tracer: tuple[str, ...] = ()) -> Setup:
-    return Setup(str(BUILD / "tapvm"), ("run", *options), tracer)
+def tapvm(*options: str, tracer: tuple[str, ...] = (), tracer_leaves: bool = False) -> Setup:
+    return Setup(str(BUILD / "tapvm"), ("run", *options), tracer, tracer_leaves)
 
 
 def tapvm_without_probes(*options: str) -> Setup:

@@ -42,9 +42,13 @@ def time_sides(name: str, setups: Sequence[Setup], effort: Effort) -> list[list[
         warm_up(everyone)
         for setup, side in zip(setups, sides):
             if setup.tracer:
+                tracers = stack.enter_context(ExitStack())
                 for process in side:
-                    stack.enter_context(attached(process, setup.tracer))
+                    tracers.enter_context(attached(process, setup.tracer))
                 warm_up(side)
+                if setup.tracer_leaves:
+                    tracers.close()
+                    wait_until_quiet(side)
         units = min(units_for_a_round(side[0]) for side in sides)
         rounds = take_turns([rotating(side, units) for side in sides], effort.rounds)
     checksums = {one.checksum for side_rounds in rounds for one in side_rounds}

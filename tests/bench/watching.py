@@ -2,7 +2,8 @@
 
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from statistics import median
 
 from live import Process, run_round, wait_until_quiet
@@ -35,12 +36,21 @@ def first_event_milliseconds(vm: Process) -> float:
         return int(bpftrace.receive()) / 1e6
 
 
-def first_counts_milliseconds(vm: Process) -> float:
+@contextmanager
+def counting(vm: Process) -> Iterator[float]:
+    """Holds tapstat hist on a busy VM, and gives the milliseconds until its first counts."""
     start = time.perf_counter()
-    with Process([TAPSTAT, "hist", "-i", "20ms", "--format", "json", "-p", str(vm.pid)]) as tapstat:
+    command = [TAPSTAT, "hist", "-i", "20ms", "--format", "json", "--top", "1", "-p", str(vm.pid)]
+    with Process(command) as tapstat:
         while json.loads(tapstat.receive())["total"] == 0:
             pass
-        return (time.perf_counter() - start) * 1000
+        yield (time.perf_counter() - start) * 1000
+        tapstat.stop()
+
+
+def first_counts_milliseconds(vm: Process) -> float:
+    with counting(vm) as milliseconds:
+        return milliseconds
 
 
 def longest_wait(wait: Callable[[Process], float], setup: Setup) -> Callable[[Effort], Figure]:
