@@ -28,6 +28,7 @@ static const char spectest_text[] = "(module\n"
                                     "  (memory (export \"memory\") 1 2))\n";
 
 static char *scratch;
+static tapvm_tiering tiering;
 
 static bool run_program(const char *const *argv)
 {
@@ -77,7 +78,7 @@ static tapvm_error *run_file(const char *path, struct tally *tally)
     if (!script)
         return tapvm_error_new(TAPVM_ERROR_USAGE, "wast2json's output: %s", problem.text);
     tapvm_error *error =
-        spec_script_run(path, json_object_get(script, "commands"), "spectest.wasm", tally);
+        spec_script_run(path, json_object_get(script, "commands"), "spectest.wasm", tiering, tally);
     json_decref(script);
     return error;
 }
@@ -97,38 +98,52 @@ static tapvm_error *visit(const FTSENT *entry, struct tally *tally)
     return NULL;
 }
 
-static struct tally run_tree(char *root)
+static void run_tree(char *root, struct tally *tally)
 {
-    struct tally tally = {0};
     FTS *tree = fts_open((char *[]){root, NULL}, FTS_LOGICAL | FTS_NOCHDIR, by_name);
     if (!tree)
         err(EXIT_FAILURE, "%s", root);
     for (const FTSENT *entry; (entry = fts_read(tree));) {
-        tapvm_error *error = visit(entry, &tally);
+        tapvm_error *error = visit(entry, tally);
         if (error) {
             printf("%s: %s\n", entry->fts_path, tapvm_error_message(error));
-            tally.failed++;
+            tally->failed++;
         }
         tapvm_error_free(error);
     }
     fts_close(tree);
-    return tally;
+}
+
+static tapvm_tiering tiering_named(const char *name)
+{
+    if (strcasecmp(name, "interpreted") == 0)
+        return TAPVM_TIERING_INTERPRETED;
+    if (strcasecmp(name, "compiled") == 0)
+        return TAPVM_TIERING_COMPILED;
+    if (strcasecmp(name, "auto") != 0)
+        errx(2, "'%s' is not auto, interpreted or compiled", name);
+    return TAPVM_TIERING_AUTO;
 }
 
 int main(int argc, char **argv)
 {
-    if (argc != 2)
-        errx(2, "usage: spec-runner DIRECTORY | FILE.wast");
+    if (argc != 2 && argc != 3)
+        errx(2, "usage: spec-runner (DIRECTORY | FILE.wast) [TIER]");
+    tiering = argc == 3 ? tiering_named(argv[2]) : TAPVM_TIERING_AUTO;
     char *root = realpath(argv[1], NULL);
     if (!root)
         err(EXIT_FAILURE, "%s", argv[1]);
     setvbuf(stdout, NULL, _IOLBF, 0); /* a crash keeps the failures before it */
     enter_scratch();
     build_spectest();
-    struct tally tally = run_tree(root);
+    struct tally tally = {0};
+    run_tree(root, &tally);
     free(root);
     if (!tally.passed && !tally.failed && !tally.skipped)
         errx(EXIT_FAILURE, "no .wast file with commands under %s", argv[1]);
+    tally.failed += tally.compiler_faults;
+    if (tally.compilations)
+        printf("%u compilations, %u deoptimisations\n", tally.compilations, tally.deoptimisations);
     printf("%u passed, %u failed, %u skipped\n", tally.passed, tally.failed, tally.skipped);
     return tally.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -6,6 +6,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <tapvm/tracer.h>
 
 #include "probes/support/array.h"
 #include "tests/conformance/spec_value.h"
@@ -20,10 +21,36 @@ struct script {
     size_t result_count;
 };
 
-/* The one place that decides how the suite's code runs. */
-static tapvm_error *make_engine(tapvm_engine **engine)
+static void note_warning(void *tally, const char *message)
 {
-    return tapvm_engine_new(NULL, engine);
+    printf("%s\n", message);
+    ((struct tally *)tally)->compiler_faults++;
+}
+
+static void note_compilation(void *data, const tapvm_compilation *event)
+{
+    struct tally *tally = data;
+    tally->compilations += event->event == TAPVM_COMPILE_DONE;
+    tally->deoptimisations += event->event == TAPVM_COMPILE_DEOPT;
+    if (event->event != TAPVM_COMPILE_FAILED)
+        return;
+    printf("cannot compile %s: %s\n", tapvm_function_name(event->function), event->reason);
+    tally->compiler_faults++;
+}
+
+static tapvm_error *make_engine(tapvm_tiering tiering, struct tally *tally, tapvm_engine **engine)
+{
+    tapvm_engine_options options = {.size = sizeof options,
+                                    .tiering = tiering,
+                                    .on_warning = note_warning,
+                                    .warning_data = tally};
+    tapvm_error *error = tapvm_engine_new(&options, engine);
+    if (error || !TAPVM_PROBES)
+        return error;
+    tapvm_tracer_options listener = {
+        .size = sizeof listener, .data = tally, .on_compilation = note_compilation};
+    tapvm_tracer *tracer; /* it ends with the engine */
+    return tapvm_tracer_attach(tapvm_engine_instrumenter(*engine), &listener, &tracer);
 }
 
 #define failure(...) tapvm_error_new(TAPVM_ERROR_USAGE, __VA_ARGS__)
@@ -228,19 +255,19 @@ static void run_commands(struct script *script, const char *path, const json_t *
 static tapvm_error *set_up(struct script *script, const char *spectest)
 {
     tapvm_instance *instance = NULL;
-    tapvm_error *error = make_engine(&script->engine);
-    if (!error)
-        error = tapvm_store_new(script->engine, NULL, &script->store);
+    tapvm_error *error = tapvm_store_new(script->engine, NULL, &script->store);
     if (!error)
         error = instantiate(script, spectest, &instance);
     return error ? error : tapvm_store_define_instance(script->store, "spectest", instance);
 }
 
 tapvm_error *spec_script_run(const char *path, const json_t *commands, const char *spectest,
-                             struct tally *tally)
+                             tapvm_tiering tiering, struct tally *tally)
 {
     struct script script = {.instances = json_object()};
-    tapvm_error *error = set_up(&script, spectest);
+    tapvm_error *error = make_engine(tiering, tally, &script.engine);
+    if (!error)
+        error = set_up(&script, spectest);
     if (!error)
         run_commands(&script, path, commands, tally);
     if (script.store)

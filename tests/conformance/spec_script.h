@@ -5,9 +5,13 @@
 #include <tapvm/tapvm.h>
 
 #include <jansson.h>
+#include <stdatomic.h>
 
 struct tally {
     unsigned passed, failed, skipped;
+    /* Raised by compiler threads too. A fault would pass unseen, since the engine then interprets.
+     */
+    atomic_uint compilations, deoptimisations, compiler_faults;
 };
 
 /*
@@ -15,6 +19,6 @@ struct tally {
  * Prints each failed command with `path` and its line. An error means that it could not start.
  */
 tapvm_error *spec_script_run(const char *path, const json_t *commands, const char *spectest,
-                             struct tally *tally);
+                             tapvm_tiering tiering, struct tally *tally);
 
 #endif

@@ -35,8 +35,8 @@ def read_specification(module: Path) -> Specification:
     return Specification(**json.loads(path.read_text())) if path.exists() else Specification()
 
 
-def command_for(tapvm: Path, module: Path, test: Specification, scratch: Path) -> list[str]:
-    command = [str(tapvm), "run"]
+def command_for(run: list[str], module: Path, test: Specification, scratch: Path) -> list[str]:
+    command = list(run)
     for name in test.dirs:
         shutil.copytree(module.parent / name, scratch / name, symlinks=True)
         command += ["--dir", f"{scratch / name}::{name}"]
@@ -47,14 +47,14 @@ def command_for(tapvm: Path, module: Path, test: Specification, scratch: Path) -
     return [*command, str(module), *test.args]
 
 
-def find_fault(tapvm: Path, module: Path) -> str | None:
+def find_fault(run: list[str], module: Path) -> str | None:
     try:
         test = read_specification(module)
     except (TypeError, ValueError) as error:
         return f"cannot read its JSON file: {error}"
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            result = subprocess.run(command_for(tapvm, module, test, Path(scratch)), input="",
+            result = subprocess.run(command_for(run, module, test, Path(scratch)), input="",
                                     capture_output=True, errors="backslashreplace",
                                     timeout=LIMIT_SECONDS)
         except (OSError, subprocess.TimeoutExpired) as error:
@@ -71,7 +71,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tapvm", type=Path, metavar="TAPVM")
     parser.add_argument("directory", type=Path, metavar="DIR")
+    parser.add_argument("--tier", default="auto")
     options = parser.parse_args()
+    run = [str(options.tapvm.resolve()), "run", "--tier", options.tier]
     modules = sorted(options.directory.resolve().rglob("*.wasm"))
     runnable = [module for module in modules if TARGET in module.parts]
     if not runnable:
@@ -79,7 +81,7 @@ def main() -> int:
                      "the branch prod/testsuite-all has them prebuilt")
     failed = 0
     for module in runnable:
-        if fault := find_fault(options.tapvm.resolve(), module):
+        if fault := find_fault(run, module):
             failed += 1
             print(f"FAILED {module}: {fault}")
     skipped = len(modules) - len(runnable)  # those for other versions of WASI

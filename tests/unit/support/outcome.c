@@ -126,6 +126,27 @@ static void keep_fault_handler(void)
         sigaction(SIGSEGV, NULL, &installed);
 }
 
+static tapvm_engine *make_engine(const struct setup *setup)
+{
+    if (setup->stress_seed)
+        setenv("TAPVM_STRESS_SEED", setup->stress_seed, 1);
+    tapvm_engine_options options = {.size = sizeof(options), .tiering = setup->tiering};
+    tapvm_engine *engine = NULL;
+    assert_no_error(tapvm_engine_new(&options, &engine));
+    keep_fault_handler();
+    if (setup->stress_seed)
+        unsetenv("TAPVM_STRESS_SEED");
+    return engine;
+}
+
+static tapvm_tracer *attach(tapvm_engine *engine, const tapvm_tracer_options *options)
+{
+    tapvm_tracer *tracer = NULL;
+    if (options)
+        assert_no_error(tapvm_tracer_attach(tapvm_engine_instrumenter(engine), options, &tracer));
+    return tracer;
+}
+
 char *program_outcome(const binary *program, const struct setup *setup)
 {
     char *outcome = NULL;
@@ -133,19 +154,16 @@ char *program_outcome(const binary *program, const struct setup *setup)
     struct run run = {.setup = setup, .text = open_memstream(&outcome, &size)};
     if (!run.text)
         abort();
-    tapvm_tracer *tracer = NULL;
+    run.engine = make_engine(setup);
+    tapvm_tracer *witness = attach(run.engine, setup->witness);
+    tapvm_tracer *tracer = attach(run.engine, setup->tracer);
     tapvm_module *module = NULL;
-    assert_no_error(tapvm_engine_new(setup->engine, &run.engine));
-    keep_fault_handler();
-    if (setup->tracer)
-        assert_no_error(
-            tapvm_tracer_attach(tapvm_engine_instrumenter(run.engine), setup->tracer, &tracer));
     assert_no_error(
         tapvm_module_parse(run.engine, "generated", program->items, program->count, &module));
     run_module(&run, module);
-    if (tracer)
-        tapvm_tracer_detach(tracer);
+    tapvm_tracer_detach(tracer);
     tapvm_module_free(module);
+    tapvm_tracer_detach(witness);
     tapvm_engine_free(run.engine);
     if (fclose(run.text) != 0)
         abort();

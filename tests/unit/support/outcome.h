@@ -6,10 +6,12 @@
 
 #include "tests/unit/support/generator.h"
 
-/* Any member may be NULL. */
+/* Any pointer may be NULL. */
 struct setup {
-    const tapvm_engine_options *engine;
-    const tapvm_tracer_options *tracer; /* attached for the whole run */
+    tapvm_tiering tiering;
+    const char *stress_seed;             /* for TAPVM_STRESS_SEED */
+    const tapvm_tracer_options *tracer;  /* attached for the whole run */
+    const tapvm_tracer_options *witness; /* likewise */
     /* Called inside each host call, so with guest frames running. */
     void (*in_host)(void *data, tapvm_instrumenter *instrumenter);
     void *data;

@@ -55,7 +55,7 @@ struct rig {
     void *hook_data;
 };
 
-extern const struct rig_language rig_tree, rig_wasm;
+extern const struct rig_language rig_tree, rig_interpreted, rig_compiled;
 
 /* Entries for a table of cmocka tests. */
 #define RIG_TEST(test, label, language)                                                            \
@@ -63,7 +63,8 @@ extern const struct rig_language rig_tree, rig_wasm;
 #test " [" label "]", test, rig_setup, rig_teardown, (void *)&(language)                   \
     }
 #define IN_TREE(test) RIG_TEST(test, "tree", rig_tree)
-#define IN_WASM(test) RIG_TEST(test, "wasm", rig_wasm)
+#define IN_WASM(test)                                                                              \
+    RIG_TEST(test, "interpreted", rig_interpreted), RIG_TEST(test, "compiled", rig_compiled)
 #define IN_BOTH(test) IN_TREE(test), IN_WASM(test)
 
 int rig_setup(void **state);

@@ -1,4 +1,4 @@
-/* The rig of WebAssembly. Each copy is an instance in a store of its own. */
+/* The rigs of WebAssembly, one a tier. Each copy is an instance in a store of its own. */
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,15 +8,34 @@
 /* The first engine installs it. cmocka puts its own in place for each test, so loads restore it. */
 static struct sigaction fault_handler;
 
-/* Every engine of the framework's tests is made here. */
-static void open_engine(struct rig *rig)
+/* The compiled rig must not pass by falling back on the interpreter. */
+static void refuse_warning(void *data, const char *message)
 {
+    (void)data;
+    print_error("%s\n", message);
+    abort();
+}
+
+static void open_engine(struct rig *rig, tapvm_tiering tiering)
+{
+    tapvm_engine_options options = {
+        .size = sizeof options, .tiering = tiering, .on_warning = refuse_warning};
     tapvm_engine *engine;
-    assert_no_error(tapvm_engine_new(NULL, &engine));
+    assert_no_error(tapvm_engine_new(&options, &engine));
     if (!fault_handler.sa_sigaction)
         sigaction(SIGSEGV, NULL, &fault_handler);
     rig->engine = engine;
     rig->instrumenter = tapvm_engine_instrumenter(engine);
+}
+
+static void open_interpreted(struct rig *rig)
+{
+    open_engine(rig, TAPVM_TIERING_INTERPRETED);
+}
+
+static void open_compiled(struct rig *rig)
+{
+    open_engine(rig, TAPVM_TIERING_COMPILED);
 }
 
 static void close_engine(struct rig *rig)
@@ -95,6 +114,10 @@ static tapvm_error *run(void *instance, int32_t *result)
     return error;
 }
 
-const struct rig_language rig_wasm = {
-    open_engine, close_engine, load, unload, instantiate, free_instance, run,
+const struct rig_language rig_interpreted = {
+    open_interpreted, close_engine, load, unload, instantiate, free_instance, run,
+};
+
+const struct rig_language rig_compiled = {
+    open_compiled, close_engine, load, unload, instantiate, free_instance, run,
 };
