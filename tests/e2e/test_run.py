@@ -3,6 +3,7 @@
 import re
 import signal
 import socket
+import subprocess
 
 import pytest
 
@@ -281,3 +282,33 @@ def test_a_signal_that_the_parent_ignores_stays_ignored():
     process.wait_for_line("ready")
     process.send_signal(signal.SIGHUP)
     process.stop(signal.SIGTERM, status=-signal.SIGTERM)
+
+
+# Like `yes`, it never looks at what a write returns. Given a second argument, it does.
+YES = r"""
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+int main(int argc, char **argv) {
+    while (write(atoi(argv[1]), "y\n", 2) == 2 || argc < 3) {}
+    return errno == EPIPE ? 7 : 1;
+}"""
+
+
+@pytest.mark.parametrize("stream, descriptor", [("stdout", 1), ("stderr", 2)])
+def test_a_guest_whose_reader_leaves_dies_of_sigpipe_after_its_report(stream, descriptor, tmp_path):
+    options = ["--histogram", "--format", "json", "-o", tmp_path / "report"]
+    process = h.start(h.tapvm_run(h.c(YES), descriptor, options=options),
+                      **{stream: subprocess.PIPE})
+    with getattr(process.popen, stream) as reader:
+        assert reader.readline() == b"y\n"
+    process.wait(-signal.SIGPIPE)
+    assert process.stdout + process.stderr == ""
+    assert h.json_lines((tmp_path / "report").read_text())[0]["total"] > 0
+
+
+def test_a_guest_gets_epipe_if_the_parent_ignores_sigpipe():
+    process = h.start(h.tapvm_run(h.c(YES), 1, "checks"), stdout=subprocess.PIPE,
+                      restore_signals=False)
+    process.popen.stdout.close()
+    process.wait(7)

@@ -8,6 +8,7 @@
 #include "vm/cli/reports.h"
 #include "vm/cli/stop.h"
 #include "vm/runtime/module.h"
+#include "vm/wasi/context.h"
 
 #include <tapvm/tools.h>
 #include <tapvm/wasi.h>
@@ -141,11 +142,19 @@ static void release(struct run *run)
     free(run->entry.values);
 }
 
+/* WASI has no signals, so a guest that ignores write errors would run on for ever. */
+static void stop_for_broken_output(void)
+{
+    stop_as_signal(SIGPIPE);
+}
+
 static int run_module(struct run *run)
 {
-    /* A reader or a client that has gone is an error for the guest to handle. */
-    signal(SIGPIPE, SIG_IGN);
+    /* Not dying at once lets reports and the last counts get out. */
+    bool obeys_sigpipe = signal(SIGPIPE, SIG_IGN) != SIG_IGN;
     tapvm_error *outcome = prepare(run);
+    if (!outcome && obeys_sigpipe)
+        run->wasi->on_broken_output = stop_for_broken_output;
     if (!outcome)
         outcome = execute(run);
     stop_disarm();

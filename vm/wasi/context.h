@@ -19,6 +19,8 @@ struct tapvm_wasi {
     struct wasi_strings variables; /* NAME=VALUE */
     struct wasi_descriptors descriptors;
     struct wasi_binding *bindings; /* owned: the `data` of each host function */
+    /* If set, hears each write to a standard descriptor whose reader has gone, before the guest. */
+    void (*on_broken_output)(void);
 
     /* Space for the call in progress, kept so that reads, writes and polls need not allocate. */
     struct iovec buffers[IOV_MAX];

@@ -148,6 +148,9 @@ static int run(struct wasi_call *call, struct transfer *transfer, short directio
         }
         error = recover(call, transfer->descriptor, direction);
     }
+    /* Of the shared descriptors, only the standard ones can be written to. */
+    if (error == EPIPE && transfer->descriptor->shared && call->wasi->on_broken_output)
+        call->wasi->on_broken_output();
     return error;
 }
 
