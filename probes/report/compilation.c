@@ -124,8 +124,9 @@ static bool put_done(FILE *file, const struct compilation_line *line)
 {
     const tapvm_compilation *event = line->event;
     char time[3 * QUANTITY_TEXT_SIZE];
-    snprintf(time, sizeof time, "%.1f(%.1f+%.1f)", milliseconds(event->front_ns + event->back_ns),
-             milliseconds(event->front_ns), milliseconds(event->back_ns));
+    text_format(time, sizeof time, "%.1f(%.1f+%.1f)",
+                milliseconds(event->front_ns + event->back_ns), milliseconds(event->front_ns),
+                milliseconds(event->back_ns));
     fprintf(file,
             "body %6" PRIu32 " B  time %*s ms  inlined %3" PRIu32 "  dispatched %4" PRIu32
             "  IR %6" PRIu32 " -> %6" PRIu32 "  code %7" PRIu32 " B at 0x%012" PRIxPTR "  ",

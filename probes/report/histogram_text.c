@@ -11,6 +11,7 @@
 #include "probes/support/array.h"
 #include "probes/support/error.h"
 #include "probes/support/quantity.h"
+#include "probes/support/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -103,8 +104,9 @@ static void write_figures(const struct page *page, uint64_t count, size_t level)
 {
     char text[QUANTITY_TEXT_SIZE];
     double share = (double)count / (double)page->total;
-    fprintf(page->file, "%*s  %5.1f%%  ", page->count_columns, count_text(count, text),
-            100 * share);
+    char percent[sizeof "100.0%"];
+    text_format(percent, sizeof percent, "%5.1f%%", 100 * share);
+    fprintf(page->file, "%*s  %s  ", page->count_columns, count_text(count, text), percent);
     write_bar(page->file, share);
     fprintf(page->file, "  %*s", (int)level * INDENT_COLUMNS, "");
 }

@@ -146,7 +146,7 @@ static char *format(const struct quantity *quantity, uint64_t amount, char *text
     if (value >= 100)
         snprintf(text, QUANTITY_TEXT_SIZE, "%.0f %s", value, unit->name);
     else
-        snprintf(text, QUANTITY_TEXT_SIZE, "%.3g %s", value, unit->name);
+        text_format(text, QUANTITY_TEXT_SIZE, "%.3g %s", value, unit->name);
     return text;
 }
 

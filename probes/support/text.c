@@ -7,6 +7,7 @@
 #include <locale.h>
 #include <math.h>
 #include <pthread.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -179,15 +180,33 @@ const char *tier_name(tapvm_tier tier)
     return tier == TAPVM_COMPILED ? "compiled" : "interpreted";
 }
 
+/* Returns the thread's locale, for uselocale. glibc's "C" is a constant: nothing fails or leaks. */
+static locale_t use_c_locale(void)
+{
+    return uselocale(newlocale(LC_ALL_MASK, "C", (locale_t)0));
+}
+
+void text_format(char *text, size_t size, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    locale_t previous = use_c_locale();
+    vsnprintf(text, size, format, arguments);
+    uselocale(previous);
+    va_end(arguments);
+}
+
 /* The fewest digits that read back as the same number. */
 static void float_text(double number, bool is_single, char *text)
 {
     int most = is_single ? FLT_DECIMAL_DIG : DBL_DECIMAL_DIG;
+    locale_t previous = use_c_locale();
     for (int digits = is_single ? FLT_DIG : DBL_DIG; digits <= most; digits++) {
         snprintf(text, VALUE_TEXT_SIZE, "%.*g", digits, number);
         if (isnan(number) || (is_single ? strtof(text, NULL) : strtod(text, NULL)) == number)
-            return;
+            break;
     }
+    uselocale(previous);
 }
 
 /* One 128-bit number, so the last lane comes first. */

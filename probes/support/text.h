@@ -34,6 +34,10 @@ const char *type_name(tapvm_type type);
 /* "interpreted" or "compiled" */
 const char *tier_name(tapvm_tier tier);
 
+/* snprintf for fractions: they get a point, whatever locale an embedder has set. */
+void text_format(char *text, size_t size, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
 #define VALUE_TEXT_SIZE 64
 
 /* Without its type: "-1", "0.1", "nan", "null". Floats read back exactly. Returns `text`. */

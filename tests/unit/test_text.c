@@ -1,8 +1,10 @@
 /* Untrusted bytes and values as text. */
+#include "probes/support/quantity.h"
 #include "probes/support/text.h"
 #include "tests/unit/support/rig.h"
 
 #include <jansson.h>
+#include <locale.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -121,6 +123,34 @@ static void floats_read_back_exactly(void **state)
     }
 }
 
+static void run_quietly(const char *const *argv)
+{
+    size_t size;
+    free(run_filter(argv, "", &size));
+}
+
+static void fractions_have_a_point_in_a_locale_that_writes_a_comma(void **state)
+{
+    (void)state;
+    char directory[] = "/tmp/tapvm-locale-XXXXXX";
+    char path[sizeof directory + sizeof "/de_DE"];
+    assert_non_null(mkdtemp(directory));
+    snprintf(path, sizeof path, "%s/de_DE", directory);
+    run_quietly((const char *[]){"localedef", "-i", "de_DE", "-f", "ISO-8859-1", path, NULL});
+    setenv("LOCPATH", directory, 1);
+    const char *locale = setlocale(LC_NUMERIC, "de_DE");
+    run_quietly((const char *[]){"rm", "-r", directory, NULL});
+    assert_non_null(locale);
+
+    char text[VALUE_TEXT_SIZE];
+    assert_string_equal(value_text(&(tapvm_value){TAPVM_F32, .f32 = 0.1F}, text), "0.1");
+    assert_string_equal(value_text(&(tapvm_value){TAPVM_F64, .f64 = -2.5}, text), "-2.5");
+    assert_string_equal(duration_text(1500000, text), "1.5 ms");
+    snprintf(text, sizeof text, "%.1f", 0.5);
+    assert_string_equal(text, "0,5");
+    assert_non_null(setlocale(LC_NUMERIC, "C"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -131,6 +161,7 @@ int main(void)
         cmocka_unit_test(width_is_counted_in_terminal_columns),
         cmocka_unit_test(values_are_written_plainly),
         cmocka_unit_test(floats_read_back_exactly),
+        cmocka_unit_test(fractions_have_a_point_in_a_locale_that_writes_a_comma),
     };
     return cmocka_run_group_tests_name("text", tests, NULL, NULL);
 }
