@@ -3,12 +3,12 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "probes/support/text.h"
+#include "tests/unit/support/faults.h"
 #include "tests/unit/support/wat.h"
 
 #define EXIT_ODDS 23
@@ -116,16 +116,6 @@ static void run_module(struct run *run, tapvm_module *module)
     tapvm_store_free(store);
 }
 
-/* cmocka takes SIGSEGV anew for each test, while only the first engine installs its handler. */
-static void keep_fault_handler(void)
-{
-    static struct sigaction installed;
-    if (installed.sa_sigaction)
-        sigaction(SIGSEGV, &installed, NULL);
-    else
-        sigaction(SIGSEGV, NULL, &installed);
-}
-
 static tapvm_engine *make_engine(const struct setup *setup)
 {
     if (setup->stress_seed)
@@ -133,7 +123,7 @@ static tapvm_engine *make_engine(const struct setup *setup)
     tapvm_engine_options options = {.size = sizeof(options), .tiering = setup->tiering};
     tapvm_engine *engine = NULL;
     assert_no_error(tapvm_engine_new(&options, &engine));
-    keep_fault_handler();
+    restore_fault_handler();
     if (setup->stress_seed)
         unsetenv("TAPVM_STRESS_SEED");
     return engine;

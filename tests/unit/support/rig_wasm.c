@@ -1,12 +1,9 @@
 /* The rigs of WebAssembly, one a tier. Each copy is an instance in a store of its own. */
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "tests/unit/support/faults.h"
 #include "tests/unit/support/rig.h"
-
-/* The first engine installs it. cmocka puts its own in place for each test, so loads restore it. */
-static struct sigaction fault_handler;
 
 /* The compiled rig must not pass by falling back on the interpreter. */
 static void refuse_warning(void *data, const char *message)
@@ -22,8 +19,6 @@ static void open_engine(struct rig *rig, tapvm_tiering tiering)
         .size = sizeof options, .tiering = tiering, .on_warning = refuse_warning};
     tapvm_engine *engine;
     assert_no_error(tapvm_engine_new(&options, &engine));
-    if (!fault_handler.sa_sigaction)
-        sigaction(SIGSEGV, NULL, &fault_handler);
     rig->engine = engine;
     rig->instrumenter = tapvm_engine_instrumenter(engine);
 }
@@ -63,7 +58,7 @@ static uint8_t *compile(const struct program_text *text, size_t *size)
 
 static tapvm_error *load(struct program *program, const struct program_text *text)
 {
-    sigaction(SIGSEGV, &fault_handler, NULL);
+    restore_fault_handler();
     size_t size;
     uint8_t *bytes = compile(text, &size);
     tapvm_module *module;
