@@ -2,9 +2,11 @@
 
 LIBRARY_SOURCES := $(filter-out vm/cli/%,$(call sources_in,vm probes))
 ifeq ($(PROBES),0)
-LIBRARY_SOURCES := $(filter-out probes/live/%,$(LIBRARY_SOURCES))
+LIBRARY_SOURCES := $(filter-out probes/live/% probes/control/%,$(LIBRARY_SOURCES))
 endif
-LIBRARY_OBJECTS := $(call objects_of,$(LIBRARY_SOURCES))
+# The tracer's end of the control channel is for tapstat and the tests, and no part of a VM.
+CLIENT_SOURCES := $(filter probes/control/client.c probes/control/locate.c,$(LIBRARY_SOURCES))
+LIBRARY_OBJECTS := $(call objects_of,$(filter-out $(CLIENT_SOURCES),$(LIBRARY_SOURCES)))
 LIBRARY_LIBS := -ljansson -lm -pthread
 -include vm/module/build.mk
 
@@ -18,7 +20,7 @@ $(BUILD)/obj/vm/interp/ops_%.o: FILE_CFLAGS := -O2 -foptimize-sibling-calls \
 	-fomit-frame-pointer -fno-stack-protector -fcf-protection=none -fno-math-errno \
 	-march=x86-64-v2 -falign-functions=32 -fno-tree-vectorize
 
-$(INTERNAL_LIBRARY): $(LIBRARY_OBJECTS)
+$(INTERNAL_LIBRARY): $(LIBRARY_OBJECTS) $(call objects_of,$(CLIENT_SOURCES))
 	$(call say,AR)
 	$(Q)rm -f $@ && $(AR) rcs $@ $^
 

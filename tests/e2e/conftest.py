@@ -11,11 +11,12 @@ import harness  # noqa: E402
 
 TEST_LIMIT_SECONDS = 180
 
-# A test with one of these markers needs something from outside Debian. Without that thing it is
-# deselected, and the run's summary says so.
+# A test with one of these markers needs something that `make test` does not make. Without it the
+# test is deselected, and the run's summary says so.
 OPTIONAL = {
     "go": (harness.find_go, "Go 1.21 or later, on PATH or in GO"),
     "workloads": (lambda: os.environ.get("WORKLOADS"), "WORKLOADS (see docs/development.md)"),
+    "no_probes": (lambda: os.environ.get("NO_PROBES_BUILD"), "a PROBES=0 build in NO_PROBES_BUILD"),
 }
 LEFT_OUT = pytest.StashKey()
 
