@@ -17,6 +17,8 @@
 static volatile sig_atomic_t stop_signal, stop_from_terminal;
 static uint64_t stop_ns; /* only the handler uses it */
 
+static void (*volatile before_forced_exit)(void);
+
 /* Wakes the loop when a signal lands just before it goes to sleep. */
 static int wake_fd = -1;
 
@@ -30,6 +32,8 @@ static void note_stop(int number, siginfo_t *info, void *context)
         stop_ns = now_ns();
         eventfd_write(wake_fd, 1);
     } else if (now_ns() - stop_ns > ECHO_NS) {
+        if (before_forced_exit)
+            before_forced_exit();
         (void)signal(number, SIG_DFL);
         (void)raise(number);
     }
@@ -123,6 +127,11 @@ tapvm_error *loop_turn(struct loop *loop, uint64_t deadline_ns, bool *served)
     if (served)
         *served = watch != NULL;
     return watch ? watch->ready(watch->context) : NULL;
+}
+
+void loop_before_forced_exit(void (*mend)(void))
+{
+    before_forced_exit = mend;
 }
 
 int loop_stop_signal(void)

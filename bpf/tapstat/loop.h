@@ -30,6 +30,9 @@ void loop_watch_hangup(struct loop *loop, int fd, struct watch *watch);
 /* Serves at most one descriptor; returns early on a signal. `served` may be NULL. */
 tapvm_error *loop_turn(struct loop *loop, uint64_t deadline_ns, bool *served);
 
+/* `mend` runs in the handler of a second signal, before that ends tapstat. NULL for nothing. */
+void loop_before_forced_exit(void (*mend)(void));
+
 /* The first signal that asked to stop, or 0. */
 int loop_stop_signal(void);
 

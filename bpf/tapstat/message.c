@@ -9,6 +9,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+static FILE *diversion;
+
+void message_divert(FILE *file)
+{
+    diversion = file;
+}
+
 void message(const char *format, ...)
 {
     char line[4096];
@@ -17,7 +24,8 @@ void message(const char *format, ...)
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
     char *printable = text_printable(line, strlen(line));
-    fprintf(stderr, "tapstat: %s\n", printable ? printable : "out of memory");
+    fprintf(diversion ? diversion : stderr, "tapstat: %s\n",
+            printable ? printable : "out of memory");
     free(printable);
 }
 

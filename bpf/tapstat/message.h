@@ -2,10 +2,14 @@
 #ifndef BPF_TAPSTAT_MESSAGE_H
 #define BPF_TAPSTAT_MESSAGE_H
 
+#include <stdio.h>
 #include <tapvm/base.h>
 
 /* "tapstat: …" */
 void message(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Sends messages to `file` from now on, or with NULL to standard error again. */
+void message_divert(FILE *file);
 
 /* Shows the error as a warning and frees it. Accepts NULL. */
 void warn_of(tapvm_error *error);

@@ -74,6 +74,24 @@ void rows_sort(struct rows *rows, int (*compare)(const void *left, const void *r
         qsort_r(rows->all.items, rows->all.count, sizeof(void *), compare_items, &compare);
 }
 
+size_t rows_shown(const struct rows *rows, uint64_t limit)
+{
+    return limit && limit < rows->all.count ? limit : rows->all.count;
+}
+
+json_t *rows_json(const struct rows *rows, uint64_t limit,
+                  json_t *(*row_json)(const void *context, const void *row), const void *context)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < rows_shown(rows, limit); i++) {
+        if (json_array_append_new(array, row_json(context, rows->all.items[i])) < 0) {
+            json_decref(array);
+            return NULL;
+        }
+    }
+    return array;
+}
+
 void rows_clear(struct rows *rows)
 {
     tdestroy(rows->tree, free);

@@ -4,6 +4,7 @@
 
 #include "probes/support/array.h"
 
+#include <jansson.h>
 #include <stdint.h>
 
 /* A report leaves 0 or NULL in what it does not tell rows apart by. */
@@ -24,6 +25,13 @@ void *rows_find_or_add(struct rows *rows, const struct row_key *key, size_t row_
 
 /* `compare` gets two rows. Rows that it finds equal go in the order of their keys. */
 void rows_sort(struct rows *rows, int (*compare)(const void *left, const void *right));
+
+/* How many rows a limit such as --top leaves. 0 is no limit. */
+size_t rows_shown(const struct rows *rows, uint64_t limit);
+
+/* An array of those rows. NULL without memory, as from `row_json`. */
+json_t *rows_json(const struct rows *rows, uint64_t limit,
+                  json_t *(*row_json)(const void *context, const void *row), const void *context);
 
 void rows_clear(struct rows *rows);
 

@@ -42,17 +42,11 @@ static bool passes_filters(struct timing *timing, const struct call_key *key, co
 {
     if (!timing->style.is_host)
         return true;
-    const char *module = timing->modules.filter
+    const char *module = timing->sieve.modules.filter
                              ? names_find(timing->session->names, &key->process, NAME_MODULE,
                                           MODULE_OF(key->function_id))
                              : "";
-    timing->has_seen_any = true;
-    if (!timing->has_surveyed) {
-        filter_survey_add(&timing->imports, import);
-        filter_survey_add(&timing->modules, module);
-    }
-    return filter_matches(timing->imports.filter, import) &&
-           filter_matches(timing->modules.filter, module);
+    return sieve_passes(&timing->sieve, import, module);
 }
 
 static tapvm_error *write_slow_call(void *state, const void *record, size_t size)
@@ -127,8 +121,7 @@ tapvm_error *timing_start(struct session *session, struct timing *timing)
     timing->session = session;
     timing->max_keys = timing->max_keys ? timing->max_keys : DEFAULT_MAX_KEYS;
     timing->ring_bytes = timing->ring_bytes ? timing->ring_bytes : DEFAULT_RING_BYTES;
-    timing->imports.filter = settings->filter;
-    timing->modules.filter = settings->module_filter;
+    timing->sieve = sieve_of(settings, "host call so far", "calling module");
     timing->start_ns = now_ns();
     style->format = settings->format;
     if (timing->min_ns)
@@ -174,11 +167,7 @@ tapvm_error *timing_report(struct session *session, void *state, const struct wi
 {
     struct timing *timing = state;
     FILE *file = output_file(session->output);
-    if (timing->has_seen_any && !timing->has_surveyed) {
-        timing->has_surveyed = true;
-        warn_of(filter_survey_finish(&timing->imports, "host call so far"));
-        warn_of(filter_survey_finish(&timing->modules, "calling module"));
-    }
+    sieve_warn(&timing->sieve);
     if (timing->min_ns && !window->is_last)
         return NULL;
     if (timing->min_ns)

@@ -3,6 +3,7 @@
 #define BPF_TAPSTAT_TIMING_H
 
 #include "bpf/tapstat/session.h"
+#include "bpf/tapstat/sieve.h"
 #include "bpf/tapstat/sums.h"
 #include "bpf/tapstat/timing_report.h"
 
@@ -17,10 +18,7 @@ struct timing {
     struct sums latencies, spill;
     struct rows rows;
     uint64_t start_ns, written, taken_spill;
-
-    /* For host calls, until the first report that has seen any */
-    struct filter_survey imports, modules;
-    bool has_seen_any, has_surveyed;
+    struct sieve sieve; /* for host calls */
 };
 
 extern const struct command_option timing_options[];

@@ -62,8 +62,10 @@ static json_t *errors_json(const struct timing_row *row)
     return errors;
 }
 
-static json_t *row_json(const struct timing_style *style, const struct timing_row *row)
+static json_t *row_json(const void *context, const void *item)
 {
+    const struct timing_style *style = context;
+    const struct timing_row *row = item;
     /* clang-format off */
     return joined(names_json(style, &row->key),
                   json_pack("{sI sI so* so}",
@@ -129,54 +131,35 @@ static void write_row(const struct timing_style *style, const struct timing_row 
 
 /* Reports */
 
-struct page {
-    const struct timing_style *style;
-    const struct window *window;
-    const struct timing_row *const *rows;
-    size_t row_count, shown_count;
-    uint64_t total;
-};
-
-static void write_text(const struct page *page, FILE *file)
+static void write_summary(const struct timing_style *style, uint64_t calls,
+                          const struct window *window, FILE *file)
 {
-    char total[QUANTITY_TEXT_SIZE], duration[QUANTITY_TEXT_SIZE], lost[QUANTITY_TEXT_SIZE];
-    fprintf(file, "%s %scall%s in %s", count_text(page->total, total),
-            page->style->is_host ? "host " : "", page->total == 1 ? "" : "s",
-            duration_text(page->window->duration_ns, duration));
-    if (page->window->lost)
-        fprintf(file, " (events lost: %s)", count_text(page->window->lost, lost));
-    fputc('\n', file);
-    if (page->row_count == 0)
-        return;
-
-    fprintf(file, FIGURES_FORMAT "function\n", "calls", "errors", "total", "mean",
-            "p50 <=", "p99 <=", "max");
-    for (size_t i = 0; i < page->shown_count; i++)
-        write_row(page->style, page->rows[i], file);
-    if (page->shown_count < page->row_count)
-        fprintf(file, FIGURES_FORMAT "(%zu more)\n", "", "", "", "", "", "", "",
-                page->row_count - page->shown_count);
-    for (size_t i = 0; i < page->shown_count; i++) {
-        fputc('\n', file);
-        write_title(&page->rows[i]->key, file);
-        fputc('\n', file);
-        log2_write(&page->rows[i]->latency, LOG2_NS, file);
-    }
+    char count[QUANTITY_TEXT_SIZE], duration[QUANTITY_TEXT_SIZE];
+    fprintf(file, "%s %scall%s in %s", count_text(calls, count), style->is_host ? "host " : "",
+            calls == 1 ? "" : "s", duration_text(window->duration_ns, duration));
+    if (window->lost)
+        fprintf(file, " (events lost: %s)", count_text(window->lost, count));
     fputc('\n', file);
 }
 
-static tapvm_error *write_json(const struct page *page, FILE *file)
+static void write_table(const struct timing_style *style, const struct rows *rows, FILE *file)
 {
-    json_t *rows = json_array();
-    for (size_t i = 0; i < page->shown_count; i++) {
-        if (json_array_append_new(rows, row_json(page->style, page->rows[i])) < 0) {
-            json_decref(rows);
-            return error_out_of_memory();
-        }
+    size_t shown = rows_shown(rows, style->top);
+    fprintf(file, FIGURES_FORMAT "function\n", "calls", "errors", "total", "mean",
+            "p50 <=", "p99 <=", "max");
+    for (size_t i = 0; i < shown; i++)
+        write_row(style, rows->all.items[i], file);
+    if (shown < rows->all.count)
+        fprintf(file, FIGURES_FORMAT "(%zu more)\n", "", "", "", "", "", "", "",
+                rows->all.count - shown);
+    for (size_t i = 0; i < shown; i++) {
+        const struct timing_row *row = rows->all.items[i];
+        fputc('\n', file);
+        write_title(&row->key, file);
+        fputc('\n', file);
+        log2_write(&row->latency, LOG2_NS, file);
     }
-    return output_json_line(file, json_pack("{sI sI sI so}", "total", (json_int_t)page->total,
-                                            "lost", (json_int_t)page->window->lost, "duration_ns",
-                                            (json_int_t)page->window->duration_ns, "rows", rows));
+    fputc('\n', file);
 }
 
 static int most_time_first(const void *left_row, const void *right_row)
@@ -189,17 +172,17 @@ tapvm_error *timing_write_rows(const struct timing_style *style, struct rows *ro
                                const struct window *window, FILE *file)
 {
     rows_sort(rows, most_time_first);
-    struct page page = {.style = style,
-                        .window = window,
-                        .rows = (const struct timing_row *const *)rows->all.items,
-                        .row_count = rows->all.count,
-                        .shown_count =
-                            style->top ? MIN(style->top, rows->all.count) : rows->all.count};
-    for (size_t i = 0; i < page.row_count; i++)
-        page.total += log2_count(&page.rows[i]->latency);
+    uint64_t calls = 0;
+    for (size_t i = 0; i < rows->all.count; i++)
+        calls += log2_count(&((const struct timing_row *)rows->all.items[i])->latency);
     if (style->format == FORMAT_JSON)
-        return write_json(&page, file);
-    write_text(&page, file);
+        return output_json_line(file, json_pack("{sI sI sI so}", "total", (json_int_t)calls, "lost",
+                                                (json_int_t)window->lost, "duration_ns",
+                                                (json_int_t)window->duration_ns, "rows",
+                                                rows_json(rows, style->top, row_json, style)));
+    write_summary(style, calls, window, file);
+    if (rows->all.count > 0)
+        write_table(style, rows, file);
     return NULL;
 }
 

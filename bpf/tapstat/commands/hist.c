@@ -3,6 +3,7 @@
 #include "bpf/tapstat/message.h"
 #include "bpf/tapstat/options.h"
 #include "bpf/tapstat/session.h"
+#include "bpf/tapstat/sieve.h"
 #include "bpf/tapstat/sums.h"
 #include "probes/report/histogram.h"
 #include "probes/support/error.h"
@@ -24,10 +25,7 @@ struct hist {
     struct sums sums;
     struct histogram *table;
     uint64_t reported_spill;
-
-    /* Until the first report that has seen any instruction */
-    struct filter_survey functions, modules;
-    bool has_seen_any, has_surveyed;
+    struct sieve sieve;
 };
 
 static struct hist_needs needs_of(const struct groups *groups, const struct settings *settings)
@@ -48,8 +46,7 @@ static tapvm_error *start(struct session *session, void *state)
     hist->session = session;
     hist->needs = needs_of(&hist->groups, session->settings);
     hist->max_keys = hist->max_keys ? hist->max_keys : DEFAULT_MAX_KEYS;
-    hist->functions.filter = session->settings->filter;
-    hist->modules.filter = session->settings->module_filter;
+    hist->sieve = sieve_of(session->settings, "executed function", "running module");
     hist->table = histogram_new(&hist->groups);
     hist->bpf = hist_bpf__open();
     if (!hist->table || !hist->bpf)
@@ -89,15 +86,8 @@ static struct histogram_key name_key(const struct hist *hist, const struct hist_
 static tapvm_error *add_sum(void *state, const void *key, const void *count)
 {
     struct hist *hist = state;
-    const struct settings *settings = hist->session->settings;
     struct histogram_key row = name_key(hist, key);
-    hist->has_seen_any = true;
-    if (!hist->has_surveyed) {
-        filter_survey_add(&hist->functions, row.function);
-        filter_survey_add(&hist->modules, row.module);
-    }
-    if (filter_matches(settings->filter, row.function) &&
-        filter_matches(settings->module_filter, row.module))
+    if (sieve_passes(&hist->sieve, row.function, row.module))
         histogram_add(hist->table, &row, *(const uint64_t *)count);
     return NULL;
 }
@@ -121,18 +111,15 @@ static void add_spill(struct hist *hist)
     message("warning: the map of %u keys was full, so %s instructions are in (other)%s; raise "
             "--max-keys, or use --interval",
             hist->max_keys, count_text(count, text),
-            hist->functions.filter || hist->modules.filter ? ", where no filter applies" : "");
+            hist->sieve.names.filter || hist->sieve.modules.filter ? ", where no filter applies"
+                                                                   : "");
 }
 
 static tapvm_error *report(struct session *session, void *state, const struct window *window)
 {
     struct hist *hist = state;
     add_spill(hist);
-    if (hist->has_seen_any && !hist->has_surveyed) {
-        hist->has_surveyed = true;
-        warn_of(filter_survey_finish(&hist->functions, "executed function"));
-        warn_of(filter_survey_finish(&hist->modules, "running module"));
-    }
+    sieve_warn(&hist->sieve);
     struct histogram_style style = {.format = session->settings->format,
                                     .top = hist->top,
                                     .lost = window->lost,

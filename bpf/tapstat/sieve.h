@@ -1,0 +1,22 @@
+/* --filter and --module-filter, for commands that apply them to what the kernel has gathered. */
+#ifndef BPF_TAPSTAT_SIEVE_H
+#define BPF_TAPSTAT_SIEVE_H
+
+#include "bpf/tapstat/command.h"
+
+struct sieve {
+    struct filter_survey names, modules;
+    const char *name_noun, *module_noun;
+    bool has_seen_any, has_warned;
+};
+
+/* The nouns are for the warning, as in "no executed function matches". */
+struct sieve sieve_of(const struct settings *settings, const char *name_noun,
+                      const char *module_noun);
+
+bool sieve_passes(struct sieve *sieve, const char *name, const char *module);
+
+/* Call it at each report. The first that has seen any name warns of filters that matched none. */
+void sieve_warn(struct sieve *sieve);
+
+#endif
