@@ -42,6 +42,8 @@ void instrumenter_catch_up(tapvm_instrumenter *instrumenter);
 
 /* One relaxed load. While it is false, the runtime need not describe its host calls. */
 bool instrumenter_hears_hostcalls(const tapvm_instrumenter *instrumenter);
+/* Likewise for the growth of a memory. */
+bool instrumenter_hears_growth(const tapvm_instrumenter *instrumenter);
 
 /* Stays in place from entry to return. */
 struct hostcall_event {

@@ -203,6 +203,12 @@ static __always_inline bool send_function(const struct process_key *process, __u
            send_name(process, NAME_MODULE, MODULE_OF(id), module) && send_new_name(&key, name);
 }
 
+static __always_inline __u64 hash_word(__u64 hash, __u64 word)
+{
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+    return hash ^ hash >> 32;
+}
+
 #define HASH_CHUNK_WORDS 8
 #define HASH_MAX_CHUNKS 64
 
@@ -215,10 +221,8 @@ static __noinline __u64 hash_text(const char *text)
         long size = bpf_probe_read_user_str(words, sizeof words, text);
         if (size <= 0)
             return 0;
-        for (int i = 0; i < HASH_CHUNK_WORDS; i++) {
-            hash = (hash ^ words[i]) * 0x9e3779b97f4a7c15;
-            hash ^= hash >> 32;
-        }
+        for (int i = 0; i < HASH_CHUNK_WORDS; i++)
+            hash = hash_word(hash, words[i]);
         if (size < sizeof words)
             break;
         text += sizeof words - 1;

@@ -39,12 +39,20 @@ typedef struct tapvm_hostcall {
     uint64_t duration_ns;
 } tapvm_hostcall;
 
+/* A call in progress, by the instruction that made it. */
+typedef struct tapvm_caller {
+    tapvm_function *function;
+    uint32_t offset;
+} tapvm_caller;
+
 typedef struct tapvm_memory_growth {
     tapvm_function *function;
     uint32_t offset;
     uint64_t old_bytes;
     uint64_t new_bytes; /* as asked for, granted or not */
     bool granted;
+    const tapvm_caller *callers; /* innermost first; a deep stack is cut */
+    size_t caller_count;
 } tapvm_memory_growth;
 
 /*

@@ -11,6 +11,7 @@
 #define TAPVM_USDT_NAME_SIZE 64
 #define TAPVM_USDT_IMMEDIATES_SIZE 256
 #define TAPVM_USDT_MAX_VALUES 16
+#define TAPVM_USDT_MAX_FRAMES 32
 
 /*
  * Every `name` argument of every probe points to the `short_name` of one of these, which thus
@@ -88,6 +89,21 @@ struct tapvm_usdt_compilation {
     unsigned int dispatched_calls;
     unsigned int ir_size_before; /* instructions, before and after optimisation */
     unsigned int ir_size_after;
+};
+
+struct tapvm_usdt_frame {
+    const char *name; /* like a probe's `name` argument */
+    unsigned long long id;
+    const char *file;  /* empty when unknown */
+    unsigned int line; /* 0 when unknown */
+    unsigned int offset;
+};
+
+/* The detail of memory__grow__stack. */
+struct tapvm_usdt_stack {
+    unsigned long long size;
+    unsigned long long frame_count;
+    struct tapvm_usdt_frame frames[TAPVM_USDT_MAX_FRAMES]; /* the innermost, from [0] outwards */
 };
 
 /* The detail of hostcall__entry. */

@@ -226,6 +226,11 @@ void fire_hostcall_return(tapvm_instrumenter *instrumenter, struct hostcall_even
     }
 }
 
+bool instrumenter_hears_growth(const tapvm_instrumenter *instrumenter)
+{
+    return atomic_load_explicit(&instrumenter->growth_tracers, memory_order_relaxed) != 0;
+}
+
 void fire_memory_grow(tapvm_instrumenter *instrumenter, const tapvm_memory_growth *growth)
 {
     struct walk walk;

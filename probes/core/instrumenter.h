@@ -23,7 +23,7 @@ struct tapvm_instrumenter {
 
     /* Written under `lock`, read anywhere. */
     roster_slot tracers, probers, listeners, tag_trap;
-    atomic_uint counting_tracers, hostcall_tracers;
+    atomic_uint counting_tracers, hostcall_tracers, growth_tracers;
     /*
      * The serial of the last observer to attach, raised once that one is on all of its rosters. An
      * enter notes it, so that the return goes to the same observers.

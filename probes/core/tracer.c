@@ -165,6 +165,8 @@ static void tally(const tapvm_tracer *tracer, int change)
         tracer->instrumenter->counting_tracers += change;
     if (tracer->observer.interests & HEARS_HOSTCALLS)
         tracer->instrumenter->hostcall_tracers += change;
+    if (tracer->observer.interests & HEARS_MEMORY_GROW)
+        tracer->instrumenter->growth_tracers += change;
 }
 
 /* A tracer that counts comes and goes right after a collection, so its window is its own. */

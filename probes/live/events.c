@@ -163,6 +163,29 @@ static void on_memory_grow(void *data, const tapvm_memory_growth *growth)
                            label->short_name, label->id);
 }
 
+static struct tapvm_usdt_frame frame_detail(tapvm_function *function, uint32_t offset)
+{
+    const struct tapvm_usdt_function *label = label_of(function);
+    tapvm_source place = tapvm_function_source(function, offset);
+    return (struct tapvm_usdt_frame){.name = label->short_name,
+                                     .id = label->id,
+                                     .file = usdt_resident(place.file ? place.file : ""),
+                                     .line = place.line,
+                                     .offset = offset};
+}
+
+static void on_memory_grow_with_stack(void *data, const tapvm_memory_growth *growth)
+{
+    (void)data;
+    struct tapvm_usdt_stack stack = {.size = sizeof stack};
+    stack.frames[stack.frame_count++] = frame_detail(growth->function, growth->offset);
+    for (size_t i = 0; i < growth->caller_count && stack.frame_count < TAPVM_USDT_MAX_FRAMES; i++)
+        stack.frames[stack.frame_count++] =
+            frame_detail(growth->callers[i].function, growth->callers[i].offset);
+    usdt_fire_memory__grow__stack(label_of(growth->function)->module, growth->old_bytes,
+                                  growth->new_bytes, growth->granted, &stack);
+}
+
 static void on_trap(void *data, const tapvm_error *trap, tapvm_function *function, uint32_t offset)
 {
     (void)data;
@@ -201,6 +224,10 @@ const struct feed FEEDS[] = {
     FEED(hostcall__entry, on_hostcall_entry),
     FEED(hostcall__return, on_hostcall_return),
     FEED(memory__grow, on_memory_grow),
+    {USDT_BIT(memory__grow__stack),
+     {.size = sizeof(tapvm_tracer_options),
+      .name = "memory__grow__stack",
+      .on_memory_grow = on_memory_grow_with_stack}},
     FEED(trap, on_trap),
     FEED(module__load, on_unit_load),
 };

@@ -31,6 +31,7 @@
     X(hostcall__entry, TEXT, TEXT, TEXT, NUMBER, DETAIL)                                           \
     X(hostcall__return, TEXT, TEXT, TEXT, NUMBER, NUMBER, NUMBER)                                  \
     X(memory__grow, TEXT, NUMBER, NUMBER, NUMBER, TEXT, NUMBER)                                    \
+    X(memory__grow__stack, TEXT, NUMBER, NUMBER, NUMBER, DETAIL)                                   \
     X(trap, TEXT, TEXT, NUMBER, NUMBER, TEXT)                                                      \
     X(module__load, TEXT, NUMBER, NUMBER, NUMBER)
 

@@ -7,7 +7,9 @@
 #include "probes/runtime_hooks.h"
 #include "probes/support/array.h"
 #include "vm/runtime/trap.h"
+#include "vm/runtime/walk.h"
 
+#define MOST_GROWTH_CALLERS 31
 #define GROW_FAILED UINT32_MAX
 
 static bool fits(uint64_t start, uint64_t count, uint64_t size)
@@ -42,6 +44,21 @@ bool memory_init_from(tapvm_instance *instance, uint32_t segment, uint32_t to, u
     return true;
 }
 
+/* The function that grows a memory is nearly always an allocator, so its callers matter. */
+static void report_growth(tapvm_store *store, tapvm_memory_growth growth)
+{
+    tapvm_caller callers[MOST_GROWTH_CALLERS];
+    struct walk walk = walk_from(store_top(store));
+    engine_lock(store->engine);
+    walk_next(&walk); /* passes over the function itself */
+    while (growth.caller_count < MOST_GROWTH_CALLERS && walk_next(&walk))
+        callers[growth.caller_count++] =
+            (tapvm_caller){walk.function->observed, walk_place(&walk).offset};
+    engine_unlock(store->engine);
+    growth.callers = callers;
+    fire_memory_grow(store->engine->instrumenter, &growth);
+}
+
 static uint32_t memory_grow(tapvm_instance *instance, uint32_t function, uint32_t offset,
                             uint32_t pages)
 {
@@ -50,8 +67,8 @@ static uint32_t memory_grow(tapvm_instance *instance, uint32_t function, uint32_
                                   .old_bytes = memory_bytes(instance->memory)};
     growth.new_bytes = growth.old_bytes + (uint64_t)pages * WASM_PAGE_BYTES;
     growth.granted = memory_resize(instance->memory, growth.new_bytes);
-    if (TAPVM_PROBES)
-        fire_memory_grow(instance->store->engine->instrumenter, &growth);
+    if (TAPVM_PROBES && instrumenter_hears_growth(instance->store->engine->instrumenter))
+        report_growth(instance->store, growth);
     return growth.granted ? (uint32_t)(growth.old_bytes / WASM_PAGE_BYTES) : GROW_FAILED;
 }
 

@@ -1,0 +1,219 @@
+/* tapstat memory: each module's size and limit, and the functions that made it grow. */
+#include "bpf/tapstat/memory_report.h"
+#include "bpf/tapstat/message.h"
+#include "bpf/tapstat/options.h"
+#include "bpf/tapstat/session.h"
+#include "bpf/tapstat/sieve.h"
+#include "bpf/tapstat/sums.h"
+#include "probes/report/histogram_rows.h"
+#include "probes/support/error.h"
+
+#include "memory.skel.h"
+
+#define MAX_KEYS (1 << 16)
+
+/* Allocators and the containers above them: those of wasi-libc, libc++, Rust and Go. */
+#define ALLOCATORS                                                                                 \
+    "=sbrk,=sys_alloc,=malloc,=calloc,=realloc,=aligned_alloc,=posix_memalign,=strdup,=strndup,"   \
+    "=internal_memalign,=dlmalloc,=dlcalloc,=dlrealloc,=dlmemalign,=dlposix_memalign,"             \
+    "operator new*,std::*,void std::*,"                                                            \
+    "__rust_*,__rdl_*,__rg_*,dlmalloc::*,alloc::*,<alloc::*,core::*,<core::*,<std::*,"             \
+    "<T as alloc::*,hashbrown::*,"                                                                 \
+    "runtime.*,=wasm_pc_f_loop,_rt0_*"
+
+struct memory {
+    struct filter *skip;
+    uint64_t top;
+
+    struct session *session;
+    struct memory_bpf *bpf;
+    struct filter *allocators;
+    struct sieve sieve;
+    struct sums sizes, growths;
+    struct growth_counts reported_spill;
+    struct memory_report report;
+};
+
+static tapvm_error *start(struct session *session, void *state)
+{
+    struct memory *memory = state;
+    memory->session = session;
+    memory->sieve = sieve_of(session->settings, "growing function", "growing module");
+    tapvm_error *error = filter_parse(ALLOCATORS, &memory->allocators);
+    if (error)
+        return error;
+    memory->bpf = memory_bpf__open();
+    error = memory->bpf ? session_load(session, memory->bpf->skeleton) : error_out_of_memory();
+    if (!error)
+        error = sums_open(&memory->sizes, memory->bpf->maps.sizes, sizeof(struct memory_key),
+                          sizeof(struct module_size), MAX_KEYS);
+    return error ? error
+                 : sums_open(&memory->growths, memory->bpf->maps.growths, sizeof(struct memory_key),
+                             sizeof(struct growth), MAX_KEYS);
+}
+
+static tapvm_error *add_size(void *state, const void *key_bytes, const void *size)
+{
+    struct memory *memory = state;
+    const struct memory_key *key = key_bytes;
+    const char *module = names_find(memory->session->names, &key->process, NAME_MODULE, key->id);
+    if (!filter_matches(memory->session->settings->module_filter, module))
+        return NULL;
+    struct row_key row_key = {.pid = key->process.pid, .id = key->id, .module = module};
+    struct module_row *row = rows_find_or_add(&memory->report.modules, &row_key, sizeof *row);
+    if (!row)
+        return error_out_of_memory();
+    const struct module_size *latest = size;
+    if (latest->instances > 0 || row->size.instances == 0)
+        row->size = *latest;
+    return NULL;
+}
+
+static json_t *stack_json(struct names *names, const struct process_key *process,
+                          const struct growth *growth)
+{
+    json_t *stack = json_array();
+    for (size_t i = 0; i < growth->frame_count; i++) {
+        const struct growth_frame *frame = &growth->frames[i];
+        const char *name = names_find(names, process, NAME_FUNCTION, frame->function_id);
+        const char *file = names_find(names, process, NAME_TEXT, frame->file);
+        /* clang-format off */
+        json_t *item = json_pack("{ss so sI ss* so*}",
+                                 "function", name,
+                                 "id", output_json_id(frame->function_id),
+                                 "offset", (json_int_t)frame->offset,
+                                 "file", *file ? file : NULL,
+                                 "line", frame->line ? json_integer(frame->line) : NULL);
+        /* clang-format on */
+        if (json_array_append_new(stack, item) < 0) {
+            json_decref(stack);
+            return NULL;
+        }
+    }
+    return stack;
+}
+
+/* The innermost frame that is no allocator; the innermost of all if there is none. */
+static size_t frame_at_fault(const struct memory *memory, const struct process_key *process,
+                             const struct growth *growth)
+{
+    for (size_t i = 0; i < growth->frame_count; i++) {
+        const char *name = names_find(memory->session->names, process, NAME_FUNCTION,
+                                      growth->frames[i].function_id);
+        if (!filter_matches(memory->allocators, name) &&
+            !(memory->skip && filter_matches(memory->skip, name)))
+            return i;
+    }
+    return 0;
+}
+
+static struct growth_row *add_to_row(struct memory_report *report, const struct row_key *key,
+                                     const struct growth_counts *counts)
+{
+    struct growth_row *row = rows_find_or_add(&report->growths, key, sizeof *row);
+    struct growth_counts *sums[] = {&report->total, row ? &row->counts : NULL};
+    for (size_t i = 0; row && i < COUNT_OF(sums); i++) {
+        sums[i]->grown_bytes += counts->grown_bytes;
+        sums[i]->grows += counts->grows;
+        sums[i]->refused += counts->refused;
+    }
+    return row;
+}
+
+static tapvm_error *add_growth(void *state, const void *key_bytes, const void *value)
+{
+    struct memory *memory = state;
+    struct names *names = memory->session->names;
+    const struct process_key *process = &((const struct memory_key *)key_bytes)->process;
+    const struct growth *growth = value;
+    if (growth->frame_count == 0)
+        return NULL;
+    size_t own_frame = frame_at_fault(memory, process, growth);
+    uint64_t id = growth->frames[own_frame].function_id;
+    struct row_key key = {.pid = process->pid,
+                          .id = id,
+                          .name = names_find(names, process, NAME_FUNCTION, id),
+                          .module = names_find(names, process, NAME_MODULE, MODULE_OF(id))};
+    if (!sieve_passes(&memory->sieve, key.name, key.module))
+        return NULL;
+    struct growth_row *row = add_to_row(&memory->report, &key, &growth->counts);
+    if (row && (!row->stack || growth->counts.grown_bytes > row->stack_bytes)) {
+        json_decref(row->stack);
+        row->stack = stack_json(names, process, growth);
+        row->stack_bytes = growth->counts.grown_bytes;
+        row->own_frame = own_frame;
+    }
+    return row && row->stack ? NULL : error_out_of_memory();
+}
+
+static tapvm_error *collect(struct session *session, void *state)
+{
+    (void)session;
+    struct memory *memory = state;
+    tapvm_error *error = sums_take(&memory->sizes, add_size, memory);
+    return error ? error : sums_take(&memory->growths, add_growth, memory);
+}
+
+static tapvm_error *add_spill(struct memory *memory)
+{
+    struct growth_counts now = memory->bpf->bss->spilled, then = memory->reported_spill;
+    struct growth_counts counts = {now.grown_bytes - then.grown_bytes, now.grows - then.grows,
+                                   now.refused - then.refused};
+    memory->reported_spill = now;
+    if (counts.grown_bytes == 0 && counts.grows == 0 && counts.refused == 0)
+        return NULL;
+    message("warning: there were more stacks than the map holds, so some growth is in " OTHER_NAME
+            "; use --interval");
+    return add_to_row(&memory->report, &(struct row_key){.name = OTHER_NAME}, &counts)
+               ? NULL
+               : error_out_of_memory();
+}
+
+static tapvm_error *report(struct session *session, void *state, const struct window *window)
+{
+    struct memory *memory = state;
+    sieve_warn(&memory->sieve);
+    tapvm_error *error = add_spill(memory);
+    if (!error)
+        error = memory_report_write(&memory->report, session->settings->format, memory->top, window,
+                                    output_file(session->output));
+    memory_report_clear(&memory->report);
+    return error;
+}
+
+static void finish(void *state)
+{
+    struct memory *memory = state;
+    sums_close(&memory->sizes);
+    sums_close(&memory->growths);
+    memory_report_clear(&memory->report);
+    filter_free(memory->allocators);
+    memory_bpf__destroy(memory->bpf);
+}
+
+static const struct command_option options[] = {
+    {"skip", 0, "FILTER", "more allocators, whose growth counts for their callers", option_filter,
+     offsetof(struct memory, skip)},
+    {"top", 0, "N", "only the N functions that grew most; 0 shows all", option_count,
+     offsetof(struct memory, top)},
+    {0},
+};
+
+static const struct session_hooks hooks = {
+    .start = start,
+    .collect = collect,
+    .report = report,
+    .finish = finish,
+};
+
+const struct command memory_command = {
+    .name = "memory",
+    .summary = "each module's memory and limit, and the functions that made it grow",
+    .examples = "  tapstat memory -p 4242 -d 1m\n"
+                "  tapstat memory --all -i 10s --format json\n"
+                "  tapstat memory --skip xmalloc -- tapvm run app.wasm\n",
+    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
+    .options = options,
+    .state_size = sizeof(struct memory),
+    .hooks = &hooks,
+};

@@ -1,0 +1,35 @@
+/* The text and JSON of `tapstat memory`. */
+#ifndef BPF_TAPSTAT_MEMORY_REPORT_H
+#define BPF_TAPSTAT_MEMORY_REPORT_H
+
+#include "bpf/programs/memory.h"
+#include "bpf/tapstat/command.h"
+#include "bpf/tapstat/rows.h"
+
+struct module_row {
+    struct row_key key; /* pid, id and module */
+    struct module_size size;
+};
+
+struct growth_row {
+    struct row_key key; /* pid, id, name and module */
+    struct growth_counts counts;
+
+    /* The heaviest of its stacks, as an array of {function, id, offset, file, line}, or NULL. */
+    json_t *stack;
+    size_t own_frame; /* this function's place in it */
+    uint64_t stack_bytes;
+};
+
+/* A zeroed one is empty. */
+struct memory_report {
+    struct rows modules, growths;
+    struct growth_counts total;
+};
+
+/* Sorts the rows. Shows `top` functions, or all for 0. */
+tapvm_error *memory_report_write(struct memory_report *report, enum format format, uint64_t top,
+                                 const struct window *window, FILE *file);
+void memory_report_clear(struct memory_report *report);
+
+#endif
