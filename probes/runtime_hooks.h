@@ -40,6 +40,9 @@ tapvm_error *instrumenter_new_with_hooks(const tapvm_language *language,
 /* Before a unit loads and before an outermost call: a launched command is traced from its start. */
 void instrumenter_catch_up(tapvm_instrumenter *instrumenter);
 
+/* Before instances are freed, with no lock held: tracers hear the sizes of a brief program too. */
+void fire_last_sizes(void);
+
 /* One relaxed load. While it is false, the runtime need not describe its host calls. */
 bool instrumenter_hears_hostcalls(const tapvm_instrumenter *instrumenter);
 /* Likewise for the growth of a memory. */

@@ -94,6 +94,13 @@ void tapvm_instrumenter_free(tapvm_instrumenter *instrumenter)
     destroy(instrumenter);
 }
 
+void fire_last_sizes(void)
+{
+#if TAPVM_PROBES
+    live_fire_last_sizes();
+#endif
+}
+
 void instrumenter_catch_up(tapvm_instrumenter *instrumenter)
 {
 #if TAPVM_PROBES

@@ -181,6 +181,20 @@ tapvm_error *live_enable_perf_map(void)
     return error;
 }
 
+void live_fire_last_sizes(void)
+{
+    /* A host may make a store for each request. Guarded by the engines' lock. */
+    static uint64_t allowed_ns;
+    if (!(usdt_attached() & USDT_BIT(module__state)))
+        return;
+    pthread_mutex_lock(&engines_lock);
+    if (watching && !exiting && now_ns() >= allowed_ns) {
+        engines_fire_batch();
+        allowed_ns = now_ns() + NS_PER_S;
+    }
+    pthread_mutex_unlock(&engines_lock);
+}
+
 /*
  * The watcher answers the launching tracer while this thread waits for it. A tracer that took a
  * selection gets a second turn, after the first module has loaded, to learn what that matches.

@@ -19,6 +19,9 @@ void live_unregister(tapvm_instrumenter *instrumenter);
  */
 void live_catch_up(tapvm_instrumenter *instrumenter);
 
+/* Before instances are freed: fires a batch that still has their sizes, at most once a second. */
+void live_fire_last_sizes(void);
+
 /* tapvm_perf_map_enable */
 tapvm_error *live_enable_perf_map(void);
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "probes/runtime_hooks.h"
 #include "probes/support/error.h"
 #include "probes/support/options.h"
 #include "vm/runtime/instance.h"
@@ -43,6 +44,8 @@ void tapvm_store_free(tapvm_store *store)
 {
     if (!store)
         return;
+    if (store->instances)
+        fire_last_sizes();
     engine_lock(store->engine);
     LIST_REMOVE(store, link);
     engine_unlock(store->engine);
