@@ -30,6 +30,12 @@ struct runtime_hooks {
     void (*visit_instances)(void *engine, instance_visitor *visit, void *data);
     /* All that a unit's functions have been translated and compiled to. Needed with the last. */
     uint64_t (*code_bytes)(void *unit);
+
+    struct stack_layout (*stack_layout)(void);
+    /* Both take any address. The second fills in the innermost first, and returns how many. */
+    struct code_place (*locate_interpreted)(void *unit, uint32_t function, uintptr_t ip);
+    size_t (*locate_compiled)(void *engine, uintptr_t address,
+                              struct code_place places[static MOST_INLINED_FRAMES]);
 };
 
 /* Like tapvm_instrumenter_new. The hooks must outlive the instrumenter. */
@@ -42,6 +48,9 @@ void instrumenter_catch_up(tapvm_instrumenter *instrumenter);
 
 /* Before instances are freed, with no lock held: tracers hear the sizes of a brief program too. */
 void fire_last_sizes(void);
+
+/* While a unit's code is still whole, with no lock held: lets profilers name their samples. */
+void instrumenter_before_unload(void);
 
 /* One relaxed load. While it is false, the runtime need not describe its host calls. */
 bool instrumenter_hears_hostcalls(const tapvm_instrumenter *instrumenter);

@@ -4,8 +4,12 @@
 
 #include <tapvm/code.h>
 
+#include "probes/control/stack_layout.h"
+
 /* A stack is cut after its innermost frames. */
 #define MOST_STACK_FRAMES 1024
+/* The frames that one address of compiled code can stand for. */
+#define MOST_INLINED_FRAMES 16
 
 /* It names its function by id, so it may outlive the function's unit. */
 struct code_place {

@@ -17,6 +17,7 @@
 #define CONTROL_MAX_SESSIONS 128
 #define CONTROL_MAX_SELECTIONS 64
 #define CONTROL_MAX_FILTER_COMMAS 256
+#define CONTROL_LINGER_SECONDS 2
 
 /*
  * The note is loaded with the program, so it outlasts strip. It holds one int64_t: the distance

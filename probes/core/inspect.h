@@ -16,6 +16,7 @@ void *instrumenter_engine(const tapvm_instrumenter *instrumenter);
 void instrumenter_visit_units(tapvm_instrumenter *instrumenter,
                               bool (*visit)(void *data, tapvm_unit *unit), void *data);
 
+tapvm_instrumenter *unit_instrumenter(const tapvm_unit *unit);
 /* The `data` and `bytes` that it was loaded with. */
 void *unit_data(const tapvm_unit *unit);
 uint64_t unit_bytes(const tapvm_unit *unit);

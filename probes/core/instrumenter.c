@@ -110,6 +110,13 @@ void instrumenter_catch_up(tapvm_instrumenter *instrumenter)
 #endif
 }
 
+void instrumenter_before_unload(void)
+{
+#if TAPVM_PROBES
+    live_linger();
+#endif
+}
+
 tapvm_error *require_probes(const char *action)
 {
     if (TAPVM_PROBES)

@@ -140,6 +140,11 @@ void instrumenter_visit_units(tapvm_instrumenter *instrumenter,
     instrumenter_unlock(instrumenter);
 }
 
+tapvm_instrumenter *unit_instrumenter(const tapvm_unit *unit)
+{
+    return unit->instrumenter;
+}
+
 void *unit_data(const tapvm_unit *unit)
 {
     return unit->data;

@@ -133,16 +133,29 @@ static bool handle_forks(void)
     return !fork_handlers_failure;
 }
 
-/* For a host that exits with its engines alive. */
-__attribute__((destructor)) static void fire_last_batch(void)
+static bool lock_in_time(void)
 {
-    if (!watching)
-        return;
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += EXIT_WAIT_SECONDS;
-    if (pthread_mutex_timedlock(&engines_lock, &deadline) != 0)
+    return pthread_mutex_timedlock(&engines_lock, &deadline) == 0;
+}
+
+void live_linger(void)
+{
+    if (!sessions_may_linger() || !lock_in_time())
         return;
+    sessions_linger();
+    pthread_mutex_unlock(&engines_lock);
+}
+
+/* For a host that exits with its engines alive. */
+__attribute__((destructor)) static void fire_last_batch(void)
+{
+    if (!watching || !lock_in_time())
+        return;
+    if (engines_at(0))
+        sessions_linger();
     if (engines_at(0) && engines_have_batches())
         engines_fire_batch();
     exiting = true;

@@ -22,6 +22,9 @@ void live_catch_up(tapvm_instrumenter *instrumenter);
 /* Before instances are freed: fires a batch that still has their sizes, at most once a second. */
 void live_fire_last_sizes(void);
 
+/* Before names go: waits for the tracers that asked for that. While none has, one load. */
+void live_linger(void);
+
 /* tapvm_perf_map_enable */
 tapvm_error *live_enable_perf_map(void);
 

@@ -3,9 +3,11 @@
 
 #include "probes/control/protocol.h"
 #include "probes/core/inspect.h"
+#include "probes/live/call.h"
 #include "probes/live/engines.h"
 #include "probes/live/perf_map.h"
 #include "probes/live/selections.h"
+#include "probes/live/stack_requests.h"
 #include "probes/support/array.h"
 #include "probes/support/error.h"
 #include "probes/support/text.h"
@@ -15,80 +17,11 @@
 #include <string.h>
 #include <unistd.h>
 
-/* A page ends with the item that passes PAGE_BYTES. Escapes can double a name. */
-#define PAGE_BYTES (CONTROL_MAX_REPLY_BYTES / 2)
-#define LONGEST_NAME (CONTROL_MAX_REPLY_BYTES / 8)
-
-/* One reply's part of a list whose items have rising positions. */
-struct page {
-    json_int_t start, limit; /* as asked for */
-    json_int_t position;     /* of the item to be offered next */
-    json_t *items;
-    size_t bytes;
-    bool full, failed;
-};
-
-static tapvm_error *bad_arguments(const json_error_t *fault)
-{
-    return tapvm_error_new(TAPVM_ERROR_USAGE, "bad arguments: %s", fault->text);
-}
-
-static json_t *name_text(const char *name)
-{
-    return json_stringn(name, text_fitting_size(name, LONGEST_NAME));
-}
-
-static tapvm_error *page_open(struct page *page, json_t *request, const char *start_key)
-{
-    *page = (struct page){.limit = INT64_MAX};
-    json_error_t fault;
-    if (json_unpack_ex(request, &fault, 0, "{s?I s?I}", start_key, &page->start, "limit",
-                       &page->limit) != 0)
-        return bad_arguments(&fault);
-    if (page->start < 0 || page->limit < 1)
-        return tapvm_error_new(TAPVM_ERROR_USAGE, "'%s' is below 0 or 'limit' below 1", start_key);
-    page->items = json_array();
-    return NULL;
-}
-
-/* Whether the next item belongs on the page. */
-static bool page_wants_next(struct page *page)
-{
-    page->full =
-        page->bytes >= PAGE_BYTES || (json_int_t)json_array_size(page->items) >= page->limit;
-    return !page->full && page->position++ >= page->start;
-}
-
-static void page_add(struct page *page, json_t *item)
-{
-    page->bytes += json_dumpb(item, NULL, 0, JSON_COMPACT) + 1;
-    page->failed |= json_array_append_new(page->items, item) != 0;
-}
-
-static json_t *page_close(struct page *page, const char *key)
-{
-    if (page->failed) {
-        json_decref(page->items);
-        return NULL;
-    }
-    return json_pack("{so so*}", key, page->items, "next",
-                     page->full ? json_integer(page->position) : NULL);
-}
-
 static json_t *status_reply(void)
 {
     struct batch_status status = engines_status();
     return json_pack("{sI sb sI}", "sequence", (json_int_t)status.sequence, "counting",
                      status.counting, "threads_behind", (json_int_t)status.threads_behind);
-}
-
-/* Takes over both. NULL if either is. */
-static json_t *merged(json_t *object, json_t *more)
-{
-    if (json_object_update_new(object, more) == 0)
-        return object;
-    json_decref(object);
-    return NULL;
 }
 
 static void visit_units(bool (*visit)(void *data, tapvm_unit *unit), void *data)
@@ -103,12 +36,6 @@ static bool count_unit(void *data, tapvm_unit *unit)
     ++*(json_int_t *)data;
     return true;
 }
-
-struct call {
-    const void *session;
-    json_t *request;
-    json_t *reply; /* left NULL without memory */
-};
 
 static tapvm_error *answer_describe(struct call *call)
 {
@@ -390,15 +317,20 @@ static const struct {
     const char *name;
     tapvm_error *(*answer)(struct call *call);
 } REQUESTS[] = {
-    {"describe", answer_describe},   /* the process, in brief */
-    {"opcodes", answer_opcodes},     /* the instruction set */
-    {"modules", answer_modules},     /* what is loaded */
-    {"functions", answer_functions}, /* whole names, by id */
-    {"sync", answer_sync},           /* obey the semaphores now */
-    {"flush", answer_flush},         /* that, and fire a batch */
-    {"select", answer_select},       /* hold a selection until the session ends */
-    {"match", answer_match},         /* what a selection would match */
-    {"perf_map", answer_perf_map},   /* name compiled code for perf, from now on */
+    {"describe", answer_describe},         /* the process, in brief */
+    {"opcodes", answer_opcodes},           /* the instruction set */
+    {"modules", answer_modules},           /* what is loaded */
+    {"functions", answer_functions},       /* whole names, by id */
+    {"sync", answer_sync},                 /* obey the semaphores now */
+    {"flush", answer_flush},               /* that, and fire a batch */
+    {"select", answer_select},             /* hold a selection until the session ends */
+    {"match", answer_match},               /* what a selection would match */
+    {"perf_map", answer_perf_map},         /* name compiled code for perf, from now on */
+    {"stacks", answer_stacks},             /* what each thread is doing */
+    {"stack_layout", answer_stack_layout}, /* how to sample that from outside */
+    {"locate", answer_locate},             /* sampled addresses as functions and offsets */
+    {"symbols", answer_symbols},           /* those as names and source lines */
+    {"linger", answer_linger},             /* wait for this tracer before names go */
 };
 
 tapvm_error *requests_answer(const void *session, json_t *request, json_t **reply)

@@ -12,6 +12,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -46,6 +47,10 @@ __asm__(".pushsection .note.tapvm, \"a\", @note\n"
 static struct endpoint door;
 static struct endpoint tracers_door;
 static struct endpoint sessions[CONTROL_MAX_SESSIONS];
+
+/* By session. Written under the engines' lock; any thread reads the count. */
+static bool is_awaited[CONTROL_MAX_SESSIONS];
+static atomic_int awaited_count;
 
 /* Keeps clear of 0 to 2, which a process that started without them would hand to its guest. */
 static struct endpoint adopt(int descriptor)
@@ -92,8 +97,42 @@ tapvm_error *sessions_open_door(void)
     return NULL;
 }
 
+static void set_awaited(const struct endpoint *session, bool value)
+{
+    awaited_count += value - is_awaited[session - sessions];
+    is_awaited[session - sessions] = value;
+}
+
+void sessions_linger_for(const void *session)
+{
+    set_awaited(session, true);
+}
+
+bool sessions_may_linger(void)
+{
+    return awaited_count > 0;
+}
+
+void sessions_linger(void)
+{
+    uint64_t deadline_ns = now_ns() + CONTROL_LINGER_SECONDS * NS_PER_S;
+    for (size_t i = 0; i < CONTROL_MAX_SESSIONS && now_ns() < deadline_ns; i++) {
+        struct endpoint session = sessions[i];
+        int hold = is_awaited[i] && is_ours(&session) ? control_knock(session.descriptor) : -1;
+        if (hold < 0)
+            continue;
+        pthread_mutex_unlock(&engines_lock);
+        bool has_answered = control_wait(hold, deadline_ns);
+        close(hold);
+        pthread_mutex_lock(&engines_lock);
+        if (!has_answered && sessions[i].inode == session.inode)
+            set_awaited(&sessions[i], false);
+    }
+}
+
 static void end_session(struct endpoint *session)
 {
+    set_awaited(session, false);
     release(session);
     selections_withdraw(session);
     engines_mark_stale();

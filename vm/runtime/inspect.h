@@ -25,6 +25,9 @@ void inspect_visit_stacks(void *engine, uint32_t most_frames, stack_visitor *vis
 void inspect_visit_instances(void *engine, instance_visitor *visit, void *data);
 uint64_t inspect_code_bytes(void *unit);
 
+struct stack_layout inspect_stack_layout(void);
+struct code_place inspect_locate_interpreted(void *unit, uint32_t index, uintptr_t ip);
+
 /* Answers REQUEST_STACK, on the store's own thread. */
 void inspect_record_stack(struct tapvm_store *store);
 

@@ -107,4 +107,6 @@ const struct runtime_hooks wasm_hooks = {
     .visit_stacks = inspect_visit_stacks,
     .visit_instances = inspect_visit_instances,
     .code_bytes = inspect_code_bytes,
+    .stack_layout = inspect_stack_layout,
+    .locate_interpreted = inspect_locate_interpreted,
 };

@@ -13,6 +13,7 @@
 
 static void free_module(tapvm_module *module)
 {
+    instrumenter_before_unload();
     if (module->unit)
         tapvm_unit_unload(module->unit);
     if (module->functions) {

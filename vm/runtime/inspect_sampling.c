@@ -1,0 +1,60 @@
+/* Tells a sampler where stacks lie, and afterwards what the addresses in them mean. */
+#include "vm/runtime/inspect.h"
+
+#include "vm/runtime/call.h"
+#include "vm/runtime/gate.h"
+#include "vm/runtime/host.h"
+#include "vm/runtime/versions.h"
+
+_Static_assert(offsetof(struct host_function, function) == 0, "a frame leads to the host's name");
+_Static_assert(offsetof(struct native_link, caller) == 0 &&
+                   offsetof(struct native_link, return_address) == sizeof(void *),
+               "samplers follow links as they do frame pointers");
+
+struct stack_layout inspect_stack_layout(void)
+{
+    return (struct stack_layout){
+        .thread_activation = (intptr_t)&current_activation - (intptr_t)__builtin_thread_pointer(),
+        .activation_store = offsetof(struct activation, store),
+        .store_top = offsetof(tapvm_store, top),
+        .frame_caller = offsetof(struct frame, caller),
+        .frame_ip = offsetof(struct frame, ip),
+        .frame_function = offsetof(struct frame, function),
+        .function_id = offsetof(struct function, id),
+        .host_function_name = offsetof(struct host_function, name),
+        .gate_entry = offsetof(struct frame, slots) + offsetof(struct gate, entry),
+        .gate_exit = offsetof(struct frame, slots) + offsetof(struct gate, exit),
+    };
+}
+
+/* Threaded code knows the offsets only of calls, loops and ops that can trap. NULL before any. */
+static const struct position *last_position_up_to(const struct code *code, const cell *ip)
+{
+    const struct position *call = code_position_at(code, ip, AT_CALL);
+    if (call)
+        return call;
+    uint32_t low = 0;
+    for (uint32_t high = code->position_count; low < high;) {
+        uint32_t middle = low + (high - low) / 2;
+        if (code->cells + code->positions[middle].cell <= ip)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low > 0 ? &code->positions[low - 1] : NULL;
+}
+
+struct code_place inspect_locate_interpreted(void *unit, uint32_t index, uintptr_t ip)
+{
+    tapvm_module *module = unit;
+    /* The address is a tracer's word, so it is only compared until some code is found to hold it.
+     */
+    struct frame frame = {.function = &module->functions[index],
+                          .ip = (const cell *)ip}; // NOLINT(performance-no-int-to-ptr)
+    engine_lock(module->engine);
+    const struct code *code = frame_code(&frame);
+    const struct position *position = code ? last_position_up_to(code, frame.ip) : NULL;
+    uint32_t offset = position ? position->offset : module->wasm->functions[index].code_offset;
+    engine_unlock(module->engine);
+    return (struct code_place){frame.function->id, offset, TAPVM_INTERPRETED};
+}
