@@ -70,8 +70,11 @@ void interpret(struct frame *frame);
 bool is_interpreter_access(uintptr_t address);
 
 /* One-op bodies, which a function's entry points to when it has no threaded code to run. */
-extern const cell *const entry_that_translates;
+extern const cell *const entry_that_chooses; /* between translating and compiled code */
 extern const cell *const entry_that_calls_host;
+
+/* Returns the results that are in the frame's first slots. */
+extern const cell *const ip_that_returns;
 
 /* A boundary's ip. The callee's frame follows its header, and gets the results in its own slots. */
 extern const cell *const boundary_ip;

@@ -28,6 +28,15 @@
 /* After a call into C, so that the handler need not save them across it. */
 #define FORGET_ACCUMULATORS() (acc = 0, acc_f64 = 0, acc_f32 = 0)
 
+/* Goes on wherever the runtime says, which may have run compiled code meanwhile. */
+#define CONTINUE_WITH(next_frame)                                                                  \
+    instance->store->budget = budget;                                                              \
+    frame = (next_frame);                                                                          \
+    instance = frame->instance;                                                                    \
+    TAIL return handler_at(frame->ip)(frame->ip, frame, instance->memory_base,                     \
+                                      instance->store->accumulator, instance,                      \
+                                      instance->store->budget, 0, 0);
+
 op_handler op_trap;
 
 #define OPERAND(n) (ip[HANDLER_CELLS + (n)])

@@ -95,6 +95,8 @@ op_handler op_imported_global_set;                   /* value slot, global */
 op_handler op_memory_copy, op_memory_fill; /* three slots */
 op_handler op_in_runtime;                  /* first operand's slot, the instruction's offset */
 op_handler op_unreachable;
+/* the offset of a loop that polls would seldom hit, but where compiled code can be entered */
+op_handler op_outer_loop;
 
 op_handler op_fire;   /* index into the code's sites, the code (2 cells) */
 op_handler op_settle; /* leaves stepping code at a loop */

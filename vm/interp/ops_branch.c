@@ -13,9 +13,26 @@ OUT_OF_LINE static OP(poll_at_branch)
         TAIL return RUN(ip);
     }
     frame->ip = ip;
-    budget = safepoint_at_loop(frame);
-    FORGET_ACCUMULATORS();
-    TAIL return RUN(frame->ip);
+    CONTINUE_WITH(safepoint_at_loop(frame))
+}
+
+OUT_OF_LINE static OP(enter_compiled)
+{
+    uint32_t offset = OPERAND(0);
+    frame->ip = ip;
+    instance->store->budget = budget;
+    struct frame *next = enter_compiled_loop(frame, offset);
+    budget = instance->store->budget;
+    if (next == frame && frame->ip == ip)
+        frame->ip = &OPERAND(1);
+    CONTINUE_WITH(next)
+}
+
+OP(op_outer_loop)
+{
+    if (UNLIKELY(atomic_load_explicit(&frame->function->native.installed, memory_order_relaxed)))
+        TAIL return PASS_TO(enter_compiled, ip);
+    TAIL return NEXT(1);
 }
 
 #define BRANCH_TO(target_cell)                                                                     \

@@ -3,12 +3,12 @@
 #include "vm/runtime/host.h"
 #include "vm/runtime/safepoint.h"
 #include "vm/runtime/store.h"
-#include "vm/runtime/versions.h"
 
 OUT_OF_LINE static OP(poll_at_entry)
 {
     frame->ip = NULL;
-    budget = safepoint_at_entry(frame);
+    safepoint_at_entry(frame);
+    budget = instance->store->budget;
     FORGET_ACCUMULATORS();
     ip = function_entry(frame->function);
     TAIL return RUN(ip);
@@ -149,22 +149,21 @@ const struct terminator return_one_ops[] = {
 TERMINATOR(return_many, RETURN_SLOTS(SLOT(0), OPERAND(1)))
 const struct terminator return_many_op = HANDLERS_OF(return_many);
 
+static OP(return_first_slots)
+{
+    RETURN_SLOTS(frame->slots, frame->function->signature->result_count)
+}
+
 static OP(call_host)
 {
     host_call(frame);
     FORGET_ACCUMULATORS();
-    RETURN_SLOTS(frame->slots, frame->function->signature->result_count)
+    TAIL return PASS_TO(return_first_slots, ip);
 }
 
-static OP(translate)
+static OP(choose_code)
 {
-    frame->ip = NULL;
-    struct code *code;
-    tapvm_error *error = function_current_code(frame->function, &code);
-    if (error)
-        unwind(instance->store, error);
-    FORGET_ACCUMULATORS();
-    TAIL return RUN(code->cells);
+    CONTINUE_WITH(function_begin(frame))
 }
 
 static OP(leave_interpreter)
@@ -172,8 +171,11 @@ static OP(leave_interpreter)
     instance->store->budget = budget;
 }
 
-static op_handler *const translating_op = translate;
-const cell *const entry_that_translates = (const cell *)&translating_op;
+static op_handler *const choosing_op = choose_code;
+const cell *const entry_that_chooses = (const cell *)&choosing_op;
+
+static op_handler *const returning_op = return_first_slots;
+const cell *const ip_that_returns = (const cell *)&returning_op;
 
 static op_handler *const host_calling_op = call_host;
 const cell *const entry_that_calls_host = (const cell *)&host_calling_op;
@@ -188,6 +190,6 @@ const cell *const boundary_ip = (const cell *)&boundary_ops.handler;
 void interpret(struct frame *frame)
 {
     tapvm_instance *instance = frame->instance;
-    handler_at(frame->ip)(frame->ip, frame, instance->memory_base, 0, instance,
-                          instance->store->budget, 0, 0);
+    handler_at(frame->ip)(frame->ip, frame, instance->memory_base, instance->store->accumulator,
+                          instance, instance->store->budget, 0, 0);
 }

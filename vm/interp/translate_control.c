@@ -117,8 +117,18 @@ static void translate_block(struct translator *t)
         t->acc_slot = NO_SLOT;
     }
     open_label(t, block->opcode, block->block, t->height - block->block->parameter_count);
-    if (is_target && (t->code->needs & NEEDS_STEPPING))
+    if (!is_target || t->has_failed)
+        return;
+    if (t->code->needs & NEEDS_STEPPING) {
         emit_op(t, op_settle);
+    } else if (!t->loop_depth &&
+               t->function->module->engine->tiering != TAPVM_TIERING_INTERPRETED &&
+               wasm_loop_holds_loop(t->step)) {
+        emit_op(t, op_outer_loop);
+        emit_cell(t, block->offset);
+    }
+    label_at(t, 0)->is_looping = true;
+    t->loop_depth++;
 }
 
 /* All but the target. */
@@ -269,6 +279,7 @@ static void translate_end(struct translator *t)
         bind(t, &label->else_jump);
         restart_stack(t, label, label->signature->results, label->signature->result_count);
     }
+    t->loop_depth -= label->is_looping;
     t->labels.count--;
     if (!t->is_reachable || !ends_function)
         return;

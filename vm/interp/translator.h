@@ -35,6 +35,7 @@ struct label {
     uint32_t else_jump;  /* likewise for an if's false arm */
     uint32_t stub_table; /* the br_table that last made `stub`, the moves on the way here */
     uint32_t stub;
+    bool is_looping; /* a loop that something branches to */
 };
 
 struct translator {
@@ -56,6 +57,7 @@ struct translator {
 
     uint32_t acc_slot; /* the slot whose value an accumulator also holds, or NO_SLOT */
     uint8_t acc_type;
+    uint32_t loop_depth; /* of loops that something branches to */
     bool is_reachable;
     bool has_failed;
 };

@@ -3,6 +3,7 @@
 
 #include "probes/runtime_hooks.h"
 #include "probes/support/text.h"
+#include "vm/runtime/gate.h"
 #include "vm/runtime/instance.h"
 #include "vm/runtime/os_thread.h"
 #include "vm/runtime/safepoint.h"
@@ -50,32 +51,48 @@ static void bind_to_thread(tapvm_store *store)
             tapvm_counters_move(instance->tally, thread);
 }
 
-static struct frame *free_stack(const tapvm_store *store)
+struct frame *free_guest_stack(const tapvm_store *store)
 {
     struct frame *top = store_top(store);
-    return (struct frame *)(top ? (char *)top + top->function->frame_bytes : store->stack);
+    if (top && frame_gate(top))
+        top = top->caller;
+    if (!top)
+        return (struct frame *)store->stack;
+    return top->function ? (struct frame *)((char *)top + top->function->frame_bytes) : top + 1;
+}
+
+struct frame *push_boundary(tapvm_store *store, tapvm_instance *instance)
+{
+    struct frame *boundary = free_guest_stack(store);
+    *boundary = (struct frame){.caller = store_top(store), .ip = boundary_ip, .instance = instance};
+    store_set_top(store, boundary);
+    return boundary;
+}
+
+struct frame *push_first_frame(tapvm_store *store, const tapvm_callable *callable)
+{
+    struct frame *frame = store_top(store) + 1;
+    if ((char *)frame + callable->function->frame_bytes > store->stack_end)
+        trap_raise(store, TRAP_STACK_EXHAUSTED);
+    *frame = (struct frame){
+        .caller = store_top(store), .function = callable->function, .instance = callable->instance};
+    clear_slots(&frame->slots[callable->signature->parameter_count]);
+    store_set_top(store, frame);
+    return frame;
 }
 
 /* Returns with the results in the callee's frame, unless it unwinds. */
-static void run(struct activation *activation, const tapvm_callable *callable,
-                const tapvm_value *arguments, bool is_nested)
+static void run(tapvm_store *store, const tapvm_callable *callable, const tapvm_value *arguments,
+                bool is_nested)
 {
-    tapvm_store *store = activation->store;
-    struct frame *frame = activation->boundary + 1;
-    if ((char *)frame + callable->function->frame_bytes > store->stack_end ||
-        (is_nested && (uintptr_t)__builtin_frame_address(0) < os_thread_stack_limit()))
+    if (is_nested && (uintptr_t)__builtin_frame_address(0) < os_thread_stack_limit())
         trap_raise(store, TRAP_STACK_EXHAUSTED);
     safepoint_between_calls(store);
-
+    struct frame *frame = push_first_frame(store, callable);
     const tapvm_signature *signature = callable->signature;
-    *frame = (struct frame){.caller = activation->boundary,
-                            .ip = function_entry(callable->function),
-                            .function = callable->function,
-                            .instance = callable->instance};
     for (uint32_t i = 0; i < signature->parameter_count; i++)
         slot_from_value(&frame->slots[i], &arguments[i], signature->parameters[i]);
-    clear_slots(&frame->slots[signature->parameter_count]);
-    store_set_top(store, frame);
+    frame->ip = function_entry(callable->function);
     interpret(frame);
 }
 
@@ -85,7 +102,7 @@ __attribute__((noinline)) static void run_guarded(struct activation *activation,
                                                   const tapvm_value *arguments, bool is_nested)
 {
     if (!_setjmp(activation->landing))
-        run(activation, callable, arguments, is_nested);
+        run(activation->store, callable, arguments, is_nested);
 }
 
 static tapvm_error *activate(const tapvm_callable *callable, const tapvm_value *arguments,
@@ -96,11 +113,8 @@ static tapvm_error *activate(const tapvm_callable *callable, const tapvm_value *
     struct activation *outer_on_thread = current_activation;
     struct activation activation;
     activation.store = store;
-    activation.boundary = free_stack(store);
+    activation.boundary = push_boundary(store, callable->instance);
     activation.error = NULL;
-    *activation.boundary = (struct frame){
-        .caller = store_top(store), .ip = boundary_ip, .instance = callable->instance};
-    store_set_top(store, activation.boundary);
     store->activation = current_activation = &activation;
 
     run_guarded(&activation, callable, arguments, outer_on_thread);

@@ -3,8 +3,10 @@
 
 #include <stdlib.h>
 
+#include "probes/support/clock.h"
 #include "probes/support/error.h"
 #include "probes/support/options.h"
+#include "vm/jit/queue.h"
 #include "vm/runtime/faults.h"
 #include "vm/runtime/language.h"
 #include "vm/runtime/signature.h"
@@ -17,11 +19,20 @@ tapvm_error *tapvm_engine_new(const tapvm_engine_options *given, tapvm_engine **
         return error;
     if (!__builtin_cpu_supports("sse4.2") || !__builtin_cpu_supports("popcnt"))
         return tapvm_error_new(TAPVM_ERROR_UNSUPPORTED, "this CPU lacks SSE 4.2 or POPCNT");
+    if (options.tiering > TAPVM_TIERING_COMPILED)
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "unknown tiering %u", options.tiering);
     tapvm_engine *engine = calloc(1, sizeof(*engine));
     if (!engine)
         return error_out_of_memory();
     pthread_mutex_init(&engine->lock, NULL);
+    engine->options = options;
+    engine->tiering = options.tiering;
+    engine->started_ns = now_ns();
+    const char *seed = secure_getenv("TAPVM_STRESS_SEED");
+    if (seed && *seed && options.tiering != TAPVM_TIERING_INTERPRETED)
+        engine->stress_seed = (uint32_t)strtoul(seed, NULL, 10) * 2 + 1;
     faults_install_handlers();
+    compiler_prepare_for_exit();
     error = instrumenter_new_with_hooks(&wasm_language, &wasm_hooks, engine, &engine->instrumenter);
     if (error) {
         free(engine);

@@ -10,6 +10,11 @@
 
 struct tapvm_engine {
     tapvm_instrumenter *instrumenter;
+    tapvm_engine_options options;
+    uint64_t started_ns;
+    uint32_t stress_seed;          /* not 0: change tiers at random, to test them */
+    _Atomic tapvm_tiering tiering; /* becomes INTERPRETED if LLVM is missing */
+    _Atomic uint64_t first_hot_ns; /* when a function first deserved compiling */
     /* Raised, under the lock, each time that running frames are asked to move to new code. */
     _Atomic uint64_t epoch;
     atomic_uint switches; /* what tapvm_engine_update has turned on */
@@ -19,7 +24,13 @@ struct tapvm_engine {
     LIST_HEAD(, tapvm_store) stores;
     void *signatures;     /* a tsearch tree */
     struct code *retired; /* out of use, but perhaps still on some stack */
+    LIST_HEAD(, compiled) compiled;
+    void *compiled_by_address; /* a tsearch tree of the same */
+    bool has_retired_compiled;
+    struct function *changed; /* those whose compiled code may no longer fit */
     bool has_unpublished;
+    char cause[64];           /* of the last invalidation */
+    uint64_t published_epoch; /* the last in which frames had to move */
     uint64_t next_sweep_ns;
 };
 

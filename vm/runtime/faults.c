@@ -5,7 +5,9 @@
 #include <ucontext.h>
 
 #include "vm/interp/code.h"
+#include "vm/jit/arena.h"
 #include "vm/runtime/call.h"
+#include "vm/runtime/gate.h"
 #include "vm/runtime/instance.h"
 #include "vm/runtime/trap.h"
 
@@ -27,17 +29,31 @@ static void divert(greg_t *registers, tapvm_store *store)
     registers[REG_RIP] = (greg_t)raise_bounds_trap;
 }
 
+static bool is_guard(const tapvm_store *store, const void *address)
+{
+    for (const tapvm_instance *instance = store->instances; instance; instance = instance->next)
+        if (instance->memory && memory_is_guard(instance->memory, address))
+            return true;
+    return false;
+}
+
 static bool claim(const siginfo_t *info, greg_t *registers)
 {
     const struct activation *activation = current_activation;
-    if (!activation || info->si_code <= 0 || activation->store->state != STORE_RUNNING)
+    uintptr_t address = (uintptr_t)registers[REG_RIP];
+    bool is_compiled = arena_contains(address);
+    if (!activation || info->si_code <= 0 || (!is_compiled && !is_interpreter_access(address)) ||
+        !is_guard(activation->store, info->si_addr))
         return false;
     struct frame *frame = store_top(activation->store);
-    const struct memory *memory = frame->instance->memory;
-    if (!memory || !memory_is_guard(memory, info->si_addr) ||
-        !is_interpreter_access((uintptr_t)registers[REG_RIP]))
-        return false;
-    frame->ip = (const cell *)registers[REG_RDI] + 1;
+    if (is_compiled) {
+        /* As if it had called out from there. */
+        struct gate *gate = frame_gate(frame);
+        gate->fault = (struct native_link){(const void *)registers[REG_RBP], address + 1};
+        gate->exit = &gate->fault;
+    } else {
+        frame->ip = (const cell *)registers[REG_RDI] + 1;
+    }
     divert(registers, activation->store);
     return true;
 }

@@ -21,7 +21,7 @@ struct native_link {
 };
 
 /* It lives on the native stack, behind a frame header whose function is &gate_function. */
-struct gate {
+struct __attribute__((may_alias)) gate {
     /* The frame pointer of the stub that called compiled code. Its `caller` is no guest's. */
     const struct native_link *entry;
     /*
@@ -34,6 +34,7 @@ struct gate {
     struct native_link fault;    /* `exit` points here after a fault */
     const struct compiled *code; /* the outermost frame's */
     struct frame *resumed;       /* the innermost frame that a deoptimisation has rebuilt */
+    const union slot *result;    /* of the call that that frame has just made, if it has one */
 };
 
 /* Its id is 0 and it has no module. */

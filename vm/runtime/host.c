@@ -66,9 +66,14 @@ static tapvm_error *call_parked(const struct frame *frame, const tapvm_value *ar
 
 static tapvm_function *guest_caller(const struct frame *frame)
 {
+    tapvm_store *store = frame->instance->store;
+    if (frame->caller == store->activation->boundary)
+        return NULL;
     struct walk walk = walk_from(frame);
-    bool is_from_host = frame->caller == frame->instance->store->activation->boundary;
-    return !is_from_host && walk_next(&walk) ? walk.function->observed : NULL;
+    engine_lock(store->engine);
+    bool is_found = walk_next(&walk);
+    engine_unlock(store->engine);
+    return is_found ? walk.function->observed : NULL;
 }
 
 static tapvm_error *call_observed(const struct frame *frame, const tapvm_value *arguments,

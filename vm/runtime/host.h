@@ -12,8 +12,8 @@ struct host_function {
 };
 
 tapvm_error *host_function_new(tapvm_engine *engine, const char *module, const char *name,
-                               const char *signature, tapvm_host_function *call, void *data,
-                               struct host_function **host);
+                               const char *signature_text, tapvm_host_function *call, void *data,
+                               struct host_function **made);
 void host_function_free(struct host_function *host);
 
 /* Runs the top frame, a host function's, from its arguments to its results in the same slots. */

@@ -113,8 +113,9 @@ void inspect_visit_instances(void *opaque, instance_visitor *visit, void *data)
 uint64_t inspect_code_bytes(void *unit)
 {
     const tapvm_module *module = unit;
-    uint64_t bytes = 0;
+
     engine_lock(module->engine);
+    uint64_t bytes = module->native_bytes;
     for (uint32_t i = 0; i < module->wasm->function_count; i++)
         for (struct code *code = module->functions[i].versions; code; code = code->next_of_function)
             bytes += code_size_bytes(code);

@@ -8,12 +8,17 @@
 
 #include "probes/runtime_hooks.h"
 #include "probes/support/error.h"
+#include "vm/jit/abi.h"
+#include "vm/jit/compiled.h"
 #include "vm/runtime/bulk.h"
 #include "vm/runtime/linker.h"
 #include "vm/runtime/trap.h"
 
 void instance_free(tapvm_instance *instance)
 {
+    engine_lock(instance->module->engine);
+    LIST_REMOVE(instance, module_link);
+    engine_unlock(instance->module->engine);
     if (instance->tally)
         tapvm_counters_free(instance->tally);
     for (uint32_t i = 0; instance->own_tables && i < instance->module->wasm->table_count; i++)
@@ -27,6 +32,22 @@ void instance_free(tapvm_instance *instance)
     free(instance);
 }
 
+static void make_callables(tapvm_instance *instance)
+{
+    tapvm_module *module = instance->module;
+    engine_lock(module->engine);
+    LIST_INSERT_HEAD(&module->instances, instance, module_link);
+    for (uint32_t i = 0; i < module->wasm->function_count; i++) {
+        struct function *function = &module->functions[i];
+        instance->callables[i] = (tapvm_callable){.native = compiled_entry_point(function),
+                                                  .function = function,
+                                                  .instance = instance,
+                                                  .signature = function->signature,
+                                                  .target = &instance->callables[i]};
+    }
+    engine_unlock(module->engine);
+}
+
 static tapvm_instance *allocate(tapvm_store *store, tapvm_module *module)
 {
     const struct wasm_module *wasm = module->wasm;
@@ -35,7 +56,10 @@ static tapvm_instance *allocate(tapvm_store *store, tapvm_module *module)
         return NULL;
     instance->store = store;
     instance->module = module;
+    instance->helpers = native_helpers;
+    instance->signatures = module->signatures;
     module->references++;
+    make_callables(instance);
     instance->tables = calloc(wasm->table_count + 1, sizeof(struct table *));
     instance->own_tables = calloc(wasm->table_count + 1, sizeof(struct table));
     instance->is_element_dropped = calloc(wasm->element_count + 1, sizeof(bool));
@@ -45,11 +69,6 @@ static tapvm_instance *allocate(tapvm_store *store, tapvm_module *module)
         instance_free(instance);
         return NULL;
     }
-    for (uint32_t i = 0; i < wasm->function_count; i++)
-        instance->callables[i] = (tapvm_callable){.function = &module->functions[i],
-                                                  .instance = instance,
-                                                  .signature = module->functions[i].signature,
-                                                  .target = &instance->callables[i]};
     return instance;
 }
 
@@ -152,6 +171,7 @@ tapvm_error *tapvm_instantiate(tapvm_store *store, tapvm_module *module, tapvm_i
     /* From here on an imported table may hold its functions, so it stays even if it traps. */
     instance->next = store->instances;
     store->instances = instance;
+    store_arm(store);
     error = apply_segments(instance);
     if (error)
         fire_trap(store->engine->instrumenter, error, NULL, 0);

@@ -23,11 +23,15 @@ struct table {
 };
 
 struct tapvm_callable {
+    /* What compiled code calls. Written under the engine's lock. */
+    _Atomic(const uint8_t *) native;
     struct function *function;
     tapvm_instance *instance;
     const tapvm_signature *signature; /* interned */
     tapvm_callable *target;           /* itself, or the one that was imported from an instance */
 };
+
+#define TRIPPED_STACK_LIMIT UINTPTR_MAX
 
 struct tapvm_instance {
     tapvm_store *store;
@@ -37,7 +41,17 @@ struct tapvm_instance {
     struct table **tables;
     tapvm_module *module;
 
-    tapvm_instance *next; /* in its store */
+    /* For compiled code: see vm/jit/emit_safepoint.c. A request from any thread trips both limits.
+     */
+    _Atomic uintptr_t stack_limit, watermark;
+    int32_t native_budget;
+    uint32_t entering_loop; /* the offset at which the next entry comes in, or 0 */
+    struct frame *entering_frame;
+    const void *const *helpers;
+    const tapvm_signature **signatures; /* the module's */
+
+    LIST_ENTRY(tapvm_instance) module_link; /* guarded by the engine's lock */
+    tapvm_instance *next;                   /* in its store */
     tapvm_counters *tally;
     struct memory own_memory;
     struct table *own_tables;

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "vm/jit/tiering.h"
 #include "vm/module/symbols.h"
 #include "vm/runtime/reclaim.h"
 #include "vm/runtime/versions.h"
@@ -42,8 +43,7 @@ static tapvm_error *visit_code(void *unit, uint32_t function, tapvm_code_visitor
 
 static void invalidate(void *unit, uint32_t function, const char *cause)
 {
-    (void)cause;
-    function_invalidate(&((tapvm_module *)unit)->functions[function]);
+    function_invalidate(&((tapvm_module *)unit)->functions[function], cause);
 }
 
 static void publish(void *engine)
@@ -90,8 +90,19 @@ static uint32_t threads_behind(void *engine)
 
 static bool counting_is_ready(void *engine)
 {
-    (void)engine;
-    return true;
+    return tiering_counting_is_ready(engine);
+}
+
+static void visit_compiled(void *data,
+                           void (*visit)(void *, tapvm_function *, const void *, uint32_t),
+                           void *visit_data)
+{
+    tapvm_engine *engine = data;
+    const struct compiled *code;
+    engine_lock(engine);
+    LIST_FOREACH(code, &engine->compiled, link)
+        visit(visit_data, code->recipe.function->observed, code->address, code->image.size);
+    engine_unlock(engine);
 }
 
 static void tick(void *engine)
@@ -103,6 +114,7 @@ const struct runtime_hooks wasm_hooks = {
     .threads_behind = threads_behind,
     .counting_is_ready = counting_is_ready,
     .tick = tick,
+    .visit_compiled = visit_compiled,
     .ask_for_stacks = inspect_ask_for_stacks,
     .visit_stacks = inspect_visit_stacks,
     .visit_instances = inspect_visit_instances,

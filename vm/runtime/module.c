@@ -7,6 +7,8 @@
 #include "probes/runtime_hooks.h"
 #include "probes/support/clock.h"
 #include "probes/support/error.h"
+#include "vm/jit/compiled.h"
+#include "vm/jit/queue.h"
 #include "vm/module/symbols.h"
 #include "vm/runtime/signature.h"
 #include "vm/runtime/versions.h"
@@ -14,8 +16,14 @@
 static void free_module(tapvm_module *module)
 {
     instrumenter_before_unload();
-    if (module->unit)
+    if (module->unit) {
+        const char *cause = compiler_unload_cause();
+        queue_cancel(module, cause);
+        engine_lock(module->engine);
+        compiled_unload(module, cause);
+        engine_unlock(module->engine);
         tapvm_unit_unload(module->unit);
+    }
     if (module->functions) {
         versions_free(module);
         for (uint32_t i = 0; i < module->wasm->function_count; i++)
@@ -43,7 +51,7 @@ static bool make_functions(tapvm_module *module)
         const struct wasm_function *body = &wasm->functions[i];
         size_t operand_count = MAX(body->max_height, wasm->types[body->type].result_count);
         module->functions[i] = (struct function){
-            .entry = entry_that_translates,
+            .entry = entry_that_chooses,
             .frame_bytes = frame_bytes_for(body->local_count + operand_count),
             .signature = module->signatures[body->type],
             .module = module,

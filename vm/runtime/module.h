@@ -2,6 +2,7 @@
 #ifndef VM_RUNTIME_MODULE_H
 #define VM_RUNTIME_MODULE_H
 
+#include "vm/jit/state.h"
 #include "vm/module/module.h"
 #include "vm/runtime/engine.h"
 #include "vm/runtime/frame.h"
@@ -18,11 +19,12 @@ struct function {
     uint32_t index;
 
     /* Guarded by the engine's lock. */
-    uint32_t generation;   /* counts invalidations */
-    struct code *current;  /* NULL until the next call translates it */
-    struct code *versions; /* all that is not yet freed */
+    _Atomic uint32_t generation; /* counts invalidations; may be read without it */
+    struct code *current;        /* NULL until the next call translates it */
+    struct code *versions;       /* all that is not yet freed */
 
     _Atomic(tapvm_type *) local_types; /* set once, by whoever first needs it */
+    struct native_state native;
 };
 
 struct tapvm_module {
@@ -32,6 +34,12 @@ struct tapvm_module {
     atomic_size_t references;           /* the embedder's, and one for each instance */
     const tapvm_signature **signatures; /* interned, by type index */
     struct function *functions;
+
+    /* Guarded by the engine's lock. */
+    LIST_HEAD(, tapvm_instance) instances;
+    uint64_t native_bytes;
+
+    bool is_unloading; /* guarded by the compiler's queue */
 };
 
 static inline const cell *function_entry(const struct function *function)
@@ -39,7 +47,28 @@ static inline const cell *function_entry(const struct function *function)
     return atomic_load_explicit(&function->entry, memory_order_acquire);
 }
 
-/* False for the frame of a boundary or of a host function. */
+static inline unsigned function_needs(const struct function *function)
+{
+    return TAPVM_PROBES ? tapvm_function_needs(function->observed) : 0;
+}
+
+static inline uint64_t function_heat(const struct function *function)
+{
+    return atomic_load_explicit(&function->native.heat, memory_order_relaxed);
+}
+
+static inline uint32_t function_local_count(const struct function *function)
+{
+    return function->module->wasm->functions[function->index].local_count;
+}
+
+static inline uint32_t function_body_bytes(const struct function *function)
+{
+    const struct wasm_function *body = &function->module->wasm->functions[function->index];
+    return body->end_offset - body->body_offset;
+}
+
+/* False for the frame of a boundary, a gate or a host function. */
 static inline bool frame_is_guest(const struct frame *frame)
 {
     return frame->function && frame->function->module;

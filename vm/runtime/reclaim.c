@@ -5,13 +5,13 @@
 
 #include "probes/support/clock.h"
 #include "vm/runtime/versions.h"
+#include "vm/runtime/walk.h"
 
 /* Code can stay pinned for ever, under a main loop. Asking about it again must stay cheap. */
 #define RETRY_PINNED_NS (2 * NS_PER_S)
 
 static void start_epoch(tapvm_engine *engine)
 {
-    engine->has_unpublished = false;
     engine->next_sweep_ns = now_ns() + RETRY_PINNED_NS;
     engine->epoch++;
     tapvm_store *store;
@@ -21,12 +21,27 @@ static void start_epoch(tapvm_engine *engine)
 
 void store_pin_code(tapvm_store *store, uint64_t epoch)
 {
-    for (struct frame *frame = store_top(store); frame; frame = frame->caller) {
-        struct code *code = frame_is_guest(frame) ? frame_code(frame) : NULL;
+    for (struct walk walk = walk_from(store_top(store)); walk_next(&walk);) {
+        struct code *code = walk.compiled ? NULL : frame_code(walk.frame);
         if (code)
             code->pinned_epoch = MAX(code->pinned_epoch, epoch);
+        if (walk.compiled)
+            walk.compiled->pinned_epoch = MAX(walk.compiled->pinned_epoch, epoch);
     }
     store->seen_epoch = epoch;
+}
+
+void store_find_watermark(tapvm_store *store)
+{
+    store->watermark = UINTPTR_MAX;
+    engine_lock(store->engine);
+    for (struct walk walk = walk_from(store_top(store)); walk_next(&walk);) {
+        if (walk.compiled && !compiled_fits(walk.compiled)) {
+            store->watermark = (uintptr_t)walk.link->caller;
+            break;
+        }
+    }
+    engine_unlock(store->engine);
 }
 
 static uint64_t oldest_epoch_in_use(tapvm_engine *engine)
@@ -46,9 +61,11 @@ static uint64_t oldest_epoch_in_use(tapvm_engine *engine)
 
 static void sweep(tapvm_engine *engine)
 {
-    if (!engine->retired)
+    if (!engine->retired && !engine->has_retired_compiled)
         return;
     uint64_t oldest = oldest_epoch_in_use(engine);
+    if (engine->has_retired_compiled)
+        engine->has_retired_compiled = compiled_sweep(engine, oldest);
     for (struct code **link = &engine->retired; *link;) {
         struct code *code = *link;
         if (code->retired_epoch <= oldest && code->pinned_epoch < oldest) {
@@ -64,7 +81,10 @@ void engine_publish(tapvm_engine *engine)
 {
     engine_lock(engine);
     if (engine->has_unpublished) {
+        compiled_apply_changes(engine);
+        engine->has_unpublished = false;
         start_epoch(engine);
+        engine->published_epoch = engine->epoch;
         sweep(engine);
     }
     engine_unlock(engine);
@@ -74,7 +94,7 @@ void engine_sweep(tapvm_engine *engine)
 {
     engine_lock(engine);
     sweep(engine);
-    if (engine->retired && now_ns() >= engine->next_sweep_ns)
+    if ((engine->retired || engine->has_retired_compiled) && now_ns() >= engine->next_sweep_ns)
         start_epoch(engine);
     engine_unlock(engine);
 }
@@ -85,7 +105,7 @@ uint32_t engine_stores_behind(tapvm_engine *engine)
     engine_lock(engine);
     tapvm_store *store;
     LIST_FOREACH(store, &engine->stores, link)
-        count += store->state == STORE_RUNNING && store->moved_epoch < engine->epoch;
+        count += store->state == STORE_RUNNING && store->moved_epoch < engine->published_epoch;
     engine_unlock(engine);
     return count;
 }

@@ -23,4 +23,7 @@ uint32_t engine_stores_behind(tapvm_engine *engine);
 /* With the engine's lock held, and the stack at rest. */
 void store_pin_code(tapvm_store *store, uint64_t epoch);
 
+/* On the store's thread: finds the innermost compiled frame that has to leave its code. */
+void store_find_watermark(tapvm_store *store);
+
 #endif

@@ -1,6 +1,8 @@
 /* Answers requests at safepoints, and moves frames from one version of their code to another. */
 #include "vm/runtime/safepoint.h"
 
+#include "vm/jit/native.h"
+#include "vm/jit/tiering.h"
 #include "vm/runtime/instance.h"
 #include "vm/runtime/reclaim.h"
 #include "vm/runtime/trap.h"
@@ -8,6 +10,8 @@
 
 /* In calls and taken branches: a poll about every 10 microseconds. */
 #define MEAN_BUDGET 1024
+#define MEAN_NATIVE_BUDGET 4096
+#define STRESSED_BUDGET 8
 
 /* Where a frame stands in code that is no longer current. NULL if it need not or cannot move. */
 static const struct position *stale_position(const struct frame *frame, unsigned kinds)
@@ -62,6 +66,7 @@ static void catch_up(tapvm_store *store, unsigned top_kinds)
     store_pin_code(store, epoch);
     store->moved_epoch = epoch;
     engine_unlock(store->engine);
+    store_find_watermark(store);
 }
 
 static void answer_requests(tapvm_store *store, unsigned top_kinds)
@@ -75,25 +80,79 @@ static void answer_requests(tapvm_store *store, unsigned top_kinds)
         catch_up(store, top_kinds);
     if (TAPVM_PROBES && (requests & REQUEST_STACK))
         inspect_record_stack(store);
+    if (requests)
+        store_arm(store);
 }
 
 /* Varied, so that polls do not keep step with a loop and always land on one spot. */
-static uint32_t next_budget(tapvm_store *store)
+static uint32_t next_budget(tapvm_store *store, uint32_t mean)
 {
-    store->budget_seed = store->budget_seed * 1664525 + 1013904223;
-    return MEAN_BUDGET / 2 + (store->budget_seed >> 16) % MEAN_BUDGET;
+    return store->engine->stress_seed ? 1 + store_random(store, STRESSED_BUDGET)
+                                      : mean / 2 + store_random(store, mean);
 }
 
-uint32_t safepoint_at_loop(struct frame *frame)
+int32_t native_budget_for(tapvm_store *store)
 {
-    answer_requests(frame->instance->store, AT_LOOP);
-    return next_budget(frame->instance->store);
+    return (int32_t)next_budget(store, MEAN_NATIVE_BUDGET);
 }
 
-uint32_t safepoint_at_entry(struct frame *frame)
+static void poll(struct frame *frame, unsigned kinds)
 {
-    answer_requests(frame->instance->store, 0);
-    return next_budget(frame->instance->store);
+    tapvm_store *store = frame->instance->store;
+    store->budget = next_budget(store, MEAN_BUDGET);
+    tiering_add_heat(store, frame->function);
+    answer_requests(store, kinds);
+}
+
+void safepoint_at_entry(struct frame *frame)
+{
+    poll(frame, 0);
+}
+
+struct frame *enter_compiled_loop(struct frame *frame, uint32_t offset)
+{
+    tapvm_store *store = frame->instance->store;
+    const struct compiled *code =
+        native_has_room(store) ? tiering_code_for_loop(store, frame->function, offset, NULL) : NULL;
+    if (!code)
+        return frame;
+    open_sites_keep(frame, &store->open_sites, code->recipe.needs & TAPVM_NEEDS_ENTER, false);
+    return native_run(frame, code, offset);
+}
+
+struct frame *safepoint_at_loop(struct frame *frame)
+{
+    poll(frame, AT_LOOP);
+    tapvm_engine *engine = frame->instance->store->engine;
+    if (!frame->function->native.installed && engine->tiering != TAPVM_TIERING_COMPILED)
+        return frame;
+    engine_lock(engine);
+    uint32_t offset = code_position_at(frame_code(frame), frame->ip, AT_LOOP)->offset;
+    engine_unlock(engine);
+    return enter_compiled_loop(frame, offset);
+}
+
+struct frame *function_begin(struct frame *frame)
+{
+    tapvm_store *store = frame->instance->store;
+    frame->ip = NULL;
+    const struct compiled *compiled = tiering_code_for_call(store, frame->function);
+    if (compiled && native_has_room(store))
+        return native_run(frame, compiled, 0);
+    struct code *code;
+    tapvm_error *error = function_current_code(frame->function, &code);
+    if (error)
+        unwind(store, error);
+    frame->ip = code->cells;
+    return frame;
+}
+
+void safepoint_catch_up(tapvm_store *store)
+{
+    if (!(store->requests & REQUEST_CATCH_UP))
+        return;
+    catch_up(store, 0);
+    store_arm(store);
 }
 
 void safepoint_between_calls(tapvm_store *store)
@@ -123,9 +182,7 @@ void safepoint_after_event(struct frame *frame, const struct code *code)
 {
     if (code->is_stale && !(code->needs & NEEDS_STEPPING))
         move_to_stepping(frame, code);
-    /* An interrupt waits for the next loop or call: what was just announced must also run. */
-    if (frame->instance->store->requests & REQUEST_CATCH_UP)
-        catch_up(frame->instance->store, 0);
+    safepoint_catch_up(frame->instance->store);
 }
 
 void safepoint_leave_stepping(struct frame *frame)

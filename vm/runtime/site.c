@@ -166,16 +166,11 @@ void open_sites_free(tapvm_store *store)
     }
 }
 
-static uint32_t local_count(const struct function *function)
-{
-    return function->module->wasm->functions[function->index].local_count;
-}
-
 bool site_read_local(const tapvm_frame *event, uint32_t index, tapvm_value *value)
 {
     const struct open_site *open = event->data;
     struct function *function = open->frame->function;
-    if (!open->site || index >= local_count(function))
+    if (!open->site || index >= function_local_count(function))
         return false;
     *value = slot_to_value(&open->frame->slots[index], function->local_types[index]);
     return true;
@@ -191,7 +186,7 @@ bool site_read_operand(const tapvm_frame *event, uint32_t index, tapvm_value *va
     const struct type_node *nodes = open->table->types.items;
     for (; open->cursor_index < index; open->cursor_index++)
         open->cursor_node = nodes[open->cursor_node - 1].below;
-    uint32_t slot = local_count(open->frame->function) + open->site->height - 1 - index;
+    uint32_t slot = function_local_count(open->frame->function) + open->site->height - 1 - index;
     *value = slot_to_value(&open->frame->slots[slot], nodes[open->cursor_node - 1].type);
     return true;
 }
@@ -205,7 +200,10 @@ uint32_t site_depth(const tapvm_frame *event)
     const struct open_site *known = open->outer;
     while (known && !known->depth)
         known = known->outer;
+    tapvm_engine *engine = open->frame->instance->store->engine;
+    engine_lock(engine);
     open->depth = count_guest_frames(open->frame, known ? known->frame : NULL);
+    engine_unlock(engine);
     open->depth += known ? known->depth : 0;
     return open->depth;
 }

@@ -27,7 +27,9 @@ tapvm_error *tapvm_store_new(tapvm_engine *engine, const tapvm_store_options *gi
         free(store);
         return error_from_errno("cannot map the guest's stack");
     }
-    store->stack_end = store->stack + GUEST_STACK_BYTES;
+    store->stack_end = store->stack + GUEST_STACK_BYTES - sizeof(struct frame); /* for a boundary */
+    store->watermark = UINTPTR_MAX;
+    store->random_state = engine->stress_seed;
     store->budget = 1;
     store->engine = engine;
     store->max_memory_bytes = options.max_memory_bytes ? options.max_memory_bytes : UINT64_MAX;
@@ -61,9 +63,32 @@ void tapvm_store_free(tapvm_store *store)
     free(store);
 }
 
+static void set_limits(tapvm_store *store, uintptr_t stack_limit, uintptr_t watermark)
+{
+    for (tapvm_instance *instance = store->instances; instance; instance = instance->next) {
+        instance->stack_limit = stack_limit;
+        instance->watermark = watermark;
+    }
+}
+
 void store_request(tapvm_store *store, enum store_request request)
 {
     atomic_fetch_or(&store->requests, request);
+    set_limits(store, TRIPPED_STACK_LIMIT, 0);
+}
+
+void store_arm(tapvm_store *store)
+{
+    set_limits(store, store->native_limit, store->engine->stress_seed ? 0 : store->watermark);
+    /* After the stores, so that a request that came meanwhile is not wiped out. */
+    if (store->requests)
+        set_limits(store, TRIPPED_STACK_LIMIT, 0);
+}
+
+uint32_t store_random(tapvm_store *store, uint32_t bound)
+{
+    store->random_state = store->random_state * 1664525 + 1013904223;
+    return (store->random_state >> 16) % bound;
 }
 
 void tapvm_store_interrupt(tapvm_store *store)

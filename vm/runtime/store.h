@@ -3,6 +3,7 @@
 #define VM_RUNTIME_STORE_H
 
 #include "probes/support/clock.h"
+#include "vm/module/module.h"
 #include "vm/runtime/engine.h"
 #include "vm/runtime/frame.h"
 #include "vm/runtime/inspect.h"
@@ -28,7 +29,10 @@ struct tapvm_store {
     _Atomic(struct frame *) top;
     char *stack_end, *stack;
     uint32_t budget; /* the interpreter's, while it is not in its register */
-    uint32_t budget_seed;
+    uint32_t random_state;
+    uint64_t accumulator;   /* likewise, when it resumes after a call */
+    uintptr_t native_limit; /* compiled code keeps its stack above this */
+    uintptr_t watermark;    /* compiled frames from this address up must poll */
 
     atomic_uint requests; /* set by any thread or signal handler; answered at a safepoint */
     atomic_int state;     /* written by its thread, but for PARKED to HELD and back */
@@ -51,6 +55,9 @@ struct tapvm_store {
 
     struct recorded_stack recorded;
     _Atomic uint64_t since_ns; /* when `state` last changed, coarsely; the watcher reads it */
+
+    /* The arguments and results of compiled code that find no register. */
+    union slot transfer[WASM_MAX_ARITY];
 };
 
 /* Just before the store's thread changes `state`. */
@@ -77,6 +84,17 @@ static inline bool store_has_requests(const tapvm_store *store)
 
 /* Safe in a signal handler. */
 void store_request(tapvm_store *store, enum store_request request);
+
+/* Sets the limits that compiled code polls, from the store's own and its pending requests. */
+void store_arm(tapvm_store *store);
+
+/* Not for secrets: the same seed gives the same choices. */
+uint32_t store_random(tapvm_store *store, uint32_t bound);
+
+static inline bool store_one_in(tapvm_store *store, uint32_t chances)
+{
+    return store_random(store, chances) == 0;
+}
 
 /* Around a host function. Unparking waits while the store is held. */
 void store_park(tapvm_store *store);

@@ -49,9 +49,9 @@ void trap_raise_at_element(tapvm_instance *instance, uint32_t table_index, uint3
 
 static void note_stack(tapvm_store *store, struct noted_stack *stack)
 {
-    uint32_t depth = count_guest_frames(store_top(store), NULL);
     stack->count = 0;
     engine_lock(store->engine);
+    uint32_t depth = count_guest_frames(store_top(store), NULL);
     for (struct walk walk = walk_from(store_top(store)); walk_next(&walk); depth--)
         if (stack->count < INNERMOST_FRAMES || depth <= OUTERMOST_FRAMES)
             stack->frames[stack->count++] =
@@ -80,10 +80,14 @@ static void add_backtrace(tapvm_error *error, const struct noted_stack *stack)
 static void count_unfinished_block(tapvm_store *store, const struct noted_frame *noted)
 {
     const struct frame *top = store_top(store);
-    if (frame_is_guest(top) && noted->place.uncounted != UNCOUNTED_NOTHING)
-        tapvm_counters_add_partial(top->instance->tally, noted->function->observed,
-                                   noted->place.tier, noted->place.offset,
-                                   noted->place.uncounted == UNCOUNTED_THROUGH);
+    if ((!frame_is_guest(top) && !frame_gate(top)) || noted->place.uncounted == UNCOUNTED_NOTHING)
+        return;
+    /* Any instance of the module will do: counts are summed by function and thread. */
+    const tapvm_instance *instance = store->instances;
+    while (instance->module != noted->function->module)
+        instance = instance->next;
+    tapvm_counters_add_partial(instance->tally, noted->function->observed, noted->place.tier,
+                               noted->place.offset, noted->place.uncounted == UNCOUNTED_THROUGH);
 }
 
 static void report(tapvm_store *store, tapvm_error *error)

@@ -1,5 +1,7 @@
 /* Makes, finds and retires the versions of a function's threaded code. */
 #include "vm/runtime/versions.h"
+#include "probes/support/text.h"
+#include "vm/jit/compiled.h"
 
 #include <tapvm/language.h>
 
@@ -58,7 +60,7 @@ tapvm_error *function_current_code(struct function *function, struct code **code
         /* Translation asks the framework, so it runs unlocked, and may turn out stale. */
         uint32_t generation = function->generation;
         engine_unlock(engine);
-        unsigned needs = TAPVM_PROBES ? tapvm_function_needs(function->observed) : 0;
+        unsigned needs = function_needs(function);
         struct code *made;
         tapvm_error *error = obtain(function, needs, &made);
         if (error)
@@ -68,7 +70,7 @@ tapvm_error *function_current_code(struct function *function, struct code **code
             if (!is_kept(needs))
                 add_version(function, made);
             function->current = made;
-            atomic_store(&function->entry, made->cells);
+            function_update_entry(function);
         } else if (!is_kept(needs)) {
             code_free(made);
         }
@@ -84,15 +86,24 @@ tapvm_error *function_stepping_code(struct function *function, bool counts, stru
                   code);
 }
 
-void function_invalidate(struct function *function)
+void function_update_entry(struct function *function)
+{
+    bool interprets = function->current && !function->native.installed &&
+                      function->module->engine->tiering != TAPVM_TIERING_COMPILED;
+    function->entry = interprets ? function->current->cells : entry_that_chooses;
+}
+
+void function_invalidate(struct function *function, const char *cause)
 {
     tapvm_engine *engine = function->module->engine;
     engine_lock(engine);
     function->generation++;
+    *stpncpy(engine->cause, cause, text_fitting_size(cause, sizeof(engine->cause) - 1)) = '\0';
+    compiled_note_change(function);
     struct code *code = function->current;
     if (code) {
         function->current = NULL;
-        atomic_store(&function->entry, entry_that_translates);
+        function_update_entry(function);
         engine->has_unpublished = true;
     }
     if (code && !is_kept(code->needs)) {

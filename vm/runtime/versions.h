@@ -16,7 +16,10 @@
 tapvm_error *function_current_code(struct function *function, struct code **code);
 tapvm_error *function_stepping_code(struct function *function, bool counts, struct code **code);
 
-void function_invalidate(struct function *function);
+void function_invalidate(struct function *function, const char *cause);
+
+/* With the engine's lock held, after its current or its installed code changed. */
+void function_update_entry(struct function *function);
 
 /* With the engine's lock held: the version that a guest frame is in, or NULL before it began. */
 struct code *frame_code(const struct frame *frame);

@@ -1,17 +1,24 @@
 /*
- * Walks a store's guest frames, innermost first, passing over boundaries and host functions. The
- * stack must be at rest: walk it from its own thread, or hold the store.
+ * Walks a store's guest frames in both tiers, innermost first, inlined ones included. It passes
+ * over boundaries and host functions. Hold the engine's lock, and have the stack at rest: walk it
+ * from its own thread, or hold the store.
  */
 #ifndef VM_RUNTIME_WALK_H
 #define VM_RUNTIME_WALK_H
 
-#include "vm/runtime/module.h"
+#include "vm/jit/compiled.h"
+#include "vm/runtime/gate.h"
 
 struct walk {
     const struct frame *next;
-    /* The frame that walk_next found. */
-    const struct frame *frame;
+    const struct frame *gate;       /* while it is among compiled frames */
+    const struct native_link *link; /* returns into the compiled frame that was found */
+
+    /* What walk_next found. */
     struct function *function;
+    const struct frame *frame; /* NULL for a compiled frame that stands in for none */
+    struct compiled *compiled; /* NULL in the interpreter */
+    const struct native_site *site;
 };
 
 /* How much of its block a frame has run without the block's counter knowing. */
@@ -34,7 +41,7 @@ static inline struct walk walk_from(const struct frame *frame)
 
 bool walk_next(struct walk *walk);
 
-/* With the engine's lock held: where in its function the found frame stands. */
+/* Where in its function the found frame stands. */
 struct walk_place walk_place(const struct walk *walk);
 
 /* From `frame` outwards, up to and without `end`, which may be NULL. */

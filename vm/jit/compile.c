@@ -1,0 +1,134 @@
+/* Drives LLVM from a recipe to an image. */
+#include "vm/jit/compile.h"
+
+#include "probes/support/clock.h"
+#include "vm/jit/fault_lines.h"
+#include "vm/jit/object.h"
+
+/* See docs/limits.md. */
+#define MOST_BODY_BYTES (1 << 20)
+#define MOST_FRAME_SLOTS 8192
+#define MOST_PROBES 50000
+
+/*
+ * A guest's own compiler has done the heavy work. What is left is to undo the stack machine and to
+ * tidy up after inlining. InstCombine is left out: it merges volatile loads across branches.
+ */
+#define PROMOTING_PASSES "mem2reg,early-cse<memssa>,simplifycfg,instsimplify,adce"
+#define GIANT_PASSES "early-cse,simplifycfg"
+
+static uint32_t count_instructions(LLVMValueRef function)
+{
+    uint32_t count = 0;
+    for (LLVMBasicBlockRef block = llvm.GetFirstBasicBlock(function); block;
+         block = llvm.GetNextBasicBlock(block))
+        for (LLVMValueRef at = llvm.GetFirstInstruction(block); at;
+             at = llvm.GetNextInstruction(at))
+            count++;
+    return count;
+}
+
+static void fail(struct compilation *compilation, const char *reason, bool may_retry)
+{
+    compilation->failure = reason;
+    compilation->may_retry = may_retry;
+}
+
+/* The one warning that is asked for is about the frame's size. LLVM would print any other. */
+static void on_diagnostic(LLVMDiagnosticInfoRef info, void *compilation)
+{
+    LLVMDiagnosticSeverity severity = llvm.GetDiagInfoSeverity(info);
+    if (severity == LLVMDSWarning)
+        fail(compilation, "frame too large", false);
+    else if (severity == LLVMDSError)
+        fail(compilation, "compiler error", false);
+}
+
+static LLVMTargetMachineRef machine_for(struct toolchain *toolchain, enum level level)
+{
+    if (!toolchain->machines[level])
+        toolchain->machines[level] = llvm_host_machine(
+            level == LEVEL_QUICK ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault);
+    return toolchain->machines[level];
+}
+
+static void open_unit(struct compilation *compilation, LLVMTargetMachineRef machine)
+{
+    struct ir_unit *unit = &compilation->unit;
+    unit->context = llvm.ContextCreate();
+    llvm.ContextSetDiscardValueNames(unit->context, true);
+    llvm.ContextSetDiagnosticHandler(unit->context, on_diagnostic, compilation);
+    unit->module = llvm.ModuleCreateWithNameInContext("guest", unit->context);
+    LLVMTargetDataRef layout = llvm.CreateTargetDataLayout(machine);
+    llvm.SetModuleDataLayout(unit->module, layout);
+    llvm.DisposeTargetData(layout);
+    llvm.SetTarget(unit->module, LLVM_TRIPLE);
+}
+
+void compile_read(struct toolchain *toolchain, struct compilation *compilation)
+{
+    const struct function *function = compilation->recipe.function;
+    tapvm_compilation *report = compilation->report;
+    report->body_bytes = function_body_bytes(function);
+    if (report->body_bytes > MOST_BODY_BYTES)
+        return fail(compilation, "function too large", false);
+    if (function->frame_bytes > frame_bytes_for(MOST_FRAME_SLOTS))
+        return fail(compilation, "frame too large", false);
+
+    uint64_t start_ns = now_ns();
+    open_unit(compilation, machine_for(toolchain, compilation->recipe.level));
+    if (!emit_function(&compilation->recipe, &compilation->unit, &compilation->image))
+        return fail(compilation, "out of memory", true);
+    if (compilation->image.probes.sites.count > MOST_PROBES)
+        return fail(compilation, "too many probes", true);
+    report->inlined_calls = compilation->unit.inlined_calls;
+    report->dispatched_calls = compilation->unit.dispatched_calls;
+    report->ir_size_after = report->ir_size_before = count_instructions(compilation->unit.function);
+    report->front_ns = now_ns() - start_ns;
+}
+
+static void optimise(struct compilation *compilation, LLVMTargetMachineRef machine)
+{
+    const struct ir_unit *unit = &compilation->unit;
+    LLVMPassBuilderOptionsRef options = llvm.CreatePassBuilderOptions();
+    const char *passes = unit->is_promotable ? PROMOTING_PASSES : GIANT_PASSES;
+    LLVMErrorRef error = llvm.RunPasses(unit->module, passes, machine, options);
+    llvm.DisposePassBuilderOptions(options);
+    if (error) {
+        llvm.ConsumeError(error);
+        return fail(compilation, "compiler error", false);
+    }
+    compilation->report->ir_size_after = count_instructions(unit->function);
+}
+
+static void generate(struct compilation *compilation, LLVMTargetMachineRef machine)
+{
+    char *message;
+    LLVMMemoryBufferRef object;
+    fault_lines_spread(compilation->unit.function);
+    if (llvm.TargetMachineEmitToMemoryBuffer(machine, compilation->unit.module, LLVMObjectFile,
+                                             &message, &object)) {
+        llvm.DisposeMessage(message);
+        return fail(compilation, "compiler error", false);
+    }
+    if (!compilation->failure &&
+        !object_link(llvm.GetBufferStart(object), llvm.GetBufferSize(object), &compilation->image))
+        fail(compilation, "cannot link", false);
+    llvm.DisposeMemoryBuffer(object);
+}
+
+void compile_finish(struct toolchain *toolchain, struct compilation *compilation)
+{
+    LLVMTargetMachineRef machine = machine_for(toolchain, compilation->recipe.level);
+    uint64_t start_ns = now_ns();
+    if (!compilation->failure && compilation->recipe.level == LEVEL_OPTIMISED)
+        optimise(compilation, machine);
+    uint64_t optimised_ns = now_ns();
+    if (!compilation->failure)
+        generate(compilation, machine);
+    /* The context takes its module with it. */
+    if (compilation->unit.context)
+        llvm.ContextDispose(compilation->unit.context);
+    compilation->report->front_ns += optimised_ns - start_ns;
+    compilation->report->back_ns = now_ns() - optimised_ns;
+}

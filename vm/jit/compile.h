@@ -1,0 +1,31 @@
+/*
+ * One compilation, in two parts. Only the first reads the module, and it is quick, so a module
+ * that is being unloaded never waits for LLVM.
+ */
+#ifndef VM_JIT_COMPILE_H
+#define VM_JIT_COMPILE_H
+
+#include <tapvm/compilation.h>
+
+#include "vm/jit/emit.h"
+
+/* A compiler thread's own. Zeroed at first. */
+struct toolchain {
+    LLVMTargetMachineRef machines[LEVEL_OPTIMISED + 1];
+};
+
+struct compilation {
+    struct recipe recipe;
+    struct ir_unit unit;
+    struct image image;
+    tapvm_compilation *report; /* gets the times and sizes */
+    /* Why it stopped, or NULL. */
+    const char *failure;
+    bool may_retry;
+};
+
+void compile_read(struct toolchain *toolchain, struct compilation *compilation);
+/* Does nothing but clean up after a failure. The image is the caller's either way. */
+void compile_finish(struct toolchain *toolchain, struct compilation *compilation);
+
+#endif

@@ -1,0 +1,21 @@
+/* Translates one function, with the calls that it inlines, to LLVM IR. */
+#ifndef VM_JIT_EMIT_H
+#define VM_JIT_EMIT_H
+
+#include "vm/jit/llvm.h"
+#include "vm/jit/recipe.h"
+
+/* Owned by one compiler thread. It refers to nothing of the module. */
+struct ir_unit {
+    LLVMContextRef context;
+    LLVMModuleRef module;
+    LLVMValueRef function;
+    LLVMMetadataRef scope; /* of every debug location; a location's line is a site's number */
+    bool is_promotable;    /* its variables are meant for registers */
+    uint32_t inlined_calls, dispatched_calls;
+};
+
+/* The unit has its context and module. Also fills the image's tables, but for its rows. */
+bool emit_function(const struct recipe *recipe, struct ir_unit *unit, struct image *image);
+
+#endif

@@ -1,0 +1,212 @@
+/* Emits blocks and branches. As in the interpreter, the stack is settled wherever a label opens. */
+#include "vm/jit/emitter.h"
+
+static struct target *target_at(const struct emitter *e, uint32_t depth)
+{
+    return &e->scope->targets.items[e->scope->targets.count - 1 - depth];
+}
+
+static bool is_loop(const struct target *target)
+{
+    return target->opener && target->opener->instruction.opcode == OP_LOOP;
+}
+
+static uint32_t arity_of(const struct target *target)
+{
+    return is_loop(target) ? target->signature->parameter_count : target->signature->result_count;
+}
+
+static LLVMBasicBlockRef block_of(const struct emitter *e, struct target *target)
+{
+    if (!target->block)
+        target->block = new_block(e);
+    return target->block;
+}
+
+static void end_counted_block(struct emitter *e)
+{
+    raise_block_counter(e, e->scope->step->counter);
+}
+
+/* Leaves the model as it was, since the code that follows may be another path. */
+static void jump(struct emitter *e, struct target *target)
+{
+    struct scope *scope = e->scope;
+    uint32_t first = scope->height - arity_of(target);
+    for (uint32_t i = 0; i < arity_of(target); i++)
+        if (scope->stack[first + i].ir || first != target->height)
+            write_operand(e, target->height + i, scope->stack[first + i].type,
+                          read_operand(e, scope, first + i));
+    llvm.BuildBr(e->builder, block_of(e, target));
+}
+
+/* A block that takes the branch, with its values. */
+static LLVMBasicBlockRef edge_to(struct emitter *e, struct target *target)
+{
+    if (!arity_of(target))
+        return block_of(e, target);
+    LLVMBasicBlockRef current = llvm.GetInsertBlock(e->builder);
+    LLVMBasicBlockRef edge = new_block(e);
+    llvm.PositionBuilderAtEnd(e->builder, edge);
+    jump(e, target);
+    llvm.PositionBuilderAtEnd(e->builder, current);
+    return edge;
+}
+
+/* NULL without memory. */
+static struct target *open_target(struct emitter *e)
+{
+    struct scope *scope = e->scope;
+    const tapvm_signature *signature = scope->step->instruction.block;
+    settle_values(e);
+    struct target target = {.opener = scope->step,
+                            .signature = signature,
+                            .height = scope->height - signature->parameter_count};
+    e->has_failed |= !ARRAY_PUSH(&scope->targets, target);
+    return e->has_failed ? NULL : target_at(e, 0);
+}
+
+static void emit_loop(struct emitter *e)
+{
+    struct target *target = open_target(e);
+    if (!target || !e->scope->step->ends_block)
+        return;
+    end_counted_block(e);
+    llvm.BuildBr(e->builder, block_of(e, target));
+    enter_block(e, target->block);
+    emit_loop_safepoint(e);
+    e->scope->loop_depth++;
+}
+
+static void emit_if(struct emitter *e)
+{
+    LLVMValueRef condition = pop_condition(e);
+    struct target *target = open_target(e);
+    if (!target)
+        return;
+    end_counted_block(e);
+    LLVMBasicBlockRef then_arm = new_block(e);
+    target->else_arm = new_block(e);
+    llvm.BuildCondBr(e->builder, condition, then_arm, target->else_arm);
+    enter_block(e, then_arm);
+}
+
+static void emit_br(struct emitter *e, struct target *target)
+{
+    end_counted_block(e);
+    jump(e, target);
+    e->is_reachable = false;
+}
+
+static void emit_br_if(struct emitter *e, struct target *target)
+{
+    LLVMValueRef condition = pop_condition(e);
+    end_counted_block(e);
+    LLVMBasicBlockRef taken = edge_to(e, target);
+    LLVMBasicBlockRef not_taken = new_block(e);
+    llvm.BuildCondBr(e->builder, condition, taken, not_taken);
+    enter_block(e, not_taken);
+}
+
+static LLVMBasicBlockRef table_edge(struct emitter *e, uint32_t depth)
+{
+    struct target *target = target_at(e, depth);
+    if (target->stub_table != e->scope->step) {
+        target->stub_table = e->scope->step;
+        target->stub = edge_to(e, target);
+    }
+    return target->stub;
+}
+
+static void emit_br_table(struct emitter *e)
+{
+    const struct wasm_instruction *table = &e->scope->step->instruction;
+    LLVMValueRef index = pop_value(e);
+    end_counted_block(e);
+    uint32_t offset = table->table.labels_offset;
+    uint32_t default_depth = 0;
+    for (uint64_t i = 0; i <= table->table.count; i++)
+        default_depth = wasm_next_label(e->wasm, &offset);
+    LLVMValueRef choice =
+        llvm.BuildSwitch(e->builder, index, table_edge(e, default_depth), table->table.count);
+    offset = table->table.labels_offset;
+    for (uint32_t i = 0; i < table->table.count; i++) {
+        uint32_t depth = wasm_next_label(e->wasm, &offset);
+        if (depth != default_depth)
+            llvm.AddCase(choice, constant_i32(e, i), table_edge(e, depth));
+    }
+    e->is_reachable = false;
+}
+
+static void restart_at(struct emitter *e, LLVMBasicBlockRef block, const struct target *target,
+                       const tapvm_type *types, uint32_t count)
+{
+    enter_block(e, block);
+    e->is_reachable = true;
+    drop_values(e, e->scope->height - target->height);
+    for (uint32_t i = 0; i < count; i++)
+        push_value(e, types[i], NULL);
+    begin_site(e, 0);
+}
+
+static void begin_else_arm(struct emitter *e, struct target *target)
+{
+    restart_at(e, target->else_arm, target, target->signature->parameters,
+               target->signature->parameter_count);
+    target->else_arm = NULL;
+}
+
+static void emit_else(struct emitter *e)
+{
+    if (e->is_reachable)
+        emit_br(e, target_at(e, 0));
+    begin_else_arm(e, target_at(e, 0));
+}
+
+static void emit_end(struct emitter *e)
+{
+    struct target *target = target_at(e, 0);
+    if (e->is_reachable && e->scope->step->ends_block)
+        end_counted_block(e);
+    if (is_loop(target)) {
+        e->scope->loop_depth -= target->opener->ends_block;
+    } else if (target->block || target->else_arm) {
+        if (e->is_reachable)
+            jump(e, target);
+        if (target->else_arm) {
+            begin_else_arm(e, target);
+            jump(e, target);
+        }
+        restart_at(e, target->block, target, target->signature->results,
+                   target->signature->result_count);
+    }
+    e->scope->targets.count--;
+}
+
+void emit_control(struct emitter *e)
+{
+    const struct wasm_instruction *instruction = &e->scope->step->instruction;
+    switch (instruction->opcode) {
+    case OP_UNREACHABLE:
+        e->is_reachable = false;
+        return emit_trap(e, TRAP_UNREACHABLE);
+    case OP_LOOP:
+        return emit_loop(e);
+    case OP_IF:
+        return emit_if(e);
+    case OP_ELSE:
+        return emit_else(e);
+    case OP_END:
+        return emit_end(e);
+    case OP_BR:
+        return emit_br(e, target_at(e, instruction->index));
+    case OP_BR_IF:
+        return emit_br_if(e, target_at(e, instruction->index));
+    case OP_BR_TABLE:
+        return emit_br_table(e);
+    case OP_RETURN:
+        return emit_br(e, e->scope->targets.items);
+    default:
+        open_target(e);
+    }
+}

@@ -1,0 +1,41 @@
+/* Look-ups in a compiled function's tables. */
+#include "vm/jit/image.h"
+
+#include <stdlib.h>
+
+void image_free(struct image *image)
+{
+    free(image->bytes);
+    free(image->sites.items);
+    free(image->rows.items);
+    free(image->entry_loops.items);
+    free(image->functions.items);
+    site_table_free(&image->probes);
+}
+
+static int compare_offsets(const void *left, const void *right)
+{
+    uint32_t a = *(const uint32_t *)left;
+    uint32_t b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
+}
+
+bool image_has_entry_loop(const struct image *image, uint32_t offset)
+{
+    return image->entry_loops.count &&
+           bsearch(&offset, image->entry_loops.items, image->entry_loops.count, sizeof(offset),
+                   compare_offsets);
+}
+
+const struct native_site *image_site_at(const struct image *image, uint32_t address)
+{
+    size_t after = 0;
+    for (size_t end = image->rows.count; after < end;) {
+        size_t middle = after + (end - after) / 2;
+        if (image->rows.items[middle].address <= address)
+            after = middle + 1;
+        else
+            end = middle;
+    }
+    return &image->sites.items[after ? image->rows.items[after - 1].site - 1 : 0];
+}

@@ -1,0 +1,29 @@
+/* One queued compilation, and the steps that a compiler thread takes it through. */
+#ifndef VM_JIT_JOB_H
+#define VM_JIT_JOB_H
+
+#include "vm/jit/compile.h"
+#include "vm/jit/queue.h"
+
+/* The queue's lock guards it, but for `compilation`, which is the running thread's own. */
+struct job {
+    uint64_t id;
+    struct recipe recipe;
+    enum urgency urgency;
+    uint64_t queued_ns;
+    bool is_running;
+    bool uses_module;  /* its thread is reading or writing the module, which must stay loaded */
+    bool is_cancelled; /* its end was reported, and its module may be gone */
+    TAILQ_ENTRY(job) link;
+
+    struct compilation compilation;
+    tapvm_compilation report;
+};
+
+/* Both use the module. Between them comes compile_finish. The first is false if the job ended. */
+bool job_start(struct job *job, struct toolchain *toolchain);
+void job_end(struct job *job);
+
+void job_report_unqueued(const struct job *job, const char *reason, const char *cause);
+
+#endif

@@ -1,0 +1,74 @@
+/* Opens and configures LLVM, once for the process. */
+#include "vm/jit/llvm.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+
+#include "probes/support/array.h"
+#include "vm/module/libdw.h"
+
+#define QUOTED(text) #text
+#define NUMBER(macro) QUOTED(macro)
+#define LLVM_FILE "libLLVM.so." NUMBER(LLVM_VERSION_MAJOR) "." NUMBER(LLVM_VERSION_MINOR)
+
+struct llvm llvm;
+static char problem[256];
+static LLVMTargetRef target;
+static char *cpu;
+static char features[4096];
+
+static void configure(void)
+{
+    static const char *const arguments[] = {
+        "tapvm",
+        /* An access must stay one instruction of its own, which runs exactly when the guest's does.
+         */
+        "-enable-tail-merge=false",
+        "-x86-cmov-converter-force-mem-operand=false",
+        /* A fault must find the frame pointer set. */
+        "-enable-shrink-wrap=false",
+    };
+    llvm.InitializeX86TargetInfo();
+    llvm.InitializeX86Target();
+    llvm.InitializeX86TargetMC();
+    llvm.InitializeX86AsmPrinter();
+    llvm.ParseCommandLineOptions(COUNT_OF(arguments), arguments, "");
+    llvm.GetTargetFromTriple(LLVM_TRIPLE, &target, NULL);
+    cpu = llvm.GetHostCPUName();
+    char *host_features = llvm.GetHostCPUFeatures();
+    /* The poll stub saves only the sixteen registers that every CPU has. */
+    (void)snprintf(features, sizeof(features), "%s,-avx512f,-egpr", host_features);
+    llvm.DisposeMessage(host_features);
+}
+
+static void open_once(void)
+{
+    void *library = dlopen(LLVM_FILE, RTLD_LAZY | RTLD_LOCAL);
+    bool is_whole = library;
+#define FUNCTION(name) is_whole = is_whole && (llvm.name = dlsym(library, "LLVM" #name));
+#include "vm/jit/llvm.def"
+    if (!is_whole)
+        (void)snprintf(problem, sizeof(problem),
+                       "cannot load LLVM (%s), so guests are interpreted; install "
+                       "libllvm" NUMBER(LLVM_VERSION_MAJOR),
+                       dlerror());
+    else if (!libdw_open())
+        (void)snprintf(problem, sizeof(problem),
+                       "cannot load " LIBDW_FILE ", so guests are interpreted; install libdw1");
+    else
+        configure();
+}
+
+const char *llvm_open(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, open_once);
+    return problem[0] ? problem : NULL;
+}
+
+LLVMTargetMachineRef llvm_host_machine(LLVMCodeGenOptLevel level)
+{
+    return llvm.CreateTargetMachine(target, LLVM_TRIPLE, cpu, features, level, LLVMRelocPIC,
+                                    LLVMCodeModelSmall);
+}

@@ -1,0 +1,33 @@
+/* LLVM's C API, opened at the first compilation: `llvm.BuildAdd` is LLVMBuildAdd. */
+#ifndef VM_JIT_LLVM_H
+#define VM_JIT_LLVM_H
+
+#include <llvm-c/Core.h>
+#include <llvm-c/DebugInfo.h>
+#include <llvm-c/Error.h>
+#include <llvm-c/Support.h>
+#include <llvm-c/Target.h>
+#include <llvm-c/TargetMachine.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/Config/llvm-config.h>
+
+#include <tapvm/base.h>
+
+#define LLVM_TRIPLE "x86_64-unknown-linux-gnu"
+
+struct llvm {
+#define FUNCTION(name) __typeof__(LLVM##name) *(name);
+#include "vm/jit/llvm.def"
+#undef FUNCTION
+};
+
+/* Filled by llvm_open, and constant from then on. */
+extern struct llvm llvm;
+
+/* From any thread. NULL on success, else why it cannot be used. */
+const char *llvm_open(void);
+
+/* For this CPU. The caller disposes of it. */
+LLVMTargetMachineRef llvm_host_machine(LLVMCodeGenOptLevel level);
+
+#endif

@@ -1,0 +1,18 @@
+/* What to compile. */
+#ifndef VM_JIT_RECIPE_H
+#define VM_JIT_RECIPE_H
+
+#include "vm/jit/image.h"
+#include "vm/runtime/module.h"
+
+struct recipe {
+    struct function *function;
+    unsigned needs;
+    uint32_t generation; /* the function's, when `needs` was read */
+    enum level level;
+    /* Optimised code can be entered at its outermost loops and at these. 0 is none. */
+    uint32_t asked_loops[MOST_ASKED_LOOPS];
+    uint32_t asked_count; /* how many were ever asked for */
+};
+
+#endif

@@ -1,0 +1,48 @@
+/* What the compiled tier keeps for each function. */
+#ifndef VM_JIT_STATE_H
+#define VM_JIT_STATE_H
+
+#include <stdatomic.h>
+
+#include <tapvm/language.h>
+
+#define MOST_ASKED_LOOPS 6
+
+/* A function keeps compiled code for each, so that attaching and detaching need not compile. */
+enum variant {
+    VARIANT_PLAIN,
+    VARIANT_COUNTING,
+    VARIANT_PROBED,
+    VARIANT_COUNT
+};
+
+static inline enum variant variant_for(unsigned needs)
+{
+    return needs & ~(unsigned)TAPVM_NEEDS_COUNTS ? VARIANT_PROBED
+           : needs                               ? VARIANT_COUNTING
+                                                 : VARIANT_PLAIN;
+}
+
+struct native_state {
+    /* What a call runs, or NULL. Written under the engine's lock. */
+    _Atomic(struct compiled *) installed;
+
+    /* Estimates, which any thread updates with relaxed loads and stores: see tiering.c. */
+    _Atomic uint64_t heat, next_look;
+    _Atomic uint32_t missed_entries;
+
+    atomic_bool has_failed;
+    _Atomic uint32_t retry_generation; /* after a bailout, the first generation to try again in */
+
+    /* Guarded by the engine's lock. */
+    struct compiled *kept[VARIANT_COUNT];
+    struct membership *memberships; /* all compiled code that holds this function's body */
+    struct function *next_changed;
+    bool is_changed;
+    uint32_t asked_loops[MOST_ASKED_LOOPS];
+    uint32_t asked_count;
+
+    struct job *jobs[VARIANT_COUNT]; /* guarded by the queue's lock */
+};
+
+#endif

@@ -1,0 +1,30 @@
+/*
+ * Decides what to compile, and when. Both tiers report heat: one unit each time that a budget of
+ * calls and branches runs out, which is about 10 microseconds in the interpreter or in quick code.
+ * Unless a comment says otherwise, these are for a guest's thread, without the engine's lock.
+ */
+#ifndef VM_JIT_TIERING_H
+#define VM_JIT_TIERING_H
+
+#include "vm/jit/compiled.h"
+
+void tiering_add_heat(tapvm_store *store, struct function *function);
+
+/* The code that a new call should run, or NULL. It may wait for the compiler, if the engine does.
+ */
+const struct compiled *tiering_code_for_call(tapvm_store *store, struct function *function);
+
+/*
+ * The code that a frame at this loop can move to from `running`, which is NULL in the interpreter.
+ * NULL if there is none; when that keeps happening, code with a way in here is asked for.
+ */
+const struct compiled *tiering_code_for_loop(tapvm_store *store, struct function *function,
+                                             uint32_t offset, const struct compiled *running);
+
+/* From a compiler thread: queues the counting twin of plain code, or the other way round. */
+void tiering_plan_ahead(struct function *function);
+
+/* From any thread: whether all plain code in service has a counting twin. Hurries the missing. */
+bool tiering_counting_is_ready(tapvm_engine *engine);
+
+#endif
