@@ -24,10 +24,12 @@ enum takes {
     TAKES_INTERVAL = 1 << 6,
     TAKES_FORMAT = 1 << 7,
     TAKES_COMPANION = 1 << 8, /* needs `-- COMMAND` beside its scope, and writes nothing itself */
+    TAKES_NO_SCOPE = 1 << 9,  /* a daemon: --all by default or beside --binary; writes nothing */
     TAKES_ANY_SCOPE = TAKES_PID | TAKES_BINARY | TAKES_ALL | TAKES_LAUNCH,
 };
 
-/* The common options as given; zero where absent. At most one of the first four is set. */
+/* The common options as given; zero where absent. At most one of the first four is set, but see
+ * TAKES_NO_SCOPE. */
 struct settings {
     pid_t pid;
     const char *binary;

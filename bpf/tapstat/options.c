@@ -128,7 +128,8 @@ static struct option_list list_options(const struct command *command)
     list.own_count = list.count;
     for (size_t i = 0; i < COUNT_OF(common_options); i++) {
         unsigned taken_with = common_options[i].taken_with;
-        if (common_options[i].option.letter == 'o' && (command->takes & TAKES_COMPANION))
+        if (common_options[i].option.letter == 'o' &&
+            (command->takes & (TAKES_COMPANION | TAKES_NO_SCOPE)))
             continue;
         if (!taken_with || (command->takes & taken_with))
             list.items[list.count++] = &common_options[i].option;
@@ -183,10 +184,17 @@ static const char *scopes_text(const struct command *command, char text[static S
     return text;
 }
 
-static tapvm_error *check_scope(const struct command *command, const struct settings *settings)
+static tapvm_error *check_scope(const struct command *command, struct settings *settings)
 {
     char scopes[SCOPES_TEXT_SIZE];
     int given = !!settings->pid + !!settings->binary + settings->all + !!settings->launch;
+    if (command->takes & TAKES_NO_SCOPE) {
+        /* So that it outlives whatever reads its standard output. */
+        settings->output_path = "/dev/null";
+        settings->all |= given == 0;
+        if (given == 0 || (given == 2 && settings->all && settings->binary))
+            return NULL;
+    }
     if (given > 1)
         return usage_error("give only one of %s", scopes_text(command, scopes));
     if (given == 0 && command->hooks)
@@ -258,7 +266,8 @@ void options_print_help(const struct command *command, FILE *file)
     char scopes[SCOPES_TEXT_SIZE];
     fprintf(file, "Usage: tapstat %s [OPTIONS]", command->name);
     if (command->takes & TAKES_ANY_SCOPE)
-        fprintf(file, command->hooks ? " (%s)" : " [%s]", scopes_text(command, scopes));
+        fprintf(file, command->hooks && !(command->takes & TAKES_NO_SCOPE) ? " (%s)" : " [%s]",
+                scopes_text(command, scopes));
     if (command->takes & TAKES_COMPANION)
         fputs(" -- COMMAND...", file);
     fprintf(file, "\n\nShows %s.\n\nOptions:\n", command->summary);

@@ -47,11 +47,17 @@ static void *make_row(const struct row_key *key, size_t row_size)
     return memcpy(row, &copy, sizeof copy);
 }
 
-void *rows_find_or_add(struct rows *rows, const struct row_key *key, size_t row_size)
+void *rows_find(const struct rows *rows, const struct row_key *key)
 {
     void **found = tfind(key, &rows->tree, compare_keys);
+    return found ? *found : NULL;
+}
+
+void *rows_find_or_add(struct rows *rows, const struct row_key *key, size_t row_size)
+{
+    void *found = rows_find(rows, key);
     if (found)
-        return *found;
+        return found;
     void *row = ARRAY_RESERVE(&rows->all, rows->all.count + 1) ? make_row(key, row_size) : NULL;
     if (!row || !tsearch(row, &rows->tree, compare_keys)) {
         free(row);
@@ -90,6 +96,15 @@ json_t *rows_json(const struct rows *rows, uint64_t limit,
         }
     }
     return array;
+}
+
+void rows_truncate(struct rows *rows, size_t count)
+{
+    while (rows->all.count > count) {
+        void *row = rows->all.items[--rows->all.count];
+        tdelete(row, &rows->tree, compare_keys);
+        free(row);
+    }
 }
 
 void rows_clear(struct rows *rows)

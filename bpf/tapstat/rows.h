@@ -11,7 +11,12 @@
 struct row_key {
     uint32_t pid, thread;
     uint64_t id;
-    const char *name, *module, *caller;
+    union {
+        struct {
+            const char *name, *module, *caller;
+        };
+        const char *texts[3]; /* for a table whose names mean something else */
+    };
 };
 
 /* A zeroed one is empty. A row is any struct that starts with its key. */
@@ -19,6 +24,9 @@ struct rows {
     ARRAY(void *) all; /* in any order that the owner likes */
     void *tree;
 };
+
+/* NULL if there is none. */
+void *rows_find(const struct rows *rows, const struct row_key *key);
 
 /* A new row has `row_size` bytes, zeroed but for a copy of the key. NULL without memory. */
 void *rows_find_or_add(struct rows *rows, const struct row_key *key, size_t row_size);
@@ -32,6 +40,9 @@ size_t rows_shown(const struct rows *rows, uint64_t limit);
 /* An array of those rows. NULL without memory, as from `row_json`. */
 json_t *rows_json(const struct rows *rows, uint64_t limit,
                   json_t *(*row_json)(const void *context, const void *row), const void *context);
+
+/* Frees all but the first `count` of `all`. */
+void rows_truncate(struct rows *rows, size_t count);
 
 void rows_clear(struct rows *rows);
 

@@ -99,6 +99,7 @@ static tapvm_error *consider_process(struct session *session, pid_t pid)
     tapvm_error *error =
         file && file->state != FILE_REFUSED ? process_check_version(process) : NULL;
     if (error && session->settings->all) {
+        session->attach_errors++;
         warn_of(error);
         error = NULL;
         file->state = FILE_REFUSED;
@@ -155,6 +156,7 @@ static tapvm_error *attach_new(struct session *session)
         tapvm_error *error = file->state == FILE_NEW ? attach_file(session, file) : NULL;
         if (error && session->settings->binary && state->files.count == 1)
             return error;
+        session->attach_errors += error != NULL;
         warn_of(error);
     }
     tapvm_error *error = NULL;

@@ -58,6 +58,7 @@ static tapvm_error *serve_waiting_vm(struct session *session, pid_t pid)
     tapvm_error *missed = attach_announced(session, pid, &process);
     tapvm_error *error = missed ? NULL : scope_admit(session, process);
     state->missed_count += missed != NULL;
+    session->attach_errors += missed != NULL;
     warn_of(missed);
     return error;
 }

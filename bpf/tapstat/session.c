@@ -71,7 +71,7 @@ static tapvm_error *drain_rings(struct session *session)
     return error;
 }
 
-static tapvm_error *collect(struct session *session)
+tapvm_error *session_collect(struct session *session)
 {
     tapvm_error *error = drain_rings(session);
     if (session->hooks->collect)
@@ -83,7 +83,7 @@ static tapvm_error *report(struct session *session, bool is_last)
 {
     tapvm_error *error = flush_all(session);
     uint64_t end_ns = now_ns();
-    keep_first(&error, collect(session));
+    keep_first(&error, session_collect(session));
     uint64_t lost = session_lost(session);
     struct window window = {.duration_ns = end_ns - session->window_start_ns,
                             .lost = lost - session->reported_lost,
@@ -102,7 +102,7 @@ static tapvm_error *forget_exited(struct session *session)
 {
     if (!session->names || !names_mark_exited(session->names))
         return NULL;
-    tapvm_error *error = collect(session);
+    tapvm_error *error = session_collect(session);
     names_forget_marked(session->names);
     return error;
 }

@@ -21,8 +21,9 @@ struct session {
     struct loop loop;          /* for descriptors of their own */
     struct names *names;       /* from session_load on */
     ARRAY(struct process *) processes;
-    uint64_t start_ns; /* when the first window opened */
-    bool is_stopping;  /* set it to end the session, with its report */
+    uint64_t start_ns;      /* when the first window opened */
+    uint64_t attach_errors; /* files and processes that were left out, with a warning */
+    bool is_stopping;       /* set it to end the session, with its report */
 
     /* The core's */
     const struct session_hooks *hooks;
@@ -51,6 +52,9 @@ tapvm_error *session_read_ring(struct session *session, const struct bpf_map *ma
 
 /* Detaches for good, yet goes on to the session's usual end: a launched command runs on. */
 void session_let_go(struct session *session);
+
+/* Reads the rings and calls the command's `collect` now, with no flush. */
+tapvm_error *session_collect(struct session *session);
 
 /* Every event given up with count_lost() so far. */
 uint64_t session_lost(const struct session *session);
