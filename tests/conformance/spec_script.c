@@ -217,29 +217,12 @@ static tapvm_error *run_command(struct script *script, const json_t *command)
     return failure("unknown command");
 }
 
-/* Whether a module that the script holds to be valid is refused for its SIMD. */
-static bool needs_simd(struct script *script, const json_t *commands)
-{
-    bool is_needed = false;
-    for (size_t i = 0; i < json_array_size(commands) && !is_needed; i++) {
-        const json_t *command = json_array_get(commands, i);
-        if (strcmp(text_at(command, "type"), "module") != 0)
-            continue;
-        tapvm_error *error = try_loading(script, command);
-        is_needed = error && tapvm_error_kind_of(error) == TAPVM_ERROR_UNSUPPORTED &&
-                    strstr(tapvm_error_message(error), "the SIMD proposal");
-        tapvm_error_free(error);
-    }
-    return is_needed;
-}
-
 static void run_commands(struct script *script, const char *path, const json_t *commands,
                          struct tally *tally)
 {
-    bool skips_all = needs_simd(script, commands);
     for (size_t i = 0; i < json_array_size(commands); i++) {
         const json_t *command = json_array_get(commands, i);
-        if (skips_all || strcmp(text_at(command, "module_type"), "text") == 0) {
+        if (strcmp(text_at(command, "module_type"), "text") == 0) {
             tally->skipped++;
             continue;
         }

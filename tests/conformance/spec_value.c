@@ -13,6 +13,8 @@ static const struct scalar {
     size_t size;
     uint64_t sign, canonical_nan;
 } scalars[] = {
+    {"i8", TAPVM_I32, 1, 0, 0},
+    {"i16", TAPVM_I32, 2, 0, 0},
     {"i32", TAPVM_I32, 4, 0, 0},
     {"i64", TAPVM_I64, 8, 0, 0},
     {"f32", TAPVM_F32, 4, UINT64_C(1) << 31, 0x7fc00000},
@@ -27,10 +29,28 @@ const char *text_at(const json_t *object, const char *key)
     return text ? text : "";
 }
 
+static bool is_vector(const json_t *written)
+{
+    return strcmp(text_at(written, "type"), "v128") == 0;
+}
+
+/* A scalar counts as a value of one lane. */
+static size_t lane_count(const json_t *written, const struct scalar *scalar)
+{
+    return is_vector(written) ? sizeof(((tapvm_value){0}).v128) / scalar->size : 1;
+}
+
+static const char *lane_text(const json_t *written, size_t lane)
+{
+    const char *text = json_string_value(json_array_get(json_object_get(written, "value"), lane));
+    return text ? text : text_at(written, "value");
+}
+
 static const struct scalar *find_scalar(const json_t *written)
 {
+    const char *name = text_at(written, is_vector(written) ? "lane_type" : "type");
     for (size_t i = 0; i < COUNT_OF(scalars); i++)
-        if (strcmp(scalars[i].name, text_at(written, "type")) == 0)
+        if (strcmp(scalars[i].name, name) == 0)
             return &scalars[i];
     return NULL;
 }
@@ -53,9 +73,11 @@ tapvm_error *spec_value_parse(const json_t *written, tapvm_value *value)
     const struct scalar *scalar = find_scalar(written);
     if (!scalar)
         return unknown_type(written);
-    uint64_t bits = written_bits(scalar, text_at(written, "value"));
-    *value = (tapvm_value){.type = scalar->type};
-    memcpy(value->v128, &bits, scalar->size);
+    *value = (tapvm_value){.type = is_vector(written) ? TAPVM_V128 : scalar->type};
+    for (size_t lane = 0; lane < lane_count(written, scalar); lane++) {
+        uint64_t bits = written_bits(scalar, lane_text(written, lane));
+        memcpy(value->v128 + lane * scalar->size, &bits, scalar->size);
+    }
     return NULL;
 }
 
@@ -73,12 +95,16 @@ tapvm_error *spec_value_check(const json_t *expected, const tapvm_value *value)
     const struct scalar *scalar = find_scalar(expected);
     if (!scalar)
         return unknown_type(expected);
-    if (value->type != scalar->type)
-        return tapvm_error_new(TAPVM_ERROR_USAGE, "expected %s, got another type", scalar->name);
-    uint64_t bits = 0;
-    memcpy(&bits, value->v128, scalar->size);
-    if (bits_match(scalar, text_at(expected, "value"), bits))
-        return NULL;
-    return tapvm_error_new(TAPVM_ERROR_USAGE, "expected %s %s, got %" PRIu64 " (0x%" PRIx64 ")",
-                           scalar->name, text_at(expected, "value"), bits, bits);
+    if (value->type != (is_vector(expected) ? TAPVM_V128 : scalar->type))
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "expected %s, got another type",
+                               text_at(expected, "type"));
+    for (size_t lane = 0; lane < lane_count(expected, scalar); lane++) {
+        uint64_t bits = 0;
+        memcpy(&bits, value->v128 + lane * scalar->size, scalar->size);
+        if (!bits_match(scalar, lane_text(expected, lane), bits))
+            return tapvm_error_new(TAPVM_ERROR_USAGE,
+                                   "expected %s %s in lane %zu, got %" PRIu64 " (0x%" PRIx64 ")",
+                                   scalar->name, lane_text(expected, lane), lane, bits, bits);
+    }
+    return NULL;
 }

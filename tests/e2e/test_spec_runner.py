@@ -9,11 +9,13 @@ RUNNER = h.BUILD / "tests" / "spec-runner"
 MODULE = """(module (import "spectest" "global_i32" (global i32)) \
 (func (export "get") (result i32) global.get 0) \
 (func (export "same") (param f32) (result f32) local.get 0) \
+(func (export "splat") (param f32) (result v128) (f32x4.splat (local.get 0))) \
 (func (export "trap") unreachable))"""
 
 RIGHT = """\
 (assert_return (invoke "get") (i32.const 666))
 (assert_return (invoke "same" (f32.const -nan)) (f32.const nan:canonical))
+(assert_return (invoke "splat" (f32.const nan)) (v128.const f32x4 nan nan:canonical nan nan))
 (assert_trap (invoke "trap") "unreachable")
 (assert_invalid (module (func i32.add)) "type mismatch")
 (assert_malformed (module binary "") "unexpected end")
@@ -25,6 +27,8 @@ WRONG = """\
 (assert_return (invoke "same" (f32.const 0)) (f32.const -0))
 (assert_return (invoke "same" (f32.const nan:0x400001)) (f32.const nan:canonical))
 (assert_return (invoke "same" (f32.const nan:0x1)) (f32.const nan:arithmetic))
+(assert_return (invoke "splat" (f32.const 1)) (v128.const f32x4 1 1 1 nan:arithmetic))
+(assert_return (invoke "splat" (f32.const 0)) (v128.const i16x8 0 0 0 0 0 0 0 256))
 (assert_return (invoke "trap"))
 (assert_trap (invoke "get") "unreachable")
 (assert_trap (invoke "trap") "integer overflow")
@@ -34,19 +38,18 @@ WRONG = """\
 """
 
 
-def test_nested_directories_are_run_and_only_text_and_simd_are_skipped(tmp_path):
+def test_nested_directories_are_run_and_only_text_is_skipped(tmp_path):
     (tmp_path / "deeper").mkdir()
-    (tmp_path / "deeper" / "simd.wast").write_text(f"{MODULE}\n{RIGHT}")
+    (tmp_path / "deeper" / "b.wast").write_text(f"{MODULE}\n{RIGHT}")
     (tmp_path / "a.wast").write_text('(module) (assert_malformed (module quote "(") "token")')
-    (tmp_path / "b.wast").write_text("(module) (module (func (param v128)))")
-    assert h.run([RUNNER, tmp_path]).stdout == "8 passed, 0 failed, 3 skipped\n"
+    assert h.run([RUNNER, tmp_path]).stdout == "9 passed, 0 failed, 1 skipped\n"
 
 
 def test_each_wrong_assertion_fails_with_its_line(tmp_path):
     (tmp_path / "a.wast").write_text(f"{MODULE}\n{WRONG}")
     text = h.run([RUNNER, tmp_path], status=1).stdout
-    assert re.findall(r"a\.wast:(\d+):", text) == [str(line) for line in range(2, 12)]
-    assert text.endswith("1 passed, 10 failed, 0 skipped\n")
+    assert re.findall(r"a\.wast:(\d+):", text) == [str(line) for line in range(2, 14)]
+    assert text.endswith("1 passed, 12 failed, 0 skipped\n")
 
 
 def test_an_empty_directory_and_an_unreadable_script_are_failures(tmp_path):

@@ -167,8 +167,6 @@ static void each_missing_proposal_is_named(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
-        {"(func (param v128))", "the SIMD proposal"},
-        {"(func (drop (i32x4.splat (i32.const 0))))", "the SIMD proposal"},
         {"(memory 1 1 shared)", "the threads proposal"},
         {"(func atomic.fence)", "the threads proposal"},
         {"(tag)", "the exceptions proposal"},

@@ -48,12 +48,14 @@ static void each_plain_operator_agrees_with_wabt(void **state)
         const tapvm_opcode *row = &opcode_rows[opcode];
         const struct opcode_effect *effect = &opcode_effects[opcode];
         assert_true(opcode == 0 || row->number > row[-1].number);
-        if (!effect->is_fixed || (effect->immediates != IMMEDIATE_NONE && !effect->access_bytes))
+        unsigned lanes = opcode_lane_count(effect);
+        if (!effect->is_fixed ||
+            (effect->immediates != IMMEDIATE_NONE && !effect->access_bytes && !lanes))
             continue;
         fprintf(stream, "(func (param %s) (result %s)", row->inputs, row->results);
         for (unsigned i = 0; i < effect->input_count; i++)
             fprintf(stream, " local.get %u", i);
-        fprintf(stream, " %s)", row->name);
+        fprintf(stream, lanes ? " %s %u)" : " %s)", row->name, lanes - 1);
         assert_true(ARRAY_PUSH(&written, opcode));
     }
     assert_int_equal(fclose(stream), 0);
@@ -152,9 +154,17 @@ static void immediates_read_as_the_text_format_wrote_them(void **state)
         {"table.copy", "1 0", "", 2, {1, 0}},
         {"memory.init", "0", "", 2, {0, 0}},
         {"memory.copy", "", "", 2, {0, 0}},
+        {"v128.const",
+         "i32x4 0x00000001 0x00000000 0x00000002 0x80000000",
+         "",
+         2,
+         {1, 0x8000000000000002}},
+        {"i8x16.shuffle", "31 1 0 0 0 0 0 0 16 0 0 0 0 0 0 0", "", 2, {0x011f, 16}},
+        {"i16x8.extract_lane_u", "7", "", 1, {7}},
+        {"v128.store32_lane", "offset=8 align=1 3", "", 3, {0, 8, 3}},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        char text[64];
+        char text[128];
         snprintf(text, sizeof(text), "%s %s %s", cases[i].name, cases[i].immediates, cases[i].rest);
         struct outline outline = outline_of(one_instruction, text);
         wasm_format_immediates(outline.module, &outline.steps[1].instruction, text, sizeof(text));

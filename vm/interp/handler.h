@@ -47,6 +47,18 @@ INLINE union slot *slot_at(struct frame *frame, size_t offset)
     return (union slot *)((char *)frame + offset);
 }
 
+#define GLOBAL(n) instance_field(instance, OPERAND(n))
+#define IMPORTED_GLOBAL(n) ((union slot *)GLOBAL(n)->ref)
+
+INLINE union slot *instance_field(tapvm_instance *instance, size_t offset)
+{
+    return (union slot *)((char *)instance + offset);
+}
+
+/* The linker gathers the handlers of loads and stores, and names the section's bounds. */
+#define ACCESS __attribute__((section("tapvm_accesses")))
+#define BYTE_AT(address, offset_operand) memory[(uint64_t)(address) + OPERAND(offset_operand)]
+
 INLINE void *pointer_at(const cell *at)
 {
     void *pointer;

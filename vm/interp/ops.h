@@ -69,6 +69,8 @@ extern const struct terminator call_ops[CALL_FORMS];
 extern const struct terminator call_import_op;
 /* index slot, table, signature (2 cells), then likewise */
 extern const struct terminator call_indirect_op;
+/* Like the last two, but they copy whole slots, which would stall after a scalar's narrow write. */
+extern const struct terminator call_with_vectors_op, call_indirect_with_vectors_op;
 
 /* value */
 extern const struct terminator return_one_ops[IN_ACC + 1];
@@ -91,6 +93,16 @@ extern op_handler *const select_ops[IN_ACC + 1]; /* result, condition, slot if t
 op_handler op_global_get, op_imported_global_get;    /* result, global */
 extern op_handler *const global_set_ops[IN_ACC + 1]; /* value, global */
 op_handler op_imported_global_set;                   /* value slot, global */
+
+/*
+ * Ops on vectors take every input from a slot: the result if there is one, the inputs, and then the
+ * immediates. An access has its offset and then any lane; a constant or a shuffle has 16 bytes.
+ */
+#define VECTOR_CELLS (VECTOR_BYTES / sizeof(cell))
+extern op_handler *const vector_ops[OPCODE_COUNT], *const vector_access_ops[OPCODE_COUNT];
+op_handler op_vector_copy, op_vector_select;
+op_handler op_vector_global_get, op_imported_vector_global_get;
+op_handler op_vector_global_set, op_imported_vector_global_set;
 
 op_handler op_memory_copy, op_memory_fill; /* three slots */
 op_handler op_in_runtime;                  /* first operand's slot, the instruction's offset */

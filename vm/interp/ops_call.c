@@ -31,7 +31,7 @@ INLINE void note_return_address(struct frame *frame, const struct call_operands 
 
 /* NULL when the stack is full. */
 INLINE struct frame *push_frame(struct frame *frame, const struct call_operands *call,
-                                size_t argument_count, struct function *function,
+                                size_t argument_count, bool has_vectors, struct function *function,
                                 tapvm_instance *instance)
 {
     note_return_address(frame, call, argument_count);
@@ -43,8 +43,12 @@ INLINE struct frame *push_frame(struct frame *frame, const struct call_operands 
     callee->function = function;
     callee->instance = instance;
 #pragma GCC unroll 4
-    for (size_t i = 0; i < argument_count; i++)
-        callee->slots[i].bits = slot_at(frame, call->arguments[i])->bits;
+    for (size_t i = 0; i < argument_count; i++) {
+        if (has_vectors)
+            callee->slots[i] = *slot_at(frame, call->arguments[i]);
+        else
+            callee->slots[i].bits = slot_at(frame, call->arguments[i])->bits;
+    }
     clear_slots(&callee->slots[argument_count]);
     store_set_top(store, callee);
     return callee;
@@ -55,8 +59,8 @@ OUT_OF_LINE static OP(trap_on_full_stack)
     trap_raise(instance->store, TRAP_STACK_EXHAUSTED);
 }
 
-#define ENTER(callee, call, argument_count)                                                        \
-    frame = push_frame(frame, call, argument_count, callee, instance);                             \
+#define ENTER(callee, call, argument_count, has_vectors)                                           \
+    frame = push_frame(frame, call, argument_count, has_vectors, callee, instance);                \
     if (UNLIKELY(!frame))                                                                          \
         TAIL return PASS_TO(trap_on_full_stack, ip);                                               \
     if (UNLIKELY(--budget == 0))                                                                   \
@@ -67,7 +71,7 @@ OUT_OF_LINE static OP(trap_on_full_stack)
 #define CALL_HANDLER(name, argument_count)                                                         \
     TERMINATOR(name, {                                                                             \
         struct function *callee = pointer_at(&OPERAND(0));                                         \
-        ENTER(callee, CALL_OPERANDS(2), argument_count)                                            \
+        ENTER(callee, CALL_OPERANDS(2), argument_count, false)                                     \
     })
 CALL_HANDLER(call_0, 0)
 CALL_HANDLER(call_1, 1)
@@ -80,17 +84,20 @@ const struct terminator call_ops[CALL_FORMS] = {
     HANDLERS_OF(call_3), HANDLERS_OF(call_4), HANDLERS_OF(call_many),
 };
 
-#define ENTER_CALLABLE(callable, call)                                                             \
+#define ENTER_CALLABLE(callable, call, has_vectors)                                                \
     struct function *callee = (callable)->function;                                                \
     instance = (callable)->instance;                                                               \
     memory = instance->memory_base;                                                                \
-    ENTER(callee, call, (call)->argument_count)
+    ENTER(callee, call, (call)->argument_count, has_vectors)
 
-TERMINATOR(call_import, {
-    const tapvm_callable *callable = instance->callables[OPERAND(0)].target;
-    ENTER_CALLABLE(callable, CALL_OPERANDS(1))
-})
-const struct terminator call_import_op = HANDLERS_OF(call_import);
+#define CALL_BY_INDEX_HANDLER(name, has_vectors)                                                   \
+    TERMINATOR(name, {                                                                             \
+        const tapvm_callable *callable = instance->callables[OPERAND(0)].target;                   \
+        ENTER_CALLABLE(callable, CALL_OPERANDS(1), has_vectors)                                    \
+    })                                                                                             \
+    const struct terminator name##_op = HANDLERS_OF(name);
+CALL_BY_INDEX_HANDLER(call_import, false)
+CALL_BY_INDEX_HANDLER(call_with_vectors, true)
 
 OUT_OF_LINE static OP(trap_at_element)
 {
@@ -98,14 +105,18 @@ OUT_OF_LINE static OP(trap_at_element)
     trap_raise_at_element(instance, OPERAND(1), SLOT(0)->i32);
 }
 
-TERMINATOR(call_indirect, {
-    const struct table *table = instance->tables[OPERAND(1)];
-    const tapvm_callable *callable = SLOT(0)->i32 < table->size ? table->items[SLOT(0)->i32] : NULL;
-    if (UNLIKELY(!callable || callable->signature != pointer_at(&OPERAND(2))))
-        TAIL return PASS_TO(trap_at_element, ip);
-    ENTER_CALLABLE(callable, CALL_OPERANDS(4))
-})
-const struct terminator call_indirect_op = HANDLERS_OF(call_indirect);
+#define CALL_INDIRECT_HANDLER(name, has_vectors)                                                   \
+    TERMINATOR(name, {                                                                             \
+        const struct table *table = instance->tables[OPERAND(1)];                                  \
+        const tapvm_callable *callable =                                                           \
+            SLOT(0)->i32 < table->size ? table->items[SLOT(0)->i32] : NULL;                        \
+        if (UNLIKELY(!callable || callable->signature != pointer_at(&OPERAND(2))))                 \
+            TAIL return PASS_TO(trap_at_element, ip);                                              \
+        ENTER_CALLABLE(callable, CALL_OPERANDS(4), has_vectors)                                    \
+    })                                                                                             \
+    const struct terminator name##_op = HANDLERS_OF(name);
+CALL_INDIRECT_HANDLER(call_indirect, false)
+CALL_INDIRECT_HANDLER(call_indirect_with_vectors, true)
 
 #define POP_FRAME()                                                                                \
     frame = frame->caller;                                                                         \

@@ -6,8 +6,6 @@
 #include "vm/interp/handler.h"
 #include "vm/runtime/bulk.h"
 
-/* The linker gathers these handlers and names the section's bounds. */
-#define ACCESS __attribute__((section("tapvm_accesses")))
 extern const char accesses_start[] __asm__("__start_tapvm_accesses");
 extern const char accesses_end[] __asm__("__stop_tapvm_accesses");
 
@@ -15,8 +13,6 @@ bool is_interpreter_access(uintptr_t address)
 {
     return address >= (uintptr_t)accesses_start && address < (uintptr_t)accesses_end;
 }
-
-#define BYTE_AT(address, offset_operand) memory[(uint64_t)(address) + OPERAND(offset_operand)]
 
 #define FINISH_LOAD(address, cells, type, instruction, class)                                      \
     __asm__ volatile(instruction                                                                   \

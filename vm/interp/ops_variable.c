@@ -55,14 +55,6 @@ SELECT_HANDLER(SLOT)
 SELECT_HANDLER(ACC)
 op_handler *const select_ops[] = {[IN_SLOT] = select_SLOT, [IN_ACC] = select_ACC};
 
-#define GLOBAL(n) instance_field(instance, OPERAND(n))
-#define IMPORTED_GLOBAL(n) ((union slot *)GLOBAL(n)->ref)
-
-INLINE union slot *instance_field(tapvm_instance *instance, size_t offset)
-{
-    return (union slot *)((char *)instance + offset);
-}
-
 OP(op_global_get)
 {
     SET_RESULT(i64, GLOBAL(1)->bits);

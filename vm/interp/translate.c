@@ -49,7 +49,7 @@ static void translate_step(struct translator *t)
     bool is_call = opcode_rows[opcode].traits & TAPVM_TRAIT_CALL;
     if (is_call)
         translate_call(t);
-    else
+    else if (!translate_vector(t))
         translate_value(t);
     if (fires_return)
         emit_site(t, SITE_RETURN, is_call ? AT_RESUMED : AT_RETURNED);

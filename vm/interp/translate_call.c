@@ -3,20 +3,29 @@
 
 #include "vm/interp/translator.h"
 
-static void emit_callee(struct translator *t, uint32_t argument_count, uint32_t index_slot)
+static bool takes_vectors(const tapvm_signature *signature)
+{
+    for (uint32_t i = 0; i < signature->parameter_count; i++)
+        if (signature->parameters[i] == TAPVM_V128)
+            return true;
+    return false;
+}
+
+static void emit_callee(struct translator *t, const tapvm_signature *signature, uint32_t index_slot)
 {
     const struct wasm_instruction *call = &t->step->instruction;
     tapvm_module *module = t->function->module;
+    bool has_vectors = takes_vectors(signature);
     if (call->opcode == OP_CALL_INDIRECT) {
-        emit_terminator(t, &call_indirect_op);
+        emit_terminator(t, has_vectors ? &call_indirect_with_vectors_op : &call_indirect_op);
         emit_cell(t, index_slot);
         emit_cell(t, call->second_index);
         emit_wide(t, (uintptr_t)module->signatures[call->index]);
-    } else if (call->index < t->wasm->imported[WASM_FUNCTION]) {
-        emit_terminator(t, &call_import_op);
+    } else if (has_vectors || call->index < t->wasm->imported[WASM_FUNCTION]) {
+        emit_terminator(t, has_vectors ? &call_with_vectors_op : &call_import_op);
         emit_cell(t, call->index);
     } else {
-        emit_terminator(t, &call_ops[MIN(argument_count, CALL_FORMS - 1)]);
+        emit_terminator(t, &call_ops[MIN(signature->parameter_count, CALL_FORMS - 1)]);
         emit_wide(t, (uintptr_t)&module->functions[call->index]);
     }
 }
@@ -42,7 +51,7 @@ void translate_call(struct translator *t)
     struct result result = {.slot = slot_at_height(t, t->height)};
     if (has_one_result)
         result = plan_result(t);
-    emit_callee(t, signature->parameter_count, index_slot);
+    emit_callee(t, signature, index_slot);
     emit_cell(t, (uint32_t)t->function->frame_bytes);
     emit_cell(t, signature->parameter_count);
     for (uint32_t i = 0; i < signature->parameter_count; i++)

@@ -174,13 +174,14 @@ static void emit_return(struct translator *t, bool ends_block)
     const struct terminator *op = &return_none_op;
     struct operand *first = &t->stack[t->height - count];
     enum place place = IN_SLOT;
-    if (count == 1) {
+    bool takes_whole_slots = count > 1 || (count && first->type == TAPVM_V128);
+    if (takes_whole_slots) {
+        settle_all(t);
+        op = &return_many_op;
+    } else if (count) {
         exact_slot(t, first);
         place = place_of(t, first, TAPVM_I64);
         op = &return_one_ops[place];
-    } else if (count > 1) {
-        settle_all(t);
-        op = &return_many_op;
     }
     if (ends_block)
         emit_terminator(t, op);
@@ -188,7 +189,7 @@ static void emit_return(struct translator *t, bool ends_block)
         emit_op(t, op->plain);
     if (count)
         emit_input(t, first, TAPVM_I64, place);
-    if (count > 1)
+    if (takes_whole_slots)
         emit_cell(t, count);
     t->is_reachable = false;
 }

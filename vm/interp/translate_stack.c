@@ -52,7 +52,8 @@ void emit_copy(struct translator *t, uint32_t to, const struct operand *from)
         emit_cell(t, to);
         emit_wide(t, from->bits);
     } else {
-        emit_op(t, from->is_wrapped ? op_copy_low : op_copy);
+        op_handler *whole = from->type == TAPVM_V128 ? op_vector_copy : op_copy;
+        emit_op(t, from->is_wrapped ? op_copy_low : whole);
         emit_cell(t, to);
         emit_cell(t, from->slot);
     }
@@ -123,7 +124,7 @@ struct result plan_result(struct translator *t)
 
 void finish_result(struct translator *t, struct result result, tapvm_type type, tapvm_type acc_type)
 {
-    t->acc_slot = result.slot;
+    t->acc_slot = type == TAPVM_V128 ? NO_SLOT : result.slot;
     t->acc_type = accumulator_for(acc_type);
     if (result.fused)
         t->step = result.fused;

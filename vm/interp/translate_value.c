@@ -50,9 +50,10 @@ static bool can_trap(enum opcode opcode)
 /* CONDITION_COUNT when a branch cannot make this operator's test by itself. */
 static enum condition condition_of(enum opcode opcode)
 {
-/* A mask's test is i32.and. Nothing spells its negation, so that takes a number of no opcode. */
+/* A mask's test is i32.and. Nothing spells its negation, so that borrows one that is no operator.
+ */
 #define OP_I32_ANY OP_I32_AND
-#define OP_I32_NONE OPCODE_COUNT
+#define OP_I32_NONE OP_NOP
     switch (opcode) {
 #define CONDITIONS(id, negation, ...)                                                              \
     case OP_##id:                                                                                  \

@@ -227,6 +227,7 @@ static void declare_function(struct emitter *e)
     e->types[TAPVM_FUNCREF] = e->types[TAPVM_EXTERNREF] = e->i64;
     e->types[TAPVM_F32] = llvm.FloatTypeInContext(e->context);
     e->types[TAPVM_F64] = llvm.DoubleTypeInContext(e->context);
+    e->types[TAPVM_V128] = llvm.VectorType(e->i64, 2);
     e->pointer = llvm.PointerTypeInContext(e->context, 0);
     e->nothing = llvm.VoidTypeInContext(e->context);
 

@@ -120,14 +120,14 @@ static LLVMValueRef min_or_max(struct emitter *e, struct operation *op)
  * LLVM folds x * 1, x - 0 and a promotion that is demoted again to x, which would let a signalling
  * NaN through. A fence hides a value from that, and costs no instruction.
  */
-static LLVMValueRef hide(struct emitter *e, LLVMValueRef value)
+LLVMValueRef hide_float(struct emitter *e, LLVMValueRef value)
 {
     return call_intrinsic(e, "llvm.arithmetic.fence", llvm.TypeOf(value), 1, &value, 1);
 }
 
 static LLVMValueRef promote(struct emitter *e, struct operation *op)
 {
-    return hide(e, cast(e, op));
+    return hide_float(e, cast(e, op));
 }
 
 static LLVMValueRef to_integer(struct emitter *e, struct operation *op)
@@ -262,7 +262,7 @@ void emit_constant(struct emitter *e)
         tapvm_value value = slot_to_value(&(union slot){.bits = instruction->bits[0]}, type);
         double size = fabs(is_narrow ? value.f32 : value.f64);
         if (size == 0 || size == 1 || isnan(size))
-            constant = hide(e, constant);
+            constant = hide_float(e, constant);
     }
     push_value(e, type, constant);
 }

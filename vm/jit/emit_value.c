@@ -8,8 +8,7 @@ static bool is_signed_load(enum opcode opcode)
            opcode == OP_I64_LOAD16_S || opcode == OP_I64_LOAD32_S;
 }
 
-/* Takes the index from the stack, and begins the site at which the access may fault. */
-static LLVMValueRef begin_access(struct emitter *e)
+LLVMValueRef begin_access(struct emitter *e)
 {
     LLVMValueRef index = llvm.BuildCast(e->builder, LLVMZExt, pop_value(e), e->i64, "");
     LLVMValueRef memory = instance_constant(e, &e->memory, offsetof(tapvm_instance, memory_base));
@@ -20,7 +19,7 @@ static LLVMValueRef begin_access(struct emitter *e)
 }
 
 /* Volatile, because a fault is a trap: it must happen, and in the guest's order. */
-static LLVMValueRef as_guest_access(LLVMValueRef access)
+LLVMValueRef as_guest_access(LLVMValueRef access)
 {
     llvm.SetVolatile(access, true);
     llvm.SetAlignment(access, 1);
@@ -89,8 +88,11 @@ static void emit_rare(struct emitter *e)
 
 static void emit_operator(struct emitter *e)
 {
-    const struct opcode_effect *effect = &opcode_effects[e->scope->step->instruction.opcode];
-    if (effect->access_bytes && effect->result_count)
+    enum opcode opcode = e->scope->step->instruction.opcode;
+    const struct opcode_effect *effect = &opcode_effects[opcode];
+    if (opcode_is_vector(opcode))
+        emit_vector(e);
+    else if (effect->access_bytes && effect->result_count)
         emit_load(e, effect);
     else if (effect->access_bytes)
         emit_store(e, effect);

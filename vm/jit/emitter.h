@@ -141,10 +141,19 @@ void emit_control(struct emitter *e);
 
 bool emit_numeric(struct emitter *e);
 void emit_constant(struct emitter *e);
+/* The same float or vector of floats, of which LLVM then knows nothing. */
+LLVMValueRef hide_float(struct emitter *e, LLVMValueRef value);
+
+/* emit_vector.c */
+
+void emit_vector(struct emitter *e);
 
 /* emit_value.c: variables, memory, tables and references */
 
 void emit_value(struct emitter *e);
+/* Takes the index from the stack, and begins the site at which the access may fault. */
+LLVMValueRef begin_access(struct emitter *e);
+LLVMValueRef as_guest_access(LLVMValueRef access);
 
 /* emit_call.c */
 

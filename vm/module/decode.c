@@ -278,7 +278,8 @@ static tapvm_type read_constant_operand(struct decoder *decoder, const uint8_t *
     const struct opcode_effect *effect = &opcode_effects[constant->opcode];
     switch (constant->opcode) {
     case OP_I32_CONST ... OP_F64_CONST:
-        constant->bits[0] = read_constant_bits(reader, effect->immediates);
+    case OP_V128_CONST:
+        read_constant_bits(reader, effect->immediates, constant->bits);
         break;
     case OP_REF_FUNC:
         constant->bits[0] = read_function_reference(decoder);

@@ -28,7 +28,7 @@ tapvm_type read_value_type(struct reader *reader)
     const uint8_t *where = reader->at;
     uint8_t code = read_byte(reader);
     for (tapvm_type type = 0; type < COUNT_OF(wasm_type_codes); type++)
-        if (wasm_type_codes[type] == code && type != TAPVM_V128)
+        if (wasm_type_codes[type] == code)
             return type;
     reader_fail_type(reader, where, code, "value type");
     return TAPVM_I32;

@@ -57,14 +57,22 @@ void read_instruction(struct reader *reader, const struct wasm_module *module,
         instruction->second_index = read_u32(reader);
         break;
     case IMMEDIATE_ACCESS:
+    case IMMEDIATE_LANE_ACCESS:
         instruction->memory.align_log2 = read_u32(reader);
         instruction->memory.offset = read_u32(reader);
+        if (kind == IMMEDIATE_LANE_ACCESS)
+            instruction->memory.lane = read_byte(reader);
+        break;
+    case IMMEDIATE_LANE_OF_2 ... IMMEDIATE_LANE_OF_16:
+        instruction->index = read_byte(reader);
         break;
     case IMMEDIATE_I32:
     case IMMEDIATE_I64:
     case IMMEDIATE_F32:
     case IMMEDIATE_F64:
-        instruction->bits[0] = read_constant_bits(reader, kind);
+    case IMMEDIATE_V128:
+    case IMMEDIATE_SHUFFLE:
+        read_constant_bits(reader, kind, instruction->bits);
         break;
     }
     instruction->next_offset = reader_offset(reader);
@@ -131,6 +139,16 @@ uint32_t wasm_raw_immediates(const struct wasm_module *module,
     case IMMEDIATE_ACCESS:
         values[0] = instruction->memory.align_log2;
         values[1] = instruction->memory.offset;
+        return 2;
+    case IMMEDIATE_LANE_ACCESS:
+        values[0] = instruction->memory.align_log2;
+        values[1] = instruction->memory.offset;
+        values[2] = instruction->memory.lane;
+        return 3;
+    case IMMEDIATE_V128:
+    case IMMEDIATE_SHUFFLE:
+        values[0] = instruction->bits[0];
+        values[1] = instruction->bits[1];
         return 2;
     case IMMEDIATE_I32:
     case IMMEDIATE_I64:
@@ -199,6 +217,13 @@ static void add_constant(struct words *words, const struct wasm_instruction *ins
     add_word(words, "%s", value_text(&value, text));
 }
 
+static void add_vector(struct words *words, const struct wasm_instruction *instruction)
+{
+    uint32_t lanes[4];
+    memcpy(lanes, instruction->bits, sizeof(lanes));
+    add_word(words, "i32x4 0x%08x 0x%08x 0x%08x 0x%08x", lanes[0], lanes[1], lanes[2], lanes[3]);
+}
+
 static void add_immediates(struct words *words, const struct wasm_module *module,
                            const struct wasm_instruction *instruction)
 {
@@ -232,6 +257,17 @@ static void add_immediates(struct words *words, const struct wasm_module *module
         break;
     case IMMEDIATE_ACCESS:
         add_access(words, instruction);
+        break;
+    case IMMEDIATE_LANE_ACCESS:
+        add_access(words, instruction);
+        add_word(words, "%u", instruction->memory.lane);
+        break;
+    case IMMEDIATE_V128:
+        add_vector(words, instruction);
+        break;
+    case IMMEDIATE_SHUFFLE:
+        for (unsigned i = 0; i < VECTOR_BYTES; i++)
+            add_word(words, "%u", instruction->lanes[i]);
         break;
     case IMMEDIATE_I32:
     case IMMEDIATE_I64:

@@ -9,12 +9,13 @@ struct wasm_instruction {
     uint32_t offset;
     uint32_t next_offset;
     union {
-        /* A label, function, local, global, table or segment. Two are in the binary's order. */
+        /* A label, function, local, global, table, segment or lane. Two are in the binary's order.
+         */
         struct {
             uint32_t index, second_index;
         };
         struct {
-            uint32_t align_log2, offset;
+            uint32_t align_log2, offset, lane;
         } memory;
         /* Read the `count` labels and then the default one with wasm_next_label. */
         struct {
@@ -22,6 +23,7 @@ struct wasm_instruction {
         } table;
         const tapvm_signature *block; /* of block, loop and if; lives as long as the module */
         uint64_t bits[2];             /* of a constant, zero-extended */
+        uint8_t lanes[VECTOR_BYTES];  /* of a shuffle */
         tapvm_type type;              /* of ref.null and the typed select */
     };
 };

@@ -4,7 +4,7 @@
 #include "probes/support/error.h"
 #include "vm/module/opcode.h"
 
-#define COLUMNS "%-10s %-20s %-14s "
+#define COLUMNS "%-10s %-29s %-17s "
 
 const tapvm_opcode *tapvm_instruction_set(size_t *count)
 {

@@ -24,6 +24,13 @@
 #define IMMEDIATES_TEXT_I64 "i64"
 #define IMMEDIATES_TEXT_F32 "f32"
 #define IMMEDIATES_TEXT_F64 "f64"
+#define IMMEDIATES_TEXT_V128 "low high"
+#define IMMEDIATES_TEXT_SHUFFLE "lanes lanes"
+#define IMMEDIATES_TEXT_LANE_ACCESS "align offset lane"
+#define IMMEDIATES_TEXT_LANE_OF_2 "lane"
+#define IMMEDIATES_TEXT_LANE_OF_4 "lane"
+#define IMMEDIATES_TEXT_LANE_OF_8 "lane"
+#define IMMEDIATES_TEXT_LANE_OF_16 "lane"
 
 /* Each word of the type columns, as: separator, text, how many values, is it fixed, its type. */
 #define WORD__(pick) pick("", "", 0, true, 0)
@@ -31,6 +38,7 @@
 #define WORD_I64(pick) pick(" ", "i64", 1, true, TAPVM_I64)
 #define WORD_F32(pick) pick(" ", "f32", 1, true, TAPVM_F32)
 #define WORD_F64(pick) pick(" ", "f64", 1, true, TAPVM_F64)
+#define WORD_V128(pick) pick(" ", "v128", 1, true, TAPVM_V128)
 #define WORD_FUNCREF(pick) pick(" ", "funcref", 1, true, TAPVM_FUNCREF)
 #define WORD_ANY(pick) pick(" ", "t", 1, false, 0)
 #define WORD_REF(pick) pick(" ", "ref", 1, false, 0)

@@ -37,6 +37,13 @@ enum immediate_kind {
     IMMEDIATE_I64,
     IMMEDIATE_F32,
     IMMEDIATE_F64,
+    IMMEDIATE_V128,
+    IMMEDIATE_SHUFFLE,
+    IMMEDIATE_LANE_ACCESS,
+    IMMEDIATE_LANE_OF_2,
+    IMMEDIATE_LANE_OF_4,
+    IMMEDIATE_LANE_OF_8,
+    IMMEDIATE_LANE_OF_16,
 };
 
 /* An operator's fixed stack effect. Those that depend on their context have `is_fixed` false. */
@@ -53,6 +60,26 @@ struct opcode_effect {
 /* Both are indexed by enum opcode. */
 extern const tapvm_opcode opcode_rows[OPCODE_COUNT];
 extern const struct opcode_effect opcode_effects[OPCODE_COUNT];
+
+#define VECTOR_BYTES 16
+
+static inline bool opcode_is_vector(enum opcode opcode)
+{
+    return opcode >= OP_V128_LOAD;
+}
+
+/* How many lanes its lane immediate chooses from; 0 if it has none. */
+static inline unsigned opcode_lane_count(const struct opcode_effect *effect)
+{
+    switch (effect->immediates) {
+    case IMMEDIATE_LANE_ACCESS:
+        return VECTOR_BYTES / effect->access_bytes;
+    case IMMEDIATE_LANE_OF_2 ... IMMEDIATE_LANE_OF_16:
+        return 2U << (effect->immediates - IMMEDIATE_LANE_OF_2);
+    default:
+        return 0;
+    }
+}
 
 /* These first bytes are prefixes: a LEB128 code follows them. */
 #define OPCODE_FIRST_PREFIX 0xfb

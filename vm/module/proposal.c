@@ -6,8 +6,6 @@
 static const struct {
     const char *name, *advice;
 } proposals[] = {
-    [PROPOSAL_SIMD] = {"SIMD", "rebuild without it (clang: -mno-simd128; "
-                               "rustc: -C target-feature=-simd128)"},
     [PROPOSAL_RELAXED_SIMD] = {"relaxed SIMD", "rebuild without it (clang: -mno-relaxed-simd)"},
     [PROPOSAL_THREADS] = {"threads", "rebuild without -pthread and -matomics, for wasm32-wasip1 "
                                      "and not wasm32-wasip1-threads"},
@@ -44,7 +42,6 @@ static const struct code_range opcode_ranges[] = {
     {0, 0xd4, 0xd6, PROPOSAL_FUNCTION_REFERENCES}, /* ref.as_non_null … br_on_non_null */
     {0xfb, 0x00, 0x1e, PROPOSAL_GC},
     {0xfc, 0x13, 0x16, PROPOSAL_WIDE_ARITHMETIC},
-    {0xfd, 0x00, 0xff, PROPOSAL_SIMD},
     {0xfd, 0x100, 0x113, PROPOSAL_RELAXED_SIMD},
     {0xfe, 0x00, 0x4e, PROPOSAL_THREADS},
 };
@@ -57,7 +54,6 @@ static const struct code_range type_ranges[] = {
     {0, 0x6a, 0x6e, PROPOSAL_GC},                  /* arrayref … anyref */
     {0, 0x71, 0x73, PROPOSAL_GC},                  /* the null types */
     {0, 0x74, 0x74, PROPOSAL_EXCEPTIONS},          /* nullexnref */
-    {0, 0x7b, 0x7b, PROPOSAL_SIMD},
 };
 
 static enum proposal find_proposal(const struct code_range *ranges, size_t count, uint8_t prefix,

@@ -99,17 +99,24 @@ uint64_t read_fixed(struct reader *reader, uint32_t size)
     return value;
 }
 
-uint64_t read_constant_bits(struct reader *reader, enum immediate_kind kind)
+void read_constant_bits(struct reader *reader, enum immediate_kind kind, uint64_t bits[static 2])
 {
     switch (kind) {
     case IMMEDIATE_I32:
-        return (uint32_t)read_signed(reader, 32);
+        bits[0] = (uint32_t)read_signed(reader, 32);
+        break;
     case IMMEDIATE_I64:
-        return (uint64_t)read_signed(reader, 64);
+        bits[0] = (uint64_t)read_signed(reader, 64);
+        break;
     case IMMEDIATE_F32:
-        return read_fixed(reader, sizeof(float));
+        bits[0] = read_fixed(reader, sizeof(float));
+        break;
+    case IMMEDIATE_F64:
+        bits[0] = read_fixed(reader, sizeof(double));
+        break;
     default:
-        return read_fixed(reader, sizeof(double));
+        bits[0] = read_fixed(reader, sizeof(uint64_t));
+        bits[1] = read_fixed(reader, sizeof(uint64_t));
     }
 }
 

@@ -70,8 +70,8 @@ static inline int64_t read_signed(struct reader *reader, unsigned bits)
 /* `size` bytes, at most 8, as a little-endian number. */
 uint64_t read_fixed(struct reader *reader, uint32_t size);
 
-/* The zero-extended bits of the constant that follows a const instruction. */
-uint64_t read_constant_bits(struct reader *reader, enum immediate_kind kind);
+/* The constant that follows a const instruction, zero-extended. A scalar leaves bits[1] alone. */
+void read_constant_bits(struct reader *reader, enum immediate_kind kind, uint64_t bits[static 2]);
 
 /* A size, and then that many bytes. */
 struct wasm_bytes read_sized(struct reader *reader);

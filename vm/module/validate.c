@@ -252,6 +252,13 @@ static inline void read_access(struct validator *validator, const struct opcode_
         stack_fail(&validator->stack, "alignment must not be larger than natural");
 }
 
+static void read_lane(struct type_stack *stack, unsigned lane_count)
+{
+    uint8_t lane = read_byte(&stack->reader);
+    if (lane >= lane_count)
+        stack_fail(stack, "invalid lane index %u: the last is %u", lane, lane_count - 1);
+}
+
 /* The immediates of an instruction whose stack effect does not depend on them. */
 static inline __attribute__((always_inline)) void
 check_immediates(struct validator *validator, const struct opcode_effect *effect)
@@ -297,8 +304,19 @@ check_immediates(struct validator *validator, const struct opcode_effect *effect
         read_data(validator);
         read_memory(validator);
         break;
+    case IMMEDIATE_SHUFFLE:
+        for (unsigned i = 0; i < VECTOR_BYTES; i++)
+            read_lane(&validator->stack, 2 * VECTOR_BYTES);
+        break;
+    case IMMEDIATE_LANE_ACCESS:
+        read_access(validator, effect);
+        read_lane(&validator->stack, opcode_lane_count(effect));
+        break;
+    case IMMEDIATE_LANE_OF_2 ... IMMEDIATE_LANE_OF_16:
+        read_lane(&validator->stack, opcode_lane_count(effect));
+        break;
     default:
-        read_constant_bits(&validator->stack.reader, effect->immediates);
+        read_constant_bits(&validator->stack.reader, effect->immediates, (uint64_t[2]){0});
     }
 }
 

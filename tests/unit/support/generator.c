@@ -9,8 +9,8 @@
 #define ENTRY_COUNT (FUNCTION_COUNT - 1)
 #define MAX_PAGES 3
 
-const tapvm_type value_types[TYPE_COUNT] = {TAPVM_I32, TAPVM_I64,     TAPVM_F32,
-                                            TAPVM_F64, TAPVM_FUNCREF, TAPVM_EXTERNREF};
+const tapvm_type value_types[TYPE_COUNT] = {TAPVM_I32,  TAPVM_I64,     TAPVM_F32,      TAPVM_F64,
+                                            TAPVM_V128, TAPVM_FUNCREF, TAPVM_EXTERNREF};
 
 /* SplitMix64 */
 uint64_t next_random(uint64_t *state)
@@ -30,9 +30,21 @@ tapvm_type random_type(struct generator *g)
 
 struct type_list random_list(struct generator *g)
 {
-    struct type_list list = {.count = below(g, one_in(g, 2) ? 2 : MAX_LIST + 1)};
+    struct type_list list = {.count = below(g, one_in(g, 2) ? 2 : USUAL_LIST + 1)};
     for (uint32_t i = 0; i < list.count; i++)
         list.types[i] = random_type(g);
+    return list;
+}
+
+/* Now and then, more values of one kind than compiled code has registers to pass. */
+static struct type_list random_signature_list(struct generator *g)
+{
+    if (!one_in(g, 8))
+        return random_list(g);
+    tapvm_type usual = one_in(g, 2) ? TAPVM_V128 : random_type(g);
+    struct type_list list = {.count = MAX_LIST};
+    for (uint32_t i = 0; i < list.count; i++)
+        list.types[i] = one_in(g, 4) ? random_type(g) : usual;
     return list;
 }
 
@@ -50,8 +62,8 @@ static void choose_signatures(struct generator *g)
     for (uint32_t i = 1; i < FUNCTION_COUNT; i++) {
         struct shape shape = g->shapes.items[i - 1];
         if (!one_in(g, 4)) {
-            shape.parameters = random_list(g);
-            shape.results = random_list(g);
+            shape.parameters = random_signature_list(g);
+            shape.results = random_signature_list(g);
         }
         add_shape(g, shape);
     }

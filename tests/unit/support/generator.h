@@ -1,6 +1,6 @@
 /*
  * Random programs that are valid, end, and have one right outcome in any engine, apart from the
- * bits of the NaNs among their results and globals.
+ * bits of the scalar NaNs among their results and globals.
  *
  * Each imports host.step, of type "i32 i64 -> i64". It exports "memory", the globals "g0", "g1" …
  * and the entry points "run0", "run1" …, which take nothing and may trap.
@@ -10,7 +10,7 @@
 
 #include "tests/unit/support/binary.h"
 
-#define GENERATED_MAX_RESULTS 4
+#define GENERATED_MAX_RESULTS 12
 
 /* The same seed gives the same module. The caller frees its `items`. */
 binary generate_program(uint64_t seed);

@@ -6,9 +6,10 @@
 
 enum {
     HOST_FUNCTION = 0,
-    FUNCTION_COUNT = 6, /* the host's included, the entry points not */
-    TYPE_COUNT = 6,     /* of value_types */
-    NUMBER_TYPE_COUNT = 4,
+    FUNCTION_COUNT = 6,    /* the host's included, the entry points not */
+    TYPE_COUNT = 7,        /* of value_types */
+    NUMBER_TYPE_COUNT = 5, /* v128 included */
+    USUAL_LIST = 4,
     MAX_LIST = GENERATED_MAX_RESULTS,
     MAX_LOCALS = MAX_LIST + 3 * TYPE_COUNT,
     MAX_DEPTH = 7,

@@ -52,14 +52,16 @@ static double random_float(struct generator *g)
     return one_in(g, 2) ? value : value / 7;
 }
 
-static void emit_float(struct generator *g, tapvm_type type, double value)
+static void put_float(struct generator *g, size_t size, double value)
 {
     float narrow = (float)value;
+    put_bytes(&g->code, size == sizeof(narrow) ? (void *)&narrow : &value, size);
+}
+
+static void emit_float(struct generator *g, tapvm_type type, double value)
+{
     emit(g, type == TAPVM_F32 ? OP_F32_CONST : OP_F64_CONST);
-    if (type == TAPVM_F32)
-        put_bytes(&g->code, &narrow, sizeof(narrow));
-    else
-        put_bytes(&g->code, &value, sizeof(value));
+    put_float(g, type == TAPVM_F32 ? sizeof(float) : sizeof(double), value);
 }
 
 static void emit_integer(struct generator *g, tapvm_type type, uint64_t value)
@@ -68,9 +70,28 @@ static void emit_integer(struct generator *g, tapvm_type type, uint64_t value)
     put_signed(&g->code, type == TAPVM_I32 ? (int32_t)value : (int64_t)value);
 }
 
+/* Lanes of one shape, which are sometimes all the same. */
+static void emit_vector(struct generator *g)
+{
+    size_t size = (size_t)1 << below(g, 4);
+    bool has_floats = size >= sizeof(float) && one_in(g, 2), is_splat = one_in(g, 4);
+    uint64_t start = g->random;
+    emit(g, OP_V128_CONST);
+    for (size_t at = 0; at < VECTOR_BYTES; at += size) {
+        if (is_splat)
+            g->random = start;
+        if (has_floats)
+            put_float(g, size, random_float(g));
+        else
+            put_bytes(&g->code, &(uint64_t){random_integer(g)}, size);
+    }
+}
+
 void emit_constant(struct generator *g, tapvm_type type)
 {
-    if (is_float(type)) {
+    if (type == TAPVM_V128) {
+        emit_vector(g);
+    } else if (is_float(type)) {
         emit_float(g, type, random_float(g));
     } else if (!type_is_reference(type)) {
         emit_integer(g, type, random_integer(g));
@@ -91,18 +112,56 @@ static uint32_t random_local(struct generator *g, tapvm_type type)
     }
 }
 
+static uint32_t scratch_local(const struct generator *g, tapvm_type type)
+{
+    return g->local_count - TYPE_COUNT + rank_of(type);
+}
+
 /* Engines may differ in a NaN's bits, so those are fixed wherever they could be seen. */
 static void emit_nan_cleaning(struct generator *g, tapvm_type type)
 {
     if (!is_float(type))
         return;
-    uint32_t scratch = g->local_count - TYPE_COUNT + rank_of(type);
+    uint32_t scratch = scratch_local(g, type);
     emit_indexed(g, OP_LOCAL_TEE, scratch);
     emit_float(g, type, NAN);
     emit_indexed(g, OP_LOCAL_GET, scratch);
     emit_indexed(g, OP_LOCAL_GET, scratch);
     emit(g, type == TAPVM_F32 ? OP_F32_EQ : OP_F64_EQ);
     emit(g, OP_SELECT);
+}
+
+/* The size of the lanes in which a vector operator can make a NaN of its own, or 0. */
+static size_t nan_lane_size(enum opcode opcode)
+{
+    switch (opcode) {
+    case OP_F32X4_DEMOTE_F64X2_ZERO:
+    case OP_F32X4_CEIL ... OP_F32X4_NEAREST:
+    case OP_F32X4_SQRT ... OP_F32X4_MAX:
+        return sizeof(float);
+    case OP_F64X2_PROMOTE_LOW_F32X4:
+    case OP_F64X2_CEIL ... OP_F64X2_FLOOR:
+    case OP_F64X2_TRUNC:
+    case OP_F64X2_NEAREST:
+    case OP_F64X2_SQRT ... OP_F64X2_MAX:
+        return sizeof(double);
+    default:
+        return 0;
+    }
+}
+
+/* Any operator can see a vector's bits, so its NaNs are fixed as soon as they are made. */
+static void emit_lane_cleaning(struct generator *g, size_t size)
+{
+    uint32_t scratch = scratch_local(g, TAPVM_V128);
+    emit_indexed(g, OP_LOCAL_TEE, scratch);
+    emit(g, OP_V128_CONST);
+    for (size_t at = 0; at < VECTOR_BYTES; at += size)
+        put_float(g, size, NAN);
+    emit_indexed(g, OP_LOCAL_GET, scratch);
+    emit_indexed(g, OP_LOCAL_GET, scratch);
+    emit(g, size == sizeof(float) ? OP_F32X4_EQ : OP_F64X2_EQ);
+    emit(g, OP_V128_BITSELECT);
 }
 
 /* An i32 that is at most `mask`, unless it takes a risk. */
@@ -138,18 +197,34 @@ static void emit_access(struct generator *g, enum opcode opcode)
         put_unsigned(&g->code, one_in(g, 2) ? 0 : below(g, DATA_BYTES));
 }
 
-/* Whether it is a load or a numeric operator. */
-static bool is_operator(const struct opcode_effect *effect)
+static void emit_with_immediates(struct generator *g, enum opcode opcode)
 {
+    const struct opcode_effect *effect = &opcode_effects[opcode];
+    if (effect->access_bytes)
+        emit_access(g, opcode);
+    else
+        emit(g, opcode);
+    unsigned lane_count = opcode_lane_count(effect);
+    if (lane_count)
+        put_byte(&g->code, (uint8_t)below(g, lane_count));
+    for (unsigned i = 0; opcode == OP_I8X16_SHUFFLE && i < VECTOR_BYTES; i++)
+        put_byte(&g->code, (uint8_t)below(g, 2 * VECTOR_BYTES));
+}
+
+/* Whether it is a load, or a numeric or vector operator. */
+static bool is_operator(enum opcode opcode)
+{
+    const struct opcode_effect *effect = &opcode_effects[opcode];
     return effect->is_fixed && effect->input_count && effect->result_count &&
-           (effect->immediates == IMMEDIATE_NONE || effect->immediates == IMMEDIATE_ACCESS);
+           (effect->immediates == IMMEDIATE_NONE || effect->access_bytes ||
+            opcode_is_vector(opcode));
 }
 
 static enum opcode random_operator(struct generator *g, tapvm_type result)
 {
     for (;;) {
         enum opcode opcode = below(g, OPCODE_COUNT);
-        if (is_operator(&opcode_effects[opcode]) && opcode_effects[opcode].result == result)
+        if (is_operator(opcode) && opcode_effects[opcode].result == result)
             return opcode;
     }
 }
@@ -184,9 +259,6 @@ static void emit_truncated(struct generator *g, tapvm_type type)
 static void emit_last_operand(struct generator *g, enum opcode opcode, tapvm_type type)
 {
     switch (opcode) {
-    case OP_I32_LOAD ... OP_I64_LOAD32_U:
-        emit_address(g);
-        break;
     case OP_I32_DIV_S ... OP_I32_REM_U:
     case OP_I64_DIV_S ... OP_I64_REM_U:
         emit_divisor(g, type);
@@ -199,6 +271,10 @@ static void emit_last_operand(struct generator *g, enum opcode opcode, tapvm_typ
     case OP_F64_COPYSIGN:
     case OP_I32_REINTERPRET_F32:
     case OP_I64_REINTERPRET_F64:
+    case OP_F32X4_SPLAT:
+    case OP_F64X2_SPLAT:
+    case OP_F32X4_REPLACE_LANE:
+    case OP_F64X2_REPLACE_LANE:
         emit_value(g, type);
         emit_nan_cleaning(g, type);
         break;
@@ -211,13 +287,17 @@ static void emit_operation(struct generator *g, tapvm_type type)
 {
     enum opcode opcode = random_operator(g, type);
     const struct opcode_effect *effect = &opcode_effects[opcode];
-    for (unsigned i = 0; i + 1 < effect->input_count; i++)
-        emit_value(g, effect->inputs[i]);
-    emit_last_operand(g, opcode, effect->inputs[effect->input_count - 1]);
-    if (effect->access_bytes)
-        emit_access(g, opcode);
-    else
-        emit(g, opcode);
+    for (unsigned i = 0; i < effect->input_count; i++) {
+        if (i == 0 && effect->access_bytes)
+            emit_address(g);
+        else if (i + 1 < effect->input_count)
+            emit_value(g, effect->inputs[i]);
+        else
+            emit_last_operand(g, opcode, effect->inputs[i]);
+    }
+    emit_with_immediates(g, opcode);
+    if (nan_lane_size(opcode))
+        emit_lane_cleaning(g, nan_lane_size(opcode));
 }
 
 static void emit_select(struct generator *g, tapvm_type type)
@@ -302,6 +382,19 @@ void emit_value(struct generator *g, tapvm_type type)
     g->depth--;
 }
 
+/* Turns a vector into an i64 that depends on all its bits. */
+static void emit_vector_digest(struct generator *g)
+{
+    uint32_t scratch = scratch_local(g, TAPVM_V128);
+    emit_indexed(g, OP_LOCAL_TEE, scratch);
+    emit_indexed(g, OP_I64X2_EXTRACT_LANE, 0);
+    emit_integer(g, TAPVM_I64, 65599);
+    emit(g, OP_I64_MUL);
+    emit_indexed(g, OP_LOCAL_GET, scratch);
+    emit_indexed(g, OP_I64X2_EXTRACT_LANE, 1);
+    emit(g, OP_I64_ADD);
+}
+
 static void emit_checksum_update(struct generator *g, tapvm_type type)
 {
     emit_nan_cleaning(g, type);
@@ -309,7 +402,9 @@ static void emit_checksum_update(struct generator *g, tapvm_type type)
         emit(g, type == TAPVM_F32 ? OP_I32_REINTERPRET_F32 : OP_I64_REINTERPRET_F64);
     if (type_is_reference(type))
         emit(g, OP_REF_IS_NULL);
-    if (type != TAPVM_I64 && type != TAPVM_F64)
+    if (type == TAPVM_V128)
+        emit_vector_digest(g);
+    else if (type != TAPVM_I64 && type != TAPVM_F64)
         emit(g, OP_I64_EXTEND_I32_U);
     emit_indexed(g, OP_GLOBAL_GET, CHECKSUM_GLOBAL);
     emit_integer(g, TAPVM_I64, 1000003);
@@ -331,9 +426,18 @@ void emit_sink(struct generator *g, tapvm_type type)
         emit_indexed(g, OP_LOCAL_SET, random_local(g, type));
 }
 
+static enum opcode random_store(struct generator *g)
+{
+    for (;;) {
+        enum opcode opcode = below(g, OPCODE_COUNT);
+        if (opcode_effects[opcode].access_bytes && !opcode_effects[opcode].result_count)
+            return opcode;
+    }
+}
+
 static void emit_store(struct generator *g)
 {
-    enum opcode opcode = OP_I32_STORE + below(g, OP_I64_STORE32 - OP_I32_STORE + 1);
+    enum opcode opcode = random_store(g);
     tapvm_type type = opcode_effects[opcode].inputs[1];
     emit_address(g);
     if (one_in(g, 4)) {
@@ -342,7 +446,7 @@ static void emit_store(struct generator *g)
         emit_value(g, type);
         emit_nan_cleaning(g, type);
     }
-    emit_access(g, opcode);
+    emit_with_immediates(g, opcode);
 }
 
 static void emit_bulk_memory(struct generator *g)
