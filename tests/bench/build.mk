@@ -5,7 +5,9 @@ BENCH_GUESTS := $(patsubst %,$(BUILD)/bench/%.wasm,$(basename $(notdir $(BENCH_S
 
 $(BUILD)/bench/%.wasm: $(addprefix tests/bench/guests/,%.c rounds.c rounds.h)
 	$(call say,WASM)
-	$(Q)clang --target=wasm32-wasi -O2 -g $(WARNINGS) $(filter %.c,$^) -o $@
+	$(Q)clang --target=wasm32-wasi -O2 -g $(WARNINGS) $(GUEST_FLAGS) $(filter %.c,$^) -o $@
+
+$(BUILD)/bench/vision.wasm: GUEST_FLAGS := -msimd128
 
 $(BUILD)/bench/%.wasm: tests/bench/guests/%.wat
 	$(call say,WASM)

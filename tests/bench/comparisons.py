@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from attaching import failed_requests, first_batch, ruby, service, worst_window
 from cold import ESBUILD_MINIFY, ESBUILD_VERSION, TINY, peak_memory, wall_time
 from pairs import Effort, Figure
-from setups import NODE, WASM3, probe_host, tapvm, tapvm_without_probes, wasmer
+from setups import NODE, SIMD_GUEST, WASM3, probe_host, tapvm, tapvm_without_probes, wasmer
 from warm import warmed_up
 from watching import first_counts_milliseconds, first_event_milliseconds, idle_cpu, longest_wait
 
@@ -40,6 +40,8 @@ ROWS = [
         warmed_up(tapvm(*INTERPRETED), WASM3)),
     Row("wasmer", 1.10, "warmed-up code over wasmer's faster back end",
         warmed_up(tapvm(), wasmer("llvm"), wasmer("cranelift"))),
+    Row("simd", 1.10, "warmed-up SIMD code over wasmer --llvm",
+        warmed_up(tapvm(), wasmer("llvm"), guests=[SIMD_GUEST])),
     Row("tiny", 1.5, "start to exit of a tiny module over wasm3",
         wall_time(TINY, tapvm(), WASM3)),
     Row("esbuild-start", 1.00, "esbuild --version over node",

@@ -8,6 +8,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 BUILD = Path(os.environ.get("TAPVM_BUILD", HERE.parents[1] / "build")).resolve()
 TAPSTAT = str(BUILD / "tapstat")
+SIMD_GUEST = "vision"
 
 
 class Unavailable(Exception):
@@ -53,7 +54,8 @@ def guest(name: str) -> Path:
 
 
 def all_guests() -> list[str]:
-    return sorted(path.stem for path in HERE.glob("guests/*.c") if path.stem != "rounds")
+    """All but the SIMD one, which has a row of its own because wasm3 cannot run it."""
+    return sorted({path.stem for path in HERE.glob("guests/*.c")} - {"rounds", SIMD_GUEST})
 
 
 def workload(file: str) -> Path:

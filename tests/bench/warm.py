@@ -57,11 +57,12 @@ def time_sides(name: str, setups: Sequence[Setup], effort: Effort) -> list[list[
     return [[one.milliseconds for one in side_rounds] for side_rounds in rounds]
 
 
-def warmed_up(subject: Setup, baseline: Setup, *rivals: Setup) -> Callable[[Effort], Figure]:
+def warmed_up(subject: Setup, baseline: Setup, *rivals: Setup,
+              guests: Sequence[str] = ()) -> Callable[[Effort], Figure]:
     """The geometric mean over the guests. With rivals, each guest's baseline is the fastest."""
     def measure(effort: Effort) -> Figure:
         ratios, noises, details = [], [], []
-        for name in effort.guests:
+        for name in guests or effort.guests:
             ours, twin, *theirs = time_sides(name, [subject, baseline, baseline, *rivals], effort)
             ratios.append(median_ratio(ours, min(theirs, key=median)))
             noises.append(median_ratio(twin, theirs[0]))
