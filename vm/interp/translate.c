@@ -111,6 +111,7 @@ tapvm_error *code_translate(struct function *function, unsigned needs, struct co
     tapvm_error *error = wasm_outline(t.wasm, function->index, &steps, &step_count);
     if (error)
         return error;
+    find_shortcuts(t.wasm, steps, step_count, !(needs & (TAPVM_NEEDS_SITES | NEEDS_STEPPING)));
     t.step = t.steps = steps;
     t.steps_end = steps + step_count;
     t.is_reachable = true;

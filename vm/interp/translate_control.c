@@ -112,7 +112,7 @@ static void translate_block(struct translator *t)
     settle_all(t);
     bool is_target = block->opcode == OP_LOOP && t->step->ends_block;
     if (is_target) {
-        emit_count(t);
+        emit_count(t, t->step->counter);
         mark_position(t, AT_LOOP, block->offset);
         t->acc_slot = NO_SLOT;
     }
@@ -274,7 +274,7 @@ static void translate_end(struct translator *t)
     if (t->is_reachable && is_merge)
         settle_all(t);
     if (t->is_reachable && t->step->ends_block)
-        emit_count(t);
+        emit_count(t, t->step->counter);
     if (is_merge) {
         bind(t, &label->branches);
         bind(t, &label->else_jump);
@@ -307,6 +307,8 @@ void translate_control(struct translator *t)
     case OP_END:
         return translate_end(t);
     case OP_BR:
+        if (shortcut_of(t->step) == SHORTCUT_FORWARD)
+            emit_count(t, instruction->shortcut.skipped_counter);
         return translate_br(t, label_at(t, instruction->index));
     case OP_BR_TABLE:
         return translate_br_table(t);

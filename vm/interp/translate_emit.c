@@ -32,12 +32,12 @@ void emit_terminator(struct translator *t, const struct terminator *op)
         emit_cell(t, t->step->counter);
 }
 
-void emit_count(struct translator *t)
+void emit_count(struct translator *t, uint32_t counter)
 {
     if (!is_counting(t))
         return;
     emit_op(t, op_count);
-    emit_cell(t, t->step->counter);
+    emit_cell(t, counter);
 }
 
 static void add_position(struct translator *t, struct position position)

@@ -13,6 +13,7 @@
 #include "probes/support/array.h"
 #include "vm/interp/ops.h"
 #include "vm/runtime/module.h"
+#include "vm/runtime/shortcuts.h"
 #include "vm/runtime/steps.h"
 
 #define NO_SLOT 0 /* the frame's header is there */
@@ -69,8 +70,8 @@ void emit_wide(struct translator *t, uint64_t value);
 void emit_op(struct translator *t, op_handler *handler);
 /* Starts the op that ends the current step's block. */
 void emit_terminator(struct translator *t, const struct terminator *op);
-/* Counts the current step's block by itself, where no op ends it. */
-void emit_count(struct translator *t);
+/* Counts a block by itself, where no op ends it. */
+void emit_count(struct translator *t, uint32_t counter);
 /* Notes that the next op can trap, at the current step. */
 void mark_fault(struct translator *t);
 void mark_position(struct translator *t, enum position_kind kind, uint32_t offset);

@@ -49,6 +49,8 @@ static bool open_scope(struct emitter *e, struct scope *scope, struct function *
         !note_function(e->image, function->index) ||
         !ARRAY_PUSH(&scope->targets, (struct target){.signature = function->signature}))
         return false;
+    find_shortcuts(e->wasm, scope->steps, scope->step_count,
+                   !(e->recipe->needs & TAPVM_NEEDS_SITES));
     if (e->recipe->needs & TAPVM_NEEDS_SITES) {
         scope->step_needs = site_needs_of_steps(function, scope->steps, scope->step_count, false);
         return scope->step_needs;

@@ -199,6 +199,8 @@ void emit_control(struct emitter *e)
     case OP_END:
         return emit_end(e);
     case OP_BR:
+        if (shortcut_of(e->scope->step) == SHORTCUT_FORWARD)
+            raise_block_counter(e, instruction->shortcut.skipped_counter);
         return emit_br(e, target_at(e, instruction->index));
     case OP_BR_IF:
         return emit_br_if(e, target_at(e, instruction->index));

@@ -15,6 +15,7 @@
 #include "vm/jit/emit.h"
 #include "vm/jit/liveness.h"
 #include "vm/runtime/instance.h"
+#include "vm/runtime/shortcuts.h"
 #include "vm/runtime/steps.h"
 #include "vm/runtime/trap.h"
 

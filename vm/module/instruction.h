@@ -4,6 +4,12 @@
 
 #include "vm/module/module.h"
 
+enum wasm_shortcut {
+    SHORTCUT_NONE,
+    SHORTCUT_FORWARD,
+    SHORTCUT_BACKWARD,
+};
+
 struct wasm_instruction {
     enum opcode opcode;
     uint32_t offset;
@@ -21,6 +27,13 @@ struct wasm_instruction {
         struct {
             uint32_t count, labels_offset;
         } table;
+        /* Of a `br`, only after find_shortcuts (vm/runtime/shortcuts.h). */
+        struct {
+            uint32_t label; /* the same as `index` */
+            enum wasm_shortcut kind;
+            uint32_t skipped_counter;
+            uint32_t end_step; /* a backward one goes to just after this step */
+        } shortcut;
         const tapvm_signature *block; /* of block, loop and if; lives as long as the module */
         uint64_t bits[2];             /* of a constant, zero-extended */
         uint8_t lanes[VECTOR_BYTES];  /* of a shuffle */
