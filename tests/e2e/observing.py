@@ -49,6 +49,21 @@ def worker_module(function="work", name="worker"):
             (br $next))))))""", name)
 
 
+def with_function_names(module, names, directory):
+    """A copy of a module that has no name section, with one for names that WAT cannot spell."""
+    def number(value):
+        return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + number(value >> 7)
+
+    def sized(data):
+        return number(len(data)) + data
+
+    entries = b"".join(number(index) + sized(name) for index, name in enumerate(names))
+    section = sized(b"name") + b"\x01" + sized(number(len(names)) + entries)
+    named = directory / "named.wasm"
+    named.write_bytes(module.read_bytes() + b"\x00" + sized(section))
+    return named
+
+
 def innermost(process):
     """The pid of the program that wrappers such as unshare and nsenter have forked."""
     pid = process.pid
@@ -82,6 +97,23 @@ class Worker(h.Process):
         self.wait_until(lambda: len(self.stdout) == self.rounds, "the rounds were done")
 
 
+class Threads(h.Process):
+    """A host in a container, whose three threads each call the module's "work" on go()."""
+
+    def __init__(self, module, directory):
+        host = directory / "threads"
+        h.run(["cc", "-D_GNU_SOURCE", f"-I{h.ROOT}/include", f"-L{h.BUILD}", "-o", host,
+               h.ROOT / "tests/e2e/hosts/threads_host.c", "-ltapvm"])
+        super().__init__([*CONTAINER, host, module], env={"LD_LIBRARY_PATH": h.BUILD})
+        self.wait_for_line("ready")
+        self.threads = [int(word) for word in self.stdout.split()[:-1]]
+        self.vm_pid = innermost(self)
+
+    def go(self):
+        self.send(".")
+        self.wait()
+
+
 class Namespace:
     """PID and mount namespaces of a test's own, in which --all sees no other test's VMs."""
 
@@ -106,6 +138,13 @@ def launch(command, *arguments, argv, status=0, prefix=(), **options):
     """Runs `tapstat COMMAND … -- ARGV`, whose ARGV prints nothing, with JSON output."""
     return h.run([*prefix, h.TAPSTAT, command, "--format", "json", *arguments, "--", *argv],
                  status=status, **options)
+
+
+def events(process):
+    """The lines of a stream that has ended with none lost."""
+    *lines, end = reports(process)
+    assert end == {"events": len(lines), "lost": 0}
+    return lines
 
 
 def counts(report_list, *keys, opcode=None):

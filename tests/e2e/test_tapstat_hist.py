@@ -7,8 +7,7 @@ import re
 import pytest
 
 import harness as h
-from observing import (XORS, Worker, attach, counts, launch, one_round, probes_on, reports,
-                       work_function, xors)
+from observing import (XORS, Worker, attach, counts, launch, one_round, probes_on, reports, work_function, with_function_names, xors)
 
 pytestmark = pytest.mark.root
 
@@ -39,21 +38,6 @@ THREE_FUNCTIONS = f"""(module $shop
 
 def hist(module, *arguments, status=0, options=()):
     return launch("hist", *arguments, argv=h.tapvm_run(module, options=options), status=status)
-
-
-def with_function_names(module, names, directory):
-    """A copy of a module that has no name section, with one for names that WAT cannot spell."""
-    def number(value):
-        return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + number(value >> 7)
-
-    def sized(data):
-        return number(len(data)) + data
-
-    entries = b"".join(number(index) + sized(name) for index, name in enumerate(names))
-    section = sized(b"name") + b"\x01" + sized(number(len(names)) + entries)
-    named = directory / "named.wasm"
-    named.write_bytes(module.read_bytes() + b"\x00" + sized(section))
-    return named
 
 
 def module_of_workers(count):
