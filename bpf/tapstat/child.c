@@ -2,6 +2,7 @@
 #include "bpf/tapstat/child.h"
 
 #include "bpf/tapstat/message.h"
+#include "bpf/tapstat/procfs.h"
 #include "probes/control/message.h"
 #include "probes/support/clock.h"
 #include "probes/support/error.h"
@@ -59,9 +60,8 @@ int child_ending_signal(void)
     return loop_stop_signal() ? loop_stop_signal() : SIGTERM;
 }
 
-void child_end(struct child *child)
+static void await_end(struct child *child)
 {
-    kill(child->pid, child_ending_signal());
     if (control_wait(child->pidfd, now_ns() + EXIT_LIMIT_NS))
         tapvm_error_free(reap(child));
     if (child_is_running(child)) {
@@ -71,4 +71,31 @@ void child_end(struct child *child)
         /* It ran for as long as it was asked to. */
         child->status = EXIT_SUCCESS;
     }
+}
+
+void child_end(struct child *child)
+{
+    kill(child->pid, child_ending_signal());
+    await_end(child);
+}
+
+void child_end_with_descendants(struct child *child)
+{
+    pid_array pids = {0};
+    warn_of(proc_list_descendants(child->pid, &pids));
+    /* From here on the array holds handles, which no other process can come to own. */
+    for (size_t i = 0; i < pids.count; i++)
+        pids.items[i] = pidfd_open(pids.items[i], 0);
+    kill(child->pid, child_ending_signal());
+    for (size_t i = 0; i < pids.count; i++)
+        pidfd_send_signal(pids.items[i], child_ending_signal(), NULL, 0);
+    await_end(child);
+    uint64_t deadline_ns = now_ns() + EXIT_LIMIT_NS;
+    for (size_t i = 0; i < pids.count; i++) {
+        if (pids.items[i] >= 0) {
+            control_wait(pids.items[i], deadline_ns);
+            close(pids.items[i]);
+        }
+    }
+    free(pids.items);
 }

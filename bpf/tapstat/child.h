@@ -30,4 +30,7 @@ int child_ending_signal(void);
 /* Sends it that signal, and waits a few seconds for its exit, without the loop. */
 void child_end(struct child *child);
 
+/* The same for its descendants too, since a shell does not pass a signal on. */
+void child_end_with_descendants(struct child *child);
+
 #endif

@@ -78,6 +78,8 @@ struct session_hooks {
     tapvm_error *(*collect)(struct session *session, void *state);
     /* Prints what was collected, and forgets it. Runs after each interval and at the end. */
     tapvm_error *(*report)(struct session *session, void *state, const struct window *window);
+    /* Whether the kernel has all that a stream is to print. Runs while a write waits. */
+    bool (*has_enough)(const void *state);
     /* Frees the state's contents and the skeleton, even if `start` failed half way. */
     void (*finish)(void *state);
 };

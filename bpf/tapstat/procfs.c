@@ -67,6 +67,29 @@ tapvm_error *proc_list(pid_array *pids)
     return has_memory ? NULL : error_out_of_memory();
 }
 
+static bool list_children(pid_t pid, pid_array *pids)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/children", pid, pid);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return true;
+    bool has_memory = true;
+    for (char word[16]; has_memory && fscanf(file, "%15s", word) == 1;)
+        has_memory = ARRAY_PUSH(pids, (pid_t)strtol(word, NULL, 10));
+    fclose(file);
+    return has_memory;
+}
+
+tapvm_error *proc_list_descendants(pid_t pid, pid_array *pids)
+{
+    size_t next = pids->count;
+    bool has_memory = list_children(pid, pids);
+    while (has_memory && next < pids->count)
+        has_memory = list_children(pids->items[next++], pids);
+    return has_memory ? NULL : error_out_of_memory();
+}
+
 uint32_t proc_own_pid_namespace(void)
 {
     struct stat namespace;

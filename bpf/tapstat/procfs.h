@@ -26,6 +26,9 @@ typedef ARRAY(pid_t) pid_array;
 /* Appends every process but tapstat itself, in rising order. */
 tapvm_error *proc_list(pid_array *pids);
 
+/* Appends the children of a process's main thread, and theirs in turn. */
+tapvm_error *proc_list_descendants(pid_t pid, pid_array *pids);
+
 /* The inode of tapstat's PID namespace. */
 uint32_t proc_own_pid_namespace(void);
 

@@ -95,7 +95,7 @@ static tapvm_error *stop_with_target(struct session *session, bool now, uint64_t
 static void end_companion(struct session *session)
 {
     if (child_is_running(&session->child))
-        child_end(&session->child);
+        child_end_with_descendants(&session->child);
 }
 
 const struct scope pid_scope = {

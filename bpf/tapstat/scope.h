@@ -12,6 +12,8 @@ struct scope {
     tapvm_error *(*attach)(struct session *session);
     /* Looks for new processes if it is time, or `now`, and lowers *next_ns. May be NULL. */
     tapvm_error *(*refresh)(struct session *session, bool now, uint64_t *next_ns);
+    /* Retires the attachments that no process holds. May be NULL. */
+    void (*let_go)(struct session *session);
     /* After the last report: an error if that was empty for want of a VM. May be NULL. */
     tapvm_error *(*check_outcome)(struct session *session);
     /* Runs whatever came before, while the processes are still listed. May be NULL. */

@@ -113,7 +113,7 @@ static tapvm_error *consider_process(struct session *session, pid_t pid)
 static tapvm_error *scan(struct session *session)
 {
     struct files_state *state = session->scope_state;
-    uint64_t start_ns = now_ns();
+    uint64_t start_cpu_ns = thread_cpu_ns();
     /* An upgrade puts a new file at the path. */
     const char *binary = session->settings->binary;
     if (binary && !find_or_add_file(state, binary, binary) && state->files.count == 0)
@@ -125,7 +125,7 @@ static tapvm_error *scan(struct session *session)
         error = consider_process(session, pids.items[i]);
     free(pids.items);
 
-    uint64_t pause_ns = (now_ns() - start_ns) * PAUSE_PER_SCAN_TIME;
+    uint64_t pause_ns = (thread_cpu_ns() - start_cpu_ns) * PAUSE_PER_SCAN_TIME;
     state->next_scan_ns = now_ns() + (pause_ns > MIN_SCAN_PAUSE_NS ? pause_ns : MIN_SCAN_PAUSE_NS);
     return error;
 }
@@ -137,7 +137,7 @@ static tapvm_error *attach_file(struct session *session, struct vm_file *file)
     /* Opening a FIFO, for one, would never return. */
     if (fstat(file->fd, &identity) != 0 || !S_ISREG(identity.st_mode))
         error = tapvm_error_new(TAPVM_ERROR_SYSTEM, "it is not a regular file");
-    else if (session->programs.object)
+    else if (session->programs.object && !session->has_let_go)
         error = programs_attach(&session->programs, file->fd, EVERY_PROCESS, &file->attachment);
     file->state = error ? FILE_REFUSED : FILE_ATTACHED;
     if (!error)
@@ -239,6 +239,13 @@ static tapvm_error *check_some_were_seen(struct session *session)
     return NULL;
 }
 
+static void retire_files(struct session *session)
+{
+    struct files_state *state = session->scope_state;
+    for (size_t i = 0; i < state->files.count; i++)
+        programs_retire(&session->programs, &state->files.items[i].attachment);
+}
+
 static void close_files(struct session *session)
 {
     struct files_state *state = session->scope_state;
@@ -253,6 +260,7 @@ const struct scope file_scope = {
     .find = scan,
     .attach = attach_new,
     .refresh = rescan,
+    .let_go = retire_files,
     .check_outcome = check_some_were_seen,
     .close = close_files,
 };

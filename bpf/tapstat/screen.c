@@ -137,6 +137,7 @@ tapvm_error *screen_open(struct loop *loop, const struct screen_view *view, stru
     curs_set(0);
     keypad(stdscr, true);
     nodelay(stdscr, true);
+    set_escdelay(0);
     typeahead(-1);
     loop_before_forced_exit(restore_terminal);
     if (isatty(STDERR_FILENO))

@@ -41,6 +41,8 @@ void session_let_go(struct session *session)
     session->has_let_go = true;
     for (size_t i = 0; i < session->processes.count; i++)
         programs_retire(&session->programs, &session->processes.items[i]->attachment);
+    if (session->scope->let_go)
+        session->scope->let_go(session);
     programs_detach_retired(&session->programs);
 }
 
@@ -187,11 +189,23 @@ static void note_write_failure(void *context, int error_number)
         note_hangup(context);
 }
 
+/* A pager may leave a stream unread for hours. The guest must not pay for what nobody will see. */
+static void let_go_if_done(void *context)
+{
+    struct session *session = context;
+    uint64_t duration_ns = session->settings->duration_ns;
+    if (should_stop(session) || (duration_ns && now_ns() - session->start_ns >= duration_ns) ||
+        (session->hooks->has_enough && session->hooks->has_enough(session->state)))
+        session_let_go(session);
+}
+
 static void watch_output(struct session *session)
 {
     const char *path = session->settings->output_path;
     session->hangup_watch = (struct watch){note_hangup, session};
     output_on_failure(session->output, note_write_failure, session);
+    if (session->rings.count > 0)
+        output_on_stall(session->output, let_go_if_done, session);
     if (!path || strcmp(path, "-") == 0)
         loop_watch_hangup(&session->loop, STDOUT_FILENO, &session->hangup_watch);
 }

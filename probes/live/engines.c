@@ -219,13 +219,6 @@ bool engines_have_batches(void)
     return usdt_attached() & BATCH_PROBES;
 }
 
-static uint64_t thread_cpu_ns(void)
-{
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
-}
-
 void engines_fire_batch(void)
 {
     uint64_t start_ns = now_ns();

@@ -6,11 +6,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define STALL_MS 100
 
 /* The stream's lock guards `has_old_contents` and `error_number`. */
 struct output {
@@ -23,6 +26,8 @@ struct output {
     int error_number;
     void (*on_failure)(void *data, int error_number);
     void *failure_data;
+    void (*on_stall)(void *data);
+    void *stall_data;
     char buffer[64 * 1024];
 };
 
@@ -54,6 +59,15 @@ static void drop_old_contents(struct output *output)
     output->has_old_contents = output->is_new_file = false;
 }
 
+/* Returns how much of `size` can then be written without blocking. */
+static size_t wait_for_room(const struct output *output, size_t size)
+{
+    struct pollfd room = {.fd = output->fd, .events = POLLOUT};
+    for (int ready; (ready = poll(&room, 1, STALL_MS)) == 0 || (ready < 0 && errno == EINTR);)
+        output->on_stall(output->stall_data);
+    return size < PIPE_BUF ? size : PIPE_BUF;
+}
+
 static ssize_t write_all(void *cookie, const char *bytes, size_t size)
 {
     struct output *output = cookie;
@@ -61,7 +75,8 @@ static ssize_t write_all(void *cookie, const char *bytes, size_t size)
         drop_old_contents(output);
     size_t done = 0;
     while (done < size && !output->error_number) {
-        ssize_t written = write(output->fd, bytes + done, size - done);
+        size_t part = output->on_stall ? wait_for_room(output, size - done) : size - done;
+        ssize_t written = write(output->fd, bytes + done, part);
         if (written >= 0)
             done += (size_t)written;
         else if (errno == EAGAIN) /* whoever shares the descriptor made it non-blocking */
@@ -152,6 +167,14 @@ void output_on_failure(struct output *output, void (*handler)(void *data, int er
 {
     output->on_failure = handler;
     output->failure_data = data;
+}
+
+void output_on_stall(struct output *output, void (*handler)(void *data), void *data)
+{
+    struct stat status;
+    bool has_a_reader = fstat(output->fd, &status) == 0 && !S_ISREG(status.st_mode);
+    output->on_stall = has_a_reader ? handler : NULL;
+    output->stall_data = data;
 }
 
 void output_start(struct output *output)

@@ -140,7 +140,8 @@ tapvm_error *count_parse(const char *text, uint64_t *count)
 static char *format(const struct quantity *quantity, uint64_t amount, char *text)
 {
     const struct unit *unit = quantity->printed;
-    while (unit[1].name && amount >= unit[1].scale)
+    /* What would round to "1000 ms" is "1 s". */
+    while (unit[1].name && amount >= unit[1].scale - unit[1].scale / 2000)
         unit++;
     double value = (double)amount / (double)unit->scale;
     if (value >= 100)

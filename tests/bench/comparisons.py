@@ -28,6 +28,8 @@ ROWS = [
         warmed_up(tapvm(tracer=("hist",)), tapvm())),
     Row("after-hist", 1.02, "after tapstat hist has left over never attached",
         warmed_up(tapvm(tracer=("hist",), tracer_leaves=True), tapvm())),
+    Row("trace", 1.05, "with tapstat trace on a rarely called function over detached",
+        warmed_up(tapvm(tracer=("trace", "--filter", "clock_gettime", "--limit", "0")), tapvm())),
     Row("interpreted-detached", 1.02, "interpreted: detached over the PROBES=0 build",
         warmed_up(tapvm(*INTERPRETED), tapvm_without_probes(*INTERPRETED))),
     Row("interpreted-hist", 1.15, "interpreted: with tapstat hist attached over detached",

@@ -112,5 +112,6 @@ def attached(guest: Process, arguments: Sequence[str]) -> Iterator[None]:
         tapstat.wait_for_error("tapstat: attached")
         yield
         report = tapstat.stop()
-        if not report or json.loads(report.splitlines()[-1]).get("total") == 0:
+        end = json.loads(report.splitlines()[-1]) if report else {"total": 0}
+        if 0 in (end.get("total"), end.get("events")):
             raise tapstat.failure("saw nothing")

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -163,17 +164,18 @@ FOLLOWERS = {
     "calls": (["--filter", "work"], r"^2 calls in "),
     "hostcalls": ([], r"fd_read  \(2 EBADF\)$"),
     "jit": ([], r"^\d+ events?, 0 lost$"),
-    "perf-map": ([], r"perf-\d+\.map"),
     "memory": ([], r"^grew by 128 KiB in "),
     "top": (["-i", "1h"], r" work$"),
 }
-# These end by themselves, or write nothing of their own; each has tests of its own for that.
-OTHERS = {"ps", "doctor", "select"}
+# These print at once and end.
+BRIEF = {"ps": [], "doctor": ["-p"], "perf-map": ["-p"]}
+# These write no report.
+SILENT = {"select"}
 
 
 def test_no_command_is_left_out_of_the_endings():
     overview = h.run([h.TAPSTAT, "--help"]).stdout.split("Commands:")[1].split("\n\n")[0]
-    assert set(re.findall(r"^  (\S+)", overview, re.M)) == set(FOLLOWERS) | OTHERS
+    assert set(re.findall(r"^  (\S+)", overview, re.M)) == {*FOLLOWERS, *BRIEF, *SILENT}
 
 
 @pytest.mark.parametrize("ending", ["ctrl-c", "closed pipe", "full disk", "death"])
@@ -187,7 +189,8 @@ def test_each_ending_is_clean_with_what_was_gathered_and_a_true_status(command, 
     vm.work(2)
     if ending == "closed pipe":
         tracer.popen.stdout.close()
-        assert len(tracer.wait(status=128 + signal.SIGPIPE).stderr.splitlines()) == 1
+        last_line = tracer.wait(status=128 + signal.SIGPIPE).stderr.splitlines()[-1]
+        assert last_line.startswith("tapstat: attached")
     elif ending == "full disk":
         assert "No space left" in tracer.stop(status=1).stderr
     else:
@@ -202,14 +205,33 @@ def test_each_ending_is_clean_with_what_was_gathered_and_a_true_status(command, 
         vm.work(1)
 
 
-@pytest.mark.parametrize("ending, status", [("ctrl-c", 130), ("death", 0)])
-def test_select_ends_its_command_when_it_ends(ending, status):
+@pytest.mark.parametrize("command", BRIEF)
+def test_a_brief_command_fails_on_a_full_disk_or_a_closed_pipe(command):
     vm = vm_of()
-    tracer = start("select", "--filter", "work", "-p", vm.pid, "--", "sleep", "1000")
-    command = innermost(tracer)
+    line = [h.TAPSTAT, command, *(word for option in BRIEF[command] for word in (option, vm.pid))]
+    with open("/dev/full", "wb") as full:
+        assert "No space left" in h.run(line, stdout=full, status=1).stderr
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as pipe:
+        result = h.run(line, stdout=pipe, status=None)
+    assert result.returncode in (-signal.SIGPIPE, 128 + signal.SIGPIPE) and result.stderr == ""
+    Path(f"/tmp/perf-{vm.pid}.map").unlink(missing_ok=True)
+
+
+def is_cat(pid):
+    return h.run(["readlink", f"/proc/{pid}/exe"], status=None).stdout.endswith("/cat\n")
+
+
+@pytest.mark.parametrize("ending, status", [("ctrl-c", 130), ("death", 0)])
+def test_select_ends_its_command_and_that_ones_children_when_it_ends(ending, status):
+    vm = vm_of()
+    tracer = start("select", "--filter", "work", "-p", vm.pid, "--", "sh", "-c",
+                   "cat; true")
+    command = h.wait_for(lambda: is_cat(innermost(tracer)) and innermost(tracer))
     if ending == "death":
         vm.send_signal(signal.SIGKILL)
     else:
         tracer.send_signal(signal.SIGINT)
     tracer.wait(status=status)
-    assert not os.path.exists(f"/proc/{command}")
+    assert not is_cat(command)

@@ -7,7 +7,8 @@ import re
 import pytest
 
 import harness as h
-from observing import (XORS, Worker, attach, counts, launch, one_round, probes_on, reports, work_function, with_function_names, xors)
+from observing import (XORS, Worker, attach, counts, launch, one_round, probes_on, reports,
+                       with_function_names, work_function, xors)
 
 pytestmark = pytest.mark.root
 

@@ -2,13 +2,14 @@
 
 import collections
 import os
+import re
 import signal
 import subprocess
 
 import pytest
 
 import harness as h
-from live import ask
+from live import ask, serve
 from observing import (SPIN, XORS, Threads, Worker, attach, events, launch, one_round,
                        private_tapvm, probes_on, reports, with_binary, work_function)
 
@@ -163,6 +164,17 @@ def test_a_pipe_that_nobody_reads_does_not_hold_up_the_guest():
     assert end["lost"] > 0 and len(lines) + end["lost"] == 10 * XORS
 
 
+@pytest.mark.parametrize("end", [["--limit", "5000"], ["--limit", "0", "-d", "500ms"]])
+def test_the_probes_go_off_in_time_though_nobody_reads(end):
+    vm = Worker()
+    tracer = attach("trace", *end, "-p", vm.pid, stdout=subprocess.PIPE)
+    vm.work(1)
+    h.wait_for(lambda: probes_on(vm.pid) == set())
+    *lines, last = h.json_lines(tracer.popen.stdout.read().decode())
+    assert last == {"events": len(lines), "lost": 0}
+    tracer.wait(status=0)
+
+
 # Selections
 
 
@@ -239,8 +251,8 @@ def test_a_stopped_process_is_selected_once_it_runs_again(tmp_path):
 
 
 def test_select_lends_its_selection_to_bpftrace():
-    vm = Worker()
-    attach("calls", "--filter", "work", "-p", vm.pid)
+    vm = serve()
+    attach("calls", "--filter", "work,square", "-p", vm.pid)
     script = """usdt::tapvm:selected__function__return /arg5 & $1/ { @[str(arg0), arg5] = count() }
                 interval:ms:50 { printf("tick\\n") }"""
     tracer = h.start([h.TAPSTAT, "select", "-p", vm.pid, "--filter", "work", "--", "sh", "-c",
@@ -248,7 +260,7 @@ def test_select_lends_its_selection_to_bpftrace():
     tracer.wait_for_line("tick")
     ask(vm.pid, "sync")
     vm.work(3)
-    assert "@[work, 3]: 3" in tracer.stop(status=0).stdout
+    assert re.findall("^@.*", tracer.stop(status=0).stdout, re.M) == ["@[work, 3]: 3"]
     h.wait_for(lambda: selections(vm) == 1)
 
 

@@ -43,7 +43,7 @@ const struct command select_command = {
     .name = "select",
     .summary = "only the chosen functions to another tracer, such as bpftrace",
     .examples = "  tapstat select -p 4242 --filter parse_request -- sh -c \\\n"
-                "    'bpftrace -p 4242 latency.bt $TAPVM_SELECTION'\n",
+                "    'exec bpftrace -p 4242 scripts/bpftrace/latency.bt $TAPVM_SELECTION'\n",
     .takes = TAKES_PID | TAKES_COMPANION | TAKES_FILTERS | TAKES_DURATION,
     .options = options,
     .state_size = sizeof(struct select),

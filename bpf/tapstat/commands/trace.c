@@ -144,6 +144,13 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
                            output_file(session->output));
 }
 
+static bool has_enough(const void *state)
+{
+    const struct trace *trace = state;
+    return trace->settings.limit &&
+           __atomic_load_n(&trace->bpf->bss->delivered, __ATOMIC_RELAXED) >= trace->settings.limit;
+}
+
 static void finish(void *state)
 {
     struct trace *trace = state;
@@ -184,6 +191,7 @@ static const struct command_option options[] = {
 static const struct session_hooks hooks = {
     .start = start,
     .report = report,
+    .has_enough = has_enough,
     .finish = finish,
 };
 
