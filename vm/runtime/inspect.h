@@ -27,6 +27,8 @@ uint64_t inspect_code_bytes(void *unit);
 
 struct stack_layout inspect_stack_layout(void);
 struct code_place inspect_locate_interpreted(void *unit, uint32_t index, uintptr_t ip);
+size_t inspect_locate_compiled(void *engine, uintptr_t address,
+                               struct code_place places[static MOST_INLINED_FRAMES]);
 
 /* Answers REQUEST_STACK, on the store's own thread. */
 void inspect_record_stack(struct tapvm_store *store);

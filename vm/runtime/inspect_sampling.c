@@ -1,6 +1,8 @@
 /* Tells a sampler where stacks lie, and afterwards what the addresses in them mean. */
 #include "vm/runtime/inspect.h"
 
+#include "vm/jit/arena.h"
+#include "vm/jit/compiled.h"
 #include "vm/runtime/call.h"
 #include "vm/runtime/gate.h"
 #include "vm/runtime/host.h"
@@ -10,9 +12,12 @@ _Static_assert(offsetof(struct host_function, function) == 0, "a frame leads to 
 _Static_assert(offsetof(struct native_link, caller) == 0 &&
                    offsetof(struct native_link, return_address) == sizeof(void *),
                "samplers follow links as they do frame pointers");
+_Static_assert(MOST_INLINE_DEPTH < MOST_INLINED_FRAMES, "a reply holds all that an address means");
 
 struct stack_layout inspect_stack_layout(void)
 {
+    uintptr_t code_start, code_end;
+    arena_range(&code_start, &code_end);
     return (struct stack_layout){
         .thread_activation = (intptr_t)&current_activation - (intptr_t)__builtin_thread_pointer(),
         .activation_store = offsetof(struct activation, store),
@@ -22,8 +27,11 @@ struct stack_layout inspect_stack_layout(void)
         .frame_function = offsetof(struct frame, function),
         .function_id = offsetof(struct function, id),
         .host_function_name = offsetof(struct host_function, name),
+        .gate_function = (intptr_t)&gate_function,
         .gate_entry = offsetof(struct frame, slots) + offsetof(struct gate, entry),
         .gate_exit = offsetof(struct frame, slots) + offsetof(struct gate, exit),
+        .code_start = (intptr_t)code_start,
+        .code_end = (intptr_t)code_end,
     };
 }
 
@@ -57,4 +65,19 @@ struct code_place inspect_locate_interpreted(void *unit, uint32_t index, uintptr
     uint32_t offset = position ? position->offset : module->wasm->functions[index].code_offset;
     engine_unlock(module->engine);
     return (struct code_place){frame.function->id, offset, TAPVM_INTERPRETED};
+}
+
+size_t inspect_locate_compiled(void *engine, uintptr_t address,
+                               struct code_place places[static MOST_INLINED_FRAMES])
+{
+    size_t count = 0;
+    engine_lock(engine);
+    const struct compiled *code = compiled_at(engine, address);
+    for (const struct native_site *site = code ? compiled_site_at(code, address) : NULL;
+         site && count < MOST_INLINED_FRAMES; site = image_parent_site(&code->image, site)) {
+        const struct function *function = &code->recipe.function->module->functions[site->function];
+        places[count++] = (struct code_place){function->id, site->offset, TAPVM_COMPILED};
+    }
+    engine_unlock(engine);
+    return count;
 }

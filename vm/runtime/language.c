@@ -121,4 +121,5 @@ const struct runtime_hooks wasm_hooks = {
     .code_bytes = inspect_code_bytes,
     .stack_layout = inspect_stack_layout,
     .locate_interpreted = inspect_locate_interpreted,
+    .locate_compiled = inspect_locate_compiled,
 };
