@@ -1,0 +1,217 @@
+/* tapstat profile: sampled guest stacks. The work is in ../profile. */
+#include "bpf/tapstat/message.h"
+#include "bpf/tapstat/options.h"
+#include "bpf/tapstat/profile/formats.h"
+#include "bpf/tapstat/profile/sampler.h"
+#include "probes/support/error.h"
+#include "probes/support/quantity.h"
+#include "probes/support/text.h"
+
+#include <string.h>
+#include <strings.h>
+
+/* Not a round number, which would keep step with a guest's own timers. */
+#define DEFAULT_HZ 99
+#define MAX_HZ 10000
+#define SUMMARY_SIZE 320
+
+static const struct profile_format {
+    const char *name;
+    const char *suffix; /* of an output file that implies it */
+    profile_writer *write;
+    bool can_repeat, is_binary;
+} formats[] = {
+    {"folded", ".folded", write_folded, .can_repeat = true},
+    {"text", ".txt", write_folded, .can_repeat = true},
+    {"json", ".json", write_json, .can_repeat = true},
+    {"svg", ".svg", write_flame_graph, .can_repeat = false},
+    {"pprof", ".pprof", write_pprof, .is_binary = true},
+    {"pprof", ".pb.gz", write_pprof, .is_binary = true},
+};
+
+struct profile {
+    struct sampler_options sampling;
+    const struct profile_format *format;
+
+    struct tree tree;
+    struct sampler *sampler;
+    bool has_surveyed;
+};
+
+static const struct profile_format *format_of_path(const char *path)
+{
+    size_t size = path ? strlen(path) : 0;
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        size_t suffix_size = strlen(formats[i].suffix);
+        if (path && size >= suffix_size &&
+            !strcasecmp(path + size - suffix_size, formats[i].suffix))
+            return &formats[i];
+    }
+    return &formats[0];
+}
+
+static tapvm_error *start(struct session *session, void *state)
+{
+    struct profile *profile = state;
+    const struct settings *settings = session->settings;
+    if (!profile->format)
+        profile->format = format_of_path(settings->output_path);
+    if (settings->interval_ns && !profile->format->can_repeat)
+        return tapvm_error_new(TAPVM_ERROR_USAGE,
+                               "a file of %s holds one profile; --interval needs folded or json",
+                               profile->format->name);
+    if (profile->format->is_binary && output_is_terminal(session->output))
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "pprof is binary; give -o FILE");
+
+    struct sampler_options *sampling = &profile->sampling;
+    sampling->hz = sampling->hz ? sampling->hz : DEFAULT_HZ;
+    if (sampling->groups.count == 0 && (settings->all || settings->binary))
+        sampling->groups = (struct groups){1, {GROUP_PROCESS}};
+    return sampler_open(session, sampling, &profile->tree, &profile->sampler);
+}
+
+static tapvm_error *arrive(struct session *session, void *state, struct process *process)
+{
+    (void)session;
+    return sampler_add(((struct profile *)state)->sampler, process);
+}
+
+static void leave(struct session *session, void *state, struct process *process)
+{
+    (void)session;
+    sampler_remove(((struct profile *)state)->sampler, process);
+}
+
+static tapvm_error *collect(struct session *session, void *state)
+{
+    (void)session;
+    return sampler_collect(((struct profile *)state)->sampler);
+}
+
+static void summarise(const struct profile_report *report, char text[static SUMMARY_SIZE])
+{
+    char parts[6][QUANTITY_TEXT_SIZE];
+    const struct tree_totals *totals = &report->totals;
+    snprintf(text, SUMMARY_SIZE,
+             "%s %s at %u Hz in %s; %s lost, %s truncated; %s of %s frames unknown",
+             count_text(totals->samples, parts[0]), totals->samples == 1 ? "sample" : "samples",
+             report->hz, duration_text(report->duration_ns, parts[1]),
+             count_text(report->lost, parts[2]), count_text(totals->truncated, parts[3]),
+             count_text(totals->unknown_frames, parts[4]), count_text(totals->frames, parts[5]));
+}
+
+static tapvm_error *apply_filters(struct profile *profile, const struct settings *settings,
+                                  struct tree_totals *totals)
+{
+    struct filter_survey functions = {.filter = settings->filter};
+    struct filter_survey modules = {.filter = settings->module_filter};
+    tapvm_error *error = tree_prepare(&profile->tree, &functions, &modules, totals);
+    tapvm_error *warnings[] = {filter_survey_finish(&functions, "sampled function"),
+                               filter_survey_finish(&modules, "sampled module")};
+    const struct filter *filters[] = {settings->filter, settings->module_filter};
+    bool is_time = !profile->has_surveyed && profile->tree.nodes.list.count > 0;
+    profile->has_surveyed |= is_time;
+    for (size_t i = 0; i < COUNT_OF(warnings); i++)
+        (is_time && filters[i] ? warn_of : tapvm_error_free)(warnings[i]);
+    return error;
+}
+
+static tapvm_error *report(struct session *session, void *state, const struct window *window)
+{
+    struct profile *profile = state;
+    char summary[SUMMARY_SIZE];
+    struct profile_report report = {.tree = &profile->tree,
+                                    .lost = window->lost + profile->tree.dropped,
+                                    .duration_ns = window->duration_ns,
+                                    .hz = profile->sampling.hz,
+                                    .is_wall = profile->sampling.is_wall,
+                                    .summary = summary};
+    tapvm_error *error = apply_filters(profile, session->settings, &report.totals);
+    if (error)
+        return error;
+    summarise(&report, summary);
+    error = profile->format->write(&report, output_file(session->output));
+    if (!error)
+        error = output_flush(session->output);
+    message("%s", summary);
+    if (window->is_last && report.totals.frames == 0 && !report.is_wall &&
+        !session->settings->filter)
+        message("no guest code was seen on a CPU; --wall shows where threads wait");
+    tree_clear_samples(&profile->tree);
+    return error;
+}
+
+static void finish(void *state)
+{
+    struct profile *profile = state;
+    sampler_free(profile->sampler);
+    tree_free(&profile->tree);
+}
+
+static tapvm_error *option_hz(const char *text, void *hz)
+{
+    uint64_t number;
+    tapvm_error *error = count_parse(text, &number);
+    if (error)
+        return error;
+    if (number == 0 || number > MAX_HZ)
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "'%s' is not between 1 and %d", text, MAX_HZ);
+    *(uint32_t *)hz = (uint32_t)number;
+    return NULL;
+}
+
+static tapvm_error *option_format(const char *text, void *format)
+{
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        if (text_is_word(text, strlen(text), formats[i].name)) {
+            *(const struct profile_format **)format = &formats[i];
+            return NULL;
+        }
+    }
+    return tapvm_error_new(TAPVM_ERROR_USAGE, "'%s' is none of folded, svg, pprof and json", text);
+}
+
+static tapvm_error *option_groups(const char *text, void *value)
+{
+    const struct groups *groups = value;
+    tapvm_error *error = groups_parse(text, value);
+    for (size_t i = 0; !error && i < groups->count; i++)
+        if (groups->items[i] != GROUP_PROCESS && groups->items[i] != GROUP_THREAD)
+            error = tapvm_error_new(TAPVM_ERROR_USAGE,
+                                    "a profile is split by process or thread, not by %s",
+                                    group_name(groups->items[i]));
+    return error;
+}
+
+static const struct command_option options[] = {
+    {"hz", 0, "N", "samples a second of each thread; 99 by default", option_hz,
+     offsetof(struct profile, sampling.hz)},
+    {"wall", 0, NULL, "also sample threads that are blocked or idle", option_switch,
+     offsetof(struct profile, sampling.is_wall)},
+    {"by", 0, "GROUPS", "start each stack with its process, thread or both", option_groups,
+     offsetof(struct profile, sampling.groups)},
+    {"format", 0, "FORMAT", "folded, svg, pprof or json; by default as -o's name ends, or folded",
+     option_format, offsetof(struct profile, format)},
+    {0},
+};
+
+static const struct session_hooks hooks = {
+    .start = start,
+    .arrive = arrive,
+    .leave = leave,
+    .collect = collect,
+    .report = report,
+    .finish = finish,
+};
+
+const struct command profile_command = {
+    .name = "profile",
+    .summary = "sampled guest stacks, as folded text, a flame graph or pprof",
+    .examples = "  tapstat profile -p 4242 -d 30s -o flame.svg\n"
+                "  tapstat profile --wall -p 4242 -d 10s\n"
+                "  tapstat profile --format pprof -o app.pprof -- tapvm run app.wasm\n",
+    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL,
+    .options = options,
+    .state_size = sizeof(struct profile),
+    .hooks = &hooks,
+};

@@ -1,0 +1,30 @@
+/*
+ * What the addresses in one process's samples stand for. Code may be freed and its address used
+ * again, so each round asks anew. The older answer serves when the process no longer can.
+ */
+#ifndef BPF_TAPSTAT_PROFILE_ADDRESSES_H
+#define BPF_TAPSTAT_PROFILE_ADDRESSES_H
+
+#include "bpf/programs/profile.h"
+#include "bpf/tapstat/profile/tree.h"
+
+/* A zeroed one is empty. */
+struct addresses {
+    struct symbols symbols;
+    struct table known;
+    ARRAY(struct address *) wanted;
+};
+
+/* Both take an interpreted or a compiled frame. False without memory. */
+bool addresses_want(struct addresses *addresses, const struct sampled_frame *frame);
+void addresses_add_to_path(const struct addresses *addresses, const struct sampled_frame *frame,
+                           struct path *path);
+
+/* Asks about those that are wanted, and about their symbols. */
+tapvm_error *addresses_fetch(struct addresses *addresses, struct process *process);
+
+/* Between rounds: keeps a long profile of ever new code from growing without end. */
+void addresses_trim(struct addresses *addresses);
+void addresses_free(struct addresses *addresses);
+
+#endif

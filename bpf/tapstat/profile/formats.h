@@ -1,0 +1,21 @@
+/* The forms in which a profile is written. The tree has been through tree_prepare. */
+#ifndef BPF_TAPSTAT_PROFILE_FORMATS_H
+#define BPF_TAPSTAT_PROFILE_FORMATS_H
+
+#include "bpf/tapstat/profile/tree.h"
+
+#include <stdio.h>
+
+struct profile_report {
+    const struct tree *tree;
+    struct tree_totals totals;
+    uint64_t lost, duration_ns;
+    uint32_t hz;
+    bool is_wall;
+    const char *summary; /* those figures in a sentence */
+};
+
+typedef tapvm_error *profile_writer(const struct profile_report *report, FILE *file);
+profile_writer write_folded, write_json, write_flame_graph, write_pprof;
+
+#endif

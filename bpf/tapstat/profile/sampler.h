@@ -1,0 +1,30 @@
+/*
+ * Fills a tree with samples. The kernel counts them by stack, and sends each new stack through a
+ * ring; its addresses are resolved on a timer, while the code that they point into still exists.
+ */
+#ifndef BPF_TAPSTAT_PROFILE_SAMPLER_H
+#define BPF_TAPSTAT_PROFILE_SAMPLER_H
+
+#include "bpf/tapstat/profile/tree.h"
+#include "bpf/tapstat/session.h"
+#include "probes/report/groups.h"
+
+struct sampler_options {
+    uint32_t hz;
+    bool is_wall;
+    struct groups groups; /* processes and threads, as outermost frames */
+};
+
+struct sampler;
+
+/* Free *sampler whatever the outcome. */
+tapvm_error *sampler_open(struct session *session, const struct sampler_options *options,
+                          struct tree *tree, struct sampler **sampler);
+void sampler_free(struct sampler *sampler);
+
+/* For the session's hooks `arrive`, `leave` and `collect`. */
+tapvm_error *sampler_add(struct sampler *sampler, struct process *process);
+void sampler_remove(struct sampler *sampler, struct process *process);
+tapvm_error *sampler_collect(struct sampler *sampler);
+
+#endif

@@ -1,0 +1,215 @@
+/* Builds the tree of calls, and makes it ready for a report. */
+#include "bpf/tapstat/profile/tree.h"
+
+#include "probes/report/filter.h"
+#include "probes/support/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define KEY_SIZE(key) offsetof(__typeof__(*(key)), number)
+
+/* The table's item with this one's key, added and numbered if it is new. NULL without memory. */
+#define INTERN(table, key)                                                                         \
+    ({                                                                                             \
+        __typeof__(key) item = table_add(table, key, KEY_SIZE(key), sizeof *(key));                \
+        if (item && !item->number)                                                                 \
+            item->number = (table)->list.count;                                                    \
+        item;                                                                                      \
+    })
+
+static const struct profile_location *
+add_location(struct tree *tree, struct profile_function function, struct profile_location location)
+{
+    function.name = table_add_text(&tree->texts, function.name);
+    function.module = table_add_text(&tree->texts, function.module);
+    location.file = table_add_text(&tree->texts, location.file);
+    if (!function.name || !function.module || !location.file)
+        return NULL;
+    location.function = INTERN(&tree->functions, &function);
+    return location.function ? INTERN(&tree->locations, &location) : NULL;
+}
+
+static void add_frame(struct path *path, struct profile_function function,
+                      struct profile_location location)
+{
+    if (path->has_failed)
+        return;
+    struct table *nodes = &path->tree->nodes;
+    struct profile_node key = {.parent = path->node,
+                               .location = add_location(path->tree, function, location)};
+    path->node = table_find(nodes, &key, KEY_SIZE(&key));
+    if (!path->node && key.location && nodes->list.count < MAX_TREE_NODES)
+        path->node = INTERN(nodes, &key);
+    path->has_failed = !path->node;
+}
+
+static void add_placeless(struct path *path, enum frame_kind kind, const char *name)
+{
+    add_frame(path, (struct profile_function){.name = name, .kind = kind},
+              (struct profile_location){0});
+}
+
+void path_add_symbol(struct path *path, const struct symbol *symbol)
+{
+    if (!symbol || !symbol->name) {
+        add_placeless(path, KIND_UNKNOWN, "[unknown]");
+        return;
+    }
+    add_frame(path,
+              (struct profile_function){.name = symbol->name,
+                                        .module = symbol->module,
+                                        .index = (uint32_t)symbol->place.id},
+              (struct profile_location){.file = symbol->file,
+                                        .line = symbol->line,
+                                        .offset = symbol->place.offset,
+                                        .tier = symbol->place.tier});
+}
+
+void path_add_host(struct path *path, const char *name)
+{
+    add_placeless(path, KIND_HOST, name);
+}
+
+void path_add_label(struct path *path, const char *format, ...)
+{
+    char text[128];
+    char label[sizeof text + 2];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    snprintf(label, sizeof label, "[%s]", text);
+    add_placeless(path, KIND_LABEL, label);
+}
+
+void path_count(const struct path *path, uint64_t samples)
+{
+    if (path->node)
+        path->node->samples += samples;
+    else
+        path->tree->dropped += samples;
+}
+
+struct name_use {
+    const char *name;
+    size_t count;
+};
+
+static const char *make_title(struct tree *tree, const struct profile_function *function,
+                              bool is_shared)
+{
+    char *title;
+    int size;
+    if (function->kind == KIND_HOST)
+        size = asprintf(&title, "%s [host]", function->name);
+    else if (function->kind == KIND_GUEST && (is_shared || !*function->name))
+        size = asprintf(&title, "%s (%s#%u)", function->name, function->module, function->index);
+    else
+        return function->name;
+    if (size < 0)
+        return NULL;
+    const char *kept = table_add_text(&tree->texts, title);
+    free(title);
+    return kept;
+}
+
+static struct name_use *use_of(struct table *uses, const struct profile_function *function)
+{
+    return table_add(uses, (const void *)&function->name, sizeof function->name,
+                     sizeof(struct name_use));
+}
+
+static bool set_titles(struct tree *tree)
+{
+    struct table uses = {0};
+    bool is_whole = true;
+    for (size_t i = 0; is_whole && i < tree->functions.list.count; i++) {
+        const struct profile_function *function = tree->functions.list.items[i];
+        struct name_use *use = use_of(&uses, function);
+        is_whole = use;
+        if (use && function->kind != KIND_HOST)
+            use->count++;
+    }
+    for (size_t i = 0; is_whole && i < tree->functions.list.count; i++) {
+        struct profile_function *function = tree->functions.list.items[i];
+        function->title = make_title(tree, function, use_of(&uses, function)->count > 1);
+        is_whole = function->title;
+    }
+    table_clear(&uses);
+    return is_whole;
+}
+
+static bool passes(const struct profile_function *function, struct filter_survey *functions,
+                   struct filter_survey *modules)
+{
+    if (!functions->filter && !modules->filter)
+        return true;
+    if (function->kind != KIND_GUEST && function->kind != KIND_HOST)
+        return false;
+    filter_survey_add(functions, function->name);
+    filter_survey_add(modules, function->module);
+    return filter_matches(functions->filter, function->name) &&
+           filter_matches(modules->filter, function->module);
+}
+
+/* What holds for a node's whole stack. */
+struct ancestry {
+    uint32_t frames, unknown_frames;
+    bool passes, is_truncated;
+};
+
+static void add_totals(struct tree *tree, const bool *function_passes, struct ancestry *ancestries,
+                       struct tree_totals *totals)
+{
+    for (size_t i = 0; i < tree->nodes.list.count; i++) {
+        struct profile_node *node = tree->nodes.list.items[i];
+        const struct profile_function *function = node->location->function;
+        struct ancestry *stack = &ancestries[node->number];
+        *stack = ancestries[node->parent ? node->parent->number : 0];
+        stack->frames += function->kind != KIND_LABEL;
+        stack->unknown_frames += function->kind == KIND_UNKNOWN;
+        stack->passes |= function_passes[function->number];
+        stack->is_truncated |=
+            function->kind == KIND_LABEL && strcmp(function->name, "[" TRUNCATED_LABEL "]") == 0;
+        if (!stack->passes)
+            node->samples = 0;
+        totals->samples += node->samples;
+        totals->truncated += node->samples * stack->is_truncated;
+        totals->frames += node->samples * stack->frames;
+        totals->unknown_frames += node->samples * stack->unknown_frames;
+    }
+}
+
+tapvm_error *tree_prepare(struct tree *tree, struct filter_survey *functions,
+                          struct filter_survey *modules, struct tree_totals *totals)
+{
+    *totals = (struct tree_totals){0};
+    bool *function_passes = calloc(tree->functions.list.count + 1, sizeof *function_passes);
+    struct ancestry *ancestries = calloc(tree->nodes.list.count + 1, sizeof *ancestries);
+    bool has_memory = function_passes && ancestries && set_titles(tree);
+    for (size_t i = 0; has_memory && i < tree->functions.list.count; i++)
+        function_passes[i + 1] = passes(tree->functions.list.items[i], functions, modules);
+    if (has_memory)
+        add_totals(tree, function_passes, ancestries, totals);
+    free(function_passes);
+    free(ancestries);
+    return has_memory ? NULL : error_out_of_memory();
+}
+
+void tree_clear_samples(struct tree *tree)
+{
+    for (size_t i = 0; i < tree->nodes.list.count; i++)
+        ((struct profile_node *)tree->nodes.list.items[i])->samples = 0;
+    tree->dropped = 0;
+}
+
+void tree_free(struct tree *tree)
+{
+    table_clear(&tree->texts);
+    table_clear(&tree->functions);
+    table_clear(&tree->locations);
+    table_clear(&tree->nodes);
+}

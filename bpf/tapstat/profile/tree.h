@@ -1,0 +1,81 @@
+/* A profile: samples in a tree of calls. It holds its own copy of every name. */
+#ifndef BPF_TAPSTAT_PROFILE_TREE_H
+#define BPF_TAPSTAT_PROFILE_TREE_H
+
+#include "bpf/tapstat/symbols.h"
+
+#define MAX_TREE_NODES (1 << 21)
+
+enum frame_kind {
+    KIND_GUEST,
+    KIND_HOST,
+    KIND_LABEL, /* no function at all, such as "[kernel]" */
+    KIND_UNKNOWN,
+};
+
+/* In each of these three, the members before `number` are its key. Numbers count from 1. */
+struct profile_function {
+    const char *name, *module;
+    uint32_t index;
+    uint32_t kind;
+
+    size_t number;
+    const char *title; /* set by tree_prepare: its name, made unique in the profile */
+};
+
+struct profile_location {
+    const struct profile_function *function;
+    const char *file; /* empty if unknown */
+    uint32_t line, offset;
+    uint64_t tier;
+
+    size_t number;
+};
+
+struct profile_node {
+    const struct profile_node *parent; /* NULL in an outermost frame */
+    const struct profile_location *location;
+
+    size_t number;
+    uint64_t samples; /* in which this was the innermost frame */
+};
+
+/* A zeroed one is empty. Parents come before their children in `nodes`. */
+struct tree {
+    struct table texts, functions, locations, nodes;
+    uint64_t dropped; /* samples for which there was no room */
+};
+
+/* Follows one stack from its outermost frame inwards. Start with `{.tree = tree}`. */
+struct path {
+    struct tree *tree;
+    struct profile_node *node;
+    bool has_failed; /* the tree is full, or memory is */
+};
+
+/* NULL, and a symbol without a name, are an unknown frame. */
+void path_add_symbol(struct path *path, const struct symbol *symbol);
+void path_add_host(struct path *path, const char *name);
+/* Shown in square brackets. */
+void path_add_label(struct path *path, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+void path_count(const struct path *path, uint64_t samples);
+
+#define TRUNCATED_LABEL "truncated"
+
+/* In samples; the last two count every frame of each. */
+struct tree_totals {
+    uint64_t samples, truncated;
+    uint64_t frames, unknown_frames;
+};
+
+struct filter_survey;
+
+/* Before a report: drops the samples in which no frame passes both filters, and sets the titles. */
+tapvm_error *tree_prepare(struct tree *tree, struct filter_survey *functions,
+                          struct filter_survey *modules, struct tree_totals *totals);
+
+void tree_clear_samples(struct tree *tree);
+void tree_free(struct tree *tree);
+
+#endif
