@@ -15,6 +15,7 @@ from setups import BUILD, HERE, find_program, need_root, tapvm, workload
 from watching import counting
 
 WINDOW_SECONDS = 0.25
+BATCH_PERIOD = "100ms"  # the VM's own, since each report asks for a batch
 WARM_UP_LIMIT_SECONDS = 600
 # Longer than an engine waits before it compiles counting versions ahead.
 QUIET_SECONDS = 3
@@ -110,7 +111,7 @@ def visit(load: Load, effort: Effort) -> Visit:
         warm_up(busy)
         began = mark_and_wait()
         arrived = time.time()
-        with counting(busy.vm) as first_batch_milliseconds:
+        with counting(busy.vm, BATCH_PERIOD) as first_batch_milliseconds:
             counted = mark_and_wait()
         left = mark_and_wait()
         settled = mark_and_wait()

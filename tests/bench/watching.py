@@ -37,11 +37,11 @@ def first_event_milliseconds(vm: Process) -> float:
 
 
 @contextmanager
-def counting(vm: Process) -> Iterator[float]:
+def counting(vm: Process, interval: str) -> Iterator[float]:
     """Holds tapstat hist on a busy VM, and gives the milliseconds until its first counts."""
     start = time.perf_counter()
-    command = [TAPSTAT, "hist", "-i", "20ms", "--format", "json", "--top", "1", "-p", str(vm.pid)]
-    with Process(command) as tapstat:
+    command = [TAPSTAT, "hist", "-i", interval, "--format", "json", "--top", "1"]
+    with Process([*command, "-p", str(vm.pid)]) as tapstat:
         while json.loads(tapstat.receive())["total"] == 0:
             pass
         yield (time.perf_counter() - start) * 1000
@@ -49,7 +49,7 @@ def counting(vm: Process) -> Iterator[float]:
 
 
 def first_counts_milliseconds(vm: Process) -> float:
-    with counting(vm) as milliseconds:
+    with counting(vm, "20ms") as milliseconds:
         return milliseconds
 
 
