@@ -76,6 +76,13 @@ def time_limit(request):
     signal.alarm(0)
 
 
+@pytest.fixture(params=["interpreted", "compiled"])
+def tier(request, monkeypatch):
+    """Runs the test once for each tier, which every `tapvm run` in it then uses."""
+    monkeypatch.setattr(harness, "TIER_OPTIONS", ("--tier", request.param))
+    return request.param
+
+
 def end_new_processes():
     older = list(harness.Process.running)
     yield

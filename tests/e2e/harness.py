@@ -21,6 +21,9 @@ TAPSTAT = BUILD / "tapstat"
 # Generous, because no test may depend on the machine's speed.
 LIMIT_SECONDS = 60
 
+# The fixture `tier` sets these for its test.
+TIER_OPTIONS = ()
+
 WORKLOAD_FILES = {
     "esbuild": "@esbuild/wasi-preview1/esbuild.wasm",
     "tsc": "typescript/lib/_tsc.js",
@@ -39,7 +42,7 @@ def workload(name):
 
 def tapvm_run(module, *args, options=()):
     """The command line that runs a module. Every `tapvm run` in a test comes from here."""
-    return [str(word) for word in (TAPVM, "run", *options, module, *args)]
+    return [str(word) for word in (TAPVM, "run", *TIER_OPTIONS, *options, module, *args)]
 
 
 def wait_for(condition, what="the condition", timeout=LIMIT_SECONDS):

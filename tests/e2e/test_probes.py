@@ -10,7 +10,7 @@ import pytest
 import harness as h
 from live import COUNT_OPCODES, HEADER, SERVER, Tracer, Vm, ask, serve
 
-pytestmark = pytest.mark.root
+pytestmark = [pytest.mark.root, pytest.mark.usefixtures("tier")]
 
 ENDLESS = """(module
   (import "wasi_snapshot_preview1" "fd_write" (func $write (param i32 i32 i32 i32) (result i32)))
@@ -43,7 +43,7 @@ def test_each_instruction_is_heard_inside_a_loop_that_never_ends():
     assert set(tracer.wait().maps["@"]) == {"spin"}
 
 
-def test_counts_have_their_arguments_and_details():
+def test_counts_have_their_arguments_and_details(tier):
     vm = serve()
     tracer = Tracer(r"""
         usdt::tapvm:instruction__count /str(arg0) == "i64.mul"/ {
@@ -65,7 +65,7 @@ def test_counts_have_their_arguments_and_details():
 
     counts, functions = tracer.lines("count"), tracer.lines("function")
     assert {(name, index) for name, _, index, _ in counts} == {("square", "5")}
-    assert {tier for *_, tier in counts} <= {"interpreted", "compiled"}
+    assert {row[-1] for row in counts} == {tier}
     assert sum(int(row[1]) for row in counts) == 10
     assert tracer.lines("detail")[0] == ["56", str(0x7e), str(vm.pid), "6", "square"]
     assert tracer.lines("origin")[0] == ["server", "unknown", "unknown"]

@@ -7,7 +7,7 @@ import pytest
 import harness as h
 from live import Session, Tracer, serve
 
-pytestmark = pytest.mark.root
+pytestmark = [pytest.mark.root, pytest.mark.usefixtures("tier")]
 
 SHOP = """
   (func $work (call $parse) (call $price) (call $render))

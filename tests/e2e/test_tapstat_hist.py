@@ -54,7 +54,7 @@ def module_of_workers(count):
     ("(drop (i32.load (i32.const -1))) nop", 134),
     ("(call $exit (i32.const 7)) nop", 7),
 ], ids=["return", "division", "memory", "proc_exit"])
-def test_batches_equal_single_events_however_nested_calls_end(ending, status):
+def test_batches_equal_single_events_however_nested_calls_end(ending, status, tier):
     module = h.wat(NESTED % ending)
     batched, each = (counts(reports(hist(module, "--by", "function", *more, status=status)),
                             "function", "opcode") for more in ([], ["--each"]))
@@ -65,14 +65,14 @@ def test_batches_equal_single_events_however_nested_calls_end(ending, status):
 
 if WORKED_EXAMPLE.is_dir():
     @pytest.mark.parametrize("more", [[], ["--each"]], ids=["batches", "each"])
-    def test_the_worked_example_gives_its_counts(more):
+    def test_the_worked_example_gives_its_counts(more, tier):
         tracer = hist(h.wat(WORKED_EXAMPLE / "control.wat"), *more, status=134,
                       options=["--invoke", "main"])
         expected = json.loads((WORKED_EXAMPLE / "control.json").read_text())
         assert counts(reports(tracer), "opcode") == expected
 
 
-def test_every_group_is_a_key_of_each_row():
+def test_every_group_is_a_key_of_each_row(tier):
     source = """
       __attribute__((noinline)) int mix(volatile int *x) { return *x ^ 12345; }
       int main(void) { volatile int x = 12345; return mix(&x); }"""
@@ -81,7 +81,7 @@ def test_every_group_is_a_key_of_each_row():
     [row] = [row for row in report["rows"] if row["opcode"] == "i32.xor"]
     assert (row["function"], row["module"], row["count"]) == ("mix", "mixer.wasm", 1)
     assert row["source"].endswith("mixer.c") and row["language"] == "C"
-    assert row["tier"] in ("interpreted", "compiled") and row["thread"] > 0 and row["pid"] > 0
+    assert row["tier"] == tier and row["thread"] > 0 and row["pid"] > 0
 
 
 @pytest.mark.parametrize("arguments, expected", [
@@ -153,7 +153,7 @@ def test_a_full_map_spills_into_other_and_keeps_the_total():
 
 
 @pytest.mark.parametrize("more", [[], ["--each"]], ids=["batches", "each"])
-def test_nothing_is_lost_between_intervals(more):
+def test_nothing_is_lost_between_intervals(more, tier):
     vm = Worker()
     tracer = attach("hist", "-p", vm.pid, "-i", "10ms", *more)
     while sum(report["total"] > 0 for report in reports(tracer)) < 10:
@@ -161,7 +161,7 @@ def test_nothing_is_lost_between_intervals(more):
     assert xors(tracer.stop(status=0)) == (vm.rounds - 1) * XORS
 
 
-def test_attaching_and_detaching_leave_the_result_alone():
+def test_attaching_and_detaching_leave_the_result_alone(tier):
     source = """
       #include <poll.h>
       #include <stdio.h>

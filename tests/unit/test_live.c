@@ -8,6 +8,7 @@
 #include "probes/runtime_hooks.h"
 #include "probes/support/array.h"
 #include "probes/support/clock.h"
+#include "tests/unit/support/eventually.h"
 #include "tests/unit/support/wat.h"
 
 #include <errno.h>
@@ -20,12 +21,6 @@
 #include <unistd.h>
 
 #include <cmocka.h>
-
-#define PATIENCE_NS (60 * NS_PER_S)
-
-#define assert_eventually(condition)                                                               \
-    for (uint64_t deadline_ns = now_ns() + PATIENCE_NS; !(condition); usleep(1000))                \
-    assert_true(now_ns() < deadline_ns)
 
 enum {
     PARSE,

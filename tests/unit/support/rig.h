@@ -55,7 +55,7 @@ struct rig {
     void *hook_data;
 };
 
-extern const struct rig_language rig_tree, rig_interpreted, rig_compiled;
+extern const struct rig_language rig_tree, rig_interpreted, rig_compiled, rig_tiered;
 
 /* Entries for a table of cmocka tests. */
 #define RIG_TEST(test, label, language)                                                            \

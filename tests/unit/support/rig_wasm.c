@@ -13,10 +13,13 @@ static void refuse_warning(void *data, const char *message)
     abort();
 }
 
+/* Compiling ahead would make events depend on how long a test takes. */
 static void open_engine(struct rig *rig, tapvm_tiering tiering)
 {
-    tapvm_engine_options options = {
-        .size = sizeof options, .tiering = tiering, .on_warning = refuse_warning};
+    tapvm_engine_options options = {.size = sizeof options,
+                                    .tiering = tiering,
+                                    .no_counting_ahead = true,
+                                    .on_warning = refuse_warning};
     tapvm_engine *engine;
     assert_no_error(tapvm_engine_new(&options, &engine));
     rig->engine = engine;
@@ -31,6 +34,11 @@ static void open_interpreted(struct rig *rig)
 static void open_compiled(struct rig *rig)
 {
     open_engine(rig, TAPVM_TIERING_COMPILED);
+}
+
+static void open_tiered(struct rig *rig)
+{
+    open_engine(rig, TAPVM_TIERING_AUTO);
 }
 
 static void close_engine(struct rig *rig)
@@ -115,4 +123,8 @@ const struct rig_language rig_interpreted = {
 
 const struct rig_language rig_compiled = {
     open_compiled, close_engine, load, unload, instantiate, free_instance, run,
+};
+
+const struct rig_language rig_tiered = {
+    open_tiered, close_engine, load, unload, instantiate, free_instance, run,
 };

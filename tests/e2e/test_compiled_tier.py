@@ -1,0 +1,120 @@
+"""Compiled code behaves as interpreted code does, and the compiler stays out of the way."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import harness as h
+from compiling import COMPILED, LOG, STRESS, events_in, having, spinning, wait_for_event
+
+INTERPRETED = ("--tier", "interpreted")
+
+# Each is the body of a function with a local $n, beside $nothing, and none ever ends.
+LOOPS = {
+    "empty": "(loop $l (br $l))",
+    "counting": """(loop $l (br_if $l (i32.and (i32.const 1) (i32.xor (i32.const 1)
+                     (local.tee $n (i32.add (local.get $n) (i32.const 2)))))))""",
+    "stepping over its bound": """(loop $l (br_if $l (i32.ne (i32.const 101)
+                                    (local.tee $n (i32.add (local.get $n) (i32.const 2))))))""",
+    "watching memory": "(loop $l (br_if $l (i32.eqz (i32.load (i32.const 0)))))",
+    "nested": """(loop $outer (local.set $n (i32.const 1000))
+                   (loop $l (br_if $l (local.tee $n (i32.sub (local.get $n) (i32.const 1)))))
+                   (br $outer))""",
+    "switching": "(loop $a (loop $b (br_table $a $b (i32.load (i32.const 0)))))",
+    "calling": "(loop $l (call $nothing) (br $l))",
+    "filling": "(loop $l (memory.fill (i32.const 0) (i32.const 0) (i32.const 65536)) (br $l))",
+    "recursive": "(call $branch (i32.const 200))",
+}
+
+
+@pytest.mark.parametrize("name", LOOPS)
+def test_the_timeout_stops_any_loop(name):
+    module = h.wat(f"""(module (memory 1) (func $nothing)
+        (func $branch (param i32) (if (local.get 0) (then
+          (call $branch (i32.sub (local.get 0) (i32.const 1)))
+          (call $branch (i32.sub (local.get 0) (i32.const 1))))))
+        (func $main (export "_start") (local $n i32) {LOOPS[name]}))""")
+    runs = [h.start(h.tapvm_run(module, options=["--timeout", "500ms", *options]))
+            for options in ([], COMPILED)]
+    for run in runs:
+        assert "timeout" in run.wait(1).stderr
+
+
+@pytest.mark.parametrize("fault", ["1000 / n", "*(volatile int *)(n ? 8 : -4)"],
+                         ids=["division", "memory"])
+def test_a_backtrace_keeps_inlined_frames_and_their_source_lines(fault):
+    module = h.c(f"""#include <poll.h>
+
+        #define CALLED __attribute__((noinline))
+        volatile int input = 1;
+        CALLED int inner(int n) {{ return {fault}; }}
+        CALLED int middle(int n) {{ return inner(n) + 1; }}
+        CALLED int outer(void) {{
+            int sum = 0;
+            for (int i = 0; i < 10000; i++) sum += middle(input);
+            return sum;
+        }}
+        int main(void) {{
+            for (volatile int sink;; input = !poll(&(struct pollfd){{0, POLLIN}}, 1, 0))
+                sink = outer();
+        }}""", name="inlined", flags=["-O1", "-g"])
+    interpreted = h.run(h.tapvm_run(module, options=INTERPRETED), input="x", status=134).stderr
+    assert re.findall(r"(\w+) \(.*inlined\.c:(\d+)", interpreted)[:3] == [
+        ("inner", "5"), ("middle", "6"), ("outer", "9")]
+
+    vm = h.start(h.tapvm_run(module, options=[*LOG, "-o", "-"]))
+    optimised = wait_for_event(vm, "stdout", event="done", function="outer", level=2)
+    assert optimised["inlined_calls"] == 2
+    wait_for_event(vm, "stdout", event="invalidated", function="outer", level=1)
+    vm.send("x")
+    assert vm.wait(134).stderr == interpreted
+
+
+@pytest.mark.parametrize("options, env", [([], {}), (COMPILED, {}), ([], STRESS)],
+                         ids=["auto", "compiled", "stress"])
+def test_endless_recursion_is_a_trap(options, env):
+    module = h.wat("""(module (func $down (export "_start") (local i64)
+        (local.set 0 (i64.const 1)) (call $down) (drop (local.get 0))))""")
+    result = h.run(h.tapvm_run(module, options=options), status=134, env=env)
+    assert "call stack exhausted" in result.stderr and "#0  down" in result.stderr
+
+
+def libraries_loaded(argv):
+    return h.run(argv, env={"LD_DEBUG": "files"}).stderr
+
+
+def test_a_short_program_does_not_load_llvm():
+    module = h.c('int puts(const char *); int main(void) { puts("hello"); }')
+    assert "libLLVM" not in libraries_loaded(h.tapvm_run(module))
+    assert "libLLVM" in libraries_loaded(h.tapvm_run(module, options=COMPILED))
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("options", [[], COMPILED], ids=["auto", "compiled"])
+def test_without_llvm_the_vm_interprets_and_says_so_once(options):
+    vm = spinning()
+    [library] = set(re.findall(r"/\S*libLLVM\S*", Path(f"/proc/{vm.pid}/maps").read_text()))
+    vm.close()
+    hidden = ["unshare", "--mount", "sh", "-c", 'mount --bind /dev/null "$0" && exec "$@"', library]
+    command = h.tapvm_run(h.BUILD / "bench/json.wasm", options=options)
+    vm = h.start([*hidden, *command])
+    vm.wait_until(lambda: vm.send("100\n") or vm.stderr, "the warning")
+    vm.send("100\n" * 3)
+    vm.close_input()
+    [warning] = vm.wait().stderr.splitlines()
+    assert re.match(r"tapvm: warning: cannot load LLVM .*install libllvm\d+", warning)
+    assert {line.split()[0] for line in vm.stdout.splitlines()} == {"8bce48b457eff030"}
+
+
+@pytest.mark.parametrize("name", ["forth", "json", "trees"])
+def test_real_programs_give_the_same_results_and_counts_in_every_tier(name):
+    def outcome(*options, **more):
+        command = h.tapvm_run(h.BUILD / f"bench/{name}.wasm", 2, options=[
+            "--histogram=function", "--filter", "~print,~pad,~mem,~write,~fmt,~__", *LOG, *options])
+        result = h.run(command, **more)
+        rows = h.json_lines(result.stderr)[-1]["rows"]
+        assert bool(having(events_in(result.stderr), event="done")) == (options != INTERPRETED)
+        return result.stdout.split()[0], rows
+
+    assert outcome(*INTERPRETED) == outcome(*COMPILED) == outcome(env=STRESS)

@@ -1,0 +1,319 @@
+/*
+ * On generated programs, compiled code and the stress mode do what the interpreter does: the same
+ * results, traps, backtraces, memory, counts and events. SEEDS=N tries more programs, and an
+ * argument such as "counts*" picks tests.
+ */
+#include <inttypes.h>
+#include <math.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+#include <tapvm/probe.h>
+
+#include "tests/unit/support/comparison.h"
+#include "tests/unit/support/wat.h"
+
+#define DEFAULT_SEEDS 25
+#define PROBED_ONE_IN 12
+#define KILLED_ONE_IN 400
+
+struct mode {
+    const char *label;
+    tapvm_tiering tiering;
+    bool is_stressed;
+};
+
+static const struct mode compiled = {"compiled", TAPVM_TIERING_COMPILED, false};
+static const struct mode stress = {"stress", TAPVM_TIERING_AUTO, true};
+
+/* Proof that the compiler took part, over all the seeds of one test. */
+static atomic_uint heard[TAPVM_COMPILE_INVALIDATED + 1];
+
+static void note_compilation(void *data, const tapvm_compilation *event)
+{
+    (void)data;
+    heard[event->event]++;
+    if (event->event == TAPVM_COMPILE_FAILED)
+        print_error("cannot compile %s: %s\n", tapvm_function_name(event->function), event->reason);
+}
+
+static const tapvm_tracer_options witness = {.size = sizeof witness,
+                                             .on_compilation = note_compilation};
+
+/* One program, to be run in the interpreter and then in the test's mode. */
+struct trial {
+    const struct mode *mode;
+    uint64_t seed;
+    binary program;
+};
+
+static void expect_same_outcome(const struct trial *trial, struct setup reference,
+                                struct setup subject)
+{
+    char seed[24];
+    snprintf(seed, sizeof seed, "%" PRIu64, trial->seed + 1);
+    reference.tiering = TAPVM_TIERING_INTERPRETED;
+    subject.tiering = trial->mode->tiering;
+    subject.stress_seed = trial->mode->is_stressed ? seed : NULL;
+    subject.witness = &witness;
+    char *expected = program_outcome(&trial->program, &reference);
+    expect_outcome(trial->seed, &trial->program, expected, trial->mode->label, subject);
+    free(expected);
+}
+
+static void for_each_seed(void **state, void (*check)(const struct trial *trial))
+{
+    const struct mode *mode = *state;
+    for (size_t i = 0; i < COUNT_OF(heard); i++)
+        heard[i] = 0;
+    for (uint64_t seed = 0; seed < seed_count(DEFAULT_SEEDS); seed++) {
+        struct trial trial = {mode, seed, generate_program(seed)};
+        check(&trial);
+        if (heard[TAPVM_COMPILE_FAILED])
+            fail_on(seed, &trial.program);
+        free(trial.program.items);
+    }
+    assert_true(heard[TAPVM_COMPILE_DONE] > 0);
+    assert_true(!mode->is_stressed || heard[TAPVM_COMPILE_DEOPT] > 0);
+    assert_int_equal(heard[TAPVM_COMPILE_QUEUED],
+                     heard[TAPVM_COMPILE_DONE] + heard[TAPVM_COMPILE_UNQUEUED]);
+}
+
+static void check_outcome(const struct trial *trial)
+{
+    expect_same_outcome(trial, (struct setup){0}, (struct setup){0});
+}
+
+static void results_traps_and_memory_are_the_interpreters(void **state)
+{
+    for_each_seed(state, check_outcome);
+}
+
+static void check_counts(const struct trial *trial)
+{
+    struct counts expected = {0}, actual = {0};
+    tapvm_tracer_options reference = counting_into(&expected), subject = counting_into(&actual);
+    expect_same_outcome(trial, (struct setup){.tracer = &reference},
+                        (struct setup){.tracer = &subject});
+    if (report_differences(&expected, &actual))
+        fail_on(trial->seed, &trial->program);
+}
+
+static void counts_are_the_interpreters(void **state)
+{
+    for_each_seed(state, check_counts);
+}
+
+/* All that the observers of one run saw, as text. */
+struct diary {
+    uint64_t random; /* picks the sites, and the events that kill */
+    struct counts counts;
+    FILE *file;
+    char *text;
+    size_t size;
+};
+
+/* The bits of a NaN and the address behind a reference may differ between runs. */
+static void note_value(FILE *file, const tapvm_value *value)
+{
+    if (value->type == TAPVM_FUNCREF || value->type == TAPVM_EXTERNREF)
+        fputs(value->ref ? " ref" : " null", file);
+    else if (value->type == TAPVM_I32 || value->type == TAPVM_I64)
+        fprintf(file, " %" PRId64, value->type == TAPVM_I32 ? value->i32 : value->i64);
+    else if (isnan(value->type == TAPVM_F32 ? value->f32 : value->f64))
+        fputs(" nan", file);
+    else
+        fprintf(file, " %a", value->type == TAPVM_F32 ? value->f32 : value->f64);
+}
+
+static void note_site(FILE *file, const char *event, const tapvm_frame *frame)
+{
+    const tapvm_instruction *instruction = tapvm_frame_instruction(frame);
+    fprintf(file, "\n%s %s+%" PRIx32 " depth %" PRIu32, event,
+            tapvm_function_name(tapvm_frame_function(frame)), instruction ? instruction->offset : 0,
+            tapvm_frame_depth(frame));
+}
+
+static void on_enter(void *data, const tapvm_frame *frame)
+{
+    struct diary *diary = data;
+    note_site(diary->file, "enter", frame);
+    tapvm_value value;
+    for (uint32_t i = 0; tapvm_frame_local(frame, i, &value); i++)
+        note_value(diary->file, &value);
+    fputs(" |", diary->file);
+    for (uint32_t i = 0; tapvm_frame_operand(frame, i, &value); i++)
+        note_value(diary->file, &value);
+    if (next_random(&diary->random) % KILLED_ONE_IN == 0)
+        tapvm_frame_kill(frame, "at random");
+}
+
+static void on_return(void *data, const tapvm_frame *frame, const tapvm_value *results,
+                      size_t result_count)
+{
+    struct diary *diary = data;
+    note_site(diary->file, "return", frame);
+    for (size_t i = 0; i < result_count; i++)
+        note_value(diary->file, &results[i]);
+}
+
+static void on_unwind(void *data, const tapvm_frame *frame, const tapvm_error *error)
+{
+    struct diary *diary = data;
+    note_site(diary->file, tapvm_error_message(error), frame);
+}
+
+static void on_function_return(void *data, const tapvm_frame *frame, bool unwound,
+                               uint64_t duration_ns)
+{
+    (void)duration_ns;
+    note_site(((struct diary *)data)->file, unwound ? "unwound" : "returned", frame);
+}
+
+static void on_hostcall(void *data, const tapvm_hostcall *call)
+{
+    fprintf(((struct diary *)data)->file, "\nhost from %s", tapvm_function_name(call->caller));
+}
+
+static void on_memory_grow(void *data, const tapvm_memory_growth *growth)
+{
+    fprintf(((struct diary *)data)->file, "\ngrow %s+%" PRIx32 " to %" PRIu64,
+            tapvm_function_name(growth->function), growth->offset, growth->new_bytes);
+}
+
+static void on_trap(void *data, const tapvm_error *trap, tapvm_function *function, uint32_t offset)
+{
+    fprintf(((struct diary *)data)->file, "\ntrap %s+%" PRIx32 " %s", tapvm_function_name(function),
+            offset, tapvm_error_message(trap));
+}
+
+struct placement {
+    struct diary *diary;
+    tapvm_function *function;
+};
+
+static void instrument_site(const struct placement *placement, uint32_t offset)
+{
+    bool hears_returns = next_random(&placement->diary->random) % 2;
+    tapvm_instrument_options options = {.size = sizeof options,
+                                        .data = placement->diary,
+                                        .on_enter = on_enter,
+                                        .on_return = hears_returns ? on_return : NULL,
+                                        .on_exceptional_return = hears_returns ? on_unwind : NULL};
+    tapvm_probe *probe;
+    assert_no_error(tapvm_probe_at(placement->function, offset, &probe));
+    assert_no_error(tapvm_instrument_attach(probe, &options, NULL));
+}
+
+static bool instrument_at_random(void *data, const tapvm_instruction *instruction)
+{
+    const struct placement *placement = data;
+    if (next_random(&placement->diary->random) % PROBED_ONE_IN == 0)
+        instrument_site(placement, instruction->offset);
+    return true;
+}
+
+/* Some functions get nothing, so that they may be inlined beside those that are probed. */
+static void instrument_unit(void *data, tapvm_unit *unit, uint64_t bytes, uint64_t duration_ns)
+{
+    (void)bytes, (void)duration_ns;
+    struct diary *diary = data;
+    for (uint32_t i = 0; i < tapvm_unit_function_count(unit); i++) {
+        struct placement placement = {diary, tapvm_unit_function(unit, i)};
+        uint64_t choice = next_random(&diary->random);
+        if (tapvm_function_has_body(placement.function) && choice & 1)
+            instrument_site(&placement, TAPVM_WHOLE_FUNCTION);
+        if (choice & 2)
+            assert_no_error(
+                tapvm_function_instructions(placement.function, instrument_at_random, &placement));
+    }
+}
+
+static void count_into_diary(void *data, const tapvm_counts *batch)
+{
+    counting_into(NULL).on_counts(&((struct diary *)data)->counts, batch);
+}
+
+static tapvm_tracer_options open_diary(struct diary *diary, uint64_t seed)
+{
+    *diary = (struct diary){.random = seed};
+    diary->file = open_memstream(&diary->text, &diary->size);
+    assert_non_null(diary->file);
+    return (tapvm_tracer_options){.size = sizeof(tapvm_tracer_options),
+                                  .data = diary,
+                                  .on_function_return = seed % 3 ? NULL : on_function_return,
+                                  .on_counts = seed % 2 ? count_into_diary : NULL,
+                                  .on_hostcall_entry = on_hostcall,
+                                  .on_memory_grow = on_memory_grow,
+                                  .on_trap = on_trap,
+                                  .on_unit_load = instrument_unit};
+}
+
+/* Prints the first line that differs. */
+static bool diaries_differ(const char *expected, const char *actual)
+{
+    size_t line = 0, at = 0;
+    for (; expected[at] && expected[at] == actual[at]; at++)
+        line = expected[at] == '\n' ? at + 1 : line;
+    if (expected[at] == actual[at])
+        return false;
+    print_error("expected: %.*s\nfound:    %.*s\n", (int)strcspn(expected + line, "\n"),
+                expected + line, (int)strcspn(actual + line, "\n"), actual + line);
+    return true;
+}
+
+static void check_events(const struct trial *trial)
+{
+    struct diary expected, actual;
+    tapvm_tracer_options reference = open_diary(&expected, trial->seed);
+    tapvm_tracer_options subject = open_diary(&actual, trial->seed);
+    expect_same_outcome(trial, (struct setup){.tracer = &reference},
+                        (struct setup){.tracer = &subject});
+    fclose(expected.file);
+    fclose(actual.file);
+    bool differ = diaries_differ(expected.text, actual.text) ||
+                  report_differences(&expected.counts, &actual.counts);
+    free(expected.text);
+    free(actual.text);
+    if (differ)
+        fail_on(trial->seed, &trial->program);
+}
+
+static void instruments_and_tracers_hear_what_they_do_in_the_interpreter(void **state)
+{
+    for_each_seed(state, check_events);
+}
+
+static void check_toggling(const struct trial *trial)
+{
+    struct toggler toggler = {.random = trial->seed};
+    expect_same_outcome(trial, (struct setup){0},
+                        (struct setup){.in_host = toggle_tracer, .data = &toggler});
+}
+
+static void attaching_and_detaching_under_running_frames_changes_no_outcome(void **state)
+{
+    for_each_seed(state, check_toggling);
+}
+
+#define IN_MODE(test, mode)                                                                        \
+    ((struct CMUnitTest){#test " [" #mode "]", test, NULL, NULL, (void *)&(mode)})
+#define IN_BOTH_MODES(test) IN_MODE(test, compiled), IN_MODE(test, stress)
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        IN_BOTH_MODES(results_traps_and_memory_are_the_interpreters),
+        IN_BOTH_MODES(counts_are_the_interpreters),
+        IN_BOTH_MODES(instruments_and_tracers_hear_what_they_do_in_the_interpreter),
+        IN_BOTH_MODES(attaching_and_detaching_under_running_frames_changes_no_outcome),
+    };
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
