@@ -7,6 +7,7 @@
 #include "vm/cli/messages.h"
 #include "vm/cli/reports.h"
 #include "vm/cli/stop.h"
+#include "vm/jit/queue.h"
 #include "vm/runtime/module.h"
 #include "vm/wasi/context.h"
 
@@ -14,6 +15,7 @@
 #include <tapvm/wasi.h>
 
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -124,9 +126,10 @@ static int announce(const struct run *run, tapvm_error *outcome)
     return STATUS_FAILURE;
 }
 
-/* This ends the module's compilations too, so the reports are still open. */
+/* The reports are still open, to hear how each compilation ends. */
 static void unload(struct run *run)
 {
+    compiler_shut_down();
     if (run->store)
         tapvm_store_free(run->store);
     tapvm_wasi_free(run->wasi);
@@ -179,5 +182,10 @@ int run_command(int argc, char **argv)
         status = run_module(&run);
     }
     run_settings_free(&run.settings);
+    /* exit would wait for LLVM to finish code that nobody wants. */
+    if (compiler_is_busy()) {
+        fflush(NULL);
+        _exit(status);
+    }
     return status;
 }
