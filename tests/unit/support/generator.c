@@ -93,7 +93,7 @@ static void write_entry(struct generator *g, uint32_t callee)
     put_i32(&g->code, 10 + (int32_t)below(g, 100));
     emit_indexed(g, OP_GLOBAL_SET, FUEL_GLOBAL);
     for (uint32_t i = 0; i < parameters.count; i++)
-        emit_constant(g, parameters.types[i]);
+        generate_constant(g, parameters.types[i]);
     emit_indexed(g, OP_CALL, callee);
     emit(g, OP_END);
 }
@@ -178,7 +178,7 @@ static void put_globals(struct generator *g, binary *module)
             type = value_types[i];
         put_type(&g->code, type);
         put_byte(&g->code, true);
-        emit_constant(g, type);
+        generate_constant(g, type);
         emit(g, OP_END);
     }
     put_section(module, SECTION_GLOBAL, &g->code);

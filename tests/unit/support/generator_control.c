@@ -21,12 +21,12 @@ static bool same_list(struct type_list first, struct type_list second)
 static void emit_values(struct generator *g, struct type_list list)
 {
     if (list.count > 1 && one_in(g, 4) && go_down(g)) {
-        emit_control(g, list);
+        generate_control(g, list);
         g->depth--;
         return;
     }
     for (uint32_t i = 0; i < list.count; i++)
-        emit_value(g, list.types[i]);
+        generate_value(g, list.types[i]);
 }
 
 static void emit_statements(struct generator *g, uint32_t count)
@@ -49,7 +49,7 @@ static void emit_conversion(struct generator *g, struct type_list have, struct t
         return;
     }
     while (kept < want.count)
-        emit_value(g, want.types[kept++]);
+        generate_value(g, want.types[kept++]);
 }
 
 static void emit_arm(struct generator *g, struct type_list have, struct type_list want)
@@ -95,7 +95,7 @@ static void emit_return_without_fuel(struct generator *g)
     emit(g, OP_I32_EQZ);
     open_block(g, OP_IF, (struct shape){0}, false);
     for (uint32_t i = 0; i < g->labels[0].carried.count; i++)
-        emit_constant(g, g->labels[0].carried.types[i]);
+        generate_constant(g, g->labels[0].carried.types[i]);
     emit(g, OP_RETURN);
     close_block(g);
 }
@@ -108,7 +108,7 @@ static void emit_loop(struct generator *g, struct shape shape)
         emit_return_without_fuel(g);
     if (!checks_at_top || one_in(g, 2)) {
         emit_arm(g, shape.parameters, shape.parameters);
-        emit_value(g, TAPVM_I32);
+        generate_value(g, TAPVM_I32);
         if (!checks_at_top) {
             emit_fuel_test(g);
             emit(g, OP_I32_AND);
@@ -121,7 +121,7 @@ static void emit_loop(struct generator *g, struct shape shape)
 
 static void emit_if(struct generator *g, struct shape shape)
 {
-    emit_value(g, TAPVM_I32);
+    generate_value(g, TAPVM_I32);
     open_block(g, OP_IF, shape, true);
     emit_arm(g, shape.parameters, shape.results);
     if (!same_list(shape.parameters, shape.results) || one_in(g, 2)) {
@@ -148,7 +148,7 @@ static uint32_t random_label(struct generator *g)
 static void emit_branch_table(struct generator *g, uint32_t fallback)
 {
     uint32_t count = below(g, MAX_TABLE_LABELS);
-    emit_value(g, TAPVM_I32);
+    generate_value(g, TAPVM_I32);
     if (!one_in(g, 3)) {
         put_i32(&g->code, 3);
         emit(g, OP_I32_AND);
@@ -167,7 +167,7 @@ static void emit_exit(struct generator *g)
 {
     uint32_t depth = one_in(g, 8) ? g->label_count - 1 : random_label(g);
     if (one_in(g, 3))
-        emit_value(g, random_type(g)); /* for the branch to discard */
+        generate_value(g, random_type(g)); /* for the branch to discard */
     emit_values(g, label_at(g, depth)->carried);
     if (one_in(g, g->hazard / 4))
         emit(g, OP_UNREACHABLE);
@@ -203,7 +203,7 @@ static void emit_conditional_branch(struct generator *g, struct type_list result
     uint32_t depth = random_label(g);
     struct type_list carried = label_at(g, depth)->carried;
     emit_values(g, carried);
-    emit_value(g, TAPVM_I32);
+    generate_value(g, TAPVM_I32);
     emit_indexed(g, OP_BR_IF, depth);
     emit_conversion(g, carried, results);
 }
@@ -216,7 +216,7 @@ static void emit_call(struct generator *g, struct type_list results)
     if (one_in(g, 3)) {
         bool takes_risk = one_in(g, g->hazard / 4);
         if (takes_risk)
-            emit_value(g, TAPVM_I32);
+            generate_value(g, TAPVM_I32);
         else
             put_i32(&g->code, (int32_t)callee);
         emit_indexed(g, OP_CALL_INDIRECT, callee);
@@ -247,7 +247,7 @@ static void emit_structure(struct generator *g, struct type_list results)
     }
 }
 
-void emit_control(struct generator *g, struct type_list results)
+void generate_control(struct generator *g, struct type_list results)
 {
     if (one_in(g, 4))
         emit_call(g, results);
@@ -265,7 +265,7 @@ void emit_statement(struct generator *g)
         emit_exit(g);
     } else if (one_in(g, 2)) {
         struct type_list results = one_in(g, 2) ? nothing : random_list(g);
-        emit_control(g, results);
+        generate_control(g, results);
         emit_conversion(g, results, nothing);
     } else {
         emit_effect(g);
@@ -283,7 +283,7 @@ void emit_function_code(struct generator *g, struct type_list results)
     /* Locals that stayed zero would make most operators trivial. */
     for (uint32_t i = 0; i < g->local_count - TYPE_COUNT; i++) {
         if (one_in(g, 2)) {
-            emit_constant(g, g->locals[i]);
+            generate_constant(g, g->locals[i]);
             emit_indexed(g, OP_LOCAL_SET, i);
         }
     }

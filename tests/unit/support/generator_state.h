@@ -92,13 +92,13 @@ struct type_list random_list(struct generator *g);
 uint32_t add_shape(struct generator *g, struct shape shape);
 
 /* generator_value.c: code that leaves a value, that takes one, and that changes state. */
-void emit_constant(struct generator *g, tapvm_type type);
-void emit_value(struct generator *g, tapvm_type type);
+void generate_constant(struct generator *g, tapvm_type type);
+void generate_value(struct generator *g, tapvm_type type);
 void emit_sink(struct generator *g, tapvm_type type);
 void emit_effect(struct generator *g);
 
 /* generator_control.c */
-void emit_control(struct generator *g, struct type_list results);
+void generate_control(struct generator *g, struct type_list results);
 void emit_statement(struct generator *g);
 void emit_function_code(struct generator *g, struct type_list results);
 

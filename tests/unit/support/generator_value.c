@@ -87,7 +87,7 @@ static void emit_vector(struct generator *g)
     }
 }
 
-void emit_constant(struct generator *g, tapvm_type type)
+void generate_constant(struct generator *g, tapvm_type type)
 {
     if (type == TAPVM_V128) {
         emit_vector(g);
@@ -168,11 +168,11 @@ static void emit_lane_cleaning(struct generator *g, size_t size)
 static void emit_bounded(struct generator *g, uint32_t mask)
 {
     if (takes_risk(g)) {
-        emit_value(g, TAPVM_I32);
+        generate_value(g, TAPVM_I32);
     } else if (one_in(g, 3)) {
         put_i32(&g->code, (int32_t)below(g, mask + 1));
     } else {
-        emit_value(g, TAPVM_I32);
+        generate_value(g, TAPVM_I32);
         put_i32(&g->code, (int32_t)mask);
         emit(g, OP_I32_AND);
     }
@@ -237,7 +237,7 @@ static void emit_divisor(struct generator *g, tapvm_type type)
         emit_integer(g, type, is_guarded ? value + ((uint32_t)value == 0) : value % 2);
         return;
     }
-    emit_value(g, type);
+    generate_value(g, type);
     if (is_guarded) {
         emit_integer(g, type, 1);
         emit(g, type == TAPVM_I32 ? OP_I32_OR : OP_I64_OR);
@@ -249,7 +249,7 @@ static void emit_truncated(struct generator *g, tapvm_type type)
     if (takes_risk(g)) {
         emit_float(g, type, NAN);
     } else if (one_in(g, g->hazard / 4)) {
-        emit_value(g, type);
+        generate_value(g, type);
     } else {
         emit_bounded(g, 0xffffff);
         emit(g, type == TAPVM_F32 ? OP_F32_CONVERT_I32_S : OP_F64_CONVERT_I32_S);
@@ -275,11 +275,11 @@ static void emit_last_operand(struct generator *g, enum opcode opcode, tapvm_typ
     case OP_F64X2_SPLAT:
     case OP_F32X4_REPLACE_LANE:
     case OP_F64X2_REPLACE_LANE:
-        emit_value(g, type);
+        generate_value(g, type);
         emit_nan_cleaning(g, type);
         break;
     default:
-        emit_value(g, type);
+        generate_value(g, type);
     }
 }
 
@@ -291,7 +291,7 @@ static void emit_operation(struct generator *g, tapvm_type type)
         if (i == 0 && effect->access_bytes)
             emit_address(g);
         else if (i + 1 < effect->input_count)
-            emit_value(g, effect->inputs[i]);
+            generate_value(g, effect->inputs[i]);
         else
             emit_last_operand(g, opcode, effect->inputs[i]);
     }
@@ -302,9 +302,9 @@ static void emit_operation(struct generator *g, tapvm_type type)
 
 static void emit_select(struct generator *g, tapvm_type type)
 {
-    emit_value(g, type);
-    emit_value(g, type);
-    emit_value(g, TAPVM_I32);
+    generate_value(g, type);
+    generate_value(g, type);
+    generate_value(g, TAPVM_I32);
     if (type_is_reference(type) || one_in(g, 4)) {
         emit_indexed(g, OP_SELECT_TYPED, 1);
         put_type(&g->code, type);
@@ -329,12 +329,12 @@ static void emit_query(struct generator *g)
         emit_indexed(g, OP_TABLE_SIZE, table_of(type));
         break;
     case 3:
-        emit_value(g, type);
+        generate_value(g, type);
         emit_bounded(g, 3);
         emit_indexed(g, OP_TABLE_GROW, table_of(type));
         break;
     default:
-        emit_value(g, type);
+        generate_value(g, type);
         emit(g, OP_REF_IS_NULL);
     }
 }
@@ -342,7 +342,7 @@ static void emit_query(struct generator *g)
 static void emit_leaf(struct generator *g, tapvm_type type)
 {
     if (one_in(g, 3))
-        emit_constant(g, type);
+        generate_constant(g, type);
     else if (one_in(g, 5))
         emit_indexed(g, OP_GLOBAL_GET, rank_of(type));
     else
@@ -353,12 +353,12 @@ static void emit_compound(struct generator *g, tapvm_type type)
 {
     uint32_t choice = below(g, 16);
     if (choice < 2) {
-        emit_control(g, (struct type_list){1, {type}});
+        generate_control(g, (struct type_list){1, {type}});
     } else if (choice < 4) {
-        emit_value(g, type);
+        generate_value(g, type);
         emit_indexed(g, OP_LOCAL_TEE, random_local(g, type));
     } else if (choice < 6) {
-        emit_value(g, type);
+        generate_value(g, type);
         emit_statement(g); /* while the value waits on the stack */
     } else if (choice == 6) {
         emit_select(g, type);
@@ -372,7 +372,7 @@ static void emit_compound(struct generator *g, tapvm_type type)
     }
 }
 
-void emit_value(struct generator *g, tapvm_type type)
+void generate_value(struct generator *g, tapvm_type type)
 {
     if (below(g, MAX_DEPTH + 3) < (uint32_t)g->depth + 3 || !go_down(g)) {
         emit_leaf(g, type);
@@ -441,9 +441,9 @@ static void emit_store(struct generator *g)
     tapvm_type type = opcode_effects[opcode].inputs[1];
     emit_address(g);
     if (one_in(g, 4)) {
-        emit_constant(g, type);
+        generate_constant(g, type);
     } else {
-        emit_value(g, type);
+        generate_value(g, type);
         emit_nan_cleaning(g, type);
     }
     emit_with_immediates(g, opcode);
@@ -467,7 +467,7 @@ static void emit_table_write(struct generator *g)
     tapvm_type type = one_in(g, 4) ? TAPVM_EXTERNREF : TAPVM_FUNCREF;
     bool fills = one_in(g, 2);
     emit_bounded(g, TABLE_SIZE / 2 - 1);
-    emit_value(g, type);
+    generate_value(g, type);
     if (fills)
         emit_bounded(g, TABLE_SIZE / 2 - 1);
     emit_indexed(g, fills ? OP_TABLE_FILL : OP_TABLE_SET, table_of(type));
@@ -504,7 +504,7 @@ void emit_effect(struct generator *g)
         emit(g, OP_NOP);
     } else {
         tapvm_type type = random_type(g);
-        emit_value(g, type);
+        generate_value(g, type);
         emit_sink(g, type);
     }
 }
