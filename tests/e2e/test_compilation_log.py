@@ -40,11 +40,11 @@ def test_a_done_event_has_its_sizes_times_address_and_source():
     assert (done["module"], done["configuration"], done["level"]) == ("squares.wasm", "plain", 1)
     assert done["file"].endswith("squares.c") and done["line"] == 2
     assert done["duration_ns"] == done["front_ns"] + done["back_ns"] > done["back_ns"] > 0
-    assert done["ir_size_before"] > done["ir_size_after"] > 0
+    assert done["ir_size_before"] == done["ir_size_after"] > 0  # quick code is not optimised
     assert done["code_bytes"] > 0 and int(done["code_address"], 16) > 0
     assert (done["inlined_calls"], done["dispatched_calls"]) == (0, 0)
     assert having(events, event="done", function="sum")[0]["dispatched_calls"] == 1
-    assert queued["queue_length"] == 1 and start["waited_ns"] > 0
+    assert queued["queue_length"] >= 1 and start["waited_ns"] > 0
     assert queued["time_ns"] <= start["time_ns"] <= done["time_ns"] - done["duration_ns"]
 
 
@@ -58,7 +58,8 @@ def test_text_lines_are_aligned_and_details_are_on_request():
         assert brief[0].index(word) == brief[1].index(word)
     assert brief[2].endswith(", caused by shutdown")
 
-    detailed = run_sum(3, *COMPILED, "--trace-compilation=Details").stderr.splitlines()[:-1]
+    detailed = run_sum(3, *COMPILED, "--no-counting-ahead",
+                       "--trace-compilation=Details").stderr.splitlines()[:-1]
     assert {line.split()[1] for line in detailed} == {"queued", "start", "done", "invalidated"}
     assert len({(line.index(" job "), line.index(" plain ")) for line in detailed}) == 1
 

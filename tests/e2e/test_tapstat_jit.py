@@ -229,7 +229,9 @@ def test_ustack_names_guest_functions_once_tapstat_turns_the_map_on(perf_maps):
     sampler = h.Bpftrace(f"""profile:hz:99 /tid == {vm.pid}/ {{ @[ustack] = count(); @n++;
                                if (@n == 20) {{ exit() }} }}""")
     stacks = sampler.wait().maps["@"]
-    assert any(re.match(r"\s*spin\+\d+\s+\S*main\S*\+\d+", stack) for stack in stacks), stacks
+    # The VM's own frames lie between the two, since spin's loop was entered while it ran.
+    assert any(re.match(r"\s*spin\+\d+\s.*\s__original_main\+\d+", stack, re.DOTALL)
+               for stack in stacks), stacks
 
 
 def test_a_contained_process_writes_its_map_under_its_own_pid():
