@@ -11,6 +11,8 @@
 #include "probes/support/text.h"
 #include "tests/unit/support/faults.h"
 #include "tests/unit/support/wat.h"
+#include "vm/jit/compiled.h"
+#include "vm/jit/queue.h"
 #include "vm/module/instruction.h"
 #include "vm/runtime/module.h"
 
@@ -18,7 +20,13 @@
 #define MANY 10 /* more than are passed in registers */
 #define MANY_VECTORS "v128 v128 v128 v128 v128 v128 v128 v128 v128 v128"
 
+struct mode {
+    tapvm_tiering tiering;
+    bool is_optimised; /* from the first call on */
+};
+
 struct fixture {
+    const struct mode *mode;
     tapvm_engine *engine;
     tapvm_store *store;
     tapvm_instance *instance;       /* the latest */
@@ -29,7 +37,8 @@ static int open_fixture(void **state)
 {
     struct fixture *f = calloc(1, sizeof(*f));
     assert_non_null(f);
-    tapvm_engine_options options = {.size = sizeof(options), .tiering = *(tapvm_tiering *)*state};
+    f->mode = *state;
+    tapvm_engine_options options = {.size = sizeof(options), .tiering = f->mode->tiering};
     assert_no_error(tapvm_engine_new(&options, &f->engine));
     assert_no_error(tapvm_store_new(f->engine, NULL, &f->store));
     *state = f;
@@ -45,6 +54,17 @@ static int close_fixture(void **state)
     return 0;
 }
 
+static void optimise(const struct fixture *f, tapvm_module *module)
+{
+    for (uint32_t i = f->wasm->imported[WASM_FUNCTION]; i < f->wasm->function_count; i++) {
+        struct function *function = &module->functions[i];
+        queue_submit(function, 0, LEVEL_OPTIMISED, URGENCY_AWAITED);
+        queue_wait(function, 0, f->store);
+        const struct compiled *code = function->native.installed;
+        assert_true(code && code->recipe.level == LEVEL_OPTIMISED);
+    }
+}
+
 __attribute__((format(printf, 2, 3))) static void instantiate(struct fixture *f, const char *format,
                                                               ...)
 {
@@ -56,6 +76,8 @@ __attribute__((format(printf, 2, 3))) static void instantiate(struct fixture *f,
     tapvm_module *module = wat_module(f->engine, text);
     assert_no_error(tapvm_instantiate(f->store, module, &f->instance));
     f->wasm = module->wasm;
+    if (f->mode->is_optimised)
+        optimise(f, module);
     tapvm_module_free(module);
     free(text);
     restore_fault_handler();
@@ -240,6 +262,31 @@ static void a_load_traps_as_itself_whatever_uses_it(void **state)
     }
 }
 
+static void a_load_traps_as_itself_when_it_is_used_after_a_later_one(void **state)
+{
+    static const char *const cases[][2] = {
+        {"i32", "i32x4.splat"},
+        {"f32", "f32x4.splat"},
+        {"i64", "local.set $wide local.get $v local.get $wide i64x2.replace_lane 1"},
+        {"i32", "i32.const 77 i32.mul i8x16.splat"},
+        {"i32", "i64.extend_i32_s i64x2.splat"},
+        {"i32", "i32.const 63 i32.and i64.extend_i32_u i64x2.splat"},
+        {"i32", "f32.reinterpret_i32 f32x4.splat"},
+        {"i32", "f64.convert_i32_s f64x2.splat"},
+        {"v128", "f32x4.sqrt"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        instantiate(*state,
+                    "(memory 1) (func (export \"f\") (param i32 i32) (result v128)"
+                    "  (local $v v128) (local $wide i64)"
+                    "  local.get 0 %s.load local.get 1 v128.load local.set $v"
+                    "  %s local.get $v i32x4.add)",
+                    cases[i][0], cases[i][1]);
+        tapvm_value arguments[] = {address(WASM_PAGE_BYTES - 1), address(0)}, result;
+        expect_trap(*state, call(*state, "f", arguments, &result), 0, 1, cases[i][1]);
+    }
+}
+
 static void arithmetic_that_changes_no_number_still_quiets_a_nan(void **state)
 {
     static const char *const bodies[] = {
@@ -266,22 +313,26 @@ static void arithmetic_that_changes_no_number_still_quiets_a_nan(void **state)
     }
 }
 
-static tapvm_tiering interpreted = TAPVM_TIERING_INTERPRETED, compiled = TAPVM_TIERING_COMPILED;
+static struct mode interpreted = {TAPVM_TIERING_INTERPRETED, false};
+static struct mode quick = {TAPVM_TIERING_COMPILED, false};
+static struct mode optimised = {TAPVM_TIERING_COMPILED, true};
 
-#define IN_TIER(test, tier)                                                                        \
+#define IN_MODE(test, mode)                                                                        \
     {                                                                                              \
-#test " (" #tier ")", test, open_fixture, close_fixture, &(tier)                           \
+#test " (" #mode ")", test, open_fixture, close_fixture, &(mode)                           \
     }
-#define IN_BOTH_TIERS(test) IN_TIER(test, interpreted), IN_TIER(test, compiled)
+#define IN_EACH_MODE(test)                                                                         \
+    IN_MODE(test, interpreted), IN_MODE(test, quick), IN_MODE(test, optimised)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        IN_BOTH_TIERS(vectors_reach_the_host_and_come_back_whole),
-        IN_BOTH_TIERS(an_imported_vector_global_is_shared_whole),
-        IN_BOTH_TIERS(an_access_one_byte_past_the_end_traps_and_writes_nothing),
-        IN_BOTH_TIERS(a_load_traps_as_itself_whatever_uses_it),
-        IN_BOTH_TIERS(arithmetic_that_changes_no_number_still_quiets_a_nan),
+        IN_EACH_MODE(vectors_reach_the_host_and_come_back_whole),
+        IN_EACH_MODE(an_imported_vector_global_is_shared_whole),
+        IN_EACH_MODE(an_access_one_byte_past_the_end_traps_and_writes_nothing),
+        IN_EACH_MODE(a_load_traps_as_itself_whatever_uses_it),
+        IN_EACH_MODE(a_load_traps_as_itself_when_it_is_used_after_a_later_one),
+        IN_EACH_MODE(arithmetic_that_changes_no_number_still_quiets_a_nan),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

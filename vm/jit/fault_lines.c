@@ -1,25 +1,15 @@
 /*
- * Volatile accesses keep their order, so only the latest load can be folded into anything, and only
- * within its block, before the next access. That leaves one short run of instructions to look at.
+ * Volatile accesses keep their order, so an instruction that depends on several loads can absorb
+ * only the last of them. Going through the loads in order leaves each user with that one's line.
  */
 #include "vm/jit/fault_lines.h"
 
 /* No x86 instruction stands for more IR than this. */
 #define MOST_DEPENDENTS 32
 
-struct run {
-    LLVMValueRef values[MOST_DEPENDENTS]; /* the load, then what depends on it */
-    size_t count;
-};
-
-static bool depends_on(const struct run *run, LLVMValueRef instruction)
+static bool is_guest_access(LLVMValueRef instruction, LLVMOpcode opcode)
 {
-    int operand_count = llvm.IsASwitchInst(instruction) ? 1 : llvm.GetNumOperands(instruction);
-    for (int i = 0; i < operand_count; i++)
-        for (size_t j = 0; j < run->count; j++)
-            if (llvm.GetOperand(instruction, (unsigned)i) == run->values[j])
-                return true;
-    return false;
+    return llvm.GetInstructionOpcode(instruction) == opcode && llvm.GetVolatile(instruction);
 }
 
 static bool is_same_place(LLVMValueRef load, LLVMValueRef store)
@@ -28,29 +18,41 @@ static bool is_same_place(LLVMValueRef load, LLVMValueRef store)
            llvm.TypeOf(load) == llvm.TypeOf(llvm.GetOperand(store, 0));
 }
 
+static bool may_absorb(LLVMValueRef user, LLVMValueRef load)
+{
+    LLVMOpcode opcode = llvm.GetInstructionOpcode(user);
+    if (llvm.GetInstructionParent(user) != llvm.GetInstructionParent(load) || opcode == LLVMPHI ||
+        is_guest_access(user, LLVMLoad))
+        return false;
+    /* A store can only absorb a load of the same place, which would have faulted first. */
+    if (is_guest_access(user, LLVMStore))
+        return is_same_place(load, user);
+    return opcode != LLVMCall || llvm.IsAIntrinsicInst(user);
+}
+
+/* Breadth first, so that the limit cuts off only what is far from the load. */
+static void spread_from(LLVMValueRef load)
+{
+    LLVMMetadataRef line = llvm.InstructionGetDebugLoc(load);
+    LLVMValueRef reached[MOST_DEPENDENTS] = {load};
+    size_t count = 1;
+    for (size_t i = 0; i < count; i++)
+        for (LLVMUseRef use = llvm.GetFirstUse(reached[i]); use; use = llvm.GetNextUse(use)) {
+            LLVMValueRef user = llvm.GetUser(use);
+            if (!may_absorb(user, load))
+                continue;
+            llvm.InstructionSetDebugLoc(user, line);
+            if (count < MOST_DEPENDENTS)
+                reached[count++] = user;
+        }
+}
+
 void fault_lines_spread(LLVMValueRef function)
 {
     for (LLVMBasicBlockRef block = llvm.GetFirstBasicBlock(function); block;
-         block = llvm.GetNextBasicBlock(block)) {
-        struct run run = {.count = 0};
+         block = llvm.GetNextBasicBlock(block))
         for (LLVMValueRef at = llvm.GetFirstInstruction(block); at;
-             at = llvm.GetNextInstruction(at)) {
-            LLVMOpcode opcode = llvm.GetInstructionOpcode(at);
-            bool is_access = (opcode == LLVMLoad || opcode == LLVMStore) && llvm.GetVolatile(at);
-            bool is_call = opcode == LLVMCall && !llvm.IsAIntrinsicInst(at);
-            if (is_access && opcode == LLVMLoad) {
-                run.values[0] = at;
-                run.count = 1;
-                continue;
-            }
-            if (!run.count || is_call)
-                continue;
-            /* A store can only absorb a load of the same place, which would have faulted first. */
-            if (is_access ? is_same_place(run.values[0], at) : depends_on(&run, at)) {
-                llvm.InstructionSetDebugLoc(at, llvm.InstructionGetDebugLoc(run.values[0]));
-                if (run.count < MOST_DEPENDENTS)
-                    run.values[run.count++] = at;
-            }
-        }
-    }
+             at = llvm.GetNextInstruction(at))
+            if (is_guest_access(at, LLVMLoad))
+                spread_from(at);
 }

@@ -26,6 +26,8 @@ static void configure(void)
          */
         "-enable-tail-merge=false",
         "-x86-cmov-converter-force-mem-operand=false",
+        /* A load that this widens loses its line, and so would trap as the one before it. */
+        "-disable-cgp-ext-ld-promotion",
         /* A fault must find the frame pointer set. */
         "-enable-shrink-wrap=false",
     };
