@@ -78,8 +78,7 @@ static __always_inline __u64 word_at(__u64 address)
 
 static __always_inline void mix(struct stack_record *record, __u64 word)
 {
-    __u64 hash = (record->key.hash ^ word) * 0x9e3779b97f4a7c15;
-    record->key.hash = hash ^ hash >> 29;
+    record->key.hash = hash_word(record->key.hash, word);
 }
 
 static __noinline void add_frame(struct stack_record *record, __u64 id, __u64 address)

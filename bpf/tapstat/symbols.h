@@ -1,9 +1,14 @@
-/* Stacks as one VM's control channel gives them, and the names and source lines of their frames. */
+/*
+ * The names and source lines of the frames in one VM's replies. The VM may lie, so their number,
+ * their size and the time spent asking are all bounded.
+ */
 #ifndef BPF_TAPSTAT_SYMBOLS_H
 #define BPF_TAPSTAT_SYMBOLS_H
 
 #include "bpf/tapstat/process.h"
 #include "bpf/tapstat/table.h"
+
+#define MAX_SYMBOLS (1 << 18)
 
 struct place {
     uint64_t id;
@@ -11,42 +16,42 @@ struct place {
     uint32_t tier;
 };
 
-/* Its texts are printable. They are NULL until it is fetched, and if its module was gone by then.
- */
 struct symbol {
     struct place place;
+    /* Printable. `name` is NULL until it is fetched, and if its module was gone by then. */
     const char *name, *module, *file;
     uint32_t line;
+    const void *note; /* the user's own */
 };
 
 /* A zeroed one is empty. */
 struct symbols {
-    struct table places, texts;
+    struct table places;
+    struct texts texts;
     size_t fetched; /* how many of the places */
 };
 
-/* From a frame in a reply. The symbol lasts until symbols_clear. NULL without memory. */
-const struct symbol *symbols_add(struct symbols *symbols, const json_t *frame);
+/* From a frame in a reply. The symbol lasts until symbols_clear. NULL without room or memory. */
+struct symbol *symbols_add(struct symbols *symbols, const json_t *frame);
 
-/* Asks the VM about all that were added since the last success. */
+/* Asks the VM about all that it has not yet answered for. */
 tapvm_error *symbols_fetch(struct symbols *symbols, struct process *process);
-/* Adds the frames of what ask_stacks gave, and fetches. */
-tapvm_error *symbols_fetch_for(struct symbols *symbols, struct process *process,
-                               const json_t *threads);
 
 void symbols_clear(struct symbols *symbols);
 
-/*
- * The request `stacks`, with all its pages. Replaces *threads. *since starts as 0; without `since`,
- * running threads are not asked for their frames.
- */
-tapvm_error *ask_stacks(struct process *process, json_int_t *since, json_t **threads);
+/* The request `locate` or `symbols`, about the items from `first` up to `end`. */
+struct questions {
+    const char *request, *key;
+    size_t first, end;
+    void *context;
+    json_t *(*pair)(void *context, size_t index);
+    void (*take_answer)(void *context, size_t index, const json_t *answer);
+};
 
-/*
- * For `locate` and `symbols`: sends `pairs`, which it takes over, in as many requests as that
- * needs. Sets *answers whatever the outcome, to those that came, in the pairs' order.
- */
-tapvm_error *ask_about_pairs(struct process *process, const char *request, const char *key,
-                             json_t *pairs, json_t **answers);
+/* In as many requests as that needs. The answers come in order. */
+tapvm_error *ask_questions(struct process *process, const struct questions *questions);
+
+/* An error once a VM has spent too long on all the pages of one list. */
+tapvm_error *check_patience(uint64_t first_asked_ns);
 
 #endif

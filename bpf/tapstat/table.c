@@ -6,6 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define ENTRY_BYTES 128
+/* Longer than any that an honest VM sends. */
+#define LONGEST_TEXT_BYTES (32 << 10)
+
 void *table_find(const struct table *table, const void *key, size_t key_size)
 {
     const json_t *position = json_object_getn(table->positions, key, key_size);
@@ -30,13 +34,11 @@ void *table_add(struct table *table, const void *key, size_t key_size, size_t it
     return memcpy(item, key, key_size);
 }
 
-const char *table_add_text(struct table *table, const char *text)
+void *table_add_within(struct table *table, size_t most_items, const void *key, size_t key_size,
+                       size_t item_size)
 {
-    char *printable = text ? text_printable(text, strlen(text)) : strdup("");
-    size_t size = printable ? strlen(printable) : 0;
-    const char *copy = printable ? table_add(table, printable, size, size + 1) : NULL;
-    free(printable);
-    return copy;
+    return table->list.count < most_items ? table_add(table, key, key_size, item_size)
+                                          : table_find(table, key, key_size);
 }
 
 void table_clear(struct table *table)
@@ -46,4 +48,25 @@ void table_clear(struct table *table)
     free((void *)table->list.items);
     json_decref(table->positions);
     *table = (struct table){0};
+}
+
+const char *texts_add(struct texts *texts, const char *text)
+{
+    char *printable = text ? text_printable(text, strlen(text)) : strdup("");
+    if (!printable)
+        return NULL;
+    size_t size = strlen(printable);
+    const char *copy = table_find(&texts->table, printable, size);
+    if (!copy && size <= LONGEST_TEXT_BYTES && texts->bytes < MAX_TEXTS_BYTES) {
+        copy = table_add(&texts->table, printable, size, size + 1);
+        texts->bytes += 2 * size + ENTRY_BYTES; /* jansson copies the key */
+    }
+    free(printable);
+    return copy;
+}
+
+void texts_clear(struct texts *texts)
+{
+    table_clear(&texts->table);
+    texts->bytes = 0;
 }

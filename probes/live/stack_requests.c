@@ -16,6 +16,8 @@
 #define LONGEST_HOST_NAME 1024
 #define LONGEST_PATH 4096
 
+#define LINE_SEARCH_BYTES 64
+
 static json_t *text_within(const char *text, size_t limit)
 {
     return json_stringn(text, text_fitting_size(text, limit));
@@ -177,9 +179,24 @@ tapvm_error *answer_locate(struct call *call)
     return answer_batch(call, "addresses", locate);
 }
 
-static json_t *symbol_item(tapvm_function *function, uint32_t offset)
+/* Compilers give line 0 to what they make up, such as the head of a loop, where frames often stand.
+ */
+static tapvm_source source_near(tapvm_function *function, uint32_t offset)
 {
     tapvm_source source = tapvm_function_source(function, offset);
+    for (uint32_t ahead = 1; source.file && !source.line && ahead <= LINE_SEARCH_BYTES; ahead++) {
+        tapvm_source next = tapvm_function_source(function, offset + ahead);
+        if (!next.file) /* past the function's end */
+            break;
+        if (next.line)
+            return next;
+    }
+    return source;
+}
+
+static json_t *symbol_item(tapvm_function *function, uint32_t offset)
+{
+    tapvm_source source = source_near(function, offset);
     return json_pack("{so so so sI}", "name", name_text(tapvm_function_name(function)), "module",
                      text_within(tapvm_unit_name(tapvm_function_unit(function)), LONGEST_PATH),
                      "file", text_within(source.file ? source.file : "", LONGEST_PATH), "line",

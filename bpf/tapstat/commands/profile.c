@@ -137,7 +137,7 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
     if (window->is_last && report.totals.frames == 0 && !report.is_wall &&
         !session->settings->filter)
         message("no guest code was seen on a CPU; --wall shows where threads wait");
-    tree_clear_samples(&profile->tree);
+    sampler_begin_interval(profile->sampler);
     return error;
 }
 
@@ -145,7 +145,7 @@ static void finish(void *state)
 {
     struct profile *profile = state;
     sampler_free(profile->sampler);
-    tree_free(&profile->tree);
+    tree_clear(&profile->tree);
 }
 
 static tapvm_error *option_hz(const char *text, void *hz)

@@ -1,110 +1,98 @@
 /* tapstat stacks: what each guest thread is doing now. It loads no eBPF program. */
 #include "bpf/tapstat/message.h"
 #include "bpf/tapstat/session.h"
-#include "bpf/tapstat/symbols.h"
+#include "bpf/tapstat/snapshot.h"
 #include "probes/support/error.h"
 #include "probes/support/quantity.h"
 #include "probes/support/text.h"
 
-#include <string.h>
 #include <sys/param.h>
 
 /* A running thread answers within microseconds, once it has a CPU. */
 #define ANSWER_WAIT_NS NS_PER_S
 #define FIRST_PAUSE_NS (NS_PER_MS / 2)
+#define SPINNING_NS NS_PER_S
 #define MAX_NAME_COLUMNS 48
 
-static bool have_all_answered(const json_t *threads)
+static bool have_all_answered(const struct snapshot *snapshot)
 {
-    for (size_t i = 0; i < json_array_size(threads); i++)
-        if (!json_is_true(json_object_get(json_array_get(threads, i), "answered")))
+    for (size_t i = 0; i < snapshot->threads.count; i++)
+        if (!snapshot->threads.items[i].has_answered)
             return false;
     return true;
 }
 
-static tapvm_error *gather(struct process *process, json_t **threads)
+static tapvm_error *gather(struct process *process, struct snapshot *snapshot)
 {
+    if (process->flush == FLUSH_OVERDUE)
+        return tapvm_error_new(TAPVM_ERROR_LIMIT, "it does not answer");
     uint64_t deadline_ns = now_ns() + ANSWER_WAIT_NS;
-    json_int_t since = 0;
     for (uint64_t pause_ns = FIRST_PAUSE_NS;; pause_ns *= 2) {
-        tapvm_error *error = ask_stacks(process, &since, threads);
-        if (error || have_all_answered(*threads) || now_ns() >= deadline_ns)
-            return error;
+        tapvm_error *error = snapshot_take(snapshot, process);
+        if (error || have_all_answered(snapshot) || now_ns() >= deadline_ns)
+            return error ? error : symbols_fetch(snapshot->symbols, process);
         struct timespec pause = timespec_from_ns(pause_ns);
         nanosleep(&pause, NULL);
     }
 }
 
-static const json_t *frames_of(const json_t *thread)
+static struct symbol frame_at(const struct thread_snapshot *thread, size_t index)
 {
-    return json_object_get(thread, "frames");
+    const struct symbol *symbol = thread->frames.items[index];
+    if (symbol && symbol->name)
+        return *symbol;
+    return (struct symbol){.place = symbol ? symbol->place : (struct place){0},
+                           .name = "unknown",
+                           .module = "unknown",
+                           .file = ""};
 }
 
-static json_t *describe_frame(const struct symbol *symbol)
+static json_t *frame_json(struct symbol frame)
 {
-    bool has_source = symbol->name && *symbol->file;
-    return json_pack(
-        "{ss so ss sI ss ss* so*}", "function", symbol->name ? symbol->name : "unknown", "id",
-        output_json_id(symbol->place.id), "module", symbol->name ? symbol->module : "unknown",
-        "offset", (json_int_t)symbol->place.offset, "tier", tier_name(symbol->place.tier), "file",
-        has_source ? symbol->file : NULL, "line", has_source ? json_integer(symbol->line) : NULL);
+    return json_pack("{ss so ss sI ss ss* so*}", "function", frame.name, "id",
+                     output_json_id(frame.place.id), "module", frame.module, "offset",
+                     (json_int_t)frame.place.offset, "tier", tier_name(frame.place.tier), "file",
+                     *frame.file ? frame.file : NULL, "line",
+                     *frame.file ? json_integer(frame.line) : NULL);
 }
 
-static const char *text_of(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
-static json_int_t integer_of(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
-static bool flag_of(const json_t *object, const char *key)
-{
-    return json_is_true(json_object_get(object, key));
-}
-
-static json_t *describe_thread(pid_t pid, const json_t *thread, struct symbols *symbols)
+static json_t *thread_json(pid_t pid, const struct thread_snapshot *thread)
 {
     json_t *frames = json_array();
-    for (size_t i = 0; i < json_array_size(frames_of(thread)); i++) {
-        const struct symbol *symbol = symbols_add(symbols, json_array_get(frames_of(thread), i));
-        if (!symbol || json_array_append_new(frames, describe_frame(symbol)) != 0) {
+    for (size_t i = 0; i < thread->frames.count; i++) {
+        if (json_array_append_new(frames, frame_json(frame_at(thread, i))) != 0) {
             json_decref(frames);
             return NULL;
         }
     }
-    return json_pack(
-        "{si sI so sI so so sb sb so}", "pid", pid, "thread", integer_of(thread, "thread"), "state",
-        output_json_text(text_of(thread, "state")), "age_ns", integer_of(thread, "age_ns"),
-        "host_call", output_json_text(text_of(thread, "host_call")), "import_module",
-        output_json_text(text_of(thread, "import_module")), "answered", flag_of(thread, "answered"),
-        "truncated", flag_of(thread, "truncated"), "frames", frames);
+    return json_pack("{si sI ss sI ss ss sb sb so}", "pid", pid, "thread", (json_int_t)thread->id,
+                     "state", thread->state, "age_ns", (json_int_t)thread->age_ns, "host_call",
+                     thread->host_call, "import_module", thread->import_module, "answered",
+                     thread->has_answered, "truncated", thread->is_truncated, "frames", frames);
 }
 
-static void print_frame(const json_t *frame, size_t number, size_t name_columns, FILE *file)
+static void print_frame(struct symbol frame, size_t number, size_t name_columns, FILE *file)
 {
-    const char *name = text_of(frame, "function");
-    fprintf(file, "  #%-4zu %-*s  0x%06llx  %-11s  ", number, text_field_width(name, name_columns),
-            name, integer_of(frame, "offset"), text_of(frame, "tier"));
-    if (*text_of(frame, "file"))
-        fprintf(file, "%s:%lld\n", text_of(frame, "file"), integer_of(frame, "line"));
+    fprintf(file, "  #%-4zu %-*s  0x%06x  %-11s  ", number,
+            text_field_width(frame.name, name_columns), frame.name, frame.place.offset,
+            tier_name(frame.place.tier));
+    if (*frame.file)
+        fprintf(file, "%s:%u\n", frame.file, frame.line);
     else
-        fprintf(file, "%s\n", text_of(frame, "module"));
+        fprintf(file, "%s\n", frame.module);
 }
 
-static void print_frames(const json_t *frames, FILE *file)
+static void print_frames(const struct thread_snapshot *thread, FILE *file)
 {
+    size_t count = thread->frames.count;
     size_t columns = 0;
-    for (size_t i = 0; i < json_array_size(frames); i++)
-        columns = MAX(columns, text_width(text_of(json_array_get(frames, i), "function")));
-    for (size_t i = 0; i < json_array_size(frames); i++) {
-        const json_t *frame = json_array_get(frames, i);
-        print_frame(frame, i, MIN(columns, MAX_NAME_COLUMNS), file);
+    for (size_t i = 0; i < count; i++)
+        columns = MAX(columns, text_width(frame_at(thread, i).name));
+    for (size_t i = 0; i < count; i++) {
+        print_frame(frame_at(thread, i), i, MIN(columns, MAX_NAME_COLUMNS), file);
         size_t repeats = 0;
-        while (json_equal(frame, json_array_get(frames, i + repeats + 1)))
+        while (i + repeats + 1 < count &&
+               thread->frames.items[i + repeats + 1] == thread->frames.items[i])
             repeats++;
         if (repeats > 1) {
             fprintf(file, "        ... and %zu more of the same\n", repeats);
@@ -113,41 +101,40 @@ static void print_frames(const json_t *frames, FILE *file)
     }
 }
 
-static void print_thread(const json_t *thread, FILE *file)
+static void print_thread(pid_t pid, const struct thread_snapshot *thread, FILE *file)
 {
     char age[QUANTITY_TEXT_SIZE];
-    fprintf(file, "process %lld, thread %lld: %s for %s", integer_of(thread, "pid"),
-            integer_of(thread, "thread"), text_of(thread, "state"),
-            duration_text((uint64_t)integer_of(thread, "age_ns"), age));
-    if (strcmp(text_of(thread, "state"), "blocked") == 0)
-        fprintf(file, " in %s (%s)", text_of(thread, "host_call"),
-                text_of(thread, "import_module"));
+    fprintf(file, "process %d, thread %u: %s for %s", pid, thread->id, thread->state,
+            duration_text(thread->age_ns, age));
+    if (thread_is(thread, "blocked"))
+        fprintf(file, " in %s (%s)", thread->host_call, thread->import_module);
+    else if (thread_is(thread, "idle"))
+        fputs(" in the embedder's own code", file);
+    else if (thread->age_ns >= SPINNING_NS)
+        fputs(" without a host call: spinning, or in a long computation", file);
     fputc('\n', file);
-    if (!flag_of(thread, "answered"))
+    if (!thread->has_answered)
         fputs("        no answer within 1 s: it is in a tool's callback or one long instruction, "
               "or gets no CPU\n",
               file);
-    print_frames(frames_of(thread), file);
-    if (flag_of(thread, "truncated"))
+    print_frames(thread, file);
+    if (thread->is_truncated)
         fputs("        ... and outer frames, which are left out\n", file);
     fputc('\n', file);
 }
 
-static tapvm_error *show_threads(struct session *session, pid_t pid, const json_t *threads,
-                                 struct symbols *symbols)
+static tapvm_error *show_threads(struct session *session, pid_t pid,
+                                 const struct snapshot *snapshot)
 {
     FILE *file = output_file(session->output);
-    if (json_array_size(threads) == 0)
+    if (snapshot->threads.count == 0)
         message("no thread of process %d has run a guest", pid);
     tapvm_error *error = NULL;
-    for (size_t i = 0; !error && i < json_array_size(threads); i++) {
-        json_t *thread = describe_thread(pid, json_array_get(threads, i), symbols);
-        if (session->settings->format == FORMAT_JSON || !thread) {
-            error = output_json_line(file, thread);
-        } else {
-            print_thread(thread, file);
-            json_decref(thread);
-        }
+    for (size_t i = 0; !error && i < snapshot->threads.count; i++) {
+        if (session->settings->format == FORMAT_JSON)
+            error = output_json_line(file, thread_json(pid, &snapshot->threads.items[i]));
+        else
+            print_thread(pid, &snapshot->threads.items[i], file);
     }
     return error;
 }
@@ -168,17 +155,13 @@ static tapvm_error *note_silence(const struct session *session, const struct pro
 
 static tapvm_error *show_process(struct session *session, struct process *process)
 {
-    json_t *threads = NULL;
     struct symbols symbols = {0};
-    tapvm_error *error = process->flush == FLUSH_OVERDUE
-                             ? tapvm_error_new(TAPVM_ERROR_LIMIT, "it does not answer")
-                             : gather(process, &threads);
-    if (!error)
-        error = symbols_fetch_for(&symbols, process, threads);
+    struct snapshot snapshot = {.symbols = &symbols, .asks_running = true};
+    tapvm_error *error = gather(process, &snapshot);
     error = error ? note_silence(session, process, error)
-                  : show_threads(session, process->pid, threads, &symbols);
+                  : show_threads(session, process->pid, &snapshot);
+    snapshot_free(&snapshot);
     symbols_clear(&symbols);
-    json_decref(threads);
     return error;
 }
 

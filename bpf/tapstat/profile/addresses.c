@@ -7,21 +7,21 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define MAX_KNOWN (1 << 18)
+#define MAX_KNOWN (1 << 17)
 
 struct address {
     struct sampled_frame frame;
     bool is_wanted;
     size_t symbol_count;
-    const struct symbol *symbols[MOST_INLINED_FRAMES]; /* innermost first */
+    struct symbol *symbols[MOST_INLINED_FRAMES]; /* innermost first */
 };
 
-static bool want_one(struct addresses *addresses, const struct sampled_frame *frame)
+static void want_one(struct addresses *addresses, const struct sampled_frame *frame)
 {
-    struct address *address = table_add(&addresses->known, frame, sizeof *frame, sizeof *address);
+    struct address *address =
+        table_add_within(&addresses->known, MAX_KNOWN, frame, sizeof *frame, sizeof *address);
     if (address && !address->is_wanted)
         address->is_wanted = ARRAY_PUSH(&addresses->wanted, address);
-    return address && address->is_wanted;
 }
 
 /* An interpreted function's start, which can stand in for an address that came too late to ask. */
@@ -30,54 +30,42 @@ static struct sampled_frame start_of(const struct sampled_frame *frame)
     return (struct sampled_frame){.id = frame->id};
 }
 
-bool addresses_want(struct addresses *addresses, const struct sampled_frame *frame)
+void addresses_want(struct addresses *addresses, const struct sampled_frame *frame)
 {
     struct sampled_frame start = start_of(frame);
-    bool is_new =
-        frame->id != FRAME_COMPILED && !table_find(&addresses->known, &start, sizeof start);
-    return want_one(addresses, frame) && (!is_new || want_one(addresses, &start));
+    if (frame->id != FRAME_COMPILED && !table_find(&addresses->known, &start, sizeof start))
+        want_one(addresses, &start);
+    want_one(addresses, frame);
 }
 
-static bool fill(struct addresses *addresses, struct address *address, const json_t *frames)
+static json_t *address_pair(void *context, size_t index)
 {
+    const struct addresses *addresses = context;
+    const struct sampled_frame *frame = &addresses->wanted.items[index]->frame;
+    return json_pack("[II]", (json_int_t)frame->id, (json_int_t)frame->address);
+}
+
+static void take_frames(void *context, size_t index, const json_t *frames)
+{
+    struct addresses *addresses = context;
+    struct address *address = addresses->wanted.items[index];
     if (json_array_size(frames) == 0)
-        return true;
+        return;
     address->symbol_count = MIN(json_array_size(frames), MOST_INLINED_FRAMES);
-    bool is_whole = true;
-    for (size_t i = 0; i < address->symbol_count; i++) {
+    for (size_t i = 0; i < address->symbol_count; i++)
         address->symbols[i] = symbols_add(&addresses->symbols, json_array_get(frames, i));
-        is_whole &= address->symbols[i] != NULL;
-    }
-    return is_whole;
-}
-
-static json_t *wanted_pairs(struct addresses *addresses)
-{
-    json_t *pairs = json_array();
-    for (size_t i = 0; i < addresses->wanted.count; i++) {
-        const struct sampled_frame *frame = &addresses->wanted.items[i]->frame;
-        json_t *pair = json_pack("[II]", (json_int_t)frame->id, (json_int_t)frame->address);
-        if (json_array_append_new(pairs, pair) != 0) {
-            json_decref(pairs);
-            return NULL;
-        }
-    }
-    return pairs;
 }
 
 tapvm_error *addresses_fetch(struct addresses *addresses, struct process *process)
 {
-    json_t *answers;
-    tapvm_error *error =
-        ask_about_pairs(process, "locate", "addresses", wanted_pairs(addresses), &answers);
-    for (size_t i = 0; i < addresses->wanted.count; i++) {
-        struct address *address = addresses->wanted.items[i];
-        address->is_wanted = false;
-        if (!fill(addresses, address, json_array_get(answers, i)) && !error)
-            error = error_out_of_memory();
-    }
-    addresses->wanted.count = 0;
-    json_decref(answers);
+    tapvm_error *error = ask_questions(process, &(struct questions){.request = "locate",
+                                                                    .key = "addresses",
+                                                                    .end = addresses->wanted.count,
+                                                                    .context = addresses,
+                                                                    .pair = address_pair,
+                                                                    .take_answer = take_frames});
+    while (addresses->wanted.count > 0)
+        addresses->wanted.items[--addresses->wanted.count]->is_wanted = false;
     return error ? error : symbols_fetch(&addresses->symbols, process);
 }
 
@@ -102,7 +90,9 @@ void addresses_add_to_path(const struct addresses *addresses, const struct sampl
 
 void addresses_trim(struct addresses *addresses)
 {
-    if (addresses->known.list.count + addresses->symbols.places.list.count > MAX_KNOWN)
+    const struct symbols *symbols = &addresses->symbols;
+    if (addresses->known.list.count > MAX_KNOWN / 2 ||
+        symbols->places.list.count > MAX_SYMBOLS / 2 || symbols->texts.bytes > MAX_TEXTS_BYTES / 2)
         addresses_free(addresses);
 }
 

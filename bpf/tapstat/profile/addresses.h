@@ -15,8 +15,8 @@ struct addresses {
     ARRAY(struct address *) wanted;
 };
 
-/* Both take an interpreted or a compiled frame. False without memory. */
-bool addresses_want(struct addresses *addresses, const struct sampled_frame *frame);
+/* Both take an interpreted or a compiled frame. One that finds no room is unknown. */
+void addresses_want(struct addresses *addresses, const struct sampled_frame *frame);
 void addresses_add_to_path(const struct addresses *addresses, const struct sampled_frame *frame,
                            struct path *path);
 

@@ -130,8 +130,8 @@ static void write_legend(FILE *file)
                                           {"label", "other"}};
     fputs("<text x=\"99%\" y=\"52\" class=\"note\" text-anchor=\"end\">", file);
     for (size_t i = 0; i < COUNT_OF(keys); i++)
-        fprintf(file, "<tspan dx=\"12\" class=\"key %s\">&#9632;</tspan> %s", keys[i][0],
-                keys[i][1]);
+        fprintf(file, "<tspan dx=\"%d\" class=\"key %s\">&#9632;</tspan> %s", i ? 12 : 0,
+                keys[i][0], keys[i][1]);
     fputs("</text>\n", file);
 }
 

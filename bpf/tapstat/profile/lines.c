@@ -2,7 +2,7 @@
 #include "bpf/tapstat/profile/formats.h"
 
 #include "bpf/tapstat/profile/merged.h"
-#include "probes/report/output.h"
+#include "probes/support/error.h"
 #include "probes/support/text.h"
 
 #include <inttypes.h>
@@ -54,50 +54,41 @@ static json_t *frame_json(const struct profile_location *location)
                      *location->file ? json_integer(location->line) : NULL);
 }
 
-/* Rows share their frames, which `made` holds by the location's number less 1. */
-static json_t *row_json(const struct profile_node *innermost, const json_t *made)
+static bool write_row(const struct profile_node *innermost, FILE *file)
 {
-    json_t *frames = json_array();
-    for (const struct profile_node *node = innermost; node; node = node->parent) {
-        if (json_array_append(frames, json_array_get(made, node->location->number - 1)) != 0) {
-            json_decref(frames);
-            return NULL;
-        }
-    }
-    return json_pack("{sI so}", "samples", (json_int_t)innermost->samples, "frames", frames);
-}
-
-static json_t *rows_json(const struct tree *tree)
-{
-    json_t *made = json_array();
-    json_t *rows = json_array();
     bool is_whole = true;
-    for (size_t i = 0; is_whole && i < tree->locations.list.count; i++)
-        is_whole = json_array_append_new(made, frame_json(tree->locations.list.items[i])) == 0;
-    for (size_t i = 0; is_whole && i < tree->nodes.list.count; i++) {
-        const struct profile_node *node = tree->nodes.list.items[i];
-        is_whole = node->samples == 0 || json_array_append_new(rows, row_json(node, made)) == 0;
+    fprintf(file, "{\"samples\": %" PRIu64 ", \"frames\": [", innermost->samples);
+    for (const struct profile_node *node = innermost; node && is_whole; node = node->parent) {
+        json_t *frame = frame_json(node->location);
+        is_whole = frame;
+        json_dumpf(frame, file, 0);
+        json_decref(frame);
+        fputs(node->parent ? ", " : "]}", file);
     }
-    json_decref(made);
-    if (is_whole)
-        return rows;
-    json_decref(rows);
-    return NULL;
+    return is_whole;
 }
 
+/* Piece by piece, since rows repeat their outer frames and can be far larger than the tree. */
 tapvm_error *write_json(const struct profile_report *report, FILE *file)
 {
     const struct tree_totals *totals = &report->totals;
-    /* clang-format off */
-    return output_json_line(file, json_pack("{sI sI sI sI sI sI sI ss so}",
-                                            "total", (json_int_t)totals->samples,
-                                            "lost", (json_int_t)report->lost,
-                                            "truncated", (json_int_t)totals->truncated,
-                                            "frames", (json_int_t)totals->frames,
-                                            "unknown_frames", (json_int_t)totals->unknown_frames,
-                                            "duration_ns", (json_int_t)report->duration_ns,
-                                            "hz", (json_int_t)report->hz,
-                                            "clock", report->is_wall ? "wall" : "cpu",
-                                            "rows", rows_json(report->tree)));
-    /* clang-format on */
+    fprintf(file,
+            "{\"total\": %" PRIu64 ", \"lost\": %" PRIu64 ", \"truncated\": %" PRIu64
+            ", \"frames\": %" PRIu64 ", \"unknown_frames\": %" PRIu64 ", \"duration_ns\": %" PRIu64
+            ", \"hz\": %u, \"clock\": \"%s\", \"rows\": [",
+            totals->samples, report->lost, totals->truncated, totals->frames,
+            totals->unknown_frames, report->duration_ns, report->hz,
+            report->is_wall ? "wall" : "cpu");
+    const char *separator = "";
+    for (size_t i = 0; i < report->tree->nodes.list.count; i++) {
+        const struct profile_node *node = report->tree->nodes.list.items[i];
+        if (node->samples == 0)
+            continue;
+        fputs(separator, file);
+        separator = ", ";
+        if (!write_row(node, file))
+            return error_out_of_memory();
+    }
+    fputs("]}\n", file);
+    return NULL;
 }

@@ -99,9 +99,27 @@ struct numbered {
 };
 
 struct encoder {
-    struct message profile;
+    struct message profile; /* the part that is not yet compressed */
     struct table strings, mappings, functions;
+    z_stream gzip;
+    FILE *file;
 };
+
+static void write_out(struct encoder *encoder, int flush)
+{
+    z_stream *gzip = &encoder->gzip;
+    gzip->next_in = encoder->profile.bytes.items;
+    gzip->avail_in = (uInt)encoder->profile.bytes.count;
+    uint8_t chunk[BUFSIZ];
+    do {
+        gzip->next_out = chunk;
+        gzip->avail_out = sizeof chunk;
+        deflate(gzip, flush);
+        fwrite(chunk, 1, sizeof chunk - gzip->avail_out, encoder->file);
+    } while (gzip->avail_out == 0);
+    gzip->next_out = NULL;
+    encoder->profile.bytes.count = 0;
+}
 
 /* Sets *number. True if it is new, and the thing has yet to be written. */
 static bool take_number(struct encoder *encoder, struct table *table, struct numbered key,
@@ -185,6 +203,7 @@ static void put_sample(struct encoder *encoder, const struct profile_node *inner
     put_number(&sample, SAMPLE_VALUE, innermost->samples);
     put_number(&sample, SAMPLE_VALUE, innermost->samples * period_ns);
     put_message(&encoder->profile, PROFILE_SAMPLE, &sample);
+    write_out(encoder, Z_NO_FLUSH);
 }
 
 static void put_value_type(struct encoder *encoder, enum field field, const char *type,
@@ -224,33 +243,18 @@ static void put_profile(struct encoder *encoder, const struct profile_report *re
     }
 }
 
-static bool write_gzipped(const struct message *message, FILE *file)
-{
-    z_stream stream = {.next_in = message->bytes.items, .avail_in = (uInt)message->bytes.count};
-    if (message->bytes.count > UINT32_MAX ||
-        deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, MAX_WBITS + GZIP_WRAPPER,
-                     MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
-        return false;
-    int result = Z_OK;
-    while (result == Z_OK) {
-        uint8_t chunk[BUFSIZ];
-        stream.next_out = chunk;
-        stream.avail_out = sizeof chunk;
-        result = deflate(&stream, Z_FINISH);
-        fwrite(chunk, 1, sizeof chunk - stream.avail_out, file);
-    }
-    deflateEnd(&stream);
-    return result == Z_STREAM_END;
-}
-
 tapvm_error *write_pprof(const struct profile_report *report, FILE *file)
 {
-    struct encoder encoder = {0};
+    struct encoder encoder = {.file = file};
+    if (deflateInit2(&encoder.gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, MAX_WBITS + GZIP_WRAPPER,
+                     MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+        return error_out_of_memory();
     put_profile(&encoder, report);
-    bool is_written = !encoder.profile.has_failed && write_gzipped(&encoder.profile, file);
+    write_out(&encoder, Z_FINISH);
+    deflateEnd(&encoder.gzip);
     free(encoder.profile.bytes.items);
     table_clear(&encoder.strings);
     table_clear(&encoder.mappings);
     table_clear(&encoder.functions);
-    return is_written ? NULL : error_out_of_memory();
+    return encoder.profile.has_failed ? error_out_of_memory() : NULL;
 }

@@ -120,7 +120,8 @@ static tapvm_error *name_stacks(struct sampler *sampler, struct target *leaving)
     bool has_memory = true;
     for (size_t i = 0; i < sampler->unnamed.count; i++) {
         struct target *target = target_of(sampler, sampler->unnamed.items[i], leaving);
-        has_memory &= !target || target_want_stack(target, sampler->unnamed.items[i]);
+        if (target)
+            target_want_stack(target, sampler->unnamed.items[i]);
     }
     for (size_t i = 0; i < sampler->session->processes.count; i++) {
         struct target *target = target_to_ask(sampler, i);
@@ -181,6 +182,21 @@ tapvm_error *sampler_collect(struct sampler *sampler)
     if (!error)
         error = sums_take(&sampler->sums, add_count, sampler);
     return error ? error : forget_counted(sampler);
+}
+
+void sampler_begin_interval(struct sampler *sampler)
+{
+    tree_clear_samples(sampler->tree);
+    if (!tree_is_filling(sampler->tree))
+        return;
+    /* All that points into the tree goes with it. The few samples that await a count are lost. */
+    table_clear(&sampler->counted);
+    for (size_t i = 0; i < sampler->session->processes.count; i++) {
+        struct target *target = sampler->session->processes.items[i]->data;
+        if (target)
+            addresses_free(&target->addresses);
+    }
+    tree_clear(sampler->tree);
 }
 
 static int layouts_of(const struct sampler *sampler)

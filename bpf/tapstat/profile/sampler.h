@@ -27,4 +27,7 @@ tapvm_error *sampler_add(struct sampler *sampler, struct process *process);
 void sampler_remove(struct sampler *sampler, struct process *process);
 tapvm_error *sampler_collect(struct sampler *sampler);
 
+/* After a report: empties the tree of its samples, and of all else if it is short of room. */
+void sampler_begin_interval(struct sampler *sampler);
+
 #endif

@@ -2,6 +2,7 @@
 #include "bpf/tapstat/profile/target.h"
 
 #include "bpf/tapstat/names.h"
+#include "bpf/tapstat/snapshot.h"
 #include "probes/control/message.h"
 #include "probes/control/stack_layout.h"
 #include "probes/support/error.h"
@@ -9,7 +10,6 @@
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 static void close_door(struct target *target)
@@ -28,6 +28,8 @@ static tapvm_error *answer_knock(void *context)
     if (hold < 0) {
         if (errno != EAGAIN && errno != EPROTO)
             close_door(target);
+        /* After an exec, a new VM has another layout. */
+        target->is_sampled &= target->door.socket >= 0;
         return NULL;
     }
     target->quiet_until_ns = 0;
@@ -87,9 +89,12 @@ static tapvm_error *open_door(struct target *target)
 tapvm_error *target_start(struct target *target, int layouts)
 {
     struct stack_layout layout;
+    process_is_connected(target->process); /* drops the session of an earlier program */
     tapvm_error *error = ask_layout(target->process, &layout);
-    if (!error && target->door.socket < 0)
+    if (!error && target->door.socket < 0) {
+        addresses_free(&target->addresses);
         error = open_door(target);
+    }
     if (!error && bpf_map_update_elem(layouts, &target->process->pid, &layout, BPF_ANY) < 0)
         error = error_from_errno("cannot write to an eBPF map");
     target->is_sampled = !error;
@@ -101,12 +106,11 @@ static bool is_guest(const struct sampled_frame *frame)
     return frame->id != FRAME_HOST && frame->id != FRAME_BROKEN;
 }
 
-bool target_want_stack(struct target *target, const struct stack_record *record)
+void target_want_stack(struct target *target, const struct stack_record *record)
 {
     for (size_t i = 0; i < record->frame_count; i++)
-        if (is_guest(&record->frames[i]) && !addresses_want(&target->addresses, &record->frames[i]))
-            return false;
-    return true;
+        if (is_guest(&record->frames[i]))
+            addresses_want(&target->addresses, &record->frames[i]);
 }
 
 static struct path start_path(struct tree *tree, const struct groups *groups, uint32_t pid,
@@ -144,42 +148,33 @@ struct path target_path(const struct target *target, const struct stack_record *
     return path;
 }
 
-static bool has_state(const json_t *thread, const char *state)
-{
-    const char *given = json_string_value(json_object_get(thread, "state"));
-    return given && strcmp(given, state) == 0;
-}
-
-static struct path waiting_path(struct target *target, const json_t *thread,
+static struct path waiting_path(const struct target *target, const struct thread_snapshot *thread,
                                 const struct groups *groups, struct tree *tree)
 {
-    struct path path = start_path(tree, groups, (uint32_t)target->process->pid,
-                                  (uint32_t)json_integer_value(json_object_get(thread, "thread")),
-                                  json_is_true(json_object_get(thread, "truncated")));
-    const json_t *frames = json_object_get(thread, "frames");
-    for (size_t i = json_array_size(frames); i-- > 0;)
-        path_add_symbol(&path, symbols_add(&target->addresses.symbols, json_array_get(frames, i)));
-    if (has_state(thread, "idle"))
+    struct path path =
+        start_path(tree, groups, (uint32_t)target->process->pid, thread->id, thread->is_truncated);
+    for (size_t i = thread->frames.count; i-- > 0;)
+        path_add_symbol(&path, thread->frames.items[i]);
+    if (thread_is(thread, "idle"))
         path_add_label(&path, "idle");
     else
-        path_add_host(&path, json_string_value(json_object_get(thread, "host_call")));
+        path_add_host(&path, thread->host_call);
     return path;
 }
 
 tapvm_error *target_sample_waiting(struct target *target, uint64_t samples,
                                    const struct groups *groups, struct tree *tree)
 {
-    json_t *threads = NULL;
-    tapvm_error *error = ask_stacks(target->process, NULL, &threads);
+    struct snapshot snapshot = {.symbols = &target->addresses.symbols};
+    tapvm_error *error = snapshot_take(&snapshot, target->process);
     if (!error)
-        error = symbols_fetch_for(&target->addresses.symbols, target->process, threads);
-    for (size_t i = 0; !error && i < json_array_size(threads); i++) {
-        const json_t *thread = json_array_get(threads, i);
-        if (has_state(thread, "running"))
+        error = symbols_fetch(snapshot.symbols, target->process);
+    for (size_t i = 0; !error && i < snapshot.threads.count; i++) {
+        if (thread_is(&snapshot.threads.items[i], "running"))
             continue;
-        struct path path = waiting_path(target, thread, groups, tree);
+        struct path path = waiting_path(target, &snapshot.threads.items[i], groups, tree);
         path_count(&path, samples);
     }
-    json_decref(threads);
+    snapshot_free(&snapshot);
     return error;
 }

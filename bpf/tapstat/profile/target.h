@@ -25,8 +25,8 @@ void target_free(struct target *target);
 /* Has the eBPF program sample it, through the map of layouts. */
 tapvm_error *target_start(struct target *target, int layouts);
 
-/* Notes the addresses of a stack, for addresses_fetch. False without memory. */
-bool target_want_stack(struct target *target, const struct stack_record *record);
+/* Notes the addresses of a stack, for addresses_fetch. */
+void target_want_stack(struct target *target, const struct stack_record *record);
 
 /* `target` may be NULL, and then the stack's guest frames are unknown. */
 struct path target_path(const struct target *target, const struct stack_record *record,

@@ -3,6 +3,7 @@
 
 #include "probes/report/filter.h"
 #include "probes/support/error.h"
+#include "probes/support/text.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -11,10 +12,14 @@
 
 #define KEY_SIZE(key) offsetof(__typeof__(*(key)), number)
 
-/* The table's item with this one's key, added and numbered if it is new. NULL without memory. */
-#define INTERN(table, key)                                                                         \
+/* So that a target cannot make each frame of each sample cost much. */
+#define MAX_HOST_NAME_BYTES 1024
+
+/* The table's item with this one's key, added and numbered if it is new. NULL without room. */
+#define INTERN(table, most_items, key)                                                             \
     ({                                                                                             \
-        __typeof__(key) item = table_add(table, key, KEY_SIZE(key), sizeof *(key));                \
+        __typeof__(key) item =                                                                     \
+            table_add_within(table, most_items, key, KEY_SIZE(key), sizeof *(key));                \
         if (item && !item->number)                                                                 \
             item->number = (table)->list.count;                                                    \
         item;                                                                                      \
@@ -23,54 +28,57 @@
 static const struct profile_location *
 add_location(struct tree *tree, struct profile_function function, struct profile_location location)
 {
-    function.name = table_add_text(&tree->texts, function.name);
-    function.module = table_add_text(&tree->texts, function.module);
-    location.file = table_add_text(&tree->texts, location.file);
+    function.name = texts_add(&tree->texts, function.name);
+    function.module = texts_add(&tree->texts, function.module);
+    location.file = texts_add(&tree->texts, location.file);
     if (!function.name || !function.module || !location.file)
         return NULL;
-    location.function = INTERN(&tree->functions, &function);
-    return location.function ? INTERN(&tree->locations, &location) : NULL;
+    location.function = INTERN(&tree->functions, MAX_TREE_LOCATIONS, &function);
+    return location.function ? INTERN(&tree->locations, MAX_TREE_LOCATIONS, &location) : NULL;
 }
 
-static void add_frame(struct path *path, struct profile_function function,
-                      struct profile_location location)
+static void add_node(struct path *path, const struct profile_location *location)
 {
-    if (path->has_failed)
-        return;
-    struct table *nodes = &path->tree->nodes;
-    struct profile_node key = {.parent = path->node,
-                               .location = add_location(path->tree, function, location)};
-    path->node = table_find(nodes, &key, KEY_SIZE(&key));
-    if (!path->node && key.location && nodes->list.count < MAX_TREE_NODES)
-        path->node = INTERN(nodes, &key);
+    struct profile_node key = {.parent = path->node, .location = location};
+    path->node = location ? INTERN(&path->tree->nodes, MAX_TREE_NODES, &key) : NULL;
     path->has_failed = !path->node;
 }
 
 static void add_placeless(struct path *path, enum frame_kind kind, const char *name)
 {
-    add_frame(path, (struct profile_function){.name = name, .kind = kind},
-              (struct profile_location){0});
+    if (!path->has_failed)
+        add_node(path,
+                 add_location(path->tree, (struct profile_function){.name = name, .kind = kind},
+                              (struct profile_location){0}));
 }
 
-void path_add_symbol(struct path *path, const struct symbol *symbol)
+static const struct profile_location *location_of(struct tree *tree, struct symbol *symbol)
 {
-    if (!symbol || !symbol->name) {
+    if (!symbol->note)
+        symbol->note = add_location(tree,
+                                    (struct profile_function){.name = symbol->name,
+                                                              .module = symbol->module,
+                                                              .index = (uint32_t)symbol->place.id},
+                                    (struct profile_location){.file = symbol->file,
+                                                              .line = symbol->line,
+                                                              .offset = symbol->place.offset,
+                                                              .tier = symbol->place.tier});
+    return symbol->note;
+}
+
+void path_add_symbol(struct path *path, struct symbol *symbol)
+{
+    if (!symbol || !symbol->name)
         add_placeless(path, KIND_UNKNOWN, "[unknown]");
-        return;
-    }
-    add_frame(path,
-              (struct profile_function){.name = symbol->name,
-                                        .module = symbol->module,
-                                        .index = (uint32_t)symbol->place.id},
-              (struct profile_location){.file = symbol->file,
-                                        .line = symbol->line,
-                                        .offset = symbol->place.offset,
-                                        .tier = symbol->place.tier});
+    else if (!path->has_failed)
+        add_node(path, location_of(path->tree, symbol));
 }
 
 void path_add_host(struct path *path, const char *name)
 {
-    add_placeless(path, KIND_HOST, name);
+    char cut[MAX_HOST_NAME_BYTES + 1];
+    snprintf(cut, sizeof cut, "%.*s", (int)text_fitting_size(name, MAX_HOST_NAME_BYTES), name);
+    add_placeless(path, KIND_HOST, cut);
 }
 
 void path_add_label(struct path *path, const char *format, ...)
@@ -111,9 +119,9 @@ static const char *make_title(struct tree *tree, const struct profile_function *
         return function->name;
     if (size < 0)
         return NULL;
-    const char *kept = table_add_text(&tree->texts, title);
+    const char *kept = texts_add(&tree->texts, title);
     free(title);
-    return kept;
+    return kept ? kept : function->name;
 }
 
 static struct name_use *use_of(struct table *uses, const struct profile_function *function)
@@ -199,6 +207,13 @@ tapvm_error *tree_prepare(struct tree *tree, struct filter_survey *functions,
     return has_memory ? NULL : error_out_of_memory();
 }
 
+bool tree_is_filling(const struct tree *tree)
+{
+    return tree->nodes.list.count > MAX_TREE_NODES / 2 ||
+           tree->locations.list.count > MAX_TREE_LOCATIONS / 2 ||
+           tree->texts.bytes > MAX_TEXTS_BYTES / 2;
+}
+
 void tree_clear_samples(struct tree *tree)
 {
     for (size_t i = 0; i < tree->nodes.list.count; i++)
@@ -206,9 +221,9 @@ void tree_clear_samples(struct tree *tree)
     tree->dropped = 0;
 }
 
-void tree_free(struct tree *tree)
+void tree_clear(struct tree *tree)
 {
-    table_clear(&tree->texts);
+    texts_clear(&tree->texts);
     table_clear(&tree->functions);
     table_clear(&tree->locations);
     table_clear(&tree->nodes);

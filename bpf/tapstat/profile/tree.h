@@ -4,7 +4,8 @@
 
 #include "bpf/tapstat/symbols.h"
 
-#define MAX_TREE_NODES (1 << 21)
+#define MAX_TREE_NODES (1 << 20)
+#define MAX_TREE_LOCATIONS (1 << 18)
 
 enum frame_kind {
     KIND_GUEST,
@@ -42,7 +43,8 @@ struct profile_node {
 
 /* A zeroed one is empty. Parents come before their children in `nodes`. */
 struct tree {
-    struct table texts, functions, locations, nodes;
+    struct texts texts;
+    struct table functions, locations, nodes;
     uint64_t dropped; /* samples for which there was no room */
 };
 
@@ -53,8 +55,8 @@ struct path {
     bool has_failed; /* the tree is full, or memory is */
 };
 
-/* NULL, and a symbol without a name, are an unknown frame. */
-void path_add_symbol(struct path *path, const struct symbol *symbol);
+/* NULL, and a symbol without a name, are an unknown frame. Its `note` then points into the tree. */
+void path_add_symbol(struct path *path, struct symbol *symbol);
 void path_add_host(struct path *path, const char *name);
 /* Shown in square brackets. */
 void path_add_label(struct path *path, const char *format, ...)
@@ -75,7 +77,10 @@ struct filter_survey;
 tapvm_error *tree_prepare(struct tree *tree, struct filter_survey *functions,
                           struct filter_survey *modules, struct tree_totals *totals);
 
+/* Whether it has used half of any of its limits. */
+bool tree_is_filling(const struct tree *tree);
+
 void tree_clear_samples(struct tree *tree);
-void tree_free(struct tree *tree);
+void tree_clear(struct tree *tree);
 
 #endif
