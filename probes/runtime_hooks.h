@@ -74,5 +74,7 @@ void fire_trap(tapvm_instrumenter *instrumenter, const tapvm_error *trap, tapvm_
  * unit must still be loaded: a module's last events come before tapvm_unit_unload.
  */
 void fire_compilation(tapvm_instrumenter *instrumenter, const tapvm_compilation *event);
+/* For machine code that no compilation announces: adds it to the perf map, if that is on. */
+void name_loaded_code(tapvm_function *function, const void *address, uint32_t bytes);
 
 #endif

@@ -8,7 +8,7 @@ endif
 CLIENT_SOURCES := $(filter probes/control/client.c probes/control/locate.c,$(LIBRARY_SOURCES))
 LIBRARY_OBJECTS := $(call objects_of,$(filter-out $(CLIENT_SOURCES),$(LIBRARY_SOURCES)))
 LIBRARY_LIBS := -ljansson -lm -pthread
-include vm/module/build.mk vm/jit/build.mk
+include vm/module/build.mk vm/jit/build.mk vm/precompiled/build.mk
 
 # The library with its internal symbols, for the project's own programs and tests.
 INTERNAL_LIBRARY := $(BUILD)/obj/libinternal.a

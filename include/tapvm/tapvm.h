@@ -28,9 +28,11 @@ typedef struct tapvm_engine_options {
     tapvm_tiering tiering;
     /* Saves CPU and memory, but a histogram then takes seconds to start on a large program. */
     bool no_counting_ahead;
-    /* Hears once, on a compiler thread, why nothing can be compiled. The engine interprets. */
+    /* Hears once, on any thread, why code is slower than it should be, such as missing LLVM. */
     void (*on_warning)(void *data, const char *message);
     void *warning_data;
+    /* Runs the native code that modules hold, outside the sandbox. Only for modules you trust. */
+    bool allow_precompiled;
 } tapvm_engine_options;
 
 /*
@@ -41,7 +43,10 @@ TAPVM_API tapvm_error *tapvm_engine_new(const tapvm_engine_options *options, tap
 TAPVM_API void tapvm_engine_free(tapvm_engine *engine);
 TAPVM_API tapvm_instrumenter *tapvm_engine_instrumenter(tapvm_engine *engine);
 
-/* Both decode and validate a private copy. `name` serves when the module does not name itself. */
+/*
+ * Both decode and validate a private copy. `name` serves when the module does not name itself. A
+ * module that runs from precompiled code keeps its file open.
+ */
 TAPVM_API tapvm_error *tapvm_module_parse(tapvm_engine *engine, const char *name, const void *bytes,
                                           size_t size, tapvm_module **module);
 TAPVM_API tapvm_error *tapvm_module_load(tapvm_engine *engine, const char *path,
@@ -49,6 +54,23 @@ TAPVM_API tapvm_error *tapvm_module_load(tapvm_engine *engine, const char *path,
 /* The module is unloaded once the stores that instantiated it are freed too. */
 TAPVM_API void tapvm_module_free(tapvm_module *module);
 TAPVM_API tapvm_unit *tapvm_module_unit(tapvm_module *module);
+
+/* Zero is the default of every member but `size`. */
+typedef struct tapvm_compile_options {
+    size_t size;
+    const char *cpu;  /* "x86-64-v2" or "x86-64-v3"; by default the highest that this CPU has */
+    uint32_t threads; /* by default one for each core */
+    /* Called on the caller's thread, with bytes of bodies. False cancels: TAPVM_ERROR_KILLED. */
+    bool (*on_progress)(void *data, uint64_t done_bytes, uint64_t total_bytes);
+    void *progress_data;
+} tapvm_compile_options;
+
+/*
+ * Writes the module to a file, with its native code in a custom section, for an engine that has
+ * `allow_precompiled`. A failure leaves the file as it was. `options` may be NULL.
+ */
+TAPVM_API tapvm_error *tapvm_module_compile(tapvm_module *module, const char *path,
+                                            const tapvm_compile_options *options);
 
 /* Zero is the default of every member but `size`. */
 typedef struct tapvm_store_options {

@@ -8,6 +8,7 @@
 
 #if TAPVM_PROBES
 #include "probes/live/live.h"
+#include "probes/live/perf_map.h"
 #endif
 
 static tapvm_error *check_language(const tapvm_language *language)
@@ -114,6 +115,15 @@ void instrumenter_before_unload(void)
 {
 #if TAPVM_PROBES
     live_linger();
+#endif
+}
+
+void name_loaded_code(tapvm_function *function, const void *address, uint32_t bytes)
+{
+#if TAPVM_PROBES
+    perf_map_add(function, address, bytes);
+#else
+    (void)function, (void)address, (void)bytes;
 #endif
 }
 

@@ -67,6 +67,15 @@ static void write_line(void *data, tapvm_function *function, const void *address
         free(line);
 }
 
+void perf_map_add(tapvm_function *function, const void *address, uint32_t bytes)
+{
+    pthread_mutex_lock(&file_lock);
+    bool is_on = file >= 0;
+    pthread_mutex_unlock(&file_lock);
+    if (is_on)
+        write_line(NULL, function, address, bytes);
+}
+
 static void on_compilation(void *data, const tapvm_compilation *event)
 {
     if (event->event == TAPVM_COMPILE_DONE)

@@ -13,6 +13,9 @@
  */
 tapvm_error *perf_map_enable(void);
 
+/* Does nothing while the map is off. Needs no lock. */
+void perf_map_add(tapvm_function *function, const void *address, uint32_t bytes);
+
 /* As this process sees it. Empty until the map is first turned on. */
 const char *perf_map_path(void);
 

@@ -1,5 +1,6 @@
 /* The tapvm program: picks a command. */
 #include "probes/support/array.h"
+#include "vm/cli/compile.h"
 #include "vm/cli/dump.h"
 #include "vm/cli/messages.h"
 #include "vm/cli/run.h"
@@ -16,6 +17,7 @@ static const struct command {
     int (*main)(int argc, char **argv); /* argv[0] is the name */
 } commands[] = {
     {"run", "[OPTIONS] MODULE [ARGS...]", "run a module", run_command},
+    {"compile", "MODULE -o FILE", "add native code to a module", compile_command},
     {"dump", "MODULE | --instructions", "list a module, or the instruction set", dump_command},
 };
 

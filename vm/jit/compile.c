@@ -1,6 +1,8 @@
 /* Drives LLVM from a recipe to an image. */
 #include "vm/jit/compile.h"
 
+#include <signal.h>
+
 #include "probes/support/clock.h"
 #include "vm/jit/fault_lines.h"
 #include "vm/jit/object.h"
@@ -9,6 +11,9 @@
 #define MOST_BODY_BYTES (1 << 20)
 #define MOST_FRAME_SLOTS 8192
 #define MOST_PROBES 50000
+
+/* LLVM recurses on deep expressions. Untouched pages cost nothing. */
+#define THREAD_STACK_BYTES ((size_t)256 << 20)
 
 /*
  * A guest's own compiler has done the heavy work. What is left is to undo the stack machine and to
@@ -47,9 +52,29 @@ static void on_diagnostic(LLVMDiagnosticInfoRef info, void *compilation)
 static LLVMTargetMachineRef machine_for(struct toolchain *toolchain, enum level level)
 {
     if (!toolchain->machines[level])
-        toolchain->machines[level] = llvm_host_machine(
-            level == LEVEL_QUICK ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault);
+        toolchain->machines[level] = llvm_machine(
+            toolchain->cpu, level == LEVEL_QUICK ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault);
     return toolchain->machines[level];
+}
+
+void toolchain_free(struct toolchain *toolchain)
+{
+    for (size_t i = 0; i < COUNT_OF(toolchain->machines); i++)
+        if (toolchain->machines[i])
+            llvm.DisposeTargetMachine(toolchain->machines[i]);
+}
+
+int compile_start_thread(pthread_t *thread, void *(*work)(void *), void *argument)
+{
+    sigset_t all;
+    sigfillset(&all);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
+    pthread_attr_setsigmask_np(&attributes, &all);
+    int failure = pthread_create(thread, &attributes, work, argument);
+    pthread_attr_destroy(&attributes);
+    return failure;
 }
 
 static void open_unit(struct compilation *compilation, LLVMTargetMachineRef machine)

@@ -11,6 +11,7 @@
 
 /* A compiler thread's own. Zeroed at first. */
 struct toolchain {
+    const char *cpu; /* NULL for this one */
     LLVMTargetMachineRef machines[LEVEL_OPTIMISED + 1];
 };
 
@@ -23,6 +24,10 @@ struct compilation {
     const char *failure;
     bool may_retry;
 };
+
+/* Starts a thread that LLVM can run on, and that takes no signals. Returns 0 or an errno. */
+int compile_start_thread(pthread_t *thread, void *(*work)(void *), void *argument);
+void toolchain_free(struct toolchain *toolchain);
 
 void compile_read(struct toolchain *toolchain, struct compilation *compilation);
 /* Does nothing but clean up after a failure. The image is the caller's either way. */

@@ -155,7 +155,7 @@ static void install(struct function *function, struct compiled *code, const char
     LIST_FOREACH(instance, &function->module->instances, module_link)
         instance->callables[function->index].native = compiled_entry_point(function);
     function->native.next_look = 0;
-    if (old)
+    if (old && !old->recipe.is_precompiled)
         report_invalidated(old, reason, cause);
 }
 

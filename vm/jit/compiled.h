@@ -28,7 +28,7 @@ struct compiled {
     struct recipe recipe;
     struct image image;
     const uint8_t *address;
-    uint64_t job;
+    uint64_t job; /* 0 for precompiled code */
 
     LIST_ENTRY(compiled) link;
     uint64_t retired_epoch; /* 0 while its function keeps it */

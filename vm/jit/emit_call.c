@@ -25,7 +25,8 @@ static bool should_inline(const struct emitter *e, const struct function *callee
 {
     const struct wasm_function *body = &e->wasm->functions[callee->index];
     uint32_t bytes = function_body_bytes(callee);
-    bool is_hot = function_heat(callee) * 64 > function_heat(e->recipe->function);
+    bool is_hot = !e->recipe->is_precompiled &&
+                  function_heat(callee) * 64 > function_heat(e->recipe->function);
     if (e->storage != IN_REGISTERS || callee->index < e->wasm->imported[WASM_FUNCTION] ||
         bytes > (is_hot ? HOT_CALLEE_BYTES : SMALL_CALLEE_BYTES) ||
         e->inlined_bytes + bytes > MOST_INLINED_BYTES || e->scope->depth == MOST_INLINE_DEPTH ||
@@ -36,7 +37,8 @@ static bool should_inline(const struct emitter *e, const struct function *callee
             return false;
     /* The code serves only while all of its functions are observed alike. */
     unsigned needs = function_needs(callee);
-    return !needs_frame(needs) && needs == function_needs(e->recipe->function);
+    return e->recipe->is_precompiled ||
+           (!needs_frame(needs) && needs == function_needs(e->recipe->function));
 }
 
 static LLVMValueRef direct_callable(const struct emitter *e, uint32_t index)

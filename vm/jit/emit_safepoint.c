@@ -160,7 +160,7 @@ static bool has_entry(const struct emitter *e)
 {
     if (e->scope->outer)
         return false;
-    bool is_asked = false;
+    bool is_asked = e->recipe->enters_every_loop;
     for (size_t i = 0; i < MOST_ASKED_LOOPS; i++)
         is_asked |= e->recipe->asked_loops[i] == e->scope->step->instruction.offset;
     return is_asked || !e->scope->loop_depth || e->storage != IN_REGISTERS;
@@ -171,6 +171,8 @@ void emit_loop_safepoint(struct emitter *e)
     const struct scope *scope = e->scope;
     if (has_entry(e))
         add_loop_entry(e, llvm.GetInsertBlock(e->builder));
+    else if (!scope->outer)
+        e->unit->has_loop_without_entry = true;
     LLVMValueRef condition = is_past_watermark(e);
     if (e->recipe->level == LEVEL_QUICK) {
         bool is_outer = !scope->loop_depth && wasm_loop_holds_loop(scope->step);

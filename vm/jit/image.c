@@ -6,10 +6,8 @@
 void image_free(struct image *image)
 {
     free(image->bytes);
-    free(image->sites.items);
-    free(image->rows.items);
-    free(image->entry_loops.items);
-    free(image->functions.items);
+#define FREE(name) free(image->name.items);
+    IMAGE_TABLES(FREE)
     site_table_free(&image->probes);
 }
 

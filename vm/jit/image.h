@@ -20,7 +20,7 @@ struct native_site {
     uint32_t offset;
     uint32_t parent; /* the call that inlined it, or 0 */
     uint32_t height; /* of the operand stack, where a frame may leave */
-    uint8_t kind;    /* enum position_kind, or 0 where a frame can only be sampled */
+    uint32_t kind;   /* enum position_kind, or 0 where a frame can only be sampled */
 };
 
 /* From this address to the next row's. */
@@ -38,6 +38,9 @@ struct image {
     ARRAY(uint32_t) functions;   /* the function itself, then each that it inlined, once */
     struct site_table probes;
 };
+
+/* What vm/precompiled stores beside the bytes. Every member of their rows is a uint32_t. */
+#define IMAGE_TABLES(TABLE) TABLE(sites) TABLE(rows) TABLE(entry_loops) TABLE(functions)
 
 void image_free(struct image *image);
 

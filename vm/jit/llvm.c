@@ -52,12 +52,12 @@ static void open_once(void)
 #include "vm/jit/llvm.def"
     if (!is_whole)
         (void)snprintf(problem, sizeof(problem),
-                       "cannot load LLVM (%s), so guests are interpreted; install "
+                       "cannot load LLVM (%s), so nothing can be compiled; install "
                        "libllvm" NUMBER(LLVM_VERSION_MAJOR),
                        dlerror());
     else if (!libdw_open())
         (void)snprintf(problem, sizeof(problem),
-                       "cannot load " LIBDW_FILE ", so guests are interpreted; install libdw1");
+                       "cannot load " LIBDW_FILE ", so nothing can be compiled; install libdw1");
     else
         configure();
 }
@@ -69,8 +69,8 @@ const char *llvm_open(void)
     return problem[0] ? problem : NULL;
 }
 
-LLVMTargetMachineRef llvm_host_machine(LLVMCodeGenOptLevel level)
+LLVMTargetMachineRef llvm_machine(const char *name, LLVMCodeGenOptLevel level)
 {
-    return llvm.CreateTargetMachine(target, LLVM_TRIPLE, cpu, features, level, LLVMRelocPIC,
-                                    LLVMCodeModelSmall);
+    return llvm.CreateTargetMachine(target, LLVM_TRIPLE, name ? name : cpu, name ? "" : features,
+                                    level, LLVMRelocPIC, LLVMCodeModelSmall);
 }

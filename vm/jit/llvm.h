@@ -27,7 +27,7 @@ extern struct llvm llvm;
 /* From any thread. NULL on success, else why it cannot be used. */
 const char *llvm_open(void);
 
-/* For this CPU. The caller disposes of it. */
-LLVMTargetMachineRef llvm_host_machine(LLVMCodeGenOptLevel level);
+/* For the CPU of that name, or for this one if it is NULL. The caller disposes of it. */
+LLVMTargetMachineRef llvm_machine(const char *name, LLVMCodeGenOptLevel level);
 
 #endif

@@ -2,7 +2,6 @@
 #include "vm/jit/queue.h"
 
 #include <sched.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/resource.h>
@@ -13,8 +12,6 @@
 #include "vm/jit/job.h"
 #include "vm/jit/tiering.h"
 
-/* LLVM recurses on deep expressions. Untouched pages cost nothing. */
-#define WORKER_STACK_BYTES ((size_t)256 << 20)
 #define BACKGROUND_NICENESS 10
 /* Only a long-lived process compiles ahead, and only code that has stopped improving. */
 #define AHEAD_AFTER_START_NS (2 * NS_PER_S)
@@ -229,16 +226,10 @@ static bool start_worker(struct worker *worker)
         return true;
     if (!queue.foreground.is_started && !queue.background.is_started)
         pthread_atfork(NULL, NULL, after_fork_in_child);
-    sigset_t all;
-    sigfillset(&all);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, WORKER_STACK_BYTES);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setsigmask_np(&attributes, &all);
     pthread_t thread;
-    worker->is_started = pthread_create(&thread, &attributes, work, worker) == 0;
-    pthread_attr_destroy(&attributes);
+    worker->is_started = compile_start_thread(&thread, work, worker) == 0;
+    if (worker->is_started)
+        pthread_detach(thread);
     return worker->is_started;
 }
 

@@ -13,6 +13,8 @@ struct recipe {
     /* Optimised code can be entered at its outermost loops and at these. 0 is none. */
     uint32_t asked_loops[MOST_ASKED_LOOPS];
     uint32_t asked_count; /* how many were ever asked for */
+    bool enters_every_loop;
+    bool is_precompiled; /* for or from a file, so it depends on nothing that is live */
 };
 
 #endif

@@ -3,6 +3,7 @@
 
 #include "probes/support/clock.h"
 #include "vm/jit/queue.h"
+#include "vm/precompiled/load.h"
 #include "vm/runtime/store.h"
 
 /* A short run should not pay for loading LLVM. */
@@ -94,7 +95,7 @@ static void look_at(struct function *function, uint64_t heat)
 
 void tiering_add_heat(tapvm_store *store, struct function *function)
 {
-    if (!function->module)
+    if (!function->module || precompiled_serve(function))
         return;
     uint64_t heat = function_heat(function) + 1;
     atomic_store_explicit(&function->native.heat, heat, memory_order_relaxed);
@@ -106,6 +107,8 @@ void tiering_add_heat(tapvm_store *store, struct function *function)
 
 const struct compiled *tiering_code_for_call(tapvm_store *store, struct function *function)
 {
+    if (precompiled_serve(function))
+        return function->native.installed;
     if (store->engine->stress_seed)
         stress(store, function);
     const struct compiled *code = function->native.installed;
@@ -139,6 +142,10 @@ const struct compiled *tiering_code_for_loop(tapvm_store *store, struct function
     if (!code || code == running || !compiled_fits(code))
         return NULL;
     if (!image_has_entry_loop(&code->image, offset)) {
+        const struct compiled *bridge =
+            code->recipe.is_precompiled ? precompiled_bridge(code) : NULL;
+        if (bridge && image_has_entry_loop(&bridge->image, offset))
+            return bridge == running ? NULL : bridge;
         note_missed_entry(store, code, offset,
                           running ? MOST_QUICK_MISSES : MOST_INTERPRETED_MISSES);
         return NULL;
@@ -155,7 +162,8 @@ void tiering_plan_ahead(struct function *function)
         return;
     engine_lock(engine);
     const struct compiled *code = function->native.installed;
-    if (code && !needs_frame(code->recipe.needs)) {
+    if (code && !needs_frame(code->recipe.needs) &&
+        !precompiled_covers(function->module, code->recipe.needs)) {
         unsigned needs = code->recipe.needs ^ TAPVM_NEEDS_COUNTS;
         const struct compiled *twin = function->native.kept[variant_for(needs)];
         if (!twin || twin->recipe.level < code->recipe.level ||
@@ -169,7 +177,8 @@ static bool lacks_twin(const struct compiled *code)
 {
     const struct function *function = code->recipe.function;
     return code == function->native.installed && !code->recipe.needs &&
-           !function->native.kept[VARIANT_COUNTING] && may_compile(function);
+           !function->native.kept[VARIANT_COUNTING] && may_compile(function) &&
+           !precompiled_covers(function->module, TAPVM_NEEDS_COUNTS);
 }
 
 bool tiering_counting_is_ready(tapvm_engine *engine)

@@ -17,6 +17,7 @@
 #include "vm/module/decode.h"
 #include "vm/module/names.h"
 #include "vm/module/section.h"
+#include "vm/module/trailer.h"
 
 #define FIRST_READ_BYTES 4096
 #define HUGE_PAGE_BYTES ((size_t)2 << 20)
@@ -94,7 +95,7 @@ static void prefer_huge_pages(const byte_array *bytes)
 }
 
 /* A copy and not a mapping: a file that is rewritten later must not change validated code. */
-static tapvm_error *read_file(int file, byte_array *bytes)
+static tapvm_error *read_file(int file, size_t most_bytes, byte_array *bytes)
 {
     struct stat status;
     if (fstat(file, &status) != 0)
@@ -104,43 +105,57 @@ static tapvm_error *read_file(int file, byte_array *bytes)
     if (status.st_size > WASM_MAX_MODULE_BYTES)
         return too_large();
     /* One byte more than the file, so that the read that finds its end needs no growth. */
-    if (!ARRAY_RESERVE(bytes, MAX((size_t)status.st_size + 1, FIRST_READ_BYTES)))
+    if (!ARRAY_RESERVE(bytes, MAX(MIN((size_t)status.st_size, most_bytes) + 1, FIRST_READ_BYTES)))
         return error_out_of_memory();
     prefer_huge_pages(bytes);
 
     /* An endless stream of something else is refused from its start. */
-    tapvm_error *error = read_up_to(file, bytes, FIRST_READ_BYTES);
+    tapvm_error *error = read_up_to(file, bytes, MIN(FIRST_READ_BYTES, most_bytes));
     if (!error)
         error = check_preamble(bytes->items, bytes->count);
     if (!error && bytes->count == FIRST_READ_BYTES)
-        error = read_up_to(file, bytes, (size_t)WASM_MAX_MODULE_BYTES + 1);
+        error = read_up_to(file, bytes, most_bytes);
     return !error && bytes->count > WASM_MAX_MODULE_BYTES ? too_large() : error;
 }
 
-static tapvm_error *load(const char *path, struct wasm_module **module)
+static tapvm_error *load(const char *path, const char *name, struct wasm_module **module,
+                         struct wasm_trailer *trailer)
 {
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (file < 0)
         return error_from_errno("cannot open it");
     byte_array bytes = {0};
-    tapvm_error *error = read_file(file, &bytes);
-    close(file);
+    if (name)
+        *trailer = trailer_in_file(file, name);
+    tapvm_error *error = read_file(
+        file, trailer->exists ? trailer->module_bytes : WASM_MAX_MODULE_BYTES + 1, &bytes);
+    if (!trailer->exists)
+        close(file);
     if (!error)
         return adopt_bytes(basename(path), bytes.items, bytes.count, module);
     free(bytes.items);
     return error;
 }
 
-tapvm_error *wasm_module_load(const char *path, struct wasm_module **module)
+tapvm_error *wasm_module_load_without(const char *path, const char *name,
+                                      struct wasm_module **module, struct wasm_trailer *trailer)
 {
-    tapvm_error *error = load(path, module);
+    *trailer = (struct wasm_trailer){0};
+    tapvm_error *error = load(path, name, module, trailer);
     if (!error)
         return NULL;
+    trailer_close(trailer);
     char *printable = text_printable(path, strlen(path));
     if (printable)
         error = error_prefix(error, "%s", printable);
     free(printable);
     return error;
+}
+
+tapvm_error *wasm_module_load(const char *path, struct wasm_module **module)
+{
+    struct wasm_trailer none;
+    return wasm_module_load_without(path, NULL, module, &none);
 }
 
 void wasm_module_free(struct wasm_module *module)

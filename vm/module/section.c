@@ -110,14 +110,19 @@ bool read_section(struct reader *reader, struct section *section)
     return !reader->error;
 }
 
+bool section_is_named(const struct section *section, const char *name)
+{
+    return section->id == SECTION_CUSTOM && section->name.data &&
+           section->name.size == strlen(name) &&
+           memcmp(section->name.data, name, section->name.size) == 0;
+}
+
 struct wasm_bytes wasm_custom_section(const struct wasm_module *module, const char *name)
 {
     struct reader reader = reader_at(module, WASM_PREAMBLE_BYTES);
     struct section section;
     while (read_section(&reader, &section))
-        if (section.id == SECTION_CUSTOM && section.name.data &&
-            section.name.size == strlen(name) &&
-            memcmp(section.name.data, name, section.name.size) == 0)
+        if (section_is_named(&section, name))
             return section.contents;
     return (struct wasm_bytes){0};
 }

@@ -40,6 +40,8 @@ tapvm_error *check_preamble(const uint8_t *bytes, size_t size);
 /* False at the end of the file, and after a failure. */
 bool read_section(struct reader *reader, struct section *section);
 
+bool section_is_named(const struct section *section, const char *name);
+
 /* The contents of the first custom section of that name. `data` is NULL when there is none. */
 struct wasm_bytes wasm_custom_section(const struct wasm_module *module, const char *name);
 

@@ -10,6 +10,8 @@
 #include "vm/jit/compiled.h"
 #include "vm/jit/queue.h"
 #include "vm/module/symbols.h"
+#include "vm/precompiled/load.h"
+#include "vm/precompiled/section.h"
 #include "vm/runtime/signature.h"
 #include "vm/runtime/versions.h"
 
@@ -29,6 +31,7 @@ static void free_module(tapvm_module *module)
         for (uint32_t i = 0; i < module->wasm->function_count; i++)
             free(module->functions[i].local_types);
     }
+    precompiled_close(module);
     free(module->functions);
     free((void *)module->signatures);
     wasm_module_free(module->wasm);
@@ -87,16 +90,18 @@ static tapvm_error *announce(tapvm_module *module, uint64_t started_ns)
     return NULL;
 }
 
-/* Takes `wasm` over, on failure too. */
-static tapvm_error *adopt(tapvm_engine *engine, struct wasm_module *wasm, uint64_t started_ns,
-                          tapvm_module **made)
+/* Takes `wasm` and `trailer` over, on failure too. */
+static tapvm_error *adopt(tapvm_engine *engine, struct wasm_module *wasm,
+                          struct wasm_trailer trailer, uint64_t started_ns, tapvm_module **made)
 {
     tapvm_module *module = calloc(1, sizeof(*module));
     if (!module) {
+        trailer_close(&trailer);
         wasm_module_free(wasm);
         return error_out_of_memory();
     }
     *module = (tapvm_module){.engine = engine, .wasm = wasm, .references = 1};
+    precompiled_open(module, trailer);
     tapvm_error *error =
         make_functions(module) ? announce(module, started_ns) : error_out_of_memory();
     if (error)
@@ -112,15 +117,16 @@ tapvm_error *tapvm_module_parse(tapvm_engine *engine, const char *name, const vo
     uint64_t started_ns = now_ns();
     struct wasm_module *wasm;
     tapvm_error *error = wasm_module_parse(name ? name : "module", bytes, size, &wasm);
-    return error ? error : adopt(engine, wasm, started_ns, module);
+    return error ? error : adopt(engine, wasm, (struct wasm_trailer){0}, started_ns, module);
 }
 
 tapvm_error *tapvm_module_load(tapvm_engine *engine, const char *path, tapvm_module **module)
 {
     uint64_t started_ns = now_ns();
     struct wasm_module *wasm;
-    tapvm_error *error = wasm_module_load(path, &wasm);
-    return error ? error : adopt(engine, wasm, started_ns, module);
+    struct wasm_trailer trailer;
+    tapvm_error *error = wasm_module_load_without(path, PRECOMPILED_SECTION, &wasm, &trailer);
+    return error ? error : adopt(engine, wasm, trailer, started_ns, module);
 }
 
 void tapvm_module_free(tapvm_module *module)

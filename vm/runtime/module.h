@@ -34,6 +34,7 @@ struct tapvm_module {
     atomic_size_t references;           /* the embedder's, and one for each instance */
     const tapvm_signature **signatures; /* interned, by type index */
     struct function *functions;
+    struct precompiled *precompiled; /* NULL unless it runs from stored code */
 
     /* Guarded by the engine's lock. */
     LIST_HEAD(, tapvm_instance) instances;

@@ -2,6 +2,7 @@
 #include "vm/runtime/versions.h"
 #include "probes/support/text.h"
 #include "vm/jit/compiled.h"
+#include "vm/precompiled/load.h"
 
 #include <tapvm/language.h>
 
@@ -89,7 +90,8 @@ tapvm_error *function_stepping_code(struct function *function, bool counts, stru
 void function_update_entry(struct function *function)
 {
     bool interprets = function->current && !function->native.installed &&
-                      function->module->engine->tiering != TAPVM_TIERING_COMPILED;
+                      function->module->engine->tiering != TAPVM_TIERING_COMPILED &&
+                      !precompiled_is_pending(function, function->current->needs);
     function->entry = interprets ? function->current->cells : entry_that_chooses;
 }
 

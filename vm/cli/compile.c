@@ -1,0 +1,163 @@
+/* `tapvm compile`: its options, and its progress bar. */
+#include "vm/cli/compile.h"
+
+#include "probes/support/array.h"
+#include "probes/support/clock.h"
+#include "probes/support/quantity.h"
+#include "vm/cli/messages.h"
+#include "vm/cli/options.h"
+
+#include <tapvm/tapvm.h>
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define USAGE "tapvm compile [OPTIONS] MODULE -o FILE"
+#define REDRAW_NS (100 * NS_PER_MS)
+#define BAR "########################################"
+#define COLUMNS_BESIDE_BAR ((int)sizeof("compiling [] 100% 1234 s"))
+
+struct compile_settings {
+    bool wants_help;
+    const char *module_path;
+    const char *output_path;
+    tapvm_compile_options compile;
+};
+
+struct progress {
+    uint64_t started_ns;
+    uint64_t drawn_ns; /* 0 while no bar is on the screen */
+};
+
+static tapvm_error *read_threads(const char *text, void *threads)
+{
+    uint64_t count;
+    tapvm_error *error = count_parse(text, &count);
+    if (error)
+        return error;
+    *(uint32_t *)threads = (uint32_t)MIN(count, UINT32_MAX);
+    return count ? NULL : tapvm_error_new(TAPVM_ERROR_USAGE, "the number must be above zero");
+}
+
+#define INTO(reader, member) .read = (reader), .offset = offsetof(struct compile_settings, member)
+
+static const struct command_option rows[] = {
+    {.help = "Options:"},
+    {"-o", "FILE", "where to write it; this may be MODULE itself", INTO(option_text, output_path)},
+    {"--cpu", "LEVEL", "x86-64-v2 or x86-64-v3; by default the\nhighest that this CPU has",
+     INTO(option_text, compile.cpu)},
+    {"--threads", "N", "by default one for each core", INTO(read_threads, compile.threads)},
+    {"--help", NULL, "print this", INTO(option_switch, wants_help)},
+    {"-h", NULL, "the same", INTO(option_switch, wants_help)},
+};
+
+static const struct command_options options = {"compile", rows, COUNT_OF(rows)};
+
+static tapvm_error *print_help(void)
+{
+    puts("Usage: " USAGE "\n\n"
+         "Writes the module with its native code in a custom section, so that it starts\n"
+         "compiled and runs without LLVM. FILE is still a WebAssembly module.");
+    options_print_help(&options);
+    puts("\nExamples:\n"
+         "  tapvm compile app.wasm -o fast.wasm\n"
+         "  tapvm run --allow-precompiled fast.wasm");
+    return flush_standard_output();
+}
+
+static tapvm_error *read_settings(int argc, char **argv, struct compile_settings *settings)
+{
+    int next = 1;
+    tapvm_error *error = options_read(&options, argc, argv, &next, settings);
+    if (!error && next < argc) {
+        settings->module_path = argv[next++];
+        error = options_read(&options, argc, argv, &next, settings);
+    }
+    if (error || settings->wants_help)
+        return error;
+    if (next < argc || !settings->module_path)
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "name one module: " USAGE);
+    if (!settings->output_path || !*settings->output_path || !strcmp(settings->output_path, "-"))
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "name the file to write: " USAGE);
+    return NULL;
+}
+
+static bool draw_progress(void *data, uint64_t done_bytes, uint64_t total_bytes)
+{
+    struct progress *progress = data;
+    uint64_t now = now_ns();
+    if (!total_bytes || (done_bytes < total_bytes && now < progress->drawn_ns + REDRAW_NS))
+        return true;
+    progress->drawn_ns = now;
+    int width = (int)strlen(BAR);
+    struct winsize window;
+    if (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col)
+        width = MAX(0, MIN(width, window.ws_col - COLUMNS_BESIDE_BAR));
+    fprintf(stderr, "\rcompiling [%-*.*s] %3" PRIu64 "%% %" PRIu64 " s", width,
+            (int)((uint64_t)width * done_bytes / total_bytes), BAR, 100 * done_bytes / total_bytes,
+            (now - progress->started_ns) / NS_PER_S);
+    return true;
+}
+
+static void end_progress(struct progress *progress)
+{
+    if (progress->drawn_ns)
+        fputc('\n', stderr);
+    progress->drawn_ns = 0;
+}
+
+static void show_warning(void *progress, const char *message)
+{
+    end_progress(progress);
+    say("warning: %s", message);
+}
+
+static void show_summary(const char *path, const struct progress *progress)
+{
+    struct stat status;
+    char size[QUANTITY_TEXT_SIZE], duration[QUANTITY_TEXT_SIZE];
+    if (stat(path, &status) == 0)
+        say("wrote %s, %s, in %s; run it with --allow-precompiled", path,
+            size_text((uint64_t)status.st_size, size),
+            duration_text(now_ns() - progress->started_ns, duration));
+}
+
+static tapvm_error *compile(struct compile_settings *settings)
+{
+    struct progress progress = {.started_ns = now_ns()};
+    bool is_watched = isatty(STDERR_FILENO);
+    settings->compile.on_progress = is_watched ? draw_progress : NULL;
+    settings->compile.progress_data = &progress;
+    tapvm_engine_options engine_options = {
+        .size = sizeof(engine_options), .on_warning = show_warning, .warning_data = &progress};
+    tapvm_engine *engine = NULL;
+    tapvm_module *module = NULL;
+    tapvm_error *error = tapvm_engine_new(&engine_options, &engine);
+    if (!error)
+        error = tapvm_module_load(engine, settings->module_path, &module);
+    if (!error)
+        error = tapvm_module_compile(module, settings->output_path, &settings->compile);
+    end_progress(&progress);
+    if (!error && is_watched)
+        show_summary(settings->output_path, &progress);
+    tapvm_module_free(module);
+    tapvm_engine_free(engine);
+    return error;
+}
+
+int compile_command(int argc, char **argv)
+{
+    struct compile_settings settings = {.compile.size = sizeof(settings.compile)};
+    tapvm_error *error = read_settings(argc, argv, &settings);
+    if (error)
+        return conclude(error);
+    /* A limit on file size should be reported like a full disk. */
+    (void)signal(SIGXFSZ, SIG_IGN);
+    return conclude(settings.wants_help ? print_help() : compile(&settings));
+}

@@ -1,0 +1,31 @@
+/*
+ * Runs a module from the native code stored in it. A function's code is loaded when it is first
+ * wanted, on the guest's thread, and from then on is like any that the compiler made.
+ */
+#ifndef VM_PRECOMPILED_LOAD_H
+#define VM_PRECOMPILED_LOAD_H
+
+#include "vm/jit/compiled.h"
+#include "vm/module/trailer.h"
+
+/*
+ * Sets module->precompiled if the engine allows it and the module has code that will do; warns if
+ * it has code that will not. Takes over `left`, the section that loading left in its file, if any.
+ */
+void precompiled_open(tapvm_module *module, struct wasm_trailer left);
+void precompiled_close(tapvm_module *module);
+
+/* From any thread: whether code for these needs comes from the module, and not from the compiler.
+ */
+bool precompiled_covers(const tapvm_module *module, unsigned needs);
+/* With the engine's lock held: whether the function has such code still to load. */
+bool precompiled_is_pending(struct function *function, unsigned needs);
+
+/* The last two are for a guest's thread, without the engine's lock. */
+
+/* Loads what the function needs now. False if it is left to the compiler, as in any module. */
+bool precompiled_serve(struct function *function);
+/* Like this stored code, but with a way in at every loop. NULL if there is none. */
+const struct compiled *precompiled_bridge(const struct compiled *code);
+
+#endif
