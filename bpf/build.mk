@@ -12,7 +12,7 @@ SKELETON_DIR := $(BUILD)/skeletons
 SKELETONS := $(patsubst bpf/programs/%.bpf.c,$(SKELETON_DIR)/%.skel.h,\
 	$(wildcard bpf/programs/*.bpf.c))
 TAPSTAT_OBJECTS := $(call objects_of,$(call sources_in,bpf/tapstat))
-TAPSTAT_LIBS := -lbpf -ljansson -lncursesw -lz -lm -pthread
+TAPSTAT_LIBS := -lbpf -ljansson -lmicrohttpd -lncursesw -lz -lm -pthread
 
 # What tapstat shares with the VM. From an archive, the linker takes only what is used.
 TAPSTAT_SHARED := $(BUILD)/obj/libtapstatshared.a
@@ -36,7 +36,10 @@ $(SKELETON_DIR)/%.skel.h: $(BUILD)/obj/bpf/programs/%.bpf.o
 $(TAPSTAT_OBJECTS): FILE_CFLAGS := -I$(SKELETON_DIR)
 $(TAPSTAT_OBJECTS): | $(SKELETONS)
 
+# The assembler embeds these, so the compiler's list of dependencies lacks them.
 $(BUILD)/obj/bpf/tapstat/profile/flame.o: $(addprefix bpf/tapstat/profile/flame.,css js)
+PAGE := bpf/tapstat/serve/page
+$(call objects_of,bpf/tapstat/commands/serve.c): $(wildcard $(PAGE)/*)
 
 $(TAPSTAT_SHARED): $(call objects_of,$(call sources_in,probes/support probes/report probes/control))
 	$(call say,AR)

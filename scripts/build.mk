@@ -1,7 +1,11 @@
-# What scripts/test builds ahead, and the static checks.
+# What scripts/test builds ahead, the dashboard, and the static checks.
 
 .PHONY: test-programs
 test-programs: $(UNIT_TESTS) e2e-programs
+
+.PHONY: dashboard
+dashboard: all examples ## Start the example service, load, the exporter and Prometheus
+	$(Q)scripts/start-dashboard $(BUILD)
 
 files_named = $(sort $(shell find $(wildcard vm probes bpf include tests docs scripts) -name '$(1)'))
 C_SOURCES := $(call files_named,*.c)
@@ -9,14 +13,14 @@ C_HEADERS := $(call files_named,*.h)
 PYTHON_SOURCES := $(call files_named,*.py)
 SHELL_SCRIPTS = $(shell grep -rlE '^#!.*\b(ba)?sh$$' .ci scripts)
 
-.PHONY: format lint lint-format lint-tidy lint-shell lint-python lint-includes
+.PHONY: format lint lint-format lint-tidy lint-shell lint-python lint-page lint-includes
 format: ## Rewrite the C files in the project's layout
 	clang-format -i $(C_SOURCES) $(C_HEADERS)
 
 lint: ## Run every static check, on all cores
 	@$(MAKE) --no-print-directory --keep-going --output-sync \
 		$(if $(filter -j%,$(MAKEFLAGS)),,-j$$(nproc)) \
-		lint-format lint-shell lint-python lint-includes lint-tidy
+		lint-format lint-shell lint-python lint-page lint-includes lint-tidy
 
 lint-format:
 	$(Q)clang-format --dry-run --Werror $(C_SOURCES) $(C_HEADERS)
@@ -27,6 +31,12 @@ lint-shell:
 lint-python:
 	$(Q)$(PYTHON) -m flake8 $(PYTHON_SOURCES)
 	$(Q)$(PYTHON) -m mypy $(filter-out tests/e2e/%,$(PYTHON_SOURCES))
+
+# Only Debian's own node looks for Debian's modules without being told.
+lint-page:
+	$(Q)NODE_PATH=/usr/share/nodejs:/usr/lib/nodejs eslint --format unix $(PAGE)
+	$(Q)tsc --noEmit --allowJs --checkJs --strict --skipLibCheck --target es2019 \
+		--lib es2019,dom,dom.iterable $(wildcard $(PAGE)/*.js)
 
 lint-includes:
 	$(Q)scripts/check-includes

@@ -1,0 +1,226 @@
+/* Tallies all the cheap probes in one map, and passes on each batch's list of modules. */
+#include "bpf/programs/common.bpf.h"
+
+#include "bpf/programs/serve.h"
+
+#define STATE_RING_BYTES (1 << 20)
+/* Between two collections: this many for functions, and as many again for all else. */
+#define MAX_PROCESS_KEYS 32768
+
+SUMS(tallies, struct tally_key, struct tally);
+
+struct serve_spill spill;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, STATE_RING_BYTES);
+} states SEC(".maps");
+
+/* The strings, in the target, that a key's ids stand for. */
+struct strings {
+    const char *module;
+    const char *texts[2];
+};
+
+static __always_inline bool send_string(const struct tally_key *key, __u64 id, const char *text)
+{
+    return id && send_name(&key->process, NAME_TEXT, id, text);
+}
+
+/* Keeps one process from filling the map, which would cost the others their labels. */
+static __always_inline bool may_add_key(void *sums, const struct tally_key *key,
+                                        const struct tally *zero)
+{
+    struct tally_key own = {
+        .process = key->process, .kind = TALLY_KEYS, .variant = key->kind == TALLY_FUNCTION};
+    struct tally *keys = add_key(sums, &own, zero);
+    if (!keys || keys->count >= MAX_PROCESS_KEYS)
+        return false;
+    __sync_fetch_and_add(&keys->count, 1);
+    return true;
+}
+
+/* Fills in the ids that are still 0. Strings go to tapstat only with a new key. */
+static __noinline bool add(struct tally_key *key, const struct strings *strings, __u64 count,
+                           __u64 amount)
+{
+    key->module = hash_text(strings->module);
+    for (int i = 0; i < 2; i++)
+        if (strings->texts[i] && !key->texts[i])
+            key->texts[i] = hash_text(strings->texts[i]);
+
+    void *sums = current_sums(&tallies);
+    if (!sums)
+        return false;
+    struct tally zero = {};
+    struct tally *tally = bpf_map_lookup_elem(sums, key);
+    if (!tally && may_add_key(sums, key, &zero) && send_string(key, key->module, strings->module) &&
+        (!strings->texts[0] || send_string(key, key->texts[0], strings->texts[0])) &&
+        (!strings->texts[1] || send_string(key, key->texts[1], strings->texts[1])))
+        tally = add_key(sums, key, &zero);
+    if (!tally)
+        return false;
+    __sync_fetch_and_add(&tally->count, count);
+    __sync_fetch_and_add(&tally->amount, amount);
+    return true;
+}
+
+/* Without `opcode`, the tally is the function's. */
+static __always_inline int add_counts(struct pt_regs *ctx, const char *opcode, __u64 calls,
+                                      __u64 instructions, const void *detail_address)
+{
+    struct tally_key key = {};
+    if (!probe_process(ctx, &key.process))
+        return 0;
+    struct tapvm_usdt_count detail;
+    if (bpf_probe_read_user(&detail, sizeof detail, detail_address)) {
+        count_lost();
+        return 0;
+    }
+    key.kind = opcode ? TALLY_INSTRUCTIONS : TALLY_FUNCTION;
+    key.variant = detail.tier != 0;
+    struct strings strings = {detail.module, {opcode ? opcode : detail.name}};
+    if (!add(&key, &strings, calls, instructions)) {
+        struct tally *spilled = &spill.tallies[key.kind & 1][key.variant & 1];
+        __sync_fetch_and_add(&spilled->count, calls);
+        __sync_fetch_and_add(&spilled->amount, instructions);
+    }
+    return 0;
+}
+
+PROBE(instruction__count, const char *opcode, const char *name, __u64 count, __u64 id,
+      const char *tier, const struct tapvm_usdt_count *detail)
+{
+    return add_counts(ctx, opcode, 0, count, detail);
+}
+
+PROBE(function__count, const char *name, __u64 id, __u64 calls, __u64 instructions,
+      const struct tapvm_usdt_count *detail)
+{
+    return add_counts(ctx, NULL, calls, instructions, detail);
+}
+
+static __always_inline int add_event(struct pt_regs *ctx, struct tally_key key,
+                                     struct strings strings, __u64 amount)
+{
+    if (probe_process(ctx, &key.process) && !add(&key, &strings, 1, amount))
+        count_lost();
+    return 0;
+}
+
+/* NULL if it cannot be read, which loses the event. */
+static __always_inline const char *module_of(const char *name_argument)
+{
+    const struct tapvm_usdt_function *function = (void *)(name_argument - TAPVM_USDT_NAME_OFFSET);
+    const char *module;
+    bpf_probe_read_user(&module, sizeof module, &function->module);
+    return module;
+}
+
+static __always_inline __u32 duration_bucket(__u64 duration_ns)
+{
+    /* Without branches, so that the verifier has one path to check. */
+    __u32 bucket = 0;
+#pragma unroll
+    for (__u32 i = 0; i < DURATION_BOUNDS; i++) {
+        __u64 room_ns = duration_bound_ns(i) - duration_ns;
+        barrier_var(room_ns);
+        bucket += room_ns >> 63;
+    }
+    return bucket;
+}
+
+PROBE(compile__done, const char *name, __u64 id, __u64 job, __u64 duration_ns)
+{
+    struct tally_key key = {.kind = TALLY_COMPILED, .variant = duration_bucket(duration_ns)};
+    return add_event(ctx, key, (struct strings){module_of(name)}, duration_ns);
+}
+
+PROBE(compile__failed, const char *name)
+{
+    struct tally_key key = {.kind = TALLY_FAILED};
+    return add_event(ctx, key, (struct strings){module_of(name)}, 0);
+}
+
+PROBE(compile__unqueued, const char *name)
+{
+    struct tally_key key = {.kind = TALLY_UNQUEUED};
+    return add_event(ctx, key, (struct strings){module_of(name)}, 0);
+}
+
+PROBE(compile__deopt, const char *name, __u64 id, __u64 job, const char *reason)
+{
+    struct tally_key key = {.kind = TALLY_DEOPT};
+    return add_event(ctx, key, (struct strings){module_of(name), {reason}}, 0);
+}
+
+PROBE(compile__invalidated, const char *name, __u64 id, __u64 job, const char *reason,
+      const char *cause)
+{
+    struct tally_key key = {.kind = TALLY_INVALIDATED};
+    return add_event(ctx, key, (struct strings){module_of(name), {reason, cause}}, 0);
+}
+
+PROBE(hostcall__return, const char *import, const char *import_module, const char *name, __u64 id,
+      __u64 result, __u64 duration_ns)
+{
+    struct tally_key key = {.kind = TALLY_HOSTCALL, .variant = duration_bucket(duration_ns)};
+    return add_event(ctx, key, (struct strings){module_of(name), {import}}, duration_ns);
+}
+
+/* "undefined element 7" and "undefined element 8" get one id, which keeps the names few. */
+static __noinline __u64 hash_trap_reason(const char *message)
+{
+    char text[TRAP_REASON_BYTES + 1] = {};
+    bpf_probe_read_user_str(text, sizeof text, message);
+    __u64 hash = 1;
+    for (int i = 0; i < TRAP_REASON_BYTES; i++) {
+        if (text[i] == ' ' && (__u8)(text[i + 1] - '0') <= 9)
+            break;
+        hash = hash * 0x9e3779b97f4a7c15 + (__u8)text[i];
+    }
+    return hash;
+}
+
+PROBE(trap, const char *message, const char *name)
+{
+    struct tally_key key = {.kind = TALLY_TRAP, .texts = {hash_trap_reason(message)}};
+    return add_event(ctx, key, (struct strings){module_of(name), {message}}, 0);
+}
+
+PROBE(memory__grow, const char *module, __u64 old_bytes, __u64 new_bytes, __u64 granted)
+{
+    struct tally_key key = {.kind = TALLY_GROWTH, .variant = granted != 0};
+    return add_event(ctx, key, (struct strings){module}, 0);
+}
+
+PROBE(module__load, const char *module)
+{
+    return add_event(ctx, (struct tally_key){.kind = TALLY_LOAD}, (struct strings){module}, 0);
+}
+
+/* tapstat reads these each second anyway, so it is woken only when the ring is filling up. */
+static __always_inline bool send_state(struct state_record *record)
+{
+    bool is_filling = bpf_ringbuf_query(&states, BPF_RB_AVAIL_DATA) > STATE_RING_BYTES / 4;
+    return bpf_ringbuf_output(&states, record, sizeof *record,
+                              is_filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) == 0;
+}
+
+PROBE(module__state, const char *module, __u64 memory_bytes, __u64 limit_bytes, __u64 code_bytes)
+{
+    struct state_record record = {
+        .memory_bytes = memory_bytes, .limit_bytes = limit_bytes, .code_bytes = code_bytes};
+    if (probe_process(ctx, &record.process) &&
+        !(send_text(&record.process, module, &record.module) && send_state(&record)))
+        count_lost();
+    return 0;
+}
+
+PROBE(batch__done, __u64 sequence, __u64 counting, __u64 threads_behind)
+{
+    struct state_record record = {.is_counted = counting && !threads_behind};
+    if (probe_process(ctx, &record.process) && !send_state(&record))
+        count_lost();
+    return 0;
+}

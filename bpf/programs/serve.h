@@ -1,0 +1,67 @@
+/* Layouts that `tapstat serve` shares with its eBPF program. */
+#ifndef BPF_PROGRAMS_SERVE_H
+#define BPF_PROGRAMS_SERVE_H
+
+#include "bpf/programs/common.h"
+
+enum tally_kind {
+    /* Beside each: the key's texts and variant; then the tally's amount, if it has one. */
+    TALLY_INSTRUCTIONS, /* opcode; tier; instructions */
+    TALLY_FUNCTION,     /* name; tier; instructions, and its count is of calls */
+    TALLY_COMPILED,     /* duration bucket; nanoseconds */
+    TALLY_FAILED,
+    TALLY_UNQUEUED,
+    TALLY_DEOPT,       /* reason */
+    TALLY_INVALIDATED, /* reason, cause */
+    TALLY_HOSTCALL,    /* import; duration bucket; nanoseconds */
+    TALLY_TRAP,        /* message */
+    TALLY_GROWTH,      /* 1 if granted */
+    TALLY_LOAD,
+    TALLY_KEYS, /* 1 for those of functions; the count is of the keys that the process has added */
+};
+
+/*
+ * Strings stand here as NAME_TEXT ids, and no function id does. So a host that loads and drops
+ * modules for months sends each name once, and costs no more than it did on its first day.
+ */
+struct tally_key {
+    struct process_key process;
+    __u64 module;
+    __u64 texts[2]; /* 0 where there is none */
+    __u32 kind;
+    __u32 variant;
+};
+
+struct tally {
+    __u64 count, amount;
+};
+
+/* Tallies of the first two kinds that found no room, by kind and tier. They never fall. */
+struct serve_spill {
+    struct tally tallies[2][2];
+};
+
+/* A trap's reason is its message up to the first number, and at most this long. */
+#define TRAP_REASON_BYTES 63
+
+/* Bucket i holds durations up to bound i. One more bucket holds the rest. */
+#define DURATION_BOUNDS 16
+
+/* 1 µs, 3 µs, 10 µs … 30 s. Prometheus's users expect round numbers, not powers of two. */
+static inline __attribute__((always_inline)) __u64 duration_bound_ns(__u32 bucket)
+{
+    __u64 bound_ns = bucket % 2 ? 3000 : 1000;
+    for (__u32 decade = 0; decade < bucket / 2; decade++)
+        bound_ns *= 10;
+    return bound_ns;
+}
+
+/* A batch is a record for each module, and then one whose `module` is 0. */
+struct state_record {
+    struct process_key process;
+    __u64 module;
+    __u64 memory_bytes, limit_bytes, code_bytes;
+    __u64 is_counted; /* in the last record: the batch left out no running code */
+};
+
+#endif

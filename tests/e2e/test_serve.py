@@ -1,0 +1,287 @@
+"""`tapstat serve` finds VMs, exports exact and bounded metrics, and outlasts what it watches."""
+
+import http.client
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+from pathlib import Path
+
+import pytest
+
+import harness as h
+from exporting import DASHBOARDS, Exporter, get, with_names
+from observing import (CONTAINER, XORS, Namespace, Worker, one_round, private_tapvm, probes_on,
+                       with_binary, work_function)
+
+pytestmark = pytest.mark.root
+
+CHEAP_PROBES = {"instruction__count", "function__count", "batch__done", "module__state",
+                "module__load", "memory__grow", "trap", "compile__done", "compile__failed",
+                "compile__unqueued", "compile__deopt", "compile__invalidated"}
+PAGE_BYTES = 65536
+
+
+@pytest.fixture(scope="module")
+def tapvm(tmp_path_factory):
+    return private_tapvm(tmp_path_factory.mktemp("serve"))
+
+
+@pytest.fixture(scope="module")
+def exporter(tapvm):
+    return Exporter("--binary", tapvm, "--functions", 1000, "--hostcalls")
+
+
+def run(tapvm, module, *args, options=(), status=0):
+    return h.run(with_binary(tapvm, h.tapvm_run(module, *args, options=options)), status=status)
+
+
+def ask(exporter, method, path, **request):
+    connection = http.client.HTTPConnection(exporter.address, timeout=h.LIMIT_SECONDS)
+    connection.request(method, path, **request)
+    return connection.getresponse()
+
+
+def test_the_reference_lists_every_metric_with_its_type_and_labels(exporter):
+    table = (h.ROOT / "bpf/tapstat/serve/metrics.def").read_text()
+    labels = {name: re.findall(r"(?:OPEN|CLOSED)\((\w+)\)", rest)
+              for name, rest in re.findall(r'^METRIC\(\w+, "(\w+)"(.*?\))$', table, re.M | re.S)}
+    served = re.findall(r"^# TYPE (\w+) (\w+)$", exporter.scrape().check().text, re.M)
+    rows = re.findall(r"^\| `(tap\w+)` \| (\w+) \|(.*?)\|",
+                      (h.ROOT / "docs/dashboards.md").read_text(), re.M)
+    assert len(served) == len(labels) > 10
+    assert ([(name, kind, re.findall(r"`(\w+)`", cell)) for name, kind, cell in rows]
+            == [(name, kind, labels[name]) for name, kind in served])
+
+
+def test_gauges_follow_a_vm_from_its_start_to_its_end(exporter, tapvm):
+    worker = Worker(name="gauged", binary=tapvm)
+    module = {"module": "gauged.wasm"}
+    scrape = exporter.scrape_until(lambda scrape: scrape.select("tapvm_memory_bytes", **module))
+    assert scrape.sum("tapvm_memory_bytes", **module) == PAGE_BYTES
+    assert scrape.sum("tapvm_memory_limit_bytes", **module) == 65536 * PAGE_BYTES
+    assert scrape.sum("tapvm_processes") == 1
+    worker.close_input()
+    worker.wait()
+    scrape = exporter.scrape_until(lambda scrape: scrape.sum("tapvm_processes") == 0).check()
+    assert not scrape.select("tapvm_memory_bytes")
+    assert scrape.xors(**module) == XORS
+    calls = "tapvm_hostcall_duration_seconds"
+    assert scrape.by("import", f"{calls}_count", **module) == {"fd_read": 2, "fd_write": 1}
+    assert scrape.sum(f"{calls}_bucket", le="+Inf", **module) == 3
+
+
+def test_a_duration_is_in_seconds_and_in_the_bucket_that_holds_it(exporter, tapvm):
+    run(tapvm, h.c("int usleep(unsigned); int main() { usleep(40000); }", "sleeper"))
+    scrape, name = exporter.scrape(), "tapvm_hostcall_duration_seconds"
+    labels = {"module": "sleeper.wasm", "import": "poll_oneoff"}
+    seconds = scrape.sum(f"{name}_sum", **labels)
+    assert 0.04 <= seconds < h.LIMIT_SECONDS
+    buckets = scrape.by("le", f"{name}_bucket", **labels)
+    assert len(buckets) == 17
+    assert buckets == {bound: int(seconds <= float(bound)) for bound in buckets}
+
+
+def test_compilations_growth_and_traps_are_counted(exporter, tapvm):
+    module = h.wat("""(module (memory 1 2) (table 1 funcref)
+      (func (export "fail") (param $element i32)
+        (drop (memory.grow (i32.const 1)))
+        (drop (memory.grow (i32.const 1)))
+        (call_indirect (local.get $element))))""", "failing")
+    for element in (7, 8):
+        run(tapvm, module, element, options=["--tier", "compiled", "--invoke", "fail"], status=134)
+    scrape, labels = exporter.scrape().check(), {"module": "failing.wasm"}
+    assert scrape.by("reason", "tapvm_traps_total", **labels) == {"undefined element": 2}
+    assert scrape.by("outcome", "tapvm_memory_growths_total", **labels) == {
+        "granted": 2, "refused": 2}
+    assert scrape.sum("tapvm_compilations_total", outcome="done", **labels) == 2
+    assert scrape.sum("tapvm_compile_duration_seconds_count", **labels) == 2
+    assert scrape.sum("tapvm_module_loads_total", **labels) == 2
+    assert scrape.by("tier", "tapvm_instructions_total", **labels) == {"compiled": 2 * 8}
+
+
+def test_odd_names_stay_whole_and_apart_in_the_metrics_and_the_page(exporter, tapvm, tmp_path):
+    shown = {b'say "hi"': 'say "hi"', b"back\\slash": "back\\slash", b"a\nb": "a\\x0ab",
+             b"nul\0end": "nul\\x00end", b"\x1b[2J": "\\x1b[2J", "名前".encode(): "名前",
+             b"half\xe5\x90": "half\\xe5\\x90"}
+    names = [*shown, ("名" * 100 + "a").encode(), ("名" * 100 + "b").encode()]
+    bare = h.wat(f"""(module {"(func nop)" * len(names)} (func (export "_start")
+                       {"".join(f"(call {i})" for i in range(len(names)))}))""", flags=())
+    odd = with_names(bare, tmp_path / "odd.wasm", b'm"\n\xff', dict(enumerate(names)))
+    run(tapvm, odd)
+    calls = exporter.scrape().check().by("function", "tapvm_function_calls_total",
+                                         module='m"\\x0a\\xff')
+    cut = [name for name in calls if re.fullmatch(r"名{81}\.\.\.[0-9a-f]{8}", name)]
+    assert len(cut) == 2
+    assert calls == dict.fromkeys([*shown.values(), *cut, "_start"], 1)
+
+    def is_on_the_page():
+        run(tapvm, odd)
+        functions = json.loads(get(f"{exporter.url}/page/data.json"))["activity"]["functions"]
+        return {row["labels"][1] for row in functions} == set(calls)
+    h.wait_for(is_on_the_page)
+
+
+def kernel_entries(exporter, name):
+    """How many keys one of the exporter's eBPF maps holds."""
+    infos = "".join(path.read_text() for path in Path(f"/proc/{exporter.pid}/fdinfo").iterdir())
+    maps = json.loads(h.run(["bpftool", "--json", "map", "show", "name", name]).stdout)
+    own, = [one["id"] for one in (maps if isinstance(maps, list) else [maps])
+            if f"map_id:\t{one['id']}\n" in infos]
+    return len(json.loads(h.run(["bpftool", "--json", "map", "dump", "id", own]).stdout))
+
+
+def test_200_short_runs_are_all_counted_and_leave_nothing_behind(exporter, tapvm):
+    def held():
+        try:
+            return len(os.listdir(f"/proc/{exporter.pid}/fd")), kernel_entries(exporter,
+                                                                               "names_sent")
+        except FileNotFoundError:  # a scan of /proc has closed a descriptor meanwhile
+            return None
+
+    before = h.wait_for(lambda: (now := held()) and now[1] == 0 and now)
+    module = one_round(name="short")
+    for _ in range(200):
+        run(tapvm, module)
+    h.wait_for(lambda: (now := held()) and now[0] <= before[0] and now[1] == 0, "it let go")
+    scrape = exporter.scrape()
+    assert scrape.xors(module="short.wasm") == 200 * XORS
+    assert scrape.sum("tapstat_lost_events_total") == 0
+
+
+def test_10000_functions_and_100_restarts_keep_series_bounded_and_counters_rising(tmp_path):
+    tapvm = private_tapvm(tmp_path)
+    exporter = Exporter("--binary", tapvm, "--functions", 50, "--max-series", 100)
+    module = h.wat(f"""(module
+      {"".join(f"(func $f{i})" for i in range(10000))} {work_function()}
+      (table funcref (elem {" ".join(f"$f{i}" for i in range(10000))}))
+      (func (export "hundred") (param $next i32)
+        (call $work)
+        (loop $again
+          (call_indirect (local.get $next))
+          (local.set $next (i32.add (local.get $next) (i32.const 1)))
+          (br_if $again (i32.rem_u (local.get $next) (i32.const 100))))))""")
+    counters = {}
+    for restart in range(100):
+        renamed = shutil.copy(module, tmp_path / f"release-{restart}.wasm")
+        vm = h.start(with_binary(tapvm, h.tapvm_run(renamed, 100 * restart,
+                                                    options=["--invoke", "hundred"])))
+        if restart % 4 == 0:
+            scrape = exporter.scrape()
+            now = {(sample.name, *sample.labels.items()): sample.value
+                   for sample in scrape.samples if sample.name.endswith("_total")}
+            assert all(now[series] >= value for series, value in counters.items())
+            counters = now
+        vm.wait().close()
+    scrape = exporter.scrape().check()
+    calls = "tapvm_function_calls_total"
+    assert len(scrape.select(calls)) == 50 + 1
+    assert scrape.sum(calls) == 10000 + 2 * 100 > scrape.sum(calls, function="(other)") > 9000
+    assert scrape.sum("tapvm_module_loads_total") == 100
+    assert (scrape.sum("tapvm_instructions_total")
+            == scrape.sum("tapvm_function_instructions_total"))
+    assert scrape.sum("tapvm_instructions_total", module="(other)") > 0
+    assert max(len(family.samples) for family in scrape.families) <= 100 + 19
+    assert not any("pid" in sample.labels for sample in scrape.samples)
+
+
+def test_with_the_units_privileges_it_finds_vms_of_a_new_file_and_in_a_container(tmp_path):
+    unit = (DASHBOARDS / "tapstat.service").read_text()
+    capabilities = "".join(f",+{name.lower()}" for name in re.findall(r"\bCAP_(\w+)", unit))
+    host = Namespace()
+    exporter = Exporter(prefix=[*host.enter, "setpriv", "--no-new-privs",
+                                f"--bounding-set=-all{capabilities}"])
+    assert exporter.scrape().check().sum("tapvm_processes") == 0
+    tapvm = private_tapvm(tmp_path)
+    plain = Worker(name="plain", binary=tapvm, prefix=host.enter)
+    exporter.scrape_until(lambda scrape: scrape.select("tapvm_memory_bytes"))
+    boxed = Worker(name="boxed", binary=tapvm, prefix=[*host.enter, *CONTAINER])
+    scrape = exporter.scrape_until(lambda scrape: scrape.xors(module="boxed.wasm") == XORS
+                                   and scrape.sum("tapvm_processes") == 2)
+    assert not scrape.select("tapvm_function_calls_total")
+    assert not scrape.select("tapvm_hostcall_duration_seconds_count")
+    assert probes_on(plain.vm_pid) == probes_on(boxed.vm_pid) == CHEAP_PROBES
+    assert max(h.semaphores(boxed.vm_pid).values()) == 1
+
+
+def test_killing_and_restarting_the_exporter_harms_no_vm():
+    worker, address = Worker(), "127.0.0.1:0"
+    for ending, status in [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGTERM, 0)]:
+        exporter = Exporter("-p", worker.pid, address=address)
+        address = exporter.address
+        worker.work(3)
+        exporter.scrape_until(lambda scrape: scrape.xors() == 3 * XORS)
+        worker.send("." * 500)
+        worker.rounds += 500
+        exporter.stop(ending, status)
+        h.wait_for(lambda: not probes_on(worker.pid), "the probes were off")
+        worker.work(1)
+    worker.close_input()
+    assert (worker.wait().stdout, worker.stderr) == ("." * worker.rounds, "")
+
+
+def test_a_process_that_fakes_the_probes_neither_stops_nor_swells_the_exporter(tmp_path):
+    impostor = tmp_path / "impostor"
+    h.run(["cc", "-D_GNU_SOURCE", "-I", h.ROOT, "-I", h.ROOT / "include",
+           h.ROOT / "tests/e2e/hosts/impostor.c", h.BUILD / "obj/libinternal.a", "-ljansson",
+           "-liberty", "-lm", "-o", impostor])
+    exporter = Exporter("--binary", impostor, "--hostcalls", "--functions", 20, "--max-series", 40)
+    liar = h.start([impostor])
+    liar.wait_until(lambda: liar.stdout.count("round") >= 10)
+    scrape = exporter.scrape_until(lambda scrape: scrape.sum("tapvm_processes") == 1)
+    assert json.loads(get(f"{exporter.url}/page/data.json"))["lost"] > 0
+    liar.close()
+    assert max(len(family.samples) for family in scrape.check().families) <= 40 + 19
+    assert scrape.sum("tapvm_traps_total", module="(other)") > 0
+    assert max(map(len, scrape.text.splitlines())) < 2000
+
+
+def test_no_request_changes_anything(exporter, tapvm):
+    worker = Worker(binary=tapvm)
+    for method in ("POST", "PUT", "DELETE"):
+        assert ask(exporter, method, "/metrics").status == 405
+    assert ask(exporter, "GET", "/page/../../etc/passwd").status == 404
+    assert ask(exporter, "GET", "/metrics?trace=1").status == 200
+    assert ask(exporter, "HEAD", "/").getheader("Content-Security-Policy").startswith(
+        "default-src 'self'")
+    assert get(f"{exporter.url}/healthz") == "ok\n"
+    assert probes_on(worker.pid) == CHEAP_PROBES | {"hostcall__return"}
+
+
+def test_a_huge_request_is_refused(exporter):
+    try:
+        assert ask(exporter, "GET", "/", headers={"Padding": "x" * 33000}).status == 431
+    except ConnectionResetError:
+        pass  # closing with the rest unread may overtake the answer
+    assert ask(exporter, "GET", "/", headers={"Padding": "x" * 8000}).status == 200
+
+
+def test_clients_that_idle_or_trickle_lose_their_places(exporter):
+    host, port = exporter.address.split(":")
+    *idle, trickling = [socket.create_connection((host, port), h.LIMIT_SECONDS) for _ in range(64)]
+
+    def is_cut_off():
+        try:
+            trickling.send(b"G")
+        except ConnectionError:
+            return True
+    waiting = http.client.HTTPConnection(exporter.address, timeout=h.LIMIT_SECONDS)
+    waiting.request("GET", "/healthz")
+    h.wait_for(is_cut_off)
+    assert waiting.getresponse().status == 200
+    assert [client.recv(1) for client in idle] == [b""] * 63
+
+
+def test_it_listens_on_loopback_by_default(tapvm):
+    own_network = ["unshare", "--net", h.TAPSTAT, "serve", "--binary", tapvm]
+    h.start(own_network).wait_for_line(r"listening on http://127\.0\.0\.1:19435/$", stream="stderr")
+
+
+def test_bad_options_and_a_taken_port_are_refused_with_the_cause(exporter, tapvm):
+    def refusal(*options, status):
+        return h.run([h.TAPSTAT, "serve", "--binary", tapvm, *options], status=status).stderr
+    assert "in use" in refusal("--listen", exporter.address, status=1)
+    assert "19435" in refusal("--listen", "19435", status=2)
+    assert "--functions" in refusal("--filter", "main", status=2)
