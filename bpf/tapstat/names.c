@@ -98,6 +98,12 @@ static struct name *make_name(const struct name_record *record, size_t *bytes)
     return name;
 }
 
+/* `process` may be NULL. */
+static bool has_room(const struct names *names, const struct process_names *process)
+{
+    return names->bytes <= MAX_TOTAL_BYTES && (!process || process->bytes <= MAX_PROCESS_BYTES);
+}
+
 static void refuse_name(struct names *names, const struct name_key *key)
 {
     if (!names->has_warned)
@@ -118,7 +124,7 @@ static tapvm_error *keep_name(void *context, const void *bytes, size_t size)
     struct process_names *process = find_or_add_process(names, &record->key.process);
     if (!process)
         return error_out_of_memory();
-    if (process->bytes > MAX_PROCESS_BYTES || names->bytes > MAX_TOTAL_BYTES) {
+    if (!has_room(names, process)) {
         refuse_name(names, &record->key);
         return NULL;
     }
@@ -165,7 +171,8 @@ const char *names_find(struct names *names, const struct process_key *process, e
 {
     struct name_key key = {.process = *process, .id = id, .kind = kind};
     struct name *name = find_name(names, &key);
-    if (!name) {
+    /* Else a flood of refused names would cost a whole drain for each one that is looked up. */
+    if (!name && has_room(names, find_process(names, process))) {
         warn_of(ring_drain(names->ring));
         name = find_name(names, &key);
     }
