@@ -9,6 +9,9 @@ CLIENT_SOURCES := $(filter probes/control/client.c probes/control/locate.c,$(LIB
 LIBRARY_OBJECTS := $(call objects_of,$(filter-out $(CLIENT_SOURCES),$(LIBRARY_SOURCES)))
 LIBRARY_LIBS := -ljansson -lm -pthread
 include vm/module/build.mk vm/jit/build.mk vm/precompiled/build.mk
+VERSION := $(shell sed -n 's/.*define TAPVM_VERSION "\(.*\)"/\1/p' include/tapvm/base.h)
+# Its number changes only if a host that was built earlier would no longer run.
+SONAME := libtapvm.so.0
 
 # The library with its internal symbols, for the project's own programs and tests.
 INTERNAL_LIBRARY := $(BUILD)/obj/libinternal.a
@@ -34,8 +37,9 @@ $(BUILD)/libtapvm.a: $(LIBRARY_OBJECTS)
 # nodelete: signal handlers and the watcher thread outlive a dlclose.
 $(BUILD)/libtapvm.so: $(LIBRARY_OBJECTS) vm/libtapvm.map
 	$(call say,LD)
-	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,defs,-z,nodelete \
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-z,defs,-z,nodelete,-soname,$(SONAME) \
 		-Wl,--version-script=vm/libtapvm.map $(LIBRARY_OBJECTS) $(LIBRARY_LIBS) -o $@
+	$(Q)ln -sf $(@F) $(@D)/$(SONAME)
 
 $(BUILD)/tapvm: $(call objects_of,$(call sources_in,vm/cli)) $(INTERNAL_LIBRARY)
 	$(call say,LD)
