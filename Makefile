@@ -36,7 +36,7 @@ all: ## Build tapvm, tapstat and libtapvm
 
 include vm/build.mk
 include $(wildcard bpf/build.mk docs/examples/build.mk tests/build.mk tests/*/build.mk)
-include $(wildcard scripts/build.mk)
+include scripts/build.mk scripts/install/build.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)
 
 clean: ## Remove the build directory
