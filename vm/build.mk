@@ -18,19 +18,25 @@ INTERNAL_LIBRARY := $(BUILD)/obj/libinternal.a
 
 all: $(BUILD)/tapvm $(BUILD)/libtapvm.a $(BUILD)/libtapvm.so
 
-# Handlers pass control by tail calls, which gcc makes only when it optimises.
+# Handlers pass control by tail calls, which gcc makes only when it optimises. What LTO would
+# inline into them could take a local's address, and so turn such a call into a real one.
 $(BUILD)/obj/vm/interp/ops_%.o: FILE_CFLAGS := -O2 -foptimize-sibling-calls \
 	-fomit-frame-pointer -fno-stack-protector -fcf-protection=none -fno-math-errno \
-	-march=x86-64-v2 -falign-functions=32 -fno-tree-vectorize
+	-march=x86-64-v2 -falign-functions=32 -fno-tree-vectorize -fno-lto
 
 $(INTERNAL_LIBRARY): $(LIBRARY_OBJECTS) $(call objects_of,$(CLIENT_SOURCES))
 	$(call say,AR)
 	$(Q)rm -f $@ && $(AR) rcs $@ $^
 
+# objcopy needs machine code, so LTO must end at the partial link. gcc has to be told that.
+LTO_FLAGS = $(filter -flto%,$(CFLAGS))
+PARTIAL_LINK_FLAGS = $(if $(LTO_FLAGS),$(LTO_FLAGS) $(filter -O% -fuse-ld=%,$(CFLAGS) $(LDFLAGS)) \
+	$(if $(findstring clang,$(shell $(CC) --version)),,-flinker-output=nolto-rel))
+
 # One object whose hidden symbols are local, so that none can clash with a host's.
 $(BUILD)/libtapvm.a: $(LIBRARY_OBJECTS)
 	$(call say,AR)
-	$(Q)$(CC) -r -nostdlib $^ -o $(BUILD)/obj/libtapvm.o
+	$(Q)$(CC) $(PARTIAL_LINK_FLAGS) -r -nostdlib $^ -o $(BUILD)/obj/libtapvm.o
 	$(Q)objcopy --localize-hidden $(BUILD)/obj/libtapvm.o
 	$(Q)rm -f $@ && $(AR) rcs $@ $(BUILD)/obj/libtapvm.o
 

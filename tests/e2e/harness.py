@@ -45,6 +45,12 @@ def tapvm_run(module, *args, options=()):
     return [str(word) for word in (TAPVM, "run", *TIER_OPTIONS, *options, module, *args)]
 
 
+def make(*arguments, **options):
+    """Runs the project's make, clear of the variables of the one that runs the tests."""
+    return run(["make", "-C", ROOT, *arguments], env={"MAKEFLAGS": "", **options.pop("env", {})},
+               **options)
+
+
 def wait_for(condition, what="the condition", timeout=LIMIT_SECONDS):
     """Polls until condition() gives something true, and returns that."""
     deadline = time.monotonic() + timeout

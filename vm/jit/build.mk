@@ -2,3 +2,6 @@
 LLVM_CONFIG ?= llvm-config-19
 LLVM_CPPFLAGS := -isystem $(shell $(LLVM_CONFIG) --includedir)
 PROJECT_CPPFLAGS += $(LLVM_CPPFLAGS)
+
+# gcc's LTO does not see what top-level assembly defines.
+$(BUILD)/obj/vm/jit/stubs.o: FILE_CFLAGS := -fno-lto
