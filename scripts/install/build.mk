@@ -59,11 +59,13 @@ copy = $(Q)for file in $(2); do \
 	install -D -m $$(test -x $$file && echo 755 || echo 644) -t '$(DESTDIR)$(1)' $$file || exit; done
 remove = $(Q)rm -f $(foreach file,$(notdir $(2)),'$(DESTDIR)$(1)/$(file)')
 write = install -D -m 644 /dev/stdin '$(DESTDIR)$(1)'
+check_prefix = $(if $(filter /%,$(firstword $(PREFIX)/)),,\
+	$(error PREFIX must be an absolute path, not $(PREFIX)))
 refresh_loader = $(if $(DESTDIR),,$(Q)test "$$(id -u)" != 0 || $(LDCONFIG))
 
 .PHONY: install uninstall deb
 install: all ## Install under PREFIX (/usr/local), staged in DESTDIR if that is set
-	$(if $(filter /%,$(firstword $(PREFIX)/)),,$(error PREFIX must be an absolute path, not $(PREFIX)))
+	$(check_prefix)
 	$(call each_copy,copy)
 	$(Q)install -m 644 $(BUILD)/libtapvm.so '$(DESTDIR)$(LIBDIR)/$(SHARED_FILE)'
 	$(Q)ln -sf $(SHARED_FILE) '$(DESTDIR)$(LIBDIR)/$(SONAME)'
@@ -78,6 +80,7 @@ install: all ## Install under PREFIX (/usr/local), staged in DESTDIR if that is 
 	@echo 'Installed tapvm $(VERSION) in $(DESTDIR)$(PREFIX)'
 
 uninstall: ## Remove what install put under the same PREFIX and DESTDIR
+	$(check_prefix)
 	$(call each_copy,remove)
 	$(call remove,$(LIBDIR),$(SHARED_FILE) $(SONAME) libtapvm.so)
 	$(call remove,$(LIBDIR)/pkgconfig,tapvm.pc)
@@ -98,5 +101,5 @@ deb: all ## Make the Debian packages in build/deb
 		LIBDIR=/usr/lib/x86_64-linux-gnu UNITDIR=/lib/systemd/system > /dev/null
 	$(Q)sed -i 's|@VERSION@|$(VERSION)|; s|@MAINTAINER@|$(DEB_MAINTAINER)|; s|@DATE@|$(DEB_DATE)|' \
 		$(addprefix $(DEB_DIR)/work/debian/,changelog control)
-	$(Q)cd $(DEB_DIR)/work && MAKEFLAGS= DEB_RULES_REQUIRES_ROOT=no DH_QUIET=1 \
+	$(Q)cd $(DEB_DIR)/work && MAKEFLAGS=-s DEB_RULES_REQUIRES_ROOT=no DH_QUIET=1 \
 		LLVM_PACKAGE=libllvm$$($(LLVM_CONFIG) --version | cut -d. -f1) debian/rules binary
