@@ -120,7 +120,9 @@ static tapvm_engine *make_engine(const struct setup *setup)
 {
     if (setup->stress_seed)
         setenv("TAPVM_STRESS_SEED", setup->stress_seed, 1);
-    tapvm_engine_options options = {.size = sizeof(options), .tiering = setup->tiering};
+    tapvm_engine_options options = {.size = sizeof(options),
+                                    .tiering = setup->tiering,
+                                    .allow_precompiled = setup->allow_precompiled};
     tapvm_engine *engine = NULL;
     assert_no_error(tapvm_engine_new(&options, &engine));
     restore_fault_handler();

@@ -9,6 +9,7 @@
 /* Any pointer may be NULL. */
 struct setup {
     tapvm_tiering tiering;
+    bool allow_precompiled;
     const char *stress_seed;             /* for TAPVM_STRESS_SEED */
     const tapvm_tracer_options *tracer;  /* attached for the whole run */
     const tapvm_tracer_options *witness; /* likewise */
