@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from attaching import failed_requests, first_batch, ruby, service, worst_window
 from cold import ESBUILD_MINIFY, ESBUILD_VERSION, TINY, peak_memory, wall_time
 from pairs import Effort, Figure
+from precompiled import PRECOMPILED, esbuild_compile_time, esbuild_file_size, esbuild_first_batch
 from setups import NODE, SIMD_GUEST, WASM3, probe_host, tapvm, tapvm_without_probes, wasmer
 from warm import warmed_up
 from watching import first_counts_milliseconds, first_event_milliseconds, idle_cpu, longest_wait
@@ -14,7 +15,7 @@ from watching import first_counts_milliseconds, first_event_milliseconds, idle_c
 @dataclass(frozen=True)
 class Row:
     name: str
-    target: float
+    target: float | None
     description: str
     measure: Callable[[Effort], Figure]
 
@@ -52,6 +53,12 @@ ROWS = [
         wall_time(ESBUILD_MINIFY, tapvm(), NODE)),
     Row("esbuild-memory", 1.5, "peak memory of esbuild --minify over node",
         peak_memory(ESBUILD_MINIFY, tapvm(), NODE)),
+    Row("precompiled-time", 1.00, "precompiled esbuild --minify over node",
+        wall_time(ESBUILD_MINIFY, PRECOMPILED, NODE)),
+    Row("precompiled-batch", 300, "precompiled esbuild: from starting tapstat hist to counts",
+        esbuild_first_batch),
+    Row("precompiled-compile", None, "tapvm compile of esbuild", esbuild_compile_time),
+    Row("precompiled-size", None, "the file of precompiled esbuild", esbuild_file_size),
     Row("first-event", 100, "longest wait from bpftrace's attach to an event",
         longest_wait(first_event_milliseconds, tapvm())),
     Row("first-counts", 1000, "longest wait from starting tapstat hist to counts",

@@ -33,6 +33,9 @@ def report(row: Row, effort: Effort, bars: list[Bar]) -> str:
         return outcome
     for line in figure.details:
         print(f"    {line}")
+    if row.target is None:
+        print(f"  {figure.value:.1f}{figure.unit}\n")
+        return "without a target"
     if figure.unit == "x":
         bars.append(Bar(row.description, figure.value, row.target))
     outcome = "met" if figure.value <= row.target else "missed"

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,12 +29,13 @@ class Setup:
     tracer_leaves: bool = False  # before the timing starts
     launcher: tuple[str, ...] = ()
     before_arguments: tuple[str, ...] = ()
+    prepare: Callable[[Path], Path] = Path  # from a module to the file that runs
 
     def command(self, module: Path, *arguments: str) -> list[str]:
         if self.tracer:
             need_root()
-        return [*self.launcher, find_program(self.program), *self.options, str(module),
-                *self.before_arguments, *arguments]
+        return [*self.launcher, find_program(self.program), *self.options,
+                str(self.prepare(module)), *self.before_arguments, *arguments]
 
 
 def find_program(name: str) -> str:
