@@ -57,6 +57,9 @@ struct rig {
 
 extern const struct rig_language rig_tree, rig_interpreted, rig_compiled, rig_tiered;
 
+/* A warning from it, that it cannot compile, ends the program. */
+tapvm_engine *wasm_engine_new(tapvm_tiering tiering);
+
 /* Entries for a table of cmocka tests. */
 #define RIG_TEST(test, label, language)                                                            \
     {                                                                                              \

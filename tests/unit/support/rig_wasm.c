@@ -14,7 +14,7 @@ static void refuse_warning(void *data, const char *message)
 }
 
 /* Compiling ahead would make events depend on how long a test takes. */
-static void open_engine(struct rig *rig, tapvm_tiering tiering)
+tapvm_engine *wasm_engine_new(tapvm_tiering tiering)
 {
     tapvm_engine_options options = {.size = sizeof options,
                                     .tiering = tiering,
@@ -22,8 +22,13 @@ static void open_engine(struct rig *rig, tapvm_tiering tiering)
                                     .on_warning = refuse_warning};
     tapvm_engine *engine;
     assert_no_error(tapvm_engine_new(&options, &engine));
-    rig->engine = engine;
-    rig->instrumenter = tapvm_engine_instrumenter(engine);
+    return engine;
+}
+
+static void open_engine(struct rig *rig, tapvm_tiering tiering)
+{
+    rig->engine = wasm_engine_new(tiering);
+    rig->instrumenter = tapvm_engine_instrumenter(rig->engine);
 }
 
 static void open_interpreted(struct rig *rig)
