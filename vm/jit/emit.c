@@ -18,6 +18,7 @@ static void close_scope(struct scope *scope)
 {
     free(scope->steps);
     free(scope->step_needs);
+    free((void *)scope->after_end);
     free((void *)scope->locals);
     free(scope->stack);
     free(scope->targets.items);
@@ -55,8 +56,11 @@ static bool open_scope(struct emitter *e, struct scope *scope, struct function *
         scope->step_needs = site_needs_of_steps(function, scope->steps, scope->step_count, false);
         return scope->step_needs;
     }
-    return e->storage != IN_REGISTERS || liveness_find(e->wasm, function->index, scope->steps,
-                                                       scope->step_count, &scope->liveness);
+    if (e->storage != IN_REGISTERS)
+        return true;
+    scope->after_end = calloc(scope->step_count, sizeof(LLVMBasicBlockRef));
+    return scope->after_end && liveness_find(e->wasm, function->index, scope->steps,
+                                             scope->step_count, &scope->liveness);
 }
 
 static void emit_step(struct emitter *e)

@@ -98,6 +98,20 @@ static void emit_br(struct emitter *e, struct target *target)
     e->is_reachable = false;
 }
 
+/* Once no branch goes round the dispatch loop, a local is live only where its value is used. */
+static void emit_shortcut(struct emitter *e, const struct wasm_instruction *br)
+{
+    if (br->shortcut.kind == SHORTCUT_FORWARD)
+        raise_block_counter(e, br->shortcut.skipped_counter);
+    if (br->shortcut.kind != SHORTCUT_BACKWARD || !e->scope->after_end)
+        return emit_br(e, target_at(e, br->index));
+    end_counted_block(e);
+    emit_shortcut_safepoint(e, target_at(e, br->index));
+    raise_block_counter(e, br->shortcut.skipped_counter);
+    llvm.BuildBr(e->builder, e->scope->after_end[br->shortcut.end_step]);
+    e->is_reachable = false;
+}
+
 static void emit_br_if(struct emitter *e, struct target *target)
 {
     LLVMValueRef condition = pop_condition(e);
@@ -179,6 +193,8 @@ static void emit_end(struct emitter *e)
         }
         restart_at(e, target->block, target, target->signature->results,
                    target->signature->result_count);
+        if (e->scope->after_end)
+            e->scope->after_end[e->scope->step - e->scope->steps] = target->block;
     }
     e->scope->targets.count--;
 }
@@ -199,9 +215,7 @@ void emit_control(struct emitter *e)
     case OP_END:
         return emit_end(e);
     case OP_BR:
-        if (shortcut_of(e->scope->step) == SHORTCUT_FORWARD)
-            raise_block_counter(e, instruction->shortcut.skipped_counter);
-        return emit_br(e, target_at(e, instruction->index));
+        return emit_shortcut(e, instruction);
     case OP_BR_IF:
         return emit_br_if(e, target_at(e, instruction->index));
     case OP_BR_TABLE:

@@ -121,12 +121,17 @@ static void leave_if_given(struct emitter *e, LLVMValueRef frames, LLVMBasicBloc
     llvm.PositionBuilderAtEnd(e->builder, stay);
 }
 
-static void poll_if(struct emitter *e, LLVMValueRef condition, enum position_kind kind)
+/* A frame leaves to `place`, with the locals that are live at the current step. */
+static void poll_if(struct emitter *e, LLVMValueRef condition, enum position_kind kind,
+                    const struct wasm_step *place)
 {
     LLVMBasicBlockRef poll = branch_if_rarely(e, condition);
     LLVMBasicBlockRef stay = llvm.GetInsertBlock(e->builder);
     llvm.PositionBuilderAtEnd(e->builder, poll);
+    const struct wasm_step *step = e->scope->step;
+    e->scope->step = place;
     begin_site(e, kind);
+    e->scope->step = step;
     leave_if_given(e, call_poll(e), stay);
 }
 
@@ -179,14 +184,20 @@ void emit_loop_safepoint(struct emitter *e)
         condition = llvm.BuildBinOp(e->builder, LLVMOr, condition,
                                     is_budget_spent(e, is_outer ? OUTER_LOOP_COST : 1), "");
     }
-    poll_if(e, condition, AT_LOOP);
+    poll_if(e, condition, AT_LOOP, scope->step);
+}
+
+void emit_shortcut_safepoint(struct emitter *e, const struct target *loop)
+{
+    drop_values(e, e->scope->height - loop->height);
+    poll_if(e, is_past_watermark(e), AT_LOOP, loop->opener);
 }
 
 void emit_safepoint_after_call(struct emitter *e)
 {
     if (e->storage == IN_FRAME)
         settle_values(e);
-    poll_if(e, is_past_watermark(e), AT_CALL);
+    poll_if(e, is_past_watermark(e), AT_CALL, e->scope->step);
 }
 
 static uint32_t describe_stack(struct emitter *e)

@@ -59,6 +59,7 @@ struct scope {
     size_t step_count;
     const struct wasm_step *step;
     uint8_t *step_needs;
+    LLVMBasicBlockRef *after_end; /* by step, for backward shortcuts */
     struct liveness liveness;
 
     struct value *stack;
@@ -170,6 +171,8 @@ void emit_tail_call(struct emitter *e, enum helper helper);
 void emit_entry_checks(struct emitter *e);
 /* At the head of a loop, with its target open. */
 void emit_loop_safepoint(struct emitter *e);
+/* At a backward shortcut, which stands for a turn of this loop. */
+void emit_shortcut_safepoint(struct emitter *e, const struct target *loop);
 void emit_safepoint_after_call(struct emitter *e);
 void emit_probe(struct emitter *e, enum site_event event, enum position_kind kind);
 

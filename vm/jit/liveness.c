@@ -17,6 +17,7 @@ struct flow {
     uint32_t *labels; /* the openers of the labels in scope */
     size_t label_count;
     bool has_changed;
+    bool goes_back; /* a shortcut reads the set of an `end` that comes before it */
 };
 
 static uint64_t *set_of(const struct flow *flow, size_t step)
@@ -51,6 +52,16 @@ static void branch(struct flow *flow, uint32_t depth)
         flow->result->loop_weight += (uint64_t)__builtin_popcountll(set[i]);
 }
 
+/* Its poll may leave to the dispatch loop's head, so the state, set just before, is live too. */
+static void go_back(struct flow *flow, uint32_t at)
+{
+    uint32_t state = flow->steps[at - 1].instruction.index;
+    flow->live[state / 64] |= UINT64_C(1) << (state % 64);
+    merge(flow, flow->live, set_of(flow, flow->steps[at].instruction.shortcut.end_step));
+    merge(flow, set_of(flow, at), flow->live);
+    flow->goes_back = true;
+}
+
 /* An `if` keeps in its own set what its false edge needs. */
 static void step_back(struct flow *flow, uint32_t at)
 {
@@ -70,7 +81,7 @@ static void step_back(struct flow *flow, uint32_t at)
         break;
     case OP_END:
         flow->labels[flow->label_count++] = flow->opener[at];
-        merge(flow, set_of(flow, at), flow->live);
+        flow->has_changed |= merge(flow, set_of(flow, at), flow->live) && flow->goes_back;
         if (flow->steps[flow->opener[at]].instruction.opcode == OP_IF)
             memcpy(set_of(flow, flow->opener[at]), flow->live,
                    flow->result->words * sizeof(uint64_t));
@@ -94,7 +105,10 @@ static void step_back(struct flow *flow, uint32_t at)
         break;
     case OP_BR:
         clear_live(flow);
-        branch(flow, instruction->index);
+        if (instruction->shortcut.kind == SHORTCUT_BACKWARD)
+            go_back(flow, at);
+        else
+            branch(flow, instruction->index);
         break;
     case OP_BR_IF:
         branch(flow, instruction->index);

@@ -8,13 +8,13 @@
 #include "vm/module/outline.h"
 
 struct liveness {
-    uint64_t *sets; /* one for each step: what is live just after it, if it is a loop or a call */
+    uint64_t *sets; /* one for each step: what is live just after it, if it polls */
     size_t words;   /* in a set */
     /* Live locals times the branches that bring them to a loop: about what the phis will cost. */
     uint64_t loop_weight;
 };
 
-/* False without memory. The caller frees `sets`. */
+/* The steps have been through find_shortcuts. False without memory. The caller frees `sets`. */
 bool liveness_find(const struct wasm_module *wasm, uint32_t function, const struct wasm_step *steps,
                    size_t step_count, struct liveness *liveness);
 
