@@ -15,6 +15,11 @@ struct runtime_hooks {
     uint32_t (*threads_behind)(void *engine);
     /* Whether all compiled code has a counting version. If not, the engine starts making them. */
     bool (*counting_is_ready)(void *engine);
+    /*
+     * A compiled counter stands for its block, for the earlier block that this array links it to,
+     * and so on, up to one that is linked to itself. NULL without memory. Any thread may call it.
+     */
+    const uint32_t *(*compiled_links)(void *unit, uint32_t function);
     /* Housekeeping, on every round of the watcher. */
     void (*tick)(void *engine);
     /* Visits all machine code that exists now. `visit` may call only what code.h declares. */

@@ -11,6 +11,7 @@
 
 #include "probes/core/listing.h"
 #include "probes/core/tracer.h"
+#include "probes/runtime_hooks.h"
 #include "probes/support/error.h"
 
 #define TIER_COUNT 2
@@ -152,19 +153,27 @@ static uint64_t sum_of(const uint64_t *raised, uint32_t count)
     return sum;
 }
 
-/* Adds what the function's blocks ran to `opcode_sums`, and returns its calls. */
+/*
+ * Adds what the function's blocks ran to `opcode_sums`, and returns its calls. `links` may be NULL.
+ * From the last block back, so that each passes its runs on to the one that it is linked to.
+ */
 static uint64_t take_blocks(const struct tier_counters *tier, struct function_state *state,
-                            const struct listing *listing, uint64_t *opcode_sums)
+                            const struct listing *listing, const uint32_t *links,
+                            uint64_t *opcode_sums)
 {
     const uint64_t *raised = tier->raised + listing->first_counter;
     uint64_t *seen = tier->seen + listing->first_counter;
     uint64_t calls = 0;
-    for (uint32_t block = 0; block < listing->block_count; block++) {
-        uint64_t runs = __atomic_load_n(&raised[block], __ATOMIC_RELAXED) - seen[block];
+    state->seen_sum = 0;
+    for (uint32_t block = listing->block_count; block-- > 0;) {
+        uint64_t value = __atomic_load_n(&raised[block], __ATOMIC_RELAXED);
+        uint64_t runs = value - seen[block];
+        state->seen_sum += value;
         if (runs == 0)
             continue;
-        seen[block] += runs;
-        state->seen_sum += runs;
+        seen[block] = value;
+        if (links && links[block] != block)
+            seen[links[block]] -= runs;
         if (block == 0)
             calls = runs;
         for (uint32_t i = listing->block_starts[block]; i < listing->block_starts[block + 1]; i++)
@@ -211,13 +220,19 @@ static void collect_function(tapvm_counters *counters, tapvm_function *function,
 {
     const struct tier_counters *arrays = &counters->tiers[tier];
     struct function_state *state = &arrays->functions[function->index];
-    struct remnant *remnant = take_remnant(counters, state);
-    if (!remnant &&
+    if (!state->remnant &&
         sum_of(arrays->raised + listing->first_counter, listing->block_count) == state->seen_sum)
         return;
 
     tapvm_instrumenter *instrumenter = counters->unit->instrumenter;
-    uint64_t calls = take_blocks(arrays, state, listing, instrumenter->opcode_sums);
+    const uint32_t *links = NULL;
+    if (tier == TAPVM_COMPILED && instrumenter->hooks) {
+        links = instrumenter->hooks->compiled_links(counters->unit->data, function->index);
+        if (!links)
+            return;
+    }
+    struct remnant *remnant = take_remnant(counters, state);
+    uint64_t calls = take_blocks(arrays, state, listing, links, instrumenter->opcode_sums);
     tapvm_counts counts = {
         .function = function,
         .thread = counters->thread,

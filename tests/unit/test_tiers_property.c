@@ -21,6 +21,8 @@
 #define DEFAULT_SEEDS 25
 #define PROBED_ONE_IN 12
 #define KILLED_ONE_IN 400
+#define ONE_SHOT_ONE_IN 150
+#define MOST_ONE_SHOTS 32
 
 struct mode {
     const char *label;
@@ -289,6 +291,64 @@ static void instruments_and_tracers_hear_what_they_do_in_the_interpreter(void **
     for_each_seed(state, check_events);
 }
 
+struct one_shots {
+    struct counts counts; /* first, for the counting tracer */
+    uint64_t random;
+    tapvm_function *function;
+    tapvm_instrument *instruments[MOST_ONE_SHOTS];
+    size_t count;
+};
+
+static void dispose_of_itself(void *instrument, const tapvm_frame *frame)
+{
+    (void)frame;
+    tapvm_instrument_dispose(*(tapvm_instrument **)instrument);
+}
+
+static bool add_one_shot_at_random(void *data, const tapvm_instruction *instruction)
+{
+    struct one_shots *shots = data;
+    if (shots->count == MOST_ONE_SHOTS || next_random(&shots->random) % ONE_SHOT_ONE_IN)
+        return true;
+    tapvm_instrument **place = &shots->instruments[shots->count++];
+    tapvm_instrument_options options = {
+        .size = sizeof options, .data = (void *)place, .on_enter = dispose_of_itself};
+    tapvm_probe *probe;
+    assert_no_error(tapvm_probe_at(shots->function, instruction->offset, &probe));
+    assert_no_error(tapvm_instrument_attach(probe, &options, place));
+    return true;
+}
+
+static void add_one_shots(void *data, tapvm_unit *unit, uint64_t bytes, uint64_t duration_ns)
+{
+    (void)bytes, (void)duration_ns;
+    struct one_shots *shots = data;
+    for (uint32_t i = 0; i < tapvm_unit_function_count(unit); i++) {
+        shots->function = tapvm_unit_function(unit, i);
+        assert_no_error(
+            tapvm_function_instructions(shots->function, add_one_shot_at_random, shots));
+    }
+}
+
+static void check_leaving(const struct trial *trial)
+{
+    struct counts expected = {0};
+    struct one_shots shots = {.random = trial->seed};
+    tapvm_tracer_options reference = counting_into(&expected);
+    tapvm_tracer_options subject = counting_into(&shots.counts);
+    subject.on_unit_load = add_one_shots;
+    expect_same_outcome(trial, (struct setup){.tracer = &reference},
+                        (struct setup){.tracer = &subject});
+    if (report_differences(&expected, &shots.counts))
+        fail_on(trial->seed, &trial->program);
+}
+
+static void counts_hold_when_a_frame_leaves_its_code_at_any_instruction(void **state)
+{
+    for_each_seed(state, check_leaving);
+    assert_true(heard[TAPVM_COMPILE_DEOPT] > 0);
+}
+
 static void check_toggling(const struct trial *trial)
 {
     struct toggler toggler = {.random = trial->seed};
@@ -311,6 +371,7 @@ int main(int argc, char **argv)
         IN_BOTH_MODES(results_traps_and_memory_are_the_interpreters),
         IN_BOTH_MODES(counts_are_the_interpreters),
         IN_BOTH_MODES(instruments_and_tracers_hear_what_they_do_in_the_interpreter),
+        IN_MODE(counts_hold_when_a_frame_leaves_its_code_at_any_instruction, compiled),
         IN_BOTH_MODES(attaching_and_detaching_under_running_frames_changes_no_outcome),
     };
     if (argc > 1)

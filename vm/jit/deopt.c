@@ -1,6 +1,7 @@
 /* Rebuilds interpreter frames for a frame that leaves compiled code. */
 #include "vm/jit/deopt.h"
 
+#include "vm/jit/chains.h"
 #include "vm/runtime/call.h"
 #include "vm/runtime/instance.h"
 #include "vm/runtime/steps.h"
@@ -92,6 +93,8 @@ struct frame *deopt_begin(tapvm_instance *instance, const struct compiled *code,
         return NULL;
     report(code, plan.frames[plan.count - 1].position->offset, reason);
 
+    if (site->kind & (AT_ENTERED | AT_RETURNED) && code->recipe.needs & TAPVM_NEEDS_COUNTS)
+        chains_settle(instance, code->recipe.function, site->offset);
     bool is_framed = needs_frame(code->recipe.needs);
     gate->resumed = build_frames(&plan, outermost, caller, instance, is_framed);
     gate->result = lone_result(gate->resumed, site);

@@ -52,6 +52,11 @@ static bool open_scope(struct emitter *e, struct scope *scope, struct function *
         return false;
     find_shortcuts(e->wasm, scope->steps, scope->step_count,
                    !(e->recipe->needs & TAPVM_NEEDS_SITES));
+    if (e->recipe->needs & TAPVM_NEEDS_COUNTS) {
+        scope->chains = function_chains(function);
+        if (!scope->chains)
+            return false;
+    }
     if (e->recipe->needs & TAPVM_NEEDS_SITES) {
         scope->step_needs = site_needs_of_steps(function, scope->steps, scope->step_count, false);
         return scope->step_needs;

@@ -25,7 +25,32 @@ static LLVMBasicBlockRef block_of(const struct emitter *e, struct target *target
 
 static void end_counted_block(struct emitter *e)
 {
-    raise_block_counter(e, e->scope->step->counter);
+    const struct chains *chains = e->scope->chains;
+    uint32_t counter = e->scope->step->counter;
+    if (chains && !chains->blocks[counter - chains->first_counter].is_continued)
+        raise_block_counter(e, counter);
+}
+
+/* Whether the edge from the end of one step's block to the block after another's has to count. */
+static bool is_counted_edge(const struct emitter *e, const struct wasm_step *from,
+                            const struct wasm_step *before)
+{
+    const struct chains *chains = e->scope->chains;
+    return chains && chain_is_left(chains, from->counter - chains->first_counter,
+                                   before ? before->counter + 1 - chains->first_counter : NO_BLOCK);
+}
+
+static void count_edge(struct emitter *e, const struct wasm_step *from,
+                       const struct wasm_step *before)
+{
+    if (is_counted_edge(e, from, before))
+        raise_block_counter(e, from->counter);
+}
+
+/* NULL where no chain goes on. */
+static const struct wasm_step *end_of(const struct target *target)
+{
+    return target->opener && !is_loop(target) ? target->opener + target->opener->span : NULL;
 }
 
 /* Leaves the model as it was, since the code that follows may be another path. */
@@ -43,11 +68,12 @@ static void jump(struct emitter *e, struct target *target)
 /* A block that takes the branch, with its values. */
 static LLVMBasicBlockRef edge_to(struct emitter *e, struct target *target)
 {
-    if (!arity_of(target))
+    if (!arity_of(target) && !is_counted_edge(e, e->scope->step, end_of(target)))
         return block_of(e, target);
     LLVMBasicBlockRef current = llvm.GetInsertBlock(e->builder);
     LLVMBasicBlockRef edge = new_block(e);
     llvm.PositionBuilderAtEnd(e->builder, edge);
+    count_edge(e, e->scope->step, end_of(target));
     jump(e, target);
     llvm.PositionBuilderAtEnd(e->builder, current);
     return edge;
@@ -168,6 +194,7 @@ static void begin_else_arm(struct emitter *e, struct target *target)
     restart_at(e, target->else_arm, target, target->signature->parameters,
                target->signature->parameter_count);
     target->else_arm = NULL;
+    count_edge(e, target->opener, e->scope->step);
 }
 
 static void emit_else(struct emitter *e)

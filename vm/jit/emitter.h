@@ -12,6 +12,7 @@
 
 #include "vm/interp/code.h"
 #include "vm/jit/abi.h"
+#include "vm/jit/chains.h"
 #include "vm/jit/emit.h"
 #include "vm/jit/liveness.h"
 #include "vm/runtime/instance.h"
@@ -61,6 +62,7 @@ struct scope {
     uint8_t *step_needs;
     LLVMBasicBlockRef *after_end; /* by step, for backward shortcuts */
     struct liveness liveness;
+    const struct chains *chains; /* NULL unless it counts */
 
     struct value *stack;
     uint32_t height, settled;

@@ -130,13 +130,11 @@ static void step_back(struct flow *flow, uint32_t at)
 
 static void match_blocks(struct flow *flow, uint32_t step_count)
 {
-    for (uint32_t at = 0; at + 1 < step_count; at++) {
-        enum opcode opcode = flow->steps[at].instruction.opcode;
-        if (opcode == OP_BLOCK || opcode == OP_LOOP || opcode == OP_IF) {
-            flow->labels[flow->label_count++] = at;
-        } else if (opcode == OP_END) {
-            uint32_t opener = flow->opener[at] = flow->labels[--flow->label_count];
-            flow->target[opener] = flow->steps[opener].instruction.opcode == OP_LOOP ? opener : at;
+    for (uint32_t at = 0; at < step_count; at++) {
+        const struct wasm_step *step = &flow->steps[at];
+        if (step->span) {
+            flow->opener[at + step->span] = at;
+            flow->target[at] = step->instruction.opcode == OP_LOOP ? at : at + step->span;
         }
     }
 }

@@ -31,6 +31,8 @@ struct native_state {
     _Atomic uint64_t heat, next_look;
     _Atomic uint32_t missed_entries;
 
+    _Atomic(struct chains *) chains; /* set once, by whoever first needs them */
+
     atomic_bool has_failed;
     _Atomic uint32_t retry_generation; /* after a bailout, the first generation to try again in */
 

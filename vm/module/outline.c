@@ -50,6 +50,14 @@ static bool open_label(struct outliner *outliner, const struct wasm_instruction 
     return ARRAY_PUSH(&outliner->labels, label);
 }
 
+static void close_label(struct outliner *outliner, struct wasm_step *end)
+{
+    const struct label *label = &outliner->labels.items[--outliner->labels.count];
+    end->ends_block = label->is_joined;
+    if (outliner->labels.count)
+        outliner->steps.items[label->opener].span = (uint32_t)outliner->steps.count - label->opener;
+}
+
 static void leave_block(struct wasm_step *step, uint32_t input_count, uint32_t result_count)
 {
     step->input_count = (uint16_t)input_count;
@@ -73,7 +81,7 @@ static bool describe_step(struct outliner *outliner, struct wasm_step *step)
         leave_block(step, 0, 0);
         break;
     case OP_END:
-        step->ends_block = outliner->labels.items[--outliner->labels.count].is_joined;
+        close_label(outliner, step);
         break;
     case OP_BR:
         leave_block(step, target(outliner, instruction->index), 0);

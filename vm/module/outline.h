@@ -14,6 +14,7 @@
 struct wasm_step {
     struct wasm_instruction instruction;
     uint32_t counter; /* of its block, among the module's counters */
+    uint32_t span;    /* of a `block`, `loop` or `if`: how many steps later its `end` is */
     /*
      * What tools see it take and leave. A branch takes the values that it carries, then its
      * condition or index; so does `return`. `if` takes its condition. Other control has none.

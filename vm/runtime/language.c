@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "vm/jit/chains.h"
 #include "vm/jit/tiering.h"
 #include "vm/module/symbols.h"
 #include "vm/runtime/reclaim.h"
@@ -93,6 +94,12 @@ static bool counting_is_ready(void *engine)
     return tiering_counting_is_ready(engine);
 }
 
+static const uint32_t *compiled_links(void *unit, uint32_t function)
+{
+    const struct chains *chains = function_chains(&((tapvm_module *)unit)->functions[function]);
+    return chains ? chains->links : NULL;
+}
+
 static void visit_compiled(void *data,
                            void (*visit)(void *, tapvm_function *, const void *, uint32_t),
                            void *visit_data)
@@ -113,6 +120,7 @@ static void tick(void *engine)
 const struct runtime_hooks wasm_hooks = {
     .threads_behind = threads_behind,
     .counting_is_ready = counting_is_ready,
+    .compiled_links = compiled_links,
     .tick = tick,
     .visit_compiled = visit_compiled,
     .ask_for_stacks = inspect_ask_for_stacks,

@@ -28,8 +28,10 @@ static void free_module(tapvm_module *module)
     }
     if (module->functions) {
         versions_free(module);
-        for (uint32_t i = 0; i < module->wasm->function_count; i++)
+        for (uint32_t i = 0; i < module->wasm->function_count; i++) {
             free(module->functions[i].local_types);
+            free(module->functions[i].native.chains);
+        }
     }
     precompiled_close(module);
     free(module->functions);

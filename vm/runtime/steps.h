@@ -34,8 +34,7 @@ static inline const struct wasm_step *wasm_skip_unreachable(const struct wasm_st
 /* Whether a loop that something branches to lies within the block that opens at this step. */
 static inline bool wasm_loop_holds_loop(const struct wasm_step *loop)
 {
-    const struct wasm_step *end = wasm_skip_unreachable(loop + 1);
-    for (const struct wasm_step *step = loop + 1; step < end; step++)
+    for (const struct wasm_step *step = loop + 1; step < loop + loop->span; step++)
         if (step->instruction.opcode == OP_LOOP && step->ends_block)
             return true;
     return false;

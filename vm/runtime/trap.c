@@ -3,6 +3,7 @@
 
 #include "probes/runtime_hooks.h"
 #include "probes/support/error.h"
+#include "vm/jit/chains.h"
 #include "vm/runtime/call.h"
 #include "vm/runtime/instance.h"
 #include "vm/runtime/site.h"
@@ -86,6 +87,8 @@ static void count_unfinished_block(tapvm_store *store, const struct noted_frame 
     const tapvm_instance *instance = store->instances;
     while (instance->module != noted->function->module)
         instance = instance->next;
+    if (noted->place.tier == TAPVM_COMPILED)
+        chains_settle(instance, noted->function, noted->place.offset);
     tapvm_counters_add_partial(instance->tally, noted->function->observed, noted->place.tier,
                                noted->place.offset, noted->place.uncounted == UNCOUNTED_THROUGH);
 }

@@ -198,6 +198,37 @@ static void emit_switch(struct generator *g, struct shape shape)
     close_block(g);
 }
 
+/* A goto as Go makes it: a state to set, and a loop around a br_table that leads to its case. */
+static void emit_dispatch_loop(struct generator *g)
+{
+    uint32_t state = g->local_count - TYPE_COUNT;
+    uint32_t cases = 1 + below(g, MAX_DISPATCH_CASES);
+    uint32_t loop = g->label_count;
+    open_block(g, OP_LOOP, (struct shape){0}, false);
+    for (uint32_t i = 0; i < cases; i++)
+        open_block(g, OP_BLOCK, (struct shape){0}, true);
+    emit_indexed(g, OP_LOCAL_GET, state);
+    emit_indexed(g, OP_BR_TABLE, cases);
+    for (uint32_t i = 0; i <= cases; i++)
+        put_unsigned(&g->code, below(g, cases));
+    while (g->label_count > loop + 1) {
+        close_block(g);
+        emit_statements(g, below(g, 3));
+        generate_value(g, TAPVM_I32);
+        emit_fuel_test(g);
+        emit(g, OP_I32_AND);
+        open_block(g, OP_IF, (struct shape){0}, false);
+        if (one_in(g, 4))
+            generate_value(g, TAPVM_I32);
+        else
+            put_i32(&g->code, (int32_t)below(g, cases + 2));
+        emit_indexed(g, OP_LOCAL_SET, state);
+        emit_indexed(g, OP_BR, g->label_count - 1 - loop);
+        close_block(g);
+    }
+    close_block(g);
+}
+
 static void emit_conditional_branch(struct generator *g, struct type_list results)
 {
     uint32_t depth = random_label(g);
@@ -263,6 +294,8 @@ void emit_statement(struct generator *g)
         return;
     if (g->label_count > 1 && one_in(g, 16)) {
         emit_exit(g);
+    } else if (one_in(g, 16)) {
+        emit_dispatch_loop(g);
     } else if (one_in(g, 2)) {
         struct type_list results = one_in(g, 2) ? nothing : random_list(g);
         generate_control(g, results);

@@ -13,6 +13,7 @@ enum {
     MAX_LIST = GENERATED_MAX_RESULTS,
     MAX_LOCALS = MAX_LIST + 3 * TYPE_COUNT,
     MAX_DEPTH = 7,
+    MAX_DISPATCH_CASES = 4,
     /* Global N is of value_types[N]. These two follow. */
     FUEL_GLOBAL = TYPE_COUNT,
     CHECKSUM_GLOBAL,
@@ -51,7 +52,7 @@ struct generator {
     binary code;
     tapvm_type locals[MAX_LOCALS];
     uint32_t local_count;
-    struct generated_label labels[2 * MAX_DEPTH + 2];
+    struct generated_label labels[(MAX_DISPATCH_CASES + 2) * MAX_DEPTH + 2];
     uint32_t label_count;
     int depth, budget;
 };
