@@ -89,6 +89,7 @@ TAPVM_API tapvm_error *tapvm_error_new_exit(int status) __attribute__((returns_n
 TAPVM_API void tapvm_error_free(tapvm_error *error);
 
 TAPVM_API tapvm_error_kind tapvm_error_kind_of(const tapvm_error *error);
+/* Printable UTF-8: control and invalid bytes are written as \xNN. */
 TAPVM_API const char *tapvm_error_message(const tapvm_error *error);
 TAPVM_API int tapvm_error_exit_status(const tapvm_error *error);
 

@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "probes/support/array.h"
+#include "probes/support/text.h"
 
 struct tapvm_error {
     tapvm_error_kind kind;
@@ -23,10 +24,24 @@ tapvm_error *error_out_of_memory(void)
     return &out_of_memory;
 }
 
+/* Messages quote names, paths and requests, and end up on terminals. NULL without memory. */
+static char *format_printable(const char *format, va_list arguments)
+{
+    char *text;
+    int size = vasprintf(&text, format, arguments);
+    if (size < 0)
+        return NULL;
+    char *printable = text_printable(text, (size_t)size);
+    free(text);
+    return printable;
+}
+
 static tapvm_error *format_error(tapvm_error_kind kind, const char *format, va_list arguments)
 {
     tapvm_error *error = calloc(1, sizeof(*error));
-    if (!error || vasprintf(&error->message, format, arguments) < 0) {
+    if (error)
+        error->message = format_printable(format, arguments);
+    if (!error || !error->message) {
         free(error);
         return &out_of_memory;
     }
@@ -36,8 +51,8 @@ static tapvm_error *format_error(tapvm_error_kind kind, const char *format, va_l
 
 static tapvm_error *prefix_error(tapvm_error *error, const char *format, va_list arguments)
 {
-    char *prefix;
-    if (error == &out_of_memory || vasprintf(&prefix, format, arguments) < 0)
+    char *prefix = error == &out_of_memory ? NULL : format_printable(format, arguments);
+    if (!prefix)
         return error;
     char *message;
     if (asprintf(&message, "%s: %s", prefix, error->message) >= 0) {

@@ -33,6 +33,8 @@ struct job {
 static void append(const char *text, size_t size, void *data)
 {
     struct job *job = data;
+    if (size == 0) /* an empty identifier comes as NULL */
+        return;
     if (size > sizeof(job->name) - job->name_size)
         longjmp(job->give_up, 1);
     memcpy(job->name + job->name_size, text, size);

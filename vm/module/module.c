@@ -12,7 +12,6 @@
 
 #include "probes/support/array.h"
 #include "probes/support/error.h"
-#include "probes/support/text.h"
 #include "vm/module/debug_info.h"
 #include "vm/module/decode.h"
 #include "vm/module/names.h"
@@ -145,11 +144,7 @@ tapvm_error *wasm_module_load_without(const char *path, const char *name,
     if (!error)
         return NULL;
     trailer_close(trailer);
-    char *printable = text_printable(path, strlen(path));
-    if (printable)
-        error = error_prefix(error, "%s", printable);
-    free(printable);
-    return error;
+    return error_prefix(error, "%s", path);
 }
 
 tapvm_error *wasm_module_load(const char *path, struct wasm_module **module)

@@ -11,9 +11,8 @@
 
 #define WASM_PAGE_BYTES 65536
 #define WASM_MAX_PAGES 65536
-#define WASM_MAX_ARITY 1000           /* parameters, and results, of one type */
-#define WASM_MAX_LOCALS 50000         /* parameters included */
-#define WASM_MAX_TABLE_SIZE 10000000U /* checked when a table is made or grown */
+#define WASM_MAX_ARITY 1000   /* parameters, and results, of one type */
+#define WASM_MAX_LOCALS 50000 /* parameters included */
 #define WASM_MAX_MODULE_BYTES (1U << 30)
 #define WASM_MAX_BODY_BYTES (8U << 20)
 #define WASM_MAX_ITEMS 1000000             /* of each kind: types, functions, exports … */

@@ -103,15 +103,16 @@ static bool table_copy(struct table *target, const struct table *source, uint32_
     return true;
 }
 
-static uint32_t table_grow(struct table *table, void *value, uint32_t count)
+static uint32_t table_grow(tapvm_store *store, struct table *table, void *value, uint32_t count)
 {
     uint32_t old_size = table->size;
     struct wasm_limits limits = table->declared.limits;
-    if (!fits(old_size, count, WASM_MAX_TABLE_SIZE) ||
+    if (!fits(store->table_elements, count, STORE_MAX_TABLE_ELEMENTS) ||
         (limits.has_max && !fits(old_size, count, limits.max)) ||
         !ARRAY_RESERVE(table, (size_t)old_size + count))
         return GROW_FAILED;
     table->size += count;
+    store->table_elements += count;
     table_fill(table, old_size, value, count);
     return old_size;
 }
@@ -138,7 +139,7 @@ static bool run_table_instruction(tapvm_instance *instance,
         return table_copy(table, instance->tables[instruction->second_index], operands[0].i32,
                           operands[1].i32, operands[2].i32);
     case OP_TABLE_GROW:
-        operands[0].bits = table_grow(table, operands[0].ref, operands[1].i32);
+        operands[0].bits = table_grow(instance->store, table, operands[0].ref, operands[1].i32);
         return true;
     default:
         operands[0].bits = table->size;

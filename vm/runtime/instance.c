@@ -21,8 +21,10 @@ void instance_free(tapvm_instance *instance)
     engine_unlock(instance->module->engine);
     if (instance->tally)
         tapvm_counters_free(instance->tally);
-    for (uint32_t i = 0; instance->own_tables && i < instance->module->wasm->table_count; i++)
+    for (uint32_t i = 0; instance->own_tables && i < instance->module->wasm->table_count; i++) {
+        instance->store->table_elements -= instance->own_tables[i].size;
         free((void *)instance->own_tables[i].items);
+    }
     memory_release(&instance->own_memory);
     free(instance->own_tables);
     free((void *)instance->tables);
@@ -91,13 +93,16 @@ static tapvm_error *make_tables(tapvm_instance *instance)
         struct table *table = instance->tables[i] = &instance->own_tables[i];
         table->declared = wasm->tables[i];
         uint32_t size = table->declared.limits.min;
-        if (size > WASM_MAX_TABLE_SIZE)
-            return tapvm_error_new(TAPVM_ERROR_LIMIT, "table %u has %u elements; the limit is %u",
-                                   i, size, WASM_MAX_TABLE_SIZE);
+        if (size > STORE_MAX_TABLE_ELEMENTS - instance->store->table_elements)
+            return tapvm_error_new(
+                TAPVM_ERROR_LIMIT,
+                "table %u has %u elements; the limit is %u in all tables together", i, size,
+                STORE_MAX_TABLE_ELEMENTS);
         table->items = calloc(size + 1, sizeof(void *));
         if (!table->items)
             return error_out_of_memory();
         table->capacity = table->size = size;
+        instance->store->table_elements += size;
     }
     return NULL;
 }

@@ -9,6 +9,7 @@
 #include "vm/runtime/inspect.h"
 
 #define GUEST_STACK_BYTES ((size_t)32 << 20)
+#define STORE_MAX_TABLE_ELEMENTS 10000000U
 
 enum store_state {
     STORE_IDLE,    /* no frames */
@@ -45,6 +46,7 @@ struct tapvm_store {
 
     tapvm_engine *engine;
     uint64_t max_memory_bytes;
+    uint32_t table_elements;             /* in all its tables */
     _Atomic(tapvm_instance *) instances; /* only ever prepended to, so any thread may walk it */
     struct definitions *definitions;
 
