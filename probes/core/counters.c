@@ -13,6 +13,7 @@
 #include "probes/core/tracer.h"
 #include "probes/runtime_hooks.h"
 #include "probes/support/error.h"
+#include "probes/support/fork_guard.h"
 
 #define TIER_COUNT 2
 
@@ -42,6 +43,7 @@ struct tapvm_counters {
     size_t mapping_bytes;
     struct tier_counters tiers[TIER_COUNT];
     pthread_mutex_t remnant_lock;
+    struct fork_guard fork_guard;
     atomic_uint remnant_count;
 };
 
@@ -79,7 +81,9 @@ tapvm_error *tapvm_counters_new(tapvm_unit *unit, uint32_t thread, tapvm_counter
         .mapping = mapping,
         .mapping_bytes = mapping_bytes,
         .remnant_lock = PTHREAD_MUTEX_INITIALIZER,
+        .fork_guard.mutex = &made->remnant_lock,
     };
+    fork_guard_add(&made->fork_guard);
     for (size_t tier = 0; tier < TIER_COUNT; tier++) {
         char *start = mapping + tier * tier_bytes;
         made->tiers[tier] = (struct tier_counters){
@@ -314,6 +318,7 @@ void tapvm_counters_free(tapvm_counters *counters)
     unlink_counters(counters);
     pthread_mutex_unlock(&instrumenter->collecting);
 
+    fork_guard_remove(&counters->fork_guard);
     pthread_mutex_destroy(&counters->remnant_lock);
     munmap(counters->mapping, counters->mapping_bytes);
     free(counters);

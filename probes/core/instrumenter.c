@@ -29,6 +29,8 @@ static void destroy(tapvm_instrumenter *instrumenter)
     roster_clear(&instrumenter->listeners);
     roster_clear(&instrumenter->tag_trap);
     roster_sweep(&instrumenter->retired);
+    fork_guard_remove(&instrumenter->lock_guard);
+    fork_guard_remove(&instrumenter->collecting_guard);
     pthread_mutex_destroy(&instrumenter->lock);
     pthread_mutex_destroy(&instrumenter->collecting);
     pthread_cond_destroy(&instrumenter->unit_unpinned);
@@ -62,7 +64,11 @@ tapvm_error *instrumenter_new_with_hooks(const tapvm_language *language,
         .units = TAILQ_HEAD_INITIALIZER(made->units),
         .opcode_sums = calloc(table.opcode_count, sizeof(uint64_t)),
         .opcode_counts = calloc(2 * table.opcode_count, sizeof(tapvm_opcode_count)),
+        .lock_guard.mutex = &made->lock,
+        .collecting_guard.mutex = &made->collecting,
     };
+    fork_guard_add(&made->lock_guard);
+    fork_guard_add(&made->collecting_guard);
     if (!made->opcode_sums || !made->opcode_counts)
         error = error_out_of_memory();
 

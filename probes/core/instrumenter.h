@@ -15,6 +15,7 @@
 #include "probes/core/inspect.h"
 #include "probes/core/roster.h"
 #include "probes/support/array.h"
+#include "probes/support/fork_guard.h"
 
 struct tapvm_instrumenter {
     tapvm_language language;
@@ -40,6 +41,8 @@ struct tapvm_instrumenter {
     pthread_mutex_t collecting;
     uint64_t *opcode_sums;             /* scratch: all zero between functions */
     tapvm_opcode_count *opcode_counts; /* scratch: twice opcode_count */
+
+    struct fork_guard lock_guard, collecting_guard;
 };
 
 struct tapvm_function {

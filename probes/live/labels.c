@@ -4,6 +4,7 @@
 #include "probes/live/short_names.h"
 #include "probes/live/sites.h"
 #include "probes/support/array.h"
+#include "probes/support/fork_guard.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -19,6 +20,8 @@ struct entry {
 
 static pthread_rwlock_t lock = PTHREAD_RWLOCK_INITIALIZER;
 static ARRAY(struct entry) entries; /* in order of the unit's address */
+
+STATIC_FORK_GUARD(.rwlock = &lock)
 
 /* Where the unit is, or belongs. */
 static size_t position_of(const tapvm_unit *unit)
@@ -117,18 +120,4 @@ const struct tapvm_usdt_function *label_of(tapvm_function *function)
     usdt_resident(label->name);
     usdt_resident(label->module);
     return (const struct tapvm_usdt_function *)label;
-}
-
-void labels_before_fork(void)
-{
-    pthread_rwlock_wrlock(&lock);
-}
-
-void labels_after_fork(bool in_child)
-{
-    /* The lock remembers its writer by a thread id, which the child does not have. */
-    if (in_child)
-        pthread_rwlock_init(&lock, NULL);
-    else
-        pthread_rwlock_unlock(&lock);
 }

@@ -14,7 +14,4 @@ const struct tapvm_usdt_function *label_of(tapvm_function *function);
 /* When the unit is unloaded. */
 void labels_forget(const tapvm_unit *unit);
 
-void labels_before_fork(void);
-void labels_after_fork(bool in_child);
-
 #endif

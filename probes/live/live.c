@@ -3,7 +3,6 @@
 
 #include "probes/control/launch.h"
 #include "probes/live/engines.h"
-#include "probes/live/labels.h"
 #include "probes/live/perf_map.h"
 #include "probes/live/selections.h"
 #include "probes/live/sessions.h"
@@ -94,19 +93,16 @@ static tapvm_error *start_watcher(void)
 static void before_fork(void)
 {
     pthread_mutex_lock(&engines_lock);
-    labels_before_fork();
 }
 
 static void after_fork_in_parent(void)
 {
-    labels_after_fork(false);
     pthread_mutex_unlock(&engines_lock);
 }
 
 /* The child gets a watcher and a door of its own only if it goes on to use an engine. */
 static void after_fork_in_child(void)
 {
-    labels_after_fork(true);
     selections_after_fork_in_child();
     sessions_close_all();
     perf_map_after_fork_in_child();

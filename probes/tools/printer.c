@@ -87,6 +87,7 @@ tapvm_error *tapvm_printer_attach(tapvm_instrumenter *instrumenter,
         error = tool_attach(&made->tool, instrumenter, &tracer, known.filter, known.module_filter);
     if (error) {
         tool_detach(&made->tool);
+        stream_discard(&made->stream);
         free(made);
         return error;
     }

@@ -8,10 +8,12 @@
 
 tapvm_error *stream_open(struct stream *stream, const char *title, FILE *file, tapvm_format format)
 {
-    if (!file)
-        return tapvm_error_new(TAPVM_ERROR_USAGE, "%s needs a file to write to", title);
     *stream = (struct stream){
         .title = title, .file = file, .start_ns = now_ns(), .lock = PTHREAD_MUTEX_INITIALIZER};
+    stream->fork_guard.mutex = &stream->lock;
+    fork_guard_add(&stream->fork_guard);
+    if (!file)
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "%s needs a file to write to", title);
     return tool_format(format, &stream->format);
 }
 
@@ -28,13 +30,19 @@ void stream_write(struct stream *stream, tapvm_error *(*write)(struct stream *st
     pthread_mutex_unlock(&stream->lock);
 }
 
+void stream_discard(struct stream *stream)
+{
+    fork_guard_remove(&stream->fork_guard);
+    pthread_mutex_destroy(&stream->lock);
+}
+
 tapvm_error *stream_close(struct stream *stream)
 {
     tapvm_error *error =
         trace_write_end(stream->written, stream->lost, stream->format, stream->file);
     if (!error)
         error = tool_flush(stream->file, stream->title);
-    pthread_mutex_destroy(&stream->lock);
+    stream_discard(stream);
     if (!stream->failure)
         return error;
     tapvm_error_free(error);

@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #include "probes/support/array.h"
+#include "probes/support/fork_guard.h"
 
 #define ARENA_BYTES ((size_t)2 << 30)
 #define PAGE_BYTES ((size_t)4096)
@@ -20,6 +21,8 @@ struct hole {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic(uint8_t *) base;
 static ARRAY(struct hole) holes; /* in order, and never adjacent */
+
+STATIC_FORK_GUARD(.mutex = &lock)
 
 static bool reserve(void)
 {

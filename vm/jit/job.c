@@ -50,6 +50,18 @@ static bool is_wanted(const struct job *job, unsigned needs)
     return !needs_frame(needs);
 }
 
+static void read_function(void *data)
+{
+    struct job *job = data;
+    compile_read(job->toolchain, &job->compilation);
+}
+
+static void finish_function(void *data)
+{
+    struct job *job = data;
+    compile_finish(job->toolchain, &job->compilation);
+}
+
 bool job_start(struct job *job, struct toolchain *toolchain)
 {
     const char *problem = llvm_open();
@@ -75,8 +87,15 @@ bool job_start(struct job *job, struct toolchain *toolchain)
     compilation_fire(function, &event);
     job->report = compilation_event(TAPVM_COMPILE_DONE, recipe, job->id);
     job->compilation.report = &job->report;
-    compile_read(toolchain, &job->compilation);
+    job->toolchain = toolchain;
+    job->has_escaped = !escape_run(read_function, job, job->why_escaped);
     return true;
+}
+
+void job_compile(struct job *job)
+{
+    if (!job->has_escaped)
+        job->has_escaped = !escape_run(finish_function, job, job->why_escaped);
 }
 
 static void report_failure(const struct job *job, const char *reason, bool may_retry)
@@ -96,6 +115,8 @@ void job_end(struct job *job)
     const struct recipe *recipe = &compilation->recipe;
     struct function *function = recipe->function;
     tapvm_engine *engine = function->module->engine;
+    if (job->has_escaped)
+        return give_up_compiling(job, job->why_escaped);
     if (compilation->failure)
         return report_failure(job, compilation->failure, compilation->may_retry);
     if (needs_frame(recipe->needs) && recipe->generation != function->generation)

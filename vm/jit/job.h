@@ -3,9 +3,10 @@
 #define VM_JIT_JOB_H
 
 #include "vm/jit/compile.h"
+#include "vm/jit/escape.h"
 #include "vm/jit/queue.h"
 
-/* The queue's lock guards it, but for `compilation`, which is the running thread's own. */
+/* The queue's lock guards it, but for what follows `link`, which is the running thread's own. */
 struct job {
     uint64_t id;
     struct recipe recipe;
@@ -16,12 +17,16 @@ struct job {
     bool is_cancelled; /* its end was reported, and its module may be gone */
     TAILQ_ENTRY(job) link;
 
+    struct toolchain *toolchain;
     struct compilation compilation;
     tapvm_compilation report;
+    bool has_escaped;
+    char why_escaped[ESCAPE_TEXT_SIZE];
 };
 
-/* Both use the module. Between them comes compile_finish. The first is false if the job ended. */
+/* In this order. The second alone does not use the module. The first is false if the job ended. */
 bool job_start(struct job *job, struct toolchain *toolchain);
+void job_compile(struct job *job);
 void job_end(struct job *job);
 
 void job_report_unqueued(const struct job *job, const char *reason, const char *cause);

@@ -6,6 +6,8 @@
 #include <stdio.h>
 
 #include "probes/support/array.h"
+#include "probes/support/fork_guard.h"
+#include "vm/jit/escape.h"
 #include "vm/module/libdw.h"
 
 #define QUOTED(text) #text
@@ -17,6 +19,10 @@ static char problem[256];
 static LLVMTargetRef target;
 static char *cpu;
 static char features[4096];
+
+/* Loading takes libc's lock on the exit handlers again and again, and no fork frees that. */
+static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
+STATIC_FORK_GUARD(.mutex = &loading)
 
 static void configure(void)
 {
@@ -60,12 +66,16 @@ static void open_once(void)
                        "cannot load " LIBDW_FILE ", so nothing can be compiled; install libdw1");
     else
         configure();
+    if (!problem[0])
+        escape_prepare(library);
 }
 
 const char *llvm_open(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_mutex_lock(&loading);
     pthread_once(&once, open_once);
+    pthread_mutex_unlock(&loading);
     return problem[0] ? problem : NULL;
 }
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "probes/support/clock.h"
+#include "probes/support/fork_guard.h"
 #include "vm/jit/compiled.h"
 #include "vm/jit/job.h"
 #include "vm/jit/tiering.h"
@@ -17,12 +18,14 @@
 #define AHEAD_AFTER_START_NS (2 * NS_PER_S)
 #define AHEAD_AFTER_QUEUING_NS (200 * NS_PER_MS)
 #define RECHECK_NS (20 * NS_PER_MS)
+#define NUDGE_NS NS_PER_MS
 /* What any compilation costs, in bytes of a body. */
 #define OVERHEAD_BYTES 400
 
 struct worker {
     const char *name;
     enum urgency first, last;
+    pthread_t thread;
     bool is_started;
     bool is_busy;
     struct toolchain toolchain;
@@ -60,12 +63,12 @@ static void announce(void)
     pthread_cond_broadcast(&queue.changed);
 }
 
-static void wait_briefly(void)
+static void wait_at_most(uint64_t duration_ns)
 {
     struct timespec until;
     clock_gettime(CLOCK_REALTIME, &until);
     until =
-        timespec_from_ns((uint64_t)until.tv_sec * NS_PER_S + (uint64_t)until.tv_nsec + RECHECK_NS);
+        timespec_from_ns((uint64_t)until.tv_sec * NS_PER_S + (uint64_t)until.tv_nsec + duration_ns);
     pthread_cond_timedwait(&queue.changed, &queue.lock, &until);
 }
 
@@ -145,7 +148,7 @@ static void run_job(struct worker *worker, struct job *job)
     if (has_started) {
         set_uses_module(job, false);
         unlock();
-        compile_finish(&worker->toolchain, &job->compilation);
+        job_compile(job);
         lock();
     }
     if (has_started && !job->is_cancelled) {
@@ -165,12 +168,24 @@ static void run_job(struct worker *worker, struct job *job)
     free(job);
 }
 
-static void wait_for_llvm(void)
+static bool nudge(const struct worker *worker)
+{
+    if (worker->is_busy)
+        escape_nudge(worker->thread);
+    return worker->is_busy;
+}
+
+/* exit() must not run LLVM's destructors under a compilation, which may have minutes to go. */
+static void leave_llvm(void)
 {
     compiler_shut_down();
     lock();
-    while (queue.foreground.is_busy || queue.background.is_busy)
-        pthread_cond_wait(&queue.changed, &queue.lock);
+    if (queue.foreground.is_busy || queue.background.is_busy) {
+        escape_begin_nudging();
+        while (nudge(&queue.foreground) + nudge(&queue.background) > 0)
+            wait_at_most(NUDGE_NS);
+        escape_end_nudging();
+    }
     unlock();
 }
 
@@ -179,7 +194,7 @@ static void load_llvm(void)
 {
     unlock();
     llvm_open();
-    (void)atexit(wait_for_llvm);
+    (void)atexit(leave_llvm);
     lock();
     queue.has_tried_llvm = true;
 }
@@ -200,7 +215,7 @@ static void *work(void *argument)
         else if (job)
             load_llvm();
         else if (has_later)
-            wait_briefly();
+            wait_at_most(RECHECK_NS);
         else
             pthread_cond_wait(&queue.changed, &queue.lock);
     }
@@ -210,26 +225,25 @@ static void *work(void *argument)
     return NULL;
 }
 
-/* The fork may have caught the queue halfway, and the child has no thread to work on it anyway. */
-static void after_fork_in_child(void)
+/* The fork may have caught LLVM halfway, so once it has had threads, a child does without it. */
+static void after_fork_in_child(void *unused)
 {
-    queue.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    (void)unused;
     queue.changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     TAILQ_INIT(&queue.jobs);
     queue.foreground.is_busy = queue.background.is_busy = false;
-    queue.is_forked = true;
+    queue.is_forked = queue.foreground.is_started || queue.background.is_started;
 }
+
+STATIC_FORK_GUARD(.mutex = &queue.lock, .in_child = after_fork_in_child)
 
 static bool start_worker(struct worker *worker)
 {
     if (worker->is_started)
         return true;
-    if (!queue.foreground.is_started && !queue.background.is_started)
-        pthread_atfork(NULL, NULL, after_fork_in_child);
-    pthread_t thread;
-    worker->is_started = compile_start_thread(&thread, work, worker) == 0;
+    worker->is_started = compile_start_thread(&worker->thread, work, worker) == 0;
     if (worker->is_started)
-        pthread_detach(thread);
+        pthread_detach(worker->thread);
     return worker->is_started;
 }
 
@@ -237,21 +251,22 @@ static bool start_worker(struct worker *worker)
 int register_thread_destructor(void (*destructor)(void *), void *object,
                                void *library) __asm__("__cxa_thread_atexit_impl");
 
-static void wait_for_llvm_on_main_thread(void *unused)
+static void leave_llvm_on_main_thread(void *unused)
 {
     (void)unused;
-    wait_for_llvm();
+    leave_llvm();
 }
 
 /*
  * LLVM registers destructors as it goes, and exit() runs the newest first, so an atexit handler
  * can be too late. Only the main thread can be hooked earlier: its end is the process's.
+ * It is first tried at load, because glibc aborts if it has no memory for the hook.
  */
-void compiler_prepare_for_exit(void)
+__attribute__((constructor)) void compiler_prepare_for_exit(void)
 {
     static atomic_bool is_hooked;
     if (gettid() == getpid() && !atomic_exchange(&is_hooked, true))
-        register_thread_destructor(wait_for_llvm_on_main_thread, NULL, &queue);
+        register_thread_destructor(leave_llvm_on_main_thread, NULL, &queue);
 }
 
 static void add_job(struct function *function, unsigned needs, enum level level,
@@ -296,7 +311,7 @@ void queue_wait(struct function *function, unsigned needs, const tapvm_store *st
 {
     lock();
     while (*place_of(function, needs) && is_open() && !tapvm_store_is_interrupted(store))
-        wait_briefly();
+        wait_at_most(RECHECK_NS);
     unlock();
 }
 

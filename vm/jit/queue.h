@@ -34,12 +34,12 @@ void compiler_shut_down(void);
 /* "shutdown" once that was called, else "module unload". */
 const char *compiler_unload_cause(void);
 
-/* Makes exit() safe while a compilation runs. Called for each new engine. */
+/* Makes exit() safe and quick while a compilation runs. Called for each new engine. */
 void compiler_prepare_for_exit(void);
 
 /*
- * Whether a thread is inside LLVM. exit() then waits for it, since it would run LLVM's destructors
- * under that thread; a program with nothing left to clean up can call _exit() instead.
+ * Whether a thread is inside LLVM. exit() then has to get it out, and to wait if it is loading
+ * LLVM; a program with nothing left to clean up can call _exit() instead.
  */
 bool compiler_is_busy(void);
 

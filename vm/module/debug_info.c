@@ -13,6 +13,7 @@
 #include <string.h>
 
 #include "probes/support/array.h"
+#include "probes/support/fork_guard.h"
 #include "probes/support/text.h"
 #include "vm/module/debug_image.h"
 #include "vm/module/libdw.h"
@@ -48,6 +49,7 @@ struct source_file {
 
 struct debug_info {
     pthread_mutex_t lock; /* over all the rest, and over libdw, which caches as it reads */
+    struct fork_guard fork_guard;
     bool is_indexed;
     const struct libdw *dw;
     char *image;
@@ -62,8 +64,11 @@ struct debug_info {
 struct debug_info *debug_info_new(void)
 {
     struct debug_info *info = calloc(1, sizeof(*info));
-    if (info)
-        pthread_mutex_init(&info->lock, NULL);
+    if (!info)
+        return NULL;
+    pthread_mutex_init(&info->lock, NULL);
+    info->fork_guard.mutex = &info->lock;
+    fork_guard_add(&info->fork_guard);
     return info;
 }
 
@@ -87,6 +92,7 @@ void debug_info_free(struct debug_info *info)
         free(info->units.items[i].definitions.items);
     free(info->units.items);
     free(info->ranges.items);
+    fork_guard_remove(&info->fork_guard);
     pthread_mutex_destroy(&info->lock);
     free(info);
 }

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "probes/support/fork_guard.h"
 #include "probes/support/text.h"
 #include "vm/module/demangle.h"
 #include "vm/module/section.h"
@@ -23,6 +24,7 @@ struct names {
     char *module;
     struct wasm_bytes function_subsection;
     pthread_mutex_t lock;
+    struct fork_guard fork_guard;
     struct wasm_bytes *functions; /* made under the lock at first use, then constant */
 };
 
@@ -66,6 +68,8 @@ struct names *names_new(const struct wasm_module *module, const char *fallback_n
     names->module =
         read_module_name(module, find_subsection(module, section, MODULE_NAME), fallback_name);
     pthread_mutex_init(&names->lock, NULL);
+    names->fork_guard.mutex = &names->lock;
+    fork_guard_add(&names->fork_guard);
     if (names->module)
         return names;
     names_free(names);
@@ -76,6 +80,7 @@ void names_free(struct names *names)
 {
     if (!names)
         return;
+    fork_guard_remove(&names->fork_guard);
     pthread_mutex_destroy(&names->lock);
     free(names->module);
     free(names->functions);

@@ -5,6 +5,7 @@
 
 #include "probes/runtime_hooks.h"
 #include "probes/support/error.h"
+#include "probes/support/fork_guard.h"
 #include "vm/module/symbols.h"
 #include "vm/precompiled/section.h"
 #include "vm/runtime/versions.h"
@@ -14,6 +15,7 @@ struct precompiled {
     atomic_bool is_abandoned; /* a load failed, so the compiler makes whatever is still wanted */
     /* Held while loading, and taken before the engine's. Guards `bridges`. */
     pthread_mutex_t lock;
+    struct fork_guard fork_guard;
     struct compiled *bridges[]; /* by slot; they stay until the module is unloaded */
 };
 
@@ -41,6 +43,8 @@ static tapvm_error *open_section(tapvm_module *module, struct wasm_trailer place
     }
     stored->section.place = place;
     pthread_mutex_init(&stored->lock, NULL);
+    stored->fork_guard.mutex = &stored->lock;
+    fork_guard_add(&stored->fork_guard);
     module->precompiled = stored;
     tapvm_error *error = section_open(&stored->section, module->wasm);
     if (error)
@@ -67,6 +71,7 @@ void precompiled_close(tapvm_module *module)
         return;
     trailer_close(&stored->section.place);
     free(stored->section.index);
+    fork_guard_remove(&stored->fork_guard);
     pthread_mutex_destroy(&stored->lock);
     free(stored);
     module->precompiled = NULL;

@@ -46,6 +46,7 @@ static void bind_to_thread(tapvm_store *store)
     if (store->thread == thread)
         return;
     store->thread = thread;
+    store->runner = pthread_self();
     for (tapvm_instance *instance = store->instances; instance; instance = instance->next)
         if (instance->tally)
             tapvm_counters_move(instance->tally, thread);
@@ -155,7 +156,7 @@ tapvm_error *tapvm_call(tapvm_callable *callable, const tapvm_value *arguments,
     int state = store->state;
     if (state == STORE_IDLE)
         return call_outermost(callable, arguments, results);
-    if (store->thread != os_thread_id())
+    if (!pthread_equal(store->runner, pthread_self()))
         return tapvm_error_new(TAPVM_ERROR_USAGE,
                                "another thread is running in this store; give each its own");
     if (state == STORE_RUNNING)

@@ -10,6 +10,19 @@
 #include "vm/runtime/faults.h"
 #include "vm/runtime/language.h"
 #include "vm/runtime/signature.h"
+#include "vm/runtime/store.h"
+
+/* Their threads are gone, and libc gives the stacks that held their frames to new ones. */
+static void forget_other_threads(void *data)
+{
+    tapvm_store *store;
+    LIST_FOREACH(store, &((tapvm_engine *)data)->stores, link) {
+        if (store->state != STORE_IDLE && !pthread_equal(store->runner, pthread_self())) {
+            store_set_top(store, NULL);
+            store->state = STORE_IDLE;
+        }
+    }
+}
 
 tapvm_error *tapvm_engine_new(const tapvm_engine_options *given, tapvm_engine **made)
 {
@@ -38,6 +51,9 @@ tapvm_error *tapvm_engine_new(const tapvm_engine_options *given, tapvm_engine **
         free(engine);
         return error;
     }
+    engine->fork_guard = (struct fork_guard){
+        .mutex = &engine->lock, .in_child = forget_other_threads, .data = engine};
+    fork_guard_add(&engine->fork_guard);
     *made = engine;
     return NULL;
 }
@@ -48,6 +64,7 @@ void tapvm_engine_free(tapvm_engine *engine)
         return;
     tapvm_instrumenter_free(engine->instrumenter);
     signatures_free(engine);
+    fork_guard_remove(&engine->fork_guard);
     pthread_mutex_destroy(&engine->lock);
     free(engine);
 }

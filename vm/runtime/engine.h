@@ -8,6 +8,8 @@
 
 #include <tapvm/tapvm.h>
 
+#include "probes/support/fork_guard.h"
+
 struct tapvm_engine {
     tapvm_instrumenter *instrumenter;
     tapvm_engine_options options;
@@ -21,6 +23,7 @@ struct tapvm_engine {
 
     /* Guards the rest, and every function's versions. Never held while calling the framework. */
     pthread_mutex_t lock;
+    struct fork_guard fork_guard;
     LIST_HEAD(, tapvm_store) stores;
     void *signatures;     /* a tsearch tree */
     struct code *retired; /* out of use, but perhaps still on some stack */

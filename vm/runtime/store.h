@@ -35,10 +35,11 @@ struct tapvm_store {
     uintptr_t native_limit; /* compiled code keeps its stack above this */
     uintptr_t watermark;    /* compiled frames from this address up must poll */
 
-    atomic_uint requests; /* set by any thread or signal handler; answered at a safepoint */
-    atomic_int state;     /* written by its thread, but for PARKED to HELD and back */
-    atomic_uint thread;   /* the OS id of the thread that last ran it */
-    bool is_interrupting; /* an interrupt is unwinding the outermost call */
+    atomic_uint requests;     /* set by any thread or signal handler; answered at a safepoint */
+    atomic_int state;         /* written by its thread, but for PARKED to HELD and back */
+    atomic_uint thread;       /* the OS id of the thread that last ran it */
+    _Atomic pthread_t runner; /* the same thread, by a name that a fork keeps */
+    bool is_interrupting;     /* an interrupt is unwinding the outermost call */
 
     struct activation *activation; /* the innermost tapvm_call */
     struct open_site *open_sites;  /* entered and not yet left, innermost first */

@@ -1,0 +1,126 @@
+/* Jumps out of LLVM from its failure handlers, and from a signal. */
+#include "vm/jit/escape.h"
+
+#include <dlfcn.h>
+#include <llvm-c/ErrorHandling.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <ucontext.h>
+
+#define NUDGE_SIGNAL SIGBUS
+
+/* These have no C API: llvm::install_bad_alloc_error_handler and std::set_terminate. */
+#define INSTALL_BAD_ALLOC_HANDLER "_ZN4llvm31install_bad_alloc_error_handlerEPFvPvPKcbES0_"
+#define SET_TERMINATE "_ZSt13set_terminatePFvvE"
+
+typedef void bad_alloc_handler(void *data, const char *reason, bool wants_report);
+typedef void terminate_handler(void);
+
+struct run {
+    sigjmp_buf landing;
+    char *why;
+};
+
+static __thread struct run *current_run;
+static atomic_bool has_escaped;
+
+/* Constant once LLVM is open. */
+static terminate_handler *hosts_terminate;
+static struct dl_find_object llvm_image;
+
+static struct sigaction hosts_action;
+
+/* Returns on any other thread: the host may use the same LLVM, or C++. */
+static void escape(const char *reason)
+{
+    if (!current_run)
+        return;
+    has_escaped = true;
+    (void)snprintf(current_run->why, ESCAPE_TEXT_SIZE,
+                   "LLVM failed (%.*s), so nothing more is compiled", (int)strcspn(reason, "\n"),
+                   reason);
+    siglongjmp(current_run->landing, 1);
+}
+
+static void on_bad_alloc(void *data, const char *reason, bool wants_report)
+{
+    (void)data, (void)reason, (void)wants_report;
+    escape("out of memory");
+    abort();
+}
+
+/* LLVM catches no exception, and throws none but the std::bad_alloc of `new`. */
+static void on_terminate(void)
+{
+    escape("out of memory");
+    hosts_terminate();
+}
+
+void escape_prepare(void *library)
+{
+    void (*install_fatal)(LLVMFatalErrorHandler) = dlsym(library, "LLVMInstallFatalErrorHandler");
+    void (*install_bad_alloc)(bad_alloc_handler *, void *) =
+        dlsym(library, INSTALL_BAD_ALLOC_HANDLER);
+    terminate_handler *(*set_terminate)(terminate_handler *) = dlsym(library, SET_TERMINATE);
+    install_fatal(escape);
+    _dl_find_object(install_fatal, &llvm_image);
+    if (install_bad_alloc)
+        install_bad_alloc(on_bad_alloc, NULL);
+    if (set_terminate)
+        hosts_terminate = set_terminate(on_terminate);
+}
+
+bool escape_run(void (*work)(void *data), void *data, char why[static ESCAPE_TEXT_SIZE])
+{
+    struct run run = {.why = why};
+    (void)snprintf(why, ESCAPE_TEXT_SIZE, "LLVM has failed, so nothing more is compiled");
+    if (has_escaped)
+        return false;
+    if (sigsetjmp(run.landing, true)) {
+        current_run = NULL;
+        return false;
+    }
+    sigset_t nudge;
+    sigemptyset(&nudge);
+    sigaddset(&nudge, NUDGE_SIGNAL);
+    current_run = &run;
+    pthread_sigmask(SIG_UNBLOCK, &nudge, NULL);
+    work(data);
+    pthread_sigmask(SIG_BLOCK, &nudge, NULL);
+    current_run = NULL;
+    return true;
+}
+
+/*
+ * Outside LLVM's own code the thread may hold a lock of malloc's. A real fault on another thread
+ * just repeats until the host's handler is back.
+ */
+static void on_nudge(int number, siginfo_t *info, void *context)
+{
+    (void)number, (void)info;
+    uintptr_t address = (uintptr_t)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+    if (address >= (uintptr_t)llvm_image.dlfo_map_start &&
+        address < (uintptr_t)llvm_image.dlfo_map_end)
+        escape("stopped at exit");
+}
+
+void escape_begin_nudging(void)
+{
+    struct sigaction action = {.sa_sigaction = on_nudge, .sa_flags = SA_SIGINFO | SA_RESTART};
+    sigaction(NUDGE_SIGNAL, &action, &hosts_action);
+}
+
+void escape_nudge(pthread_t thread)
+{
+    pthread_kill(thread, NUDGE_SIGNAL);
+}
+
+void escape_end_nudging(void)
+{
+    sigaction(NUDGE_SIGNAL, &hosts_action, NULL);
+}
