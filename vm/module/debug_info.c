@@ -8,6 +8,7 @@
 #include <dwarf.h>
 #include <pthread.h>
 #include <search.h>
+#include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,6 +52,7 @@ struct debug_info {
     pthread_mutex_t lock; /* over all the rest, and over libdw, which caches as it reads */
     struct fork_guard fork_guard;
     bool is_indexed;
+    bool is_spoilt; /* libdw ran out of memory halfway */
     const struct libdw *dw;
     char *image;
     Elf *elf;
@@ -159,6 +161,14 @@ static bool has_dwarf(const struct wasm_module *module)
     return wasm_custom_section(module, ".debug_info").size > 0;
 }
 
+static __thread jmp_buf *out_of_memory;
+
+/* libdw's own handler ends the process, and none may return. */
+static __attribute__((noreturn)) void on_out_of_memory(void)
+{
+    longjmp(*out_of_memory, 1);
+}
+
 static void index_units(const struct wasm_module *module, struct debug_info *info)
 {
     if (info->is_indexed)
@@ -171,6 +181,8 @@ static void index_units(const struct wasm_module *module, struct debug_info *inf
     info->image = debug_image_new(module, &size);
     info->elf = info->image ? info->dw->elf_memory(info->image, size) : NULL;
     info->dwarf = info->elf ? info->dw->dwarf_begin_elf(info->elf, DWARF_C_READ, NULL) : NULL;
+    if (info->dwarf)
+        info->dw->dwarf_new_oom_handler(info->dwarf, on_out_of_memory);
 
     Dwarf_CU *unit = NULL;
     Dwarf_Die root;
@@ -397,20 +409,52 @@ static tapvm_source locate(const struct wasm_module *module, uint32_t function, 
     return (tapvm_source){file, (uint32_t)number, number ? (uint32_t)column : 0};
 }
 
+struct question {
+    const struct wasm_module *module;
+    uint32_t function, offset;
+    tapvm_source source;
+    const char *language;
+};
+
+/* The one way into libdw. */
+static void ask(void (*answer)(struct question *), struct question *question)
+{
+    struct debug_info *info = question->module->debug_info;
+    jmp_buf landing;
+    pthread_mutex_lock(&info->lock);
+    out_of_memory = &landing;
+    if (setjmp(landing))
+        info->is_spoilt = true;
+    else if (!info->is_spoilt)
+        answer(question);
+    out_of_memory = NULL;
+    pthread_mutex_unlock(&info->lock);
+}
+
+static void answer_source(struct question *question)
+{
+    question->source = locate(question->module, question->function, question->offset);
+}
+
 tapvm_source wasm_source(const struct wasm_module *module, uint32_t function, uint32_t offset)
 {
-    pthread_mutex_lock(&module->debug_info->lock);
-    tapvm_source source = locate(module, function, offset);
-    pthread_mutex_unlock(&module->debug_info->lock);
-    return source;
+    struct question question = {.module = module, .function = function, .offset = offset};
+    ask(answer_source, &question);
+    return question.source;
+}
+
+static void answer_language(struct question *question)
+{
+    const struct unit *unit =
+        find_unit(question->module, span_of(question->module, question->function));
+    question->language = unit ? unit->language : NULL;
 }
 
 const char *wasm_function_language(const struct wasm_module *module, uint32_t function)
 {
-    pthread_mutex_lock(&module->debug_info->lock);
-    const struct unit *unit = find_unit(module, span_of(module, function));
-    pthread_mutex_unlock(&module->debug_info->lock);
-    return unit ? unit->language : NULL;
+    struct question question = {.module = module, .function = function};
+    ask(answer_language, &question);
+    return question.language;
 }
 
 tapvm_error *wasm_check_sources(const struct wasm_module *module)
@@ -421,16 +465,19 @@ tapvm_error *wasm_check_sources(const struct wasm_module *module)
     return NULL;
 }
 
-void wasm_read_sources(const struct wasm_module *module)
+static void read_all_units(struct question *question)
 {
-    struct debug_info *info = module->debug_info;
-    pthread_mutex_lock(&info->lock);
-    index_units(module, info);
+    struct debug_info *info = question->module->debug_info;
+    index_units(question->module, info);
     for (size_t i = 0; info->dw && i < info->units.count; i++) {
         read_lines(info, &info->units.items[i]);
         read_definitions(info->dw, &info->units.items[i]);
     }
-    pthread_mutex_unlock(&info->lock);
+}
+
+void wasm_read_sources(const struct wasm_module *module)
+{
+    ask(read_all_units, &(struct question){.module = module});
 }
 
 uint32_t wasm_source_units_read(const struct wasm_module *module)

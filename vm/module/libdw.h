@@ -11,6 +11,7 @@
     FUNCTION(elf_memory)                                                                           \
     FUNCTION(elf_end)                                                                              \
     FUNCTION(dwarf_begin_elf)                                                                      \
+    FUNCTION(dwarf_new_oom_handler)                                                                \
     FUNCTION(dwarf_end)                                                                            \
     FUNCTION(dwarf_get_units)                                                                      \
     FUNCTION(dwarf_ranges)                                                                         \
