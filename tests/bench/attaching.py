@@ -1,14 +1,15 @@
 """What a busy, warmed-up program feels when tapstat hist comes and goes."""
 
 import re
+import sys
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
+from cold import ESBUILD
 from live import Process
 from pairs import Effort, Figure
 from setups import BUILD, HERE, find_program, need_root, tapvm, workload
@@ -16,9 +17,10 @@ from watching import counting
 
 WINDOW_SECONDS = 0.25
 BATCH_PERIOD = "100ms"  # the VM's own, since each report asks for a batch
-WARM_UP_LIMIT_SECONDS = 600
 # Longer than an engine waits before it compiles counting versions ahead.
 QUIET_SECONDS = 3
+# A large program's rarer functions go on turning hot, one now and then, for many minutes.
+MOST_COMPILER_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -48,27 +50,26 @@ def ruby() -> Iterator[Busy]:
         yield Busy(vm, vm)
 
 
-def is_compiling(vm: Process) -> bool:
-    """A compiler thread with work is runnable, even while its low priority starves it."""
-    for task in Path(f"/proc/{vm.pid}/task").iterdir():
-        try:
-            name, _, rest = (task / "stat").read_text().rpartition(") ")
-        except (FileNotFoundError, ProcessLookupError):
-            continue
-        if task.name != str(vm.pid) and "watcher" not in name and not rest.startswith("S"):
-            return True
-    return False
+@contextmanager
+def esbuild() -> Iterator[Busy]:
+    source = workload("typescript/lib/_typingsInstaller.js")
+    with (Process(tapvm().command(workload(ESBUILD), "--service=0.27.2")) as vm,
+          Process([sys.executable, str(HERE / "esbuild_client.py"), f"/proc/{vm.pid}/fd/0",
+                   f"/proc/{vm.pid}/fd/1", str(source)]) as client):
+        yield Busy(vm, client)
 
 
-def warm_up(busy: Busy) -> None:
+def warm_up(busy: Busy, effort: Effort) -> str:
+    """Waits until the compiler has no work, and says how that went."""
     busy.client.wait_for_error(" ok")
-    start = quiet_since = time.monotonic()
-    while (now := time.monotonic()) < quiet_since + QUIET_SECONDS:
-        if now > start + WARM_UP_LIMIT_SECONDS:
-            raise busy.vm.failure(f"was still compiling after {WARM_UP_LIMIT_SECONDS} s")
-        if is_compiling(busy.vm):
-            quiet_since = now
-        time.sleep(0.02)
+    start = time.monotonic()
+    while (seconds := time.monotonic() - start) < effort.most_warm_up_seconds:
+        before = busy.vm.compiler_seconds()
+        time.sleep(QUIET_SECONDS)
+        used = busy.vm.compiler_seconds()
+        if used - before < MOST_COMPILER_SHARE * QUIET_SECONDS and not busy.vm.is_compiling():
+            return f"warm after {seconds:.0f} s, with {used:.1f} s of compiling"
+    return f"NOT WARM: still compiling after {seconds:.0f} s"
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,7 @@ class Period:
 
 @dataclass(frozen=True)
 class Visit:
+    warm_up: str
     first_batch_milliseconds: float
     failed: int
     before: Period
@@ -108,7 +110,7 @@ def visit(load: Load, effort: Effort) -> Visit:
 
     need_root()
     with load() as busy:
-        warm_up(busy)
+        warmth = warm_up(busy, effort)
         began = mark_and_wait()
         arrived = time.time()
         with counting(busy.vm, BATCH_PERIOD) as first_batch_milliseconds:
@@ -121,13 +123,16 @@ def visit(load: Load, effort: Effort) -> Visit:
         busy.client.stop()  # wrk tells of its socket errors only at its end
         lines = re.findall(r"^([\d.]+) (ok|failed)$", busy.client.error_text(), re.MULTILINE)
     replies = [float(stamp) for stamp, outcome in lines if outcome == "ok"]
-    return Visit(first_batch_milliseconds, len(lines) - len(replies),
+    return Visit(warmth, first_batch_milliseconds, len(lines) - len(replies),
                  Period(replies, began, arrived), Period(replies, arrived, settled),
                  Period(replies, counted, left), Period(replies, settled, ended))
 
 
 def first_batch(load: Load) -> Callable[[Effort], Figure]:
-    return lambda effort: Figure(visit(load, effort).first_batch_milliseconds, " ms")
+    def measure(effort: Effort) -> Figure:
+        seen = visit(load, effort)
+        return Figure(seen.first_batch_milliseconds, " ms", details=(seen.warm_up,))
+    return measure
 
 
 def failed_requests(load: Load) -> Callable[[Effort], Figure]:

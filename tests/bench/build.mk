@@ -13,16 +13,16 @@ $(BUILD)/bench/%.wasm: tests/bench/guests/%.wat
 	$(call say,WASM)
 	$(Q)wat2wasm $< -o $@
 
-$(BUILD)/bench/probe_host: $(BUILD)/obj/tests/bench/probe_host.o $(BUILD)/libtapvm.a
+$(BUILD)/bench/host: $(BUILD)/obj/tests/bench/host.o $(BUILD)/libtapvm.a
 	$(call say,LD)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARY_LIBS) -o $@
 
 .PHONY: bench bench-guests
 bench-guests: $(BENCH_GUESTS) ## Build the benchmark guests
 
-e2e-programs: bench-guests $(BUILD)/bench/probe_host
+e2e-programs: bench-guests $(BUILD)/bench/host
 
-bench: all examples bench-guests $(BUILD)/bench/probe_host ## Measure; ONLY=a,b GUESTS=a,b QUICK=1 do less
+bench: all examples bench-guests $(BUILD)/bench/host ## Measure; ONLY=a,b GUESTS=a,b QUICK=1 do less
 	@$(MAKE) --no-print-directory PROBES=0 BUILD=$(BUILD)/no-probes $(BUILD)/no-probes/tapvm
 	$(Q)TAPVM_BUILD=$(BUILD) $(PYTHON) -B tests/bench/main.py --only '$(ONLY)' \
 		--guests '$(GUESTS)' --chart $(BUILD)/bench/chart.svg $(if $(QUICK),--quick)

@@ -1,36 +1,55 @@
-"""Draws the ratios of one run as an SVG bar chart, each with a tick at its target."""
+"""Draws the figures of one run as an SVG bar chart: a panel a section, a tick at each target."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 
-LABEL_WIDTH, BAR_WIDTH, VALUE_WIDTH = 480, 320, 150
-ROW_HEIGHT = 26
+MARGIN, LABEL_WIDTH, BAR_WIDTH, VALUE_WIDTH, TARGET_WIDTH = 16, 440, 250, 74, 130
+BAR_X = MARGIN + LABEL_WIDTH
+VALUE_X = BAR_X + BAR_WIDTH + VALUE_WIDTH
+WIDTH = VALUE_X + TARGET_WIDTH + MARGIN
+ROW_HEIGHT = 21
+MET, MISSED, NO_TARGET, FAINT = "#3b7dc4", "#c9650f", "#8c959f", "#59636e"
 
 
 @dataclass(frozen=True)
 class Bar:
     label: str
-    ratio: float
-    target: float
+    value: float
+    unit: str
+    target: float | None
 
 
 def draw_bar(bar: Bar, y: int, scale: float) -> str:
-    colour, outcome = ("#3b7dc4", "met") if bar.ratio <= bar.target else ("#d9822b", "missed")
-    return f"""<g transform="translate({LABEL_WIDTH} {y})">
-  <text x="-10" y="14" text-anchor="end">{escape(bar.label)}</text>
-  <rect y="2" width="{bar.ratio * scale:.1f}" height="16" fill="{colour}"/>
-  <rect x="{bar.target * scale - 1:.1f}" width="2" height="20"/>
-  <text x="{BAR_WIDTH + 10}" y="14">{bar.ratio:.2f}× ({bar.target:g}× {outcome})</text>
-</g>"""
+    unit = bar.unit.replace("x", "×")
+    value = f"{bar.value:,.{0 if bar.value >= 100 or unit == ' ms' else 2}f}{unit}"
+    colour, marks = NO_TARGET, ""
+    if bar.target is not None:
+        colour, outcome = (MET, "met") if bar.value <= bar.target else (MISSED, "missed")
+        marks = (f'<rect x="{BAR_X + bar.target * scale - 1:.1f}" y="-14" width="2" height="19"/>'
+                 f'<text x="{VALUE_X + 14}" fill="{FAINT if colour == MET else MISSED}">'
+                 f"{outcome} {bar.target:,g}{unit}</text>")
+    return (f'<g transform="translate(0 {y})"><text x="{MARGIN}">{escape(bar.label)}</text>'
+            f'<rect x="{BAR_X}" y="-11" width="{max(bar.value * scale, 1):.1f}" height="13"'
+            f' fill="{colour}"/><text x="{VALUE_X}" text-anchor="end">{value}</text>{marks}</g>')
 
 
-def draw(bars: Sequence[Bar]) -> str:
-    scale = BAR_WIDTH / max(max(bar.ratio, bar.target) for bar in bars)
-    rows = [draw_bar(bar, ROW_HEIGHT * (1 + index) + 8, scale) for index, bar in enumerate(bars)]
+def draw(sections: Mapping[str, Sequence[Bar]], machine: str) -> str:
+    y = MARGIN + 12
+    parts = [f'<text x="{MARGIN}" y="{y}" fill="{FAINT}">Shorter is better, and a tick is the'
+             f" target. {escape(machine)}</text>"]
+    for title, bars in sections.items():
+        y += ROW_HEIGHT + 14
+        parts += [f'<text x="{MARGIN}" y="{y}" font-weight="bold">{escape(title)}</text>',
+                  f'<path d="M{MARGIN} {y + 5}H{WIDTH - MARGIN}" stroke="#d1d9e0"/>']
+        y += 2
+        for bar in bars:
+            y += ROW_HEIGHT
+            longest = max(max(other.value, other.target or 0) for other in bars
+                          if other.unit == bar.unit)
+            parts.append(draw_bar(bar, y, BAR_WIDTH / longest))
     return "\n".join([
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{LABEL_WIDTH + BAR_WIDTH + VALUE_WIDTH}"'
-        f' height="{ROW_HEIGHT * (len(bars) + 1) + 12}" font-family="sans-serif" font-size="13">',
-        '<rect width="100%" height="100%" fill="white"/>',
-        f'<text x="{LABEL_WIDTH}" y="20">Shorter is better. The tick is the target.</text>',
-        *rows, "</svg>\n"])
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{y + MARGIN}"'
+        f' viewBox="0 0 {WIDTH} {y + MARGIN}" font-family="Helvetica, Arial, sans-serif"'
+        ' font-size="13">',
+        '<rect width="100%" height="100%" fill="white"/>', *parts, "</svg>\n"])

@@ -1,80 +1,144 @@
-"""Every figure that `make bench` takes, one a row, with the most that it may be."""
+"""Every figure that `make bench` takes, one a row, with the most that it may be.
+
+Neighbouring rows that have a set-up in common share its warmed-up processes, so order saves time.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from signal import SIGINT, SIGKILL
 
-from attaching import failed_requests, first_batch, ruby, service, worst_window
+from attaching import esbuild, failed_requests, first_batch, ruby, service, worst_window
 from cold import ESBUILD_MINIFY, ESBUILD_VERSION, TINY, peak_memory, wall_time
+from growth import (larger_module, megabytes, more_functions, more_threads, seconds,
+                    short_and_long_run, tenfold, with_and_without_ahead)
 from pairs import Effort, Figure
 from precompiled import PRECOMPILED, esbuild_compile_time, esbuild_file_size, esbuild_first_batch
-from setups import NODE, SIMD_GUEST, WASM3, probe_host, tapvm, tapvm_without_probes, wasmer
-from warm import warmed_up
-from watching import first_counts_milliseconds, first_event_milliseconds, idle_cpu, longest_wait
+from rewriting import with_counters
+from setups import NODE, SIMD_GUEST, WASM3, Setup, host, tapvm, tapvm_without_probes, wasmer
+from warm import DPRINT, warmed_up, with_at_most, worst_guest
+from watching import (first_counts_milliseconds, first_event_milliseconds, idle_cpu, longest_wait,
+                      recovery_milliseconds, while_busy)
 
 
 @dataclass(frozen=True)
 class Row:
     name: str
-    target: float | None
+    target: float | None  # None for a figure that is only reported
     description: str
     measure: Callable[[Effort], Figure]
 
 
-INTERPRETED = ("--tier", "interpreted")
+def on_dprint(*setups: Setup) -> Callable[[Effort], Figure]:
+    return with_at_most(warmed_up(*setups, guests=[DPRINT]), processes=1)
 
-ROWS = [
-    Row("detached", 1.02, "detached over the PROBES=0 build",
-        warmed_up(tapvm(), tapvm_without_probes())),
-    Row("hist", 1.25, "with tapstat hist attached over detached",
-        warmed_up(tapvm(tracer=("hist",)), tapvm())),
-    Row("after-hist", 1.02, "after tapstat hist has left over never attached",
-        warmed_up(tapvm(tracer=("hist",), tracer_leaves=True), tapvm())),
-    Row("trace", 1.05, "with tapstat trace on a rarely called function over detached",
-        warmed_up(tapvm(tracer=("trace", "--filter", "clock_gettime", "--limit", "0")), tapvm())),
-    Row("interpreted-detached", 1.02, "interpreted: detached over the PROBES=0 build",
-        warmed_up(tapvm(*INTERPRETED), tapvm_without_probes(*INTERPRETED))),
-    Row("interpreted-hist", 1.15, "interpreted: with tapstat hist attached over detached",
-        warmed_up(tapvm(*INTERPRETED, tracer=("hist",)), tapvm(*INTERPRETED))),
-    Row("histogram", 1.15, "interpreted: with --histogram over without",
-        warmed_up(tapvm(*INTERPRETED, "--histogram"), tapvm(*INTERPRETED))),
-    Row("probes", 1.01, "interpreted: probes with no instruments on all standard sites over none",
-        warmed_up(probe_host("--probes"), probe_host())),
-    Row("wasm3", 1.00, "the interpreter over wasm3",
-        warmed_up(tapvm(*INTERPRETED), WASM3)),
-    Row("wasmer", 1.10, "warmed-up code over wasmer's faster back end",
-        warmed_up(tapvm(), wasmer("llvm"), wasmer("cranelift"))),
-    Row("simd", 1.10, "warmed-up SIMD code over wasmer --llvm",
-        warmed_up(tapvm(), wasmer("llvm"), guests=[SIMD_GUEST])),
-    Row("tiny", 1.5, "start to exit of a tiny module over wasm3",
-        wall_time(TINY, tapvm(), WASM3)),
-    Row("esbuild-start", 1.00, "esbuild --version over node",
-        wall_time(ESBUILD_VERSION, tapvm(), NODE)),
-    Row("esbuild-time", 2.5, "esbuild --minify from a cold start over node",
-        wall_time(ESBUILD_MINIFY, tapvm(), NODE)),
-    Row("esbuild-memory", 1.5, "peak memory of esbuild --minify over node",
-        peak_memory(ESBUILD_MINIFY, tapvm(), NODE)),
-    Row("precompiled-time", 1.00, "precompiled esbuild --minify over node",
-        wall_time(ESBUILD_MINIFY, PRECOMPILED, NODE)),
-    Row("precompiled-batch", 300, "precompiled esbuild: from starting tapstat hist to counts",
-        esbuild_first_batch),
-    Row("precompiled-compile", None, "tapvm compile of esbuild", esbuild_compile_time),
-    Row("precompiled-size", None, "the file of precompiled esbuild", esbuild_file_size),
-    Row("first-event", 100, "longest wait from bpftrace's attach to an event",
-        longest_wait(first_event_milliseconds, tapvm())),
-    Row("first-counts", 1000, "longest wait from starting tapstat hist to counts",
-        longest_wait(first_counts_milliseconds, tapvm())),
-    Row("service-batch", 1000, "the service under wrk: from starting tapstat hist to counts",
-        first_batch(service)),
-    Row("service-failed", 0, "the service under wrk: requests that fail",
-        failed_requests(service)),
-    Row("service-window", 2.0, "the service under wrk: usual throughput over the worst 250 ms",
-        worst_window(service)),
-    Row("ruby-batch", 1000, "a busy Ruby: from starting tapstat hist to counts",
-        first_batch(ruby)),
-    Row("ruby-failed", 0, "a busy Ruby: requests that fail",
-        failed_requests(ruby)),
-    Row("ruby-window", 2.0, "a busy Ruby: usual throughput over the worst 250 ms",
-        worst_window(ruby)),
-    Row("idle", 0.1, "share of a core that an idle, detached VM uses",
-        idle_cpu(tapvm())),
-]
+
+INTERPRETED = ("--tier", "interpreted")
+HIST = tapvm(tracer=("hist",))
+INTERPRETER = tapvm(*INTERPRETED)
+INTERPRETED_HIST = tapvm(*INTERPRETED, tracer=("hist",))
+NODE_WITH_COUNTERS = replace(NODE, prepare=with_counters)
+WORST = "… the worst guest"
+
+SECTIONS = {
+    "Compiled code": [
+        Row("detached", 1.01, "detached over the PROBES=0 build",
+            warmed_up(tapvm(), tapvm_without_probes())),
+        Row("detached-worst", 1.03, WORST, worst_guest(tapvm(), tapvm_without_probes())),
+        Row("hist", 1.08, "with tapstat hist attached over detached", warmed_up(HIST, tapvm())),
+        Row("hist-worst", 1.25, WORST, worst_guest(HIST, tapvm())),
+        Row("after-hist", 1.01, "after tapstat hist has left over never attached",
+            warmed_up(replace(HIST, tracer_leaves=True), tapvm())),
+        Row("trace-rare", 1.05, "with tapstat trace on a rarely called function over detached",
+            warmed_up(tapvm(tracer=("trace", "--filter", "=note_progress", "--limit", "0")),
+                      tapvm())),
+        Row("wasmer", 1.00, "warmed-up code over wasmer's faster back end",
+            warmed_up(tapvm(), wasmer("llvm"), wasmer("cranelift"))),
+        Row("simd", 1.00, "warmed-up SIMD code over wasmer's faster back end",
+            warmed_up(tapvm(), wasmer("llvm"), wasmer("cranelift"), guests=[SIMD_GUEST])),
+    ],
+    "The interpreter": [
+        Row("interpreted-detached", 1.01, "detached over the PROBES=0 build",
+            warmed_up(INTERPRETER, tapvm_without_probes(*INTERPRETED))),
+        Row("interpreted-detached-worst", 1.03, WORST,
+            worst_guest(INTERPRETER, tapvm_without_probes(*INTERPRETED))),
+        Row("interpreted-hist", 1.10, "with tapstat hist attached over detached",
+            warmed_up(INTERPRETED_HIST, INTERPRETER)),
+        Row("interpreted-hist-worst", 1.25, WORST, worst_guest(INTERPRETED_HIST, INTERPRETER)),
+        Row("histogram", 1.10, "with --histogram over without",
+            warmed_up(tapvm(*INTERPRETED, "--histogram"), INTERPRETER)),
+        Row("wasm3", 0.85, "the interpreter over wasm3",
+            with_at_most(warmed_up(INTERPRETER, WASM3), processes=4, rounds=24)),
+        Row("probes", 1.01, "probes with no instruments on all standard sites over none",
+            warmed_up(host("-i", "-p"), host("-i"))),
+    ],
+    "dprint": [
+        Row("dprint-detached", 1.03, "detached over the PROBES=0 build",
+            on_dprint(tapvm(), tapvm_without_probes())),
+        Row("dprint-hist", 1.25, "with tapstat hist attached over detached",
+            on_dprint(HIST, tapvm())),
+        Row("dprint-wasmer", 1.00, "warmed-up code over wasmer's faster back end",
+            on_dprint(tapvm(), wasmer("llvm"), wasmer("cranelift"))),
+        Row("dprint-interpreted-hist", 1.25, "interpreted: with tapstat hist over detached",
+            on_dprint(INTERPRETED_HIST, INTERPRETER)),
+        Row("ahead-cpu", None, "the compiler's CPU time over that with --no-counting-ahead",
+            seconds(with_and_without_ahead)),
+        Row("ahead-memory", None, "resident memory over that with --no-counting-ahead",
+            megabytes(with_and_without_ahead)),
+    ],
+    "Other ways to the same counts": [
+        Row("rewritten", None, "a module rewritten with counters over the original, on node",
+            with_at_most(warmed_up(NODE_WITH_COUNTERS, NODE), processes=1, rounds=12)),
+        Row("rewritten-hist", None, "… over tapvm with tapstat hist attached",
+            with_at_most(warmed_up(NODE_WITH_COUNTERS, HIST), processes=1, rounds=12)),
+        Row("each", None, "a USDT hit on each instruction (hist --each) over detached",
+            with_at_most(warmed_up(tapvm(tracer=("hist", "--each")), tapvm()), processes=1,
+                         rounds=3)),
+    ],
+    "From a cold start": [
+        Row("tiny", 1.5, "start to exit of a tiny module over wasm3",
+            wall_time(TINY, tapvm(), WASM3)),
+        Row("esbuild-start", 1.00, "esbuild --version over node",
+            with_at_most(wall_time(ESBUILD_VERSION, tapvm(), NODE), processes=1, rounds=12)),
+        Row("esbuild-time", 1.5, "esbuild --minify over node",
+            wall_time(ESBUILD_MINIFY, tapvm(), NODE)),
+        Row("esbuild-memory", 1.5, "… its peak memory",
+            peak_memory(ESBUILD_MINIFY, tapvm(), NODE)),
+        Row("precompiled-time", 1.00, "precompiled esbuild --minify over node",
+            wall_time(ESBUILD_MINIFY, PRECOMPILED, NODE)),
+        Row("precompiled-batch", 300, "precompiled esbuild: from starting tapstat hist to counts",
+            esbuild_first_batch),
+        Row("precompiled-compile", None, "tapvm compile of esbuild", esbuild_compile_time),
+        Row("precompiled-size", None, "the file of precompiled esbuild", esbuild_file_size),
+    ],
+    "Attaching and detaching": [
+        Row("first-event", 100, "longest wait from bpftrace's attach to an event",
+            longest_wait(while_busy(first_event_milliseconds), tapvm())),
+        Row("first-counts", 1000, "longest wait from starting tapstat hist to counts",
+            longest_wait(while_busy(first_counts_milliseconds), tapvm())),
+        Row("recover-detach", 200, "longest wait from Ctrl-C on the tracer to full speed",
+            longest_wait(partial(recovery_milliseconds, SIGINT), tapvm())),
+        Row("recover-kill", 200, "longest wait from kill -9 on the tracer to full speed",
+            longest_wait(partial(recovery_milliseconds, SIGKILL), tapvm())),
+        Row("idle", 0.1, "share of a core that an idle, detached VM uses", idle_cpu(tapvm())),
+    ],
+    "A visit of tapstat hist to a busy program": [
+        row for load, name in [(service, "the service"), (ruby, "Ruby"), (esbuild, "esbuild")]
+        for row in [
+            Row(f"{load.__name__}-batch", 1000, f"{name}: from starting tapstat to counts",
+                first_batch(load)),
+            Row(f"{load.__name__}-failed", 0, f"{name}: requests that fail", failed_requests(load)),
+            Row(f"{load.__name__}-window", 2.0, f"{name}: usual throughput over the worst 250 ms",
+                worst_window(load)),
+        ]
+    ],
+    "Ten times the job": [
+        Row("more-functions", 12, "time with ten times the functions", tenfold(more_functions)),
+        Row("larger-module", 12, "time with ten times the module's size", tenfold(larger_module)),
+        Row("more-threads", 12, "time with ten times the threads", tenfold(more_threads)),
+        Row("longer-run", 12, "time with ten times the work, under tapstat hist",
+            seconds(short_and_long_run)),
+        Row("longer-run-memory", 1.01, "… the memory of the VM and tapstat",
+            megabytes(short_and_long_run)),
+    ],
+}

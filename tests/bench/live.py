@@ -12,10 +12,12 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from setups import TAPSTAT, Failure
 
-PATIENCE_SECONDS = 120
+PATIENCE_SECONDS = 600
+COMPILER_THREADS = ("tapvm-compile", "tapvm-optimise")
 
 
 class Process:
@@ -32,8 +34,12 @@ class Process:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self.popen, self.errors:
+        self.close()
+
+    def close(self) -> None:
+        with self.popen:
             self.popen.kill()
+        self.errors.close()
 
     def error_text(self) -> str:
         with open(f"/proc/self/fd/{self.errors.fileno()}", errors="replace") as errors:
@@ -80,6 +86,31 @@ class Process:
             raise self.failure("ended early")
         return time.clock_gettime(clock.value)
 
+    def compiler_threads(self) -> list[Path]:
+        return [task for task in Path(f"/proc/{self.pid}/task").iterdir()
+                if read_task(task, "comm").strip() in COMPILER_THREADS]
+
+    def compiler_seconds(self) -> float:
+        """The CPU time of tapvm's compiler. For any other program it is 0."""
+        return sum(int(read_task(task, "schedstat").split()[0])
+                   for task in self.compiler_threads()) / 1e9
+
+    def is_compiling(self) -> bool:
+        """A compiler thread with work is runnable, even while its low priority starves it."""
+        return any(") S " not in read_task(task, "stat") for task in self.compiler_threads())
+
+    def resident_megabytes(self) -> float:
+        totals = Path(f"/proc/{self.pid}/smaps_rollup").read_text()
+        return int(totals.partition("Rss:")[2].split()[0]) / 1024
+
+
+def read_task(task: Path, file: str) -> str:
+    """Empty if the thread has ended."""
+    try:
+        return (task / file).read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
+
 
 @dataclass(frozen=True)
 class Round:
@@ -90,6 +121,10 @@ class Round:
 def run_round(guest: Process, units: int) -> Round:
     """See guests/rounds.c for the other end."""
     guest.send(str(units))
+    return finish_round(guest)
+
+
+def finish_round(guest: Process) -> Round:
     checksum, nanoseconds = guest.receive().split()
     return Round(checksum, int(nanoseconds) / 1e6)
 
@@ -100,18 +135,21 @@ def wait_until_quiet(processes: Sequence[Process]) -> None:
     while time.monotonic() < deadline:
         before = [process.cpu_seconds() for process in processes]
         time.sleep(0.05)
-        if all(process.cpu_seconds() - used < 0.005 for process, used in zip(processes, before)):
+        if all(process.cpu_seconds() - used < 0.005 and not process.is_compiling()
+               for process, used in zip(processes, before)):
             return
     raise Failure(f"an idle guest's engine was still busy after {PATIENCE_SECONDS} s")
 
 
 @contextmanager
-def attached(guest: Process, arguments: Sequence[str]) -> Iterator[None]:
+def attached(guest: Process, arguments: Sequence[str]) -> Iterator[Process]:
     """Holds tapstat on a guest. At the end, it must still be there and have a report to give."""
-    with Process([TAPSTAT, *arguments, "--format", "json", "-p", str(guest.pid)]) as tapstat:
+    with (tempfile.NamedTemporaryFile() as output,
+          Process([TAPSTAT, *arguments, "--format", "json", "-o", output.name,
+                   "-p", str(guest.pid)]) as tapstat):
         tapstat.wait_for_error("tapstat: attached")
-        yield
-        report = tapstat.stop()
-        end = json.loads(report.splitlines()[-1]) if report else {"total": 0}
-        if 0 in (end.get("total"), end.get("events")):
+        yield tapstat
+        tapstat.stop()
+        reports = map(json.loads, Path(output.name).read_text().splitlines())
+        if not any(report.get("total", report.get("events")) for report in reports):
             raise tapstat.failure("saw nothing")

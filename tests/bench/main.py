@@ -1,13 +1,15 @@
 """Takes the figures of comparisons.py, and prints each against its target."""
 
 import argparse
+import os
 import sys
+import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from chart import Bar, draw
-from comparisons import ROWS, Row
+from comparisons import SECTIONS, Row
 from pairs import Effort
 from setups import Failure, Unavailable, all_guests
 
@@ -22,24 +24,30 @@ def some_of(known: Sequence[str]) -> Callable[[str], Sequence[str]]:
     return parse
 
 
+def machine() -> str:
+    cpu = Path("/proc/cpuinfo").read_text().partition("model name")[2].splitlines()[0]
+    return f"{len(os.sched_getaffinity(0))} cores of {cpu.partition(':')[2].strip()}"
+
+
 def report(row: Row, effort: Effort, bars: list[Bar]) -> str:
-    """Measures one row, prints it, and charts it if it is a ratio. Returns the outcome."""
+    """Measures one row, prints it, and charts it unless it is a bare count. Returns the outcome."""
     print(f"{row.name}: {row.description}", flush=True)
+    start = time.monotonic()
     try:
         figure = row.measure(effort)
     except (Unavailable, Failure) as error:
         outcome = "failed" if isinstance(error, Failure) else "not measured"
         print(f"  {outcome}: {error}\n")
         return outcome
-    for line in figure.details:
+    for line in (*figure.details, f"measured in {time.monotonic() - start:.0f} s"):
         print(f"    {line}")
-    if row.target is None:
-        print(f"  {figure.value:.1f}{figure.unit}\n")
-        return "without a target"
-    if figure.unit == "x":
-        bars.append(Bar(row.description, figure.value, row.target))
-    outcome = "met" if figure.value <= row.target else "missed"
+    if figure.unit:
+        bars.append(Bar(row.description, figure.value, figure.unit, row.target))
     noise = f" (itself {figure.noise:.3f}x)" if figure.noise else ""
+    if row.target is None:
+        print(f"  {figure.value:.3f}{figure.unit}{noise}\n")
+        return "with no target"
+    outcome = "met" if figure.value <= row.target else "missed"
     print(f"  {figure.value:.3f}{figure.unit}{noise}, target {row.target:g}{figure.unit}: "
           f"{outcome}\n")
     return outcome
@@ -47,23 +55,28 @@ def report(row: Row, effort: Effort, bars: list[Bar]) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
-    parser.add_argument("--only", type=some_of([row.name for row in ROWS]), default="")
+    names = [row.name for rows in SECTIONS.values() for row in rows]
+    parser.add_argument("--only", type=some_of(names), default="")
     parser.add_argument("--guests", type=some_of(all_guests()), default="")
     parser.add_argument("--quick", action="store_true", help="too few samples to trust a percent")
-    parser.add_argument("--chart", type=Path, help="the SVG file to draw the ratios in")
+    parser.add_argument("--chart", type=Path, help="the SVG file to draw the figures in")
     options = parser.parse_args()
     guests = tuple(options.guests)
     if options.quick:
         effort = Effort(rounds=5, processes=1, long_runs=1, idle_seconds=1, busy_seconds=1,
-                        guests=guests)
+                        most_warm_up_seconds=10, guests=guests)
     else:
         effort = Effort(rounds=48, processes=4, long_runs=5, idle_seconds=10, busy_seconds=3,
-                        guests=guests)
+                        most_warm_up_seconds=120, guests=guests)
 
-    bars: list[Bar] = []
-    outcomes = Counter(report(row, effort, bars) for row in ROWS if row.name in options.only)
-    if bars and options.chart:
-        options.chart.write_text(draw(bars), encoding="utf-8")
+    print(f"{machine()}, Linux {os.uname().release}\n")
+    bars: dict[str, list[Bar]] = {}
+    outcomes = Counter(report(row, effort, bars.setdefault(title, []))
+                       for title, rows in SECTIONS.items() for row in rows
+                       if row.name in options.only)
+    if any(bars.values()) and options.chart:
+        drawn = {title: some for title, some in bars.items() if some}
+        options.chart.write_text(draw(drawn, machine()), encoding="utf-8")
         print(f"The chart is in {options.chart}")
     print(", ".join(f"{count} {outcome}" for outcome, count in outcomes.items()))
     return 1 if outcomes["failed"] else 0

@@ -20,6 +20,7 @@ class Effort:
     long_runs: int  # of a job that takes seconds
     idle_seconds: float
     busy_seconds: float  # before, during and after a tracer's visit
+    most_warm_up_seconds: float  # of a large program
     guests: tuple[str, ...]
 
 

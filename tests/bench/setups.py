@@ -75,13 +75,14 @@ def tapvm_without_probes(*options: str) -> Setup:
     return Setup(str(BUILD / "no-probes/tapvm"), ("run", *options))
 
 
-def probe_host(*options: str) -> Setup:
-    return Setup(str(BUILD / "bench/probe_host"), options)
+def host(*options: str) -> Setup:
+    return Setup(str(BUILD / "bench/host"), options)
 
 
 def wasmer(back_end: str) -> Setup:
-    # Without a network, wasmer cannot look for updates or packages.
-    return Setup("wasmer", ("run", f"--{back_end}", "--disable-cache"),
+    # Only its warmed-up code is timed, so it may keep what it has compiled.
+    # Without a network, it cannot look for updates or packages.
+    return Setup("wasmer", ("run", f"--{back_end}", f"--cache-dir={BUILD}/bench/{back_end}"),
                  launcher=("unshare", "--map-root-user", "--net"), before_arguments=("--",))
 
 

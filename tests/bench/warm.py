@@ -1,30 +1,105 @@
 """The speed of warmed-up code, from interleaved rounds of guests that stay alive."""
 
+import atexit
+import signal
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cache
 from itertools import cycle
+from pathlib import Path
 from statistics import geometric_mean, median
 
-from live import Process, Round, attached, run_round, wait_until_quiet
+from live import Process, Round, attached, finish_round, run_round, wait_until_quiet
 from pairs import Effort, Figure, median_ratio, take_turns
+from rewriting import dprint
 from setups import Failure, Setup, guest
 
-ROUND_MILLISECONDS = 40
-WARM_UP_PASSES = 2
+ROUND_MILLISECONDS = 30
+FIRST_PASS_MILLISECONDS, LONGEST_PASS_MILLISECONDS = 100, 1600
+MOST_COMPILER_SHARE = 0.1
+# An engine starts to compile counting versions ahead when it is 2 s old.
+AHEAD_SECONDS = 2.1
+
+DPRINT = "dprint"
 
 
-def units_for_a_round(process: Process) -> int:
+def units_for(process: Process, milliseconds: float) -> int:
     units = 1
-    while (taken := run_round(process, units).milliseconds) < ROUND_MILLISECONDS / 4:
+    while (taken := run_round(process, units).milliseconds) < min(milliseconds, 30) / 4:
         units *= 4
-    return max(1, round(units * ROUND_MILLISECONDS / taken))
+    return max(1, round(units * milliseconds / taken))
 
 
-def warm_up(processes: Sequence[Process]) -> None:
-    for _ in range(WARM_UP_PASSES):
-        for process in processes:
-            run_round(process, units_for_a_round(process))
+def run_pass(processes: Sequence[Process], milliseconds: float) -> list[Process]:
+    """Gives all the same time's work at once. Returns those that it gave much to compile."""
+    before = [process.compiler_seconds() for process in processes]
+    for process, units in [(process, units_for(process, milliseconds)) for process in processes]:
+        process.send(str(units))
+    for process in processes:
+        finish_round(process)
+    wait_until_quiet(processes)
+    return [process for process, used in zip(processes, before)
+            if process.compiler_seconds() - used > MOST_COMPILER_SHARE * milliseconds / 1000]
+
+
+def warm_up(processes: Sequence[Process], effort: Effort) -> None:
+    """Passes of doubling length, for each process until one leaves its compiler nearly idle."""
+    start = time.monotonic()
+    milliseconds = FIRST_PASS_MILLISECONDS
+    compiling = run_pass(processes, milliseconds)
+    while compiling and time.monotonic() < start + effort.most_warm_up_seconds / 2:
+        milliseconds = min(2 * milliseconds, LONGEST_PASS_MILLISECONDS)
+        compiling = run_pass(compiling, milliseconds)
+    if any(process.compiler_seconds() for process in processes):
+        time.sleep(max(0, start + AHEAD_SECONDS - time.monotonic()))
         wait_until_quiet(processes)
+
+
+@dataclass(frozen=True)
+class Side:
+    """Processes that run one guest alike. Those that a tracer has touched are never a baseline."""
+    setup: Setup  # without its tracer
+    is_traced: bool
+    copy: int  # among the equal sides of one comparison
+    module: Path
+
+
+# Warming up takes longer than timing, so a row's processes wait, stopped, for the next row.
+parked: dict[Side, list[Process]] = {}
+
+
+def end_parked(but: Sequence[Side] = ()) -> None:
+    for side in parked.keys() - set(but):
+        for process in parked.pop(side):
+            process.close()
+
+
+atexit.register(end_parked)
+
+
+def sides_for(setups: Sequence[Setup], module: Path) -> list[Side]:
+    kinds = [(replace(setup, tracer=(), tracer_leaves=False), bool(setup.tracer))
+             for setup in setups]
+    return [Side(*kind, kinds[:index].count(kind), module) for index, kind in enumerate(kinds)]
+
+
+def send_to_all(sides: Sequence[Side], number: signal.Signals) -> None:
+    for side in sides:
+        for process in parked[side]:
+            process.popen.send_signal(number)
+
+
+def start_missing(sides: Sequence[Side], effort: Effort) -> None:
+    started = []
+    for side in sides:
+        processes = parked.setdefault(side, [])
+        while len(processes) < effort.processes:
+            processes.append(Process(side.setup.command(side.module)))
+            started.append(processes[-1])
+            run_round(processes[-1], 1)  # one at a time, so that wasmer compiles only once
+    warm_up(started, effort)
 
 
 def rotating(processes: Sequence[Process], units: int) -> Callable[[], Round]:
@@ -32,40 +107,71 @@ def rotating(processes: Sequence[Process], units: int) -> Callable[[], Round]:
     return lambda: run_round(next(turns), units)
 
 
-def time_sides(name: str, setups: Sequence[Setup], effort: Effort) -> list[list[float]]:
+def time_sides(setups: Sequence[Setup], module: Path, effort: Effort) -> list[list[float]]:
     """The milliseconds that each round took, for each set-up."""
-    commands = [setup.command(guest(name)) for setup in setups]
+    sides = sides_for(setups, module)
+    send_to_all([side for side in sides if side in parked], signal.SIGCONT)
+    start_missing(sides, effort)
     with ExitStack() as stack:
-        sides = [[stack.enter_context(Process(command)) for _ in range(effort.processes)]
-                 for command in commands]
-        everyone = [process for side in sides for process in side]
-        warm_up(everyone)
         for setup, side in zip(setups, sides):
             if setup.tracer:
                 tracers = stack.enter_context(ExitStack())
-                for process in side:
+                for process in parked[side]:
                     tracers.enter_context(attached(process, setup.tracer))
-                warm_up(side)
+                run_pass(parked[side], FIRST_PASS_MILLISECONDS)
                 if setup.tracer_leaves:
                     tracers.close()
-                    wait_until_quiet(side)
-        units = min(units_for_a_round(side[0]) for side in sides)
-        rounds = take_turns([rotating(side, units) for side in sides], effort.rounds)
+                    run_pass(parked[side], FIRST_PASS_MILLISECONDS)
+        units = min(units_for(parked[side][0], ROUND_MILLISECONDS) for side in sides)
+        rounds = take_turns([rotating(parked[side], units) for side in sides], effort.rounds)
+    send_to_all(sides, signal.SIGSTOP)
     checksums = {one.checksum for side_rounds in rounds for one in side_rounds}
     if len(checksums) > 1:
-        raise Failure(f"{name} gave different checksums for {units} units: {sorted(checksums)}")
+        raise Failure(f"{module.stem} gave different checksums for {units} units: "
+                      f"{sorted(checksums)}")
     return [[one.milliseconds for one in side_rounds] for side_rounds in rounds]
+
+
+@cache
+def by_guest(setups: tuple[Setup, ...], names: tuple[str, ...], effort: Effort) -> list[Figure]:
+    """The set-ups are the subject, the baseline twice, and any rivals of the baseline."""
+    modules = [dprint() if name == DPRINT else guest(name) for name in names]
+    for setup in setups:
+        setup.command(modules[0])  # so that what is unavailable says so before anything starts
+    end_parked(but=[side for module in modules for side in sides_for(setups, module)])
+    figures = []
+    for name, module in zip(names, modules):
+        try:
+            ours, twin, *theirs = time_sides(setups, module, effort)
+        except Failure:
+            end_parked()
+            raise
+        ratio, noise = median_ratio(ours, min(theirs, key=median)), median_ratio(twin, theirs[0])
+        figures.append(Figure(ratio, "x", noise,
+                              (f"{name:<10} {ratio:.3f}x  (itself {noise:.3f}x)",)))
+    return figures
 
 
 def warmed_up(subject: Setup, baseline: Setup, *rivals: Setup,
               guests: Sequence[str] = ()) -> Callable[[Effort], Figure]:
     """The geometric mean over the guests. With rivals, each guest's baseline is the fastest."""
     def measure(effort: Effort) -> Figure:
-        ratios, noises, details = [], [], []
-        for name in guests or effort.guests:
-            ours, twin, *theirs = time_sides(name, [subject, baseline, baseline, *rivals], effort)
-            ratios.append(median_ratio(ours, min(theirs, key=median)))
-            noises.append(median_ratio(twin, theirs[0]))
-            details.append(f"{name:<10} {ratios[-1]:.3f}x  (itself {noises[-1]:.3f}x)")
-        return Figure(geometric_mean(ratios), "x", geometric_mean(noises), tuple(details))
+        figures = by_guest((subject, baseline, baseline, *rivals), tuple(guests or effort.guests),
+                           effort)
+        return Figure(geometric_mean(figure.value for figure in figures), "x",
+                      geometric_mean(figure.noise or 1 for figure in figures),
+                      tuple(figure.details[0] for figure in figures))
     return measure
+
+
+def worst_guest(subject: Setup, baseline: Setup) -> Callable[[Effort], Figure]:
+    """From the same samples as `warmed_up` of these set-ups."""
+    return lambda effort: max(by_guest((subject, baseline, baseline), effort.guests, effort),
+                              key=lambda figure: figure.value)
+
+
+def with_at_most(measure: Callable[[Effort], Figure], processes: int,
+                 rounds: int = 1000) -> Callable[[Effort], Figure]:
+    """For a guest that is slow to warm up, or a difference that a few samples show."""
+    return lambda effort: measure(replace(effort, processes=min(effort.processes, processes),
+                                          rounds=min(effort.rounds, rounds)))

@@ -1,17 +1,24 @@
-"""What being watchable costs and gives: an idle VM's CPU, and the wait for a first event."""
+"""An idle VM's CPU, and how long a tracer takes to be heard and to be forgotten."""
 
 import json
+import signal
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from statistics import median
 
-from live import Process, run_round, wait_until_quiet
+from live import Process, finish_round, run_round
 from pairs import Effort, Figure
 from setups import TAPSTAT, Setup, find_program, guest, need_root
-from warm import warm_up
+from warm import units_for, warm_up
 
 ENDLESS_UNITS = 2**32 - 1
+
+# Full speed is when this many short rounds in a row all take at most this much longer than usual.
+SHORT_ROUND_MILLISECONDS = 2
+FAST_ROUNDS = 5
+MOST_SLOWDOWN = 1.25
+MOST_RECOVERY_SECONDS = 10
 
 # bpftrace starts its timer just before it attaches the probe, and takes far longer to get there.
 FIRST_EVENT_PROGRAM = """
@@ -22,8 +29,7 @@ FIRST_EVENT_PROGRAM = """
 def idle_cpu(setup: Setup) -> Callable[[Effort], Figure]:
     def measure(effort: Effort) -> Figure:
         with Process(setup.command(guest(effort.guests[0]))) as vm:
-            run_round(vm, 1)
-            wait_until_quiet([vm])
+            warm_up([vm], effort)
             before = vm.cpu_seconds()
             time.sleep(effort.idle_seconds)
             return Figure(100 * (vm.cpu_seconds() - before) / effort.idle_seconds, "%")
@@ -53,15 +59,45 @@ def first_counts_milliseconds(vm: Process) -> float:
         return milliseconds
 
 
+def while_busy(wait: Callable[[Process], float]) -> Callable[[Process], float]:
+    def start_and_wait(vm: Process) -> float:
+        vm.send(str(ENDLESS_UNITS))
+        return wait(vm)
+    return start_and_wait
+
+
+def recovery_milliseconds(ending: signal.Signals, vm: Process) -> float:
+    """The tracer is the slowest there is, since the cost of batches is lost in a round's noise."""
+    units = units_for(vm, SHORT_ROUND_MILLISECONDS)
+    limit = MOST_SLOWDOWN * median(run_round(vm, units).milliseconds for _ in range(20))
+    with Process([TAPSTAT, "hist", "--each", "-p", str(vm.pid)]) as tapstat:
+        tapstat.wait_for_error("tapstat: attached")
+        vm.send(str(units))
+        time.sleep(10 * limit / 1000)
+        ended = time.perf_counter()
+        tapstat.popen.send_signal(ending)
+        if finish_round(vm).milliseconds < 10 * limit:
+            raise tapstat.failure("did not slow the guest")
+        fast_rounds, fast_since = 0, time.perf_counter()
+        while fast_rounds < FAST_ROUNDS and fast_since < ended + MOST_RECOVERY_SECONDS:
+            fast_rounds += 1
+            if run_round(vm, units).milliseconds > limit:
+                fast_rounds, fast_since = 0, time.perf_counter()
+    return (fast_since - ended) * 1000
+
+
 def longest_wait(wait: Callable[[Process], float], setup: Setup) -> Callable[[Effort], Figure]:
-    """Attaches to each guest once it is warm and busy."""
+    """Attaches to each guest once it is warm."""
     def measure(effort: Effort) -> Figure:
         need_root()
-        waits = []
-        for name in effort.guests:
-            with Process(setup.command(guest(name))) as vm:
-                warm_up([vm])
-                vm.send(str(ENDLESS_UNITS))
-                waits.append(wait(vm))
-        return Figure(max(waits), " ms", details=(f"median {median(waits):.1f} ms",))
+        waits = {}
+        with ExitStack() as stack:
+            vms = [stack.enter_context(Process(setup.command(guest(name))))
+                   for name in effort.guests]
+            warm_up(vms, effort)
+            for name, vm in zip(effort.guests, vms):
+                waits[name] = wait(vm)
+                vm.close()
+        each = ", ".join(f"{name} {milliseconds:.0f}" for name, milliseconds in waits.items())
+        return Figure(max(waits.values()), " ms", details=(each,))
     return measure

@@ -1,6 +1,8 @@
 """The benchmark guests compute the right thing, and the benchmark refuses what does not."""
 
+import json
 import sys
+from xml.etree import ElementTree
 
 import pytest
 
@@ -14,9 +16,10 @@ def checksums(process):
     return [line.split()[0] for line in process.stdout.splitlines()]
 
 
-def bench(only, status=0, **env):
+def bench(only, *options, status=0, **env):
     command = [sys.executable, "-B", h.ROOT / "tests/bench/main.py", "--quick", "--guests", "json"]
-    return h.run([*command, "--only", only], status=status, env={"TAPVM_BUILD": h.BUILD, **env})
+    return h.run([*command, "--only", only, *options], status=status,
+                 env={"TAPVM_BUILD": h.BUILD, **env})
 
 
 @pytest.mark.parametrize("name", GUESTS)
@@ -31,8 +34,26 @@ def test_a_guest_gives_the_checksums_of_its_native_build(name, tmp_path):
     assert checksums(guest) == [first, second, third]
 
 
-def test_a_comparison_is_printed_beside_its_noise_and_target():
-    bench("probes").wait_for_line(r"^  [\d.]+x \(itself [\d.]+x\), target [\d.]+x: (met|missed)$")
+def test_a_comparison_is_printed_beside_its_noise_and_target_and_is_drawn(tmp_path):
+    result = bench("probes", "--chart", tmp_path / "chart.svg")
+    result.wait_for_line(r"^  [\d.]+x \(itself [\d.]+x\), target [\d.]+x: (met|missed)$")
+    drawn = "".join(ElementTree.parse(tmp_path / "chart.svg").getroot().itertext())
+    assert "probes with no instruments" in drawn and "1.01×" in drawn
+
+
+@pytest.mark.workloads  # which come with node
+def test_the_rewritten_module_that_we_compare_with_gives_our_counts():
+    module = h.c("""#include <stdio.h>
+        int fib(int n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }
+        int main(void) { volatile int n = 15; printf("%d %g\\n", fib(n), n / 7.0); return 3; }""")
+    script = f"from rewriting import *; print(with_counters(Path({str(module)!r})))"
+    rewritten = h.run([sys.executable, "-B", "-c", script],
+                      env={"TAPVM_BUILD": h.BUILD, "PYTHONPATH": SOURCES.parent}).stdout.strip()
+    theirs = h.run(["node", "--no-warnings", SOURCES.parent / "node-wasi.mjs", rewritten], status=3)
+    ours = h.run(h.tapvm_run(module, options=["--histogram", "--format", "json"]), status=3)
+    assert theirs.stdout == ours.stdout == "610 2.14286\n"
+    assert json.loads(theirs.stderr) == {row["opcode"]: row["count"]
+                                         for row in json.loads(ours.stderr)["rows"]}
 
 
 def test_a_missing_peer_is_said_and_is_not_fatal(tmp_path):

@@ -8,6 +8,10 @@
 #include <stdlib.h>
 #include <time.h>
 
+#define UNITS_BETWEEN_NOTES 64
+
+static volatile uint32_t progress;
+
 _Noreturn void fail(const char *message)
 {
     fprintf(stderr, "%s\n", message);
@@ -29,13 +33,22 @@ static uint64_t now_ns(void)
     return (uint64_t)now.tv_sec * 1000000000u + (uint64_t)now.tv_nsec;
 }
 
+/* The rarely called function, for a tracer to select in the midst of the timed work. */
+__attribute__((noinline)) static void note_progress(uint32_t seed)
+{
+    progress = seed;
+}
+
 static void run_round(const char *size)
 {
     uint32_t units = strtoul(size, NULL, 10);
     uint64_t checksum = 0;
     uint64_t start_ns = now_ns();
-    for (uint32_t seed = 1; seed <= units; seed++)
+    for (uint32_t seed = 1; seed <= units; seed++) {
+        if (seed % UNITS_BETWEEN_NOTES == 1)
+            note_progress(seed);
         checksum = mix(checksum, run_unit(seed));
+    }
     printf("%016" PRIx64 " %" PRIu64 "\n", checksum, now_ns() - start_ns);
     fflush(stdout);
 }
