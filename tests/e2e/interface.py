@@ -1,0 +1,144 @@
+"""Reads the public interface off the build, one fact a line, for test_interface.py to pin."""
+
+import json
+import re
+
+import harness as h
+from observing import Namespace
+
+HEADERS = "".join(f"#include <tapvm/{path.name}>\n"
+                  for path in sorted(h.ROOT.glob("include/tapvm/*.h")))
+
+
+def clang(*arguments, source=HEADERS):
+    return h.run(["clang", "-I", h.ROOT / "include", *arguments, "-xc", "-"], input=source).stdout
+
+
+def declarations(kind):
+    tree = json.loads(clang("-fsyntax-only", "-Xclang", "-ast-dump=json"))
+    return [node for node in tree["inner"]
+            if node["kind"] == kind and node.get("name", "").startswith("tapvm_")]
+
+
+def type_of(node):
+    return node["type"]["qualType"]
+
+
+def symbols(_):
+    types = {node["name"]: type_of(node)
+             for kind in ("FunctionDecl", "VarDecl") for node in declarations(kind)}
+    table = h.run(["nm", "--dynamic", "--defined-only", h.BUILD / "libtapvm.so"]).stdout
+    exports = dict(re.findall(r" [^A] (\w+)(\S*)", table))
+    archive = h.run(["nm", "--extern-only", "--defined-only", h.BUILD / "libtapvm.a"]).stdout
+    assert set(exports) == set(types) == set(re.findall(r" [A-Z] (\w+)$", archive, re.M))
+    return [f"{name}{version}: {types[name]}" for name, version in exports.items()]
+
+
+def members(record):
+    """Those of an anonymous union are the struct's own."""
+    for node in record["inner"]:
+        if node["kind"] == "RecordDecl" and "name" not in node:
+            yield from members(node)
+        elif node["kind"] == "FieldDecl" and "name" in node:
+            yield node["name"], re.sub(r"\(unnamed.*\)", "", type_of(node))
+
+
+def layouts(directory):
+    facts = []  # a printf format, and an expression for its number
+    for record in declarations("RecordDecl"):
+        if record.get("completeDefinition"):
+            name, fields = record["name"], list(members(record))
+            facts += [(f"{name}.{field} at %ld: {kind}", f"offsetof(struct {name}, {field})")
+                      for field, kind in fields]
+            # One that starts with its own size may grow.
+            if fields[0][0] != "size":
+                facts.append((f"{name} is %ld bytes", f"sizeof(struct {name})"))
+    constants = [node["name"] for enum in declarations("EnumDecl") for node in enum["inner"]
+                 if node["kind"] == "EnumConstantDecl"]
+    constants += re.findall(r"^#define (TAPVM_\w+) [(\d]", clang("-E", "-dM"), re.M)
+    facts += [(f"{name} = %ld", name) for name in constants]
+
+    body = "".join(f'printf("{text}\\n", (long)({number}));' for text, number in facts)
+    clang("-o", directory / "layouts", source=f"{HEADERS}int main(void) {{ {body} }}")
+    callbacks = [f"{node['name']}: {type_of(node)}" for node in declarations("TypedefDecl")
+                 if not re.fullmatch(r"(struct|enum) \w+", type_of(node))]
+    return h.run([directory / "layouts"]).stdout.splitlines() + callbacks
+
+
+def probes(_):
+    """The manual names the arguments, and test_probe_notes.py holds it to the source."""
+    reference = (h.ROOT / "docs/probes.md").read_text().partition("## Reference")[2]
+    rows = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", reference.partition("\n## ")[0], re.M))
+    return [f"{name} arg{index}: {rows[name].split(', ')[index]}"
+            for name, _, operands in h.probe_notes(h.TAPVM) for index in range(len(operands))]
+
+
+def commands(program):
+    overview = h.run([program, "--help"]).stdout
+    listing = re.search(r"^(Usage|Commands):\n(.*?)\n\n", overview, re.M | re.S)[2]
+    return re.findall(r"^  (?:tapvm )?([a-z][a-z-]*) (?!COMMAND|--version)", listing, re.M)
+
+
+def flags(_):
+    for program in (h.TAPVM, h.TAPSTAT):
+        for command in commands(program):
+            text = h.run([program, command, "--help"]).stdout.partition("\nExamples:")[0]
+            for letter, name, value in re.findall(
+                    r"^ {2,6}(?:(-\w), )?(--?[a-z][\w-]*)(\[=| \S)?", text, re.M):
+                takes = {"": "", "[=": "[=VALUE]"}.get(value, " VALUE")
+                yield from (f"{program.name} {command} {flag}{takes}"
+                            for flag in (letter, name) if flag)
+
+
+def metrics(_):
+    table = (h.ROOT / "bpf/tapstat/serve/metrics.def").read_text()
+    rows = re.findall(r'^METRIC\(\w+, "(\w+)", (\w+),(.*?\))$', table, re.M | re.S)
+    for name, kind, rest in rows:
+        labels = ",".join(re.findall(r"(?:OPEN|CLOSED)\((\w+)\)", rest))
+        yield f"{name}{{{labels}}}: {kind.replace('RATIO', 'GAUGE').lower()}"
+
+
+# It has source lines, grows its memory and fails a host call. With an argument it then blocks.
+GUEST = """#include <unistd.h>
+int main(int argc, char **argv) {
+    __builtin_wasm_memory_grow(0, 1);
+    close(99);
+    if (argc > 1 && write(1, "up\\n", 3))
+        read(0, argv[1], 1);
+}"""
+
+GROUPS = "function,tier,thread,source,module,language"
+RUN_REPORTS = [f"--histogram={GROUPS}", "--trace", "--trace-compilation=details"]
+OF_A_RUN = [f"hist --by {GROUPS},process", "trace", "calls --by process,thread", "calls --min 0",
+            "hostcalls --by process,thread,caller", "hostcalls --min 0", "jit --details",
+            "jit --summary", "memory", "top"]
+OF_A_PROCESS = ["stacks", "profile --wall --by process,thread -d 500ms", "perf-map", "doctor"]
+
+
+def keys(value, path=""):
+    if isinstance(value, dict):
+        return [key for name, inner in value.items() for key in keys(inner, f"{path}.{name}")]
+    if isinstance(value, list):
+        return [key for inner in value for key in keys(inner, f"{path}[]")]
+    return [f"{path}: {({str: 'string', bool: 'boolean'}).get(type(value), 'number')}"]
+
+
+def json_keys(directory):
+    module, report = h.c(GUEST, flags=["-O0", "-g"]), directory / "report.json"
+    as_json = ["--format", "json", "-o", report]
+    compiled = ["--tier", "compiled"]
+    inside = Namespace().enter
+    blocked = h.start([*inside, *h.tapvm_run(module, "block")])
+    blocked.wait_for_line("up")
+    pid = json.loads(h.run([*inside, h.TAPSTAT, "ps", "--format", "json"]).stdout)["pid"]
+
+    runs = [(f"tapvm run {option.partition('=')[0]}",
+             h.tapvm_run(module, options=[*compiled, option, *as_json])) for option in RUN_REPORTS]
+    for lines, scope in [(OF_A_RUN, ["--", *h.tapvm_run(module, options=compiled)]),
+                         (OF_A_PROCESS, ["-p", pid]), (["ps"], [])]:
+        runs += [("tapstat " + re.match(r"\S+( --min| --summary)?", line)[0],
+                  [h.TAPSTAT, *line.split(), *as_json, *scope]) for line in lines]
+    for name, argv in runs:
+        h.run([*inside, *argv])
+        for line in h.json_lines(report.read_text()):
+            yield from (f"{name} {key}" for key in keys(line))
