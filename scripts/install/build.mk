@@ -22,6 +22,7 @@ $(eval $(call manual_page,tapvm.1,docs/tapvm.md,run and list WebAssembly modules
 $(eval $(call manual_page,tapstat.1,docs/tapstat.md,observe running WebAssembly through eBPF))
 $(eval $(call manual_page,tapvm-probes.7,docs/probes.md,the USDT probes of tapvm))
 $(eval $(call manual_page,tapvm-words.7,docs/words.md,the terms that tapvm and tapstat share))
+$(eval $(call manual_page,tapvm-security.7,docs/security.md,the security model of tapvm and tapstat))
 
 # The notices that go with the binaries, ending in the project's own licence.
 $(BUILD)/copyright: scripts/install/copyright.in LICENSE
