@@ -12,7 +12,7 @@ SKELETON_DIR := $(BUILD)/skeletons
 SKELETONS := $(patsubst bpf/programs/%.bpf.c,$(SKELETON_DIR)/%.skel.h,\
 	$(wildcard bpf/programs/*.bpf.c))
 TAPSTAT_OBJECTS := $(call objects_of,$(call sources_in,bpf/tapstat))
-TAPSTAT_LIBS := -lbpf -ljansson -lmicrohttpd -lncursesw -lz -lm -pthread
+TAPSTAT_LIBS := -lbpf -lelf -ljansson -lmicrohttpd -lncursesw -lz -lm -pthread
 
 # What tapstat shares with the VM. From an archive, the linker takes only what is used.
 TAPSTAT_SHARED := $(BUILD)/obj/libtapstatshared.a

@@ -1,6 +1,7 @@
 /* Loads and attaches eBPF programs with libbpf. */
 #include "bpf/tapstat/programs.h"
 
+#include "bpf/tapstat/probe_file.h"
 #include "bpf/tapstat/procfs.h"
 #include "probes/support/error.h"
 
@@ -57,7 +58,10 @@ tapvm_error *programs_attach(struct programs *programs, int file, pid_t pid,
     *attachment = (struct attachment){.number = ++programs->attachment_count};
     LIBBPF_OPTS(bpf_usdt_opts, options, .usdt_cookie = attachment->number);
 
-    tapvm_error *error = NULL;
+    int held;
+    tapvm_error *error = probe_file_open(path, &held);
+    if (error)
+        return error;
     struct bpf_program *program = NULL;
     while (!error && (program = bpf_object__next_program(programs->object, program))) {
         if (!is_probe(program))
@@ -72,6 +76,7 @@ tapvm_error *programs_attach(struct programs *programs, int file, pid_t pid,
             error = error_out_of_memory();
         }
     }
+    close(held);
     if (error) {
         programs_retire(programs, attachment);
         programs_detach_retired(programs);

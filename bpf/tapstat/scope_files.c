@@ -11,12 +11,15 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define MIN_SCAN_PAUSE_NS (200 * NS_PER_MS)
 /* On a host with many processes, this keeps scanning to a fiftieth of a core. */
 #define PAUSE_PER_SCAN_TIME 50
+/* After this long, files wait for the next scan, so that no number of them stalls the loop. */
+#define ATTACH_TURN_NS (500 * NS_PER_MS)
 /* An open file keeps its container's file system mounted, so an unused one is let go. */
 #define MAX_UNUSED_NS (3600 * NS_PER_S)
 
@@ -148,10 +151,10 @@ static tapvm_error *attach_file(struct session *session, struct vm_file *file)
                         file->path);
 }
 
-static tapvm_error *attach_new(struct session *session)
+static tapvm_error *attach_new(struct session *session, uint64_t deadline_ns)
 {
     struct files_state *state = session->scope_state;
-    for (size_t i = 0; i < state->files.count; i++) {
+    for (size_t i = 0; i < state->files.count && now_ns() < deadline_ns; i++) {
         struct vm_file *file = &state->files.items[i];
         tapvm_error *error = file->state == FILE_NEW ? attach_file(session, file) : NULL;
         if (error && session->settings->binary && state->files.count == 1)
@@ -171,6 +174,11 @@ static tapvm_error *attach_new(struct session *session)
             process->has_exited = true;
     }
     return error;
+}
+
+static tapvm_error *attach_all(struct session *session)
+{
+    return attach_new(session, NO_DEADLINE);
 }
 
 static void close_file(struct session *session, struct vm_file *file)
@@ -197,7 +205,9 @@ static void close_spent_files(struct session *session, uint64_t scan_ns)
     struct files_state *state = session->scope_state;
     /* --binary keeps its last file, so that a path that is missing for a moment is no error. */
     size_t kept_at_least = session->settings->binary ? 1 : 0;
-    for (size_t i = state->files.count; i-- > 0 && state->files.count > kept_at_least;) {
+    uint64_t deadline_ns = now_ns() + ATTACH_TURN_NS;
+    for (size_t i = state->files.count;
+         i-- > 0 && state->files.count > kept_at_least && now_ns() < deadline_ns;) {
         if (is_spent(session, &state->files.items[i], scan_ns)) {
             close_file(session, &state->files.items[i]);
             state->files.items[i] = state->files.items[--state->files.count];
@@ -209,15 +219,16 @@ static void close_spent_files(struct session *session, uint64_t scan_ns)
 
 static tapvm_error *rescan(struct session *session, bool now, uint64_t *next_ns)
 {
-    const struct files_state *state = session->scope_state;
+    struct files_state *state = session->scope_state;
     uint64_t scan_ns = now_ns();
     tapvm_error *error = NULL;
     if (now || scan_ns >= state->next_scan_ns) {
         error = scan(session);
         if (!error)
-            error = attach_new(session);
+            error = attach_new(session, now_ns() + ATTACH_TURN_NS);
         if (!error && !now)
             close_spent_files(session, scan_ns);
+        state->next_scan_ns = MAX(state->next_scan_ns, now_ns() + MIN_SCAN_PAUSE_NS);
     }
     if (state->next_scan_ns < *next_ns)
         *next_ns = state->next_scan_ns;
@@ -258,7 +269,7 @@ const struct scope file_scope = {
     .state_size = sizeof(struct files_state),
     .attaches_to_files = true,
     .find = scan,
-    .attach = attach_new,
+    .attach = attach_all,
     .refresh = rescan,
     .let_go = retire_files,
     .check_outcome = check_some_were_seen,

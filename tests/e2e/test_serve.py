@@ -7,7 +7,6 @@ import re
 import shutil
 import signal
 import socket
-from pathlib import Path
 
 import pytest
 
@@ -31,7 +30,8 @@ def tapvm(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def exporter(tapvm):
-    return Exporter("--binary", tapvm, "--functions", 1000, "--hostcalls")
+    return Exporter("--binary", tapvm, "--functions", 1000, "--hostcalls",
+                    "--module-filter", "~hidden")
 
 
 def run(tapvm, module, *args, options=(), status=0):
@@ -73,6 +73,13 @@ def test_gauges_follow_a_vm_from_its_start_to_its_end(exporter, tapvm):
     assert scrape.sum(f"{calls}_bucket", le="+Inf", **module) == 3
 
 
+def test_a_module_that_the_filter_excludes_is_in_no_metric(exporter, tapvm):
+    for name in ("hidden", "shown"):
+        run(tapvm, one_round(name=name))
+    scrape = exporter.scrape()
+    assert scrape.xors(module="shown.wasm") == XORS and "hidden" not in scrape.text
+
+
 def test_a_duration_is_in_seconds_and_in_the_bucket_that_holds_it(exporter, tapvm):
     run(tapvm, h.c("int usleep(unsigned); int main() { usleep(40000); }", "sleeper"))
     scrape, name = exporter.scrape(), "tapvm_hostcall_duration_seconds"
@@ -107,7 +114,9 @@ def test_odd_names_stay_whole_and_apart_in_the_metrics_and_the_page(exporter, ta
              b"nul\0end": "nul\\x00end", b"\x1b[2J": "\\x1b[2J", "名前".encode(): "名前",
              b"half\xe5\x90": "half\\xe5\\x90"}
     names = [*shown, ("名" * 100 + "a").encode(), ("名" * 100 + "b").encode()]
-    bare = h.wat(f"""(module {"(func nop)" * len(names)} (func (export "_start")
+    # Enough work to lead the page's list, whatever ran before.
+    functions = "".join(work_function(f"f{i}", 500 * XORS) for i in range(len(names)))
+    bare = h.wat(f"""(module {functions} (func (export "_start")
                        {"".join(f"(call {i})" for i in range(len(names)))}))""", flags=())
     odd = with_names(bare, tmp_path / "odd.wasm", b'm"\n\xff', dict(enumerate(names)))
     run(tapvm, odd)
@@ -119,14 +128,14 @@ def test_odd_names_stay_whole_and_apart_in_the_metrics_and_the_page(exporter, ta
 
     def is_on_the_page():
         run(tapvm, odd)
-        functions = json.loads(get(f"{exporter.url}/page/data.json"))["activity"]["functions"]
-        return {row["labels"][1] for row in functions} == set(calls)
+        hot = json.loads(get(f"{exporter.url}/page/data.json"))["activity"]["functions"]
+        return {row["labels"][1] for row in hot} >= {*shown.values(), *cut}
     h.wait_for(is_on_the_page)
 
 
 def kernel_entries(exporter, name):
     """How many keys one of the exporter's eBPF maps holds."""
-    infos = "".join(path.read_text() for path in Path(f"/proc/{exporter.pid}/fdinfo").iterdir())
+    infos = h.run(["grep", "-rs", "map_id", f"/proc/{exporter.pid}/fdinfo"], status=None).stdout
     maps = json.loads(h.run(["bpftool", "--json", "map", "show", "name", name]).stdout)
     own, = [one["id"] for one in (maps if isinstance(maps, list) else [maps])
             if f"map_id:\t{one['id']}\n" in infos]
@@ -134,18 +143,15 @@ def kernel_entries(exporter, name):
 
 
 def test_200_short_runs_are_all_counted_and_leave_nothing_behind(exporter, tapvm):
-    def held():
-        try:
-            return len(os.listdir(f"/proc/{exporter.pid}/fd")), kernel_entries(exporter,
-                                                                               "names_sent")
-        except FileNotFoundError:  # a scan of /proc has closed a descriptor meanwhile
-            return None
+    def descriptors():
+        return len(os.listdir(f"/proc/{exporter.pid}/fd"))
 
-    before = h.wait_for(lambda: (now := held()) and now[1] == 0 and now)
+    before = descriptors()
     module = one_round(name="short")
     for _ in range(200):
         run(tapvm, module)
-    h.wait_for(lambda: (now := held()) and now[0] <= before[0] and now[1] == 0, "it let go")
+    h.wait_for(lambda: descriptors() <= before, "the descriptors were closed")
+    h.wait_for(lambda: kernel_entries(exporter, "names_sent") == 0, "the names were forgotten")
     scrape = exporter.scrape()
     assert scrape.xors(module="short.wasm") == 200 * XORS
     assert scrape.sum("tapstat_lost_events_total") == 0
@@ -187,6 +193,16 @@ def test_10000_functions_and_100_restarts_keep_series_bounded_and_counters_risin
     assert not any("pid" in sample.labels for sample in scrape.samples)
 
 
+def test_functions_that_find_no_room_in_the_kernel_still_count(exporter, tapvm):
+    def calls():
+        return exporter.scrape().sum("tapvm_function_calls_total")
+    module = h.wat(f"""(module {"(func)" * 40000}
+      (func (export "_start") {"".join(f"(call {i})" for i in range(40000))}))""", "wide")
+    before = calls()
+    run(tapvm, module)
+    assert calls() - before == 40000 + 1
+
+
 def test_with_the_units_privileges_it_finds_vms_of_a_new_file_and_in_a_container(tmp_path):
     unit = (DASHBOARDS / "tapstat.service").read_text()
     capabilities = "".join(f",+{name.lower()}" for name in re.findall(r"\bCAP_(\w+)", unit))
@@ -206,13 +222,40 @@ def test_with_the_units_privileges_it_finds_vms_of_a_new_file_and_in_a_container
     assert max(h.semaphores(boxed.vm_pid).values()) == 1
 
 
+def test_files_with_broken_notes_or_thousands_of_sites_are_attach_errors(tmp_path):
+    host = Namespace()
+    exporter = Exporter(prefix=host.enter)
+    section = tmp_path / "section"
+    h.run(["objcopy", f"--dump-section=.note.stapsdt={section}", h.TAPVM, tmp_path / "copy"])
+    notes = section.read_bytes()
+    causes = {0: "Invalid argument", 200: "several sites", 2000: "more than 1 MiB"}
+    for copies, cause in causes.items():
+        section.write_bytes(notes * copies or bytes(12))
+        crafted = tmp_path / f"crafted-{copies}"
+        h.run(["objcopy", f"--update-section=.note.stapsdt={section}", h.TAPVM, crafted])
+        worker = Worker(binary=crafted, prefix=host.enter)
+        exporter.wait_for_line(f"{crafted}.*{cause}", stream="stderr")
+        assert not probes_on(worker.vm_pid)
+    scrape = exporter.scrape()
+    assert (scrape.sum("tapstat_attach_errors_total"), scrape.sum("tapvm_processes")) == (3, 0)
+
+
+def test_a_file_that_could_change_under_libbpf_is_refused(tmp_path):
+    tapvm = private_tapvm(tmp_path)
+    with open(tapvm, "ab"):
+        assert "open for writing" in h.run([h.TAPSTAT, "serve", "--listen", "127.0.0.1:0",
+                                            "--binary", tapvm], status=1).stderr
+
+
 def test_killing_and_restarting_the_exporter_harms_no_vm():
-    worker, address = Worker(), "127.0.0.1:0"
+    worker, address, calls = Worker(), "127.0.0.1:0", "tapvm_function_calls_total"
     for ending, status in [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGTERM, 0)]:
-        exporter = Exporter("-p", worker.pid, address=address)
+        exporter = Exporter("-p", worker.pid, "--functions", 5, "--filter", "work", address=address)
         address = exporter.address
         worker.work(3)
-        exporter.scrape_until(lambda scrape: scrape.xors() == 3 * XORS)
+        scrape = exporter.scrape_until(lambda scrape: scrape.xors() == 3 * XORS
+                                       and scrape.sum(calls, function="work") == 3)
+        assert scrape.by("function", calls).keys() <= {"work", "(other)"}
         worker.send("." * 500)
         worker.rounds += 500
         exporter.stop(ending, status)
@@ -274,9 +317,9 @@ def test_clients_that_idle_or_trickle_lose_their_places(exporter):
     assert [client.recv(1) for client in idle] == [b""] * 63
 
 
-def test_it_listens_on_loopback_by_default(tapvm):
-    own_network = ["unshare", "--net", h.TAPSTAT, "serve", "--binary", tapvm]
-    h.start(own_network).wait_for_line(r"listening on http://127\.0\.0\.1:19435/$", stream="stderr")
+def test_it_listens_on_loopback_by_default():
+    boxed = h.start([*CONTAINER, "--net", h.TAPSTAT, "serve"])
+    boxed.wait_for_line(r"listening on http://127\.0\.0\.1:19435/$", stream="stderr")
 
 
 def test_bad_options_and_a_taken_port_are_refused_with_the_cause(exporter, tapvm):
