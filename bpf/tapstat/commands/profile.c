@@ -119,6 +119,7 @@ static tapvm_error *apply_filters(struct profile *profile, const struct settings
 static tapvm_error *report(struct session *session, void *state, const struct window *window)
 {
     struct profile *profile = state;
+    sampler_end_interval(profile->sampler);
     char summary[SUMMARY_SIZE];
     struct profile_report report = {.tree = &profile->tree,
                                     .lost = window->lost + profile->tree.dropped,

@@ -4,8 +4,8 @@
 #include "bpf/tapstat/options.h"
 #include "bpf/tapstat/serve/http.h"
 #include "bpf/tapstat/serve/ledger.h"
-#include "bpf/tapstat/serve/timer.h"
 #include "bpf/tapstat/sums.h"
+#include "bpf/tapstat/timer.h"
 #include "probes/support/error.h"
 
 #include "serve.skel.h"

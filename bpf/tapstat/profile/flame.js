@@ -16,10 +16,13 @@ const NARROWEST_NAMED_PIXELS = 24;
 const graph = /** @type {Element} */ (document.getElementById("frames"));
 const details = /** @type {Element} */ (document.getElementById("details"));
 
+/** @type {(frame: Element, tag: string) => string} */
+const textOf = (frame, tag) => frame.getElementsByTagName(tag)[0].textContent || "";
+
 /** @type {Frame[]} Each comes before its callees, and those before its next sibling. */
 const boxes = [...graph.querySelectorAll("svg")].map((element) => ({
   element,
-  name: element.querySelector("text")?.textContent ?? "",
+  name: textOf(element, "text"),
   y: Number(element.getAttribute("y")),
   start: Number(element.dataset.start),
   end: Number(element.dataset.start) + Number(element.dataset.samples),
@@ -84,8 +87,7 @@ const searchBox = addSearchBox();
 for (const box of boxes) {
   box.element.addEventListener("click", () => zoom(box));
   box.element.addEventListener("mouseenter", () => {
-    const lines = box.element.querySelector("title")?.textContent ?? "";
-    details.textContent = lines.replaceAll("\n", " \u00b7 ");
+    details.textContent = textOf(box.element, "title").replace(/\n/g, " \u00b7 ");
   });
 }
 graph.addEventListener("mouseleave", () => (details.textContent = restingText));

@@ -3,9 +3,10 @@
 
 #include "bpf/tapstat/message.h"
 #include "bpf/tapstat/profile/clocks.h"
-#include "bpf/tapstat/profile/target.h"
+#include "bpf/tapstat/profile/wall.h"
 #include "bpf/tapstat/scope.h"
 #include "bpf/tapstat/sums.h"
+#include "bpf/tapstat/timer.h"
 #include "probes/support/error.h"
 
 #include "profile.skel.h"
@@ -13,26 +14,25 @@
 #include <bpf/bpf.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/timerfd.h>
-#include <unistd.h>
 
 #define NAMING_PERIOD_NS (100 * NS_PER_MS)
 /* Emptying the kernel's map has stacks sent again, in case their addresses have changed hands. */
 #define COLLECTING_PERIOD_NS (2 * NS_PER_S)
 #define MAX_STACKS (1 << 18)
-/* Asking a frozen process holds up all the others, so this keeps that rare. */
-#define QUIET_PER_WAIT 20
 
 /* A stack that has been named, and whose count is in the kernel. */
 struct counted_stack {
     struct stack_key key;
+    struct thread_key thread;
     struct path path;
     uint32_t counts_due; /* one for each time that it was sent; it can be in both maps */
 };
 
-struct timer {
-    int fd;
+/* A timer that goes off at a steady rate. */
+struct beat {
+    struct timer timer;
     struct watch watch;
+    uint64_t period_ns, due_ns;
 };
 
 struct sampler {
@@ -44,11 +44,12 @@ struct sampler {
     struct sums sums;
     struct ring *ring;
     struct clocks clocks;
-    struct timer naming_timer, wall_timer;
+    struct beat naming_beat, wall_beat;
     uint64_t collected_ns;
 
     ARRAY(struct stack_record *) unnamed;
     struct table counted;
+    struct wall wall;
 };
 
 static tapvm_error *keep_record(void *context, const void *record, size_t size)
@@ -78,26 +79,8 @@ static struct target *target_of(const struct sampler *sampler, const struct stac
 /* The target at this place among the session's processes, if it is worth asking now. */
 static struct target *target_to_ask(const struct sampler *sampler, size_t index)
 {
-    const struct process *process = sampler->session->processes.items[index];
-    struct target *target = process->data;
-    return target && !process->has_exited && now_ns() >= target->quiet_until_ns ? target : NULL;
-}
-
-/* Takes over the error of a request that began at `asked_ns`. */
-static void note_outcome(struct target *target, uint64_t asked_ns, tapvm_error *error)
-{
-    if (!error)
-        return;
-    target->quiet_until_ns = now_ns() + (now_ns() - asked_ns) * QUIET_PER_WAIT;
-    /* It is exiting, or has made no engine yet. */
-    tapvm_error_kind kind = tapvm_error_kind_of(error);
-    bool is_expected = kind == TAPVM_ERROR_SYSTEM || kind == TAPVM_ERROR_UNSUPPORTED;
-    if (!is_expected && !target->has_been_warned_of) {
-        message("warning: the profile of process %d has gaps: %s", target->process->pid,
-                tapvm_error_message(error));
-        target->has_been_warned_of = true;
-    }
-    tapvm_error_free(error);
+    struct target *target = sampler->session->processes.items[index]->data;
+    return target && target_is_answering(target) ? target : NULL;
 }
 
 static bool name_stack(struct sampler *sampler, const struct stack_record *record,
@@ -109,6 +92,7 @@ static bool name_stack(struct sampler *sampler, const struct stack_record *recor
         return false;
     stack->path = target_path(target, record, sampler->session->names, &sampler->options.groups,
                               sampler->tree);
+    stack->thread = thread_of(record);
     stack->counts_due++;
     return true;
 }
@@ -127,7 +111,8 @@ static tapvm_error *name_stacks(struct sampler *sampler, struct target *leaving)
         struct target *target = target_to_ask(sampler, i);
         uint64_t asked_ns = now_ns();
         if (target)
-            note_outcome(target, asked_ns, addresses_fetch(&target->addresses, target->process));
+            target_note_outcome(target, asked_ns,
+                                addresses_fetch(&target->addresses, target->process));
     }
     for (size_t i = 0; i < sampler->unnamed.count; i++) {
         struct stack_record *record = sampler->unnamed.items[i];
@@ -149,9 +134,15 @@ static tapvm_error *add_count(void *context, const void *key, const void *count)
             return error;
         stack = table_find(&sampler->counted, key, sizeof(struct stack_key));
     }
-    path_count(stack ? &stack->path : &(struct path){.tree = sampler->tree},
-               *(const uint64_t *)count);
-    if (stack && stack->counts_due > 0)
+    uint64_t samples = *(const uint64_t *)count;
+    if (!stack) {
+        sampler->tree->dropped += samples;
+        return NULL;
+    }
+    path_count(&stack->path, samples);
+    if (sampler->options.is_wall)
+        wall_note_cpu_samples(&sampler->wall, stack->thread, samples);
+    if (stack->counts_due > 0)
         stack->counts_due--;
     return NULL;
 }
@@ -184,6 +175,11 @@ tapvm_error *sampler_collect(struct sampler *sampler)
     return error ? error : forget_counted(sampler);
 }
 
+void sampler_end_interval(struct sampler *sampler)
+{
+    wall_settle(&sampler->wall);
+}
+
 void sampler_begin_interval(struct sampler *sampler)
 {
     tree_clear_samples(sampler->tree);
@@ -204,21 +200,24 @@ static int layouts_of(const struct sampler *sampler)
     return bpf_map__fd(sampler->bpf->maps.layouts);
 }
 
-static uint64_t read_ticks(const struct timer *timer)
+/* How many periods have passed since the last call. */
+static uint64_t take_ticks(struct beat *beat)
 {
-    uint64_t ticks;
-    return read(timer->fd, &ticks, sizeof ticks) == sizeof ticks ? ticks : 0;
+    uint64_t ticks = (now_ns() + beat->period_ns - beat->due_ns) / beat->period_ns;
+    beat->due_ns += ticks * beat->period_ns;
+    timer_set(&beat->timer, beat->due_ns);
+    return ticks;
 }
 
-static tapvm_error *on_naming_timer(void *context)
+static tapvm_error *on_naming_beat(void *context)
 {
     struct sampler *sampler = context;
-    read_ticks(&sampler->naming_timer);
+    take_ticks(&sampler->naming_beat);
     for (size_t i = 0; i < sampler->session->processes.count; i++) {
         struct target *target = target_to_ask(sampler, i);
         uint64_t asked_ns = now_ns();
         if (target && !target->is_sampled)
-            note_outcome(target, asked_ns, target_start(target, layouts_of(sampler)));
+            target_note_outcome(target, asked_ns, target_start(target, layouts_of(sampler)));
         if (target)
             addresses_trim(&target->addresses);
     }
@@ -227,30 +226,28 @@ static tapvm_error *on_naming_timer(void *context)
 }
 
 /* Ticks that tapstat was too busy for count too, for the stacks as they are now. */
-static tapvm_error *on_wall_timer(void *context)
+static tapvm_error *on_wall_beat(void *context)
 {
     struct sampler *sampler = context;
-    uint64_t ticks = read_ticks(&sampler->wall_timer);
+    uint64_t ticks = take_ticks(&sampler->wall_beat);
     for (size_t i = 0; i < sampler->session->processes.count; i++) {
         struct target *target = target_to_ask(sampler, i);
         uint64_t asked_ns = now_ns();
         if (target && target->is_sampled)
-            note_outcome(
-                target, asked_ns,
-                target_sample_waiting(target, ticks, &sampler->options.groups, sampler->tree));
+            target_note_outcome(target, asked_ns, wall_tick(&sampler->wall, target, ticks));
     }
     return NULL;
 }
 
-static tapvm_error *start_timer(struct sampler *sampler, struct timer *timer, uint64_t period_ns,
-                                tapvm_error *(*ready)(void *context))
+static tapvm_error *start_beat(struct sampler *sampler, struct beat *beat, uint64_t period_ns,
+                               tapvm_error *(*ready)(void *context))
 {
-    *timer = (struct timer){timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK),
-                            {ready, sampler}};
-    struct itimerspec beat = {timespec_from_ns(period_ns), timespec_from_ns(period_ns)};
-    if (timer->fd < 0 || timerfd_settime(timer->fd, 0, &beat, NULL) != 0)
-        return error_from_errno("cannot start a timer");
-    return loop_watch(&sampler->session->loop, timer->fd, &timer->watch);
+    *beat = (struct beat){
+        .watch = {ready, sampler}, .period_ns = period_ns, .due_ns = now_ns() + period_ns};
+    tapvm_error *error = timer_open(&beat->timer, &sampler->session->loop, &beat->watch);
+    if (!error)
+        timer_set(&beat->timer, beat->due_ns);
+    return error;
 }
 
 tapvm_error *sampler_open(struct session *session, const struct sampler_options *options,
@@ -262,9 +259,8 @@ tapvm_error *sampler_open(struct session *session, const struct sampler_options 
     *sampler = (struct sampler){.session = session,
                                 .options = *options,
                                 .tree = tree,
+                                .wall = {.tree = tree, .groups = &sampler->options.groups},
                                 .bpf = profile_bpf__open(),
-                                .naming_timer.fd = -1,
-                                .wall_timer.fd = -1,
                                 .collected_ns = now_ns()};
     struct profile_bpf *bpf = sampler->bpf;
     if (!bpf)
@@ -280,9 +276,9 @@ tapvm_error *sampler_open(struct session *session, const struct sampler_options 
     if (!error)
         error = clocks_start(&sampler->clocks, bpf->progs.sample, options->hz);
     if (!error)
-        error = start_timer(sampler, &sampler->naming_timer, NAMING_PERIOD_NS, on_naming_timer);
+        error = start_beat(sampler, &sampler->naming_beat, NAMING_PERIOD_NS, on_naming_beat);
     if (!error && options->is_wall)
-        error = start_timer(sampler, &sampler->wall_timer, NS_PER_S / options->hz, on_wall_timer);
+        error = start_beat(sampler, &sampler->wall_beat, NS_PER_S / options->hz, on_wall_beat);
     return error;
 }
 
@@ -291,10 +287,8 @@ void sampler_free(struct sampler *sampler)
     if (!sampler)
         return;
     clocks_stop(&sampler->clocks);
-    if (sampler->naming_timer.fd >= 0)
-        close(sampler->naming_timer.fd);
-    if (sampler->wall_timer.fd >= 0)
-        close(sampler->wall_timer.fd);
+    timer_close(&sampler->naming_beat.timer);
+    timer_close(&sampler->wall_beat.timer);
     ring_free(sampler->ring);
     sums_close(&sampler->sums);
     profile_bpf__destroy(sampler->bpf);
@@ -302,6 +296,7 @@ void sampler_free(struct sampler *sampler)
         free(sampler->unnamed.items[i]);
     free((void *)sampler->unnamed.items);
     table_clear(&sampler->counted);
+    table_clear(&sampler->wall.running);
     free(sampler);
 }
 
@@ -321,7 +316,7 @@ tapvm_error *sampler_add(struct sampler *sampler, struct process *process)
     if (error && sampler->session->settings->pid &&
         tapvm_error_kind_of(error) != TAPVM_ERROR_UNSUPPORTED)
         return error_prefix(error, "cannot profile process %d", process->pid);
-    note_outcome(target, asked_ns, error);
+    target_note_outcome(target, asked_ns, error);
     return NULL;
 }
 

@@ -7,7 +7,6 @@
 
 #include "bpf/tapstat/profile/tree.h"
 #include "bpf/tapstat/session.h"
-#include "probes/report/groups.h"
 
 struct sampler_options {
     uint32_t hz;
@@ -27,6 +26,8 @@ tapvm_error *sampler_add(struct sampler *sampler, struct process *process);
 void sampler_remove(struct sampler *sampler, struct process *process);
 tapvm_error *sampler_collect(struct sampler *sampler);
 
+/* Before a report: completes the tree. */
+void sampler_end_interval(struct sampler *sampler);
 /* After a report: empties the tree of its samples, and of all else if it is short of room. */
 void sampler_begin_interval(struct sampler *sampler);
 

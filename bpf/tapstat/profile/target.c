@@ -1,8 +1,8 @@
 /* Starts the sampling of one process, and turns its stacks into paths in the tree. */
 #include "bpf/tapstat/profile/target.h"
 
+#include "bpf/tapstat/message.h"
 #include "bpf/tapstat/names.h"
-#include "bpf/tapstat/snapshot.h"
 #include "probes/control/message.h"
 #include "probes/control/stack_layout.h"
 #include "probes/support/error.h"
@@ -11,6 +11,37 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+/* Waiting for one process holds up all the others, so a slow one gets a small share of the time. */
+#define QUIET_PER_WAIT 3
+
+bool target_is_answering(struct target *target)
+{
+    const struct process *process = target->process;
+    target->is_silent &= process->flush == FLUSH_AWAITED || process->flush == FLUSH_OVERDUE;
+    return !process->has_exited && !target->is_silent && now_ns() >= target->quiet_until_ns;
+}
+
+void target_note_outcome(struct target *target, uint64_t asked_ns, tapvm_error *error)
+{
+    if (!error)
+        return;
+    target->quiet_until_ns = now_ns() + (now_ns() - asked_ns) * QUIET_PER_WAIT;
+    tapvm_error_kind kind = tapvm_error_kind_of(error);
+    if (kind == TAPVM_ERROR_LIMIT) {
+        /* It may be frozen. The answer to this, which nothing waits for, shows when it is back. */
+        process_request_flush(target->process);
+        target->is_silent = true;
+    }
+    /* It is exiting, or has made no engine yet. */
+    bool is_expected = kind == TAPVM_ERROR_SYSTEM || kind == TAPVM_ERROR_UNSUPPORTED;
+    if (!is_expected && !target->has_been_warned_of) {
+        message("warning: the profile of process %d has gaps: %s", target->process->pid,
+                tapvm_error_message(error));
+        target->has_been_warned_of = true;
+    }
+    tapvm_error_free(error);
+}
 
 static void close_door(struct target *target)
 {
@@ -32,7 +63,6 @@ static tapvm_error *answer_knock(void *context)
         target->is_sampled &= target->door.socket >= 0;
         return NULL;
     }
-    target->quiet_until_ns = 0;
     tapvm_error *error = target->on_knock.ready(target->on_knock.context);
     close(hold);
     return error;
@@ -113,23 +143,11 @@ void target_want_stack(struct target *target, const struct stack_record *record)
             addresses_want(&target->addresses, &record->frames[i]);
 }
 
-static struct path start_path(struct tree *tree, const struct groups *groups, uint32_t pid,
-                              uint32_t thread, bool is_truncated)
-{
-    struct path path = {.tree = tree};
-    for (size_t i = 0; i < groups->count; i++)
-        path_add_label(&path, "%s %u", group_name(groups->items[i]),
-                       groups->items[i] == GROUP_PROCESS ? pid : thread);
-    if (is_truncated)
-        path_add_label(&path, TRUNCATED_LABEL);
-    return path;
-}
-
 struct path target_path(const struct target *target, const struct stack_record *record,
                         struct names *names, const struct groups *groups, struct tree *tree)
 {
     const struct process_key *process = &record->key.process;
-    struct path path = start_path(tree, groups, process->pid, record->thread, record->is_truncated);
+    struct path path = path_start(tree, groups, thread_of(record), record->is_truncated);
     if (record->frame_count == 0 && record->thread_name[0])
         path_add_label(&path, "native %.*s", THREAD_NAME_SIZE, record->thread_name);
     else if (record->frame_count == 0)
@@ -146,35 +164,4 @@ struct path target_path(const struct target *target, const struct stack_record *
     if (record->is_in_kernel)
         path_add_label(&path, "kernel");
     return path;
-}
-
-static struct path waiting_path(const struct target *target, const struct thread_snapshot *thread,
-                                const struct groups *groups, struct tree *tree)
-{
-    struct path path =
-        start_path(tree, groups, (uint32_t)target->process->pid, thread->id, thread->is_truncated);
-    for (size_t i = thread->frames.count; i-- > 0;)
-        path_add_symbol(&path, thread->frames.items[i]);
-    if (thread_is(thread, "idle"))
-        path_add_label(&path, "idle");
-    else
-        path_add_host(&path, thread->host_call);
-    return path;
-}
-
-tapvm_error *target_sample_waiting(struct target *target, uint64_t samples,
-                                   const struct groups *groups, struct tree *tree)
-{
-    struct snapshot snapshot = {.symbols = &target->addresses.symbols};
-    tapvm_error *error = snapshot_take(&snapshot, target->process);
-    if (!error)
-        error = symbols_fetch(snapshot.symbols, target->process);
-    for (size_t i = 0; !error && i < snapshot.threads.count; i++) {
-        if (thread_is(&snapshot.threads.items[i], "running"))
-            continue;
-        struct path path = waiting_path(target, &snapshot.threads.items[i], groups, tree);
-        path_count(&path, samples);
-    }
-    snapshot_free(&snapshot);
-    return error;
 }

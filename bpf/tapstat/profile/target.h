@@ -3,7 +3,6 @@
 #define BPF_TAPSTAT_PROFILE_TARGET_H
 
 #include "bpf/tapstat/profile/addresses.h"
-#include "probes/report/groups.h"
 
 struct names;
 
@@ -11,7 +10,10 @@ struct target {
     struct process *process;
     struct addresses addresses;
     bool is_sampled, has_been_warned_of;
-    uint64_t quiet_until_ns; /* it has failed to answer, and is left alone until then */
+
+    /* After a failed request it is left alone until then, and until it has answered a flush. */
+    uint64_t quiet_until_ns;
+    bool is_silent;
 
     /* Before its names go, the VM knocks here, and waits while `on_knock` runs. */
     struct control_client door;
@@ -21,6 +23,10 @@ struct target {
 /* NULL without memory. */
 struct target *target_new(struct process *process, struct watch on_knock);
 void target_free(struct target *target);
+
+bool target_is_answering(struct target *target);
+/* Takes over the error, or NULL, of a request that began at `asked_ns`. */
+void target_note_outcome(struct target *target, uint64_t asked_ns, tapvm_error *error);
 
 /* Has the eBPF program sample it, through the map of layouts. */
 tapvm_error *target_start(struct target *target, int layouts);
@@ -32,8 +38,9 @@ void target_want_stack(struct target *target, const struct stack_record *record)
 struct path target_path(const struct target *target, const struct stack_record *record,
                         struct names *names, const struct groups *groups, struct tree *tree);
 
-/* Gives `samples` to each of its threads that is blocked or idle now. */
-tapvm_error *target_sample_waiting(struct target *target, uint64_t samples,
-                                   const struct groups *groups, struct tree *tree);
+static inline struct thread_key thread_of(const struct stack_record *record)
+{
+    return (struct thread_key){record->key.process.pid, record->thread};
+}
 
 #endif

@@ -12,6 +12,7 @@
 
 #define KEY_SIZE(key) offsetof(__typeof__(*(key)), number)
 
+#define TRUNCATED_LABEL "truncated"
 /* So that a target cannot make each frame of each sample cost much. */
 #define MAX_HOST_NAME_BYTES 1024
 
@@ -91,6 +92,18 @@ void path_add_label(struct path *path, const char *format, ...)
     va_end(arguments);
     snprintf(label, sizeof label, "[%s]", text);
     add_placeless(path, KIND_LABEL, label);
+}
+
+struct path path_start(struct tree *tree, const struct groups *groups, struct thread_key thread,
+                       bool is_truncated)
+{
+    struct path path = {.tree = tree};
+    for (size_t i = 0; i < groups->count; i++)
+        path_add_label(&path, "%s %u", group_name(groups->items[i]),
+                       groups->items[i] == GROUP_PROCESS ? thread.pid : thread.thread);
+    if (is_truncated)
+        path_add_label(&path, TRUNCATED_LABEL);
+    return path;
 }
 
 void path_count(const struct path *path, uint64_t samples)

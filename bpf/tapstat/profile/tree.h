@@ -3,6 +3,7 @@
 #define BPF_TAPSTAT_PROFILE_TREE_H
 
 #include "bpf/tapstat/symbols.h"
+#include "probes/report/groups.h"
 
 #define MAX_TREE_NODES (1 << 20)
 #define MAX_TREE_LOCATIONS (1 << 18)
@@ -48,13 +49,20 @@ struct tree {
     uint64_t dropped; /* samples for which there was no room */
 };
 
-/* Follows one stack from its outermost frame inwards. Start with `{.tree = tree}`. */
+/* Follows one stack from its outermost frame inwards. */
 struct path {
     struct tree *tree;
     struct profile_node *node;
     bool has_failed; /* the tree is full, or memory is */
 };
 
+struct thread_key {
+    uint32_t pid, thread;
+};
+
+/* With a label for each of `groups`, which are processes and threads. */
+struct path path_start(struct tree *tree, const struct groups *groups, struct thread_key thread,
+                       bool is_truncated);
 /* NULL, and a symbol without a name, are an unknown frame. Its `note` then points into the tree. */
 void path_add_symbol(struct path *path, struct symbol *symbol);
 void path_add_host(struct path *path, const char *name);
@@ -62,8 +70,6 @@ void path_add_host(struct path *path, const char *name);
 void path_add_label(struct path *path, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 void path_count(const struct path *path, uint64_t samples);
-
-#define TRUNCATED_LABEL "truncated"
 
 /* In samples; the last two count every frame of each. */
 struct tree_totals {

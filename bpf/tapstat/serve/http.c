@@ -2,7 +2,7 @@
 #include "bpf/tapstat/serve/http.h"
 
 #include "bpf/tapstat/message.h"
-#include "bpf/tapstat/serve/timer.h"
+#include "bpf/tapstat/timer.h"
 #include "probes/support/array.h"
 #include "probes/support/clock.h"
 #include "probes/support/error.h"

@@ -1,6 +1,6 @@
 /* Has the event loop call a watch from a given time on, until the timer is set again. */
-#ifndef BPF_TAPSTAT_SERVE_TIMER_H
-#define BPF_TAPSTAT_SERVE_TIMER_H
+#ifndef BPF_TAPSTAT_TIMER_H
+#define BPF_TAPSTAT_TIMER_H
 
 #include "bpf/tapstat/loop.h"
 

@@ -1,5 +1,5 @@
 /* A timerfd. Setting one makes it unreadable again, so it is never read. */
-#include "bpf/tapstat/serve/timer.h"
+#include "bpf/tapstat/timer.h"
 
 #include "probes/support/clock.h"
 #include "probes/support/error.h"
