@@ -171,11 +171,13 @@ FOLLOWERS = {
 BRIEF = {"ps": [], "doctor": ["-p"], "perf-map": ["-p"]}
 # These write no report.
 SILENT = {"select"}
+# These gather nothing from a round; test_tapstat_profile_output.py has their endings.
+SAMPLERS = {"profile", "stacks"}
 
 
 def test_no_command_is_left_out_of_the_endings():
     overview = h.run([h.TAPSTAT, "--help"]).stdout.split("Commands:")[1].split("\n\n")[0]
-    assert set(re.findall(r"^  (\S+)", overview, re.M)) == {*FOLLOWERS, *BRIEF, *SILENT}
+    assert set(re.findall(r"^  (\S+)", overview, re.M)) == {*FOLLOWERS, *BRIEF, *SILENT, *SAMPLERS}
 
 
 @pytest.mark.parametrize("ending", ["ctrl-c", "closed pipe", "full disk", "death"])

@@ -1,0 +1,106 @@
+"""Passes for a VM whose stacks, in memory and in its replies, are none that a VM could have.
+
+    lying_vm.py LIBRARY STACK REPLIES
+
+LIBRARY holds only the ELF note and the anchor. STACK and REPLIES are keys of the tables below.
+"""
+
+import ctypes
+import hashlib
+import itertools
+import json
+import os
+import random
+import select
+import socket
+import sys
+import threading
+
+library, stack_kind, reply_kind = sys.argv[1:]
+random.seed(1)
+
+# Frames, functions and links all lie in this, and every member of each is one of its first words.
+WORDS = 512
+memory = (ctypes.c_uint64 * WORDS)()
+BASE = ctypes.addressof(memory)
+LAYOUT = {
+    "thread_activation": BASE - threading.get_ident(),  # the thread pointer is its pthread_t
+    "activation_store": 0, "store_top": 0,
+    "frame_caller": 0, "frame_ip": 8, "frame_function": 16,
+    "function_id": 24, "host_function_name": 32,
+    "gate_function": BASE + 8, "gate_entry": 40, "gate_exit": 48,
+    "code_start": BASE, "code_end": BASE + 8 * WORDS,
+}
+
+
+def any_word():
+    inside = BASE + 8 * random.randrange(WORDS - 8)
+    return random.choices([inside, BASE + 8, 0, 1, 2**64 - 1], [200, 20, 1, 1, 1])[0]
+
+
+STACKS = {
+    "cycle": lambda: BASE,  # a frame that is its own caller
+    "random": any_word,
+}
+
+serial = itertools.count(1)
+
+
+def new_frames(count):
+    return [[next(serial), 2**32 - 1, 1] for _ in range(count)]
+
+
+def thread(frames):
+    return {"thread": next(serial), "state": "blocked", "host_call": f"\x1b[2J{next(serial)}",
+            "age_ns": -1, "answered": True, "frames": frames}
+
+
+def endless(request):
+    """Every name is new and long, and every list has another page."""
+    long = f"{next(serial)}\x1b" + "x" * 10000
+    return {"addresses": [new_frames(20) for _ in request.get("addresses", [])[:100]],
+            "places": [{"name": long, "module": long, "file": long}][:"places" in request],
+            "threads": [thread(new_frames(2000))], "next": next(serial)}
+
+
+def wide(request):
+    """Ever new frames with ever new names, and quickly."""
+    return {"addresses": [new_frames(8) for _ in request.get("addresses", [])],
+            "places": [{"name": f"{next(serial):0>150}"} for _ in request.get("places", [])],
+            "threads": [thread(new_frames(1500))]}
+
+
+def nonsense(request):
+    junk = [None, 1.5, "\x1b", {}, [], [[]], [None, {}], {"frames": 7}, {"frames": [7, "", []]}]
+    return {key: random.choices(junk, k=len(request.get(key, junk)))
+            for key in ("addresses", "places", "threads")}
+
+
+REPLIES = {"endless": endless, "wide": wide, "nonsense": nonsense}
+
+
+def serve(door):
+    sessions = []
+    while True:
+        for ready in select.select([door, *sessions], [], [])[0]:
+            if ready is door:
+                sessions.append(socket.socket(fileno=socket.recv_fds(door, 16, 1)[1][0]))
+                continue
+            try:
+                request = json.loads(ready.recv(1 << 16))
+                reply = LAYOUT if request["request"] == "stack_layout" else (
+                    REPLIES[reply_kind](request))
+                ready.send(json.dumps({**reply, "version": 1, "serial": request["serial"]},
+                                      separators=",:").encode())
+            except (OSError, ValueError):
+                sessions.remove(ready)
+
+
+ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+anchor = (ctypes.c_uint64 * 2).in_dll(ctypes.CDLL(library), "anchor")
+anchor[:] = 1 | theirs.fileno() << 32, os.fstat(theirs.fileno()).st_ino
+threading.Thread(target=serve, args=[ours], daemon=True).start()
+print("ready", flush=True)
+while True:
+    memory[:] = [STACKS[stack_kind]() for _ in range(WORDS)]
+    hashlib.pbkdf2_hmac("sha1", b"", b"", 10000)  # uses the CPU, yet lets the other thread answer
