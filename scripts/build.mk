@@ -34,9 +34,9 @@ lint-python:
 
 # Only Debian's own node looks for Debian's modules without being told.
 lint-page:
-	$(Q)NODE_PATH=/usr/share/nodejs:/usr/lib/nodejs eslint --format unix $(PAGE)
+	$(Q)NODE_PATH=/usr/share/nodejs:/usr/lib/nodejs eslint --format unix $(call files_named,*.js)
 	$(Q)tsc --noEmit --allowJs --checkJs --strict --skipLibCheck --target es2019 \
-		--lib es2019,dom,dom.iterable $(wildcard $(PAGE)/*.js)
+		--lib es2019,dom,dom.iterable $(call files_named,*.js)
 
 lint-includes:
 	$(Q)scripts/check-includes

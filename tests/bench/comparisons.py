@@ -14,6 +14,7 @@ from growth import (larger_module, megabytes, more_functions, more_threads, seco
                     short_and_long_run, tenfold, with_and_without_ahead)
 from pairs import Effort, Figure
 from precompiled import PRECOMPILED, esbuild_compile_time, esbuild_file_size, esbuild_first_batch
+from profiling import profile_cost, split_error, unknown_frames
 from rewriting import with_counters
 from setups import NODE, SIMD_GUEST, WASM3, Setup, host, tapvm, tapvm_without_probes, wasmer
 from warm import DPRINT, warmed_up, with_at_most, worst_guest
@@ -85,6 +86,12 @@ SECTIONS = {
             seconds(with_and_without_ahead)),
         Row("ahead-memory", None, "resident memory over that with --no-counting-ahead",
             megabytes(with_and_without_ahead)),
+    ],
+    "tapstat profile": [
+        Row("profile", 1.02, "with tapstat profile at 99 Hz over detached", profile_cost),
+        Row("profile-split", 3, "the largest error on a 60/30/10 split, in either tier",
+            split_error),
+        Row("profile-unknown", 1, "… its unknown frames", unknown_frames),
     ],
     "Other ways to the same counts": [
         Row("rewritten", None, "a module rewritten with counters over the original, on node",
