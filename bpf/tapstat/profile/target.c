@@ -126,7 +126,9 @@ tapvm_error *target_start(struct target *target, int layouts)
         error = open_door(target);
     }
     if (!error && bpf_map_update_elem(layouts, &target->process->pid, &layout, BPF_ANY) < 0)
-        error = error_from_errno("cannot write to an eBPF map");
+        error = errno == E2BIG ? tapvm_error_new(TAPVM_ERROR_LIMIT, "there are over %d processes",
+                                                 MAX_SAMPLED_PROCESSES)
+                               : error_from_errno("cannot write to an eBPF map");
     target->is_sampled = !error;
     return error;
 }
