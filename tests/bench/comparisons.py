@@ -16,6 +16,7 @@ from pairs import Effort, Figure
 from precompiled import PRECOMPILED, esbuild_compile_time, esbuild_file_size, esbuild_first_batch
 from profiling import profile_cost, split_error, unknown_frames
 from rewriting import with_counters
+from serving import FLEET_SIZE, exporter_memory, service_throughput, slowest_scrape
 from setups import NODE, SIMD_GUEST, WASM3, Setup, host, tapvm, tapvm_without_probes, wasmer
 from warm import DPRINT, warmed_up, with_at_most, worst_guest
 from watching import (first_counts_milliseconds, first_event_milliseconds, idle_cpu, longest_wait,
@@ -138,6 +139,12 @@ SECTIONS = {
             Row(f"{load.__name__}-window", 2.0, f"{name}: usual throughput over the worst 250 ms",
                 worst_window(load)),
         ]
+    ],
+    "tapstat serve": [
+        Row("serve", 1.11, "the service under wrk: throughput alone over that with the exporter",
+            service_throughput),
+        Row("serve-scrape", 100, f"the slowest scrape with {FLEET_SIZE} VMs", slowest_scrape),
+        Row("serve-memory", 64, "… the exporter's peak memory", exporter_memory),
     ],
     "Ten times the job": [
         Row("more-functions", 12, "time with ten times the functions", tenfold(more_functions)),

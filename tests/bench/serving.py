@@ -1,0 +1,137 @@
+"""What tapstat serve costs a service, and what a host full of VMs costs tapstat serve."""
+
+import re
+import shutil
+import subprocess
+import tempfile
+import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import cycle
+from pathlib import Path
+from statistics import median
+
+from live import Process, run_round, wait_until_quiet
+from pairs import Effort, Figure, compare, take_turns
+from setups import BUILD, TAPSTAT, Failure, find_program, guest, need_root
+
+WARM_UP_SECONDS = 5
+MOST_ROUNDS = 16  # of a second each, the shortest run that wrk makes
+FLEET_SIZE = 50
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+@dataclass(frozen=True)
+class Exporter:
+    process: Process
+    url: str
+    tapvm: Path  # the one file that it watches, so that other VMs run detached
+
+    def scrape(self) -> str:
+        with DIRECT.open(f"{self.url}metrics") as response:
+            return str(response.read(), "utf-8")
+
+    def check(self, module_count: int) -> None:
+        metrics = self.scrape()
+        counted = set(re.findall(r'^tapvm_instructions_total\{module="(.+?)"', metrics, re.M))
+        if len(counted) != module_count or "\ntapstat_lost_events_total 0\n" not in metrics:
+            raise self.process.failure("missed some of what ran")
+
+
+@contextmanager
+def exporting() -> Iterator[Exporter]:
+    need_root()
+    with tempfile.TemporaryDirectory() as directory:
+        tapvm = Path(shutil.copy(BUILD / "tapvm", directory))
+        command = [TAPSTAT, "serve", "--listen", "127.0.0.1:0", "--binary", str(tapvm)]
+        with Process(command) as serve:
+            yield Exporter(serve, serve.wait_for_error(r"on (http.+)\n.* attached")[1], tapvm)
+
+
+def microseconds_a_request(url: str, exporter: Exporter | None, seconds: int = 1) -> float:
+    with subprocess.Popen([find_program("wrk"), "-t1", "-c8", f"-d{seconds}s", url],
+                          stdout=subprocess.PIPE, text=True) as wrk:
+        if exporter:
+            exporter.scrape()
+        report = wrk.communicate()[0]
+    rate = re.search(r"Requests/sec: +([1-9][\d.]*)", report)
+    if not rate or "Non-2xx" in report or "Socket errors" in report:
+        raise Failure(f"requests failed: {report}")
+    return 1e6 / float(rate[1])
+
+
+def service_throughput(effort: Effort) -> Figure:
+    with exporting() as exporter, ExitStack() as stack:
+        sides = []
+        for watcher in (exporter, None, None):
+            tapvm = watcher.tapvm if watcher else BUILD / "tapvm"
+            vm = stack.enter_context(Process([str(tapvm), "run", "--listen", "127.0.0.1:0",
+                                              str(BUILD / "examples/service.wasm")]))
+            url = f"http://{vm.wait_for_error(r'listening on (.+)')[1]}/"
+            microseconds_a_request(url, watcher, WARM_UP_SECONDS)
+            wait_until_quiet([vm])
+            sides.append(partial(microseconds_a_request, url, watcher))
+        samples = take_turns(sides, min(effort.rounds, MOST_ROUNDS))
+        exporter.check(module_count=1)
+    return compare(samples, "µs a request")
+
+
+@dataclass(frozen=True)
+class Fleet:
+    scrape_milliseconds: list[float]
+    series: int
+    resident_bytes: int
+    kernel_bytes: int
+
+
+def sum_of_field(name: str, files: list[Path]) -> int:
+    return sum(int(value) for file in files
+               for value in re.findall(rf"^{name}:\s+(\d+)", file.read_text(), re.M))
+
+
+@cache
+def fleet(effort: Effort) -> Fleet:
+    """Each VM has a module of its own name, and does some work before each scrape."""
+    with exporting() as exporter, ExitStack() as stack:
+        vms = []
+        for number, name in zip(range(FLEET_SIZE), cycle(effort.guests)):
+            module = shutil.copy(guest(name), exporter.tapvm.with_name(f"{name}-{number}.wasm"))
+            vms.append(stack.enter_context(Process([str(exporter.tapvm), "run", str(module)])))
+            run_round(vms[-1], 1)
+        wait_until_quiet(vms)
+        milliseconds = []
+        for _ in range(effort.rounds):
+            for vm in vms:
+                run_round(vm, 1)
+            start = time.perf_counter()
+            metrics = exporter.scrape()
+            milliseconds.append((time.perf_counter() - start) * 1000)
+        exporter.check(FLEET_SIZE)
+        proc = Path(f"/proc/{exporter.process.pid}")
+        maps = [info for info in (proc / "fdinfo").iterdir() if is_bpf(proc / "fd" / info.name)]
+        resident_bytes = 1024 * sum_of_field("VmHWM", [proc / "status"])
+        kernel_bytes = sum_of_field("memlock", maps)
+    return Fleet(milliseconds, metrics.count("\ntap"), resident_bytes, kernel_bytes)
+
+
+def is_bpf(descriptor: Path) -> bool:
+    try:
+        return "anon_inode:bpf" in str(descriptor.readlink())
+    except FileNotFoundError:
+        return False
+
+
+def slowest_scrape(effort: Effort) -> Figure:
+    seen = fleet(effort)
+    return Figure(max(seen.scrape_milliseconds), " ms",
+                  details=(f"median {median(seen.scrape_milliseconds):.1f} ms, "
+                           f"for {seen.series} series",))
+
+
+def exporter_memory(effort: Effort) -> Figure:
+    seen = fleet(effort)
+    return Figure(seen.resident_bytes / 1e6, " MB",
+                  details=(f"the kernel holds {seen.kernel_bytes / 1e6:.1f} MB for its maps",))
