@@ -20,8 +20,8 @@ void ledger_init(struct ledger *ledger, const struct session *session, size_t ma
 /* Every VM has been removed. */
 void ledger_free(struct ledger *ledger);
 
-/* One collection is all the tallies that were taken, and then its end. */
-tapvm_error *ledger_add_tally(void *ledger, const void *key, const void *tally);
+/* One collection is all the tallies that were taken, and then its end. `context` is the ledger. */
+tapvm_error *ledger_add_tally(void *context, const void *key_bytes, const void *tally);
 void ledger_end_collection(struct ledger *ledger, const struct serve_spill *spill);
 
 void ledger_add_state(struct ledger *ledger, const struct state_record *record);
