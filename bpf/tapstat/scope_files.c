@@ -35,12 +35,20 @@ struct vm_file {
     } state;
     struct attachment attachment;
     uint64_t used_ns;
+    uint64_t modified_ns; /* as it was when the file was attached or refused */
 };
 
 struct files_state {
     ARRAY(struct vm_file) files;
     uint64_t next_scan_ns;
 };
+
+static uint64_t modified_ns(const struct vm_file *file)
+{
+    struct stat identity = {0};
+    fstat(file->fd, &identity);
+    return (uint64_t)identity.st_mtim.tv_sec * NS_PER_S + (uint64_t)identity.st_mtim.tv_nsec;
+}
 
 static struct vm_file *find_file(const struct files_state *state, const struct stat *identity)
 {
@@ -106,6 +114,7 @@ static tapvm_error *consider_process(struct session *session, pid_t pid)
         warn_of(error);
         error = NULL;
         file->state = FILE_REFUSED;
+        file->modified_ns = modified_ns(file);
     }
     if (!error && file && file->state != FILE_REFUSED)
         return scope_add(session, process);
@@ -133,8 +142,26 @@ static tapvm_error *scan(struct session *session)
     return error;
 }
 
+/*
+ * cp writes a new program into the old inode, where the probes would stand in the middle of other
+ * instructions. A file that a VM is running has only been touched.
+ */
+static void start_again_if_rewritten(struct session *session, struct vm_file *file)
+{
+    if (file->state == FILE_NEW || file->modified_ns == modified_ns(file) ||
+        (file->attachment.links.count > 0 &&
+         programs_serve_a_living_process(&session->programs, &file->attachment)))
+        return;
+    programs_retire(&session->programs, &file->attachment);
+    programs_detach_retired(&session->programs);
+    file->state = FILE_NEW;
+    if (session->programs.object)
+        message("%s has changed; attaching again", file->path);
+}
+
 static tapvm_error *attach_file(struct session *session, struct vm_file *file)
 {
+    file->modified_ns = modified_ns(file);
     struct stat identity;
     tapvm_error *error = NULL;
     /* Opening a FIFO, for one, would never return. */
@@ -156,8 +183,9 @@ static tapvm_error *attach_new(struct session *session, uint64_t deadline_ns)
     struct files_state *state = session->scope_state;
     for (size_t i = 0; i < state->files.count && now_ns() < deadline_ns; i++) {
         struct vm_file *file = &state->files.items[i];
+        start_again_if_rewritten(session, file);
         tapvm_error *error = file->state == FILE_NEW ? attach_file(session, file) : NULL;
-        if (error && session->settings->binary && state->files.count == 1)
+        if (error && session->settings->binary && state->files.count == 1 && !session->start_ns)
             return error;
         session->attach_errors += error != NULL;
         warn_of(error);

@@ -211,3 +211,13 @@ def test_containers_that_share_an_image_layer_count_once(tmp_path):
     for vm in vms:
         vm.work(2)
     assert xors(stop(tracer), "function") == {"left": 2 * XORS, "right": 2 * XORS}
+
+
+def test_a_binary_that_is_overwritten_in_place_is_attached_again(tmp_path):
+    path = shutil.copy(h.BUILD / "examples/embed", tmp_path / "program")
+    tracer = attach("hist", "--binary", path, "-i", "50ms")
+    shutil.copyfile(h.TAPVM, path)
+    tracer.wait_for_line("has changed", stream="stderr")
+    h.wait_for(lambda: h.run(with_binary(path, h.tapvm_run(one_round()))) and xors(tracer))
+    tracer.stop(status=0)
+    assert xors(tracer) % XORS == 0
