@@ -170,7 +170,7 @@ FOLLOWERS = {
 # These print at once and end.
 BRIEF = {"ps": [], "doctor": ["-p"], "perf-map": ["-p"]}
 # These write no report.
-SILENT = {"select"}
+SILENT = {"select", "serve"}
 # These gather nothing from a round; test_tapstat_profile_output.py has their endings.
 SAMPLERS = {"profile", "stacks"}
 

@@ -7,8 +7,8 @@ import pytest
 
 import harness as h
 from compiling import LOG, STRESS, wait_for_event
-from observing import (CONTAINER, SPIN, Namespace, attach, innermost, launch, private_tapvm,
-                       probes_on, reports, with_binary)
+from observing import (CONTAINER, SPIN, Namespace, Worker, attach, innermost, launch,
+                       private_tapvm, probes_on, reports, with_binary)
 from sampling import (HZ, at_least, build_states_host, guest_stacks, names, profile_until,
                       start_states)
 
@@ -158,9 +158,12 @@ def test_a_filter_keeps_the_stacks_that_pass_through_it():
     vm = start_spinning(h.tapvm_run(h.wat(CALLS), options=["--tier", "interpreted"]))
     stacks = guest_stacks(profile_until(at_least(30), "--filter", "=middle", "-p", vm.pid))
     assert all("middle" in stack for stack in stacks)
-    missed = h.run([h.TAPSTAT, "profile", "--wall", "--hz", HZ, "--filter", "midle", "-d", "300ms",
-                    "-p", vm.pid])
-    assert missed.stdout == "" and "middle" in missed.stderr
+
+
+def test_a_filter_that_matches_nothing_shows_near_names():
+    tracer = attach("profile", "--wall", "-i", "50ms", "--filter", "fd_reed", "-p", Worker().pid)
+    tracer.wait_for_line("warning.*fd_read", stream="stderr")
+    assert all(report["total"] == 0 for report in reports(tracer.stop(status=0)))
 
 
 # Scopes

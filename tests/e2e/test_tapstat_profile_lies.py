@@ -1,6 +1,7 @@
 """tapstat profile and stacks against a target that lies, in its memory and in its replies."""
 
 import re
+import signal
 import sys
 
 import pytest
@@ -39,28 +40,31 @@ def liar(tmp_path_factory):
     return start
 
 
-def tapstat(*arguments, status):
-    result = h.run(["prlimit", f"--as={MOST_BYTES}", h.TAPSTAT, *arguments], status=status)
-    assert "out of memory" not in result.stderr and "\x1b" not in result.stdout + result.stderr
-    return result
+def limited(*arguments):
+    return h.start(["prlimit", f"--as={MOST_BYTES}", h.TAPSTAT, *arguments])
+
+
+def check_end(process, status):
+    process.wait(status)
+    assert "out of memory" not in process.stderr and "\x1b" not in process.stdout + process.stderr
+    return process
 
 
 @pytest.mark.parametrize("stack, replies", [("cycle", "nonsense"), ("random", "nonsense"),
                                             ("random", "wide")])
-def test_a_profile_of_lies_ends_with_a_report(liar, stack, replies):
-    result = tapstat("profile", "--wall", "--hz", 299, "-d", "300ms", "--format", "json", "-p",
-                     liar(stack, replies).pid, status=0)
-    [report] = h.json_lines(result.stdout)
-    assert report["frames"] > 0
-    assert report["truncated"] > 0 or stack == "random"
+def test_a_profile_cuts_endless_chains_of_frames_and_ends_with_a_report(liar, stack, replies):
+    tracer = limited("profile", "--wall", "-i", "100ms", "-p", liar(stack, replies).pid)
+    tracer.wait_for_line(r"[1-9][\d,]* truncated", stream="stderr")
+    tracer.send_signal(signal.SIGINT)
+    check_end(tracer, status=0)
 
 
 def test_a_list_of_stacks_that_never_ends_is_refused(liar):
-    result = tapstat("stacks", "-p", liar("cycle", "endless").pid, status=1)
+    result = check_end(limited("stacks", "-p", liar("cycle", "endless").pid), status=1)
     assert re.search("it answers too slowly|it has over", result.stderr)
 
 
 @pytest.mark.parametrize("replies", ["nonsense", "wide"])
 def test_stacks_shows_what_it_can_of_lies(liar, replies):
-    result = tapstat("stacks", "--format", "json", "-p", liar("cycle", replies).pid, status=0)
+    result = check_end(limited("stacks", "--format", "json", "-p", liar("cycle", replies).pid), 0)
     assert max(len(thread["frames"]) for thread in h.json_lines(result.stdout)) <= 1024

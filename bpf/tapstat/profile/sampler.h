@@ -16,9 +16,9 @@ struct sampler_options {
 
 struct sampler;
 
-/* Free *sampler whatever the outcome. */
+/* Free *made whatever the outcome. */
 tapvm_error *sampler_open(struct session *session, const struct sampler_options *options,
-                          struct tree *tree, struct sampler **sampler);
+                          struct tree *tree, struct sampler **made);
 void sampler_free(struct sampler *sampler);
 
 /* For the session's hooks `arrive`, `leave` and `collect`. */
