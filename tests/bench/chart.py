@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 
-MARGIN, LABEL_WIDTH, BAR_WIDTH, VALUE_WIDTH, TARGET_WIDTH = 16, 440, 250, 74, 130
+MARGIN, LABEL_WIDTH, BAR_WIDTH, VALUE_WIDTH, TARGET_WIDTH = 16, 430, 230, 88, 176
 BAR_X = MARGIN + LABEL_WIDTH
 VALUE_X = BAR_X + BAR_WIDTH + VALUE_WIDTH
 WIDTH = VALUE_X + TARGET_WIDTH + MARGIN
@@ -22,13 +22,13 @@ class Bar:
 
 def draw_bar(bar: Bar, y: int, scale: float) -> str:
     unit = bar.unit.replace("x", "×")
-    value = f"{bar.value:,.{0 if bar.value >= 100 or unit == ' ms' else 2}f}{unit}"
+    value = f"{bar.value:,.{0 if bar.value >= 50 else 2}f}{unit}"
     colour, marks = NO_TARGET, ""
     if bar.target is not None:
-        colour, outcome = (MET, "met") if bar.value <= bar.target else (MISSED, "missed")
+        colour, outcome = (MET, "") if bar.value <= bar.target else (MISSED, ", missed")
         marks = (f'<rect x="{BAR_X + bar.target * scale - 1:.1f}" y="-14" width="2" height="19"/>'
                  f'<text x="{VALUE_X + 14}" fill="{FAINT if colour == MET else MISSED}">'
-                 f"{outcome} {bar.target:,g}{unit}</text>")
+                 f"target {bar.target:,g}{unit}{outcome}</text>")
     return (f'<g transform="translate(0 {y})"><text x="{MARGIN}">{escape(bar.label)}</text>'
             f'<rect x="{BAR_X}" y="-11" width="{max(bar.value * scale, 1):.1f}" height="13"'
             f' fill="{colour}"/><text x="{VALUE_X}" text-anchor="end">{value}</text>{marks}</g>')

@@ -17,8 +17,8 @@ from precompiled import PRECOMPILED, esbuild_compile_time, esbuild_file_size, es
 from profiling import profile_cost, split_error, unknown_frames
 from rewriting import with_counters
 from serving import FLEET_SIZE, exporter_memory, service_throughput, slowest_scrape
-from setups import NODE, SIMD_GUEST, WASM3, Setup, host, tapvm, tapvm_without_probes, wasmer
-from warm import DPRINT, warmed_up, with_at_most, worst_guest
+from setups import NODE, SIMD_GUEST, WASM3, host, tapvm, tapvm_without_probes, wasmer
+from warm import on_dprint, roughly, warmed_up, worst_guest
 from watching import (first_counts_milliseconds, first_event_milliseconds, idle_cpu, longest_wait,
                       recovery_milliseconds, while_busy)
 
@@ -31,15 +31,12 @@ class Row:
     measure: Callable[[Effort], Figure]
 
 
-def on_dprint(*setups: Setup) -> Callable[[Effort], Figure]:
-    return with_at_most(warmed_up(*setups, guests=[DPRINT]), processes=1)
-
-
 INTERPRETED = ("--tier", "interpreted")
 HIST = tapvm(tracer=("hist",))
 INTERPRETER = tapvm(*INTERPRETED)
 INTERPRETED_HIST = tapvm(*INTERPRETED, tracer=("hist",))
 NODE_WITH_COUNTERS = replace(NODE, prepare=with_counters)
+SHORT_GUESTS = ("game", "json", "raytrace")  # under --each, a unit of the others takes seconds
 WORST = "… the worst guest"
 
 SECTIONS = {
@@ -69,8 +66,7 @@ SECTIONS = {
         Row("interpreted-hist-worst", 1.25, WORST, worst_guest(INTERPRETED_HIST, INTERPRETER)),
         Row("histogram", 1.10, "with --histogram over without",
             warmed_up(tapvm(*INTERPRETED, "--histogram"), INTERPRETER)),
-        Row("wasm3", 0.85, "the interpreter over wasm3",
-            with_at_most(warmed_up(INTERPRETER, WASM3), processes=4, rounds=24)),
+        Row("wasm3", 0.85, "the interpreter over wasm3", warmed_up(INTERPRETER, WASM3)),
         Row("probes", 1.01, "probes with no instruments on all standard sites over none",
             warmed_up(host("-i", "-p"), host("-i"))),
     ],
@@ -96,18 +92,18 @@ SECTIONS = {
     ],
     "Other ways to the same counts": [
         Row("rewritten", None, "a module rewritten with counters over the original, on node",
-            with_at_most(warmed_up(NODE_WITH_COUNTERS, NODE), processes=1, rounds=12)),
+            roughly(warmed_up(NODE_WITH_COUNTERS, NODE), rounds=12)),
         Row("rewritten-hist", None, "… over tapvm with tapstat hist attached",
-            with_at_most(warmed_up(NODE_WITH_COUNTERS, HIST), processes=1, rounds=12)),
+            roughly(warmed_up(NODE_WITH_COUNTERS, HIST), rounds=12)),
         Row("each", None, "a USDT hit on each instruction (hist --each) over detached",
-            with_at_most(warmed_up(tapvm(tracer=("hist", "--each")), tapvm()), processes=1,
-                         rounds=3)),
+            roughly(warmed_up(tapvm(tracer=("hist", "--each")), tapvm(), guests=SHORT_GUESTS),
+                    rounds=3)),
     ],
     "From a cold start": [
         Row("tiny", 1.5, "start to exit of a tiny module over wasm3",
             wall_time(TINY, tapvm(), WASM3)),
         Row("esbuild-start", 1.00, "esbuild --version over node",
-            with_at_most(wall_time(ESBUILD_VERSION, tapvm(), NODE), processes=1, rounds=12)),
+            roughly(wall_time(ESBUILD_VERSION, tapvm(), NODE), rounds=12)),
         Row("esbuild-time", 1.5, "esbuild --minify over node",
             wall_time(ESBUILD_MINIFY, tapvm(), NODE)),
         Row("esbuild-memory", 1.5, "… its peak memory",
@@ -141,7 +137,7 @@ SECTIONS = {
         ]
     ],
     "tapstat serve": [
-        Row("serve", 1.11, "the service under wrk: throughput alone over that with the exporter",
+        Row("serve", 1.11, "the service: throughput alone over that with the exporter",
             service_throughput),
         Row("serve-scrape", 100, f"the slowest scrape with {FLEET_SIZE} VMs", slowest_scrape),
         Row("serve-memory", 64, "… the exporter's peak memory", exporter_memory),

@@ -1,6 +1,7 @@
 """Takes the figures of comparisons.py, and prints each against its target."""
 
 import argparse
+import fnmatch
 import os
 import sys
 import time
@@ -16,10 +17,11 @@ from setups import Failure, Unavailable, all_guests
 
 def some_of(known: Sequence[str]) -> Callable[[str], Sequence[str]]:
     def parse(text: str) -> Sequence[str]:
-        names = text.lower().replace(",", " ").split()
-        for name in names:
-            if name not in known:
-                raise argparse.ArgumentTypeError(f"'{name}' is none of: {', '.join(known)}")
+        names = []
+        for pattern in text.lower().replace(",", " ").split():
+            if not (matches := fnmatch.filter(known, pattern)):
+                raise argparse.ArgumentTypeError(f"'{pattern}' is none of: {', '.join(known)}")
+            names += matches
         return names or known
     return parse
 
@@ -64,10 +66,10 @@ def main() -> int:
     guests = tuple(options.guests)
     if options.quick:
         effort = Effort(rounds=5, processes=1, long_runs=1, idle_seconds=1, busy_seconds=1,
-                        most_warm_up_seconds=10, guests=guests)
+                        warm_up_passes=2, most_warm_up_seconds=10, guests=guests)
     else:
-        effort = Effort(rounds=48, processes=4, long_runs=5, idle_seconds=10, busy_seconds=3,
-                        most_warm_up_seconds=120, guests=guests)
+        effort = Effort(rounds=30, processes=3, long_runs=3, idle_seconds=10, busy_seconds=3,
+                        warm_up_passes=4, most_warm_up_seconds=120, guests=guests)
 
     print(f"{machine()}, Linux {os.uname().release}\n")
     bars: dict[str, list[Bar]] = {}

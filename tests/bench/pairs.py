@@ -20,7 +20,8 @@ class Effort:
     long_runs: int  # of a job that takes seconds
     idle_seconds: float
     busy_seconds: float  # before, during and after a tracer's visit
-    most_warm_up_seconds: float  # of a large program
+    warm_up_passes: int  # of a guest that works in rounds
+    most_warm_up_seconds: float  # of a program that is always busy
     guests: tuple[str, ...]
 
 

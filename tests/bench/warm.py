@@ -17,41 +17,39 @@ from rewriting import dprint
 from setups import Failure, Setup, guest
 
 ROUND_MILLISECONDS = 30
-FIRST_PASS_MILLISECONDS, LONGEST_PASS_MILLISECONDS = 100, 1600
-MOST_COMPILER_SHARE = 0.1
+FIRST_PASS_MILLISECONDS = 50
+PASSES_FOR_ALL = 2  # more are only for tapvm's compiler, which has two levels to go through
 # An engine starts to compile counting versions ahead when it is 2 s old.
 AHEAD_SECONDS = 2.1
 
 DPRINT = "dprint"
+DPRINT_EXTRA_PASSES = 3
 
 
 def units_for(process: Process, milliseconds: float) -> int:
     units = 1
-    while (taken := run_round(process, units).milliseconds) < min(milliseconds, 30) / 4:
+    while (taken := run_round(process, units).milliseconds) < ROUND_MILLISECONDS / 4:
         units *= 4
     return max(1, round(units * milliseconds / taken))
 
 
-def run_pass(processes: Sequence[Process], milliseconds: float) -> list[Process]:
-    """Gives all the same time's work at once. Returns those that it gave much to compile."""
-    before = [process.compiler_seconds() for process in processes]
+def run_pass(processes: Sequence[Process], milliseconds: float) -> None:
+    """Gives each that much work, all at once, and then time to compile."""
     for process, units in [(process, units_for(process, milliseconds)) for process in processes]:
         process.send(str(units))
     for process in processes:
         finish_round(process)
     wait_until_quiet(processes)
-    return [process for process, used in zip(processes, before)
-            if process.compiler_seconds() - used > MOST_COMPILER_SHARE * milliseconds / 1000]
 
 
 def warm_up(processes: Sequence[Process], effort: Effort) -> None:
-    """Passes of doubling length, for each process until one leaves its compiler nearly idle."""
+    """Passes of doubling length. They are the same for all, so that no side is the warmer."""
     start = time.monotonic()
-    milliseconds = FIRST_PASS_MILLISECONDS
-    compiling = run_pass(processes, milliseconds)
-    while compiling and time.monotonic() < start + effort.most_warm_up_seconds / 2:
-        milliseconds = min(2 * milliseconds, LONGEST_PASS_MILLISECONDS)
-        compiling = run_pass(compiling, milliseconds)
+    for number in range(effort.warm_up_passes):
+        if number == PASSES_FOR_ALL:
+            processes = [process for process in processes if process.compiler_seconds()]
+        if processes:
+            run_pass(processes, FIRST_PASS_MILLISECONDS << number)
     if any(process.compiler_seconds() for process in processes):
         time.sleep(max(0, start + AHEAD_SECONDS - time.monotonic()))
         wait_until_quiet(processes)
@@ -59,7 +57,7 @@ def warm_up(processes: Sequence[Process], effort: Effort) -> None:
 
 @dataclass(frozen=True)
 class Side:
-    """Processes that run one guest alike. Those that a tracer has touched are never a baseline."""
+    """Processes that run one guest alike. Those that a tracer has touched are kept apart."""
     setup: Setup  # without its tracer
     is_traced: bool
     copy: int  # among the equal sides of one comparison
@@ -170,8 +168,12 @@ def worst_guest(subject: Setup, baseline: Setup) -> Callable[[Effort], Figure]:
                               key=lambda figure: figure.value)
 
 
-def with_at_most(measure: Callable[[Effort], Figure], processes: int,
-                 rounds: int = 1000) -> Callable[[Effort], Figure]:
-    """For a guest that is slow to warm up, or a difference that a few samples show."""
-    return lambda effort: measure(replace(effort, processes=min(effort.processes, processes),
-                                          rounds=min(effort.rounds, rounds)))
+def on_dprint(*setups: Setup) -> Callable[[Effort], Figure]:
+    """It takes long to warm up, and is so large that the placement of its code evens out."""
+    return lambda effort: warmed_up(*setups, guests=[DPRINT])(
+        replace(effort, processes=1, warm_up_passes=effort.warm_up_passes + DPRINT_EXTRA_PASSES))
+
+
+def roughly(measure: Callable[[Effort], Figure], rounds: int) -> Callable[[Effort], Figure]:
+    """For a difference so large that one process a side and a few rounds show it."""
+    return lambda effort: measure(replace(effort, processes=1, rounds=min(effort.rounds, rounds)))
