@@ -131,7 +131,7 @@ export function columns({ x, y, slotWidth }, { colour, values }, below) {
 function axisTop(highest, isBinary) {
   if (isBinary) return 2 ** Math.ceil(Math.log2(Math.max(highest * 1.05, 1 << 16)));
   const decade = 10 ** Math.floor(Math.log10(Math.max(highest, 1)));
-  const tops = [2, 3, 4, 6, 8, 10].map(factor => factor * decade);
+  const tops = [12, 16, 20, 30, 40, 60, 80, 100].map(tenths => tenths * decade / 10);
   return tops.find(top => top >= highest && top % 2 === 0) || highest;
 }
 
