@@ -10,6 +10,14 @@ $(BUILD)/examples/service.wasm: $(wildcard docs/examples/service/*.[ch])
 	$(Q)clang --target=wasm32-wasi -O2 -g $(WARNINGS) -Wl,-z,stack-size=1048576 \
 		$(filter %.c,$^) -o $@
 
+# The tutorial's programs. Their source paths are relative, to read the same in every checkout.
+examples: $(patsubst docs/examples/guests/%.c,$(BUILD)/examples/%.wasm,\
+	$(wildcard docs/examples/guests/*.c))
+
+$(BUILD)/examples/%.wasm: docs/examples/guests/%.c
+	$(call say,WASM)
+	$(Q)clang --target=wasm32-wasi -O2 -g -fdebug-compilation-dir=. $(WARNINGS) $< -o $@
+
 # The hosts see only the public headers and the libraries, as a program outside this tree does.
 EXAMPLE_HOSTS := $(patsubst docs/%.c,$(BUILD)/%,$(wildcard docs/examples/*.c))
 EXAMPLE_CC = $(CC) -Iinclude $(WARNINGS) $(CFLAGS) $(LDFLAGS)

@@ -89,7 +89,8 @@ BUCKET = r"\[\w+(, \w+\)|\]) +[1-9]\d* \|@+ *\|"
 
 # Each command must hold exactly one of these keys.
 EXPECTED = {
-    "/opcodes.bt": Expectation(r"@executed\[i32.xor\]: 3000", r"@total: \d{5}", absent="i64.popcnt"),
+    "/opcodes.bt": Expectation(r"@executed\[i32.xor\]: 3000", r"@total: \d{5}",
+                               absent="i64.popcnt"),
     "/hot-functions.bt": Expectation(r"@calls\[sort_orders\]: 6", r"@instructions\[mix\]: \d{5}"),
     "/interpreted.bt": Expectation(r"@interpreted\[mix\]: \d{5}", r"@tier\[interpreted\]: \d{5}",
                                    absent="compiled", tier="interpreted"),
