@@ -94,7 +94,7 @@ TAPVM_API tapvm_error *tapvm_unit_load(tapvm_instrumenter *instrumenter,
 /* None of its code may be running, and its counters must have been freed. */
 TAPVM_API void tapvm_unit_unload(tapvm_unit *unit);
 
-/* What code must do for its observers. A change is always followed by `invalidate`. */
+/* What code must do for its observers. A new need is followed by `invalidate` at once. */
 enum tapvm_need {
     TAPVM_NEEDS_COUNTS = 1 << 0, /* raise the block counters */
     TAPVM_NEEDS_ENTER = 1 << 1,  /* call tapvm_fire_enter */

@@ -1,5 +1,6 @@
 /*
- * The path of an event, from the language to whoever listens. It takes no lock.
+ * The path of an event, from the language to whoever listens. It takes no lock, but to drop
+ * idle sites from a function's code.
  *
  * At a site the probe hears the enter first and the return last. So tracers never hear of an
  * instruction that an instrument killed, nor time the function's own instruments.
@@ -129,6 +130,8 @@ tapvm_error *tapvm_fire_enter(tapvm_frame *frame)
         probe->receive(probe->data, frame);
     else if (probe)
         enter_probe(probe, frame, newest);
+    if (probe && !probe->needs)
+        site_note_idle_event(frame->function);
 
     /* A walk costs fences, so not for tracers that only count or await a trap. */
     unsigned traced = frame->reserved[KILL] ? 0 : frame->function->tracer_needs;

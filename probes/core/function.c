@@ -111,6 +111,7 @@ void function_update_needs(tapvm_function *function, bool sites_changed, const c
         return;
     /* First, because a translation that overlaps the invalidation reads the needs again. */
     function->needs = needs;
+    function->idle_events_left = 0;
     language_of(function)->invalidate(function->unit->data, function->index, cause);
     function->unit->instrumenter->must_publish = true;
 }

@@ -62,6 +62,9 @@ struct tapvm_function {
     atomic_uint needs;
     _Atomic uint8_t tracer_needs; /* their part of it */
 
+    /* Above 0 while its code fires at sites that need nothing. Events lower it, with no lock. */
+    atomic_int idle_events_left;
+
     /* Under the instrumenter's lock: the other parts. */
     uint8_t probe_needs;
     uint32_t active_sites; /* instructions whose probe needs something */

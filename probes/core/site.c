@@ -1,7 +1,9 @@
 /* Makes probes and lite probes, or says why a site cannot have one. */
 #include "probes/core/site.h"
 
+#include <limits.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "probes/core/listener.h"
 #include "probes/core/listing.h"
@@ -9,6 +11,10 @@
 #include "probes/support/error.h"
 
 #define FIRST_TABLE_SIZE 4
+
+/* A function with this many active sites is not translated again for each one that falls idle. */
+#define MANY_SITES 16
+#define IDLE_EVENTS_PER_INSTRUCTION 16
 
 static tapvm_error *refuse(tapvm_error_kind kind, tapvm_function *function, uint32_t offset,
                            const char *why)
@@ -155,6 +161,28 @@ bool tapvm_can_probe(tapvm_function *function, uint32_t offset)
     return !probe || !probe->receive;
 }
 
+/*
+ * Instruments that dispose of themselves one by one would otherwise cost a translation each. The
+ * idle sites stay until they have wasted about as much time as one translation takes.
+ */
+static void put_off_invalidation(tapvm_function *function)
+{
+    const struct listing *listing = function->listing;
+    uint64_t events = (uint64_t)listing->instruction_count * IDLE_EVENTS_PER_INSTRUCTION;
+    if (function->idle_events_left <= 0)
+        function->idle_events_left = (int)MIN(events, INT_MAX);
+}
+
+void site_note_idle_event(tapvm_function *function)
+{
+    if (function->idle_events_left <= 0 || --function->idle_events_left != 0)
+        return;
+    tapvm_instrumenter *instrumenter = function->unit->instrumenter;
+    instrumenter_lock(instrumenter);
+    function_update_needs(function, true, "idle probes");
+    instrumenter_unlock(instrumenter);
+}
+
 void probe_update_needs(tapvm_probe *probe, const char *cause)
 {
     uint8_t needs = 0;
@@ -175,7 +203,11 @@ void probe_update_needs(tapvm_probe *probe, const char *cause)
     }
     function->active_sites += (needs != 0) - (old != 0);
     unsigned traced = tracers_need(function, probe->opcode);
-    function_update_needs(function, (needs | traced) != (old | traced), cause);
+    bool has_changed = (needs | traced) != (old | traced);
+    if (has_changed && !needs && function->active_sites >= MANY_SITES)
+        put_off_invalidation(function);
+    else
+        function_update_needs(function, has_changed, cause);
 }
 
 static void probe_free(tapvm_probe *probe)

@@ -85,6 +85,9 @@ static inline tapvm_instrumenter *probe_instrumenter(const tapvm_probe *probe)
 /* Under the lock, after its instruments or its trap changed. */
 void probe_update_needs(tapvm_probe *probe, const char *cause);
 
+/* Without the lock, when code has fired at a probe that needs nothing. */
+void site_note_idle_event(tapvm_function *function);
+
 void sites_free(tapvm_unit *unit);
 
 #endif

@@ -1,6 +1,7 @@
 /* Probes, instruments, kills and lite probes, in every language. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <tapvm/language.h>
 
@@ -198,6 +199,57 @@ static void record_nested_sites(struct program *program, const char *innermost,
     attach_recorder(program_probe(program, "run", "call", 0), seen);
     attach_recorder(program_probe(program, "sum", NULL, 0), seen);
     attach_recorder(program_probe(program, "sum", innermost, 0), seen);
+}
+
+enum {
+    MANY_CONSTANTS = 100
+};
+
+static struct program *load_long_sum(struct rig *rig)
+{
+    struct transcript tree = {0};
+    char wat[32 * MANY_CONSTANTS];
+    char *end = stpcpy(wat, "(module " FUNC_RUN "i32.const 1");
+    note(&tree, "(func run");
+    for (int i = 1; i < MANY_CONSTANTS; i++) {
+        note(&tree, "(add 1");
+        end = stpcpy(end, " i32.const 1 i32.add");
+    }
+    stpcpy(end, "))");
+    char closers[MANY_CONSTANTS + 1] = "";
+    note(&tree, "1%s", (char *)memset(closers, ')', MANY_CONSTANTS));
+    return rig_load(rig, &(struct program_text){.tree = tree.text, .wat = wat});
+}
+
+static void dispose_at_first_enter(void *instrument, const tapvm_frame *frame)
+{
+    (void)frame;
+    tapvm_instrument_dispose(*(tapvm_instrument **)instrument);
+    *(tapvm_instrument **)instrument = NULL;
+}
+
+static void many_sites_that_fall_idle_cost_one_invalidation_and_do_not_stay(void **state)
+{
+    struct program *program = load_long_sum(*state);
+    tapvm_instrument *passing[MANY_CONSTANTS - 1];
+    struct counter staying = {0};
+    for (unsigned i = 0; i < COUNT_OF(passing); i++) {
+        attach_counter(program_probe(program, "run", "const", i), &staying);
+        tapvm_instrument_options options = {.data = &passing[i],
+                                            .on_enter = dispose_at_first_enter};
+        passing[i] = attach_instrument(program_probe(program, "run", "add", i), options);
+    }
+    struct transcript invalidated = {0};
+    record_invalidations(*state, &invalidated);
+    assert_int_equal(program_run(program), MANY_CONSTANTS);
+    for (size_t i = 0; i < COUNT_OF(passing); i++)
+        assert_null(passing[i]);
+    expect_transcript(&invalidated, "");
+
+    for (int run = 1; run < 100; run++)
+        assert_int_equal(program_run(program), MANY_CONSTANTS);
+    expect_transcript(&invalidated, "run:idle probes");
+    expect_counter(&staying, 100 * COUNT_OF(passing), 100 * COUNT_OF(passing), 0);
 }
 
 static void a_call_returns_with_its_value_after_the_callee_does(void **state)
@@ -414,6 +466,7 @@ int main(void)
         IN_BOTH(a_failed_probing_names_the_site_and_changes_nothing),
         IN_TREE(a_wrapper_cannot_be_probed_but_what_it_wraps_can),
         IN_BOTH(only_a_change_of_needs_invalidates_and_only_that_function),
+        IN_BOTH(many_sites_that_fall_idle_cost_one_invalidation_and_do_not_stay),
         IN_BOTH(a_call_returns_with_its_value_after_the_callee_does),
         IN_BOTH(a_trap_is_an_exceptional_return_from_each_entered_site),
         IN_BOTH(an_exceptional_return_carries_the_trap_which_a_kill_cannot_replace),
