@@ -1,4 +1,11 @@
-/* Values, source positions and errors: what every other header builds on. */
+/*
+ * Values, source positions and errors: what every other header builds on.
+ *
+ * In every header, a pointer may be NULL only where a comment says so. A struct that starts with
+ * `size` takes its own sizeof there, and zero in each member that you do not set. Later releases
+ * may add values to an enum, and members to the end of such a struct or of one that the library
+ * fills and lends to you.
+ */
 #ifndef TAPVM_BASE_H
 #define TAPVM_BASE_H
 
@@ -50,7 +57,8 @@ typedef struct tapvm_source {
 
 /*
  * A function that can fail returns NULL on success, or an error that the caller owns and passes to
- * tapvm_error_free. The library never prints and never exits.
+ * tapvm_error_free. An error may go to any thread, and may outlive its engine. The library never
+ * prints and never exits.
  */
 typedef struct tapvm_error tapvm_error;
 
@@ -89,11 +97,12 @@ TAPVM_API tapvm_error *tapvm_error_new_exit(int status) __attribute__((returns_n
 TAPVM_API void tapvm_error_free(tapvm_error *error);
 
 TAPVM_API tapvm_error_kind tapvm_error_kind_of(const tapvm_error *error);
-/* Printable UTF-8: control and invalid bytes are written as \xNN. */
+/* Printable UTF-8: control and invalid bytes are written as \xNN. It belongs to the error. */
 TAPVM_API const char *tapvm_error_message(const tapvm_error *error);
+/* Has a meaning only for TAPVM_ERROR_EXIT. */
 TAPVM_API int tapvm_error_exit_status(const tapvm_error *error);
 
-/* The frames of a trap or a kill, innermost first. NULL past the last. */
+/* The frames that the error unwound, innermost first; an exit has none. NULL past the last. */
 TAPVM_API const tapvm_backtrace_frame *tapvm_error_frame(const tapvm_error *error, size_t index);
 
 #endif

@@ -138,11 +138,11 @@ typedef struct tapvm_probe_list {
 } tapvm_probe_list;
 
 /* Both ends are included. A column of 0 is the line's start in `first` and its end in `last`. */
-typedef struct tapvm_section {
+typedef struct tapvm_source_section {
     const char *file; /* a whole path or its last components; NULL is any file */
     uint32_t first_line, first_column;
     uint32_t last_line, last_column;
-} tapvm_section;
+} tapvm_source_section;
 
 /* A NULL tag finds every probe. */
 TAPVM_API tapvm_error *tapvm_probes_with_tag(tapvm_instrumenter *instrumenter, const tapvm_tag *tag,
@@ -150,7 +150,7 @@ TAPVM_API tapvm_error *tapvm_probes_with_tag(tapvm_instrumenter *instrumenter, c
 TAPVM_API tapvm_error *tapvm_probes_at_line(tapvm_instrumenter *instrumenter, const char *file,
                                             uint32_t line, tapvm_probe_list *found);
 TAPVM_API tapvm_error *tapvm_probes_in_section(tapvm_instrumenter *instrumenter,
-                                               const tapvm_section *section,
+                                               const tapvm_source_section *section,
                                                tapvm_probe_list *found);
 
 /*

@@ -2,7 +2,8 @@
  * Embedding: load WebAssembly modules, link them to the host and to each other, and call them.
  *
  * An engine and its modules may be shared by any threads. A store, with its instances, is used by
- * one thread at a time; give each thread a store to run guests in parallel.
+ * one thread at a time; give each thread a store to run guests in parallel. Instances, their
+ * callables and their signatures belong to the store. The functions that free accept NULL.
  */
 #ifndef TAPVM_TAPVM_H
 #define TAPVM_TAPVM_H
@@ -81,6 +82,7 @@ typedef struct tapvm_store_options {
 /* A store holds what modules may import, and owns their instances. `options` may be NULL. */
 TAPVM_API tapvm_error *tapvm_store_new(tapvm_engine *engine, const tapvm_store_options *options,
                                        tapvm_store **store);
+/* Never during one of the store's calls. */
 TAPVM_API void tapvm_store_free(tapvm_store *store);
 
 /*
@@ -93,7 +95,8 @@ TAPVM_API bool tapvm_store_is_interrupted(const tapvm_store *store);
 
 /*
  * `caller` is the instance that imported the function. The results arrive zeroed, with their types
- * set. A returned error unwinds the guest and comes out of tapvm_call. It may call guests again.
+ * set. A returned error unwinds the guest and comes out of tapvm_call. It may call guests again,
+ * and must not leave by longjmp or a C++ exception.
  */
 typedef tapvm_error *tapvm_host_function(void *data, tapvm_instance *caller,
                                          const tapvm_value *arguments, tapvm_value *results);
@@ -131,7 +134,10 @@ typedef struct tapvm_signature {
 
 TAPVM_API const tapvm_signature *tapvm_callable_signature(const tapvm_callable *callable);
 
-/* The counts and the arguments' types must match the signature. */
+/*
+ * The counts and the arguments' types must match the signature; an array of none may be NULL. The
+ * guest runs on this thread, and uses its stack.
+ */
 TAPVM_API tapvm_error *tapvm_call(tapvm_callable *callable, const tapvm_value *arguments,
                                   size_t argument_count, tapvm_value *results, size_t result_count);
 

@@ -93,7 +93,8 @@ typedef struct tapvm_tracer_options {
  * Both may be called from any thread, and from an event. Calls that begin later are traced whole;
  * running frames follow at their next safepoint. Detaching delivers the last counts, and returns
  * once no other thread is inside one of the tracer's callbacks, but for a thread that is itself
- * blocked there in detaching a tracer that the caller is in.
+ * blocked there in detaching a tracer that the caller is in. Detaching accepts NULL. A tracer that
+ * is never detached ends with the instrumenter.
  */
 TAPVM_API tapvm_error *tapvm_tracer_attach(tapvm_instrumenter *instrumenter,
                                            const tapvm_tracer_options *options,

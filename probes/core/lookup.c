@@ -6,8 +6,8 @@
 #include "probes/support/error.h"
 
 struct search {
-    const tapvm_tag *tag;         /* or NULL */
-    const tapvm_section *section; /* or NULL */
+    const tapvm_tag *tag;                /* or NULL */
+    const tapvm_source_section *section; /* or NULL */
     ARRAY(tapvm_probe *) found;
     bool fits;
 };
@@ -27,7 +27,7 @@ static uint64_t position(uint32_t line, uint32_t column)
     return (uint64_t)line << 32 | column;
 }
 
-static bool section_holds(const tapvm_section *section, tapvm_source source)
+static bool section_holds(const tapvm_source_section *section, tapvm_source source)
 {
     if (!source.file || source.line == 0)
         return false;
@@ -62,7 +62,7 @@ static bool search_unit(void *data, tapvm_unit *unit)
 }
 
 static tapvm_error *find(tapvm_instrumenter *instrumenter, const tapvm_tag *tag,
-                         const tapvm_section *section, tapvm_probe_list *found)
+                         const tapvm_source_section *section, tapvm_probe_list *found)
 {
     struct search search = {.tag = tag, .section = section, .fits = true};
     instrumenter_visit_units(instrumenter, search_unit, &search);
@@ -84,12 +84,12 @@ tapvm_error *tapvm_probes_with_tag(tapvm_instrumenter *instrumenter, const tapvm
 tapvm_error *tapvm_probes_at_line(tapvm_instrumenter *instrumenter, const char *file, uint32_t line,
                                   tapvm_probe_list *found)
 {
-    tapvm_section section = {.file = file, .first_line = line, .last_line = line};
+    tapvm_source_section section = {.file = file, .first_line = line, .last_line = line};
     return find(instrumenter, NULL, &section, found);
 }
 
-tapvm_error *tapvm_probes_in_section(tapvm_instrumenter *instrumenter, const tapvm_section *section,
-                                     tapvm_probe_list *found)
+tapvm_error *tapvm_probes_in_section(tapvm_instrumenter *instrumenter,
+                                     const tapvm_source_section *section, tapvm_probe_list *found)
 {
     return find(instrumenter, NULL, section, found);
 }

@@ -293,7 +293,7 @@ static void statements_count_the_lines_of_a_c_program(void **state)
         assert_int_equal(counters[lines[i]].enters, runs_of_line[lines[i]]);
 }
 
-static void expect_section(struct rig *rig, tapvm_section section, const char *places)
+static void expect_section(struct rig *rig, tapvm_source_section section, const char *places)
 {
     struct transcript seen = {0};
     tapvm_probe_list found;
@@ -311,13 +311,13 @@ static void a_section_is_a_range_of_lines_and_columns_in_one_file(void **state)
     struct rig *rig = *state;
     assert_no_error(tapvm_prober_register_standard(rig->instrumenter, NULL, NULL));
     rig_load(rig, &text_lines);
-    expect_section(rig, (tapvm_section){NULL, 1, 0, 9, 0}, "1:1 1:11 2:1 3:3 3:8 4:14");
-    expect_section(rig, (tapvm_section){"garden/trees/sum.tree", 3, 0, 3, 0}, "3:3 3:8");
-    expect_section(rig, (tapvm_section){"trees/sum.tree", 1, 11, 3, 7}, "1:11 2:1 3:3");
-    expect_section(rig, (tapvm_section){"sum.tree", 3, 4, 4, 14}, "3:8 4:14");
-    expect_section(rig, (tapvm_section){"um.tree", 1, 0, 9, 0}, "");
-    expect_section(rig, (tapvm_section){"my/garden/trees/sum.tree", 1, 0, 9, 0}, "");
-    expect_section(rig, (tapvm_section){NULL, 4, 0, 3, 0}, "");
+    expect_section(rig, (tapvm_source_section){NULL, 1, 0, 9, 0}, "1:1 1:11 2:1 3:3 3:8 4:14");
+    expect_section(rig, (tapvm_source_section){"garden/trees/sum.tree", 3, 0, 3, 0}, "3:3 3:8");
+    expect_section(rig, (tapvm_source_section){"trees/sum.tree", 1, 11, 3, 7}, "1:11 2:1 3:3");
+    expect_section(rig, (tapvm_source_section){"sum.tree", 3, 4, 4, 14}, "3:8 4:14");
+    expect_section(rig, (tapvm_source_section){"um.tree", 1, 0, 9, 0}, "");
+    expect_section(rig, (tapvm_source_section){"my/garden/trees/sum.tree", 1, 0, 9, 0}, "");
+    expect_section(rig, (tapvm_source_section){NULL, 4, 0, 3, 0}, "");
 
     tapvm_probe_list found;
     assert_no_error(tapvm_probes_at_line(rig->instrumenter, "sum.tree", 3, &found));
@@ -331,9 +331,9 @@ static void a_section_finds_the_probes_of_a_c_expression(void **state)
     assert_no_error(tapvm_prober_register_standard(
         rig->instrumenter, tapvm_standard_tag(TAPVM_TAG_MEMORY_ACCESS), NULL));
     rig_load(rig, &text_lines);
-    expect_section(rig, (tapvm_section){"trees/sum.c", 3, 20, 3, 25}, "3:21");
-    expect_section(rig, (tapvm_section){"sum.c", 5, 0, 6, 0}, "5:9 6:13");
-    expect_section(rig, (tapvm_section){"other.c", 1, 0, 9, 0}, "");
+    expect_section(rig, (tapvm_source_section){"trees/sum.c", 3, 20, 3, 25}, "3:21");
+    expect_section(rig, (tapvm_source_section){"sum.c", 5, 0, 6, 0}, "5:9 6:13");
+    expect_section(rig, (tapvm_source_section){"other.c", 1, 0, 9, 0}, "");
 }
 
 static void note_trap(void *data, tapvm_probe *probe, const tapvm_frame *frame)
