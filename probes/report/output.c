@@ -63,8 +63,11 @@ static void drop_old_contents(struct output *output)
 static size_t wait_for_room(const struct output *output, size_t size)
 {
     struct pollfd room = {.fd = output->fd, .events = POLLOUT};
-    for (int ready; (ready = poll(&room, 1, STALL_MS)) == 0 || (ready < 0 && errno == EINTR);)
+    for (int ready; (ready = poll(&room, 1, STALL_MS)) == 0 || (ready < 0 && errno == EINTR);) {
         output->on_stall(output->stall_data);
+        if (output->error_number)
+            return 0;
+    }
     return size < PIPE_BUF ? size : PIPE_BUF;
 }
 
@@ -76,6 +79,8 @@ static ssize_t write_all(void *cookie, const char *bytes, size_t size)
     size_t done = 0;
     while (done < size && !output->error_number) {
         size_t part = output->on_stall ? wait_for_room(output, size - done) : size - done;
+        if (output->error_number)
+            break;
         ssize_t written = write(output->fd, bytes + done, part);
         if (written >= 0)
             done += (size_t)written;

@@ -34,7 +34,10 @@ bool output_is_terminal(const struct output *output);
 void output_on_failure(struct output *output, void (*handler)(void *data, int error_number),
                        void *data);
 
-/* Calls `handler` ten times a second while a write waits for the reader. The same rule holds. */
+/*
+ * Calls `handler` ten times a second while a write waits for the reader. The same rule holds, but
+ * it may give up with output_mute.
+ */
 void output_on_stall(struct output *output, void (*handler)(void *data), void *data);
 
 /* The work has begun: what the file held before is dropped. */

@@ -1,5 +1,6 @@
 """The in-process reports of `tapvm run`: --trace, --histogram, their filters and their file."""
 
+import fcntl
 import os
 import re
 import signal
@@ -58,7 +59,7 @@ def by(key, rows):
     return sums
 
 
-def test_the_histogram_and_the_trace_both_give_the_executed_instructions():
+def test_the_histogram_and_the_trace_both_give_the_executed_instructions(tier):
     *lines, end, histogram = report(h.wat(COUNTED), "--trace", "--histogram")
     expected = IN_INVERT + IN_MAIN
     assert by("opcode", histogram["rows"]) == by("opcode", lines) == expected
@@ -67,13 +68,13 @@ def test_the_histogram_and_the_trace_both_give_the_executed_instructions():
     assert [line["sequence"] for line in lines] == list(range(1, len(lines) + 1))
 
 
-def test_every_group_adds_its_key():
+def test_every_group_adds_its_key(tier):
     groups = "--histogram=module, Language,source,process,thread,tier,function"
     process = run(h.wat(COUNTED), groups, "--format=json", "--top", "1", "-o", "-")
     [histogram] = h.json_lines(process.stdout)
     [row] = histogram["rows"]
     assert histogram["total"] == (IN_INVERT + IN_MAIN).total()
-    assert row.pop("tier") in ("interpreted", "compiled")
+    assert row.pop("tier") == tier
     assert int(row.pop("id"), 16) & 0xffffffff == 2
     assert row == {"module": "counted", "language": "unknown", "source": "unknown",
                    "pid": process.pid, "thread": process.pid, "function": "main",
@@ -88,7 +89,7 @@ def test_text_goes_to_standard_error_before_the_trap():
                      r"(.*\n)*tapvm: trap", process.stderr, re.MULTILINE)
 
 
-def test_source_and_language_come_from_dwarf():
+def test_source_and_language_come_from_dwarf(tier):
     module = h.c("int twice(int n) {\n  return n << 1;\n}\nint main(void) { return twice(0); }",
                  name="twice", flags=("-O0", "-g"))
     *lines, _, histogram = report(module, "--trace", "--histogram=source,language",
@@ -98,7 +99,7 @@ def test_source_and_language_come_from_dwarf():
     assert {(row["source"], row["language"]) for row in histogram["rows"]} == {(shift["file"], "C")}
 
 
-def test_a_trace_line_has_its_offset_immediates_and_every_operand():
+def test_a_trace_line_has_its_offset_immediates_and_every_operand(tier):
     arguments = "".join(f"(i64.const {-n})" for n in range(12))
     module = h.wat(f"""(module (func $many (param {"i64 " * 12}))
                          (func (export "_start") (call $many {arguments})))""")
@@ -114,7 +115,7 @@ def test_a_trace_line_has_its_offset_immediates_and_every_operand():
     (["--filter", " ~inv*t , "], IN_MAIN),
     (["--filter", "=main,invert", "--module-filter", "count"], IN_INVERT + IN_MAIN),
 ])
-def test_filters_narrow_both_reports(options, expected):
+def test_filters_narrow_both_reports(options, expected, tier):
     *lines, _, histogram = report(h.wat(COUNTED), "--trace", "--histogram", *options)
     assert by("opcode", histogram["rows"]) == by("opcode", lines) == expected
 
@@ -180,7 +181,7 @@ def test_equal_and_long_names_keep_their_own_rows(tmp_path):
     assert len(set(re.findall(r"twin \(id (0x\w+)\)", text))) == 2
 
 
-def test_intervals_add_up_to_the_whole_run():
+def test_intervals_add_up_to_the_whole_run(tier):
     module = h.wat("""(module
       (import "wasi_snapshot_preview1" "fd_read" (func $read (param i32 i32 i32 i32) (result i32)))
       (memory (export "memory") 1) (data (i32.const 0) "\\08\\00\\00\\00\\01")
@@ -189,10 +190,14 @@ def test_intervals_add_up_to_the_whole_run():
               (br_if 0 (i32.load (i32.const 16))))))""")
     options = ["--histogram-interval", "10ms", "--format", "json"]
     process = h.start(h.tapvm_run(module, options=options))
+
+    def busy_intervals():
+        return len(re.findall(r'"total": [1-9]', process.stderr))
+
     for _ in range(3):
+        seen = busy_intervals()
         process.send("x")
-        seen = process.stderr.count("\n")
-        process.wait_until(lambda: process.stderr.count("\n") > seen + 1)
+        process.wait_until(lambda: busy_intervals() > seen)
     process.close_input()
     reports = h.json_lines(process.wait().stderr)
     [whole] = report(module, "--histogram", input="xxx", status=0)
@@ -210,6 +215,19 @@ def test_intervals_are_printed_during_a_start_function():
 def test_a_timeout_still_writes_the_report(tmp_path):
     run(h.wat(SPIN), "--timeout=50ms", "--histogram", "-o", tmp_path / "out", status=1)
     assert " instructions in " in (tmp_path / "out").read_text()
+
+
+@pytest.mark.parametrize("stream", ["stdout", "stderr"])
+@pytest.mark.parametrize("option", ["--trace", "--histogram", "--histogram-interval=10ms"])
+def test_a_timeout_ends_a_run_whose_reader_has_stalled(option, stream):
+    reader, writer = os.pipe()
+    with open(reader, "rb"), open(writer, "wb", buffering=0) as full:
+        full.write(bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+        place = ["-o", "-"] if stream == "stdout" else []
+        result = run(h.wat(SPIN), "--timeout=50ms", option, *place, status=1, **{stream: full})
+    if stream == "stdout":
+        assert "timeout: the guest was stopped" in result.stderr
+        assert "its reader stalled" in result.stderr
 
 
 def test_the_output_file_is_replaced_only_by_a_run_that_starts(tmp_path):

@@ -25,6 +25,7 @@ struct reports {
     tapvm_compilation_log *log;
     tapvm_histogram *histogram;
     atomic_bool has_started;
+    atomic_bool has_left_reader;
 
     /* The thread of --histogram-interval. */
     bool has_thread;
@@ -100,6 +101,15 @@ static void on_write_failure(void *data, int error_number)
     (void)data;
     if (error_number == EPIPE)
         stop_as_signal(SIGPIPE);
+}
+
+static void on_stall(void *data)
+{
+    struct reports *reports = data;
+    if (!stop_is_overdue())
+        return;
+    reports->has_left_reader = true;
+    output_mute(reports->output);
 }
 
 static bool is_same_file(const char *a, const char *b)
@@ -209,6 +219,8 @@ tapvm_error *reports_open(const struct run_settings *settings, tapvm_engine *eng
         free(opened);
         return error;
     }
+    if (settings->timeout_ns)
+        output_on_stall(opened->output, on_stall, opened);
     check_module_filter(settings->reports.module_filter, unit);
     check_function_filter(settings->reports.filter, unit, import_count);
     error = attach_tools(opened, tapvm_engine_instrumenter(engine));
@@ -255,7 +267,12 @@ static tapvm_error *finish(struct reports *reports)
         error = either(error, print_histogram(reports));
     tapvm_histogram_detach(reports->histogram);
     /* The output's own error names the file. */
-    return either(output_close(reports->output), error);
+    error = either(output_close(reports->output), error);
+    if (!reports->has_left_reader)
+        return error;
+    return either(tapvm_error_new(TAPVM_ERROR_SYSTEM,
+                                  "the report is cut short: its reader stalled past the timeout"),
+                  error);
 }
 
 tapvm_error *reports_close(struct reports *reports)

@@ -164,6 +164,9 @@ static int run_module(struct run *run)
     unload(run);
     /* Reports come first, so that a trap is the last thing on the screen. */
     tapvm_error *report_error = reports_close(run->reports);
+    /* Messages to a reader that has stalled would outlast the timeout too. */
+    if ((outcome || report_error) && !stop_wait_for_reader(STDERR_FILENO))
+        close(STDERR_FILENO);
     int status = announce(run, outcome);
     int report_status = conclude(report_error);
     release(run);

@@ -12,6 +12,7 @@
 #include "probes/support/error.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <unistd.h>
@@ -20,12 +21,18 @@
 #define REPEAT_NS (20 * NS_PER_MS)
 /* One request often arrives twice, as when both a terminal and a parent pass it on. */
 #define SECOND_REQUEST_NS NS_PER_S
+/* How long past the timeout a reader may hold up what is still to be written. */
+#define PATIENCE_NS NS_PER_S
+#define STALL_MS 100
 
 static const int ending_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
 /* Set before any handler is installed. */
 static pid_t guest_thread;
 static timer_t timer;
+
+/* When the timeout's patience ends, or 0. Any thread that writes a report reads it. */
+static _Atomic uint64_t overdue_ns;
 
 /* The guest's thread writes it, and only handlers on that thread read it. */
 static tapvm_store *_Atomic running_store;
@@ -110,6 +117,9 @@ tapvm_error *stop_arm(tapvm_store *store, uint64_t timeout_ns)
     event._sigev_un._tid = guest_thread; /* glibc has no name for sigev_notify_thread_id */
     if (timer_create(CLOCK_MONOTONIC, &event, &timer) < 0)
         return error_from_errno("cannot create a timer");
+    uint64_t end_ns;
+    if (timeout_ns && !__builtin_add_overflow(now_ns() + PATIENCE_NS, timeout_ns, &end_ns))
+        overdue_ns = end_ns;
     running_store = store;
     install_handlers();
     if (timeout_ns && !first_signal)
@@ -121,6 +131,20 @@ void stop_disarm(void)
 {
     if (atomic_exchange(&running_store, NULL))
         timer_delete(timer);
+}
+
+bool stop_is_overdue(void)
+{
+    return overdue_ns && now_ns() >= overdue_ns;
+}
+
+bool stop_wait_for_reader(int fd)
+{
+    struct pollfd room = {.fd = fd, .events = POLLOUT};
+    while (overdue_ns && poll(&room, 1, STALL_MS) <= 0)
+        if (stop_is_overdue())
+            return false;
+    return true;
 }
 
 int stop_signal(void)

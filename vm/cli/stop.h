@@ -9,6 +9,11 @@ tapvm_error *stop_arm(tapvm_store *store, uint64_t timeout_ns);
 /* After this the store is left alone. A signal is still noted. */
 void stop_disarm(void);
 
+/* Whether the timeout is so long past that no reader is waited for any more. */
+bool stop_is_overdue(void);
+/* False if `fd` still has no room by then. Without a timeout it is true at once. */
+bool stop_wait_for_reader(int fd);
+
 /* Stops the guest as that signal would. From any thread. */
 void stop_as_signal(int number);
 
