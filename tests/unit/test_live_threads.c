@@ -3,16 +3,12 @@
 #include "probes/live/sites.h"
 #include "probes/support/array.h"
 #include "probes/support/clock.h"
-#include "tests/unit/support/wat.h"
+#include "tests/unit/support/host.h"
 
 #include <pthread.h>
-#include <setjmp.h>
-#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-#include <cmocka.h>
 
 #define PATIENCE_NS (60 * NS_PER_S)
 
@@ -63,12 +59,12 @@ static void *run_guests(void *shared)
 
 static void guests_are_unharmed_while_tracers_come_and_go(void **state)
 {
-    (void)state;
     volatile unsigned short *const semaphores[] = {USDT_PROBES(SEMAPHORE)};
     static const char *const requests[] = {"select", "select", "flush", "modules", "describe"};
     guest = wat_bytes(GUEST, WAT_CHECKED, &guest_size);
-    tapvm_engine *shared;
-    assert_no_error(tapvm_engine_new(NULL, &shared));
+    tapvm_engine *shared = ((struct host *)*state)->engine;
+    stopping = false;
+    right = 0;
     pthread_t threads[3];
     for (size_t i = 0; i < COUNT_OF(threads); i++)
         assert_int_equal(pthread_create(&threads[i], NULL, run_guests, shared), 0);
@@ -89,7 +85,6 @@ static void guests_are_unharmed_while_tracers_come_and_go(void **state)
     stopping = true;
     for (size_t i = 0; i < COUNT_OF(threads); i++)
         pthread_join(threads[i], NULL);
-    tapvm_engine_free(shared);
     free(guest);
     assert_int_equal(wrong, 0);
 }
@@ -97,7 +92,7 @@ static void guests_are_unharmed_while_tracers_come_and_go(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(guests_are_unharmed_while_tracers_come_and_go),
+        IN_EACH_TIER(guests_are_unharmed_while_tracers_come_and_go),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -8,6 +8,8 @@
 #include "tests/unit/support/watch.h"
 
 #define SEEDS 400
+/* There each change of instruments waits for a compilation. */
+#define COMPILED_SEEDS 25
 #define MOST_SITES 128
 #define NO_ENTER SIZE_MAX
 
@@ -256,7 +258,8 @@ static void churn(struct rig *rig, const struct program_text *text, int32_t resu
     assert_int_equal(expected.result, result);
     assert_int_equal(play.open_enter, NO_ENTER);
 
-    for (unsigned seed = 1; seed <= SEEDS; seed++)
+    unsigned seeds = play.program->rig->language == &rig_compiled ? COMPILED_SEEDS : SEEDS;
+    for (unsigned seed = 1; seed <= seeds; seed++)
         follow_script(&play, seed, &expected);
     tapvm_tracer_detach(play.bystander);
     free(play.script.items);

@@ -27,8 +27,7 @@ static tapvm_module *load(const char *name)
 
 static int set_up(void **state)
 {
-    (void)state;
-    assert_no_error(tapvm_engine_new(NULL, &engine));
+    engine = wasm_engine_new(*(tapvm_tiering *)*state);
     first = load("first");
     second = load("second");
     return 0;
@@ -294,24 +293,23 @@ static void both_tools_agree_in_any_language(void **state)
     assert_non_null(strstr(text, "add"));
 }
 
+#define IN_TIER(test, label, tiering)                                                              \
+    ((struct CMUnitTest){#test label, test, set_up, tear_down, &(tapvm_tiering){tiering}})
+#define WITH_TWO_MODULES(test)                                                                     \
+    IN_TIER(test, " [interpreted]", TAPVM_TIERING_INTERPRETED),                                    \
+        IN_TIER(test, " [compiled]", TAPVM_TIERING_COMPILED)
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(a_snapshot_keeps_the_counts_and_a_reset_takes_them, set_up,
-                                        tear_down),
-        cmocka_unit_test_setup_teardown(histograms_at_once_each_count_their_own_scope, set_up,
-                                        tear_down),
-        cmocka_unit_test_setup_teardown(rows_outlive_their_module_and_their_histogram, set_up,
-                                        tear_down),
-        cmocka_unit_test_setup_teardown(resets_beside_running_threads_lose_nothing, set_up,
-                                        tear_down),
-        cmocka_unit_test_setup_teardown(the_printer_shows_one_function_with_its_operands_in_order,
-                                        set_up, tear_down),
-        cmocka_unit_test_setup_teardown(lines_from_several_threads_are_whole_and_numbered_in_order,
-                                        set_up, tear_down),
-        cmocka_unit_test_setup_teardown(a_failed_write_leaves_the_guest_alone_and_shows_at_detach,
-                                        set_up, tear_down),
-        cmocka_unit_test_setup_teardown(bad_options_are_refused, set_up, tear_down),
+        WITH_TWO_MODULES(a_snapshot_keeps_the_counts_and_a_reset_takes_them),
+        WITH_TWO_MODULES(histograms_at_once_each_count_their_own_scope),
+        WITH_TWO_MODULES(rows_outlive_their_module_and_their_histogram),
+        WITH_TWO_MODULES(resets_beside_running_threads_lose_nothing),
+        WITH_TWO_MODULES(the_printer_shows_one_function_with_its_operands_in_order),
+        WITH_TWO_MODULES(lines_from_several_threads_are_whole_and_numbered_in_order),
+        WITH_TWO_MODULES(a_failed_write_leaves_the_guest_alone_and_shows_at_detach),
+        WITH_TWO_MODULES(bad_options_are_refused),
         IN_BOTH(both_tools_agree_in_any_language),
     };
     return cmocka_run_group_tests_name("tools", tests, NULL, NULL);
