@@ -10,9 +10,8 @@
 #include "probes/support/array.h"
 #include "probes/support/text.h"
 #include "tests/unit/support/faults.h"
+#include "tests/unit/support/optimised.h"
 #include "tests/unit/support/wat.h"
-#include "vm/jit/compiled.h"
-#include "vm/jit/queue.h"
 #include "vm/module/instruction.h"
 #include "vm/runtime/module.h"
 
@@ -54,17 +53,6 @@ static int close_fixture(void **state)
     return 0;
 }
 
-static void optimise(const struct fixture *f, tapvm_module *module)
-{
-    for (uint32_t i = f->wasm->imported[WASM_FUNCTION]; i < f->wasm->function_count; i++) {
-        struct function *function = &module->functions[i];
-        queue_submit(function, 0, LEVEL_OPTIMISED, URGENCY_AWAITED);
-        queue_wait(function, 0, f->store);
-        const struct compiled *code = function->native.installed;
-        assert_true(code && code->recipe.level == LEVEL_OPTIMISED);
-    }
-}
-
 __attribute__((format(printf, 2, 3))) static void instantiate(struct fixture *f, const char *format,
                                                               ...)
 {
@@ -77,7 +65,7 @@ __attribute__((format(printf, 2, 3))) static void instantiate(struct fixture *f,
     assert_no_error(tapvm_instantiate(f->store, module, &f->instance));
     f->wasm = module->wasm;
     if (f->mode->is_optimised)
-        optimise(f, module);
+        optimise_module(module, f->store);
     tapvm_module_free(module);
     free(text);
     restore_fault_handler();

@@ -75,7 +75,9 @@ static LLVMValueRef indirect_callable(struct emitter *e, const struct wasm_instr
     llvm.PositionBuilderAtEnd(e->builder, current);
 
     LLVMValueRef table =
-        load_item(e, e->instance, offsetof(tapvm_instance, tables), call->second_index);
+        call->second_index < e->wasm->imported[WASM_TABLE]
+            ? load_item(e, e->instance, offsetof(tapvm_instance, tables), call->second_index)
+            : field_address(e, e->instance, instance_table_offset(e->wasm, call->second_index));
     LLVMValueRef size = load_field(e, e->i32, table, offsetof(struct table, size));
     require(e, llvm.BuildICmp(e->builder, LLVMIntULT, element, size, ""), trap);
     LLVMValueRef items = load_field(e, e->pointer, table, offsetof(struct table, items));

@@ -159,7 +159,9 @@ static void add_loop_entry(struct emitter *e, LLVMBasicBlockRef head)
     llvm.PositionBuilderAtEnd(e->builder, head);
 }
 
-/* A way into an inner loop would make the loops around it irreducible, so it has to be asked for.
+/*
+ * A way in hides what a loop's variables start from, which costs numeric code up to 15%. One into
+ * an inner loop also makes the loops around it irreducible. So both have to be asked for.
  */
 static bool has_entry(const struct emitter *e)
 {
@@ -168,7 +170,8 @@ static bool has_entry(const struct emitter *e)
     bool is_asked = e->recipe->enters_every_loop;
     for (size_t i = 0; i < MOST_ASKED_LOOPS; i++)
         is_asked |= e->recipe->asked_loops[i] == e->scope->step->instruction.offset;
-    return is_asked || !e->scope->loop_depth || e->storage != IN_REGISTERS;
+    bool enters_outermost = e->recipe->asked_count || e->recipe->is_precompiled;
+    return is_asked || (enters_outermost && !e->scope->loop_depth) || e->storage != IN_REGISTERS;
 }
 
 void emit_loop_safepoint(struct emitter *e)

@@ -8,11 +8,16 @@ static bool is_signed_load(enum opcode opcode)
            opcode == OP_I64_LOAD16_S || opcode == OP_I64_LOAD32_S;
 }
 
+LLVMValueRef guest_address(struct emitter *e, LLVMValueRef index)
+{
+    index = llvm.BuildCast(e->builder, LLVMZExt, index, e->i64, "");
+    LLVMValueRef memory = instance_constant(e, &e->memory, offsetof(tapvm_instance, memory_base));
+    return llvm.BuildGEP2(e->builder, e->byte, memory, &index, 1, "");
+}
+
 LLVMValueRef begin_access(struct emitter *e)
 {
-    LLVMValueRef index = llvm.BuildCast(e->builder, LLVMZExt, pop_value(e), e->i64, "");
-    LLVMValueRef memory = instance_constant(e, &e->memory, offsetof(tapvm_instance, memory_base));
-    LLVMValueRef address = llvm.BuildGEP2(e->builder, e->byte, memory, &index, 1, "");
+    LLVMValueRef address = guest_address(e, pop_value(e));
     address = field_address(e, address, e->scope->step->instruction.memory.offset);
     begin_site(e, AT_FAULT);
     return address;
@@ -61,15 +66,6 @@ static void emit_select(struct emitter *e)
     LLVMValueRef if_true = pop_value(e);
     push_value(e, e->scope->stack[e->scope->height].type,
                llvm.BuildSelect(e->builder, condition, if_true, if_false, ""));
-}
-
-static void emit_bulk_memory(struct emitter *e, enum helper helper)
-{
-    LLVMValueRef inputs[3];
-    for (unsigned i = COUNT_OF(inputs); i-- > 0;)
-        inputs[i] = pop_value(e);
-    begin_site(e, AT_FAULT);
-    call_helper(e, helper, e->nothing, inputs, COUNT_OF(inputs));
 }
 
 static void emit_rare(struct emitter *e)
@@ -137,9 +133,8 @@ void emit_value(struct emitter *e)
             e, TAPVM_I32,
             llvm.BuildICmp(e->builder, LLVMIntEQ, pop_value(e), constant_i64(e, 0), ""));
     case OP_MEMORY_COPY:
-        return emit_bulk_memory(e, HELPER_MEMORY_COPY);
     case OP_MEMORY_FILL:
-        return emit_bulk_memory(e, HELPER_MEMORY_FILL);
+        return emit_bulk_memory(e);
     default:
         return emit_operator(e);
     }

@@ -155,9 +155,14 @@ void emit_vector(struct emitter *e);
 /* emit_value.c: variables, memory, tables and references */
 
 void emit_value(struct emitter *e);
+LLVMValueRef guest_address(struct emitter *e, LLVMValueRef index);
 /* Takes the index from the stack, and begins the site at which the access may fault. */
 LLVMValueRef begin_access(struct emitter *e);
 LLVMValueRef as_guest_access(LLVMValueRef access);
+
+/* emit_bulk.c */
+
+void emit_bulk_memory(struct emitter *e);
 
 /* emit_call.c */
 

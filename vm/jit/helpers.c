@@ -38,7 +38,10 @@ struct frame *native_poll(tapvm_instance *instance, const struct native_link *li
     const struct native_site *site = compiled_site_at(code, link->return_address - 1);
     if (instance->native_budget < 0) {
         instance->native_budget = native_budget_for(store);
-        tiering_add_heat(store, code->recipe.function);
+        if (gate->entered_heat && link->caller->caller == gate->entry)
+            tiering_add_heat_after_entry(store, code->recipe.function, gate->entered_heat++);
+        else
+            tiering_add_heat(store, code->recipe.function);
     }
     safepoint_between_calls(store);
 

@@ -34,6 +34,8 @@ static void configure(void)
         "-x86-cmov-converter-force-mem-operand=false",
         /* A load that this widens loses its line, and so would trap as the one before it. */
         "-disable-cgp-ext-ld-promotion",
+        /* A guest's own dispatch loop is a third slower when it straddles two cache lines. */
+        "-x86-experimental-pref-innermost-loop-alignment=6",
         /* A fault must find the frame pointer set. */
         "-enable-shrink-wrap=false",
     };

@@ -10,9 +10,9 @@ struct recipe {
     unsigned needs;
     uint32_t generation; /* the function's, when `needs` was read */
     enum level level;
-    /* Optimised code can be entered at its outermost loops and at these. 0 is none. */
-    uint32_t asked_loops[MOST_ASKED_LOOPS];
-    uint32_t asked_count; /* how many were ever asked for */
+    /* Once any is asked for, optimised code is entered at its outermost loops and at these. */
+    uint32_t asked_loops[MOST_ASKED_LOOPS]; /* 0 is none */
+    uint32_t asked_count;                   /* how many were ever asked for */
     bool enters_every_loop;
     bool is_precompiled; /* for or from a file, so it depends on nothing that is live */
 };

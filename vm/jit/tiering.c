@@ -10,7 +10,11 @@
 #define WARM_UP_NS (10 * NS_PER_MS)
 #define HEAT_BETWEEN_LOOKS 64
 
-/* How long a frame may run beside better code that has no way in at its loop, in heat. */
+/*
+ * How long a frame may run beside better code that has no way in at its loop, in heat. Asking for
+ * the outermost loops comes first, and sooner.
+ */
+#define LONG_FRAME_HEAT 500
 #define MOST_INTERPRETED_MISSES 1000
 #define MOST_QUICK_MISSES 8000
 
@@ -58,6 +62,7 @@ static const struct compiled *compile_now(tapvm_store *store, struct function *f
     return function->native.installed;
 }
 
+/* An offset of 0 asks only for the outermost loops. */
 static void ask_for_entry(struct function *function, uint32_t offset)
 {
     struct native_state *native = &function->native;
@@ -65,7 +70,7 @@ static void ask_for_entry(struct function *function, uint32_t offset)
     bool is_asked = false;
     for (size_t i = 0; i < MOST_ASKED_LOOPS; i++)
         is_asked |= native->asked_loops[i] == offset;
-    if (!is_asked)
+    if (offset ? !is_asked : !native->asked_count)
         native->asked_loops[native->asked_count++ % MOST_ASKED_LOOPS] = offset;
     engine_unlock(function->module->engine);
 }
@@ -105,6 +110,14 @@ void tiering_add_heat(tapvm_store *store, struct function *function)
         look_at(function, heat);
 }
 
+void tiering_add_heat_after_entry(tapvm_store *store, struct function *function, uint32_t age)
+{
+    if (age == LONG_FRAME_HEAT)
+        ask_for_entry(function, 0);
+    if (age >= LONG_FRAME_HEAT || store->engine->stress_seed)
+        tiering_add_heat(store, function);
+}
+
 const struct compiled *tiering_code_for_call(tapvm_store *store, struct function *function)
 {
     if (precompiled_serve(function))
@@ -122,10 +135,12 @@ static void note_missed_entry(tapvm_store *store, const struct compiled *code, u
 {
     struct function *function = code->recipe.function;
     bool is_stressed = store->engine->stress_seed;
-    if (is_stressed ? function->native.missed_entries++ > 1
+    if (!code->recipe.asked_count)
+        limit = LONG_FRAME_HEAT;
+    if (is_stressed ? function->native.missed_entries++ > 2
                     : ++function->native.missed_entries < limit)
         return;
-    ask_for_entry(function, offset);
+    ask_for_entry(function, code->recipe.asked_count ? offset : 0);
     if (is_stressed) {
         compile_now(store, function, LEVEL_OPTIMISED);
     } else if (may_compile(function)) {

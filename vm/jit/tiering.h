@@ -9,6 +9,11 @@
 #include "vm/jit/compiled.h"
 
 void tiering_add_heat(tapvm_store *store, struct function *function);
+/*
+ * In quick code that a frame entered at a loop, and has now polled in `age` times. Optimising waits
+ * until that frame has ended, or has shown that the better code will need a way in.
+ */
+void tiering_add_heat_after_entry(tapvm_store *store, struct function *function, uint32_t age);
 
 /* The code that a new call should run, or NULL. It may wait for the compiler, if the engine does.
  */

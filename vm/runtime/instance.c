@@ -14,6 +14,12 @@
 #include "vm/runtime/linker.h"
 #include "vm/runtime/trap.h"
 
+static struct table *own_table(tapvm_instance *instance, uint32_t index)
+{
+    return (struct table *)((char *)instance +
+                            instance_table_offset(instance->module->wasm, index));
+}
+
 void instance_free(tapvm_instance *instance)
 {
     engine_lock(instance->module->engine);
@@ -21,12 +27,11 @@ void instance_free(tapvm_instance *instance)
     engine_unlock(instance->module->engine);
     if (instance->tally)
         tapvm_counters_free(instance->tally);
-    for (uint32_t i = 0; instance->own_tables && i < instance->module->wasm->table_count; i++) {
-        instance->store->table_elements -= instance->own_tables[i].size;
-        free((void *)instance->own_tables[i].items);
+    for (uint32_t i = 0; i < instance->module->wasm->table_count; i++) {
+        instance->store->table_elements -= own_table(instance, i)->size;
+        free((void *)own_table(instance, i)->items);
     }
     memory_release(&instance->own_memory);
-    free(instance->own_tables);
     free((void *)instance->tables);
     free(instance->is_element_dropped);
     free(instance->is_data_dropped);
@@ -53,7 +58,7 @@ static void make_callables(tapvm_instance *instance)
 static tapvm_instance *allocate(tapvm_store *store, tapvm_module *module)
 {
     const struct wasm_module *wasm = module->wasm;
-    tapvm_instance *instance = calloc(1, instance_global_offset(wasm, wasm->global_count));
+    tapvm_instance *instance = calloc(1, instance_table_offset(wasm, wasm->table_count));
     if (!instance)
         return NULL;
     instance->store = store;
@@ -63,11 +68,9 @@ static tapvm_instance *allocate(tapvm_store *store, tapvm_module *module)
     module->references++;
     make_callables(instance);
     instance->tables = calloc(wasm->table_count + 1, sizeof(struct table *));
-    instance->own_tables = calloc(wasm->table_count + 1, sizeof(struct table));
     instance->is_element_dropped = calloc(wasm->element_count + 1, sizeof(bool));
     instance->is_data_dropped = calloc(wasm->data_count + 1, sizeof(bool));
-    if (!instance->tables || !instance->own_tables || !instance->is_element_dropped ||
-        !instance->is_data_dropped) {
+    if (!instance->tables || !instance->is_element_dropped || !instance->is_data_dropped) {
         instance_free(instance);
         return NULL;
     }
@@ -90,7 +93,7 @@ static tapvm_error *make_tables(tapvm_instance *instance)
 {
     const struct wasm_module *wasm = instance->module->wasm;
     for (uint32_t i = wasm->imported[WASM_TABLE]; i < wasm->table_count; i++) {
-        struct table *table = instance->tables[i] = &instance->own_tables[i];
+        struct table *table = instance->tables[i] = own_table(instance, i);
         table->declared = wasm->tables[i];
         uint32_t size = table->declared.limits.min;
         if (size > STORE_MAX_TABLE_ELEMENTS - instance->store->table_elements)

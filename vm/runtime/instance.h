@@ -1,10 +1,10 @@
 /*
  * An instance: one module's run-time state. Code reaches all of it from one pointer, and finds each
- * function and global at a fixed offset:
+ * function, global and table at a fixed offset:
  *
- *     | struct tapvm_instance | a callable for each function | a slot for each global |
+ *     | struct tapvm_instance | a callable for each function | a slot for each global | tables |
  *
- * An imported global's slot points to the real one.
+ * An imported global's slot points to the real one. An imported table's place is unused.
  */
 #ifndef VM_RUNTIME_INSTANCE_H
 #define VM_RUNTIME_INSTANCE_H
@@ -54,7 +54,6 @@ struct tapvm_instance {
     tapvm_instance *next;                   /* in its store */
     tapvm_counters *tally;
     struct memory own_memory;
-    struct table *own_tables;
     bool *is_element_dropped, *is_data_dropped;
 
     tapvm_callable callables[];
@@ -65,6 +64,11 @@ static inline uint32_t instance_global_offset(const struct wasm_module *wasm, ui
     size_t end = sizeof(tapvm_instance) + wasm->function_count * sizeof(tapvm_callable);
     return (uint32_t)((end + sizeof(union slot) - 1) / sizeof(union slot) + index) *
            (uint32_t)sizeof(union slot);
+}
+
+static inline size_t instance_table_offset(const struct wasm_module *wasm, uint32_t index)
+{
+    return instance_global_offset(wasm, wasm->global_count) + index * sizeof(struct table);
 }
 
 /* The global's own slot in this instance. */
