@@ -9,7 +9,7 @@ PAGES = sorted([*h.ROOT.glob("*.md"), *(h.ROOT / "docs").rglob("*.md")])
 
 
 def with_pid(line, pid):
-    return re.sub(r"\b(PID|4242)\b", str(pid), line)
+    return re.sub(r"\b(PID|4242)\b|\$!", str(pid), line)
 
 
 def start(line, env=None, **popen):

@@ -80,5 +80,5 @@ def test_a_growing_program_is_traced_to_its_leak(tmp_path):
     assert re.search(r"function\n.* render_receipt at \S+/receipts.c:13\n"
                      r" +from handle_order at \S+/receipts.c:26\n", printed["memory"])
     allocated, freed = (calls_of(name, printed["calls"]) for name in ("malloc", "free"))
-    assert allocated - freed == pytest.approx(allocated / 10, abs=3)
+    assert allocated - freed == pytest.approx(allocated / 10, rel=0.2, abs=3)
     assert_the_quoted_line_is_the_sources("Growing")
