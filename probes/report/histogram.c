@@ -266,10 +266,12 @@ struct cell cell_of(const struct histogram_row *row, enum group group)
     }
 }
 
+/* Numbers go first, since reading the names of many functions misses the cache. */
 int cells_compare(struct cell a, struct cell b)
 {
-    int order = a.text != b.text && a.text && b.text ? strcmp(a.text, b.text) : 0;
-    return order ? order : (a.number > b.number) - (a.number < b.number);
+    if (a.number != b.number)
+        return a.number > b.number ? 1 : -1;
+    return a.text != b.text && a.text && b.text ? strcmp(a.text, b.text) : 0;
 }
 
 static int compare_largest_first(const void *left, const void *right, void *data)

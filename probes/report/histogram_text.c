@@ -47,6 +47,14 @@ static int compare_cells(const void *a, const void *b)
     return cells_compare(*(const struct cell *)a, *(const struct cell *)b);
 }
 
+/* Names are interned, so this brings equal ones together. */
+static int compare_name_addresses(const void *left, const void *right)
+{
+    uintptr_t a = (uintptr_t)((const struct branch *)left)->cell.text;
+    uintptr_t b = (uintptr_t)((const struct branch *)right)->cell.text;
+    return (a > b) - (a < b);
+}
+
 static int compare_largest_first(const void *left, const void *right)
 {
     const struct branch *a = left, *b = right;
@@ -77,14 +85,19 @@ static bool find_namesakes(struct page *page, struct histogram_row *rows, size_t
 {
     size_t count;
     struct branch *functions = split(rows, row_count, GROUP_FUNCTION, &count);
-    bool has_memory = functions != NULL;
+    if (!functions)
+        return false;
+    qsort(functions, count, sizeof *functions, compare_name_addresses);
+    bool has_memory = true;
     for (size_t i = 0; has_memory && i < count; i++) {
-        const char *name = functions[i].cell.text; /* interned, so pointers compare */
+        const char *name = functions[i].cell.text;
         if ((i > 0 && functions[i - 1].cell.text == name) ||
             (i + 1 < count && functions[i + 1].cell.text == name))
             has_memory = ARRAY_PUSH(&page->namesakes, functions[i].cell);
     }
     free(functions);
+    if (page->namesakes.count > 0)
+        qsort(page->namesakes.items, page->namesakes.count, sizeof(struct cell), compare_cells);
     return has_memory;
 }
 
