@@ -55,6 +55,12 @@ def warm_up(processes: Sequence[Process], effort: Effort) -> None:
         wait_until_quiet(processes)
 
 
+def settle(processes: Sequence[Process]) -> None:
+    """Code that a tracer changes may be compiled again, at each of the two levels."""
+    for _ in range(2):
+        run_pass(processes, FIRST_PASS_MILLISECONDS)
+
+
 @dataclass(frozen=True)
 class Side:
     """Processes that run one guest alike. Those that a tracer has touched are kept apart."""
@@ -116,10 +122,10 @@ def time_sides(setups: Sequence[Setup], module: Path, effort: Effort) -> list[li
                 tracers = stack.enter_context(ExitStack())
                 for process in parked[side]:
                     tracers.enter_context(attached(process, setup.tracer))
-                run_pass(parked[side], FIRST_PASS_MILLISECONDS)
+                settle(parked[side])
                 if setup.tracer_leaves:
                     tracers.close()
-                    run_pass(parked[side], FIRST_PASS_MILLISECONDS)
+                    settle(parked[side])
         units = min(units_for(parked[side][0], ROUND_MILLISECONDS) for side in sides)
         rounds = take_turns([rotating(parked[side], units) for side in sides], effort.rounds)
     send_to_all(sides, signal.SIGSTOP)
