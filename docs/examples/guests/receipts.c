@@ -27,7 +27,7 @@ SEPARATE static bool handle_order(unsigned long order)
     if (!receipt)
         return false;
     if (is_test_order(order))
-        return true;
+        return true; /* NOLINT(clang-analyzer-unix.Malloc): the tutorial finds this leak */
     puts(receipt);
     free(receipt);
     return true;
