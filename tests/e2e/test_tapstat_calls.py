@@ -107,7 +107,8 @@ def test_text_has_a_table_and_a_histogram_for_each_row():
     text = h.run([h.TAPSTAT, "hostcalls", "--", *argv], status=134).stdout
     assert text.startswith("6 host calls in ")
     assert re.search(r"^ +4 +3 .* fd_close  \(3 EBADF\)$", text, re.M)
-    bars = re.findall(r" \.\. .* (\d+)  #+$", text.split("\npoll_oneoff\n")[1].split("\n\n")[0], re.M)
+    bars = re.findall(r" \.\. .* (\d+)  #+$", text.split("\npoll_oneoff\n")[1].split("\n\n")[0],
+                      re.M)
     assert sum(map(int, bars)) == 2
     text = h.run([h.TAPSTAT, "hostcalls", "--min", "0", "--", *argv], status=134).stdout
     assert "fd_close from main  (EBADF)\n" in text and text.endswith("6 events, 0 lost\n")

@@ -80,7 +80,8 @@ def test_text_leads_to_the_source_line():
     argv = h.tapvm_run(h.c(LEAKS["c"][1], "leak"), options=["--max-memory", "4M"])
     text = h.run([h.TAPSTAT, "memory", "--", *argv]).stdout
     assert re.search(r" 4 MiB +[\d.]+% .* leak\.wasm$", text, re.M)
-    assert re.search(r"MiB +\d+ +[1-9]\d* +remember at \S*leak\.c:3\n +from \w+ at \S*leak\.c:4", text)
+    assert re.search(r"MiB +\d+ +[1-9]\d* +remember at \S*leak\.c:3\n +from \w+ at \S*leak\.c:4",
+                     text)
 
 
 def test_a_stack_deeper_than_the_probe_carries_keeps_its_innermost_frames():

@@ -43,7 +43,8 @@ def without(lines, *keys):
 
 
 def printed_in_process(module, *options, status=0):
-    result = h.run(h.tapvm_run(module, options=["--trace", "--format", "json", "-o", "-", *options]),
+    result = h.run(h.tapvm_run(module,
+                               options=["--trace", "--format", "json", "-o", "-", *options]),
                    status=status)
     return without(events(result), "thread")
 
