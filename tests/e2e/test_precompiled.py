@@ -167,6 +167,16 @@ def test_a_function_that_cannot_be_compiled_is_named_and_interpreted(tmp_path):
     assert result.stdout == "42\n" and "libLLVM" not in result.stderr
 
 
+def test_a_long_initialiser_and_its_counts_are_right(tmp_path):
+    steps = "(global.set 0 (i32.add (global.get 0) (i32.const 3)))" * 3000
+    module = h.wat(f"""(module (global (mut i32) (i32.const 0))
+        (func (export "run") (result i32) {steps} (global.get 0)))""")
+    options = [*ALLOW, "--histogram=tier", "--format", "json", "--invoke", "run"]
+    result = h.run(h.tapvm_run(precompile(module, tmp_path), options=options))
+    assert result.stdout == "9000\n"
+    assert counts(h.json_lines(result.stderr), "tier", opcode="i32.add") == {"compiled": 3000}
+
+
 def test_a_real_program_has_the_interpreters_result_and_counts_without_llvm(tmp_path):
     def outcome(module, *options):
         options = ["--histogram=function", "--format", "json", "-o", "-", *options]

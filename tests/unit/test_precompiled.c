@@ -21,7 +21,7 @@
 #define DEFAULT_SEEDS 8
 #define MUTATIONS 20000
 
-/* `sum` inlines `twice`, and has a loop within a loop. */
+/* `sum` inlines `twice`, and has two loops, so each of its tables has several rows. */
 static const char guest[] =
     "(module (func $twice (param i32) (result i32) (i32.add (local.get 0) (local.get 0)))"
     "  (func $sum (export \"sum\") (result i32) (local $i i32) (local $sum i32)"

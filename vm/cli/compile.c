@@ -128,12 +128,13 @@ static void show_summary(const char *path, const struct progress *progress)
             duration_text(now_ns() - progress->started_ns, duration));
 }
 
-static tapvm_error *compile(struct compile_settings *settings)
+static tapvm_error *compile(const struct compile_settings *settings)
 {
     struct progress progress = {.started_ns = now_ns()};
     bool is_watched = isatty(STDERR_FILENO);
-    settings->compile.on_progress = is_watched ? draw_progress : NULL;
-    settings->compile.progress_data = &progress;
+    tapvm_compile_options compile_options = settings->compile;
+    compile_options.on_progress = is_watched ? draw_progress : NULL;
+    compile_options.progress_data = &progress;
     tapvm_engine_options engine_options = {
         .size = sizeof(engine_options), .on_warning = show_warning, .warning_data = &progress};
     tapvm_engine *engine = NULL;
@@ -142,7 +143,7 @@ static tapvm_error *compile(struct compile_settings *settings)
     if (!error)
         error = tapvm_module_load(engine, settings->module_path, &module);
     if (!error)
-        error = tapvm_module_compile(module, settings->output_path, &settings->compile);
+        error = tapvm_module_compile(module, settings->output_path, &compile_options);
     end_progress(&progress);
     if (!error && is_watched)
         show_summary(settings->output_path, &progress);

@@ -12,7 +12,6 @@ struct ir_unit {
     LLVMValueRef function;
     LLVMMetadataRef scope; /* of every debug location; a location's line is a site's number */
     bool is_promotable;    /* its variables are meant for registers */
-    bool has_loop_without_entry;
     uint32_t inlined_calls, dispatched_calls;
 };
 

@@ -167,7 +167,7 @@ static bool has_entry(const struct emitter *e)
 {
     if (e->scope->outer)
         return false;
-    bool is_asked = e->recipe->enters_every_loop;
+    bool is_asked = e->recipe->is_precompiled; /* it cannot be asked later */
     for (size_t i = 0; i < MOST_ASKED_LOOPS; i++)
         is_asked |= e->recipe->asked_loops[i] == e->scope->step->instruction.offset;
     bool enters_outermost = e->recipe->asked_count || e->recipe->is_precompiled;
@@ -179,8 +179,6 @@ void emit_loop_safepoint(struct emitter *e)
     const struct scope *scope = e->scope;
     if (has_entry(e))
         add_loop_entry(e, llvm.GetInsertBlock(e->builder));
-    else if (!scope->outer)
-        e->unit->has_loop_without_entry = true;
     LLVMValueRef condition = is_past_watermark(e);
     if (e->recipe->level == LEVEL_QUICK) {
         bool is_outer = !scope->loop_depth && wasm_loop_holds_loop(scope->step);

@@ -35,9 +35,8 @@ static void give_up_compiling(const struct job *job, const char *problem)
 {
     tapvm_engine *engine = job->recipe.function->module->engine;
     job->recipe.function->native.has_failed = true;
-    if (atomic_exchange(&engine->tiering, TAPVM_TIERING_INTERPRETED) != TAPVM_TIERING_INTERPRETED &&
-        engine->options.on_warning)
-        engine->options.on_warning(engine->options.warning_data, problem);
+    if (atomic_exchange(&engine->tiering, TAPVM_TIERING_INTERPRETED) != TAPVM_TIERING_INTERPRETED)
+        engine_warn(engine, "%s", problem);
     report_end(job, TAPVM_COMPILE_FAILED, "no compiler", "");
 }
 

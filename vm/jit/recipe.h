@@ -13,8 +13,8 @@ struct recipe {
     /* Once any is asked for, optimised code is entered at its outermost loops and at these. */
     uint32_t asked_loops[MOST_ASKED_LOOPS]; /* 0 is none */
     uint32_t asked_count;                   /* how many were ever asked for */
-    bool enters_every_loop;
-    bool is_precompiled; /* for or from a file, so it depends on nothing that is live */
+    /* For or from a file: it depends on nothing that is live, and can be entered at any loop. */
+    bool is_precompiled;
 };
 
 #endif

@@ -157,10 +157,6 @@ const struct compiled *tiering_code_for_loop(tapvm_store *store, struct function
     if (!code || code == running || !compiled_fits(code))
         return NULL;
     if (!image_has_entry_loop(&code->image, offset)) {
-        const struct compiled *bridge =
-            code->recipe.is_precompiled ? precompiled_bridge(code) : NULL;
-        if (bridge && image_has_entry_loop(&bridge->image, offset))
-            return bridge == running ? NULL : bridge;
         note_missed_entry(store, code, offset,
                           running ? MOST_QUICK_MISSES : MOST_INTERPRETED_MISSES);
         return NULL;

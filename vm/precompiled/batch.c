@@ -8,14 +8,16 @@
 
 #include "probes/support/error.h"
 #include "vm/jit/compile.h"
+#include "vm/jit/escape.h"
+#include "vm/module/outline.h"
 #include "vm/module/symbols.h"
 #include "vm/precompiled/cpu.h"
 #include "vm/precompiled/record.h"
 #include "vm/precompiled/section.h"
 
 /* In bytes of a body. The optimiser's time grows faster than a function does. */
-#define MOST_OPTIMISED_BYTES 65536
-#define MOST_OPTIMISED_BRIDGE_BYTES 4096
+#define MOST_OPTIMISED_BYTES 262144
+#define MOST_OPTIMISED_LOOPLESS_BYTES 16384
 #define MOST_THREADS 256
 
 struct batch {
@@ -35,62 +37,82 @@ struct batch {
     const char *skip_reason;
 };
 
-struct outcome {
+/* One function, on one thread. */
+struct task {
+    struct function *function;
+    struct toolchain *toolchain;
+    struct wasm_bytes *records;
     const char *failure;
     bool is_out_of_memory;
-    bool wants_bridge;
 };
 
-static struct outcome compile_one(struct batch *batch, struct toolchain *toolchain,
-                                  struct recipe recipe)
+/* True without memory. */
+static bool may_loop(const struct function *function)
+{
+    struct wasm_step *steps;
+    size_t count;
+    tapvm_error *error = wasm_outline(function->module->wasm, function->index, &steps, &count);
+    if (error) {
+        tapvm_error_free(error);
+        return true;
+    }
+    bool has_loop = false;
+    for (size_t i = 0; i < count; i++)
+        has_loop |= steps[i].instruction.opcode == OP_LOOP;
+    free(steps);
+    return has_loop;
+}
+
+/* Much code without a loop is nearly always an initialiser, which runs once. */
+static enum level choose_level(const struct function *function)
+{
+    uint32_t bytes = function_body_bytes(function);
+    return bytes <= MOST_OPTIMISED_LOOPLESS_BYTES ||
+                   (bytes <= MOST_OPTIMISED_BYTES && may_loop(function))
+               ? LEVEL_OPTIMISED
+               : LEVEL_QUICK;
+}
+
+static bool compile_variant(struct task *task, unsigned needs, enum level level)
 {
     tapvm_compilation report = {0};
-    struct compilation compilation = {.recipe = recipe, .report = &report};
-    compile_read(toolchain, &compilation);
-    compile_finish(toolchain, &compilation);
-    struct wasm_bytes *record = &batch->records[slot_of(&recipe)];
+    struct compilation compilation = {.recipe = {.function = task->function,
+                                                 .needs = needs,
+                                                 .level = level,
+                                                 .is_precompiled = true},
+                                      .report = &report};
+    compile_read(task->toolchain, &compilation);
+    compile_finish(task->toolchain, &compilation);
+    struct wasm_bytes *record = &task->records[slot_of(&compilation.recipe)];
     if (!compilation.failure)
-        *record = record_pack(recipe.level, &compilation.image);
+        *record = record_pack(level, &compilation.image);
     image_free(&compilation.image);
-    return (struct outcome){
-        .failure = compilation.failure,
-        .is_out_of_memory = compilation.failure ? compilation.may_retry : !record->data,
-        .wants_bridge = compilation.unit.has_loop_without_entry,
-    };
+    task->failure = compilation.failure;
+    task->is_out_of_memory = compilation.failure ? compilation.may_retry : !record->data;
+    return record->data;
 }
 
-static enum level level_up_to(const struct function *function, uint32_t most_optimised_bytes)
+static void compile_function(void *argument)
 {
-    return function_body_bytes(function) > most_optimised_bytes ? LEVEL_QUICK : LEVEL_OPTIMISED;
+    struct task *task = argument;
+    enum level level = choose_level(task->function);
+    if (compile_variant(task, 0, level) && TAPVM_PROBES)
+        compile_variant(task, TAPVM_NEEDS_COUNTS, level);
 }
 
-static struct outcome compile_variant(struct batch *batch, struct toolchain *toolchain,
-                                      struct function *function, unsigned needs)
+/* `escape` is why LLVM failed as a whole, or NULL. */
+static void note_outcome(struct batch *batch, const struct task *task, const char *escape)
 {
-    struct recipe recipe = {.function = function,
-                            .needs = needs,
-                            .level = level_up_to(function, MOST_OPTIMISED_BYTES),
-                            .is_precompiled = true};
-    struct outcome outcome = compile_one(batch, toolchain, recipe);
-    if (outcome.failure || outcome.is_out_of_memory || !outcome.wants_bridge)
-        return outcome;
-    recipe.enters_every_loop = true;
-    recipe.level = level_up_to(function, MOST_OPTIMISED_BRIDGE_BYTES);
-    outcome.is_out_of_memory = compile_one(batch, toolchain, recipe).is_out_of_memory;
-    return outcome;
-}
-
-static void note_outcome(struct batch *batch, const struct function *function,
-                         struct outcome outcome)
-{
-    if (outcome.is_out_of_memory && !batch->error)
+    if (escape && !batch->error)
+        batch->error = tapvm_error_new(TAPVM_ERROR_SYSTEM, "%s", escape);
+    if (task->is_out_of_memory && !batch->error)
         batch->error = error_out_of_memory();
-    if (outcome.failure && (!batch->skipped++ || function->index < batch->first_skipped)) {
-        batch->first_skipped = function->index;
-        batch->skip_reason = outcome.failure;
+    if (task->failure && (!batch->skipped++ || task->function->index < batch->first_skipped)) {
+        batch->first_skipped = task->function->index;
+        batch->skip_reason = task->failure;
     }
     batch->finished++;
-    batch->done_bytes += function_body_bytes(function);
+    batch->done_bytes += function_body_bytes(task->function);
     pthread_cond_signal(&batch->changed);
 }
 
@@ -98,19 +120,22 @@ static void *work(void *argument)
 {
     struct batch *batch = argument;
     struct toolchain toolchain = {.cpu = batch->cpu};
+    bool has_escaped = false;
     pthread_setname_np(pthread_self(), "tapvm-compile");
     pthread_mutex_lock(&batch->lock);
     while (!batch->error && batch->taken < batch->count) {
-        struct function *function = batch->order[batch->taken++];
+        struct task task = {.function = batch->order[batch->taken++],
+                            .toolchain = &toolchain,
+                            .records = batch->records};
         pthread_mutex_unlock(&batch->lock);
-        struct outcome outcome = compile_variant(batch, &toolchain, function, 0);
-        if (TAPVM_PROBES && !outcome.failure && !outcome.is_out_of_memory)
-            outcome = compile_variant(batch, &toolchain, function, TAPVM_NEEDS_COUNTS);
+        char why[ESCAPE_TEXT_SIZE];
+        has_escaped = !escape_run(compile_function, &task, why);
         pthread_mutex_lock(&batch->lock);
-        note_outcome(batch, function, outcome);
+        note_outcome(batch, &task, has_escaped ? why : NULL);
     }
     pthread_mutex_unlock(&batch->lock);
-    toolchain_free(&toolchain);
+    if (!has_escaped)
+        toolchain_free(&toolchain);
     return NULL;
 }
 
@@ -165,18 +190,6 @@ static int compare_sizes(const void *left, const void *right)
     return (a < b) - (a > b);
 }
 
-static void warn_of_skipped(const struct batch *batch)
-{
-    const tapvm_engine_options *options = &batch->module->engine->options;
-    tapvm_error *warning = tapvm_error_new(
-        TAPVM_ERROR_LIMIT, "%zu of %zu functions will be interpreted; the first is %s: %s",
-        batch->skipped, batch->count, wasm_function_name(batch->module->wasm, batch->first_skipped),
-        batch->skip_reason);
-    if (options->on_warning)
-        options->on_warning(options->warning_data, tapvm_error_message(warning));
-    tapvm_error_free(warning);
-}
-
 tapvm_error *batch_compile(tapvm_module *module, const tapvm_compile_options *options,
                            uint32_t cpu_level, struct wasm_bytes *records)
 {
@@ -199,6 +212,8 @@ tapvm_error *batch_compile(tapvm_module *module, const tapvm_compile_options *op
     run_threads(&batch, options);
     free((void *)batch.order);
     if (!batch.error && batch.skipped)
-        warn_of_skipped(&batch);
+        engine_warn(module->engine, "%zu of %zu functions will be interpreted; the first is %s: %s",
+                    batch.skipped, batch.count,
+                    wasm_function_name(module->wasm, batch.first_skipped), batch.skip_reason);
     return batch.error;
 }

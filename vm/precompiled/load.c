@@ -6,6 +6,7 @@
 #include "probes/runtime_hooks.h"
 #include "probes/support/error.h"
 #include "probes/support/fork_guard.h"
+#include "vm/jit/compiled.h"
 #include "vm/module/symbols.h"
 #include "vm/precompiled/section.h"
 #include "vm/runtime/versions.h"
@@ -13,30 +14,20 @@
 struct precompiled {
     struct stored_section section;
     atomic_bool is_abandoned; /* a load failed, so the compiler makes whatever is still wanted */
-    /* Held while loading, and taken before the engine's. Guards `bridges`. */
-    pthread_mutex_t lock;
+    pthread_mutex_t lock;     /* held while loading, and taken before the engine's */
     struct fork_guard fork_guard;
-    struct compiled *bridges[]; /* by slot; they stay until the module is unloaded */
 };
 
-/* Takes the cause. */
-static void warn(const tapvm_module *module, tapvm_error *cause)
+static void warn(const tapvm_module *module, const tapvm_error *cause)
 {
-    const tapvm_engine_options *options = &module->engine->options;
-    tapvm_error *warning = tapvm_error_new(
-        tapvm_error_kind_of(cause),
-        "%s runs without its precompiled code, because %s; run `tapvm compile` on it again",
-        wasm_module_name(module->wasm), tapvm_error_message(cause));
-    if (options->on_warning)
-        options->on_warning(options->warning_data, tapvm_error_message(warning));
-    tapvm_error_free(warning);
-    tapvm_error_free(cause);
+    engine_warn(module->engine,
+                "%s runs without its precompiled code, because %s; run `tapvm compile` on it again",
+                wasm_module_name(module->wasm), tapvm_error_message(cause));
 }
 
 static tapvm_error *open_section(tapvm_module *module, struct wasm_trailer place)
 {
-    struct precompiled *stored =
-        calloc(1, sizeof(*stored) + slot_count_of(module->wasm) * sizeof(struct compiled *));
+    struct precompiled *stored = calloc(1, sizeof(*stored));
     if (!stored) {
         trailer_close(&place);
         return error_out_of_memory();
@@ -62,6 +53,7 @@ void precompiled_open(tapvm_module *module, struct wasm_trailer left)
     tapvm_error *error = place.exists ? open_section(module, place) : NULL;
     if (error)
         warn(module, error);
+    tapvm_error_free(error);
 }
 
 void precompiled_close(tapvm_module *module)
@@ -90,31 +82,6 @@ bool precompiled_is_pending(struct function *function, unsigned needs)
            section_has(&function->module->precompiled->section, &recipe);
 }
 
-static tapvm_error *load(struct recipe recipe, struct compiled **loaded)
-{
-    struct image image = {0};
-    tapvm_error *error =
-        section_read(&recipe.function->module->precompiled->section, &recipe, &image);
-    struct compiled *code = error ? NULL : compiled_load(&recipe, &image, 0);
-    image_free(&image);
-    if (!code || !compiled_register(code))
-        return error ? error : tapvm_error_new(TAPVM_ERROR_SYSTEM, "there is no room for code");
-    for (size_t i = 0; recipe.needs && i < code->image.functions.count; i++)
-        tapvm_function_begin_counting(code->members[i].function->observed);
-    name_loaded_code(recipe.function->observed, code->address, code->image.size);
-    *loaded = code;
-    return NULL;
-}
-
-/* Accepts NULL. */
-static void abandon_if(tapvm_module *module, tapvm_error *error)
-{
-    if (error && !atomic_exchange(&module->precompiled->is_abandoned, true))
-        warn(module, error);
-    else
-        tapvm_error_free(error);
-}
-
 static tapvm_error *load_if_pending(struct function *function, unsigned needs)
 {
     tapvm_engine *engine = function->module->engine;
@@ -123,11 +90,18 @@ static tapvm_error *load_if_pending(struct function *function, unsigned needs)
     engine_unlock(engine);
     if (!is_pending)
         return NULL;
-    struct compiled *code;
-    tapvm_error *error =
-        load((struct recipe){.function = function, .needs = needs, .is_precompiled = true}, &code);
-    if (error)
-        return error;
+
+    struct recipe recipe = {.function = function, .needs = needs, .is_precompiled = true};
+    struct image image = {0};
+    tapvm_error *error = section_read(&function->module->precompiled->section, &recipe, &image);
+    struct compiled *code = error ? NULL : compiled_load(&recipe, &image, 0);
+    image_free(&image);
+    if (!code || !compiled_register(code))
+        return error ? error : tapvm_error_new(TAPVM_ERROR_SYSTEM, "there is no room for code");
+    for (size_t i = 0; needs && i < code->image.functions.count; i++)
+        tapvm_function_begin_counting(code->members[i].function->observed);
+    name_loaded_code(function->observed, code->address, code->image.size);
+
     engine_lock(engine);
     compiled_keep(code);
     function_update_entry(function);
@@ -163,23 +137,8 @@ bool precompiled_serve(struct function *function)
     pthread_mutex_lock(&module->precompiled->lock);
     tapvm_error *error = load_if_pending(function, needs);
     pthread_mutex_unlock(&module->precompiled->lock);
-    abandon_if(module, error);
+    if (error && !atomic_exchange(&module->precompiled->is_abandoned, true))
+        warn(module, error);
+    tapvm_error_free(error);
     return precompiled_covers(module, needs) && !wants_compiler(function, needs);
-}
-
-const struct compiled *precompiled_bridge(const struct compiled *code)
-{
-    struct recipe recipe = code->recipe;
-    recipe.enters_every_loop = true;
-    tapvm_module *module = recipe.function->module;
-    struct precompiled *stored = module->precompiled;
-    if (stored->is_abandoned || !section_has(&stored->section, &recipe))
-        return NULL;
-    pthread_mutex_lock(&stored->lock);
-    struct compiled **place = &stored->bridges[slot_of(&recipe)];
-    tapvm_error *error = *place ? NULL : load(recipe, place);
-    const struct compiled *bridge = *place;
-    pthread_mutex_unlock(&stored->lock);
-    abandon_if(module, error);
-    return bridge && compiled_fits(bridge) ? bridge : NULL;
 }

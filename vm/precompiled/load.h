@@ -5,8 +5,8 @@
 #ifndef VM_PRECOMPILED_LOAD_H
 #define VM_PRECOMPILED_LOAD_H
 
-#include "vm/jit/compiled.h"
 #include "vm/module/trailer.h"
+#include "vm/runtime/module.h"
 
 /*
  * Sets module->precompiled if the engine allows it and the module has code that will do; warns if
@@ -21,11 +21,10 @@ bool precompiled_covers(const tapvm_module *module, unsigned needs);
 /* With the engine's lock held: whether the function has such code still to load. */
 bool precompiled_is_pending(struct function *function, unsigned needs);
 
-/* The last two are for a guest's thread, without the engine's lock. */
-
-/* Loads what the function needs now. False if it is left to the compiler, as in any module. */
+/*
+ * For a guest's thread, without the engine's lock: loads what the function needs now. False if it
+ * is left to the compiler, as in any module.
+ */
 bool precompiled_serve(struct function *function);
-/* Like this stored code, but with a way in at every loop. NULL if there is none. */
-const struct compiled *precompiled_bridge(const struct compiled *code);
 
 #endif

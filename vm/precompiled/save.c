@@ -10,7 +10,6 @@
 #include "probes/support/clock.h"
 #include "probes/support/error.h"
 #include "probes/support/options.h"
-#include "probes/support/text.h"
 #include "vm/precompiled/batch.h"
 #include "vm/precompiled/cpu.h"
 #include "vm/precompiled/section.h"
@@ -97,11 +96,7 @@ static sigset_t hold_signals(void)
 
 static tapvm_error *name_file(tapvm_error *error, const char *path)
 {
-    char *printable = error ? text_printable(path, strlen(path)) : NULL;
-    if (printable)
-        error = error_prefix(error, "%s", printable);
-    free(printable);
-    return error;
+    return error ? error_prefix(error, "%s", path) : NULL;
 }
 
 static tapvm_error *compile_to(tapvm_module *module, const char *path, const struct output *output,

@@ -13,20 +13,8 @@
 
 #define PRECOMPILED_SECTION "tapvm.precompiled"
 
-/* A bridge can be entered at any loop. It serves a running frame that the other code cannot take.
- */
-enum slot_kind {
-    SLOT_PLAIN,
-    SLOT_COUNTING,
-    SLOT_PLAIN_BRIDGE,
-    SLOT_COUNTING_BRIDGE,
-    SLOT_COUNT
-};
-
-static inline enum slot_kind slot_for(unsigned needs, bool is_bridge)
-{
-    return (is_bridge ? SLOT_PLAIN_BRIDGE : SLOT_PLAIN) + !!(needs & TAPVM_NEEDS_COUNTS);
-}
+/* A function's code is plain, and then counting. */
+#define SLOT_COUNT 2
 
 static inline size_t slot_count_of(const struct wasm_module *wasm)
 {
@@ -37,9 +25,8 @@ static inline size_t slot_count_of(const struct wasm_module *wasm)
 static inline size_t slot_of(const struct recipe *recipe)
 {
     const struct function *function = recipe->function;
-    return (size_t)(function->index - function->module->wasm->imported[WASM_FUNCTION]) *
-               SLOT_COUNT +
-           slot_for(recipe->needs, recipe->enters_every_loop);
+    size_t body = function->index - function->module->wasm->imported[WASM_FUNCTION];
+    return body * SLOT_COUNT + variant_for(recipe->needs);
 }
 
 /* Constant once it is open, so any thread may read from it. */

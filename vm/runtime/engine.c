@@ -1,6 +1,8 @@
 /* Makes and frees engines. */
 #include "vm/runtime/engine.h"
 
+#include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "probes/support/clock.h"
@@ -67,6 +69,20 @@ void tapvm_engine_free(tapvm_engine *engine)
     fork_guard_remove(&engine->fork_guard);
     pthread_mutex_destroy(&engine->lock);
     free(engine);
+}
+
+void engine_warn(const tapvm_engine *engine, const char *format, ...)
+{
+    if (!engine->options.on_warning)
+        return;
+    char *message;
+    va_list arguments;
+    va_start(arguments, format);
+    if (vasprintf(&message, format, arguments) < 0)
+        message = NULL;
+    va_end(arguments);
+    engine->options.on_warning(engine->options.warning_data, message ? message : "out of memory");
+    free(message);
 }
 
 tapvm_instrumenter *tapvm_engine_instrumenter(tapvm_engine *engine)

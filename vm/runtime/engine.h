@@ -37,6 +37,10 @@ struct tapvm_engine {
     uint64_t next_sweep_ns;
 };
 
+/* Tells the embedder's on_warning, if there is one. Call it with no lock held. */
+void engine_warn(const tapvm_engine *engine, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
 static inline void engine_lock(tapvm_engine *engine)
 {
     pthread_mutex_lock(&engine->lock);
