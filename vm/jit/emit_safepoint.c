@@ -170,7 +170,7 @@ static bool has_entry(const struct emitter *e)
     bool is_asked = e->recipe->is_precompiled; /* it cannot be asked later */
     for (size_t i = 0; i < MOST_ASKED_LOOPS; i++)
         is_asked |= e->recipe->asked_loops[i] == e->scope->step->instruction.offset;
-    bool enters_outermost = e->recipe->asked_count || e->recipe->is_precompiled;
+    bool enters_outermost = e->recipe->asked_count;
     return is_asked || (enters_outermost && !e->scope->loop_depth) || e->storage != IN_REGISTERS;
 }
 
