@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -10,42 +11,43 @@
 #include "probes/support/clock.h"
 #include "probes/support/error.h"
 #include "probes/support/options.h"
+#include "probes/support/text.h"
 #include "vm/precompiled/batch.h"
 #include "vm/precompiled/cpu.h"
 #include "vm/precompiled/section.h"
 
 struct output {
-    char *path; /* past any symbolic link, which therefore stays */
-    char *temporary;
+    const char *name;    /* as it was given */
+    char path[PATH_MAX]; /* past any symbolic link, which therefore stays */
+    char temporary[PATH_MAX + NAME_MAX];
     bool exists;
     mode_t mode;
 };
 
-static tapvm_error *cannot_write(void)
+static tapvm_error *cannot_write(const struct output *output)
 {
-    return error_from_errno("cannot write it");
+    return error_from_errno("%s: cannot write it", output->name);
 }
 
 static tapvm_error *name_output(const char *path, struct output *output)
 {
+    output->name = path;
     struct stat status;
     output->exists = stat(path, &status) == 0;
     if (!output->exists && (errno != ENOENT || !*path))
-        return cannot_write();
+        return cannot_write(output);
     if (output->exists && !S_ISREG(status.st_mode))
-        return tapvm_error_new(TAPVM_ERROR_SYSTEM, "this is %s; name a regular file",
+        return tapvm_error_new(TAPVM_ERROR_SYSTEM, "%s: this is %s; name a regular file", path,
                                S_ISDIR(status.st_mode) ? "a directory" : "a device or a pipe");
     output->mode = output->exists ? status.st_mode & ACCESSPERMS : DEFFILEMODE;
-    output->path = output->exists ? realpath(path, NULL) : strdup(path);
-    if (!output->path)
-        return cannot_write();
+    if (!output->exists)
+        text_format(output->path, sizeof(output->path), "%s", path);
+    else if (!realpath(path, output->path))
+        return cannot_write(output);
     const char *slash = strrchr(output->path, '/');
     int directory_size = slash ? (int)(slash + 1 - output->path) : 0;
-    char *temporary;
-    if (asprintf(&temporary, "%.*s.tapvm-%d-%" PRIx64, directory_size, output->path, gettid(),
-                 now_ns()) < 0)
-        return error_out_of_memory();
-    output->temporary = temporary;
+    text_format(output->temporary, sizeof(output->temporary), "%.*s.tapvm-%d-%" PRIx64,
+                directory_size, output->path, gettid(), now_ns());
     return NULL;
 }
 
@@ -59,7 +61,7 @@ static tapvm_error *try_output(const struct output *output)
 {
     int file = create_temporary(output);
     if (file < 0)
-        return cannot_write();
+        return cannot_write(output);
     unlink(output->temporary);
     close(file);
     return NULL;
@@ -70,16 +72,17 @@ static tapvm_error *write_output(const struct output *output, const struct wasm_
 {
     int file = create_temporary(output);
     if (file < 0)
-        return cannot_write();
+        return cannot_write(output);
     FILE *out = fdopen(file, "w");
-    tapvm_error *error = out ? section_write_module(wasm, records, cpu_level, out) : cannot_write();
+    tapvm_error *error =
+        out ? section_write_module(wasm, records, cpu_level, out) : cannot_write(output);
     if (!error && (fflush(out) != 0 || ferror(out) || fsync(file) != 0 ||
                    (output->exists && fchmod(file, output->mode) != 0)))
-        error = cannot_write();
+        error = cannot_write(output);
     if ((out ? fclose(out) : close(file)) != 0 && !error)
-        error = cannot_write();
+        error = cannot_write(output);
     if (!error && rename(output->temporary, output->path) != 0)
-        error = cannot_write();
+        error = cannot_write(output);
     if (error)
         unlink(output->temporary);
     return error;
@@ -94,16 +97,11 @@ static sigset_t hold_signals(void)
     return before;
 }
 
-static tapvm_error *name_file(tapvm_error *error, const char *path)
-{
-    return error ? error_prefix(error, "%s", path) : NULL;
-}
-
-static tapvm_error *compile_to(tapvm_module *module, const char *path, const struct output *output,
+static tapvm_error *compile_to(tapvm_module *module, const struct output *output,
                                const tapvm_compile_options *options, uint32_t cpu_level)
 {
     sigset_t signals = hold_signals();
-    tapvm_error *error = name_file(try_output(output), path);
+    tapvm_error *error = try_output(output);
     pthread_sigmask(SIG_SETMASK, &signals, NULL);
     if (error)
         return error;
@@ -115,7 +113,7 @@ static tapvm_error *compile_to(tapvm_module *module, const char *path, const str
     error = batch_compile(module, options, cpu_level, records);
     if (!error) {
         signals = hold_signals();
-        error = name_file(write_output(output, module->wasm, records, cpu_level), path);
+        error = write_output(output, module->wasm, records, cpu_level);
         pthread_sigmask(SIG_SETMASK, &signals, NULL);
     }
     for (size_t i = 0; i < count; i++)
@@ -134,10 +132,6 @@ tapvm_error *tapvm_module_compile(tapvm_module *module, const char *path,
     if (!error)
         error = cpu_level_parse(options.cpu, &cpu_level);
     if (!error)
-        error = name_file(name_output(path, &output), path);
-    if (!error)
-        error = compile_to(module, path, &output, &options, cpu_level);
-    free(output.path);
-    free(output.temporary);
-    return error;
+        error = name_output(path, &output);
+    return error ? error : compile_to(module, &output, &options, cpu_level);
 }
