@@ -31,8 +31,7 @@ void snapshot_free(struct snapshot *snapshot)
 
 static const char *text_member(struct snapshot *snapshot, const json_t *object, const char *key)
 {
-    const char *text =
-        texts_add(&snapshot->symbols->texts, json_string_value(json_object_get(object, key)));
+    const char *text = texts_add_member(&snapshot->symbols->texts, object, key);
     return text ? text : "unknown";
 }
 

@@ -69,8 +69,8 @@ struct symbol *symbols_add(struct symbols *symbols, const json_t *frame)
     struct place place = {.id = (uint64_t)integer_at(frame, 0),
                           .offset = (uint32_t)integer_at(frame, 1),
                           .tier = integer_at(frame, 2) ? TAPVM_COMPILED : TAPVM_INTERPRETED};
-    return table_add_within(&symbols->places, MAX_SYMBOLS, &place, sizeof place,
-                            sizeof(struct symbol));
+    return set_add_within(&symbols->places, MAX_SYMBOLS, &place, sizeof place,
+                          sizeof(struct symbol));
 }
 
 static json_t *place_pair(void *context, size_t index)
@@ -80,21 +80,16 @@ static json_t *place_pair(void *context, size_t index)
     return json_pack("[II]", (json_int_t)place->id, (json_int_t)place->offset);
 }
 
-static const char *text_member(struct symbols *symbols, const json_t *object, const char *key)
-{
-    return texts_add(&symbols->texts, json_string_value(json_object_get(object, key)));
-}
-
 static void take_symbol(void *context, size_t index, const json_t *answer)
 {
     struct symbols *symbols = context;
     struct symbol *symbol = symbols->places.list.items[index];
     symbols->fetched = index + 1;
     symbol->line = (uint32_t)json_integer_value(json_object_get(answer, "line"));
-    symbol->module = text_member(symbols, answer, "module");
-    symbol->file = text_member(symbols, answer, "file");
+    symbol->module = texts_add_member(&symbols->texts, answer, "module");
+    symbol->file = texts_add_member(&symbols->texts, answer, "file");
     if (json_is_object(answer) && symbol->module && symbol->file)
-        symbol->name = text_member(symbols, answer, "name");
+        symbol->name = texts_add_member(&symbols->texts, answer, "name");
 }
 
 tapvm_error *symbols_fetch(struct symbols *symbols, struct process *process)
@@ -110,7 +105,7 @@ tapvm_error *symbols_fetch(struct symbols *symbols, struct process *process)
 
 void symbols_clear(struct symbols *symbols)
 {
-    table_clear(&symbols->places);
-    texts_clear(&symbols->texts);
+    set_clear(&symbols->places);
+    set_clear(&symbols->texts);
     symbols->fetched = 0;
 }

@@ -6,7 +6,7 @@
 #define BPF_TAPSTAT_SYMBOLS_H
 
 #include "bpf/tapstat/process.h"
-#include "bpf/tapstat/table.h"
+#include "bpf/tapstat/texts.h"
 
 #define MAX_SYMBOLS (1 << 18)
 
@@ -26,8 +26,8 @@ struct symbol {
 
 /* A zeroed one is empty. */
 struct symbols {
-    struct table places;
-    struct texts texts;
+    struct set places;
+    struct set texts;
     size_t fetched; /* how many of the places */
 };
 

@@ -2,22 +2,11 @@
 #include "probes/report/histogram_rows.h"
 
 #include "probes/support/array.h"
+#include "probes/support/set.h"
 #include "probes/support/text.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-/* An open-addressing hash set that owns its entries. */
-struct set {
-    struct slot {
-        uint64_t hash;
-        void *entry;
-    } * slots;
-    size_t count;
-    size_t capacity; /* zero or a power of two */
-};
-
-typedef bool equality(const void *entry, const void *wanted);
 
 struct histogram {
     struct groups groups;
@@ -29,80 +18,21 @@ struct histogram {
     uint64_t other;
 };
 
-static uint64_t mix(uint64_t hash, uint64_t word)
-{
-    hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash ^ hash >> 32;
-}
-
-/* The entry's slot, or else the empty one where it belongs. */
-static struct slot *set_find(const struct set *set, uint64_t hash, equality *equal,
-                             const void *wanted)
-{
-    for (size_t i = hash;; i++) {
-        struct slot *slot = &set->slots[i & (set->capacity - 1)];
-        if (!slot->entry || (equal && slot->hash == hash && equal(slot->entry, wanted)))
-            return slot;
-    }
-}
-
-static bool set_make_room(struct set *set)
-{
-    if (2 * set->count < set->capacity)
-        return true;
-    struct set grown = {.count = set->count, .capacity = set->capacity ? 2 * set->capacity : 64};
-    grown.slots = calloc(grown.capacity, sizeof *grown.slots);
-    if (!grown.slots)
-        return false;
-    for (size_t i = 0; i < set->capacity; i++)
-        if (set->slots[i].entry)
-            *set_find(&grown, set->slots[i].hash, NULL, NULL) = set->slots[i];
-    free(set->slots);
-    *set = grown;
-    return true;
-}
-
-static void set_free(struct set *set)
-{
-    for (size_t i = 0; i < set->capacity; i++)
-        free(set->slots[i].entry);
-    free(set->slots);
-}
-
-static bool strings_equal(const void *a, const void *b)
-{
-    return strcmp(a, b) == 0;
-}
-
-static struct slot *find_string(struct set *strings, const char *text, uint64_t *hash)
-{
-    *hash = 0;
-    for (const char *next = text; *next; next++)
-        *hash = mix(*hash, (uint8_t)*next);
-    return set_find(strings, *hash, strings_equal, text);
-}
-
 /* The table's one printable copy of `text`; NULL without memory. */
 static const char *intern(struct set *strings, const char *text)
 {
     text = text ? text : "unknown";
-    if (!set_make_room(strings))
-        return NULL;
-    uint64_t hash;
-    struct slot *slot = find_string(strings, text, &hash);
-    if (slot->entry)
-        return slot->entry;
-    char *printable = text_printable(text, strlen(text));
+    size_t size = strlen(text);
+    const char *copy = set_find(strings, text, size);
+    if (copy)
+        return copy;
+    char *printable = text_printable(text, size);
     if (!printable)
         return NULL;
-    slot = find_string(strings, printable, &hash);
-    if (slot->entry) {
-        free(printable);
-    } else {
-        *slot = (struct slot){hash, printable};
-        strings->count++;
-    }
-    return slot->entry;
+    size = strlen(printable);
+    copy = set_add(strings, printable, size, size + 1);
+    free(printable);
+    return copy;
 }
 
 static bool keep_member(struct set *strings, enum group group, const struct histogram_key *given,
@@ -132,31 +62,6 @@ static bool keep_member(struct set *strings, enum group group, const struct hist
     }
 }
 
-static uint64_t hash_key(const struct histogram_key *key)
-{
-    const uint64_t words[] = {key->function_id,
-                              (uintptr_t)key->function,
-                              key->tier,
-                              key->thread,
-                              key->pid,
-                              (uintptr_t)key->source,
-                              (uintptr_t)key->module,
-                              (uintptr_t)key->language,
-                              (uintptr_t)key->opcode};
-    uint64_t hash = 0;
-    for (size_t i = 0; i < COUNT_OF(words); i++)
-        hash = mix(hash, words[i]);
-    return hash;
-}
-
-static bool row_has_key(const void *row, const void *key)
-{
-    const struct histogram_key *a = &((const struct histogram_row *)row)->key, *b = key;
-    return a->function_id == b->function_id && a->function == b->function && a->tier == b->tier &&
-           a->thread == b->thread && a->pid == b->pid && a->source == b->source &&
-           a->module == b->module && a->language == b->language && a->opcode == b->opcode;
-}
-
 /* NULL without memory. */
 static struct histogram_row *row_for(struct histogram *histogram, const struct histogram_key *given)
 {
@@ -164,20 +69,9 @@ static struct histogram_row *row_for(struct histogram *histogram, const struct h
     for (size_t level = 0; level <= histogram->groups.count; level++)
         if (!keep_member(&histogram->strings, group_at(&histogram->groups, level), given, &key))
             return NULL;
-    if (!set_make_room(&histogram->rows) ||
-        !ARRAY_RESERVE(&histogram->sorted, histogram->rows.count + 2))
+    if (!ARRAY_RESERVE(&histogram->sorted, histogram->rows.list.count + 2))
         return NULL;
-    uint64_t hash = hash_key(&key);
-    struct slot *slot = set_find(&histogram->rows, hash, row_has_key, &key);
-    if (slot->entry)
-        return slot->entry;
-    struct histogram_row *row = malloc(sizeof *row);
-    if (!row)
-        return NULL;
-    *row = (struct histogram_row){.key = key};
-    *slot = (struct slot){hash, row};
-    histogram->rows.count++;
-    return row;
+    return set_add(&histogram->rows, &key, sizeof key, sizeof(struct histogram_row));
 }
 
 struct histogram *histogram_new(const struct groups *groups)
@@ -196,10 +90,9 @@ struct histogram *histogram_copy(const struct histogram *histogram)
     struct histogram *copy = histogram_new(&histogram->groups);
     if (!copy)
         return NULL;
-    for (size_t i = 0; i < histogram->rows.capacity; i++) {
-        const struct histogram_row *row = histogram->rows.slots[i].entry;
-        if (row)
-            histogram_add(copy, &row->key, row->count);
+    for (size_t i = 0; i < histogram->rows.list.count; i++) {
+        const struct histogram_row *row = histogram->rows.list.items[i];
+        histogram_add(copy, &row->key, row->count);
     }
     histogram_add_other(copy, histogram->other);
     return copy;
@@ -209,8 +102,8 @@ void histogram_free(struct histogram *histogram)
 {
     if (!histogram)
         return;
-    set_free(&histogram->strings);
-    set_free(&histogram->rows);
+    set_clear(&histogram->strings);
+    set_clear(&histogram->rows);
     free(histogram->sorted.items);
     free(histogram);
 }
@@ -289,10 +182,9 @@ static int compare_largest_first(const void *left, const void *right, void *data
 static void sort_rows(struct histogram *histogram)
 {
     struct histogram_row *rows = histogram->sorted.items;
-    size_t count = 0;
-    for (size_t i = 0; i < histogram->rows.capacity; i++)
-        if (histogram->rows.slots[i].entry)
-            rows[count++] = *(const struct histogram_row *)histogram->rows.slots[i].entry;
+    size_t count = histogram->rows.list.count;
+    for (size_t i = 0; i < count; i++)
+        rows[i] = *(const struct histogram_row *)histogram->rows.list.items[i];
     qsort_r(rows, count, sizeof *rows, compare_largest_first, &histogram->groups);
     if (histogram->other)
         rows[count++] = (struct histogram_row){

@@ -14,7 +14,7 @@ struct histogram_key {
     const char *function;
     tapvm_tier tier;
     uint32_t thread;
-    uint32_t pid;
+    uint64_t pid; /* so wide that the key has no padding */
     const char *source;
     const char *module;
     const char *language;

@@ -19,7 +19,7 @@ struct address {
 static void want_one(struct addresses *addresses, const struct sampled_frame *frame)
 {
     struct address *address =
-        table_add_within(&addresses->known, MAX_KNOWN, frame, sizeof *frame, sizeof *address);
+        set_add_within(&addresses->known, MAX_KNOWN, frame, sizeof *frame, sizeof *address);
     if (address && !address->is_wanted)
         address->is_wanted = ARRAY_PUSH(&addresses->wanted, address);
 }
@@ -33,7 +33,7 @@ static struct sampled_frame start_of(const struct sampled_frame *frame)
 void addresses_want(struct addresses *addresses, const struct sampled_frame *frame)
 {
     struct sampled_frame start = start_of(frame);
-    if (frame->id != FRAME_COMPILED && !table_find(&addresses->known, &start, sizeof start))
+    if (frame->id != FRAME_COMPILED && !set_find(&addresses->known, &start, sizeof start))
         want_one(addresses, &start);
     want_one(addresses, frame);
 }
@@ -72,7 +72,7 @@ tapvm_error *addresses_fetch(struct addresses *addresses, struct process *proces
 static const struct address *find_named(const struct addresses *addresses,
                                         struct sampled_frame frame)
 {
-    const struct address *address = table_find(&addresses->known, &frame, sizeof frame);
+    const struct address *address = set_find(&addresses->known, &frame, sizeof frame);
     return address && address->symbols[0] && address->symbols[0]->name ? address : NULL;
 }
 
@@ -99,7 +99,7 @@ void addresses_trim(struct addresses *addresses)
 void addresses_free(struct addresses *addresses)
 {
     symbols_clear(&addresses->symbols);
-    table_clear(&addresses->known);
+    set_clear(&addresses->known);
     free((void *)addresses->wanted.items);
     *addresses = (struct addresses){0};
 }

@@ -11,7 +11,7 @@
 /* A zeroed one is empty. */
 struct addresses {
     struct symbols symbols;
-    struct table known;
+    struct set known;
     ARRAY(struct address *) wanted;
 };
 

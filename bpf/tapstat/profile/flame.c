@@ -162,6 +162,6 @@ tapvm_error *write_flame_graph(const struct profile_report *report, FILE *file)
         write_frames(&drawing, &merged.root, 0, 0);
         fprintf(file, "</svg>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", flame_js);
     }
-    table_clear(&merged.nodes);
+    set_clear(&merged.nodes);
     return error;
 }

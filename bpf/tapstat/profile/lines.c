@@ -38,7 +38,7 @@ tapvm_error *write_folded(const struct profile_report *report, FILE *file)
     tapvm_error *error = merge_by_function(report->tree, &merged);
     if (!error)
         write_stacks_under(&merged.root, file);
-    table_clear(&merged.nodes);
+    set_clear(&merged.nodes);
     return error;
 }
 

@@ -34,7 +34,7 @@ static bool add_nodes(const struct tree *tree, struct image *images, struct merg
         struct merged_node key = {.parent = parent_image(images, node)->merged,
                                   .function = node->location->function};
         image->merged =
-            table_add(&merged->nodes, &key, offsetof(struct merged_node, first_child), sizeof key);
+            set_add(&merged->nodes, &key, offsetof(struct merged_node, first_child), sizeof key);
         if (!image->merged)
             return false;
         image->merged->self += node->samples;

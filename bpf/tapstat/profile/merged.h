@@ -15,7 +15,7 @@ struct merged_node {
 
 struct merged {
     struct merged_node root;
-    struct table nodes;
+    struct set nodes;
 };
 
 /* Clear `nodes` afterwards, whatever the outcome. */

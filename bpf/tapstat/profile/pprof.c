@@ -100,7 +100,7 @@ struct numbered {
 
 struct encoder {
     struct message profile; /* the part that is not yet compressed */
-    struct table strings, mappings, functions;
+    struct set strings, mappings, functions;
     z_stream gzip;
     FILE *file;
 };
@@ -122,14 +122,14 @@ static void write_out(struct encoder *encoder, int flush)
 }
 
 /* Sets *number. True if it is new, and the thing has yet to be written. */
-static bool take_number(struct encoder *encoder, struct table *table, struct numbered key,
+static bool take_number(struct encoder *encoder, struct set *set, struct numbered key,
                         uint64_t *number)
 {
-    struct numbered *item = table_add(table, &key, offsetof(struct numbered, number), sizeof key);
+    struct numbered *item = set_add(set, &key, offsetof(struct numbered, number), sizeof key);
     encoder->profile.has_failed |= !item;
     bool is_new = item && !item->number;
     if (is_new)
-        item->number = table->list.count;
+        item->number = set->list.count;
     *number = item ? item->number : 0;
     return is_new;
 }
@@ -253,8 +253,8 @@ tapvm_error *write_pprof(const struct profile_report *report, FILE *file)
     write_out(&encoder, Z_FINISH);
     deflateEnd(&encoder.gzip);
     free(encoder.profile.bytes.items);
-    table_clear(&encoder.strings);
-    table_clear(&encoder.mappings);
-    table_clear(&encoder.functions);
+    set_clear(&encoder.strings);
+    set_clear(&encoder.mappings);
+    set_clear(&encoder.functions);
     return encoder.profile.has_failed ? error_out_of_memory() : NULL;
 }

@@ -48,7 +48,7 @@ struct sampler {
     uint64_t collected_ns;
 
     ARRAY(struct stack_record *) unnamed;
-    struct table counted;
+    struct set counted;
     struct wall wall;
 };
 
@@ -87,7 +87,7 @@ static bool name_stack(struct sampler *sampler, const struct stack_record *recor
                        const struct target *target)
 {
     struct counted_stack *stack =
-        table_add(&sampler->counted, &record->key, sizeof record->key, sizeof *stack);
+        set_add(&sampler->counted, &record->key, sizeof record->key, sizeof *stack);
     if (!stack)
         return false;
     stack->path = target_path(target, record, sampler->session->names, &sampler->options.groups,
@@ -126,13 +126,13 @@ static tapvm_error *name_stacks(struct sampler *sampler, struct target *leaving)
 static tapvm_error *add_count(void *context, const void *key, const void *count)
 {
     struct sampler *sampler = context;
-    struct counted_stack *stack = table_find(&sampler->counted, key, sizeof(struct stack_key));
+    struct counted_stack *stack = set_find(&sampler->counted, key, sizeof(struct stack_key));
     if (!stack || stack->counts_due == 0) {
         /* It was sent just before the maps were switched. */
         tapvm_error *error = name_stacks(sampler, NULL);
         if (error)
             return error;
-        stack = table_find(&sampler->counted, key, sizeof(struct stack_key));
+        stack = set_find(&sampler->counted, key, sizeof(struct stack_key));
     }
     uint64_t samples = *(const uint64_t *)count;
     if (!stack) {
@@ -149,20 +149,20 @@ static tapvm_error *add_count(void *context, const void *key, const void *count)
 
 static tapvm_error *forget_counted(struct sampler *sampler)
 {
-    struct table all = sampler->counted;
-    sampler->counted = (struct table){0};
+    struct set all = sampler->counted;
+    sampler->counted = (struct set){0};
     bool has_memory = true;
     for (size_t i = 0; has_memory && i < all.list.count; i++) {
         const struct counted_stack *stack = all.list.items[i];
         if (stack->counts_due == 0)
             continue;
         struct counted_stack *kept =
-            table_add(&sampler->counted, stack, sizeof stack->key, sizeof *stack);
+            set_add(&sampler->counted, stack, sizeof stack->key, sizeof *stack);
         has_memory = kept;
         if (kept)
             *kept = *stack;
     }
-    table_clear(&all);
+    set_clear(&all);
     return has_memory ? NULL : error_out_of_memory();
 }
 
@@ -186,7 +186,7 @@ void sampler_begin_interval(struct sampler *sampler)
     if (!tree_is_filling(sampler->tree))
         return;
     /* All that points into the tree goes with it. The few samples that await a count are lost. */
-    table_clear(&sampler->counted);
+    set_clear(&sampler->counted);
     for (size_t i = 0; i < sampler->session->processes.count; i++) {
         struct target *target = sampler->session->processes.items[i]->data;
         if (target)
@@ -295,8 +295,8 @@ void sampler_free(struct sampler *sampler)
     for (size_t i = 0; i < sampler->unnamed.count; i++)
         free(sampler->unnamed.items[i]);
     free((void *)sampler->unnamed.items);
-    table_clear(&sampler->counted);
-    table_clear(&sampler->wall.running);
+    set_clear(&sampler->counted);
+    set_clear(&sampler->wall.running);
     free(sampler);
 }
 

@@ -16,13 +16,12 @@
 /* So that a target cannot make each frame of each sample cost much. */
 #define MAX_HOST_NAME_BYTES 1024
 
-/* The table's item with this one's key, added and numbered if it is new. NULL without room. */
-#define INTERN(table, most_items, key)                                                             \
+/* The set's item with this one's key, added and numbered if it is new. NULL without room. */
+#define INTERN(set, most_items, key)                                                               \
     ({                                                                                             \
-        __typeof__(key) item =                                                                     \
-            table_add_within(table, most_items, key, KEY_SIZE(key), sizeof *(key));                \
+        __typeof__(key) item = set_add_within(set, most_items, key, KEY_SIZE(key), sizeof *(key)); \
         if (item && !item->number)                                                                 \
-            item->number = (table)->list.count;                                                    \
+            item->number = (set)->list.count;                                                      \
         item;                                                                                      \
     })
 
@@ -137,15 +136,15 @@ static const char *make_title(struct tree *tree, const struct profile_function *
     return kept ? kept : function->name;
 }
 
-static struct name_use *use_of(struct table *uses, const struct profile_function *function)
+static struct name_use *use_of(struct set *uses, const struct profile_function *function)
 {
-    return table_add(uses, (const void *)&function->name, sizeof function->name,
-                     sizeof(struct name_use));
+    return set_add(uses, (const void *)&function->name, sizeof function->name,
+                   sizeof(struct name_use));
 }
 
 static bool set_titles(struct tree *tree)
 {
-    struct table uses = {0};
+    struct set uses = {0};
     bool is_whole = true;
     for (size_t i = 0; is_whole && i < tree->functions.list.count; i++) {
         const struct profile_function *function = tree->functions.list.items[i];
@@ -159,7 +158,7 @@ static bool set_titles(struct tree *tree)
         function->title = make_title(tree, function, use_of(&uses, function)->count > 1);
         is_whole = function->title;
     }
-    table_clear(&uses);
+    set_clear(&uses);
     return is_whole;
 }
 
@@ -236,8 +235,8 @@ void tree_clear_samples(struct tree *tree)
 
 void tree_clear(struct tree *tree)
 {
-    texts_clear(&tree->texts);
-    table_clear(&tree->functions);
-    table_clear(&tree->locations);
-    table_clear(&tree->nodes);
+    set_clear(&tree->texts);
+    set_clear(&tree->functions);
+    set_clear(&tree->locations);
+    set_clear(&tree->nodes);
 }

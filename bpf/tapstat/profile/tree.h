@@ -44,8 +44,8 @@ struct profile_node {
 
 /* A zeroed one is empty. Parents come before their children in `nodes`. */
 struct tree {
-    struct texts texts;
-    struct table functions, locations, nodes;
+    struct set texts;
+    struct set functions, locations, nodes;
     uint64_t dropped; /* samples for which there was no room */
 };
 

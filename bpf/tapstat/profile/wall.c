@@ -12,8 +12,8 @@ struct running_thread {
 
 static struct running_thread *running_thread(struct wall *wall, struct thread_key key)
 {
-    return table_add_within(&wall->running, MAX_RUNNING_THREADS, &key, sizeof key,
-                            sizeof(struct running_thread));
+    return set_add_within(&wall->running, MAX_RUNNING_THREADS, &key, sizeof key,
+                          sizeof(struct running_thread));
 }
 
 static void add_ticks(struct wall *wall, pid_t pid, const struct thread_snapshot *thread,
@@ -66,5 +66,5 @@ void wall_settle(struct wall *wall)
         path_add_label(&path, "waiting for a CPU");
         path_count(&path, thread->ticks - thread->cpu_samples);
     }
-    table_clear(&wall->running);
+    set_clear(&wall->running);
 }

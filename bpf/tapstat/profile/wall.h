@@ -12,7 +12,7 @@
 struct wall {
     struct tree *tree;
     const struct groups *groups;
-    struct table running;
+    struct set running;
 };
 
 tapvm_error *wall_tick(struct wall *wall, struct target *target, uint64_t ticks);
