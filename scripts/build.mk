@@ -11,7 +11,7 @@ files_named = $(sort $(shell find $(wildcard vm probes bpf include tests docs sc
 C_SOURCES := $(call files_named,*.c)
 C_HEADERS := $(call files_named,*.h)
 PYTHON_SOURCES := $(call files_named,*.py)
-SHELL_SCRIPTS = $(shell grep -rlE '^#!.*\b(ba)?sh$$' .ci scripts)
+SHELL_SCRIPTS = $(shell grep -rlE '^#!.*\b(ba)?sh$$' .ci scripts tests/kernel)
 
 .PHONY: format lint lint-format lint-tidy lint-shell lint-python lint-page lint-includes
 format: ## Rewrite the C files in the project's layout
