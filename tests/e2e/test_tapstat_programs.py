@@ -1,0 +1,73 @@
+"""Every eBPF program passes this kernel's verifier and sees a guest. `make test-kernel` runs this.
+
+Options set constants that the verifier prunes by, so each way through a program has a line.
+"""
+
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+import harness as h
+from exporting import Exporter
+from observing import XORS, Namespace, Worker, private_tapvm
+
+pytestmark = [pytest.mark.root, pytest.mark.time_limit(1800)]
+
+GUEST = """(module
+  (import "wasi_snapshot_preview1" "fd_close" (func $close (param i32) (result i32)))
+  (memory (export "memory") 1)
+  (func $work (export "work") (param $n i32)
+    (drop (call $close (memory.grow (i32.const 1))))
+    (drop (call $close (i32.const 99)))
+    (loop $again
+      (br_if $again (local.tee $n (i32.sub (local.get $n) (i32.const 1)))))))"""
+
+GROUPS = "function,tier,thread,source,module,language,process"
+LINES = [f"hist --by {GROUPS}", f"hist --each --by {GROUPS}", "trace",
+         "trace --filter work --operand 0=0..5 --sample 2",
+         "calls --by thread", "calls --filter work --min 0",
+         "hostcalls --by caller,thread", "hostcalls --min 0",
+         "jit", "jit --details --summary", "memory", "top",
+         "profile --hz 499", "profile --hz 499 --wall"]
+
+PROGRAM = re.compile(r"^(?:PROBE\(|SEC\(.*\)\sint )(\w+)", re.M)
+
+
+def loaded_by(tracer, command):
+    """What a tapstat under nsenter holds in the kernel, as (file, program)."""
+    [pid] = Path(f"/proc/{tracer.pid}/task/{tracer.pid}/children").read_text().split()
+    descriptors = h.run(["sh", "-c", f"cat /proc/{pid}/fdinfo/*"], status=None).stdout
+    ids = re.findall(r"^prog_id:\s+(\d+)", descriptors, re.M)
+    programs = json.loads(h.run(["bpftool", "--json", "prog", "show"]).stdout)
+    return {(command.removeprefix("host"), program["name"])
+            for program in programs if str(program["id"]) in ids}
+
+
+def test_every_program_loads_and_names_the_guests_function(tmp_path):
+    # In a container, since there the programs have more to do.
+    inside, report, loaded = Namespace().enter, tmp_path / "report", set()
+    for command, *options in map(str.split, LINES):
+        tier = "compiled" if command == "jit" else "interpreted"
+        rounds = 50_000_000 if command == "profile" else 10
+        run = h.tapvm_run(h.wat(GUEST), rounds, options=["--tier", tier, "--invoke", "work"])
+        tracer = h.start([*inside, h.TAPSTAT, command, *options, "-v", "-o", report, "--",
+                          "sh", "-c", f"{shlex.join(run)}; echo done; read line"])
+        tracer.wait_for_line("^done")
+        loaded |= loaded_by(tracer, command)
+        tracer.send("\n")
+        tracer.wait()
+        assert "work" in report.read_text(), tracer
+
+    binary = private_tapvm(tmp_path)
+    exporter = Exporter("-v", "--hostcalls", "--functions", "10", "--binary", binary, prefix=inside)
+    loaded |= loaded_by(exporter, "serve")
+    Worker(binary=binary, prefix=inside).work(1)
+    exporter.scrape_until(lambda scrape: scrape.xors() == 2 * XORS)
+
+    defined = {(path.name.partition(".")[0], program)
+               for path in h.ROOT.glob("bpf/programs/*.bpf.c")
+               for program in PROGRAM.findall(path.read_text())}
+    assert len(defined) > 20 and defined - loaded == set()
