@@ -89,7 +89,7 @@ PROBE(selected__function__return, const char *name, __u64 id, __u64 depth, __u64
 static __always_inline __u32 error_of(const char *import_module, __u64 result)
 {
     char text[sizeof WASI_MODULE + 1] = {};
-    if (result == 0 || bpf_probe_read_user_str(text, sizeof text, import_module) <= 0 ||
+    if (result == 0 || read_text(text, sizeof text, import_module) <= 0 ||
         bpf_strncmp(text, sizeof text, WASI_MODULE) != 0)
         return 0;
     return result < UNNAMED_ERROR ? result : UNNAMED_ERROR;

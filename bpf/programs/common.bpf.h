@@ -35,6 +35,16 @@ static __always_inline void count_lost(void)
     __sync_fetch_and_add(&core_counters.lost, 1);
 }
 
+/*
+ * Copies a string from the target. Gives its size with the NUL, at most `room`, or an error below
+ * 0. Linux 6.1 gives 0 for an empty string, where later kernels give 1.
+ */
+static __always_inline long read_text(void *copy, __u32 room, const void *text)
+{
+    long size = bpf_probe_read_user_str(copy, room, text);
+    return size == 0 ? 1 : size;
+}
+
 /* Processes */
 
 /* Only the members read here. libbpf finds their offsets in the running kernel. */
@@ -157,7 +167,7 @@ static __always_inline enum name_outcome try_name(const struct name_key *key, co
     struct name_record *record = bpf_ringbuf_reserve(&name_ring, sizeof *record + room, 0);
     if (!record)
         return NAME_FAILED;
-    long size = bpf_probe_read_user_str(record->text, room, text);
+    long size = read_text(record->text, room, text);
     if (size <= 0 || (size == room && room < MAX_NAME_BYTES)) {
         bpf_ringbuf_discard(record, 0);
         return size <= 0 ? NAME_FAILED : NAME_NEEDS_ROOM;
@@ -218,7 +228,7 @@ static __noinline __u64 hash_text(const char *text)
     __u64 hash = 1;
     for (int chunk = 0; chunk < HASH_MAX_CHUNKS; chunk++) {
         __u64 words[HASH_CHUNK_WORDS] = {};
-        long size = bpf_probe_read_user_str(words, sizeof words, text);
+        long size = read_text(words, sizeof words, text);
         if (size <= 0)
             return 0;
         for (int i = 0; i < HASH_CHUNK_WORDS; i++)

@@ -172,7 +172,7 @@ PROBE(hostcall__return, const char *import, const char *import_module, const cha
 static __noinline __u64 hash_trap_reason(const char *message)
 {
     char text[TRAP_REASON_BYTES + 1] = {};
-    bpf_probe_read_user_str(text, sizeof text, message);
+    read_text(text, sizeof text, message);
     __u64 hash = 1;
     for (int i = 0; i < TRAP_REASON_BYTES; i++) {
         if (text[i] == ' ' && (__u8)(text[i + 1] - '0') <= 9)

@@ -81,9 +81,9 @@ static __always_inline bool send(const struct trace_event *fixed,
         return false;
     *event = *fixed;
     event->operand_room = operand_room;
-    bool is_whole = !bpf_probe_read_user(event->operands, operand_bytes, detail->operands) &&
-                    bpf_probe_read_user_str(&event->operands[operand_room], immediates_room,
-                                            detail->immediates) > 0;
+    bool is_whole =
+        !bpf_probe_read_user(event->operands, operand_bytes, detail->operands) &&
+        read_text(&event->operands[operand_room], immediates_room, detail->immediates) > 0;
     if (is_whole && !has_reached_limit(__sync_fetch_and_add(&delivered, 1)))
         bpf_ringbuf_submit(event, 0);
     else

@@ -23,5 +23,5 @@ $(KERNEL_DIR)/initrd: $(KERNEL) tests/kernel/init
 .PHONY: test-kernel
 test-kernel: e2e-programs $(KERNEL_DIR)/initrd ## Run the eBPF tests on Debian's kernel, under QEMU
 	$(Q)tests/kernel/run $(KERNEL_DIR) env TAPVM_BUILD=$(abspath $(BUILD)) \
-		$(PYTHON) -B -m pytest -p no:cacheprovider --color=no -v -m root tests/e2e \
-		$(or $(TESTS),-k test_tapstat_programs)
+		$(PYTHON) -B -m pytest -p no:cacheprovider --color=no -v -m root \
+		$(if $(TESTS),tests/e2e $(TESTS),tests/e2e/test_tapstat_programs.py)
