@@ -103,9 +103,11 @@ static __always_inline bool current_process(struct process_key *process)
 /* The current thread's id as its own process sees it. */
 static __always_inline __u32 current_thread(void)
 {
-    struct pid *pid = bpf_get_current_task_btf()->thread_pid;
+    /* Read into a plain number: Linux 6.1 lets no unbounded offset be added to a typed pointer. */
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
     struct upid *number = (void *)pid + bpf_core_field_offset(pid->numbers) +
-                          pid->level * bpf_core_type_size(struct upid);
+                          BPF_CORE_READ(pid, level) * bpf_core_type_size(struct upid);
     return BPF_CORE_READ(number, nr);
 }
 

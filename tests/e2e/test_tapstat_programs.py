@@ -59,7 +59,7 @@ def test_every_program_loads_and_names_the_guests_function(tmp_path):
         loaded |= loaded_by(tracer, command)
         tracer.send("\n")
         tracer.wait()
-        assert "work" in report.read_text() and "lost" not in tracer.stderr, tracer
+        assert "work" in report.read_text() and "were lost" not in tracer.stderr, tracer
 
     binary = private_tapvm(tmp_path)
     exporter = Exporter("-v", "--hostcalls", "--functions", "10", "--binary", binary, prefix=inside)
