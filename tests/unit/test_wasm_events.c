@@ -96,6 +96,19 @@ static void a_branch_returns_before_control_leaves_it_taken_or_not(void **state)
                              ">br_table <br_table >br <br >nop <nop >return <return <run=13");
 }
 
+static void a_conditional_branch_returns_the_values_that_it_carries(void **state)
+{
+    struct program *program = load_wat(
+        *state, "(module " FUNC_RUN "(block (result i32 f64)"
+                "  (br_if 0 (br_if 0 (i32.const 13) (f64.const 0.5) (i32.const 0)) (i32.const 1)))"
+                "  drop))");
+    struct transcript seen = {0};
+    attach_recorder(program_probe(program, "run", "br_if", 0), &seen);
+    attach_recorder(program_probe(program, "run", "br_if", 1), &seen);
+    assert_int_equal(program_run(program), 13);
+    expect_transcript(&seen, ">br_if <br_if=13,0.5 >br_if <br_if=13,0.5");
+}
+
 static void the_parts_of_an_if_return_as_they_run(void **state)
 {
     struct program *program = load_wat(
@@ -294,6 +307,7 @@ int main(void)
         IN_WASM(a_tracer_sees_each_instruction_decoded_with_its_operands),
         IN_WASM(a_frame_shows_its_locals_and_all_its_operands_with_their_types),
         IN_WASM(a_branch_returns_before_control_leaves_it_taken_or_not),
+        IN_WASM(a_conditional_branch_returns_the_values_that_it_carries),
         IN_WASM(the_parts_of_an_if_return_as_they_run),
         IN_WASM(an_indirect_call_returns_all_of_its_callees_values),
         IN_WASM(a_memory_fault_is_a_trap_and_an_exceptional_return),

@@ -115,9 +115,11 @@ static tapvm_error *leave(struct frame *frame, const struct site_table *table,
     show_operands(open, table, site);
     uint32_t count = site->event == SITE_RETURN ? site->instruction.result_count
                                                 : frame->function->signature->result_count;
+    /* A branch returns before it runs, so its condition still lies on top of its values. */
+    uint32_t above = site->instruction.opcode == &opcode_rows[OP_BR_IF];
     tapvm_value results[count + 1];
     for (uint32_t i = 0; i < count; i++)
-        site_read_operand(&open->event, i, &results[count - 1 - i]);
+        site_read_operand(&open->event, above + i, &results[count - 1 - i]);
     tapvm_error *kill = tapvm_fire_return(&open->event, results, count);
     close_site(store, &store->open_sites);
     return kill;
