@@ -24,12 +24,11 @@
 #define PAGE_BYTES 4096
 #define HOLD_MICROSECONDS 50000
 
-static const char GUEST[] =
-    "(module (import \"host\" \"act\" (func $act)) (memory 1)"
-    "  (func (export \"answer\") (result i32) (call $act) (i32.const 42))"
-    "  (func (export \"other\") (result i32) (i32.const 42))"
-    "  (func (export \"stray\") (result i32) (i32.load (i32.const 65536)))"
-    "  (func $deep (export \"deep\") (result i32) (i32.eqz (call $deep))))";
+static const char GUEST[] = "(module (import \"host\" \"act\" (func $act)) (memory 1)"
+                            "  (func (export \"answer\") (result i32) (call $act) (i32.const 42))"
+                            "  (func (export \"other\") (result i32) (i32.const 42))"
+                            "  (func (export \"stray\") (result i32) (i32.load (i32.const 65536)))"
+                            "  (func $deep (export \"deep\") (result i32) (i32.eqz (call $deep))))";
 
 static struct {
     tapvm_engine *engine;
@@ -188,6 +187,44 @@ static void a_host_functions_own_fault_is_a_crash_and_not_a_trap(void **state)
 {
     (void)state;
     expect_in_each_tier(host_with_a_bug, SIGSEGV);
+}
+
+/* As a crash reporter does: it returns, and leaves the second fault to the default action. */
+static void report_crash(int number)
+{
+    sigset_t blocked;
+    sigprocmask(SIG_BLOCK, NULL, &blocked);
+    if (host_faults++ || !sigismember(&blocked, number) || !sigismember(&blocked, SIGUSR1))
+        _exit(1);
+}
+
+static void host_with_crash_reporter(void *tiering)
+{
+    struct sigaction action = {.sa_handler = report_crash, .sa_flags = SA_RESETHAND};
+    sigaddset(&action.sa_mask, SIGUSR1);
+    sigaction(SIGSEGV, &action, NULL);
+    start_host(*(tapvm_tiering *)tiering);
+    touch_closed_page();
+}
+
+static void an_earlier_handler_keeps_its_mask_and_may_ask_to_run_only_once(void **state)
+{
+    (void)state;
+    expect_in_each_tier(host_with_crash_reporter, SIGSEGV);
+}
+
+static void host_that_ignores_the_signal(void *tiering)
+{
+    (void)signal(SIGSEGV, SIG_IGN);
+    start_host(*(tapvm_tiering *)tiering);
+    kill(getpid(), SIGSEGV);
+    expect_call(host.instance, "stray", "out of bounds");
+}
+
+static void an_ignored_signal_that_is_sent_leaves_traps_working(void **state)
+{
+    (void)state;
+    expect_in_each_tier(host_that_ignores_the_signal, 0);
 }
 
 /* Threads with little stack */
@@ -485,6 +522,8 @@ int main(void)
         cmocka_unit_test(an_earlier_handler_gets_the_hosts_faults_and_none_of_the_guests),
         cmocka_unit_test(a_later_handler_that_passes_faults_on_leaves_traps_working),
         cmocka_unit_test(a_host_functions_own_fault_is_a_crash_and_not_a_trap),
+        cmocka_unit_test(an_earlier_handler_keeps_its_mask_and_may_ask_to_run_only_once),
+        cmocka_unit_test(an_ignored_signal_that_is_sent_leaves_traps_working),
         cmocka_unit_test(endless_recursion_is_a_trap_on_a_small_stack_and_through_the_host),
         cmocka_unit_test(a_forked_child_goes_on_whatever_another_thread_was_doing),
         cmocka_unit_test(a_child_forked_in_a_host_function_can_call_its_guest),

@@ -13,7 +13,11 @@
 
 #define RED_ZONE_BYTES 128
 
-static struct sigaction previous_segv, previous_bus;
+/* What the host had asked for, before the first engine. */
+static struct previous {
+    struct sigaction action;
+    atomic_bool has_run; /* if it is to run only once */
+} previous_segv, previous_bus;
 
 static void raise_bounds_trap(tapvm_store *store)
 {
@@ -58,19 +62,32 @@ static bool claim(const siginfo_t *info, greg_t *registers)
     return true;
 }
 
+/* As the kernel would have called it. The return from the signal restores the mask. */
+static void call_handler(struct sigaction *action, int number, siginfo_t *info, void *context)
+{
+    if (!(action->sa_flags & SA_NODEFER))
+        sigaddset(&action->sa_mask, number);
+    pthread_sigmask(SIG_BLOCK, &action->sa_mask, NULL);
+    if (action->sa_flags & SA_SIGINFO)
+        action->sa_sigaction(number, info, context);
+    else
+        action->sa_handler(number);
+}
+
 static void pass_on(int number, siginfo_t *info, void *context)
 {
-    const struct sigaction *previous = number == SIGSEGV ? &previous_segv : &previous_bus;
-    if (previous->sa_handler == SIG_DFL || previous->sa_handler == SIG_IGN) {
-        /* A real fault happens again on return. One that kill() sent has to be sent again. */
-        sigaction(number, previous, NULL);
-        if (info->si_code <= 0)
-            (void)raise(number);
-    } else if (previous->sa_flags & SA_SIGINFO) {
-        previous->sa_sigaction(number, info, context);
-    } else {
-        previous->sa_handler(number);
-    }
+    struct previous *previous = number == SIGSEGV ? &previous_segv : &previous_bus;
+    struct sigaction action = previous->action;
+    bool was_sent = info->si_code <= 0;
+    if (action.sa_handler == SIG_IGN && was_sent)
+        return;
+    if (action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN &&
+        !((action.sa_flags & SA_RESETHAND) && atomic_exchange(&previous->has_run, true)))
+        return call_handler(&action, number, info, context);
+    /* A real fault happens again on return. One that kill() sent has to be sent again. */
+    sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+    if (was_sent)
+        (void)raise(number);
 }
 
 static void on_fault(int number, siginfo_t *info, void *context)
@@ -88,8 +105,8 @@ static void install(int number, struct sigaction *previous)
 
 static void install_both(void)
 {
-    install(SIGSEGV, &previous_segv);
-    install(SIGBUS, &previous_bus);
+    install(SIGSEGV, &previous_segv.action);
+    install(SIGBUS, &previous_bus.action);
 }
 
 void faults_install_handlers(void)
