@@ -113,6 +113,20 @@ def test_a_large_directory_is_listed_once_while_it_is_emptied(tmp_path):
     assert sorted(result.stdout.split()) == sorted(names)
 
 
+def test_the_right_to_seek_includes_the_right_to_tell(tmp_path):
+    (tmp_path / "f").write_text("text")
+    run_in(tmp_path, guest("""
+        __wasi_fd_t file;
+        __wasi_filesize_t at;
+        OK(__wasi_path_open(3, 0, "f", 0, __WASI_RIGHTS_FD_SEEK, 0, 0, &file));
+        OK(__wasi_fd_seek(file, 3, __WASI_WHENCE_SET, &at));
+        assert(__wasi_fd_tell(file, &at) == 0 && at == 3);
+        assert(__wasi_fd_seek(file, 0, __WASI_WHENCE_CUR, &at) == 0 && at == 3);
+        OK(__wasi_path_open(3, 0, "f", 0, __WASI_RIGHTS_FD_TELL, 0, 0, &file));
+        assert(__wasi_fd_tell(file, &at) == 0 && at == 0);
+        assert(__wasi_fd_seek(file, 3, __WASI_WHENCE_SET, &at) == ENOTCAPABLE);"""))
+
+
 def test_rights_can_be_dropped_but_not_regained(tmp_path):
     (tmp_path / "f").write_text("kept")
     run_in(tmp_path, guest("""

@@ -44,6 +44,8 @@ static int error_for_missing(const struct wasi_descriptor *descriptor, uint64_t 
 struct wasi_descriptor *call_descriptor(struct wasi_call *call, uint32_t number, uint64_t rights)
 {
     struct wasi_descriptor *descriptor = descriptors_find(&call->wasi->descriptors, number);
+    if (descriptor && descriptor->rights & RIGHT_FD_SEEK)
+        rights &= ~(uint64_t)RIGHT_FD_TELL; /* which that one implies */
     if (descriptor && !(rights & ~descriptor->rights))
         return descriptor;
     call_fail(call,
