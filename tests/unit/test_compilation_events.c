@@ -203,6 +203,23 @@ static void counting_waits_for_its_code_while_the_plain_code_runs(void **state)
     tapvm_tracer_detach(follower);
 }
 
+static void counting_does_not_wait_for_code_that_is_compiled_meanwhile(void **state)
+{
+    struct rig *rig = *state;
+    bool (*is_ready)(void *) = instrumenter_hooks(rig->instrumenter)->counting_is_ready;
+    struct program *program = rig_load(rig, &text_sum);
+    program_run(program);
+    assert_false(is_ready(rig->engine));
+
+    struct program *later = rig_load(rig, &text_sum);
+    static struct history history;
+    tapvm_tracer *follower = follow(later, "run", &history);
+    program_run(later);
+    assert_eventually(is_ready(rig->engine));
+    expect_history(&history, "queued start done");
+    tapvm_tracer_detach(follower);
+}
+
 static void count_code(void *count, tapvm_function *function, const void *address, uint32_t bytes)
 {
     (void)function, (void)address, (void)bytes;
@@ -307,6 +324,7 @@ int main(void)
         TIERED(unloading_a_module_unqueues_its_jobs),
         TIERED(an_instrument_unqueues_a_job_that_it_outdates),
         COMPILED(counting_waits_for_its_code_while_the_plain_code_runs),
+        COMPILED(counting_does_not_wait_for_code_that_is_compiled_meanwhile),
         COMPILED(retired_code_is_freed),
         COMPILED(retired_code_stays_while_a_frame_is_in_it),
         COMPILED(the_log_keeps_to_its_scope),

@@ -307,10 +307,12 @@ void queue_submit(struct function *function, unsigned needs, enum level level, e
     unlock();
 }
 
-void queue_wait(struct function *function, unsigned needs, const tapvm_store *store)
+void queue_wait(struct function *function, unsigned needs, uint32_t generation,
+                const tapvm_store *store)
 {
     lock();
-    while (*place_of(function, needs) && is_open() && !tapvm_store_is_interrupted(store))
+    while (*place_of(function, needs) && generation == function->generation && is_open() &&
+           !tapvm_store_is_interrupted(store))
         wait_at_most(RECHECK_NS);
     unlock();
 }

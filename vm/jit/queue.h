@@ -20,8 +20,9 @@ enum urgency {
 void queue_submit(struct function *function, unsigned needs, enum level level,
                   enum urgency urgency);
 
-/* Until the function has no such job, or the store is interrupted. */
-void queue_wait(struct function *function, unsigned needs, const tapvm_store *store);
+/* Until the function has no such job, or is past that generation, or the store is interrupted. */
+void queue_wait(struct function *function, unsigned needs, uint32_t generation,
+                const tapvm_store *store);
 
 /* Unqueues the module's jobs. It waits for those that are reading the module, never for LLVM. */
 void queue_cancel(tapvm_module *module, const char *cause);

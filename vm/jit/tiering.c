@@ -20,6 +20,8 @@
 
 /* Above this, missing twins are made as quick code, so that a tracer waits seconds, not minutes. */
 #define MOST_AWAITED_OPTIMISED_BYTES 20000
+/* A tracer that waits for them asks on every round of the watcher. */
+#define REQUEST_LAPSES_NS (2 * NS_PER_S)
 
 /* Each is about a tenth of what that compilation costs, since it runs on another core. */
 static uint64_t heat_for_quick_code(const struct function *function)
@@ -50,13 +52,13 @@ static bool is_warm(tapvm_engine *engine)
 static const struct compiled *compile_now(tapvm_store *store, struct function *function,
                                           enum level level)
 {
-    /* It is tried again only if its needs changed meanwhile. */
+    /* It is tried again only if its needs changed meanwhile, and no code fits them. */
     for (uint32_t generation = function->generation; may_compile(function);
          generation = function->generation) {
         unsigned needs = function_needs(function);
         queue_submit(function, needs, level, URGENCY_AWAITED);
-        queue_wait(function, needs, store);
-        if (generation == function->generation)
+        queue_wait(function, needs, generation, store);
+        if (generation == function->generation || function->native.installed)
             break;
     }
     return function->native.installed;
@@ -192,20 +194,31 @@ static bool lacks_twin(const struct compiled *code)
            !precompiled_covers(function->module, TAPVM_NEEDS_COUNTS);
 }
 
+static bool awaits_twin(const struct compiled *code)
+{
+    return code->recipe.function->native.is_twin_awaited && lacks_twin(code);
+}
+
 bool tiering_counting_is_ready(tapvm_engine *engine)
 {
     uint64_t missing_bytes = 0;
     const struct compiled *code;
     engine_lock(engine);
-    LIST_FOREACH(code, &engine->compiled, link)
-        if (lacks_twin(code))
+    bool is_new_request = now_ns() >= engine->twins_awaited_until_ns;
+    LIST_FOREACH(code, &engine->compiled, link) {
+        struct native_state *native = &code->recipe.function->native;
+        if (is_new_request && code == native->installed)
+            native->is_twin_awaited = true;
+        if (awaits_twin(code))
             missing_bytes += function_body_bytes(code->recipe.function);
+    }
     LIST_FOREACH(code, &engine->compiled, link)
-        if (lacks_twin(code))
+        if (awaits_twin(code))
             queue_submit(code->recipe.function, TAPVM_NEEDS_COUNTS,
                          missing_bytes > MOST_AWAITED_OPTIMISED_BYTES ? LEVEL_QUICK
                                                                       : code->recipe.level,
                          URGENCY_AWAITED);
+    engine->twins_awaited_until_ns = missing_bytes ? now_ns() + REQUEST_LAPSES_NS : 0;
     engine_unlock(engine);
     return !missing_bytes || !queue_is_open();
 }

@@ -29,7 +29,11 @@ const struct compiled *tiering_code_for_loop(tapvm_store *store, struct function
 /* From a compiler thread: queues the counting twin of plain code, or the other way round. */
 void tiering_plan_ahead(struct function *function);
 
-/* From any thread: whether all plain code in service has a counting twin. Hurries the missing. */
+/*
+ * From any thread: whether the plain code in service has counting twins. Hurries the missing. Code
+ * made since a tracer began to ask is left out, or a program that is warming up would never be
+ * ready.
+ */
 bool tiering_counting_is_ready(tapvm_engine *engine);
 
 #endif

@@ -30,6 +30,7 @@ struct tapvm_engine {
     LIST_HEAD(, compiled) compiled;
     void *compiled_by_address; /* a tsearch tree of the same */
     bool has_retired_compiled;
+    uint64_t twins_awaited_until_ns;
     struct function *changed; /* those whose compiled code may no longer fit */
     bool has_unpublished;
     char cause[64];           /* of the last invalidation */
