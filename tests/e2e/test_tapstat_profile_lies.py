@@ -3,6 +3,7 @@
 import re
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -28,10 +29,14 @@ MOST_BYTES = 768 << 20
 
 
 @pytest.fixture(scope="module")
-def liar(tmp_path_factory):
-    library = tmp_path_factory.mktemp("liar") / "libtapvm.so"
-    h.run(["cc", "-shared", "-xassembler", "-", "-o", library], input=ANCHOR)
+def library(tmp_path_factory):
+    path = tmp_path_factory.mktemp("liar") / "libtapvm.so"
+    h.run(["cc", "-shared", "-xassembler", "-", "-o", path], input=ANCHOR)
+    return path
 
+
+@pytest.fixture(scope="module")
+def liar(library):
     def start(stack, replies):
         vm = h.start([sys.executable, h.ROOT / "tests/e2e/hosts/lying_vm.py", library, stack,
                       replies])
@@ -57,6 +62,15 @@ def test_a_profile_cuts_endless_chains_of_frames_and_ends_with_a_report(liar, st
     tracer.wait_for_line(r"[1-9][\d,]* truncated", stream="stderr")
     tracer.send_signal(signal.SIGINT)
     check_end(tracer, status=0)
+
+
+def test_the_names_kept_for_all_processes_together_are_limited(liar, library):
+    vms = [liar("asleep", "bulky") for _ in range(16)]
+    tracer = limited("profile", "--wall", "--hz", 5, "--filter", "x", "--binary", library)
+    for vm in vms:
+        vm.wait_for_line("^named$")
+    peak_kib = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{tracer.pid}/status").read_text())[1]
+    assert int(peak_kib) < 90 << 10
 
 
 def test_a_list_of_stacks_that_never_ends_is_refused(liar):

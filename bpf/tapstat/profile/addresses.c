@@ -88,12 +88,18 @@ void addresses_add_to_path(const struct addresses *addresses, const struct sampl
         path_add_symbol(path, address->symbols[i]);
 }
 
-void addresses_trim(struct addresses *addresses)
+size_t addresses_bytes(const struct addresses *addresses)
 {
     const struct symbols *symbols = &addresses->symbols;
-    if (addresses->known.list.count > MAX_KNOWN / 2 ||
-        symbols->places.list.count > MAX_SYMBOLS / 2 || symbols->texts.bytes > MAX_TEXTS_BYTES / 2)
-        addresses_free(addresses);
+    return addresses->known.bytes + symbols->places.bytes + symbols->texts.bytes;
+}
+
+bool addresses_are_filling(const struct addresses *addresses)
+{
+    const struct symbols *symbols = &addresses->symbols;
+    return addresses->known.list.count > MAX_KNOWN / 2 ||
+           symbols->places.list.count > MAX_SYMBOLS / 2 ||
+           symbols->texts.bytes > MAX_TEXTS_BYTES / 2;
 }
 
 void addresses_free(struct addresses *addresses)

@@ -23,8 +23,10 @@ void addresses_add_to_path(const struct addresses *addresses, const struct sampl
 /* Asks about those that are wanted, and about their symbols. */
 tapvm_error *addresses_fetch(struct addresses *addresses, struct process *process);
 
-/* Between rounds: keeps a long profile of ever new code from growing without end. */
-void addresses_trim(struct addresses *addresses);
+size_t addresses_bytes(const struct addresses *addresses);
+/* Whether it has used half of any of its limits. */
+bool addresses_are_filling(const struct addresses *addresses);
+/* Leaves it empty. What is needed again is asked for again. */
 void addresses_free(struct addresses *addresses);
 
 #endif

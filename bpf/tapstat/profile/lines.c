@@ -6,6 +6,7 @@
 #include "probes/support/text.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static void write_stack(const struct merged_node *node, FILE *file)
 {
@@ -13,11 +14,12 @@ static void write_stack(const struct merged_node *node, FILE *file)
         write_stack(node->parent, file);
         fputc(';', file);
     }
-    for (const char *at = node->function->title; *at; at++) {
-        if (*at == ';')
-            fputs("\\x3b", file);
-        else
-            fputc(*at, file);
+    for (const char *rest = node->function->title; *rest;) {
+        size_t plain = strcspn(rest, ";");
+        fwrite(rest, 1, plain, file);
+        rest += plain;
+        if (*rest)
+            fprintf(file, "\\x%02x", *rest++);
     }
 }
 

@@ -19,6 +19,7 @@
 /* Emptying the kernel's map has stacks sent again, in case their addresses have changed hands. */
 #define COLLECTING_PERIOD_NS (2 * NS_PER_S)
 #define MAX_STACKS (1 << 18)
+#define MAX_CACHE_BYTES (32 << 20)
 
 /* A stack that has been named, and whose count is in the kernel. */
 struct counted_stack {
@@ -97,27 +98,70 @@ static bool name_stack(struct sampler *sampler, const struct stack_record *recor
     return true;
 }
 
-/* `leaving` is a target that is no longer among the session's processes, or NULL. */
+static size_t cache_bytes(const struct sampler *sampler)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < sampler->session->processes.count; i++) {
+        const struct target *target = sampler->session->processes.items[i]->data;
+        bytes += target ? addresses_bytes(&target->addresses) : 0;
+    }
+    return bytes;
+}
+
+/* After each use. When all together are too large, only one that is over its share gives way. */
+static void trim_cache(const struct sampler *sampler, struct addresses *cache)
+{
+    bool is_over_share =
+        addresses_bytes(cache) * sampler->session->processes.count > MAX_CACHE_BYTES;
+    if (addresses_are_filling(cache) || (is_over_share && cache_bytes(sampler) > MAX_CACHE_BYTES))
+        addresses_free(cache);
+}
+
+/* Frees the records, which are all the target's. That may be NULL. False without memory. */
+static bool name_stacks_of(struct sampler *sampler, struct target *target,
+                           struct stack_record **records, size_t count)
+{
+    for (size_t i = 0; target && i < count; i++)
+        target_want_stack(target, records[i]);
+    uint64_t asked_ns = now_ns();
+    if (target && target_is_answering(target))
+        target_note_outcome(target, asked_ns, addresses_fetch(&target->addresses, target->process));
+
+    bool has_memory = true;
+    for (size_t i = 0; i < count; i++) {
+        has_memory &= name_stack(sampler, records[i], target);
+        free(records[i]);
+    }
+    if (target)
+        trim_cache(sampler, &target->addresses);
+    return has_memory;
+}
+
+static int by_pid(const void *left_item, const void *right_item)
+{
+    uint32_t left = (*(struct stack_record *const *)left_item)->key.process.pid;
+    uint32_t right = (*(struct stack_record *const *)right_item)->key.process.pid;
+    return (left > right) - (left < right);
+}
+
+/*
+ * One process at a time, so that only one cache is ever past its limit. `leaving` is a target that
+ * is no longer among the session's processes, or NULL.
+ */
 static tapvm_error *name_stacks(struct sampler *sampler, struct target *leaving)
 {
     tapvm_error *error = ring_drain(sampler->ring);
+    struct stack_record **records = sampler->unnamed.items;
+    size_t count = sampler->unnamed.count;
+    if (count > 1)
+        qsort((void *)records, count, sizeof *records, by_pid);
+
     bool has_memory = true;
-    for (size_t i = 0; i < sampler->unnamed.count; i++) {
-        struct target *target = target_of(sampler, sampler->unnamed.items[i], leaving);
-        if (target)
-            target_want_stack(target, sampler->unnamed.items[i]);
-    }
-    for (size_t i = 0; i < sampler->session->processes.count; i++) {
-        struct target *target = target_to_ask(sampler, i);
-        uint64_t asked_ns = now_ns();
-        if (target)
-            target_note_outcome(target, asked_ns,
-                                addresses_fetch(&target->addresses, target->process));
-    }
-    for (size_t i = 0; i < sampler->unnamed.count; i++) {
-        struct stack_record *record = sampler->unnamed.items[i];
-        has_memory &= name_stack(sampler, record, target_of(sampler, record, leaving));
-        free(record);
+    for (size_t first = 0, end; first < count; first = end) {
+        for (end = first + 1; end < count && by_pid(&records[first], &records[end]) == 0;)
+            end++;
+        has_memory &= name_stacks_of(sampler, target_of(sampler, records[first], leaving),
+                                     &records[first], end - first);
     }
     sampler->unnamed.count = 0;
     return error || has_memory ? error : error_out_of_memory();
@@ -218,8 +262,6 @@ static tapvm_error *on_naming_beat(void *context)
         uint64_t asked_ns = now_ns();
         if (target && !target->is_sampled)
             target_note_outcome(target, asked_ns, target_start(target, layouts_of(sampler)));
-        if (target)
-            addresses_trim(&target->addresses);
     }
     return now_ns() - sampler->collected_ns >= COLLECTING_PERIOD_NS ? sampler_collect(sampler)
                                                                     : name_stacks(sampler, NULL);
@@ -233,8 +275,10 @@ static tapvm_error *on_wall_beat(void *context)
     for (size_t i = 0; i < sampler->session->processes.count; i++) {
         struct target *target = target_to_ask(sampler, i);
         uint64_t asked_ns = now_ns();
-        if (target && target->is_sampled)
-            target_note_outcome(target, asked_ns, wall_tick(&sampler->wall, target, ticks));
+        if (!target || !target->is_sampled)
+            continue;
+        target_note_outcome(target, asked_ns, wall_tick(&sampler->wall, target, ticks));
+        trim_cache(sampler, &target->addresses);
     }
     return NULL;
 }

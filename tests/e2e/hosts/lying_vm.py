@@ -41,6 +41,7 @@ def any_word():
 STACKS = {
     "cycle": lambda: BASE,  # a frame that is its own caller
     "random": any_word,
+    "asleep": threading.Event().wait,
 }
 
 serial = itertools.count(1)
@@ -76,7 +77,16 @@ def nonsense(request):
             for key in ("addresses", "places", "threads")}
 
 
-REPLIES = {"endless": endless, "wide": wide, "nonsense": nonsense}
+def bulky(request):
+    """The same 6 MB of names each time, which is within what is kept for one process."""
+    places = request.get("places", [])[:4]
+    if [200, 0] in places:
+        print("named", flush=True)
+    return {"places": [{"name": f"{id:0>30000}"} for id, _ in places],
+            "threads": [thread([[id, 0, 0] for id in range(1, 201)])]}
+
+
+REPLIES = {"endless": endless, "wide": wide, "nonsense": nonsense, "bulky": bulky}
 
 
 def serve(door):
