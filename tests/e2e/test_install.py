@@ -135,6 +135,9 @@ class Machine:
         host = self.without_checkout(f"""cp {share}/doc/tapvm/examples/embed.c .; {SHARED_HOST}
                                          echo 7 | tapstat hist -- ./host""")
         assert "the guest reports 49" in host and "i64.mul" in host
+        size = self.without_checkout("""bpftrace --include tapvm/usdt.h -e \
+            'interval:ms:1 { @size = sizeof(struct tapvm_usdt_value); exit() }'""")
+        assert "@size: 24" in size
         assert "observe running WebAssembly" in self.without_checkout("man tapstat")
 
 
