@@ -243,8 +243,10 @@ void compiled_unload(tapvm_module *module, const char *cause)
     for (uint32_t i = 0; module->native_bytes && i < module->wasm->function_count; i++) {
         struct function *function = &module->functions[i];
         install(function, NULL, REASON_UNLOADED, cause);
-        while (function->native.memberships) {
-            struct compiled *code = function->native.memberships->code;
+        for (struct membership *member = function->native.memberships, *next; member;
+             member = next) {
+            next = member->next; /* of other code, since each holds a function once */
+            struct compiled *code = member->code;
             install(code->recipe.function, NULL, REASON_UNLOADED, cause);
             destroy(code);
         }

@@ -21,7 +21,7 @@ struct plan {
 static bool make_plan(const struct compiled *compiled, const struct native_site *site,
                       struct plan *plan)
 {
-    for (; site; site = image_parent_site(&compiled->image, site)) {
+    do {
         struct function *function = &compiled->recipe.function->module->functions[site->function];
         struct code *code;
         tapvm_error *error =
@@ -36,7 +36,7 @@ static bool make_plan(const struct compiled *compiled, const struct native_site 
         plan->frames[plan->count].code = code;
         plan->frames[plan->count++].position = code_position_of(code, site->offset, site->kind);
         plan->bytes += function->frame_bytes;
-    }
+    } while ((site = image_parent_site(&compiled->image, site)));
     return true;
 }
 

@@ -131,7 +131,8 @@ LLVMValueRef read_local(const struct emitter *e, const struct scope *scope, uint
 void write_local(const struct emitter *e, uint32_t index, LLVMValueRef value);
 LLVMValueRef read_operand(struct emitter *e, struct scope *scope, uint32_t height);
 void write_operand(struct emitter *e, uint32_t height, tapvm_type type, LLVMValueRef value);
-void push_value(struct emitter *e, tapvm_type type, LLVMValueRef value);
+/* `ir` is NULL for a value that is in its variable already. */
+void push_value(struct emitter *e, tapvm_type type, LLVMValueRef ir);
 LLVMValueRef pop_value(struct emitter *e);
 LLVMValueRef pop_condition(struct emitter *e);
 void drop_values(struct emitter *e, uint32_t count);
