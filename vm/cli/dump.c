@@ -176,7 +176,7 @@ static bool print_code(struct listing *listing, uint32_t function)
         if (!print_immediates(listing, &instruction))
             return false;
         putchar('\n');
-        if (opcode_effects[opcode].immediates == IMMEDIATE_BLOCK || opcode == OP_ELSE)
+        if (opcode_opens_block(opcode) || opcode == OP_ELSE)
             depth++;
     }
     return true;

@@ -36,23 +36,19 @@ static void translate_step(struct translator *t)
 {
     enum opcode opcode = t->step->instruction.opcode;
     unsigned needs = t->is_reachable ? needs_of_step(t, t->step) : 0;
-    bool fires_return = needs & TAPVM_NEEDS_RETURN;
+    struct step_events events = step_events_for(opcode, needs);
     if (needs)
-        emit_site(t, fires_return ? SITE_ENTER : SITE_ENTER_ONLY, AT_ENTERED);
-
-    if (opcode_is_control(opcode)) {
-        /* Its return fires before control leaves it. */
-        if (fires_return && opcode != OP_UNREACHABLE)
-            emit_site(t, SITE_RETURN, AT_RETURNED);
-        return translate_control(t);
-    }
-    bool is_call = opcode_rows[opcode].traits & TAPVM_TRAIT_CALL;
-    if (is_call)
+        emit_site(t, events.enter, AT_ENTERED);
+    if (events.returns_before)
+        emit_site(t, SITE_RETURN, AT_RETURNED);
+    if (opcode_is_control(opcode))
+        translate_control(t);
+    else if (opcode_is_call(opcode))
         translate_call(t);
     else if (!translate_vector(t))
         translate_value(t);
-    if (fires_return)
-        emit_site(t, SITE_RETURN, is_call ? AT_RESUMED : AT_RETURNED);
+    if (events.returns_after)
+        emit_site(t, SITE_RETURN, events.after);
 }
 
 static void translate_body(struct translator *t)

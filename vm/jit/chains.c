@@ -33,11 +33,6 @@ static uint32_t block_of(const struct linker *l, const struct wasm_step *step)
     return step->counter - l->chains->first_counter;
 }
 
-static bool is_call(const struct wasm_step *step)
-{
-    return opcode_rows[step->instruction.opcode].traits & TAPVM_TRAIT_CALL;
-}
-
 static void for_each_label(struct linker *l, const struct wasm_step *step,
                            void (*visit)(struct linker *, const struct wasm_step *, uint32_t))
 {
@@ -62,7 +57,7 @@ static void find_rejoins(struct linker *l, const struct wasm_step *step)
     enum opcode opcode = step->instruction.opcode;
     blocks[block_of(l, step)].last_offset = step->instruction.offset;
     for_each_label(l, step, escape_to);
-    if (is_call(step) || opcode == OP_RETURN || (opcode == OP_LOOP && step->ends_block) ||
+    if (opcode_is_call(opcode) || opcode == OP_RETURN || (opcode == OP_LOOP && step->ends_block) ||
         shortcut_of(step) || blocks[block_of(l, step)].is_dispatch)
         escape_to(l, step, 0);
     if (step->span) {
@@ -162,7 +157,7 @@ static void link_blocks(struct linker *l, const struct wasm_step *step)
             choose(l, block);
         if (opcode == OP_IF || opcode == OP_BR_IF)
             source = block;
-        else if (opcode == OP_LOOP || is_call(step))
+        else if (opcode == OP_LOOP || opcode_is_call(opcode))
             source = MANY_BLOCKS;
     }
     if (opcode == OP_ELSE) {

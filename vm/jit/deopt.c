@@ -4,7 +4,6 @@
 #include "vm/jit/chains.h"
 #include "vm/runtime/call.h"
 #include "vm/runtime/instance.h"
-#include "vm/runtime/steps.h"
 #include "vm/runtime/versions.h"
 
 struct plan {

@@ -74,22 +74,19 @@ static void emit_step(struct emitter *e)
     enum opcode opcode = scope->step->instruction.opcode;
     unsigned needs =
         e->is_reachable && scope->step_needs ? scope->step_needs[scope->step - scope->steps] : 0;
-    bool fires_return = needs & TAPVM_NEEDS_RETURN;
+    struct step_events events = step_events_for(opcode, needs);
     if (needs)
-        emit_probe(e, fires_return ? SITE_ENTER : SITE_ENTER_ONLY, AT_ENTERED);
-
-    if (opcode_is_control(opcode)) {
-        if (fires_return && opcode != OP_UNREACHABLE)
-            emit_probe(e, SITE_RETURN, AT_RETURNED);
-        return emit_control(e);
-    }
-    bool is_call = opcode_rows[opcode].traits & TAPVM_TRAIT_CALL;
-    if (is_call)
+        emit_probe(e, events.enter, AT_ENTERED);
+    if (events.returns_before)
+        emit_probe(e, SITE_RETURN, AT_RETURNED);
+    if (opcode_is_control(opcode))
+        emit_control(e);
+    else if (opcode_is_call(opcode))
         emit_call(e);
     else
         emit_value(e);
-    if (fires_return)
-        emit_probe(e, SITE_RETURN, is_call ? AT_RESUMED : AT_RETURNED);
+    if (events.returns_after)
+        emit_probe(e, SITE_RETURN, events.after);
 }
 
 /* Ends at the function's last step, with its results on top of its stack if that is reachable. */

@@ -49,6 +49,14 @@ struct reader;
 void read_instruction(struct reader *reader, const struct wasm_module *module,
                       struct wasm_instruction *instruction);
 
+/* Of the callee of a `call` or a `call_indirect`. */
+static inline const tapvm_signature *wasm_call_signature(const struct wasm_module *module,
+                                                         const struct wasm_instruction *call)
+{
+    return call->opcode == OP_CALL ? wasm_function_signature(module, call->index)
+                                   : &module->types[call->index];
+}
+
 /* Reads the br_table label at *offset and moves past it. */
 uint32_t wasm_next_label(const struct wasm_module *module, uint32_t *offset);
 

@@ -63,6 +63,23 @@ extern const struct opcode_effect opcode_effects[OPCODE_COUNT];
 
 #define VECTOR_BYTES 16
 
+/* Blocks, branches and `unreachable`; not calls. */
+static inline bool opcode_is_control(enum opcode opcode)
+{
+    return opcode <= OP_RETURN && opcode != OP_NOP;
+}
+
+/* `block`, `loop` and `if`, each of which an `end` closes. */
+static inline bool opcode_opens_block(enum opcode opcode)
+{
+    return opcode == OP_BLOCK || opcode == OP_LOOP || opcode == OP_IF;
+}
+
+static inline bool opcode_is_call(enum opcode opcode)
+{
+    return opcode_rows[opcode].traits & TAPVM_TRAIT_CALL;
+}
+
 static inline bool opcode_is_vector(enum opcode opcode)
 {
     return opcode >= OP_V128_LOAD;

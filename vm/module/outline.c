@@ -97,14 +97,11 @@ static bool describe_step(struct outliner *outliner, struct wasm_step *step)
     case OP_RETURN:
         leave_block(step, outliner->labels.items[0].arity, 0);
         break;
-    case OP_CALL: {
-        const tapvm_signature *type = wasm_function_signature(outliner->module, instruction->index);
-        leave_block(step, type->parameter_count, type->result_count);
-        break;
-    }
+    case OP_CALL:
     case OP_CALL_INDIRECT: {
-        const tapvm_signature *type = &outliner->module->types[instruction->index];
-        leave_block(step, type->parameter_count + 1, type->result_count);
+        const tapvm_signature *type = wasm_call_signature(outliner->module, instruction);
+        bool takes_index = instruction->opcode == OP_CALL_INDIRECT;
+        leave_block(step, type->parameter_count + takes_index, type->result_count);
         break;
     }
     default:

@@ -429,7 +429,7 @@ static void prefer_malformed(struct validator *validator, const uint8_t *code)
     while (reader_left(&again) && open_blocks) {
         struct wasm_instruction instruction;
         read_instruction(&again, validator->module, &instruction);
-        open_blocks += opcode_effects[instruction.opcode].immediates == IMMEDIATE_BLOCK;
+        open_blocks += opcode_opens_block(instruction.opcode);
         open_blocks -= instruction.opcode == OP_END;
     }
     expect_end_of_body(&again, open_blocks);

@@ -74,7 +74,7 @@ void find_shortcuts(const struct wasm_module *wasm, struct wasm_step *steps, siz
     uint32_t depth = 1;
     for (struct wasm_step *step = steps; step < steps + count; step++) {
         enum opcode opcode = step->instruction.opcode;
-        if (opcode == OP_BLOCK || opcode == OP_LOOP || opcode == OP_IF) {
+        if (opcode_opens_block(opcode)) {
             depth++;
             if (is_wanted && !dispatcher.table && is_plain(step, OP_LOOP))
                 try_to_open(wasm, step, depth, &dispatcher);

@@ -2,19 +2,26 @@
 #ifndef VM_RUNTIME_STEPS_H
 #define VM_RUNTIME_STEPS_H
 
+#include "vm/interp/code.h"
 #include "vm/module/outline.h"
 
-/* Blocks, branches and `unreachable`; not calls. */
-static inline bool opcode_is_control(enum opcode opcode)
-{
-    return opcode <= OP_RETURN && opcode != OP_NOP;
-}
+/* The events of a step that has needs. Its enter always fires, before all else. */
+struct step_events {
+    enum site_event enter;
+    bool returns_before; /* a control instruction's return fires before control leaves it */
+    bool returns_after;
+    enum position_kind after; /* where the frame stands then */
+};
 
-static inline const tapvm_signature *wasm_call_signature(const struct wasm_module *module,
-                                                         const struct wasm_instruction *call)
+static inline struct step_events step_events_for(enum opcode opcode, unsigned needs)
 {
-    return call->opcode == OP_CALL ? wasm_function_signature(module, call->index)
-                                   : &module->types[call->index];
+    bool returns = needs & TAPVM_NEEDS_RETURN;
+    return (struct step_events){
+        .enter = returns ? SITE_ENTER : SITE_ENTER_ONLY,
+        .returns_before = returns && opcode_is_control(opcode) && opcode != OP_UNREACHABLE,
+        .returns_after = returns && !opcode_is_control(opcode),
+        .after = opcode_is_call(opcode) ? AT_RESUMED : AT_RETURNED,
+    };
 }
 
 /* The `else` or `end` that closes the unreachable code which starts at this step. */
@@ -22,7 +29,7 @@ static inline const struct wasm_step *wasm_skip_unreachable(const struct wasm_st
 {
     for (size_t depth = 0;; step++) {
         enum opcode opcode = step->instruction.opcode;
-        if (opcode == OP_BLOCK || opcode == OP_LOOP || opcode == OP_IF)
+        if (opcode_opens_block(opcode))
             depth++;
         else if (!depth && (opcode == OP_ELSE || opcode == OP_END))
             return step;
