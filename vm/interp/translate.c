@@ -4,32 +4,19 @@
 #include "probes/support/error.h"
 #include "vm/interp/translator.h"
 
-/* Each operand's node links to the one below it, so that a site costs only what is new. */
-static uint32_t describe_stack(struct translator *t)
-{
-    uint32_t height = t->height;
-    while (height && !t->stack[height - 1].node)
-        height--;
-    uint32_t node = height ? t->stack[height - 1].node : 0;
-    for (; height < t->height; height++) {
-        node = site_table_add_type(&t->code->sites, t->stack[height].type, node);
-        t->stack[height].node = node;
-        t->has_failed |= !node;
-    }
-    return node;
-}
-
 void emit_site(struct translator *t, enum site_event event, enum position_kind kind)
 {
+    struct site_table *table = &t->code->sites;
     settle_all(t);
-    struct site site = {.event = event, .height = t->height, .top_type = describe_stack(t)};
-    site.instruction = wasm_step_describe(t->wasm, t->step);
     emit_op(t, op_fire);
-    emit_cell(t, (uint32_t)t->code->sites.sites.count);
+    emit_cell(t, (uint32_t)table->sites.count);
     emit_wide(t, (uintptr_t)t->code);
-    t->has_failed |= !ARRAY_PUSH(&t->code->sites.sites, site);
     mark_position(t, kind, t->step->instruction.offset);
     t->acc_slot = NO_SLOT;
+
+    for (; t->described < t->height; t->described++)
+        t->has_failed |= !site_table_describe(table, t->described, t->stack[t->described].type);
+    t->has_failed |= !site_table_add(table, event, wasm_step_describe(t->wasm, t->step), t->height);
 }
 
 static void translate_step(struct translator *t)

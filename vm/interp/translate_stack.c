@@ -21,7 +21,6 @@ void push(struct translator *t, struct operand operand)
     if (t->height - t->settled == MOST_UNSETTLED)
         settle(t, &t->stack[t->settled++]);
     operand.home = slot_at_height(t, t->height);
-    operand.node = 0;
     t->stack[t->height++] = operand;
 }
 
@@ -35,6 +34,7 @@ void truncate_stack(struct translator *t, uint32_t height)
 {
     t->height = height;
     t->settled = MIN(t->settled, height);
+    t->described = MIN(t->described, height);
 }
 
 struct operand pop(struct translator *t)

@@ -22,7 +22,6 @@ struct operand {
     uint64_t bits;   /* of a constant */
     uint32_t slot;   /* where it is now; NO_SLOT for a constant */
     uint32_t home;   /* its own slot, by its height */
-    uint32_t node;   /* its entry in the site table's types, or 0 before one is needed */
     uint8_t type;    /* tapvm_type */
     bool is_wrapped; /* an i32 whose slot still has the upper half of an i64 */
 };
@@ -54,7 +53,8 @@ struct translator {
     ARRAY(struct label) labels;
     struct operand *stack;
     uint32_t height;
-    uint32_t settled; /* every operand below this height is in its own slot */
+    uint32_t settled;   /* every operand below this height is in its own slot */
+    uint32_t described; /* and every one below this is known to the site table */
 
     uint32_t acc_slot; /* the slot whose value an accumulator also holds, or NO_SLOT */
     uint8_t acc_type;

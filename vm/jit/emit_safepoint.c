@@ -201,28 +201,23 @@ void emit_safepoint_after_call(struct emitter *e)
     poll_if(e, is_past_watermark(e), AT_CALL, e->scope->step);
 }
 
-static uint32_t describe_stack(struct emitter *e)
+/* Returns the index of the new site. */
+static size_t add_probed_site(struct emitter *e, enum site_event event)
 {
     struct scope *scope = e->scope;
-    uint32_t height = scope->height;
-    while (height && !scope->stack[height - 1].node)
-        height--;
-    uint32_t node = height ? scope->stack[height - 1].node : 0;
-    for (; height < scope->height; height++) {
-        node = site_table_add_type(&e->image->probes, scope->stack[height].type, node);
-        scope->stack[height].node = node;
-        e->has_failed |= !node;
-    }
-    return node;
+    struct site_table *table = &e->image->probes;
+    for (; scope->described < scope->height; scope->described++)
+        e->has_failed |=
+            !site_table_describe(table, scope->described, scope->stack[scope->described].type);
+    e->has_failed |=
+        !site_table_add(table, event, wasm_step_describe(e->wasm, scope->step), scope->height);
+    return table->sites.count - 1;
 }
 
 void emit_probe(struct emitter *e, enum site_event event, enum position_kind kind)
 {
     settle_values(e);
-    struct site site = {.event = event, .height = e->scope->height, .top_type = describe_stack(e)};
-    site.instruction = wasm_step_describe(e->wasm, e->scope->step);
-    LLVMValueRef index = constant_i32(e, e->image->probes.sites.count);
-    e->has_failed |= !ARRAY_PUSH(&e->image->probes.sites, site);
+    LLVMValueRef index = constant_i32(e, add_probed_site(e, event));
     begin_site(e, kind);
     LLVMValueRef frames = call_helper(e, HELPER_FIRE, e->pointer, &index, 1);
     LLVMBasicBlockRef stay = new_block(e);

@@ -66,7 +66,6 @@ void push_value(struct emitter *e, tapvm_type type, LLVMValueRef ir)
     struct value *value = &e->scope->stack[e->scope->height++];
     value->ir = ir;
     value->type = type;
-    value->node = 0;
 }
 
 void drop_values(struct emitter *e, uint32_t count)
@@ -74,6 +73,7 @@ void drop_values(struct emitter *e, uint32_t count)
     struct scope *scope = e->scope;
     scope->height -= count;
     scope->settled = MIN(scope->settled, scope->height);
+    scope->described = MIN(scope->described, scope->height);
 }
 
 LLVMValueRef pop_value(struct emitter *e)

@@ -31,7 +31,6 @@ enum storage {
 struct value {
     LLVMValueRef ir; /* NULL once it is settled in its variable. A comparison's is still an i1. */
     LLVMValueRef variables[TYPE_COUNT]; /* of this height, made as needed; they outlive the value */
-    uint32_t node;                      /* in the probes' type tree, or 0 */
     tapvm_type type;
 };
 
@@ -65,7 +64,9 @@ struct scope {
     const struct chains *chains; /* NULL unless it counts */
 
     struct value *stack;
-    uint32_t height, settled;
+    uint32_t height;
+    uint32_t settled;   /* every operand below this height is in its variable */
+    uint32_t described; /* and every one below this is known to the table of probes */
     ARRAY(struct target) targets;
 };
 

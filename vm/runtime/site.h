@@ -33,10 +33,16 @@ struct type_node {
 struct site_table {
     ARRAY(struct site) sites;
     ARRAY(struct type_node) types;
+    uint32_t height, top_type; /* of the stack that was last described, while sites are added */
 };
 
-/* The new node, or 0 without memory. */
-uint32_t site_table_add_type(struct site_table *table, tapvm_type type, uint32_t below);
+/*
+ * To add a site, first describe the operands that are new since the last one, from the lowest up,
+ * so that it costs only what has changed. Both are false without memory.
+ */
+bool site_table_describe(struct site_table *table, uint32_t operand, tapvm_type type);
+bool site_table_add(struct site_table *table, enum site_event event, tapvm_instruction instruction,
+                    uint32_t height);
 void site_table_free(struct site_table *table);
 
 /* What each step needs, as TAPVM_NEEDS_* bits. From malloc; NULL without memory. */
