@@ -33,7 +33,7 @@ void compilation_fire(const struct function *function, const tapvm_compilation *
         fire_compilation(function->module->engine->instrumenter, event);
 }
 
-struct compiled *compiled_load(const struct recipe *recipe, struct image *image, uint64_t job)
+static struct compiled *place(const struct recipe *recipe, struct image *image, uint64_t job)
 {
     struct compiled *code =
         calloc(1, sizeof(*code) + image->functions.count * sizeof(struct membership));
@@ -78,7 +78,7 @@ struct compiled *compiled_at(tapvm_engine *engine, uintptr_t address)
     return node ? *node : NULL;
 }
 
-bool compiled_register(struct compiled *code)
+static bool make_known(struct compiled *code)
 {
     tapvm_module *module = code->recipe.function->module;
     tapvm_engine *engine = module->engine;
@@ -94,9 +94,21 @@ bool compiled_register(struct compiled *code)
         member->native.memberships = &code->members[i];
     }
     engine_unlock(engine);
-    if (!is_known)
-        release(code);
     return is_known;
+}
+
+struct compiled *compiled_load(const struct recipe *recipe, struct image *image, uint64_t job)
+{
+    struct compiled *code = place(recipe, image, job);
+    if (!code)
+        return NULL;
+    if (!make_known(code)) {
+        release(code);
+        return NULL;
+    }
+    for (size_t i = 0; (recipe->needs & TAPVM_NEEDS_COUNTS) && i < code->image.functions.count; i++)
+        tapvm_function_begin_counting(code->members[i].function->observed);
+    return code;
 }
 
 static void destroy(struct compiled *code)

@@ -36,11 +36,12 @@ struct compiled {
     struct membership members[]; /* one for each of image.functions */
 };
 
-/* Without the lock. Takes the image over unless it returns NULL, for lack of memory. */
+/*
+ * Without the lock: makes the image's code ready to run, and known to stack walks. NULL without
+ * memory. Either way the caller frees what is left of the image.
+ */
 struct compiled *compiled_load(const struct recipe *recipe, struct image *image, uint64_t job);
 
-/* Without the lock. Makes it known to stack walks; false, and it is freed, without memory. */
-bool compiled_register(struct compiled *code);
 /* Makes it its function's code for its variant, and puts it in service if it fits. */
 void compiled_keep(struct compiled *code);
 

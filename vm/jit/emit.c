@@ -11,9 +11,6 @@
 #define MOST_PROMOTED_BYTES 65536
 #define MOST_LOOP_WEIGHT 20000
 
-#define QUOTED(text) #text
-#define NUMBER(macro) QUOTED(macro)
-
 static void close_scope(struct scope *scope)
 {
     free(scope->steps);
@@ -244,7 +241,7 @@ static void declare_function(struct emitter *e)
     llvm.AddAttributeAtIndex(e->function, LLVMAttributeFunctionIndex,
                              named_attribute(e, "nounwind"));
     add_attribute(e, "frame-pointer", "all");
-    add_attribute(e, "warn-stack-size", NUMBER(MOST_NATIVE_FRAME_BYTES));
+    add_attribute(e, "warn-stack-size", TEXT_OF(MOST_NATIVE_FRAME_BYTES));
     /* The poll stub saves only the low halves of vector registers. */
     add_attribute(e, "prefer-vector-width", "128");
     add_attribute(e, "min-legal-vector-width", "0");

@@ -67,6 +67,11 @@ LLVMValueRef instance_constant(struct emitter *e, LLVMValueRef *cache, size_t of
     return *cache;
 }
 
+LLVMValueRef slot_address(const struct emitter *e, LLVMValueRef frame, size_t index)
+{
+    return field_address(e, frame, offsetof(struct frame, slots) + index * sizeof(union slot));
+}
+
 LLVMValueRef transfer_slot(const struct emitter *e, uint32_t index)
 {
     LLVMValueRef store = load_field(e, e->pointer, e->instance, offsetof(tapvm_instance, store));

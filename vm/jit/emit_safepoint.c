@@ -46,11 +46,6 @@ static LLVMValueRef call_poll(const struct emitter *e)
     return call;
 }
 
-static LLVMValueRef slot_address(const struct emitter *e, LLVMValueRef frame, size_t index)
-{
-    return field_address(e, frame, offsetof(struct frame, slots) + index * sizeof(union slot));
-}
-
 static bool is_carried(const struct emitter *e, const struct scope *scope, uint32_t local)
 {
     return e->storage != IN_REGISTERS ||

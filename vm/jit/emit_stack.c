@@ -3,16 +3,11 @@
 
 #include "vm/jit/emitter.h"
 
-static LLVMValueRef frame_slot(const struct emitter *e, uint32_t index)
-{
-    return field_address(e, e->frame, offsetof(struct frame, slots) + index * sizeof(union slot));
-}
-
 static LLVMValueRef variable(const struct emitter *e, LLVMValueRef *cache, tapvm_type type,
                              uint32_t slot)
 {
     if (e->storage == IN_FRAME)
-        return frame_slot(e, slot);
+        return slot_address(e, e->frame, slot);
     if (!*cache)
         *cache = llvm.BuildAlloca(e->prologue, e->types[type], "");
     return *cache;

@@ -110,6 +110,7 @@ LLVMValueRef load_field(const struct emitter *e, LLVMTypeRef type, LLVMValueRef 
                         size_t offset);
 /* Once, in the prologue: a pointer in the instance that does not change during a call. */
 LLVMValueRef instance_constant(struct emitter *e, LLVMValueRef *cache, size_t offset);
+LLVMValueRef slot_address(const struct emitter *e, LLVMValueRef frame, size_t index);
 LLVMValueRef transfer_slot(const struct emitter *e, uint32_t index);
 /* Writes a value as a frame's slot holds it. */
 void store_slot(const struct emitter *e, LLVMValueRef address, LLVMValueRef value);

@@ -54,13 +54,4 @@ static inline const struct native_site *image_parent_site(const struct image *im
     return site->parent ? &image->sites.items[site->parent - 1] : NULL;
 }
 
-/*
- * Code with probes keeps its locals and operands in an interpreter's frame, where tools read them.
- * It inlines nothing, and is always entered through the interpreter.
- */
-static inline bool needs_frame(unsigned needs)
-{
-    return needs & ~(unsigned)TAPVM_NEEDS_COUNTS;
-}
-
 #endif

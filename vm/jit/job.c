@@ -121,11 +121,8 @@ void job_end(struct job *job)
     if (needs_frame(recipe->needs) && recipe->generation != function->generation)
         return report_outdated(job);
     struct compiled *code = compiled_load(recipe, &compilation->image, job->id);
-    if (!code || !compiled_register(code))
+    if (!code)
         return report_failure(job, "no room for code", true);
-
-    for (size_t i = 0; (recipe->needs & TAPVM_NEEDS_COUNTS) && i < code->image.functions.count; i++)
-        tapvm_function_begin_counting(code->members[i].function->observed);
     /* Before it can run, so that a perf map has it and no deoptimisation precedes this. */
     job->report.code_address = code->address;
     job->report.code_bytes = code->image.size;

@@ -10,9 +10,7 @@
 #include "vm/jit/escape.h"
 #include "vm/module/libdw.h"
 
-#define QUOTED(text) #text
-#define NUMBER(macro) QUOTED(macro)
-#define LLVM_FILE "libLLVM.so." NUMBER(LLVM_VERSION_MAJOR) "." NUMBER(LLVM_VERSION_MINOR)
+#define LLVM_FILE "libLLVM.so." TEXT_OF(LLVM_VERSION_MAJOR) "." TEXT_OF(LLVM_VERSION_MINOR)
 
 struct llvm llvm;
 static char problem[256];
@@ -61,7 +59,7 @@ static void open_once(void)
     if (!is_whole)
         (void)snprintf(problem, sizeof(problem),
                        "cannot load LLVM (%s), so nothing can be compiled; install "
-                       "libllvm" NUMBER(LLVM_VERSION_MAJOR),
+                       "libllvm" TEXT_OF(LLVM_VERSION_MAJOR),
                        dlerror());
     else if (!libdw_open())
         (void)snprintf(problem, sizeof(problem),

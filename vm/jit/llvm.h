@@ -15,6 +15,10 @@
 
 #define LLVM_TRIPLE "x86_64-unknown-linux-gnu"
 
+/* A macro's value as a string literal, which is how LLVM takes numbers in names and attributes. */
+#define TEXT_OF(macro) QUOTED(macro)
+#define QUOTED(text) #text
+
 struct llvm {
 #define FUNCTION(name) __typeof__(LLVM##name) *(name);
 #include "vm/jit/llvm.def"

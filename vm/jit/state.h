@@ -16,11 +16,20 @@ enum variant {
     VARIANT_COUNT
 };
 
+/*
+ * Code with probes keeps its locals and operands in an interpreter's frame, where tools read them.
+ * It inlines nothing, and is always entered through the interpreter.
+ */
+static inline bool needs_frame(unsigned needs)
+{
+    return needs & ~(unsigned)TAPVM_NEEDS_COUNTS;
+}
+
 static inline enum variant variant_for(unsigned needs)
 {
-    return needs & ~(unsigned)TAPVM_NEEDS_COUNTS ? VARIANT_PROBED
-           : needs                               ? VARIANT_COUNTING
-                                                 : VARIANT_PLAIN;
+    if (needs_frame(needs))
+        return VARIANT_PROBED;
+    return needs ? VARIANT_COUNTING : VARIANT_PLAIN;
 }
 
 struct native_state {

@@ -96,10 +96,8 @@ static tapvm_error *load_if_pending(struct function *function, unsigned needs)
     tapvm_error *error = section_read(&function->module->precompiled->section, &recipe, &image);
     struct compiled *code = error ? NULL : compiled_load(&recipe, &image, 0);
     image_free(&image);
-    if (!code || !compiled_register(code))
+    if (!code)
         return error ? error : tapvm_error_new(TAPVM_ERROR_SYSTEM, "there is no room for code");
-    for (size_t i = 0; needs && i < code->image.functions.count; i++)
-        tapvm_function_begin_counting(code->members[i].function->observed);
     name_loaded_code(function->observed, code->address, code->image.size);
 
     engine_lock(engine);
