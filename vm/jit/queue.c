@@ -65,11 +65,8 @@ static void announce(void)
 
 static void wait_at_most(uint64_t duration_ns)
 {
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    until =
-        timespec_from_ns((uint64_t)until.tv_sec * NS_PER_S + (uint64_t)until.tv_nsec + duration_ns);
-    pthread_cond_timedwait(&queue.changed, &queue.lock, &until);
+    struct timespec until = timespec_from_ns(now_ns() + duration_ns);
+    pthread_cond_clockwait(&queue.changed, &queue.lock, CLOCK_MONOTONIC, &until);
 }
 
 static bool is_open(void)
