@@ -23,8 +23,7 @@ static uint32_t key_of(const struct position *position, bool by_cell)
     return by_cell ? position->cell : position->offset;
 }
 
-static const struct position *find(const struct code *code, bool by_cell, uint32_t key,
-                                   unsigned kinds)
+static uint32_t count_below(const struct code *code, bool by_cell, uint32_t key)
 {
     uint32_t low = 0;
     for (uint32_t high = code->position_count; low < high;) {
@@ -34,11 +33,18 @@ static const struct position *find(const struct code *code, bool by_cell, uint32
         else
             high = middle;
     }
+    return low;
+}
+
+static const struct position *find(const struct code *code, bool by_cell, uint32_t key,
+                                   unsigned kinds)
+{
     const struct position *found = NULL;
-    for (; low < code->position_count && key_of(&code->positions[low], by_cell) == key; low++) {
-        if (!(code->positions[low].kind & kinds))
+    for (uint32_t i = count_below(code, by_cell, key);
+         i < code->position_count && key_of(&code->positions[i], by_cell) == key; i++) {
+        if (!(code->positions[i].kind & kinds))
             continue;
-        found = &code->positions[low];
+        found = &code->positions[i];
         /* Of loops that start at one op, take the innermost: nothing runs between them. */
         if (found->kind != AT_LOOP)
             break;
@@ -54,4 +60,13 @@ const struct position *code_position_at(const struct code *code, const cell *ip,
 const struct position *code_position_of(const struct code *code, uint32_t offset, unsigned kinds)
 {
     return find(code, false, offset, kinds);
+}
+
+const struct position *code_position_up_to(const struct code *code, const cell *ip)
+{
+    const struct position *call = code_position_at(code, ip, AT_CALL);
+    if (call)
+        return call;
+    uint32_t count = count_below(code, true, (uint32_t)(ip - code->cells) + 1);
+    return count ? &code->positions[count - 1] : NULL;
 }

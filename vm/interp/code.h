@@ -62,6 +62,8 @@ size_t code_size_bytes(const struct code *code);
 /* NULL when none of those kinds is there. */
 const struct position *code_position_at(const struct code *code, const cell *ip, unsigned kinds);
 const struct position *code_position_of(const struct code *code, uint32_t offset, unsigned kinds);
+/* For a sample at any op: the call that returns there, else the last position so far, or NULL. */
+const struct position *code_position_up_to(const struct code *code, const cell *ip);
 
 /* Runs from the frame's ip until a return reaches a boundary. */
 void interpret(struct frame *frame);

@@ -336,17 +336,10 @@ static void read_globals(struct decoder *decoder)
     }
 }
 
-static int compare_names(struct wasm_bytes first, struct wasm_bytes second)
-{
-    if (first.size != second.size)
-        return first.size < second.size ? -1 : 1;
-    return first.size ? memcmp(first.data, second.data, first.size) : 0;
-}
-
 static int compare_exports(const void *first, const void *second)
 {
-    return compare_names((*(const struct wasm_export *const *)first)->name,
-                         (*(const struct wasm_export *const *)second)->name);
+    return wasm_bytes_compare((*(const struct wasm_export *const *)first)->name,
+                              (*(const struct wasm_export *const *)second)->name);
 }
 
 const struct wasm_export *wasm_find_export(const struct wasm_module *module, const void *name,

@@ -5,6 +5,7 @@
 #ifndef VM_MODULE_MODULE_H
 #define VM_MODULE_MODULE_H
 
+#include <string.h>
 #include <tapvm/tapvm.h>
 
 #include "vm/module/opcode.h"
@@ -25,6 +26,14 @@ struct wasm_bytes {
     const uint8_t *data;
     uint32_t size;
 };
+
+/* An order for sorting and searching: the shorter comes first. */
+static inline int wasm_bytes_compare(struct wasm_bytes a, struct wasm_bytes b)
+{
+    if (a.size != b.size)
+        return a.size < b.size ? -1 : 1;
+    return a.size ? memcmp(a.data, b.data, a.size) : 0;
+}
 
 /* In the binary format's order. */
 enum wasm_extern_kind {

@@ -30,8 +30,7 @@ tapvm_error *tapvm_module_serialize(const tapvm_module *module, void **bytes, si
 
 bool tapvm_module_equal(const tapvm_module *first, const tapvm_module *second)
 {
-    struct wasm_bytes a = first->wasm->bytes, b = second->wasm->bytes;
-    return a.size == b.size && memcmp(a.data, b.data, a.size) == 0;
+    return wasm_bytes_compare(first->wasm->bytes, second->wasm->bytes) == 0;
 }
 
 /* Sources are read a module at a time, at its first function with a body. */

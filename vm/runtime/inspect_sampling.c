@@ -35,33 +35,14 @@ struct stack_layout inspect_stack_layout(void)
     };
 }
 
-/* Threaded code knows the offsets only of calls, loops and ops that can trap. NULL before any. */
-static const struct position *last_position_up_to(const struct code *code, const cell *ip)
-{
-    const struct position *call = code_position_at(code, ip, AT_CALL);
-    if (call)
-        return call;
-    uint32_t low = 0;
-    for (uint32_t high = code->position_count; low < high;) {
-        uint32_t middle = low + (high - low) / 2;
-        if (code->cells + code->positions[middle].cell <= ip)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low > 0 ? &code->positions[low - 1] : NULL;
-}
-
 struct code_place inspect_locate_interpreted(void *unit, uint32_t index, uintptr_t ip)
 {
     tapvm_module *module = unit;
-    /* The address is a tracer's word, so it is only compared until some code is found to hold it.
-     */
-    struct frame frame = {.function = &module->functions[index],
-                          .ip = (const cell *)ip}; // NOLINT(performance-no-int-to-ptr)
+    /* The address is only a tracer's word, so nothing reads from it. */
+    struct frame frame = {.function = &module->functions[index], .ip = (const cell *)ip};
     engine_lock(module->engine);
     const struct code *code = frame_code(&frame);
-    const struct position *position = code ? last_position_up_to(code, frame.ip) : NULL;
+    const struct position *position = code ? code_position_up_to(code, frame.ip) : NULL;
     uint32_t offset = position ? position->offset : module->wasm->functions[index].code_offset;
     engine_unlock(module->engine);
     return (struct code_place){frame.function->id, offset, TAPVM_INTERPRETED};

@@ -27,19 +27,14 @@ struct definitions {
     struct definition *newest;
 };
 
-static int compare_bytes(struct wasm_bytes a, struct wasm_bytes b)
-{
-    if (!a.data || !b.data)
-        return !!a.data - !!b.data;
-    return a.size == b.size ? memcmp(a.data, b.data, a.size) : a.size < b.size ? -1 : 1;
-}
-
 static int compare_definitions(const void *left, const void *right)
 {
     const struct definition *a = left;
     const struct definition *b = right;
-    int order = compare_bytes(a->module, b->module);
-    return order ? order : compare_bytes(a->name, b->name);
+    int order = wasm_bytes_compare(a->module, b->module);
+    if (!order) /* no name is not the empty name */
+        order = !!a->name.data - !!b->name.data;
+    return order ? order : wasm_bytes_compare(a->name, b->name);
 }
 
 static struct wasm_bytes copy_text(char *to, const char *text)
