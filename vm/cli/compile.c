@@ -74,11 +74,8 @@ static tapvm_error *print_help(void)
 static tapvm_error *read_settings(int argc, char **argv, struct compile_settings *settings)
 {
     int next = 1;
-    tapvm_error *error = options_read(&options, argc, argv, &next, settings);
-    if (!error && next < argc) {
-        settings->module_path = argv[next++];
-        error = options_read(&options, argc, argv, &next, settings);
-    }
+    tapvm_error *error =
+        options_read_around(&options, argc, argv, &next, settings, &settings->module_path);
     if (error || settings->wants_help)
         return error;
     if (next < argc || !settings->module_path)

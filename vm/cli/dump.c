@@ -275,15 +275,11 @@ static tapvm_error *print_help(void)
     return flush_standard_output();
 }
 
-/* Options may also follow the module, since it takes no arguments here. */
 static tapvm_error *read_settings(int argc, char **argv, struct dump_settings *settings)
 {
     int next = 1;
-    tapvm_error *error = options_read(&options, argc, argv, &next, settings);
-    if (!error && next < argc) {
-        settings->path = argv[next++];
-        error = options_read(&options, argc, argv, &next, settings);
-    }
+    tapvm_error *error =
+        options_read_around(&options, argc, argv, &next, settings, &settings->path);
     if (error || settings->wants_help)
         return error;
     bool is_complete = settings->wants_instructions ? !settings->path && !settings->filter

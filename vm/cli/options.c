@@ -87,6 +87,16 @@ tapvm_error *options_read(const struct command_options *options, int argc, char 
     return error;
 }
 
+tapvm_error *options_read_around(const struct command_options *options, int argc, char **argv,
+                                 int *next, void *settings, const char **operand)
+{
+    tapvm_error *error = options_read(options, argc, argv, next, settings);
+    if (error || *next == argc)
+        return error;
+    *operand = argv[(*next)++];
+    return options_read(options, argc, argv, next, settings);
+}
+
 static void print_row(const struct command_option *option)
 {
     int column = printf("  %s", option->name);

@@ -27,6 +27,9 @@ struct command_options {
 tapvm_error *options_read(const struct command_options *options, int argc, char **argv, int *next,
                           void *settings);
 
+/* For a command whose options may also follow its one operand. *next is left at any extra word. */
+tapvm_error *options_read_around(const struct command_options *options, int argc, char **argv,
+                                 int *next, void *settings, const char **operand);
 void options_print_help(const struct command_options *options);
 
 /* Readers for a bool and for a const char *. */

@@ -130,18 +130,15 @@ static int announce(const struct run *run, tapvm_error *outcome)
 static void unload(struct run *run)
 {
     compiler_shut_down();
-    if (run->store)
-        tapvm_store_free(run->store);
+    tapvm_store_free(run->store);
     tapvm_wasi_free(run->wasi);
-    if (run->module)
-        tapvm_module_free(run->module);
+    tapvm_module_free(run->module);
 }
 
 /* Freeing the engine fires the last batch of counts for any tracer. */
 static void release(struct run *run)
 {
-    if (run->engine)
-        tapvm_engine_free(run->engine);
+    tapvm_engine_free(run->engine);
     free(run->entry.values);
 }
 
