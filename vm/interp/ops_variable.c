@@ -35,6 +35,7 @@ OP(op_clear)
     TAIL return NEXT(2);
 }
 
+/* Compilers use select where a branch would be hard to predict, so this must not be one. */
 #define SELECT_HANDLER(place)                                                                      \
     static OP(select_##place)                                                                      \
     {                                                                                              \
@@ -42,8 +43,6 @@ OP(op_clear)
             FIRST = 1 + CELLS(i32, place)                                                          \
         };                                                                                         \
         uint64_t chosen = SLOT(FIRST)->bits;                                                       \
-        /* Compilers use select where a branch would be hard to predict, so this must not be one   \
-         */                                                                                        \
         __asm__("testl %1, %1; cmovzq %2, %0"                                                      \
                 : "+r"(chosen)                                                                     \
                 : "r"(INPUT(i32, place, 1)), "m"(SLOT(FIRST + 1)->bits)                            \

@@ -50,8 +50,7 @@ static bool can_trap(enum opcode opcode)
 /* CONDITION_COUNT when a branch cannot make this operator's test by itself. */
 static enum condition condition_of(enum opcode opcode)
 {
-/* A mask's test is i32.and. Nothing spells its negation, so that borrows one that is no operator.
- */
+/* A mask's test is i32.and. Its negation has no opcode, so `nop`, never asked about, stands in. */
 #define OP_I32_ANY OP_I32_AND
 #define OP_I32_NONE OP_NOP
     switch (opcode) {

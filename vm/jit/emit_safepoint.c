@@ -4,8 +4,7 @@
  *
  * An entry check compares the stack pointer with instance->stack_limit, and a loop's poll compares
  * the frame pointer with instance->watermark. A request trips both. After it is answered, the
- * watermark rests at the innermost frame whose code is stale, so that only such frames keep
- * polling.
+ * watermark rests at the innermost frame whose code is stale, so the frames inside it stop polling.
  */
 #include "vm/jit/emitter.h"
 

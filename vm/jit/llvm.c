@@ -26,8 +26,7 @@ static void configure(void)
 {
     static const char *const arguments[] = {
         "tapvm",
-        /* An access must stay one instruction of its own, which runs exactly when the guest's does.
-         */
+        /* An access must stay an instruction of its own, and run only when the guest's does. */
         "-enable-tail-merge=false",
         "-x86-cmov-converter-force-mem-operand=false",
         /* A load that this widens loses its line, and so would trap as the one before it. */

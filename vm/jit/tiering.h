@@ -15,8 +15,7 @@ void tiering_add_heat(tapvm_store *store, struct function *function);
  */
 void tiering_add_heat_after_entry(tapvm_store *store, struct function *function, uint32_t age);
 
-/* The code that a new call should run, or NULL. It may wait for the compiler, if the engine does.
- */
+/* The code that a new call should run, or NULL. Some kinds of tiering wait for it to be made. */
 const struct compiled *tiering_code_for_call(tapvm_store *store, struct function *function);
 
 /*

@@ -15,8 +15,7 @@ struct wasm_instruction {
     uint32_t offset;
     uint32_t next_offset;
     union {
-        /* A label, function, local, global, table, segment or lane. Two are in the binary's order.
-         */
+        /* A label, function, local, global, table, segment or lane; two in the binary's order. */
         struct {
             uint32_t index, second_index;
         };

@@ -102,8 +102,7 @@ static inline unsigned opcode_lane_count(const struct opcode_effect *effect)
 #define OPCODE_FIRST_PREFIX 0xfb
 #define OPCODE_LAST_PREFIX 0xfe
 
-/* The numbers in use fold into a small table: one page of codes for each prefix, and one for none.
- */
+/* The numbers in use fold into a small table: a page for each prefix, and one for no prefix. */
 #define OPCODE_PAGE_CODES 256
 #define OPCODE_PAGE(prefix) ((prefix) ? (prefix)-OPCODE_FIRST_PREFIX + 1 : 0)
 #define OPCODE_PAGE_COUNT (OPCODE_PAGE(OPCODE_LAST_PREFIX) + 1)

@@ -15,8 +15,7 @@
 void precompiled_open(tapvm_module *module, struct wasm_trailer left);
 void precompiled_close(tapvm_module *module);
 
-/* From any thread: whether code for these needs comes from the module, and not from the compiler.
- */
+/* From any thread: whether code for these needs comes from the module, not the compiler. */
 bool precompiled_covers(const tapvm_module *module, unsigned needs);
 /* With the engine's lock held: whether the function has such code still to load. */
 bool precompiled_is_pending(struct function *function, unsigned needs);

@@ -21,7 +21,10 @@ struct tapvm_engine {
     _Atomic uint64_t epoch;
     atomic_uint switches; /* what tapvm_engine_update has turned on */
 
-    /* Guards the rest, and every function's versions. Never held while calling the framework. */
+    /*
+     * Guards the rest, and every function's versions. The framework takes it under its own lock, so
+     * its holder calls nothing of the framework that would take that one.
+     */
     pthread_mutex_t lock;
     struct fork_guard fork_guard;
     LIST_HEAD(, tapvm_store) stores;

@@ -1,7 +1,7 @@
 /*
  * What a thread does at a safepoint: it answers its store's requests. Each function here may move
- * any of the store's frames to other code, so reload `frame->ip` afterwards.
- * All but the last three may unwind.
+ * any of the store's frames to other code, so reload `frame->ip` afterwards. All but the last three
+ * may unwind.
  */
 #ifndef VM_RUNTIME_SAFEPOINT_H
 #define VM_RUNTIME_SAFEPOINT_H

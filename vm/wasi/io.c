@@ -203,8 +203,7 @@ int wasi_sock_send(struct wasi_call *call)
 
 /*
  * WASI has no setsockopt, so a guest cannot ask for TCP_NODELAY as servers do. Without it, an
- * answer written in two parts waits 40 ms for the client's delayed ACK. Other protocols just refuse
- * it.
+ * answer written in two parts waits 40 ms for the client's delayed ACK. Other protocols refuse it.
  */
 static int accept_connection(int listener)
 {

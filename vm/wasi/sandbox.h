@@ -19,8 +19,8 @@ struct sandbox_entry {
 
 /*
  * The name points into `path`. It is safe only with calls that make or remove the name itself
- * (mkdirat, unlinkat, renameat). Those that look it up would follow a
- * link before a trailing slash, whatever their flags say.
+ * (mkdirat, unlinkat, renameat). Those that look it up would follow a link before a trailing slash,
+ * whatever their flags say.
  */
 int sandbox_find_entry(int directory, const char *path, struct sandbox_entry *entry);
 
