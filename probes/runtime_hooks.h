@@ -33,7 +33,7 @@ struct runtime_hooks {
     /* These two visit under the engine's lock, so a visitor only copies what it is shown. */
     void (*visit_stacks)(void *engine, uint32_t most_frames, stack_visitor *visit, void *data);
     void (*visit_instances)(void *engine, instance_visitor *visit, void *data);
-    /* All that a unit's functions have been translated and compiled to. Needed with the last. */
+    /* All that a unit's functions have been translated and compiled to. For module__state. */
     uint64_t (*code_bytes)(void *unit);
 
     struct stack_layout (*stack_layout)(void);

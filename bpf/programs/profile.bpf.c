@@ -176,8 +176,7 @@ static __always_inline void step_in_gate(struct walk *walk)
         walk->link = link[0];
         return;
     }
-    /* With no frame yet, the thread is on its way in or out, and the replaced frame still counts.
-     */
+    /* With no frame yet, the thread is entering or leaving: the replaced frame still counts. */
     bool is_replaced = walk->record.frame_count > 0;
     if (is_replaced && walk->link != walk->entry)
         add_frame(&walk->record, FRAME_BROKEN, 0);

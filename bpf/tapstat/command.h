@@ -1,5 +1,4 @@
-/* What a tapstat command is made of. Each has a file in commands/ and a row in commands/table.def.
- */
+/* What a command is made of. Each has a file in commands/ and a row in commands/table.def. */
 #ifndef BPF_TAPSTAT_COMMAND_H
 #define BPF_TAPSTAT_COMMAND_H
 
@@ -28,8 +27,10 @@ enum takes {
     TAKES_ANY_SCOPE = TAKES_PID | TAKES_BINARY | TAKES_ALL | TAKES_LAUNCH,
 };
 
-/* The common options as given; zero where absent. At most one of the first four is set, but see
- * TAKES_NO_SCOPE. */
+/*
+ * The common options as given; zero where absent. At most one of the first four is set, except that
+ * TAKES_NO_SCOPE allows `all` beside `binary`.
+ */
 struct settings {
     pid_t pid;
     const char *binary;

@@ -1,6 +1,7 @@
 /* Log2 histograms in tapstat: sums of them, their quantiles, and their text and JSON forms. */
 #include "bpf/tapstat/log2.h"
 
+#include "probes/support/json.h"
 #include "probes/support/quantity.h"
 
 #include <sys/param.h>
@@ -90,14 +91,12 @@ json_t *log2_json(const struct log2_histogram *histogram, enum log2_unit unit)
     const struct unit *names = &units[unit];
     json_t *buckets = json_array();
     for (unsigned i = 0; i < LOG2_BUCKETS; i++) {
-        if (histogram->buckets[i] &&
-            json_array_append_new(buckets, json_pack("{sI sI sI}", names->from_key,
-                                                     saturated(bucket_start(i)), names->below_key,
-                                                     saturated(log2_bucket_end(i)), "count",
-                                                     saturated(histogram->buckets[i]))) < 0) {
-            json_decref(buckets);
-            return NULL;
-        }
+        if (!histogram->buckets[i])
+            continue;
+        buckets =
+            with_item(buckets, json_pack("{sI sI sI}", names->from_key, saturated(bucket_start(i)),
+                                         names->below_key, saturated(log2_bucket_end(i)), "count",
+                                         saturated(histogram->buckets[i])));
     }
     return json_pack("{sI sI sI so}", "count", saturated(log2_count(histogram)), names->sum_key,
                      saturated(histogram->sum), names->max_key, saturated(histogram->max),

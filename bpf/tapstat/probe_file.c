@@ -75,8 +75,7 @@ static tapvm_error *check_notes(int fd)
     return error;
 }
 
-/* A file that shrinks while libelf has it mapped raises SIGBUS. Some file systems have no leases.
- */
+/* A file that shrinks under libelf raises SIGBUS. A lease stops that, where there are leases. */
 static tapvm_error *hold_still(int fd)
 {
     /* A writer's arrival is told by a signal. The usual one kills, and this one is ignored. */

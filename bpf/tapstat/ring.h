@@ -10,8 +10,7 @@ struct ring;
 /* The record is 8-byte aligned, and lasts for the call. */
 typedef tapvm_error *ring_reader(void *context, const void *record, size_t size);
 
-/* Before the map is loaded. The kernel wants a power of two, and a page at least, so it rounds up.
- */
+/* Before the map is loaded. Rounds up to what the kernel takes: a power of two, in pages. */
 void ring_set_size(struct bpf_map *map, uint64_t bytes);
 
 tapvm_error *ring_open(struct loop *loop, const struct bpf_map *map, ring_reader *read,

@@ -1,6 +1,8 @@
 /* Keeps rows in a tree, which no choice of names by a target can make slow. */
 #include "bpf/tapstat/rows.h"
 
+#include "probes/support/json.h"
+
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
@@ -89,12 +91,8 @@ json_t *rows_json(const struct rows *rows, uint64_t limit,
                   json_t *(*row_json)(const void *context, const void *row), const void *context)
 {
     json_t *array = json_array();
-    for (size_t i = 0; i < rows_shown(rows, limit); i++) {
-        if (json_array_append_new(array, row_json(context, rows->all.items[i])) < 0) {
-            json_decref(array);
-            return NULL;
-        }
-    }
+    for (size_t i = 0; i < rows_shown(rows, limit); i++)
+        array = with_item(array, row_json(context, rows->all.items[i]));
     return array;
 }
 

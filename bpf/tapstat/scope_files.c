@@ -47,7 +47,7 @@ static uint64_t modified_ns(const struct vm_file *file)
 {
     struct stat identity = {0};
     fstat(file->fd, &identity);
-    return (uint64_t)identity.st_mtim.tv_sec * NS_PER_S + (uint64_t)identity.st_mtim.tv_nsec;
+    return ns_from_timespec(identity.st_mtim);
 }
 
 static struct vm_file *find_file(const struct files_state *state, const struct stat *identity)
@@ -138,7 +138,7 @@ static tapvm_error *scan(struct session *session)
     free(pids.items);
 
     uint64_t pause_ns = (thread_cpu_ns() - start_cpu_ns) * PAUSE_PER_SCAN_TIME;
-    state->next_scan_ns = now_ns() + (pause_ns > MIN_SCAN_PAUSE_NS ? pause_ns : MIN_SCAN_PAUSE_NS);
+    state->next_scan_ns = now_ns() + MAX(pause_ns, MIN_SCAN_PAUSE_NS);
     return error;
 }
 
@@ -258,8 +258,7 @@ static tapvm_error *rescan(struct session *session, bool now, uint64_t *next_ns)
             close_spent_files(session, scan_ns);
         state->next_scan_ns = MAX(state->next_scan_ns, now_ns() + MIN_SCAN_PAUSE_NS);
     }
-    if (state->next_scan_ns < *next_ns)
-        *next_ns = state->next_scan_ns;
+    *next_ns = MIN(*next_ns, state->next_scan_ns);
     return error;
 }
 

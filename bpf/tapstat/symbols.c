@@ -2,6 +2,7 @@
 #include "bpf/tapstat/symbols.h"
 
 #include "probes/support/error.h"
+#include "probes/support/json.h"
 
 #include <sys/param.h>
 
@@ -18,12 +19,8 @@ tapvm_error *check_patience(uint64_t first_asked_ns)
 static json_t *pairs_of(const struct questions *questions, size_t first, size_t count)
 {
     json_t *pairs = json_array();
-    for (size_t i = first; i < first + count; i++) {
-        if (json_array_append_new(pairs, questions->pair(questions->context, i)) != 0) {
-            json_decref(pairs);
-            return NULL;
-        }
-    }
+    for (size_t i = first; i < first + count; i++)
+        pairs = with_item(pairs, questions->pair(questions->context, i));
     return json_pack("{so}", questions->key, pairs);
 }
 

@@ -4,6 +4,7 @@
 #include "bpf/tapstat/log2.h"
 #include "probes/support/clock.h"
 #include "probes/support/error.h"
+#include "probes/support/json.h"
 #include "probes/support/quantity.h"
 
 #include <inttypes.h>
@@ -28,15 +29,6 @@ static uint64_t errors_of(const struct timing_row *row)
 
 /* JSON */
 
-/* Adds the members of `more`, and releases it. NULL without memory. */
-static json_t *joined(json_t *object, json_t *more)
-{
-    if (json_object_update_new(object, more) == 0)
-        return object;
-    json_decref(object);
-    return NULL;
-}
-
 static json_t *names_json(const struct timing_style *style, const struct row_key *key)
 {
     /* clang-format off */
@@ -57,7 +49,7 @@ static json_t *errors_json(const struct timing_row *row)
         const char *name = error_name(error);
         json_int_t earlier = json_integer_value(json_object_get(errors, name));
         if (row->by_error[error])
-            errors = joined(errors, json_pack("{sI}", name, earlier + row->by_error[error]));
+            errors = with_members(errors, json_pack("{sI}", name, earlier + row->by_error[error]));
     }
     return errors;
 }
@@ -67,12 +59,12 @@ static json_t *row_json(const void *context, const void *item)
     const struct timing_style *style = context;
     const struct timing_row *row = item;
     /* clang-format off */
-    return joined(names_json(style, &row->key),
-                  json_pack("{sI sI so* so}",
-                            "calls", (json_int_t)log2_count(&row->latency),
-                            "errors", (json_int_t)errors_of(row),
-                            "errors_by_name", style->is_host ? errors_json(row) : NULL,
-                            "latency", log2_json(&row->latency, LOG2_NS)));
+    return with_members(names_json(style, &row->key),
+                        json_pack("{sI sI so* so}",
+                                  "calls", (json_int_t)log2_count(&row->latency),
+                                  "errors", (json_int_t)errors_of(row),
+                                  "errors_by_name", style->is_host ? errors_json(row) : NULL,
+                                  "latency", log2_json(&row->latency, LOG2_NS)));
     /* clang-format on */
 }
 
@@ -197,7 +189,7 @@ static json_t *call_json(const struct timing_style *style, const struct row_key 
                                                  "error", error_name(call->key.error))
                                      : json_pack("{sI sb}", "depth", (json_int_t)call->depth,
                                                  "unwound", call->key.error != 0);
-    return joined(joined(times, names_json(style, names)), outcome);
+    return with_members(with_members(times, names_json(style, names)), outcome);
 }
 
 tapvm_error *timing_write_call(const struct timing_style *style, const struct row_key *names,

@@ -70,10 +70,8 @@ void launch_announce(uint64_t limit_ns)
     uint64_t deadline_ns = now_ns() + limit_ns;
     int hold;
     /* The door's queue fills when some hundreds of VMs start at once. */
-    while ((hold = control_knock(door)) < 0 && errno == EAGAIN && now_ns() < deadline_ns) {
-        struct timespec pause = timespec_from_ns(10 * NS_PER_MS);
-        nanosleep(&pause, NULL);
-    }
+    while ((hold = control_knock(door)) < 0 && errno == EAGAIN && now_ns() < deadline_ns)
+        sleep_ns(10 * NS_PER_MS);
     if (hold < 0)
         return;
     control_wait(hold, deadline_ns);

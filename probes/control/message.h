@@ -9,8 +9,7 @@
 #include <sys/types.h>
 #include <tapvm/base.h>
 
-/* Adds the version to `message`. Fails when it is over `limit` bytes, or the peer is not reading.
- */
+/* Adds the version to `message`. Fails over `limit` bytes, or if the peer is not reading. */
 tapvm_error *control_send(int socket, json_t *message, size_t limit);
 
 /*

@@ -244,8 +244,7 @@ static bool must_wait_for(const struct observer *observer)
 void observer_finish(struct observer *observer)
 {
     for (uint64_t pause_ns = FIRST_PAUSE_NS; must_wait_for(observer);) {
-        struct timespec pause = timespec_from_ns(pause_ns);
-        nanosleep(&pause, NULL);
+        sleep_ns(pause_ns);
         if (pause_ns < LONGEST_PAUSE_NS)
             pause_ns *= 2;
     }

@@ -53,11 +53,3 @@ json_t *page_close(struct page *page, const char *key)
     return json_pack("{so so*}", key, page->items, "next",
                      page->full ? json_integer(page->position) : NULL);
 }
-
-json_t *merged(json_t *object, json_t *more)
-{
-    if (json_object_update_new(object, more) == 0)
-        return object;
-    json_decref(object);
-    return NULL;
-}

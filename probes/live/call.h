@@ -16,9 +16,6 @@ tapvm_error *bad_arguments(const json_error_t *fault);
 /* Cut to what a reply has room for. */
 json_t *name_text(const char *name);
 
-/* Takes over both. NULL if either is. */
-json_t *merged(json_t *object, json_t *more);
-
 /* One reply's part of a list whose items have rising positions. */
 struct page {
     json_int_t start, limit; /* as asked for */

@@ -86,6 +86,7 @@ static tapvm_tracer *attach_feed(const struct engine *engine, const struct feed 
     if (!is_ready_for(engine, feed))
         return NULL;
     tapvm_tracer_options options = feed->options;
+    options.size = sizeof options;
     options.name = usdt_first_name(feed->probes & attached);
     tapvm_tracer *tracer;
     tapvm_error_free(tapvm_tracer_attach(engine->instrumenter, &options, &tracer));

@@ -206,29 +206,18 @@ static void on_unit_load(void *data, tapvm_unit *unit, uint64_t bytes, uint64_t 
                            duration_ns);
 }
 
-#define FEED(probe, callback)                                                                      \
-    {                                                                                              \
-        USDT_BIT(probe),                                                                           \
-        {                                                                                          \
-            .size = sizeof(tapvm_tracer_options), .callback = (callback)                           \
-        }                                                                                          \
-    }
-
 const struct feed FEEDS[] = {
     /* First, so that it hears of the code that the others invalidate. */
-    {COMPILE_PROBES, {.size = sizeof(tapvm_tracer_options), .on_compilation = compilations_fire}},
-    {COUNT_PROBES, {.size = sizeof(tapvm_tracer_options), .on_counts = on_counts}},
-    FEED(instruction__enter, on_instruction),
-    FEED(function__entry, on_function_entry),
-    FEED(function__return, on_function_return),
-    FEED(hostcall__entry, on_hostcall_entry),
-    FEED(hostcall__return, on_hostcall_return),
-    FEED(memory__grow, on_memory_grow),
-    {USDT_BIT(memory__grow__stack),
-     {.size = sizeof(tapvm_tracer_options),
-      .name = "memory__grow__stack",
-      .on_memory_grow = on_memory_grow_with_stack}},
-    FEED(trap, on_trap),
-    FEED(module__load, on_unit_load),
+    {COMPILE_PROBES, {.on_compilation = compilations_fire}},
+    {COUNT_PROBES, {.on_counts = on_counts}},
+    {USDT_BIT(instruction__enter), {.on_instruction = on_instruction}},
+    {USDT_BIT(function__entry), {.on_function_entry = on_function_entry}},
+    {USDT_BIT(function__return), {.on_function_return = on_function_return}},
+    {USDT_BIT(hostcall__entry), {.on_hostcall_entry = on_hostcall_entry}},
+    {USDT_BIT(hostcall__return), {.on_hostcall_return = on_hostcall_return}},
+    {USDT_BIT(memory__grow), {.on_memory_grow = on_memory_grow}},
+    {USDT_BIT(memory__grow__stack), {.on_memory_grow = on_memory_grow_with_stack}},
+    {USDT_BIT(trap), {.on_trap = on_trap}},
+    {USDT_BIT(module__load), {.on_unit_load = on_unit_load}},
 };
 const size_t FEED_COUNT = COUNT_OF(FEEDS);

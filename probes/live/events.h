@@ -13,7 +13,7 @@
  */
 struct feed {
     usdt_set probes;
-    tapvm_tracer_options options;
+    tapvm_tracer_options options; /* only the callbacks */
 };
 
 extern const struct feed FEEDS[];

@@ -33,7 +33,7 @@ static bool exiting;
 
 /* Whether this process is done with its launch handshake. Threads that come meanwhile wait. */
 static atomic_bool announced;
-static bool has_knocked; /* under the lock */
+static bool has_knocked; /* under announce_lock */
 static pthread_mutex_t announce_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static uint64_t next_round_ns(void)

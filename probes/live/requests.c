@@ -10,6 +10,7 @@
 #include "probes/live/stack_requests.h"
 #include "probes/support/array.h"
 #include "probes/support/error.h"
+#include "probes/support/json.h"
 #include "probes/support/text.h"
 
 #include <inttypes.h>
@@ -51,10 +52,10 @@ static tapvm_error *answer_describe(struct call *call)
                                                   instrumenter_language(engines_at(count))->name));
     json_int_t modules = 0;
     visit_units(count_unit, &modules);
-    call->reply = merged(status_reply(),
-                         json_pack("{ss si so sI sI si}", "release", TAPVM_VERSION, "pid", getpid(),
-                                   "engines", list, "engine_count", (json_int_t)count, "modules",
-                                   modules, "selections", (int)selections_count()));
+    call->reply = with_members(
+        status_reply(), json_pack("{ss si so sI sI si}", "release", TAPVM_VERSION, "pid", getpid(),
+                                  "engines", list, "engine_count", (json_int_t)count, "modules",
+                                  modules, "selections", (int)selections_count()));
     return NULL;
 }
 
@@ -216,7 +217,7 @@ static bool tally_unit(void *data, tapvm_unit *unit)
 static void tally_finish(struct tally *tally, const char *noun, json_t *warnings)
 {
     tapvm_error *warning = filter_survey_finish(&tally->survey, noun);
-    if (warning && tally->survey.filter && tally->has_seen_any)
+    if (warning && tally->has_seen_any)
         json_array_append_new(warnings, name_text(tapvm_error_message(warning)));
     tapvm_error_free(warning);
 }
@@ -297,9 +298,9 @@ static tapvm_error *answer_select(struct call *call)
     }
     engines_mark_stale();
     engines_sync();
-    call->reply = merged(matches_reply(&selection),
-                         json_pack("{si so}", "bit", (int)bit, "mask",
-                                   json_sprintf("0x%" PRIx64, UINT64_C(1) << bit)));
+    call->reply = with_members(matches_reply(&selection),
+                               json_pack("{si so}", "bit", (int)bit, "mask",
+                                         json_sprintf("0x%" PRIx64, UINT64_C(1) << bit)));
     return NULL;
 }
 

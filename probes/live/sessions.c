@@ -16,8 +16,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* After serving, the watcher rests, so that a flood of requests cannot keep others from the lock.
- */
+/* The watcher rests after serving, so that a flood of requests cannot keep the lock taken. */
 #define REST_NS 200000
 
 /* A host may close descriptors that it does not own, and reuse their numbers. */

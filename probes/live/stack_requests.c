@@ -8,6 +8,7 @@
 #include "probes/live/threads.h"
 #include "probes/support/clock.h"
 #include "probes/support/error.h"
+#include "probes/support/json.h"
 #include "probes/support/text.h"
 
 #include <stdlib.h>
@@ -29,10 +30,7 @@ static json_t *places_item(const struct code_place *places, size_t count)
     for (size_t i = 0; i < count; i++) {
         json_t *place = json_pack("[IIi]", (json_int_t)places[i].id, (json_int_t)places[i].offset,
                                   (int)places[i].tier);
-        if (json_array_append_new(list, place) != 0) {
-            json_decref(list);
-            return NULL;
-        }
+        list = with_item(list, place);
     }
     return list;
 }
@@ -71,7 +69,7 @@ tapvm_error *answer_stacks(struct call *call)
             page_add(&page, thread_item(&threads.list.items[i], (uint64_t)since_ns));
     }
     threads_free(&threads);
-    call->reply = merged(page_close(&page, "threads"), json_pack("{sI}", "since", since_ns));
+    call->reply = with_members(page_close(&page, "threads"), json_pack("{sI}", "since", since_ns));
     return NULL;
 }
 
@@ -179,8 +177,7 @@ tapvm_error *answer_locate(struct call *call)
     return answer_batch(call, "addresses", locate);
 }
 
-/* Compilers give line 0 to what they make up, such as the head of a loop, where frames often stand.
- */
+/* Compilers give line 0 to what they make up, such as a loop's head, where frames often stand. */
 static tapvm_source source_near(tapvm_function *function, uint32_t offset)
 {
     tapvm_source source = tapvm_function_source(function, offset);

@@ -3,6 +3,7 @@
 
 #include "probes/support/clock.h"
 #include "probes/support/error.h"
+#include "probes/support/json.h"
 #include "probes/support/quantity.h"
 #include "probes/support/text.h"
 
@@ -97,10 +98,7 @@ static json_t *line_json(const struct compilation_line *line)
                                "job", (json_int_t)event->job,
                                "configuration", text_or_none(event->configuration),
                                "level", integer_or_none(event->level));
-    if (json_object_update_new(object, particulars_json(line)) == 0)
-        return object;
-    json_decref(object);
-    return NULL;
+    return with_members(object, particulars_json(line));
 }
 /* clang-format on */
 

@@ -8,6 +8,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 /* Near names are judged by this much of an item, which keeps the search linear in the names. */
 #define NEAR_PATTERN_LIMIT 64
@@ -183,11 +184,6 @@ bool filter_matches(const struct filter *filter, const char *name)
     return included;
 }
 
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
-
 /* The fewest edits that make `pattern` a part of `name`, letter case aside (Sellers, 1980). */
 static size_t edits_to_occur(const char *pattern, size_t size, const char *name)
 {
@@ -199,11 +195,12 @@ static size_t edits_to_occur(const char *pattern, size_t size, const char *name)
         size_t diagonal = 0;
         for (size_t i = 1; i <= size; i++) {
             bool differs = tolower((unsigned char)pattern[i - 1]) != tolower((unsigned char)*name);
-            size_t best = smaller(diagonal + differs, smaller(edits[i], edits[i - 1]) + 1);
+            size_t with_gap = MIN(edits[i], edits[i - 1]) + 1;
+            size_t best = MIN(diagonal + differs, with_gap);
             diagonal = edits[i];
             edits[i] = best;
         }
-        fewest = smaller(fewest, edits[size]);
+        fewest = MIN(fewest, edits[size]);
     }
     return fewest;
 }
@@ -234,7 +231,7 @@ static size_t distance_from(const struct filter *filter, const char *name)
         size_t size = strnlen(pattern, NEAR_PATTERN_LIMIT);
         size_t edits = edits_to_occur(pattern, size, name);
         if (edits <= size / 2)
-            distance = smaller(distance, edits);
+            distance = MIN(distance, edits);
     }
     return distance;
 }

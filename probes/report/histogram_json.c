@@ -1,5 +1,6 @@
 /* Writes a histogram as one line of JSON, or hands it to the text form. */
 #include "probes/report/histogram_rows.h"
+#include "probes/support/json.h"
 
 static bool set_cell(json_t *object, enum group group, struct cell cell)
 {
@@ -29,12 +30,8 @@ static json_t *rows_json(struct histogram *histogram, size_t top)
     size_t count;
     const struct histogram_row *rows = histogram_rows(histogram, &count);
     json_t *array = json_array();
-    for (size_t i = 0; i < count && (!top || i < top); i++) {
-        if (json_array_append_new(array, row_json(&rows[i], histogram_groups(histogram))) < 0) {
-            json_decref(array);
-            return NULL;
-        }
-    }
+    for (size_t i = 0; i < count && (!top || i < top); i++)
+        array = with_item(array, row_json(&rows[i], histogram_groups(histogram)));
     return array;
 }
 

@@ -3,6 +3,7 @@
 
 #include "probes/support/clock.h"
 #include "probes/support/error.h"
+#include "probes/support/json.h"
 #include "probes/support/quantity.h"
 #include "probes/support/text.h"
 
@@ -30,10 +31,7 @@ static json_t *operands_json(const struct trace_line *line)
     json_t *array = json_array();
     for (size_t i = 0; i < line->operand_count; i++) {
         char text[OPERAND_TEXT_SIZE];
-        if (json_array_append_new(array, json_string(operand_text(&line->operands[i], text))) < 0) {
-            json_decref(array);
-            return NULL;
-        }
+        array = with_item(array, json_string(operand_text(&line->operands[i], text)));
     }
     return array;
 }

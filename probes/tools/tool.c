@@ -28,8 +28,7 @@ tapvm_error *tool_attach(struct tool *tool, tapvm_instrumenter *instrumenter,
 
 void tool_detach(struct tool *tool)
 {
-    if (tool->tracer)
-        tapvm_tracer_detach(tool->tracer);
+    tapvm_tracer_detach(tool->tracer);
     filter_free(tool->functions);
     filter_free(tool->modules);
 }

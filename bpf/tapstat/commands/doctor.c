@@ -1,5 +1,4 @@
-/* tapstat doctor: what this kernel, these privileges and a target allow, and how to mend the rest.
- */
+/* tapstat doctor: what the kernel, the privileges and a target allow, and how to mend the rest. */
 #include "bpf/tapstat/command.h"
 #include "bpf/tapstat/process.h"
 #include "bpf/tapstat/procfs.h"

@@ -7,6 +7,7 @@
 #include "bpf/tapstat/sums.h"
 #include "probes/report/histogram_rows.h"
 #include "probes/support/error.h"
+#include "probes/support/json.h"
 
 #include "memory.skel.h"
 
@@ -85,10 +86,7 @@ static json_t *stack_json(struct names *names, const struct process_key *process
                                  "file", *file ? file : NULL,
                                  "line", frame->line ? json_integer(frame->line) : NULL);
         /* clang-format on */
-        if (json_array_append_new(stack, item) < 0) {
-            json_decref(stack);
-            return NULL;
-        }
+        stack = with_item(stack, item);
     }
     return stack;
 }

@@ -3,6 +3,7 @@
 #include "bpf/tapstat/session.h"
 #include "bpf/tapstat/snapshot.h"
 #include "probes/support/error.h"
+#include "probes/support/json.h"
 #include "probes/support/quantity.h"
 #include "probes/support/text.h"
 
@@ -31,8 +32,7 @@ static tapvm_error *gather(struct process *process, struct snapshot *snapshot)
         tapvm_error *error = snapshot_take(snapshot, process);
         if (error || have_all_answered(snapshot) || now_ns() >= deadline_ns)
             return error ? error : symbols_fetch(snapshot->symbols, process);
-        struct timespec pause = timespec_from_ns(pause_ns);
-        nanosleep(&pause, NULL);
+        sleep_ns(pause_ns);
     }
 }
 
@@ -59,12 +59,8 @@ static json_t *frame_json(struct symbol frame)
 static json_t *thread_json(pid_t pid, const struct thread_snapshot *thread)
 {
     json_t *frames = json_array();
-    for (size_t i = 0; i < thread->frames.count; i++) {
-        if (json_array_append_new(frames, frame_json(frame_at(thread, i))) != 0) {
-            json_decref(frames);
-            return NULL;
-        }
-    }
+    for (size_t i = 0; i < thread->frames.count; i++)
+        frames = with_item(frames, frame_json(frame_at(thread, i)));
     return json_pack("{si sI ss sI ss ss sb sb so}", "pid", pid, "thread", (json_int_t)thread->id,
                      "state", thread->state, "age_ns", (json_int_t)thread->age_ns, "host_call",
                      thread->host_call, "import_module", thread->import_module, "answered",

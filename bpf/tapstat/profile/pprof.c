@@ -220,9 +220,7 @@ static void put_profile(struct encoder *encoder, const struct profile_report *re
     struct message *profile = &encoder->profile;
     const char *clock = report->is_wall ? "wall" : "cpu";
     uint64_t period_ns = NS_PER_S / report->hz;
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    uint64_t end_ns = (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+    uint64_t end_ns = clock_ns(CLOCK_REALTIME);
 
     put_bytes(profile, PROFILE_STRING, NULL, 0);
     put_value_type(encoder, PROFILE_SAMPLE_TYPE, "samples", "count");

@@ -2,6 +2,7 @@
 #include "bpf/tapstat/serve/activity.h"
 
 #include "probes/support/clock.h"
+#include "probes/support/json.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -131,15 +132,6 @@ void activity_end_sample(struct activity *activity, const struct vms *vms, uint6
     activity->current_start_ns = time_ns;
 }
 
-/* Takes over both. NULL if either is NULL. */
-static json_t *append(json_t *array, json_t *item)
-{
-    if (json_array_append_new(array, item) == 0)
-        return array;
-    json_decref(array);
-    return NULL;
-}
-
 static json_t *samples_json(const struct activity *activity)
 {
     json_t *array = json_array();
@@ -148,16 +140,16 @@ static json_t *samples_json(const struct activity *activity)
         const struct sample *sample = &activity->samples[i % SAMPLE_COUNT];
         const uint64_t *figures = sample->figures;
         // clang-format off
-        array = append(array, json_pack("{sf sI sI sI sI sI sI sI sI}",
-                                        "seconds", (double)sample->duration_ns / NS_PER_S,
-                                        "interpreted", figures[FIGURE_INTERPRETED],
-                                        "compiled", figures[FIGURE_COMPILED],
-                                        "compilations", figures[FIGURE_COMPILATIONS],
-                                        "failures", figures[FIGURE_FAILURES],
-                                        "tracer_deopts", figures[FIGURE_TRACER_DEOPTS],
-                                        "other_deopts", figures[FIGURE_OTHER_DEOPTS],
-                                        "traps", figures[FIGURE_TRAPS],
-                                        "memory_bytes", figures[FIGURE_MEMORY_BYTES]));
+        array = with_item(array, json_pack("{sf sI sI sI sI sI sI sI sI}",
+                                           "seconds", (double)sample->duration_ns / NS_PER_S,
+                                           "interpreted", figures[FIGURE_INTERPRETED],
+                                           "compiled", figures[FIGURE_COMPILED],
+                                           "compilations", figures[FIGURE_COMPILATIONS],
+                                           "failures", figures[FIGURE_FAILURES],
+                                           "tracer_deopts", figures[FIGURE_TRACER_DEOPTS],
+                                           "other_deopts", figures[FIGURE_OTHER_DEOPTS],
+                                           "traps", figures[FIGURE_TRAPS],
+                                           "memory_bytes", figures[FIGURE_MEMORY_BYTES]));
         // clang-format on
     }
     return array;
@@ -170,9 +162,10 @@ static json_t *ranking_json(const struct sheet *sheet)
         const struct sheet_row *row = sheet_at(sheet, i);
         const uint64_t *sum = &row->values[SUM];
         if (sum[INSTRUCTIONS] > 0)
-            array = append(array, json_pack("{s[s*s*] sI sI sI}", "labels", row->labels.texts[0],
-                                            row->labels.texts[1], "instructions", sum[INSTRUCTIONS],
-                                            "compiled", sum[COMPILED], "calls", sum[CALLS]));
+            array =
+                with_item(array, json_pack("{s[s*s*] sI sI sI}", "labels", row->labels.texts[0],
+                                           row->labels.texts[1], "instructions", sum[INSTRUCTIONS],
+                                           "compiled", sum[COMPILED], "calls", sum[CALLS]));
     }
     return array;
 }
@@ -182,10 +175,10 @@ static json_t *traps_json(const struct activity *activity)
     json_t *array = json_array();
     for (size_t i = 0; i < MIN(sheet_count(&activity->traps), SHOWN_ROWS); i++) {
         const struct sheet_row *row = sheet_at(&activity->traps, i);
-        array = append(array,
-                       json_pack("{ss ss sI sI}", "module", row->labels.texts[0], "reason",
-                                 row->labels.texts[1], "count", row->values[TRAP_COUNT],
-                                 "age_seconds", activity->ended_count - row->values[TRAP_SAMPLE]));
+        array = with_item(array, json_pack("{ss ss sI sI}", "module", row->labels.texts[0],
+                                           "reason", row->labels.texts[1], "count",
+                                           row->values[TRAP_COUNT], "age_seconds",
+                                           activity->ended_count - row->values[TRAP_SAMPLE]));
     }
     return array;
 }
@@ -194,7 +187,7 @@ static json_t *process_json(const struct vm *vm)
 {
     json_t *names = json_array();
     for (size_t i = 0; i < MIN(sheet_count(&vm->modules), SHOWN_MODULES); i++)
-        names = append(names, json_string(sheet_at(&vm->modules, i)->labels.texts[0]));
+        names = with_item(names, json_string(sheet_at(&vm->modules, i)->labels.texts[0]));
     // clang-format off
     return json_pack("{si sb so sI sI sI sI sI sI}",
                      "pid", vm->pid,
@@ -213,7 +206,7 @@ json_t *activity_json(const struct activity *activity, const struct vms *vms)
 {
     json_t *processes = json_array();
     for (size_t i = 0; i < MIN(vms->all.count, SHOWN_PROCESSES); i++)
-        processes = append(processes, process_json(vms->all.items[i]));
+        processes = with_item(processes, process_json(vms->all.items[i]));
     // clang-format off
     return json_pack("{so si so so so so sI}",
                      "samples", samples_json(activity),

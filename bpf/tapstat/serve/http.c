@@ -166,8 +166,7 @@ static tapvm_error *run(void *context)
     struct http *http = context;
     uint64_t start_ns = now_ns();
     MHD_run(http->daemon);
-    /* Only a later run reads from new clients, and watches the listener again once there is room.
-     */
+    /* Only a second run reads from new clients, and watches the listener again if there is room. */
     MHD_run(http->daemon);
     uint64_t next_ns = hang_up_on_the_slow(http, start_ns);
     MHD_UNSIGNED_LONG_LONG wait_ms;
