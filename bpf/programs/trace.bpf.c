@@ -116,6 +116,9 @@ static __always_inline int trace(struct pt_regs *ctx, const char *opcode, const 
     /* The rest of the stack belongs to other instructions. */
     if (head.operand_count > head.input_count)
         head.operand_count = head.input_count;
+    /* tapstat indexes arrays with it. */
+    if (head.operand_count > TAPVM_USDT_MAX_VALUES)
+        head.operand_count = TAPVM_USDT_MAX_VALUES;
     if ((is_selective && !is_selected(&event.process, head.selections)) ||
         !is_wanted(&head, detail))
         return 0;

@@ -50,7 +50,7 @@ struct trace_event {
     __u64 file; /* a NAME_TEXT, which is empty when unknown */
     __u32 line, offset, thread, opcode;
     __u32 input_count;
-    __u8 operand_count, operand_room;
+    __u8 operand_count, operand_room; /* count <= room <= TAPVM_USDT_MAX_VALUES */
     struct tapvm_usdt_value operands[];
 };
 

@@ -15,6 +15,7 @@
 #include <sys/uio.h>
 
 #define MAX_SEGMENTS 64
+#define MAX_NOTE_SEGMENTS 8
 #define MAX_NOTE_BYTES 4096
 
 struct mapping {
@@ -74,8 +75,8 @@ static uint64_t search_image(pid_t pid, uint64_t start)
         if (segments[i].p_type == PT_LOAD && segments[i].p_offset == 0)
             bias = start - segments[i].p_vaddr;
     uint64_t anchor = 0;
-    for (size_t i = 0; i < header.e_phnum && !anchor; i++)
-        if (segments[i].p_type == PT_NOTE)
+    for (size_t i = 0, searched = 0; i < header.e_phnum && !anchor; i++)
+        if (segments[i].p_type == PT_NOTE && searched++ < MAX_NOTE_SEGMENTS)
             anchor = search_notes(pid, bias + segments[i].p_vaddr, &segments[i]);
     return anchor;
 }
