@@ -1,11 +1,19 @@
 /* libbpf's ring buffer, with a bound on each visit. */
 #include "bpf/tapstat/ring.h"
 
+#include "probes/support/clock.h"
 #include "probes/support/error.h"
 
 #include <bpf/libbpf.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+/* The loop has deadlines and signals to see to, and comes back for the rest. */
+#define LONGEST_TURN_NS (50 * NS_PER_MS)
+/* In CPU time, so that a slow reader of the output loses nothing. Real records take a tenth. */
+#define FREE_CPU_NS (500 * NS_PER_MS)
+#define MOST_CPU_NS_PER_BYTE 250
+#define RECORDS_PER_CLOCK_READ 64
 
 struct ring {
     struct ring_buffer *buffer;
@@ -14,31 +22,58 @@ struct ring {
     void *context;
     size_t size_bytes;
 
-    /* During a drain */
-    size_t read_bytes;
-    tapvm_error *error;
+    struct drain {
+        uint64_t deadline_ns;
+        uint64_t *skipped; /* NULL when none may be */
+        uint64_t start_cpu_ns;
+        size_t records, read_bytes;
+        bool is_skipping;
+        tapvm_error *error;
+    } drain;
 };
 
 /* A negative result stops libbpf after this record. */
 static int take_record(void *context, void *record, size_t size)
 {
     struct ring *ring = context;
-    ring->error = ring->read(ring->context, record, size);
-    ring->read_bytes += size + BPF_RINGBUF_HDR_SZ;
-    return ring->error || ring->read_bytes >= ring->size_bytes ? -1 : 0;
+    struct drain *drain = &ring->drain;
+    if (drain->skipped && drain->is_skipping)
+        ++*drain->skipped;
+    else
+        drain->error = ring->read(ring->context, record, size);
+    drain->read_bytes += size + BPF_RINGBUF_HDR_SZ;
+    if (drain->error || drain->read_bytes >= ring->size_bytes)
+        return -1;
+    if (++drain->records % RECORDS_PER_CLOCK_READ != 0)
+        return 0;
+    if (drain->skipped)
+        drain->is_skipping |= thread_cpu_ns() - drain->start_cpu_ns >
+                              FREE_CPU_NS + drain->read_bytes * MOST_CPU_NS_PER_BYTE;
+    return now_ns() < drain->deadline_ns ? 0 : -1;
+}
+
+static tapvm_error *consume(struct ring *ring, struct drain drain)
+{
+    ring->drain = drain;
+    ring_buffer__consume(ring->buffer);
+    return ring->drain.error;
 }
 
 tapvm_error *ring_drain(struct ring *ring)
 {
-    ring->read_bytes = 0;
-    ring->error = NULL;
-    ring_buffer__consume(ring->buffer);
-    return ring->error;
+    return consume(ring, (struct drain){.deadline_ns = NO_DEADLINE});
+}
+
+tapvm_error *ring_drain_or_skip(struct ring *ring, uint64_t *skipped)
+{
+    struct drain drain = {.deadline_ns = NO_DEADLINE, .start_cpu_ns = thread_cpu_ns()};
+    drain.skipped = skipped;
+    return consume(ring, drain);
 }
 
 static tapvm_error *drain_when_ready(void *ring)
 {
-    return ring_drain(ring);
+    return consume(ring, (struct drain){.deadline_ns = now_ns() + LONGEST_TURN_NS});
 }
 
 void ring_set_size(struct bpf_map *map, uint64_t bytes)

@@ -20,5 +20,10 @@ void ring_free(struct ring *ring);
 
 /* Reads all that is waiting now. It returns even if the writers never pause. */
 tapvm_error *ring_drain(struct ring *ring);
+/*
+ * The same, for records whose cost is the target's choice: a small one can stand for a line of huge
+ * names. Those that would take far longer than any real ones are skipped, and added to *skipped.
+ */
+tapvm_error *ring_drain_or_skip(struct ring *ring, uint64_t *skipped);
 
 #endif

@@ -48,7 +48,8 @@ void session_let_go(struct session *session)
 
 uint64_t session_lost(const struct session *session)
 {
-    return session->programs.object ? programs_counters(&session->programs).lost : 0;
+    return session->skipped +
+           (session->programs.object ? programs_counters(&session->programs).lost : 0);
 }
 
 /* For steps that run whatever came before: the first error is the one to show. */
@@ -69,7 +70,7 @@ static tapvm_error *drain_rings(struct session *session)
 {
     tapvm_error *error = NULL;
     for (size_t i = 0; i < session->rings.count; i++)
-        keep_first(&error, ring_drain(session->rings.items[i]));
+        keep_first(&error, ring_drain_or_skip(session->rings.items[i], &session->skipped));
     return error;
 }
 

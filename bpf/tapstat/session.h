@@ -37,6 +37,7 @@ struct session {
     struct watch hangup_watch;
     bool has_seen_a_vm, has_lost_its_reader, has_let_go;
     uint64_t window_start_ns, reported_lost;
+    uint64_t skipped; /* records of the rings */
 };
 
 /* Returns tapstat's exit status, having shown any error. Closes `output`. */
@@ -56,7 +57,7 @@ void session_let_go(struct session *session);
 /* Reads the rings and calls the command's `collect` now, with no flush. */
 tapvm_error *session_collect(struct session *session);
 
-/* Every event given up with count_lost() so far. */
+/* Every event given up with count_lost(), or skipped, so far. */
 uint64_t session_lost(const struct session *session);
 
 #endif

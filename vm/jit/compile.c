@@ -2,6 +2,7 @@
 #include "vm/jit/compile.h"
 
 #include <signal.h>
+#include <sys/param.h>
 
 #include "probes/support/clock.h"
 #include "vm/jit/fault_lines.h"
@@ -10,7 +11,9 @@
 /* See docs/limits.md. */
 #define MOST_BODY_BYTES (1 << 20)
 #define MOST_FRAME_SLOTS 8192
-#define MOST_PROBES 50000
+#define FREE_MOVES 200000
+#define MOVES_PER_BYTE 16
+#define MOST_MOVES 2000000
 
 /* LLVM recurses on deep expressions. Untouched pages cost nothing. */
 #define THREAD_STACK_BYTES ((size_t)256 << 20)
@@ -102,10 +105,14 @@ void compile_read(struct toolchain *toolchain, struct compilation *compilation)
 
     uint64_t start_ns = now_ns();
     open_unit(compilation, machine_for(toolchain, compilation->recipe.level));
-    if (!emit_function(&compilation->recipe, &compilation->unit, &compilation->image))
-        return fail(compilation, "out of memory", true);
+    compilation->unit.moves_left = MIN(FREE_MOVES + MOVES_PER_BYTE * report->body_bytes, MOST_MOVES);
+    bool is_emitted = emit_function(&compilation->recipe, &compilation->unit, &compilation->image);
+    if (compilation->unit.moves_left < 0)
+        return fail(compilation, "function too large", false);
     if (compilation->image.probes.sites.count > MOST_PROBES)
         return fail(compilation, "too many probes", true);
+    if (!is_emitted)
+        return fail(compilation, "out of memory", true);
     report->inlined_calls = compilation->unit.inlined_calls;
     report->dispatched_calls = compilation->unit.dispatched_calls;
     report->ir_size_after = report->ir_size_before = count_instructions(compilation->unit.function);

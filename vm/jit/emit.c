@@ -94,6 +94,7 @@ static void emit_steps(struct emitter *e)
         if (!e->is_reachable)
             scope->step = wasm_skip_unreachable(scope->step);
         emit_step(e);
+        e->has_failed |= e->unit->moves_left < 0 || e->image->probes.sites.count > MOST_PROBES;
         if (!scope->targets.count)
             return;
     }

@@ -170,7 +170,7 @@ static void emit_br_table(struct emitter *e)
     LLVMValueRef choice =
         llvm.BuildSwitch(e->builder, index, table_edge(e, default_depth), table->table.count);
     offset = table->table.labels_offset;
-    for (uint32_t i = 0; i < table->table.count; i++) {
+    for (uint32_t i = 0; i < table->table.count && e->unit->moves_left >= 0; i++) {
         uint32_t depth = wasm_next_label(e->wasm, &offset);
         if (depth != default_depth)
             llvm.AddCase(choice, constant_i32(e, i), table_edge(e, depth));

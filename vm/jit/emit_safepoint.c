@@ -10,6 +10,9 @@
 
 /* So that quick code often stops at an outer loop, where optimised code can be entered. */
 #define OUTER_LOOP_COST 256
+/* What LLVM spends on the blocks of a safepoint, in moves. */
+#define MOVES_PER_LOOP 50
+#define MOVES_PER_CALL 20
 
 static LLVMValueRef load_trigger(const struct emitter *e, size_t offset)
 {
@@ -126,6 +129,7 @@ static void poll_if(struct emitter *e, LLVMValueRef condition, enum position_kin
     e->scope->step = place;
     begin_site(e, kind);
     e->scope->step = step;
+    e->unit->moves_left -= kind == AT_LOOP ? MOVES_PER_LOOP : MOVES_PER_CALL;
     leave_if_given(e, call_poll(e), stay);
 }
 

@@ -6,6 +6,7 @@
 static LLVMValueRef variable(const struct emitter *e, LLVMValueRef *cache, tapvm_type type,
                              uint32_t slot)
 {
+    e->unit->moves_left--;
     if (e->storage == IN_FRAME)
         return slot_address(e, e->frame, slot);
     if (!*cache)
@@ -46,6 +47,7 @@ LLVMValueRef read_operand(struct emitter *e, struct scope *scope, uint32_t heigh
     if (!value->ir)
         return llvm.BuildLoad2(e->builder, e->types[value->type],
                                operand_variable(e, scope, height, value->type), "");
+    e->unit->moves_left--;
     if (llvm.TypeOf(value->ir) == e->flag)
         return llvm.BuildCast(e->builder, LLVMZExt, value->ir, e->i32, "");
     return value->ir;

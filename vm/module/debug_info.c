@@ -22,6 +22,7 @@
 #include "vm/module/symbols.h"
 
 #define MAX_SCOPE_DEPTH 32
+#define MAX_PATH_BYTES 4096
 
 struct definition {
     Dwarf_Addr address;
@@ -336,6 +337,9 @@ static char *printable_path(const struct libdw *dw, struct unit *unit, const cha
     Dwarf_Attribute attribute;
     const char *directory =
         dw->dwarf_formstring(dw->dwarf_attr(&unit->root, DW_AT_comp_dir, &attribute));
+    if (strnlen(name, MAX_PATH_BYTES) == MAX_PATH_BYTES ||
+        (directory && strnlen(directory, MAX_PATH_BYTES) == MAX_PATH_BYTES))
+        return NULL;
     if (name[0] == '/' || !directory || directory[0] != '/')
         return text_printable(name, strlen(name));
     char *joined;

@@ -45,6 +45,23 @@ static struct wasm_bytes find_subsection(const struct wasm_module *module,
     return found;
 }
 
+/* A backtrace, or a table of counts, may copy a name a hundred times over. */
+#define MAX_NAME_BYTES 65536
+#define CUT_MARK "..."
+
+static char *readable(struct wasm_bytes name, bool is_symbol)
+{
+    if (name.size <= MAX_NAME_BYTES)
+        return is_symbol ? demangle(name.data, name.size) : text_printable(name.data, name.size);
+    char *start = text_printable(name.data, MAX_NAME_BYTES);
+    char *cut;
+    if (!start || asprintf(&cut, "%.*s" CUT_MARK,
+                           (int)text_fitting_size(start, MAX_NAME_BYTES - strlen(CUT_MARK)), start) < 0)
+        cut = NULL;
+    free(start);
+    return cut;
+}
+
 static char *read_module_name(const struct wasm_module *module, struct wasm_bytes subsection,
                               const char *fallback)
 {
@@ -54,7 +71,7 @@ static char *read_module_name(const struct wasm_module *module, struct wasm_byte
         name = read_sized(&reader);
         tapvm_error_free(reader.error);
     }
-    return name.size ? text_printable(name.data, name.size)
+    return name.size ? readable(name, false)
                      : text_printable(fallback, strlen(fallback));
 }
 
@@ -135,7 +152,7 @@ char *wasm_function_name(const struct wasm_module *module, uint32_t function)
     if (!functions)
         return NULL;
     if (functions[function].size)
-        return demangle(functions[function].data, functions[function].size);
+        return readable(functions[function], true);
     char *name;
     return asprintf(&name, "func[%u]", function) < 0 ? NULL : name;
 }
