@@ -2,6 +2,7 @@
 
 # Debian's own, which has Debian's pytest; the first python3 on PATH may be another.
 PYTHON ?= /usr/bin/python3
+PYTEST = TAPVM_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -p no:cacheprovider
 
 # Each tests/unit/test_NAME.c is one cmocka program. They share tests/unit/support.
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/test_*.c))
@@ -25,4 +26,11 @@ test-unit: $(UNIT_TESTS) ## Run the cmocka tests
 e2e-programs: all
 
 test-e2e: e2e-programs ## Run the end-to-end tests; TESTS='-k NAME' picks some
-	TAPVM_BUILD=$(abspath $(BUILD)) $(PYTHON) -B -m pytest -p no:cacheprovider tests/e2e $(TESTS)
+	$(PYTEST) tests/e2e $(TESTS)
+
+SOAK_SECONDS ?= 1200
+SOAK_SEED ?= 1
+
+.PHONY: soak
+soak: all examples ## Load the example service for SOAK_SECONDS while tracers come and go
+	SOAK_SECONDS=$(SOAK_SECONDS) SOAK_SEED=$(SOAK_SEED) $(PYTEST) -s tests/e2e/test_soak.py

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import harness as h
+from crafting import name_section
 
 # Runs a command as pid 1 of new PID and mount namespaces, as a container would.
 CONTAINER = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
@@ -51,16 +52,8 @@ def worker_module(function="work", name="worker"):
 
 def with_function_names(module, names, directory):
     """A copy of a module that has no name section, with one for names that WAT cannot spell."""
-    def number(value):
-        return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + number(value >> 7)
-
-    def sized(data):
-        return number(len(data)) + data
-
-    entries = b"".join(number(index) + sized(name) for index, name in enumerate(names))
-    section = sized(b"name") + b"\x01" + sized(number(len(names)) + entries)
     named = directory / "named.wasm"
-    named.write_bytes(module.read_bytes() + b"\x00" + sized(section))
+    named.write_bytes(module.read_bytes() + name_section(names))
     return named
 
 

@@ -68,7 +68,7 @@ EARLY static bool must_fail(size_t size, void *caller)
     __attribute__((weak)) void *checked_##name parameters __asm__("__interceptor_" #name);         \
     REPLACING void *name parameters                                                                \
     {                                                                                              \
-        if (must_fail(size, __builtin_return_address(0)))                                                                           \
+        if (must_fail(size, __builtin_return_address(0)))                                          \
             return NULL;                                                                           \
         return checked_##name ? checked_##name arguments : libc_##name arguments;                  \
     }
@@ -79,7 +79,8 @@ REPLACE(realloc, (void *ptr, size_t size), (ptr, size))
 
 REPLACING void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
 {
-    return must_fail(len, NULL) ? MAP_FAILED : (void *)syscall(SYS_mmap, addr, len, prot, flags, fd, offset);
+    return must_fail(len, NULL) ? MAP_FAILED
+                                : (void *)syscall(SYS_mmap, addr, len, prot, flags, fd, offset);
 }
 
 static const char GUEST[] =

@@ -105,7 +105,8 @@ void compile_read(struct toolchain *toolchain, struct compilation *compilation)
 
     uint64_t start_ns = now_ns();
     open_unit(compilation, machine_for(toolchain, compilation->recipe.level));
-    compilation->unit.moves_left = MIN(FREE_MOVES + MOVES_PER_BYTE * report->body_bytes, MOST_MOVES);
+    compilation->unit.moves_left =
+        MIN(FREE_MOVES + MOVES_PER_BYTE * report->body_bytes, MOST_MOVES);
     bool is_emitted = emit_function(&compilation->recipe, &compilation->unit, &compilation->image);
     if (compilation->unit.moves_left < 0)
         return fail(compilation, "function too large", false);

@@ -10,9 +10,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <ucontext.h>
 
 #define NUDGE_SIGNAL SIGBUS
+/* Never touched, but it counts against a cap. Giving it up leaves the interpreter some room. */
+#define RESERVE_BYTES ((size_t)32 << 20)
 
 /* These have no C API: llvm::install_bad_alloc_error_handler and std::set_terminate. */
 #define INSTALL_BAD_ALLOC_HANDLER "_ZN4llvm31install_bad_alloc_error_handlerEPFvPvPKcbES0_"
@@ -32,6 +35,7 @@ static atomic_bool has_escaped;
 /* Constant once LLVM is open. */
 static terminate_handler *hosts_terminate;
 static struct dl_find_object llvm_image;
+static void *reserve;
 
 static struct sigaction hosts_action;
 
@@ -40,7 +44,8 @@ static void escape(const char *reason)
 {
     if (!current_run)
         return;
-    has_escaped = true;
+    if (!atomic_exchange(&has_escaped, true) && reserve != MAP_FAILED)
+        munmap(reserve, RESERVE_BYTES);
     (void)snprintf(current_run->why, ESCAPE_TEXT_SIZE,
                    "LLVM failed (%.*s), so nothing more is compiled", (int)strcspn(reason, "\n"),
                    reason);
@@ -67,6 +72,7 @@ void escape_prepare(void *library)
     void (*install_bad_alloc)(bad_alloc_handler *, void *) =
         dlsym(library, INSTALL_BAD_ALLOC_HANDLER);
     terminate_handler *(*set_terminate)(terminate_handler *) = dlsym(library, SET_TERMINATE);
+    reserve = mmap(NULL, RESERVE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     install_fatal(escape);
     _dl_find_object(install_fatal, &llvm_image);
     if (install_bad_alloc)

@@ -55,8 +55,9 @@ static char *readable(struct wasm_bytes name, bool is_symbol)
         return is_symbol ? demangle(name.data, name.size) : text_printable(name.data, name.size);
     char *start = text_printable(name.data, MAX_NAME_BYTES);
     char *cut;
-    if (!start || asprintf(&cut, "%.*s" CUT_MARK,
-                           (int)text_fitting_size(start, MAX_NAME_BYTES - strlen(CUT_MARK)), start) < 0)
+    if (!start ||
+        asprintf(&cut, "%.*s" CUT_MARK,
+                 (int)text_fitting_size(start, MAX_NAME_BYTES - strlen(CUT_MARK)), start) < 0)
         cut = NULL;
     free(start);
     return cut;
@@ -71,8 +72,7 @@ static char *read_module_name(const struct wasm_module *module, struct wasm_byte
         name = read_sized(&reader);
         tapvm_error_free(reader.error);
     }
-    return name.size ? readable(name, false)
-                     : text_printable(fallback, strlen(fallback));
+    return name.size ? readable(name, false) : text_printable(fallback, strlen(fallback));
 }
 
 struct names *names_new(const struct wasm_module *module, const char *fallback_name)
