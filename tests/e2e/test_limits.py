@@ -1,6 +1,7 @@
 """Past a limit a module is refused, and below it costs what its size does. Both under caps."""
 
 import os
+import subprocess
 
 import pytest
 
@@ -81,6 +82,22 @@ def test_huge_names_are_cut_and_marked_in_a_deep_backtrace(tmp_path):
     assert f" {'漢' * 21844}... ({'m' * 65533}..., " in frame
 
 
+@pytest.mark.parametrize("dwarf, is_read", [
+    ({"directory": b"/src", "files": 1000, "units": 10, "abbreviations": 1000}, True),
+    ({"directory": b"/" * 5000}, False),
+    ({"directory": b"/" * 500_000, "files": 100_000}, False),
+    ({"directory": b"/src", "units": 20_000, "abbreviations": 50_000}, False)])
+def test_dwarf_that_would_cost_the_square_of_its_size_gives_no_lines(dwarf, is_read, tmp_path):
+    module = c.with_dwarf(c.program(c.body(c.UNREACHABLE)), **dwarf)
+    (tmp_path / "guest.wasm").write_bytes(module)
+    vm = subprocess.Popen(capped(h.tapvm_run(tmp_path / "guest.wasm"), 1024, 5), text=True,
+                          stderr=subprocess.PIPE)
+    frame = vm.stderr.read().splitlines()[1]
+    assert frame.endswith(" at /src/f:1" if is_read else ")")
+    # Running into the cap gives no lines either.
+    assert os.wait4(vm.pid, 0)[2].ru_maxrss < 512 << 10
+
+
 # Each would take hours if its cost were the product of its two large numbers.
 SHAPES = {
     "nested blocks": lambda n: c.program(c.body(c.BLOCK * n + c.END * n)),
@@ -119,8 +136,15 @@ def test_the_compiler_takes_an_extreme_function_or_leaves_it_to_the_interpreter(
     assert having(events, event="start", function="_start")
 
 
-def test_a_frame_past_the_compilers_limit_is_interpreted(tmp_path):
-    result = run(c.program(c.body(b"", 8193)), tmp_path, *COMPILED, *LOG, megabytes=768)
+# In a native frame, an operand has a place for each type that it ever holds across a block.
+OPERANDS_OF_THREE_TYPES = b"".join(value * 90 + c.BLOCK + c.END + c.DROP * 90
+                                   for value in (FIRST_LOCAL, b"\x42\0", b"\x44" + bytes(8)))
+LARGE_FRAMES = {"slots": c.body(b"", 8193), "bytes": c.body(OPERANDS_OF_THREE_TYPES, 8100, c.V128)}
+
+
+@pytest.mark.parametrize("limit", LARGE_FRAMES)
+def test_a_frame_past_the_compilers_limits_is_interpreted(limit, tmp_path):
+    result = run(c.program(LARGE_FRAMES[limit]), tmp_path, *COMPILED, *LOG, megabytes=768)
     assert having(events_in(result.stderr), event="failed", reason="frame too large")
 
 

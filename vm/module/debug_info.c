@@ -16,6 +16,7 @@
 #include "probes/support/array.h"
 #include "probes/support/fork_guard.h"
 #include "probes/support/text.h"
+#include "vm/module/debug_cost.h"
 #include "vm/module/debug_image.h"
 #include "vm/module/libdw.h"
 #include "vm/module/section.h"
@@ -53,7 +54,7 @@ struct debug_info {
     pthread_mutex_t lock; /* over all the rest, and over libdw, which caches as it reads */
     struct fork_guard fork_guard;
     bool is_indexed;
-    bool is_spoilt; /* libdw ran out of memory halfway */
+    bool is_spoilt; /* libdw ran out of memory halfway, or would take too much */
     const struct libdw *dw;
     char *image;
     Elf *elf;
@@ -188,10 +189,12 @@ static void index_units(const struct wasm_module *module, struct debug_info *inf
     Dwarf_CU *unit = NULL;
     Dwarf_Die root;
     size_t budget = size;
-    while (info->dwarf &&
+    struct debug_cost cost = debug_cost_begin(module);
+    /* One unit's entries can lead into any other, so all must be affordable. */
+    while (info->dwarf && !info->is_spoilt &&
            info->dw->dwarf_get_units(info->dwarf, unit, &unit, NULL, NULL, &root, NULL) == 0)
-        if (root.addr && !add_unit(info, &root, module->bytes.size, &budget))
-            break;
+        info->is_spoilt = !root.addr || !debug_cost_add(&cost, info->dw, &root) ||
+                          !add_unit(info, &root, module->bytes.size, &budget);
     if (info->ranges.count)
         qsort(info->ranges.items, info->ranges.count, sizeof(struct unit_range), compare_ranges);
 }
@@ -215,7 +218,7 @@ static struct unit *find_unit(const struct wasm_module *module, struct span span
 {
     struct debug_info *info = module->debug_info;
     index_units(module, info);
-    if (!info->dw)
+    if (!info->dw || info->is_spoilt)
         return NULL;
     uint32_t address = span.start + (span.end - span.start) / 2;
     size_t low = 0, high = info->ranges.count;
@@ -473,7 +476,7 @@ static void read_all_units(struct question *question)
 {
     struct debug_info *info = question->module->debug_info;
     index_units(question->module, info);
-    for (size_t i = 0; info->dw && i < info->units.count; i++) {
+    for (size_t i = 0; info->dw && !info->is_spoilt && i < info->units.count; i++) {
         read_lines(info, &info->units.items[i]);
         read_definitions(info->dw, &info->units.items[i]);
     }

@@ -23,6 +23,8 @@
     FUNCTION(dwarf_decl_file)                                                                      \
     FUNCTION(dwarf_decl_line)                                                                      \
     FUNCTION(dwarf_attr)                                                                           \
+    FUNCTION(dwarf_formudata)                                                                      \
+    FUNCTION(dwarf_getabbrev)                                                                      \
     FUNCTION(dwarf_formstring)                                                                     \
     FUNCTION(dwarf_getsrclines)                                                                    \
     FUNCTION(dwarf_onesrcline)                                                                     \
