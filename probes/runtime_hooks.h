@@ -49,7 +49,7 @@ tapvm_error *instrumenter_new_with_hooks(const tapvm_language *language,
                                          tapvm_instrumenter **instrumenter);
 
 /* Before a unit loads and before an outermost call: a launched command is traced from its start. */
-void instrumenter_catch_up(tapvm_instrumenter *instrumenter);
+void instrumenter_catch_up(void);
 
 /* Before instances are freed, with no lock held: tracers hear the sizes of a brief program too. */
 void fire_last_sizes(void);

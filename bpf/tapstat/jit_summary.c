@@ -3,14 +3,16 @@
 
 #include "probes/report/compilation.h"
 #include "probes/support/error.h"
+#include "probes/support/json.h"
 #include "probes/support/quantity.h"
-
-#include <stdlib.h>
-#include <string.h>
 
 /* A VM has a few fixed reasons. The bound is for a process that only looks like one. */
 #define MAX_REASONS 256
-#define OTHER_REASON "(other)"
+
+struct reason {
+    struct row_key key; /* its id is the event, and its name the text */
+    uint64_t count;
+};
 
 static const struct measure {
     const char *title, *key;
@@ -26,83 +28,65 @@ static const char *event_name(enum jit_event event)
     return compilation_event_name((tapvm_compilation_event)event);
 }
 
-static struct jit_reason *find_reason(const struct jit_summary *summary, enum jit_event event,
-                                      const char *text)
-{
-    for (size_t i = 0; i < summary->reasons.count; i++) {
-        struct jit_reason *reason = &summary->reasons.items[i];
-        if (reason->event == event && strcmp(reason->text, text) == 0)
-            return reason;
-    }
-    return NULL;
-}
-
 tapvm_error *jit_summary_count(struct jit_summary *summary, enum jit_event event,
                                const char *reason, uint64_t count)
 {
     summary->events[event] += count;
     if (!*reason)
         return NULL;
-    if (summary->reasons.count >= MAX_REASONS && !find_reason(summary, event, reason))
-        reason = OTHER_REASON;
-    struct jit_reason *known = find_reason(summary, event, reason);
-    if (known) {
-        known->count += count;
-        return NULL;
-    }
-    struct jit_reason added = {event, strdup(reason), count};
-    if (added.text && ARRAY_PUSH(&summary->reasons, added))
-        return NULL;
-    free(added.text);
-    return error_out_of_memory();
+    struct row_key key = {.id = event, .name = reason};
+    if (summary->reasons.all.count >= MAX_REASONS && !rows_find(&summary->reasons, &key))
+        key.name = OTHER_NAME;
+    struct reason *row = rows_find_or_add(&summary->reasons, &key, sizeof *row);
+    if (!row)
+        return error_out_of_memory();
+    row->count += count;
+    return NULL;
 }
 
 /* By event, and the commonest first. */
-static int compare_reasons(const void *left_item, const void *right_item)
+static int compare_reasons(const void *left_row, const void *right_row)
 {
-    const struct jit_reason *left = left_item, *right = right_item;
-    if (left->event != right->event)
-        return left->event < right->event ? -1 : 1;
-    if (left->count != right->count)
-        return left->count > right->count ? -1 : 1;
-    return strcmp(left->text, right->text);
+    const struct reason *left = left_row, *right = right_row;
+    int order = larger_first(right->key.id, left->key.id);
+    return order ? order : larger_first(left->count, right->count);
+}
+
+static json_t *reason_json(const void *context, const void *row)
+{
+    (void)context;
+    const struct reason *reason = row;
+    return json_pack("{ss ss sI}", "event", event_name((enum jit_event)reason->key.id), "reason",
+                     reason->key.name, "count", (json_int_t)reason->count);
 }
 
 /* NULL without memory. */
 static json_t *summary_json(const struct jit_summary *summary, const struct window *window)
 {
-    json_t *counts = json_object(), *reasons = json_array();
-    json_t *object =
-        json_pack("{sI sI so so}", "duration_ns", (json_int_t)window->duration_ns, "lost",
-                  (json_int_t)window->lost, "counts", counts, "reasons", reasons);
-    int failed = !object;
-    for (enum jit_event event = 0; !failed && event < JIT_EVENT_COUNT; event++)
-        failed = json_object_set_new(counts, event_name(event),
-                                     json_integer((json_int_t)summary->events[event]));
-    for (size_t i = 0; !failed && i < summary->reasons.count; i++) {
-        const struct jit_reason *reason = &summary->reasons.items[i];
-        failed = json_array_append_new(
-            reasons, json_pack("{ss ss sI}", "event", event_name(reason->event), "reason",
-                               reason->text, "count", (json_int_t)reason->count));
+    json_t *counts = json_object();
+    for (enum jit_event event = 0; event < JIT_EVENT_COUNT; event++)
+        counts = with_members(
+            counts, json_pack("{sI}", event_name(event), (json_int_t)summary->events[event]));
+    json_t *object = json_pack("{sI sI so so}", "duration_ns", (json_int_t)window->duration_ns,
+                               "lost", (json_int_t)window->lost, "counts", counts, "reasons",
+                               rows_json(&summary->reasons, 0, reason_json, NULL));
+    for (size_t i = 0; i < JIT_MEASURE_COUNT; i++) {
+        json_t *histogram = log2_json(&summary->histograms[i], measures[i].unit);
+        object = with_members(object, json_pack("{so}", measures[i].key, histogram));
     }
-    for (size_t i = 0; !failed && i < JIT_MEASURE_COUNT; i++)
-        failed = json_object_set_new(object, measures[i].key,
-                                     log2_json(&summary->histograms[i], measures[i].unit));
-    if (!failed)
-        return object;
-    json_decref(object);
-    return NULL;
+    return object;
 }
 
 static void write_counts(const struct jit_summary *summary, FILE *file)
 {
     char text[QUANTITY_TEXT_SIZE];
-    size_t next = 0;
     for (enum jit_event event = 0; event < JIT_EVENT_COUNT; event++) {
         fprintf(file, "%11s  %s\n", count_text(summary->events[event], text), event_name(event));
-        for (; next < summary->reasons.count && summary->reasons.items[next].event == event; next++)
-            fprintf(file, "%11s    %s\n", count_text(summary->reasons.items[next].count, text),
-                    summary->reasons.items[next].text);
+        for (size_t i = 0; i < summary->reasons.all.count; i++) {
+            const struct reason *reason = summary->reasons.all.items[i];
+            if (reason->key.id == event)
+                fprintf(file, "%11s    %s\n", count_text(reason->count, text), reason->key.name);
+        }
     }
 }
 
@@ -122,9 +106,7 @@ static void write_histogram(const struct log2_histogram *histogram, const struct
 tapvm_error *jit_summary_write(struct jit_summary *summary, const struct window *window,
                                enum format format, FILE *file)
 {
-    if (summary->reasons.count > 1)
-        qsort(summary->reasons.items, summary->reasons.count, sizeof *summary->reasons.items,
-              compare_reasons);
+    rows_sort(&summary->reasons, compare_reasons);
     if (format == FORMAT_JSON)
         return output_json_line(file, summary_json(summary, window));
     char duration[QUANTITY_TEXT_SIZE], lost[QUANTITY_TEXT_SIZE];
@@ -139,8 +121,6 @@ tapvm_error *jit_summary_write(struct jit_summary *summary, const struct window 
 
 void jit_summary_clear(struct jit_summary *summary)
 {
-    for (size_t i = 0; i < summary->reasons.count; i++)
-        free(summary->reasons.items[i].text);
-    free(summary->reasons.items);
+    rows_clear(&summary->reasons);
     *summary = (struct jit_summary){0};
 }

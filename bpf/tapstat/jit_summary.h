@@ -5,19 +5,13 @@
 #include "bpf/programs/jit.h"
 #include "bpf/tapstat/command.h"
 #include "bpf/tapstat/log2.h"
-#include "probes/support/array.h"
-
-struct jit_reason {
-    enum jit_event event;
-    char *text;
-    uint64_t count;
-};
+#include "bpf/tapstat/rows.h"
 
 /* A zeroed one is empty. */
 struct jit_summary {
     uint64_t events[JIT_EVENT_COUNT];
     struct log2_histogram histograms[JIT_MEASURE_COUNT];
-    ARRAY(struct jit_reason) reasons;
+    struct rows reasons;
 };
 
 /* `reason` is printable, and empty for an event that has none. */

@@ -68,9 +68,7 @@ static void write_text(const struct memory_report *report, uint64_t top,
     char text[QUANTITY_TEXT_SIZE], duration[QUANTITY_TEXT_SIZE];
     fprintf(file, "\ngrew by %s in %s", size_text(report->total.grown_bytes, text),
             duration_text(window->duration_ns, duration));
-    if (window->lost)
-        fprintf(file, " (events lost: %s)", count_text(window->lost, text));
-    fputc('\n', file);
+    output_end_summary(file, window->lost);
 
     const struct rows *rows = &report->growths;
     size_t shown = rows_shown(rows, top);

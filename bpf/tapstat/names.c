@@ -179,6 +179,11 @@ const char *names_find(struct names *names, const struct process_key *process, e
     return name ? name->text : "unknown";
 }
 
+const char *names_find_text(struct names *names, const struct process_key *process, uint64_t id)
+{
+    return id ? names_find(names, process, NAME_TEXT, id) : "";
+}
+
 /* By pid, and the newest holder of each first. */
 static int compare_holders(const void *left_item, const void *right_item)
 {

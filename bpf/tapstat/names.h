@@ -18,6 +18,8 @@ void names_free(struct names *names);
  */
 const char *names_find(struct names *names, const struct process_key *process, enum name_kind kind,
                        uint64_t id);
+/* Likewise for a NAME_TEXT, where the id 0 stands for "". */
+const char *names_find_text(struct names *names, const struct process_key *process, uint64_t id);
 
 /*
  * Forgetting takes two steps, so that the caller can use up what exited processes have left in the

@@ -16,7 +16,7 @@ struct sieve sieve_of(const struct settings *settings, const char *name_noun,
 
 bool sieve_passes(struct sieve *sieve, const char *name, const char *module);
 
-/* Call it at each report. The first that has seen any name warns of filters that matched none. */
+/* For a report. The first call after any name was seen warns of filters that matched none. */
 void sieve_warn(struct sieve *sieve);
 
 #endif

@@ -4,7 +4,6 @@
 #include "bpf/tapstat/log2.h"
 #include "bpf/tapstat/message.h"
 #include "bpf/tapstat/options.h"
-#include "probes/report/histogram_rows.h"
 #include "probes/report/trace.h"
 #include "probes/support/error.h"
 #include "probes/support/quantity.h"

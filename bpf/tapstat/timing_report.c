@@ -129,9 +129,7 @@ static void write_summary(const struct timing_style *style, uint64_t calls,
     char count[QUANTITY_TEXT_SIZE], duration[QUANTITY_TEXT_SIZE];
     fprintf(file, "%s %scall%s in %s", count_text(calls, count), style->is_host ? "host " : "",
             calls == 1 ? "" : "s", duration_text(window->duration_ns, duration));
-    if (window->lost)
-        fprintf(file, " (events lost: %s)", count_text(window->lost, count));
-    fputc('\n', file);
+    output_end_summary(file, window->lost);
 }
 
 static void write_table(const struct timing_style *style, const struct rows *rows, FILE *file)

@@ -127,8 +127,7 @@ static void put_summary(const struct top_table *table, FILE *file)
             rate_text(table, table->total.instructions, texts[0]),
             rate_text(table, table->total.calls, texts[1]), count_text(count, texts[2]),
             count == 1 ? "" : "s", duration_text(table->duration_ns, texts[3]));
-    if (table->lost)
-        fprintf(file, " (events lost: %s)", count_text(table->lost, texts[0]));
+    output_end_summary(file, table->lost);
 }
 
 static void put_row(const struct top_table *table, const struct top_row *row,
@@ -150,7 +149,7 @@ void top_table_write_text(const struct top_table *table, uint64_t limit, FILE *f
 {
     struct variety variety = variety_of(table);
     put_summary(table, file);
-    fprintf(file, "\n" FIGURES_FORMAT "%sfunction\n", "instructions/s", "share", "calls/s", "tier",
+    fprintf(file, FIGURES_FORMAT "%sfunction\n", "instructions/s", "share", "calls/s", "tier",
             variety.pids ? "    pid  " : "");
     for (size_t i = 0; i < rows_shown(&table->rows, limit); i++) {
         put_row(table, table->rows.all.items[i], variety, file);

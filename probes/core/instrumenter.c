@@ -108,12 +108,10 @@ void fire_last_sizes(void)
 #endif
 }
 
-void instrumenter_catch_up(tapvm_instrumenter *instrumenter)
+void instrumenter_catch_up(void)
 {
 #if TAPVM_PROBES
-    live_catch_up(instrumenter);
-#else
-    (void)instrumenter;
+    live_catch_up();
 #endif
 }
 

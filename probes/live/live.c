@@ -225,9 +225,8 @@ static void announce(void)
     pthread_mutex_unlock(&announce_lock);
 }
 
-void live_catch_up(tapvm_instrumenter *instrumenter)
+void live_catch_up(void)
 {
-    (void)instrumenter;
     if (!announced)
         announce();
     if (engines_are_in_sync())

@@ -17,7 +17,7 @@ void live_unregister(tapvm_instrumenter *instrumenter);
  * Before a unit loads and before an outermost call: obeys the semaphores now, without waiting for
  * the watcher. While none has changed, this only loads them.
  */
-void live_catch_up(tapvm_instrumenter *instrumenter);
+void live_catch_up(void);
 
 /* Before instances are freed: fires a batch that still has their sizes, at most once a second. */
 void live_fire_last_sizes(void);

@@ -4,8 +4,6 @@
 
 #include "probes/report/histogram.h"
 
-#define OTHER_NAME "(other)"
-
 /* A row's value in one group: text, a number, or for a function its name and id. */
 struct cell {
     const char *text;

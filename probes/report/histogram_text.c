@@ -191,9 +191,7 @@ static void write_summary(const struct page *page, const struct histogram_style 
             page->total == 1 ? "" : "s");
     if (style->duration_ns)
         fprintf(page->file, " in %s", duration_text(style->duration_ns, text));
-    if (style->lost)
-        fprintf(page->file, " (events lost: %s)", count_text(style->lost, text));
-    fputc('\n', page->file);
+    output_end_summary(page->file, style->lost);
 }
 
 static void write_heading(const struct page *page)

@@ -2,6 +2,7 @@
 #include "probes/report/output.h"
 
 #include "probes/support/error.h"
+#include "probes/support/quantity.h"
 #include "probes/support/text.h"
 
 #include <errno.h>
@@ -235,6 +236,14 @@ void output_abandon(struct output *output)
         unlink(output->name);
     free(output->name);
     free(output);
+}
+
+void output_end_summary(FILE *file, uint64_t lost)
+{
+    char text[QUANTITY_TEXT_SIZE];
+    if (lost)
+        fprintf(file, " (events lost: %s)", count_text(lost, text));
+    fputc('\n', file);
 }
 
 json_t *output_json_text(const char *text)

@@ -7,6 +7,9 @@
 #include <jansson.h>
 #include <stdio.h>
 
+/* The row for all that found no room in a report. */
+#define OTHER_NAME "(other)"
+
 enum format {
     FORMAT_TEXT,
     FORMAT_JSON,
@@ -52,6 +55,9 @@ void output_mute(struct output *output);
 
 /* Closes an output whose work never began: an old file stays as it was, a new one is removed. */
 void output_abandon(struct output *output);
+
+/* Ends the first line of a text report with the number of lost events, if there are any. */
+void output_end_summary(FILE *file, uint64_t lost);
 
 /* A JSON string of the printable form of any bytes; NULL without memory. */
 json_t *output_json_text(const char *text);

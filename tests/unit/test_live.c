@@ -118,7 +118,7 @@ static void each_semaphore_turns_on_only_what_it_needs(void **state)
         assert_int_equal(json_is_true(json_object_get(reply, "counting")),
                          cases[i].needs == TAPVM_NEEDS_COUNTS);
         *cases[i].semaphore = 0;
-        instrumenter_catch_up(tapvm_engine_instrumenter(engine));
+        instrumenter_catch_up();
         assert_int_equal(needs(PARSE), 0);
     }
 }

@@ -133,7 +133,7 @@ static tapvm_error *call_outermost(const tapvm_callable *callable, const tapvm_v
                                    tapvm_value *results)
 {
     tapvm_store *store = callable->instance->store;
-    instrumenter_catch_up(store->engine->instrumenter);
+    instrumenter_catch_up();
     store_note_change(store);
     bind_to_thread(store);
     store->state = STORE_RUNNING;

@@ -78,7 +78,7 @@ static tapvm_error *announce(tapvm_module *module, uint64_t started_ns)
         .bytes = wasm->bytes.size,
         .load_duration_ns = now_ns() - started_ns,
     };
-    instrumenter_catch_up(module->engine->instrumenter);
+    instrumenter_catch_up();
     tapvm_error *error = tapvm_unit_load(module->engine->instrumenter, &options, &module->unit);
     if (error) {
         module->unit = NULL;

@@ -4,6 +4,7 @@
 #include "bpf/tapstat/message.h"
 #include "bpf/tapstat/options.h"
 #include "bpf/tapstat/session.h"
+#include "bpf/tapstat/sieve.h"
 #include "bpf/tapstat/sums.h"
 #include "probes/report/compilation.h"
 #include "probes/report/trace.h"
@@ -27,16 +28,8 @@ struct jit {
     uint64_t start_ns, written;
     struct sums counts, histograms;
     struct jit_summary sums;
-
-    /* Until the end */
-    struct filter_survey functions, modules;
-    bool has_seen_any;
+    struct sieve sieve;
 };
-
-static const char *text_of(const struct jit *jit, const struct process_key *process, uint64_t id)
-{
-    return id ? names_find(jit->session->names, process, NAME_TEXT, id) : "";
-}
 
 static bool passes_filters(struct jit *jit, const struct process_key *process, uint64_t id)
 {
@@ -44,25 +37,21 @@ static bool passes_filters(struct jit *jit, const struct process_key *process, u
         return true;
     const char *function = names_find(jit->session->names, process, NAME_FUNCTION, id);
     const char *module = names_find(jit->session->names, process, NAME_MODULE, MODULE_OF(id));
-    jit->has_seen_any = true;
-    filter_survey_add(&jit->functions, function);
-    filter_survey_add(&jit->modules, module);
-    return filter_matches(jit->functions.filter, function) &&
-           filter_matches(jit->modules.filter, module);
+    return sieve_passes(&jit->sieve, function, module);
 }
 
-static tapvm_compilation event_of(const struct jit *jit, const struct jit_record *record)
+static tapvm_compilation event_of(struct names *names, const struct jit_record *record)
 {
     return (tapvm_compilation){
         .event = (tapvm_compilation_event)record->event,
         .job = record->job,
-        .configuration = text_of(jit, &record->process, record->configuration),
+        .configuration = names_find_text(names, &record->process, record->configuration),
         .level = record->level,
         .hotness = record->hotness,
         .queue_length = record->queue_length,
         .waited_ns = record->waited_ns,
-        .reason = text_of(jit, &record->process, record->reason),
-        .cause = text_of(jit, &record->process, record->cause),
+        .reason = names_find_text(names, &record->process, record->reason),
+        .cause = names_find_text(names, &record->process, record->cause),
         .offset = record->offset,
         // NOLINTNEXTLINE(performance-no-int-to-ptr): it is only printed
         .code_address = (const void *)(uintptr_t)record->code_address,
@@ -88,7 +77,7 @@ static tapvm_error *write_event(void *state, const void *bytes, size_t size)
         return NULL;
     const struct session *session = jit->session;
     const struct settings *settings = session->settings;
-    tapvm_compilation event = event_of(jit, record);
+    tapvm_compilation event = event_of(session->names, record);
     struct compilation_line line = {
         .event = &event,
         .time_ns = record->time_ns - jit->start_ns,
@@ -96,7 +85,8 @@ static tapvm_error *write_event(void *state, const void *bytes, size_t size)
         .function_id = id,
         .function = names_find(session->names, process, NAME_FUNCTION, id),
         .module = names_find(session->names, process, NAME_MODULE, MODULE_OF(id)),
-        .source = {.file = text_of(jit, process, record->file), .line = record->line},
+        .source = {.file = names_find_text(session->names, process, record->file),
+                   .line = record->line},
     };
     jit->written++;
     return compilation_write_line(&line, settings->format, output_file(session->output));
@@ -118,8 +108,7 @@ static tapvm_error *start(struct session *session, void *state)
     if (settings->interval_ns && !jit->summary)
         message("warning: --interval does nothing without --summary");
     jit->session = session;
-    jit->functions.filter = settings->filter;
-    jit->modules.filter = settings->module_filter;
+    jit->sieve = sieve_of(settings, "compiled function", "compiled module");
     jit->needs = (struct jit_needs){.stream = jit->details || !jit->summary,
                                     .summary = jit->summary,
                                     .function = settings->filter || settings->module_filter};
@@ -151,7 +140,8 @@ static tapvm_error *add_count(void *state, const void *key_bytes, const void *co
     if (!passes_filters(jit, &key->process, key->function_id))
         return NULL;
     return jit_summary_count(&jit->sums, (enum jit_event)key->kind,
-                             text_of(jit, &key->process, key->reason), *(const uint64_t *)count);
+                             names_find_text(jit->session->names, &key->process, key->reason),
+                             *(const uint64_t *)count);
 }
 
 static tapvm_error *add_histogram(void *state, const void *key_bytes, const void *histogram)
@@ -183,10 +173,7 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
     jit_summary_clear(&jit->sums);
     if (error || !window->is_last)
         return error;
-    if (jit->has_seen_any) {
-        warn_of(filter_survey_finish(&jit->functions, "compiled function"));
-        warn_of(filter_survey_finish(&jit->modules, "compiled module"));
-    }
+    sieve_warn(&jit->sieve);
     uint64_t lost = session_lost(session);
     if (lost > 0 && jit->needs.stream)
         message("warning: events were lost; use --summary or a larger --buffer");

@@ -5,7 +5,6 @@
 #include "bpf/tapstat/session.h"
 #include "bpf/tapstat/sieve.h"
 #include "bpf/tapstat/sums.h"
-#include "probes/report/histogram_rows.h"
 #include "probes/support/error.h"
 #include "probes/support/json.h"
 

@@ -3,6 +3,7 @@
 #include "bpf/tapstat/options.h"
 #include "bpf/tapstat/profile/formats.h"
 #include "bpf/tapstat/profile/sampler.h"
+#include "bpf/tapstat/sieve.h"
 #include "probes/support/error.h"
 #include "probes/support/quantity.h"
 #include "probes/support/text.h"
@@ -35,7 +36,7 @@ struct profile {
 
     struct tree tree;
     struct sampler *sampler;
-    bool has_surveyed;
+    struct sieve sieve;
 };
 
 static const struct profile_format *format_of_path(const char *path)
@@ -63,6 +64,7 @@ static tapvm_error *start(struct session *session, void *state)
     if (profile->format->is_binary && output_is_terminal(session->output))
         return tapvm_error_new(TAPVM_ERROR_USAGE, "pprof is binary; give -o FILE");
 
+    profile->sieve = sieve_of(settings, "sampled function", "sampled module");
     struct sampler_options *sampling = &profile->sampling;
     sampling->hz = sampling->hz ? sampling->hz : DEFAULT_HZ;
     if (sampling->groups.count == 0 && (settings->all || settings->binary))
@@ -100,22 +102,6 @@ static void summarise(const struct profile_report *report, char text[static SUMM
              count_text(totals->unknown_frames, parts[4]), count_text(totals->frames, parts[5]));
 }
 
-static tapvm_error *apply_filters(struct profile *profile, const struct settings *settings,
-                                  struct tree_totals *totals)
-{
-    struct filter_survey functions = {.filter = settings->filter};
-    struct filter_survey modules = {.filter = settings->module_filter};
-    tapvm_error *error = tree_prepare(&profile->tree, &functions, &modules, totals);
-    tapvm_error *warnings[] = {filter_survey_finish(&functions, "sampled function"),
-                               filter_survey_finish(&modules, "sampled module")};
-    const struct filter *filters[] = {settings->filter, settings->module_filter};
-    bool is_time = !profile->has_surveyed && profile->tree.nodes.list.count > 0;
-    profile->has_surveyed |= is_time;
-    for (size_t i = 0; i < COUNT_OF(warnings); i++)
-        (is_time && filters[i] ? warn_of : tapvm_error_free)(warnings[i]);
-    return error;
-}
-
 static tapvm_error *report(struct session *session, void *state, const struct window *window)
 {
     struct profile *profile = state;
@@ -127,7 +113,8 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
                                     .hz = profile->sampling.hz,
                                     .is_wall = profile->sampling.is_wall,
                                     .summary = summary};
-    tapvm_error *error = apply_filters(profile, session->settings, &report.totals);
+    tapvm_error *error = tree_prepare(&profile->tree, &profile->sieve, &report.totals);
+    sieve_warn(&profile->sieve);
     if (error)
         return error;
     summarise(&report, summary);

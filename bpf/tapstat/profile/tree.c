@@ -1,7 +1,7 @@
 /* Builds the tree of calls, and makes it ready for a report. */
 #include "bpf/tapstat/profile/tree.h"
 
-#include "probes/report/filter.h"
+#include "bpf/tapstat/sieve.h"
 #include "probes/support/error.h"
 #include "probes/support/text.h"
 
@@ -162,17 +162,14 @@ static bool set_titles(struct tree *tree)
     return is_whole;
 }
 
-static bool passes(const struct profile_function *function, struct filter_survey *functions,
-                   struct filter_survey *modules)
+static bool passes(const struct profile_function *function, struct sieve *sieve)
 {
-    if (!functions->filter && !modules->filter)
+    if (!sieve->names.filter && !sieve->modules.filter)
         return true;
-    if (function->kind != KIND_GUEST && function->kind != KIND_HOST)
-        return false;
-    filter_survey_add(functions, function->name);
-    filter_survey_add(modules, function->module);
-    return filter_matches(functions->filter, function->name) &&
-           filter_matches(modules->filter, function->module);
+    /* A profile of labels alone has samples too, and its reader should learn where they went. */
+    sieve->has_seen_any = true;
+    return (function->kind == KIND_GUEST || function->kind == KIND_HOST) &&
+           sieve_passes(sieve, function->name, function->module);
 }
 
 /* What holds for a node's whole stack. */
@@ -203,15 +200,14 @@ static void add_totals(struct tree *tree, const bool *function_passes, struct an
     }
 }
 
-tapvm_error *tree_prepare(struct tree *tree, struct filter_survey *functions,
-                          struct filter_survey *modules, struct tree_totals *totals)
+tapvm_error *tree_prepare(struct tree *tree, struct sieve *sieve, struct tree_totals *totals)
 {
     *totals = (struct tree_totals){0};
     bool *function_passes = calloc(tree->functions.list.count + 1, sizeof *function_passes);
     struct ancestry *ancestries = calloc(tree->nodes.list.count + 1, sizeof *ancestries);
     bool has_memory = function_passes && ancestries && set_titles(tree);
     for (size_t i = 0; has_memory && i < tree->functions.list.count; i++)
-        function_passes[i + 1] = passes(tree->functions.list.items[i], functions, modules);
+        function_passes[i + 1] = passes(tree->functions.list.items[i], sieve);
     if (has_memory)
         add_totals(tree, function_passes, ancestries, totals);
     free(function_passes);

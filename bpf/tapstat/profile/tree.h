@@ -77,11 +77,10 @@ struct tree_totals {
     uint64_t frames, unknown_frames;
 };
 
-struct filter_survey;
+struct sieve;
 
 /* Before a report: drops the samples in which no frame passes both filters, and sets the titles. */
-tapvm_error *tree_prepare(struct tree *tree, struct filter_survey *functions,
-                          struct filter_survey *modules, struct tree_totals *totals);
+tapvm_error *tree_prepare(struct tree *tree, struct sieve *sieve, struct tree_totals *totals);
 
 /* Whether it has used half of any of its limits. */
 bool tree_is_filling(const struct tree *tree);

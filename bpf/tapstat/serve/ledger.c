@@ -64,7 +64,7 @@ static void add_function(struct ledger *ledger, const struct entry *entry)
     if (ledger->metrics.limits[METRIC_FUNCTION_CALLS] == 0)
         return;
     if (!filter_matches(ledger->session->settings->filter, entry->texts[0]))
-        labels = LABELS(OTHER_LABEL, OTHER_LABEL);
+        labels = LABELS(OTHER_NAME, OTHER_NAME);
     struct sheet_row *row = sheet_find(&ledger->functions, labels, true);
     if (!row) {
         ledger->metrics.dropped++;
@@ -149,21 +149,16 @@ static void add_entry(struct ledger *ledger, const struct entry *entry)
     }
 }
 
-static const char *text_of(const struct ledger *ledger, const struct process_key *process,
-                           uint64_t id)
-{
-    return id ? names_find(ledger->session->names, process, NAME_TEXT, id) : "";
-}
-
 tapvm_error *ledger_add_tally(void *context, const void *key_bytes, const void *tally)
 {
     struct ledger *ledger = context;
     const struct tally_key *key = key_bytes;
+    struct names *names = ledger->session->names;
     struct entry entry = {.kind = key->kind,
                           .pid = (pid_t)key->process.pid,
-                          .module = text_of(ledger, &key->process, key->module),
-                          .texts = {text_of(ledger, &key->process, key->texts[0]),
-                                    text_of(ledger, &key->process, key->texts[1])},
+                          .module = names_find_text(names, &key->process, key->module),
+                          .texts = {names_find_text(names, &key->process, key->texts[0]),
+                                    names_find_text(names, &key->process, key->texts[1])},
                           .variant = key->variant,
                           .tally = *(const struct tally *)tally};
     if (filter_matches(ledger->session->settings->module_filter, entry.module))
@@ -178,8 +173,8 @@ static void add_spill(struct ledger *ledger, const struct serve_spill *spill)
             struct tally all = spill->tallies[kind][tier],
                          *old = &ledger->spill.tallies[kind][tier];
             struct entry entry = {.kind = kind,
-                                  .module = OTHER_LABEL,
-                                  .texts = {OTHER_LABEL},
+                                  .module = OTHER_NAME,
+                                  .texts = {OTHER_NAME},
                                   .variant = tier,
                                   .tally = {all.count - old->count, all.amount - old->amount}};
             *old = all;
@@ -209,7 +204,7 @@ void ledger_add_state(struct ledger *ledger, const struct state_record *record)
     struct vm *vm = vms_find(&ledger->vms, (pid_t)record->process.pid);
     if (!vm)
         return;
-    const char *module = text_of(ledger, &record->process, record->module);
+    const char *module = names_find_text(ledger->session->names, &record->process, record->module);
     if (!record->module)
         vms_end_batch(&ledger->vms, vm, record->is_counted);
     else if (filter_matches(ledger->session->settings->module_filter, module))

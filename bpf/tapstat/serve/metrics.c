@@ -76,7 +76,7 @@ static struct row_key spilled_labels(enum metric metric, struct row_key labels)
 {
     for (size_t i = 0; i < MAX_LABELS; i++)
         if (definitions[metric].labels[i].is_open)
-            labels.texts[i] = OTHER_LABEL;
+            labels.texts[i] = OTHER_NAME;
     return labels;
 }
 

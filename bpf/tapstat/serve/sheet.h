@@ -3,14 +3,12 @@
 #define BPF_TAPSTAT_SERVE_SHEET_H
 
 #include "bpf/tapstat/rows.h"
+#include "probes/report/output.h"
 
 #define MAX_LABELS 3
 
 /* A longer label is cut, and ends in "..." and a checksum of the whole, so that it stays apart. */
 #define MAX_LABEL_BYTES 256
-
-/* Stands for all that found no room. */
-#define OTHER_LABEL "(other)"
 
 /* Printable texts. */
 #define LABELS(...) ((struct row_key){.texts = {__VA_ARGS__}})

@@ -63,7 +63,7 @@ bool vms_add_module(struct vms *vms, struct vm *vm, const char *name,
     size_t count = sheet_count(modules);
     size_t limit = vms->name_count < MAX_TOTAL_NAMES ? MAX_PROCESS_NAMES : ASSURED_NAMES;
     struct sheet_row *row = sheet_find(modules, LABELS(name), count < limit);
-    if (!row && !(row = sheet_find(modules, LABELS(OTHER_LABEL), true)))
+    if (!row && !(row = sheet_find(modules, LABELS(OTHER_NAME), true)))
         return false;
     vms->name_count += sheet_count(modules) - count;
     row->values[MODULE_MEMORY_BYTES] += record->memory_bytes;
