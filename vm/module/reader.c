@@ -87,8 +87,7 @@ uint64_t read_leb(struct reader *reader, unsigned bits, bool is_signed)
     return 0;
 }
 
-/* `size` bytes, at most 8, as a little-endian number. */
-static uint64_t read_fixed(struct reader *reader, uint32_t size)
+uint64_t read_fixed(struct reader *reader, uint32_t size)
 {
     uint64_t value = 0;
     if (size > reader_left(reader)) {

@@ -67,6 +67,9 @@ static inline int64_t read_signed(struct reader *reader, unsigned bits)
     return (int64_t)read_leb(reader, bits, true);
 }
 
+/* `size` bytes, at most 8, as a little-endian number. */
+uint64_t read_fixed(struct reader *reader, uint32_t size);
+
 /* The constant that follows a const instruction, zero-extended. A scalar leaves bits[1] alone. */
 void read_constant_bits(struct reader *reader, enum immediate_kind kind, uint64_t bits[static 2]);
 
