@@ -90,8 +90,8 @@ static bool make_known(struct compiled *code)
     }
     for (size_t i = 0; is_known && i < code->image.functions.count; i++) {
         struct function *member = &module->functions[code->image.functions.items[i]];
-        code->members[i] = (struct membership){code, member, member->native.memberships};
-        member->native.memberships = &code->members[i];
+        code->members[i] = (struct membership){.code = code, .function = member};
+        LIST_INSERT_HEAD(&member->native.memberships, &code->members[i], link);
     }
     engine_unlock(engine);
     return is_known;
@@ -114,12 +114,8 @@ struct compiled *compiled_load(const struct recipe *recipe, struct image *image,
 static void destroy(struct compiled *code)
 {
     tapvm_module *module = code->recipe.function->module;
-    for (size_t i = 0; i < code->image.functions.count; i++) {
-        struct membership **link = &code->members[i].function->native.memberships;
-        while (*link != &code->members[i])
-            link = &(*link)->next;
-        *link = code->members[i].next;
-    }
+    for (size_t i = 0; i < code->image.functions.count; i++)
+        LIST_REMOVE(&code->members[i], link);
     tdelete(code, &module->engine->compiled_by_address, compare_ranges);
     LIST_REMOVE(code, link);
     module->native_bytes -= code->image.size;
@@ -195,8 +191,8 @@ void compiled_keep(struct compiled *code)
 void compiled_note_change(struct function *function)
 {
     tapvm_engine *engine = function->module->engine;
-    for (const struct membership *member = function->native.memberships; member;
-         member = member->next) {
+    const struct membership *member;
+    LIST_FOREACH(member, &function->native.memberships, link) {
         struct function *owner = member->code->recipe.function;
         engine->has_unpublished = true;
         if (owner->native.is_changed)
@@ -255,9 +251,9 @@ void compiled_unload(tapvm_module *module, const char *cause)
     for (uint32_t i = 0; module->native_bytes && i < module->wasm->function_count; i++) {
         struct function *function = &module->functions[i];
         install(function, NULL, REASON_UNLOADED, cause);
-        for (struct membership *member = function->native.memberships, *next; member;
+        for (struct membership *member = LIST_FIRST(&function->native.memberships), *next; member;
              member = next) {
-            next = member->next; /* of other code, since each holds a function once */
+            next = LIST_NEXT(member, link); /* of other code, since each holds a function once */
             struct compiled *code = member->code;
             install(code->recipe.function, NULL, REASON_UNLOADED, cause);
             destroy(code);

@@ -20,7 +20,7 @@
 struct membership {
     struct compiled *code;
     struct function *function;
-    struct membership *next; /* of that function */
+    LIST_ENTRY(membership) link; /* in that function, which thousands may have inlined */
 };
 
 /* Only the links and epochs change after it is loaded. */

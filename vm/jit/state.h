@@ -3,6 +3,7 @@
 #define VM_JIT_STATE_H
 
 #include <stdatomic.h>
+#include <sys/queue.h>
 
 #include <tapvm/language.h>
 
@@ -47,7 +48,7 @@ struct native_state {
 
     /* Guarded by the engine's lock. */
     struct compiled *kept[VARIANT_COUNT];
-    struct membership *memberships; /* all compiled code that holds this function's body */
+    LIST_HEAD(, membership) memberships; /* all compiled code that holds this function's body */
     struct function *next_changed;
     bool is_changed;
     bool is_twin_awaited; /* it had code when a tracer first asked for counting */
