@@ -190,6 +190,18 @@ static int compare_sizes(const void *left, const void *right)
     return (a < b) - (a > b);
 }
 
+static tapvm_error *warn_of_skipped(const struct batch *batch)
+{
+    char *name = wasm_function_name(batch->module->wasm, batch->first_skipped);
+    if (!name)
+        return error_out_of_memory();
+    engine_warn(batch->module->engine,
+                "%zu of %zu functions will be interpreted; the first is %s: %s", batch->skipped,
+                batch->count, name, batch->skip_reason);
+    free(name);
+    return NULL;
+}
+
 tapvm_error *batch_compile(tapvm_module *module, const tapvm_compile_options *options,
                            uint32_t cpu_level, struct wasm_bytes *records)
 {
@@ -212,8 +224,6 @@ tapvm_error *batch_compile(tapvm_module *module, const tapvm_compile_options *op
     run_threads(&batch, options);
     free((void *)batch.order);
     if (!batch.error && batch.skipped)
-        engine_warn(module->engine, "%zu of %zu functions will be interpreted; the first is %s: %s",
-                    batch.skipped, batch.count,
-                    wasm_function_name(module->wasm, batch.first_skipped), batch.skip_reason);
+        return warn_of_skipped(&batch);
     return batch.error;
 }
