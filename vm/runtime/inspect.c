@@ -22,12 +22,11 @@ static void record(const tapvm_store *store, uint32_t most_frames, struct record
     }
 }
 
-void inspect_ask_for_stacks(void *data)
+void inspect_ask_for_stacks(void *engine)
 {
-    tapvm_engine *engine = data;
     engine_lock(engine);
     tapvm_store *store;
-    LIST_FOREACH(store, &engine->stores, link) {
+    LIST_FOREACH(store, &((tapvm_engine *)engine)->stores, link) {
         /* A blocked one is asked too, since it may be running by the time that someone looks. */
         if (store->state == STORE_IDLE)
             continue;
@@ -75,12 +74,11 @@ static void visit_held(tapvm_store *store, uint32_t most_frames, stack_visitor *
     visit(data, &report);
 }
 
-void inspect_visit_stacks(void *opaque, uint32_t most_frames, stack_visitor *visit, void *data)
+void inspect_visit_stacks(void *engine, uint32_t most_frames, stack_visitor *visit, void *data)
 {
-    tapvm_engine *engine = opaque;
     engine_lock(engine);
     tapvm_store *store;
-    LIST_FOREACH(store, &engine->stores, link) {
+    LIST_FOREACH(store, &((tapvm_engine *)engine)->stores, link) {
         if (store_hold(store)) {
             visit_held(store, most_frames, visit, data);
         } else if (store->thread) {
@@ -94,12 +92,11 @@ void inspect_visit_stacks(void *opaque, uint32_t most_frames, stack_visitor *vis
     engine_unlock(engine);
 }
 
-void inspect_visit_instances(void *opaque, instance_visitor *visit, void *data)
+void inspect_visit_instances(void *engine, instance_visitor *visit, void *data)
 {
-    tapvm_engine *engine = opaque;
     engine_lock(engine);
     tapvm_store *store;
-    LIST_FOREACH(store, &engine->stores, link) {
+    LIST_FOREACH(store, &((tapvm_engine *)engine)->stores, link) {
         for (const tapvm_instance *at = store->instances; at; at = at->next) {
             struct instance_report report = {.unit = at->module->unit,
                                              .memory_bytes = memory_bytes(&at->own_memory),
