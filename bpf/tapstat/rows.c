@@ -27,26 +27,64 @@ static int compare_keys(const void *left_row, const void *right_row)
     return order ? order : larger_first(right->id, left->id);
 }
 
-/* The names lie after the row, in the same block. */
-static void *make_row(const struct row_key *key, size_t row_size)
+/* One copy serves all rows, since thousands of functions may have a module with a long name. */
+struct shared_name {
+    size_t uses;
+    char text[];
+};
+
+static struct shared_name *holder_of(const char *text)
 {
-    struct row_key copy = *key;
-    const char **texts[] = {&copy.name, &copy.module, &copy.caller};
-    size_t size = row_size;
-    for (size_t i = 0; i < COUNT_OF(texts); i++)
-        size += *texts[i] ? strlen(*texts[i]) + 1 : 0;
-    char *row = calloc(1, size);
-    if (!row)
+    return (struct shared_name *)(text - offsetof(struct shared_name, text));
+}
+
+static int compare_names(const void *left, const void *right)
+{
+    return strcmp(left, right);
+}
+
+/* NULL without memory. */
+static const char *share_name(struct rows *rows, const char *text)
+{
+    const char **found = tfind(text, &rows->names, compare_names);
+    if (found) {
+        holder_of(*found)->uses++;
+        return *found;
+    }
+    size_t size = strlen(text) + 1;
+    struct shared_name *name = malloc(sizeof *name + size);
+    if (!name || !tsearch(memcpy(name->text, text, size), &rows->names, compare_names)) {
+        free(name);
         return NULL;
-    char *next = row + row_size;
-    for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        const char *text = *texts[i];
-        if (text) {
-            *texts[i] = next;
-            next = stpcpy(next, text) + 1;
+    }
+    name->uses = 1;
+    return name->text;
+}
+
+static void free_row(struct rows *rows, struct row_key *row)
+{
+    for (size_t i = 0; row && i < COUNT_OF(row->texts); i++) {
+        if (row->texts[i] && --holder_of(row->texts[i])->uses == 0) {
+            tdelete(row->texts[i], &rows->names, compare_names);
+            free(holder_of(row->texts[i]));
         }
     }
-    return memcpy(row, &copy, sizeof copy);
+    free(row);
+}
+
+static void *make_row(struct rows *rows, const struct row_key *key, size_t row_size)
+{
+    struct row_key *row = calloc(1, row_size);
+    if (!row)
+        return NULL;
+    *row = (struct row_key){.pid = key->pid, .thread = key->thread, .id = key->id};
+    for (size_t i = 0; i < COUNT_OF(key->texts); i++) {
+        if (key->texts[i] && !(row->texts[i] = share_name(rows, key->texts[i]))) {
+            free_row(rows, row);
+            return NULL;
+        }
+    }
+    return row;
 }
 
 void *rows_find(const struct rows *rows, const struct row_key *key)
@@ -60,9 +98,10 @@ void *rows_find_or_add(struct rows *rows, const struct row_key *key, size_t row_
     void *found = rows_find(rows, key);
     if (found)
         return found;
-    void *row = ARRAY_RESERVE(&rows->all, rows->all.count + 1) ? make_row(key, row_size) : NULL;
+    void *row =
+        ARRAY_RESERVE(&rows->all, rows->all.count + 1) ? make_row(rows, key, row_size) : NULL;
     if (!row || !tsearch(row, &rows->tree, compare_keys)) {
-        free(row);
+        free_row(rows, row);
         return NULL;
     }
     return rows->all.items[rows->all.count++] = row;
@@ -101,13 +140,19 @@ void rows_truncate(struct rows *rows, size_t count)
     while (rows->all.count > count) {
         void *row = rows->all.items[--rows->all.count];
         tdelete(row, &rows->tree, compare_keys);
-        free(row);
+        free_row(rows, row);
     }
+}
+
+static void free_name(void *text)
+{
+    free(holder_of(text));
 }
 
 void rows_clear(struct rows *rows)
 {
     tdestroy(rows->tree, free);
+    tdestroy(rows->names, free_name);
     free(rows->all.items);
     *rows = (struct rows){0};
 }

@@ -22,7 +22,7 @@ struct row_key {
 /* A zeroed one is empty. A row is any struct that starts with its key. */
 struct rows {
     ARRAY(void *) all; /* in any order that the owner likes */
-    void *tree;
+    void *tree, *names;
 };
 
 /* NULL if there is none. */

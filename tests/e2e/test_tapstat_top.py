@@ -91,3 +91,14 @@ def test_the_screen_sorts_by_key_survives_resizing_and_is_given_back(ending, tmp
 
     terminal.do("send-keys", ending)
     terminal.wait_for(r"trap : INT.* often\n.*status 0\nsame modes")
+
+
+def test_a_long_module_name_is_not_kept_again_for_each_function():
+    count = 20000
+    calls = "".join(f"(call {index})" for index in range(count))
+    module = h.wat(f"""(module ${"m" * 16000} {"(func)" * count}
+                         (func (export "_start") (loop {calls} (br 0))))""", "long")
+    vm = h.start([h.TAPVM, "run", "--tier", "interpreted", module])
+    h.wait_for(lambda: h.run([h.TAPSTAT, "stacks", "-p", vm.pid], status=None).stdout)
+    tracer = h.start(["prlimit", f"--as={128 << 20}", h.TAPSTAT, "top", "--top", 1, "-p", vm.pid])
+    tracer.wait_for_line("in 20,001 functions")
