@@ -4,6 +4,7 @@
 #include "probes/report/histogram.h"
 #include "probes/support/clock.h"
 #include "probes/support/error.h"
+#include "probes/support/fork_guard.h"
 #include "probes/support/options.h"
 
 #include <pthread.h>
@@ -17,6 +18,7 @@ struct tapvm_histogram {
     pthread_mutex_t lock;    /* guards the rest; on_counts takes it, so never collect under it */
     struct histogram *table; /* holds copies of names, so units may be unloaded */
     uint64_t start_ns;
+    struct fork_guard fork_guard;
 };
 
 struct tapvm_snapshot {
@@ -91,7 +93,9 @@ tapvm_error *tapvm_histogram_attach(tapvm_instrumenter *instrumenter,
         .instrumenter = instrumenter,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .start_ns = now_ns(),
+        .fork_guard.mutex = &made->lock,
     };
+    fork_guard_add(&made->fork_guard);
     tapvm_error *error = start_counting(made, options);
     if (error)
         tapvm_histogram_detach(made);
@@ -106,6 +110,7 @@ void tapvm_histogram_detach(tapvm_histogram *histogram)
         return;
     tool_detach(&histogram->tool);
     histogram_free(histogram->table);
+    fork_guard_remove(&histogram->fork_guard);
     pthread_mutex_destroy(&histogram->lock);
     free(histogram);
 }

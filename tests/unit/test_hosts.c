@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include <cmocka.h>
+#include <tapvm/tools.h>
 #include <tapvm/tracer.h>
 
 #include "tests/unit/support/binary.h"
@@ -365,6 +366,17 @@ static void *keep_trapping(void *unused)
     return unused;
 }
 
+static void *keep_taking_snapshots(void *unused)
+{
+    tapvm_histogram *histogram;
+    assert_null(tapvm_histogram_attach(tapvm_engine_instrumenter(host.engine), NULL, &histogram));
+    expect_call(instantiate(host.module), "answer", NULL);
+    sem_post(&host.is_ready);
+    for (tapvm_snapshot *snapshot; !tapvm_histogram_snapshot(histogram, &snapshot);)
+        tapvm_snapshot_free(snapshot);
+    return unused;
+}
+
 struct forking {
     void *(*other_thread)(void *);
     int times;
@@ -381,11 +393,9 @@ static void forking_host(void *data)
 static void a_forked_child_goes_on_whatever_another_thread_was_doing(void **state)
 {
     (void)state;
-    struct forking cases[] = {{hold_engine_lock, 1},
-                              {hold_queue_lock, 1},
-                              {keep_arena_busy, 20},
-                              {stay_in_host_call, 1},
-                              {keep_trapping, 20}};
+    struct forking cases[] = {{hold_engine_lock, 1}, {hold_queue_lock, 1},
+                              {keep_arena_busy, 20}, {stay_in_host_call, 1},
+                              {keep_trapping, 20},   {keep_taking_snapshots, 20}};
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         if (status_of_child(forking_host, &cases[i]) != 0)
             fail_msg("case %zu failed", i);
