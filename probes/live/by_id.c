@@ -64,8 +64,7 @@ bool functions_visit_by_id(const uint64_t *ids, size_t count,
     for (size_t i = 0; i < count; i++)
         search.wanted[i] = (struct wanted){.id = ids[i], .index = i};
     qsort(search.wanted, count, sizeof(struct wanted), by_id);
-    for (size_t i = 0; engines_at(i); i++)
-        instrumenter_visit_units(engines_at(i), search_unit, &search);
+    engines_visit_units(search_unit, &search);
     for (size_t i = 0; i < count; i++)
         if (!search.wanted[i].is_found)
             visit(data, search.wanted[i].index, NULL);

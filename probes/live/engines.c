@@ -155,6 +155,25 @@ tapvm_instrumenter *engines_at(size_t index)
     return index < engines.count ? engines.items[index]->instrumenter : NULL;
 }
 
+void engines_visit_units(bool (*visit)(void *data, tapvm_unit *unit), void *data)
+{
+    for (size_t i = 0; i < engines.count; i++)
+        instrumenter_visit_units(engines_at(i), visit, data);
+}
+
+const tapvm_language *engines_next_language(size_t *engine)
+{
+    for (; *engine < engines.count; ++*engine) {
+        const tapvm_opcode *opcodes = instrumenter_language(engines_at(*engine))->opcodes;
+        size_t first = 0;
+        while (instrumenter_language(engines_at(first))->opcodes != opcodes)
+            first++;
+        if (first == *engine)
+            return instrumenter_language(engines_at((*engine)++));
+    }
+    return NULL;
+}
+
 static void collect(void)
 {
     for (size_t i = 0; i < engines.count; i++)

@@ -9,7 +9,7 @@
 #define PROBES_LIVE_ENGINES_H
 
 #include <pthread.h>
-#include <tapvm/code.h>
+#include <tapvm/language.h>
 
 extern pthread_mutex_t engines_lock;
 
@@ -18,6 +18,10 @@ void engines_remove(tapvm_instrumenter *instrumenter);
 
 /* NULL past the last. */
 tapvm_instrumenter *engines_at(size_t index);
+/* instrumenter_visit_units for each engine in turn. */
+void engines_visit_units(bool (*visit)(void *data, tapvm_unit *unit), void *data);
+/* The instruction sets in use, each once. Start with *engine at 0. NULL past the last. */
+const tapvm_language *engines_next_language(size_t *engine);
 
 /* Whether engines_sync has nothing to do. Needs no lock. */
 bool engines_are_in_sync(void);

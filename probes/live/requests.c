@@ -1,11 +1,11 @@
 /* The table of control requests, and their answers. docs/control-channel.md is the reference. */
 #include "probes/live/requests.h"
 
-#include "probes/control/protocol.h"
 #include "probes/core/inspect.h"
 #include "probes/live/call.h"
 #include "probes/live/engines.h"
 #include "probes/live/perf_map.h"
+#include "probes/live/selection_requests.h"
 #include "probes/live/selections.h"
 #include "probes/live/stack_requests.h"
 #include "probes/support/array.h"
@@ -13,7 +13,6 @@
 #include "probes/support/json.h"
 #include "probes/support/text.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -23,12 +22,6 @@ static json_t *status_reply(void)
     struct batch_status status = engines_status();
     return json_pack("{sI sb sI}", "sequence", (json_int_t)status.sequence, "counting",
                      status.counting, "threads_behind", (json_int_t)status.threads_behind);
-}
-
-static void visit_units(bool (*visit)(void *data, tapvm_unit *unit), void *data)
-{
-    for (size_t i = 0; engines_at(i); i++)
-        instrumenter_visit_units(engines_at(i), visit, data);
 }
 
 static bool count_unit(void *data, tapvm_unit *unit)
@@ -51,25 +44,11 @@ static tapvm_error *answer_describe(struct call *call)
             json_array_append_new(list, json_pack("{ss?}", "language",
                                                   instrumenter_language(engines_at(count))->name));
     json_int_t modules = 0;
-    visit_units(count_unit, &modules);
+    engines_visit_units(count_unit, &modules);
     call->reply = with_members(
         status_reply(), json_pack("{ss si so sI sI si}", "release", TAPVM_VERSION, "pid", getpid(),
                                   "engines", list, "engine_count", (json_int_t)count, "modules",
                                   modules, "selections", (int)selections_count()));
-    return NULL;
-}
-
-/* The instruction sets in use, each once. NULL past the last. */
-static const tapvm_language *next_language(size_t *engine)
-{
-    for (; engines_at(*engine); ++*engine) {
-        const tapvm_opcode *opcodes = instrumenter_language(engines_at(*engine))->opcodes;
-        size_t first = 0;
-        while (instrumenter_language(engines_at(first))->opcodes != opcodes)
-            first++;
-        if (first == *engine)
-            return instrumenter_language(engines_at((*engine)++));
-    }
     return NULL;
 }
 
@@ -88,7 +67,7 @@ static tapvm_error *answer_opcodes(struct call *call)
     if (error)
         return error;
     size_t engine = 0;
-    for (const tapvm_language *language; (language = next_language(&engine));)
+    for (const tapvm_language *language; (language = engines_next_language(&engine));)
         for (size_t i = 0; i < language->opcode_count; i++)
             if (page_wants_next(&page))
                 page_add(&page, opcode_item(language, &language->opcodes[i]));
@@ -120,7 +99,7 @@ static tapvm_error *answer_modules(struct call *call)
     tapvm_error *error = page_open(&page, call->request, "start");
     if (error)
         return error;
-    visit_units(list_module, &page);
+    engines_visit_units(list_module, &page);
     call->reply = page_close(&page, "modules");
     return NULL;
 }
@@ -147,7 +126,7 @@ static tapvm_error *answer_functions(struct call *call)
     tapvm_error *error = page_open(&page, call->request, "id");
     if (error)
         return error;
-    visit_units(list_functions, &page);
+    engines_visit_units(list_functions, &page);
     if (page.position == 0) {
         json_decref(page.items);
         return tapvm_error_new(TAPVM_ERROR_USAGE, "no loaded function has the id 0x%llx",
@@ -177,140 +156,6 @@ static tapvm_error *answer_perf_map(struct call *call)
     tapvm_error *error = perf_map_enable();
     if (!error)
         call->reply = json_pack("{ss}", "path", perf_map_path());
-    return error;
-}
-
-/* How many names one of a selection's filters matches. */
-struct tally {
-    struct filter_survey survey;
-    json_int_t count;
-    bool has_seen_any;
-};
-
-struct tallies {
-    struct tally modules, functions, opcodes;
-};
-
-static bool tally_add(struct tally *tally, const char *name)
-{
-    bool matches = filter_matches(tally->survey.filter, name);
-    tally->count += matches;
-    tally->has_seen_any = true;
-    filter_survey_add(&tally->survey, name);
-    return matches;
-}
-
-static bool tally_unit(void *data, tapvm_unit *unit)
-{
-    struct tallies *tallies = data;
-    if (!tally_add(&tallies->modules, tapvm_unit_name(unit)))
-        return true;
-    for (uint32_t i = 0; i < tapvm_unit_function_count(unit); i++) {
-        tapvm_function *function = tapvm_unit_function(unit, i);
-        if (tapvm_function_has_body(function))
-            tally_add(&tallies->functions, tapvm_function_name(function));
-    }
-    return true;
-}
-
-/* Ends the survey, and says in `warnings` if the filter matched none of the names there were. */
-static void tally_finish(struct tally *tally, const char *noun, json_t *warnings)
-{
-    tapvm_error *warning = filter_survey_finish(&tally->survey, noun);
-    if (warning && tally->has_seen_any)
-        json_array_append_new(warnings, name_text(tapvm_error_message(warning)));
-    tapvm_error_free(warning);
-}
-
-static json_t *matches_reply(const struct selection *selection)
-{
-    struct tallies tallies = {.modules.survey.filter = selection->modules,
-                              .functions.survey.filter = selection->functions,
-                              .opcodes.survey.filter = selection->opcodes};
-    visit_units(tally_unit, &tallies);
-    size_t engine = 0;
-    for (const tapvm_language *language; (language = next_language(&engine));)
-        for (size_t i = 0; i < language->opcode_count; i++)
-            tally_add(&tallies.opcodes, language->opcodes[i].name);
-
-    json_t *near = json_array();
-    const struct filter_survey *survey = &tallies.functions.survey;
-    for (size_t i = 0; !survey->matched && i < survey->near_count; i++)
-        json_array_append_new(near, json_stringn(survey->near[i].name,
-                                                 text_fitting_size(survey->near[i].name, 1024)));
-    json_t *warnings = json_array();
-    tally_finish(&tallies.modules, "module", warnings);
-    tally_finish(&tallies.functions, "function", warnings);
-    tally_finish(&tallies.opcodes, "opcode", warnings);
-    return json_pack("{sI sI sI so so}", "modules", tallies.modules.count, "functions",
-                     tallies.functions.count, "opcodes", tallies.opcodes.count, "near", near,
-                     "warnings", warnings);
-}
-
-/* The watcher tries every item on every name, and other tracers wait meanwhile. */
-static tapvm_error *parse_filter(const char *text, struct filter **filter)
-{
-    size_t commas = 0;
-    for (const char *at = text; at && *at; at++)
-        commas += *at == ',';
-    if (commas > CONTROL_MAX_FILTER_COMMAS)
-        return tapvm_error_new(TAPVM_ERROR_LIMIT,
-                               "a selection's filter has over %d commas; use a glob or a substring",
-                               CONTROL_MAX_FILTER_COMMAS);
-    return filter_parse(text, filter);
-}
-
-static tapvm_error *parse_selection(json_t *request, struct selection *selection)
-{
-    const char *functions = NULL;
-    const char *modules = NULL;
-    const char *opcodes = NULL;
-    int instructions = 0;
-    int calls = 0;
-    json_error_t fault;
-    if (json_unpack_ex(request, &fault, 0, "{s?s s?s s?s s?b s?b}", "filter", &functions,
-                       "module_filter", &modules, "opcode_filter", &opcodes, "instructions",
-                       &instructions, "calls", &calls) != 0)
-        return bad_arguments(&fault);
-    if (instructions)
-        selection->probes |= USDT_BIT(selected__instruction__enter);
-    if (calls)
-        selection->probes |=
-            USDT_BIT(selected__function__entry) | USDT_BIT(selected__function__return);
-    if (!selection->probes)
-        return tapvm_error_new(TAPVM_ERROR_USAGE, "a selection needs 'instructions' or 'calls'");
-    tapvm_error *error = parse_filter(functions, &selection->functions);
-    if (!error)
-        error = parse_filter(modules, &selection->modules);
-    return error ? error : parse_filter(opcodes, &selection->opcodes);
-}
-
-static tapvm_error *answer_select(struct call *call)
-{
-    struct selection selection = {.owner = call->session};
-    unsigned bit = 0;
-    tapvm_error *error = parse_selection(call->request, &selection);
-    if (!error)
-        error = selections_add(&selection, &bit);
-    if (error) {
-        selection_clear(&selection);
-        return error;
-    }
-    engines_mark_stale();
-    engines_sync();
-    call->reply = with_members(matches_reply(&selection),
-                               json_pack("{si so}", "bit", (int)bit, "mask",
-                                         json_sprintf("0x%" PRIx64, UINT64_C(1) << bit)));
-    return NULL;
-}
-
-static tapvm_error *answer_match(struct call *call)
-{
-    struct selection selection = {0};
-    tapvm_error *error = parse_selection(call->request, &selection);
-    if (!error)
-        call->reply = matches_reply(&selection);
-    selection_clear(&selection);
     return error;
 }
 
