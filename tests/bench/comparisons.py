@@ -69,6 +69,8 @@ SECTIONS = {
         Row("wasm3", 0.85, "the interpreter over wasm3", warmed_up(INTERPRETER, WASM3)),
         Row("probes", 1.01, "probes with no instruments on all standard sites over none",
             warmed_up(host("-i", "-p"), host("-i"))),
+        Row("lite", 1.00, "a lite probe on every branch over an instrument there",
+            roughly(warmed_up(host("-i", "-l"), host("-i", "-n"), guests=SHORT_GUESTS), rounds=12)),
     ],
     "dprint": [
         Row("dprint-detached", 1.03, "detached over the PROBES=0 build",

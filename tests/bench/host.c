@@ -2,6 +2,8 @@
  * Runs a WASI command through the library, for what `tapvm run` cannot do.
  *   -i    interprets it
  *   -p    first puts a probe with no instrument on every standard site
+ *   -l    first puts a lite probe that does nothing on every branch
+ *   -n    likewise, an instrument
  *   -t N  runs it on N threads at once, each in a store of its own
  */
 #include <pthread.h>
@@ -40,6 +42,41 @@ static void probe_standard_sites(tapvm_instrumenter *instrumenter)
         check(tapvm_error_new(TAPVM_ERROR_USAGE, "the module has no site to probe"));
 }
 
+static void do_nothing(void *data, const tapvm_frame *frame)
+{
+    (void)data;
+    (void)frame;
+}
+
+struct hooking {
+    tapvm_function *function;
+    bool is_lite;
+};
+
+static bool hook_branch(void *data, const tapvm_instruction *instruction)
+{
+    const struct hooking *hooking = data;
+    tapvm_instrument_options options = {.size = sizeof options, .on_enter = do_nothing};
+    tapvm_probe *probe;
+    if (!(instruction->opcode->traits & TAPVM_TRAIT_BRANCH))
+        return true;
+    if (hooking->is_lite) {
+        check(tapvm_probe_lite(hooking->function, instruction->offset, do_nothing, NULL));
+    } else {
+        check(tapvm_probe_at(hooking->function, instruction->offset, &probe));
+        check(tapvm_instrument_attach(probe, &options, NULL));
+    }
+    return true;
+}
+
+static void hook_branches(tapvm_unit *unit, bool is_lite)
+{
+    for (uint32_t i = 0; i < tapvm_unit_function_count(unit); i++) {
+        struct hooking hooking = {tapvm_unit_function(unit, i), is_lite};
+        check(tapvm_function_instructions(hooking.function, hook_branch, &hooking));
+    }
+}
+
 static void *run_command(void *data)
 {
     const struct command *command = data;
@@ -76,27 +113,29 @@ static void run_on_threads(struct command *command, long count)
 int main(int argc, char **argv)
 {
     tapvm_engine_options options = {.size = sizeof options};
-    bool wants_probes = false;
+    int probing = 0; /* the letter of its option */
     long threads = 1;
     int option;
-    while ((option = getopt(argc, argv, "+ipt:")) != -1 && option != '?') {
+    while ((option = getopt(argc, argv, "+iplnt:")) != -1 && option != '?') {
         if (option == 'i')
             options.tiering = TAPVM_TIERING_INTERPRETED;
-        else if (option == 'p')
-            wants_probes = true;
-        else
+        else if (option == 't')
             threads = strtol(optarg, NULL, 10);
+        else
+            probing = option;
     }
     if (option == '?' || optind == argc || threads < 1 || threads > MOST_THREADS) {
-        fputs("usage: host [-i] [-p] [-t THREADS] MODULE [ARGUMENTS...]\n", stderr);
+        fputs("usage: host [-i] [-p | -l | -n] [-t THREADS] MODULE [ARGUMENTS...]\n", stderr);
         return 2;
     }
 
     struct command command = {.arguments = argv + optind};
     check(tapvm_engine_new(&options, &command.engine));
     check(tapvm_module_load(command.engine, command.arguments[0], &command.module));
-    if (wants_probes)
+    if (probing == 'p')
         probe_standard_sites(tapvm_engine_instrumenter(command.engine));
+    else if (probing)
+        hook_branches(tapvm_module_unit(command.module), probing == 'l');
     run_on_threads(&command, threads);
     tapvm_module_free(command.module);
     tapvm_engine_free(command.engine);
