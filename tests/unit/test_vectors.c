@@ -275,6 +275,8 @@ static void a_load_traps_as_itself_when_it_is_used_after_a_later_one(void **stat
     }
 }
 
+#define ON_ONE_LANE(body) "f32x4.extract_lane 0 " body " f32x4.splat"
+
 static void arithmetic_that_changes_no_number_still_quiets_a_nan(void **state)
 {
     static const char *const bodies[] = {
@@ -286,13 +288,21 @@ static void arithmetic_that_changes_no_number_still_quiets_a_nan(void **state)
         "local.get 0 f32x4.max",
         "f64x2.promote_low_f32x4 f32x4.demote_f64x2_zero",
         "drop v128.const f32x4 nan:0x1 nan:0x1 nan:0x1 nan:0x1 f32x4.floor",
+        ON_ONE_LANE("f32.const 1 f32.mul"),
+        ON_ONE_LANE("f32.const 0.5 f32.const 2 f32.mul f32.div"),
+        ON_ONE_LANE("i32.const 0x3f800000 f32.reinterpret_i32 f32.mul"),
+        ON_ONE_LANE("i32.const 1 f32.convert_i32_s f32.mul"),
+        ON_ONE_LANE("local.get $zero f32.sub"),
+        ON_ONE_LANE("local.get 1 f32x4.extract_lane 2 f32.sub"),
+        ON_ONE_LANE("f64.promote_f32 f32.demote_f64"),
+        ON_ONE_LANE("drop f32.const nan:0x1 f32.floor"),
     };
     const uint32_t signalling = 0x7f800001, quiet = 0x7fc00000;
     tapvm_value argument = {.type = TAPVM_V128}, result;
     memcpy(argument.v128, &signalling, sizeof(signalling));
     for (size_t i = 0; i < COUNT_OF(bodies); i++) {
         instantiate(*state,
-                    "(func (export \"f\") (param v128) (result i32) (local v128)"
+                    "(func (export \"f\") (param v128) (result i32) (local v128) (local $zero f32)"
                     "  local.get 0 %s i32x4.extract_lane 0)",
                     bodies[i]);
         assert_no_error(call(*state, "f", &argument, &result));

@@ -6,6 +6,7 @@
 
 #include "probes/support/clock.h"
 #include "vm/jit/fault_lines.h"
+#include "vm/jit/fences.h"
 #include "vm/jit/object.h"
 
 /* See docs/limits.md. */
@@ -131,6 +132,7 @@ static void optimise(struct compilation *compilation, LLVMTargetMachineRef machi
         llvm.ConsumeError(error);
         return fail(compilation, "compiler error", false);
     }
+    fences_remove_needless(unit->function);
     compilation->report->ir_size_after = count_instructions(unit->function);
 }
 

@@ -1,7 +1,6 @@
 /* Emits the numeric operators, from one table. */
-#include <math.h>
-
 #include "vm/jit/emitter.h"
+#include "vm/jit/fences.h"
 #include "vm/runtime/float_range.h"
 
 struct lowering;
@@ -116,13 +115,12 @@ static LLVMValueRef min_or_max(struct emitter *e, struct operation *op)
     return llvm.BuildSelect(e->builder, has_nan, nan, ordered, "");
 }
 
-/*
- * LLVM folds x * 1, x - 0 and a promotion that is demoted again to x, which would let a signalling
- * NaN through. A fence hides a value from that, and costs no instruction.
- */
 LLVMValueRef hide_float(struct emitter *e, LLVMValueRef value)
 {
-    return call_intrinsic(e, "llvm.arithmetic.fence", llvm.TypeOf(value), 1, &value, 1);
+    /* Quick code propagates nothing, so what is not a constant now never will be. */
+    if (e->recipe->level == LEVEL_QUICK && !fence_is_needed(value))
+        return value;
+    return call_intrinsic(e, FENCE_INTRINSIC, llvm.TypeOf(value), 1, &value, 1);
 }
 
 static LLVMValueRef promote(struct emitter *e, struct operation *op)
@@ -245,8 +243,12 @@ bool emit_numeric(struct emitter *e)
                            .input_count = effect->input_count,
                            .input_type = e->types[effect->inputs[0]],
                            .result_type = e->types[effect->result]};
-    for (unsigned i = op.input_count; i-- > 0;)
+    bool is_on_floats = type_is_in_vector(effect->inputs[0]) && type_is_in_vector(effect->result);
+    for (unsigned i = op.input_count; i-- > 0;) {
         op.inputs[i] = pop_value(e);
+        if (is_on_floats)
+            op.inputs[i] = hide_float(e, op.inputs[i]);
+    }
     push_value(e, effect->result, op.row->emit(e, &op));
     return true;
 }
@@ -257,12 +259,5 @@ void emit_constant(struct emitter *e)
     tapvm_type type = opcode_effects[instruction->opcode].result;
     bool is_narrow = type == TAPVM_I32 || type == TAPVM_F32;
     LLVMValueRef bits = llvm.ConstInt(is_narrow ? e->i32 : e->i64, instruction->bits[0], false);
-    LLVMValueRef constant = llvm.ConstBitCast(bits, e->types[type]);
-    if (type == TAPVM_F32 || type == TAPVM_F64) {
-        tapvm_value value = slot_to_value(&(union slot){.bits = instruction->bits[0]}, type);
-        double size = fabs(is_narrow ? value.f32 : value.f64);
-        if (size == 0 || size == 1 || isnan(size))
-            constant = hide_float(e, constant);
-    }
-    push_value(e, type, constant);
+    push_value(e, type, llvm.ConstBitCast(bits, e->types[type]));
 }

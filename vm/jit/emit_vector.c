@@ -239,10 +239,6 @@ static LLVMValueRef add_halves(struct emitter *e, struct operation *op)
 
 /* Floats */
 
-/*
- * A vector constant has no shape to tell whether it holds ones or zeros, so those are hidden from
- * LLVM where they are used as floats; see hide_float.
- */
 static void hide_inputs(struct emitter *e, struct operation *op)
 {
     for (unsigned i = 0; i < op->input_count; i++)

@@ -148,7 +148,7 @@ void emit_control(struct emitter *e);
 
 bool emit_numeric(struct emitter *e);
 void emit_constant(struct emitter *e);
-/* The same float or vector of floats, of which LLVM then knows nothing. */
+/* The same float or vector of floats, hidden from LLVM where it must be: see fences.h. */
 LLVMValueRef hide_float(struct emitter *e, LLVMValueRef value);
 
 /* emit_vector.c */
