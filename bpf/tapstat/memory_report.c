@@ -1,6 +1,7 @@
 /* Writes modules' sizes and growth by function. In text, names come last. */
 #include "bpf/tapstat/memory_report.h"
 
+#include "probes/support/json.h"
 #include "probes/support/quantity.h"
 
 #include <inttypes.h>
@@ -29,15 +30,12 @@ static void write_module(const struct module_row *row, FILE *file)
             row->key.module);
 }
 
-static void write_frame(const json_t *frame, FILE *file)
+static void write_frame(const struct named_frame *frame, FILE *file)
 {
-    const char *source = json_string_value(json_object_get(frame, "file"));
-    json_int_t line = json_integer_value(json_object_get(frame, "line"));
-    fputs(json_string_value(json_object_get(frame, "function")), file);
-    if (source && line)
-        fprintf(file, " at %s:%lld\n", source, line);
+    if (*frame->file && frame->line)
+        fprintf(file, "%s at %s:%" PRIu32 "\n", frame->function, frame->file, frame->line);
     else
-        fprintf(file, " at 0x%llx\n", json_integer_value(json_object_get(frame, "offset")));
+        fprintf(file, "%s at 0x%" PRIx32 "\n", frame->function, frame->offset);
 }
 
 static void write_growth(const struct growth_row *row, FILE *file)
@@ -46,15 +44,15 @@ static void write_growth(const struct growth_row *row, FILE *file)
     fprintf(file, GROWTH_FORMAT, pid_text(row->key.pid, texts[0]),
             size_text(row->counts.grown_bytes, texts[1]), count_text(row->counts.grows, texts[2]),
             count_text(row->counts.refused, texts[3]));
-    if (!row->stack) {
+    if (row->frame_count == 0) {
         fprintf(file, "%s\n", row->key.name);
         return;
     }
-    write_frame(json_array_get(row->stack, row->own_frame), file);
-    size_t end = MIN(json_array_size(row->stack), row->own_frame + 1 + CALLERS_IN_TEXT);
+    write_frame(&row->frames[row->own_frame], file);
+    size_t end = MIN(row->frame_count, row->own_frame + 1 + CALLERS_IN_TEXT);
     for (size_t i = row->own_frame + 1; i < end; i++) {
         fprintf(file, GROWTH_FORMAT "  from ", "", "", "", "");
-        write_frame(json_array_get(row->stack, i), file);
+        write_frame(&row->frames[i], file);
     }
 }
 
@@ -96,13 +94,34 @@ static json_t *module_json(const void *context, const void *item)
     /* clang-format on */
 }
 
+static json_t *stack_json(const struct growth_row *row)
+{
+    json_t *stack = json_array();
+    for (size_t i = 0; i < row->frame_count; i++) {
+        const struct named_frame *frame = &row->frames[i];
+        /* clang-format off */
+        json_t *item = json_pack("{ss so sI ss* so*}",
+                                 "function", frame->function,
+                                 "id", output_json_id(frame->function_id),
+                                 "offset", (json_int_t)frame->offset,
+                                 "file", *frame->file ? frame->file : NULL,
+                                 "line", frame->line ? json_integer(frame->line) : NULL);
+        /* clang-format on */
+        stack = with_item(stack, item);
+    }
+    return stack;
+}
+
 static json_t *growth_json(const void *context, const void *item)
 {
     (void)context;
     const struct growth_row *row = item;
-    const json_t *frame = json_array_get(row->stack, row->own_frame);
+    json_t *stack = row->frame_count ? stack_json(row) : NULL;
+    if (row->frame_count && !stack)
+        return NULL;
+    const json_t *frame = json_array_get(stack, row->own_frame);
     /* clang-format off */
-    return json_pack("{so* ss* ss sO* sO* sO* sI sI sI sO*}",
+    return json_pack("{so* ss* ss sO* sO* sO* sI sI sI so*}",
                      "pid", row->key.pid ? json_integer(row->key.pid) : NULL,
                      "module", row->key.module,
                      "function", row->key.name,
@@ -112,7 +131,7 @@ static json_t *growth_json(const void *context, const void *item)
                      "grown_bytes", (json_int_t)row->counts.grown_bytes,
                      "grows", (json_int_t)row->counts.grows,
                      "refused", (json_int_t)row->counts.refused,
-                     "stack", row->stack);
+                     "stack", stack);
     /* clang-format on */
 }
 
@@ -138,20 +157,19 @@ tapvm_error *memory_report_write(struct memory_report *report, enum format forma
         return NULL;
     }
     /* clang-format off */
-    return output_json_line(file, json_pack("{sI sI sI sI so so}",
-                                 "grown_bytes", (json_int_t)report->total.grown_bytes,
-                                 "refused", (json_int_t)report->total.refused,
-                                 "lost", (json_int_t)window->lost,
-                                 "duration_ns", (json_int_t)window->duration_ns,
-                                 "modules", rows_json(&report->modules, 0, module_json, NULL),
-                                 "rows", rows_json(&report->growths, top, growth_json, NULL)));
+    json_t *head = json_pack("{sI sI sI sI so}",
+                             "grown_bytes", (json_int_t)report->total.grown_bytes,
+                             "refused", (json_int_t)report->total.refused,
+                             "lost", (json_int_t)window->lost,
+                             "duration_ns", (json_int_t)window->duration_ns,
+                             "modules", rows_json(&report->modules, module_json, NULL));
     /* clang-format on */
+    return rows_write_json(&report->growths, top, head, growth_json, NULL, file);
 }
 
 void memory_report_clear(struct memory_report *report)
 {
-    for (size_t i = 0; i < report->growths.all.count; i++)
-        json_decref(((struct growth_row *)report->growths.all.items[i])->stack);
+    set_clear(&report->names);
     rows_clear(&report->modules);
     rows_clear(&report->growths);
     report->total = (struct growth_counts){0};

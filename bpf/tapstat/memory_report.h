@@ -5,18 +5,26 @@
 #include "bpf/programs/memory.h"
 #include "bpf/tapstat/command.h"
 #include "bpf/tapstat/rows.h"
+#include "probes/support/set.h"
 
 struct module_row {
     struct row_key key; /* pid, id and module */
     struct module_size size;
 };
 
+struct named_frame {
+    const char *function, *file; /* in the report's `names`; the file is empty when unknown */
+    uint64_t function_id;
+    uint32_t line, offset;
+};
+
 struct growth_row {
     struct row_key key; /* pid, id, name and module */
     struct growth_counts counts;
 
-    /* The heaviest of its stacks, as an array of {function, id, offset, file, line}, or NULL. */
-    json_t *stack;
+    /* The heaviest of its stacks, innermost first. The row (other) has none. */
+    struct named_frame frames[TAPVM_USDT_MAX_FRAMES];
+    size_t frame_count;
     size_t own_frame; /* this function's place in it */
     uint64_t stack_bytes;
 };
@@ -24,6 +32,7 @@ struct growth_row {
 /* A zeroed one is empty. */
 struct memory_report {
     struct rows modules, growths;
+    struct set names;
     struct growth_counts total;
 };
 

@@ -126,13 +126,31 @@ size_t rows_shown(const struct rows *rows, uint64_t limit)
     return limit && limit < rows->all.count ? limit : rows->all.count;
 }
 
-json_t *rows_json(const struct rows *rows, uint64_t limit,
-                  json_t *(*row_json)(const void *context, const void *row), const void *context)
+json_t *rows_json(const struct rows *rows, row_to_json *row_json, const void *context)
 {
     json_t *array = json_array();
-    for (size_t i = 0; i < rows_shown(rows, limit); i++)
+    for (size_t i = 0; i < rows->all.count; i++)
         array = with_item(array, row_json(context, rows->all.items[i]));
     return array;
+}
+
+struct conversion {
+    const struct rows *rows;
+    row_to_json *row_json;
+    const void *context;
+};
+
+static json_t *convert_row(const void *context, size_t index)
+{
+    const struct conversion *conversion = context;
+    return conversion->row_json(conversion->context, conversion->rows->all.items[index]);
+}
+
+tapvm_error *rows_write_json(const struct rows *rows, uint64_t limit, json_t *head,
+                             row_to_json *row_json, const void *context, FILE *file)
+{
+    return output_json_report(file, head, rows_shown(rows, limit), convert_row,
+                              &(struct conversion){rows, row_json, context});
 }
 
 void rows_truncate(struct rows *rows, size_t count)

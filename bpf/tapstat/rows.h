@@ -2,6 +2,7 @@
 #ifndef BPF_TAPSTAT_ROWS_H
 #define BPF_TAPSTAT_ROWS_H
 
+#include "probes/report/output.h"
 #include "probes/support/array.h"
 
 #include <jansson.h>
@@ -37,10 +38,13 @@ void rows_sort(struct rows *rows, int (*compare)(const void *left, const void *r
 /* How many rows a limit such as --top leaves. 0 is no limit. */
 size_t rows_shown(const struct rows *rows, uint64_t limit);
 
-/* An array of those rows. NULL without memory, as from `row_json`. */
-json_t *rows_json(const struct rows *rows, uint64_t limit,
-                  json_t *(*row_json)(const void *context, const void *row), const void *context);
-
+/* NULL without memory. */
+typedef json_t *row_to_json(const void *context, const void *row);
+/* An array of all rows. NULL without memory. */
+json_t *rows_json(const struct rows *rows, row_to_json *row_json, const void *context);
+/* output_json_report, with the rows that `limit` leaves. */
+tapvm_error *rows_write_json(const struct rows *rows, uint64_t limit, json_t *head,
+                             row_to_json *row_json, const void *context, FILE *file);
 /* Frees all but the first `count` of `all`. */
 void rows_truncate(struct rows *rows, size_t count);
 

@@ -165,11 +165,12 @@ tapvm_error *timing_write_rows(const struct timing_style *style, struct rows *ro
     uint64_t calls = 0;
     for (size_t i = 0; i < rows->all.count; i++)
         calls += log2_count(&((const struct timing_row *)rows->all.items[i])->latency);
-    if (style->format == FORMAT_JSON)
-        return output_json_line(file, json_pack("{sI sI sI so}", "total", (json_int_t)calls, "lost",
-                                                (json_int_t)window->lost, "duration_ns",
-                                                (json_int_t)window->duration_ns, "rows",
-                                                rows_json(rows, style->top, row_json, style)));
+    if (style->format == FORMAT_JSON) {
+        json_t *head =
+            json_pack("{sI sI sI}", "total", (json_int_t)calls, "lost", (json_int_t)window->lost,
+                      "duration_ns", (json_int_t)window->duration_ns);
+        return rows_write_json(rows, style->top, head, row_json, style, file);
+    }
     write_summary(style, calls, window, file);
     if (rows->all.count > 0)
         write_table(style, rows, file);

@@ -178,13 +178,12 @@ static json_t *row_json(const void *context, const void *item)
 
 tapvm_error *top_table_write_json(const struct top_table *table, uint64_t limit, FILE *file)
 {
-    json_t *rows = rows_json(&table->rows, limit, row_json, NULL);
     /* clang-format off */
-    return output_json_line(file, json_pack("{sI sI sI sI so}",
-                                            "instructions", (json_int_t)table->total.instructions,
-                                            "calls", (json_int_t)table->total.calls,
-                                            "lost", (json_int_t)table->lost,
-                                            "duration_ns", (json_int_t)table->duration_ns,
-                                            "rows", rows));
+    json_t *head = json_pack("{sI sI sI sI}",
+                             "instructions", (json_int_t)table->total.instructions,
+                             "calls", (json_int_t)table->total.calls,
+                             "lost", (json_int_t)table->lost,
+                             "duration_ns", (json_int_t)table->duration_ns);
     /* clang-format on */
+    return rows_write_json(&table->rows, limit, head, row_json, NULL, file);
 }

@@ -1,6 +1,5 @@
 /* Writes a histogram as one line of JSON, or hands it to the text form. */
 #include "probes/report/histogram_rows.h"
-#include "probes/support/json.h"
 
 static bool set_cell(json_t *object, enum group group, struct cell cell)
 {
@@ -11,8 +10,16 @@ static bool set_cell(json_t *object, enum group group, struct cell cell)
             json_object_set_new(object, "id", output_json_id(cell.number)) == 0);
 }
 
-static json_t *row_json(const struct histogram_row *row, const struct groups *groups)
+struct sorted {
+    const struct histogram_row *rows;
+    const struct groups *groups;
+};
+
+static json_t *row_json(const void *context, size_t index)
 {
+    const struct sorted *sorted = context;
+    const struct histogram_row *row = &sorted->rows[index];
+    const struct groups *groups = sorted->groups;
     json_t *object = json_object();
     bool is_whole = true;
     for (size_t level = 0; is_whole && level <= groups->count; level++) {
@@ -25,28 +32,22 @@ static json_t *row_json(const struct histogram_row *row, const struct groups *gr
     return NULL;
 }
 
-static json_t *rows_json(struct histogram *histogram, size_t top)
+static tapvm_error *write_json(struct histogram *histogram, const struct histogram_style *style,
+                               FILE *file)
 {
     size_t count;
-    const struct histogram_row *rows = histogram_rows(histogram, &count);
-    json_t *array = json_array();
-    for (size_t i = 0; i < count && (!top || i < top); i++)
-        array = with_item(array, row_json(&rows[i], histogram_groups(histogram)));
-    return array;
-}
-
-static json_t *histogram_json(struct histogram *histogram, const struct histogram_style *style)
-{
+    struct sorted sorted = {histogram_rows(histogram, &count), histogram_groups(histogram)};
     json_t *duration = style->duration_ns ? json_integer((json_int_t)style->duration_ns) : NULL;
-    return json_pack("{sI sI so* so}", "total", (json_int_t)histogram_total(histogram), "lost",
-                     (json_int_t)style->lost, "duration_ns", duration, "rows",
-                     rows_json(histogram, style->top));
+    json_t *head = json_pack("{sI sI so*}", "total", (json_int_t)histogram_total(histogram), "lost",
+                             (json_int_t)style->lost, "duration_ns", duration);
+    size_t shown = style->top && style->top < count ? style->top : count;
+    return output_json_report(file, head, shown, row_json, &sorted);
 }
 
 tapvm_error *histogram_write(struct histogram *histogram, const struct histogram_style *style,
                              FILE *file)
 {
     if (style->format == FORMAT_JSON)
-        return output_json_line(file, histogram_json(histogram, style));
+        return write_json(histogram, style, file);
     return histogram_write_text(histogram, style, file);
 }

@@ -272,3 +272,32 @@ tapvm_error *output_json_line(FILE *file, json_t *object)
     free(line);
     return NULL;
 }
+
+/* Releases `value`. False without memory. */
+static bool put_json(FILE *file, const char *before, json_t *value, size_t flags)
+{
+    char *text = json_dumps(value, flags);
+    json_decref(value);
+    if (!text)
+        return false;
+    fputs(before, file);
+    fputs(text, file);
+    free(text);
+    return true;
+}
+
+tapvm_error *output_json_report(FILE *file, json_t *head, size_t row_count,
+                                json_t *(*row_at)(const void *context, size_t index),
+                                const void *context)
+{
+    flockfile(file);
+    bool is_whole = put_json(file, "{", head, JSON_EMBED);
+    if (is_whole)
+        fputs(", \"rows\": [", file);
+    for (size_t i = 0; is_whole && i < row_count; i++)
+        is_whole = put_json(file, i ? ", " : "", row_at(context, i), 0);
+    /* A report that lacks rows must not pass for JSON. */
+    fputs(is_whole ? "]}\n" : "\n", file);
+    funlockfile(file);
+    return is_whole ? NULL : error_out_of_memory();
+}

@@ -67,5 +67,12 @@ json_t *output_json_id(uint64_t function_id);
 
 /* Writes `object` as one line and releases it. NULL, from a failed json_pack, is out of memory. */
 tapvm_error *output_json_line(FILE *file, json_t *object);
+/*
+ * Likewise for `head`, which has a member already, with the array "rows" as its last. Those are
+ * made and written one by one: each repeats its names, so together they may not fit in memory.
+ */
+tapvm_error *output_json_report(FILE *file, json_t *head, size_t row_count,
+                                json_t *(*row_at)(const void *context, size_t index),
+                                const void *context);
 
 #endif

@@ -5,6 +5,7 @@ import re
 import pytest
 
 import harness as h
+from capping import capped
 from observing import launch, reports
 
 pytestmark = pytest.mark.root
@@ -92,3 +93,18 @@ def test_a_stack_deeper_than_the_probe_carries_keeps_its_innermost_frames():
       (func (export "_start") (call $deep (i32.const 99))))""")
     report = memory(module)
     assert growth(report) == [("deep", 100, 100, 0)] and len(report["rows"][0]["stack"]) == 32
+
+
+@pytest.mark.parametrize("form", ["text", "json"])
+def test_a_long_name_in_many_stacks_takes_memory_once(form):
+    count, name = 300, "n" * 16000
+    grow = "(func (drop (memory.grow (i32.const 1))))"
+    calls = "".join(f"(call {index})" for index in range(count))
+    module = h.wat(f"""(module (memory 1) {grow * count}
+      (func ${name} (param $depth i32)
+        (if (local.get $depth)
+          (then (call {count} (i32.sub (local.get $depth) (i32.const 1))))
+          (else {calls})))
+      (func (export "_start") (call {count} (i32.const 30))))""", "long")
+    argv = [h.TAPSTAT, "memory", "--format", form, "-o", "/dev/null", "--", *h.tapvm_run(module)]
+    h.run(capped(argv, megabytes=128, cpu_seconds=30))

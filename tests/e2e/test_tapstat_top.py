@@ -6,6 +6,7 @@ import shlex
 import pytest
 
 import harness as h
+from capping import capped
 from observing import launch, reports, work_function
 
 pytestmark = pytest.mark.root
@@ -100,5 +101,5 @@ def test_a_long_module_name_is_not_kept_again_for_each_function():
                          (func (export "_start") (loop {calls} (br 0))))""", "long")
     vm = h.start([h.TAPVM, "run", "--tier", "interpreted", module])
     h.wait_for(lambda: h.run([h.TAPSTAT, "stacks", "-p", vm.pid], status=None).stdout)
-    tracer = h.start(["prlimit", f"--as={128 << 20}", h.TAPSTAT, "top", "--top", 1, "-p", vm.pid])
+    tracer = h.start(capped([h.TAPSTAT, "top", "--top", 1, "-p", vm.pid], 128, cpu_seconds=30))
     tracer.wait_for_line("in 20,001 functions")

@@ -6,9 +6,10 @@
 #include "bpf/tapstat/sieve.h"
 #include "bpf/tapstat/sums.h"
 #include "probes/support/error.h"
-#include "probes/support/json.h"
 
 #include "memory.skel.h"
+
+#include <string.h>
 
 #define MAX_KEYS (1 << 16)
 
@@ -69,25 +70,33 @@ static tapvm_error *add_size(void *state, const void *key_bytes, const void *siz
     return NULL;
 }
 
-static json_t *stack_json(struct names *names, const struct process_key *process,
-                          const struct growth *growth)
+/* The report's own copy, which outlasts the process. NULL without memory. */
+static const char *keep_name(struct memory *memory, const struct process_key *process,
+                             enum name_kind kind, uint64_t id)
 {
-    json_t *stack = json_array();
+    const char *name = names_find(memory->session->names, process, kind, id);
+    size_t size = strlen(name);
+    return set_add(&memory->report.names, name, size, size + 1);
+}
+
+static tapvm_error *keep_stack(struct memory *memory, const struct process_key *process,
+                               const struct growth *growth, struct growth_row *row)
+{
+    row->frame_count = 0;
     for (size_t i = 0; i < growth->frame_count; i++) {
         const struct growth_frame *frame = &growth->frames[i];
-        const char *name = names_find(names, process, NAME_FUNCTION, frame->function_id);
-        const char *file = names_find(names, process, NAME_TEXT, frame->file);
-        /* clang-format off */
-        json_t *item = json_pack("{ss so sI ss* so*}",
-                                 "function", name,
-                                 "id", output_json_id(frame->function_id),
-                                 "offset", (json_int_t)frame->offset,
-                                 "file", *file ? file : NULL,
-                                 "line", frame->line ? json_integer(frame->line) : NULL);
-        /* clang-format on */
-        stack = with_item(stack, item);
+        row->frames[i] = (struct named_frame){
+            .function = keep_name(memory, process, NAME_FUNCTION, frame->function_id),
+            .file = keep_name(memory, process, NAME_TEXT, frame->file),
+            .function_id = frame->function_id,
+            .line = frame->line,
+            .offset = frame->offset,
+        };
+        if (!row->frames[i].function || !row->frames[i].file)
+            return error_out_of_memory();
     }
-    return stack;
+    row->frame_count = growth->frame_count;
+    return NULL;
 }
 
 /* The innermost frame that is no allocator; the innermost of all if there is none. */
@@ -134,13 +143,13 @@ static tapvm_error *add_growth(void *state, const void *key_bytes, const void *v
     if (!sieve_passes(&memory->sieve, key.name, key.module))
         return NULL;
     struct growth_row *row = add_to_row(&memory->report, &key, &growth->counts);
-    if (row && (!row->stack || growth->counts.grown_bytes > row->stack_bytes)) {
-        json_decref(row->stack);
-        row->stack = stack_json(names, process, growth);
-        row->stack_bytes = growth->counts.grown_bytes;
-        row->own_frame = own_frame;
-    }
-    return row && row->stack ? NULL : error_out_of_memory();
+    if (!row)
+        return error_out_of_memory();
+    if (row->frame_count > 0 && growth->counts.grown_bytes <= row->stack_bytes)
+        return NULL;
+    row->stack_bytes = growth->counts.grown_bytes;
+    row->own_frame = own_frame;
+    return keep_stack(memory, process, growth, row);
 }
 
 static tapvm_error *collect(struct session *session, void *state)
