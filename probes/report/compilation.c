@@ -50,9 +50,10 @@ static json_t *text_or_none(const char *text)
 static json_t *done_json(const struct compilation_line *line)
 {
     const tapvm_compilation *event = line->event;
+    uint64_t duration_ns = event->front_ns + event->back_ns;
     return json_pack("{sI sI sI sI sI sI sI sI sI so so* so*}",
                      "body_bytes", (json_int_t)event->body_bytes,
-                     "duration_ns", (json_int_t)(event->front_ns + event->back_ns),
+                     "duration_ns", (json_int_t)duration_ns,
                      "front_ns", (json_int_t)event->front_ns,
                      "back_ns", (json_int_t)event->back_ns,
                      "inlined_calls", (json_int_t)event->inlined_calls,
