@@ -62,7 +62,8 @@ def test_the_manual_lists_exactly_the_options_of_the_help():
     text = h.run([h.TAPVM, "run", "--help"]).stdout
     in_help = re.findall(r"^  (-\S+(?: \S+)?)", text, re.MULTILINE)
     manual = (h.ROOT / "docs/tapvm.md").read_text().replace("\\|", "|")
-    assert re.findall(r"^\| `(-[^`]+)`", manual, re.MULTILINE) == in_help
+    section = manual.partition("## Options of run")[2].partition("\n## ")[0]
+    assert re.findall(r"^\| `(-[^`]+)`", section, re.MULTILINE) == in_help
     assert "--dir HOST[::GUEST]" in in_help
 
 
