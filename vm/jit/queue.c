@@ -1,6 +1,7 @@
 /* Orders compilations, and runs them on the compiler threads. */
 #include "vm/jit/queue.h"
 
+#include <malloc.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -21,6 +22,8 @@
 #define NUDGE_NS NS_PER_MS
 /* What any compilation costs, in bytes of a body. */
 #define OVERHEAD_BYTES 400
+/* LLVM takes about 2 KB an instruction, and malloc would keep that once it is free. */
+#define TRIM_AFTER_IR_SIZE 4000
 
 struct worker {
     const char *name;
@@ -28,6 +31,7 @@ struct worker {
     pthread_t thread;
     bool is_started;
     bool is_busy;
+    bool should_trim;
     struct toolchain toolchain;
 };
 
@@ -161,8 +165,10 @@ static void run_job(struct worker *worker, struct job *job)
     }
     if (!job->is_cancelled)
         remove_job(job);
+    bool was_large = job->report.ir_size_before > TRIM_AFTER_IR_SIZE;
     image_free(&job->compilation.image);
     free(job);
+    worker->should_trim |= was_large;
 }
 
 static bool nudge(const struct worker *worker)
@@ -196,6 +202,14 @@ static void load_llvm(void)
     queue.has_tried_llvm = true;
 }
 
+static void trim_memory(struct worker *worker)
+{
+    worker->should_trim = false;
+    unlock();
+    malloc_trim(0);
+    lock();
+}
+
 static void *work(void *argument)
 {
     struct worker *worker = argument;
@@ -211,6 +225,8 @@ static void *work(void *argument)
             run_job(worker, job);
         else if (job)
             load_llvm();
+        else if (worker->should_trim)
+            trim_memory(worker);
         else if (has_later)
             wait_at_most(RECHECK_NS);
         else
