@@ -77,10 +77,10 @@ static void after_fork_in_child(void)
     struct fork_guard *guard;
     LIST_FOREACH(guard, &guards, link) {
         /* A rwlock remembers its writer by a thread id, which the child does not have. */
-        if (guard->rwlock)
-            pthread_rwlock_init(guard->rwlock, NULL);
+        if (guard->mutex)
+            pthread_mutex_unlock(guard->mutex);
         else
-            release(guard);
+            pthread_rwlock_init(guard->rwlock, NULL);
         if (guard->in_child)
             guard->in_child(guard->data);
     }

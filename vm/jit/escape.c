@@ -1,4 +1,4 @@
-/* Jumps out of LLVM from its failure handlers, and from a signal. */
+/* Jumps out of LLVM from its failure handlers, and halts a thread inside it with a signal. */
 #include "vm/jit/escape.h"
 
 #include <dlfcn.h>
@@ -12,6 +12,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 #define NUDGE_SIGNAL SIGBUS
 /* Never touched, but it counts against a cap. Giving it up leaves the interpreter some room. */
@@ -31,6 +32,7 @@ struct run {
 
 static __thread struct run *current_run;
 static atomic_bool has_escaped;
+static atomic_int parked_count;
 
 /* Constant once LLVM is open. */
 static terminate_handler *hosts_terminate;
@@ -102,6 +104,17 @@ bool escape_run(void (*work)(void *data), void *data, char why[static ESCAPE_TEX
     return true;
 }
 
+/* Its stack keeps its memory reachable, so a host's leak checker stays quiet. */
+static void park(void)
+{
+    if (!current_run)
+        return;
+    has_escaped = true;
+    parked_count++;
+    for (;;)
+        pause();
+}
+
 /*
  * Outside LLVM's own code the thread may hold a lock of malloc's. A real fault on another thread
  * just repeats until the host's handler is back.
@@ -112,7 +125,7 @@ static void on_nudge(int number, siginfo_t *info, void *context)
     uintptr_t address = (uintptr_t)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
     if (address >= (uintptr_t)llvm_image.dlfo_map_start &&
         address < (uintptr_t)llvm_image.dlfo_map_end)
-        escape("stopped at exit");
+        park();
 }
 
 void escape_begin_nudging(void)
@@ -124,6 +137,11 @@ void escape_begin_nudging(void)
 void escape_nudge(pthread_t thread)
 {
     pthread_kill(thread, NUDGE_SIGNAL);
+}
+
+int escape_parked_count(void)
+{
+    return parked_count;
 }
 
 void escape_end_nudging(void)

@@ -17,11 +17,12 @@ void escape_prepare(void *library);
 bool escape_run(void (*work)(void *data), void *data, char why[static ESCAPE_TEXT_SIZE]);
 
 /*
- * For an exiting process. Between the first and the last, which borrow SIGBUS, a nudge makes that
- * thread escape if it finds it in LLVM's own code. So nudge until the thread has come out.
+ * For an exiting process. Between the first and the last, which borrow SIGBUS, a nudge parks that
+ * thread for good if it finds it in LLVM's own code. So nudge until it is parked or has come out.
  */
 void escape_begin_nudging(void);
 void escape_nudge(pthread_t thread);
+int escape_parked_count(void);
 void escape_end_nudging(void);
 
 #endif

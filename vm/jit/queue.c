@@ -185,7 +185,7 @@ static void leave_llvm(void)
     lock();
     if (queue.foreground.is_busy || queue.background.is_busy) {
         escape_begin_nudging();
-        while (nudge(&queue.foreground) + nudge(&queue.background) > 0)
+        while (nudge(&queue.foreground) + nudge(&queue.background) > escape_parked_count())
             wait_at_most(NUDGE_NS);
         escape_end_nudging();
     }
