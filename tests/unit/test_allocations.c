@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -39,22 +40,34 @@ static atomic_uint allocations;
 #define EARLY __attribute__((no_sanitize("address", "undefined")))
 #define REPLACING EARLY __attribute__((visibility("default")))
 
+static bool is_in_file(void *address, const char *file)
+{
+    struct dl_find_object image;
+    return _dl_find_object(address, &image) == 0 && strstr(image.dlfo_link_map->l_name, file);
+}
+
 /*
  * The two failures that we cannot survive; see docs/limits.md. The loader exits when it has no
  * memory for a library's thread-local data, and libdw does not check its small tables.
  */
 static bool is_spared(size_t size, void *caller)
 {
-    struct dl_find_object image;
-    if (_dl_find_object(caller, &image) != 0)
-        return false;
-    const char *file = image.dlfo_link_map->l_name;
-    return strstr(file, "/ld-linux") || (strstr(file, "/libdw") && size < LIBDW_BLOCK_BYTES);
+    return is_in_file(caller, "/ld-linux") ||
+           (is_in_file(caller, "/libdw") && size < LIBDW_BLOCK_BYTES);
+}
+
+/* A thread has no such name while libc, or a sanitizer, is still starting it. */
+EARLY static bool is_library_thread(void)
+{
+    char name[16] = "";
+    syscall(SYS_prctl, PR_GET_NAME, name);
+    return strncmp(name, "tapvm-", strlen("tapvm-")) == 0;
 }
 
 EARLY static bool must_fail(size_t size, void *caller)
 {
-    if (!is_armed || is_main_thread == plan.on_other_threads || is_spared(size, caller))
+    if (!is_armed || !(plan.on_other_threads ? is_library_thread() : is_main_thread) ||
+        is_spared(size, caller))
         return false;
     unsigned number = ++allocations;
     bool fails = number == plan.number || (plan.is_lasting && number > plan.number);
@@ -63,14 +76,26 @@ EARLY static bool must_fail(size_t size, void *caller)
     return fails;
 }
 
+__attribute__((weak)) void ignore_leak(const void *block) __asm__("__lsan_ignore_object");
+
+/* Leaving libdw halfway loses its table. */
+EARLY static void *excused(void *block, size_t size, void *caller)
+{
+    if (ignore_leak && is_armed && is_main_thread && block && is_spared(size, caller))
+        ignore_leak(block);
+    return block;
+}
+
 #define REPLACE(name, parameters, arguments)                                                       \
     void *libc_##name parameters __asm__("__libc_" #name);                                         \
     __attribute__((weak)) void *checked_##name parameters __asm__("__interceptor_" #name);         \
     REPLACING void *name parameters                                                                \
     {                                                                                              \
-        if (must_fail(size, __builtin_return_address(0)))                                          \
+        void *caller = __builtin_return_address(0);                                                \
+        if (must_fail(size, caller))                                                               \
             return NULL;                                                                           \
-        return checked_##name ? checked_##name arguments : libc_##name arguments;                  \
+        return excused(checked_##name ? checked_##name arguments : libc_##name arguments, size,    \
+                       caller);                                                                    \
     }
 
 REPLACE(malloc, (size_t size), (size))
@@ -207,6 +232,11 @@ static unsigned fail_in_turn(tapvm_tiering tiering, unsigned growth_percent)
     }
 }
 
+static unsigned sampling(unsigned growth_percent)
+{
+    return getenv("EVERY_ALLOCATION") ? 0 : growth_percent;
+}
+
 static void any_one_failure_gives_an_error_or_the_right_result(void **state)
 {
     (void)state;
@@ -221,7 +251,7 @@ static void so_does_memory_that_runs_out_for_good(void **state)
     (void)state;
     plan.is_lasting = true;
     plan.on_other_threads = false;
-    assert_true(fail_in_turn(TAPVM_TIERING_INTERPRETED, 0) > 100);
+    assert_true(fail_in_turn(TAPVM_TIERING_INTERPRETED, sampling(2)) > 100);
 }
 
 static void a_compiler_without_memory_never_disturbs_the_guest(void **state)
@@ -230,7 +260,7 @@ static void a_compiler_without_memory_never_disturbs_the_guest(void **state)
     assert_null(llvm_open());
     plan.is_lasting = false;
     plan.on_other_threads = true;
-    assert_true(fail_in_turn(TAPVM_TIERING_COMPILED, getenv("EVERY_ALLOCATION") ? 0 : 15) > 100);
+    assert_true(fail_in_turn(TAPVM_TIERING_COMPILED, sampling(15)) > 100);
 }
 
 int main(void)

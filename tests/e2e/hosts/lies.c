@@ -49,7 +49,8 @@ static uint64_t below(uint64_t bound)
 
 static uint64_t any_number(void)
 {
-    const uint64_t numbers[] = {0,         1,          ++serial,   serial << 32,       -serial,
+    serial++;
+    const uint64_t numbers[] = {0,         1,          serial,     serial << 32,       -serial,
                                 INT64_MAX, UINT32_MAX, UINT64_MAX, (uint64_t)INT64_MIN};
     return numbers[below(COUNT_OF(numbers))];
 }

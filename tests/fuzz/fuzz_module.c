@@ -1,0 +1,8 @@
+/* The decoder, the validator and the interpreter. An input is a module. */
+#include "tests/fuzz/replay.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    run_and_replay(bytes, size, TAPVM_TIERING_INTERPRETED);
+    return 0;
+}
