@@ -256,3 +256,16 @@ def test_the_bpftrace_line_that_doctor_prints_works(case, tmp_path):
     vm.work(2)
     attach("hist", "-p", vm.vm_pid, "-d", "1ms").wait()  # which flushes
     assert f"@[i32.xor]: {2 * XORS}" in bpftrace.stop().stdout
+
+
+@pytest.mark.root
+def test_inside_a_container_doctors_line_for_a_replaced_file_counts(tmp_path):
+    inside, binary = Namespace().enter, private_tapvm(tmp_path)
+    vm = Worker(binary=binary, prefix=inside)
+    private_tapvm(tmp_path, "upgrade").rename(binary)
+    [row] = h.json_lines(h.run([*inside, h.TAPSTAT, "ps", "--format", "json"]).stdout)
+    advice = h.run([*inside, h.TAPSTAT, "doctor", "-p", row["pid"]]).stdout
+    line = re.search(r"bpftrace -e .*", advice)[0].replace("sum(arg2)", "sum(arg2); exit()")
+    bpftrace = h.start([*inside, "sh", "-c", f"exec {line}"])
+    h.wait_for(lambda: vm.work(1) or bpftrace.returncode is not None, "bpftrace saw a count")
+    assert "@[" in bpftrace.stdout

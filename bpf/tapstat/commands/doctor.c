@@ -150,9 +150,13 @@ static void suggest_bpftrace(struct doctor *doctor, const struct process *proces
     }
     say(doctor, "file", VERDICT_NOTE,
         "it has been replaced or removed; bpftrace can only attach to all of its processes");
+    /* bpftrace's `pid` is the host's, which cannot be known from inside a container. */
+    char only_this[32] = "";
+    if (proc_own_pid_namespace() == INITIAL_PID_NAMESPACE)
+        snprintf(only_this, sizeof only_this, "/pid == %d/ ", pid);
     say(doctor, "bpftrace", VERDICT_OK,
-        "bpftrace -e 'usdt:%s:tapvm:instruction__count /pid == %d/ " SUM_BY_OPCODE "'",
-        is_program ? program : process->location.file, pid);
+        "bpftrace -e 'usdt:%s:tapvm:instruction__count %s" SUM_BY_OPCODE "'",
+        is_program ? program : process->location.file, only_this);
 }
 
 static void check_target(struct doctor *doctor, pid_t pid)
