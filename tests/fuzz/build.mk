@@ -43,10 +43,14 @@ replaying-%: $(BUILD)/tests/fuzz/fuzz_%
 SANITIZED_E2E := $(patsubst %,tests/e2e/test_%.py,dump limits run tapstat_liars wasi_sandbox) \
 	-k 'not out_of_memory and not stalling and not endless_names'
 
-.PHONY: test-sanitized sanitized-e2e
+.PHONY: test-sanitized sanitized-programs sanitized-e2e
 test-sanitized: ## Replay the fuzzers' inputs, and run tests, under ASan and UBSan
 	+@$(call sanitized_make,sanitized) --keep-going --output-sync sanitized-e2e \
 		$(patsubst tests/unit/%.c,running-%,$(wildcard tests/unit/test_*.c)) $(FUZZERS:%=replaying-%)
+
+sanitized-programs:
+	+@$(call sanitized_make,sanitized) $(addprefix $(BUILD)/sanitized/,tapvm tapstat \
+		$(basename $(wildcard tests/unit/test_*.c)) $(FUZZERS:%=tests/fuzz/fuzz_%))
 
 sanitized-e2e: $(BUILD)/tapvm $(BUILD)/tapstat
 	SANITIZED=1 $(PYTEST) $(SANITIZED_E2E)
