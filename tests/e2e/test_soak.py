@@ -9,6 +9,7 @@ import os
 import random
 import re
 import signal
+import statistics
 import subprocess
 import time
 import urllib.request
@@ -27,7 +28,7 @@ AT_ONCE = 4
 IS_SHORT = SECONDS < 300
 LONGEST_STAY_SECONDS = 2 if IS_SHORT else 6
 
-# What the later half of the rounds may add to the most that the earlier half took. A short run is
+# What the later half of the rounds may add to the earlier half, by their medians. A short run is
 # still compiling the first probed version of each function then.
 MEMORY_SLACK_BYTES = (48 if IS_SHORT else 16) << 20
 CODE_SLACK_BYTES = (2048 if IS_SHORT else 512) << 10
@@ -113,11 +114,18 @@ def descriptors(pid):
     return len(os.listdir(f"/proc/{pid}/fd"))
 
 
+def is_compiling(pid):
+    states = [path.read_text() for path in Path(f"/proc/{pid}/task").glob("*/stat")]
+    return any(re.search(r"\(tapvm-(compile|optimise)\) [^S]", state) for state in states)
+
+
 def usage_at_rest(vm, usual_descriptors):
     [report] = h.json_lines(
         h.run([h.TAPSTAT, "memory", "-p", vm.pid, "-d", "100ms", "--format", "json"]).stdout)
     vm.wait_until(lambda: not probes_on(vm.pid), "every probe was off")
     vm.wait_until(lambda: descriptors(vm.pid) == usual_descriptors, "every session had ended")
+    # A large compilation takes 100 MB while it lasts.
+    vm.wait_until(lambda: not is_compiling(vm.pid), "the compiler was idle", timeout=240)
     status = Path(f"/proc/{vm.pid}/status").read_text()
     return Usage(int(re.search(r"RssAnon:\s*(\d+)", status)[1]) << 10,
                  report["modules"][0]["code_bytes"], usual_descriptors,
@@ -157,7 +165,7 @@ def test_no_request_fails_and_nothing_grows_while_tracers_come_and_go(tmp_path, 
     right, failed = map(int, re.search(r"right (\d+) failed (\d+)", load.stop().stdout).groups())
     print(f"seed {SEED}: {right} right replies, {failed} failed; sent {dict(visitors.endings)}")
     assert right > 0 and failed == 0 and vm.returncode is None
-    earlier, later = (Usage(*map(max, zip(*half)))
+    earlier, later = (Usage(*map(statistics.median, zip(*half)))
                       for half in (rounds[:ROUNDS // 2], rounds[ROUNDS // 2:]))
     assert later.memory_bytes <= earlier.memory_bytes + MEMORY_SLACK_BYTES
     assert later.code_bytes <= earlier.code_bytes + CODE_SLACK_BYTES
