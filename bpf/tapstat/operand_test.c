@@ -58,7 +58,7 @@ static uint64_t integer_bits(long double number)
 /* Signed, as a trace prints them, unless a bound makes sense only unsigned, as 0xffffffff does. */
 static struct key_range integer_range(long double low, long double high, uint64_t mask)
 {
-    long double largest = (long double)(mask / 2);
+    long double largest = (long double)(mask >> 1);
     bool is_unsigned = low >= 0 && (low > largest || (high > largest && high <= mask));
     long double first = fmaxl(ceill(low), -largest - 1);
     long double last = fminl(floorl(high), is_unsigned ? mask : largest);

@@ -57,6 +57,7 @@ static tapvm_error *publish_mask(const struct session *session, pid_t pid, uint6
 static tapvm_error *ask(struct selection *selection, struct process *process, const char *request,
                         json_t **reply)
 {
+    *reply = NULL;
     json_t *arguments = json_copy(selection->arguments);
     tapvm_error *error =
         arguments ? process_call(process, request, arguments, reply) : error_out_of_memory();
