@@ -3,6 +3,7 @@
 import argparse
 import fnmatch
 import os
+import signal
 import sys
 import time
 from collections import Counter
@@ -63,6 +64,8 @@ def main() -> int:
     parser.add_argument("--quick", action="store_true", help="too few samples to trust a percent")
     parser.add_argument("--chart", type=Path, help="the SVG file to draw the figures in")
     options = parser.parse_args()
+    # A shell's background job ignores SIGINT, and the programs that it has to stop would too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     guests = tuple(options.guests)
     if options.quick:
         effort = Effort(rounds=5, processes=1, long_runs=1, idle_seconds=1, busy_seconds=1,

@@ -23,7 +23,7 @@ PASSES_FOR_ALL = 2  # more are only for tapvm's compiler, which has two levels t
 AHEAD_SECONDS = 2.1
 
 DPRINT = "dprint"
-DPRINT_EXTRA_PASSES = 3
+DPRINT_EXTRA_PASSES = 5
 
 
 def units_for(process: Process, milliseconds: float) -> int:
