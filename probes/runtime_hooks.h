@@ -48,6 +48,10 @@ tapvm_error *instrumenter_new_with_hooks(const tapvm_language *language,
                                          const struct runtime_hooks *hooks, void *engine,
                                          tapvm_instrumenter **instrumenter);
 
+/* Like tapvm_counters_new, but the compiled tier's array may be the caller's, zeroed and kept. */
+tapvm_error *counters_new_with_array(tapvm_unit *unit, uint32_t thread, uint64_t *compiled,
+                                     tapvm_counters **counters);
+
 /* Before a unit loads and before an outermost call: a launched command is traced from its start. */
 void instrumenter_catch_up(void);
 

@@ -54,7 +54,8 @@ void tapvm_function_begin_counting(tapvm_function *function)
                                                                    << (function->index % 64);
 }
 
-tapvm_error *tapvm_counters_new(tapvm_unit *unit, uint32_t thread, tapvm_counters **counters)
+tapvm_error *counters_new_with_array(tapvm_unit *unit, uint32_t thread, uint64_t *compiled,
+                                     tapvm_counters **counters)
 {
     *counters = NULL;
     size_t array_bytes = unit->counter_count * sizeof(uint64_t);
@@ -92,11 +93,18 @@ tapvm_error *tapvm_counters_new(tapvm_unit *unit, uint32_t thread, tapvm_counter
             .functions = (struct function_state *)(start + 2 * array_bytes),
         };
     }
+    if (compiled)
+        made->tiers[TAPVM_COMPILED].raised = compiled;
     /* Without a lock, so that a thread that starts to count never waits for a collection. */
     while (!atomic_compare_exchange_weak(&unit->counters, &made->next, made))
         continue;
     *counters = made;
     return NULL;
+}
+
+tapvm_error *tapvm_counters_new(tapvm_unit *unit, uint32_t thread, tapvm_counters **counters)
+{
+    return counters_new_with_array(unit, thread, NULL, counters);
 }
 
 uint64_t *tapvm_counters_array(tapvm_counters *counters, tapvm_tier tier)

@@ -165,9 +165,7 @@ void raise_block_counter(struct emitter *e, uint32_t counter)
 {
     if (!(e->recipe->needs & TAPVM_NEEDS_COUNTS))
         return;
-    LLVMValueRef counters =
-        instance_constant(e, &e->counters, offsetof(tapvm_instance, counters[TAPVM_COMPILED]));
-    LLVMValueRef address = field_address(e, counters, counter * sizeof(uint64_t));
+    LLVMValueRef address = field_address(e, e->instance, instance_counter_offset(e->wasm, counter));
     LLVMValueRef count = llvm.BuildLoad2(e->builder, e->i64, address, "");
     llvm.SetVolatile(count, true);
     count = llvm.BuildBinOp(e->builder, LLVMAdd, count, constant_i64(e, 1), "");

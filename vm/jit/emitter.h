@@ -89,7 +89,7 @@ struct emitter {
 
     LLVMValueRef instance;
     /* Loaded in the prologue, at first use. */
-    LLVMValueRef memory, counters, frame;
+    LLVMValueRef memory, frame;
 
     ARRAY(LLVMBasicBlockRef) entries; /* for each of image->entry_loops */
     LLVMBasicBlockRef leave;    /* stores the locals unless they are in registers, and resumes */

@@ -5,6 +5,7 @@
 #include "vm/runtime/instance.h"
 
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "probes/runtime_hooks.h"
 #include "probes/support/error.h"
@@ -18,6 +19,11 @@ static struct table *own_table(tapvm_instance *instance, uint32_t index)
 {
     return (struct table *)((char *)instance +
                             instance_table_offset(instance->module->wasm, index));
+}
+
+static size_t instance_bytes(const struct wasm_module *wasm)
+{
+    return instance_counter_offset(wasm, TAPVM_PROBES ? wasm->counter_count : 0);
 }
 
 void instance_free(tapvm_instance *instance)
@@ -35,8 +41,9 @@ void instance_free(tapvm_instance *instance)
     free((void *)instance->tables);
     free(instance->is_element_dropped);
     free(instance->is_data_dropped);
-    tapvm_module_free(instance->module);
-    free(instance);
+    tapvm_module *module = instance->module;
+    munmap(instance, instance_bytes(module->wasm));
+    tapvm_module_free(module);
 }
 
 static void make_callables(tapvm_instance *instance)
@@ -58,9 +65,12 @@ static void make_callables(tapvm_instance *instance)
 static tapvm_instance *allocate(tapvm_store *store, tapvm_module *module)
 {
     const struct wasm_module *wasm = module->wasm;
-    tapvm_instance *instance = calloc(1, instance_table_offset(wasm, wasm->table_count));
-    if (!instance)
+    /* Mapped, in small pages, so that counters take memory only once they are raised. */
+    tapvm_instance *instance = mmap(NULL, instance_bytes(wasm), PROT_READ | PROT_WRITE,
+                                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (instance == MAP_FAILED)
         return NULL;
+    madvise(instance, instance_bytes(wasm), MADV_NOHUGEPAGE);
     instance->store = store;
     instance->module = module;
     instance->helpers = native_helpers;
@@ -112,8 +122,10 @@ static tapvm_error *make_tables(tapvm_instance *instance)
 
 static tapvm_error *make_counters(tapvm_instance *instance)
 {
+    const tapvm_module *module = instance->module;
+    uint64_t *compiled = (uint64_t *)((char *)instance + instance_counter_offset(module->wasm, 0));
     tapvm_error *error =
-        tapvm_counters_new(instance->module->unit, instance->store->thread, &instance->tally);
+        counters_new_with_array(module->unit, instance->store->thread, compiled, &instance->tally);
     for (tapvm_tier tier = TAPVM_INTERPRETED; !error && tier <= TAPVM_COMPILED; tier++)
         instance->counters[tier] = tapvm_counters_array(instance->tally, tier);
     return error;

@@ -2,9 +2,10 @@
  * An instance: one module's run-time state. Code reaches all of it from one pointer, and finds each
  * function, global and table at a fixed offset:
  *
- *     | struct tapvm_instance | a callable for each function | a slot for each global | tables |
+ *     | struct tapvm_instance | callables | a slot for each global | tables | counters |
  *
- * An imported global's slot points to the real one. An imported table's place is unused.
+ * An imported global's slot points to the real one. An imported table's place is unused. The
+ * counters are the compiled tier's, which so needs no register for them.
  */
 #ifndef VM_RUNTIME_INSTANCE_H
 #define VM_RUNTIME_INSTANCE_H
@@ -68,6 +69,11 @@ static inline uint32_t instance_global_offset(const struct wasm_module *wasm, ui
 static inline size_t instance_table_offset(const struct wasm_module *wasm, uint32_t index)
 {
     return instance_global_offset(wasm, wasm->global_count) + index * sizeof(struct table);
+}
+
+static inline size_t instance_counter_offset(const struct wasm_module *wasm, uint32_t counter)
+{
+    return instance_table_offset(wasm, wasm->table_count) + counter * sizeof(uint64_t);
 }
 
 /* The global's own slot in this instance. */
