@@ -170,7 +170,8 @@ def test_a_function_that_cannot_be_compiled_is_named_and_interpreted(tmp_path):
 def test_a_long_initialiser_and_its_counts_are_right(tmp_path):
     steps = "(global.set 0 (i32.add (global.get 0) (i32.const 3)))" * 3000
     module = h.wat(f"""(module (global (mut i32) (i32.const 0))
-        (func (export "run") (result i32) {steps} (global.get 0)))""")
+        (func (export "run") (result i32)
+          (if (i32.eqz (global.get 0)) (then {steps})) (global.get 0)))""")
     options = [*ALLOW, "--histogram=tier", "--format", "json", "--invoke", "run"]
     result = h.run(h.tapvm_run(precompile(module, tmp_path), options=options))
     assert result.stdout == "9000\n"

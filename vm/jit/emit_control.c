@@ -1,4 +1,6 @@
 /* Emits blocks and branches. As in the interpreter, the stack is settled wherever a label opens. */
+#include <stdlib.h>
+
 #include "vm/jit/emitter.h"
 
 static struct target *target_at(const struct emitter *e, uint32_t depth)
@@ -104,6 +106,14 @@ static void emit_loop(struct emitter *e)
     e->scope->loop_depth++;
 }
 
+static void branch_on(struct emitter *e, LLVMValueRef condition, LLVMBasicBlockRef if_true,
+                      LLVMBasicBlockRef if_false)
+{
+    count_way(e, condition, true);
+    uint32_t times[] = {times_gone(e, true), times_gone(e, false)};
+    set_odds(e, llvm.BuildCondBr(e->builder, condition, if_true, if_false), times, COUNT_OF(times));
+}
+
 static void emit_if(struct emitter *e)
 {
     LLVMValueRef condition = pop_condition(e);
@@ -113,7 +123,7 @@ static void emit_if(struct emitter *e)
     end_counted_block(e);
     LLVMBasicBlockRef then_arm = new_block(e);
     target->else_arm = new_block(e);
-    llvm.BuildCondBr(e->builder, condition, then_arm, target->else_arm);
+    branch_on(e, condition, then_arm, target->else_arm);
     enter_block(e, then_arm);
 }
 
@@ -144,7 +154,7 @@ static void emit_br_if(struct emitter *e, struct target *target)
     end_counted_block(e);
     LLVMBasicBlockRef taken = edge_to(e, target);
     LLVMBasicBlockRef not_taken = new_block(e);
-    llvm.BuildCondBr(e->builder, condition, taken, not_taken);
+    branch_on(e, condition, taken, not_taken);
     enter_block(e, not_taken);
 }
 
@@ -167,14 +177,24 @@ static void emit_br_table(struct emitter *e)
     uint32_t default_depth = 0;
     for (uint64_t i = 0; i <= table->table.count; i++)
         default_depth = wasm_next_label(e->wasm, &offset);
+    count_way(e, index, table->table.count);
     LLVMValueRef choice =
         llvm.BuildSwitch(e->builder, index, table_edge(e, default_depth), table->table.count);
+    ARRAY(uint32_t) times = {0};
+    e->has_failed |= !ARRAY_PUSH(&times, times_gone(e, table->table.count));
     offset = table->table.labels_offset;
-    for (uint32_t i = 0; i < table->table.count && e->unit->moves_left >= 0; i++) {
+    for (uint32_t i = 0; i < table->table.count && !e->has_failed; i++) {
         uint32_t depth = wasm_next_label(e->wasm, &offset);
-        if (depth != default_depth)
-            llvm.AddCase(choice, constant_i32(e, i), table_edge(e, depth));
+        if (depth == default_depth) {
+            times.items[0] += times_gone(e, i);
+            continue;
+        }
+        llvm.AddCase(choice, constant_i32(e, i), table_edge(e, depth));
+        e->has_failed |= e->unit->moves_left < 0 || !ARRAY_PUSH(&times, times_gone(e, i));
     }
+    if (!e->has_failed)
+        set_odds(e, choice, times.items, times.count);
+    free(times.items);
     e->is_reachable = false;
 }
 

@@ -29,15 +29,7 @@ LLVMBasicBlockRef branch_if_rarely(struct emitter *e, LLVMValueRef condition)
 {
     LLVMBasicBlockRef rare = new_block(e);
     LLVMBasicBlockRef usual = new_block(e);
-    LLVMValueRef branch = llvm.BuildCondBr(e->builder, condition, rare, usual);
-    LLVMMetadataRef weights[] = {
-        llvm.MDStringInContext2(e->context, "branch_weights", strlen("branch_weights")),
-        llvm.ValueAsMetadata(constant_i32(e, 1)),
-        llvm.ValueAsMetadata(constant_i32(e, 1 << 20)),
-    };
-    LLVMMetadataRef node = llvm.MDNodeInContext2(e->context, weights, COUNT_OF(weights));
-    llvm.SetMetadata(branch, llvm.GetMDKindIDInContext(e->context, "prof", strlen("prof")),
-                     llvm.MetadataAsValue(e->context, node));
+    set_odds(e, llvm.BuildCondBr(e->builder, condition, rare, usual), (uint32_t[]){1, 1 << 20}, 2);
     enter_block(e, usual);
     return rare;
 }

@@ -127,6 +127,13 @@ void emit_trap(struct emitter *e, enum trap_kind kind);
 void trap_if(struct emitter *e, LLVMValueRef condition, enum trap_kind kind);
 void raise_block_counter(struct emitter *e, uint32_t counter);
 
+/* emit_odds.c: at a branch, whose ways are numbered by its condition or its index */
+
+void count_way(struct emitter *e, LLVMValueRef way, uint32_t last_way);
+uint32_t times_gone(const struct emitter *e, uint32_t way);
+/* `times` follows the order of the branch's successors. */
+void set_odds(struct emitter *e, LLVMValueRef branch, const uint32_t *times, size_t count);
+
 /* emit_stack.c: locals and operands */
 
 LLVMValueRef read_local(const struct emitter *e, const struct scope *scope, uint32_t index);

@@ -1,6 +1,6 @@
 /*
- * What a compilation makes: position-independent machine code that reaches all state through its
- * instance, and the tables that tie its addresses to the guest's instructions.
+ * What a compilation makes: position-independent machine code that reaches the guest's state
+ * through its instance, and the tables that tie its addresses to the guest's instructions.
  */
 #ifndef VM_JIT_IMAGE_H
 #define VM_JIT_IMAGE_H

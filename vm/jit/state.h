@@ -41,7 +41,9 @@ struct native_state {
     _Atomic uint64_t heat, next_look;
     _Atomic uint32_t missed_entries;
 
-    _Atomic(struct chains *) chains; /* set once, by whoever first needs them */
+    /* Each is set once, by whoever first needs it. */
+    _Atomic(struct chains *) chains;
+    _Atomic(uint32_t *) branch_counts; /* see emit_odds.c */
 
     atomic_bool has_failed;
     _Atomic uint32_t retry_generation; /* after a bailout, the first generation to try again in */

@@ -31,6 +31,7 @@ static void free_module(tapvm_module *module)
         for (uint32_t i = 0; i < module->wasm->function_count; i++) {
             free(module->functions[i].local_types);
             free(module->functions[i].native.chains);
+            free(module->functions[i].native.branch_counts);
         }
     }
     precompiled_close(module);
