@@ -5,7 +5,6 @@
 #include "vm/runtime/instance.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "probes/runtime_hooks.h"
 #include "probes/support/error.h"
@@ -19,11 +18,6 @@ static struct table *own_table(tapvm_instance *instance, uint32_t index)
 {
     return (struct table *)((char *)instance +
                             instance_table_offset(instance->module->wasm, index));
-}
-
-static size_t instance_bytes(const struct wasm_module *wasm)
-{
-    return instance_counter_offset(wasm, TAPVM_PROBES ? wasm->counter_count : 0);
 }
 
 void instance_free(tapvm_instance *instance)
@@ -41,9 +35,8 @@ void instance_free(tapvm_instance *instance)
     free((void *)instance->tables);
     free(instance->is_element_dropped);
     free(instance->is_data_dropped);
-    tapvm_module *module = instance->module;
-    munmap(instance, instance_bytes(module->wasm));
-    tapvm_module_free(module);
+    tapvm_module_free(instance->module);
+    free(instance);
 }
 
 static void make_callables(tapvm_instance *instance)
@@ -65,12 +58,10 @@ static void make_callables(tapvm_instance *instance)
 static tapvm_instance *allocate(tapvm_store *store, tapvm_module *module)
 {
     const struct wasm_module *wasm = module->wasm;
-    /* Mapped, in small pages, so that counters take memory only once they are raised. */
-    tapvm_instance *instance = mmap(NULL, instance_bytes(wasm), PROT_READ | PROT_WRITE,
-                                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (instance == MAP_FAILED)
+    tapvm_instance *instance =
+        calloc(1, instance_counter_offset(wasm, TAPVM_PROBES ? wasm->counter_count : 0));
+    if (!instance)
         return NULL;
-    madvise(instance, instance_bytes(wasm), MADV_NOHUGEPAGE);
     instance->store = store;
     instance->module = module;
     instance->helpers = native_helpers;
