@@ -44,8 +44,10 @@ SANITIZED_E2E := $(patsubst %,tests/e2e/test_%.py,dump limits run tapstat_liars 
 	-k 'not out_of_memory and not stalling and not endless_names'
 
 .PHONY: test-sanitized sanitized-programs sanitized-e2e
+# The two longest come first, so that no core is idle at the end.
 test-sanitized: ## Replay the fuzzers' inputs, and run tests, under ASan and UBSan
 	+@$(call sanitized_make,sanitized) --keep-going --output-sync sanitized-e2e \
+		running-test_tiers_property \
 		$(patsubst tests/unit/%.c,running-%,$(wildcard tests/unit/test_*.c)) $(FUZZERS:%=replaying-%)
 
 sanitized-programs:
