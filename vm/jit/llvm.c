@@ -12,6 +12,9 @@
 
 #define LLVM_FILE "libLLVM.so." TEXT_OF(LLVM_VERSION_MAJOR) "." TEXT_OF(LLVM_VERSION_MINOR)
 
+/* On Intel's cores, `add` raises a counter in memory with one micro-operation fewer than `inc`. */
+#define TUNING "+slow-incdec"
+
 struct llvm llvm;
 static char problem[256];
 static LLVMTargetRef target;
@@ -45,7 +48,7 @@ static void configure(void)
     cpu = llvm.GetHostCPUName();
     char *host_features = llvm.GetHostCPUFeatures();
     /* The poll stub saves only the sixteen registers that every CPU has. */
-    (void)snprintf(features, sizeof(features), "%s,-avx512f,-egpr", host_features);
+    (void)snprintf(features, sizeof(features), "%s,-avx512f,-egpr," TUNING, host_features);
     llvm.DisposeMessage(host_features);
 }
 
@@ -80,6 +83,7 @@ const char *llvm_open(void)
 
 LLVMTargetMachineRef llvm_machine(const char *name, LLVMCodeGenOptLevel level)
 {
-    return llvm.CreateTargetMachine(target, LLVM_TRIPLE, name ? name : cpu, name ? "" : features,
-                                    level, LLVMRelocPIC, LLVMCodeModelSmall);
+    return llvm.CreateTargetMachine(target, LLVM_TRIPLE, name ? name : cpu,
+                                    name ? TUNING : features, level, LLVMRelocPIC,
+                                    LLVMCodeModelSmall);
 }
