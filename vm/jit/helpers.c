@@ -41,7 +41,7 @@ struct frame *native_poll(tapvm_instance *instance, const struct native_link *li
         if (gate->entered_heat && link->caller->caller == gate->entry)
             tiering_add_heat_after_entry(store, code->recipe.function, gate->entered_heat++);
         else
-            tiering_add_heat(store, code->recipe.function);
+            tiering_add_heat_of_loop(store, code->recipe.function);
     }
     safepoint_between_calls(store);
 

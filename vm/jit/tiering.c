@@ -1,6 +1,8 @@
 /* The policy of the compiled tier. */
 #include "vm/jit/tiering.h"
 
+#include <sys/param.h>
+
 #include "probes/support/clock.h"
 #include "vm/jit/queue.h"
 #include "vm/precompiled/load.h"
@@ -9,6 +11,12 @@
 /* A short run should not pay for loading LLVM. */
 #define WARM_UP_NS (10 * NS_PER_MS)
 #define HEAT_BETWEEN_LOOKS 64
+/*
+ * A call takes longer than a loop's turn, by about its body's size. The cap keeps a single sample
+ * from making a function hot.
+ */
+#define BYTES_LIKE_A_TURN 32
+#define MOST_CALL_HEAT 16
 
 /*
  * How long a frame may run beside better code that has no way in at its loop, in heat. Asking for
@@ -100,11 +108,11 @@ static void look_at(struct function *function, uint64_t heat)
         queue_submit(function, code->recipe.needs, LEVEL_OPTIMISED, URGENCY_OPTIMISING);
 }
 
-void tiering_add_heat(tapvm_store *store, struct function *function)
+static void add_heat(tapvm_store *store, struct function *function, uint32_t units)
 {
-    if (!function->module || precompiled_serve(function))
+    if (precompiled_serve(function))
         return;
-    uint64_t heat = function_heat(function) + 1;
+    uint64_t heat = function_heat(function) + units;
     atomic_store_explicit(&function->native.heat, heat, memory_order_relaxed);
     if (store->engine->stress_seed)
         stress(store, function);
@@ -112,12 +120,24 @@ void tiering_add_heat(tapvm_store *store, struct function *function)
         look_at(function, heat);
 }
 
+void tiering_add_heat_of_call(tapvm_store *store, struct function *function)
+{
+    if (function->module)
+        add_heat(store, function,
+                 MIN(1 + function_body_bytes(function) / BYTES_LIKE_A_TURN, MOST_CALL_HEAT));
+}
+
+void tiering_add_heat_of_loop(tapvm_store *store, struct function *function)
+{
+    add_heat(store, function, 1);
+}
+
 void tiering_add_heat_after_entry(tapvm_store *store, struct function *function, uint32_t age)
 {
     if (age == LONG_FRAME_HEAT)
         ask_for_entry(function, 0);
     if (age >= LONG_FRAME_HEAT || store->engine->stress_seed)
-        tiering_add_heat(store, function);
+        add_heat(store, function, 1);
 }
 
 const struct compiled *tiering_code_for_call(tapvm_store *store, struct function *function)

@@ -1,6 +1,6 @@
 /*
- * Decides what to compile, and when. Both tiers report heat: one unit each time that a budget of
- * calls and branches runs out, which is about 10 microseconds in the interpreter or in quick code.
+ * Decides what to compile, and when. Both tiers report heat each time that a budget of calls and
+ * loops' turns runs out. A unit is about 10 microseconds in the interpreter or in quick code.
  * Unless a comment says otherwise, these are for a guest's thread, without the engine's lock.
  */
 #ifndef VM_JIT_TIERING_H
@@ -8,7 +8,8 @@
 
 #include "vm/jit/compiled.h"
 
-void tiering_add_heat(tapvm_store *store, struct function *function);
+void tiering_add_heat_of_call(tapvm_store *store, struct function *function);
+void tiering_add_heat_of_loop(tapvm_store *store, struct function *function);
 /*
  * In quick code that a frame entered at a loop, and has now polled in `age` times. Optimising waits
  * until that frame has ended, or has shown that the better code will need a way in.

@@ -100,7 +100,10 @@ static void poll(struct frame *frame, unsigned kinds)
 {
     tapvm_store *store = frame->instance->store;
     store->budget = next_budget(store, MEAN_BUDGET);
-    tiering_add_heat(store, frame->function);
+    if (kinds == AT_LOOP)
+        tiering_add_heat_of_loop(store, frame->function);
+    else
+        tiering_add_heat_of_call(store, frame->function);
     answer_requests(store, kinds);
 }
 
