@@ -123,9 +123,9 @@ SECTIONS = {
         Row("first-counts", 1000, "longest wait from starting tapstat hist to counts",
             longest_wait(while_busy(first_counts_milliseconds), tapvm())),
         Row("recover-detach", 200, "longest wait from Ctrl-C on the tracer to full speed",
-            longest_wait(partial(recovery_milliseconds, SIGINT), tapvm())),
+            longest_wait(partial(recovery_milliseconds, SIGINT), tapvm(), copies=2)),
         Row("recover-kill", 200, "longest wait from kill -9 on the tracer to full speed",
-            longest_wait(partial(recovery_milliseconds, SIGKILL), tapvm())),
+            longest_wait(partial(recovery_milliseconds, SIGKILL), tapvm(), copies=2)),
         Row("idle", 0.1, "share of a core that an idle, detached VM uses", idle_cpu(tapvm())),
     ],
     "A visit of tapstat hist to a busy program": [

@@ -1,6 +1,7 @@
 """An idle VM's CPU, and how long a tracer takes to be heard and to be forgotten."""
 
 import json
+import os
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -14,7 +15,7 @@ from warm import units_for, warm_up
 
 ENDLESS_UNITS = 2**32 - 1
 
-# Full speed is when this many short rounds in a row all take at most this much longer than usual.
+# Full speed is when this many short rounds in a row are at most this much slower than usual.
 SHORT_ROUND_MILLISECONDS = 2
 FAST_ROUNDS = 5
 MOST_SLOWDOWN = 1.25
@@ -66,38 +67,47 @@ def while_busy(wait: Callable[[Process], float]) -> Callable[[Process], float]:
     return start_and_wait
 
 
-def recovery_milliseconds(ending: signal.Signals, vm: Process) -> float:
+def recovery_milliseconds(ending: signal.Signals, vm: Process, untraced: Process) -> float:
     """The tracer is the slowest there is, since the cost of batches is lost in a round's noise."""
+    def slowdown() -> float:
+        return run_round(vm, units).milliseconds / run_round(untraced, units).milliseconds
+
+    # A shared machine's cores each change speed for seconds at a time.
+    for process in vm, untraced:
+        os.sched_setaffinity(process.pid, {min(os.sched_getaffinity(0))})
     units = units_for(vm, SHORT_ROUND_MILLISECONDS)
-    limit = MOST_SLOWDOWN * median(run_round(vm, units).milliseconds for _ in range(20))
+    limit = MOST_SLOWDOWN * median(slowdown() for _ in range(20))
+    tenfold_round = 10 * run_round(vm, units).milliseconds
     with Process([TAPSTAT, "hist", "--each", "-p", str(vm.pid)]) as tapstat:
         tapstat.wait_for_error("tapstat: attached")
         vm.send(str(units))
-        time.sleep(10 * limit / 1000)
+        time.sleep(tenfold_round / 1000)
         ended = time.perf_counter()
         tapstat.popen.send_signal(ending)
-        if finish_round(vm).milliseconds < 10 * limit:
+        if finish_round(vm).milliseconds < tenfold_round:
             raise tapstat.failure("did not slow the guest")
         fast_rounds, fast_since = 0, time.perf_counter()
         while fast_rounds < FAST_ROUNDS and fast_since < ended + MOST_RECOVERY_SECONDS:
             fast_rounds += 1
-            if run_round(vm, units).milliseconds > limit:
+            if slowdown() > limit:
                 fast_rounds, fast_since = 0, time.perf_counter()
     return (fast_since - ended) * 1000
 
 
-def longest_wait(wait: Callable[[Process], float], setup: Setup) -> Callable[[Effort], Figure]:
-    """Attaches to each guest once it is warm."""
+def longest_wait(wait: Callable[..., float], setup: Setup,
+                 copies: int = 1) -> Callable[[Effort], Figure]:
+    """Gives `wait` that many processes of each guest, once they are warm."""
     def measure(effort: Effort) -> Figure:
         need_root()
         waits = {}
         with ExitStack() as stack:
-            vms = [stack.enter_context(Process(setup.command(guest(name))))
-                   for name in effort.guests]
-            warm_up(vms, effort)
-            for name, vm in zip(effort.guests, vms):
-                waits[name] = wait(vm)
-                vm.close()
+            running = {name: [stack.enter_context(Process(setup.command(guest(name))))
+                              for _ in range(copies)] for name in effort.guests}
+            warm_up([vm for vms in running.values() for vm in vms], effort)
+            for name, vms in running.items():
+                waits[name] = wait(*vms)
+                for vm in vms:
+                    vm.close()
         each = ", ".join(f"{name} {milliseconds:.0f}" for name, milliseconds in waits.items())
         return Figure(max(waits.values()), " ms", details=(each,))
     return measure
