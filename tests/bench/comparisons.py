@@ -141,7 +141,10 @@ SECTIONS = {
     "tapstat serve": [
         Row("serve", 1.11, "the service: throughput alone over that with the exporter",
             service_throughput),
-        Row("serve-scrape", 100, f"the slowest scrape with {FLEET_SIZE} VMs", slowest_scrape),
+        Row("serve-scrape", 100, f"the slowest scrape with {FLEET_SIZE} VMs that are all compiling",
+            partial(slowest_scrape, is_settled=False)),
+        Row("serve-scrape-settled", 100, "… once they have stopped",
+            partial(slowest_scrape, is_settled=True)),
         Row("serve-memory", 64, "… the exporter's peak memory", exporter_memory),
     ],
     "Ten times the job": [

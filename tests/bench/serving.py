@@ -81,7 +81,8 @@ def service_throughput(effort: Effort) -> Figure:
 
 @dataclass(frozen=True)
 class Fleet:
-    scrape_milliseconds: list[float]
+    starting_milliseconds: list[float]  # of each scrape, while the VMs compile their guests
+    settled_milliseconds: list[float]
     series: int
     resident_bytes: int
     kernel_bytes: int
@@ -92,9 +93,19 @@ def sum_of_field(name: str, files: list[Path]) -> int:
                for value in re.findall(rf"^{name}:\s+(\d+)", file.read_text(), re.M))
 
 
+def scrape_after_work(exporter: Exporter, vms: list[Process], settles: bool) -> float:
+    for vm in vms:
+        run_round(vm, 1)
+    if settles:
+        wait_until_quiet(vms)
+    start = time.perf_counter()
+    exporter.scrape()
+    return (time.perf_counter() - start) * 1000
+
+
 @cache
 def fleet(effort: Effort) -> Fleet:
-    """Each VM has a module of its own name, and does some work before each scrape."""
+    """Each VM has a module of its own name."""
     with exporting() as exporter, ExitStack() as stack:
         vms = []
         for number, name in zip(range(FLEET_SIZE), cycle(effort.guests)):
@@ -102,19 +113,15 @@ def fleet(effort: Effort) -> Fleet:
             vms.append(stack.enter_context(Process([str(exporter.tapvm), "run", str(module)])))
             run_round(vms[-1], 1)
         wait_until_quiet(vms)
-        milliseconds = []
-        for _ in range(effort.rounds):
-            for vm in vms:
-                run_round(vm, 1)
-            start = time.perf_counter()
-            metrics = exporter.scrape()
-            milliseconds.append((time.perf_counter() - start) * 1000)
+        starting = [scrape_after_work(exporter, vms, settles=False) for _ in range(effort.rounds)]
+        settled = [scrape_after_work(exporter, vms, settles=True) for _ in range(effort.rounds)]
+        series = exporter.scrape().count("\ntap")
         exporter.check(FLEET_SIZE)
         proc = Path(f"/proc/{exporter.process.pid}")
         maps = [info for info in (proc / "fdinfo").iterdir() if is_bpf(proc / "fd" / info.name)]
         resident_bytes = 1024 * sum_of_field("VmHWM", [proc / "status"])
         kernel_bytes = sum_of_field("memlock", maps)
-    return Fleet(milliseconds, metrics.count("\ntap"), resident_bytes, kernel_bytes)
+    return Fleet(starting, settled, series, resident_bytes, kernel_bytes)
 
 
 def is_bpf(descriptor: Path) -> bool:
@@ -124,11 +131,11 @@ def is_bpf(descriptor: Path) -> bool:
         return False
 
 
-def slowest_scrape(effort: Effort) -> Figure:
+def slowest_scrape(effort: Effort, is_settled: bool) -> Figure:
     seen = fleet(effort)
-    return Figure(max(seen.scrape_milliseconds), " ms",
-                  details=(f"median {median(seen.scrape_milliseconds):.1f} ms, "
-                           f"for {seen.series} series",))
+    milliseconds = seen.settled_milliseconds if is_settled else seen.starting_milliseconds
+    return Figure(max(milliseconds), " ms",
+                  details=(f"median {median(milliseconds):.1f} ms, for {seen.series} series",))
 
 
 def exporter_memory(effort: Effort) -> Figure:
