@@ -15,10 +15,10 @@
 #include <sys/prctl.h>
 
 /*
- * Waking is nearly all that an idle round costs: 50 to 70 microseconds in a virtual machine.
+ * Waking is nearly all that an idle round costs: 50 to 85 microseconds in a virtual machine.
  * This period keeps that under 0.1% of a core, and still brings a probe alive within 100 ms.
  */
-#define IDLE_ROUND_NS (80 * NS_PER_MS)
+#define IDLE_ROUND_NS (90 * NS_PER_MS)
 /* Two of these make the shortest period of the batches. */
 #define BATCHING_ROUND_NS (50 * NS_PER_MS)
 /* While a tracer waits for counting to start. */
