@@ -62,7 +62,7 @@ class Tracer(h.Bpftrace):
         super().__init__(program + '\nusdt::tapvm:batch__done { printf("batch %d %d %d\\n", '
                          "arg0, arg1, arg2) }", options=["-p", pid, *HEADER])
         self.wait_until(lambda: self.lines("batch"), "a batch")
-        ask(pid, "sync")
+        wait_until_obeyed(pid)
 
     def lines(self, first_word):
         rows = [line.rstrip("\n").split(" ") for line in self.printed]
@@ -119,3 +119,11 @@ def ask(pid, request):
     """One request, on a session of its own."""
     with contextlib.closing(Session(pid)) as session:
         return session.ask(request)
+
+
+def wait_until_obeyed(pid):
+    """Compiled code runs on uncounted until its counting versions are made."""
+    def is_obeyed():
+        counts = any(on for name, on in h.semaphores(pid).items() if name.endswith("__count"))
+        return ask(pid, "sync")["counting"] == counts
+    h.wait_for(is_obeyed, "the VM to obey its probes")

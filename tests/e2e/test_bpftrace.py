@@ -7,7 +7,7 @@ import pytest
 
 import harness as h
 import manual
-from live import Vm, ask
+from live import Vm, wait_until_obeyed
 from observing import private_tapvm, with_binary
 
 ROUNDS = 3
@@ -190,16 +190,11 @@ def output_of(command, module, directory):
         return tracer.stdout
     vm = Vm(argv)
     tracer = attach(manual.with_pid(line, vm.pid))
-    h.wait_for(lambda: is_settled(vm), "the VM obeyed its probes")
+    wait_until_obeyed(vm.pid)
     expectation.act(vm, tracer)
     vm.close_input()
     vm.wait(134)
     return tracer.wait().stdout
-
-
-def is_settled(vm):
-    counts = any(on for name, on in h.semaphores(vm.pid).items() if name.endswith("__count"))
-    return ask(vm.pid, "sync")["counting"] == counts
 
 
 @pytest.fixture(scope="module")
