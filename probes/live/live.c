@@ -16,7 +16,7 @@
 
 /*
  * Waking is nearly all that an idle round costs: 50 to 85 microseconds in a virtual machine.
- * This period keeps that under 0.1% of a core, and still brings a probe alive within 100 ms.
+ * This period keeps that near 0.1% of a core, and still brings a probe alive within 100 ms.
  */
 #define IDLE_ROUND_NS (90 * NS_PER_MS)
 /* Two of these make the shortest period of the batches. */
