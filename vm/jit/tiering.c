@@ -1,6 +1,7 @@
 /* The policy of the compiled tier. */
 #include "vm/jit/tiering.h"
 
+#include <stdlib.h>
 #include <sys/param.h>
 
 #include "probes/support/clock.h"
@@ -57,9 +58,18 @@ static bool is_warm(tapvm_engine *engine)
            now >= since + WARM_UP_NS;
 }
 
+/* For tests, whose programs end before they are hot. */
+static bool is_level_2_forced(void)
+{
+    const char *value = secure_getenv("TAPVM_FORCE_LEVEL_2");
+    return value && *value;
+}
+
 static const struct compiled *compile_now(tapvm_store *store, struct function *function,
                                           enum level level)
 {
+    if (is_level_2_forced())
+        level = LEVEL_OPTIMISED;
     /* It is tried again only if its needs changed meanwhile, and no code fits them. */
     for (uint32_t generation = function->generation; may_compile(function);
          generation = function->generation) {
