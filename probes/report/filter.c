@@ -6,6 +6,7 @@
 #include "probes/support/text.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -24,8 +25,9 @@ struct item {
 struct filter {
     ARRAY(struct item) items;
     bool has_inclusion;
+    bool is_utf8;      /* of `given` */
     char *text;        /* printable */
-    const char *given; /* lies after the pieces; NULL unless it is UTF-8 */
+    const char *given; /* lies after the pieces */
     char pieces[];
 };
 
@@ -97,14 +99,42 @@ tapvm_error *filter_parse(const char *text, struct filter **filter)
     struct filter *parsed = calloc(1, sizeof *parsed + 2 * (size + 1));
     if (!parsed)
         return error_out_of_memory();
-    if (text_is_utf8(text, size))
-        parsed->given = memcpy(parsed->pieces + size + 1, text, size + 1);
+    parsed->given = memcpy(parsed->pieces + size + 1, text, size + 1);
+    parsed->is_utf8 = text_is_utf8(text, size);
     parsed->text = text_printable(text, size);
     tapvm_error *error = parsed->text ? read_items(parsed, text) : error_out_of_memory();
     if (error || parsed->items.count == 0)
         filter_free(parsed);
     else
         *filter = parsed;
+    return error;
+}
+
+/* Each text has parsed alone, so the first does not end in a backslash that escapes the comma. */
+static tapvm_error *join(const struct filter *first, const struct filter *second,
+                         struct filter **joined)
+{
+    char *text;
+    if (asprintf(&text, "%s,%s", first->given, second->given) < 0)
+        return error_out_of_memory();
+    tapvm_error *error = filter_parse(text, joined);
+    free(text);
+    return error;
+}
+
+tapvm_error *filter_add(const char *text, struct filter **filter)
+{
+    if (!*filter)
+        return filter_parse(text, filter);
+    struct filter *added, *joined = NULL;
+    tapvm_error *error = filter_parse(text, &added);
+    if (added)
+        error = join(*filter, added, &joined);
+    filter_free(added);
+    if (joined) {
+        filter_free(*filter);
+        *filter = joined;
+    }
     return error;
 }
 
@@ -127,7 +157,7 @@ const char *filter_text(const struct filter *filter)
 {
     if (!filter)
         return NULL;
-    return filter->given ? filter->given : filter->text;
+    return filter->is_utf8 ? filter->given : filter->text;
 }
 
 void filter_free(struct filter *filter)

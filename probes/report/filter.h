@@ -11,6 +11,12 @@ struct filter;
 tapvm_error *filter_parse(const char *text, struct filter **filter);
 void filter_free(struct filter *filter);
 
+/*
+ * For a repeated option: replaces *filter, which starts as NULL, with one that also has the items
+ * of `text`. A failure leaves it as it was.
+ */
+tapvm_error *filter_add(const char *text, struct filter **filter);
+
 /* UTF-8 from which another process can parse the same filter. NULL for NULL. */
 const char *filter_text(const struct filter *filter);
 

@@ -61,3 +61,22 @@ tapvm_error *groups_parse(const char *text, struct groups *groups)
     }
     return NULL;
 }
+
+tapvm_error *groups_add(const char *text, struct groups *groups)
+{
+    struct groups added;
+    tapvm_error *error = groups_parse(text, &added);
+    for (size_t i = 0; !error && i < added.count; i++)
+        if (!groups_have(groups, added.items[i]))
+            groups->items[groups->count++] = added.items[i];
+    return error;
+}
+
+char *groups_text(const struct groups *groups, char text[static GROUPS_TEXT_SIZE])
+{
+    char *end = text;
+    *end = '\0';
+    for (size_t i = 0; i < groups->count; i++)
+        end = stpcpy(stpcpy(end, i ? "," : ""), names[groups->items[i]]);
+    return text;
+}

@@ -23,6 +23,15 @@ struct groups {
 
 /* Reads "function, tier". NULL gives no groups. A last "opcode" is allowed and changes nothing. */
 tapvm_error *groups_parse(const char *text, struct groups *groups);
+
+/* For a repeated option: appends the groups of `text` that the list does not have yet. */
+tapvm_error *groups_add(const char *text, struct groups *groups);
+
+#define GROUPS_TEXT_SIZE 80
+
+/* "function,tier", which groups_parse reads back. Returns `text`. */
+char *groups_text(const struct groups *groups, char text[static GROUPS_TEXT_SIZE]);
+
 bool groups_have(const struct groups *groups, enum group group);
 const char *group_name(enum group group);
 

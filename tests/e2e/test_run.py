@@ -100,7 +100,6 @@ def test_an_incomplete_command_line_is_bad_usage(words, message):
     (["--histogram=colour"], "'colour' is not a group"),
     (["--histogram", "function"], "--histogram=function"),
     (["--filter", "a\\"], "backslash"),
-    (["--filter", "a", "--filter", "b"], "give it once"),
 ])
 def test_a_bad_option_gets_one_line_that_names_it(options, message):
     result = run(h.wat(VALUES), options=options, status=2)

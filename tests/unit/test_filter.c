@@ -164,6 +164,36 @@ static void groups_keep_their_order_and_mistakes_are_named(void **state)
     expect_failure(groups_parse("opcode,tier", &groups), TAPVM_ERROR_USAGE, "innermost");
 }
 
+static void repeated_filters_add_up_to_one_that_another_process_can_parse(void **state)
+{
+    (void)state;
+    struct filter *filter = NULL;
+    const char *texts[] = {"", "~slow", "=a\\,b", " , ", "back\\\\", "parse"};
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        assert_no_error(filter_add(texts[i], &filter));
+    expect_failure(filter_add("lex\\", &filter), TAPVM_ERROR_USAGE, "'lex\\' ends");
+    const char *text = filter_text(filter);
+    assert_string_equal(text, "~slow,=a\\,b,back\\\\,parse");
+    assert_true(matches(text, "a,b") && matches(text, "back\\") && matches(text, "parse"));
+    assert_false(matches(text, "parse_slow") || matches(text, "lex"));
+    assert_true(filter_matches(filter, "parse") && !filter_matches(filter, "parse_slow"));
+    filter_free(filter);
+}
+
+static void repeated_groups_add_up_and_each_keeps_its_first_place(void **state)
+{
+    (void)state;
+    struct groups groups = {0};
+    char text[GROUPS_TEXT_SIZE];
+    assert_no_error(groups_add("tier,opcode", &groups));
+    assert_no_error(groups_add(NULL, &groups));
+    assert_no_error(groups_add("function,tier", &groups));
+    assert_string_equal(groups_text(&groups, text), "tier,function");
+    assert_no_error(groups_add("process,language,module,source,thread,tier,function", &groups));
+    assert_string_equal(groups_text(&groups, text),
+                        "tier,function,process,language,module,source,thread");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -177,6 +207,8 @@ int main(void)
         cmocka_unit_test(a_glob_with_many_stars_does_not_backtrack),
         cmocka_unit_test(a_filter_that_matches_nothing_warns_with_the_nearest_names),
         cmocka_unit_test(groups_keep_their_order_and_mistakes_are_named),
+        cmocka_unit_test(repeated_filters_add_up_to_one_that_another_process_can_parse),
+        cmocka_unit_test(repeated_groups_add_up_and_each_keeps_its_first_place),
     };
     return cmocka_run_group_tests_name("filter", tests, NULL, NULL);
 }

@@ -22,7 +22,8 @@
 #define MAX_INDENT_DEPTH 16 /* Go nests thousands deep */
 
 struct dump_settings {
-    const char *path, *filter;
+    const char *path;
+    struct filter *filter;
     bool wants_instructions, wants_help;
 };
 
@@ -235,17 +236,14 @@ static bool print_module(const struct wasm_module *module, const struct filter *
 
 static tapvm_error *dump_module(const struct dump_settings *settings)
 {
-    struct filter *filter = NULL;
     struct wasm_module *module = NULL;
-    tapvm_error *error = filter_parse(settings->filter, &filter);
-    if (!error)
-        error = wasm_module_load(settings->path, &module);
+    tapvm_error *error = wasm_module_load(settings->path, &module);
     if (!error) {
         warn_of(wasm_check_sources(module));
-        error = print_module(module, filter) ? flush_standard_output() : error_out_of_memory();
+        error = print_module(module, settings->filter) ? flush_standard_output()
+                                                       : error_out_of_memory();
     }
     wasm_module_free(module);
-    filter_free(filter);
     return error;
 }
 
@@ -254,7 +252,7 @@ static tapvm_error *dump_module(const struct dump_settings *settings)
 static const struct command_option rows[] = {
     {.help = "Options:"},
     {"--filter", "FILTER", "only these functions: part, =whole, gl*b, ~not",
-     INTO(option_text, filter)},
+     INTO(option_filter, filter)},
     {"--instructions", NULL, "list the instruction set in place of a module",
      INTO(option_switch, wants_instructions)},
     {"--help", NULL, "print this", INTO(option_switch, wants_help)},
@@ -290,14 +288,20 @@ static tapvm_error *read_settings(int argc, char **argv, struct dump_settings *s
     return NULL;
 }
 
+static tapvm_error *dump(const struct dump_settings *settings)
+{
+    if (settings->wants_help)
+        return print_help();
+    return settings->wants_instructions ? tapvm_instruction_set_dump(stdout)
+                                        : dump_module(settings);
+}
+
 int dump_command(int argc, char **argv)
 {
     struct dump_settings settings = {0};
     tapvm_error *error = read_settings(argc, argv, &settings);
-    if (error)
-        return conclude(error);
-    if (settings.wants_help)
-        return conclude(print_help());
-    return conclude(settings.wants_instructions ? tapvm_instruction_set_dump(stdout)
-                                                : dump_module(&settings));
+    if (!error)
+        error = dump(&settings);
+    filter_free(settings.filter);
+    return conclude(error);
 }

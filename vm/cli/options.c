@@ -135,3 +135,8 @@ tapvm_error *option_text(const char *text, void *member)
     *(const char **)member = text;
     return NULL;
 }
+
+tapvm_error *option_filter(const char *text, void *member)
+{
+    return filter_add(text, member);
+}

@@ -32,8 +32,9 @@ tapvm_error *options_read_around(const struct command_options *options, int argc
                                  int *next, void *settings, const char **operand);
 void options_print_help(const struct command_options *options);
 
-/* Readers for a bool and for a const char *. */
+/* Readers for a bool, a const char *, and a struct filter * that the settings then own. */
 tapvm_error *option_switch(const char *text, void *member);
 tapvm_error *option_text(const char *text, void *member);
+tapvm_error *option_filter(const char *text, void *member);
 
 #endif

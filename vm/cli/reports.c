@@ -135,62 +135,58 @@ static tapvm_error *attach_tools(struct reports *reports, tapvm_instrumenter *in
     const struct report_settings *settings = reports->settings;
     tapvm_printer_options printer = {
         .size = sizeof printer,
-        .filter = settings->filter,
-        .module_filter = settings->module_filter,
+        .filter = filter_text(settings->filter),
+        .module_filter = filter_text(settings->module_filter),
         .file = output_file(reports->output),
         .format = reports->format,
     };
     tapvm_compilation_log_options log = {
         .size = sizeof log,
-        .filter = settings->filter,
-        .module_filter = settings->module_filter,
+        .filter = filter_text(settings->filter),
+        .module_filter = filter_text(settings->module_filter),
         .file = output_file(reports->output),
         .format = reports->format,
         .with_details = settings->compilations == COMPILATIONS_DETAILED,
     };
+    char groups[GROUPS_TEXT_SIZE];
     tapvm_histogram_options histogram = {
         .size = sizeof histogram,
-        .filter = settings->filter,
-        .module_filter = settings->module_filter,
-        .groups = settings->groups,
+        .filter = filter_text(settings->filter),
+        .module_filter = filter_text(settings->module_filter),
+        .groups = groups_text(&settings->histogram.groups, groups),
     };
     tapvm_error *error = NULL;
     if (settings->compilations)
         error = tapvm_compilation_log_attach(instrumenter, &log, &reports->log);
     if (!error && settings->trace)
         error = tapvm_printer_attach(instrumenter, &printer, &reports->printer);
-    if (!error && settings->groups)
+    if (!error && settings->histogram.is_wanted)
         error = tapvm_histogram_attach(instrumenter, &histogram, &reports->histogram);
     return error;
 }
 
-static void check_function_filter(const char *text, tapvm_unit *unit, uint32_t import_count)
+static void check_function_filter(const struct filter *filter, tapvm_unit *unit,
+                                  uint32_t import_count)
 {
-    struct filter *filter;
-    warn_of(filter_parse(text, &filter));
     struct filter_survey survey = {.filter = filter};
     uint32_t count = filter ? tapvm_unit_function_count(unit) : 0;
     for (uint32_t i = import_count; i < count && !survey.matched; i++)
         filter_survey_add(&survey, tapvm_function_name(tapvm_unit_function(unit, i)));
     warn_of(filter_survey_finish(&survey, "function"));
-    filter_free(filter);
 }
 
-static void check_module_filter(const char *text, tapvm_unit *unit)
+static void check_module_filter(const struct filter *filter, tapvm_unit *unit)
 {
-    struct filter *filter;
-    warn_of(filter_parse(text, &filter));
     if (!filter_matches(filter, tapvm_unit_name(unit)))
-        say("warning: no module matches the filter '%s'; this one is named '%s'", text,
-            tapvm_unit_name(unit));
-    filter_free(filter);
+        say("warning: no module matches the filter '%s'; this one is named '%s'",
+            filter_text(filter), tapvm_unit_name(unit));
 }
 
 static bool wants_reports(const struct report_settings *settings)
 {
-    if (settings->top && !settings->groups)
+    if (settings->top && !settings->histogram.is_wanted)
         say("warning: --top does nothing without --histogram");
-    if (settings->trace || settings->compilations || settings->groups)
+    if (settings->trace || settings->compilations || settings->histogram.is_wanted)
         return true;
     if (settings->filter || settings->module_filter || settings->path ||
         settings->format != FORMAT_TEXT)

@@ -1,8 +1,6 @@
 /* The options of `tapvm run`: one table, from which they are read and their help is printed. */
 #include "vm/cli/run_settings.h"
 
-#include "probes/report/filter.h"
-#include "probes/report/groups.h"
 #include "probes/support/clock.h"
 #include "probes/support/error.h"
 #include "probes/support/quantity.h"
@@ -73,22 +71,11 @@ static tapvm_error *read_count(const char *text, void *count)
     return count_parse(text, count);
 }
 
-static tapvm_error *read_groups(const char *text, void *member)
+static tapvm_error *read_histogram(const char *text, void *member)
 {
-    struct groups groups;
-    *(const char **)member = text ? text : "";
-    return groups_parse(text, &groups);
-}
-
-static tapvm_error *read_filter(const char *text, void *member)
-{
-    if (*(const char **)member)
-        return tapvm_error_new(TAPVM_ERROR_USAGE, "give it once, with commas between its items");
-    struct filter *filter;
-    tapvm_error *error = filter_parse(text, &filter);
-    filter_free(filter);
-    *(const char **)member = text;
-    return error;
+    struct histogram_request *request = member;
+    request->is_wanted = true;
+    return groups_add(text, &request->groups);
 }
 
 static tapvm_error *read_format(const char *text, void *format)
@@ -156,13 +143,13 @@ static const struct command_option rows[] = {
     {"--histogram", "GROUPS",
      "count executed instructions, grouped by any of\nfunction, tier, thread, source, module, "
      "language",
-     INTO(read_groups, reports.groups), .value_is_optional = true},
+     INTO(read_histogram, reports.histogram), .value_is_optional = true},
     {"--histogram-interval", "DURATION", "print and reset the histogram this often",
      INTO(read_duration, reports.interval_ns)},
     {"--top", "N", "keep the histogram's N largest rows", INTO(read_count, reports.top)},
     {"--filter", "FILTER", "only these functions: part, =whole, gl*b, ~not",
-     INTO(read_filter, reports.filter)},
-    {"--module-filter", "FILTER", "only these modules", INTO(read_filter, reports.module_filter)},
+     INTO(option_filter, reports.filter)},
+    {"--module-filter", "FILTER", "only these modules", INTO(option_filter, reports.module_filter)},
     {"--format", "text|json", "text by default; JSON is one object a line",
      INTO(read_format, reports.format)},
     {"-o", "FILE", "in place of standard error; - is standard output",
@@ -215,8 +202,8 @@ tapvm_error *run_settings_read(int argc, char **argv, struct run_settings *setti
     settings->module_path = argv[next];
     settings->arguments = argv + next + 1;
     settings->argument_count = (size_t)(argc - next - 1);
-    if (settings->reports.interval_ns && !settings->reports.groups)
-        settings->reports.groups = "";
+    if (settings->reports.interval_ns)
+        settings->reports.histogram.is_wanted = true;
     return NULL;
 }
 
@@ -232,6 +219,8 @@ void run_settings_free(struct run_settings *settings)
     free_pairs(&settings->directories);
     free_pairs(&settings->variables);
     free(settings->listeners.items);
+    filter_free(settings->reports.filter);
+    filter_free(settings->reports.module_filter);
 }
 
 void run_print_help(void)

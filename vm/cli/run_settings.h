@@ -2,6 +2,8 @@
 #ifndef VM_CLI_RUN_SETTINGS_H
 #define VM_CLI_RUN_SETTINGS_H
 
+#include "probes/report/filter.h"
+#include "probes/report/groups.h"
 #include "probes/report/output.h"
 #include "probes/support/address.h"
 #include "probes/support/array.h"
@@ -23,14 +25,19 @@ enum compilation_report {
     COMPILATIONS_DETAILED,
 };
 
+struct histogram_request {
+    bool is_wanted;
+    struct groups groups;
+};
+
 struct report_settings {
     bool trace;
     enum compilation_report compilations;
-    const char *groups; /* NULL without a histogram, and empty for one by opcode alone */
+    struct histogram_request histogram;
     uint64_t interval_ns;
     uint64_t top;
-    const char *filter;
-    const char *module_filter;
+    struct filter *filter;
+    struct filter *module_filter;
     enum format format;
     const char *path;
 };
