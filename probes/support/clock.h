@@ -1,4 +1,7 @@
-/* Time in nanoseconds. now_ns reads CLOCK_MONOTONIC, as eBPF's bpf_ktime_get_ns does. */
+/*
+ * Time in nanoseconds. now_ns reads CLOCK_MONOTONIC, which a time namespace shifts: only durations
+ * and Unix times mean the same to another process, or to an eBPF program.
+ */
 #ifndef PROBES_SUPPORT_CLOCK_H
 #define PROBES_SUPPORT_CLOCK_H
 
@@ -34,6 +37,24 @@ static inline uint64_t now_ns(void)
 static inline uint64_t coarse_now_ns(void)
 {
     return clock_ns(CLOCK_MONOTONIC_COARSE);
+}
+
+/* Since 1970, as `unix_ns` in JSON. No time namespace shifts it. */
+static inline uint64_t unix_now_ns(void)
+{
+    return clock_ns(CLOCK_REALTIME);
+}
+
+/* The Unix time at which now_ns gave `time_ns`. */
+static inline uint64_t unix_ns_at(uint64_t time_ns)
+{
+    /* Within one tick the coarse clocks stand still, so their difference is exact. */
+    for (int tries = 1;; tries++) {
+        uint64_t tick_ns = coarse_now_ns();
+        uint64_t unix_tick_ns = clock_ns(CLOCK_REALTIME_COARSE);
+        if (coarse_now_ns() == tick_ns || tries == 3)
+            return time_ns + (unix_tick_ns - tick_ns);
+    }
 }
 
 static inline uint64_t thread_cpu_ns(void)
