@@ -139,8 +139,8 @@ int main(int argc, char **argv)
     struct tally tally = {0};
     run_tree(root, &tally);
     free(root);
-    if (!tally.passed && !tally.failed && !tally.skipped)
-        errx(EXIT_FAILURE, "no .wast file with commands under %s", argv[1]);
+    if (!tally.passed && !tally.failed)
+        errx(EXIT_FAILURE, "no .wast file with a command to run under %s", argv[1]);
     tally.failed += tally.compiler_faults;
     if (tally.compilations)
         printf("%u compilations, %u deoptimisations\n", tally.compilations, tally.deoptimisations);

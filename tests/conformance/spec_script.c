@@ -161,19 +161,16 @@ static bool is_unlinkable(const tapvm_error *error, const char *text)
     return tapvm_error_kind_of(error) == TAPVM_ERROR_LINK;
 }
 
-/* Later proposals have given a meaning to some of what the suite rejects, and tapvm names them. */
 static bool is_malformed(const tapvm_error *error, const char *text)
 {
     (void)text;
-    return tapvm_error_kind_of(error) == TAPVM_ERROR_MALFORMED ||
-           tapvm_error_kind_of(error) == TAPVM_ERROR_UNSUPPORTED;
+    return tapvm_error_kind_of(error) == TAPVM_ERROR_MALFORMED;
 }
 
 static bool is_invalid(const tapvm_error *error, const char *text)
 {
     (void)text;
-    return tapvm_error_kind_of(error) == TAPVM_ERROR_INVALID ||
-           tapvm_error_kind_of(error) == TAPVM_ERROR_UNSUPPORTED;
+    return tapvm_error_kind_of(error) == TAPVM_ERROR_INVALID;
 }
 
 static const struct command_type {

@@ -35,6 +35,8 @@ WRONG = """\
 (assert_invalid (module (func)) "type mismatch")
 (assert_invalid (module binary "") "type mismatch")
 (assert_unlinkable (module) "unknown import")
+(assert_invalid (module binary "\\00asm\\0d\\00\\01\\00") "a component is only unsupported")
+(assert_malformed (module binary "\\00asm\\0d\\00\\01\\00") "likewise")
 """
 
 
@@ -48,11 +50,16 @@ def test_nested_directories_are_run_and_only_text_is_skipped(tmp_path):
 def test_each_wrong_assertion_fails_with_its_line(tmp_path):
     (tmp_path / "a.wast").write_text(f"{MODULE}\n{WRONG}")
     text = h.run([RUNNER, tmp_path], status=1).stdout
-    assert re.findall(r"a\.wast:(\d+):", text) == [str(line) for line in range(2, 14)]
-    assert text.endswith("1 passed, 12 failed, 0 skipped\n")
+    assert re.findall(r"a\.wast:(\d+):", text) == [str(line) for line in range(2, 16)]
+    assert text.endswith("1 passed, 14 failed, 0 skipped\n")
 
 
 def test_an_empty_directory_and_an_unreadable_script_are_failures(tmp_path):
     assert "no .wast file" in h.run([RUNNER, tmp_path], status=1).stderr
     (tmp_path / "a.wast").write_text("(module")
     assert h.run([RUNNER, tmp_path], status=1).stdout.endswith("0 passed, 1 failed, 0 skipped\n")
+
+
+def test_a_suite_of_which_nothing_runs_is_a_failure(tmp_path):
+    (tmp_path / "a.wast").write_text('(assert_malformed (module quote "(") "token")')
+    assert "no .wast file" in h.run([RUNNER, tmp_path], status=1).stderr

@@ -163,6 +163,28 @@ static void other_kinds_of_file_are_named(void **state)
     expect_error(try_bytes(BYTES("\0asm\x0d\0\1\0")), TAPVM_ERROR_UNSUPPORTED, "component");
 }
 
+static void what_no_proposal_allows_is_not_called_unsupported(void **state)
+{
+    (void)state;
+    expect_error(try_bytes(BYTES("\0asm\0\0\1\0")), TAPVM_ERROR_MALFORMED, "binary version");
+    expect_error(try_bytes(BYTES("\0asm\1\0\0\0\x0d\0")), TAPVM_ERROR_MALFORMED, "unexpected end");
+    expect_error(try_bytes(BYTES("\0asm\1\0\0\0\x0d\3\1\1\0")), TAPVM_ERROR_MALFORMED, "attribute");
+    expect_error(try_bytes(BYTES("\0asm\1\0\0\0\2\5\1\0\0\4\0")), TAPVM_ERROR_MALFORMED,
+                 "unexpected end");
+    expect_error(try_bytes(BYTES("\0asm\1\0\0\0\5\3\1\2\0")), TAPVM_ERROR_MALFORMED, "maximum");
+    expect_error(try_text("(global i64 (i32.add (i32.const 1) (i32.const 2)))"),
+                 TAPVM_ERROR_INVALID, "expected i64, found i32");
+    expect_error(try_text("(global i32 (i32.add (i32.const 1)))"), TAPVM_ERROR_INVALID,
+                 "lacks an operand");
+}
+
+static void a_second_memory_is_invalid_and_names_its_proposal(void **state)
+{
+    (void)state;
+    expect_error(try_text("(import \"a\" \"b\" (memory 1)) (memory 1)"), TAPVM_ERROR_INVALID,
+                 "the multi-memory proposal");
+}
+
 static void each_missing_proposal_is_named(void **state)
 {
     (void)state;
@@ -175,7 +197,6 @@ static void each_missing_proposal_is_named(void **state)
         {"(type (struct))", "the GC proposal"},
         {"(memory i64 1)", "the memory64 proposal"},
         {"(func return_call 0)", "the tail calls proposal"},
-        {"(import \"a\" \"b\" (memory 1)) (memory 1)", "the multi-memory proposal"},
         {"(global i32 (i32.add (i32.const 1) (i32.const 2)))", "the extended const proposal"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
@@ -366,6 +387,8 @@ int main(void)
         cmocka_unit_test(damaged_code_is_malformed_even_if_a_type_is_wrong_first),
         cmocka_unit_test(other_kinds_of_file_are_named),
         cmocka_unit_test(each_missing_proposal_is_named),
+        cmocka_unit_test(what_no_proposal_allows_is_not_called_unsupported),
+        cmocka_unit_test(a_second_memory_is_invalid_and_names_its_proposal),
         cmocka_unit_test(a_file_cut_inside_any_section_is_called_truncated),
         cmocka_unit_test(a_module_with_a_changed_byte_is_refused_or_fit_to_read),
         cmocka_unit_test(each_limit_is_reached_and_one_more_is_refused),

@@ -111,6 +111,9 @@ static struct wasm_limits read_limits(struct reader *reader, enum wasm_extern_ki
         LIMITS_64_BIT | (kind == WASM_MEMORY ? LIMITS_SHARED | LIMITS_PAGE_SIZE : 0);
     if (flags & ~(LIMITS_MAX | proposed))
         reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "malformed limits flags 0x%02x", flags);
+    else if ((flags & LIMITS_SHARED) && !(flags & LIMITS_MAX))
+        reader_fail(reader, where, TAPVM_ERROR_MALFORMED,
+                    "malformed limits flags 0x%02x: a shared memory has a maximum", flags);
     else if (flags & LIMITS_64_BIT)
         reader_fail_proposal(reader, where, PROPOSAL_MEMORY64);
     else if (flags & LIMITS_SHARED)
@@ -168,14 +171,20 @@ static uint32_t add_global(struct reader *reader, struct wasm_module *module)
     return module->global_count++;
 }
 
-static enum wasm_extern_kind read_extern_kind(struct reader *reader)
+static enum wasm_extern_kind read_extern_kind(struct reader *reader, bool is_import)
 {
+    const uint8_t *where = reader->at;
     uint8_t kind = read_byte(reader);
-    if (kind == TAG_KIND)
-        reader_fail_proposal(reader, reader->at - 1, PROPOSAL_EXCEPTIONS);
-    else if (kind > WASM_GLOBAL)
-        reader_fail(reader, reader->at - 1, TAPVM_ERROR_MALFORMED, "malformed %s kind %u",
-                    reader->item, kind);
+    if (kind == TAG_KIND) {
+        if (is_import)
+            skip_tag_type(reader);
+        else
+            read_u32(reader);
+        reader_fail_proposal(reader, where, PROPOSAL_EXCEPTIONS);
+    } else if (kind > WASM_GLOBAL) {
+        reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "malformed %s kind %u", reader->item,
+                    kind);
+    }
     return kind <= WASM_GLOBAL ? kind : WASM_FUNCTION;
 }
 
@@ -198,7 +207,7 @@ static void read_imports(struct decoder *decoder)
         struct wasm_import *import = &module->imports[i];
         import->module = read_name(reader);
         import->name = read_name(reader);
-        import->kind = read_extern_kind(reader);
+        import->kind = read_extern_kind(reader, true);
         import->index = add[import->kind](reader, module);
         module->imported[import->kind]++;
     }
@@ -290,7 +299,6 @@ static tapvm_type read_constant_operand(struct decoder *decoder, const uint8_t *
         return read_constant_global(decoder, &constant->bits[0]);
     case OP_I32_ADD ... OP_I32_MUL:
     case OP_I64_ADD ... OP_I64_MUL:
-        reader_fail_proposal(reader, where, PROPOSAL_EXTENDED_CONST);
         break;
     default:
         reader_fail(reader, where, TAPVM_ERROR_INVALID, "constant expression required, found %s",
@@ -302,24 +310,32 @@ static tapvm_type read_constant_operand(struct decoder *decoder, const uint8_t *
 static struct wasm_constant read_constant(struct decoder *decoder, tapvm_type expected)
 {
     struct reader *reader = &decoder->reader;
-    const uint8_t *start = reader->at;
+    const uint8_t *start = reader->at, *arithmetic = NULL;
     struct wasm_constant constant = {0};
-    tapvm_type found = expected;
-    uint32_t count = 0;
-    for (; !reader->error; count++) {
+    uint32_t count = 0; /* of the values on the stack, which can only all have the result's type */
+    while (!reader->error) {
         const uint8_t *where = reader->at;
         enum opcode opcode = read_opcode(reader);
         if (opcode == OP_END)
             break;
         constant.opcode = opcode;
-        found = read_constant_operand(decoder, where, &constant);
+        tapvm_type found = read_constant_operand(decoder, where, &constant);
+        uint32_t inputs = opcode_effects[opcode].input_count;
+        if (found != expected)
+            reader_fail(reader, start, TAPVM_ERROR_INVALID, "type mismatch: expected %s, found %s",
+                        type_name(expected), type_name(found));
+        else if (count < inputs)
+            reader_fail(reader, where, TAPVM_ERROR_INVALID, "type mismatch: %s lacks an operand",
+                        opcode_rows[opcode].name);
+        if (inputs && !arithmetic)
+            arithmetic = where;
+        count += 1 - inputs;
     }
     if (count != 1)
         reader_fail(reader, start, TAPVM_ERROR_INVALID,
                     "type mismatch: expected one constant, found %u", count);
-    else if (found != expected)
-        reader_fail(reader, start, TAPVM_ERROR_INVALID, "type mismatch: expected %s, found %s",
-                    type_name(expected), type_name(found));
+    else if (arithmetic)
+        reader_fail_proposal(reader, arithmetic, PROPOSAL_EXTENDED_CONST);
     return constant;
 }
 
@@ -377,7 +393,7 @@ static void read_exports(struct decoder *decoder)
     for (uint32_t i = 0; next_item(reader, "export", i, module->export_count); i++) {
         struct wasm_export *export = &module->exports[i];
         export->name = read_name(reader);
-        export->kind = read_extern_kind(reader);
+        export->kind = read_extern_kind(reader, false);
         if (export->kind == WASM_FUNCTION)
             export->index = read_function_reference(decoder);
         else if (export->kind == WASM_TABLE)

@@ -67,9 +67,19 @@ static enum proposal find_proposal(const struct code_range *ranges, size_t count
 
 void reader_fail_proposal(struct reader *reader, const uint8_t *where, enum proposal proposal)
 {
-    reader_fail(reader, where, TAPVM_ERROR_UNSUPPORTED,
-                "needs the %s proposal, which tapvm lacks; %s", proposals[proposal].name,
-                proposals[proposal].advice);
+    /* A second memory is well-formed in WebAssembly 2.0, which has a rule of validation for it. */
+    tapvm_error_kind kind =
+        proposal == PROPOSAL_MULTI_MEMORY ? TAPVM_ERROR_INVALID : TAPVM_ERROR_UNSUPPORTED;
+    reader_fail(reader, where, kind, "needs the %s proposal, which tapvm lacks; %s",
+                proposals[proposal].name, proposals[proposal].advice);
+}
+
+void skip_tag_type(struct reader *reader)
+{
+    const uint8_t *where = reader->at;
+    if (read_byte(reader) != 0)
+        reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "malformed tag attribute");
+    read_u32(reader);
 }
 
 void reader_fail_opcode(struct reader *reader, const uint8_t *where, uint8_t prefix, uint32_t code)

@@ -19,8 +19,14 @@ enum proposal {
     PROPOSAL_CUSTOM_PAGE_SIZES,
 };
 
-/* Fails with TAPVM_ERROR_UNSUPPORTED, the proposal's name, and how to build without it. */
+/*
+ * Fails with the proposal's name, and how to build without it. The kind is TAPVM_ERROR_UNSUPPORTED,
+ * but TAPVM_ERROR_INVALID for a second memory. An earlier error stands, so read a construct whole
+ * first: one that is wrong under its proposal too is then reported as what it is.
+ */
 void reader_fail_proposal(struct reader *reader, const uint8_t *where, enum proposal proposal);
+
+void skip_tag_type(struct reader *reader);
 
 /* Each fails for an encoding that tapvm does not know: with its proposal, or else as malformed. */
 void reader_fail_opcode(struct reader *reader, const uint8_t *where, uint8_t prefix, uint32_t code);
