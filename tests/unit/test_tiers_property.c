@@ -1,5 +1,5 @@
 /*
- * On generated programs, compiled code and the stress mode do what the interpreter does: the same
+ * On generated programs, both levels and the stress mode do what the interpreter does: the same
  * results, traps, backtraces, memory, counts and events. SEEDS=N tries more programs, and an
  * argument such as "counts*" picks tests.
  */
@@ -18,7 +18,6 @@
 #include "tests/unit/support/comparison.h"
 #include "tests/unit/support/wat.h"
 
-#define DEFAULT_SEEDS 25
 #define PROBED_ONE_IN 12
 #define KILLED_ONE_IN 400
 #define ONE_SHOT_ONE_IN 150
@@ -27,19 +26,23 @@
 struct mode {
     const char *label;
     tapvm_tiering tiering;
-    bool is_stressed;
+    bool is_stressed, forces_level_2;
+    uint64_t seeds;
 };
 
-static const struct mode compiled = {"compiled", TAPVM_TIERING_COMPILED, false};
-static const struct mode stress = {"stress", TAPVM_TIERING_AUTO, true};
+static const struct mode compiled = {"compiled", TAPVM_TIERING_COMPILED, false, false, 15};
+static const struct mode optimised = {"optimised", TAPVM_TIERING_COMPILED, false, true, 10};
+static const struct mode stress = {"stress", TAPVM_TIERING_AUTO, true, false, 15};
 
 /* Proof that the compiler took part, over all the seeds of one test. */
 static atomic_uint heard[TAPVM_COMPILE_INVALIDATED + 1];
+static atomic_uint heard_at_level_2[COUNT_OF(heard)];
 
 static void note_compilation(void *data, const tapvm_compilation *event)
 {
     (void)data;
     heard[event->event]++;
+    heard_at_level_2[event->event] += event->level == 2;
     if (event->event == TAPVM_COMPILE_FAILED)
         print_error("cannot compile %s: %s\n", tapvm_function_name(event->function), event->reason);
 }
@@ -62,28 +65,43 @@ static void expect_same_outcome(const struct trial *trial, struct setup referenc
     reference.tiering = TAPVM_TIERING_INTERPRETED;
     subject.tiering = trial->mode->tiering;
     subject.stress_seed = trial->mode->is_stressed ? seed : NULL;
+    subject.forces_level_2 = trial->mode->forces_level_2;
     subject.witness = &witness;
     char *expected = program_outcome(&trial->program, &reference);
     expect_outcome(trial->seed, &trial->program, expected, trial->mode->label, subject);
     free(expected);
 }
 
-static void for_each_seed(void **state, void (*check)(const struct trial *trial))
+static void for_each_program(void **state, binary (*generate)(uint64_t seed),
+                             void (*check)(const struct trial *trial))
 {
     const struct mode *mode = *state;
     for (size_t i = 0; i < COUNT_OF(heard); i++)
-        heard[i] = 0;
-    for (uint64_t seed = 0; seed < seed_count(DEFAULT_SEEDS); seed++) {
-        struct trial trial = {mode, seed, generate_program(seed)};
+        heard[i] = heard_at_level_2[i] = 0;
+    for (uint64_t seed = 0; seed < seed_count(mode->seeds); seed++) {
+        struct trial trial = {mode, seed, generate(seed)};
         check(&trial);
         if (heard[TAPVM_COMPILE_FAILED])
             fail_on(seed, &trial.program);
         free(trial.program.items);
     }
     assert_true(heard[TAPVM_COMPILE_DONE] > 0);
-    assert_true(!mode->is_stressed || heard[TAPVM_COMPILE_DEOPT] > 0);
+    assert_true(!mode->is_stressed || heard_at_level_2[TAPVM_COMPILE_DEOPT] > 0);
+    if (mode->forces_level_2)
+        assert_int_equal(heard_at_level_2[TAPVM_COMPILE_DONE], heard[TAPVM_COMPILE_DONE]);
     assert_int_equal(heard[TAPVM_COMPILE_QUEUED],
                      heard[TAPVM_COMPILE_DONE] + heard[TAPVM_COMPILE_UNQUEUED]);
+}
+
+static void for_each_seed(void **state, void (*check)(const struct trial *trial))
+{
+    for_each_program(state, generate_program, check);
+}
+
+static void expect_deoptimisations(void **state)
+{
+    const struct mode *mode = *state;
+    assert_true((mode->forces_level_2 ? heard_at_level_2 : heard)[TAPVM_COMPILE_DEOPT] > 0);
 }
 
 static void check_outcome(const struct trial *trial)
@@ -109,6 +127,17 @@ static void check_counts(const struct trial *trial)
 static void counts_are_the_interpreters(void **state)
 {
     for_each_seed(state, check_counts);
+}
+
+static void check_outcome_and_counts(const struct trial *trial)
+{
+    check_outcome(trial);
+    check_counts(trial);
+}
+
+static void each_access_that_faults_traps_where_it_does_in_the_interpreter(void **state)
+{
+    for_each_program(state, generate_accesses, check_outcome_and_counts);
 }
 
 /* All that the observers of one run saw, as text. */
@@ -346,7 +375,7 @@ static void check_leaving(const struct trial *trial)
 static void counts_hold_when_a_frame_leaves_its_code_at_any_instruction(void **state)
 {
     for_each_seed(state, check_leaving);
-    assert_true(heard[TAPVM_COMPILE_DEOPT] > 0);
+    expect_deoptimisations(state);
 }
 
 static void check_toggling(const struct trial *trial)
@@ -359,20 +388,139 @@ static void check_toggling(const struct trial *trial)
 static void attaching_and_detaching_under_running_frames_changes_no_outcome(void **state)
 {
     for_each_seed(state, check_toggling);
+    expect_deoptimisations(state);
+}
+
+/* A tracer of instructions that arrives under running frames, and leaves when their call ends. */
+struct latecomer {
+    struct counts counts;
+    tapvm_instrumenter *instrumenter;
+    tapvm_tracer *tracer;
+    bool (*select_opcode)(void *data, const tapvm_opcode *opcode);
+};
+
+static void prepare_latecomer(void *data, tapvm_instrumenter *instrumenter)
+{
+    struct latecomer *latecomer = data;
+    tapvm_tracer_detach(latecomer->tracer);
+    latecomer->tracer = NULL;
+    latecomer->instrumenter = instrumenter;
+}
+
+static void arrive(struct latecomer *latecomer)
+{
+    tapvm_tracer_options options = tracing_into(&latecomer->counts);
+    options.on_function_entry = NULL;
+    options.select_opcode = latecomer->select_opcode;
+    if (!latecomer->tracer)
+        assert_no_error(tapvm_tracer_attach(latecomer->instrumenter, &options, &latecomer->tracer));
+}
+
+static void arrive_in_host(void *latecomer, tapvm_instrumenter *instrumenter)
+{
+    (void)instrumenter;
+    arrive(latecomer);
+}
+
+static void check_arrival_in_call(const struct trial *trial)
+{
+    struct latecomer expected = {0}, actual = {0};
+    struct setup reference = {
+        .before_call = prepare_latecomer, .in_host = arrive_in_host, .data = &expected};
+    struct setup subject = reference;
+    subject.data = &actual;
+    expect_same_outcome(trial, reference, subject);
+    if (report_differences(&expected.counts, &actual.counts))
+        fail_on(trial->seed, &trial->program);
+}
+
+static void a_tracer_that_arrives_during_a_call_hears_all_that_follows_it(void **state)
+{
+    for_each_seed(state, check_arrival_in_call);
+    expect_deoptimisations(state);
+}
+
+static bool marks_a_turn(void *data, const tapvm_opcode *opcode)
+{
+    (void)data;
+    return opcode == &opcode_rows[OP_NOP];
+}
+
+/* No poll follows a growth, so this stands for a tracer that arrives from another thread. */
+static void arrive_in_growth(void *latecomer, const tapvm_memory_growth *growth)
+{
+    (void)growth;
+    arrive(latecomer);
+}
+
+/*
+ * The interpreter polls only on a loop's back edge, so a latecomer there misses the first turn.
+ * The reference is therefore attached all along, and ignores what comes before a growth.
+ */
+struct turns {
+    struct counts counts;
+    bool has_grown;
+};
+
+static void forget_growth(void *data, tapvm_instrumenter *instrumenter)
+{
+    (void)instrumenter;
+    ((struct turns *)data)->has_grown = false;
+}
+
+static void note_growth(void *data, const tapvm_memory_growth *growth)
+{
+    (void)growth;
+    ((struct turns *)data)->has_grown = true;
+}
+
+static void count_turn(void *data, const tapvm_frame *frame)
+{
+    struct turns *turns = data;
+    if (turns->has_grown)
+        tracing_into(NULL).on_instruction(&turns->counts, frame);
+}
+
+static void check_arrival_between_calls(const struct trial *trial)
+{
+    struct turns expected = {0};
+    struct latecomer actual = {.select_opcode = marks_a_turn};
+    tapvm_tracer_options first = {.size = sizeof first,
+                                  .data = &expected,
+                                  .on_memory_grow = note_growth,
+                                  .on_instruction = count_turn,
+                                  .select_opcode = marks_a_turn};
+    tapvm_tracer_options second = {
+        .size = sizeof second, .data = &actual, .on_memory_grow = arrive_in_growth};
+    expect_same_outcome(
+        trial, (struct setup){.tracer = &first, .before_call = forget_growth, .data = &expected},
+        (struct setup){.tracer = &second, .before_call = prepare_latecomer, .data = &actual});
+    if (report_differences(&expected.counts, &actual.counts))
+        fail_on(trial->seed, &trial->program);
+}
+
+static void a_tracer_that_arrives_between_calls_hears_every_later_turn_of_a_loop(void **state)
+{
+    for_each_seed(state, check_arrival_between_calls);
+    expect_deoptimisations(state);
 }
 
 #define IN_MODE(test, mode)                                                                        \
     ((struct CMUnitTest){#test " [" #mode "]", test, NULL, NULL, (void *)&(mode)})
-#define IN_BOTH_MODES(test) IN_MODE(test, compiled), IN_MODE(test, stress)
+#define AT_BOTH_LEVELS(test) IN_MODE(test, compiled), IN_MODE(test, optimised)
+#define IN_ALL_MODES(test) AT_BOTH_LEVELS(test), IN_MODE(test, stress)
 
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
-        IN_BOTH_MODES(results_traps_and_memory_are_the_interpreters),
-        IN_BOTH_MODES(counts_are_the_interpreters),
-        IN_BOTH_MODES(instruments_and_tracers_hear_what_they_do_in_the_interpreter),
-        IN_MODE(counts_hold_when_a_frame_leaves_its_code_at_any_instruction, compiled),
-        IN_BOTH_MODES(attaching_and_detaching_under_running_frames_changes_no_outcome),
+        IN_ALL_MODES(results_traps_and_memory_are_the_interpreters),
+        IN_ALL_MODES(counts_are_the_interpreters),
+        IN_ALL_MODES(instruments_and_tracers_hear_what_they_do_in_the_interpreter),
+        AT_BOTH_LEVELS(each_access_that_faults_traps_where_it_does_in_the_interpreter),
+        AT_BOTH_LEVELS(counts_hold_when_a_frame_leaves_its_code_at_any_instruction),
+        AT_BOTH_LEVELS(a_tracer_that_arrives_during_a_call_hears_all_that_follows_it),
+        AT_BOTH_LEVELS(a_tracer_that_arrives_between_calls_hears_every_later_turn_of_a_loop),
+        IN_ALL_MODES(attaching_and_detaching_under_running_frames_changes_no_outcome),
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);

@@ -1,4 +1,4 @@
-/* The sections of a generated program. Its code comes from generator_{control,value}.c. */
+/* The sections of a generated program. Its code comes from generator_{access,control,value}.c. */
 #include "tests/unit/support/generator_state.h"
 
 #include <stdio.h>
@@ -61,7 +61,11 @@ static void choose_signatures(struct generator *g)
     add_shape(g, (struct shape){{2, {TAPVM_I32, TAPVM_I64}}, {1, {TAPVM_I64}}});
     for (uint32_t i = 1; i < FUNCTION_COUNT; i++) {
         struct shape shape = g->shapes.items[i - 1];
-        if (!one_in(g, 4)) {
+        if (g->pointer_count) {
+            shape = (struct shape){.parameters.count = g->pointer_count};
+            for (uint32_t j = 0; j < g->pointer_count; j++)
+                shape.parameters.types[j] = TAPVM_I32;
+        } else if (!one_in(g, 4)) {
             shape.parameters = random_signature_list(g);
             shape.results = random_signature_list(g);
         }
@@ -83,17 +87,27 @@ static void write_function(struct generator *g, struct shape shape)
         put_unsigned(&g->code, 1);
         put_type(&g->code, value_types[i % TYPE_COUNT]);
     }
-    emit_function_code(g, shape.results);
+    if (g->pointer_count)
+        emit_code_of_accesses(g);
+    else
+        emit_function_code(g, shape.results);
 }
 
-static void write_entry(struct generator *g, uint32_t callee)
+static void emit_fuel_and_arguments(struct generator *g, struct type_list parameters)
 {
-    struct type_list parameters = g->shapes.items[callee].parameters;
-    put_unsigned(&g->code, 0);
     put_i32(&g->code, 10 + (int32_t)below(g, 100));
     emit_indexed(g, OP_GLOBAL_SET, FUEL_GLOBAL);
     for (uint32_t i = 0; i < parameters.count; i++)
         generate_constant(g, parameters.types[i]);
+}
+
+static void write_entry(struct generator *g, uint32_t callee)
+{
+    put_unsigned(&g->code, 0);
+    if (g->pointer_count)
+        emit_pointer_arguments(g);
+    else
+        emit_fuel_and_arguments(g, g->shapes.items[callee].parameters);
     emit_indexed(g, OP_CALL, callee);
     emit(g, OP_END);
 }
@@ -194,15 +208,16 @@ static void put_export(binary *out, const char *stem, uint32_t number, enum wasm
     put_unsigned(out, index);
 }
 
-static void put_exports(binary *module)
+static void put_exports(const struct generator *g, binary *module)
 {
+    uint32_t rounds = g->pointer_count + 1;
     binary out = {0};
-    put_unsigned(&out, 1 + GLOBAL_COUNT + ENTRY_COUNT);
+    put_unsigned(&out, 1 + GLOBAL_COUNT + ENTRY_COUNT * rounds);
     put_export(&out, "memory", 0, WASM_MEMORY, 0);
     for (uint32_t i = 0; i < GLOBAL_COUNT; i++)
         put_export(&out, "g", i, WASM_GLOBAL, i);
-    for (uint32_t i = 0; i < ENTRY_COUNT; i++)
-        put_export(&out, "run", i, WASM_FUNCTION, FUNCTION_COUNT + i);
+    for (uint32_t i = 0; i < ENTRY_COUNT * rounds; i++)
+        put_export(&out, "run", i, WASM_FUNCTION, FUNCTION_COUNT + i / rounds);
     put_section(module, SECTION_EXPORT, &out);
 }
 
@@ -247,22 +262,33 @@ static void put_code_and_data(struct generator *g, binary *module, binary *bodie
     put_section(module, SECTION_DATA, &out);
 }
 
+static binary write_module(struct generator *g)
+{
+    choose_signatures(g);
+    binary bodies = write_bodies(g); /* first, since blocks add types */
+
+    binary module = {0};
+    put_preamble(&module);
+    put_types(g, &module);
+    put_functions(&module);
+    put_tables_and_memory(&module);
+    put_globals(g, &module);
+    put_exports(g, &module);
+    put_elements(&module);
+    put_code_and_data(g, &module, &bodies);
+    free(g->shapes.items);
+    return module;
+}
+
 binary generate_program(uint64_t seed)
 {
     struct generator g = {.random = seed};
     g.hazard = 8U << below(&g, 7);
-    choose_signatures(&g);
-    binary bodies = write_bodies(&g); /* first, since blocks add types */
+    return write_module(&g);
+}
 
-    binary module = {0};
-    put_preamble(&module);
-    put_types(&g, &module);
-    put_functions(&module);
-    put_tables_and_memory(&module);
-    put_globals(&g, &module);
-    put_exports(&module);
-    put_elements(&module);
-    put_code_and_data(&g, &module, &bodies);
-    free(g.shapes.items);
-    return module;
+binary generate_accesses(uint64_t seed)
+{
+    return write_module(
+        &(struct generator){.random = seed, .hazard = 512, .pointer_count = POINTER_COUNT});
 }

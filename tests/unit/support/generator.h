@@ -12,8 +12,17 @@
 
 #define GENERATED_MAX_RESULTS 12
 
-/* The same seed gives the same module. The caller frees its `items`. */
+/*
+ * The same seed gives the same module. The caller frees its `items`. A `nop` stands only at the
+ * head of a loop that has a back edge, and so a poll. Some loops follow a `memory.grow` of 0 pages.
+ */
 binary generate_program(uint64_t seed);
+
+/*
+ * Likewise, but of short functions that do little but load and store through their parameters. Each
+ * is called once with good pointers, and once with each of them out of bounds.
+ */
+binary generate_accesses(uint64_t seed);
 
 /* The next number of a seeded sequence; any state will do. */
 uint64_t next_random(uint64_t *state);

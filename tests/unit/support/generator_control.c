@@ -103,10 +103,18 @@ static void emit_return_without_fuel(struct generator *g)
 static void emit_loop(struct generator *g, struct shape shape)
 {
     bool checks_at_top = one_in(g, 2);
+    bool branches_back = !checks_at_top || one_in(g, 2);
+    if (one_in(g, 3)) {
+        put_i32(&g->code, 0);
+        emit_indexed(g, OP_MEMORY_GROW, 0);
+        emit(g, OP_DROP);
+    }
     open_block(g, OP_LOOP, shape, checks_at_top);
+    if (branches_back)
+        emit(g, OP_NOP);
     if (checks_at_top)
         emit_return_without_fuel(g);
-    if (!checks_at_top || one_in(g, 2)) {
+    if (branches_back) {
         emit_arm(g, shape.parameters, shape.parameters);
         generate_value(g, TAPVM_I32);
         if (!checks_at_top) {
@@ -245,13 +253,13 @@ static void emit_call(struct generator *g, struct type_list results)
     struct shape shape = g->shapes.items[callee];
     emit_values(g, shape.parameters);
     if (one_in(g, 3)) {
-        bool takes_risk = one_in(g, g->hazard / 4);
-        if (takes_risk)
+        bool is_risky = one_in(g, g->hazard / 4);
+        if (is_risky)
             generate_value(g, TAPVM_I32);
         else
             put_i32(&g->code, (int32_t)callee);
         emit_indexed(g, OP_CALL_INDIRECT, callee);
-        put_unsigned(&g->code, takes_risk && one_in(g, 2) ? FUNCREF_TABLE : CALL_TABLE);
+        put_unsigned(&g->code, is_risky && one_in(g, 2) ? FUNCREF_TABLE : CALL_TABLE);
     } else {
         emit_indexed(g, OP_CALL, callee);
     }

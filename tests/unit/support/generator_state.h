@@ -26,6 +26,7 @@ enum {
     /* Of the data and the element segments, the first is active and the second passive. */
     PASSIVE_SEGMENT = 1,
     DATA_BYTES = 256,
+    POINTER_COUNT = 8,
 };
 
 extern const tapvm_type value_types[TYPE_COUNT];
@@ -48,6 +49,8 @@ struct generator {
     uint64_t random;
     uint32_t hazard;            /* one risky operand in this many goes unguarded */
     ARRAY(struct shape) shapes; /* the type section; function N has type N */
+    uint32_t pointer_count;     /* of each function's parameters; 0 but in a program of accesses */
+    uint32_t pointers_used;
     /* The function being written. Its last TYPE_COUNT locals are scratch. */
     binary code;
     tapvm_type locals[MAX_LOCALS];
@@ -65,6 +68,11 @@ static inline uint32_t below(struct generator *g, uint32_t limit)
 static inline bool one_in(struct generator *g, uint32_t odds)
 {
     return below(g, odds) == 0;
+}
+
+static inline bool takes_risk(struct generator *g)
+{
+    return one_in(g, g->hazard);
 }
 
 static inline void emit(struct generator *g, enum opcode opcode)
@@ -97,6 +105,22 @@ void generate_constant(struct generator *g, tapvm_type type);
 void generate_value(struct generator *g, tapvm_type type);
 void emit_sink(struct generator *g, tapvm_type type);
 void emit_effect(struct generator *g);
+/* An i32 that is at most `mask`, unless it takes a risk. */
+void emit_bounded(struct generator *g, uint32_t mask);
+void emit_nan_cleaning(struct generator *g, tapvm_type type);
+void emit_with_immediates(struct generator *g, enum opcode opcode);
+uint32_t scratch_local(const struct generator *g, tapvm_type type);
+
+/* generator_access.c */
+uint32_t random_offset(struct generator *g);
+void emit_access(struct generator *g, enum opcode opcode, uint32_t offset);
+void emit_address(struct generator *g);
+void generate_load(struct generator *g, tapvm_type type);
+void emit_store(struct generator *g);
+void emit_update(struct generator *g);
+void emit_dead_load(struct generator *g);
+void emit_code_of_accesses(struct generator *g);
+void emit_pointer_arguments(struct generator *g);
 
 /* generator_control.c */
 void generate_control(struct generator *g, struct type_list results);

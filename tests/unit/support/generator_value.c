@@ -25,11 +25,6 @@ static uint32_t table_of(tapvm_type type)
     return type == TAPVM_FUNCREF ? FUNCREF_TABLE : EXTERNREF_TABLE;
 }
 
-static bool takes_risk(struct generator *g)
-{
-    return one_in(g, g->hazard);
-}
-
 static uint64_t random_integer(struct generator *g)
 {
     if (one_in(g, 2))
@@ -112,13 +107,13 @@ static uint32_t random_local(struct generator *g, tapvm_type type)
     }
 }
 
-static uint32_t scratch_local(const struct generator *g, tapvm_type type)
+uint32_t scratch_local(const struct generator *g, tapvm_type type)
 {
     return g->local_count - TYPE_COUNT + rank_of(type);
 }
 
 /* Engines may differ in a NaN's bits, so those are fixed wherever they could be seen. */
-static void emit_nan_cleaning(struct generator *g, tapvm_type type)
+void emit_nan_cleaning(struct generator *g, tapvm_type type)
 {
     if (!is_float(type))
         return;
@@ -164,8 +159,7 @@ static void emit_lane_cleaning(struct generator *g, size_t size)
     emit(g, OP_V128_BITSELECT);
 }
 
-/* An i32 that is at most `mask`, unless it takes a risk. */
-static void emit_bounded(struct generator *g, uint32_t mask)
+void emit_bounded(struct generator *g, uint32_t mask)
 {
     if (takes_risk(g)) {
         generate_value(g, TAPVM_I32);
@@ -178,30 +172,11 @@ static void emit_bounded(struct generator *g, uint32_t mask)
     }
 }
 
-static void emit_address(struct generator *g)
-{
-    emit_bounded(g, DATA_BYTES - 1);
-    if (one_in(g, 4)) {
-        put_i32(&g->code, (int32_t)below(g, 16));
-        emit(g, OP_I32_ADD);
-    }
-}
-
-static void emit_access(struct generator *g, enum opcode opcode)
-{
-    static const uint32_t far_offsets[] = {WASM_PAGE_BYTES - DATA_BYTES / 2, INT32_MAX, UINT32_MAX};
-    emit_indexed(g, opcode, below(g, __builtin_ctz(opcode_effects[opcode].access_bytes) + 1));
-    if (takes_risk(g))
-        put_unsigned(&g->code, far_offsets[below(g, COUNT_OF(far_offsets))]);
-    else
-        put_unsigned(&g->code, one_in(g, 2) ? 0 : below(g, DATA_BYTES));
-}
-
-static void emit_with_immediates(struct generator *g, enum opcode opcode)
+void emit_with_immediates(struct generator *g, enum opcode opcode)
 {
     const struct opcode_effect *effect = &opcode_effects[opcode];
     if (effect->access_bytes)
-        emit_access(g, opcode);
+        emit_access(g, opcode, random_offset(g));
     else
         emit(g, opcode);
     unsigned lane_count = opcode_lane_count(effect);
@@ -341,7 +316,9 @@ static void emit_query(struct generator *g)
 
 static void emit_leaf(struct generator *g, tapvm_type type)
 {
-    if (one_in(g, 3))
+    if (g->pointer_count && !one_in(g, 3))
+        generate_load(g, type);
+    else if (one_in(g, 3))
         generate_constant(g, type);
     else if (one_in(g, 5))
         emit_indexed(g, OP_GLOBAL_GET, rank_of(type));
@@ -352,7 +329,9 @@ static void emit_leaf(struct generator *g, tapvm_type type)
 static void emit_compound(struct generator *g, tapvm_type type)
 {
     uint32_t choice = below(g, 16);
-    if (choice < 2) {
+    if (g->pointer_count) {
+        (choice < 2 ? emit_select : emit_operation)(g, type);
+    } else if (choice < 2) {
         generate_control(g, (struct type_list){1, {type}});
     } else if (choice < 4) {
         generate_value(g, type);
@@ -426,29 +405,6 @@ void emit_sink(struct generator *g, tapvm_type type)
         emit_indexed(g, OP_LOCAL_SET, random_local(g, type));
 }
 
-static enum opcode random_store(struct generator *g)
-{
-    for (;;) {
-        enum opcode opcode = below(g, OPCODE_COUNT);
-        if (opcode_effects[opcode].access_bytes && !opcode_effects[opcode].result_count)
-            return opcode;
-    }
-}
-
-static void emit_store(struct generator *g)
-{
-    enum opcode opcode = random_store(g);
-    tapvm_type type = opcode_effects[opcode].inputs[1];
-    emit_address(g);
-    if (one_in(g, 4)) {
-        generate_constant(g, type);
-    } else {
-        generate_value(g, type);
-        emit_nan_cleaning(g, type);
-    }
-    emit_with_immediates(g, opcode);
-}
-
 static void emit_bulk_memory(struct generator *g)
 {
     for (int i = 0; i < 3; i++)
@@ -495,13 +451,12 @@ static void emit_segment_drop(struct generator *g)
 void emit_effect(struct generator *g)
 {
     static void (*const effects[])(struct generator *) = {
-        emit_store,       emit_store,       emit_store,      emit_store,        emit_store,
-        emit_bulk_memory, emit_table_write, emit_table_copy, emit_segment_drop,
+        emit_store,       emit_store,      emit_store,        emit_store,
+        emit_store,       emit_update,     emit_dead_load,    emit_bulk_memory,
+        emit_table_write, emit_table_copy, emit_segment_drop,
     };
     if (one_in(g, 3)) {
         effects[below(g, COUNT_OF(effects))](g);
-    } else if (one_in(g, 20)) {
-        emit(g, OP_NOP);
     } else {
         tapvm_type type = random_type(g);
         generate_value(g, type);

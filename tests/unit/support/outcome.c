@@ -59,13 +59,16 @@ static void print_error(FILE *text, const tapvm_error *error)
         fprintf(text, " @%" PRIx32, frame->offset);
 }
 
-static bool call_entry(FILE *text, tapvm_instance *instance, unsigned number)
+static bool call_entry(const struct run *run, tapvm_instance *instance, unsigned number)
 {
+    FILE *text = run->text;
     char name[16];
     int size = snprintf(name, sizeof(name), "run%u", number);
     tapvm_callable *entry = tapvm_instance_function(instance, name, (size_t)size);
     if (!entry)
         return false;
+    if (run->setup->before_call)
+        run->setup->before_call(run->setup->data, tapvm_engine_instrumenter(run->engine));
     tapvm_value results[GENERATED_MAX_RESULTS];
     uint32_t count = tapvm_callable_signature(entry)->result_count;
     tapvm_error *error = tapvm_call(entry, NULL, 0, results, count);
@@ -110,7 +113,7 @@ static void run_module(struct run *run, tapvm_module *module)
     assert_no_error(
         tapvm_store_define_function(store, "host", "step", "i32 i64 -> i64", step, run));
     assert_no_error(tapvm_instantiate(store, module, &instance));
-    for (unsigned number = 0; call_entry(run->text, instance, number);)
+    for (unsigned number = 0; call_entry(run, instance, number);)
         number++;
     print_state(run, instance);
     tapvm_store_free(store);
@@ -146,6 +149,10 @@ char *program_outcome(const binary *program, const struct setup *setup)
     struct run run = {.setup = setup, .text = open_memstream(&outcome, &size)};
     if (!run.text)
         abort();
+    if (setup->forces_level_2)
+        setenv("TAPVM_FORCE_LEVEL_2", "1", 1);
+    else
+        unsetenv("TAPVM_FORCE_LEVEL_2");
     run.engine = make_engine(setup);
     tapvm_tracer *witness = attach(run.engine, setup->witness);
     tapvm_tracer *tracer = attach(run.engine, setup->tracer);

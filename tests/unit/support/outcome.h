@@ -10,11 +10,13 @@
 struct setup {
     tapvm_tiering tiering;
     bool allow_precompiled;
+    bool forces_level_2;
     const char *stress_seed;             /* for TAPVM_STRESS_SEED */
     const tapvm_tracer_options *tracer;  /* attached for the whole run */
     const tapvm_tracer_options *witness; /* likewise */
     /* Called inside each host call, so with guest frames running. */
     void (*in_host)(void *data, tapvm_instrumenter *instrumenter);
+    void (*before_call)(void *data, tapvm_instrumenter *instrumenter); /* of each entry point */
     void *data;
 };
 

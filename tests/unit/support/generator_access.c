@@ -1,0 +1,225 @@
+/*
+ * Generated loads and stores, in the shapes that a code generator likes to drop, merge, or fold
+ * into a neighbour. Any of those may move a trap.
+ */
+#include "tests/unit/support/generator_state.h"
+
+#include "vm/module/encoding.h"
+
+#define MOST_STATEMENTS 4
+/* No generated memory grows this far. */
+#define OUT_OF_BOUNDS_BIT 24
+
+#define PICK(g, choices) (choices)[below(g, COUNT_OF(choices))]
+
+/* NOLINTBEGIN(misc-no-recursion): go_down bounds it */
+
+uint32_t random_offset(struct generator *g)
+{
+    static const uint32_t far_offsets[] = {WASM_PAGE_BYTES - DATA_BYTES / 2, INT32_MAX, UINT32_MAX};
+    if (takes_risk(g))
+        return PICK(g, far_offsets);
+    return one_in(g, 2) ? 0 : below(g, DATA_BYTES);
+}
+
+void emit_access(struct generator *g, enum opcode opcode, uint32_t offset)
+{
+    emit_indexed(g, opcode, below(g, __builtin_ctz(opcode_effects[opcode].access_bytes) + 1));
+    put_unsigned(&g->code, offset);
+}
+
+static void emit_with_constant(struct generator *g, enum opcode opcode, int32_t constant)
+{
+    put_i32(&g->code, constant);
+    emit(g, opcode);
+}
+
+void generate_load(struct generator *g, tapvm_type type)
+{
+    for (;;) {
+        enum opcode opcode = below(g, OPCODE_COUNT);
+        const struct opcode_effect *effect = &opcode_effects[opcode];
+        if (effect->access_bytes && effect->input_count == 1 && effect->result == type) {
+            emit_address(g);
+            emit_with_immediates(g, opcode);
+            return;
+        }
+    }
+}
+
+static void emit_loaded_condition(struct generator *g)
+{
+    generate_load(g, TAPVM_I32);
+    if (one_in(g, 3)) {
+        emit_with_constant(g, OP_I32_AND, 1 << below(g, 16));
+    } else if (!one_in(g, 4)) {
+        generate_value(g, TAPVM_I32);
+        emit(g, OP_I32_EQ + below(g, OP_I32_GE_U - OP_I32_EQ + 1));
+    }
+}
+
+static void emit_loaded_i32(struct generator *g)
+{
+    switch (below(g, 8)) {
+    case 0:
+        generate_load(g, TAPVM_I64);
+        emit(g, OP_I32_WRAP_I64);
+        break;
+    case 1:
+        generate_load(g, TAPVM_V128);
+        emit_with_immediates(g, one_in(g, 2) ? OP_I32X4_EXTRACT_LANE : OP_I8X16_EXTRACT_LANE_U);
+        break;
+    case 2:
+        emit_loaded_condition(g);
+        break;
+    case 3:
+        generate_load(g, TAPVM_I32);
+        generate_value(g, TAPVM_I32);
+        emit_loaded_condition(g);
+        emit(g, OP_SELECT);
+        break;
+    case 4:
+        generate_load(g, TAPVM_I32);
+        emit(g, one_in(g, 2) ? OP_I32_EXTEND8_S : OP_I32_EXTEND16_S);
+        break;
+    default:
+        generate_load(g, TAPVM_I32);
+    }
+}
+
+/* An index into a table, a field of bits, or a tagged pointer, which may well lead nowhere. */
+static void emit_loaded_address(struct generator *g)
+{
+    static const int32_t masks[] = {0xff, 0xfc, 0x7ff8, 0xffff, 0x3f};
+    emit_loaded_i32(g);
+    if (one_in(g, 4))
+        emit_with_constant(g, one_in(g, 2) ? OP_I32_SHL : OP_I32_SHR_U, 1 << below(g, 5));
+    if (!one_in(g, g->pointer_count ? 4 : g->hazard))
+        emit_with_constant(g, OP_I32_AND, PICK(g, masks));
+    else if (!one_in(g, 3))
+        emit_with_constant(g, OP_I32_AND, ~7);
+}
+
+void emit_address(struct generator *g)
+{
+    if (one_in(g, 3) && go_down(g)) {
+        emit_loaded_address(g);
+        g->depth--;
+    } else if (g->pointer_count) {
+        emit_indexed(g, OP_LOCAL_GET, g->pointers_used++ % g->pointer_count);
+    } else {
+        emit_bounded(g, DATA_BYTES - 1);
+    }
+    if (one_in(g, 4))
+        emit_with_constant(g, OP_I32_ADD, (int32_t)below(g, 16));
+}
+
+static enum opcode random_store(struct generator *g)
+{
+    for (;;) {
+        enum opcode opcode = below(g, OPCODE_COUNT);
+        if (opcode_effects[opcode].access_bytes && !opcode_effects[opcode].result_count)
+            return opcode;
+    }
+}
+
+void emit_store(struct generator *g)
+{
+    enum opcode opcode = random_store(g);
+    tapvm_type type = opcode_effects[opcode].inputs[1];
+    emit_address(g);
+    if (one_in(g, 4)) {
+        generate_constant(g, type);
+    } else {
+        generate_value(g, type);
+        emit_nan_cleaning(g, type);
+    }
+    emit_with_immediates(g, opcode);
+}
+
+/* Loads, modifies, and stores to the same place. */
+void emit_update(struct generator *g)
+{
+    static const struct update {
+        enum opcode load, store, first_operator, last_operator;
+    } updates[] = {
+        {OP_I32_LOAD, OP_I32_STORE, OP_I32_ADD, OP_I32_MUL},
+        {OP_I32_LOAD, OP_I32_STORE, OP_I32_AND, OP_I32_ROTR},
+        {OP_I32_LOAD8_U, OP_I32_STORE8, OP_I32_AND, OP_I32_SHL},
+        {OP_I32_LOAD16_S, OP_I32_STORE16, OP_I32_ADD, OP_I32_SUB},
+        {OP_I64_LOAD, OP_I64_STORE, OP_I64_ADD, OP_I64_SUB},
+        {OP_I64_LOAD32_U, OP_I64_STORE32, OP_I64_AND, OP_I64_SHL},
+        {OP_V128_LOAD, OP_V128_STORE, OP_V128_AND, OP_V128_XOR},
+    };
+    struct update update = PICK(g, updates);
+    uint32_t offset = random_offset(g);
+    emit_address(g);
+    emit_indexed(g, OP_LOCAL_TEE, scratch_local(g, TAPVM_I32));
+    emit_indexed(g, OP_LOCAL_GET, scratch_local(g, TAPVM_I32));
+    emit_access(g, update.load, offset);
+    (one_in(g, 2) ? generate_constant : generate_value)(g, opcode_effects[update.load].result);
+    emit(g, update.first_operator + below(g, update.last_operator - update.first_operator + 1));
+    emit_access(g, update.store, offset);
+}
+
+/* Its value is dropped, or turns out not to matter. It must trap all the same. */
+void emit_dead_load(struct generator *g)
+{
+    tapvm_type type = value_types[below(g, NUMBER_TYPE_COUNT)];
+    generate_load(g, type);
+    if (one_in(g, 2)) {
+        emit(g, OP_DROP);
+        return;
+    }
+    generate_constant(g, type);
+    emit_with_constant(g, OP_SELECT, 0);
+    emit_sink(g, type);
+}
+
+/* NOLINTEND(misc-no-recursion) */
+
+static void emit_computation(struct generator *g)
+{
+    tapvm_type type = value_types[below(g, NUMBER_TYPE_COUNT)];
+    generate_value(g, type);
+    emit_sink(g, type);
+}
+
+static void emit_guarded_update(struct generator *g)
+{
+    emit_loaded_condition(g);
+    emit(g, OP_IF);
+    put_byte(&g->code, WASM_EMPTY_BLOCK_CODE);
+    emit_update(g);
+    emit(g, OP_END);
+}
+
+void emit_code_of_accesses(struct generator *g)
+{
+    static void (*const statements[])(struct generator *) = {
+        emit_computation, emit_computation, emit_computation,    emit_store,
+        emit_update,      emit_dead_load,   emit_guarded_update,
+    };
+    g->pointers_used = 0;
+    for (uint32_t count = 1 + below(g, MOST_STATEMENTS); count > 0; count--) {
+        g->budget = 3;
+        PICK(g, statements)(g);
+    }
+    emit(g, OP_END);
+}
+
+/* The fuel, which these programs do not burn, says whose turn it is to be out of bounds. */
+void emit_pointer_arguments(struct generator *g)
+{
+    emit_indexed(g, OP_GLOBAL_GET, FUEL_GLOBAL);
+    emit_with_constant(g, OP_I32_ADD, 1);
+    emit_with_constant(g, OP_I32_REM_U, (int32_t)g->pointer_count + 1);
+    emit_indexed(g, OP_GLOBAL_SET, FUEL_GLOBAL);
+    for (uint32_t i = 0; i < g->pointer_count; i++) {
+        emit_indexed(g, OP_GLOBAL_GET, FUEL_GLOBAL);
+        emit_with_constant(g, OP_I32_EQ, (int32_t)i);
+        emit_with_constant(g, OP_I32_SHL, OUT_OF_BOUNDS_BIT);
+        /* Half point past the data, at zeros, so that a tagged pointer leads somewhere. */
+        emit_with_constant(g, OP_I32_ADD, (int32_t)below(g, 2 * DATA_BYTES));
+    }
+}
