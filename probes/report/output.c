@@ -1,12 +1,12 @@
 /* A stdio stream over a report's file, which remembers the first write error and its cause. */
 #include "probes/report/output.h"
 
+#include "probes/report/destination.h"
 #include "probes/support/error.h"
 #include "probes/support/quantity.h"
 #include "probes/support/text.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -16,14 +16,13 @@
 
 #define STALL_MS 100
 
-/* The stream's lock guards `has_old_contents` and `error_number`. */
+/* The stream's lock guards `destination`, `draft`, `is_held` and `error_number`. */
 struct output {
     FILE *file;
     char *name;
-    int fd;
-    bool owns_fd;
-    bool is_new_file;
-    bool has_old_contents;
+    struct destination destination; /* has no path if it is a standard stream */
+    int draft;                      /* what is held back, or -1 for nothing */
+    bool is_held;
     int error_number;
     void (*on_failure)(void *data, int error_number);
     void *failure_data;
@@ -44,26 +43,20 @@ tapvm_error *format_parse(const char *text, enum format *format)
     return NULL;
 }
 
+/* Accepts 0. */
 static void fail(struct output *output, int error_number)
 {
-    if (output->error_number)
+    if (output->error_number || !error_number)
         return;
     output->error_number = error_number;
     if (output->on_failure)
         output->on_failure(output->failure_data, error_number);
 }
 
-static void drop_old_contents(struct output *output)
-{
-    if (output->has_old_contents && ftruncate(output->fd, 0) < 0)
-        fail(output, errno);
-    output->has_old_contents = output->is_new_file = false;
-}
-
 /* Returns how much of `size` can then be written without blocking. */
 static size_t wait_for_room(const struct output *output, size_t size)
 {
-    struct pollfd room = {.fd = output->fd, .events = POLLOUT};
+    struct pollfd room = {.fd = output->destination.fd, .events = POLLOUT};
     for (int ready; (ready = poll(&room, 1, STALL_MS)) == 0 || (ready < 0 && errno == EINTR);) {
         output->on_stall(output->stall_data);
         if (output->error_number)
@@ -72,24 +65,41 @@ static size_t wait_for_room(const struct output *output, size_t size)
     return size < PIPE_BUF ? size : PIPE_BUF;
 }
 
-static ssize_t write_all(void *cookie, const char *bytes, size_t size)
+static size_t write_to(struct output *output, int fd, const char *bytes, size_t size)
 {
-    struct output *output = cookie;
-    if (!output->error_number)
-        drop_old_contents(output);
     size_t done = 0;
     while (done < size && !output->error_number) {
         size_t part = output->on_stall ? wait_for_room(output, size - done) : size - done;
         if (output->error_number)
             break;
-        ssize_t written = write(output->fd, bytes + done, part);
+        ssize_t written = write(fd, bytes + done, part);
         if (written >= 0)
             done += (size_t)written;
         else if (errno == EAGAIN) /* whoever shares the descriptor made it non-blocking */
-            poll(&(struct pollfd){.fd = output->fd, .events = POLLOUT}, 1, -1);
+            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
         else if (errno != EINTR)
             fail(output, errno);
     }
+    return done;
+}
+
+static size_t write_to_pending_file(struct output *output, const char *bytes, size_t size)
+{
+    if (!output->is_held) {
+        fail(output, destination_overwrite(&output->destination, bytes, size));
+        return output->error_number ? 0 : size;
+    }
+    if (output->draft < 0)
+        fail(output, destination_open_draft(&output->destination, &output->draft));
+    return write_to(output, output->draft, bytes, size);
+}
+
+static ssize_t write_all(void *cookie, const char *bytes, size_t size)
+{
+    struct output *output = cookie;
+    size_t done = output->destination.is_pending && !output->error_number
+                      ? write_to_pending_file(output, bytes, size)
+                      : write_to(output, output->destination.fd, bytes, size);
     if (done < size)
         errno = output->error_number;
     return (ssize_t)done;
@@ -110,37 +120,21 @@ static int standard_fd_at(const char *path)
     return -1;
 }
 
-static tapvm_error *open_file(struct output *output)
-{
-    int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY;
-    output->fd = open(output->name, flags | O_EXCL, 0666);
-    output->is_new_file = output->fd >= 0;
-    if (output->fd < 0 && errno == EEXIST)
-        output->fd = open(output->name, flags, 0666);
-    output->owns_fd = output->fd >= 0;
-    struct stat status;
-    if (output->fd < 0 || fstat(output->fd, &status) < 0)
-        return error_from_errno("cannot write to %s", output->name);
-    output->has_old_contents = S_ISREG(status.st_mode) && status.st_size > 0;
-    return NULL;
-}
-
 static tapvm_error *open_stream(struct output *output, const char *path, int default_fd)
 {
-    output->fd = path ? standard_fd_at(path) : default_fd;
-    bool is_error_stream = output->fd == STDERR_FILENO;
-    const char *standard_name = is_error_stream ? "standard error" : "standard output";
-    output->name = strdup(path && output->fd < 0 ? path : standard_name);
+    int fd = output->destination.fd = path ? standard_fd_at(path) : default_fd;
+    const char *standard_name = fd == STDERR_FILENO ? "standard error" : "standard output";
+    output->name = strdup(path && fd < 0 ? path : standard_name);
     if (!output->name)
         return error_out_of_memory();
-    tapvm_error *error = output->fd < 0 ? open_file(output) : NULL;
-    if (error)
-        return error;
+    errno = fd < 0 ? destination_open(&output->destination, output->name) : 0;
+    if (errno)
+        return error_from_errno("cannot write to %s", output->name);
     output->file = fopencookie(output, "w", (cookie_io_functions_t){.write = write_all});
     if (!output->file)
         return error_out_of_memory();
     /* Others write to the standard streams too, and must not land in the middle of a line. */
-    bool by_line = !output->owns_fd || output_is_terminal(output);
+    bool by_line = fd >= 0 || output_is_terminal(output);
     setvbuf(output->file, output->buffer, by_line ? _IOLBF : _IOFBF, sizeof output->buffer);
     return NULL;
 }
@@ -150,6 +144,7 @@ tapvm_error *output_open(const char *path, int default_fd, struct output **outpu
     struct output *opened = calloc(1, sizeof *opened);
     if (!opened)
         return error_out_of_memory();
+    opened->draft = -1;
     tapvm_error *error = open_stream(opened, path, default_fd);
     if (error)
         output_abandon(opened);
@@ -165,7 +160,7 @@ FILE *output_file(struct output *output)
 
 bool output_is_terminal(const struct output *output)
 {
-    return isatty(output->fd);
+    return isatty(output->destination.fd);
 }
 
 void output_on_failure(struct output *output, void (*handler)(void *data, int error_number),
@@ -178,7 +173,7 @@ void output_on_failure(struct output *output, void (*handler)(void *data, int er
 void output_on_stall(struct output *output, void (*handler)(void *data), void *data)
 {
     struct stat status;
-    bool has_a_reader = fstat(output->fd, &status) == 0 && !S_ISREG(status.st_mode);
+    bool has_a_reader = fstat(output->destination.fd, &status) == 0 && !S_ISREG(status.st_mode);
     output->on_stall = has_a_reader ? handler : NULL;
     output->stall_data = data;
 }
@@ -186,7 +181,15 @@ void output_on_stall(struct output *output, void (*handler)(void *data), void *d
 void output_start(struct output *output)
 {
     flockfile(output->file);
-    drop_old_contents(output);
+    if (!output->is_held)
+        fail(output, destination_create(&output->destination));
+    funlockfile(output->file);
+}
+
+void output_hold(struct output *output)
+{
+    flockfile(output->file);
+    output->is_held = true;
     funlockfile(output->file);
 }
 
@@ -205,17 +208,42 @@ tapvm_error *output_flush(struct output *output)
     return error;
 }
 
+static void release(struct output *output, bool is_final)
+{
+    fflush(output->file);
+    output->is_held = false;
+    if (output->draft < 0)
+        return;
+    if (!output->error_number)
+        fail(output, destination_adopt(&output->destination, output->draft, is_final));
+    close(output->draft);
+    output->draft = -1;
+}
+
+tapvm_error *output_release(struct output *output)
+{
+    flockfile(output->file);
+    release(output, false);
+    tapvm_error *error = first_error(output);
+    funlockfile(output->file);
+    return error;
+}
+
 static void close_stream(struct output *output)
 {
-    if (output->file)
+    if (output->file) {
+        release(output, true);
         fclose(output->file);
-    if (output->owns_fd && close(output->fd) < 0)
-        fail(output, errno);
+    }
+    /* A report may be empty. */
+    if (output->destination.is_pending && !output->error_number)
+        fail(output, destination_overwrite(&output->destination, "", 0));
+    if (output->destination.path)
+        fail(output, destination_close(&output->destination));
 }
 
 tapvm_error *output_close(struct output *output)
 {
-    output_start(output);
     close_stream(output);
     tapvm_error *error = first_error(output);
     free(output->name);
@@ -232,8 +260,6 @@ void output_abandon(struct output *output)
 {
     output_mute(output);
     close_stream(output);
-    if (output->is_new_file)
-        unlink(output->name);
     free(output->name);
     free(output);
 }

@@ -22,7 +22,7 @@ struct output;
 
 /*
  * Opens `path`; "-" is standard output, and NULL the descriptor `default_fd`. An existing file
- * keeps its contents until output_start, the first write or output_close.
+ * keeps its contents until the first new bytes have found room in it, or until output_close.
  */
 tapvm_error *output_open(const char *path, int default_fd, struct output **output);
 
@@ -43,17 +43,24 @@ void output_on_failure(struct output *output, void (*handler)(void *data, int er
  */
 void output_on_stall(struct output *output, void (*handler)(void *data), void *data);
 
-/* The work has begun: what the file held before is dropped. */
+/*
+ * What is written from now on is of use only as a whole. If a regular file has had nothing new so
+ * far, it gets all of that at output_release or output_close, and after a write error none of it.
+ */
+void output_hold(struct output *output);
+
+/* The work has begun. Unless the output is held, its file now exists, for a reader to follow. */
 void output_start(struct output *output);
 
-/* Both give the first write error so far, such as "cannot write to out.json: No space left …". */
+/* All give the first write error so far, such as "cannot write to out.json: No space left …". */
 tapvm_error *output_flush(struct output *output);
+tapvm_error *output_release(struct output *output);
 tapvm_error *output_close(struct output *output);
 
 /* Drops every later write, for a writer that says a last word when it is ended. */
 void output_mute(struct output *output);
 
-/* Closes an output whose work never began: an old file stays as it was, a new one is removed. */
+/* Closes an output whose work has failed. What is held or buffered is dropped. */
 void output_abandon(struct output *output);
 
 /* Ends the first line of a text report with the number of lost events, if there are any. */

@@ -75,6 +75,8 @@ static void *print_intervals(void *data)
             !sleep_until(reports, deadline_ns))
             break;
         reports->thread_error = print_histogram(reports);
+        if (!reports->thread_error)
+            reports->thread_error = output_release(reports->output);
     }
     return NULL;
 }
@@ -215,6 +217,8 @@ tapvm_error *reports_open(const struct run_settings *settings, tapvm_engine *eng
         free(opened);
         return error;
     }
+    if (!settings->reports.trace && !settings->reports.compilations)
+        output_hold(opened->output);
     if (settings->timeout_ns)
         output_on_stall(opened->output, on_stall, opened);
     check_module_filter(settings->reports.module_filter, unit);
@@ -263,7 +267,11 @@ static tapvm_error *finish(struct reports *reports)
         error = either(error, print_histogram(reports));
     tapvm_histogram_detach(reports->histogram);
     /* The output's own error names the file. */
-    error = either(output_close(reports->output), error);
+    error = either(output_flush(reports->output), error);
+    if (error)
+        output_abandon(reports->output);
+    else
+        error = output_close(reports->output);
     if (!reports->has_left_reader)
         return error;
     return either(tapvm_error_new(TAPVM_ERROR_SYSTEM,
