@@ -4,6 +4,7 @@
 #include "bpf/tapstat/message.h"
 #include "bpf/tapstat/procfs.h"
 #include "probes/control/message.h"
+#include "probes/control/pidfd.h"
 #include "probes/support/clock.h"
 #include "probes/support/error.h"
 
@@ -11,7 +12,6 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
-#include <sys/pidfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -42,7 +42,7 @@ tapvm_error *child_start(struct child *child, struct loop *loop, char **argv)
         child->status = errno == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
         return error_from_errno("cannot run '%s'", argv[0]);
     }
-    child->pidfd = pidfd_open(child->pid, 0);
+    child->pidfd = sys_pidfd_open(child->pid);
     if (child->pidfd < 0)
         return error_from_errno("cannot watch the command");
     return loop_watch(loop, child->pidfd, &child->watch);
@@ -62,8 +62,9 @@ int child_ending_signal(void)
 
 static void await_end(struct child *child)
 {
+    child->sent_signal = child_ending_signal();
     if (control_wait(child->pidfd, now_ns() + EXIT_LIMIT_NS))
-        tapvm_error_free(reap(child));
+        warn_of(reap(child));
     if (child_is_running(child)) {
         message("the command, process %d, has not ended, and is left running", child->pid);
         child->status = EXIT_FAILURE;
@@ -85,10 +86,10 @@ void child_end_with_descendants(struct child *child)
     warn_of(proc_list_descendants(child->pid, &pids));
     /* From here on the array holds handles, which no other process can come to own. */
     for (size_t i = 0; i < pids.count; i++)
-        pids.items[i] = pidfd_open(pids.items[i], 0);
+        pids.items[i] = sys_pidfd_open(pids.items[i]);
     kill(child->pid, child_ending_signal());
     for (size_t i = 0; i < pids.count; i++)
-        pidfd_send_signal(pids.items[i], child_ending_signal(), NULL, 0);
+        sys_pidfd_send_signal(pids.items[i], child_ending_signal());
     await_end(child);
     uint64_t deadline_ns = now_ns() + EXIT_LIMIT_NS;
     for (size_t i = 0; i < pids.count; i++) {

@@ -14,7 +14,8 @@ struct child {
     pid_t pid;
     int pidfd;
     bool has_exited;
-    int status; /* as a shell gives it, also when it could not be started */
+    int status;      /* as a shell gives it, also when it could not be started */
+    int sent_signal; /* by child_end, or 0 */
     struct loop *loop;
     struct watch watch;
 };

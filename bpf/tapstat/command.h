@@ -2,6 +2,7 @@
 #ifndef BPF_TAPSTAT_COMMAND_H
 #define BPF_TAPSTAT_COMMAND_H
 
+#include "bpf/tapstat/procfs.h"
 #include "probes/report/filter.h"
 #include "probes/report/output.h"
 
@@ -15,29 +16,37 @@ struct session;
 /* The common options that a command takes. All take --verbose and --help, and most -o. */
 enum takes {
     TAKES_PID = 1 << 0,
-    TAKES_BINARY = 1 << 1,
-    TAKES_ALL = 1 << 2,
-    TAKES_LAUNCH = 1 << 3,
-    TAKES_FILTERS = 1 << 4,
-    TAKES_DURATION = 1 << 5,
-    TAKES_INTERVAL = 1 << 6,
-    TAKES_FORMAT = 1 << 7,
-    TAKES_COMPANION = 1 << 8, /* needs `-- COMMAND` beside its scope, and writes nothing itself */
-    TAKES_NO_SCOPE = 1 << 9,  /* a daemon: --all by default or beside --binary; writes nothing */
-    TAKES_ANY_SCOPE = TAKES_PID | TAKES_BINARY | TAKES_ALL | TAKES_LAUNCH,
+    TAKES_CGROUP = 1 << 1,
+    TAKES_BINARY = 1 << 2,
+    TAKES_ALL = 1 << 3,
+    TAKES_LAUNCH = 1 << 4,
+    TAKES_FILTERS = 1 << 5,
+    TAKES_DURATION = 1 << 6,
+    TAKES_INTERVAL = 1 << 7,
+    TAKES_FORMAT = 1 << 8,
+    TAKES_COMPANION = 1 << 9, /* needs `-- COMMAND` beside its scope, and writes nothing itself */
+    TAKES_NO_SCOPE = 1 << 10, /* a daemon: --all by default or beside --binary; writes nothing */
+    TAKES_RUNNING = TAKES_PID | TAKES_CGROUP | TAKES_BINARY | TAKES_ALL,
+    TAKES_ANY_SCOPE = TAKES_RUNNING | TAKES_LAUNCH,
 };
 
+typedef ARRAY(char *) path_array;
+
 /*
- * The common options as given; zero where absent. At most one of the first four is set, except that
+ * The common options as given; zero where absent. At most one of the first five is set, except that
  * TAKES_NO_SCOPE allows `all` beside `binary`.
  */
 struct settings {
-    pid_t pid;
+    pid_array pids; /* each once */
+    path_array cgroups;
     const char *binary;
     bool all;
     char **launch; /* ends with NULL */
 
-    char **companion; /* likewise */
+    pid_t pid;            /* the one of `pids`, if there is exactly one */
+    bool spans_processes; /* several pids, --cgroup, --binary or --all: lines name their process */
+
+    char **companion; /* like `launch` */
     struct filter *filter, *module_filter;
     uint64_t duration_ns, interval_ns;
     enum format format;
@@ -57,7 +66,8 @@ struct command_option {
 /* The time that a report covers. */
 struct window {
     uint64_t duration_ns;
-    uint64_t lost; /* events that eBPF programs gave up with count_lost() */
+    uint64_t unix_ns; /* of its end */
+    uint64_t lost;    /* events that eBPF programs gave up with count_lost() */
     bool is_last;
 };
 

@@ -20,7 +20,8 @@ static const struct command *const commands[] = {
 
 static void print_overview(FILE *file)
 {
-    fputs("Usage: tapstat COMMAND [OPTIONS] (-p PID | --binary PATH | --all | -- COMMAND...)\n\n"
+    fputs("Usage: tapstat COMMAND [OPTIONS]\n"
+          "               (-p PID | --cgroup PATH | --binary PATH | --all | -- COMMAND...)\n\n"
           "Observes running tapvm processes through eBPF. Attaching needs root.\n\n"
           "Commands:\n",
           file);

@@ -1,6 +1,7 @@
 /* Lines for the user on standard error. */
 #include "bpf/tapstat/message.h"
 
+#include "bpf/tapstat/advice.h"
 #include "probes/support/text.h"
 
 #include <bpf/libbpf.h>
@@ -31,6 +32,7 @@ void message(const char *format, ...)
 
 void warn_of(tapvm_error *error)
 {
+    error = advise_on_limits(error);
     if (error)
         message("warning: %s", tapvm_error_message(error));
     tapvm_error_free(error);
@@ -38,6 +40,7 @@ void warn_of(tapvm_error *error)
 
 int show_failure(tapvm_error *error)
 {
+    error = advise_on_limits(error);
     message("%s", tapvm_error_message(error));
     tapvm_error_free(error);
     return EXIT_FAILURE;

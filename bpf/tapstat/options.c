@@ -1,12 +1,14 @@
 /* Parses the common options and a command's own with getopt_long, and prints them as help. */
 #include "bpf/tapstat/options.h"
 
+#include "bpf/tapstat/cgroup.h"
 #include "probes/support/array.h"
 #include "probes/support/error.h"
 #include "probes/support/quantity.h"
 
 #include <assert.h>
 #include <getopt.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define MAX_OPTIONS 32
@@ -69,10 +71,43 @@ tapvm_error *option_ring_size(const char *text, void *value)
 
 tapvm_error *option_filter(const char *text, void *value)
 {
-    struct filter **filter = value;
-    filter_free(*filter);
-    *filter = NULL;
-    return filter_parse(text, filter);
+    return filter_add(text, value);
+}
+
+static tapvm_error *add_pid(pid_array *pids, const char *text, size_t size)
+{
+    char *word = strndup(text, size);
+    uint32_t pid = 0;
+    tapvm_error *error = word ? option_positive(word, &pid) : error_out_of_memory();
+    free(word);
+    for (size_t i = 0; !error && i < pids->count; i++)
+        if (pids->items[i] == (pid_t)pid)
+            return NULL;
+    return error || ARRAY_PUSH(pids, (pid_t)pid) ? error : error_out_of_memory();
+}
+
+/* As `pgrep -d,`, `pgrep` and `pidof` print them. */
+static tapvm_error *option_pids(const char *text, void *value)
+{
+    static const char separators[] = ", \t\r\n";
+    text += strspn(text, separators);
+    tapvm_error *error = *text ? NULL : usage_error("the list of pids is empty");
+    while (!error && *text) {
+        size_t size = strcspn(text, separators);
+        error = add_pid(value, text, size);
+        text += size + strspn(text + size, separators);
+    }
+    return error;
+}
+
+static tapvm_error *option_cgroup(const char *text, void *value)
+{
+    path_array *cgroups = value;
+    if (!ARRAY_RESERVE(cgroups, cgroups->count + 1))
+        return error_out_of_memory();
+    tapvm_error *error = cgroup_resolve(text, &cgroups->items[cgroups->count]);
+    cgroups->count += !error;
+    return error;
 }
 
 static tapvm_error *option_format(const char *text, void *value)
@@ -86,7 +121,10 @@ static const struct common_option {
     unsigned taken_with; /* 0 for every command */
     struct command_option option;
 } common_options[] = {
-    {TAKES_PID, {"pid", 'p', "PID", "one running VM", option_positive, SETTING(pid)}},
+    {TAKES_PID, {"pid", 'p', "PID", "a running VM, or several: 1,2", option_pids, SETTING(pids)}},
+    {TAKES_CGROUP,
+     {"cgroup", 0, "PATH", "every VM in and under this cgroup, now or later", option_cgroup,
+      SETTING(cgroups)}},
     {TAKES_BINARY,
      {"binary", 0, "PATH", "every process of this program or library, now or later", option_text,
       SETTING(binary)}},
@@ -171,11 +209,12 @@ static size_t index_of_code(const struct option_list *list, int code)
     return index;
 }
 
-#define SCOPES_TEXT_SIZE 64
+#define SCOPES_TEXT_SIZE 80
 
 static const char *scopes_text(const struct command *command, char text[static SCOPES_TEXT_SIZE])
 {
-    static const char *const forms[] = {"-p PID", "--binary PATH", "--all", "-- COMMAND..."};
+    static const char *const forms[] = {"-p PID", "--cgroup PATH", "--binary PATH", "--all",
+                                        "-- COMMAND..."};
     char *end = text;
     *end = '\0';
     for (size_t i = 0; i < COUNT_OF(forms); i++)
@@ -187,7 +226,10 @@ static const char *scopes_text(const struct command *command, char text[static S
 static tapvm_error *check_scope(const struct command *command, struct settings *settings)
 {
     char scopes[SCOPES_TEXT_SIZE];
-    int given = !!settings->pid + !!settings->binary + settings->all + !!settings->launch;
+    int given = (settings->pids.count > 0) + (settings->cgroups.count > 0) + !!settings->binary +
+                settings->all + !!settings->launch;
+    settings->pid = settings->pids.count == 1 ? settings->pids.items[0] : 0;
+    settings->spans_processes = !settings->pid && !settings->launch;
     if (command->takes & TAKES_NO_SCOPE) {
         /* So that it outlives whatever reads its standard output. */
         settings->output_path = "/dev/null";
@@ -252,6 +294,10 @@ void options_free(const struct command *command, struct settings *settings, void
             filter_free(*(struct filter **)((char *)state + own->offset));
     filter_free(settings->filter);
     filter_free(settings->module_filter);
+    free(settings->pids.items);
+    for (size_t i = 0; i < settings->cgroups.count; i++)
+        free(settings->cgroups.items[i]);
+    free((void *)settings->cgroups.items);
 }
 
 static void print_option(const struct command_option *option, FILE *file)

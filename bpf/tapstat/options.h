@@ -11,7 +11,7 @@ tapvm_error *option_count(const char *text, void *value);     /* uint64_t, from 
 tapvm_error *option_positive(const char *text, void *value);  /* uint32_t, from 1 to INT32_MAX */
 tapvm_error *option_duration(const char *text, void *value);  /* uint64_t, nanoseconds above 0 */
 tapvm_error *option_ring_size(const char *text, void *value); /* uint64_t, for ring_set_size */
-tapvm_error *option_filter(const char *text, void *value);    /* struct filter * */
+tapvm_error *option_filter(const char *text, void *value);    /* struct filter *, which adds up */
 
 /* `argv[0]` is the command's name. Stops at --help. Call options_free whatever the outcome. */
 tapvm_error *options_parse(const struct command *command, int argc, char **argv,

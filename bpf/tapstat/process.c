@@ -1,20 +1,25 @@
 /* Finds the VM in a process and talks to it. Nothing that it says is trusted. */
 #include "bpf/tapstat/process.h"
 
+#include "bpf/tapstat/advice.h"
 #include "bpf/tapstat/procfs.h"
 #include "probes/control/message.h"
+#include "probes/control/pidfd.h"
 #include "probes/support/error.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <sys/pidfd.h>
 #include <unistd.h>
 
 static tapvm_error *check_is_process(pid_t pid)
 {
     struct proc_status status;
-    if (!proc_status_read(pid, &status))
+    bool is_read = proc_status_read(pid, &status);
+    if (!is_read && errno != ESRCH)
+        return NULL;
+    if (!is_read)
         return tapvm_error_new(TAPVM_ERROR_SYSTEM, "there is no process %d%s", pid,
                                proc_own_pid_namespace() == INITIAL_PID_NAMESPACE
                                    ? ""
@@ -35,7 +40,7 @@ tapvm_error *process_open(pid_t pid, struct process **process)
     new->pid = pid;
     new->control.socket = -1;
     /* First, so that what follows is about this process for as long as the handle says it lives. */
-    new->pidfd = pidfd_open(pid, 0);
+    new->pidfd = sys_pidfd_open(pid);
     tapvm_error *error = new->pidfd < 0 ? error_from_errno("cannot open process %d", pid)
                                         : control_locate(pid, &new->location);
     if (!error)
@@ -44,7 +49,7 @@ tapvm_error *process_open(pid_t pid, struct process **process)
     *process = NULL;
     tapvm_error *plainer = check_is_process(pid);
     tapvm_error_free(plainer ? error : NULL);
-    return plainer ? plainer : error;
+    return plainer ? plainer : advise_on_ptrace(error);
 }
 
 static void disconnect(struct process *process)
@@ -93,12 +98,36 @@ bool process_is_gone(const struct process *process)
 static tapvm_error *connect_to_running(struct process *process)
 {
     struct proc_status status;
-    if (process_is_gone(process) || !proc_status_read(process->pid, &status))
+    bool is_read = proc_status_read(process->pid, &status);
+    if (!is_read && errno != ESRCH)
+        return error_from_errno("cannot read the status of process %d", process->pid);
+    if (!is_read || process_is_gone(process))
         return tapvm_error_new(TAPVM_ERROR_SYSTEM, "it has exited");
     if (status.is_stopped)
         return tapvm_error_new(TAPVM_ERROR_LIMIT, "it is stopped; `kill -CONT %d` resumes it",
                                process->pid);
-    return process->control.socket < 0 ? control_connect(process->pid, &process->control) : NULL;
+    if (process->control.socket >= 0)
+        return NULL;
+    return advise_on_ptrace(control_connect(process->pid, &process->control));
+}
+
+/* The kernel drops a session that the VM has no descriptor for, and the VM cannot say so. */
+static tapvm_error *explain_hangup(const struct process *process, tapvm_error *error)
+{
+    if (!error || tapvm_error_kind_of(error) != TAPVM_ERROR_SYSTEM)
+        return error;
+    int number = error_errno(error);
+    long limit = number == 0 || number == EPIPE || number == ECONNRESET
+                     ? proc_exhausted_descriptors(process->pid)
+                     : -1;
+    if (limit < 0)
+        return error;
+    tapvm_error_free(error);
+    return tapvm_error_new(TAPVM_ERROR_SYSTEM,
+                           "it has reached its limit of %ld open files, and has no descriptor for "
+                           "the control channel; the guest runs on, and `prlimit -p %d --nofile=N` "
+                           "raises the limit",
+                           limit, process->pid);
 }
 
 static void end_flush(struct process *process, tapvm_error *error)
@@ -132,7 +161,7 @@ tapvm_error *process_call(struct process *process, const char *request, json_t *
     /* Replies come in order, so that call has passed over the one to an earlier flush. */
     if (!error && process->flush != FLUSH_FAILED)
         end_flush(process, NULL);
-    return error;
+    return explain_hangup(process, error);
 }
 
 static tapvm_error *note_exit(void *context)
@@ -164,7 +193,7 @@ static tapvm_error *read_flush_reply(void *context)
     json_t *reply;
     tapvm_error *error = control_receive(process->control.socket, CONTROL_MAX_REPLY_BYTES, &reply);
     if (error) {
-        end_flush(process, error);
+        end_flush(process, explain_hangup(process, error));
         disconnect(process);
     } else if (reply) {
         note_flush_reply(process, reply);
@@ -207,7 +236,7 @@ void process_request_flush(struct process *process)
         tapvm_error_free(error);
         error = send_flush(process);
     }
-    end_flush(process, error);
-    if (!error)
+    end_flush(process, explain_hangup(process, error));
+    if (process->flush == FLUSH_DONE)
         process->flush = FLUSH_AWAITED;
 }

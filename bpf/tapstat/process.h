@@ -38,6 +38,7 @@ struct process {
     struct watch exit_watch, reply_watch;
     struct attachment attachment; /* empty where the whole file is attached */
     bool has_arrived, has_exited, has_been_warned_of;
+    bool is_in_scope; /* by the last scan of a cgroup */
 };
 
 /* Fails with a one-line cause unless `pid` is a process that holds a VM. */

@@ -4,6 +4,7 @@
 #include "probes/support/error.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <linux/capability.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,6 +25,8 @@ static void read_status_line(char *line, struct proc_status *status)
     } else if (strcmp(line, "State:") == 0) {
         status->is_stopped = *value == 'T';
         status->has_exited = *value == 'Z' || *value == 'X';
+    } else if (strcmp(line, "Seccomp:") == 0) {
+        status->has_seccomp_filter = *value != '0';
     } else if (strcmp(line, "CapEff:") == 0) {
         status->capabilities = strtoull(value, NULL, 16);
     } else if (strcmp(line, "NStgid:") == 0) {
@@ -40,15 +43,76 @@ bool proc_status_read(pid_t pid, struct proc_status *status)
     if (pid != PROC_SELF)
         snprintf(path, sizeof path, "/proc/%d/status", pid);
     FILE *file = fopen(path, "re");
-    if (!file)
+    if (!file) {
+        errno = errno == ENOENT ? ESRCH : errno;
         return false;
+    }
     char *line = NULL;
     size_t capacity = 0;
     while (getline(&line, &capacity, file) > 0)
         read_status_line(line, status);
+    int failure = feof(file) ? ESRCH : errno;
+    bool is_whole = feof(file) && status->process != 0;
     free(line);
     fclose(file);
-    return status->process != 0;
+    errno = failure;
+    return is_whole;
+}
+
+bool proc_is_gone(pid_t pid)
+{
+    /* The link goes with the process's memory, a little before the process does. */
+    char path[32], target[1];
+    snprintf(path, sizeof path, "/proc/%d/exe", pid);
+    if (readlink(path, target, sizeof target) < 0 && (errno == ENOENT || errno == ESRCH))
+        return true;
+    struct proc_status status;
+    return proc_status_read(pid, &status) ? status.has_exited : errno == ESRCH;
+}
+
+/* prlimit would need CAP_SYS_RESOURCE for another user's process. */
+static long descriptor_limit(pid_t pid)
+{
+    static const char label[] = "Max open files";
+    char path[32], line[128];
+    snprintf(path, sizeof path, "/proc/%d/limits", pid);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return -1;
+    long limit = -1;
+    while (fgets(line, sizeof line, file))
+        if (strncmp(line, label, sizeof label - 1) == 0)
+            limit = strtol(line + sizeof label, NULL, 10);
+    fclose(file);
+    return limit;
+}
+
+long proc_exhausted_descriptors(pid_t pid)
+{
+    long limit = descriptor_limit(pid), used = 0;
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/fd", pid);
+    DIR *directory = opendir(path);
+    if (!directory)
+        return -1;
+    for (struct dirent *entry; (entry = readdir(directory));)
+        used += entry->d_name[0] != '.' && strtol(entry->d_name, NULL, 10) < limit;
+    closedir(directory);
+    return used == limit ? limit : -1;
+}
+
+bool pids_read(const char *path, pid_array *pids)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    bool has_memory = true;
+    for (char word[16]; has_memory && fscanf(file, "%15s", word) == 1;)
+        has_memory = ARRAY_PUSH(pids, (pid_t)strtol(word, NULL, 10));
+    int failure = !has_memory ? ENOMEM : ferror(file) ? errno : 0;
+    fclose(file);
+    errno = failure;
+    return !failure;
 }
 
 tapvm_error *proc_list(pid_array *pids)
@@ -67,27 +131,22 @@ tapvm_error *proc_list(pid_array *pids)
     return has_memory ? NULL : error_out_of_memory();
 }
 
-static bool list_children(pid_t pid, pid_array *pids)
+static tapvm_error *list_children(pid_t pid, pid_array *pids)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/%d/task/%d/children", pid, pid);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return true;
-    bool has_memory = true;
-    for (char word[16]; has_memory && fscanf(file, "%15s", word) == 1;)
-        has_memory = ARRAY_PUSH(pids, (pid_t)strtol(word, NULL, 10));
-    fclose(file);
-    return has_memory;
+    return pids_read(path, pids) || errno == ENOENT || errno == ESRCH
+               ? NULL
+               : error_from_errno("cannot list the children of process %d", pid);
 }
 
 tapvm_error *proc_list_descendants(pid_t pid, pid_array *pids)
 {
     size_t next = pids->count;
-    bool has_memory = list_children(pid, pids);
-    while (has_memory && next < pids->count)
-        has_memory = list_children(pids->items[next++], pids);
-    return has_memory ? NULL : error_out_of_memory();
+    tapvm_error *error = list_children(pid, pids);
+    while (!error && next < pids->count)
+        error = list_children(pids->items[next++], pids);
+    return error;
 }
 
 uint32_t proc_own_pid_namespace(void)
@@ -99,7 +158,10 @@ uint32_t proc_own_pid_namespace(void)
 tapvm_error *proc_check_mount(void)
 {
     struct proc_status self;
-    if (proc_status_read(PROC_SELF, &self) && self.namespace_depth == 0)
+    bool is_read = proc_status_read(PROC_SELF, &self);
+    if (!is_read && errno != ESRCH)
+        return error_from_errno("cannot read /proc/self/status");
+    if (is_read && self.namespace_depth == 0)
         return NULL;
     return tapvm_error_new(TAPVM_ERROR_SYSTEM,
                            "/proc is not that of tapstat's PID namespace, so pids would name the "
@@ -110,7 +172,9 @@ tapvm_error *proc_check_privileges(void)
 {
     const uint64_t needed = 1 << CAP_SYS_ADMIN | 1 << CAP_SYS_PTRACE;
     struct proc_status self;
-    if (proc_status_read(PROC_SELF, &self) && (self.capabilities & needed) == needed)
+    if (!proc_status_read(PROC_SELF, &self))
+        return error_from_errno("cannot read /proc/self/status");
+    if ((self.capabilities & needed) == needed)
         return NULL;
     return tapvm_error_new(TAPVM_ERROR_SYSTEM, "attaching needs root%s",
                            geteuid() == 0

@@ -11,17 +11,26 @@ struct proc_status {
     pid_t process; /* differs from the id asked about when that is a thread's */
     pid_t own_pid; /* as the process sees itself */
     uid_t user;
-    bool is_stopped, has_exited;
+    bool is_stopped, has_exited, has_seccomp_filter;
     unsigned namespace_depth; /* 0 in the PID namespace that /proc shows */
     uint64_t capabilities;    /* effective */
 };
 
 #define PROC_SELF 0
 
-/* False if there is no such process or thread. */
+/* False with errno, which is ESRCH if there is no such process or thread. */
 bool proc_status_read(pid_t pid, struct proc_status *status);
 
+/* Whether it has exited, or never was. Needs no free descriptor. */
+bool proc_is_gone(pid_t pid);
+
+/* The process's limit on descriptors if it has reached that; else -1. */
+long proc_exhausted_descriptors(pid_t pid);
+
 typedef ARRAY(pid_t) pid_array;
+
+/* Appends the numbers in a file. False with errno. */
+bool pids_read(const char *path, pid_array *pids);
 
 /* Appends every process but tapstat itself, in rising order. */
 tapvm_error *proc_list(pid_array *pids);

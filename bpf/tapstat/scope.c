@@ -1,9 +1,15 @@
-/* A session's list of processes, and the simplest scope: -p PID. */
+/* A session's list of processes, what the scopes share, and the simplest scope: -p. */
 #include "bpf/tapstat/scope.h"
 
+#include "bpf/tapstat/message.h"
 #include "probes/support/error.h"
 
+#include <inttypes.h>
+#include <sys/param.h>
 #include <unistd.h>
+
+/* On a host with many processes, this keeps scanning to a fiftieth of a core. */
+#define PAUSE_PER_SCAN_TIME 50
 
 struct process *scope_find(const struct session *session, pid_t pid)
 {
@@ -12,6 +18,41 @@ struct process *scope_find(const struct session *session, pid_t pid)
         if (process->pid == pid && !process->has_exited && !process_is_gone(process))
             return process;
     }
+    return NULL;
+}
+
+tapvm_error *scope_scan(struct session *session, bool (*is_known)(void *session, pid_t pid),
+                        tapvm_error *(*visit)(void *session, struct process *process),
+                        uint64_t min_pause_ns, uint64_t *next_ns)
+{
+    uint64_t start_cpu_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
+    struct scan_visitor visitor = {
+        .visit = visit, .is_known = is_known, .context = session, .will_attach = true};
+    tapvm_error *error = scan_run(&session->scan, session->settings, &visitor);
+    session->attach_errors += scan_warn(&session->scan);
+    uint64_t pause_ns = (clock_ns(CLOCK_PROCESS_CPUTIME_ID) - start_cpu_ns) * PAUSE_PER_SCAN_TIME;
+    *next_ns = now_ns() + MAX(pause_ns, min_pause_ns);
+    return error;
+}
+
+tapvm_error *scope_explain_no_vm(const struct session *session, const char *warning)
+{
+    if (!session->hooks->report) {
+        message("warning: %s", warning);
+        return NULL;
+    }
+    for (enum skip_reason reason = 0; reason < SKIP_REFUSED; reason++) {
+        tapvm_error *error = scan_describe(&session->scan, reason);
+        if (error)
+            return error_prefix(error, "no VM was attached");
+    }
+    if (session->scan.skipped[SKIP_REFUSED].count > 0)
+        return tapvm_error_new(TAPVM_ERROR_SYSTEM, "no VM was attached: all %" PRIu64 " failed",
+                               session->scan.skipped[SKIP_REFUSED].count);
+    if (session->scope->attaches_to_files && proc_own_pid_namespace() != INITIAL_PID_NAMESPACE)
+        return tapvm_error_new(TAPVM_ERROR_SYSTEM,
+                               "no VM ran in tapstat's PID namespace, and it cannot see beyond it");
+    message("warning: %s", warning);
     return NULL;
 }
 
@@ -68,23 +109,33 @@ void scope_remove_exited(struct session *session)
     }
 }
 
-static tapvm_error *find_target(struct session *session)
+static tapvm_error *find_targets(struct session *session)
 {
-    struct process *process;
-    tapvm_error *error = process_open(session->settings->pid, &process);
-    if (!error)
-        error = scope_add(session, process);
-    return error ? error : process_check_version(process);
+    const pid_array *pids = &session->settings->pids;
+    tapvm_error *error = NULL;
+    for (size_t i = 0; !error && i < pids->count; i++) {
+        struct process *process;
+        error = process_open(pids->items[i], &process);
+        if (!error)
+            error = scope_add(session, process);
+        if (!error)
+            error = process_check_version(process);
+    }
+    return error;
 }
 
-static tapvm_error *attach_target(struct session *session)
+static tapvm_error *attach_targets(struct session *session)
 {
-    struct process *process = session->processes.items[0];
-    tapvm_error *error = scope_attach_process(session, process);
-    return error ? error : scope_admit(session, process);
+    tapvm_error *error = NULL;
+    for (size_t i = 0; !error && i < session->processes.count; i++) {
+        error = scope_attach_process(session, session->processes.items[i]);
+        if (!error)
+            error = scope_admit(session, session->processes.items[i]);
+    }
+    return error;
 }
 
-static tapvm_error *stop_with_target(struct session *session, bool now, uint64_t *next_ns)
+static tapvm_error *stop_with_targets(struct session *session, bool now, uint64_t *next_ns)
 {
     (void)now;
     (void)next_ns;
@@ -92,15 +143,8 @@ static tapvm_error *stop_with_target(struct session *session, bool now, uint64_t
     return NULL;
 }
 
-static void end_companion(struct session *session)
-{
-    if (child_is_running(&session->child))
-        child_end_with_descendants(&session->child);
-}
-
 const struct scope pid_scope = {
-    .find = find_target,
-    .attach = attach_target,
-    .refresh = stop_with_target,
-    .close = end_companion,
+    .find = find_targets,
+    .attach = attach_targets,
+    .refresh = stop_with_targets,
 };

@@ -7,6 +7,7 @@
 struct scope {
     size_t state_size; /* of session->scope_state, which starts zeroed */
     bool attaches_to_files;
+    bool scans; /* nobody named its processes, so the failure of one is only a warning */
     /* Adds the processes that are there already, and attaches nothing. */
     tapvm_error *(*find)(struct session *session);
     tapvm_error *(*attach)(struct session *session);
@@ -20,9 +21,20 @@ struct scope {
     void (*close)(struct session *session);
 };
 
-extern const struct scope pid_scope, launch_scope, file_scope;
+extern const struct scope pid_scope, cgroup_scope, launch_scope, file_scope;
 
 struct process *scope_find(const struct session *session, pid_t pid);
+
+/*
+ * Runs the session's scan with callbacks that get the session, and warns of what it skipped. Sets
+ * *next_ns to when the next one is due.
+ */
+tapvm_error *scope_scan(struct session *session, bool (*is_known)(void *session, pid_t pid),
+                        tapvm_error *(*visit)(void *session, struct process *process),
+                        uint64_t min_pause_ns, uint64_t *next_ns);
+
+/* For a scanning scope that saw no VM: an error if it could not have, and else this warning. */
+tapvm_error *scope_explain_no_vm(const struct session *session, const char *warning);
 
 /* Takes over `process`, also on failure. */
 tapvm_error *scope_add(struct session *session, struct process *process);

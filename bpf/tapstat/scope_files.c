@@ -4,20 +4,18 @@
  */
 #include "bpf/tapstat/scope.h"
 
+#include "bpf/tapstat/file_identity.h"
 #include "bpf/tapstat/message.h"
-#include "bpf/tapstat/procfs.h"
 #include "probes/support/error.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define MIN_SCAN_PAUSE_NS (200 * NS_PER_MS)
-/* On a host with many processes, this keeps scanning to a fiftieth of a core. */
-#define PAUSE_PER_SCAN_TIME 50
 /* After this long, files wait for the next scan, so that no number of them stalls the loop. */
 #define ATTACH_TURN_NS (500 * NS_PER_MS)
 /* An open file keeps its container's file system mounted, so an unused one is let go. */
@@ -25,8 +23,7 @@
 
 struct vm_file {
     int fd; /* keeps the inode's number from being reused */
-    dev_t device;
-    ino_t inode;
+    struct file_identity identity;
     char *path;
     enum {
         FILE_NEW,
@@ -45,68 +42,74 @@ struct files_state {
 
 static uint64_t modified_ns(const struct vm_file *file)
 {
-    struct stat identity = {0};
-    fstat(file->fd, &identity);
-    return ns_from_timespec(identity.st_mtim);
+    struct file_identity identity;
+    identify_descriptor(file->fd, &identity);
+    return identity.modified_ns;
 }
 
-static struct vm_file *find_file(const struct files_state *state, const struct stat *identity)
+/* Notes that the file is in use. */
+static struct vm_file *find_file(const struct files_state *state,
+                                 const struct file_identity *identity)
 {
     for (size_t i = 0; i < state->files.count; i++) {
         struct vm_file *file = &state->files.items[i];
-        if (file->device == identity->st_dev && file->inode == identity->st_ino)
+        if (is_same_file(&file->identity, identity)) {
+            file->used_ns = now_ns();
             return file;
+        }
     }
     return NULL;
 }
 
-/* NULL with errno. Notes that the file is in use. */
+/* NULL with errno. */
 static struct vm_file *find_or_add_file(struct files_state *state, const char *path,
                                         const char *shown_path)
 {
-    struct stat identity;
     struct vm_file new = {.fd = open(path, O_PATH | O_CLOEXEC)};
     if (new.fd < 0)
         return NULL;
     struct vm_file *file = NULL;
-    if (fstat(new.fd, &identity) == 0 && !(file = find_file(state, &identity))) {
-        new.device = identity.st_dev;
-        new.inode = identity.st_ino;
+    if (identify_descriptor(new.fd, &new.identity) && !(file = find_file(state, &new.identity))) {
         new.path = strdup(shown_path);
         new.used_ns = now_ns();
         if (new.path && ARRAY_PUSH(&state->files, new))
             return &state->files.items[state->files.count - 1];
     }
-    if (file)
-        file->used_ns = now_ns();
     free(new.path);
     close(new.fd);
     return file;
 }
 
-static struct vm_file *file_of(struct session *session, const struct process *process)
+/* NULL with errno, which is ENOENT if the process runs no file that is known. */
+static struct vm_file *file_of(const struct session *session, const struct process *process)
 {
-    struct stat identity;
-    if (session->settings->all)
-        return find_or_add_file(session->scope_state, process->location.file,
-                                process->location.path);
-    return stat(process->location.file, &identity) == 0 ? find_file(session->scope_state, &identity)
-                                                        : NULL;
+    struct file_identity identity;
+    if (!identify_path(process->location.file, &identity))
+        return NULL;
+    errno = ENOENT;
+    return find_file(session->scope_state, &identity);
 }
 
-static tapvm_error *consider_process(struct session *session, pid_t pid)
+static bool is_known(void *session, pid_t pid)
 {
     struct process *process = scope_find(session, pid);
-    if (process) {
-        struct vm_file *file = file_of(session, process);
-        /* With no file at its old address, it has called exec: the next scan starts afresh. */
-        process->has_exited = !file;
-        if (file)
-            file->used_ns = now_ns();
-        return NULL;
-    }
-    tapvm_error_free(process_open(pid, &process));
-    struct vm_file *file = process ? file_of(session, process) : NULL;
+    /* With no file at its old address, it has called exec: the next scan starts afresh. */
+    if (process)
+        process->has_exited = !file_of(session, process) && errno != ENOMEM;
+    return process;
+}
+
+static tapvm_error *consider_process(void *context, struct process *process)
+{
+    struct session *session = context;
+    const struct control_location *location = &process->location;
+    struct vm_file *file = session->settings->all ? find_or_add_file(session->scope_state,
+                                                                     location->file, location->path)
+                                                  : file_of(session, process);
+    if (!file && errno != ENOENT)
+        scan_skip(&session->scan, process->pid,
+                  error_from_errno("cannot open %s, the file of process %d", location->path,
+                                   process->pid));
     tapvm_error *error =
         file && file->state != FILE_REFUSED ? process_check_version(process) : NULL;
     if (error && session->settings->all) {
@@ -118,6 +121,7 @@ static tapvm_error *consider_process(struct session *session, pid_t pid)
     }
     if (!error && file && file->state != FILE_REFUSED)
         return scope_add(session, process);
+    session->scan.skipped[SKIP_REFUSED].count += file != NULL;
     process_free(process);
     return error;
 }
@@ -125,21 +129,11 @@ static tapvm_error *consider_process(struct session *session, pid_t pid)
 static tapvm_error *scan(struct session *session)
 {
     struct files_state *state = session->scope_state;
-    uint64_t start_cpu_ns = thread_cpu_ns();
     /* An upgrade puts a new file at the path. */
     const char *binary = session->settings->binary;
     if (binary && !find_or_add_file(state, binary, binary) && state->files.count == 0)
         return error_from_errno("cannot open %s", binary);
-
-    pid_array pids = {0};
-    tapvm_error *error = proc_list(&pids);
-    for (size_t i = 0; !error && i < pids.count; i++)
-        error = consider_process(session, pids.items[i]);
-    free(pids.items);
-
-    uint64_t pause_ns = (thread_cpu_ns() - start_cpu_ns) * PAUSE_PER_SCAN_TIME;
-    state->next_scan_ns = now_ns() + MAX(pause_ns, MIN_SCAN_PAUSE_NS);
-    return error;
+    return scope_scan(session, is_known, consider_process, MIN_SCAN_PAUSE_NS, &state->next_scan_ns);
 }
 
 /*
@@ -162,10 +156,9 @@ static void start_again_if_rewritten(struct session *session, struct vm_file *fi
 static tapvm_error *attach_file(struct session *session, struct vm_file *file)
 {
     file->modified_ns = modified_ns(file);
-    struct stat identity;
     tapvm_error *error = NULL;
     /* Opening a FIFO, for one, would never return. */
-    if (fstat(file->fd, &identity) != 0 || !S_ISREG(identity.st_mode))
+    if (!file->identity.is_regular)
         error = tapvm_error_new(TAPVM_ERROR_SYSTEM, "it is not a regular file");
     else if (session->programs.object && !session->has_let_go)
         error = programs_attach(&session->programs, file->fd, EVERY_PROCESS, &file->attachment);
@@ -193,13 +186,14 @@ static tapvm_error *attach_new(struct session *session, uint64_t deadline_ns)
     tapvm_error *error = NULL;
     for (size_t i = 0; !error && i < session->processes.count; i++) {
         struct process *process = session->processes.items[i];
-        if (process->has_arrived)
+        if (process->has_arrived || process->has_exited)
             continue;
         const struct vm_file *file = file_of(session, process);
         if (file && file->state == FILE_ATTACHED)
             error = scope_admit(session, process);
         else
             process->has_exited = true;
+        session->scan.skipped[SKIP_REFUSED].count += file && file->state == FILE_REFUSED;
     }
     return error;
 }
@@ -218,10 +212,10 @@ static void close_file(struct session *session, struct vm_file *file)
 
 static bool is_spent(const struct session *session, const struct vm_file *file, uint64_t scan_ns)
 {
-    struct stat identity;
+    struct file_identity identity;
     if (file->used_ns >= scan_ns)
         return false;
-    bool is_deleted = fstat(file->fd, &identity) != 0 || identity.st_nlink == 0;
+    bool is_deleted = !identify_descriptor(file->fd, &identity) || identity.is_deleted;
     if (!is_deleted && scan_ns - file->used_ns < MAX_UNUSED_NS)
         return false;
     return file->attachment.links.count == 0 ||
@@ -270,11 +264,7 @@ static tapvm_error *check_some_were_seen(struct session *session)
                 "see them");
     if (session->has_seen_a_vm || (programs->object && programs_have_been_hit(programs)))
         return NULL;
-    if (session->hooks->report && proc_own_pid_namespace() != INITIAL_PID_NAMESPACE)
-        return tapvm_error_new(TAPVM_ERROR_SYSTEM,
-                               "no VM ran in tapstat's PID namespace, and it cannot see beyond it");
-    message("warning: no VM ran");
-    return NULL;
+    return scope_explain_no_vm(session, "no VM ran");
 }
 
 static void retire_files(struct session *session)
@@ -295,6 +285,7 @@ static void close_files(struct session *session)
 const struct scope file_scope = {
     .state_size = sizeof(struct files_state),
     .attaches_to_files = true,
+    .scans = true,
     .find = scan,
     .attach = attach_all,
     .refresh = rescan,

@@ -6,11 +6,11 @@
 
 #include "bpf/tapstat/message.h"
 #include "probes/control/launch.h"
+#include "probes/control/pidfd.h"
 #include "probes/support/error.h"
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/pidfd.h>
 #include <unistd.h>
 
 struct launch_state {
@@ -46,9 +46,16 @@ static tapvm_error *attach_announced(struct session *session, pid_t pid, struct 
     return error;
 }
 
-static tapvm_error *serve_waiting_vm(struct session *session, pid_t pid)
+static void count_missed(struct session *session, tapvm_error *cause)
 {
     struct launch_state *state = session->scope_state;
+    state->missed_count++;
+    session->attach_errors++;
+    warn_of(cause);
+}
+
+static tapvm_error *serve_waiting_vm(struct session *session, pid_t pid)
+{
     struct process *process = scope_find(session, pid);
     /* A VM that took a selection calls again once it has a module to match it with. */
     if (process && process_is_connected(process)) {
@@ -56,11 +63,10 @@ static tapvm_error *serve_waiting_vm(struct session *session, pid_t pid)
         return NULL;
     }
     tapvm_error *missed = attach_announced(session, pid, &process);
-    tapvm_error *error = missed ? NULL : scope_admit(session, process);
-    state->missed_count += missed != NULL;
-    session->attach_errors += missed != NULL;
-    warn_of(missed);
-    return error;
+    if (!missed)
+        return scope_admit(session, process);
+    count_missed(session, missed);
+    return NULL;
 }
 
 static tapvm_error *answer_announcement(void *context)
@@ -70,7 +76,10 @@ static tapvm_error *answer_announcement(void *context)
     pid_t pid;
     int hold = launch_accept(&state->launch, &pid);
     if (hold < 0) {
-        if (errno != EAGAIN && errno != EPROTO)
+        int failure = errno;
+        if (failure != EAGAIN && failure != EPROTO && failure != EPIPE)
+            count_missed(session, error_from_errno("cannot attach to one of the command's VMs"));
+        if (failure != EAGAIN && failure != EPROTO && failure != EMFILE)
             loop_unwatch(&session->loop, state->launch.listener);
         return NULL;
     }
@@ -122,7 +131,7 @@ static void end_command(struct session *session)
     int signal = child_ending_signal();
     for (size_t i = 0; signal && i < session->processes.count; i++)
         if (session->processes.items[i]->pid != session->child.pid)
-            pidfd_send_signal(session->processes.items[i]->pidfd, signal, NULL, 0);
+            sys_pidfd_send_signal(session->processes.items[i]->pidfd, signal);
     child_end(&session->child);
 }
 

@@ -42,16 +42,23 @@ void selection_forgo(struct bpf_object *object)
     watch_loads(object, false);
 }
 
+static int masks_of(const struct session *session)
+{
+    return bpf_object__find_map_fd_by_name(session->programs.object, "selection_masks");
+}
+
 static tapvm_error *publish_mask(const struct session *session, pid_t pid, uint64_t mask)
 {
-    if (!session->programs.object)
-        return NULL;
-    int masks = bpf_object__find_map_fd_by_name(session->programs.object, "selection_masks");
-    if (!mask)
-        bpf_map_delete_elem(masks, &pid);
-    else if (bpf_map_update_elem(masks, &pid, &mask, BPF_ANY) < 0)
+    if (session->programs.object &&
+        bpf_map_update_elem(masks_of(session), &pid, &mask, BPF_ANY) < 0)
         return error_from_errno("cannot write to an eBPF map");
     return NULL;
+}
+
+static void withdraw_mask(const struct session *session, pid_t pid)
+{
+    if (session->programs.object)
+        bpf_map_delete_elem(masks_of(session), &pid);
 }
 
 static tapvm_error *ask(struct selection *selection, struct process *process, const char *request,
@@ -98,7 +105,7 @@ static void warn_of_refusal(struct process *process, tapvm_error *error)
 tapvm_error *selection_hold(struct session *session, struct process *process)
 {
     tapvm_error *error = session->selection.arguments ? hold(session, process) : NULL;
-    if (error && !session->scope->attaches_to_files && !process_is_gone(process))
+    if (error && !session->scope->scans && !process_is_gone(process))
         return error_prefix(error, "cannot hold a selection in process %d", process->pid);
     warn_of_refusal(process, error);
     return NULL;
@@ -119,8 +126,14 @@ static void warn_if_unmatched(struct selection *selection)
 void selection_survey(struct session *session, struct process *process)
 {
     json_t *reply = NULL;
+    tapvm_error *error = NULL;
     if (session->selection.arguments && !session->selection.has_matched)
-        tapvm_error_free(ask(&session->selection, process, "match", &reply));
+        error = ask(&session->selection, process, "match", &reply);
+    if (error && !process_is_gone(process))
+        warn_of(
+            error_prefix(error, "cannot learn what the filters match in process %d", process->pid));
+    else
+        tapvm_error_free(error);
     json_decref(reply);
     warn_if_unmatched(&session->selection);
 }
@@ -130,7 +143,7 @@ void selection_drop(struct session *session, const struct process *process)
     /* After an exec, the pid's next program may be in the map already. */
     const struct process *successor = scope_find(session, process->pid);
     if (session->selection.arguments && (!successor || !successor->selection_mask))
-        tapvm_error_free(publish_mask(session, process->pid, 0));
+        withdraw_mask(session, process->pid);
 }
 
 static void restore(struct session *session, struct process *process)
@@ -139,7 +152,7 @@ static void restore(struct session *session, struct process *process)
     if (process->has_exited || !process->has_arrived || start_ns < process->selection_retry_ns ||
         (process_is_connected(process) && process->selection_mask))
         return;
-    tapvm_error_free(publish_mask(session, process->pid, 0));
+    withdraw_mask(session, process->pid);
     /* A launched one that has called exec announces itself again. */
     if (!session->settings->launch)
         warn_of_refusal(process, hold(session, process));

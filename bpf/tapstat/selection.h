@@ -38,7 +38,7 @@ void selection_forgo(struct bpf_object *object);
 
 /* The rest is the core's. */
 
-/* Under --binary and --all a failure is a warning, and selection_refresh tries again. */
+/* In a scope that scans, a failure is a warning, and selection_refresh tries again. */
 tapvm_error *selection_hold(struct session *session, struct process *process);
 /* Asks what matches, now that the process has loaded a module. */
 void selection_survey(struct session *session, struct process *process);

@@ -89,6 +89,7 @@ static tapvm_error *report(struct session *session, bool is_last)
     keep_first(&error, session_collect(session));
     uint64_t lost = session_lost(session);
     struct window window = {.duration_ns = end_ns - session->window_start_ns,
+                            .unix_ns = unix_ns_at(end_ns),
                             .lost = lost - session->reported_lost,
                             .is_last = is_last};
     session->window_start_ns = end_ns;
@@ -96,7 +97,7 @@ static tapvm_error *report(struct session *session, bool is_last)
     if (session->hooks->report)
         keep_first(&error, session->hooks->report(session, session->state, &window));
     keep_first(&error, output_flush(session->output));
-    if (flush_warn_of_gaps(session) && is_last && !session->scope->attaches_to_files)
+    if (flush_warn_of_gaps(session) && is_last && !session->scope->scans)
         keep_first(&error, tapvm_error_new(TAPVM_ERROR_SYSTEM, "the report may be incomplete"));
     return error;
 }
@@ -244,6 +245,8 @@ static void announce(const struct session *session)
         return;
     if (settings->pid)
         message("attached to process %d%s", settings->pid, hint);
+    else if (settings->pids.count > 0)
+        message("attached to %zu processes%s", count, hint);
     else if (!settings->launch)
         message("attached to %zu %s, and watching for more%s", count,
                 count == 1 ? "process" : "processes", hint);
@@ -255,6 +258,8 @@ static tapvm_error *open_window(struct session *session)
     tapvm_error *error = flush_all(session);
     if (!error)
         error = session->scope->attach(session);
+    if (!error && session->settings->companion)
+        error = child_start(&session->child, &session->loop, session->settings->companion);
     raise_descriptor_limit();
     if (!error)
         error = flush_until_ready(session);
@@ -291,6 +296,8 @@ static link_array close_session(struct session *session)
 
     if (session->scope->close)
         session->scope->close(session);
+    if (session->settings->companion && child_is_running(&session->child))
+        child_end_with_descendants(&session->child);
     for (size_t i = 0; i < session->processes.count; i++)
         session->processes.items[i]->has_exited = true;
     scope_remove_exited(session);
@@ -305,6 +312,7 @@ static void free_session(struct session *session, link_array *spent)
         ring_free(session->rings.items[i]);
     names_free(session->names);
     selection_free(&session->selection);
+    scan_free(&session->scan);
     if (session->hooks->finish)
         session->hooks->finish(session->state);
     loop_close(&session->loop);
@@ -324,12 +332,31 @@ static int exit_status(const struct session *session, const tapvm_error *error)
                : EXIT_FAILURE;
 }
 
+/* The signal is tapstat's doing, so the user must not take the command's end for its own. */
+static tapvm_error *add_fate_of_command(const struct child *child, tapvm_error *error)
+{
+    if (!child->sent_signal)
+        return error;
+    tapvm_error *copy = error_copy(error);
+    tapvm_error_free(error);
+    return error_suffix(copy, "the command, process %d, %s SIG%s", child->pid,
+                        child->has_exited ? "was ended with" : "runs on in spite of",
+                        sigabbrev_np(child->sent_signal));
+}
+
+static const struct scope *scope_of(const struct settings *settings)
+{
+    if (settings->pids.count > 0)
+        return &pid_scope;
+    if (settings->cgroups.count > 0)
+        return &cgroup_scope;
+    return settings->launch ? &launch_scope : &file_scope;
+}
+
 int session_run(const struct session_hooks *hooks, struct settings *settings, void *state,
                 struct output *output)
 {
-    const struct scope *scope = settings->pid      ? &pid_scope
-                                : settings->launch ? &launch_scope
-                                                   : &file_scope;
+    const struct scope *scope = scope_of(settings);
     struct session session = {.settings = settings,
                               .output = output,
                               .hooks = hooks,
@@ -354,8 +381,9 @@ int session_run(const struct session_hooks *hooks, struct settings *settings, vo
 
     int status = exit_status(&session, error);
     if (error && !session.has_lost_its_reader)
-        message("%s", tapvm_error_message(error));
-    tapvm_error_free(error);
+        show_failure(add_fate_of_command(&session.child, error));
+    else
+        tapvm_error_free(error);
     /* Last, because detaching is slow. */
     free_session(&session, &spent);
     return status;

@@ -10,6 +10,7 @@
 #include "bpf/tapstat/names.h"
 #include "bpf/tapstat/process.h"
 #include "bpf/tapstat/ring.h"
+#include "bpf/tapstat/scan.h"
 #include "bpf/tapstat/selection.h"
 
 struct scope;
@@ -23,6 +24,7 @@ struct session {
     ARRAY(struct process *) processes;
     uint64_t start_ns;      /* when the first window opened */
     uint64_t attach_errors; /* files and processes that were left out, with a warning */
+    struct scan scan;       /* its `skipped` counts what the last scan left out */
     bool is_stopping;       /* set it to end the session, with its report */
 
     /* The core's */

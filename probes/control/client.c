@@ -2,20 +2,20 @@
 #include "probes/control/client.h"
 
 #include "probes/control/message.h"
+#include "probes/control/pidfd.h"
 #include "probes/support/clock.h"
 #include "probes/support/error.h"
 #include "probes/support/text.h"
 
 #include <stdlib.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 static tapvm_error *take_door(pid_t pid, const struct control_anchor *anchor, int *door)
 {
-    int process = (int)syscall(SYS_pidfd_open, pid, 0);
+    int process = sys_pidfd_open(pid);
     if (process < 0)
         return error_from_errno("cannot open process %d", pid);
-    *door = (int)syscall(SYS_pidfd_getfd, process, anchor->descriptor, 0);
+    *door = sys_pidfd_getfd(process, anchor->descriptor);
     tapvm_error *error = NULL;
     if (*door < 0) {
         error = error_from_errno("cannot take the control socket of process %d", pid);

@@ -24,6 +24,8 @@ tapvm_error *launch_open(struct launch *launch)
         return error_from_errno("cannot make a socket for the command");
     launch->listener = pair[0];
     launch->inherited = fcntl(pair[1], F_DUPFD, LOWEST_INHERITED);
+    if (launch->inherited < 0) /* the limit on descriptors is lower than that */
+        launch->inherited = fcntl(pair[1], F_DUPFD, STDERR_FILENO + 1);
     tapvm_error *error = NULL;
     if (launch->inherited < 0) {
         error = error_from_errno("cannot make a socket for the command");

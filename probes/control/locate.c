@@ -19,7 +19,8 @@
 #define MAX_NOTE_BYTES 4096
 
 struct mapping {
-    uint64_t start, end;
+    uint64_t start, end, offset, inode;
+    bool is_executable;
     const char *path;
 };
 
@@ -81,7 +82,7 @@ static uint64_t search_image(pid_t pid, uint64_t start)
     return anchor;
 }
 
-/* True for a line of /proc/PID/maps that privately maps the start of a file. */
+/* True for a line of /proc/PID/maps that maps a file privately, for reading or running. */
 static bool parse_mapping(char *line, struct mapping *mapping)
 {
     char *rest;
@@ -89,7 +90,43 @@ static bool parse_mapping(char *line, struct mapping *mapping)
     mapping->end = strtoull(rest + 1, &rest, 16);
     mapping->path = strchr(rest, '/');
     line[strcspn(line, "\n")] = '\0';
-    return mapping->path && rest[1] == 'r' && rest[4] == 'p' && strtoull(rest + 5, NULL, 16) == 0;
+    mapping->is_executable = mapping->path && rest[3] == 'x';
+    if (!mapping->path || (rest[1] != 'r' && !mapping->is_executable) || rest[4] != 'p')
+        return false;
+    mapping->offset = strtoull(rest + 5, &rest, 16);
+    const char *after_device = strchr(rest + 1, ' ');
+    mapping->inode = after_device ? strtoull(after_device, NULL, 10) : 0;
+    return true;
+}
+
+/*
+ * Reads on to the next file that is mapped as a program is: from its start, and executable or in
+ * several parts. Data files are left alone, since reading one may fetch a page from a slow mount.
+ */
+static bool next_image(FILE *maps, char **line, size_t *capacity, struct mapping *image)
+{
+    struct mapping part;
+    bool has_start = false;
+    while (getline(line, capacity, maps) > 0) {
+        if (!parse_mapping(*line, &part))
+            continue;
+        bool is_later_part = has_start && part.inode == image->inode && part.offset > 0;
+        if (part.offset == 0) {
+            *image = part;
+            has_start = true;
+        }
+        if (is_later_part || (part.offset == 0 && part.is_executable)) {
+            image->path = part.path;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* An address that cannot be read only means that no VM is there. */
+static bool has_failed(void)
+{
+    return errno != 0 && errno != EFAULT;
 }
 
 static tapvm_error *unreadable(pid_t pid)
@@ -112,11 +149,11 @@ tapvm_error *control_locate(pid_t pid, struct control_location *location)
     bool found = false;
     errno = 0;
     /* A process may hold several copies: the first that has an engine is the one. */
-    while (!(found && location->anchor.descriptor >= 0) && errno != EPERM &&
-           getline(&line, &capacity, maps) > 0) {
-        struct mapping mapping;
+    struct mapping mapping = {0};
+    while (!(found && location->anchor.descriptor >= 0) && !has_failed() &&
+           next_image(maps, &line, &capacity, &mapping)) {
         struct control_anchor anchor;
-        uint64_t address = parse_mapping(line, &mapping) ? search_image(pid, mapping.start) : 0;
+        uint64_t address = search_image(pid, mapping.start);
         if (!address || !read_memory(pid, address, &anchor, sizeof anchor) || !anchor.version)
             continue;
         found = true;
@@ -126,7 +163,7 @@ tapvm_error *control_locate(pid_t pid, struct control_location *location)
                  pid, mapping.start, mapping.end);
     }
     tapvm_error *error = NULL;
-    if (!found && errno == EPERM)
+    if (!found && has_failed())
         error = unreadable(pid);
     else if (!found)
         error = tapvm_error_new(TAPVM_ERROR_UNSUPPORTED,

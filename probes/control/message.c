@@ -133,6 +133,10 @@ int control_answer(int door)
     for (size_t i = 0; i < count; i++)
         close(received[i]);
 
+    if (count == 0 && (packet.msg_flags & MSG_CTRUNC)) {
+        errno = EMFILE;
+        return -1;
+    }
     /* An empty packet reads like the end, so ask which it was. */
     struct pollfd state = {.fd = door, .events = POLLRDHUP};
     errno = size == 0 && poll(&state, 1, 0) > 0 ? EPIPE : EPROTO;

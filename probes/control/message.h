@@ -26,7 +26,8 @@ int control_knock(int door);
 
 /*
  * The socket that the next knock brought, or -1 with errno: EAGAIN when nobody has knocked, EPIPE
- * when nobody can any more, EPROTO when something else arrived and was dropped.
+ * when nobody can any more, EMFILE when the socket was dropped for want of a free descriptor, and
+ * EPROTO when something else arrived and was dropped.
  */
 int control_answer(int door);
 

@@ -166,7 +166,7 @@ static void admit(void)
 {
     int socket = is_ours(&door) ? control_answer(door.descriptor) : -1;
     if (socket < 0) {
-        if (!is_ours(&door) || (errno != EAGAIN && errno != EPROTO)) {
+        if (!is_ours(&door) || (errno != EAGAIN && errno != EPROTO && errno != EMFILE)) {
             close_door();
             tapvm_error_free(sessions_open_door());
         }

@@ -13,11 +13,13 @@
 struct tapvm_error {
     tapvm_error_kind kind;
     int exit_status;
+    int error_number;
     char *message;
     ARRAY(tapvm_backtrace_frame) frames;
 };
 
-static tapvm_error out_of_memory = {.kind = TAPVM_ERROR_SYSTEM, .message = "out of memory"};
+static tapvm_error out_of_memory = {
+    .kind = TAPVM_ERROR_SYSTEM, .error_number = ENOMEM, .message = "out of memory"};
 
 tapvm_error *error_out_of_memory(void)
 {
@@ -49,17 +51,20 @@ static tapvm_error *format_error(tapvm_error_kind kind, const char *format, va_l
     return error;
 }
 
-static tapvm_error *prefix_error(tapvm_error *error, const char *format, va_list arguments)
+static tapvm_error *extend(tapvm_error *error, bool is_prefix, const char *format,
+                           va_list arguments)
 {
-    char *prefix = error == &out_of_memory ? NULL : format_printable(format, arguments);
-    if (!prefix)
+    char *text = error == &out_of_memory ? NULL : format_printable(format, arguments);
+    if (!text)
         return error;
     char *message;
-    if (asprintf(&message, "%s: %s", prefix, error->message) >= 0) {
+    int size = is_prefix ? asprintf(&message, "%s: %s", text, error->message)
+                         : asprintf(&message, "%s; %s", error->message, text);
+    if (size >= 0) {
         free(error->message);
         error->message = message;
     }
-    free(prefix);
+    free(text);
     return error;
 }
 
@@ -82,10 +87,13 @@ tapvm_error *tapvm_error_new_exit(int status)
 
 tapvm_error *error_from_errno(const char *format, ...)
 {
-    tapvm_error *error = tapvm_error_new(TAPVM_ERROR_SYSTEM, "%s", strerror(errno));
+    int error_number = errno;
+    tapvm_error *error = tapvm_error_new(TAPVM_ERROR_SYSTEM, "%s", strerror(error_number));
+    if (error != &out_of_memory)
+        error->error_number = error_number;
     va_list arguments;
     va_start(arguments, format);
-    error = prefix_error(error, format, arguments);
+    error = extend(error, true, format, arguments);
     va_end(arguments);
     return error;
 }
@@ -94,9 +102,33 @@ tapvm_error *error_prefix(tapvm_error *error, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    error = prefix_error(error, format, arguments);
+    error = extend(error, true, format, arguments);
     va_end(arguments);
     return error;
+}
+
+tapvm_error *error_suffix(tapvm_error *error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    error = extend(error, false, format, arguments);
+    va_end(arguments);
+    return error;
+}
+
+int error_errno(const tapvm_error *error)
+{
+    return error->error_number;
+}
+
+tapvm_error *error_copy(const tapvm_error *error)
+{
+    tapvm_error *copy = tapvm_error_new(error->kind, "%s", error->message);
+    if (copy != &out_of_memory) {
+        copy->exit_status = error->exit_status;
+        copy->error_number = error->error_number;
+    }
+    return copy;
 }
 
 static void free_frame(tapvm_backtrace_frame *frame)

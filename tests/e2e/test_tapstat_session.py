@@ -83,7 +83,12 @@ def test_version():
     ("hist -p 5 -i soon", "'soon'"),
     ("hist -p 5 --by colour", "'colour'"),
     ("hist -p 5 --format xml", "'xml'"),
-    ("ps --all", "no option '--all'"),
+    ("hist -p 5,abc", "'abc'"),
+    ("hist -p ,", "is empty"),
+    ("hist --cgroup /no/such", "no cgroup '/no/such'"),
+    ("hist --cgroup /tmp", "no cgroup '/tmp'"),
+    ("ps -p 5 --all", "only one of"),
+    ("ps -d 1", "no option '-d'"),
 ])
 def test_bad_usage_names_the_cause(line, cause):
     assert cause in one_line_cause(*line.split(), status=2)

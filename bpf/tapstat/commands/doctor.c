@@ -1,14 +1,16 @@
 /* tapstat doctor: what the kernel, the privileges and a target allow, and how to mend the rest. */
-#include "bpf/tapstat/command.h"
+#include "bpf/tapstat/advice.h"
+#include "bpf/tapstat/file_identity.h"
 #include "bpf/tapstat/process.h"
-#include "bpf/tapstat/procfs.h"
+#include "bpf/tapstat/scan.h"
+#include "probes/control/pidfd.h"
 #include "probes/support/error.h"
 
 #include <bpf/libbpf.h>
+#include <errno.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -24,9 +26,10 @@ enum verdict {
 };
 
 struct doctor {
-    enum format format;
+    const struct settings *settings;
+    bool is_privileged;
     FILE *file;
-    size_t failure_count;
+    size_t failure_count, target_count;
     tapvm_error *error; /* the first in printing */
 };
 
@@ -42,9 +45,9 @@ __attribute__((format(printf, 4, 5))) static void say(struct doctor *doctor, con
     doctor->failure_count += verdict == VERDICT_FAILED;
     if (doctor->error)
         return;
-    json_t *line = json_pack("{ss ss so}", "check", check, "status", words[verdict], "detail",
-                             output_json_text(detail));
-    if (doctor->format == FORMAT_JSON || !line) {
+    json_t *line = json_pack("{ss ss so sI}", "check", check, "status", words[verdict], "detail",
+                             output_json_text(detail), "unix_ns", (json_int_t)unix_now_ns());
+    if (doctor->settings->format == FORMAT_JSON || !line) {
         doctor->error = output_json_line(doctor->file, line);
         return;
     }
@@ -58,6 +61,7 @@ static bool passes(struct doctor *doctor, const char *check, tapvm_error *error)
 {
     if (!error)
         return true;
+    error = advise_on_limits(error);
     say(doctor, check, VERDICT_FAILED, "%s", tapvm_error_message(error));
     tapvm_error_free(error);
     return false;
@@ -96,6 +100,7 @@ static void check_privileges(struct doctor *doctor)
             "channel CAP_SYS_PTRACE");
         return;
     }
+    doctor->is_privileged = true;
     say(doctor, "privileges", VERDICT_OK, "CAP_SYS_ADMIN and CAP_SYS_PTRACE");
     if (libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_KPROBE, NULL) == 1 &&
         libbpf_probe_bpf_map_type(BPF_MAP_TYPE_RINGBUF, NULL) == 1)
@@ -119,11 +124,11 @@ static bool check_namespace(struct doctor *doctor)
     return true;
 }
 
-static bool is_same_file(const char *left_path, const char *right_path)
+static bool lead_to_one_file(const char *left_path, const char *right_path)
 {
-    struct stat left, right;
-    return stat(left_path, &left) == 0 && stat(right_path, &right) == 0 &&
-           left.st_dev == right.st_dev && left.st_ino == right.st_ino;
+    struct file_identity left, right;
+    return identify_path(left_path, &left) && identify_path(right_path, &right) &&
+           is_same_file(&left, &right);
 }
 
 /*
@@ -141,7 +146,7 @@ static void suggest_bpftrace(struct doctor *doctor, const struct process *proces
     char program_path[PATH_MAX] = "";
     bool is_program =
         readlink(program, program_path, sizeof program_path - 1) > 0 && !strcmp(program_path, path);
-    bool is_in_place = is_same_file(is_program ? program : process->location.file, by_path) ||
+    bool is_in_place = lead_to_one_file(is_program ? program : process->location.file, by_path) ||
                        (geteuid() != 0 && !is_program && access(by_path, F_OK) == 0);
     if (is_in_place) {
         say(doctor, "bpftrace", VERDICT_OK,
@@ -159,11 +164,10 @@ static void suggest_bpftrace(struct doctor *doctor, const struct process *proces
         is_program ? program : process->location.file, only_this);
 }
 
-static void check_target(struct doctor *doctor, pid_t pid)
+/* Takes over the process. */
+static void check_target(struct doctor *doctor, struct process *process)
 {
-    struct process *process;
-    if (!passes(doctor, "target", process_open(pid, &process)))
-        return;
+    pid_t pid = process->pid;
     say(doctor, "target", VERDICT_OK, "process %d has its VM in %s", pid, process->location.path);
     json_t *reply = NULL;
     tapvm_error *error = process_check_version(process);
@@ -180,14 +184,77 @@ static void check_target(struct doctor *doctor, pid_t pid)
     process_free(process);
 }
 
+static void check_pids(struct doctor *doctor)
+{
+    for (size_t i = 0; i < doctor->settings->pids.count; i++) {
+        struct process *process;
+        if (passes(doctor, "target", process_open(doctor->settings->pids.items[i], &process)))
+            check_target(doctor, process);
+    }
+}
+
+static tapvm_error *check_if_in_scope(void *context, struct process *process)
+{
+    struct doctor *doctor = context;
+    const struct settings *settings = doctor->settings;
+    bool is_target = settings->binary ? scan_is_of_file(process, settings->binary)
+                                      : settings->all || settings->cgroups.count > 0;
+    doctor->target_count += is_target;
+    if (is_target)
+        check_target(doctor, process);
+    else
+        process_free(process);
+    return NULL;
+}
+
+/* A seccomp filter may let memory be read, and still keep the control channel shut. */
+static tapvm_error *try_taking_a_descriptor(void)
+{
+    int self = sys_pidfd_open(getpid());
+    int copy = self < 0 ? -1 : sys_pidfd_getfd(self, self);
+    tapvm_error *error = copy < 0 ? error_from_errno("cannot use pidfd_getfd") : NULL;
+    if (copy >= 0)
+        close(copy);
+    if (self >= 0)
+        close(self);
+    return advise_on_ptrace(error);
+}
+
+static void check_scan(struct doctor *doctor)
+{
+    struct scan scan = {0};
+    struct scan_visitor visitor = {.visit = check_if_in_scope, .context = doctor};
+    bool is_whole = passes(doctor, "scan", scan_run(&scan, doctor->settings, &visitor)) &&
+                    passes(doctor, "ptrace", try_taking_a_descriptor());
+    for (enum skip_reason reason = 0; reason < SKIP_REASON_COUNT; reason++) {
+        tapvm_error *gap = advise_on_limits(scan_describe(&scan, reason));
+        /* Without privileges, that is the one failure to mend. */
+        if (gap)
+            say(doctor, reason == SKIP_DENIED ? "ptrace" : "scan",
+                doctor->is_privileged ? VERDICT_FAILED : VERDICT_NOTE, "%s",
+                tapvm_error_message(gap));
+        is_whole &= !gap;
+        tapvm_error_free(gap);
+    }
+    scan_free(&scan);
+    if (is_whole && doctor->is_privileged)
+        say(doctor, "ptrace", VERDICT_OK, "nothing keeps tapstat from reading processes");
+    const struct settings *settings = doctor->settings;
+    if (doctor->target_count == 0 && (settings->all || settings->binary || settings->cgroups.count))
+        say(doctor, "target", VERDICT_NOTE, "no VM was found in that scope");
+}
+
 static tapvm_error *run(const struct settings *settings, void *state, struct output *output)
 {
     (void)state;
-    struct doctor doctor = {.format = settings->format, .file = output_file(output)};
+    struct doctor doctor = {.settings = settings, .file = output_file(output)};
     check_kernel(&doctor);
     check_privileges(&doctor);
-    if (check_namespace(&doctor) && settings->pid)
-        check_target(&doctor, settings->pid);
+    bool can_see = check_namespace(&doctor);
+    if (can_see && settings->pids.count > 0)
+        check_pids(&doctor);
+    else if (can_see)
+        check_scan(&doctor);
     if (doctor.error || doctor.failure_count == 0)
         return doctor.error;
     return tapvm_error_new(TAPVM_ERROR_SYSTEM, "%zu of the checks failed", doctor.failure_count);
@@ -198,6 +265,6 @@ const struct command doctor_command = {
     .summary = "what this kernel, these privileges and a target allow",
     .examples = "  tapstat doctor\n"
                 "  tapstat doctor -p 4242\n",
-    .takes = TAKES_PID | TAKES_FORMAT,
+    .takes = TAKES_RUNNING | TAKES_FORMAT,
     .run = run,
 };

@@ -24,7 +24,8 @@ static tapvm_error *write_path(const struct session *session, pid_t pid, const c
     FILE *file = output_file(session->output);
     if (session->settings->format == FORMAT_JSON)
         return output_json_line(file,
-                                json_pack("{si so}", "pid", pid, "path", output_json_text(path)));
+                                json_pack("{si so sI}", "pid", pid, "path", output_json_text(path),
+                                          "unix_ns", (json_int_t)unix_now_ns()));
     char *printable = text_printable(path, strlen(path));
     if (!printable)
         return error_out_of_memory();

@@ -2,13 +2,14 @@
 #include "bpf/tapstat/command.h"
 #include "bpf/tapstat/message.h"
 #include "bpf/tapstat/process.h"
-#include "bpf/tapstat/procfs.h"
+#include "bpf/tapstat/scan.h"
 #include "probes/support/error.h"
 #include "probes/support/text.h"
 
 #include <pwd.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define MAX_LISTED_MODULES 100
 #define MAX_SHOWN_MODULES 3
@@ -22,11 +23,21 @@ static json_t *printable_member(const json_t *object, const char *key)
     return output_json_text(text ? text : "");
 }
 
-static json_t *ask_module_names(struct process *process)
+/* NULL, with a warning unless the process has exited, if it does not answer. */
+static json_t *ask(struct process *process, const char *request, json_t *arguments)
 {
     json_t *reply = NULL;
-    tapvm_error_free(
-        process_call(process, "modules", json_pack("{si}", "limit", MAX_LISTED_MODULES), &reply));
+    tapvm_error *error = process_call(process, request, arguments, &reply);
+    if (error && !proc_is_gone(process->pid))
+        warn_of(error_prefix(error, "cannot ask process %d for its modules", process->pid));
+    else
+        tapvm_error_free(error);
+    return reply;
+}
+
+static json_t *ask_module_names(struct process *process)
+{
+    json_t *reply = ask(process, "modules", json_pack("{si}", "limit", MAX_LISTED_MODULES));
     const json_t *modules = json_object_get(reply, "modules");
     json_t *names = json_array();
     for (size_t i = 0; i < json_array_size(modules) && i < MAX_LISTED_MODULES; i++)
@@ -44,7 +55,7 @@ static const char *ask_state(struct process *process, const struct proc_status *
         return "stopped";
     if (process->location.anchor.descriptor < 0)
         return "no-engine";
-    tapvm_error_free(process_call(process, "describe", NULL, description));
+    *description = ask(process, "describe", NULL);
     if (!*description)
         return "no-answer";
     return json_is_true(json_object_get(*description, "counting")) ? "counting" : "running";
@@ -54,11 +65,12 @@ static json_t *describe(struct process *process, const struct proc_status *statu
 {
     json_t *description = NULL;
     const char *state = ask_state(process, status, &description);
-    json_t *row = json_pack("{si si sI ss so so so}", "pid", process->pid, "namespace_pid",
-                            status->own_pid, "uid", (json_int_t)status->user, "state", state,
-                            "release", printable_member(description, "release"), "modules",
-                            description ? ask_module_names(process) : json_array(), "file",
-                            output_json_text(process->location.path));
+    json_t *row =
+        json_pack("{si si sI ss so so so sI}", "pid", process->pid, "namespace_pid",
+                  status->own_pid, "uid", (json_int_t)status->user, "state", state, "release",
+                  printable_member(description, "release"), "modules",
+                  description ? ask_module_names(process) : json_array(), "file",
+                  output_json_text(process->location.path), "unix_ns", (json_int_t)unix_now_ns());
     json_decref(description);
     return row;
 }
@@ -96,43 +108,74 @@ static void print_row(const json_t *row, FILE *file)
             json_string_value(json_object_get(row, "file")));
 }
 
-static tapvm_error *show_if_vm(pid_t pid, enum format format, FILE *file)
+struct ps {
+    const struct settings *settings;
+    FILE *file;
+    struct scan scan;
+};
+
+/* Takes over the process. */
+static tapvm_error *show(void *context, struct process *process)
 {
-    struct process *process;
+    struct ps *ps = context;
+    pid_t pid = process->pid;
     struct proc_status status;
-    tapvm_error_free(process_open(pid, &process));
-    if (!process || !proc_status_read(pid, &status)) {
-        process_free(process);
-        return NULL;
+    bool is_shown = !ps->settings->binary || scan_is_of_file(process, ps->settings->binary);
+    if (is_shown && !proc_status_read(pid, &status)) {
+        scan_skip(&ps->scan, pid, error_from_errno("cannot read the status of process %d", pid));
+        is_shown = false;
     }
-    json_t *row = describe(process, &status);
+    json_t *row = is_shown ? describe(process, &status) : NULL;
     process_free(process);
-    if (format == FORMAT_JSON || !row)
-        return output_json_line(file, row);
-    print_row(row, file);
+    if (!is_shown)
+        return NULL;
+    if (ps->settings->format == FORMAT_JSON || !row)
+        return output_json_line(ps->file, row);
+    print_row(row, ps->file);
     json_decref(row);
     return NULL;
+}
+
+/* One that cannot be shown does not hide the others. */
+static tapvm_error *show_pids(struct ps *ps)
+{
+    tapvm_error *last = NULL;
+    for (size_t i = 0; i < ps->settings->pids.count; i++) {
+        struct process *process;
+        tapvm_error *error = process_open(ps->settings->pids.items[i], &process);
+        if (!error)
+            error = show(ps, process);
+        if (error && last)
+            show_failure(last);
+        last = error ? error : last;
+    }
+    return last;
+}
+
+static tapvm_error *show_scanned(struct ps *ps)
+{
+    tapvm_error *error =
+        scan_run(&ps->scan, ps->settings, &(struct scan_visitor){.visit = show, .context = ps});
+    if (!error && geteuid() != 0)
+        message("without root, only this user's VMs are listed");
+    return error;
 }
 
 static tapvm_error *run(const struct settings *settings, void *state, struct output *output)
 {
     (void)state;
-    pid_array pids = {0};
     tapvm_error *error = proc_check_mount();
-    if (!error)
-        error = proc_list(&pids);
-    FILE *file = output_file(output);
-    if (!error && settings->format == FORMAT_TEXT)
-        fprintf(file, LEADING_COLUMNS "%-*s FILE\n", "PID", "NSPID", "USER", "STATE",
+    if (error)
+        return error;
+    if (settings->binary && access(settings->binary, F_OK) != 0)
+        return error_from_errno("cannot open %s", settings->binary);
+    struct ps ps = {.settings = settings, .file = output_file(output)};
+    if (settings->format == FORMAT_TEXT)
+        fprintf(ps.file, LEADING_COLUMNS "%-*s FILE\n", "PID", "NSPID", "USER", "STATE",
                 MODULES_COLUMNS, "MODULES");
-    for (size_t i = 0; !error && i < pids.count; i++)
-        error = show_if_vm(pids.items[i], settings->format, file);
-    free(pids.items);
-
-    tapvm_error *unprivileged = proc_check_privileges();
-    if (unprivileged && !error)
-        message("without root, only this user's VMs are listed");
-    tapvm_error_free(unprivileged);
+    error = settings->pids.count > 0 ? show_pids(&ps) : show_scanned(&ps);
+    scan_warn(&ps.scan);
+    scan_free(&ps.scan);
     return error;
 }
 
@@ -140,7 +183,8 @@ const struct command ps_command = {
     .name = "ps",
     .summary = "the VMs on this host, containers and embedders included",
     .examples = "  tapstat ps\n"
+                "  tapstat ps --cgroup /system.slice/shop.service\n"
                 "  tapstat ps --format json | jq .pid\n",
-    .takes = TAKES_FORMAT,
+    .takes = TAKES_RUNNING | TAKES_FORMAT,
     .run = run,
 };
