@@ -71,13 +71,24 @@ void fail_on(uint64_t seed, const binary *program)
     fail_msg("seed %llu, kept in %s", (unsigned long long)seed, path);
 }
 
+/* cmocka cuts a message short, so whole outcomes might not show where they differ. */
+static void print_first_difference(const char *plain, const char *label, const char *outcome)
+{
+    size_t line = 0;
+    for (size_t at = 0; plain[at] && plain[at] == outcome[at]; at++)
+        if (plain[at] == '\n')
+            line = at + 1;
+    print_error("plain: %.*s\n", (int)strcspn(plain + line, "\n"), plain + line);
+    print_error("%s: %.*s\n", label, (int)strcspn(outcome + line, "\n"), outcome + line);
+}
+
 void expect_outcome(uint64_t seed, const binary *program, const char *plain, const char *label,
                     struct setup setup)
 {
     char *outcome = program_outcome(program, &setup);
     bool is_same = strcmp(outcome, plain) == 0;
     if (!is_same)
-        print_error("plain:\n%s%s:\n%s", plain, label, outcome);
+        print_first_difference(plain, label, outcome);
     free(outcome);
     if (!is_same)
         fail_on(seed, program);

@@ -13,8 +13,9 @@
 #define GENERATED_MAX_RESULTS 12
 
 /*
- * The same seed gives the same module. The caller frees its `items`. A `nop` stands only at the
- * head of a loop that has a back edge, and so a poll. Some loops follow a `memory.grow` of 0 pages.
+ * The same seed gives the same module. The caller frees its `items`. A `nop` stands only where a
+ * loop's poll has just been passed, and a `memory.grow` of 0 pages often comes just before the
+ * poll.
  */
 binary generate_program(uint64_t seed);
 

@@ -100,15 +100,20 @@ static void emit_return_without_fuel(struct generator *g)
     close_block(g);
 }
 
+/* An event that no poll follows. */
+static void emit_empty_growth(struct generator *g)
+{
+    put_i32(&g->code, 0);
+    emit_indexed(g, OP_MEMORY_GROW, 0);
+    emit(g, OP_DROP);
+}
+
 static void emit_loop(struct generator *g, struct shape shape)
 {
     bool checks_at_top = one_in(g, 2);
     bool branches_back = !checks_at_top || one_in(g, 2);
-    if (one_in(g, 3)) {
-        put_i32(&g->code, 0);
-        emit_indexed(g, OP_MEMORY_GROW, 0);
-        emit(g, OP_DROP);
-    }
+    if (one_in(g, 3))
+        emit_empty_growth(g);
     open_block(g, OP_LOOP, shape, checks_at_top);
     if (branches_back)
         emit(g, OP_NOP);
@@ -221,11 +226,15 @@ static void emit_dispatch_loop(struct generator *g)
         put_unsigned(&g->code, below(g, cases));
     while (g->label_count > loop + 1) {
         close_block(g);
+        if (g->label_count == loop + cases)
+            emit(g, OP_NOP); /* no forward jump leads to the first case */
         emit_statements(g, below(g, 3));
         generate_value(g, TAPVM_I32);
         emit_fuel_test(g);
         emit(g, OP_I32_AND);
         open_block(g, OP_IF, (struct shape){0}, false);
+        if (one_in(g, 2))
+            emit_empty_growth(g);
         if (one_in(g, 4))
             generate_value(g, TAPVM_I32);
         else
