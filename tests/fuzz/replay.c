@@ -10,9 +10,7 @@
 #include "vm/runtime/instance.h"
 #include "vm/runtime/signature.h"
 
-/* So few that no run can exhaust the stack of one tier and not of the other. */
 #define BUDGET_INSTRUCTIONS 2000
-#define MOST_FRAME_BYTES (GUEST_STACK_BYTES / BUDGET_INSTRUCTIONS)
 #define MOST_STEPS 17
 #define MOST_MEMORY_BYTES ((uint64_t)17 * WASM_PAGE_BYTES)
 
@@ -171,8 +169,6 @@ void run_and_replay(const uint8_t *bytes, size_t size, tapvm_tiering tiering)
                                       size, &module)))
         return;
     struct run first = {0};
-    for (uint32_t i = 0; i < module->wasm->function_count; i++)
-        first.is_loose |= module->functions[i].frame_bytes > MOST_FRAME_BYTES;
     run_steps(&first, module, MOST_STEPS, (tapvm_tracer_options){.on_instruction = on_instruction});
     tapvm_module_free(module);
     if (!first.finished.steps)

@@ -7,8 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <xmmintrin.h>
 
 #include <cmocka.h>
 #include <tapvm/tools.h>
@@ -25,11 +27,17 @@
 #define PAGE_BYTES 4096
 #define HOLD_MICROSECONDS 50000
 
-static const char GUEST[] = "(module (import \"host\" \"act\" (func $act)) (memory 1)"
-                            "  (func (export \"answer\") (result i32) (call $act) (i32.const 42))"
-                            "  (func (export \"other\") (result i32) (i32.const 42))"
-                            "  (func (export \"stray\") (result i32) (i32.load (i32.const 65536)))"
-                            "  (func $deep (export \"deep\") (result i32) (i32.eqz (call $deep))))";
+static const char GUEST[] =
+    "(module (import \"host\" \"act\" (func $act)) (memory 1)"
+    "  (func (export \"answer\") (result i32) (call $act) (i32.const 42))"
+    "  (func (export \"other\") (result i32) (i32.const 42))"
+    "  (func (export \"stray\") (result i32) (i32.load (i32.const 65536)))"
+    "  (func $deep (export \"deep\") (result i32) (i32.eqz (call $deep)))"
+    "  (global $tiny (mut f32) (f32.const 0x54p-149))"
+    "  (func $halve (result i32)"
+    "    (i32.reinterpret_f32 (f32.div (global.get $tiny) (f32.const 2.01))))"
+    "  (func (export \"halve\") (result i32)"
+    "    (i32.and (call $halve) (block (result i32) (call $act) (call $halve)))))";
 
 static struct {
     tapvm_engine *engine;
@@ -271,6 +279,47 @@ static void endless_recursion_is_a_trap_on_a_small_stack_and_through_the_host(vo
     expect_in_each_tier(host_with_small_stack, 0);
 }
 
+/* Floating-point modes */
+
+#define FAST_MATH_MODE (_MM_FLUSH_ZERO_ON | 0x40 | _MM_ROUND_DOWN | _MM_MASK_MASK)
+
+static unsigned float_mode(void)
+{
+    return _mm_getcsr() & ~(unsigned)_MM_EXCEPT_MASK;
+}
+
+static void set_fast_math(void)
+{
+    _mm_setcsr(FAST_MATH_MODE);
+}
+
+static void expect_fast_math(void)
+{
+    assert_int_equal(float_mode(), FAST_MATH_MODE);
+}
+
+static void host_with_fast_math(void *tiering)
+{
+    start_host(*(tapvm_tiering *)tiering);
+    host.act = set_fast_math;
+    expect_call(host.instance, "halve", NULL);
+    expect_fast_math();
+    host.act = expect_fast_math;
+    expect_call(host.instance, "halve", NULL);
+    expect_call(host.instance, "stray", "out of bounds");
+    expect_fast_math();
+    _mm_setcsr(0); /* every exception is a signal */
+    host.act = NULL;
+    expect_call(host.instance, "halve", NULL);
+    _exit(0);
+}
+
+static void the_guest_has_standard_floats_and_the_host_keeps_its_own_mode(void **state)
+{
+    (void)state;
+    expect_in_each_tier(host_with_fast_math, 0);
+}
+
 /* Forks */
 
 static void count_calls(void *calls, const tapvm_counts *counts)
@@ -496,6 +545,97 @@ static void exit_cuts_a_compilation_short_and_runs_the_hosts_handlers(void **sta
     assert_int_equal(status_of_child(host_that_exits, NULL), 0);
 }
 
+static void *exit_when_ready(void *unused)
+{
+    (void)unused;
+    sem_wait(&host.is_ready);
+    exit(0);
+}
+
+static void host_that_exits_on_another_thread(void *unused)
+{
+    (void)unused;
+    assert_int_equal(atexit(expect_that_llvm_was_left), 0);
+    start_host(TAPVM_TIERING_COMPILED);
+    sigaction(SIGBUS, NULL, &replaced_action);
+    attach((tapvm_tracer_options){.on_compilation = note_start});
+    pthread_t thread;
+    start_thread(exit_when_ready, &thread);
+    run_slow_module(NULL);
+}
+
+static void so_does_an_exit_from_another_thread(void **state)
+{
+    (void)state;
+    assert_int_equal(status_of_child(host_that_exits_on_another_thread, NULL), 0);
+}
+
+static size_t exit_handlers_of_llvm;
+
+/* In place of libc's, for the libraries of this program. */
+__attribute__((visibility("default"))) int
+register_exit_handler(void (*handler)(void *), void *object, void *library) __asm__("__cxa_atexit");
+
+int register_exit_handler(void (*handler)(void *), void *object, void *library)
+{
+    Dl_info place;
+    exit_handlers_of_llvm += library && dladdr(library, &place) && strstr(place.dli_fname, "LLVM");
+    __typeof__(register_exit_handler) *next = dlsym(RTLD_NEXT, "__cxa_atexit");
+    return next(handler, object, library);
+}
+
+static void host_that_counts_exit_handlers(void *unused)
+{
+    (void)unused;
+    assert_null(llvm_open());
+    size_t at_load = exit_handlers_of_llvm;
+    assert_true(at_load > 0);
+    start_host(TAPVM_TIERING_COMPILED);
+    expect_call(host.instance, "answer", NULL);
+    assert_int_equal(exit_handlers_of_llvm, at_load);
+}
+
+static void compiling_registers_no_destructor_that_an_exit_could_run_first(void **state)
+{
+    (void)state;
+    assert_int_equal(status_of_child(host_that_counts_exit_handlers, NULL), 0);
+}
+
+static void note_failure(void *failures, const tapvm_compilation *event)
+{
+    *(int *)failures += event->event == TAPVM_COMPILE_FAILED;
+}
+
+#define SET_MEMORY_DENY_WRITE_EXECUTE 65 /* PR_SET_MDWE, since Linux 6.3 */
+
+static void host_without_executable_memory(void *unused)
+{
+    (void)unused;
+    if (prctl(SET_MEMORY_DENY_WRITE_EXECUTE, 1, 0, 0, 0) != 0)
+        _exit(1);
+    int failures = 0;
+    start_host(TAPVM_TIERING_COMPILED);
+    attach((tapvm_tracer_options){.on_compilation = note_failure, .data = &failures});
+    expect_call(host.instance, "answer", NULL);
+    assert_non_null(strstr(host.warning, "may not make memory executable"));
+    host.warning[0] = '\0';
+    expect_call(host.instance, "other", NULL);
+    assert_string_equal(host.warning, "");
+    assert_int_equal(failures, 1);
+    _exit(0);
+}
+
+static void where_executable_memory_is_forbidden_one_warning_says_so(void **state)
+{
+    (void)state;
+    int status = status_of_child(host_without_executable_memory, NULL);
+    if (status == W_EXITCODE(1, 0) && !getenv("CI")) {
+        print_message("PR_SET_MDWE needs Linux 6.3\n");
+        skip();
+    }
+    assert_int_equal(status, 0);
+}
+
 static void report_fatal_error(void *unused)
 {
     (void)unused;
@@ -535,9 +675,13 @@ int main(void)
         cmocka_unit_test(an_earlier_handler_keeps_its_mask_and_may_ask_to_run_only_once),
         cmocka_unit_test(an_ignored_signal_that_is_sent_leaves_traps_working),
         cmocka_unit_test(endless_recursion_is_a_trap_on_a_small_stack_and_through_the_host),
+        cmocka_unit_test(the_guest_has_standard_floats_and_the_host_keeps_its_own_mode),
         cmocka_unit_test(a_forked_child_goes_on_whatever_another_thread_was_doing),
         cmocka_unit_test(a_child_forked_in_a_host_function_can_call_its_guest),
         cmocka_unit_test(exit_cuts_a_compilation_short_and_runs_the_hosts_handlers),
+        cmocka_unit_test(so_does_an_exit_from_another_thread),
+        cmocka_unit_test(compiling_registers_no_destructor_that_an_exit_could_run_first),
+        cmocka_unit_test(where_executable_memory_is_forbidden_one_warning_says_so),
         cmocka_unit_test(after_a_fatal_error_in_llvm_guests_are_interpreted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

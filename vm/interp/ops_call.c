@@ -2,7 +2,7 @@
 #include "vm/interp/handler.h"
 #include "vm/runtime/host.h"
 #include "vm/runtime/safepoint.h"
-#include "vm/runtime/store.h"
+#include "vm/runtime/stack.h"
 
 OUT_OF_LINE static OP(poll_at_entry)
 {
@@ -29,19 +29,16 @@ INLINE void note_return_address(struct frame *frame, const struct call_operands 
     frame->ip = call->arguments + argument_count + 1;
 }
 
-/* NULL when the stack is full. */
 INLINE struct frame *push_frame(struct frame *frame, const struct call_operands *call,
                                 size_t argument_count, bool has_vectors, struct function *function,
                                 tapvm_instance *instance)
 {
     note_return_address(frame, call, argument_count);
     struct frame *callee = (struct frame *)((char *)frame + call->frame_bytes);
-    tapvm_store *store = instance->store;
-    if (UNLIKELY((char *)callee + function->frame_bytes > store->stack_end))
-        return NULL;
     callee->caller = frame;
     callee->function = function;
     callee->instance = instance;
+    callee->depth = 0;
 #pragma GCC unroll 4
     for (size_t i = 0; i < argument_count; i++) {
         if (has_vectors)
@@ -50,19 +47,22 @@ INLINE struct frame *push_frame(struct frame *frame, const struct call_operands 
             callee->slots[i].bits = slot_at(frame, call->arguments[i])->bits;
     }
     clear_slots(&callee->slots[argument_count]);
-    store_set_top(store, callee);
+    store_set_top(instance->store, callee);
     return callee;
 }
 
-OUT_OF_LINE static OP(trap_on_full_stack)
+OUT_OF_LINE static OP(check_stack)
 {
-    trap_raise(instance->store, TRAP_STACK_EXHAUSTED);
+    stack_check(instance->store);
+    FORGET_ACCUMULATORS();
+    ip = function_entry(frame->function);
+    TAIL return RUN(ip);
 }
 
 #define ENTER(callee, call, argument_count, has_vectors)                                           \
     frame = push_frame(frame, call, argument_count, has_vectors, callee, instance);                \
-    if (UNLIKELY(!frame))                                                                          \
-        TAIL return PASS_TO(trap_on_full_stack, ip);                                               \
+    if (UNLIKELY(stack_may_be_full(instance->store, frame, (callee)->frame_bytes)))                \
+        TAIL return PASS_TO(check_stack, ip);                                                      \
     if (UNLIKELY(--budget == 0))                                                                   \
         TAIL return PASS_TO(poll_at_entry, ip);                                                    \
     ip = function_entry(callee);                                                                   \

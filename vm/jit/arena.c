@@ -1,6 +1,7 @@
 /* Allocates executable memory. Freed pages go back to the OS. */
 #include "vm/jit/arena.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -20,6 +21,7 @@ struct hole {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic(uint8_t *) base;
+static _Atomic(const char *) problem;
 static ARRAY(struct hole) holes; /* in order, and never adjacent */
 
 STATIC_FORK_GUARD(.mutex = &lock)
@@ -32,7 +34,11 @@ static bool reserve(void)
         return false;
     void *range =
         mmap(NULL, ARENA_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (range == MAP_FAILED)
+    problem = range == MAP_FAILED
+                  ? "2 GiB of address space cannot be reserved for machine code, so "
+                    "guests are interpreted; raise `ulimit -v`"
+                  : NULL;
+    if (problem)
         return false;
     holes.items[holes.count++] = (struct hole){0, ARENA_BYTES};
     base = range;
@@ -51,8 +57,12 @@ static bool write_code(size_t start, const void *code, size_t size)
 {
     size_t first_page = start / PAGE_BYTES * PAGE_BYTES;
     size_t length = roundup(start + size, PAGE_BYTES) - first_page;
-    if (mprotect(base + first_page, length, PROT_READ | PROT_WRITE | PROT_EXEC) != 0)
+    if (mprotect(base + first_page, length, PROT_READ | PROT_WRITE | PROT_EXEC) != 0) {
+        if (errno != ENOMEM)
+            problem = "this process may not make memory executable, so guests are interpreted; "
+                      "look for systemd's MemoryDenyWriteExecute, PR_SET_MDWE, seccomp or SELinux";
         return false;
+    }
     memcpy(base + start, code, size);
     return mprotect(base + first_page, length, PROT_READ | PROT_EXEC) == 0;
 }
@@ -76,6 +86,11 @@ const uint8_t *arena_add(const void *code, size_t size)
     }
     pthread_mutex_unlock(&lock);
     return placed;
+}
+
+const char *arena_problem(void)
+{
+    return problem;
 }
 
 static void give_back_pages(struct hole hole, struct hole freed)

@@ -13,6 +13,9 @@
 const uint8_t *arena_add(const void *code, size_t size);
 void arena_remove(const uint8_t *code, size_t size);
 
+/* NULL, or a sentence on why the system has refused to take any code. */
+const char *arena_problem(void);
+
 /* Reserves the range if nothing has yet. Both are 0 if that fails. */
 void arena_range(uintptr_t *start, uintptr_t *end);
 

@@ -5,9 +5,10 @@
 #include <sys/param.h>
 
 #include "probes/support/clock.h"
-#include "vm/jit/fault_lines.h"
+#include "vm/jit/access_marks.h"
 #include "vm/jit/fences.h"
 #include "vm/jit/object.h"
+#include "vm/runtime/float_mode.h"
 
 /* See docs/limits.md. */
 #define MOST_BODY_BYTES (1 << 20)
@@ -103,7 +104,11 @@ void compile_read(struct toolchain *toolchain, struct compilation *compilation)
         return fail(compilation, "function too large", false);
     if (function->frame_bytes > frame_bytes_for(MOST_FRAME_SLOTS))
         return fail(compilation, "frame too large", false);
+    if (compilation->lacks_memory)
+        return fail(compilation, "out of memory", true);
 
+    /* The thread has inherited its mode, and LLVM folds some constants with the CPU. */
+    float_mode_swap(STANDARD_FLOAT_MODE);
     uint64_t start_ns = now_ns();
     open_unit(compilation, machine_for(toolchain, compilation->recipe.level));
     compilation->unit.moves_left =
@@ -140,7 +145,7 @@ static void generate(struct compilation *compilation, LLVMTargetMachineRef machi
 {
     char *message;
     LLVMMemoryBufferRef object;
-    fault_lines_spread(compilation->unit.function);
+    access_marks_add(&compilation->unit, compilation->recipe.level);
     if (llvm.TargetMachineEmitToMemoryBuffer(machine, compilation->unit.module, LLVMObjectFile,
                                              &message, &object)) {
         llvm.DisposeMessage(message);

@@ -20,6 +20,7 @@ struct compilation {
     struct ir_unit unit;
     struct image image;
     tapvm_compilation *report; /* gets the times and sizes */
+    bool lacks_memory;         /* set by the caller, to have it fail at once */
     /* Why it stopped, or NULL. */
     const char *failure;
     bool may_retry;

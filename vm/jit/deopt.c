@@ -2,8 +2,8 @@
 #include "vm/jit/deopt.h"
 
 #include "vm/jit/chains.h"
-#include "vm/runtime/call.h"
 #include "vm/runtime/instance.h"
+#include "vm/runtime/stack.h"
 #include "vm/runtime/versions.h"
 
 struct plan {
@@ -14,7 +14,6 @@ struct plan {
         const struct position *position;
     } frames[MOST_INLINE_DEPTH + 1];
     size_t count;
-    size_t bytes;
 };
 
 static bool make_plan(const struct compiled *compiled, const struct native_site *site,
@@ -34,7 +33,6 @@ static bool make_plan(const struct compiled *compiled, const struct native_site 
         plan->frames[plan->count].function = function;
         plan->frames[plan->count].code = code;
         plan->frames[plan->count++].position = code_position_of(code, site->offset, site->kind);
-        plan->bytes += function->frame_bytes;
     } while ((site = image_parent_site(&compiled->image, site)));
     return true;
 }
@@ -88,7 +86,7 @@ struct frame *deopt_begin(tapvm_instance *instance, const struct compiled *code,
     struct frame *caller = is_outermost ? top->caller->caller : free_guest_stack(store);
     struct frame *outermost = is_outermost ? top->caller : caller + 1;
     struct plan plan = {.count = 0};
-    if (!make_plan(code, site, &plan) || (char *)outermost + plan.bytes > store->stack_end)
+    if (!make_plan(code, site, &plan))
         return NULL;
     report(code, plan.frames[plan.count - 1].position->offset, reason);
 

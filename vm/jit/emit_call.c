@@ -1,4 +1,6 @@
 /* Emits calls and returns, and decides what to inline. */
+#include <sys/param.h>
+
 #include "vm/jit/emitter.h"
 
 #define MOST_REGISTERS (1 + INTEGER_REGISTERS + VECTOR_REGISTERS)
@@ -114,6 +116,10 @@ static void dispatch(struct emitter *e, const tapvm_signature *signature, LLVMVa
         push_value(e, type, i ? load_field(e, e->types[type], transfer_slot(e, i), 0) : call);
     }
     e->unit->dispatched_calls++;
+    size_t frame_bytes = 0;
+    for (const struct scope *scope = e->scope; scope; scope = scope->outer)
+        frame_bytes += scope->function->frame_bytes;
+    e->calling_frame_bytes = MAX(e->calling_frame_bytes, frame_bytes);
 }
 
 void emit_call(struct emitter *e)

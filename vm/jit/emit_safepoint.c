@@ -6,13 +6,18 @@
  * the frame pointer with instance->watermark. A request trips both. After it is answered, the
  * watermark rests at the innermost frame whose code is stale, so the frames inside it stop polling.
  */
+#include <sys/param.h>
+
 #include "vm/jit/emitter.h"
+#include "vm/runtime/stack.h"
 
 /* So that quick code often stops at an outer loop, where optimised code can be entered. */
 #define OUTER_LOOP_COST 256
 /* What LLVM spends on the blocks of a safepoint, in moves. */
 #define MOVES_PER_LOOP 50
 #define MOVES_PER_CALL 20
+/* A return address, a frame pointer and the instance for the poll after a call, aligned. */
+#define SMALLEST_CALLING_FRAME_BYTES 32
 
 static LLVMValueRef load_trigger(const struct emitter *e, size_t offset)
 {
@@ -21,12 +26,16 @@ static LLVMValueRef load_trigger(const struct emitter *e, size_t offset)
     return trigger;
 }
 
+static LLVMValueRef frame_pointer(const struct emitter *e)
+{
+    return call_intrinsic(e, "llvm.frameaddress", e->pointer, 1,
+                          (LLVMValueRef[]){constant_i32(e, 0)}, 1);
+}
+
 static LLVMValueRef is_past_watermark(const struct emitter *e)
 {
-    LLVMValueRef frame = call_intrinsic(e, "llvm.frameaddress", e->pointer, 1,
-                                        (LLVMValueRef[]){constant_i32(e, 0)}, 1);
     return llvm.BuildICmp(e->builder, LLVMIntUGE,
-                          llvm.BuildCast(e->builder, LLVMPtrToInt, frame, e->i64, ""),
+                          llvm.BuildCast(e->builder, LLVMPtrToInt, frame_pointer(e), e->i64, ""),
                           load_trigger(e, offsetof(tapvm_instance, watermark)), "");
 }
 
@@ -242,6 +251,18 @@ static void emit_loop_entries(struct emitter *e)
     llvm.PositionBuilderAtEnd(e->builder, usual);
 }
 
+/* See stack.h. The store keeps LLVM from removing the padding. */
+static void pad_frame(const struct emitter *e)
+{
+    size_t bytes = howmany(e->calling_frame_bytes, STACK_BYTES_PER_NATIVE_BYTE);
+    if (bytes <= SMALLEST_CALLING_FRAME_BYTES)
+        return;
+    LLVMTypeRef type =
+        llvm.ArrayType2(e->i64, howmany(bytes - SMALLEST_CALLING_FRAME_BYTES, 16) * 2);
+    LLVMValueRef padding = llvm.BuildAlloca(e->prologue, type, "");
+    llvm.SetVolatile(llvm.BuildStore(e->builder, constant_i64(e, 0), padding), true);
+}
+
 static void emit_stack_check(struct emitter *e)
 {
     LLVMMetadataRef name = llvm.MDStringInContext2(e->context, "rsp", strlen("rsp"));
@@ -255,12 +276,16 @@ static void emit_stack_check(struct emitter *e)
     LLVMBasicBlockRef slow = branch_if_rarely(e, is_below);
     LLVMBasicBlockRef usual = llvm.GetInsertBlock(e->builder);
     llvm.PositionBuilderAtEnd(e->builder, slow);
+    pad_frame(e);
     emit_tail_call(e, HELPER_CALL_SLOWLY);
     llvm.PositionBuilderAtEnd(e->builder, usual);
 }
 
 void emit_entry_checks(struct emitter *e)
 {
+    /* A fault or a sample must find the frame pointer set, so LLVM may not delay the prologue. */
+    if (e->recipe->level == LEVEL_OPTIMISED)
+        llvm_empty_assembly(e->context, e->builder, frame_pointer(e));
     if (e->entries.count)
         emit_loop_entries(e);
     /* An optimised leaf cannot recurse. Code in a frame was checked by the interpreter. */

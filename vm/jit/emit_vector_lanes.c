@@ -117,8 +117,8 @@ static LLVMValueRef load_vector(struct emitter *e, const struct wasm_instruction
 }
 
 /*
- * LLVM remakes a vector load in the shape of its user, and with that user's line, which would blame
- * a fault on another instruction. It cannot see past a fence, which it has only for floats.
+ * LLVM remakes a vector load in the shape of its user, and a narrower load would miss a fault. It
+ * cannot see past a fence, which it has only for floats.
  */
 static void push_loaded(struct emitter *e, LLVMValueRef vector)
 {

@@ -79,6 +79,7 @@ struct emitter {
     struct scope *scope;
     bool is_reachable, has_failed;
     uint32_t inlined_bytes;
+    size_t calling_frame_bytes; /* the most that its guest frames come to at any of its calls */
 
     LLVMContextRef context;
     LLVMBuilderRef builder;
@@ -133,6 +134,8 @@ void count_way(struct emitter *e, LLVMValueRef way, uint32_t last_way);
 uint32_t times_gone(const struct emitter *e, uint32_t way);
 /* `times` follows the order of the branch's successors. */
 void set_odds(struct emitter *e, LLVMValueRef branch, const uint32_t *times, size_t count);
+/* At the end of a loop that began with this block. */
+void align_loop(const struct emitter *e, LLVMBasicBlockRef head);
 
 /* emit_stack.c: locals and operands */
 

@@ -14,6 +14,8 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include "vm/jit/shared_object.h"
+
 #define NUDGE_SIGNAL SIGBUS
 /* Never touched, but it counts against a cap. Giving it up leaves the interpreter some room. */
 #define RESERVE_BYTES ((size_t)32 << 20)
@@ -36,7 +38,7 @@ static atomic_int parked_count;
 
 /* Constant once LLVM is open. */
 static terminate_handler *hosts_terminate;
-static struct dl_find_object llvm_image;
+static struct shared_object llvm_object;
 static void *reserve;
 
 static struct sigaction hosts_action;
@@ -68,6 +70,16 @@ static void on_terminate(void)
     hosts_terminate();
 }
 
+/*
+ * LLVM registers destructors as it first reaches its static variables, and exit() runs the newest
+ * first: before the handler that stops a compilation. Those variables are left to the OS instead.
+ */
+static int skip_destructor(void (*destructor)(void *), void *object, void *library)
+{
+    (void)destructor, (void)object, (void)library;
+    return 0;
+}
+
 void escape_prepare(void *library)
 {
     void (*install_fatal)(LLVMFatalErrorHandler) = dlsym(library, "LLVMInstallFatalErrorHandler");
@@ -76,7 +88,8 @@ void escape_prepare(void *library)
     terminate_handler *(*set_terminate)(terminate_handler *) = dlsym(library, SET_TERMINATE);
     reserve = mmap(NULL, RESERVE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     install_fatal(escape);
-    _dl_find_object(install_fatal, &llvm_image);
+    llvm_object = shared_object_of(library);
+    shared_object_redirect(&llvm_object, "__cxa_atexit", skip_destructor);
     if (install_bad_alloc)
         install_bad_alloc(on_bad_alloc, NULL);
     if (set_terminate)
@@ -123,8 +136,7 @@ static void on_nudge(int number, siginfo_t *info, void *context)
 {
     (void)number, (void)info;
     uintptr_t address = (uintptr_t)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
-    if (address >= (uintptr_t)llvm_image.dlfo_map_start &&
-        address < (uintptr_t)llvm_image.dlfo_map_end)
+    if (address_range_has(llvm_object.code, address))
         park();
 }
 

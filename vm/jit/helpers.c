@@ -3,6 +3,7 @@
 #include "vm/jit/stubs.h"
 #include "vm/jit/tiering.h"
 #include "vm/runtime/bulk.h"
+#include "vm/runtime/depth.h"
 #include "vm/runtime/reclaim.h"
 #include "vm/runtime/safepoint.h"
 #include "vm/runtime/trap.h"
@@ -36,6 +37,7 @@ struct frame *native_poll(tapvm_instance *instance, const struct native_link *li
     const struct compiled *code = compiled_at(store->engine, link->return_address - 1);
     engine_unlock(store->engine);
     const struct native_site *site = compiled_site_at(code, link->return_address - 1);
+    depth_follow_return(store, gate, &code->image, site);
     if (instance->native_budget < 0) {
         instance->native_budget = native_budget_for(store);
         if (gate->entered_heat && link->caller->caller == gate->entry)

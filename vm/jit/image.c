@@ -25,15 +25,28 @@ bool image_has_entry_loop(const struct image *image, uint32_t offset)
                    compare_offsets);
 }
 
-const struct native_site *image_site_at(const struct image *image, uint32_t address)
+static size_t first_row_after(const struct address_row *rows, size_t count, uint32_t address)
 {
     size_t after = 0;
-    for (size_t end = image->rows.count; after < end;) {
-        size_t middle = after + (end - after) / 2;
-        if (image->rows.items[middle].address <= address)
+    while (after < count) {
+        size_t middle = after + (count - after) / 2;
+        if (rows[middle].address <= address)
             after = middle + 1;
         else
-            end = middle;
+            count = middle;
     }
+    return after;
+}
+
+const struct native_site *image_site_at(const struct image *image, uint32_t address)
+{
+    size_t after = first_row_after(image->rows.items, image->rows.count, address);
     return &image->sites.items[after ? image->rows.items[after - 1].site - 1 : 0];
+}
+
+const struct native_site *image_fault_site(const struct image *image, uint32_t address)
+{
+    size_t mark = first_row_after(image->accesses.items, image->accesses.count, address);
+    return &image->sites
+                .items[mark < image->accesses.count ? image->accesses.items[mark].site - 1 : 0];
 }

@@ -4,8 +4,33 @@
 #include <stdio.h>
 
 #include "probes/support/clock.h"
+#include "vm/jit/arena.h"
 #include "vm/jit/compiled.h"
+#include "vm/jit/headroom.h"
 #include "vm/runtime/reclaim.h"
+
+/* What LLVM takes to load and warm up, and then for a byte of a function's body. */
+#define LLVM_BYTES ((uint64_t)24 << 20)
+#define LLVM_BYTES_PER_BODY_BYTE 4096
+/* Smaller needs are within what LLVM_BYTES keeps free. */
+#define FEWEST_CHECKED_BYTES ((uint64_t)4 << 20)
+
+static bool is_too_cramped;
+
+static void check_room_for_llvm(void)
+{
+    is_too_cramped = !headroom_allows(LLVM_BYTES);
+}
+
+const char *job_prepare_compiler(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, check_room_for_llvm);
+    if (is_too_cramped)
+        return "the cgroup's memory limit leaves less than 48 MiB for LLVM, so nothing is "
+               "compiled; raise it, or run a module made by `tapvm compile`";
+    return arena_problem() ?: llvm_open();
+}
 
 static void report_end(const struct job *job, tapvm_compilation_event kind, const char *reason,
                        const char *cause)
@@ -33,10 +58,8 @@ static void report_outdated(const struct job *job)
 
 static void give_up_compiling(const struct job *job, const char *problem)
 {
-    tapvm_engine *engine = job->recipe.function->module->engine;
     job->recipe.function->native.has_failed = true;
-    if (atomic_exchange(&engine->tiering, TAPVM_TIERING_INTERPRETED) != TAPVM_TIERING_INTERPRETED)
-        engine_warn(engine, "%s", problem);
+    engine_stop_compiling(job->recipe.function->module->engine, problem);
     report_end(job, TAPVM_COMPILE_FAILED, "no compiler", "");
 }
 
@@ -63,7 +86,7 @@ static void finish_function(void *data)
 
 bool job_start(struct job *job, struct toolchain *toolchain)
 {
-    const char *problem = llvm_open();
+    const char *problem = job_prepare_compiler();
     if (problem) {
         give_up_compiling(job, problem);
         return false;
@@ -87,6 +110,8 @@ bool job_start(struct job *job, struct toolchain *toolchain)
     job->report = compilation_event(TAPVM_COMPILE_DONE, recipe, job->id);
     job->compilation.report = &job->report;
     job->toolchain = toolchain;
+    uint64_t bytes = (uint64_t)function_body_bytes(function) * LLVM_BYTES_PER_BODY_BYTE;
+    job->compilation.lacks_memory = bytes >= FEWEST_CHECKED_BYTES && !headroom_allows(bytes);
     job->has_escaped = !escape_run(read_function, job, job->why_escaped);
     return true;
 }
@@ -121,6 +146,8 @@ void job_end(struct job *job)
     if (needs_frame(recipe->needs) && recipe->generation != function->generation)
         return report_outdated(job);
     struct compiled *code = compiled_load(recipe, &compilation->image, job->id);
+    if (!code && arena_problem())
+        return give_up_compiling(job, arena_problem());
     if (!code)
         return report_failure(job, "no room for code", true);
     /* Before it can run, so that a perf map has it and no deoptimisation precedes this. */

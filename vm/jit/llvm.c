@@ -4,13 +4,15 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 
-#include "probes/support/array.h"
 #include "probes/support/fork_guard.h"
 #include "vm/jit/escape.h"
 #include "vm/module/libdw.h"
 
-#define LLVM_FILE "libLLVM.so." TEXT_OF(LLVM_VERSION_MAJOR) "." TEXT_OF(LLVM_VERSION_MINOR)
+/* The C API is the same in these, so a build for one runs with any. */
+#define OLDEST_LLVM 19
+#define NEWEST_LLVM 22
 
 /* On Intel's cores, `add` raises a counter in memory with one micro-operation fewer than `inc`. */
 #define TUNING "+slow-incdec"
@@ -25,25 +27,13 @@ static char features[4096];
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 STATIC_FORK_GUARD(.mutex = &loading)
 
+/* LLVM's command-line options are left alone: they would hold for a host that uses it too. */
 static void configure(void)
 {
-    static const char *const arguments[] = {
-        "tapvm",
-        /* An access must stay an instruction of its own, and run only when the guest's does. */
-        "-enable-tail-merge=false",
-        "-x86-cmov-converter-force-mem-operand=false",
-        /* A load that this widens loses its line, and so would trap as the one before it. */
-        "-disable-cgp-ext-ld-promotion",
-        /* A guest's own dispatch loop is a third slower when it straddles two cache lines. */
-        "-x86-experimental-pref-innermost-loop-alignment=6",
-        /* A fault must find the frame pointer set. */
-        "-enable-shrink-wrap=false",
-    };
     llvm.InitializeX86TargetInfo();
     llvm.InitializeX86Target();
     llvm.InitializeX86TargetMC();
     llvm.InitializeX86AsmPrinter();
-    llvm.ParseCommandLineOptions(COUNT_OF(arguments), arguments, "");
     llvm.GetTargetFromTriple(LLVM_TRIPLE, &target, NULL);
     cpu = llvm.GetHostCPUName();
     char *host_features = llvm.GetHostCPUFeatures();
@@ -52,17 +42,35 @@ static void configure(void)
     llvm.DisposeMessage(host_features);
 }
 
+static void *open_version(int major)
+{
+    char file[32];
+    (void)snprintf(file, sizeof(file), "libLLVM.so.%d.1", major);
+    return dlopen(file, RTLD_LAZY | RTLD_LOCAL);
+}
+
+static void *open_library(void)
+{
+    const char *chosen = secure_getenv("TAPVM_LLVM");
+    if (chosen && *chosen)
+        return dlopen(chosen, RTLD_LAZY | RTLD_LOCAL);
+    void *library = open_version(LLVM_VERSION_MAJOR);
+    for (int major = NEWEST_LLVM; !library && major >= OLDEST_LLVM; major--)
+        library = open_version(major);
+    return library;
+}
+
 static void open_once(void)
 {
-    void *library = dlopen(LLVM_FILE, RTLD_LAZY | RTLD_LOCAL);
+    void *library = open_library();
     bool is_whole = library;
 #define FUNCTION(name) is_whole = is_whole && (llvm.name = dlsym(library, "LLVM" #name));
 #include "vm/jit/llvm.def"
     if (!is_whole)
         (void)snprintf(problem, sizeof(problem),
                        "cannot load LLVM (%s), so nothing can be compiled; install "
-                       "libllvm" TEXT_OF(LLVM_VERSION_MAJOR),
-                       dlerror());
+                       "libllvm%d, or any LLVM from %d to %d",
+                       dlerror(), LLVM_VERSION_MAJOR, OLDEST_LLVM, NEWEST_LLVM);
     else if (!libdw_open())
         (void)snprintf(problem, sizeof(problem),
                        "cannot load " LIBDW_FILE ", so nothing can be compiled; install libdw1");
@@ -86,4 +94,15 @@ LLVMTargetMachineRef llvm_machine(const char *name, LLVMCodeGenOptLevel level)
     return llvm.CreateTargetMachine(target, LLVM_TRIPLE, name ? name : cpu,
                                     name ? TUNING : features, level, LLVMRelocPIC,
                                     LLVMCodeModelSmall);
+}
+
+LLVMValueRef llvm_empty_assembly(LLVMContextRef context, LLVMBuilderRef builder, LLVMValueRef input)
+{
+    unsigned count = input != NULL;
+    LLVMTypeRef input_type = input ? llvm.TypeOf(input) : NULL;
+    LLVMTypeRef type =
+        llvm.FunctionType(llvm.VoidTypeInContext(context), &input_type, count, false);
+    LLVMValueRef assembly =
+        llvm.GetInlineAsm(type, "", 0, "r", count, true, false, LLVMInlineAsmDialectATT, false);
+    return llvm.BuildCall2(builder, type, assembly, &input, count, "");
 }

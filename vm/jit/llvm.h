@@ -5,7 +5,6 @@
 #include <llvm-c/Core.h>
 #include <llvm-c/DebugInfo.h>
 #include <llvm-c/Error.h>
-#include <llvm-c/Support.h>
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
@@ -33,5 +32,9 @@ const char *llvm_open(void);
 
 /* For the CPU of that name, or for this one if it is NULL. The caller disposes of it. */
 LLVMTargetMachineRef llvm_machine(const char *name, LLVMCodeGenOptLevel level);
+
+/* No machine code, but a side effect that keeps its place. `input`, if any, is in a register. */
+LLVMValueRef llvm_empty_assembly(LLVMContextRef context, LLVMBuilderRef builder,
+                                 LLVMValueRef input);
 
 #endif

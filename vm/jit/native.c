@@ -6,8 +6,8 @@
 #include "vm/jit/tiering.h"
 #include "vm/runtime/call.h"
 #include "vm/runtime/instance.h"
-#include "vm/runtime/os_thread.h"
 #include "vm/runtime/safepoint.h"
+#include "vm/runtime/stack.h"
 
 /* A call from compiled code into the interpreter costs about as much as this many branches. */
 #define CROSSING_COST 16
@@ -63,16 +63,6 @@ static void receive(union slot *slots, const tapvm_type *types, uint32_t count, 
     }
 }
 
-bool native_has_room(tapvm_store *store)
-{
-    uintptr_t limit = os_thread_stack_limit();
-    if (store->native_limit != limit) {
-        store->native_limit = limit;
-        store_arm(store);
-    }
-    return (uintptr_t)__builtin_frame_address(0) > limit + MOST_NATIVE_FRAME_BYTES;
-}
-
 struct frame *native_run(struct frame *frame, const struct compiled *code, uint32_t loop)
 {
     tapvm_instance *instance = frame->instance;
@@ -100,6 +90,7 @@ struct frame *native_run(struct frame *frame, const struct compiled *code, uint3
     instance->entering_frame = frame;
     instance->entering_loop = loop;
     store_set_top(store, &record.frame);
+    stack_forget_end(store);
     native_enter(code->address, &instance->callables[frame->function->index], &registers, gate);
 
     if (gate->resumed)
@@ -118,6 +109,7 @@ static void interpret_for_native(struct frame *frame, struct frame *boundary,
     interpret(frame);
     pass(boundary[1].slots, signature->results, signature->result_count, true, registers, store);
     store_set_top(store, boundary->caller);
+    stack_forget_end(store);
     frame_gate(boundary->caller)->exit = NULL;
 }
 

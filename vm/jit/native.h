@@ -4,9 +4,6 @@
 
 #include "vm/jit/compiled.h"
 
-/* False when the thread's stack is nearly full. The interpreter needs none of it. */
-bool native_has_room(tapvm_store *store);
-
 /*
  * Runs the top frame in that code, from its start if `loop` is 0. Returns the frame that the
  * interpreter goes on with, at its ip: the same one about to return, or one that left the code.

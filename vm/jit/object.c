@@ -89,13 +89,18 @@ static bool read_rows(const struct libdw *libdw, Dwarf *dwarf, struct image *ima
         Dwarf_Line *line = libdw->dwarf_onesrcline(lines, i);
         Dwarf_Addr address;
         int site;
+        int column;
         libdw->dwarf_lineaddr(line, &address);
         libdw->dwarf_lineno(line, &site);
+        libdw->dwarf_linecol(line, &column);
+        struct address_row row = {(uint32_t)address, (uint32_t)site};
+        if (site && column && !ARRAY_PUSH(&image->accesses, row))
+            return false;
         /* Line 0 is LLVM's own glue, which goes with what precedes it. */
-        if (site == 0 || (uint32_t)site == previous)
+        if (site == 0 || column || row.site == previous)
             continue;
-        previous = (uint32_t)site;
-        if (!ARRAY_PUSH(&image->rows, (struct address_row){(uint32_t)address, previous}))
+        previous = row.site;
+        if (!ARRAY_PUSH(&image->rows, row))
             return false;
     }
     return true;

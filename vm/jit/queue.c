@@ -196,7 +196,9 @@ static void leave_llvm(void)
 static void load_llvm(void)
 {
     unlock();
-    llvm_open();
+    /* Exit handlers run newest first. This one is for an exit in the middle of the load. */
+    (void)atexit(leave_llvm);
+    job_prepare_compiler();
     (void)atexit(leave_llvm);
     lock();
     queue.has_tried_llvm = true;
@@ -271,8 +273,8 @@ static void leave_llvm_on_main_thread(void *unused)
 }
 
 /*
- * LLVM registers destructors as it goes, and exit() runs the newest first, so an atexit handler
- * can be too late. Only the main thread can be hooked earlier: its end is the process's.
+ * LLVM registers destructors while it loads, before there can be an atexit handler that runs ahead
+ * of them. Only the main thread can be hooked earlier: its end is the process's.
  * It is first tried at load, because glibc aborts if it has no memory for the hook.
  */
 __attribute__((constructor)) void compiler_prepare_for_exit(void)

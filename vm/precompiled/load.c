@@ -6,6 +6,7 @@
 #include "probes/runtime_hooks.h"
 #include "probes/support/error.h"
 #include "probes/support/fork_guard.h"
+#include "vm/jit/arena.h"
 #include "vm/jit/compiled.h"
 #include "vm/module/symbols.h"
 #include "vm/precompiled/section.h"
@@ -135,8 +136,12 @@ bool precompiled_serve(struct function *function)
     pthread_mutex_lock(&module->precompiled->lock);
     tapvm_error *error = load_if_pending(function, needs);
     pthread_mutex_unlock(&module->precompiled->lock);
-    if (error && !atomic_exchange(&module->precompiled->is_abandoned, true))
-        warn(module, error);
+    if (error && !atomic_exchange(&module->precompiled->is_abandoned, true)) {
+        if (arena_problem())
+            engine_stop_compiling(module->engine, arena_problem());
+        else
+            warn(module, error);
+    }
     tapvm_error_free(error);
     return precompiled_covers(module, needs) && !wants_compiler(function, needs);
 }

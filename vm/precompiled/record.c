@@ -89,6 +89,14 @@ static bool is_site_sound(const struct function *owner, const struct image *imag
     return depth <= MOST_INLINE_DEPTH && site->function == owner->index;
 }
 
+static bool are_rows_sound(const struct image *image, const struct address_row *rows, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (rows[i].address > image->size || !rows[i].site || rows[i].site > image->sites.count)
+            return false;
+    return true;
+}
+
 static bool are_tables_sound(const struct function *owner, const struct image *image)
 {
     const struct wasm_module *wasm = owner->module->wasm;
@@ -98,12 +106,10 @@ static bool are_tables_sound(const struct function *owner, const struct image *i
         is_sound = has_body(wasm, image->functions.items[i]);
     for (size_t i = 0; is_sound && i < image->sites.count; i++)
         is_sound = is_site_sound(owner, image, i);
-    for (size_t i = 0; is_sound && i < image->rows.count; i++)
-        is_sound = image->rows.items[i].address <= image->size && image->rows.items[i].site &&
-                   image->rows.items[i].site <= image->sites.count;
     for (size_t i = 0; is_sound && i < image->entry_loops.count; i++)
         is_sound = lies_in(wasm, owner->index, image->entry_loops.items[i]);
-    return is_sound;
+    return is_sound && are_rows_sound(image, image->rows.items, image->rows.count) &&
+           are_rows_sound(image, image->accesses.items, image->accesses.count);
 }
 
 bool record_unpack(struct wasm_bytes record, struct recipe *recipe, struct image *image)

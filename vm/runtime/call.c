@@ -3,11 +3,12 @@
 
 #include "probes/runtime_hooks.h"
 #include "probes/support/text.h"
-#include "vm/runtime/gate.h"
+#include "vm/runtime/float_mode.h"
 #include "vm/runtime/instance.h"
 #include "vm/runtime/os_thread.h"
 #include "vm/runtime/safepoint.h"
 #include "vm/runtime/signature.h"
+#include "vm/runtime/stack.h"
 #include "vm/runtime/trap.h"
 
 __thread struct activation *current_activation;
@@ -52,16 +53,6 @@ static void bind_to_thread(tapvm_store *store)
             tapvm_counters_move(instance->tally, thread);
 }
 
-struct frame *free_guest_stack(const tapvm_store *store)
-{
-    struct frame *top = store_top(store);
-    if (top && frame_gate(top))
-        top = top->caller;
-    if (!top)
-        return (struct frame *)store->stack;
-    return top->function ? (struct frame *)((char *)top + top->function->frame_bytes) : top + 1;
-}
-
 struct frame *push_boundary(tapvm_store *store, tapvm_instance *instance)
 {
     struct frame *boundary = free_guest_stack(store);
@@ -73,12 +64,12 @@ struct frame *push_boundary(tapvm_store *store, tapvm_instance *instance)
 struct frame *push_first_frame(tapvm_store *store, const tapvm_callable *callable)
 {
     struct frame *frame = store_top(store) + 1;
-    if ((char *)frame + callable->function->frame_bytes > store->stack_end)
-        trap_raise(store, TRAP_STACK_EXHAUSTED);
     *frame = (struct frame){
         .caller = store_top(store), .function = callable->function, .instance = callable->instance};
     clear_slots(&frame->slots[callable->signature->parameter_count]);
     store_set_top(store, frame);
+    if (stack_may_be_full(store, frame, callable->function->frame_bytes))
+        stack_check(store);
     return frame;
 }
 
@@ -112,7 +103,9 @@ static tapvm_error *activate(const tapvm_callable *callable, const tapvm_value *
     tapvm_store *store = callable->instance->store;
     struct activation *outer_in_store = store->activation;
     struct activation *outer_on_thread = current_activation;
+    char *stack_end = store->stack_end;
     struct activation activation;
+    activation.hosts_float_mode = float_mode_swap(STANDARD_FLOAT_MODE);
     activation.store = store;
     activation.boundary = push_boundary(store, callable->instance);
     activation.error = NULL;
@@ -120,6 +113,8 @@ static tapvm_error *activate(const tapvm_callable *callable, const tapvm_value *
 
     run_guarded(&activation, callable, arguments, outer_on_thread);
 
+    float_mode_swap(activation.hosts_float_mode);
+    store->stack_end = stack_end;
     current_activation = outer_on_thread;
     store->activation = outer_in_store;
     store_set_top(store, activation.boundary->caller);
@@ -136,8 +131,10 @@ static tapvm_error *call_outermost(const tapvm_callable *callable, const tapvm_v
     instrumenter_catch_up();
     store_note_change(store);
     bind_to_thread(store);
+    store->native_base = (uintptr_t)__builtin_frame_address(0);
     store->state = STORE_RUNNING;
     tapvm_error *error = activate(callable, arguments, results);
+    stack_trim(store);
     store_note_change(store);
     atomic_store_explicit(&store->state, STORE_IDLE, memory_order_release);
     if (store->is_interrupting)

@@ -11,14 +11,12 @@ struct activation {
     tapvm_store *store;
     struct frame *boundary;
     tapvm_error *volatile error;
+    unsigned hosts_float_mode;
     jmp_buf landing;
 };
 
 /* This thread's innermost one, in any store. Initial-exec, for signal handlers and profilers. */
 extern __thread struct activation *current_activation __attribute__((tls_model("initial-exec")));
-
-/* Where the next frame can go. */
-struct frame *free_guest_stack(const tapvm_store *store);
 
 /* Both make it the top frame. The second follows a boundary, has no arguments yet, and may trap. */
 struct frame *push_boundary(tapvm_store *store, tapvm_instance *instance);

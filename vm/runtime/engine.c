@@ -85,6 +85,12 @@ void engine_warn(const tapvm_engine *engine, const char *format, ...)
     free(message);
 }
 
+void engine_stop_compiling(tapvm_engine *engine, const char *problem)
+{
+    if (atomic_exchange(&engine->tiering, TAPVM_TIERING_INTERPRETED) != TAPVM_TIERING_INTERPRETED)
+        engine_warn(engine, "%s", problem);
+}
+
 tapvm_instrumenter *tapvm_engine_instrumenter(tapvm_engine *engine)
 {
     return engine->instrumenter;

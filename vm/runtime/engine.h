@@ -45,6 +45,9 @@ struct tapvm_engine {
 void engine_warn(const tapvm_engine *engine, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
+/* Warns the first time. Call it with no lock held. */
+void engine_stop_compiling(tapvm_engine *engine, const char *problem);
+
 static inline void engine_lock(tapvm_engine *engine)
 {
     pthread_mutex_lock(&engine->lock);

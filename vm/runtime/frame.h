@@ -1,7 +1,7 @@
 /*
  * The guest stack. It grows upwards, and each frame is a header followed by 16-byte slots:
  *
- *     | caller | ip | function | instance | parameters | other locals | operands |
+ *     | caller | ip | function | instance | depth | parameters | other locals | operands |
  *
  * At a safepoint operand N is in slot local_count + N, and a 32-bit value is zero-extended to 64
  * bits. Every version of a function, in either tier, agrees on that, so a frame can change
@@ -29,6 +29,7 @@ struct frame {
     const cell *ip;            /* where it stands; kept only while it calls, polls or traps */
     struct function *function; /* NULL in a boundary, where C code waits for a guest */
     tapvm_instance *instance;
+    uint32_t depth; /* 0 until somebody asks: see depth.h */
     union slot slots[];
 };
 

@@ -36,6 +36,10 @@ struct __attribute__((may_alias)) gate {
     uint32_t entered_heat;    /* from 1, while the outermost frame is one that came in at a loop */
     struct frame *resumed;    /* the innermost frame that a deoptimisation has rebuilt */
     const union slot *result; /* of the call that that frame has just made, if it has one */
+
+    /* The depth of the frame that this link returns into: see depth.h. */
+    const struct native_link *noted_link;
+    uint32_t noted_depth;
 };
 
 /* Its id is 0 and it has no module. */

@@ -8,6 +8,7 @@
 #include "probes/support/error.h"
 #include "probes/support/text.h"
 #include "vm/runtime/call.h"
+#include "vm/runtime/float_mode.h"
 #include "vm/runtime/instance.h"
 #include "vm/runtime/safepoint.h"
 #include "vm/runtime/signature.h"
@@ -59,7 +60,11 @@ static tapvm_error *call_parked(const struct frame *frame, const tapvm_value *ar
     tapvm_store *store = frame->instance->store;
     store_note_change(store);
     store_park(store);
+    struct activation *activation = store->activation;
+    if (activation->hosts_float_mode != STANDARD_FLOAT_MODE)
+        float_mode_swap(activation->hosts_float_mode);
     tapvm_error *error = host->call(host->data, frame->instance, arguments, results);
+    activation->hosts_float_mode = float_mode_swap(STANDARD_FLOAT_MODE);
     store_unpark(store);
     return error;
 }

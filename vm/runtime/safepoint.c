@@ -5,6 +5,7 @@
 #include "vm/jit/tiering.h"
 #include "vm/runtime/instance.h"
 #include "vm/runtime/reclaim.h"
+#include "vm/runtime/stack.h"
 #include "vm/runtime/trap.h"
 #include "vm/runtime/versions.h"
 
@@ -115,8 +116,9 @@ void safepoint_at_entry(struct frame *frame)
 struct frame *enter_compiled_loop(struct frame *frame, uint32_t offset)
 {
     tapvm_store *store = frame->instance->store;
-    const struct compiled *code =
-        native_has_room(store) ? tiering_code_for_loop(store, frame->function, offset, NULL) : NULL;
+    const struct compiled *code = stack_admits_compiled_code(store)
+                                      ? tiering_code_for_loop(store, frame->function, offset, NULL)
+                                      : NULL;
     if (!code)
         return frame;
     open_sites_keep(frame, &store->open_sites, code->recipe.needs & TAPVM_NEEDS_ENTER, false);
@@ -140,7 +142,7 @@ struct frame *function_begin(struct frame *frame)
     tapvm_store *store = frame->instance->store;
     frame->ip = NULL;
     const struct compiled *compiled = tiering_code_for_call(store, frame->function);
-    if (compiled && native_has_room(store))
+    if (compiled && stack_admits_compiled_code(store))
         return native_run(frame, compiled, 0);
     struct code *code;
     tapvm_error *error = function_current_code(frame->function, &code);

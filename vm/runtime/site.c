@@ -4,16 +4,15 @@
 #include <stdlib.h>
 
 #include "probes/support/error.h"
+#include "vm/runtime/depth.h"
 #include "vm/runtime/instance.h"
 #include "vm/runtime/trap.h"
-#include "vm/runtime/walk.h"
 
 struct open_site {
     tapvm_frame event;
     tapvm_instruction instruction; /* a copy, since the return may fire from another version */
     struct frame *frame;
     struct open_site *outer;
-    uint32_t depth; /* 0 until someone asks */
 
     /* Where the operands are described. NULL between events, and while unwinding. */
     const struct site *site;
@@ -98,7 +97,6 @@ static tapvm_error *enter(struct frame *frame, const struct site_table *table,
     open->event.thread = atomic_load_explicit(&store->thread, memory_order_relaxed);
     open->event.data = open;
     open->frame = frame;
-    open->depth = 0;
     open->outer = store->open_sites;
     store->open_sites = open;
 
@@ -210,19 +208,8 @@ bool site_read_operand(const tapvm_frame *event, uint32_t index, tapvm_value *va
     return true;
 }
 
-/* Counts only down to the nearest site that knows its own depth, so recursion stays linear. */
 uint32_t site_depth(const tapvm_frame *event)
 {
-    struct open_site *open = event->data;
-    if (open->depth)
-        return open->depth;
-    const struct open_site *known = open->outer;
-    while (known && !known->depth)
-        known = known->outer;
-    tapvm_engine *engine = open->frame->instance->store->engine;
-    engine_lock(engine);
-    open->depth = count_guest_frames(open->frame, known ? known->frame : NULL);
-    engine_unlock(engine);
-    open->depth += known ? known->depth : 0;
-    return open->depth;
+    const struct open_site *open = event->data;
+    return frame_depth(open->frame);
 }

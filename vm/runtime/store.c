@@ -2,7 +2,7 @@
 #include "vm/runtime/store.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
+#include <sys/param.h>
 
 #include "probes/runtime_hooks.h"
 #include "probes/support/error.h"
@@ -10,6 +10,7 @@
 #include "vm/runtime/instance.h"
 #include "vm/runtime/linker.h"
 #include "vm/runtime/site.h"
+#include "vm/runtime/stack.h"
 
 tapvm_error *tapvm_store_new(tapvm_engine *engine, const tapvm_store_options *given,
                              tapvm_store **made)
@@ -21,14 +22,12 @@ tapvm_error *tapvm_store_new(tapvm_engine *engine, const tapvm_store_options *gi
     tapvm_store *store = calloc(1, sizeof(*store));
     if (!store)
         return error_out_of_memory();
-    store->stack = mmap(NULL, GUEST_STACK_BYTES, PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
-    if (store->stack == MAP_FAILED) {
+    error = stack_map(store, options.max_stack_bytes);
+    if (error) {
         free(store);
-        return error_from_errno("cannot map the guest's stack");
+        return error;
     }
-    store->stack_end = store->stack + GUEST_STACK_BYTES - sizeof(struct frame); /* for a boundary */
-    store->watermark = UINTPTR_MAX;
+    store->watermark = store->return_barrier = UINTPTR_MAX;
     store->random_state = engine->stress_seed;
     store->budget = 1;
     store->engine = engine;
@@ -59,7 +58,7 @@ void tapvm_store_free(tapvm_store *store)
     definitions_free(store->definitions);
     open_sites_free(store);
     free(store->recorded.frames);
-    munmap(store->stack, GUEST_STACK_BYTES);
+    stack_unmap(store);
     free(store);
 }
 
@@ -79,7 +78,8 @@ void store_request(tapvm_store *store, enum store_request request)
 
 void store_arm(tapvm_store *store)
 {
-    set_limits(store, store->native_limit, store->engine->stress_seed ? 0 : store->watermark);
+    uintptr_t watermark = MIN(store->watermark, store->return_barrier);
+    set_limits(store, store->native_limit, store->engine->stress_seed ? 0 : watermark);
     /* After the stores, so that a request that came meanwhile is not wiped out. */
     if (store->requests)
         set_limits(store, TRIPPED_STACK_LIMIT, 0);

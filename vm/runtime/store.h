@@ -8,7 +8,6 @@
 #include "vm/runtime/frame.h"
 #include "vm/runtime/inspect.h"
 
-#define GUEST_STACK_BYTES ((size_t)32 << 20)
 #define STORE_MAX_TABLE_ELEMENTS 10000000U
 
 enum store_state {
@@ -28,12 +27,16 @@ enum store_request {
 struct tapvm_store {
     /* The innermost frame, always current, so that a profiler can start from it at any moment. */
     _Atomic(struct frame *) top;
-    char *stack_end, *stack;
+    char *stack_end, *stack; /* see stack.h */
+    size_t stack_bytes;
+    bool has_gone_deep;
     uint32_t budget; /* the interpreter's, while it is not in its register */
     uint32_t random_state;
-    uint64_t accumulator;   /* likewise, when it resumes after a call */
-    uintptr_t native_limit; /* compiled code keeps its stack above this */
-    uintptr_t watermark;    /* compiled frames from this address up must poll */
+    uint64_t accumulator;     /* likewise, when it resumes after a call */
+    uintptr_t native_base;    /* the thread's stack at the outermost call */
+    uintptr_t native_limit;   /* compiled code keeps its stack above this */
+    uintptr_t watermark;      /* compiled frames from this address up must poll */
+    uintptr_t return_barrier; /* and from this one: see depth.h */
 
     atomic_uint requests;     /* set by any thread or signal handler; answered at a safepoint */
     atomic_int state;         /* written by its thread, but for PARKED to HELD and back */

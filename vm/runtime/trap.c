@@ -52,7 +52,7 @@ static void note_stack(tapvm_store *store, struct noted_stack *stack)
 {
     stack->count = 0;
     engine_lock(store->engine);
-    uint32_t depth = count_guest_frames(store_top(store), NULL);
+    uint32_t depth = count_guest_frames(store_top(store));
     for (struct walk walk = walk_from(store_top(store)); walk_next(&walk); depth--)
         if (stack->count < INNERMOST_FRAMES || depth <= OUTERMOST_FRAMES)
             stack->frames[stack->count++] =

@@ -29,7 +29,10 @@ static bool next_compiled(struct walk *walk)
     }
     uintptr_t address = walk->link->return_address - 1;
     walk->compiled = compiled_at(walk->gate->instance->store->engine, address);
-    stand_at(walk, compiled_site_at(walk->compiled, address));
+    uint32_t offset = (uint32_t)(address - (uintptr_t)walk->compiled->address);
+    const struct image *image = &walk->compiled->image;
+    stand_at(walk, walk->link == &gate->fault ? image_fault_site(image, offset)
+                                              : image_site_at(image, offset));
     return true;
 }
 
@@ -75,10 +78,10 @@ struct walk_place walk_place(const struct walk *walk)
                                uncounted_at(code->needs, position->kind)};
 }
 
-uint32_t count_guest_frames(const struct frame *frame, const struct frame *end)
+uint32_t count_guest_frames(const struct frame *frame)
 {
     uint32_t count = 0;
-    for (struct walk walk = walk_from(frame); walk_next(&walk) && (!end || walk.frame != end);)
+    for (struct walk walk = walk_from(frame); walk_next(&walk);)
         count++;
     return count;
 }

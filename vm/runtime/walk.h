@@ -44,7 +44,7 @@ bool walk_next(struct walk *walk);
 /* Where in its function the found frame stands. */
 struct walk_place walk_place(const struct walk *walk);
 
-/* From `frame` outwards, up to and without `end`, which may be NULL. */
-uint32_t count_guest_frames(const struct frame *frame, const struct frame *end);
+/* From `frame` outwards. */
+uint32_t count_guest_frames(const struct frame *frame);
 
 #endif

@@ -1,0 +1,105 @@
+/* Maps the guest stack, and holds both tiers to its limit. */
+#include "vm/runtime/stack.h"
+
+#include <sys/mman.h>
+#include <sys/param.h>
+
+#include "probes/support/error.h"
+#include "vm/jit/abi.h"
+#include "vm/runtime/os_thread.h"
+#include "vm/runtime/trap.h"
+#include "vm/runtime/walk.h"
+
+#define FEWEST_STACK_MIB 4
+#define MOST_STACK_MIB 16384
+
+/* With room for what is not counted: the boundaries between tiers, and a frame not yet checked. */
+static size_t mapped_bytes(const tapvm_store *store)
+{
+    return store->stack_bytes + store->stack_bytes / 2;
+}
+
+tapvm_error *stack_map(tapvm_store *store, uint64_t limit_bytes)
+{
+    store->stack_bytes = limit_bytes ? limit_bytes : DEFAULT_STACK_BYTES;
+    if (store->stack_bytes < (size_t)FEWEST_STACK_MIB << 20 ||
+        store->stack_bytes > (size_t)MOST_STACK_MIB << 20)
+        return tapvm_error_new(TAPVM_ERROR_USAGE,
+                               "the guest's stack must have from %d MiB to %d GiB",
+                               FEWEST_STACK_MIB, MOST_STACK_MIB >> 10);
+    store->stack = mmap(NULL, mapped_bytes(store), PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+    if (store->stack == MAP_FAILED)
+        return error_from_errno("cannot map the guest's stack");
+    stack_forget_end(store);
+    return NULL;
+}
+
+void stack_unmap(tapvm_store *store)
+{
+    munmap(store->stack, mapped_bytes(store));
+}
+
+void stack_trim(tapvm_store *store)
+{
+    if (store->has_gone_deep)
+        madvise(store->stack, mapped_bytes(store), MADV_DONTNEED);
+    store->has_gone_deep = false;
+}
+
+struct frame *free_guest_stack(const tapvm_store *store)
+{
+    struct frame *top = store_top(store);
+    if (top && frame_gate(top))
+        top = top->caller;
+    if (!top)
+        return (struct frame *)store->stack;
+    return top->function ? (struct frame *)((char *)top + top->function->frame_bytes) : top + 1;
+}
+
+/* A quarter of the thread's stack is left for host functions that call back into the guest. */
+static uintptr_t native_limit(const tapvm_store *store)
+{
+    uintptr_t room = store->native_base - MIN(os_thread_stack_limit(), store->native_base);
+    return store->native_base -
+           MIN(room / 4 * 3, store->stack_bytes / 8 * 5 / STACK_BYTES_PER_NATIVE_BYTE);
+}
+
+bool stack_admits_compiled_code(tapvm_store *store)
+{
+    uintptr_t limit = native_limit(store);
+    if (store->native_limit != limit) {
+        store->native_limit = limit;
+        store_arm(store);
+    }
+    return (uintptr_t)__builtin_frame_address(0) > limit + MOST_NATIVE_FRAME_BYTES &&
+           (char *)free_guest_stack(store) < store->stack + store->stack_bytes / 4;
+}
+
+/* What the stack would hold if all of it were interpreted. */
+static size_t used_bytes(tapvm_store *store)
+{
+    size_t bytes = 0;
+    engine_lock(store->engine);
+    for (struct walk walk = walk_from(store_top(store)); walk_next(&walk);)
+        bytes += walk.function->frame_bytes;
+    engine_unlock(store->engine);
+    for (const struct frame *frame = store_top(store); frame; frame = frame->caller) {
+        bool is_between_tiers =
+            frame_gate(frame) || (!frame->function && frame->caller && frame_gate(frame->caller));
+        if (!is_between_tiers && !frame_is_guest(frame))
+            bytes += frame->function ? frame->function->frame_bytes : sizeof(*frame);
+    }
+    return bytes;
+}
+
+void stack_check(tapvm_store *store)
+{
+    store->has_gone_deep = true;
+    size_t used = used_bytes(store);
+    if (used > store->stack_bytes) {
+        store_set_top(store, store_top(store)->caller);
+        trap_raise(store, TRAP_STACK_EXHAUSTED);
+    }
+    store->stack_end = (char *)free_guest_stack(store) + (store->stack_bytes - used);
+}
