@@ -103,7 +103,7 @@ struct command {
     const struct command_option *options; /* ends with a zeroed row; may be NULL */
     size_t state_size;                    /* the state starts zeroed, then receives the options */
 
-    /* A command has hooks if it follows processes, and else `run`. */
+    /* A command has hooks if it follows processes, and else `run`, whose output is held. */
     const struct session_hooks *hooks;
     tapvm_error *(*run)(const struct settings *settings, void *state, struct output *output);
 };

@@ -1,9 +1,12 @@
 /* tapstat: the way from the command line to one of the commands. */
+#include "bpf/tapstat/inputs.h"
 #include "bpf/tapstat/message.h"
 #include "bpf/tapstat/options.h"
 #include "bpf/tapstat/session.h"
 #include "probes/support/error.h"
 
+#include <malloc.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -41,21 +44,38 @@ static int finish_printing(void)
                                : show_failure(error_from_errno("cannot write to standard output"));
 }
 
+static int run_once(const struct command *command, const struct settings *settings, void *state,
+                    struct output *output)
+{
+    /* So that `ulimit -f` fails the write, with a message. */
+    (void)signal(SIGXFSZ, SIG_IGN);
+    output_hold(output);
+    tapvm_error *error = command->run(settings, state, output);
+    if (!error) {
+        error = output_close(output);
+    } else {
+        warn_of(output_flush(output));
+        output_abandon(output);
+    }
+    return error ? show_failure(error) : EXIT_SUCCESS;
+}
+
 static int run(const struct command *command, struct settings *settings, void *state)
 {
     message_route_libbpf(settings->verbose);
+    /* A scan's thread would reserve 64 MiB of address space for a heap of its own. */
+    mallopt(M_ARENA_MAX, 1);
+    tapvm_error *error = inputs_check_output(settings);
+    if (error) {
+        show_failure(error);
+        return STATUS_USAGE;
+    }
     struct output *output;
-    tapvm_error *error = output_open(settings->output_path, STDOUT_FILENO, &output);
+    error = output_open(settings->output_path, STDOUT_FILENO, &output);
     if (error)
         return show_failure(error);
-    if (command->hooks)
-        return session_run(command->hooks, settings, state, output);
-
-    error = command->run(settings, state, output);
-    tapvm_error *write_error = output_close(output);
-    if (error)
-        warn_of(write_error);
-    return error || write_error ? show_failure(error ? error : write_error) : EXIT_SUCCESS;
+    return command->hooks ? session_run(command->hooks, settings, state, output)
+                          : run_once(command, settings, state, output);
 }
 
 static int parse_and_run(const struct command *command, int argc, char **argv)

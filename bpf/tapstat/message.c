@@ -5,12 +5,14 @@
 #include "probes/support/text.h"
 
 #include <bpf/libbpf.h>
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 static FILE *diversion;
+static bool shows_libbpf, libbpf_lacked_memory;
 
 void message_divert(FILE *file)
 {
@@ -49,10 +51,17 @@ int show_failure(tapvm_error *error)
 static int print_libbpf_message(enum libbpf_print_level level, const char *format,
                                 va_list arguments)
 {
-    return level == LIBBPF_DEBUG ? 0 : vfprintf(stderr, format, arguments);
+    libbpf_lacked_memory |= errno == ENOMEM;
+    return shows_libbpf && level != LIBBPF_DEBUG ? vfprintf(stderr, format, arguments) : 0;
 }
 
 void message_route_libbpf(bool verbose)
 {
-    libbpf_set_print(verbose ? print_libbpf_message : NULL);
+    shows_libbpf = verbose;
+    libbpf_set_print(print_libbpf_message);
+}
+
+bool message_libbpf_lacked_memory(void)
+{
+    return libbpf_lacked_memory;
 }

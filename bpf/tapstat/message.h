@@ -20,4 +20,7 @@ int show_failure(tapvm_error *error);
 /* libbpf is silent unless `verbose`: its errors reach the user as one line of ours. */
 void message_route_libbpf(bool verbose);
 
+/* Whether libbpf has complained for want of memory, which it then reports as something else. */
+bool message_libbpf_lacked_memory(void);
+
 #endif

@@ -6,8 +6,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <gelf.h>
+#include <linux/magic.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #define MAX_NOTE_BYTES (1 << 20)
@@ -75,12 +77,22 @@ static tapvm_error *check_notes(int fd)
     return error;
 }
 
+/* NFSv4 and SMB also give EAGAIN while the server has granted no delegation or oplock. */
+static bool needs_server_for_lease(int fd)
+{
+    struct statfs system;
+    return fstatfs(fd, &system) == 0 &&
+           (system.f_type == NFS_SUPER_MAGIC || system.f_type == CIFS_SUPER_MAGIC ||
+            system.f_type == SMB2_SUPER_MAGIC);
+}
+
 /* A file that shrinks under libelf raises SIGBUS. A lease stops that, where there are leases. */
 static tapvm_error *hold_still(int fd)
 {
     /* A writer's arrival is told by a signal. The usual one kills, and this one is ignored. */
     fcntl(fd, F_SETSIG, SIGURG);
-    bool is_being_written = fcntl(fd, F_SETLEASE, F_RDLCK) != 0 && errno == EAGAIN;
+    bool is_being_written =
+        fcntl(fd, F_SETLEASE, F_RDLCK) != 0 && errno == EAGAIN && !needs_server_for_lease(fd);
     return is_being_written ? refusal("a process has it open for writing") : NULL;
 }
 

@@ -5,8 +5,8 @@
 #include <tapvm/base.h>
 
 /*
- * Fails if a tapvm probe has several sites in the regular file at `path`. Else writers to the file
- * wait until *fd is closed, so that libbpf reads what was checked.
+ * Fails if a tapvm probe has several sites in the regular file at `path`. Else, where there are
+ * leases, writers to the file wait until *fd is closed, so that libbpf reads what was checked.
  */
 tapvm_error *probe_file_open(const char *path, int *fd);
 

@@ -1,6 +1,8 @@
 /* Loads and attaches eBPF programs with libbpf. */
 #include "bpf/tapstat/programs.h"
 
+#include "bpf/tapstat/message.h"
+#include "bpf/tapstat/multi_uprobe.h"
 #include "bpf/tapstat/probe_file.h"
 #include "bpf/tapstat/procfs.h"
 #include "probes/support/error.h"
@@ -8,6 +10,7 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,6 +19,39 @@
 
 /* Past this many, a session that is never idle detaches anyway. */
 #define MAX_RETIRED_LINKS 256
+/* What libbpf opens for a moment, beside the descriptors that it keeps. */
+#define PASSING_DESCRIPTORS 4
+
+tapvm_error *programs_check_descriptors(size_t needed)
+{
+    int *taken = calloc(needed, sizeof *taken);
+    if (!taken)
+        return error_out_of_memory();
+    size_t count = 0;
+    while (count < needed && (taken[count] = open("/", O_PATH | O_CLOEXEC)) >= 0)
+        count++;
+    tapvm_error *error = count < needed ? error_from_errno("too few descriptors are left") : NULL;
+    while (count > 0)
+        close(taken[--count]);
+    free(taken);
+    return error;
+}
+
+static tapvm_error *load(struct bpf_object_skeleton *skeleton)
+{
+    size_t needed = (size_t)skeleton->map_cnt + PASSING_DESCRIPTORS;
+    for (int i = 0; i < skeleton->prog_cnt; i++)
+        needed += bpf_program__autoload(*skeleton->progs[i].prog);
+    tapvm_error *error = programs_check_descriptors(needed);
+    if (error || multi_uprobe_load_safely(skeleton))
+        return error;
+    if (message_libbpf_lacked_memory())
+        errno = ENOMEM;
+    if (errno == ENOMEM || errno == EMFILE || errno == ENFILE)
+        return error_from_errno("cannot load the eBPF programs");
+    return error_from_errno("the kernel refused the eBPF programs (see `tapstat doctor`, and "
+                            "--verbose)");
+}
 
 tapvm_error *programs_load(struct programs *programs, struct bpf_object_skeleton *skeleton,
                            bool attaches_to_files)
@@ -25,11 +61,9 @@ tapvm_error *programs_load(struct programs *programs, struct bpf_object_skeleton
     struct bpf_map *map = bpf_object__find_map_by_name(*skeleton->obj, ".rodata.core");
     if (bpf_map__set_initial_value(map, &settings, sizeof settings) != 0)
         return error_from_errno("cannot set up the eBPF programs");
-    if (bpf_object__load_skeleton(skeleton) != 0)
-        return error_from_errno("the kernel refused the eBPF programs (see `tapstat doctor`, and "
-                                "--verbose)");
-    programs->object = *skeleton->obj;
-    return NULL;
+    tapvm_error *error = load(skeleton);
+    programs->object = error ? NULL : *skeleton->obj;
+    return error;
 }
 
 static bool is_probe(const struct bpf_program *program)
@@ -40,6 +74,9 @@ static bool is_probe(const struct bpf_program *program)
 
 static tapvm_error *attach_failure(const char *probe)
 {
+    /* libbpf has one errno for all that can go wrong in reading a file. */
+    if (errno == EBADF && message_libbpf_lacked_memory())
+        errno = ENOMEM;
     if (errno == ENOENT)
         return tapvm_error_new(TAPVM_ERROR_UNSUPPORTED, "it has no probe tapvm:%s", probe);
     if (errno == EBADF)
@@ -59,7 +96,9 @@ tapvm_error *programs_attach(struct programs *programs, int file, pid_t pid,
     LIBBPF_OPTS(bpf_usdt_opts, options, .usdt_cookie = attachment->number);
 
     int held;
-    tapvm_error *error = probe_file_open(path, &held);
+    tapvm_error *error = programs_check_descriptors(PASSING_DESCRIPTORS);
+    if (!error)
+        error = probe_file_open(path, &held);
     if (error)
         return error;
     struct bpf_program *program = NULL;

@@ -28,6 +28,9 @@ struct programs {
     link_array retired;
 };
 
+/* Fails unless that many descriptors are free. Without them, libbpf takes features for missing. */
+tapvm_error *programs_check_descriptors(size_t needed);
+
 tapvm_error *programs_load(struct programs *programs, struct bpf_object_skeleton *skeleton,
                            bool attaches_to_files);
 

@@ -82,6 +82,17 @@ tapvm_error *session_collect(struct session *session)
     return error;
 }
 
+static tapvm_error *write_report(struct session *session, const struct window *window)
+{
+    output_hold(session->output);
+    tapvm_error *error =
+        session->hooks->report ? session->hooks->report(session, session->state, window) : NULL;
+    session->has_no_report = error != NULL;
+    keep_first(&error, output_flush(session->output));
+    /* The last one waits for the session's outcome. */
+    return error || window->is_last ? error : output_release(session->output);
+}
+
 static tapvm_error *report(struct session *session, bool is_last)
 {
     tapvm_error *error = flush_all(session);
@@ -94,9 +105,7 @@ static tapvm_error *report(struct session *session, bool is_last)
                             .is_last = is_last};
     session->window_start_ns = end_ns;
     session->reported_lost = lost;
-    if (session->hooks->report)
-        keep_first(&error, session->hooks->report(session, session->state, &window));
-    keep_first(&error, output_flush(session->output));
+    keep_first(&error, write_report(session, &window));
     if (flush_warn_of_gaps(session) && is_last && !session->scope->scans)
         keep_first(&error, tapvm_error_new(TAPVM_ERROR_SYSTEM, "the report may be incomplete"));
     return error;
@@ -280,8 +289,10 @@ static tapvm_error *follow(struct session *session)
     keep_first(&error, refresh_scope(session, true, &next_ns));
     keep_first(&error, report(session, true));
     selection_warn_of_gaps(session);
-    if (session->scope->check_outcome)
-        keep_first(&error, session->scope->check_outcome(session));
+    tapvm_error *lack =
+        session->scope->check_outcome ? session->scope->check_outcome(session) : NULL;
+    session->has_no_report |= lack && !session->has_seen_a_vm;
+    keep_first(&error, lack);
     return error;
 }
 
@@ -374,7 +385,7 @@ int session_run(const struct session_hooks *hooks, struct settings *settings, vo
     if (has_begun)
         error = follow(&session);
     link_array spent = close_session(&session);
-    if (has_begun)
+    if (has_begun && !session.has_no_report)
         keep_first(&error, output_close(output));
     else
         output_abandon(output);

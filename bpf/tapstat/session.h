@@ -38,6 +38,7 @@ struct session {
     struct child child;
     struct watch hangup_watch;
     bool has_seen_a_vm, has_lost_its_reader, has_let_go;
+    bool has_no_report; /* so a file keeps the last one */
     uint64_t window_start_ns, reported_lost;
     uint64_t skipped; /* records of the rings */
 };

@@ -24,11 +24,20 @@ struct mapping {
     const char *path;
 };
 
-static bool read_memory(pid_t pid, uint64_t address, void *bytes, size_t size)
+struct memory {
+    pid_t pid;
+    int failure; /* an errno that is about the whole process */
+};
+
+/* An address that cannot be read only means that no VM is there. */
+static bool read_memory(struct memory *memory, uint64_t address, void *bytes, size_t size)
 {
     struct iovec local = {bytes, size};
     struct iovec remote = {(void *)(uintptr_t)address, size}; // NOLINT(performance-no-int-to-ptr)
-    return process_vm_readv(pid, &local, 1, &remote, 1, 0) == (ssize_t)size;
+    ssize_t done = process_vm_readv(memory->pid, &local, 1, &remote, 1, 0);
+    if (done < 0 && errno != EFAULT)
+        memory->failure = errno;
+    return done == (ssize_t)size;
 }
 
 static size_t round_up(size_t size, size_t alignment)
@@ -37,12 +46,12 @@ static size_t round_up(size_t size, size_t alignment)
 }
 
 /* The anchor's address, or 0. */
-static uint64_t search_notes(pid_t pid, uint64_t address, const Elf64_Phdr *segment)
+static uint64_t search_notes(struct memory *memory, uint64_t address, const Elf64_Phdr *segment)
 {
     char notes[MAX_NOTE_BYTES];
     size_t size = segment->p_memsz < sizeof notes ? segment->p_memsz : sizeof notes;
     size_t alignment = segment->p_align == 8 ? 8 : 4;
-    if (!read_memory(pid, address, notes, size))
+    if (!read_memory(memory, address, notes, size))
         return 0;
     Elf64_Nhdr note;
     for (size_t at = 0; at + sizeof note <= size;) {
@@ -62,14 +71,14 @@ static uint64_t search_notes(pid_t pid, uint64_t address, const Elf64_Phdr *segm
 }
 
 /* The anchor's address, or 0, in the ELF file whose first page is at `start`. */
-static uint64_t search_image(pid_t pid, uint64_t start)
+static uint64_t search_image(struct memory *memory, uint64_t start)
 {
     Elf64_Ehdr header;
     Elf64_Phdr segments[MAX_SEGMENTS];
-    if (!read_memory(pid, start, &header, sizeof header) ||
+    if (!read_memory(memory, start, &header, sizeof header) ||
         memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_ident[EI_CLASS] != ELFCLASS64 ||
         header.e_phnum > MAX_SEGMENTS ||
-        !read_memory(pid, start + header.e_phoff, segments, header.e_phnum * sizeof *segments))
+        !read_memory(memory, start + header.e_phoff, segments, header.e_phnum * sizeof *segments))
         return 0;
     uint64_t bias = start;
     for (size_t i = 0; i < header.e_phnum; i++)
@@ -78,7 +87,7 @@ static uint64_t search_image(pid_t pid, uint64_t start)
     uint64_t anchor = 0;
     for (size_t i = 0, searched = 0; i < header.e_phnum && !anchor; i++)
         if (segments[i].p_type == PT_NOTE && searched++ < MAX_NOTE_SEGMENTS)
-            anchor = search_notes(pid, bias + segments[i].p_vaddr, &segments[i]);
+            anchor = search_notes(memory, bias + segments[i].p_vaddr, &segments[i]);
     return anchor;
 }
 
@@ -123,12 +132,6 @@ static bool next_image(FILE *maps, char **line, size_t *capacity, struct mapping
     return false;
 }
 
-/* An address that cannot be read only means that no VM is there. */
-static bool has_failed(void)
-{
-    return errno != 0 && errno != EFAULT;
-}
-
 static tapvm_error *unreadable(pid_t pid)
 {
     if (errno == ENOENT || errno == ESRCH)
@@ -147,14 +150,14 @@ tapvm_error *control_locate(pid_t pid, struct control_location *location)
     char *line = NULL;
     size_t capacity = 0;
     bool found = false;
-    errno = 0;
-    /* A process may hold several copies: the first that has an engine is the one. */
+    struct memory memory = {.pid = pid};
     struct mapping mapping = {0};
-    while (!(found && location->anchor.descriptor >= 0) && !has_failed() &&
+    /* A process may hold several copies: the first that has an engine is the one. */
+    while (!(found && location->anchor.descriptor >= 0) && !memory.failure &&
            next_image(maps, &line, &capacity, &mapping)) {
         struct control_anchor anchor;
-        uint64_t address = search_image(pid, mapping.start);
-        if (!address || !read_memory(pid, address, &anchor, sizeof anchor) || !anchor.version)
+        uint64_t address = search_image(&memory, mapping.start);
+        if (!address || !read_memory(&memory, address, &anchor, sizeof anchor) || !anchor.version)
             continue;
         found = true;
         location->anchor = anchor;
@@ -163,7 +166,9 @@ tapvm_error *control_locate(pid_t pid, struct control_location *location)
                  pid, mapping.start, mapping.end);
     }
     tapvm_error *error = NULL;
-    if (!found && has_failed())
+    if (memory.failure)
+        errno = memory.failure;
+    if (!found && !feof(maps))
         error = unreadable(pid);
     else if (!found)
         error = tapvm_error_new(TAPVM_ERROR_UNSUPPORTED,

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "probes/support/array.h"
 #include "probes/support/text.h"
@@ -91,6 +92,11 @@ tapvm_error *error_from_errno(const char *format, ...)
     tapvm_error *error = tapvm_error_new(TAPVM_ERROR_SYSTEM, "%s", strerror(error_number));
     if (error != &out_of_memory)
         error->error_number = error_number;
+    struct rlimit limit;
+    if (error_number == EFBIG && getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
+        limit.rlim_cur != RLIM_INFINITY)
+        error = error_suffix(error, "the limit is %llu bytes (ulimit -f)",
+                             (unsigned long long)limit.rlim_cur);
     va_list arguments;
     va_start(arguments, format);
     error = extend(error, true, format, arguments);

@@ -1,6 +1,7 @@
 /* tapstat doctor: what the kernel, the privileges and a target allow, and how to mend the rest. */
 #include "bpf/tapstat/advice.h"
 #include "bpf/tapstat/file_identity.h"
+#include "bpf/tapstat/multi_uprobe.h"
 #include "bpf/tapstat/process.h"
 #include "bpf/tapstat/scan.h"
 #include "probes/control/pidfd.h"
@@ -17,6 +18,7 @@
 #define OLDEST_KERNEL "6.1"
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 #define UPROBE_SEMAPHORES "/sys/bus/event_source/devices/uprobe/format/ref_ctr_offset"
+#define DESCRIPTORS_FOR_A_COMMAND 32
 #define SUM_BY_OPCODE "{ @[str(arg0)] = sum(arg2) }"
 
 enum verdict {
@@ -77,6 +79,19 @@ static void check_file(struct doctor *doctor, const char *check, const char *pat
             path, option);
 }
 
+static void check_libbpf(struct doctor *doctor, const char *kernel_release)
+{
+    struct libbpf_release libbpf = multi_uprobe_libbpf();
+    if (multi_uprobe_loses_threads(kernel_release))
+        say(doctor, "libbpf", VERDICT_NOTE,
+            "on an unpatched Linux 6.6 to 6.9, libbpf %u.%u.%u delivers only the main thread's "
+            "hits "
+            "under -p. tapstat works around that; other tracers need libbpf 1.3.2, 1.4.5 or later",
+            libbpf.major, libbpf.minor, libbpf.patch);
+    else
+        say(doctor, "libbpf", VERDICT_OK, "libbpf %u.%u", libbpf.major, libbpf.minor);
+}
+
 static void check_kernel(struct doctor *doctor)
 {
     struct utsname system;
@@ -90,6 +105,7 @@ static void check_kernel(struct doctor *doctor)
                "CONFIG_DEBUG_INFO_BTF");
     check_file(doctor, "uprobes", UPROBE_SEMAPHORES, "the kernel switches USDT semaphores",
                "CONFIG_UPROBE_EVENTS");
+    check_libbpf(doctor, system.release);
 }
 
 static void check_privileges(struct doctor *doctor)
@@ -102,6 +118,8 @@ static void check_privileges(struct doctor *doctor)
     }
     doctor->is_privileged = true;
     say(doctor, "privileges", VERDICT_OK, "CAP_SYS_ADMIN and CAP_SYS_PTRACE");
+    if (!passes(doctor, "limits", programs_check_descriptors(DESCRIPTORS_FOR_A_COMMAND)))
+        return;
     if (libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_KPROBE, NULL) == 1 &&
         libbpf_probe_bpf_map_type(BPF_MAP_TYPE_RINGBUF, NULL) == 1)
         say(doctor, "bpf", VERDICT_OK, "the kernel loads tracing programs and ring buffers");
@@ -257,6 +275,8 @@ static tapvm_error *run(const struct settings *settings, void *state, struct out
         check_scan(&doctor);
     if (doctor.error || doctor.failure_count == 0)
         return doctor.error;
+    /* Failed checks are a whole report too. A write error shows at the next flush. */
+    tapvm_error_free(output_release(output));
     return tapvm_error_new(TAPVM_ERROR_SYSTEM, "%zu of the checks failed", doctor.failure_count);
 }
 

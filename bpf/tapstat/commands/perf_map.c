@@ -42,7 +42,7 @@ static tapvm_error *arrive(struct session *session, void *state, struct process 
         const char *path = json_string_value(json_object_get(reply, "path"));
         error = write_path(session, process->pid, path ? path : "");
         json_decref(reply);
-        return error;
+        return error ? error : output_flush(session->output);
     }
     error = error_prefix(error, "process %d has no perf map", process->pid);
     if (session->settings->pid)

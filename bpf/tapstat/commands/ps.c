@@ -174,6 +174,10 @@ static tapvm_error *run(const struct settings *settings, void *state, struct out
         fprintf(ps.file, LEADING_COLUMNS "%-*s FILE\n", "PID", "NSPID", "USER", "STATE",
                 MODULES_COLUMNS, "MODULES");
     error = settings->pids.count > 0 ? show_pids(&ps) : show_scanned(&ps);
+    /* A list that tapstat's own limits have cut short is no answer. */
+    if (!error)
+        error = scan_describe(&ps.scan, SKIP_NO_RESOURCES);
+    ps.scan.skipped[SKIP_NO_RESOURCES].has_warned = true;
     scan_warn(&ps.scan);
     scan_free(&ps.scan);
     return error;
