@@ -35,13 +35,14 @@ TAPVM_API tapvm_error *tapvm_wasi_set_stdio(tapvm_wasi *wasi, int input, int out
  * the directories first: a guest's libc stops looking for them at the first that is not one.
  *
  * The guest sees the directory at `guest_path`, and can read and change all that is beneath it.
+ * That path is cleaned first: "/a//x/." becomes "/a/x", and "." becomes "/".
  */
 TAPVM_API tapvm_error *tapvm_wasi_add_directory(tapvm_wasi *wasi, const char *host_path,
                                                 const char *guest_path);
 /* `socket` is listening already. It is made non-blocking, so that many guests can share it. */
 TAPVM_API tapvm_error *tapvm_wasi_add_listener(tapvm_wasi *wasi, int socket);
 
-/* Makes the module "wasi_snapshot_preview1" importable in `store`. */
+/* Makes the modules "wasi_snapshot_preview1" and "wasi_unstable" importable in `store`. */
 TAPVM_API tapvm_error *tapvm_wasi_define(tapvm_wasi *wasi, tapvm_store *store);
 
 #endif

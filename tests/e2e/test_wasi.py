@@ -9,7 +9,7 @@ import time
 import pytest
 
 import harness as h
-from wasi_guests import guest, listen, run_in
+from wasi_guests import PRELUDE, guest, listen, run_in
 
 
 def test_the_guest_gets_its_arguments_and_only_the_variables_that_it_was_given():
@@ -309,3 +309,46 @@ def test_a_guest_accepts_peeks_receives_sends_and_shuts_down():
 def test_a_directory_that_cannot_be_opened_is_named(tmp_path):
     result = h.run(h.tapvm_run(guest(""), options=["--dir", tmp_path / "absent"]), status=1)
     assert f"{tmp_path}/absent: {os.strerror(errno.ENOENT)}" in result.stderr
+
+
+def test_a_guest_of_preview_0_gets_its_own_layouts(tmp_path):
+    (tmp_path / "f").write_text("0123456789")
+    os.link(tmp_path / "f", tmp_path / "link")
+    os.utime(tmp_path / "f", ns=(5, 7))
+    module = h.c(PRELUDE + r"""
+        #define OLD(name) __attribute__((import_module("wasi_unstable"), import_name(#name)))
+        struct filestat { uint64_t device, inode; uint8_t type; uint32_t links;
+                          uint64_t size, accessed, modified, changed, beyond; };
+        struct subscription { uint64_t userdata; uint8_t type; uint64_t identifier_or_fd;
+                              uint32_t clock; uint64_t timeout, precision; uint16_t flags; };
+        OLD(fd_seek) int old_seek(int, int64_t, int, uint64_t *);
+        OLD(fd_filestat_get) int old_fstat(int, struct filestat *);
+        OLD(path_filestat_get) int old_stat(int, int, const char *, int, struct filestat *);
+        OLD(poll_oneoff) int old_poll(struct subscription *, __wasi_event_t *, int, int *);
+        OLD(fd_prestat_dir_name) int old_name(int, char *, int);
+        OLD(proc_exit) void old_exit(int);
+        int main(void) {
+            enum { CUR, END, SET };
+            int file = open("f", O_RDONLY), count;
+            uint64_t at, start, end;
+            assert(old_seek(file, 3, SET, &at) == 0 && at == 3);
+            assert(old_seek(file, 2, CUR, &at) == 0 && at == 5);
+            assert(old_seek(file, -1, END, &at) == 0 && at == 9);
+            assert(old_seek(file, 0, 3, &at) == EINVAL);
+            struct filestat a = {.beyond = 1}, b = {.beyond = 1};
+            OK(old_fstat(file, &a) || old_stat(3, 0, "f", 1, &b) || memcmp(&a, &b, sizeof a));
+            assert(a.type == __WASI_FILETYPE_REGULAR_FILE && a.links == 2 && a.size == 10);
+            assert(a.accessed == 5 && a.modified == 7 && a.beyond == 1);
+            OK(__wasi_clock_time_get(1, 1, &start));
+            struct subscription in[] = {{1, 0, 99, 1, UINT64_MAX},
+                                        {2, 0, 99, 1, start + 20000000, 0, 1}, {3, 1, file}};
+            __wasi_event_t out[3];
+            assert(old_poll(in, out, 2, &count) == 0 && count == 1 && out[0].userdata == 2);
+            assert(!out[0].error && !__wasi_clock_time_get(1, 1, &end) && end >= in[1].timeout);
+            assert(old_poll(in, out, 3, &count) == 0 && count == 2);
+            assert(out[1].userdata == 3 && out[1].fd_readwrite.nbytes == 1);
+            char name;
+            assert(old_name(3, &name, 1) == 0 && name == '.');
+            old_exit(7);
+        }""", flags=["-O0"])
+    h.run(h.tapvm_run(module, options=["--dir", "."]), cwd=tmp_path, status=7)

@@ -1,6 +1,7 @@
 /* What WASI promises an embedder: its signals and descriptors stay its own. */
 #include "tests/unit/support/wat.h"
 #include "vm/wasi/descriptors.h"
+#include "vm/wasi/guest_path.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,6 +13,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <tapvm/wasi.h>
 #include <unistd.h>
@@ -20,6 +23,7 @@
 
 enum {
     WASI_EBADF = 8,
+    WASI_EFBIG = 22,
     WASI_EPIPE = 64,
 };
 
@@ -129,6 +133,44 @@ static void a_closed_pipe_or_socket_is_an_error_and_raises_no_signal(void **stat
     assert_false(sigismember(&blocked, SIGPIPE));
 }
 
+static void a_write_past_the_limit_on_file_size_is_an_error_and_raises_no_signal(void **state)
+{
+    struct guest *guest = *state;
+    signal(SIGXFSZ, SIG_DFL);
+    int file = memfd_create("output", MFD_CLOEXEC);
+    assert_no_error(tapvm_wasi_set_stdio(guest->wasi, -1, file, -1));
+    struct rlimit usual;
+    assert_int_equal(getrlimit(RLIMIT_FSIZE, &usual), 0);
+    /* Far above what the test's own output may have reached. */
+    const off_t limit = (off_t)1 << 32;
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){limit, usual.rlim_max}), 0);
+    tapvm_store *store;
+    assert_no_error(tapvm_store_new(guest->engine, NULL, &store));
+    assert_no_error(tapvm_wasi_define(guest->wasi, store));
+    assert_no_error(tapvm_instantiate(store, guest->module, &guest->instance));
+    assert_int_equal(lseek(file, limit - 1, SEEK_SET), limit - 1);
+    assert_int_equal(call(guest, "write", 1), 0);
+    assert_int_equal(call(guest, "write", 1), WASI_EFBIG);
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &usual), 0);
+    tapvm_store_free(store);
+    close(file);
+}
+
+static void a_guests_path_is_cleaned_by_its_text(void **state)
+{
+    (void)state;
+    static const char *const pairs[][2] = {
+        {".", "."},          {"./", "."},           {"//", "/"},       {"/..", "/"},
+        {"/a//x/.", "/a/x"}, {"./x/", "x"},         {"x/..", "."},     {"/a/b/../../..//c", "/c"},
+        {"../..", "../.."},  {"x/../../y", "../y"}, {"../x/..", ".."}, {".x/.../..y", ".x/.../..y"},
+    };
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        char *clean = guest_path_clean(pairs[i][0]);
+        assert_string_equal(clean, pairs[i][1]);
+        free(clean);
+    }
+}
+
 /* Signals the guest's thread until the call is over. Midway it ends the wait, in one of two ways.
  */
 struct disturber {
@@ -236,6 +278,8 @@ int main(void)
         GUEST_TEST(a_new_context_has_no_descriptors),
         GUEST_TEST(a_descriptor_that_the_guest_closes_stays_open_for_the_host),
         GUEST_TEST(a_closed_pipe_or_socket_is_an_error_and_raises_no_signal),
+        GUEST_TEST(a_write_past_the_limit_on_file_size_is_an_error_and_raises_no_signal),
+        cmocka_unit_test(a_guests_path_is_cleaned_by_its_text),
         GUEST_TEST(the_hosts_signals_do_not_fail_a_blocked_read),
         GUEST_TEST(an_interrupt_and_a_signal_end_a_blocked_guest),
         GUEST_TEST(what_a_guest_could_not_use_is_refused),

@@ -183,4 +183,43 @@ _Static_assert(sizeof(struct wasi_fdstat) == 24 && sizeof(struct wasi_filestat) 
                    sizeof(struct wasi_event) == 32,
                "the sizes that the specification gives");
 
+/*
+ * Preview 0, which modules import as "wasi_unstable", differs in these, and has no sock_accept.
+ * https://github.com/WebAssembly/WASI/tree/wasi-0.1/preview0/witx
+ */
+enum {
+    PREVIEW0_WHENCE_CUR,
+    PREVIEW0_WHENCE_END,
+    PREVIEW0_WHENCE_SET,
+};
+
+struct IN_GUEST_MEMORY preview0_filestat {
+    uint64_t device;
+    uint64_t inode;
+    uint8_t filetype;
+    uint8_t padding[3];
+    uint32_t links;
+    uint64_t size;
+    uint64_t accessed_ns;
+    uint64_t modified_ns;
+    uint64_t changed_ns;
+};
+
+struct IN_GUEST_MEMORY preview0_subscription {
+    uint64_t userdata;
+    uint8_t type;
+    uint8_t padding1[7];
+    uint32_t descriptor; /* for a clock, this and the padding hold an identifier that has no use */
+    uint8_t padding2[4];
+    uint32_t clock;
+    uint8_t padding3[4];
+    uint64_t timeout_ns;
+    uint64_t precision_ns;
+    uint16_t flags;
+    uint8_t padding4[6];
+};
+
+_Static_assert(sizeof(struct preview0_filestat) == 56 && sizeof(struct preview0_subscription) == 56,
+               "the sizes that the specification gives");
+
 #endif

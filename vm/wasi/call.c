@@ -122,3 +122,30 @@ void take_times(struct wasi_call *call, struct timespec times[2])
             times[i].tv_nsec = flags & TIME_NOW ? UTIME_NOW : UTIME_OMIT;
     }
 }
+
+void *take_filestat(struct wasi_call *call)
+{
+    return take_pointer(call, call->is_preview0 ? sizeof(struct preview0_filestat)
+                                                : sizeof(struct wasi_filestat));
+}
+
+int call_put_filestat(const struct wasi_call *call, int host, void *result)
+{
+    if (!call->is_preview0)
+        return wasi_filestat_of(host, result);
+    struct wasi_filestat status;
+    int error = wasi_filestat_of(host, &status);
+    if (error)
+        return error;
+    *(struct preview0_filestat *)result = (struct preview0_filestat){
+        .device = status.device,
+        .inode = status.inode,
+        .filetype = status.filetype,
+        .links = (uint32_t)status.links, /* which is all that Linux keeps */
+        .size = status.size,
+        .accessed_ns = status.accessed_ns,
+        .modified_ns = status.modified_ns,
+        .changed_ns = status.changed_ns,
+    };
+    return 0;
+}

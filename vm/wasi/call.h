@@ -15,6 +15,7 @@ struct wasi_call {
     size_t memory_size;
     const tapvm_value *next_argument;
     int error;
+    bool is_preview0; /* through "wasi_unstable" */
 };
 
 /* Keeps the first error. */
@@ -62,5 +63,10 @@ int take_buffers(struct wasi_call *call);
 
 /* Takes three: the times of access and modification, and the flags that say which to set. */
 void take_times(struct wasi_call *call, struct timespec times[2]);
+
+/* The place for a filestat, whose layout depends on the version of WASI. */
+void *take_filestat(struct wasi_call *call);
+/* Fills it from the host's descriptor. Returns 0 or an error number. */
+int call_put_filestat(const struct wasi_call *call, int host, void *result);
 
 #endif

@@ -2,6 +2,7 @@
 #include "vm/wasi/context.h"
 
 #include "probes/support/error.h"
+#include "vm/wasi/guest_path.h"
 #include "vm/wasi/sandbox.h"
 
 #include <errno.h>
@@ -109,6 +110,7 @@ static int share_standard(tapvm_wasi *wasi, uint32_t number, int host)
         .host = duplicate(host),
         .flags = status & O_APPEND ? FDFLAG_APPEND : 0,
         .shared = true,
+        .writes_whole = number == STDERR_FILENO,
         /* So `< directory` opens nothing beneath it, and a socket cannot be shut down. */
         .rights = RIGHTS_OF_FILE,
     };
@@ -166,17 +168,14 @@ static tapvm_error *open_directory(const char *path, int *host)
     return error ? error_from_errno("cannot open directory %s", path) : NULL;
 }
 
-tapvm_error *tapvm_wasi_add_directory(tapvm_wasi *wasi, const char *host_path,
-                                      const char *guest_path)
+tapvm_error *wasi_add_directory_as(tapvm_wasi *wasi, const char *host_path, const char *name)
 {
-    if (!*guest_path)
-        return tapvm_error_new(TAPVM_ERROR_USAGE, "the guest's path for %s is empty", host_path);
     struct wasi_descriptor directory = {
         .host = -1,
         .mode = S_IFDIR,
         .rights = RIGHTS_OF_DIRECTORY,
         .inherited_rights = RIGHTS_OF_DIRECTORY | RIGHTS_OF_FILE,
-        .preopened_as = strdup(guest_path),
+        .preopened_as = strdup(name),
     };
     if (!directory.preopened_as)
         return error_out_of_memory();
@@ -184,6 +183,18 @@ tapvm_error *tapvm_wasi_add_directory(tapvm_wasi *wasi, const char *host_path,
     if (!error)
         return add_descriptor(wasi, directory);
     free(directory.preopened_as);
+    return error;
+}
+
+tapvm_error *tapvm_wasi_add_directory(tapvm_wasi *wasi, const char *host_path,
+                                      const char *guest_path)
+{
+    if (!*guest_path)
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "the guest's path for %s is empty", host_path);
+    char *name = guest_path_clean(guest_path);
+    tapvm_error *error =
+        name ? wasi_add_directory_as(wasi, host_path, name) : error_out_of_memory();
+    free(name);
     return error;
 }
 

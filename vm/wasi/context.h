@@ -19,6 +19,7 @@ struct tapvm_wasi {
     struct wasi_strings variables; /* NAME=VALUE */
     struct wasi_descriptors descriptors;
     struct wasi_binding *bindings; /* owned: the `data` of each host function */
+    bool has_file_size_limit;      /* so that a call may raise SIGXFSZ */
     /* If set, hears each write to a standard descriptor whose reader has gone, before the guest. */
     void (*on_broken_output)(void);
 
@@ -27,5 +28,8 @@ struct tapvm_wasi {
     ARRAY(struct pollfd) polled;
     ARRAY(struct wasi_wait) waits;
 };
+
+/* tapvm_wasi_add_directory, without cleaning the guest's name for it. */
+tapvm_error *wasi_add_directory_as(tapvm_wasi *wasi, const char *host_path, const char *name);
 
 #endif

@@ -2,7 +2,10 @@
 #include "vm/wasi/descriptors.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -37,6 +40,8 @@ void descriptors_put(struct wasi_descriptors *table, uint32_t number,
     struct wasi_descriptor *slot = &table->slots.items[number];
     if (slot->host >= 0)
         close(slot->host);
+    if (slot->reopened)
+        close(slot->reopened);
     free(slot->preopened_as);
     free(slot->entry_offsets.items);
     *slot = descriptor;
@@ -79,8 +84,55 @@ int descriptor_classify(struct wasi_descriptor *descriptor)
     }
     descriptor->rights &= RIGHTS_OF_FILE;
     descriptor->inherited_rights = 0;
+    descriptor->is_terminal = S_ISCHR(status.st_mode) && isatty(descriptor->host);
     /* A guest's isatty looks for a character device that lacks these two. */
-    if (S_ISCHR(status.st_mode) && isatty(descriptor->host))
+    if (descriptor->is_terminal)
         descriptor->rights &= ~(uint64_t)(RIGHT_FD_SEEK | RIGHT_FD_TELL);
+    return 0;
+}
+
+/* Opening the master of a pseudo-terminal again, or /dev/tty, may give another terminal. */
+static bool can_reopen(const struct wasi_descriptor *descriptor)
+{
+    struct stat status;
+    unsigned terminal;
+    return S_ISFIFO(descriptor->mode) ||
+           (descriptor->is_terminal && ioctl(descriptor->host, TIOCGDEV, &terminal) == 0 &&
+            fstat(descriptor->host, &status) == 0 && status.st_rdev == terminal);
+}
+
+/* Gives 0 without /proc, or for another user's file. Reads and writes then poll first. */
+static int reopen_nonblocking(int host, int access)
+{
+    char path[sizeof "/proc/thread-self/fd/-2147483648"];
+    snprintf(path, sizeof path, "/proc/thread-self/fd/%d", host);
+    int opened = open(path, access | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (opened < 0)
+        return 0;
+    int moved = fcntl(opened, F_DUPFD_CLOEXEC, FIRST_ORDINARY_DESCRIPTOR);
+    close(opened);
+    return moved < 0 ? 0 : moved;
+}
+
+int descriptor_set_flags(struct wasi_descriptor *descriptor, uint32_t flags)
+{
+    int status = fcntl(descriptor->host, F_GETFL);
+    if (status < 0)
+        return errno;
+    if (descriptor->shared) {
+        /* A write can ask to append, but not to ignore the host's O_APPEND. */
+        flags |= status & O_APPEND ? FDFLAG_APPEND : 0;
+        if (flags & FDFLAG_NONBLOCK && !descriptor->reopened && !descriptor->writes_whole &&
+            can_reopen(descriptor))
+            descriptor->reopened = reopen_nonblocking(descriptor->host, status & O_ACCMODE);
+    } else {
+        status &= ~(O_APPEND | O_NONBLOCK);
+        status |= flags & FDFLAG_APPEND ? O_APPEND : 0;
+        status |= flags & FDFLAG_NONBLOCK ? O_NONBLOCK : 0;
+        if (fcntl(descriptor->host, F_SETFL, status) != 0)
+            return errno;
+    }
+    const uint32_t changeable = FDFLAG_APPEND | FDFLAG_NONBLOCK;
+    descriptor->flags = (uint16_t)((descriptor->flags & ~changeable) | (flags & changeable));
     return 0;
 }

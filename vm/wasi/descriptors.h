@@ -29,12 +29,19 @@ enum {
 struct wasi_descriptor {
     int host;    /* owned; -1 in a free slot */
     mode_t mode; /* the S_IFMT bits */
+    bool is_terminal;
+    uint16_t flags; /* the guest's view */
+    bool shared;    /* with the embedder, so that none of the host's flags may change */
     /*
-     * The guest's view. FDFLAG_NONBLOCK is never written to the host's file, which a shell or
-     * another guest may share: reads and writes act it out, whichever way the host's flag is set.
+     * For standard error, where a write waits in spite of FDFLAG_NONBLOCK. Go sets that flag, and
+     * then its runtime aborts at EAGAIN and drops what a short write leaves.
      */
-    uint16_t flags;
-    bool shared; /* with the embedder, so that none of the host's flags may change */
+    bool writes_whole;
+    /*
+     * A shared pipe or terminal, opened again with O_NONBLOCK for this guest alone; owned. It is 0
+     * until the guest asks for that flag, and where the file cannot be opened again.
+     */
+    int reopened;
     uint64_t rights;
     uint64_t inherited_rights;
     char *preopened_as; /* owned; NULL unless the embedder added this directory */
@@ -66,5 +73,8 @@ void descriptors_free(struct wasi_descriptors *table);
 
 /* Sets `mode` from `host`, and drops the rights that do not apply. Closes `host` if it fails. */
 int descriptor_classify(struct wasi_descriptor *descriptor);
+
+/* Changes FDFLAG_APPEND and FDFLAG_NONBLOCK. As with F_SETFL, the others stay as they are. */
+int descriptor_set_flags(struct wasi_descriptor *descriptor, uint32_t flags);
 
 #endif

@@ -33,10 +33,16 @@ int wasi_fd_renumber(struct wasi_call *call)
 static const char *take_preopened_name(struct wasi_call *call)
 {
     const struct wasi_descriptor *descriptor = take_descriptor(call, 0);
-    if (descriptor && descriptor->preopened_as)
-        return descriptor->preopened_as;
-    call_fail(call, EBADF);
-    return "";
+    if (!descriptor || !descriptor->preopened_as) {
+        call_fail(call, EBADF);
+        return "";
+    }
+    /*
+     * wasi-libc takes "." and "/" for the same directory, but Go finds nothing beneath ".". The
+     * libc of preview 0 finds relative paths only there.
+     */
+    bool is_root = !call->is_preview0 && strcmp(descriptor->preopened_as, ".") == 0;
+    return is_root ? "/" : descriptor->preopened_as;
 }
 
 int wasi_fd_prestat_get(struct wasi_call *call)
@@ -75,24 +81,11 @@ int wasi_fd_fdstat_get(struct wasi_call *call)
     return 0;
 }
 
-/* As with Linux's F_SETFL, the flags that cannot change are left as they are. */
 int wasi_fd_fdstat_set_flags(struct wasi_call *call)
 {
     struct wasi_descriptor *descriptor = take_descriptor(call, RIGHT_FD_FDSTAT_SET_FLAGS);
     uint32_t flags = take_flags(call, FDFLAGS_ALL);
-    if (call->error)
-        return call->error;
-    /* A write can ask to append, but not to ignore the host's O_APPEND. */
-    if (descriptor->flags & ~flags & FDFLAG_APPEND) {
-        int status = fcntl(descriptor->host, F_GETFL);
-        if (descriptor->shared)
-            flags |= status & O_APPEND ? FDFLAG_APPEND : 0;
-        else if (fcntl(descriptor->host, F_SETFL, status & ~O_APPEND) != 0)
-            return errno;
-    }
-    const uint32_t changeable = FDFLAG_APPEND | FDFLAG_NONBLOCK;
-    descriptor->flags = (uint16_t)((descriptor->flags & ~changeable) | (flags & changeable));
-    return 0;
+    return call->error ? call->error : descriptor_set_flags(descriptor, flags);
 }
 
 int wasi_fd_fdstat_set_rights(struct wasi_call *call)
@@ -112,8 +105,8 @@ int wasi_fd_fdstat_set_rights(struct wasi_call *call)
 int wasi_fd_filestat_get(struct wasi_call *call)
 {
     const struct wasi_descriptor *file = take_descriptor(call, RIGHT_FD_FILESTAT_GET);
-    struct wasi_filestat *result = take_pointer(call, sizeof *result);
-    return call->error ? call->error : wasi_filestat_of(file->host, result);
+    void *result = take_filestat(call);
+    return call->error ? call->error : call_put_filestat(call, file->host, result);
 }
 
 int wasi_fd_filestat_set_size(struct wasi_call *call)
@@ -196,6 +189,11 @@ int wasi_fd_seek(struct wasi_call *call)
     uint32_t number = take_u32(call);
     off_t offset = (off_t)take_u64(call);
     uint32_t whence = take_u32(call);
+    static const uint32_t from_preview0[] = {[PREVIEW0_WHENCE_CUR] = SEEK_CUR,
+                                             [PREVIEW0_WHENCE_END] = SEEK_END,
+                                             [PREVIEW0_WHENCE_SET] = SEEK_SET};
+    if (call->is_preview0 && whence < COUNT_OF(from_preview0))
+        whence = from_preview0[whence];
     return seek(call, number, offset, whence);
 }
 

@@ -2,10 +2,10 @@
 #include "vm/wasi/functions.h"
 
 #include "probes/support/error.h"
+#include "vm/wasi/signals.h"
 
 #include <stdlib.h>
-
-#define MODULE_NAME "wasi_snapshot_preview1"
+#include <sys/resource.h>
 
 static const struct {
     const char *name;
@@ -20,7 +20,18 @@ static const struct {
 struct wasi_binding {
     tapvm_wasi *wasi;
     wasi_function *function;
+    bool is_preview0;
 };
+
+static int perform(wasi_function *function, struct wasi_call *call)
+{
+    if (!call->wasi->has_file_size_limit)
+        return function(call);
+    sigset_t previous = signal_hold(SIGXFSZ);
+    int error = function(call);
+    signal_release(SIGXFSZ, error == EFBIG, &previous);
+    return error;
+}
 
 static tapvm_error *dispatch(void *data, tapvm_instance *caller, const tapvm_value *arguments,
                              tapvm_value *results)
@@ -30,9 +41,10 @@ static tapvm_error *dispatch(void *data, tapvm_instance *caller, const tapvm_val
         .wasi = binding->wasi,
         .store = tapvm_instance_store(caller),
         .next_argument = arguments,
+        .is_preview0 = binding->is_preview0,
     };
     call.memory = tapvm_instance_memory(caller, &call.memory_size);
-    results[0].i32 = wasi_errno_of(binding->function(&call));
+    results[0].i32 = wasi_errno_of(perform(binding->function, &call));
     return NULL;
 }
 
@@ -43,18 +55,31 @@ static tapvm_error *proc_exit(void *data, tapvm_instance *caller, const tapvm_va
     return tapvm_error_new_exit(arguments[0].i32);
 }
 
-tapvm_error *tapvm_wasi_define(tapvm_wasi *wasi, tapvm_store *store)
+static tapvm_error *define_version(tapvm_wasi *wasi, tapvm_store *store, bool is_preview0)
 {
-    if (!wasi->bindings)
-        wasi->bindings = calloc(COUNT_OF(table), sizeof *wasi->bindings);
-    if (!wasi->bindings)
-        return error_out_of_memory();
+    const char *module = is_preview0 ? "wasi_unstable" : "wasi_snapshot_preview1";
+    struct wasi_binding *bindings = wasi->bindings + (is_preview0 ? COUNT_OF(table) : 0);
     for (size_t i = 0; i < COUNT_OF(table); i++) {
-        wasi->bindings[i] = (struct wasi_binding){wasi, table[i].function};
+        if (is_preview0 && table[i].function == wasi_sock_accept)
+            continue;
+        bindings[i] = (struct wasi_binding){wasi, table[i].function, is_preview0};
         tapvm_error *error = tapvm_store_define_function(
-            store, MODULE_NAME, table[i].name, table[i].signature, dispatch, &wasi->bindings[i]);
+            store, module, table[i].name, table[i].signature, dispatch, &bindings[i]);
         if (error)
             return error;
     }
-    return tapvm_store_define_function(store, MODULE_NAME, "proc_exit", "i32 ->", proc_exit, NULL);
+    return tapvm_store_define_function(store, module, "proc_exit", "i32 ->", proc_exit, NULL);
+}
+
+tapvm_error *tapvm_wasi_define(tapvm_wasi *wasi, tapvm_store *store)
+{
+    if (!wasi->bindings)
+        wasi->bindings = calloc(2 * COUNT_OF(table), sizeof *wasi->bindings);
+    if (!wasi->bindings)
+        return error_out_of_memory();
+    struct rlimit limit;
+    wasi->has_file_size_limit =
+        getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+    tapvm_error *error = define_version(wasi, store, false);
+    return error ? error : define_version(wasi, store, true);
 }

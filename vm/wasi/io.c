@@ -1,183 +1,247 @@
-/* Reads, writes and sockets: the calls that move bytes, and that may have to wait. */
+/*
+ * Reads, writes and sockets: the calls that move bytes, and that may have to wait.
+ *
+ * A file that the guest opened has the guest's O_NONBLOCK, so the kernel decides. A shared one
+ * keeps the host's flag, whichever way that is set. A guest that blocks then waits in poll, and one
+ * that does not uses MSG_DONTWAIT, or the descriptor's `reopened`, or else polls before each step.
+ */
 #include "vm/wasi/functions.h"
+#include "vm/wasi/signals.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <signal.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 
 #define CURRENT_POSITION ((off_t)-1)
+/* Poll promises a pipe room for PIPE_BUF bytes. A terminal's smallest buffer has this many. */
+#define TERMINAL_ROOM 256
 
 /* One read or write of the context's `buffers`. */
 struct transfer {
     const struct wasi_descriptor *descriptor;
-    struct msghdr message;
+    struct msghdr message; /* what is still to be moved */
+    size_t left_bytes;
     off_t offset;
+    short direction; /* POLLIN or POLLOUT */
+    bool is_socket_call;
     int socket_flags;
 };
 
-static bool is_nonblocking(const struct wasi_descriptor *descriptor)
+static bool may_wait(const struct wasi_descriptor *descriptor, short direction)
 {
-    return descriptor->flags & FDFLAG_NONBLOCK;
+    return !(descriptor->flags & FDFLAG_NONBLOCK) ||
+           (direction == POLLOUT && descriptor->writes_whole);
 }
 
-/*
- * Decides what follows a failed attempt: 0 to try again, or else the guest's error. The host's file
- * may be non-blocking although the guest's is not, and then this does the waiting.
- */
-static int recover(struct wasi_call *call, const struct wasi_descriptor *descriptor, short events)
+/* Decides what follows a failed attempt: 0 to try again, or else the guest's error. */
+static int recover(struct wasi_call *call, const struct wasi_descriptor *descriptor,
+                   short direction)
 {
     int error = errno;
-    if (error == EAGAIN && !is_nonblocking(descriptor))
-        error = errno_of(poll(&(struct pollfd){descriptor->host, events, 0}, 1, -1));
+    if (error == EAGAIN && may_wait(descriptor, direction))
+        error = errno_of(poll(&(struct pollfd){descriptor->host, direction, 0}, 1, -1));
     return call_should_retry(call, error) ? 0 : error;
 }
 
-/* The other way round: the guest must not block, and the host's pipe or terminal might. */
-static bool would_block(const struct wasi_descriptor *descriptor, short events)
+static bool is_stream(const struct transfer *transfer)
 {
-    if (!is_nonblocking(descriptor) || S_ISREG(descriptor->mode))
-        return false;
-    int ready = poll(&(struct pollfd){descriptor->host, events, 0}, 1, 0);
-    if (ready == 0)
-        errno = EAGAIN;
-    return ready <= 0;
+    mode_t mode = transfer->descriptor->mode;
+    return !S_ISREG(mode) && !S_ISBLK(mode) && transfer->offset == CURRENT_POSITION;
 }
 
-static int socket_flags(const struct transfer *transfer)
-{
-    return transfer->socket_flags | (is_nonblocking(transfer->descriptor) ? MSG_DONTWAIT : 0);
-}
-
-static bool uses_socket_calls(const struct transfer *transfer)
-{
-    return S_ISSOCK(transfer->descriptor->mode) && transfer->offset == CURRENT_POSITION;
-}
-
-static ssize_t try_read(struct transfer *transfer)
+/* Whether the guest must not block, and nothing but poll can keep the host's file from it. */
+static bool polls_first(const struct transfer *transfer)
 {
     const struct wasi_descriptor *descriptor = transfer->descriptor;
-    struct msghdr *message = &transfer->message;
-    if (uses_socket_calls(transfer))
-        return recvmsg(descriptor->host, message, socket_flags(transfer));
-    if (would_block(descriptor, POLLIN))
-        return -1;
-    return preadv2(descriptor->host, message->msg_iov, (int)message->msg_iovlen, transfer->offset,
-                   0);
+    return descriptor->shared && !descriptor->reopened && !S_ISSOCK(descriptor->mode) &&
+           is_stream(transfer) && transfer->left_bytes > 0 &&
+           !may_wait(descriptor, transfer->direction);
+}
+
+static ssize_t move_file(const struct transfer *transfer)
+{
+    const struct wasi_descriptor *descriptor = transfer->descriptor;
+    const struct iovec *buffers = transfer->message.msg_iov;
+    int count = (int)transfer->message.msg_iovlen;
+    int host = descriptor->reopened && !may_wait(descriptor, transfer->direction)
+                   ? descriptor->reopened
+                   : descriptor->host;
+    if (transfer->direction == POLLIN)
+        return preadv2(host, buffers, count, transfer->offset, 0);
+    bool appends = S_ISREG(descriptor->mode) && descriptor->flags & FDFLAG_APPEND;
+    return pwritev2(host, buffers, count, transfer->offset, appends ? RWF_APPEND : 0);
+}
+
+/* Writes the first `size` bytes, of more than that. */
+static ssize_t write_part(struct transfer part, size_t size)
+{
+    struct iovec *last = part.message.msg_iov;
+    for (; last->iov_len < size; last++)
+        size -= last->iov_len;
+    size_t whole_size = last->iov_len;
+    last->iov_len = size;
+    part.message.msg_iovlen = (size_t)(last - part.message.msg_iov) + 1;
+    ssize_t written = move_file(&part);
+    last->iov_len = whole_size;
+    return written;
 }
 
 static ssize_t write_file(const struct transfer *transfer)
 {
     const struct wasi_descriptor *descriptor = transfer->descriptor;
-    bool appends = S_ISREG(descriptor->mode) && descriptor->flags & FDFLAG_APPEND;
-    return pwritev2(descriptor->host, transfer->message.msg_iov, (int)transfer->message.msg_iovlen,
-                    transfer->offset, appends ? RWF_APPEND : 0);
+    size_t room = S_ISFIFO(descriptor->mode) ? PIPE_BUF
+                  : descriptor->is_terminal  ? TERMINAL_ROOM
+                                             : SIZE_MAX;
+    return transfer->left_bytes > room && polls_first(transfer) ? write_part(*transfer, room)
+                                                                : move_file(transfer);
 }
 
-/* Cuts the buffers down to at most `limit` bytes, and returns how many they hold. */
-static size_t limit_size(struct msghdr *message, size_t limit)
+/* Pipes have no MSG_NOSIGNAL. SIGPIPE can come with a partial write too. */
+static ssize_t write_pipe(const struct transfer *transfer)
 {
-    size_t total = 0;
-    for (size_t i = 0; i < message->msg_iovlen; i++) {
-        if (message->msg_iov[i].iov_len > limit - total)
-            message->msg_iov[i].iov_len = limit - total;
-        total += message->msg_iov[i].iov_len;
-    }
-    return total;
-}
-
-/*
- * Pipes have no MSG_NOSIGNAL, and the action for SIGPIPE is the embedder's to choose. So the signal
- * is held back for this thread, and taken if it came. It can come with a partial write too.
- */
-static ssize_t write_pipe(struct transfer *transfer)
-{
-    /* Poll promises room for PIPE_BUF bytes and no more. */
-    size_t size =
-        limit_size(&transfer->message, is_nonblocking(transfer->descriptor) ? PIPE_BUF : SSIZE_MAX);
-    sigset_t pipe_signal, previous;
-    sigemptyset(&pipe_signal);
-    sigaddset(&pipe_signal, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &pipe_signal, &previous);
+    sigset_t previous = signal_hold(SIGPIPE);
     ssize_t written = write_file(transfer);
-    int error = errno;
-    if (written != (ssize_t)size)
-        sigtimedwait(&pipe_signal, NULL, &(struct timespec){0});
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    errno = error;
+    signal_release(SIGPIPE, written != (ssize_t)transfer->left_bytes, &previous);
     return written;
 }
 
-static ssize_t try_write(struct transfer *transfer)
+static ssize_t move_socket(struct transfer *transfer)
 {
     const struct wasi_descriptor *descriptor = transfer->descriptor;
-    if (uses_socket_calls(transfer))
-        return sendmsg(descriptor->host, &transfer->message, socket_flags(transfer) | MSG_NOSIGNAL);
-    if (would_block(descriptor, POLLOUT))
-        return -1;
+    int flags =
+        transfer->socket_flags | (may_wait(descriptor, transfer->direction) ? 0 : MSG_DONTWAIT);
+    if (transfer->direction == POLLOUT)
+        return sendmsg(descriptor->host, &transfer->message, flags | MSG_NOSIGNAL);
+    /* A recv of nothing waits for data, but a read of nothing does not. */
+    if (transfer->left_bytes == 0 && !transfer->is_socket_call)
+        return 0;
+    return recvmsg(descriptor->host, &transfer->message, flags);
+}
+
+static ssize_t attempt(struct transfer *transfer)
+{
+    const struct wasi_descriptor *descriptor = transfer->descriptor;
+    if (S_ISSOCK(descriptor->mode) && is_stream(transfer))
+        return move_socket(transfer);
+    if (polls_first(transfer)) {
+        int ready = poll(&(struct pollfd){descriptor->host, transfer->direction, 0}, 1, 0);
+        if (ready == 0)
+            errno = EAGAIN;
+        if (ready <= 0)
+            return -1;
+    }
+    if (transfer->direction == POLLIN)
+        return move_file(transfer);
     return S_ISFIFO(descriptor->mode) ? write_pipe(transfer) : write_file(transfer);
+}
+
+static bool is_byte_stream(int socket)
+{
+    int type;
+    socklen_t size = sizeof type;
+    return getsockopt(socket, SOL_SOCKET, SO_TYPE, &type, &size) == 0 && type == SOCK_STREAM;
+}
+
+/* Whether a short count is the host's doing: one of its signals, or its flag on a shared file. */
+static bool should_continue(const struct transfer *transfer)
+{
+    bool waits = may_wait(transfer->descriptor, transfer->direction);
+    if (transfer->direction == POLLOUT)
+        return is_stream(transfer) && (waits || polls_first(transfer));
+    return waits && transfer->socket_flags == MSG_WAITALL &&
+           is_byte_stream(transfer->descriptor->host);
+}
+
+/* Drops the first `size` bytes, of more than that. */
+static void advance(struct transfer *transfer, size_t size)
+{
+    struct msghdr *message = &transfer->message;
+    transfer->left_bytes -= size;
+    for (; message->msg_iov->iov_len <= size; message->msg_iov++, message->msg_iovlen--)
+        size -= message->msg_iov->iov_len;
+    message->msg_iov->iov_base = (char *)message->msg_iov->iov_base + size;
+    message->msg_iov->iov_len -= size;
 }
 
 /* Takes a descriptor and a list of buffers. */
 static struct transfer take_transfer(struct wasi_call *call, uint64_t rights)
 {
-    struct transfer transfer = {.offset = CURRENT_POSITION};
+    struct transfer transfer = {
+        .offset = CURRENT_POSITION,
+        .direction = rights & RIGHT_FD_READ ? POLLIN : POLLOUT,
+    };
     transfer.descriptor = take_descriptor(call, rights);
     transfer.message.msg_iov = call->wasi->buffers;
     transfer.message.msg_iovlen = (size_t)take_buffers(call);
+    /* Buffers may overlap, and so hold more than the guest's count can. */
+    for (size_t i = 0; i < transfer.message.msg_iovlen; i++) {
+        struct iovec *buffer = &transfer.message.msg_iov[i];
+        buffer->iov_len = MIN(buffer->iov_len, INT32_MAX - transfer.left_bytes);
+        transfer.left_bytes += buffer->iov_len;
+    }
     return transfer;
 }
 
 static struct transfer take_socket_transfer(struct wasi_call *call, uint64_t rights)
 {
     struct transfer transfer = take_transfer(call, rights);
+    transfer.is_socket_call = true;
     if (transfer.descriptor && !S_ISSOCK(transfer.descriptor->mode))
         call_fail(call, ENOTSOCK);
     return transfer;
 }
 
-/* `direction` is POLLIN or POLLOUT. Linux moves under 2 GiB at a time, so the count fits. */
-static int run(struct wasi_call *call, struct transfer *transfer, short direction, guest_u32 *moved)
+/* As on Linux, an error that follows some progress is left for the next call to find. */
+static int run(struct wasi_call *call, struct transfer *transfer, guest_u32 *moved)
 {
+    size_t total = 0;
     int error = call->error;
     while (!error) {
-        ssize_t count = direction == POLLIN ? try_read(transfer) : try_write(transfer);
-        if (count >= 0) {
-            *moved = (uint32_t)count;
-            return 0;
+        ssize_t count = attempt(transfer);
+        if (count < 0) {
+            error = recover(call, transfer->descriptor, transfer->direction);
+            continue;
         }
-        error = recover(call, transfer->descriptor, direction);
+        total += (size_t)count;
+        if (count == 0 || (size_t)count == transfer->left_bytes || !should_continue(transfer) ||
+            tapvm_store_is_interrupted(call->store))
+            break;
+        advance(transfer, (size_t)count);
     }
     /* Of the shared descriptors, only the standard ones can be written to. */
     if (error == EPIPE && transfer->descriptor->shared && call->wasi->on_broken_output)
         call->wasi->on_broken_output();
-    return error;
+    if (error && total == 0)
+        return error;
+    *moved = (uint32_t)total;
+    return 0;
 }
 
 int wasi_fd_read(struct wasi_call *call)
 {
     struct transfer transfer = take_transfer(call, RIGHT_FD_READ);
-    return run(call, &transfer, POLLIN, take_pointer(call, sizeof(guest_u32)));
+    return run(call, &transfer, take_pointer(call, sizeof(guest_u32)));
 }
 
 int wasi_fd_write(struct wasi_call *call)
 {
     struct transfer transfer = take_transfer(call, RIGHT_FD_WRITE);
-    return run(call, &transfer, POLLOUT, take_pointer(call, sizeof(guest_u32)));
+    return run(call, &transfer, take_pointer(call, sizeof(guest_u32)));
 }
 
 int wasi_fd_pread(struct wasi_call *call)
 {
     struct transfer transfer = take_transfer(call, RIGHT_FD_READ | RIGHT_FD_SEEK);
     transfer.offset = take_offset(call);
-    return run(call, &transfer, POLLIN, take_pointer(call, sizeof(guest_u32)));
+    return run(call, &transfer, take_pointer(call, sizeof(guest_u32)));
 }
 
 int wasi_fd_pwrite(struct wasi_call *call)
 {
     struct transfer transfer = take_transfer(call, RIGHT_FD_WRITE | RIGHT_FD_SEEK);
     transfer.offset = take_offset(call);
-    return run(call, &transfer, POLLOUT, take_pointer(call, sizeof(guest_u32)));
+    return run(call, &transfer, take_pointer(call, sizeof(guest_u32)));
 }
 
 int wasi_sock_recv(struct wasi_call *call)
@@ -188,7 +252,7 @@ int wasi_sock_recv(struct wasi_call *call)
     guest_u16 *result_flags = take_pointer(call, sizeof *result_flags);
     transfer.socket_flags =
         (flags & RECV_PEEK ? MSG_PEEK : 0) | (flags & RECV_WAITALL ? MSG_WAITALL : 0);
-    int error = run(call, &transfer, POLLIN, received);
+    int error = run(call, &transfer, received);
     if (!error)
         *result_flags = transfer.message.msg_flags & MSG_TRUNC ? RECV_DATA_TRUNCATED : 0;
     return error;
@@ -198,7 +262,7 @@ int wasi_sock_send(struct wasi_call *call)
 {
     struct transfer transfer = take_socket_transfer(call, RIGHT_FD_WRITE);
     take_flags(call, 0);
-    return run(call, &transfer, POLLOUT, take_pointer(call, sizeof(guest_u32)));
+    return run(call, &transfer, take_pointer(call, sizeof(guest_u32)));
 }
 
 /*

@@ -120,11 +120,11 @@ int wasi_path_filestat_get(struct wasi_call *call)
 {
     struct place place;
     take_lookup(call, RIGHT_PATH_FILESTAT_GET, &place);
-    struct wasi_filestat *result = take_pointer(call, sizeof *result);
+    void *result = take_filestat(call);
     int file = open_place(call, &place, O_PATH);
     if (call->error)
         return call->error;
-    int error = wasi_filestat_of(file, result);
+    int error = call_put_filestat(call, file, result);
     close(file);
     return error;
 }

@@ -1,9 +1,10 @@
-/* poll_oneoff: waits for descriptors and clocks with one ppoll. */
+/* poll_oneoff: waits for descriptors and clocks at once. */
 #include "vm/wasi/functions.h"
 
 #include "probes/support/clock.h"
 
 #include <sys/ioctl.h>
+#include <sys/param.h>
 
 /* Reading and writing on every descriptor, and as many clocks. */
 #define MAX_SUBSCRIPTIONS (4 * WASI_MAX_DESCRIPTORS)
@@ -46,7 +47,7 @@ static short events_of(const struct wasi_wait *wait)
     return wait->type == EVENT_FD_READ ? POLLIN : POLLOUT;
 }
 
-/* A descriptor gets one slot however often it is named: ppoll takes no more than RLIMIT_NOFILE. */
+/* A descriptor gets one slot however often it is named: poll takes no more than RLIMIT_NOFILE. */
 static int plan_descriptor(tapvm_wasi *wasi, uint32_t number, struct wasi_wait *wait)
 {
     struct wasi_descriptor *descriptor = descriptors_find(&wasi->descriptors, number);
@@ -65,24 +66,40 @@ static int plan_descriptor(tapvm_wasi *wasi, uint32_t number, struct wasi_wait *
     return 0;
 }
 
+static struct wasi_subscription subscription_at(const struct wasi_call *call, const void *list,
+                                                uint32_t index)
+{
+    if (!call->is_preview0)
+        return ((const struct wasi_subscription *)list)[index];
+    const struct preview0_subscription *old = (const struct preview0_subscription *)list + index;
+    return (struct wasi_subscription){
+        .userdata = old->userdata,
+        .type = old->type,
+        .subject = old->type == EVENT_CLOCK ? old->clock : old->descriptor,
+        .timeout_ns = old->timeout_ns,
+        .flags = old->flags,
+    };
+}
+
 /* Fills the context's `waits` and `polled`, and finds when the wait must end. */
-static int plan(tapvm_wasi *wasi, const struct wasi_subscription *subscriptions, uint32_t count,
+static int plan(struct wasi_call *call, const void *subscriptions, uint32_t count,
                 uint64_t *deadline_ns)
 {
+    tapvm_wasi *wasi = call->wasi;
     if (!ARRAY_RESERVE(&wasi->waits, count) || !ARRAY_RESERVE(&wasi->polled, count))
         return ENOMEM;
     wasi->waits.count = count;
     wasi->polled.count = 0;
     uint64_t start_ns = now_ns();
     for (uint32_t i = 0; i < count; i++) {
-        const struct wasi_subscription *subscription = &subscriptions[i];
+        struct wasi_subscription subscription = subscription_at(call, subscriptions, i);
         struct wasi_wait *wait = &wasi->waits.items[i];
         *wait = (struct wasi_wait){
-            .userdata = subscription->userdata, .deadline_ns = NEVER, .type = subscription->type};
+            .userdata = subscription.userdata, .deadline_ns = NEVER, .type = subscription.type};
         if (wait->type == EVENT_CLOCK)
-            wait->error = plan_clock(subscription, start_ns, wait);
+            wait->error = plan_clock(&subscription, start_ns, wait);
         else if (wait->type == EVENT_FD_READ || wait->type == EVENT_FD_WRITE)
-            wait->error = plan_descriptor(wasi, subscription->subject, wait);
+            wait->error = plan_descriptor(wasi, subscription.subject, wait);
         else
             return EINVAL;
         /* An error is an event, and one that is ready now. */
@@ -94,15 +111,34 @@ static int plan(tapvm_wasi *wasi, const struct wasi_subscription *subscriptions,
     return 0;
 }
 
+/*
+ * After a stop, as by SIGSTOP, a debugger or a frozen cgroup, Linux resumes ppoll with the time
+ * that was left, but poll with its deadline. So ppoll gets only the last fraction of a millisecond.
+ * Returns as they do.
+ */
+static int wait_towards(tapvm_wasi *wasi, uint64_t deadline_ns)
+{
+    if (deadline_ns == NEVER)
+        return poll(wasi->polled.items, wasi->polled.count, -1);
+    uint64_t now = now_ns(), left_ns = deadline_ns > now ? deadline_ns - now : 0;
+    if (wasi->polled.count == 0 && left_ns > 0) {
+        struct timespec deadline = timespec_from_ns(deadline_ns);
+        errno = clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &deadline, NULL);
+        return errno ? -1 : 0;
+    }
+    if (left_ns >= NS_PER_MS)
+        return poll(wasi->polled.items, wasi->polled.count, (int)MIN(left_ns / NS_PER_MS, INT_MAX));
+    struct timespec left = timespec_from_ns(left_ns);
+    return ppoll(wasi->polled.items, wasi->polled.count, &left, NULL);
+}
+
 static int wait_until(struct wasi_call *call, uint64_t deadline_ns)
 {
-    int error;
+    int ready, error;
     do {
-        uint64_t now = now_ns();
-        struct timespec left = timespec_from_ns(deadline_ns > now ? deadline_ns - now : 0);
-        error = errno_of(ppoll(call->wasi->polled.items, call->wasi->polled.count,
-                               deadline_ns == NEVER ? NULL : &left, NULL));
-    } while (call_should_retry(call, error));
+        ready = wait_towards(call->wasi, deadline_ns);
+        error = errno_of(ready);
+    } while (ready == 0 ? now_ns() < deadline_ns : call_should_retry(call, error));
     return error;
 }
 
@@ -133,13 +169,14 @@ int wasi_poll_oneoff(struct wasi_call *call)
     uint32_t count = take_u32(call);
     if (count == 0 || count > MAX_SUBSCRIPTIONS)
         return EINVAL;
-    const struct wasi_subscription *subscriptions =
-        call_memory(call, subscriptions_address, count * sizeof *subscriptions);
+    size_t subscription_size =
+        call->is_preview0 ? sizeof(struct preview0_subscription) : sizeof(struct wasi_subscription);
+    const void *subscriptions = call_memory(call, subscriptions_address, count * subscription_size);
     struct wasi_event *events = call_memory(call, events_address, count * sizeof *events);
     guest_u32 *result = take_pointer(call, sizeof *result);
 
     uint64_t deadline_ns = NEVER;
-    int error = call->error ? call->error : plan(call->wasi, subscriptions, count, &deadline_ns);
+    int error = call->error ? call->error : plan(call, subscriptions, count, &deadline_ns);
     if (!error)
         error = wait_until(call, deadline_ns);
     if (error)
