@@ -25,14 +25,16 @@ struct quantity {
     const char *noun;
     const char *advice;
     bool allows_fraction;
+    bool allows_sum;            /* of terms whose units descend, as in "1m30s" */
     const struct unit *printed; /* ascending */
     const struct unit *aliases; /* accepted as well */
 };
 
 static const struct quantity durations = {
     .noun = "duration",
-    .advice = "write a number and ms, s, m, h or d, as in 1.5s",
+    .advice = "write a number and ms, s, m, h or d, as in 1.5s or 1m30s",
     .allows_fraction = true,
+    .allows_sum = true,
     .printed = (const struct unit[]){{"ns", 1},
                                      {"us", 1000},
                                      {"ms", NS_PER_MS},
@@ -94,28 +96,49 @@ static const char *read_decimal(const char *text, bool allows_fraction, struct d
     return has_digit ? text : NULL;
 }
 
-static const struct unit *find_unit(const struct unit *units, const char *name)
+static const struct unit *find_unit(const struct unit *units, const char *name, size_t size)
 {
     for (; units->name; units++)
-        if (text_is_word(name, strlen(name), units->name))
+        if (text_is_word(name, size, units->name))
             return units;
     return NULL;
+}
+
+/* Adds a number with its unit to `sum`, and moves past them. NULL if they are not there. */
+static const struct unit *read_term(const struct quantity *quantity, const char **text,
+                                    unsigned __int128 *sum)
+{
+    struct decimal number;
+    const char *name = read_decimal(*text, quantity->allows_fraction, &number);
+    if (!name)
+        return NULL;
+    size_t size = strcspn(name, ".0123456789");
+    const struct unit *unit = find_unit(quantity->printed, name, size);
+    if (!unit)
+        unit = find_unit(quantity->aliases, name, size);
+    if (!unit)
+        return NULL;
+    unsigned __int128 fraction = (unsigned __int128)number.numerator * unit->scale;
+    *sum += number.whole * unit->scale + fraction / number.denominator;
+    *text = name + size;
+    return unit;
 }
 
 static tapvm_error *parse(const struct quantity *quantity, const char *text, uint64_t *result)
 {
     text_trim(&text, strlen(text));
-    struct decimal number;
-    const char *rest = read_decimal(text, quantity->allows_fraction, &number);
-    const struct unit *unit = rest ? find_unit(quantity->printed, rest) : NULL;
-    if (rest && !unit)
-        unit = find_unit(quantity->aliases, rest);
+    const char *rest = text;
+    unsigned __int128 value = 0;
+    const struct unit *unit = read_term(quantity, &rest, &value);
+    /* In a sum every term names its unit: "1h30" could mean minutes or seconds. */
+    while (unit && *rest) {
+        const struct unit *next =
+            quantity->allows_sum && *unit->name ? read_term(quantity, &rest, &value) : NULL;
+        unit = next && *next->name && next->scale < unit->scale ? next : NULL;
+    }
     if (!unit)
         return tapvm_error_new(TAPVM_ERROR_USAGE, "'%s' is not a %s: %s", text, quantity->noun,
                                quantity->advice);
-
-    unsigned __int128 fraction = (unsigned __int128)number.numerator * unit->scale;
-    unsigned __int128 value = number.whole * unit->scale + fraction / number.denominator;
     if (value > UINT64_MAX)
         return tapvm_error_new(TAPVM_ERROR_USAGE, "'%s' is too large a %s", text, quantity->noun);
     *result = (uint64_t)value;

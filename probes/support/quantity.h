@@ -9,7 +9,7 @@
  * quotes the text. Zero is accepted; the caller knows whether it makes sense.
  */
 
-/* "250ms", "1.5s", "2m", "1h", "7d", also "ns" and "us". A bare number is seconds. */
+/* "250ms", "1.5s", "2m", "1h", "7d", "1m30s", also "ns" and "us". A bare number is seconds. */
 tapvm_error *duration_parse(const char *text, uint64_t *duration_ns);
 /* "4096", "64K", "64M", "64MB", "1.5GiB". Every unit is a power of 1024. */
 tapvm_error *size_parse(const char *text, uint64_t *bytes);

@@ -32,6 +32,12 @@ static void durations_are_read_in_every_unit_and_spelling(void **state)
     assert_int_equal(parsed(duration_parse, "1h"), 3600 * NS_PER_S);
     assert_int_equal(parsed(duration_parse, "0.5d"), 43200 * NS_PER_S);
     assert_int_equal(parsed(duration_parse, "7us"), 7000);
+    assert_int_equal(parsed(duration_parse, "1m30s"), 90 * NS_PER_S);
+    assert_int_equal(parsed(duration_parse, " 1H 2 min 0.5s 1ms\r\n"), 3720501 * NS_PER_MS);
+    const char *unclear[] = {"1h30", "30s1m", "1m1m", "1 30s", "1m30x", "1m-30s", "1m."};
+    for (size_t i = 0; i < COUNT_OF(unclear); i++)
+        assert_refused(duration_parse, unclear[i], "1m30s");
+    assert_refused(size_parse, "1G1M", "is not a size");
     assert_int_equal(parsed(duration_parse, "1.0000000000000000000000000001s"), NS_PER_S);
 }
 
