@@ -291,11 +291,22 @@ static void keep_if_near(struct filter_survey *survey, const char *name)
     survey->near[place] = (struct near_name){copy, distance};
 }
 
+static bool is_stand_in(const char *name)
+{
+    if (strncmp(name, "func[", strlen("func[")) != 0)
+        return false;
+    const char *index = name + strlen("func[");
+    size_t digits = strspn(index, "0123456789");
+    return digits > 0 && strcmp(index + digits, "]") == 0;
+}
+
 void filter_survey_add(struct filter_survey *survey, const char *name)
 {
     survey->matched = survey->matched || filter_matches(survey->filter, name);
-    if (!survey->matched)
-        keep_if_near(survey, name);
+    if (survey->matched)
+        return;
+    survey->has_unnamed = survey->has_unnamed || is_stand_in(name);
+    keep_if_near(survey, name);
 }
 
 static tapvm_error *describe_miss(const struct filter_survey *survey, const char *noun)
@@ -309,7 +320,16 @@ static tapvm_error *describe_miss(const struct filter_survey *survey, const char
         tapvm_error_free(warning);
         warning = longer;
     }
-    return warning;
+    if (!survey->has_unnamed)
+        return warning;
+    tapvm_error *explained = tapvm_error_new(
+        TAPVM_ERROR_USAGE,
+        "%s; a function that has no entry in a name section is known only by its export or as "
+        "func[N]. Stripping drops that section, and so does wasm-opt without -g, which clang runs "
+        "when it is on PATH",
+        tapvm_error_message(warning));
+    tapvm_error_free(warning);
+    return explained;
 }
 
 tapvm_error *filter_survey_finish(struct filter_survey *survey, const char *noun)

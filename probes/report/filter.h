@@ -29,6 +29,7 @@ bool filter_matches(const struct filter *filter, const char *name);
 struct filter_survey {
     const struct filter *filter;
     bool matched;
+    bool has_unnamed; /* set by a name such as "func[7]", or by a caller who knows better */
     size_t near_count;
     struct near_name {
         char *name;
@@ -45,6 +46,7 @@ void filter_survey_add(struct filter_survey *survey, const char *name);
 /*
  * Ends the survey. NULL if a name matched, else a warning to show and free, such as
  * "no function matches the filter 'fob'; near names: 'fib', 'foo'". `noun` is "function" there.
+ * Where functions have no names, it says so, and how they get lost.
  */
 tapvm_error *filter_survey_finish(struct filter_survey *survey, const char *noun);
 

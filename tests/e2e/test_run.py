@@ -1,6 +1,9 @@
 """`tapvm run`: options, entry points, exit statuses, traps and ways to stop a guest."""
 
+import os
+import pty
 import re
+import resource
 import signal
 import socket
 import subprocess
@@ -84,6 +87,16 @@ def test_an_incomplete_command_line_is_bad_usage(words, message):
     (["-trace"], "did you mean --trace?"),
     (["--Trace"], "did you mean --trace?"),
     (["-oout.txt"], "did you mean -o FILE?"),
+    (["--tarce"], "did you mean --trace?"),
+    (["--hist"], "did you mean --histogram?"),
+    (["--histogram-intervall=1"], "did you mean --histogram-interval?"),
+    (["--output", "x"], "did you mean -o?"),
+    (["--out=x"], "did you mean -o?"),
+    (["--coredump"], "see `tapvm run --help`"),
+    (["--allow-precompile"], "see `tapvm run --help`"),
+    (["--allow"], "see `tapvm run --help`"),
+    (["--compiled"], "see `tapvm run --help`"),
+    (["--port"], "see `tapvm run --help`"),
     (["--zzz"], "see `tapvm run --help`"),
     (["--trace=yes"], "--trace takes no value"),
     (["--filter", "--trace"], "--filter needs a value"),
@@ -262,7 +275,7 @@ def test_timeout_stops_a_guest_and_says_where(name):
 
 
 def test_a_timeout_that_is_not_reached_changes_nothing():
-    assert invoke("i32", 5, options=["--timeout", "1d"]).stdout == "5\n"
+    assert invoke("i32", 5, options=["--timeout", "1d12h"]).stdout == "5\n"
 
 
 @pytest.mark.parametrize("name", ["spin", "block"])
@@ -312,3 +325,119 @@ def test_a_guest_gets_epipe_if_the_parent_ignores_sigpipe():
                       restore_signals=False)
     process.popen.stdout.close()
     process.wait(7)
+
+
+def test_a_module_can_come_from_standard_input(tmp_path):
+    module = h.c(SHOW, name="show")
+    assert run("-", "x", input=module.read_bytes()).stdout == "arg stdin\narg x\n"
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        theirs.setblocking(False)
+        process = h.start(h.tapvm_run("-"), stdin=theirs)
+        ours.sendall(module.read_bytes())
+    assert process.wait().stdout == "arg stdin\n"
+    values = h.wat(VALUES).read_bytes()
+    assert h.run([h.TAPVM, "dump", "-"], input=values).stdout.startswith("module stdin: ")
+    h.run([h.TAPVM, "compile", "-", "-o", tmp_path / "out"], input=values)
+    assert run("-", 7, options=["--allow-precompiled", "--invoke=i32"],
+               input=(tmp_path / "out").read_bytes()).stderr == ""
+
+
+def test_standard_input_that_is_no_module_is_refused_at_once():
+    for path in os.devnull, "/dev/zero":
+        with open(path) as file:
+            assert run("-", stdin=file, status=1).stderr.startswith("tapvm: standard input: ")
+    controller, terminal = pty.openpty()
+    with open(controller), open(terminal):
+        assert "is a terminal" in run("-", stdin=terminal, status=2).stderr
+
+
+def test_an_option_after_the_module_gets_a_hint_where_it_is_the_likely_cause():
+    def hint(module, *args, **more):
+        found = re.search(r"note: (\S+) follows the module", run(module, *args, **more).stderr)
+        return found and found[1]
+    ends = h.c("#include <stdlib.h>\nint main(int c, char **v) { return atoi(v[1]); }")
+    assert hint(ends, 3, "--dir", ".", status=3) == "--dir"
+    assert hint(ends, 3, "--histogram", "input", status=3) == "--histogram"
+    assert hint(h.wat(VALUES), "--invoke", "i32", 1, status=1) == "--invoke"
+    assert hint(h.wat(VALUES), 1, "-o", "x", options=["--invoke=i32"], status=2) == "-o"
+    assert hint(h.wat('(module (func (export "_start")))'), "--trace") == "--trace"
+    assert not hint(ends, 0, "--dir", ".")
+    assert not hint(ends, 3, "--format=esm", "-o", "x", "--help", "--allow-precompiled", status=3)
+
+
+def limit_file_size(size):
+    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+
+@pytest.mark.parametrize("report", ["--trace", "--histogram=function", "--trace-compilation"])
+def test_a_report_past_the_limit_on_file_size_leaves_the_guest_running(report, tmp_path):
+    options = ["--tier=compiled", report, "-o", tmp_path / "report"]
+    result = subprocess.run(h.tapvm_run(h.c(SHOW, name="show"), options=options), text=True,
+                            capture_output=True, preexec_fn=limit_file_size(10))
+    assert (result.returncode, result.stdout) == (1, "arg show.wasm\n")
+    assert f"cannot write to {tmp_path}/report: File too large" in result.stderr
+
+
+@pytest.mark.parametrize("words", [["dump"], ["dump", "--instructions"], ["run", "--help"]])
+def test_standard_output_past_the_limit_on_file_size_is_reported(words):
+    module = [h.wat(VALUES)] if words == ["dump"] else []
+    result = h.run([h.TAPVM, *words, *module], preexec_fn=limit_file_size(300), status=1)
+    assert "File too large" in result.stderr
+
+
+def test_a_filter_says_when_the_names_are_gone_or_it_names_an_import():
+    source = """(module (import "wasi_snapshot_preview1" "sched_yield" (func $y (result i32)))
+      %s (func $main (export "_start")))"""
+    for command in ["run", "--histogram"], ["dump"]:
+        def warning(functions, name, **flags):
+            module = h.wat(source % functions, **flags)
+            return h.run([h.TAPVM, *command, "--filter", name, module]).stderr.splitlines()[0]
+        assert "wasm-opt" in warning("(func $divide)", "divide", flags=())
+        assert "wasm-opt" in warning("", "divide", flags=())
+        assert "wasm-opt" in warning("(func)", "divide")
+        assert warning("(func $other)", "divide").endswith("matches the filter 'divide'")
+        assert "'sched_yield' is an import" in warning("", "yield")
+
+
+def test_a_report_never_replaces_an_input(tmp_path):
+    module, data, other = tmp_path / "app.wasm", tmp_path / "data", tmp_path / "other.wasm"
+    contents = {module: h.c(SHOW, name="show").read_bytes(), data: b"precious"}
+    contents[other] = contents[module]
+    for path, content in contents.items():
+        path.write_bytes(content)
+
+    def refusal(output, *words, options=(), **more):
+        return run(*words, options=["--histogram", "-o", output, *options], cwd=tmp_path, status=2,
+                   **more).stderr
+    assert "overwrite the module" in refusal("./app.wasm", module)
+    with open(module) as file:
+        assert "overwrite the module" in refusal(module, "-", stdin=file)
+    assert "a WebAssembly module" in refusal(other, module)
+    with open(data) as file:
+        assert "standard input" in refusal(data, module, stdin=file)
+    assert "argument 'data'" in refusal(data, module, "data", options=["--dir=."])
+    assert "argument '--in=/x/data'" in refusal(data, module, "--in=/x/data",
+                                                options=["--dir=.::/x/"])
+    assert {path: path.read_bytes() for path in contents} == contents
+    with open(os.devnull) as null:
+        run(module, options=["--histogram", "-o", os.devnull], stdin=null)
+
+
+@pytest.mark.parametrize("report", ["--trace", "--histogram-interval=1ms"])
+def test_a_report_that_fails_says_so_while_the_guest_runs_on(report):
+    options = [report, "-o", "/dev/full", "--invoke=spin"]
+    process = h.start(h.tapvm_run(h.wat(ENDLESS), options=options))
+    process.wait_for_line("the guest runs on.*No space left", stream="stderr")
+    assert process.returncode is None
+
+
+def test_max_stack_sets_how_deep_a_guest_can_call():
+    module = h.wat("""(module (func $down (export "down") (param i32)
+      (if (local.get 0) (then (call $down (i32.sub (local.get 0) (i32.const 1)))))))""")
+
+    def down(size, status):
+        return run(module, 300_000, options=["--invoke=down", "--max-stack", size], status=status)
+    assert "call stack exhausted" in down("4M", 134).stderr
+    down("256M", 0)
+    assert "4 MiB" in down("1M", 2).stderr

@@ -5,12 +5,12 @@
 #include "probes/support/clock.h"
 #include "probes/support/quantity.h"
 #include "vm/cli/messages.h"
+#include "vm/cli/module_file.h"
 #include "vm/cli/options.h"
 
 #include <tapvm/tapvm.h>
 
 #include <inttypes.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -49,7 +49,8 @@ static tapvm_error *read_threads(const char *text, void *threads)
 
 static const struct command_option rows[] = {
     {.help = "Options:"},
-    {"-o", "FILE", "where to write it; this may be MODULE itself", INTO(option_text, output_path)},
+    {"-o", "FILE", "where to write it; this may be MODULE itself", INTO(option_text, output_path),
+     .known_as = "--output"},
     {"--cpu", "LEVEL", "x86-64-v2 or x86-64-v3; by default the\nhighest that this CPU has",
      INTO(option_text, compile.cpu)},
     {"--threads", "N", "by default one for each core", INTO(read_threads, compile.threads)},
@@ -138,7 +139,7 @@ static tapvm_error *compile(const struct compile_settings *settings)
     tapvm_module *module = NULL;
     tapvm_error *error = tapvm_engine_new(&engine_options, &engine);
     if (!error)
-        error = tapvm_module_load(engine, settings->module_path, &module);
+        error = module_file_load(engine, settings->module_path, &module);
     if (!error)
         error = tapvm_module_compile(module, settings->output_path, &compile_options);
     end_progress(&progress);
@@ -155,7 +156,5 @@ int compile_command(int argc, char **argv)
     tapvm_error *error = read_settings(argc, argv, &settings);
     if (error)
         return conclude(error);
-    /* A limit on file size should be reported like a full disk. */
-    (void)signal(SIGXFSZ, SIG_IGN);
     return conclude(settings.wants_help ? print_help() : compile(&settings));
 }

@@ -11,7 +11,9 @@
 #include "probes/support/array.h"
 #include "probes/support/error.h"
 #include "probes/support/text.h"
+#include "vm/cli/filter_check.h"
 #include "vm/cli/messages.h"
+#include "vm/cli/module_file.h"
 #include "vm/cli/options.h"
 #include "vm/module/instruction.h"
 #include "vm/module/section.h"
@@ -201,19 +203,14 @@ static bool print_function(struct listing *listing, uint32_t function, const cha
 static bool print_functions(struct listing *listing, const struct filter *filter)
 {
     const struct wasm_module *module = listing->module;
-    struct filter_survey survey = {.filter = filter};
     bool has_memory = true;
     for (uint32_t function = module->imported[WASM_FUNCTION];
          function < module->function_count && has_memory && !ferror(stdout); function++) {
         char *name = wasm_function_name(module, function);
-        if (name && filter)
-            filter_survey_add(&survey, name);
         has_memory =
             name && (!filter_matches(filter, name) || print_function(listing, function, name));
         free(name);
     }
-    if (filter)
-        warn_of(filter_survey_finish(&survey, "function"));
     return has_memory;
 }
 
@@ -237,9 +234,10 @@ static bool print_module(const struct wasm_module *module, const struct filter *
 static tapvm_error *dump_module(const struct dump_settings *settings)
 {
     struct wasm_module *module = NULL;
-    tapvm_error *error = wasm_module_load(settings->path, &module);
+    tapvm_error *error = module_file_decode(settings->path, &module);
     if (!error) {
         warn_of(wasm_check_sources(module));
+        warn_of(filter_check(settings->filter, module));
         error = print_module(module, settings->filter) ? flush_standard_output()
                                                        : error_out_of_memory();
     }

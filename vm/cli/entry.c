@@ -21,19 +21,22 @@ static const tapvm_signature *exported_signature(const struct wasm_module *modul
     return wasm_function_signature(module, export->index);
 }
 
-/* Lists the first few, and picks from them all the one nearest to `wanted`. */
-static void list_exports(FILE *text, const struct wasm_module *module, const char *wanted)
+/* Lists the first few, and picks from them all the one nearest to `wanted`. False without memory.
+ */
+static bool list_exports(FILE *text, const struct wasm_module *module, const char *wanted)
 {
     struct filter *filter = wanted ? filter_of_name(wanted, strlen(wanted)) : NULL;
     struct filter_survey survey = {.filter = filter};
     uint32_t count = 0;
+    bool has_memory = true;
     for (uint32_t i = 0; i < module->export_count; i++) {
         const struct wasm_export *export = &module->exports[i];
-        char *name = export->kind == WASM_FUNCTION
-                         ? text_printable(export->name.data, export->name.size)
-                         : NULL;
-        if (!name)
+        if (export->kind != WASM_FUNCTION)
             continue;
+        char *name = text_printable(export->name.data, export->name.size);
+        has_memory = name;
+        if (!name)
+            break;
         filter_survey_add(&survey, name);
         if (++count <= LISTED_EXPORTS)
             fprintf(text, "%s'%s'", count == 1 ? "(it exports " : ", ", name);
@@ -46,6 +49,7 @@ static void list_exports(FILE *text, const struct wasm_module *module, const cha
         fprintf(text, "; did you mean '%s'?", survey.near[0].name);
     tapvm_error_free(filter_survey_finish(&survey, "export"));
     filter_free(filter);
+    return has_memory;
 }
 
 static tapvm_error *missing_entry(const struct run_settings *settings,
@@ -56,9 +60,9 @@ static tapvm_error *missing_entry(const struct run_settings *settings,
     FILE *text = open_memstream(&exports, &size);
     if (!text)
         return error_out_of_memory();
-    list_exports(text, module, settings->invoke);
+    bool is_whole = list_exports(text, module, settings->invoke);
     tapvm_error *error;
-    if (fclose(text) != 0 || !exports)
+    if (fclose(text) != 0 || !exports || !is_whole)
         error = error_out_of_memory();
     else if (settings->invoke)
         error = tapvm_error_new(TAPVM_ERROR_LINK, "%s exports no function '%s' %s",

@@ -1,11 +1,13 @@
 /* The tapvm program: picks a command. */
 #include "probes/support/array.h"
+#include "probes/support/error.h"
 #include "vm/cli/compile.h"
 #include "vm/cli/dump.h"
 #include "vm/cli/messages.h"
 #include "vm/cli/run.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -81,7 +83,9 @@ static bool fill_standard_descriptors(void)
 int main(int argc, char **argv)
 {
     if (!fill_standard_descriptors())
-        return STATUS_FAILURE;
+        return conclude(error_from_errno("cannot open /dev/null for a closed standard stream"));
+    /* A write past `ulimit -f` then fails like one to a full disk, and is reported. */
+    (void)signal(SIGXFSZ, SIG_IGN);
     if (argc < 2) {
         print_help(stderr);
         return STATUS_USAGE;

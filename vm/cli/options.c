@@ -7,10 +7,13 @@
 #include "probes/report/filter.h"
 #include "probes/support/error.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define HELP_COLUMN 30
+#define MOST_EDITS 2
 
 static const struct command_option *find(const struct command_options *options, const char *name,
                                          size_t size)
@@ -23,33 +26,77 @@ static const struct command_option *find(const struct command_options *options, 
     return NULL;
 }
 
+/* Insertions, deletions, changes and swaps of neighbours, letter case aside; up to `limit` + 1. */
+static size_t count_edits(const char *typed, size_t size, const char *name, size_t limit)
+{
+    for (; size > 0 && tolower((unsigned char)*typed) == *name; size--)
+        typed++, name++;
+    if (size == 0 || !*name)
+        return MIN(size + strlen(name), limit + 1);
+    if (limit == 0)
+        return 1;
+    size_t changed = count_edits(typed + 1, size - 1, name + 1, limit - 1);
+    size_t deleted = count_edits(typed + 1, size - 1, name, limit - 1);
+    size_t inserted = count_edits(typed, size, name + 1, limit - 1);
+    size_t swapped = size > 1 && typed[0] == name[1] && typed[1] == name[0]
+                         ? count_edits(typed + 2, size - 2, name + 2, limit - 1)
+                         : limit;
+    return 1 + MIN(MIN(changed, swapped), MIN(deleted, inserted));
+}
+
+/* How far the word, less its dashes, is from a name. SIZE_MAX unless it is a slip or a start. */
+static size_t distance_to(const char *name, const char *typed, size_t size)
+{
+    name += strspn(name, "-");
+    size_t limit = size < 3 ? 0 : size < 7 ? 1 : MOST_EDITS;
+    size_t edits = count_edits(typed, size, name, limit);
+    if (edits <= limit)
+        return edits;
+    return size >= 3 && strncasecmp(name, typed, size) == 0 ? MOST_EDITS + strlen(name) : SIZE_MAX;
+}
+
+static const struct command_option *nearest(const struct command_options *options, const char *word,
+                                            size_t size)
+{
+    size_t dashes = strspn(word, "-"), least = SIZE_MAX;
+    const struct command_option *found = NULL;
+    for (size_t i = 0; i < options->count; i++) {
+        const struct command_option *option = &options->rows[i];
+        if (!option->name || option->is_never_suggested)
+            continue;
+        size_t distance = distance_to(option->name, word + dashes, size - dashes);
+        if (option->known_as)
+            distance = MIN(distance, distance_to(option->known_as, word + dashes, size - dashes));
+        if (distance < least) {
+            least = distance;
+            found = option;
+        }
+    }
+    return found;
+}
+
 static tapvm_error *unknown(const struct command_options *options, const char *word, size_t size)
 {
     const struct command_option *letter = find(options, word, strlen("-o"));
     if (letter && letter->value)
         return tapvm_error_new(TAPVM_ERROR_USAGE, "unknown option %s: did you mean %s %s?", word,
                                letter->name, letter->value);
-    size_t dashes = strspn(word, "-");
-    struct filter *filter = filter_of_name(word + dashes, size - dashes);
-    struct filter_survey survey = {.filter = filter};
-    for (size_t i = 0; i < options->count; i++)
-        if (options->rows[i].name)
-            filter_survey_add(&survey, options->rows[i].name);
+    const struct command_option *meant = nearest(options, word, size);
+    if (meant)
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "unknown option %.*s: did you mean %s?",
+                               (int)size, word, meant->name);
+    return tapvm_error_new(TAPVM_ERROR_USAGE, "unknown option %.*s: see `tapvm %s --help`",
+                           (int)size, word, options->command);
+}
 
-    tapvm_error *error =
-        survey.near_count > 0 && size - dashes > 1
-            ? tapvm_error_new(TAPVM_ERROR_USAGE, "unknown option %.*s: did you mean %s?", (int)size,
-                              word, survey.near[0].name)
-            : tapvm_error_new(TAPVM_ERROR_USAGE, "unknown option %.*s: see `tapvm %s --help`",
-                              (int)size, word, options->command);
-    tapvm_error_free(filter_survey_finish(&survey, "option"));
-    filter_free(filter);
-    return error;
+bool options_include(const struct command_options *options, const char *word)
+{
+    return find(options, word, strcspn(word, "="));
 }
 
 static bool names_option(const struct command_options *options, const char *word)
 {
-    return word[0] == '-' && word[1] == '-' && find(options, word, strcspn(word, "="));
+    return word[0] == '-' && word[1] == '-' && options_include(options, word);
 }
 
 static tapvm_error *read_one(const struct command_options *options, int argc, char **argv,

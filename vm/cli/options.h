@@ -11,7 +11,9 @@ struct command_option {
     /* Stores `text`, which is NULL when no value was given, at `offset` in the settings. */
     tapvm_error *(*read)(const char *text, void *member);
     size_t offset;
-    bool value_is_optional; /* then it can only follow "=" */
+    bool value_is_optional;  /* then it can only follow "=" */
+    bool is_never_suggested; /* because nobody should come to it by a slip */
+    const char *known_as;    /* what other programs call it; suggested for that, but not accepted */
 };
 
 struct command_options {
@@ -30,6 +32,9 @@ tapvm_error *options_read(const struct command_options *options, int argc, char 
 /* For a command whose options may also follow its one operand. *next is left at any extra word. */
 tapvm_error *options_read_around(const struct command_options *options, int argc, char **argv,
                                  int *next, void *settings, const char **operand);
+
+/* Whether `word` is one of the options, with or without "=VALUE". */
+bool options_include(const struct command_options *options, const char *word);
 void options_print_help(const struct command_options *options);
 
 /* Readers for a bool, a const char *, and a struct filter * that the settings then own. */

@@ -4,8 +4,11 @@
 #include "probes/report/filter.h"
 #include "probes/support/clock.h"
 #include "probes/support/error.h"
+#include "vm/cli/filter_check.h"
+#include "vm/cli/inputs.h"
 #include "vm/cli/messages.h"
 #include "vm/cli/stop.h"
+#include "vm/module/symbols.h"
 
 #include <tapvm/tools.h>
 
@@ -14,7 +17,6 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 struct reports {
@@ -25,6 +27,7 @@ struct reports {
     tapvm_compilation_log *log;
     tapvm_histogram *histogram;
     atomic_bool has_started;
+    atomic_bool is_guest_running;
     atomic_bool has_left_reader;
 
     /* The thread of --histogram-interval. */
@@ -100,9 +103,14 @@ static void join_thread(struct reports *reports)
 /* `tapvm run --trace ... | head` should end with its reader. A full disk leaves the guest alone. */
 static void on_write_failure(void *data, int error_number)
 {
-    (void)data;
-    if (error_number == EPIPE)
+    struct reports *reports = data;
+    if (error_number == EPIPE) {
         stop_as_signal(SIGPIPE);
+    } else if (reports->is_guest_running) {
+        /* The error itself comes at the end, which for a service may be weeks away. */
+        errno = error_number;
+        warn_of(error_from_errno("the guest runs on, but its report can no longer be written"));
+    }
 }
 
 static void on_stall(void *data)
@@ -114,21 +122,13 @@ static void on_stall(void *data)
     output_mute(reports->output);
 }
 
-static bool is_same_file(const char *a, const char *b)
+static tapvm_error *open_output(struct reports *reports, const struct run_settings *settings)
 {
-    struct stat first, second;
-    return stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
-static tapvm_error *open_output(struct reports *reports, const char *module_path)
-{
-    const char *path = reports->settings->path;
-    if (path && is_same_file(path, module_path))
-        return tapvm_error_new(TAPVM_ERROR_USAGE, "-o %s would overwrite the module", path);
-    tapvm_error *error = output_open(path, STDERR_FILENO, &reports->output);
+    tapvm_error *error = inputs_protect(settings);
     if (!error)
-        output_on_failure(reports->output, on_write_failure, NULL);
+        error = output_open(settings->reports.path, STDERR_FILENO, &reports->output);
+    if (!error)
+        output_on_failure(reports->output, on_write_failure, reports);
     return error;
 }
 
@@ -167,21 +167,11 @@ static tapvm_error *attach_tools(struct reports *reports, tapvm_instrumenter *in
     return error;
 }
 
-static void check_function_filter(const struct filter *filter, tapvm_unit *unit,
-                                  uint32_t import_count)
+static void check_module_filter(const struct filter *filter, const struct wasm_module *module)
 {
-    struct filter_survey survey = {.filter = filter};
-    uint32_t count = filter ? tapvm_unit_function_count(unit) : 0;
-    for (uint32_t i = import_count; i < count && !survey.matched; i++)
-        filter_survey_add(&survey, tapvm_function_name(tapvm_unit_function(unit, i)));
-    warn_of(filter_survey_finish(&survey, "function"));
-}
-
-static void check_module_filter(const struct filter *filter, tapvm_unit *unit)
-{
-    if (!filter_matches(filter, tapvm_unit_name(unit)))
+    if (!filter_matches(filter, wasm_module_name(module)))
         say("warning: no module matches the filter '%s'; this one is named '%s'",
-            filter_text(filter), tapvm_unit_name(unit));
+            filter_text(filter), wasm_module_name(module));
 }
 
 static bool wants_reports(const struct report_settings *settings)
@@ -198,7 +188,7 @@ static bool wants_reports(const struct report_settings *settings)
 }
 
 tapvm_error *reports_open(const struct run_settings *settings, tapvm_engine *engine,
-                          tapvm_unit *unit, uint32_t import_count, struct reports **reports)
+                          const struct wasm_module *module, struct reports **reports)
 {
     *reports = NULL;
     if (!wants_reports(&settings->reports))
@@ -212,7 +202,7 @@ tapvm_error *reports_open(const struct run_settings *settings, tapvm_engine *eng
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .closing = PTHREAD_COND_INITIALIZER,
     };
-    tapvm_error *error = open_output(opened, settings->module_path);
+    tapvm_error *error = open_output(opened, settings);
     if (error) {
         free(opened);
         return error;
@@ -221,8 +211,8 @@ tapvm_error *reports_open(const struct run_settings *settings, tapvm_engine *eng
         output_hold(opened->output);
     if (settings->timeout_ns)
         output_on_stall(opened->output, on_stall, opened);
-    check_module_filter(settings->reports.module_filter, unit);
-    check_function_filter(settings->reports.filter, unit, import_count);
+    check_module_filter(settings->reports.module_filter, module);
+    warn_of(filter_check(settings->reports.filter, module));
     error = attach_tools(opened, tapvm_engine_instrumenter(engine));
     if (!error && settings->reports.interval_ns)
         error = start_thread(opened);
@@ -239,6 +229,7 @@ void reports_start(struct reports *reports)
         return;
     reports->has_started = true;
     output_start(reports->output);
+    reports->is_guest_running = true;
 }
 
 static tapvm_error *either(tapvm_error *preferred, tapvm_error *other)
@@ -283,6 +274,7 @@ tapvm_error *reports_close(struct reports *reports)
 {
     if (!reports)
         return NULL;
+    reports->is_guest_running = false;
     if (reports->has_thread)
         join_thread(reports);
     tapvm_error *error = NULL;

@@ -3,15 +3,16 @@
 #define VM_CLI_REPORTS_H
 
 #include "vm/cli/run_settings.h"
+#include "vm/module/module.h"
 
 struct reports;
 
 /*
- * Attaches the tools and warns of a filter that matches nothing among the unit's functions past the
- * imports. Gives NULL, which the rest accept, when no report is wanted. Nothing is written yet.
+ * Attaches the tools and warns of a filter that matches nothing in the module. Gives NULL, which
+ * the rest accept, when no report is wanted. Nothing is written yet.
  */
 tapvm_error *reports_open(const struct run_settings *settings, tapvm_engine *engine,
-                          tapvm_unit *unit, uint32_t import_count, struct reports **reports);
+                          const struct wasm_module *module, struct reports **reports);
 
 /* The guest has begun: an old file's contents are dropped. */
 void reports_start(struct reports *reports);

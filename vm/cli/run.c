@@ -4,7 +4,9 @@
 #include "probes/support/error.h"
 #include "probes/support/quantity.h"
 #include "vm/cli/entry.h"
+#include "vm/cli/grants.h"
 #include "vm/cli/messages.h"
+#include "vm/cli/module_file.h"
 #include "vm/cli/reports.h"
 #include "vm/cli/stop.h"
 #include "vm/jit/queue.h"
@@ -28,45 +30,24 @@ struct run {
     tapvm_wasi *wasi;
     struct entry entry;
     struct reports *reports;
+    bool has_loaded;
+    bool ignores_arguments; /* so that an option among them is surely misplaced */
 };
-
-static tapvm_error *grant_listener(tapvm_wasi *wasi, struct address address)
-{
-    bool is_any_port = address_port(&address) == 0;
-    int listener;
-    tapvm_error *error = address_listen(&address, &listener);
-    if (error)
-        return error;
-    error = tapvm_wasi_add_listener(wasi, listener);
-    close(listener);
-    char text[ADDRESS_TEXT_SIZE];
-    if (!error && is_any_port)
-        say("listening on %s", address_text(&address, text));
-    return error;
-}
-
-static tapvm_error *grant(tapvm_wasi *wasi, const struct run_settings *settings)
-{
-    const struct pair *variables = settings->variables.items;
-    const struct pair *directories = settings->directories.items;
-    tapvm_error *error = tapvm_wasi_set_stdio(wasi, STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO);
-    if (!error)
-        error = tapvm_wasi_add_argument(wasi, basename(settings->module_path));
-    for (size_t i = 0; !error && !settings->invoke && i < settings->argument_count; i++)
-        error = tapvm_wasi_add_argument(wasi, settings->arguments[i]);
-    for (size_t i = 0; !error && i < settings->variables.count; i++)
-        error = tapvm_wasi_set_variable(wasi, variables[i].left, variables[i].right);
-    for (size_t i = 0; !error && i < settings->directories.count; i++)
-        error = tapvm_wasi_add_directory(wasi, directories[i].left, directories[i].right);
-    for (size_t i = 0; !error && i < settings->listeners.count; i++)
-        error = grant_listener(wasi, settings->listeners.items[i]);
-    return error;
-}
 
 static void show_warning(void *data, const char *message)
 {
     (void)data;
     say("warning: %s", message);
+}
+
+static bool imports_arguments(const struct wasm_module *module)
+{
+    static const char name[] = "args_get";
+    for (uint32_t i = 0; i < module->import_count; i++)
+        if (module->imports[i].name.size == strlen(name) &&
+            memcmp(module->imports[i].name.data, name, strlen(name)) == 0)
+            return true;
+    return false;
 }
 
 static tapvm_error *prepare(struct run *run)
@@ -76,22 +57,24 @@ static tapvm_error *prepare(struct run *run)
     options.on_warning = show_warning;
     tapvm_error *error = tapvm_engine_new(&options, &run->engine);
     if (!error)
-        error = tapvm_module_load(run->engine, settings->module_path, &run->module);
-    if (!error)
-        error = entry_prepare(settings, run->module->wasm, &run->entry);
+        error = module_file_load(run->engine, settings->module_path, &run->module);
+    if (error)
+        return error;
+    run->has_loaded = true;
+    run->ignores_arguments = settings->invoke || !imports_arguments(run->module->wasm);
+    error = entry_prepare(settings, run->module->wasm, &run->entry);
     if (!error)
         error = tapvm_store_new(run->engine, &settings->store, &run->store);
     if (!error)
         error = tapvm_wasi_new(&run->wasi);
     if (!error)
-        error = grant(run->wasi, settings);
+        error = grants_apply(run->wasi, settings);
     if (!error)
         error = tapvm_wasi_define(run->wasi, run->store);
     if (!error && settings->perf_map)
         error = tapvm_perf_map_enable();
     if (!error)
-        error = reports_open(settings, run->engine, tapvm_module_unit(run->module),
-                             run->module->wasm->imported[WASM_FUNCTION], &run->reports);
+        error = reports_open(settings, run->engine, run->module->wasm, &run->reports);
     return error ? error : stop_arm(run->store, settings->timeout_ns);
 }
 
@@ -124,6 +107,17 @@ static int announce(const struct run *run, tapvm_error *outcome)
     }
     tapvm_error_free(outcome);
     return STATUS_FAILURE;
+}
+
+static void hint_at_late_option(const struct run *run, bool has_failed)
+{
+    if (!run->has_loaded || stop_signal() || !(has_failed || run->ignores_arguments))
+        return;
+    const char *word = run_settings_late_option(&run->settings, run->ignores_arguments);
+    if (word && stop_wait_for_reader(STDERR_FILENO))
+        say("note: %s follows the module, so it was taken as an argument for the guest; tapvm's "
+            "options go before the module",
+            word);
 }
 
 /* The reports are still open, to hear how each compilation ends. */
@@ -164,7 +158,9 @@ static int run_module(struct run *run)
     /* Messages to a reader that has stalled would outlast the timeout too. */
     if ((outcome || report_error) && !stop_wait_for_reader(STDERR_FILENO))
         close(STDERR_FILENO);
+    bool was_stopped = is_kind(outcome, TAPVM_ERROR_KILLED);
     int status = announce(run, outcome);
+    hint_at_late_option(run, status != 0 && !was_stopped);
     int report_status = conclude(report_error);
     release(run);
     stop_obey_signal();

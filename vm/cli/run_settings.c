@@ -121,6 +121,8 @@ static const struct command_option rows[] = {
      INTO(option_text, invoke)},
     {"--max-memory", "SIZE", "the limit of linear memory, such as 64M",
      INTO(read_size, store.max_memory_bytes)},
+    {"--max-stack", "SIZE", "the limit of the call stack; 128M by default",
+     INTO(read_size, store.max_stack_bytes)},
     {"--timeout", "DURATION", "stop the guest after this long, such as 1.5s",
      INTO(read_duration, timeout_ns)},
 
@@ -130,7 +132,7 @@ static const struct command_option rows[] = {
      INTO(read_tier, engine.tiering)},
     {"--allow-precompiled", NULL,
      "trust the native code that `tapvm compile`\nstored; it runs outside the sandbox",
-     INTO(option_switch, engine.allow_precompiled)},
+     INTO(option_switch, engine.allow_precompiled), .is_never_suggested = true},
     {"--no-counting-ahead", NULL, "compile code that counts only when asked to",
      INTO(option_switch, engine.no_counting_ahead)},
     {"--perf-map", NULL, "name compiled code for perf and bpftrace", INTO(option_switch, perf_map)},
@@ -153,7 +155,7 @@ static const struct command_option rows[] = {
     {"--format", "text|json", "text by default; JSON is one object a line",
      INTO(read_format, reports.format)},
     {"-o", "FILE", "in place of standard error; - is standard output",
-     INTO(option_text, reports.path)},
+     INTO(option_text, reports.path), .known_as = "--output"},
 
     {.help = "Help:"},
     {"--help", NULL, "print this", INTO(option_switch, wants_help)},
@@ -207,6 +209,30 @@ tapvm_error *run_settings_read(int argc, char **argv, struct run_settings *setti
     return NULL;
 }
 
+/* A guest's own --format or --timeout often has a value that ours would refuse. */
+static bool reads_as_option(char **words, size_t count)
+{
+    bool takes_next = count > 1 && words[1][0] != '-';
+    struct run_settings scratch = {0};
+    int next = 0;
+    tapvm_error *error = options_read(&options, takes_next ? 2 : 1, words, &next, &scratch);
+    bool is_option = !error && !scratch.wants_help && !scratch.engine.allow_precompiled;
+    tapvm_error_free(error);
+    run_settings_free(&scratch);
+    return is_option;
+}
+
+const char *run_settings_late_option(const struct run_settings *settings, bool with_letters)
+{
+    for (size_t i = 0; i < settings->argument_count; i++) {
+        const char *word = settings->arguments[i];
+        if (options_include(&options, word) && (with_letters || word[1] == '-') &&
+            reads_as_option(settings->arguments + i, settings->argument_count - i))
+            return word;
+    }
+    return NULL;
+}
+
 static void free_pairs(pair_list *list)
 {
     for (size_t i = 0; i < list->count; i++)
@@ -228,7 +254,7 @@ void run_print_help(void)
     puts("Usage: tapvm run [OPTIONS] MODULE [ARGS...]\n"
          "\n"
          "Runs a WebAssembly module with WASI. Options come before MODULE; all that\n"
-         "follows it is the guest's.");
+         "follows it is the guest's. A MODULE of - is read from standard input.");
     options_print_help(&options);
     puts("\n"
          "Examples:\n"

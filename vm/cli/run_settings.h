@@ -63,6 +63,12 @@ struct run_settings {
 tapvm_error *run_settings_read(int argc, char **argv, struct run_settings *settings);
 void run_settings_free(struct run_settings *settings);
 
+/*
+ * The first of the guest's arguments that would be a good option before the module, or NULL. Many
+ * guests have an -o of their own, so that counts only `with_letters`.
+ */
+const char *run_settings_late_option(const struct run_settings *settings, bool with_letters);
+
 void run_print_help(void);
 
 #endif

@@ -1,0 +1,57 @@
+/* Says why a --filter matches none of a module's functions. */
+#include "vm/cli/filter_check.h"
+
+#include "probes/support/error.h"
+#include "probes/support/text.h"
+#include "vm/module/section.h"
+#include "vm/module/symbols.h"
+
+#include <stdlib.h>
+
+static tapvm_error *check_imports(const struct filter *filter, const struct wasm_module *module)
+{
+    tapvm_error *warning = NULL;
+    for (uint32_t i = 0; i < module->import_count && !warning; i++) {
+        const struct wasm_import *import = &module->imports[i];
+        if (import->kind != WASM_FUNCTION)
+            continue;
+        char *name = text_printable(import->name.data, import->name.size);
+        if (!name)
+            return error_out_of_memory();
+        if (filter_matches(filter, name))
+            warning = tapvm_error_new(TAPVM_ERROR_USAGE,
+                                      "'%s' is an import, which has no instructions; `tapstat "
+                                      "hostcalls` shows its calls",
+                                      name);
+        free(name);
+    }
+    return warning;
+}
+
+tapvm_error *filter_check(const struct filter *filter, const struct wasm_module *module)
+{
+    if (!filter)
+        return NULL;
+    /* Inlining may have left only exported functions, and so no func[N] to tell by. */
+    struct filter_survey survey = {.filter = filter,
+                                   .has_unnamed = !wasm_custom_section(module, "name").data};
+    for (uint32_t i = module->imported[WASM_FUNCTION];
+         i < module->function_count && !survey.matched; i++) {
+        char *name = wasm_function_name(module, i);
+        if (!name) {
+            tapvm_error_free(filter_survey_finish(&survey, "function"));
+            return error_out_of_memory();
+        }
+        filter_survey_add(&survey, name);
+        free(name);
+    }
+    tapvm_error *miss = filter_survey_finish(&survey, "function");
+    tapvm_error *import = miss ? check_imports(filter, module) : NULL;
+    if (!import)
+        return miss;
+    tapvm_error *both = tapvm_error_new(TAPVM_ERROR_USAGE, "%s; %s", tapvm_error_message(miss),
+                                        tapvm_error_message(import));
+    tapvm_error_free(miss);
+    tapvm_error_free(import);
+    return both;
+}

@@ -1,0 +1,11 @@
+/* Says why a --filter matches none of a module's functions. */
+#ifndef VM_CLI_FILTER_CHECK_H
+#define VM_CLI_FILTER_CHECK_H
+
+#include "probes/report/filter.h"
+#include "vm/module/module.h"
+
+/* A warning to show and free, or NULL if the filter is NULL or matches a function with a body. */
+tapvm_error *filter_check(const struct filter *filter, const struct wasm_module *module);
+
+#endif
