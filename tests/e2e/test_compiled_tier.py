@@ -1,11 +1,13 @@
 """Compiled code behaves as interpreted code does, and the compiler stays out of the way."""
 
+import os
 import re
 from pathlib import Path
 
 import pytest
 
 import harness as h
+from capping import SANITIZED
 from compiling import COMPILED, LOG, STRESS, events_in, having, spinning, wait_for_event
 
 INTERPRETED = ("--tier", "interpreted")
@@ -96,7 +98,8 @@ def test_without_llvm_the_vm_interprets_and_says_so_once(options):
     vm = spinning()
     [library] = set(re.findall(r"/\S*libLLVM\S*", Path(f"/proc/{vm.pid}/maps").read_text()))
     vm.close()
-    hidden = ["unshare", "--mount", "sh", "-c", 'mount --bind /dev/null "$0" && exec "$@"', library]
+    hide = 'for file in "$0"/libLLVM.so.*; do mount --bind /dev/null "$file"; done; exec "$@"'
+    hidden = ["unshare", "--mount", "sh", "-ec", hide, Path(library).parent]
     command = h.tapvm_run(h.BUILD / "bench/json.wasm", options=options)
     vm = h.start([*hidden, *command])
     vm.wait_until(lambda: vm.send("100\n") or vm.stderr, "the warning")
@@ -105,6 +108,37 @@ def test_without_llvm_the_vm_interprets_and_says_so_once(options):
     [warning] = vm.wait().stderr.splitlines()
     assert re.match(r"tapvm: warning: cannot load LLVM .*install libllvm\d+", warning)
     assert {line.split()[0] for line in vm.stdout.splitlines()} == {"8bce48b457eff030"}
+
+
+def test_the_environment_can_name_another_llvm():
+    module = h.c("int main(void) {}")
+    result = h.run(h.tapvm_run(module, options=COMPILED), env={"TAPVM_LLVM": "/no/libLLVM.so"})
+    assert re.match(r"tapvm: warning: cannot load LLVM \(/no/libLLVM.so: ", result.stderr)
+
+
+@pytest.fixture(name="memory_cgroup")
+def fixture_memory_cgroup():
+    """A new cgroup with the memory controller, and the name of the file with its limit."""
+    own = re.search(r"^\d+:memory:(.*)", Path("/proc/self/cgroup").read_text(), re.MULTILINE)
+    parent = Path(f"/sys/fs/cgroup/memory{own[1]}" if own else "/sys/fs/cgroup")
+    folder = parent / f"tapvm-test-{os.getpid()}"
+    folder.mkdir()
+    yield folder, "memory.limit_in_bytes" if own else "memory.max"
+    folder.rmdir()
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("megabytes, compiles",
+                         [(800, True)] if SANITIZED else [(8, False), (40, False), (80, True)])
+def test_a_guest_in_a_small_cgroup_runs_on(memory_cgroup, megabytes, compiles):
+    folder, limit = memory_cgroup
+    (folder / limit).write_text(f"{megabytes}M")
+    inside = ["sh", "-c", 'echo $$ > "$0/cgroup.procs" && exec "$@"', folder]
+    command = h.tapvm_run(h.BUILD / "bench/json.wasm", 100, options=[*COMPILED, *LOG])
+    result = h.run([*inside, *command])
+    assert result.stdout.split()[0] == "8bce48b457eff030"
+    assert bool(having(events_in(result.stderr), event="done")) == compiles
+    assert result.stderr.count("warning: the cgroup's memory limit leaves less") == (not compiles)
 
 
 @pytest.mark.parametrize("name", ["forth", "json", "trees"])

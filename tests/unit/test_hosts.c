@@ -578,8 +578,7 @@ register_exit_handler(void (*handler)(void *), void *object, void *library) __as
 
 int register_exit_handler(void (*handler)(void *), void *object, void *library)
 {
-    Dl_info place;
-    exit_handlers_of_llvm += library && dladdr(library, &place) && strstr(place.dli_fname, "LLVM");
+    exit_handlers_of_llvm += object != NULL; /* only C++ passes one */
     __typeof__(register_exit_handler) *next = dlsym(RTLD_NEXT, "__cxa_atexit");
     return next(handler, object, library);
 }
@@ -599,6 +598,53 @@ static void compiling_registers_no_destructor_that_an_exit_could_run_first(void 
 {
     (void)state;
     assert_int_equal(status_of_child(host_that_counts_exit_handlers, NULL), 0);
+}
+
+/* What the process's LLVM makes of a loop. */
+static char *hosts_assembly(void)
+{
+    LLVMContextRef context = llvm.ContextCreate();
+    LLVMModuleRef module = llvm.ModuleCreateWithNameInContext("host", context);
+    LLVMValueRef function = llvm.AddFunction(
+        module, "spin", llvm.FunctionType(llvm.VoidTypeInContext(context), NULL, 0, false));
+    LLVMBuilderRef builder = llvm.CreateBuilderInContext(context);
+    llvm.PositionBuilderAtEnd(builder, llvm.AppendBasicBlockInContext(context, function, ""));
+    LLVMBasicBlockRef loop = llvm.AppendBasicBlockInContext(context, function, "");
+    llvm.BuildBr(builder, loop);
+    llvm.PositionBuilderAtEnd(builder, loop);
+    llvm.BuildBr(builder, loop);
+    char *message;
+    LLVMMemoryBufferRef text;
+    assert_false(
+        llvm.TargetMachineEmitToMemoryBuffer(llvm_machine("x86-64", LLVMCodeGenLevelDefault),
+                                             module, LLVMAssemblyFile, &message, &text));
+    return strndup(llvm.GetBufferStart(text), llvm.GetBufferSize(text));
+}
+
+static void host_with_its_own_llvm(void *unused)
+{
+    (void)unused;
+    assert_non_null(
+        dlopen(getenv("TAPVM_LLVM") ?: "libLLVM.so." TEXT_OF(LLVM_VERSION_MAJOR) ".1", RTLD_LAZY));
+    start_host(TAPVM_TIERING_COMPILED);
+    expect_call(host.instance, "stray", "out of bounds");
+    assert_null(strstr(hosts_assembly(), ".p2align\t6"));
+    _exit(0);
+}
+
+static void host_without_llvm(void *unused)
+{
+    (void)unused;
+    assert_null(llvm_open());
+    assert_non_null(strstr(hosts_assembly(), ".p2align\t6"));
+    _exit(0);
+}
+
+static void a_host_that_has_loaded_llvm_keeps_its_options(void **state)
+{
+    (void)state;
+    assert_int_equal(status_of_child(host_without_llvm, NULL), 0);
+    assert_int_equal(status_of_child(host_with_its_own_llvm, NULL), 0);
 }
 
 static void note_failure(void *failures, const tapvm_compilation *event)
@@ -681,6 +727,7 @@ int main(void)
         cmocka_unit_test(exit_cuts_a_compilation_short_and_runs_the_hosts_handlers),
         cmocka_unit_test(so_does_an_exit_from_another_thread),
         cmocka_unit_test(compiling_registers_no_destructor_that_an_exit_could_run_first),
+        cmocka_unit_test(a_host_that_has_loaded_llvm_keeps_its_options),
         cmocka_unit_test(where_executable_memory_is_forbidden_one_warning_says_so),
         cmocka_unit_test(after_a_fatal_error_in_llvm_guests_are_interpreted),
     };

@@ -231,8 +231,6 @@ static void emit_end(struct emitter *e)
         end_counted_block(e);
     if (is_loop(target)) {
         e->scope->loop_depth -= target->opener->ends_block;
-        if (target->block && !wasm_loop_holds_loop(target->opener))
-            align_loop(e, target->block);
     } else if (target->block || target->else_arm) {
         if (e->is_reachable)
             jump(e, target);

@@ -8,9 +8,6 @@
 
 #include "vm/jit/emitter.h"
 
-/* A guest's own dispatch loop is a third slower when it straddles two cache lines. */
-#define LOOP_ALIGNMENT 64
-
 static uint32_t *counts_at_step(const struct emitter *e)
 {
     const struct scope *scope = e->scope;
@@ -56,13 +53,6 @@ uint32_t times_gone(const struct emitter *e, uint32_t way)
     return counts ? __atomic_load_n(&counts[way], __ATOMIC_RELAXED) : 0;
 }
 
-static void annotate(const struct emitter *e, LLVMValueRef branch, const char *kind,
-                     LLVMMetadataRef node)
-{
-    llvm.SetMetadata(branch, llvm.GetMDKindIDInContext(e->context, kind, (unsigned)strlen(kind)),
-                     llvm.MetadataAsValue(e->context, node));
-}
-
 void set_odds(struct emitter *e, LLVMValueRef branch, const uint32_t *times, size_t count)
 {
     bool has_run = false;
@@ -77,27 +67,8 @@ void set_odds(struct emitter *e, LLVMValueRef branch, const uint32_t *times, siz
     /* A way that was never taken is unlikely, not impossible. */
     for (size_t i = 0; i < count; i++)
         weights[i + 1] = llvm.ValueAsMetadata(constant_i32(e, times[i] ? times[i] : 1));
-    annotate(e, branch, "prof", llvm.MDNodeInContext2(e->context, weights, count + 1));
+    LLVMMetadataRef node = llvm.MDNodeInContext2(e->context, weights, count + 1);
+    llvm.SetMetadata(branch, llvm.GetMDKindIDInContext(e->context, "prof", strlen("prof")),
+                     llvm.MetadataAsValue(e->context, node));
     free((void *)weights);
-}
-
-void align_loop(const struct emitter *e, LLVMBasicBlockRef head)
-{
-    if (e->recipe->level == LEVEL_QUICK)
-        return;
-    LLVMMetadataRef alignment[] = {
-        llvm.MDStringInContext2(e->context, "llvm.loop.align", strlen("llvm.loop.align")),
-        llvm.ValueAsMetadata(constant_i32(e, LOOP_ALIGNMENT))};
-    /* A loop's node begins with itself. */
-    LLVMMetadataRef parts[] = {llvm.TemporaryMDNode(e->context, NULL, 0),
-                               llvm.MDNodeInContext2(e->context, alignment, COUNT_OF(alignment))};
-    LLVMMetadataRef loop = llvm.MDNodeInContext2(e->context, parts, COUNT_OF(parts));
-    llvm.MetadataReplaceAllUsesWith(parts[0], loop);
-    /* On every branch, since which one LLVM asks depends on how it has rearranged the loop. */
-    LLVMBasicBlockRef end = llvm.GetNextBasicBlock(llvm.GetInsertBlock(e->builder));
-    for (LLVMBasicBlockRef block = head; block != end; block = llvm.GetNextBasicBlock(block)) {
-        LLVMValueRef branch = llvm.GetBasicBlockTerminator(block);
-        if (branch)
-            annotate(e, branch, "llvm.loop", loop);
-    }
 }

@@ -134,8 +134,6 @@ void count_way(struct emitter *e, LLVMValueRef way, uint32_t last_way);
 uint32_t times_gone(const struct emitter *e, uint32_t way);
 /* `times` follows the order of the branch's successors. */
 void set_odds(struct emitter *e, LLVMValueRef branch, const uint32_t *times, size_t count);
-/* At the end of a loop that began with this block. */
-void align_loop(const struct emitter *e, LLVMBasicBlockRef head);
 
 /* emit_stack.c: locals and operands */
 

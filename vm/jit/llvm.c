@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "probes/support/array.h"
 #include "probes/support/fork_guard.h"
 #include "vm/jit/escape.h"
 #include "vm/module/libdw.h"
@@ -18,6 +19,7 @@
 #define TUNING "+slow-incdec"
 
 struct llvm llvm;
+static bool is_shared_with_host;
 static char problem[256];
 static LLVMTargetRef target;
 static char *cpu;
@@ -27,13 +29,26 @@ static char features[4096];
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 STATIC_FORK_GUARD(.mutex = &loading)
 
-/* LLVM's command-line options are left alone: they would hold for a host that uses it too. */
+/*
+ * A guest's own dispatch loop is a third slower when it straddles two cache lines, and only an
+ * option aligns such a loop. Options hold for the whole process, so none may matter to correctness,
+ * and a host that has loaded the same LLVM keeps its own.
+ */
+static void align_loops(void)
+{
+    static const char *const arguments[] = {"tapvm",
+                                            "-x86-experimental-pref-innermost-loop-alignment=6"};
+    if (!is_shared_with_host)
+        llvm.ParseCommandLineOptions(COUNT_OF(arguments), arguments, "");
+}
+
 static void configure(void)
 {
     llvm.InitializeX86TargetInfo();
     llvm.InitializeX86Target();
     llvm.InitializeX86TargetMC();
     llvm.InitializeX86AsmPrinter();
+    align_loops();
     llvm.GetTargetFromTriple(LLVM_TRIPLE, &target, NULL);
     cpu = llvm.GetHostCPUName();
     char *host_features = llvm.GetHostCPUFeatures();
@@ -42,18 +57,25 @@ static void configure(void)
     llvm.DisposeMessage(host_features);
 }
 
+static void *open_file(const char *file)
+{
+    void *library = dlopen(file, RTLD_LAZY | RTLD_NOLOAD);
+    is_shared_with_host = library;
+    return library ?: dlopen(file, RTLD_LAZY | RTLD_LOCAL);
+}
+
 static void *open_version(int major)
 {
     char file[32];
     (void)snprintf(file, sizeof(file), "libLLVM.so.%d.1", major);
-    return dlopen(file, RTLD_LAZY | RTLD_LOCAL);
+    return open_file(file);
 }
 
 static void *open_library(void)
 {
     const char *chosen = secure_getenv("TAPVM_LLVM");
     if (chosen && *chosen)
-        return dlopen(chosen, RTLD_LAZY | RTLD_LOCAL);
+        return open_file(chosen);
     void *library = open_version(LLVM_VERSION_MAJOR);
     for (int major = NEWEST_LLVM; !library && major >= OLDEST_LLVM; major--)
         library = open_version(major);
