@@ -130,7 +130,9 @@ def channel(kind, path):
 def command(steps, native=None):
     if native:
         return [native, *steps.split()]
-    return h.tapvm_run(h.c(PROGRAM, flags=["-O1"]), *steps.split(), options=["--dir", "."])
+    # Loading LLVM takes descriptors, and a warning that it could not would land in the log.
+    options = ["--dir", ".", "--tier", "interpreted"]
+    return h.tapvm_run(h.c(PROGRAM, flags=["-O1"]), *steps.split(), options=options)
 
 
 @pytest.fixture
