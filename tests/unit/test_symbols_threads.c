@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <cmocka.h>
 
@@ -173,6 +174,29 @@ static void dwarf_4_and_5_give_the_file_line_column_and_language(void **state)
     }
 }
 
+/* Clang 14 numbers a unit's own file 0 only if it is in the working directory. */
+static void a_function_in_file_0_has_the_line_of_its_definition(void **state)
+{
+    (void)state;
+    char path[] = "/tmp/tapvm-source-XXXXXX.c";
+    int fd = mkstemps(path, 2);
+    dprintf(fd, "\n__attribute__((export_name(\"one\")))\nint one(void)\n{\n    return 1;\n}\n");
+    close(fd);
+    const char *argv[] = {"env",       "-C/tmp",    "clang",          "--target=wasm32",
+                          "-gdwarf-5", "-nostdlib", "-Wl,--no-entry", basename(path),
+                          "-o-",       NULL};
+    size_t size;
+    uint8_t *bytes = run_filter(argv, "", &size);
+    unlink(path);
+    struct wasm_module *module = NULL;
+    assert_no_error(wasm_module_parse("test", bytes, size, &module));
+    tapvm_source source = wasm_source(module, exported(module, "one"), TAPVM_WHOLE_FUNCTION);
+    assert_string_equal(source.file, path);
+    assert_int_equal(source.line, 3);
+    wasm_module_free(module);
+    free(bytes);
+}
+
 static void only_the_unit_that_is_asked_about_has_its_lines_read(void **state)
 {
     (void)state;
@@ -258,6 +282,7 @@ int main(void)
         cmocka_unit_test(cxx_and_rust_symbols_are_demangled_without_hashes),
         cmocka_unit_test(a_symbol_that_would_take_for_ever_stays_as_it_is),
         cmocka_unit_test(dwarf_4_and_5_give_the_file_line_column_and_language),
+        cmocka_unit_test(a_function_in_file_0_has_the_line_of_its_definition),
         cmocka_unit_test(only_the_unit_that_is_asked_about_has_its_lines_read),
         cmocka_unit_test(damaged_dwarf_never_stops_a_module_from_loading),
     };

@@ -9,12 +9,14 @@
 #include <pthread.h>
 #include <search.h>
 #include <setjmp.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "probes/support/array.h"
 #include "probes/support/fork_guard.h"
+#include "probes/support/large_stack.h"
 #include "probes/support/text.h"
 #include "vm/module/debug_cost.h"
 #include "vm/module/debug_image.h"
@@ -51,6 +53,7 @@ struct source_file {
 };
 
 struct debug_info {
+    atomic_bool has_nothing_to_read; /* known from the first question on */
     pthread_mutex_t lock; /* over all the rest, and over libdw, which caches as it reads */
     struct fork_guard fork_guard;
     bool is_indexed;
@@ -82,14 +85,19 @@ static void free_file(void *file)
     free(file);
 }
 
+static void end_dwarf(void *data)
+{
+    struct debug_info *info = data;
+    info->dw->dwarf_end(info->dwarf);
+    info->dw->elf_end(info->elf);
+}
+
 void debug_info_free(struct debug_info *info)
 {
     if (!info)
         return;
-    if (info->dw) {
-        info->dw->dwarf_end(info->dwarf);
-        info->dw->elf_end(info->elf);
-    }
+    if (info->dw && !call_on_large_stack(end_dwarf, info))
+        end_dwarf(info);
     tdestroy(info->files, free_file);
     free(info->image);
     for (size_t i = 0; i < info->units.count; i++)
@@ -177,6 +185,7 @@ static void index_units(const struct wasm_module *module, struct debug_info *inf
         return;
     info->is_indexed = true;
     info->dw = has_dwarf(module) ? libdw_open() : NULL;
+    info->has_nothing_to_read = !info->dw;
     if (!info->dw)
         return;
     size_t size;
@@ -376,6 +385,21 @@ static const char *file_of(struct debug_info *info, struct unit *unit, const cha
     return NULL;
 }
 
+/* DWARF 5 numbers files from 0, which dwarf_decl_file takes for "none" in libdw 0.188. */
+static const char *declaring_file(const struct libdw *dw, Dwarf_Die *entry)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word index;
+    Dwarf_Die root;
+    Dwarf_Half version;
+    Dwarf_Files *files;
+    if (dw->dwarf_formudata(dw->dwarf_attr_integrate(entry, DW_AT_decl_file, &attribute), &index) ||
+        !dw->dwarf_cu_die(attribute.cu, &root, &version, NULL, NULL, NULL, NULL, NULL) ||
+        (index == 0 && version < 5) || dw->dwarf_getsrcfiles(&root, &files, NULL))
+        return NULL;
+    return dw->dwarf_filesrc(files, index, NULL, NULL);
+}
+
 /* Better than the function's first row, which after wasm-opt is often that of an inlined callee. */
 static tapvm_source locate_definition(struct debug_info *info, struct unit *unit, struct span span)
 {
@@ -387,7 +411,7 @@ static tapvm_source locate_definition(struct debug_info *info, struct unit *unit
     int line;
     if (!found || info->dw->dwarf_decl_line(&found->entry, &line) != 0)
         return (tapvm_source){0};
-    return (tapvm_source){file_of(info, unit, info->dw->dwarf_decl_file(&found->entry)),
+    return (tapvm_source){file_of(info, unit, declaring_file(info->dw, &found->entry)),
                           (uint32_t)line, 0};
 }
 
@@ -417,15 +441,16 @@ static tapvm_source locate(const struct wasm_module *module, uint32_t function, 
 }
 
 struct question {
+    void (*answer)(struct question *question);
     const struct wasm_module *module;
     uint32_t function, offset;
     tapvm_source source;
     const char *language;
 };
 
-/* The one way into libdw. */
-static void ask(void (*answer)(struct question *), struct question *question)
+static void answer_under_lock(void *data)
 {
+    struct question *question = data;
     struct debug_info *info = question->module->debug_info;
     jmp_buf landing;
     pthread_mutex_lock(&info->lock);
@@ -433,9 +458,17 @@ static void ask(void (*answer)(struct question *), struct question *question)
     if (setjmp(landing))
         info->is_spoilt = true;
     else if (!info->is_spoilt)
-        answer(question);
+        question->answer(question);
     out_of_memory = NULL;
     pthread_mutex_unlock(&info->lock);
+}
+
+/* The one way into libdw, which takes more than 128 KiB of stack to read a line table. */
+static void ask(void (*answer)(struct question *), struct question *question)
+{
+    question->answer = answer;
+    if (!question->module->debug_info->has_nothing_to_read)
+        call_on_large_stack(answer_under_lock, question);
 }
 
 static void answer_source(struct question *question)

@@ -14,10 +14,13 @@
 #include <libiberty/demangle.h>
 
 #include "probes/support/array.h"
+#include "probes/support/large_stack.h"
 #include "probes/support/text.h"
 
 #define CXX_OPTIONS (DMGL_PARAMS | DMGL_ANSI)
 #define MAX_CXX_NODES 8192
+/* libiberty sets two pointers aside on the stack for each pair of a template and a reference. */
+#define MAX_CXX_SCOPE_PAIRS (LARGE_STACK_BYTES / 2 / (2 * sizeof(void *)))
 #define RUST_HASH_MARK "::h"
 #define RUST_HASH_DIGITS 16
 
@@ -26,6 +29,7 @@ struct job {
     char rewritten[2 * DEMANGLE_MAX_SYMBOL_BYTES];
     char name[DEMANGLE_MAX_NAME_BYTES];
     size_t name_size;
+    bool is_demangled;
     const struct demangle_component *pending[MAX_CXX_NODES];
     jmp_buf give_up; /* libiberty's callbacks have no other way to stop it */
 };
@@ -88,21 +92,30 @@ static void find_children(const struct demangle_component *node,
     }
 }
 
+static bool is_reference_to_parameter(const struct demangle_component *node)
+{
+    return (node->type == DEMANGLE_COMPONENT_REFERENCE ||
+            node->type == DEMANGLE_COMPONENT_RVALUE_REFERENCE) &&
+           node->u.s_binary.left->type == DEMANGLE_COMPONENT_TEMPLATE_PARAM;
+}
+
 /* Nodes are shared, and libiberty searches a pack expansion path by path before it prints it. */
 static bool is_small_unfolded(struct job *job, const struct demangle_component *tree)
 {
-    size_t count = 0;
+    size_t count = 0, templates = 0, references = 0;
     job->pending[count++] = tree;
     for (size_t next = 0; next < count; next++) {
         const struct demangle_component *children[2] = {NULL, NULL};
         find_children(job->pending[next], children);
+        templates += job->pending[next]->type == DEMANGLE_COMPONENT_TEMPLATE;
+        references += is_reference_to_parameter(job->pending[next]);
         if (count + COUNT_OF(children) > COUNT_OF(job->pending))
             return false;
         for (size_t i = 0; i < COUNT_OF(children); i++)
             if (children[i])
                 job->pending[count++] = children[i];
     }
-    return true;
+    return templates * references <= MAX_CXX_SCOPE_PAIRS;
 }
 
 static bool demangle_cxx(struct job *job)
@@ -174,13 +187,16 @@ static bool finish_rust_path(struct job *job)
     return job->name_size > 0;
 }
 
-static bool run_job(struct job *job)
+/* The demanglers recurse once or more for each level of a name. */
+static void run_job(void *data)
 {
+    struct job *job = data;
     if (strncmp(job->symbol, "_R", 2) == 0)
-        return has_only_small_binders(job) && print_name(job, NULL, job->symbol);
-    if (strncmp(job->symbol, "_Z", 2) == 0)
-        return print_name(job, NULL, job->symbol) || demangle_cxx(job);
-    return finish_rust_path(job);
+        job->is_demangled = has_only_small_binders(job) && print_name(job, NULL, job->symbol);
+    else if (strncmp(job->symbol, "_Z", 2) == 0)
+        job->is_demangled = print_name(job, NULL, job->symbol) || demangle_cxx(job);
+    else
+        job->is_demangled = finish_rust_path(job);
 }
 
 char *demangle(const void *symbol, size_t size)
@@ -192,8 +208,10 @@ char *demangle(const void *symbol, size_t size)
         return NULL;
     memcpy(job->symbol, symbol, size);
     job->symbol[size] = '\0';
-    char *name =
-        run_job(job) ? text_printable(job->name, job->name_size) : text_printable(symbol, size);
+    char *name = NULL;
+    if (call_on_large_stack(run_job, job))
+        name = job->is_demangled ? text_printable(job->name, job->name_size)
+                                 : text_printable(symbol, size);
     free(job);
     return name;
 }

@@ -5,11 +5,14 @@
 #include <pthread.h>
 #include <stdbool.h>
 
+#include "probes/support/large_stack.h"
+
 static struct libdw functions;
 static bool is_open;
 
-static void open_once(void)
+static void load(void *unused)
 {
+    (void)unused;
     void *library = dlopen(LIBDW_FILE, RTLD_LAZY | RTLD_LOCAL);
     if (!library)
         return;
@@ -19,6 +22,12 @@ static void open_once(void)
 #undef FIND
     if (is_open)
         functions.elf_version(EV_CURRENT);
+}
+
+static void open_once(void)
+{
+    if (!call_on_large_stack(load, NULL))
+        load(NULL);
 }
 
 const struct libdw *libdw_open(void)

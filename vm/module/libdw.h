@@ -20,7 +20,10 @@
     FUNCTION(dwarf_siblingof)                                                                      \
     FUNCTION(dwarf_tag)                                                                            \
     FUNCTION(dwarf_lowpc)                                                                          \
-    FUNCTION(dwarf_decl_file)                                                                      \
+    FUNCTION(dwarf_attr_integrate)                                                                 \
+    FUNCTION(dwarf_cu_die)                                                                         \
+    FUNCTION(dwarf_getsrcfiles)                                                                    \
+    FUNCTION(dwarf_filesrc)                                                                        \
     FUNCTION(dwarf_decl_line)                                                                      \
     FUNCTION(dwarf_attr)                                                                           \
     FUNCTION(dwarf_formudata)                                                                      \
