@@ -1,5 +1,7 @@
 # The examples: a service that runs on tapvm, and hosts that embed it.
 
+GUEST_CC := clang --target=wasm32-wasi -B scripts/no-wasm-opt
+
 .PHONY: examples
 examples: $(BUILD)/examples/service.wasm ## Build the examples (needs clang and wasi-libc)
 e2e-programs: examples
@@ -7,7 +9,7 @@ e2e-programs: examples
 # wasi-libc's poll keeps 160 bytes on the stack for each descriptor.
 $(BUILD)/examples/service.wasm: $(wildcard docs/examples/service/*.[ch])
 	$(call say,WASM)
-	$(Q)clang --target=wasm32-wasi -O2 -g $(WARNINGS) -Wl,-z,stack-size=1048576 \
+	$(Q)$(GUEST_CC) -O2 -g $(WARNINGS) -Wl,-z,stack-size=1048576 \
 		$(filter %.c,$^) -o $@
 
 # The tutorial's programs. Their source paths are relative, to read the same in every checkout.
@@ -16,7 +18,7 @@ examples: $(patsubst docs/examples/guests/%.c,$(BUILD)/examples/%.wasm,\
 
 $(BUILD)/examples/%.wasm: docs/examples/guests/%.c
 	$(call say,WASM)
-	$(Q)clang --target=wasm32-wasi -O2 -g -fdebug-compilation-dir=. $(WARNINGS) $< -o $@
+	$(Q)$(GUEST_CC) -O2 -g -fdebug-compilation-dir=. $(WARNINGS) $< -o $@
 
 # The hosts see only the public headers and the libraries, as a program outside this tree does.
 EXAMPLE_HOSTS := $(patsubst docs/%.c,$(BUILD)/%,$(wildcard docs/examples/*.c))

@@ -5,7 +5,7 @@ BENCH_GUESTS := $(patsubst %,$(BUILD)/bench/%.wasm,$(basename $(notdir $(BENCH_S
 
 $(BUILD)/bench/%.wasm: $(addprefix tests/bench/guests/,%.c rounds.c rounds.h)
 	$(call say,WASM)
-	$(Q)clang --target=wasm32-wasi -O2 -g $(WARNINGS) $(GUEST_FLAGS) $(filter %.c,$^) -o $@
+	$(Q)$(GUEST_CC) -O2 -g $(WARNINGS) $(GUEST_FLAGS) $(filter %.c,$^) -o $@
 
 $(BUILD)/bench/vision.wasm: GUEST_FLAGS := -msimd128
 

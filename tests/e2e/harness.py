@@ -24,6 +24,8 @@ LIMIT_SECONDS = 60
 # The fixture `tier` sets these for its test.
 TIER_OPTIONS = ()
 
+CLANG_OPTIONS = ("--target=wasm32-wasi", f"-B{ROOT}/scripts/no-wasm-opt")
+
 WORKLOAD_FILES = {
     "esbuild": "@esbuild/wasi-preview1/esbuild.wasm",
     "tsc": "typescript/lib/_tsc.js",
@@ -198,11 +200,11 @@ def wat(source, name=None, flags=("--debug-names",)):
 
 
 def c(source, name=None, flags=("-O2", "-g")):
-    return _compile(source, name, ".c", ["clang", "--target=wasm32-wasi", *flags])
+    return _compile(source, name, ".c", ["clang", *CLANG_OPTIONS, *flags])
 
 
 def cxx(source, name=None, flags=("-O2", "-g")):
-    command = ["clang++", "--target=wasm32-wasi", "-fno-exceptions", *flags]
+    command = ["clang++", *CLANG_OPTIONS, "-fno-exceptions", *flags]
     return _compile(source, name, ".cpp", command)
 
 

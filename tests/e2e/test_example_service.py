@@ -92,3 +92,16 @@ def test_a_bad_request_is_told_the_cause(address, request_bytes, status, cause):
 
 def test_without_a_listener_it_says_what_to_do():
     assert "--listen" in h.run(h.tapvm_run(SERVICE), status=2).stderr
+
+
+def test_guests_keep_their_names_when_a_wasm_opt_is_on_the_path(tmp_path, monkeypatch):
+    spoiler = tmp_path / "wasm-opt"
+    spoiler.write_text("#!/bin/sh\necho wasm-opt was run >&2; exit 1\n")
+    spoiler.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    monkeypatch.setattr(h, "BUILD", tmp_path)
+    modules = [tmp_path / name for name in
+               ("examples/service.wasm", "examples/receipts.wasm", "bench/json.wasm")]
+    h.make(f"BUILD={tmp_path}", *modules)
+    for module in [*modules, h.c("int main(void) {}")]:
+        assert "<_start>" in h.run(["wasm-objdump", "-x", "-j", "name", module]).stdout
