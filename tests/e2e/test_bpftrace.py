@@ -7,7 +7,7 @@ import pytest
 
 import harness as h
 import manual
-from live import Vm, wait_until_obeyed
+from live import SERVER, Vm, serve, wait_until_obeyed
 from observing import private_tapvm, with_binary
 
 ROUNDS = 3
@@ -94,7 +94,7 @@ EXPECTED = {
     "/hot-functions.bt": Expectation(r"@calls\[sort_orders\]: 6", r"@instructions\[mix\]: \d{5}"),
     "/interpreted.bt": Expectation(r"@interpreted\[mix\]: \d{5}", r"@tier\[interpreted\]: \d{5}",
                                    absent="compiled", tier="interpreted"),
-    "/latency.bt": Expectation(r"@us\[sort_orders\]: ", BUCKET, absent="mix",
+    "/latency.bt": Expectation(r"@us\[sort_orders\]: ?", BUCKET, absent="mix",
                                act=work_beside_another_selection),
     "/instructions.bt": Expectation(r"sort_orders +6 +0x\w+  i64.popcnt +3",
                                     r"sort_orders +\d +0x\w+  i32.const +700",
@@ -124,12 +124,12 @@ EXPECTED = {
     '"sort_orders"/': Expectation(r"@\[i64.popcnt\]: 6", absent="i32.xor"),
     "@divisions[": Expectation(r"@divisions\[sort_orders\]: 6", absent="mix"),
     "hostcall__entry {": Expectation(r"@\[fd_close\]: 3", r"@\[poll_oneoff\]: 3"),
-    '"fd_write"/': Expectation("@us: ", BUCKET),
+    '"fd_write"/': Expectation("@us: ?", BUCKET),
     "@bytes[": Expectation(rf"@bytes\[app.wasm\]: {2 * PAGE_KIB * 1024}"),
     "tapvm:trap {": Expectation(rf"@\[unreachable.*, {TRAP_PLACE}\]: 1"),
     "compile__done {": Expectation(r"sort_orders: [1-9]\d* bytes in [1-9]\d* us", tier="compiled"),
-    "@ns[": Expectation(r"@ns\[sort_orders\]: count 6, average [1-9]\d*, total \d+", absent="mix",
-                        act=work_beside_another_selection),
+    "@ns[": Expectation(r"@ns\[sort_orders\]: \W*count\W+6\W+average\W+[1-9]\d*\W+total\W+\d.*",
+                        absent="mix", act=work_beside_another_selection),
     "@depth[": Expectation(r"@depth\[work\]: 4", r"@depth\[sort_orders\]: 5"),
     "function__return /arg3/": Expectation("4 give_up", absent="work"),
     "@[str(arg1), arg2, str(arg0)]": Expectation(r"@\[sort_orders, \d+, i32.div_u\]: 6"),
@@ -193,7 +193,8 @@ def output_of(command, module, directory):
     wait_until_obeyed(vm.pid)
     expectation.act(vm, tracer)
     vm.close_input()
-    vm.wait(134)
+    # A newer bpftrace runs on until the process has been reaped.
+    vm.wait(134).close()
     return tracer.wait().stdout
 
 
@@ -226,3 +227,25 @@ def test_a_command_prints_what_the_guest_did(command, outputs):
     for pattern in EXPECTED[key].present:
         assert re.search(f"^{pattern}$", output, re.MULTILINE), f"no {pattern} in:\n{output}"
     assert not (EXPECTED[key].absent and re.search(EXPECTED[key].absent, output)), output
+
+
+@pytest.mark.root
+def test_the_table_of_limits_waits_for_a_probe_that_is_attached_late():
+    script = (h.ROOT / "scripts/bpftrace/memory-limit.bt").read_text()
+    late = script.replace("module__state\n{", "module__state /@missed > 3/ {")
+    assert late != script
+    late += "usdt::tapvm:batch__done { @missed++ }"
+    output = h.run(["bpftrace", "-p", serve().pid, "-e", late]).stdout
+    assert re.findall(r"(?m)^ +(\d.*)", output) == ["64        128   50%         1 server"]
+
+
+@pytest.mark.root
+def test_errors_of_the_older_wasi_are_counted():
+    vm = Vm(h.tapvm_run(h.wat(SERVER.replace("(memory", """
+        (import "wasi_unstable" "fd_close" (func $close (param i32) (result i32))) (memory""")
+        % "(func $work (drop (call $close (i32.const 99))))")))
+    tracer = attach(f"bpftrace -p {vm.pid} scripts/bpftrace/wasi-errors.bt")
+    wait_until_obeyed(vm.pid)
+    vm.work(2)
+    vm.finish().close()
+    assert "@errors[fd_close, 8, work]: 2" in tracer.wait().stdout
