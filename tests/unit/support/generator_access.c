@@ -194,11 +194,25 @@ static void emit_guarded_update(struct generator *g)
     emit(g, OP_END);
 }
 
+/* It is not chosen just when it faults, so a load that has moved behind a branch loses its trap. */
+static void emit_selected_load(struct generator *g)
+{
+    tapvm_type type = one_in(g, 2) ? TAPVM_I32 : TAPVM_I64;
+    uint32_t pointer = below(g, g->pointer_count);
+    generate_constant(g, type);
+    emit_indexed(g, OP_LOCAL_GET, pointer);
+    emit_with_immediates(g, type == TAPVM_I32 ? OP_I32_LOAD : OP_I64_LOAD);
+    emit_indexed(g, OP_LOCAL_GET, pointer);
+    emit_with_constant(g, OP_I32_AND, 1 << OUT_OF_BOUNDS_BIT);
+    emit(g, OP_SELECT);
+    emit_sink(g, type);
+}
+
 void emit_code_of_accesses(struct generator *g)
 {
     static void (*const statements[])(struct generator *) = {
         emit_computation, emit_computation, emit_computation,    emit_store,
-        emit_update,      emit_dead_load,   emit_guarded_update,
+        emit_update,      emit_dead_load,   emit_guarded_update, emit_selected_load,
     };
     g->pointers_used = 0;
     for (uint32_t count = 1 + below(g, MOST_STATEMENTS); count > 0; count--) {
