@@ -22,7 +22,7 @@ def outcomes(tmp_path, status, make=MAKE, **variables):
     """Runs a copy of the script in tmp_path/project, and gives the outcome of each stage."""
     project = tmp_path / "project"
     stubs = {"bin/make": make, "scripts/demo": "echo local.get"}
-    for name in ("bin/npm", "bin/micromamba", "bin/env", "scripts/test",
+    for name in ("bin/npm", "bin/micromamba", "bin/env", "bin/apt-get", "bin/dpkg", "scripts/test",
                  "scripts/install-packages", "scripts/install-workloads"):
         stubs[name] = ""
     for name, text in stubs.items():
@@ -63,7 +63,7 @@ def test_a_suite_that_passes_is_run_in_each_tier(tmp_path):
 ])
 def test_a_suite_that_does_not_run_fails(tmp_path, name, text):
     write_shared(tmp_path, name, text)
-    assert failures(tmp_path) == SPEC_STAGES
+    assert failures(tmp_path) == SPEC_STAGES | {"newest-llvm"}
 
 
 def test_a_wasi_suite_that_is_named_and_missing_fails(tmp_path):
