@@ -137,7 +137,7 @@ def test_a_guest_in_a_small_cgroup_runs_on(memory_cgroup, megabytes, compiles):
     command = h.tapvm_run(h.BUILD / "bench/json.wasm", 100, options=[*COMPILED, *LOG])
     result = h.run([*inside, *command])
     assert result.stdout.split()[0] == "8bce48b457eff030"
-    assert bool(having(events_in(result.stderr), event="done")) == compiles
+    assert bool(re.search(r'"event": ?"done"', result.stderr)) == compiles
     assert result.stderr.count("warning: the cgroup's memory limit leaves less") == (not compiles)
 
 
