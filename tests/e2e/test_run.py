@@ -379,6 +379,14 @@ def test_a_report_past_the_limit_on_file_size_leaves_the_guest_running(report, t
     assert f"cannot write to {tmp_path}/report: File too large" in result.stderr
 
 
+def test_a_perf_map_past_the_limit_on_file_size_is_reported():
+    result = subprocess.run(h.tapvm_run(h.c(SHOW, name="show"),
+                                        options=["--tier=compiled", "--perf-map"]),
+                            text=True, capture_output=True, preexec_fn=limit_file_size(0))
+    assert (result.returncode, result.stdout) == (0, "arg show.wasm\n")
+    os.unlink(re.search(r"warning: cannot write to (\S+): File too large", result.stderr)[1])
+
+
 @pytest.mark.parametrize("words", [["dump"], ["dump", "--instructions"], ["run", "--help"]])
 def test_standard_output_past_the_limit_on_file_size_is_reported(words):
     module = [h.wat(VALUES)] if words == ["dump"] else []

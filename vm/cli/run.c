@@ -31,6 +31,7 @@ struct run {
     struct entry entry;
     struct reports *reports;
     bool has_loaded;
+    bool has_perf_map;
     bool ignores_arguments; /* so that an option among them is surely misplaced */
 };
 
@@ -73,6 +74,7 @@ static tapvm_error *prepare(struct run *run)
         error = tapvm_wasi_define(run->wasi, run->store);
     if (!error && settings->perf_map)
         error = tapvm_perf_map_enable();
+    run->has_perf_map = !error && settings->perf_map;
     if (!error)
         error = reports_open(settings, run->engine, run->module->wasm, &run->reports);
     return error ? error : stop_arm(run->store, settings->timeout_ns);
@@ -124,6 +126,9 @@ static void hint_at_late_option(const struct run *run, bool has_failed)
 static void unload(struct run *run)
 {
     compiler_shut_down();
+    /* This does nothing if the map is whole. Otherwise it writes it anew, or says why it cannot. */
+    if (run->has_perf_map)
+        warn_of(tapvm_perf_map_enable());
     tapvm_store_free(run->store);
     tapvm_wasi_free(run->wasi);
     tapvm_module_free(run->module);
