@@ -43,6 +43,11 @@ struct tapvm_frame {
     uint64_t reserved[4]; /* the framework's own: pairs a return with its enter */
 };
 
+/* Bytes of the guest's memory; none when `bytes` is 0. */
+typedef struct tapvm_range {
+    uint64_t address, bytes;
+} tapvm_range;
+
 /* `engine` and `unit` are the pointers that the language registered. */
 typedef struct tapvm_language {
     size_t size; /* sizeof this struct, so that it can grow */
@@ -68,6 +73,8 @@ typedef struct tapvm_language {
     bool (*read_local)(const tapvm_frame *frame, uint32_t index, tapvm_value *value);
     bool (*read_operand)(const tapvm_frame *frame, uint32_t index, tapvm_value *value);
     uint32_t (*depth)(const tapvm_frame *frame);
+    /* Before an instruction with TAPVM_TRAIT_MEMORY: what it will touch. Both start empty. */
+    void (*locate_access)(const tapvm_frame *frame, tapvm_range *read, tapvm_range *written);
 } tapvm_language;
 
 /* The table must outlive the instrumenter. Unload every unit before freeing it. */

@@ -1,6 +1,6 @@
 /*
  * What the USDT probes' arguments point to. This header includes nothing, so that bpftrace and
- * eBPF programs can read it. Each struct starts with its own size, and grows only at its end.
+ * eBPF programs can read it. Each detail starts with its own size, and grows only at its end.
  *
  * Everything here is in the traced process, resident, and valid only while the probe fires. No
  * string is NULL, and each ends with a NUL that its length leaves out.
@@ -34,6 +34,12 @@ struct tapvm_usdt_value {
     unsigned long long low;  /* the value's bits; those of an i32 or f32 are zero-extended */
     unsigned long long high; /* the upper half of a v128, else 0 */
     unsigned long long type; /* 0 i32, 1 i64, 2 f32, 3 f64, 4 v128, 5 funcref, 6 externref */
+};
+
+/* Bytes of the guest's memory; none when `bytes` is 0. */
+struct tapvm_usdt_range {
+    unsigned long long address;
+    unsigned long long bytes;
 };
 
 /* The detail of instruction__count and function__count. */
@@ -72,6 +78,10 @@ struct tapvm_usdt_instruction {
     unsigned int operand_count; /* how many of `operands` are set */
     char immediates[TAPVM_USDT_IMMEDIATES_SIZE];             /* as text, cut to fit */
     struct tapvm_usdt_value operands[TAPVM_USDT_MAX_VALUES]; /* [0] is the top of the stack */
+
+    /* What it will touch unless it traps, with `offset=` added. Only memory.copy has both. */
+    struct tapvm_usdt_range read;
+    struct tapvm_usdt_range written;
 };
 
 /* The detail of compile__done. */

@@ -1,6 +1,7 @@
 /* The firing code of each probe that an engine's events feed. */
 #include "probes/live/events.h"
 
+#include "probes/core/inspect.h"
 #include "probes/live/compilations.h"
 #include "probes/live/labels.h"
 #include "probes/support/array.h"
@@ -52,6 +53,17 @@ static struct tapvm_usdt_count origin_detail(tapvm_function *function,
                                      .tier = tier};
 }
 
+static void add_access(const tapvm_frame *frame, struct tapvm_usdt_instruction *detail)
+{
+    tapvm_unit *unit = tapvm_function_unit(tapvm_frame_function(frame));
+    const tapvm_language *language = instrumenter_language(unit_instrumenter(unit));
+    tapvm_range read = {0}, written = {0};
+    if (language->locate_access)
+        language->locate_access(frame, &read, &written);
+    detail->read = (struct tapvm_usdt_range){read.address, read.bytes};
+    detail->written = (struct tapvm_usdt_range){written.address, written.bytes};
+}
+
 void events_fire_instruction(const tapvm_frame *frame, uint64_t selections)
 {
     tapvm_function *function = tapvm_frame_function(frame);
@@ -76,6 +88,8 @@ void events_fire_instruction(const tapvm_frame *frame, uint64_t selections)
     while (detail.operand_count < TAPVM_USDT_MAX_VALUES &&
            tapvm_frame_operand(frame, detail.operand_count, &operand))
         detail.operands[detail.operand_count++] = value_detail(&operand);
+    if (opcode->traits & TAPVM_TRAIT_MEMORY)
+        add_access(frame, &detail);
 
     (selections ? usdt_fire_selected__instruction__enter : usdt_fire_instruction__enter)(
         opcode->name, label->short_name, instruction->offset, label->id, opcode->number, &detail);

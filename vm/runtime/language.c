@@ -68,6 +68,29 @@ static void format_immediates(void *unit, uint32_t function, uint32_t offset, ch
     wasm_format_immediates(wasm_of(unit), &instruction, text, size);
 }
 
+static uint64_t unsigned_input(const tapvm_frame *frame, uint32_t position)
+{
+    tapvm_value value = {.i32 = 0};
+    site_read_operand(frame, frame->instruction->input_count - 1 - position, &value);
+    return (uint32_t)value.i32;
+}
+
+static void locate_access(const tapvm_frame *frame, tapvm_range *read, tapvm_range *written)
+{
+    const tapvm_instruction *instruction = frame->instruction;
+    enum opcode opcode = (enum opcode)(instruction->opcode - opcode_rows);
+    const struct opcode_effect *effect = &opcode_effects[opcode];
+    if (effect->access_bytes > 0) {
+        uint64_t offset = instruction->immediates[1];
+        *(effect->result_count > 0 ? read : written) =
+            (tapvm_range){unsigned_input(frame, 0) + offset, effect->access_bytes};
+    }
+    if (opcode == OP_MEMORY_COPY || opcode == OP_MEMORY_FILL || opcode == OP_MEMORY_INIT)
+        *written = (tapvm_range){unsigned_input(frame, 0), unsigned_input(frame, 2)};
+    if (opcode == OP_MEMORY_COPY)
+        *read = (tapvm_range){unsigned_input(frame, 1), written->bytes};
+}
+
 const tapvm_language wasm_language = {
     .size = sizeof(wasm_language),
     .name = "WebAssembly",
@@ -82,6 +105,7 @@ const tapvm_language wasm_language = {
     .read_local = site_read_local,
     .read_operand = site_read_operand,
     .depth = site_depth,
+    .locate_access = locate_access,
 };
 
 static uint32_t threads_behind(void *engine)
