@@ -89,9 +89,10 @@ static json_t *particulars_json(const struct compilation_line *line)
 static json_t *line_json(const struct compilation_line *line)
 {
     const tapvm_compilation *event = line->event;
-    json_t *object = json_pack("{ss sI so* so so so sI so* so*}",
+    json_t *object = json_pack("{ss sI sI so* so so so sI so* so*}",
                                "event", compilation_event_name(event->event),
                                "time_ns", (json_int_t)line->time_ns,
+                               "unix_ns", (json_int_t)line->unix_ns,
                                "pid", integer_or_none(line->pid),
                                "function", output_json_text(line->function),
                                "id", output_json_id(line->function_id),

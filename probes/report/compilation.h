@@ -13,7 +13,8 @@ struct compilation_line {
     /* Its `function` is not used. An empty configuration and a level of 0 are left out. */
     const tapvm_compilation *event;
     uint64_t time_ns; /* since the log began */
-    uint32_t pid;     /* 0 in a log of one process */
+    uint64_t unix_ns;
+    uint32_t pid; /* 0 in a log of one process */
     uint64_t function_id;
     const char *function;
     const char *module;

@@ -14,13 +14,15 @@ struct histogram {
     struct set rows;
     ARRAY(struct histogram_row) sorted; /* always has room for every row and `(other)` */
     bool is_sorted;
+    size_t max_rows;
     uint64_t total;
     uint64_t other;
 };
 
-/* The table's one printable copy of `text`; NULL without memory. */
-static const char *intern(struct set *strings, const char *text)
+/* The table's one printable copy of `text`; NULL without room or memory. */
+static const char *intern(struct histogram *histogram, const char *text)
 {
+    struct set *strings = &histogram->strings;
     text = text ? text : "unknown";
     size_t size = strlen(text);
     const char *copy = set_find(strings, text, size);
@@ -30,18 +32,20 @@ static const char *intern(struct set *strings, const char *text)
     if (!printable)
         return NULL;
     size = strlen(printable);
-    copy = set_add(strings, printable, size, size + 1);
+    copy = histogram->rows.list.count < histogram->max_rows
+               ? set_add(strings, printable, size, size + 1)
+               : set_find(strings, printable, size);
     free(printable);
     return copy;
 }
 
-static bool keep_member(struct set *strings, enum group group, const struct histogram_key *given,
-                        struct histogram_key *kept)
+static bool keep_member(struct histogram *histogram, enum group group,
+                        const struct histogram_key *given, struct histogram_key *kept)
 {
     switch (group) {
     case GROUP_FUNCTION:
         kept->function_id = given->function_id;
-        return (kept->function = intern(strings, given->function));
+        return (kept->function = intern(histogram, given->function));
     case GROUP_TIER:
         kept->tier = given->tier;
         return true;
@@ -52,26 +56,27 @@ static bool keep_member(struct set *strings, enum group group, const struct hist
         kept->pid = given->pid;
         return true;
     case GROUP_SOURCE:
-        return (kept->source = intern(strings, given->source));
+        return (kept->source = intern(histogram, given->source));
     case GROUP_MODULE:
-        return (kept->module = intern(strings, given->module));
+        return (kept->module = intern(histogram, given->module));
     case GROUP_LANGUAGE:
-        return (kept->language = intern(strings, given->language));
+        return (kept->language = intern(histogram, given->language));
     default:
-        return (kept->opcode = intern(strings, given->opcode));
+        return (kept->opcode = intern(histogram, given->opcode));
     }
 }
 
-/* NULL without memory. */
+/* NULL without room or memory. */
 static struct histogram_row *row_for(struct histogram *histogram, const struct histogram_key *given)
 {
     struct histogram_key key = {0};
     for (size_t level = 0; level <= histogram->groups.count; level++)
-        if (!keep_member(&histogram->strings, group_at(&histogram->groups, level), given, &key))
+        if (!keep_member(histogram, group_at(&histogram->groups, level), given, &key))
             return NULL;
     if (!ARRAY_RESERVE(&histogram->sorted, histogram->rows.list.count + 2))
         return NULL;
-    return set_add(&histogram->rows, &key, sizeof key, sizeof(struct histogram_row));
+    return set_add_within(&histogram->rows, histogram->max_rows, &key, sizeof key,
+                          sizeof(struct histogram_row));
 }
 
 struct histogram *histogram_new(const struct groups *groups)
@@ -82,7 +87,13 @@ struct histogram *histogram_new(const struct groups *groups)
         return NULL;
     }
     histogram->groups = *groups;
+    histogram->max_rows = SIZE_MAX;
     return histogram;
+}
+
+void histogram_limit_rows(struct histogram *histogram, size_t max_rows)
+{
+    histogram->max_rows = max_rows;
 }
 
 struct histogram *histogram_copy(const struct histogram *histogram)
@@ -115,10 +126,11 @@ static void add_to(struct histogram *histogram, uint64_t *sum, uint64_t count)
     histogram->is_sorted = false;
 }
 
-void histogram_add(struct histogram *histogram, const struct histogram_key *key, uint64_t count)
+bool histogram_add(struct histogram *histogram, const struct histogram_key *key, uint64_t count)
 {
     struct histogram_row *row = count ? row_for(histogram, key) : NULL;
     add_to(histogram, row ? &row->count : &histogram->other, count);
+    return row || count == 0;
 }
 
 void histogram_add_other(struct histogram *histogram, uint64_t count)

@@ -34,8 +34,14 @@ struct histogram *histogram_new(const struct groups *groups);
 struct histogram *histogram_copy(const struct histogram *histogram);
 void histogram_free(struct histogram *histogram);
 
-/* Copies the strings. Without memory the count goes to the `(other)` row: the total stays exact. */
-void histogram_add(struct histogram *histogram, const struct histogram_key *key, uint64_t count);
+/* A new table has no limit. */
+void histogram_limit_rows(struct histogram *histogram, size_t max_rows);
+
+/*
+ * Copies the strings. False without room or memory; the count then goes to the `(other)` row, so
+ * the total stays exact.
+ */
+bool histogram_add(struct histogram *histogram, const struct histogram_key *key, uint64_t count);
 /* For instructions whose key is not known, as when a map was full. */
 void histogram_add_other(struct histogram *histogram, uint64_t count);
 
@@ -50,6 +56,7 @@ struct histogram_style {
     size_t top;           /* JSON keeps this many rows, text this many at each level; 0 keeps all */
     uint64_t lost;        /* events that never reached the table */
     uint64_t duration_ns; /* the time that it covers, shown unless 0 */
+    uint64_t unix_ns;     /* the end of that time; in JSON, unless 0 */
 };
 
 /* Writes one report, which no other thread's writes to `file` divide. It does not flush. */

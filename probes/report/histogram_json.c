@@ -38,8 +38,10 @@ static tapvm_error *write_json(struct histogram *histogram, const struct histogr
     size_t count;
     struct sorted sorted = {histogram_rows(histogram, &count), histogram_groups(histogram)};
     json_t *duration = style->duration_ns ? json_integer((json_int_t)style->duration_ns) : NULL;
-    json_t *head = json_pack("{sI sI so*}", "total", (json_int_t)histogram_total(histogram), "lost",
-                             (json_int_t)style->lost, "duration_ns", duration);
+    json_t *end = style->unix_ns ? json_integer((json_int_t)style->unix_ns) : NULL;
+    json_t *head =
+        json_pack("{sI sI so* so*}", "total", (json_int_t)histogram_total(histogram), "lost",
+                  (json_int_t)style->lost, "duration_ns", duration, "unix_ns", end);
     size_t shown = style->top && style->top < count ? style->top : count;
     return output_json_report(file, head, shown, row_json, &sorted);
 }

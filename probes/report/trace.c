@@ -41,13 +41,21 @@ static json_t *integer_if(bool is_known, uint64_t number)
     return is_known ? json_integer((json_int_t)number) : NULL;
 }
 
+static json_t *range_json(tapvm_range range)
+{
+    return range.bytes ? json_pack("{sI sI}", "address", (json_int_t)range.address, "bytes",
+                                   (json_int_t)range.bytes)
+                       : NULL;
+}
+
 static json_t *line_json(const struct trace_line *line)
 {
     const char *file = line->source.file;
     /* clang-format off */
-    return json_pack("{sI so* so* sI so so sI so so so so* so* so*}",
+    return json_pack("{sI so* sI so* sI so so sI so so so so* so* so* so* so*}",
                      "sequence", (json_int_t)line->sequence,
                      "time_ns", integer_if(line->has_time, line->time_ns),
+                     "unix_ns", (json_int_t)line->unix_ns,
                      "pid", integer_if(line->pid, line->pid),
                      "thread", (json_int_t)line->thread,
                      "function", output_json_text(line->function),
@@ -57,6 +65,8 @@ static json_t *line_json(const struct trace_line *line)
                      "immediates", output_json_text(line->immediates ? line->immediates : ""),
                      "operands", operands_json(line),
                      "operands_left_out", integer_if(line->operands_left_out, line->operands_left_out),
+                     "read", range_json(line->read),
+                     "written", range_json(line->written),
                      "file", file ? output_json_text(file) : NULL,
                      "line", integer_if(line->source.line, line->source.line));
     /* clang-format on */
@@ -99,6 +109,15 @@ static void put_operands(struct pen *pen, const struct trace_line *line)
     put(pen, "]");
 }
 
+static void put_range(struct pen *pen, const char *verb, tapvm_range range)
+{
+    char text[64];
+    if (range.bytes == 0)
+        return;
+    snprintf(text, sizeof text, " %s 0x%" PRIx64 "+%" PRIu64, verb, range.address, range.bytes);
+    put(pen, text);
+}
+
 static void put_line(struct pen *pen, const struct trace_line *line)
 {
     fprintf(pen->file, "%8" PRIu64 " ", line->sequence);
@@ -121,6 +140,8 @@ static void put_line(struct pen *pen, const struct trace_line *line)
         end_column(pen, INSTRUCTION_COLUMNS);
     if (has_operands)
         put_operands(pen, line);
+    put_range(pen, "reads", line->read);
+    put_range(pen, "writes", line->written);
     if (line->source.file) {
         end_column(pen, OPERAND_COLUMNS);
         put(pen, line->source.file);

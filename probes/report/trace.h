@@ -4,11 +4,14 @@
 
 #include "probes/report/output.h"
 
+#include <tapvm/language.h>
+
 /* Strings may hold any bytes. */
 struct trace_line {
     uint64_t sequence; /* from 1 */
     bool has_time;
     uint64_t time_ns; /* since the trace began */
+    uint64_t unix_ns; /* JSON always has it */
     uint32_t pid;     /* 0 where there is only one process to speak of */
     uint32_t thread;
     uint64_t function_id;
@@ -18,7 +21,8 @@ struct trace_line {
     const char *immediates;      /* NULL or empty for none */
     const tapvm_value *operands; /* the instruction's inputs in order: the top of the stack last */
     size_t operand_count;
-    size_t operands_left_out; /* inputs before those, which the tracer could not carry */
+    size_t operands_left_out;  /* inputs before those, which the tracer could not carry */
+    tapvm_range read, written; /* shown unless empty */
     tapvm_source source;
 };
 

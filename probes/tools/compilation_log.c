@@ -19,7 +19,9 @@ struct tapvm_compilation_log {
 static tapvm_error *write_line(struct stream *stream, void *data)
 {
     struct compilation_line *line = data;
-    line->time_ns = now_ns() - stream->start_ns;
+    uint64_t time_ns = now_ns();
+    line->time_ns = time_ns - stream->start_ns;
+    line->unix_ns = unix_ns_at(time_ns);
     tapvm_error *error = compilation_write_line(line, stream->format, stream->file);
     return error ? error : tool_flush(stream->file, stream->title);
 }

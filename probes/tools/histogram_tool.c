@@ -23,7 +23,7 @@ struct tapvm_histogram {
 
 struct tapvm_snapshot {
     struct histogram *table; /* sorted already, so readers change nothing */
-    uint64_t duration_ns;
+    uint64_t duration_ns, unix_ns;
     size_t row_count;
     tapvm_snapshot_row rows[];
 };
@@ -116,14 +116,17 @@ void tapvm_histogram_detach(tapvm_histogram *histogram)
 }
 
 /* Takes the table over, unless it returns NULL for want of memory. */
-static tapvm_snapshot *snapshot_of(struct histogram *table, uint64_t duration_ns)
+static tapvm_snapshot *snapshot_of(struct histogram *table, uint64_t start_ns, uint64_t end_ns)
 {
     size_t count;
     const struct histogram_row *rows = histogram_rows(table, &count);
     tapvm_snapshot *snapshot = malloc(sizeof *snapshot + count * sizeof snapshot->rows[0]);
     if (!snapshot)
         return NULL;
-    *snapshot = (tapvm_snapshot){.table = table, .duration_ns = duration_ns, .row_count = count};
+    *snapshot = (tapvm_snapshot){.table = table,
+                                 .duration_ns = end_ns - start_ns,
+                                 .unix_ns = unix_ns_at(end_ns),
+                                 .row_count = count};
     for (size_t i = 0; i < count; i++) {
         const struct histogram_key *key = &rows[i].key;
         snapshot->rows[i] = (tapvm_snapshot_row){
@@ -150,7 +153,7 @@ static tapvm_error *take_snapshot(tapvm_histogram *histogram, bool resets,
     uint64_t time_ns = now_ns();
     struct histogram *next =
         resets ? histogram_new(&histogram->groups) : histogram_copy(histogram->table);
-    *snapshot = next ? snapshot_of(histogram->table, time_ns - histogram->start_ns) : NULL;
+    *snapshot = next ? snapshot_of(histogram->table, histogram->start_ns, time_ns) : NULL;
     if (*snapshot) {
         histogram->table = next;
         histogram->start_ns = resets ? time_ns : histogram->start_ns;
@@ -185,7 +188,8 @@ const tapvm_snapshot_row *tapvm_snapshot_row_at(const tapvm_snapshot *snapshot, 
 tapvm_error *tapvm_snapshot_write(const tapvm_snapshot *snapshot, FILE *file, tapvm_format format,
                                   size_t top)
 {
-    struct histogram_style style = {.top = top, .duration_ns = snapshot->duration_ns};
+    struct histogram_style style = {
+        .top = top, .duration_ns = snapshot->duration_ns, .unix_ns = snapshot->unix_ns};
     tapvm_error *error = tool_format(format, &style.format);
     if (!error)
         error = histogram_write(snapshot->table, &style, file);

@@ -36,6 +36,7 @@ static tapvm_error *write_line(struct stream *stream, void *data)
     struct trace_line *line = data;
     line->sequence = stream->written + 1;
     line->time_ns = line->has_time ? now_ns() - stream->start_ns : 0;
+    line->unix_ns = stream->format == FORMAT_JSON ? unix_now_ns() : 0;
     return trace_write_line(line, stream->format, stream->file);
 }
 

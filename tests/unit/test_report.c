@@ -162,6 +162,7 @@ static const char *traced(const char *function, enum format format)
         .sequence = 3,
         .has_time = true,
         .time_ns = 1000002000,
+        .unix_ns = 1700000000123456789,
         .thread = 77,
         .function_id = 0x100000002,
         .function = function,
@@ -197,7 +198,8 @@ static void a_json_trace_is_one_object_a_line(void **state)
     (void)state;
     assert_string_equal(
         traced("\"\n", FORMAT_JSON),
-        "{\"sequence\": 3, \"time_ns\": 1000002000, \"thread\": 77, \"function\": \"\\\"\\\\x0a\", "
+        "{\"sequence\": 3, \"time_ns\": 1000002000, \"unix_ns\": 1700000000123456789, "
+        "\"thread\": 77, \"function\": \"\\\"\\\\x0a\", "
         "\"id\": \"0x100000002\", \"offset\": 74, \"opcode\": \"i64.store\", "
         "\"immediates\": \"offset=8\", \"operands\": [\"i32:16\", \"i64:-1\"], "
         "\"file\": \"a\\\\x0a.c\", \"line\": 12}\n{\"events\": 1, \"lost\": 2000}\n");
