@@ -5,6 +5,7 @@
 #include "bpf/programs/selection.bpf.h"
 
 #include "bpf/programs/calls.h"
+#include "bpf/programs/clock.bpf.h"
 #include "bpf/programs/log2.bpf.h"
 
 const volatile struct calls_settings settings = {};
@@ -56,7 +57,7 @@ static __always_inline int record(struct call *call, __u64 id, const char *name)
     }
     call->end_ns = bpf_ktime_get_ns();
     if (!send_function(&call->key.process, id, name) ||
-        bpf_ringbuf_output(&slow_calls, call, sizeof *call, 0))
+        !send_event(&slow_calls, call, sizeof *call, 0))
         count_lost();
     return 0;
 }
@@ -90,7 +91,8 @@ static __always_inline __u32 error_of(const char *import_module, __u64 result)
 {
     char text[sizeof WASI_MODULE + 1] = {};
     if (result == 0 || read_text(text, sizeof text, import_module) <= 0 ||
-        bpf_strncmp(text, sizeof text, WASI_MODULE) != 0)
+        (bpf_strncmp(text, sizeof text, WASI_MODULE) != 0 &&
+         bpf_strncmp(text, sizeof text, OLD_WASI_MODULE) != 0))
         return 0;
     return result < UNNAMED_ERROR ? result : UNNAMED_ERROR;
 }

@@ -6,6 +6,7 @@
 #include "bpf/programs/log2.h"
 
 #define WASI_MODULE "wasi_snapshot_preview1"
+#define OLD_WASI_MODULE "wasi_unstable"
 
 /* A call's error is a WASI error number below this, or else this. */
 #define UNNAMED_ERROR 127

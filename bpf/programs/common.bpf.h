@@ -10,6 +10,7 @@
 
 #include "bpf/programs/common.h"
 
+#include <asm-generic/errno-base.h>
 #include <linux/bpf.h>
 #include <linux/ptrace.h>
 #include <stdbool.h>
@@ -35,6 +36,29 @@ static __always_inline void count_lost(void)
     __sync_fetch_and_add(&core_counters.lost, 1);
 }
 
+/* Records why something is about to be lost, or to go to "(other)". Always false. */
+static __always_inline bool fail_for(enum loss_cause cause)
+{
+    __sync_fetch_and_add(&core_counters.failures[cause], 1);
+    return false;
+}
+
+/* The same for what an update of a hash map returned. Linux 6.1 leaves that an int. */
+static __always_inline bool fail_for_update(int result)
+{
+    return result == -E2BIG ? fail_for(LOSS_MAP_FULL) : fail_for(LOSS_MAP_REFUSED);
+}
+
+static __always_inline bool read_target(void *copy, __u32 size, const void *address)
+{
+    return bpf_probe_read_user(copy, size, address) == 0 || fail_for(LOSS_UNREADABLE);
+}
+
+static __always_inline bool send_event(void *ring, void *event, __u64 size, __u64 flags)
+{
+    return bpf_ringbuf_output(ring, event, size, flags) == 0 || fail_for(LOSS_RING_FULL);
+}
+
 /*
  * Copies a string from the target. Gives its size with the NUL, at most `room`, or an error below
  * 0. Linux 6.1 gives 0 for an empty string, where later kernels give 1.
@@ -42,6 +66,8 @@ static __always_inline void count_lost(void)
 static __always_inline long read_text(void *copy, __u32 room, const void *text)
 {
     long size = bpf_probe_read_user_str(copy, room, text);
+    if (size < 0)
+        fail_for(LOSS_UNREADABLE);
     return size == 0 ? 1 : size;
 }
 
@@ -140,6 +166,41 @@ static __always_inline bool probe_process(struct pt_regs *ctx, struct process_ke
     return !owner || *owner == attachment;
 }
 
+/* Sums */
+
+/* A hash map that tapstat can read and reset with nothing lost: see bpf/tapstat/sums.h. */
+#define SUMS(name, key_type, value_type)                                                           \
+    struct {                                                                                       \
+        __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);                                                  \
+        __uint(max_entries, 1);                                                                    \
+        __type(key, __u32);                                                                        \
+        __array(                                                                                   \
+            values, struct {                                                                       \
+                __uint(type, BPF_MAP_TYPE_HASH);                                                   \
+                __uint(map_flags, BPF_F_NO_PREALLOC);                                              \
+                __uint(max_entries, 1);                                                            \
+                __uint(key_size, sizeof(key_type));                                                \
+                __uint(value_size, sizeof(value_type));                                            \
+            });                                                                                    \
+    } name SEC(".maps")
+
+/* The hash map that a SUMS() map stands for during this hit. */
+static __always_inline void *current_sums(void *sums)
+{
+    __u32 slot = 0;
+    return bpf_map_lookup_elem(sums, &slot);
+}
+
+/* The value of a key that a lookup has just missed, which starts as `zero`. NULL when full. */
+static __always_inline void *add_key(void *map, const void *key, const void *zero)
+{
+    long result = bpf_map_update_elem(map, key, zero, BPF_NOEXIST);
+    void *value = bpf_map_lookup_elem(map, key);
+    if (!value)
+        fail_for_update(result);
+    return value;
+}
+
 /* Names */
 
 struct {
@@ -147,7 +208,15 @@ struct {
     __uint(max_entries, 4 << 20);
 } name_ring SEC(".maps");
 
-/* When this is full, names are only sent more often. tapstat removes those of exited processes. */
+/*
+ * One batch can bring more names than the ring holds before tapstat gets a CPU. The rest wait here,
+ * where they take memory only while they wait.
+ */
+SUMS(parked_names, struct piece_key, struct name_piece);
+
+static const struct name_piece blank_piece;
+
+/* When this is full, names are only sent more often. tapstat removes those that it may forget. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(map_flags, BPF_F_NO_PREALLOC);
@@ -158,8 +227,9 @@ struct {
 
 enum name_outcome {
     NAME_SENT,
-    NAME_FAILED,
+    NAME_UNREADABLE,
     NAME_NEEDS_ROOM,
+    NAME_FOUND_RING_FULL,
 };
 
 /* The verifier wants `room` constant. A text that fills it may have been cut. */
@@ -168,16 +238,43 @@ static __always_inline enum name_outcome try_name(const struct name_key *key, co
 {
     struct name_record *record = bpf_ringbuf_reserve(&name_ring, sizeof *record + room, 0);
     if (!record)
-        return NAME_FAILED;
+        return NAME_FOUND_RING_FULL;
     long size = read_text(record->text, room, text);
     if (size <= 0 || (size == room && room < MAX_NAME_BYTES)) {
         bpf_ringbuf_discard(record, 0);
-        return size <= 0 ? NAME_FAILED : NAME_NEEDS_ROOM;
+        return size <= 0 ? NAME_UNREADABLE : NAME_NEEDS_ROOM;
     }
     record->key = *key;
     record->size = size - 1;
     bpf_ringbuf_submit(record, 0);
     return NAME_SENT;
+}
+
+/* Global, so that the verifier checks its loop once. `text` is an address in the target. */
+__noinline int park_name(const struct name_key *name, __u64 text)
+{
+    void *pieces = current_sums(&parked_names);
+    if (!name || !pieces)
+        return false;
+    struct piece_key key = {.name = *name};
+    for (__u32 index = 0; index < MAX_NAME_PIECES; index++) {
+        key.index = index;
+        int result = bpf_map_update_elem(pieces, &key, &blank_piece, BPF_NOEXIST);
+        struct name_piece *piece = bpf_map_lookup_elem(pieces, &key);
+        if (!piece)
+            return result == -E2BIG ? fail_for(LOSS_NAMES_FULL) : fail_for(LOSS_MAP_REFUSED);
+        long size = read_text(piece->text, sizeof piece->text, (const void *)text);
+        if (size < 0) {
+            bpf_map_delete_elem(pieces, &key);
+            return false;
+        }
+        /* The size counts the NUL, so a full piece may be followed by an empty one. */
+        if (size < sizeof piece->text)
+            break;
+        text += sizeof piece->text - 1;
+    }
+    __sync_fetch_and_add(&core_counters.parked_names, 1);
+    return true;
 }
 
 static __noinline bool send_new_name(const struct name_key *key, const char *text)
@@ -186,8 +283,11 @@ static __noinline bool send_new_name(const struct name_key *key, const char *tex
     if (outcome == NAME_NEEDS_ROOM)
         outcome = try_name(key, text, 512);
     if (outcome == NAME_NEEDS_ROOM)
+        outcome = try_name(key, text, 2048);
+    if (outcome == NAME_NEEDS_ROOM)
         outcome = try_name(key, text, MAX_NAME_BYTES + 2);
-    bool is_sent = outcome == NAME_SENT;
+    bool is_sent =
+        outcome == NAME_SENT || (outcome == NAME_FOUND_RING_FULL && park_name(key, (__u64)text));
     if (is_sent)
         bpf_map_update_elem(&names_sent, key, &is_sent, BPF_ANY);
     return is_sent;
@@ -210,8 +310,8 @@ static __always_inline bool send_function(const struct process_key *process, __u
         return true;
     const struct tapvm_usdt_function *function = (void *)(name_argument - TAPVM_USDT_NAME_OFFSET);
     const char *name, *module;
-    return !bpf_probe_read_user(&name, sizeof name, &function->name) &&
-           !bpf_probe_read_user(&module, sizeof module, &function->module) &&
+    return read_target(&name, sizeof name, &function->name) &&
+           read_target(&module, sizeof module, &function->module) &&
            send_name(process, NAME_MODULE, MODULE_OF(id), module) && send_new_name(&key, name);
 }
 
@@ -248,38 +348,6 @@ static __always_inline bool send_text(const struct process_key *process, const c
 {
     *id = hash_text(text);
     return *id && send_name(process, NAME_TEXT, *id, text);
-}
-
-/* Sums */
-
-/* A hash map that tapstat can read and reset with nothing lost: see bpf/tapstat/sums.h. */
-#define SUMS(name, key_type, value_type)                                                           \
-    struct {                                                                                       \
-        __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);                                                  \
-        __uint(max_entries, 1);                                                                    \
-        __type(key, __u32);                                                                        \
-        __array(                                                                                   \
-            values, struct {                                                                       \
-                __uint(type, BPF_MAP_TYPE_HASH);                                                   \
-                __uint(map_flags, BPF_F_NO_PREALLOC);                                              \
-                __uint(max_entries, 1);                                                            \
-                __uint(key_size, sizeof(key_type));                                                \
-                __uint(value_size, sizeof(value_type));                                            \
-            });                                                                                    \
-    } name SEC(".maps")
-
-/* The hash map that a SUMS() map stands for during this hit. */
-static __always_inline void *current_sums(void *sums)
-{
-    __u32 slot = 0;
-    return bpf_map_lookup_elem(sums, &slot);
-}
-
-/* The value of a key that a lookup has just missed, which starts as `zero`. NULL when full. */
-static __always_inline void *add_key(void *map, const void *key, const void *zero)
-{
-    bpf_map_update_elem(map, key, zero, BPF_NOEXIST);
-    return bpf_map_lookup_elem(map, key);
 }
 
 #endif

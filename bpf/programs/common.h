@@ -46,6 +46,31 @@ struct name_record {
     char text[];
 };
 
+/* With its key and the kernel's header, a piece takes 512 bytes. */
+#define NAME_PIECE_BYTES 416
+#define MAX_NAME_PIECES (MAX_NAME_BYTES / (NAME_PIECE_BYTES - 1) + 1)
+#define MAX_PARKED_PIECES (1 << 17)
+
+struct piece_key {
+    struct name_key name;
+    __u64 index;
+};
+
+/* Ends with a NUL. The last of a name is not full, unless the name was cut. */
+struct name_piece {
+    char text[NAME_PIECE_BYTES];
+};
+
+/* Why an event was lost, or its count went to "(other)". */
+enum loss_cause {
+    LOSS_MAP_FULL,
+    LOSS_RING_FULL,
+    LOSS_NAMES_FULL,
+    LOSS_UNREADABLE,
+    LOSS_MAP_REFUSED, /* a key, though it had room */
+    LOSS_CAUSE_COUNT,
+};
+
 /* tapstat writes these before it loads a program. */
 struct core_settings {
     __u32 pid_namespace; /* its inode */
@@ -57,6 +82,8 @@ struct core_counters {
     __u64 lost;
     __u64 foreign;          /* hits in processes that tapstat's PID namespace does not hold */
     __u64 unselected_loads; /* modules loaded by processes that held no selection yet */
+    __u64 parked_names;
+    __u64 failures[LOSS_CAUSE_COUNT];
 };
 
 #endif

@@ -38,7 +38,7 @@ static __always_inline int add(struct pt_regs *ctx, const char *opcode, __u64 id
         return 0;
     struct tapvm_usdt_count detail;
     void *sums = current_sums(&counts);
-    if (!sums || bpf_probe_read_user(&detail, sizeof detail, detail_address)) {
+    if (!sums || !read_target(&detail, sizeof detail, detail_address)) {
         count_lost();
         return 0;
     }

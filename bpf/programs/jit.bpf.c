@@ -1,6 +1,7 @@
 /* Streams compilation events, or sums them into counts and histograms. */
 #include "bpf/programs/common.bpf.h"
 
+#include "bpf/programs/clock.bpf.h"
 #include "bpf/programs/jit.h"
 #include "bpf/programs/log2.bpf.h"
 
@@ -77,7 +78,7 @@ static __always_inline bool send_texts(struct jit_record *record, const struct t
 static __always_inline bool stream(struct jit_record *record)
 {
     record->time_ns = bpf_ktime_get_ns();
-    return bpf_ringbuf_output(&records, record, sizeof *record, 0) == 0;
+    return send_event(&records, record, sizeof *record, 0);
 }
 
 /* Zeroes the padding too, without which the verifier would not let the record be copied. */
@@ -135,7 +136,7 @@ PROBE(compile__done, const char *name, __u64 id, __u64 job, __u64 duration_ns, _
     if (!begin(ctx, &record, JIT_DONE, id, job))
         return 0;
     struct tapvm_usdt_compilation detail;
-    if (bpf_probe_read_user(&detail, sizeof detail, detail_address)) {
+    if (!read_target(&detail, sizeof detail, detail_address)) {
         count_lost();
         return 0;
     }

@@ -22,9 +22,15 @@ PROBE(module__state, const char *module, __u64 memory_bytes, __u64 limit_bytes, 
     /* A program frees its instances on the way out, and the size before that is the one to show. */
     if (sums && instances == 0 && bpf_map_lookup_elem(sums, &key))
         return 0;
-    if (!sums || !send_name(&key.process, NAME_MODULE, id, module) ||
-        bpf_map_update_elem(sums, &key, &size, BPF_ANY))
+    if (!sums || !send_name(&key.process, NAME_MODULE, id, module)) {
         count_lost();
+        return 0;
+    }
+    long result = bpf_map_update_elem(sums, &key, &size, BPF_ANY);
+    if (result != 0) {
+        fail_for_update(result);
+        count_lost();
+    }
     return 0;
 }
 
@@ -38,7 +44,7 @@ struct stack_walk {
 static __always_inline bool read_frame(struct stack_walk *walk, __u32 index,
                                        struct tapvm_usdt_frame *frame)
 {
-    walk->has_failed = bpf_probe_read_user(frame, sizeof *frame, &walk->stack->frames[index]) != 0;
+    walk->has_failed = !read_target(frame, sizeof *frame, &walk->stack->frames[index]);
     return !walk->has_failed;
 }
 
@@ -71,9 +77,12 @@ static __always_inline struct growth *growth_of(struct stack_walk *walk)
 {
     __u64 count;
     void *sums = current_sums(&growths);
-    if (!sums || bpf_probe_read_user(&count, sizeof count, &walk->stack->frame_count) ||
-        count == 0 || count > TAPVM_USDT_MAX_FRAMES)
+    if (!sums || !read_target(&count, sizeof count, &walk->stack->frame_count))
         return NULL;
+    if (count == 0 || count > TAPVM_USDT_MAX_FRAMES) {
+        fail_for(LOSS_UNREADABLE);
+        return NULL;
+    }
     bpf_loop(count, hash_frame, walk, 0);
     struct growth *growth = walk->has_failed ? NULL : add_key(sums, &walk->key, &no_growth);
     if (!growth || growth->frame_count > 0)

@@ -263,7 +263,7 @@ static __always_inline bool send_stack(struct stack_record *record)
     bool is_filling = bpf_ringbuf_query(&stack_ring, BPF_RB_AVAIL_DATA) > RING_BYTES / 4;
     __u64 flags = is_filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
     barrier_var(size);
-    return size <= sizeof *record && bpf_ringbuf_output(&stack_ring, record, size, flags) == 0;
+    return size <= sizeof *record && send_event(&stack_ring, record, size, flags);
 }
 
 static __always_inline bool count_sample(struct stack_record *record)
@@ -277,8 +277,9 @@ static __always_inline bool count_sample(struct stack_record *record)
         return true;
     }
     __u64 one = 1;
-    if (bpf_map_update_elem(sums, &record->key, &one, BPF_NOEXIST))
-        return false;
+    long result = bpf_map_update_elem(sums, &record->key, &one, BPF_NOEXIST);
+    if (result != 0)
+        return fail_for_update(result);
     if (send_stack(record))
         return true;
     bpf_map_delete_elem(sums, &record->key);

@@ -34,8 +34,10 @@ static __always_inline bool may_add_key(void *sums, const struct tally_key *key,
     struct tally_key own = {
         .process = key->process, .kind = TALLY_KEYS, .variant = key->kind == TALLY_FUNCTION};
     struct tally *keys = add_key(sums, &own, zero);
-    if (!keys || keys->count >= MAX_PROCESS_KEYS)
+    if (!keys)
         return false;
+    if (keys->count >= MAX_PROCESS_KEYS)
+        return fail_for(LOSS_MAP_FULL);
     __sync_fetch_and_add(&keys->count, 1);
     return true;
 }
@@ -73,7 +75,7 @@ static __always_inline int add_counts(struct pt_regs *ctx, const char *opcode, _
     if (!probe_process(ctx, &key.process))
         return 0;
     struct tapvm_usdt_count detail;
-    if (bpf_probe_read_user(&detail, sizeof detail, detail_address)) {
+    if (!read_target(&detail, sizeof detail, detail_address)) {
         count_lost();
         return 0;
     }
@@ -203,8 +205,8 @@ PROBE(module__load, const char *module)
 static __always_inline bool send_state(struct state_record *record)
 {
     bool is_filling = bpf_ringbuf_query(&states, BPF_RB_AVAIL_DATA) > STATE_RING_BYTES / 4;
-    return bpf_ringbuf_output(&states, record, sizeof *record,
-                              is_filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) == 0;
+    return send_event(&states, record, sizeof *record,
+                      is_filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
 PROBE(module__state, const char *module, __u64 memory_bytes, __u64 limit_bytes, __u64 code_bytes)

@@ -17,7 +17,7 @@ PROBE(function__count, const char *name, __u64 id, __u64 calls, __u64 instructio
     if (sums && !counts && send_function(&key.process, id, name))
         counts = add_key(sums, &key, &zero);
     __u32 is_compiled;
-    if (!counts || bpf_probe_read_user(&is_compiled, sizeof is_compiled, &detail->tier)) {
+    if (!counts || !read_target(&is_compiled, sizeof is_compiled, &detail->tier)) {
         count_lost();
         return 0;
     }

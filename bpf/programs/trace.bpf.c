@@ -1,6 +1,7 @@
 /* Filters and samples single instructions, and streams the rest through a ring buffer. */
 #include "bpf/programs/selection.bpf.h"
 
+#include "bpf/programs/clock.bpf.h"
 #include "bpf/programs/trace.h"
 
 /* Nearly every instruction fits these, in a quarter of the room that the largest takes. */
@@ -14,8 +15,10 @@ struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
 } events SEC(".maps");
 
-__u64 passed;    /* events that passed the filters */
-__u64 delivered; /* places taken in the ring; those past the limit were given back */
+__u64 passed;       /* events that passed the filters */
+__u64 delivered;    /* places taken in the ring; those past the limit were given back */
+bool has_rejected;  /* some event failed a test */
+__u32 outdated_pid; /* of a VM whose probes do not say what an instruction touches */
 
 /* struct tapvm_usdt_instruction, as far as it is read for every hit. */
 struct head {
@@ -53,7 +56,35 @@ static __always_inline bool test_passes(__u32 test, const struct head *head,
     return false;
 }
 
-static __always_inline bool is_wanted(const struct head *head,
+/* Global for the same reason. */
+__noinline int is_watched(__u64 address, __u64 bytes)
+{
+    const volatile struct address_test *test = &settings.addresses;
+    for (__u32 i = 0; bytes > 0 && i < MAX_ADDRESS_RANGES && i < test->range_count; i++)
+        if (address <= test->ranges[i].last && address + (bytes - 1) >= test->ranges[i].first)
+            return true;
+    return false;
+}
+
+static __always_inline bool access_passes(struct trace_event *event, const struct head *head,
+                                          const struct tapvm_usdt_instruction *detail)
+{
+    struct access *access = &event->access;
+    if (head->origin.size < offsetof(struct tapvm_usdt_instruction, read) + sizeof *access) {
+        outdated_pid = event->process.pid;
+        return false;
+    }
+    if (!read_target(access, sizeof *access, &detail->read)) {
+        count_lost();
+        return false;
+    }
+    return (!settings.addresses.ignores_reads &&
+            is_watched(access->read.address, access->read.bytes)) ||
+           (!settings.addresses.ignores_writes &&
+            is_watched(access->written.address, access->written.bytes));
+}
+
+static __always_inline bool is_wanted(struct trace_event *event, const struct head *head,
                                       const struct tapvm_usdt_instruction *detail)
 {
     if (settings.thread && head->origin.thread != settings.thread)
@@ -61,6 +92,11 @@ static __always_inline bool is_wanted(const struct head *head,
     for (__u32 test = 0; test < MAX_OPERAND_TESTS && test < settings.test_count; test++)
         if (!test_passes(test, head, detail))
             return false;
+    return !settings.addresses.range_count || access_passes(event, head, detail);
+}
+
+static __always_inline bool is_sampled(void)
+{
     return settings.sample <= 1 || __sync_fetch_and_add(&passed, 1) % settings.sample == 0;
 }
 
@@ -78,11 +114,11 @@ static __always_inline bool send(const struct trace_event *fixed,
     struct trace_event *event =
         bpf_ringbuf_reserve(&events, sizeof *event + operand_bytes + immediates_room, 0);
     if (!event)
-        return false;
+        return fail_for(LOSS_RING_FULL);
     *event = *fixed;
     event->operand_room = operand_room;
     bool is_whole =
-        !bpf_probe_read_user(event->operands, operand_bytes, detail->operands) &&
+        read_target(event->operands, operand_bytes, detail->operands) &&
         read_text(&event->operands[operand_room], immediates_room, detail->immediates) > 0;
     if (is_whole && !has_reached_limit(__sync_fetch_and_add(&delivered, 1)))
         bpf_ringbuf_submit(event, 0);
@@ -109,7 +145,7 @@ static __always_inline int trace(struct pt_regs *ctx, const char *opcode, const 
     if (has_reached_limit(delivered) || !probe_process(ctx, &event.process))
         return 0;
     struct head head;
-    if (bpf_probe_read_user(&head, sizeof head, detail)) {
+    if (!read_target(&head, sizeof head, detail)) {
         count_lost();
         return 0;
     }
@@ -119,8 +155,14 @@ static __always_inline int trace(struct pt_regs *ctx, const char *opcode, const 
     /* tapstat indexes arrays with it. */
     if (head.operand_count > TAPVM_USDT_MAX_VALUES)
         head.operand_count = TAPVM_USDT_MAX_VALUES;
-    if ((is_selective && !is_selected(&event.process, head.selections)) ||
-        !is_wanted(&head, detail))
+    if (is_selective && !is_selected(&event.process, head.selections))
+        return 0;
+    if (!is_wanted(&event, &head, detail)) {
+        if (!has_rejected)
+            has_rejected = true;
+        return 0;
+    }
+    if (!is_sampled())
         return 0;
 
     event.time_ns = bpf_ktime_get_ns();

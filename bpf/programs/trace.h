@@ -33,12 +33,31 @@ static inline __attribute__((always_inline)) __u64 float_key(__u64 bits, int is_
     return bits & sign ? -magnitude : magnitude;
 }
 
+#define MAX_ADDRESS_RANGES 16
+
+struct address_range {
+    __u64 first, last;
+};
+
+/* Passes an instruction that touches any of the ranges in one of these ways. */
+struct address_test {
+    __u32 range_count;
+    __u8 ignores_reads, ignores_writes;
+    struct address_range ranges[MAX_ADDRESS_RANGES];
+};
+
+/* As struct tapvm_usdt_instruction has them. */
+struct access {
+    struct tapvm_usdt_range read, written;
+};
+
 struct trace_settings {
     __u64 limit;  /* 0 for none */
     __u32 thread; /* 0 for all */
     __u32 sample; /* keep one event in this many */
     __u32 test_count;
     struct operand_test tests[MAX_OPERAND_TESTS];
+    struct address_test addresses;
 };
 
 /* Room for `operand_room` operands follows, the top of the stack first, and then the immediates. */
@@ -47,7 +66,8 @@ struct trace_event {
     __u64 time_ns;
     __u64 lost_before;
     __u64 function_id;
-    __u64 file; /* a NAME_TEXT, which is empty when unknown */
+    __u64 file;           /* a NAME_TEXT, which is empty when unknown */
+    struct access access; /* only with an address test */
     __u32 line, offset, thread, opcode;
     __u32 input_count;
     __u8 operand_count, operand_room; /* count <= room <= TAPVM_USDT_MAX_VALUES */

@@ -67,9 +67,10 @@ static json_t *summary_json(const struct jit_summary *summary, const struct wind
     for (enum jit_event event = 0; event < JIT_EVENT_COUNT; event++)
         counts = with_members(
             counts, json_pack("{sI}", event_name(event), (json_int_t)summary->events[event]));
-    json_t *object = json_pack("{sI sI so so}", "duration_ns", (json_int_t)window->duration_ns,
-                               "lost", (json_int_t)window->lost, "counts", counts, "reasons",
-                               rows_json(&summary->reasons, reason_json, NULL));
+    json_t *object =
+        json_pack("{sI sI sI so so}", "duration_ns", (json_int_t)window->duration_ns, "unix_ns",
+                  (json_int_t)window->unix_ns, "lost", (json_int_t)window->lost, "counts", counts,
+                  "reasons", rows_json(&summary->reasons, reason_json, NULL));
     for (size_t i = 0; i < JIT_MEASURE_COUNT; i++) {
         json_t *histogram = log2_json(&summary->histograms[i], measures[i].unit);
         object = with_members(object, json_pack("{so}", measures[i].key, histogram));

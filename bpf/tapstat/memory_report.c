@@ -157,11 +157,12 @@ tapvm_error *memory_report_write(struct memory_report *report, enum format forma
         return NULL;
     }
     /* clang-format off */
-    json_t *head = json_pack("{sI sI sI sI so}",
+    json_t *head = json_pack("{sI sI sI sI sI so}",
                              "grown_bytes", (json_int_t)report->total.grown_bytes,
                              "refused", (json_int_t)report->total.refused,
                              "lost", (json_int_t)window->lost,
                              "duration_ns", (json_int_t)window->duration_ns,
+                             "unix_ns", (json_int_t)window->unix_ns,
                              "modules", rows_json(&report->modules, module_json, NULL));
     /* clang-format on */
     return rows_write_json(&report->growths, top, head, growth_json, NULL, file);

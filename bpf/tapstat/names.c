@@ -1,8 +1,16 @@
-/* Keeps names in a tree for each process: a target cannot choose ids that make a tree slow. */
+/*
+ * Keeps names in a tree for each process: a target cannot choose ids that make a tree slow.
+ *
+ * No probe says that a module is gone, so names are collected like garbage. When they have grown
+ * enough, all are marked stale and removed from the kernel's `names_sent`. A program that needs one
+ * after that sends it again, which clears the mark. By the next round the command has used up every
+ * key and event from before, so the names that are still stale can go.
+ */
 #include "bpf/tapstat/names.h"
 
 #include "bpf/tapstat/message.h"
-#include "bpf/tapstat/ring.h"
+#include "bpf/tapstat/name_inbox.h"
+#include "bpf/tapstat/text_pool.h"
 #include "probes/support/array.h"
 #include "probes/support/error.h"
 #include "probes/support/text.h"
@@ -17,26 +25,35 @@
 
 #define MAX_PROCESS_BYTES (64 << 20)
 #define MAX_TOTAL_BYTES (512 << 20)
+/* A name apart from its text: its struct, its node in the tree, and malloc's headers. */
+#define NAME_BYTES 96
+/* A sweep has every name in use sent again, so it waits until they have grown by half and this. */
+#define SWEEP_SLACK_BYTES (256 << 10)
 #define CUT_MARK "..."
 
 struct name {
     struct name_key key;
-    char text[];
+    const char *text; /* in the pool, which a module that is loaded again adds nothing to */
+    uint32_t bytes;   /* what its process was charged for it */
+    bool is_stale;
 };
 
 struct process_names {
     struct process_key key;
     void *tree; /* of struct name */
     size_t bytes;
-    bool is_marked;
+    size_t live_bytes;   /* of the stale names that were sent again in the last sweep */
+    size_t resent_bytes; /* likewise, in the one under way */
+    bool is_marked, has_stale;
 };
 
 struct names {
-    struct ring *ring;
+    struct name_inbox inbox;
     int sent_fd;
     void *tree;                              /* of struct process_names */
     ARRAY(struct process_names *) processes; /* the same ones */
-    size_t bytes;
+    struct text_pool texts;
+    size_t count;
     bool has_warned;
 };
 
@@ -80,28 +97,25 @@ static struct process_names *find_or_add_process(struct names *names, const stru
     return process;
 }
 
-static struct name *make_name(const struct name_record *record, size_t *bytes)
+/* NULL without memory. */
+static const char *hold_text(struct text_pool *texts, const char *bytes, size_t size)
 {
-    char *text = text_printable(record->text, record->size);
+    char *text = text_printable(bytes, size);
     if (!text)
         return NULL;
-    bool is_cut = record->size > MAX_NAME_BYTES;
     /* The end of a cut name may be half a character, which has become up to three escapes. */
-    size_t size = is_cut ? text_fitting_size(text, MAX_NAME_BYTES - 3) : strlen(text);
-    *bytes = sizeof(struct name) + size + sizeof CUT_MARK;
-    struct name *name = malloc(*bytes);
-    if (name) {
-        name->key = record->key;
-        stpcpy(mempcpy(name->text, text, size), is_cut ? CUT_MARK : "");
-    }
+    if (size > MAX_NAME_BYTES)
+        memcpy(text + text_fitting_size(text, MAX_NAME_BYTES - 3), CUT_MARK, sizeof CUT_MARK);
+    const char *held = text_pool_hold(texts, text);
     free(text);
-    return name;
+    return held;
 }
 
 /* `process` may be NULL. */
 static bool has_room(const struct names *names, const struct process_names *process)
 {
-    return names->bytes <= MAX_TOTAL_BYTES && (!process || process->bytes <= MAX_PROCESS_BYTES);
+    return names->count * NAME_BYTES + names->texts.bytes <= MAX_TOTAL_BYTES &&
+           (!process || process->bytes <= MAX_PROCESS_BYTES);
 }
 
 static void refuse_name(struct names *names, const struct name_key *key)
@@ -110,32 +124,41 @@ static void refuse_name(struct names *names, const struct name_key *key)
         message("warning: process %u sends more names than tapstat keeps; the rest are 'unknown'",
                 key->process.pid);
     names->has_warned = true;
-    /* Only the names that are kept are removed when their process exits. */
+    /* Only the names that are kept are ever removed otherwise. */
     bpf_map_delete_elem(names->sent_fd, key);
 }
 
-static tapvm_error *keep_name(void *context, const void *bytes, size_t size)
+static tapvm_error *keep_name(void *context, const struct name_key *key, const char *text,
+                              size_t size)
 {
-    (void)size;
     struct names *names = context;
-    const struct name_record *record = bytes;
-    if (find_name(names, &record->key))
-        return NULL;
-    struct process_names *process = find_or_add_process(names, &record->key.process);
+    struct process_names *process = find_or_add_process(names, &key->process);
     if (!process)
         return error_out_of_memory();
-    if (!has_room(names, process)) {
-        refuse_name(names, &record->key);
+    struct name *name = find_name(names, key);
+    if (name) {
+        process->resent_bytes += name->is_stale ? name->bytes : 0;
+        name->is_stale = false;
         return NULL;
     }
-    size_t name_bytes;
-    struct name *name = make_name(record, &name_bytes);
+    if (!has_room(names, process)) {
+        refuse_name(names, key);
+        return NULL;
+    }
+    size_t pool_bytes = names->texts.bytes;
+    const char *held = hold_text(&names->texts, text, size);
+    name = held ? malloc(sizeof *name) : NULL;
+    if (name)
+        *name = (struct name){.key = *key,
+                              .text = held,
+                              .bytes = (uint32_t)(NAME_BYTES + names->texts.bytes - pool_bytes)};
     if (!name || !tsearch(name, &process->tree, compare_names)) {
+        text_pool_release(&names->texts, held);
         free(name);
         return error_out_of_memory();
     }
-    process->bytes += name_bytes;
-    names->bytes += name_bytes;
+    process->bytes += name->bytes;
+    names->count++;
     return NULL;
 }
 
@@ -145,8 +168,7 @@ tapvm_error *names_open(struct loop *loop, const struct bpf_object *object, stru
     if (!*names)
         return error_out_of_memory();
     (*names)->sent_fd = bpf_object__find_map_fd_by_name(object, "names_sent");
-    return ring_open(loop, bpf_object__find_map_by_name(object, "name_ring"), keep_name, *names,
-                     &(*names)->ring);
+    return name_inbox_open(&(*names)->inbox, loop, object, keep_name, *names);
 }
 
 static void free_process(void *item)
@@ -160,8 +182,9 @@ void names_free(struct names *names)
 {
     if (!names)
         return;
-    ring_free(names->ring);
+    name_inbox_close(&names->inbox);
     tdestroy(names->tree, free_process);
+    text_pool_clear(&names->texts);
     free(names->processes.items);
     free(names);
 }
@@ -173,7 +196,7 @@ const char *names_find(struct names *names, const struct process_key *process, e
     struct name *name = find_name(names, &key);
     /* Else a flood of refused names would cost a whole drain for each one that is looked up. */
     if (!name && has_room(names, find_process(names, process))) {
-        warn_of(ring_drain(names->ring));
+        warn_of(name_inbox_drain(&names->inbox));
         name = find_name(names, &key);
     }
     return name ? name->text : "unknown";
@@ -195,8 +218,15 @@ static int compare_holders(const void *left_item, const void *right_item)
     return (left->execs < right->execs) - (left->execs > right->execs);
 }
 
+static bool needs_sweep(const struct process_names *process)
+{
+    return process->bytes > process->live_bytes + process->live_bytes / 2 + SWEEP_SLACK_BYTES ||
+           process->bytes > MAX_PROCESS_BYTES;
+}
+
 bool names_mark_exited(struct names *names)
 {
+    warn_of(name_inbox_drain(&names->inbox));
     struct process_names **processes = names->processes.items;
     if (names->processes.count > 1)
         qsort(processes, names->processes.count, sizeof *processes, compare_holders);
@@ -205,31 +235,95 @@ bool names_mark_exited(struct names *names)
         uint32_t pid = processes[i]->key.pid;
         bool is_replaced = i > 0 && processes[i - 1]->key.pid == pid;
         processes[i]->is_marked = is_replaced || (kill((pid_t)pid, 0) != 0 && errno == ESRCH);
-        found |= processes[i]->is_marked;
+        found |= processes[i]->is_marked || processes[i]->has_stale || needs_sweep(processes[i]);
     }
     return found;
 }
 
-static void forget_in_kernel(const void *node, VISIT visit, void *context)
+typedef ARRAY(struct name *) name_array;
+
+static struct name *visited_name(const void *node, VISIT visit)
+{
+    return visit == postorder || visit == leaf ? *(struct name *const *)node : NULL;
+}
+
+static void mark_stale(const void *node, VISIT visit, void *context)
 {
     const struct names *names = context;
-    const struct name *name = *(struct name *const *)node;
-    if (visit == postorder || visit == leaf)
-        bpf_map_delete_elem(names->sent_fd, &name->key);
+    struct name *name = visited_name(node, visit);
+    if (!name)
+        return;
+    name->is_stale = true;
+    bpf_map_delete_elem(names->sent_fd, &name->key);
+}
+
+/* Without memory for the list, a name stays until the next sweep. */
+static void list_if_stale(const void *node, VISIT visit, void *stale)
+{
+    struct name *name = visited_name(node, visit);
+    if (name && name->is_stale)
+        (void)ARRAY_PUSH((name_array *)stale, name);
+}
+
+static void release_name(struct names *names, const struct name *name)
+{
+    text_pool_release(&names->texts, name->text);
+    names->count--;
+}
+
+static void forget_stale(struct names *names, struct process_names *process)
+{
+    name_array stale = {0};
+    twalk_r(process->tree, list_if_stale, &stale);
+    for (size_t i = 0; i < stale.count; i++) {
+        struct name *name = stale.items[i];
+        /* A program may have sent it just before the mark, and noted that just after. */
+        if (bpf_map_delete_elem(names->sent_fd, &name->key) == 0)
+            continue;
+        tdelete(name, &process->tree, compare_names);
+        process->bytes -= name->bytes;
+        release_name(names, name);
+        free(name);
+    }
+    free((void *)stale.items);
+}
+
+static void sweep(struct names *names, struct process_names *process)
+{
+    if (process->has_stale) {
+        forget_stale(names, process);
+        /* What came since the mark has yet to show that it is still in use. */
+        process->live_bytes = process->resent_bytes;
+    }
+    process->resent_bytes = 0;
+    process->has_stale = needs_sweep(process);
+    if (process->has_stale)
+        twalk_r(process->tree, mark_stale, names);
+}
+
+static void forget_name(const void *node, VISIT visit, void *context)
+{
+    struct names *names = context;
+    const struct name *name = visited_name(node, visit);
+    if (!name)
+        return;
+    bpf_map_delete_elem(names->sent_fd, &name->key);
+    release_name(names, name);
 }
 
 void names_forget_marked(struct names *names)
 {
+    warn_of(name_inbox_drain(&names->inbox));
     size_t kept = 0;
     for (size_t i = 0; i < names->processes.count; i++) {
         struct process_names *process = names->processes.items[i];
         if (!process->is_marked) {
+            sweep(names, process);
             names->processes.items[kept++] = process;
             continue;
         }
-        twalk_r(process->tree, forget_in_kernel, names);
+        twalk_r(process->tree, forget_name, names);
         tdelete(process, &names->tree, compare_processes);
-        names->bytes -= process->bytes;
         free_process(process);
     }
     names->processes.count = kept;

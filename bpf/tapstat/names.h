@@ -1,4 +1,4 @@
-/* The names that eBPF programs have copied with send_name(), kept while their process lives. */
+/* The names that eBPF programs have copied with send_name(), kept while they are in use. */
 #ifndef BPF_TAPSTAT_NAMES_H
 #define BPF_TAPSTAT_NAMES_H
 
@@ -22,8 +22,9 @@ const char *names_find(struct names *names, const struct process_key *process, e
 const char *names_find_text(struct names *names, const struct process_key *process, uint64_t id);
 
 /*
- * Forgetting takes two steps, so that the caller can use up what exited processes have left in the
- * kernel in between. The first is false when it found none.
+ * Forgets the names of exited processes, and those that programs no longer use. Call it every few
+ * seconds. It takes two steps, and in between the caller uses up every key and event that is in the
+ * kernel. The first is false when there is nothing to do.
  */
 bool names_mark_exited(struct names *names);
 void names_forget_marked(struct names *names);

@@ -27,48 +27,10 @@ static int compare_keys(const void *left_row, const void *right_row)
     return order ? order : larger_first(right->id, left->id);
 }
 
-/* One copy serves all rows, since thousands of functions may have a module with a long name. */
-struct shared_name {
-    size_t uses;
-    char text[];
-};
-
-static struct shared_name *holder_of(const char *text)
-{
-    return (struct shared_name *)(text - offsetof(struct shared_name, text));
-}
-
-static int compare_names(const void *left, const void *right)
-{
-    return strcmp(left, right);
-}
-
-/* NULL without memory. */
-static const char *share_name(struct rows *rows, const char *text)
-{
-    const char **found = tfind(text, &rows->names, compare_names);
-    if (found) {
-        holder_of(*found)->uses++;
-        return *found;
-    }
-    size_t size = strlen(text) + 1;
-    struct shared_name *name = malloc(sizeof *name + size);
-    if (!name || !tsearch(memcpy(name->text, text, size), &rows->names, compare_names)) {
-        free(name);
-        return NULL;
-    }
-    name->uses = 1;
-    return name->text;
-}
-
 static void free_row(struct rows *rows, struct row_key *row)
 {
-    for (size_t i = 0; row && i < COUNT_OF(row->texts); i++) {
-        if (row->texts[i] && --holder_of(row->texts[i])->uses == 0) {
-            tdelete(row->texts[i], &rows->names, compare_names);
-            free(holder_of(row->texts[i]));
-        }
-    }
+    for (size_t i = 0; row && i < COUNT_OF(row->texts); i++)
+        text_pool_release(&rows->names, row->texts[i]);
     free(row);
 }
 
@@ -79,7 +41,7 @@ static void *make_row(struct rows *rows, const struct row_key *key, size_t row_s
         return NULL;
     *row = (struct row_key){.pid = key->pid, .thread = key->thread, .id = key->id};
     for (size_t i = 0; i < COUNT_OF(key->texts); i++) {
-        if (key->texts[i] && !(row->texts[i] = share_name(rows, key->texts[i]))) {
+        if (key->texts[i] && !(row->texts[i] = text_pool_hold(&rows->names, key->texts[i]))) {
             free_row(rows, row);
             return NULL;
         }
@@ -91,6 +53,11 @@ void *rows_find(const struct rows *rows, const struct row_key *key)
 {
     void **found = tfind(key, &rows->tree, compare_keys);
     return found ? *found : NULL;
+}
+
+bool rows_are_full_for(const struct rows *rows, const struct row_key *key, size_t max_rows)
+{
+    return rows->all.count >= max_rows && !rows_find(rows, key);
 }
 
 void *rows_find_or_add(struct rows *rows, const struct row_key *key, size_t row_size)
@@ -162,15 +129,10 @@ void rows_truncate(struct rows *rows, size_t count)
     }
 }
 
-static void free_name(void *text)
-{
-    free(holder_of(text));
-}
-
 void rows_clear(struct rows *rows)
 {
     tdestroy(rows->tree, free);
-    tdestroy(rows->names, free_name);
+    text_pool_clear(&rows->names);
     free(rows->all.items);
     *rows = (struct rows){0};
 }

@@ -2,6 +2,7 @@
 #ifndef BPF_TAPSTAT_ROWS_H
 #define BPF_TAPSTAT_ROWS_H
 
+#include "bpf/tapstat/text_pool.h"
 #include "probes/report/output.h"
 #include "probes/support/array.h"
 
@@ -23,7 +24,8 @@ struct row_key {
 /* A zeroed one is empty. A row is any struct that starts with its key. */
 struct rows {
     ARRAY(void *) all; /* in any order that the owner likes */
-    void *tree, *names;
+    void *tree;
+    struct text_pool names; /* thousands of functions may have a module with a long name */
 };
 
 /* NULL if there is none. */
@@ -31,6 +33,9 @@ void *rows_find(const struct rows *rows, const struct row_key *key);
 
 /* A new row has `row_size` bytes, zeroed but for a copy of the key. NULL without memory. */
 void *rows_find_or_add(struct rows *rows, const struct row_key *key, size_t row_size);
+
+/* Whether the key would add a row to `max_rows` or more. */
+bool rows_are_full_for(const struct rows *rows, const struct row_key *key, size_t max_rows);
 
 /* `compare` gets two rows. Rows that it finds equal go in the order of their keys. */
 void rows_sort(struct rows *rows, int (*compare)(const void *left, const void *right));

@@ -7,7 +7,8 @@
 struct sieve {
     struct filter_survey names, modules;
     const char *name_noun, *module_noun;
-    bool has_seen_any, has_warned;
+    bool has_seen_any, has_seen_a_module, has_passed_any;
+    bool has_warned_of_names, has_warned_of_modules;
 };
 
 /* The nouns are for the warning, as in "no executed function matches". */
@@ -15,6 +16,9 @@ struct sieve sieve_of(const struct settings *settings, const char *name_noun,
                       const char *module_noun);
 
 bool sieve_passes(struct sieve *sieve, const char *name, const char *module);
+
+/* For what belongs to no function. */
+bool sieve_passes_module(struct sieve *sieve, const char *module);
 
 /* For a report. The first call after any name was seen warns of filters that matched none. */
 void sieve_warn(struct sieve *sieve);

@@ -93,5 +93,6 @@ tapvm_error *snapshot_take(struct snapshot *snapshot, struct process *process)
         if (!error)
             error = add_page(snapshot, process, &start);
     }
+    snapshot->unix_ns = unix_now_ns();
     return error;
 }

@@ -19,6 +19,7 @@ struct snapshot {
 
     ARRAY(struct thread_snapshot) threads;
     size_t frame_count;
+    uint64_t unix_ns;
     json_int_t since; /* the VM's time at the first request */
 };
 

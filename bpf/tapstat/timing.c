@@ -2,7 +2,6 @@
 #include "bpf/tapstat/timing.h"
 
 #include "bpf/tapstat/log2.h"
-#include "bpf/tapstat/message.h"
 #include "bpf/tapstat/options.h"
 #include "probes/report/trace.h"
 #include "probes/support/error.h"
@@ -39,6 +38,7 @@ static struct row_key name_key(const struct timing *timing, const struct call_ke
 /* A selection has filtered guest functions already. Host calls have no such thing. */
 static bool passes_filters(struct timing *timing, const struct call_key *key, const char *import)
 {
+    timing->has_seen_a_call = true;
     if (!timing->style.is_host)
         return true;
     const char *module = timing->sieve.modules.filter
@@ -57,7 +57,8 @@ static tapvm_error *write_slow_call(void *state, const void *record, size_t size
     if (!passes_filters(timing, &call->key, names.name))
         return NULL;
     timing->written++;
-    return timing_write_call(&timing->style, &names, call, call->end_ns - timing->start_ns,
+    return timing_write_call(&timing->style, &names, call,
+                             event_clock_read(&timing->clock, call->end_ns),
                              output_file(timing->session->output));
 }
 
@@ -74,10 +75,16 @@ static tapvm_error *add_to_row(struct timing *timing, const struct row_key *key,
 
 static tapvm_error *add_sum(void *state, const void *key_bytes, const void *latency)
 {
+    struct timing *timing = state;
     const struct call_key *key = key_bytes;
-    struct row_key row = name_key(state, key);
-    return passes_filters(state, key, row.name) ? add_to_row(state, &row, key->error, latency)
-                                                : NULL;
+    struct row_key row = name_key(timing, key);
+    if (!passes_filters(timing, key, row.name))
+        return NULL;
+    if (rows_are_full_for(&timing->rows, &row, timing->max_keys)) {
+        timing->losses.has_too_many_rows = true;
+        row = (struct row_key){.name = OTHER_NAME};
+    }
+    return add_to_row(timing, &row, key->error, latency);
 }
 
 static tapvm_error *add_spill(void *state, const void *error, const void *latency)
@@ -121,11 +128,10 @@ tapvm_error *timing_start(struct session *session, struct timing *timing)
     timing->max_keys = timing->max_keys ? timing->max_keys : DEFAULT_MAX_KEYS;
     timing->ring_bytes = timing->ring_bytes ? timing->ring_bytes : DEFAULT_RING_BYTES;
     timing->sieve = sieve_of(settings, "host call so far", "calling module");
-    timing->start_ns = now_ns();
     style->format = settings->format;
     if (timing->min_ns)
         style->by = (struct timing_groups){.process = style->format == FORMAT_JSON ||
-                                                      settings->binary || settings->all,
+                                                      settings->spans_processes,
                                            .thread = true,
                                            .caller = true};
 
@@ -141,6 +147,8 @@ tapvm_error *timing_start(struct session *session, struct timing *timing)
     tapvm_error *error = choose_probe(session, timing);
     if (!error)
         error = session_load(session, timing->bpf->skeleton);
+    if (!error)
+        error = event_clock_start(&timing->clock, timing->bpf->obj);
     return error ? error : open_maps(session, timing);
 }
 
@@ -154,10 +162,6 @@ tapvm_error *timing_collect(struct session *session, void *state)
     uint64_t spill = __atomic_load_n(&timing->bpf->bss->spilled, __ATOMIC_RELAXED);
     if (error || spill == timing->taken_spill)
         return error;
-    if (timing->taken_spill == 0)
-        message("warning: the map of %u keys was full, so some calls are in " OTHER_NAME
-                "; raise --max-keys, or use --interval",
-                timing->max_keys);
     timing->taken_spill = spill;
     return sums_take(&timing->spill, add_spill, timing);
 }
@@ -167,6 +171,18 @@ tapvm_error *timing_report(struct session *session, void *state, const struct wi
     struct timing *timing = state;
     FILE *file = output_file(session->output);
     sieve_warn(&timing->sieve);
+    bool has_other = rows_find(&timing->rows, &(struct row_key){.name = OTHER_NAME});
+    losses_explain(&timing->losses, session,
+                   &(struct loss_advice){.outcome = has_other ? "some calls are in " OTHER_NAME
+                                                              : "calls were lost",
+                                         .max_keys = timing->max_keys,
+                                         .for_map = "raise --max-keys, or use --interval",
+                                         .for_ring = "raise --min, or use a larger --buffer"});
+    if (!timing->has_seen_a_call && !session->selection.has_warned)
+        explain_no_events(session, window,
+                          timing->min_ns ? "call of at least --min began and ended"
+                                         : "call to be timed began and ended",
+                          HINT_OF_STACKS);
     if (timing->min_ns && !window->is_last)
         return NULL;
     if (timing->min_ns)

@@ -2,6 +2,7 @@
 #ifndef BPF_TAPSTAT_TIMING_H
 #define BPF_TAPSTAT_TIMING_H
 
+#include "bpf/tapstat/losses.h"
 #include "bpf/tapstat/session.h"
 #include "bpf/tapstat/sieve.h"
 #include "bpf/tapstat/sums.h"
@@ -17,7 +18,10 @@ struct timing {
     struct calls_bpf *bpf;
     struct sums latencies, spill;
     struct rows rows;
-    uint64_t start_ns, written, taken_spill;
+    struct event_clock clock;
+    uint64_t written, taken_spill;
+    struct losses losses;
+    bool has_seen_a_call;
     struct sieve sieve; /* for host calls */
 };
 

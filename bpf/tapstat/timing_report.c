@@ -72,7 +72,8 @@ static json_t *row_json(const void *context, const void *item)
 
 static void write_names(const struct row_key *key, FILE *file)
 {
-    if (key->module && strcmp(key->module, WASI_MODULE) != 0)
+    if (key->module && strcmp(key->module, WASI_MODULE) != 0 &&
+        strcmp(key->module, OLD_WASI_MODULE) != 0)
         fprintf(file, "%s.", key->module);
     fputs(key->name, file);
     if (key->caller)
@@ -166,9 +167,9 @@ tapvm_error *timing_write_rows(const struct timing_style *style, struct rows *ro
     for (size_t i = 0; i < rows->all.count; i++)
         calls += log2_count(&((const struct timing_row *)rows->all.items[i])->latency);
     if (style->format == FORMAT_JSON) {
-        json_t *head =
-            json_pack("{sI sI sI}", "total", (json_int_t)calls, "lost", (json_int_t)window->lost,
-                      "duration_ns", (json_int_t)window->duration_ns);
+        json_t *head = json_pack(
+            "{sI sI sI sI}", "total", (json_int_t)calls, "lost", (json_int_t)window->lost,
+            "duration_ns", (json_int_t)window->duration_ns, "unix_ns", (json_int_t)window->unix_ns);
         return rows_write_json(rows, style->top, head, row_json, style, file);
     }
     write_summary(style, calls, window, file);
@@ -180,10 +181,11 @@ tapvm_error *timing_write_rows(const struct timing_style *style, struct rows *ro
 /* Slow calls */
 
 static json_t *call_json(const struct timing_style *style, const struct row_key *names,
-                         const struct call *call, uint64_t time_ns)
+                         const struct call *call, struct event_time end)
 {
-    json_t *times = json_pack("{sI sI}", "time_ns", (json_int_t)time_ns, "duration_ns",
-                              (json_int_t)call->duration_ns);
+    json_t *times =
+        json_pack("{sI sI sI}", "time_ns", (json_int_t)end.since_start_ns, "unix_ns",
+                  (json_int_t)end.unix_ns, "duration_ns", (json_int_t)call->duration_ns);
     json_t *outcome = style->is_host ? json_pack("{sI ss*}", "result", (json_int_t)call->result,
                                                  "error", error_name(call->key.error))
                                      : json_pack("{sI sb}", "depth", (json_int_t)call->depth,
@@ -192,10 +194,11 @@ static json_t *call_json(const struct timing_style *style, const struct row_key 
 }
 
 tapvm_error *timing_write_call(const struct timing_style *style, const struct row_key *names,
-                               const struct call *call, uint64_t time_ns, FILE *file)
+                               const struct call *call, struct event_time end, FILE *file)
 {
     if (style->format == FORMAT_JSON)
-        return output_json_line(file, call_json(style, names, call, time_ns));
+        return output_json_line(file, call_json(style, names, call, end));
+    uint64_t time_ns = end.since_start_ns;
     char duration[QUANTITY_TEXT_SIZE];
     fprintf(file, "%4" PRIu64 ".%06" PRIu64 " ", time_ns / NS_PER_S, time_ns % NS_PER_S / 1000);
     if (names->pid)

@@ -4,6 +4,7 @@
 
 #include "bpf/programs/calls.h"
 #include "bpf/tapstat/command.h"
+#include "bpf/tapstat/event_clock.h"
 #include "bpf/tapstat/rows.h"
 
 struct timing_style {
@@ -26,8 +27,8 @@ struct timing_row {
 tapvm_error *timing_write_rows(const struct timing_style *style, struct rows *rows,
                                const struct window *window, FILE *file);
 
-/* One slow call, which ended `time_ns` after the start. */
+/* One slow call. */
 tapvm_error *timing_write_call(const struct timing_style *style, const struct row_key *names,
-                               const struct call *call, uint64_t time_ns, FILE *file);
+                               const struct call *call, struct event_time end, FILE *file);
 
 #endif

@@ -179,11 +179,12 @@ static json_t *row_json(const void *context, const void *item)
 tapvm_error *top_table_write_json(const struct top_table *table, uint64_t limit, FILE *file)
 {
     /* clang-format off */
-    json_t *head = json_pack("{sI sI sI sI}",
+    json_t *head = json_pack("{sI sI sI sI sI}",
                              "instructions", (json_int_t)table->total.instructions,
                              "calls", (json_int_t)table->total.calls,
                              "lost", (json_int_t)table->lost,
-                             "duration_ns", (json_int_t)table->duration_ns);
+                             "duration_ns", (json_int_t)table->duration_ns,
+                             "unix_ns", (json_int_t)table->unix_ns);
     /* clang-format on */
     return rows_write_json(&table->rows, limit, head, row_json, NULL, file);
 }

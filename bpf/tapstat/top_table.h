@@ -15,7 +15,7 @@ struct top_row {
 struct top_table {
     struct rows rows;
     struct top_counts total;
-    uint64_t duration_ns, lost;
+    uint64_t duration_ns, unix_ns, lost;
 };
 
 enum top_order {

@@ -203,3 +203,13 @@ def test_esbuild_minifies_alike_while_hist_comes_and_goes():
     assert sum(total > 0 for total in totals) >= 3
     assert hashlib.sha256(vm.wait(timeout=500).stdout_bytes).hexdigest() == (
         "6c335d9a7f9b4a4d236c88159798c5e12ab3edaebb9ffd0df6c3e5fbba27bf50")
+
+
+def test_repeated_groups_add_up():
+    result = launch("hist", "--by", "function", "--by", "module", argv=h.tapvm_run(one_round()))
+    assert counts(reports(result), "function", "module", opcode="i32.xor") == {
+        ("work", "once.wasm"): XORS}
+    vm = Worker()
+    result = h.run([h.TAPSTAT, "profile", "--wall", "--by", "process", "--by", "thread", "-d",
+                    "300ms", "-p", vm.pid])
+    assert f"[process {vm.pid}];[thread {vm.pid}];main" in result.stdout

@@ -41,6 +41,7 @@ def test_the_stream_has_what_the_vms_own_log_has(tmp_path):
     for theirs, ours in zip(sorted(streamed, key=lambda event: event["job"]),
                             sorted(logged, key=lambda event: event["job"])):
         assert theirs.pop("pid") > 0 and theirs.pop("time_ns") > 0
+        assert theirs.pop("unix_ns") > 0 and ours.pop("unix_ns") > 0
         assert theirs.items() <= ours.items()
         assert set(ours) - set(theirs) <= {"time_ns", "configuration", "level"}
         assert ours["event"] != "done" or set(ours) - set(theirs) == {"time_ns"}
@@ -224,8 +225,8 @@ def test_perf_report_names_guest_functions(perf_maps, tmp_path):
 def test_ustack_names_guest_functions_once_tapstat_turns_the_map_on(perf_maps):
     vm = spinning(*COMPILED)
     path = perf_maps(vm)
-    assert reports(h.run([h.TAPSTAT, "perf-map", "--format", "json", "-p", vm.pid])) == [
-        {"pid": vm.pid, "path": str(path)}]
+    [answer] = reports(h.run([h.TAPSTAT, "perf-map", "--format", "json", "-p", vm.pid]))
+    assert (answer["pid"], answer["path"]) == (vm.pid, str(path))
     sampler = h.Bpftrace(f"""profile:hz:99 /tid == {vm.pid}/ {{ @[ustack] = count(); @n++;
                                if (@n == 20) {{ exit() }} }}""")
     stacks = sampler.wait().maps["@"]

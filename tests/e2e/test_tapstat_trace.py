@@ -46,7 +46,7 @@ def printed_in_process(module, *options, status=0):
     result = h.run(h.tapvm_run(module,
                                options=["--trace", "--format", "json", "-o", "-", *options]),
                    status=status)
-    return without(events(result), "thread")
+    return without(events(result), "thread", "unix_ns")
 
 
 def selections(vm):
@@ -57,7 +57,7 @@ def selections(vm):
 def test_a_filtered_trace_equals_that_of_tapvm_run_up_to_a_trap(tier):
     module, options = h.c(PROGRAM, flags=("-O1", "-g")), ["--tier", tier]
     traced = events(trace(module, "--filter", "fib,=mix", options=options, status=134))
-    assert without(traced, "thread", "pid", "time_ns") == printed_in_process(
+    assert without(traced, "thread", "pid", "time_ns", "unix_ns") == printed_in_process(
         module, "--filter", "fib,=mix", *options, status=134)
     assert {line["function"] for line in traced} == {"fib", "mix"}
     assert (traced[-1]["opcode"], traced[-1]["line"]) == ("i64.div_s", 5)
@@ -233,7 +233,7 @@ def test_without_a_filter_a_brief_later_process_is_whole(tmp_path):
     binary = private_tapvm(tmp_path)
     tracer = attach("trace", "--binary", binary)
     h.run(with_binary(binary, h.tapvm_run(one_round(xors=3))))
-    lines = without(events(tracer.stop(status=0)), "thread", "pid", "time_ns")
+    lines = without(events(tracer.stop(status=0)), "thread", "pid", "time_ns", "unix_ns")
     assert lines == printed_in_process(one_round(xors=3))
 
 

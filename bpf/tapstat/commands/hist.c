@@ -1,5 +1,6 @@
 /* tapstat hist: exact counts of executed instructions, summed in the kernel. */
 #include "bpf/programs/hist.h"
+#include "bpf/tapstat/losses.h"
 #include "bpf/tapstat/message.h"
 #include "bpf/tapstat/options.h"
 #include "bpf/tapstat/session.h"
@@ -25,6 +26,7 @@ struct hist {
     struct sums sums;
     struct histogram *table;
     uint64_t reported_spill;
+    struct losses losses;
     struct sieve sieve;
 };
 
@@ -88,7 +90,8 @@ static tapvm_error *add_sum(void *state, const void *key, const void *count)
     struct hist *hist = state;
     struct histogram_key row = name_key(hist, key);
     if (sieve_passes(&hist->sieve, row.function, row.module))
-        histogram_add(hist->table, &row, *(const uint64_t *)count);
+        hist->losses.has_too_many_rows |=
+            !histogram_add(hist->table, &row, *(const uint64_t *)count);
     return NULL;
 }
 
@@ -96,34 +99,48 @@ static tapvm_error *collect(struct session *session, void *state)
 {
     (void)session;
     struct hist *hist = state;
+    histogram_limit_rows(hist->table, hist->max_keys);
     return sums_take(&hist->sums, add_sum, hist);
 }
 
-static void add_spill(struct hist *hist)
+/* Returns how many instructions that is. */
+static uint64_t add_spill(struct hist *hist)
 {
     uint64_t spill = __atomic_load_n(&hist->bpf->bss->spilled, __ATOMIC_RELAXED);
     uint64_t count = spill - hist->reported_spill;
     hist->reported_spill = spill;
-    if (count == 0)
-        return;
-    histogram_add_other(hist->table, count);
-    char text[QUANTITY_TEXT_SIZE];
-    message("warning: the map of %u keys was full, so %s instructions are in (other)%s; raise "
-            "--max-keys, or use --interval",
-            hist->max_keys, count_text(count, text),
-            hist->sieve.names.filter || hist->sieve.modules.filter ? ", where no filter applies"
-                                                                   : "");
+    if (count > 0)
+        histogram_add_other(hist->table, count);
+    return count;
+}
+
+static void explain_losses(struct hist *hist, uint64_t spill)
+{
+    char count[QUANTITY_TEXT_SIZE], outcome[128] = "events were lost";
+    if (spill > 0)
+        snprintf(outcome, sizeof outcome, "%s instructions are in " OTHER_NAME "%s",
+                 count_text(spill, count),
+                 hist->sieve.names.filter || hist->sieve.modules.filter
+                     ? ", where no filter applies"
+                     : "");
+    losses_explain(&hist->losses, hist->session,
+                   &(struct loss_advice){.outcome = outcome,
+                                         .max_keys = hist->max_keys,
+                                         .for_map = "raise --max-keys, or use --interval"});
 }
 
 static tapvm_error *report(struct session *session, void *state, const struct window *window)
 {
     struct hist *hist = state;
-    add_spill(hist);
+    explain_losses(hist, add_spill(hist));
     sieve_warn(&hist->sieve);
+    if (!hist->sieve.has_seen_any)
+        explain_no_events(session, window, "guest code was counted", HINT_OF_STACKS);
     struct histogram_style style = {.format = session->settings->format,
                                     .top = hist->top,
                                     .lost = window->lost,
-                                    .duration_ns = window->duration_ns};
+                                    .duration_ns = window->duration_ns,
+                                    .unix_ns = window->unix_ns};
     tapvm_error *error = histogram_write(hist->table, &style, output_file(session->output));
 
     struct histogram *empty = histogram_new(&hist->groups);
@@ -144,7 +161,7 @@ static void finish(void *state)
 
 static tapvm_error *option_groups(const char *text, void *groups)
 {
-    return groups_parse(text, groups);
+    return groups_add(text, groups);
 }
 
 static const struct command_option options[] = {

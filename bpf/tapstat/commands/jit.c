@@ -1,6 +1,8 @@
 /* tapstat jit: what the compiler does, as it happens or summed in the kernel. */
 #include "bpf/programs/jit.h"
+#include "bpf/tapstat/event_clock.h"
 #include "bpf/tapstat/jit_summary.h"
+#include "bpf/tapstat/losses.h"
 #include "bpf/tapstat/message.h"
 #include "bpf/tapstat/options.h"
 #include "bpf/tapstat/session.h"
@@ -25,14 +27,18 @@ struct jit {
     struct session *session;
     struct jit_bpf *bpf;
     struct jit_needs needs;
-    uint64_t start_ns, written;
+    struct event_clock clock;
+    uint64_t written;
     struct sums counts, histograms;
     struct jit_summary sums;
     struct sieve sieve;
+    struct losses losses;
+    bool has_seen_an_event;
 };
 
 static bool passes_filters(struct jit *jit, const struct process_key *process, uint64_t id)
 {
+    jit->has_seen_an_event = true;
     if (!jit->needs.function)
         return true;
     const char *function = names_find(jit->session->names, process, NAME_FUNCTION, id);
@@ -78,9 +84,11 @@ static tapvm_error *write_event(void *state, const void *bytes, size_t size)
     const struct session *session = jit->session;
     const struct settings *settings = session->settings;
     tapvm_compilation event = event_of(session->names, record);
+    struct event_time time = event_clock_read(&jit->clock, record->time_ns);
     struct compilation_line line = {
         .event = &event,
-        .time_ns = record->time_ns - jit->start_ns,
+        .time_ns = time.since_start_ns,
+        .unix_ns = time.unix_ns,
         .pid = settings->format == FORMAT_JSON || !settings->pid ? process->pid : 0,
         .function_id = id,
         .function = names_find(session->names, process, NAME_FUNCTION, id),
@@ -124,8 +132,9 @@ static tapvm_error *start(struct session *session, void *state)
         ring_set_size(jit->bpf->maps.records,
                       jit->ring_bytes ? jit->ring_bytes : DEFAULT_RING_BYTES);
 
-    jit->start_ns = now_ns();
     tapvm_error *error = session_load(session, jit->bpf->skeleton);
+    if (!error)
+        error = event_clock_start(&jit->clock, jit->bpf->obj);
     if (!error && jit->needs.summary)
         error = open_sums(jit);
     if (!error && jit->needs.stream)
@@ -171,12 +180,18 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
     tapvm_error *error =
         jit->needs.summary ? jit_summary_write(&jit->sums, window, format, file) : NULL;
     jit_summary_clear(&jit->sums);
+    losses_explain(&jit->losses, session,
+                   &(struct loss_advice){.outcome = "events were lost",
+                                         .max_keys = MAX_KEYS,
+                                         .for_map = "use --interval",
+                                         .for_ring = "use --summary or a larger --buffer"});
     if (error || !window->is_last)
         return error;
     sieve_warn(&jit->sieve);
+    if (!jit->has_seen_an_event)
+        explain_no_events(session, window, "function was compiled",
+                          "`tapstat top` shows the tier of those that run");
     uint64_t lost = session_lost(session);
-    if (lost > 0 && jit->needs.stream)
-        message("warning: events were lost; use --summary or a larger --buffer");
     return jit->needs.stream ? trace_write_end(jit->written, lost, format, file) : NULL;
 }
 

@@ -1,4 +1,5 @@
 /* tapstat memory: each module's size and limit, and the functions that made it grow. */
+#include "bpf/tapstat/losses.h"
 #include "bpf/tapstat/memory_report.h"
 #include "bpf/tapstat/message.h"
 #include "bpf/tapstat/options.h"
@@ -32,6 +33,8 @@ struct memory {
     struct sieve sieve;
     struct sums sizes, growths;
     struct growth_counts reported_spill;
+    struct losses losses;
+    bool has_too_many_modules;
     struct memory_report report;
 };
 
@@ -39,7 +42,7 @@ static tapvm_error *start(struct session *session, void *state)
 {
     struct memory *memory = state;
     memory->session = session;
-    memory->sieve = sieve_of(session->settings, "growing function", "growing module");
+    memory->sieve = sieve_of(session->settings, "growing function", "module");
     tapvm_error *error = filter_parse(ALLOCATORS, &memory->allocators);
     if (error)
         return error;
@@ -58,9 +61,13 @@ static tapvm_error *add_size(void *state, const void *key_bytes, const void *siz
     struct memory *memory = state;
     const struct memory_key *key = key_bytes;
     const char *module = names_find(memory->session->names, &key->process, NAME_MODULE, key->id);
-    if (!filter_matches(memory->session->settings->module_filter, module))
+    if (!sieve_passes_module(&memory->sieve, module))
         return NULL;
     struct row_key row_key = {.pid = key->process.pid, .id = key->id, .module = module};
+    if (rows_are_full_for(&memory->report.modules, &row_key, MAX_KEYS)) {
+        memory->has_too_many_modules = true;
+        return NULL;
+    }
     struct module_row *row = rows_find_or_add(&memory->report.modules, &row_key, sizeof *row);
     if (!row)
         return error_out_of_memory();
@@ -126,6 +133,13 @@ static struct growth_row *add_to_row(struct memory_report *report, const struct 
     return row;
 }
 
+static tapvm_error *add_to_other(struct memory_report *report, const struct growth_counts *counts)
+{
+    return add_to_row(report, &(struct row_key){.name = OTHER_NAME}, counts)
+               ? NULL
+               : error_out_of_memory();
+}
+
 static tapvm_error *add_growth(void *state, const void *key_bytes, const void *value)
 {
     struct memory *memory = state;
@@ -142,6 +156,10 @@ static tapvm_error *add_growth(void *state, const void *key_bytes, const void *v
                           .module = names_find(names, process, NAME_MODULE, MODULE_OF(id))};
     if (!sieve_passes(&memory->sieve, key.name, key.module))
         return NULL;
+    if (rows_are_full_for(&memory->report.growths, &key, MAX_KEYS)) {
+        memory->losses.has_too_many_rows = true;
+        return add_to_other(&memory->report, &growth->counts);
+    }
     struct growth_row *row = add_to_row(&memory->report, &key, &growth->counts);
     if (!row)
         return error_out_of_memory();
@@ -166,19 +184,22 @@ static tapvm_error *add_spill(struct memory *memory)
     struct growth_counts counts = {now.grown_bytes - then.grown_bytes, now.grows - then.grows,
                                    now.refused - then.refused};
     memory->reported_spill = now;
-    if (counts.grown_bytes == 0 && counts.grows == 0 && counts.refused == 0)
-        return NULL;
-    message("warning: there were more stacks than the map holds, so some growth is in " OTHER_NAME
-            "; use --interval");
-    return add_to_row(&memory->report, &(struct row_key){.name = OTHER_NAME}, &counts)
-               ? NULL
-               : error_out_of_memory();
+    bool has_spill = counts.grown_bytes || counts.grows || counts.refused;
+    losses_explain(&memory->losses, memory->session,
+                   &(struct loss_advice){.outcome = has_spill ? "some growth is in " OTHER_NAME
+                                                              : "modules' sizes were lost",
+                                         .max_keys = MAX_KEYS,
+                                         .for_map = "use --interval"});
+    return has_spill ? add_to_other(&memory->report, &counts) : NULL;
 }
 
 static tapvm_error *report(struct session *session, void *state, const struct window *window)
 {
     struct memory *memory = state;
     sieve_warn(&memory->sieve);
+    if (memory->has_too_many_modules)
+        message("warning: modules past the first %d are left out; use --interval", MAX_KEYS);
+    memory->has_too_many_modules = false;
     tapvm_error *error = add_spill(memory);
     if (!error)
         error = memory_report_write(&memory->report, session->settings->format, memory->top, window,

@@ -56,15 +56,16 @@ static json_t *frame_json(struct symbol frame)
                      *frame.file ? json_integer(frame.line) : NULL);
 }
 
-static json_t *thread_json(pid_t pid, const struct thread_snapshot *thread)
+static json_t *thread_json(pid_t pid, uint64_t unix_ns, const struct thread_snapshot *thread)
 {
     json_t *frames = json_array();
     for (size_t i = 0; i < thread->frames.count; i++)
         frames = with_item(frames, frame_json(frame_at(thread, i)));
-    return json_pack("{si sI ss sI ss ss sb sb so}", "pid", pid, "thread", (json_int_t)thread->id,
-                     "state", thread->state, "age_ns", (json_int_t)thread->age_ns, "host_call",
-                     thread->host_call, "import_module", thread->import_module, "answered",
-                     thread->has_answered, "truncated", thread->is_truncated, "frames", frames);
+    return json_pack("{si sI sI ss sI ss ss sb sb so}", "pid", pid, "unix_ns", (json_int_t)unix_ns,
+                     "thread", (json_int_t)thread->id, "state", thread->state, "age_ns",
+                     (json_int_t)thread->age_ns, "host_call", thread->host_call, "import_module",
+                     thread->import_module, "answered", thread->has_answered, "truncated",
+                     thread->is_truncated, "frames", frames);
 }
 
 static void print_frame(struct symbol frame, size_t number, size_t name_columns, FILE *file)
@@ -128,7 +129,8 @@ static tapvm_error *show_threads(struct session *session, pid_t pid,
     tapvm_error *error = NULL;
     for (size_t i = 0; !error && i < snapshot->threads.count; i++) {
         if (session->settings->format == FORMAT_JSON)
-            error = output_json_line(file, thread_json(pid, &snapshot->threads.items[i]));
+            error = output_json_line(
+                file, thread_json(pid, snapshot->unix_ns, &snapshot->threads.items[i]));
         else
             print_thread(pid, &snapshot->threads.items[i], file);
     }
@@ -142,7 +144,7 @@ static tapvm_error *note_silence(const struct session *session, const struct pro
     error = error_prefix(error, "cannot get the stacks of process %d", process->pid);
     if (process_is_gone(process) && session->settings->interval_ns)
         tapvm_error_free(error);
-    else if (session->settings->pid && !session->settings->interval_ns)
+    else if (session->settings->pids.count > 0 && !session->settings->interval_ns)
         return error;
     else
         warn_of(error);
@@ -174,7 +176,9 @@ static tapvm_error *start(struct session *session, void *state)
 static tapvm_error *report(struct session *session, void *state, const struct window *window)
 {
     (void)state;
-    (void)window;
+    if (session->processes.count == 0 && window->is_last && !session->has_seen_a_vm &&
+        !session->settings->launch)
+        message("no VM is in scope; `tapstat ps` lists those on this host");
     tapvm_error *error = NULL;
     for (size_t i = 0; !error && i < session->processes.count; i++)
         if (!session->processes.items[i]->has_exited)

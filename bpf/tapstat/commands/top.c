@@ -1,4 +1,5 @@
 /* tapstat top: a live table of functions, by the instructions and calls that they run a second. */
+#include "bpf/tapstat/losses.h"
 #include "bpf/tapstat/options.h"
 #include "bpf/tapstat/screen.h"
 #include "bpf/tapstat/session.h"
@@ -27,6 +28,7 @@ struct top {
     struct top_bpf *bpf;
     struct sums sums;
     struct sieve sieve;
+    struct losses losses;
     struct top_table gathered;
 
     /* On a terminal */
@@ -166,16 +168,22 @@ static tapvm_error *write_gathered(struct top *top)
 
 static tapvm_error *report(struct session *session, void *state, const struct window *window)
 {
-    (void)session;
     struct top *top = state;
     top->gathered.duration_ns = window->duration_ns;
+    top->gathered.unix_ns = window->unix_ns;
     top->gathered.lost = window->lost;
     sieve_warn(&top->sieve);
+    losses_explain(&top->losses, session,
+                   &(struct loss_advice){.outcome = "counts were lost",
+                                         .max_keys = MAX_KEYS,
+                                         .for_map = "use a shorter --interval"});
     if (top->screen && !window->is_last) {
         show_gathered(top);
         return NULL;
     }
     tapvm_error *error = top->screen ? leave_screen(top) : NULL;
+    if (!top->sieve.has_seen_any)
+        explain_no_events(session, window, "guest code was counted", HINT_OF_STACKS);
     return error ? error : write_gathered(top);
 }
 
