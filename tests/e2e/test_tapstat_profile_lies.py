@@ -82,3 +82,29 @@ def test_a_list_of_stacks_that_never_ends_is_refused(liar):
 def test_stacks_shows_what_it_can_of_lies(liar, replies):
     result = check_end(limited("stacks", "--format", "json", "-p", liar("cycle", replies).pid), 0)
     assert max(len(thread["frames"]) for thread in h.json_lines(result.stdout)) <= 1024
+
+
+@pytest.mark.parametrize("form", ["folded", "json", "svg"])
+def test_a_report_keeps_to_its_size_and_says_what_was_cut(liar, form, tmp_path):
+    vm, report = liar("asleep", "tangled"), tmp_path / "report"
+    tracer = limited("profile", "--wall", "--hz", 50, "--format", form, "-o", report, "-p", vm.pid)
+    vm.wait_for_line("^enough$")
+    tracer.send_signal(signal.SIGINT)
+    check_end(tracer, status=0)
+    assert 0 < report.stat().st_size <= 64 << 20 and "would pass 64 MiB" in tracer.stderr
+    total = int(re.search(r"(\d+) samples at", tracer.stderr.replace(",", ""))[1])
+    if form == "folded":
+        lines = [line.rsplit(" ", 1) for line in report.read_text().splitlines()]
+        assert lines[-1][0] == "[cut]" and sum(int(count) for _, count in lines) == total
+    elif form == "json":
+        [profile] = h.json_lines(report.read_text())
+        assert sum(row["samples"] for row in profile["rows"]) == total > profile["cut"] > 0
+
+
+def test_a_full_tree_cuts_stacks_short_and_loses_no_sample(liar):
+    tracer = limited("profile", "--wall", "--hz", 1000, "-i", "3s", "-o", "/dev/null", "-p",
+                     liar("asleep", "branching").pid)
+    tracer.wait_for_line(r"samples end in \[cut\]", stream="stderr")
+    tracer.wait_for_line("; 0 lost", stream="stderr")
+    peak_kib = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{tracer.pid}/status").read_text())[1]
+    assert int(peak_kib) < 160 << 10

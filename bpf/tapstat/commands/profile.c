@@ -1,6 +1,8 @@
 /* tapstat profile: sampled guest stacks. The work is in ../profile. */
+#include "bpf/tapstat/losses.h"
 #include "bpf/tapstat/message.h"
 #include "bpf/tapstat/options.h"
+#include "bpf/tapstat/profile/budget.h"
 #include "bpf/tapstat/profile/formats.h"
 #include "bpf/tapstat/profile/sampler.h"
 #include "bpf/tapstat/sieve.h"
@@ -37,6 +39,7 @@ struct profile {
     struct tree tree;
     struct sampler *sampler;
     struct sieve sieve;
+    struct losses losses;
 };
 
 static const struct profile_format *format_of_path(const char *path)
@@ -67,7 +70,7 @@ static tapvm_error *start(struct session *session, void *state)
     profile->sieve = sieve_of(settings, "sampled function", "sampled module");
     struct sampler_options *sampling = &profile->sampling;
     sampling->hz = sampling->hz ? sampling->hz : DEFAULT_HZ;
-    if (sampling->groups.count == 0 && (settings->all || settings->binary))
+    if (sampling->groups.count == 0 && settings->spans_processes)
         sampling->groups = (struct groups){1, {GROUP_PROCESS}};
     return sampler_open(session, sampling, &profile->tree, &profile->sampler);
 }
@@ -102,6 +105,25 @@ static void summarise(const struct profile_report *report, char text[static SUMM
              count_text(totals->unknown_frames, parts[4]), count_text(totals->frames, parts[5]));
 }
 
+static void warn_of_full_tree(const struct tree *tree)
+{
+    char count[QUANTITY_TEXT_SIZE];
+    uint64_t cut = tree_cut_samples(tree);
+    if (cut > 0)
+        message("warning: the profile reached its limit of stacks or names, so %s samples end "
+                "in " CUT_NAME "; use --interval or a shorter --duration",
+                count_text(cut, count));
+}
+
+static void warn_of_large_report(const struct profile_report *report)
+{
+    char count[QUANTITY_TEXT_SIZE];
+    if (report->left_out > 0)
+        message("warning: the report would pass %d MiB, so the rarest stacks, with %s samples, are "
+                "cut; use --filter, or the more compact --format pprof",
+                MAX_REPORT_BYTES >> 20, count_text(report->left_out, count));
+}
+
 static tapvm_error *report(struct session *session, void *state, const struct window *window)
 {
     struct profile *profile = state;
@@ -110,17 +132,25 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
     struct profile_report report = {.tree = &profile->tree,
                                     .lost = window->lost + profile->tree.dropped,
                                     .duration_ns = window->duration_ns,
+                                    .unix_ns = window->unix_ns,
                                     .hz = profile->sampling.hz,
                                     .is_wall = profile->sampling.is_wall,
                                     .summary = summary};
+    warn_of_full_tree(&profile->tree);
     tapvm_error *error = tree_prepare(&profile->tree, &profile->sieve, &report.totals);
     sieve_warn(&profile->sieve);
     if (error)
         return error;
+    losses_explain(&profile->losses, session,
+                   &(struct loss_advice){.outcome = "samples or their names were lost",
+                                         .max_keys = MAX_STACKS,
+                                         .for_map = "lower --hz",
+                                         .for_ring = "lower --hz"});
     summarise(&report, summary);
     error = profile->format->write(&report, output_file(session->output));
     if (!error)
         error = output_flush(session->output);
+    warn_of_large_report(&report);
     message("%s", summary);
     if (window->is_last && report.totals.frames == 0 && !report.is_wall &&
         !session->settings->filter)
@@ -162,7 +192,7 @@ static tapvm_error *option_format(const char *text, void *format)
 static tapvm_error *option_groups(const char *text, void *value)
 {
     const struct groups *groups = value;
-    tapvm_error *error = groups_parse(text, value);
+    tapvm_error *error = groups_add(text, value);
     for (size_t i = 0; !error && i < groups->count; i++)
         if (groups->items[i] != GROUP_PROCESS && groups->items[i] != GROUP_THREAD)
             error = tapvm_error_new(TAPVM_ERROR_USAGE,

@@ -6,7 +6,7 @@
 #include "bpf/tapstat/profile/formats.h"
 
 #include "bpf/tapstat/embed.h"
-#include "bpf/tapstat/profile/merged.h"
+#include "bpf/tapstat/profile/budget.h"
 #include "probes/support/quantity.h"
 
 #include <inttypes.h>
@@ -22,10 +22,14 @@ EMBED(flame_js, "bpf/tapstat/profile/flame.js");
 /* A frame with under one sample in this many is not drawn. */
 #define NARROWEST_SHARE 10000
 #define SHADES 4
+/* At most: a frame's markup and numbers, and the rest of the file. */
+#define FRAME_BYTES 384
+#define PAGE_BYTES (64 << 10)
 
 struct drawing {
     FILE *file;
     uint64_t total;
+    uint64_t fewest; /* the samples that a frame needs to be drawn */
 };
 
 /* Printable text may still hold U+FFFE and U+FFFF, which XML forbids in any form. */
@@ -96,9 +100,41 @@ static void write_frame(const struct drawing *drawing, const struct merged_node 
     fputs("</text></svg>\n", file);
 }
 
-static bool is_drawn(const struct merged_node *node, uint64_t total)
+/* At most; only a byte of 0xef can start a character that write_text spells out. */
+static size_t text_bytes(const char *text)
 {
-    return node->total * NARROWEST_SHARE >= total;
+    size_t bytes = strlen(text);
+    for (const char *at = text; (at = strpbrk(at, "<>&\"\xef")); at++)
+        bytes += *at == '\xef' ? 9 : 4;
+    return bytes;
+}
+
+static bool fits(const struct merged *merged, uint64_t fewest)
+{
+    uint64_t bytes = PAGE_BYTES;
+    for (size_t i = 0; bytes <= MAX_REPORT_BYTES && i < merged->nodes.list.count; i++) {
+        const struct merged_node *node = merged->nodes.list.items[i];
+        if (node->total >= fewest)
+            bytes += FRAME_BYTES + 2 * text_bytes(node->function->title) +
+                     text_bytes(node->function->module);
+    }
+    return bytes <= MAX_REPORT_BYTES;
+}
+
+/* Leaves out ever wider frames until the rest fit. Returns the samples that lose frames by that. */
+static uint64_t choose_fewest(const struct merged *merged, struct drawing *drawing)
+{
+    uint64_t usual = MAX(howmany(drawing->total, NARROWEST_SHARE), 1);
+    for (drawing->fewest = usual; !fits(merged, drawing->fewest);)
+        drawing->fewest *= 2;
+    uint64_t left_out = 0;
+    for (size_t i = 0; i < merged->nodes.list.count; i++) {
+        const struct merged_node *node = merged->nodes.list.items[i];
+        bool is_outermost = !node->parent->function || node->parent->total >= drawing->fewest;
+        if (is_outermost && node->total >= usual && node->total < drawing->fewest)
+            left_out += node->total;
+    }
+    return left_out;
 }
 
 static void write_frames(const struct drawing *drawing, const struct merged_node *node,
@@ -106,17 +142,17 @@ static void write_frames(const struct drawing *drawing, const struct merged_node
 {
     write_frame(drawing, node, start, depth);
     for (const struct merged_node *child = node->first_child; child; child = child->next_sibling) {
-        if (is_drawn(child, drawing->total))
+        if (child->total >= drawing->fewest)
             write_frames(drawing, child, start, depth + 1);
         start += child->total;
     }
 }
 
-static unsigned count_rows(const struct merged_node *node, uint64_t total)
+static unsigned count_rows(const struct merged_node *node, uint64_t fewest)
 {
     unsigned most = 0;
     for (const struct merged_node *child = node->first_child; child; child = child->next_sibling) {
-        unsigned rows = is_drawn(child, total) ? count_rows(child, total) : 0;
+        unsigned rows = child->total >= fewest ? count_rows(child, fewest) : 0;
         most = MAX(most, rows);
     }
     return most + 1;
@@ -144,20 +180,21 @@ static void write_header(const struct profile_report *report, unsigned rows, FIL
             "<title>%s</title>\n<style><![CDATA[\n%s]]></style>\n"
             "<rect id=\"page\" width=\"100%%\" height=\"100%%\"/>\n"
             "<text x=\"1%%\" y=\"30\" id=\"heading\">%s</text>\n"
-            "<text x=\"1%%\" y=\"52\" class=\"note\">%s</text>\n"
+            "<text x=\"1%%\" y=\"52\" class=\"note\">%s%s</text>\n"
             "<text x=\"1%%\" y=\"90\" id=\"details\"/>\n",
             HEADER_PIXELS + rows * ROW_PIXELS + FOOTER_PIXELS, heading, flame_css, heading,
-            report->summary);
+            report->summary, report->left_out ? "; cut to fit, so narrow frames are missing" : "");
     write_legend(file);
 }
 
-tapvm_error *write_flame_graph(const struct profile_report *report, FILE *file)
+tapvm_error *write_flame_graph(struct profile_report *report, FILE *file)
 {
     struct merged merged;
     tapvm_error *error = merge_by_function(report->tree, &merged);
     if (!error) {
-        struct drawing drawing = {file, merged.root.total};
-        write_header(report, count_rows(&merged.root, drawing.total), file);
+        struct drawing drawing = {.file = file, .total = merged.root.total};
+        report->left_out = choose_fewest(&merged, &drawing);
+        write_header(report, count_rows(&merged.root, drawing.fewest), file);
         fprintf(file, "<svg id=\"frames\" x=\"1%%\" y=\"%d\" width=\"98%%\">\n", HEADER_PIXELS);
         write_frames(&drawing, &merged.root, 0, 0);
         fprintf(file, "</svg>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", flame_js);

@@ -37,6 +37,8 @@ static bool add_nodes(const struct tree *tree, struct image *images, struct merg
             set_add(&merged->nodes, &key, offsetof(struct merged_node, first_child), sizeof key);
         if (!image->merged)
             return false;
+        if (!image->merged->number)
+            image->merged->number = merged->nodes.list.count;
         image->merged->self += node->samples;
         image->merged->total += image->total;
         if (node->location->tier == TAPVM_COMPILED)

@@ -9,6 +9,7 @@ struct merged_node {
     const struct profile_function *function; /* NULL in the root */
 
     struct merged_node *first_child, *next_sibling; /* by title; none is without samples */
+    size_t number;                                  /* its place in `nodes`, from 1 */
     uint64_t self, total;
     uint64_t compiled; /* the part of `total` in which this frame was compiled code */
 };

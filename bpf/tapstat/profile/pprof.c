@@ -4,6 +4,7 @@
  */
 #include "bpf/tapstat/profile/formats.h"
 
+#include "bpf/tapstat/profile/budget.h"
 #include "probes/support/error.h"
 
 #include <stdlib.h>
@@ -220,14 +221,13 @@ static void put_profile(struct encoder *encoder, const struct profile_report *re
     struct message *profile = &encoder->profile;
     const char *clock = report->is_wall ? "wall" : "cpu";
     uint64_t period_ns = NS_PER_S / report->hz;
-    uint64_t end_ns = clock_ns(CLOCK_REALTIME);
 
     put_bytes(profile, PROFILE_STRING, NULL, 0);
     put_value_type(encoder, PROFILE_SAMPLE_TYPE, "samples", "count");
     put_value_type(encoder, PROFILE_SAMPLE_TYPE, clock, "nanoseconds");
     put_value_type(encoder, PROFILE_PERIOD_TYPE, clock, "nanoseconds");
     put_number(profile, PROFILE_PERIOD, period_ns);
-    put_number(profile, PROFILE_TIME_NANOS, end_ns - report->duration_ns);
+    put_number(profile, PROFILE_TIME_NANOS, report->unix_ns - report->duration_ns);
     put_number(profile, PROFILE_DURATION_NANOS, report->duration_ns);
     put_number(profile, PROFILE_COMMENT, string_number(encoder, report->summary));
 
@@ -241,8 +241,17 @@ static void put_profile(struct encoder *encoder, const struct profile_report *re
     }
 }
 
-tapvm_error *write_pprof(const struct profile_report *report, FILE *file)
+/* A sample holds only the number of each location, as a varint. */
+static size_t pprof_price(const struct profile_location *location)
 {
+    return 1 + (size_t)(63 - __builtin_clzll(location->number)) / 7;
+}
+
+tapvm_error *write_pprof(struct profile_report *report, FILE *file)
+{
+    tapvm_error *error = budget_fit_tree(report->tree, pprof_price, &report->left_out);
+    if (error)
+        return error;
     struct encoder encoder = {.file = file};
     if (deflateInit2(&encoder.gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, MAX_WBITS + GZIP_WRAPPER,
                      MAX_MEM_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)

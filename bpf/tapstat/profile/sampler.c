@@ -18,7 +18,6 @@
 #define NAMING_PERIOD_NS (100 * NS_PER_MS)
 /* Emptying the kernel's map has stacks sent again, in case their addresses have changed hands. */
 #define COLLECTING_PERIOD_NS (2 * NS_PER_S)
-#define MAX_STACKS (1 << 18)
 #define MAX_CACHE_BYTES (32 << 20)
 
 /* A stack that has been named, and whose count is in the kernel. */
@@ -357,7 +356,7 @@ tapvm_error *sampler_add(struct sampler *sampler, struct process *process)
         return error_out_of_memory();
     uint64_t asked_ns = now_ns();
     tapvm_error *error = target_start(target, layouts_of(sampler));
-    if (error && sampler->session->settings->pid &&
+    if (error && sampler->session->settings->pids.count > 0 &&
         tapvm_error_kind_of(error) != TAPVM_ERROR_UNSUPPORTED)
         return error_prefix(error, "cannot profile process %d", process->pid);
     target_note_outcome(target, asked_ns, error);

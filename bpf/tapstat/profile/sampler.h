@@ -8,6 +8,9 @@
 #include "bpf/tapstat/profile/tree.h"
 #include "bpf/tapstat/session.h"
 
+/* Between two collections. */
+#define MAX_STACKS (1 << 18)
+
 struct sampler_options {
     uint32_t hz;
     bool is_wall;

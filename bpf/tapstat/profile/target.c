@@ -14,6 +14,8 @@
 
 /* Waiting for one process holds up all the others, so a slow one gets a small share of the time. */
 #define QUIET_PER_WAIT 3
+/* A process that closes its control channel to exit or exec has done so within this. */
+#define EXIT_LAG_NS (500 * NS_PER_MS)
 
 bool target_is_answering(struct target *target)
 {
@@ -24,8 +26,12 @@ bool target_is_answering(struct target *target)
 
 void target_note_outcome(struct target *target, uint64_t asked_ns, tapvm_error *error)
 {
-    if (!error)
+    if (!error) {
+        target->failing_since_ns = 0;
         return;
+    }
+    if (!target->failing_since_ns)
+        target->failing_since_ns = asked_ns;
     target->quiet_until_ns = now_ns() + (now_ns() - asked_ns) * QUIET_PER_WAIT;
     tapvm_error_kind kind = tapvm_error_kind_of(error);
     if (kind == TAPVM_ERROR_LIMIT) {
@@ -33,8 +39,11 @@ void target_note_outcome(struct target *target, uint64_t asked_ns, tapvm_error *
         process_request_flush(target->process);
         target->is_silent = true;
     }
-    /* It is exiting, or has made no engine yet. */
-    bool is_expected = kind == TAPVM_ERROR_SYSTEM || kind == TAPVM_ERROR_UNSUPPORTED;
+    /* It has made no engine yet, or may be exiting. */
+    bool is_expected =
+        kind == TAPVM_ERROR_UNSUPPORTED ||
+        (kind == TAPVM_ERROR_SYSTEM &&
+         (now_ns() - target->failing_since_ns < EXIT_LAG_NS || process_is_gone(target->process)));
     if (!is_expected && !target->has_been_warned_of) {
         message("warning: the profile of process %d has gaps: %s", target->process->pid,
                 tapvm_error_message(error));

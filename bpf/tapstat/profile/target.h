@@ -14,6 +14,7 @@ struct target {
     /* After a failed request it is left alone until then, and until it has answered a flush. */
     uint64_t quiet_until_ns;
     bool is_silent;
+    uint64_t failing_since_ns; /* 0 after a request that succeeded */
 
     /* Before its names go, the VM knocks here, and waits while `on_knock` runs. */
     struct control_client door;

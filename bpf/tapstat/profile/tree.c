@@ -37,16 +37,37 @@ add_location(struct tree *tree, struct profile_function function, struct profile
     return location.function ? INTERN(&tree->locations, MAX_TREE_LOCATIONS, &location) : NULL;
 }
 
+void path_cut(struct path *path)
+{
+    struct tree *tree = path->tree;
+    struct profile_function function = {.name = CUT_NAME, .module = "", .kind = KIND_LABEL};
+    struct profile_function *kept = INTERN(&tree->functions, SIZE_MAX, &function);
+    if (kept)
+        kept->title = CUT_NAME;
+    struct profile_location location = {.function = kept, .file = ""};
+    struct profile_node key = {.parent = path->node,
+                               .location =
+                                   kept ? INTERN(&tree->locations, SIZE_MAX, &location) : NULL};
+    path->is_cut = true;
+    path->node = key.location ? INTERN(&tree->nodes, MAX_TREE_NODES + MAX_CUT_NODES, &key) : NULL;
+    key.parent = NULL;
+    if (!path->node && key.location)
+        path->node = INTERN(&tree->nodes, SIZE_MAX, &key);
+}
+
 static void add_node(struct path *path, const struct profile_location *location)
 {
     struct profile_node key = {.parent = path->node, .location = location};
-    path->node = location ? INTERN(&path->tree->nodes, MAX_TREE_NODES, &key) : NULL;
-    path->has_failed = !path->node;
+    struct profile_node *node = location ? INTERN(&path->tree->nodes, MAX_TREE_NODES, &key) : NULL;
+    if (node)
+        path->node = node;
+    else
+        path_cut(path);
 }
 
 static void add_placeless(struct path *path, enum frame_kind kind, const char *name)
 {
-    if (!path->has_failed)
+    if (!path->is_cut)
         add_node(path,
                  add_location(path->tree, (struct profile_function){.name = name, .kind = kind},
                               (struct profile_location){0}));
@@ -70,7 +91,7 @@ void path_add_symbol(struct path *path, struct symbol *symbol)
 {
     if (!symbol || !symbol->name)
         add_placeless(path, KIND_UNKNOWN, "[unknown]");
-    else if (!path->has_failed)
+    else if (!path->is_cut)
         add_node(path, location_of(path->tree, symbol));
 }
 
@@ -213,6 +234,18 @@ tapvm_error *tree_prepare(struct tree *tree, struct sieve *sieve, struct tree_to
     free(function_passes);
     free(ancestries);
     return has_memory ? NULL : error_out_of_memory();
+}
+
+uint64_t tree_cut_samples(const struct tree *tree)
+{
+    uint64_t samples = 0;
+    for (size_t i = 0; i < tree->nodes.list.count; i++) {
+        const struct profile_node *node = tree->nodes.list.items[i];
+        const struct profile_function *function = node->location->function;
+        if (function->kind == KIND_LABEL && strcmp(function->name, CUT_NAME) == 0)
+            samples += node->samples;
+    }
+    return samples;
 }
 
 bool tree_is_filling(const struct tree *tree)

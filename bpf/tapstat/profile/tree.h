@@ -5,8 +5,11 @@
 #include "bpf/tapstat/symbols.h"
 #include "probes/report/groups.h"
 
-#define MAX_TREE_NODES (1 << 20)
-#define MAX_TREE_LOCATIONS (1 << 18)
+#define MAX_TREE_NODES (1 << 18)
+#define MAX_TREE_LOCATIONS (1 << 17)
+/* Past those, a stack ends in a node with this name. These have a limit of their own. */
+#define CUT_NAME "[cut]"
+#define MAX_CUT_NODES (1 << 16)
 
 enum frame_kind {
     KIND_GUEST,
@@ -46,14 +49,14 @@ struct profile_node {
 struct tree {
     struct set texts;
     struct set functions, locations, nodes;
-    uint64_t dropped; /* samples for which there was no room */
+    uint64_t dropped; /* samples that found no stack, or no memory */
 };
 
 /* Follows one stack from its outermost frame inwards. */
 struct path {
     struct tree *tree;
     struct profile_node *node;
-    bool has_failed; /* the tree is full, or memory is */
+    bool is_cut; /* it takes no more frames; without memory, `node` is then NULL */
 };
 
 struct thread_key {
@@ -69,6 +72,8 @@ void path_add_host(struct path *path, const char *name);
 /* Shown in square brackets. */
 void path_add_label(struct path *path, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+/* Ends it with a frame that stands for all that there is no room for. */
+void path_cut(struct path *path);
 void path_count(const struct path *path, uint64_t samples);
 
 /* In samples; the last two count every frame of each. */
@@ -81,6 +86,9 @@ struct sieve;
 
 /* Before a report: drops the samples in which no frame passes both filters, and sets the titles. */
 tapvm_error *tree_prepare(struct tree *tree, struct sieve *sieve, struct tree_totals *totals);
+
+/* In stacks that end in CUT_NAME. */
+uint64_t tree_cut_samples(const struct tree *tree);
 
 /* Whether it has used half of any of its limits. */
 bool tree_is_filling(const struct tree *tree);

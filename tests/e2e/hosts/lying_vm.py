@@ -86,7 +86,29 @@ def bulky(request):
             "threads": [thread([[id, 0, 0] for id in range(1, 201)])]}
 
 
-REPLIES = {"endless": endless, "wide": wide, "nonsense": nonsense, "bulky": bulky}
+def shuffled_frames(count):
+    return [[id, 0, 0] for id in random.choices(range(1, 9), k=count)]
+
+
+rounds = itertools.count()
+
+
+def tangled(request):
+    """Few names, but long ones, in ever new orders: 20 MB of text for each stack."""
+    if "places" not in request and next(rounds) == 8:
+        print("enough", flush=True)
+    return {"places": [{"name": f"{id:0>20000}"} for id, _ in request.get("places", [])[:4]],
+            "threads": [thread(shuffled_frames(1000))]}
+
+
+def branching(request):
+    """Short names in ever new orders, so that only the tree's nodes grow."""
+    return {"places": [{"name": f"{id}"} for id, _ in request.get("places", [])],
+            "threads": [thread(shuffled_frames(1000)) for _ in range(10)]}
+
+
+REPLIES = {"endless": endless, "wide": wide, "nonsense": nonsense, "bulky": bulky,
+           "tangled": tangled, "branching": branching}
 
 
 def serve(door):
