@@ -86,7 +86,7 @@ def test_an_instruction_has_its_operands_and_immediates():
                    $d->thread, $d->input_count, $d->operand_count);
             printf("operands %d %ld %d %ld\n", $d->operands[0].type, $d->operands[0].low,
                    $d->operands[1].type, $d->operands[1].low);
-            printf("immediates %s\n", $d->immediates);
+            printf("immediates %s\n", str(arg5 + 88));
         }""", vm.pid)
     vm.work()
     vm.finish()

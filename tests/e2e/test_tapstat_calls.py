@@ -96,6 +96,15 @@ def test_wasi_errors_have_names_and_callers():
         ("fd_close", "closer"): (3, 2), ("fd_close", "main"): (1, 1)}
 
 
+def test_the_errors_of_wasi_preview_0_have_names_too():
+    module = h.wat("""(module
+      (import "wasi_unstable" "fd_close" (func $close (param i32) (result i32)))
+      (memory (export "memory") 1)
+      (func (export "_start") (drop (call $close (i32.const 99)))))""")
+    table = rows(launch("hostcalls", argv=h.tapvm_run(module)))
+    assert table["fd_close"]["errors_by_name"] == {"EBADF": 1}
+
+
 def test_hostcalls_filters_by_the_calling_module_and_warns_of_no_match():
     assert len(rows(run("hostcalls", "--module-filter", "sleeper"))) == 2
     tracer = run("hostcalls", "--module-filter", "sleper")

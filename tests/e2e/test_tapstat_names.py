@@ -21,8 +21,9 @@ def host(tmp_path_factory):
 
 def reloader(host, names):
     """Each round loads a module afresh, and calls each of these functions once."""
-    module = h.wat("(module" + "".join(f"(func ${name} nop)" for name in names) +
-                   '(func $run (export "run")' + "".join(f"(call ${name})" for name in names) + "))")
+    functions = "".join(f"(func ${name} nop)" for name in names)
+    calls = "".join(f"(call ${name})" for name in names)
+    module = h.wat(f'(module {functions} (func $run (export "run") {calls}))')
     return Worker(argv=[host, module])
 
 
@@ -77,7 +78,8 @@ def test_the_names_of_unloaded_modules_are_forgotten_and_those_in_use_are_not(ho
     vm.work(5)
     h.wait_for(lambda: names_in_kernel(tracer) == 0)
     vm.work(1)
-    assert counts(reports(tracer.stop(status=0)), "function", opcode="nop") == dict.fromkeys(names, 6)
+    nops = counts(reports(tracer.stop(status=0)), "function", opcode="nop")
+    assert nops == dict.fromkeys(names, 6)
 
 
 def test_a_function_keeps_its_name_through_sweeps():
