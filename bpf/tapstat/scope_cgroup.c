@@ -101,9 +101,18 @@ static tapvm_error *attach_one(struct session *session, struct process *process)
     tapvm_error *refusal = process_check_version(process);
     if (!refusal)
         refusal = scope_attach_process(session, process);
-    if (!refusal)
-        return scope_admit(session, process);
+    if (!refusal) {
+        /* Else a later VM would notice its probes only on its watcher's next round. */
+        tapvm_error *error = scope_admit(session, process);
+        if (session->start_ns)
+            process_request_flush(process);
+        return error;
+    }
     process->has_exited = true;
+    if (proc_is_gone(process->pid)) {
+        tapvm_error_free(refusal);
+        return NULL;
+    }
     struct process *kept;
     tapvm_error *gone = process_open(process->pid, &kept);
     if (gone || !ARRAY_PUSH(&state->refused, kept))
@@ -143,10 +152,10 @@ static tapvm_error *check_outcome(struct session *session)
 {
     size_t late_count = ((const struct cgroup_state *)session->scope_state)->late_count;
     if (late_count > 0 && session->hooks->report)
-        message("warning: %zu %s meanwhile, and what ran before a scan found %s is missing; "
-                "--binary has no such gap",
-                late_count, late_count == 1 ? "VM came" : "VMs came",
-                late_count == 1 ? "it" : "them");
+        message(
+            "warning: at least %zu %s meanwhile, and what ran before a scan found %s is missing; "
+            "--binary has no such gap",
+            late_count, late_count == 1 ? "VM came" : "VMs came", late_count == 1 ? "it" : "them");
     if (session->has_seen_a_vm)
         return NULL;
     return scope_explain_no_vm(session, "no scan found a VM in the cgroup; a brief one can start "

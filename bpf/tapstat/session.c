@@ -214,7 +214,6 @@ static void watch_output(struct session *session)
 {
     const char *path = session->settings->output_path;
     session->hangup_watch = (struct watch){note_hangup, session};
-    output_on_failure(session->output, note_write_failure, session);
     if (session->rings.count > 0)
         output_on_stall(session->output, let_go_if_done, session);
     if (!path || strcmp(path, "-") == 0)
@@ -378,6 +377,7 @@ int session_run(const struct session_hooks *hooks, struct settings *settings, vo
         output_abandon(output);
         return show_failure(error_out_of_memory());
     }
+    output_on_failure(output, note_write_failure, &session);
     tapvm_error *error = prepare(&session);
     if (!error)
         error = open_window(&session);

@@ -10,7 +10,7 @@ import pytest
 import harness as h
 from live import ask
 from observing import (CONTAINER, XORS, Worker, attach, counts, events, private_tapvm, probes_on,
-                       reports, xors)
+                       reports, worker_module, xors)
 
 pytestmark = pytest.mark.root
 
@@ -139,6 +139,20 @@ def test_a_vm_counts_only_while_it_is_in_the_cgroup(cgroups):
     await_counting(vm)
     vm.work(2)
     assert xors(tracer.stop(status=0)) == 3 * XORS
+
+
+def test_a_process_that_becomes_a_vm_in_the_cgroup_is_found(cgroups):
+    shell = h.start([*into(cgroups.top), "sh", "-c", 'echo up >&2; read line; exec "$@"', "sh",
+                     *h.tapvm_run(worker_module())])
+    shell.wait_for_line("up", stream="stderr")
+    tracer = attach("hist", "--cgroup", cgroups.top)
+    shell.send("\n")
+    h.wait_for(lambda: listed("--cgroup", cgroups.top) and "counting" in
+               h.run([h.TAPSTAT, "ps", "-p", shell.pid]).stdout)
+    shell.send("..")
+    shell.close_input()
+    shell.wait()
+    assert xors(tracer.stop(status=0)) == 2 * XORS
 
 
 def test_a_cgroup_holds_selections_too(cgroups):
