@@ -125,3 +125,25 @@ def test_a_killed_tracer_keeps_the_old_report(report, command):
     tracer.wait_for_line("^tapstat: attached", stream="stderr")
     tracer.stop(signal.SIGKILL)
     assert contents_of(report.parent) == {"report": OLD}
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("command", ["profile", "hist", "trace"])
+@pytest.mark.parametrize("name", ["report", "new"])
+def test_a_launch_that_starts_no_vm_changes_nothing(report, command, name):
+    h.run([h.TAPSTAT, command, "-o", report.parent / name, "--", "true"], status=1)
+    assert contents_of(report.parent) == {"report": OLD}
+
+
+@pytest.mark.root
+def test_a_launch_of_a_module_that_is_not_there_changes_nothing(report):
+    h.run([h.TAPSTAT, "hist", "-o", report, "--", *h.tapvm_run(report.parent / "typo")], status=1)
+    assert contents_of(report.parent) == {"report": OLD}
+
+
+@pytest.mark.root
+def test_a_tracer_that_finds_no_room_keeps_the_old_report(report):
+    argv = [h.TAPSTAT, "hist", "--by", "function", "--format", "json", "-o", report, "--"]
+    result = h.run(["prlimit", "--fsize=4096", *argv, *h.tapvm_run(h.wat(WIDE))], status=1)
+    assert "File too large" in result.stderr
+    assert contents_of(report.parent) == {"report": OLD}
