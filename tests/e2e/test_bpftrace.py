@@ -241,9 +241,9 @@ def test_the_table_of_limits_waits_for_a_probe_that_is_attached_late():
 
 @pytest.mark.root
 def test_errors_of_the_older_wasi_are_counted():
-    vm = Vm(h.tapvm_run(h.wat(SERVER.replace("(memory", """
-        (import "wasi_unstable" "fd_close" (func $close (param i32) (result i32))) (memory""")
-        % "(func $work (drop (call $close (i32.const 99))))")))
+    close = '(import "wasi_unstable" "fd_close" (func $close (param i32) (result i32)))'
+    work = "(func $work (drop (call $close (i32.const 99))))"
+    vm = Vm(h.tapvm_run(h.wat(SERVER.replace("(memory", close + "(memory") % work)))
     tracer = attach(f"bpftrace -p {vm.pid} scripts/bpftrace/wasi-errors.bt")
     wait_until_obeyed(vm.pid)
     vm.work(2)
