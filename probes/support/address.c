@@ -65,6 +65,15 @@ uint16_t address_port(const struct address *address)
     return ntohs(is_v6(address) ? address->v6.sin6_port : address->v4.sin_port);
 }
 
+bool address_is_loopback(const struct address *address)
+{
+    const struct in6_addr *v6 = &address->v6.sin6_addr;
+    if (is_v6(address) && !IN6_IS_ADDR_V4MAPPED(v6))
+        return IN6_IS_ADDR_LOOPBACK(v6);
+    in_addr_t v4 = is_v6(address) ? v6->s6_addr32[3] : address->v4.sin_addr.s_addr;
+    return ntohl(v4) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
 tapvm_error *address_listen(struct address *address, int *listener)
 {
     char text[ADDRESS_TEXT_SIZE];

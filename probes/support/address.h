@@ -21,6 +21,7 @@ struct address {
 tapvm_error *address_parse(const char *text, struct address *address);
 
 uint16_t address_port(const struct address *address);
+bool address_is_loopback(const struct address *address);
 
 /* Gives a blocking, close-on-exec socket, and stores the port that it got in `address`. */
 tapvm_error *address_listen(struct address *address, int *listener);

@@ -115,3 +115,19 @@ tests:
             exp_annotations:
               summary: The exporter on a could not attach to a VM
               description: That VM is in no metric. The exporter's log has the cause.
+
+  - name: processes that stay left out fire, and a brief failure does not
+    interval: 1m
+    input_series:
+      - series: tapstat_skipped_processes{instance="a", reason="denied"}
+        values: 3x20
+      - series: tapstat_skipped_processes{instance="a", reason="stalled"}
+        values: 0x12 1x7
+    alert_rule_test:
+      - alertname: TapstatSkippedProcesses
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, reason: denied}
+            exp_annotations:
+              summary: "The exporter on a leaves out 3 processes: denied"
+              description: A VM among them is in no metric. The exporter's log has the cause.

@@ -66,3 +66,15 @@ groups:
         annotations:
           summary: "The exporter on {{ $labels.instance }} could not attach to a VM"
           description: That VM is in no metric. The exporter's log has the cause.
+
+      # TapstatAttachErrors ends after an hour, and misses what failed before the first scrape.
+      - alert: TapstatSkippedProcesses
+        expr: tapstat_skipped_processes > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: >-
+            The exporter on {{ $labels.instance }} leaves out {{ $value }} processes:
+            {{ $labels.reason }}
+          description: A VM among them is in no metric. The exporter's log has the cause.

@@ -14,6 +14,8 @@ from selenium.webdriver.chrome.service import Service
 import harness as h
 
 DASHBOARDS = h.ROOT / "scripts/dashboards"
+# The browser takes this name for 127.0.0.1, and finds no other.
+ALIAS = "alias.test"
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -111,7 +113,8 @@ def chromium():
     options.binary_location = shutil.which("chromium")
     for flag in ["headless", "disable-gpu", "disable-quic", "no-first-run", "no-proxy-server",
                  "disable-background-networking", "disable-component-update", "disable-sync",
-                 "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "window-size=1280,1000"]:
+                 f"host-resolver-rules=MAP {ALIAS} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+                 "window-size=1280,1000"]:
         options.add_argument(f"--{flag}")
     if os.geteuid() == 0:
         options.add_argument("--no-sandbox")

@@ -10,8 +10,11 @@ import signal
 import pytest
 
 import harness as h
-from exporting import DASHBOARDS, Exporter, chromium, get, query, start_prometheus, with_names
-from observing import XORS, Worker, private_tapvm, with_binary, work_function, worker_module
+from exporting import (ALIAS, DASHBOARDS, Exporter, chromium, get, query, start_prometheus,
+                       with_names)
+from observing import (XORS, Namespace, Worker, private_tapvm, with_binary, work_function,
+                       worker_module)
+from test_tapstat_causes import denying
 
 MARKUP = "<img src=x onerror=document.title='taken'>"
 
@@ -110,6 +113,24 @@ def test_the_page_helps_while_empty_then_moves_and_shows_markup_as_text(tmp_path
         assert browser.get_log("browser") == []
         exporter.send_signal(signal.SIGKILL)
         h.wait_for(lambda: "No answer" in text("#status"), "the page missed the exporter")
+
+
+@pytest.mark.root
+def test_the_page_says_why_it_has_no_figures(tmp_path):
+    inside = Namespace().enter
+    Worker(prefix=inside)
+    exporter = Exporter(prefix=[*inside, denying("process_vm_readv", tmp_path)])
+    # The other is the namespace's init.
+    assert exporter.scrape().sum("tapstat_skipped_processes", reason="denied") == 2
+    with chromium() as browser:
+        def shows(words):
+            return words in browser.execute_script("return document.body.innerText")
+
+        browser.get(exporter.url)
+        h.wait_for(lambda: shows("Processes left out: 2 (denied)"), "the page said so")
+        assert shows("No VM could be observed")
+        browser.get(exporter.url.replace("127.0.0.1", ALIAS))
+        h.wait_for(lambda: shows("--allow-host"), "the page named the option")
 
 
 @pytest.mark.root

@@ -7,6 +7,8 @@ import re
 import shutil
 import signal
 import socket
+import sys
+import time
 
 import pytest
 
@@ -21,6 +23,10 @@ CHEAP_PROBES = {"instruction__count", "function__count", "batch__done", "module_
                 "module__load", "memory__grow", "trap", "compile__done", "compile__failed",
                 "compile__unqueued", "compile__deopt", "compile__invalidated"}
 PAGE_BYTES = 65536
+WITH_LOOPBACK_UP = """import fcntl, os, socket, struct, sys
+SIOCSIFFLAGS, IFF_UP = 0x8914, 1
+fcntl.ioctl(socket.socket(), SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
+os.execv(sys.argv[1], sys.argv[1:])"""
 
 
 @pytest.fixture(scope="module")
@@ -238,6 +244,10 @@ def test_files_with_broken_notes_or_thousands_of_sites_are_attach_errors(tmp_pat
         assert not probes_on(worker.vm_pid)
     scrape = exporter.scrape()
     assert (scrape.sum("tapstat_attach_errors_total"), scrape.sum("tapvm_processes")) == (3, 0)
+    assert scrape.by("reason", "tapstat_skipped_processes") == {
+        "refused": 3, "denied": 0, "stalled": 0, "no_resources": 0, "unreadable": 0, "foreign": 0}
+    worker.close_input()
+    exporter.scrape_until(lambda scrape: scrape.sum("tapstat_skipped_processes") == 2)
 
 
 def test_a_file_that_could_change_under_libbpf_is_refused(tmp_path):
@@ -275,6 +285,7 @@ def test_a_process_that_fakes_the_probes_neither_stops_nor_swells_the_exporter(t
     liar.wait_until(lambda: liar.stdout.count("round") >= 10)
     scrape = exporter.scrape_until(lambda scrape: scrape.sum("tapvm_processes") == 1)
     assert json.loads(get(f"{exporter.url}/page/data.json"))["lost"] > 0
+    assert exporter.scrape().sum("tapstat_dropped_updates_total", reason="unreadable") > 0
     liar.close()
     assert max(len(family.samples) for family in scrape.check().families) <= 40 + 19
     assert scrape.sum("tapvm_traps_total", module="(other)") > 0
@@ -291,6 +302,55 @@ def test_no_request_changes_anything(exporter, tapvm):
         "default-src 'self'")
     assert get(f"{exporter.url}/healthz") == "ok\n"
     assert probes_on(worker.pid) == CHEAP_PROBES | {"hostcall__return"}
+
+
+def status_for(exporter, host, path="/page/data.json"):
+    return ask(exporter, "GET", path, headers={"Host": host}).status
+
+
+def test_on_loopback_the_pages_data_is_refused_to_a_strange_name_and_a_scrape_is_not(exporter):
+    def refusals():
+        return exporter.scrape().sum("tapstat_http_errors_total", reason="host_refused")
+    before = refusals()
+    for host in ("localhost", "LocalHost.:8080", "127.0.0.1:1", "192.0.2.7", "[::1]", "[::1]:80"):
+        assert status_for(exporter, host) == 200, host
+    strangers = ["other.example", "localhost.other.example:80", "127.0.0.1.other.example", "[]",
+                 "[::1].other.example", "localhost:80@a.example", "notlocalhost", "[", "a" * 300]
+    for host in strangers:
+        assert status_for(exporter, host) == 403, host
+    assert refusals() - before == len(strangers)
+    for path in ("/metrics", "/healthz", "/"):
+        assert status_for(exporter, "node7.example:19435", path) == 200
+
+
+def test_allow_host_adds_names(tapvm):
+    exporter = Exporter("--binary", tapvm, "--allow-host", "A.example, b.example:443",
+                        "--allow-host", "c.example.\r")
+    hosts = ["a.example:8080", "B.EXAMPLE", "c.example", "localhost", "x.a.example", "a.exampl"]
+    assert [status_for(exporter, host) for host in hosts] == [200] * 4 + [403] * 2
+    for name in ("", "*", "http://a.example/", "a,,b", "a," * 64 + "a"):
+        refused = h.run([h.TAPSTAT, "serve", "--allow-host", name], status=2)
+        assert re.search("not a host name|the limit is 64 names", refused.stderr)
+
+
+@pytest.mark.parametrize("address, options, status", [
+    ("0.0.0.0", [], 200), ("0.0.0.0", ["--allow-host", "a.example"], 403), ("127.0.0.2", [], 403)])
+def test_beyond_loopback_names_are_checked_once_some_are_given(tapvm, address, options, status):
+    lone = ["unshare", "--net", sys.executable, "-c", WITH_LOOPBACK_UP]
+    exporter = Exporter("--binary", tapvm, *options, address=f"{address}:0", prefix=lone)
+    answer = h.run(["nsenter", f"--net=/proc/{exporter.pid}/ns/net", "curl", "-si", "--noproxy",
+                    "*", "-H", "Host: node7.example", f"{exporter.url}/page/data.json"])
+    assert answer.stdout.split()[1] == str(status)
+
+
+def test_the_pages_data_and_each_sample_have_the_unix_time(tapvm):
+    def data_with_a_sample():
+        data = json.loads(get(f"{exporter.url}/page/data.json"))
+        return data["activity"]["samples"] and data
+    start_ns = time.time_ns()
+    exporter = Exporter("--binary", tapvm)
+    data = h.wait_for(data_with_a_sample)
+    assert start_ns < data["activity"]["samples"][0]["unix_ns"] < data["unix_ns"] < time.time_ns()
 
 
 def test_a_huge_request_is_refused(exporter):
@@ -315,6 +375,7 @@ def test_clients_that_idle_or_trickle_lose_their_places(exporter):
     h.wait_for(is_cut_off)
     assert waiting.getresponse().status == 200
     assert [client.recv(1) for client in idle] == [b""] * 63
+    assert exporter.scrape().sum("tapstat_http_errors_total", reason="timed_out") == 64
 
 
 def test_it_listens_on_loopback_by_default():

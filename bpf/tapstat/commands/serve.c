@@ -25,6 +25,7 @@ EMBED(icon_svg, PAGE "icon.svg");
 
 struct serve {
     struct address address;
+    struct hosts hosts;
     uint32_t max_functions, max_series;
     bool times_hostcalls;
 
@@ -73,7 +74,7 @@ static tapvm_error *write_metrics(void *state, FILE *body)
     struct serve *serve = state;
     tapvm_error *error = session_collect(serve->session);
     if (!error)
-        ledger_write_metrics(&serve->ledger, body);
+        ledger_write_metrics(&serve->ledger, serve->http, body);
     return error;
 }
 
@@ -84,7 +85,8 @@ static tapvm_error *write_page_data(void *state, FILE *body)
 }
 
 static const struct http_route routes[] = {
-    {"/metrics", "text/plain; version=0.0.4; charset=utf-8", .write = write_metrics},
+    {"/metrics", "text/plain; version=0.0.4; charset=utf-8", .write = write_metrics,
+     .is_for_any_host = true},
     {"/healthz", "text/plain; charset=utf-8", .text = "ok\n"},
     {"/", "text/html; charset=utf-8", .text = index_html},
     {"/page/page.css", "text/css; charset=utf-8", .text = page_css},
@@ -121,7 +123,8 @@ static tapvm_error *start(struct session *session, void *state)
     tapvm_error *error =
         serve->address.any.sa_family ? NULL : address_parse(DEFAULT_ADDRESS, &serve->address);
     if (!error)
-        error = http_open(&session->loop, &serve->address, routes, serve, &serve->http);
+        error =
+            http_open(&session->loop, &serve->address, &serve->hosts, routes, serve, &serve->http);
     if (!error)
         error = load_programs(serve);
     if (!error)
@@ -165,9 +168,16 @@ static tapvm_error *option_address(const char *text, void *address)
     return address_parse(text, address);
 }
 
+static tapvm_error *option_hosts(const char *text, void *hosts)
+{
+    return hosts_add(hosts, text);
+}
+
 static const struct command_option options[] = {
     {"listen", 0, "ADDR:PORT", DEFAULT_ADDRESS " by default; port 0 takes a free one",
      option_address, offsetof(struct serve, address)},
+    {"allow-host", 0, "NAME", "serve the page under this name too; may be repeated", option_hosts,
+     offsetof(struct serve, hosts)},
     {"hostcalls", 0, NULL, "time host calls, at the cost of a probe's hit for each", option_switch,
      offsetof(struct serve, times_hostcalls)},
     {"functions", 0, "N", "give up to N functions labels of their own", option_positive,

@@ -50,15 +50,18 @@ void activity_free(struct activity *activity)
     rows_clear(&activity->traps.rows);
 }
 
-static struct sheet_row *find_row(struct sheet *sheet, struct row_key labels)
+static struct sheet_row *find_row(struct activity *activity, struct sheet *sheet,
+                                  struct row_key labels)
 {
-    return sheet_find(sheet, labels, sheet_count(sheet) < MAX_RANKED_ROWS);
+    struct sheet_row *row = sheet_find(sheet, labels, sheet_count(sheet) < MAX_RANKED_ROWS);
+    activity->unranked_count += !row;
+    return row;
 }
 
-static void add_ranked(struct sheet *sheet, struct row_key labels, uint32_t tier,
-                       const struct tally *tally)
+static void add_ranked(struct activity *activity, struct sheet *sheet, struct row_key labels,
+                       uint32_t tier, const struct tally *tally)
 {
-    struct sheet_row *row = find_row(sheet, labels);
+    struct sheet_row *row = find_row(activity, sheet, labels);
     if (!row)
         return;
     row->values[CURRENT + INSTRUCTIONS] += tally->amount;
@@ -69,19 +72,20 @@ static void add_ranked(struct sheet *sheet, struct row_key labels, uint32_t tier
 void activity_add_opcode(struct activity *activity, const char *opcode, uint32_t tier,
                          uint64_t instructions)
 {
-    add_ranked(&activity->opcodes, LABELS(opcode), tier, &(struct tally){.amount = instructions});
+    add_ranked(activity, &activity->opcodes, LABELS(opcode), tier,
+               &(struct tally){.amount = instructions});
 }
 
 void activity_add_function(struct activity *activity, struct row_key module_and_name, uint32_t tier,
                            const struct tally *tally)
 {
-    add_ranked(&activity->functions, module_and_name, tier, tally);
+    add_ranked(activity, &activity->functions, module_and_name, tier, tally);
 }
 
 void activity_add_traps(struct activity *activity, struct row_key module_and_reason, uint64_t count)
 {
     activity->current.figures[FIGURE_TRAPS] += count;
-    struct sheet_row *row = find_row(&activity->traps, module_and_reason);
+    struct sheet_row *row = find_row(activity, &activity->traps, module_and_reason);
     if (row) {
         row->values[TRAP_SAMPLE] = activity->ended_count;
         row->values[TRAP_COUNT] += count;
@@ -127,6 +131,7 @@ void activity_end_sample(struct activity *activity, const struct vms *vms, uint6
     rows_truncate(&activity->traps.rows, MAX_RANKED_ROWS / 2);
 
     activity->current.duration_ns = time_ns - activity->current_start_ns;
+    activity->current.end_unix_ns = unix_ns_at(time_ns);
     activity->samples[activity->ended_count++ % SAMPLE_COUNT] = activity->current;
     activity->current = (struct sample){0};
     activity->current_start_ns = time_ns;
@@ -140,7 +145,7 @@ static json_t *samples_json(const struct activity *activity)
         const struct sample *sample = &activity->samples[i % SAMPLE_COUNT];
         const uint64_t *figures = sample->figures;
         // clang-format off
-        array = with_item(array, json_pack("{sf sI sI sI sI sI sI sI sI}",
+        array = with_item(array, json_pack("{sf sI sI sI sI sI sI sI sI sI}",
                                            "seconds", (double)sample->duration_ns / NS_PER_S,
                                            "interpreted", figures[FIGURE_INTERPRETED],
                                            "compiled", figures[FIGURE_COMPILED],
@@ -149,7 +154,8 @@ static json_t *samples_json(const struct activity *activity)
                                            "tracer_deopts", figures[FIGURE_TRACER_DEOPTS],
                                            "other_deopts", figures[FIGURE_OTHER_DEOPTS],
                                            "traps", figures[FIGURE_TRAPS],
-                                           "memory_bytes", figures[FIGURE_MEMORY_BYTES]));
+                                           "memory_bytes", figures[FIGURE_MEMORY_BYTES],
+                                           "unix_ns", sample->end_unix_ns));
         // clang-format on
     }
     return array;

@@ -22,7 +22,7 @@ enum figure {
 };
 
 struct sample {
-    uint64_t duration_ns;
+    uint64_t duration_ns, end_unix_ns;
     uint64_t figures[FIGURE_COUNT];
 };
 
@@ -32,6 +32,7 @@ struct activity {
     struct sample samples[SAMPLE_COUNT]; /* a ring */
     uint64_t ended_count;
     struct sheet opcodes, functions, traps;
+    uint64_t unranked_count; /* updates that found no room in those */
 };
 
 void activity_init(struct activity *activity, uint64_t time_ns);

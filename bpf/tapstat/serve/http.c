@@ -34,11 +34,13 @@ struct client {
 struct http {
     struct MHD_Daemon *daemon;
     int listener;
+    const struct hosts *hosts; /* NULL if any will do */
     const struct http_route *routes;
     void *context;
     struct watch watch;
     struct timer timer;
     struct client clients[MAX_CONNECTIONS];
+    uint64_t error_counts[HTTP_ERROR_COUNT];
 };
 
 static const char *const common_headers[][2] = {
@@ -113,6 +115,34 @@ static void note_connection(void *http, struct MHD_Connection *connection, void 
         *client_of(http, connection) = (struct client){0};
 }
 
+/* A client that sends no Host is no browser. */
+static bool may_read(const struct http *http, struct MHD_Connection *connection,
+                     const struct http_route *route)
+{
+    const char *host = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "Host");
+    return route->text || route->is_for_any_host || !http->hosts || !host ||
+           hosts_allow(http->hosts, host);
+}
+
+static enum MHD_Result refuse(struct http *http, struct MHD_Connection *connection,
+                              enum http_error error)
+{
+    static const struct {
+        unsigned status;
+        const char *text;
+    } refusals[] = {
+        [HTTP_HOST_REFUSED] = {MHD_HTTP_FORBIDDEN,
+                               "This host name is not allowed. Use localhost or an IP address, or "
+                               "start tapstat serve with --allow-host NAME.\n"},
+        [HTTP_BUSY] = {MHD_HTTP_SERVICE_UNAVAILABLE,
+                       "Other clients have yet to read their answers. Try again.\n"},
+        [HTTP_FAILED] = {MHD_HTTP_INTERNAL_SERVER_ERROR,
+                         "That failed. tapstat's standard error has the cause.\n"},
+    };
+    http->error_counts[error]++;
+    return respond(connection, refusals[error].status, PLAIN_TEXT, fixed(refusals[error].text));
+}
+
 /* Answers as soon as the headers are in, so that no body is ever read. */
 static enum MHD_Result answer(void *context, struct MHD_Connection *connection, const char *path,
                               const char *method, const char *version, const char *upload,
@@ -130,15 +160,15 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
     if (!route->path)
         return respond(connection, MHD_HTTP_NOT_FOUND, PLAIN_TEXT,
                        fixed("There is no such page. Try /, /metrics or /healthz.\n"));
+    if (!may_read(http, connection, route))
+        return refuse(http, connection, HTTP_HOST_REFUSED);
     if (route->write && unsent_bytes(http) > MAX_UNSENT_BYTES)
-        return respond(connection, MHD_HTTP_SERVICE_UNAVAILABLE, PLAIN_TEXT,
-                       fixed("Other clients have yet to read their answers. Try again.\n"));
+        return refuse(http, connection, HTTP_BUSY);
     struct MHD_Response *response =
         route->write ? written(http, route, &client->body_bytes) : fixed(route->text);
     client->deadline_ns = now_ns() + RESPONSE_LIMIT_NS;
     if (!response)
-        return respond(connection, MHD_HTTP_INTERNAL_SERVER_ERROR, PLAIN_TEXT,
-                       fixed("That failed. tapstat's standard error has the cause.\n"));
+        return refuse(http, connection, HTTP_FAILED);
     return respond(connection, MHD_HTTP_OK, route->content_type, response);
 }
 
@@ -155,6 +185,7 @@ static uint64_t hang_up_on_the_slow(struct http *http, uint64_t time_ns)
                 MHD_get_connection_info(client->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
             shutdown(info->connect_fd, SHUT_RDWR);
             client->deadline_ns = NO_DEADLINE;
+            http->error_counts[HTTP_TIMED_OUT]++;
         }
         next_ns = MIN(next_ns, client->deadline_ns);
     }
@@ -176,13 +207,15 @@ static tapvm_error *run(void *context)
     return NULL;
 }
 
-tapvm_error *http_open(struct loop *loop, struct address *address, const struct http_route *routes,
-                       void *context, struct http **http)
+tapvm_error *http_open(struct loop *loop, struct address *address, const struct hosts *hosts,
+                       const struct http_route *routes, void *context, struct http **http)
 {
     struct http *new = *http = malloc(sizeof *new);
     if (!new)
         return error_out_of_memory();
     *new = (struct http){.routes = routes, .context = context, .watch = {run, new}};
+    if (address_is_loopback(address) || hosts->count > 0)
+        new->hosts = hosts;
     tapvm_error *error = timer_open(&new->timer, loop, &new->watch);
     if (!error)
         error = address_listen(address, &new->listener);
@@ -200,6 +233,11 @@ tapvm_error *http_open(struct loop *loop, struct address *address, const struct 
         return error_from_errno("cannot start the HTTP server");
     return loop_watch(loop, MHD_get_daemon_info(new->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
                       &new->watch);
+}
+
+uint64_t http_error_count(const struct http *http, enum http_error error)
+{
+    return http->error_counts[error];
 }
 
 void http_close(struct http *http)

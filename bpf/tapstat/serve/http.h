@@ -3,6 +3,7 @@
 #define BPF_TAPSTAT_SERVE_HTTP_H
 
 #include "bpf/tapstat/loop.h"
+#include "bpf/tapstat/serve/hosts.h"
 #include "probes/support/address.h"
 
 #include <stdio.h>
@@ -13,13 +14,27 @@ struct http_route {
     /* A fixed text, or else a function that writes the body. Its error becomes a 500. */
     const char *text;
     tapvm_error *(*write)(void *context, FILE *body);
+    bool is_for_any_host; /* as a fixed text always is, since it reveals nothing */
+};
+
+/* Why a client did not get the route that it asked for. */
+enum http_error {
+    HTTP_HOST_REFUSED,
+    HTTP_BUSY,
+    HTTP_FAILED,
+    HTTP_TIMED_OUT,
+    HTTP_ERROR_COUNT,
 };
 
 struct http;
 
-/* `routes` ends with a zeroed row. Stores the port in `address`. Close *http in any case. */
-tapvm_error *http_open(struct loop *loop, struct address *address, const struct http_route *routes,
-                       void *context, struct http **http);
+/*
+ * `routes` ends with a zeroed row. The Host header is checked on loopback, and wherever `hosts` has
+ * names. Both are borrowed. Stores the port in `address`. Close *http in any case.
+ */
+tapvm_error *http_open(struct loop *loop, struct address *address, const struct hosts *hosts,
+                       const struct http_route *routes, void *context, struct http **http);
+uint64_t http_error_count(const struct http *http, enum http_error error);
 /* Accepts NULL. */
 void http_close(struct http *http);
 

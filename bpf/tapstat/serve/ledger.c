@@ -2,6 +2,7 @@
 #include "bpf/tapstat/serve/ledger.h"
 
 #include "probes/support/error.h"
+#include "probes/support/json.h"
 #include "probes/support/text.h"
 
 #include <ctype.h>
@@ -232,7 +233,72 @@ static uint64_t lost_events(const struct ledger *ledger)
     return session_lost(ledger->session) + ledger->metrics.dropped;
 }
 
-void ledger_write_metrics(struct ledger *ledger, FILE *file)
+struct reason_count {
+    const char *reason;
+    uint64_t count;
+};
+
+/* Each of these gives one reason by its index, and a NULL reason past the last. */
+typedef struct reason_count reason_at(const void *source, size_t index);
+
+static struct reason_count skipped_at(const void *source, size_t index)
+{
+    const struct scan *scan = source;
+    if (index == SKIP_REASON_COUNT)
+        return (struct reason_count){0};
+    return (struct reason_count){skip_reason_name(index), scan->skipped[index].count};
+}
+
+static struct reason_count dropped_at(const void *source, size_t index)
+{
+    const struct ledger *ledger = source;
+    struct core_counters kernel = programs_counters(&ledger->session->programs);
+    _Static_assert(LOSS_CAUSE_COUNT == 5, "each cause has a row");
+    const struct reason_count reasons[] = {
+        {"map_full", kernel.failures[LOSS_MAP_FULL]},
+        {"ring_full", kernel.failures[LOSS_RING_FULL]},
+        {"names_full", kernel.failures[LOSS_NAMES_FULL]},
+        {"unreadable", kernel.failures[LOSS_UNREADABLE]},
+        {"map_refused", kernel.failures[LOSS_MAP_REFUSED]},
+        {"foreign", kernel.foreign},
+        {"backlog", ledger->session->skipped},
+        {"no_memory", ledger->metrics.dropped},
+        {"ranking_full", ledger->activity.unranked_count},
+        {0},
+    };
+    return reasons[index];
+}
+
+static struct reason_count http_error_at(const void *http, size_t index)
+{
+    static const char *const names[] = {[HTTP_HOST_REFUSED] = "host_refused",
+                                        [HTTP_BUSY] = "busy",
+                                        [HTTP_FAILED] = "failed",
+                                        [HTTP_TIMED_OUT] = "timed_out"};
+    if (index == HTTP_ERROR_COUNT)
+        return (struct reason_count){0};
+    return (struct reason_count){names[index], http_error_count(http, index)};
+}
+
+static void set_reasons(struct metrics *metrics, enum metric metric, reason_at *at,
+                        const void *source)
+{
+    metrics_clear(metrics, metric);
+    struct reason_count row;
+    for (size_t i = 0; (row = at(source, i)).reason; i++)
+        metrics_add(metrics, metric, LABELS(row.reason), row.count);
+}
+
+static json_t *reasons_json(reason_at *at, const void *source)
+{
+    json_t *object = json_object();
+    struct reason_count row;
+    for (size_t i = 0; (row = at(source, i)).reason; i++)
+        object = with_members(object, json_pack("{sI}", row.reason, row.count));
+    return object;
+}
+
+void ledger_write_metrics(struct ledger *ledger, const struct http *http, FILE *file)
 {
     static const enum metric module_gauges[] = {METRIC_MEMORY, METRIC_MEMORY_LIMIT,
                                                 METRIC_MEMORY_FULLEST, METRIC_CODE};
@@ -250,6 +316,9 @@ void ledger_write_metrics(struct ledger *ledger, FILE *file)
     set_metric(metrics, METRIC_UNCOUNTED, NULL, uncounted);
     set_metric(metrics, METRIC_LOST, NULL, lost_events(ledger));
     set_metric(metrics, METRIC_ATTACH_ERRORS, NULL, ledger->session->attach_errors);
+    set_reasons(metrics, METRIC_SKIPPED, skipped_at, &ledger->session->scan);
+    set_reasons(metrics, METRIC_DROPPED, dropped_at, ledger);
+    set_reasons(metrics, METRIC_HTTP_ERRORS, http_error_at, http);
     set_metric(metrics, METRIC_BUILD, TAPVM_VERSION, 1);
     metrics_write(metrics, file);
 }
@@ -261,12 +330,15 @@ tapvm_error *ledger_write_page_data(const struct ledger *ledger, FILE *file)
     gethostname(host, sizeof host - 1);
     // clang-format off
     return output_json_line(file, json_pack(
-        "{so ss so so? sI sI}",
+        "{so ss so so? sI sI so so sI}",
         "host", output_json_text(host),
         "release", TAPVM_VERSION,
         "activity", activity_json(&ledger->activity, &ledger->vms),
         "only_binary", settings->binary && !settings->all ? output_json_text(settings->binary) : NULL,
         "lost", lost_events(ledger),
-        "attach_errors", ledger->session->attach_errors));
+        "attach_errors", ledger->session->attach_errors,
+        "skipped", reasons_json(skipped_at, &ledger->session->scan),
+        "dropped", reasons_json(dropped_at, ledger),
+        "unix_ns", unix_now_ns()));
     // clang-format on
 }

@@ -3,6 +3,7 @@
 #define BPF_TAPSTAT_SERVE_LEDGER_H
 
 #include "bpf/tapstat/serve/activity.h"
+#include "bpf/tapstat/serve/http.h"
 #include "bpf/tapstat/serve/metrics.h"
 #include "bpf/tapstat/session.h"
 
@@ -26,7 +27,7 @@ void ledger_end_collection(struct ledger *ledger, const struct serve_spill *spil
 
 void ledger_add_state(struct ledger *ledger, const struct state_record *record);
 
-void ledger_write_metrics(struct ledger *ledger, FILE *file);
+void ledger_write_metrics(struct ledger *ledger, const struct http *http, FILE *file);
 tapvm_error *ledger_write_page_data(const struct ledger *ledger, FILE *file);
 
 #endif

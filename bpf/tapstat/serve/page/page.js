@@ -9,7 +9,7 @@ import {
  *
  * @typedef {{seconds: number, interpreted: number, compiled: number, compilations: number,
  *   failures: number, tracer_deopts: number, other_deopts: number, traps: number,
- *   memory_bytes: number}} Sample
+ *   memory_bytes: number, unix_ns: number}} Sample
  * @typedef {{labels: string[], instructions: number, compiled: number, calls: number}} Ranked
  * @typedef {{module: string, reason: string, count: number, age_seconds: number}} Trap
  * @typedef {{pid: number, is_uncounted: boolean, modules: string[], module_count: number,
@@ -18,12 +18,15 @@ import {
  * @typedef {{samples: Sample[], ranked_samples: number, opcodes: Ranked[], functions: Ranked[],
  *   traps: Trap[], processes: Process[], process_count: number}} Activity
  * @typedef {{host: string, release: string, activity: Activity, only_binary: string | null,
- *   lost: number, attach_errors: number}} Data
+ *   lost: number, attach_errors: number, skipped: Record<string, number>,
+ *   dropped: Record<string, number>, unix_ns: number}} Data
  */
 
 const PAUSE_MS = 1000;
 const PATIENCE_MS = 5000;
 const NEARLY_FULL = 0.9;
+const FORBIDDEN = 403;
+const NO_ANSWER = "No answer from the exporter; trying again";
 
 /** @param {string} id */
 const byId = id => /** @type {HTMLElement} */ (document.getElementById(id));
@@ -145,10 +148,18 @@ function showLists({ samples, processes, process_count: processCount, traps }) {
   ]), "None since the exporter started.");
 }
 
+/** @param {Record<string, number>} counts */
+const byReason = counts => Object.entries(counts).filter(([, number]) => number > 0)
+  .map(([reason, number]) => `${count(number)} (${reason.replace(/_/g, " ")})`).join(", ");
+
 /** @param {Data} data */
-function showNotice({ lost, attach_errors: attachErrors }) {
+function showNotice({ lost, attach_errors: attachErrors, skipped, dropped }) {
   const sentences = [];
+  if (byReason(skipped)) {
+    sentences.push(`Processes left out: ${byReason(skipped)}. No VM among them is shown.`);
+  }
   if (lost) sentences.push(`Lost events: ${count(lost)}. The figures leave them out.`);
+  if (byReason(dropped)) sentences.push(`Dropped updates: ${byReason(dropped)}.`);
   if (attachErrors) {
     sentences.push(`Failed attaches: ${attachErrors}. tapstat's standard error has the causes.`);
   }
@@ -166,6 +177,8 @@ function show(data) {
   // What has just ended stays on show for as long as the charts reach back.
   const isEmpty = activity.process_count === 0 && !activity.samples.some(instructions);
   byId("welcome").hidden = !isEmpty;
+  byId("welcome-title").textContent =
+    byReason(data.skipped) ? "No VM could be observed" : "No VM is running";
   byId("program").textContent = onlyBinary || "tapvm";
   byId("scope").textContent = onlyBinary
     ? "This exporter was started with --binary, so it watches only that file."
@@ -176,25 +189,26 @@ function show(data) {
   }
 }
 
-/** @returns {Promise<Data | null>} */
+/** @returns {Promise<Data | string>} the figures, or why there are none */
 async function ask() {
   const patience = new AbortController();
   setTimeout(() => patience.abort(), PATIENCE_MS);
   try {
     const response = await fetch("page/data.json", { signal: patience.signal });
-    return response.ok ? await response.json() : null;
+    if (response.status === FORBIDDEN) return await response.text();
+    return response.ok ? await response.json() : NO_ANSWER;
   } catch (error) {
-    return null;
+    return NO_ANSWER;
   }
 }
 
 async function refresh() {
   const data = await ask();
   setTimeout(refresh, PAUSE_MS);
-  document.body.classList.toggle("stale", !data);
-  const status = data ? "Live" : "No answer from the exporter; trying again";
+  document.body.classList.toggle("stale", typeof data === "string");
+  const status = typeof data === "string" ? data : "Live";
   if (byId("status").textContent !== status) byId("status").textContent = status;
-  if (data) show(data);
+  if (typeof data !== "string") show(data);
 }
 
 refresh();
