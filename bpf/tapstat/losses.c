@@ -47,6 +47,6 @@ void explain_no_events(const struct session *session, const struct window *windo
     uint64_t failures = session->skipped;
     for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
         failures += counters.failures[cause];
-    if (window->is_last && session->has_seen_a_vm && failures == 0)
+    if (window->is_last && session->has_seen_a_vm && !session->has_lost_its_reader && failures == 0)
         message("no %s meanwhile; %s", what, hint);
 }

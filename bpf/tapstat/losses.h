@@ -23,7 +23,7 @@ void losses_explain(struct losses *losses, const struct session *session,
 
 /*
  * For a command that has had no event so far: at the last report, says "no WHAT meanwhile; HINT",
- * unless a loss or the lack of any VM is the reason.
+ * unless a loss or the lack of any VM is the reason, or nobody reads the report.
  */
 void explain_no_events(const struct session *session, const struct window *window, const char *what,
                        const char *hint);
