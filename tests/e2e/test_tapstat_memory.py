@@ -107,5 +107,5 @@ def test_a_long_name_in_many_stacks_takes_memory_once(form):
           (else {calls})))
       (func (export "_start") (call {count} (i32.const 30))))""", "long")
     argv = [h.TAPSTAT, "memory", "--format", form, "-o", "/dev/null", "--",
-            *h.tapvm_run(module, options=["--max-stack", "4M"])]  # the VM inherits the cap
+            *h.tapvm_run(module)]
     h.run(capped(argv, megabytes=128, cpu_seconds=30))

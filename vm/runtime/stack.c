@@ -13,10 +13,33 @@
 #define FEWEST_STACK_MIB 4
 #define MOST_STACK_MIB 16384
 
-/* With room for what is not counted: the boundaries between tiers, and a frame not yet checked. */
+#define FIRST_WRITABLE_BYTES ((size_t)1 << 20)
+/* For what is written before it is checked: a call's arguments, or the frames of a deoptimisation.
+ */
+#define SPARE_BYTES ((size_t)256 << 10)
+
+/* With room for the boundaries between tiers, which are not counted. */
 static size_t mapped_bytes(const tapvm_store *store)
 {
     return store->stack_bytes + store->stack_bytes / 2;
+}
+
+/* Only as needed, since writable pages count against `ulimit -d` even while they are untouched. */
+static bool make_writable(tapvm_store *store, size_t bytes)
+{
+    if (bytes <= store->writable_stack_bytes)
+        return true;
+    bytes = MIN(MAX(bytes, 2 * store->writable_stack_bytes), mapped_bytes(store) - SPARE_BYTES);
+    if (mprotect(store->stack, bytes + SPARE_BYTES, PROT_READ | PROT_WRITE) != 0)
+        return false;
+    store->writable_stack_bytes = bytes;
+    store->stack_safe_end = store->stack + MIN(bytes, store->stack_bytes / 8 * 3);
+    return true;
+}
+
+static size_t filled_bytes(const tapvm_store *store)
+{
+    return (size_t)((char *)free_guest_stack(store) - store->stack);
 }
 
 tapvm_error *stack_map(tapvm_store *store, uint64_t limit_bytes)
@@ -27,10 +50,14 @@ tapvm_error *stack_map(tapvm_store *store, uint64_t limit_bytes)
         return tapvm_error_new(TAPVM_ERROR_USAGE,
                                "the guest's stack must have from %d MiB to %d GiB",
                                FEWEST_STACK_MIB, MOST_STACK_MIB >> 10);
-    store->stack = mmap(NULL, mapped_bytes(store), PROT_READ | PROT_WRITE,
+    store->stack = mmap(NULL, mapped_bytes(store), PROT_NONE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
     if (store->stack == MAP_FAILED)
         return error_from_errno("cannot map the guest's stack");
+    if (!make_writable(store, FIRST_WRITABLE_BYTES)) {
+        stack_unmap(store);
+        return error_out_of_memory();
+    }
     stack_forget_end(store);
     return NULL;
 }
@@ -72,8 +99,9 @@ bool stack_admits_compiled_code(tapvm_store *store)
         store->native_limit = limit;
         store_arm(store);
     }
+    size_t filled = filled_bytes(store);
     return (uintptr_t)__builtin_frame_address(0) > limit + MOST_NATIVE_FRAME_BYTES &&
-           (char *)free_guest_stack(store) < store->stack + store->stack_bytes / 4;
+           filled < store->stack_bytes / 4 && make_writable(store, filled);
 }
 
 /* What the stack would hold if all of it were interpreted. */
@@ -93,13 +121,28 @@ static size_t used_bytes(tapvm_store *store)
     return bytes;
 }
 
-void stack_check(tapvm_store *store)
+/* False when the top frame lies past it. */
+static bool find_end(tapvm_store *store)
 {
+    size_t filled = filled_bytes(store);
+    if (!make_writable(store, filled))
+        return false;
+    stack_forget_end(store);
+    if (store->stack + filled <= store->stack_end)
+        return true;
     store->has_gone_deep = true;
     size_t used = used_bytes(store);
-    if (used > store->stack_bytes) {
-        store_set_top(store, store_top(store)->caller);
-        trap_raise(store, TRAP_STACK_EXHAUSTED);
-    }
-    store->stack_end = (char *)free_guest_stack(store) + (store->stack_bytes - used);
+    if (used > store->stack_bytes)
+        return false;
+    store->stack_end =
+        store->stack + MIN(filled + store->stack_bytes - used, store->writable_stack_bytes);
+    return true;
+}
+
+void stack_check(tapvm_store *store)
+{
+    if (find_end(store))
+        return;
+    store_set_top(store, store_top(store)->caller);
+    trap_raise(store, TRAP_STACK_EXHAUSTED);
 }

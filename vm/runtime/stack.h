@@ -36,7 +36,7 @@ bool stack_admits_compiled_code(tapvm_store *store);
 /* Before compiled code runs, or goes on. */
 static inline void stack_forget_end(tapvm_store *store)
 {
-    store->stack_end = store->stack + store->stack_bytes / 8 * 3;
+    store->stack_end = store->stack_safe_end;
 }
 
 /* A frame is pushed before it is checked. If this is true of it, call stack_check. */

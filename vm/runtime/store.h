@@ -28,7 +28,8 @@ struct tapvm_store {
     /* The innermost frame, always current, so that a profiler can start from it at any moment. */
     _Atomic(struct frame *) top;
     char *stack_end, *stack; /* see stack.h */
-    size_t stack_bytes;
+    char *stack_safe_end;    /* as far as it can be filled, whatever is compiled */
+    size_t stack_bytes, writable_stack_bytes;
     bool has_gone_deep;
     uint32_t budget; /* the interpreter's, while it is not in its register */
     uint32_t random_state;
