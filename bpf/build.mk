@@ -41,7 +41,7 @@ $(BUILD)/obj/bpf/tapstat/profile/flame.o: $(addprefix bpf/tapstat/profile/flame.
 PAGE := bpf/tapstat/serve/page
 $(call objects_of,bpf/tapstat/commands/serve.c): $(wildcard $(PAGE)/*)
 
-$(TAPSTAT_SHARED): $(call objects_of,$(call sources_in,probes/support probes/report probes/control))
+$(TAPSTAT_SHARED): $(call objects_of,$(call sources_in,probes/base probes/command probes/report probes/control))
 	$(call say,AR)
 	$(Q)rm -f $@ && $(AR) rcs $@ $^
 

@@ -5,7 +5,7 @@
 #include "bpf/programs/common.bpf.h"
 
 #include "bpf/programs/profile.h"
-#include "probes/control/stack_layout.h"
+#include "probes/core/stack_layout.h"
 
 #include <linux/bpf_perf_event.h>
 

@@ -1,9 +1,9 @@
 /* Parses ranges of addresses. */
 #include "bpf/tapstat/address_range.h"
 
-#include "probes/support/error.h"
-#include "probes/support/quantity.h"
-#include "probes/support/text.h"
+#include "probes/base/error.h"
+#include "probes/base/quantity.h"
+#include "probes/base/text.h"
 
 #include <ctype.h>
 #include <errno.h>

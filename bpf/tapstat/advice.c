@@ -2,7 +2,7 @@
 #include "bpf/tapstat/advice.h"
 
 #include "bpf/tapstat/procfs.h"
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 
 #include <errno.h>
 #include <linux/capability.h>

@@ -1,7 +1,7 @@
 /* Reads the cgroup file systems. */
 #include "bpf/tapstat/cgroup.h"
 
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -3,10 +3,10 @@
 
 #include "bpf/tapstat/message.h"
 #include "bpf/tapstat/procfs.h"
-#include "probes/control/message.h"
+#include "probes/base/clock.h"
+#include "probes/base/error.h"
+#include "probes/control/packet.h"
 #include "probes/control/pidfd.h"
-#include "probes/support/clock.h"
-#include "probes/support/error.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -4,7 +4,7 @@
  */
 #include "bpf/tapstat/event_clock.h"
 
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>

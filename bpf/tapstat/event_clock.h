@@ -5,7 +5,7 @@
 #ifndef BPF_TAPSTAT_EVENT_CLOCK_H
 #define BPF_TAPSTAT_EVENT_CLOCK_H
 
-#include "probes/support/clock.h"
+#include "probes/base/clock.h"
 
 #include <tapvm/base.h>
 

@@ -1,7 +1,7 @@
 /* Identifies files from the attributes that the kernel has cached. */
 #include "bpf/tapstat/file_identity.h"
 
-#include "probes/support/clock.h"
+#include "probes/base/clock.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

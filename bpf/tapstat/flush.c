@@ -2,7 +2,7 @@
 #include "bpf/tapstat/flush.h"
 
 #include "bpf/tapstat/message.h"
-#include "probes/control/message.h"
+#include "probes/control/packet.h"
 
 #include <inttypes.h>
 

@@ -1,10 +1,10 @@
 /* Sums the compilations of all processes, and writes them as text or JSON. */
 #include "bpf/tapstat/jit_summary.h"
 
-#include "probes/report/compilation.h"
-#include "probes/support/error.h"
-#include "probes/support/json.h"
-#include "probes/support/quantity.h"
+#include "probes/base/error.h"
+#include "probes/base/json.h"
+#include "probes/base/quantity.h"
+#include "probes/report/compilation_lines.h"
 
 /* A VM has a few fixed reasons. The bound is for a process that only looks like one. */
 #define MAX_REASONS 256

@@ -1,8 +1,8 @@
 /* Log2 histograms in tapstat: sums of them, their quantiles, and their text and JSON forms. */
 #include "bpf/tapstat/log2.h"
 
-#include "probes/support/json.h"
-#include "probes/support/quantity.h"
+#include "probes/base/json.h"
+#include "probes/base/quantity.h"
 
 #include <sys/param.h>
 

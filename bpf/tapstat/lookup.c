@@ -5,9 +5,9 @@
 #include "bpf/tapstat/lookup.h"
 
 #include "bpf/tapstat/file_identity.h"
+#include "probes/base/clock.h"
+#include "probes/base/error.h"
 #include "probes/control/client.h"
-#include "probes/support/clock.h"
-#include "probes/support/error.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,8 +1,8 @@
 /* The event loop, on epoll. */
 #include "bpf/tapstat/loop.h"
 
-#include "probes/support/clock.h"
-#include "probes/support/error.h"
+#include "probes/base/clock.h"
+#include "probes/base/error.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -3,7 +3,7 @@
 #include "bpf/tapstat/message.h"
 #include "bpf/tapstat/options.h"
 #include "bpf/tapstat/session.h"
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 
 #include <malloc.h>
 #include <signal.h>

@@ -1,8 +1,8 @@
 /* Writes modules' sizes and growth by function. In text, names come last. */
 #include "bpf/tapstat/memory_report.h"
 
-#include "probes/support/json.h"
-#include "probes/support/quantity.h"
+#include "probes/base/json.h"
+#include "probes/base/quantity.h"
 
 #include <inttypes.h>
 #include <sys/param.h>

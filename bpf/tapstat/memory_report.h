@@ -5,7 +5,7 @@
 #include "bpf/programs/memory.h"
 #include "bpf/tapstat/command.h"
 #include "bpf/tapstat/rows.h"
-#include "probes/support/set.h"
+#include "probes/base/set.h"
 
 struct module_row {
     struct row_key key; /* pid, id and module */

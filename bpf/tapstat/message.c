@@ -2,7 +2,7 @@
 #include "bpf/tapstat/message.h"
 
 #include "bpf/tapstat/advice.h"
-#include "probes/support/text.h"
+#include "probes/base/text.h"
 
 #include <bpf/libbpf.h>
 #include <errno.h>

@@ -1,8 +1,8 @@
 /* Reads the ring of names, and joins the pieces of those that found it full. */
 #include "bpf/tapstat/name_inbox.h"
 
-#include "probes/support/error.h"
-#include "probes/support/set.h"
+#include "probes/base/error.h"
+#include "probes/base/set.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>

@@ -11,9 +11,9 @@
 #include "bpf/tapstat/message.h"
 #include "bpf/tapstat/name_inbox.h"
 #include "bpf/tapstat/text_pool.h"
-#include "probes/support/array.h"
-#include "probes/support/error.h"
-#include "probes/support/text.h"
+#include "probes/base/array.h"
+#include "probes/base/error.h"
+#include "probes/base/text.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>

@@ -1,8 +1,8 @@
 /* Parses tests of operands. A long double holds every i64, u64 and f64 exactly. */
 #include "bpf/tapstat/operand_test.h"
 
-#include "probes/support/error.h"
-#include "probes/support/text.h"
+#include "probes/base/error.h"
+#include "probes/base/text.h"
 
 #include <math.h>
 #include <stdlib.h>

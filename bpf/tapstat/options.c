@@ -2,9 +2,9 @@
 #include "bpf/tapstat/options.h"
 
 #include "bpf/tapstat/cgroup.h"
-#include "probes/support/array.h"
-#include "probes/support/error.h"
-#include "probes/support/quantity.h"
+#include "probes/base/array.h"
+#include "probes/base/error.h"
+#include "probes/base/quantity.h"
 
 #include <assert.h>
 #include <getopt.h>

@@ -1,7 +1,7 @@
 /* libbpf attaches to every site that a file lists, and each takes about 100 ms to detach. */
 #include "bpf/tapstat/probe_file.h"
 
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,9 +3,9 @@
 
 #include "bpf/tapstat/advice.h"
 #include "bpf/tapstat/procfs.h"
-#include "probes/control/message.h"
+#include "probes/base/error.h"
+#include "probes/control/packet.h"
 #include "probes/control/pidfd.h"
-#include "probes/support/error.h"
 
 #include <errno.h>
 #include <fcntl.h>

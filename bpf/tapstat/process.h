@@ -4,8 +4,8 @@
 
 #include "bpf/tapstat/loop.h"
 #include "bpf/tapstat/programs.h"
+#include "probes/base/clock.h"
 #include "probes/control/client.h"
-#include "probes/support/clock.h"
 
 /* How long a VM has to answer a request. */
 #define ANSWER_LIMIT_NS (5 * NS_PER_S)

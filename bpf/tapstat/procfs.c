@@ -1,7 +1,7 @@
 /* Reads /proc. */
 #include "bpf/tapstat/procfs.h"
 
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 
 #include <dirent.h>
 #include <errno.h>

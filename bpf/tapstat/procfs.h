@@ -2,7 +2,7 @@
 #ifndef BPF_TAPSTAT_PROCFS_H
 #define BPF_TAPSTAT_PROCFS_H
 
-#include "probes/support/array.h"
+#include "probes/base/array.h"
 
 #include <sys/types.h>
 #include <tapvm/base.h>

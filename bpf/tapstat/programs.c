@@ -5,7 +5,7 @@
 #include "bpf/tapstat/multi_uprobe.h"
 #include "bpf/tapstat/probe_file.h"
 #include "bpf/tapstat/procfs.h"
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>

@@ -3,7 +3,7 @@
 #define BPF_TAPSTAT_PROGRAMS_H
 
 #include "bpf/programs/common.h"
-#include "probes/support/array.h"
+#include "probes/base/array.h"
 
 #include <sys/types.h>
 #include <tapvm/base.h>

@@ -1,8 +1,8 @@
 /* libbpf's ring buffer, with a bound on each visit. */
 #include "bpf/tapstat/ring.h"
 
-#include "probes/support/clock.h"
-#include "probes/support/error.h"
+#include "probes/base/clock.h"
+#include "probes/base/error.h"
 
 #include <bpf/libbpf.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Keeps rows in a tree, which no choice of names by a target can make slow. */
 #include "bpf/tapstat/rows.h"
 
-#include "probes/support/json.h"
+#include "probes/base/json.h"
 
 #include <search.h>
 #include <stdlib.h>

@@ -3,8 +3,8 @@
 #define BPF_TAPSTAT_ROWS_H
 
 #include "bpf/tapstat/text_pool.h"
+#include "probes/base/array.h"
 #include "probes/report/output.h"
-#include "probes/support/array.h"
 
 #include <jansson.h>
 #include <stdint.h>

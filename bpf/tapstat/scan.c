@@ -7,7 +7,7 @@
 #include "bpf/tapstat/lookup.h"
 #include "bpf/tapstat/message.h"
 #include "bpf/tapstat/process.h"
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 
 #include <errno.h>
 #include <inttypes.h>

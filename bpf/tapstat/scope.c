@@ -2,7 +2,7 @@
 #include "bpf/tapstat/scope.h"
 
 #include "bpf/tapstat/message.h"
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 
 #include <inttypes.h>
 #include <sys/param.h>

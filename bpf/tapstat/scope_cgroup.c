@@ -6,7 +6,7 @@
 
 #include "bpf/tapstat/file_identity.h"
 #include "bpf/tapstat/message.h"
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 
 #include <errno.h>
 #include <stdlib.h>

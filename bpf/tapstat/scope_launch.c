@@ -5,9 +5,9 @@
 #include "bpf/tapstat/scope.h"
 
 #include "bpf/tapstat/message.h"
+#include "probes/base/error.h"
 #include "probes/control/launch.h"
 #include "probes/control/pidfd.h"
-#include "probes/support/error.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #include "bpf/tapstat/screen.h"
 
 #include "bpf/tapstat/message.h"
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 
 #include <curses.h>
 #include <errno.h>

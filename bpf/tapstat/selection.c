@@ -3,8 +3,8 @@
 
 #include "bpf/tapstat/message.h"
 #include "bpf/tapstat/scope.h"
+#include "probes/base/error.h"
 #include "probes/control/protocol.h"
-#include "probes/support/error.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>

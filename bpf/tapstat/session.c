@@ -5,7 +5,7 @@
 #include "bpf/tapstat/message.h"
 #include "bpf/tapstat/procfs.h"
 #include "bpf/tapstat/scope.h"
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,8 +1,8 @@
 /* Reads the pages of the request `stacks`. Nothing in them is trusted. */
 #include "bpf/tapstat/snapshot.h"
 
-#include "probes/runtime_state.h"
-#include "probes/support/error.h"
+#include "probes/base/error.h"
+#include "probes/core/runtime_state.h"
 
 #include <stdlib.h>
 #include <string.h>

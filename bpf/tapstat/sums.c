@@ -1,7 +1,7 @@
 /* The two hash maps behind a SUMS() map. */
 #include "bpf/tapstat/sums.h"
 
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>

@@ -1,8 +1,8 @@
 /* Fetches symbols through the control channel. */
 #include "bpf/tapstat/symbols.h"
 
-#include "probes/support/error.h"
-#include "probes/support/json.h"
+#include "probes/base/error.h"
+#include "probes/base/json.h"
 
 #include <sys/param.h>
 

@@ -1,7 +1,7 @@
 /* Keeps each of a target's strings once, in printable form. */
 #include "bpf/tapstat/texts.h"
 
-#include "probes/support/text.h"
+#include "probes/base/text.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef BPF_TAPSTAT_TEXTS_H
 #define BPF_TAPSTAT_TEXTS_H
 
-#include "probes/support/set.h"
+#include "probes/base/set.h"
 
 #include <jansson.h>
 

@@ -1,8 +1,8 @@
 /* A timerfd. Setting one makes it unreadable again, so it is never read. */
 #include "bpf/tapstat/timer.h"
 
-#include "probes/support/clock.h"
-#include "probes/support/error.h"
+#include "probes/base/clock.h"
+#include "probes/base/error.h"
 
 #include <sys/timerfd.h>
 #include <unistd.h>

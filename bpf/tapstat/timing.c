@@ -3,10 +3,10 @@
 
 #include "bpf/tapstat/log2.h"
 #include "bpf/tapstat/options.h"
-#include "probes/report/trace.h"
-#include "probes/support/error.h"
-#include "probes/support/quantity.h"
-#include "probes/support/text.h"
+#include "probes/base/error.h"
+#include "probes/base/quantity.h"
+#include "probes/base/text.h"
+#include "probes/report/trace_lines.h"
 
 #include <string.h>
 #include <sys/param.h>

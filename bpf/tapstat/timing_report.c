@@ -2,10 +2,10 @@
 #include "bpf/tapstat/timing_report.h"
 
 #include "bpf/tapstat/log2.h"
-#include "probes/support/clock.h"
-#include "probes/support/error.h"
-#include "probes/support/json.h"
-#include "probes/support/quantity.h"
+#include "probes/base/clock.h"
+#include "probes/base/error.h"
+#include "probes/base/json.h"
+#include "probes/base/quantity.h"
 
 #include <inttypes.h>
 #include <string.h>

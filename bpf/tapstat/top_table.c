@@ -1,10 +1,10 @@
 /* Sorts and writes the table of `tapstat top`. Names come last, so none can push a column aside. */
 #include "bpf/tapstat/top_table.h"
 
-#include "probes/support/clock.h"
-#include "probes/support/error.h"
-#include "probes/support/quantity.h"
-#include "probes/support/text.h"
+#include "probes/base/clock.h"
+#include "probes/base/error.h"
+#include "probes/base/quantity.h"
+#include "probes/base/text.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,11 +1,11 @@
 /* Opens a session with a VM, and makes requests on it. */
 #include "probes/control/client.h"
 
-#include "probes/control/message.h"
+#include "probes/base/clock.h"
+#include "probes/base/error.h"
+#include "probes/base/text.h"
+#include "probes/control/packet.h"
 #include "probes/control/pidfd.h"
-#include "probes/support/clock.h"
-#include "probes/support/error.h"
-#include "probes/support/text.h"
 
 #include <stdlib.h>
 #include <unistd.h>

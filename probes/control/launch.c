@@ -1,9 +1,9 @@
 /* Both halves of the launch handshake. */
 #include "probes/control/launch.h"
 
-#include "probes/control/message.h"
-#include "probes/support/clock.h"
-#include "probes/support/error.h"
+#include "probes/base/clock.h"
+#include "probes/base/error.h"
+#include "probes/control/packet.h"
 
 #include <errno.h>
 #include <fcntl.h>

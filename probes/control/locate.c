@@ -4,7 +4,7 @@
  */
 #include "probes/control/client.h"
 
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 
 #include <elf.h>
 #include <errno.h>

@@ -9,11 +9,11 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "probes/base/error.h"
+#include "probes/base/fork_guard.h"
 #include "probes/core/listing.h"
+#include "probes/core/runtime_hooks.h"
 #include "probes/core/tracer.h"
-#include "probes/runtime_hooks.h"
-#include "probes/support/error.h"
-#include "probes/support/fork_guard.h"
 
 #define TIER_COUNT 2
 

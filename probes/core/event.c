@@ -5,9 +5,9 @@
  * At a site the probe hears the enter first and the return last. So tracers never hear of an
  * instruction that an instrument killed, nor time the function's own instruments.
  */
-#include "probes/core/site.h"
+#include "probes/base/clock.h"
+#include "probes/core/probe_site.h"
 #include "probes/core/tracer.h"
-#include "probes/support/clock.h"
 
 /* What the framework keeps in the `reserved` of a frame or, the first two, of a host call. */
 enum {

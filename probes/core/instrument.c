@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "probes/core/site.h"
-#include "probes/support/error.h"
-#include "probes/support/options.h"
+#include "probes/base/error.h"
+#include "probes/base/sized_struct.h"
+#include "probes/core/probe_site.h"
 
 static void tally(const tapvm_instrument *instrument, int change)
 {

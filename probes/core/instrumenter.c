@@ -3,12 +3,12 @@
 
 #include <stdlib.h>
 
-#include "probes/support/error.h"
-#include "probes/support/options.h"
+#include "probes/base/error.h"
+#include "probes/base/sized_struct.h"
 
 #if TAPVM_PROBES
-#include "probes/live/live.h"
-#include "probes/live/perf_map.h"
+#include "probes/live/engines/perf_map_file.h"
+#include "probes/live/watcher.h"
 #endif
 
 static tapvm_error *check_language(const tapvm_language *language)

@@ -12,10 +12,10 @@
 
 #include <tapvm/probe.h>
 
-#include "probes/core/inspect.h"
+#include "probes/base/array.h"
+#include "probes/base/fork_guard.h"
+#include "probes/core/instrumenter_queries.h"
 #include "probes/core/roster.h"
-#include "probes/support/array.h"
-#include "probes/support/fork_guard.h"
 
 struct tapvm_instrumenter {
     tapvm_language language;

@@ -3,9 +3,9 @@
 
 #include <stdlib.h>
 
-#include "probes/core/site.h"
-#include "probes/support/error.h"
-#include "probes/support/options.h"
+#include "probes/base/error.h"
+#include "probes/base/sized_struct.h"
+#include "probes/core/probe_site.h"
 
 enum {
     HEARS_START = 1 << 0,

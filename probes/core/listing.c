@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "probes/base/error.h"
 #include "probes/core/instrumenter.h"
-#include "probes/support/error.h"
 
 struct draft {
     tapvm_function *function;

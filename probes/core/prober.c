@@ -3,10 +3,10 @@
 
 #include <stdlib.h>
 
+#include "probes/base/error.h"
+#include "probes/base/sized_struct.h"
 #include "probes/core/instrumenter.h"
 #include "probes/core/listener.h"
-#include "probes/support/error.h"
-#include "probes/support/options.h"
 
 #define VISITS_FUNCTIONS 1
 

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
-#include "probes/support/clock.h"
+#include "probes/base/clock.h"
 
 #define FIRST_PAUSE_NS UINT64_C(10000)
 #define LONGEST_PAUSE_NS NS_PER_MS

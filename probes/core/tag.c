@@ -1,9 +1,9 @@
 /* Tags on probes, and the tag trap. */
 #include <stdlib.h>
 
+#include "probes/base/error.h"
 #include "probes/core/listener.h"
-#include "probes/core/site.h"
-#include "probes/support/error.h"
+#include "probes/core/probe_site.h"
 
 static void set_trapped(tapvm_probe *probe, bool trapped)
 {

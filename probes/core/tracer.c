@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "probes/base/error.h"
+#include "probes/base/sized_struct.h"
 #include "probes/core/counters.h"
-#include "probes/support/error.h"
-#include "probes/support/options.h"
 
 #define HEARS_HOSTCALLS (HEARS_HOSTCALL_ENTRY | HEARS_HOSTCALL_RETURN)
 #define HEARS_UNITS (HEARS_UNIT_LOAD | HEARS_UNIT_UNLOAD)

@@ -2,11 +2,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "probes/base/error.h"
+#include "probes/base/sized_struct.h"
+#include "probes/core/probe_site.h"
 #include "probes/core/prober.h"
-#include "probes/core/site.h"
 #include "probes/core/tracer.h"
-#include "probes/support/error.h"
-#include "probes/support/options.h"
 
 /* Function ids are unique in the process, whatever the engine. */
 static _Atomic uint64_t units_ever_loaded;

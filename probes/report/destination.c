@@ -5,7 +5,7 @@
  */
 #include "probes/report/destination.h"
 
-#include "probes/support/clock.h"
+#include "probes/base/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,9 +1,9 @@
 /* Parses name filters, matches names against them, and finds near names when none matches. */
 #include "probes/report/filter.h"
 
-#include "probes/support/array.h"
-#include "probes/support/error.h"
-#include "probes/support/text.h"
+#include "probes/base/array.h"
+#include "probes/base/error.h"
+#include "probes/base/text.h"
 
 #include <ctype.h>
 #include <stdio.h>

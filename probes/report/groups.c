@@ -1,8 +1,8 @@
 /* The names of a histogram's groups, and lists of them. */
 #include "probes/report/groups.h"
 
-#include "probes/support/array.h"
-#include "probes/support/text.h"
+#include "probes/base/array.h"
+#include "probes/base/text.h"
 
 #include <string.h>
 

@@ -1,9 +1,9 @@
 /* Sums counts by key. Strings are interned, so a long name is stored once for all its rows. */
 #include "probes/report/histogram_rows.h"
 
-#include "probes/support/array.h"
-#include "probes/support/set.h"
-#include "probes/support/text.h"
+#include "probes/base/array.h"
+#include "probes/base/set.h"
+#include "probes/base/text.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -8,10 +8,10 @@
  */
 #include "probes/report/histogram_rows.h"
 
-#include "probes/support/array.h"
-#include "probes/support/error.h"
-#include "probes/support/quantity.h"
-#include "probes/support/text.h"
+#include "probes/base/array.h"
+#include "probes/base/error.h"
+#include "probes/base/quantity.h"
+#include "probes/base/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,10 +1,10 @@
 /* A stdio stream over a report's file, which remembers the first write error and its cause. */
 #include "probes/report/output.h"
 
+#include "probes/base/error.h"
+#include "probes/base/quantity.h"
+#include "probes/base/text.h"
 #include "probes/report/destination.h"
-#include "probes/support/error.h"
-#include "probes/support/quantity.h"
-#include "probes/support/text.h"
 
 #include <errno.h>
 #include <limits.h>

@@ -1,11 +1,11 @@
 /* The histogram tracer: sums the block counters into a table, and hands out snapshots of it. */
 #include "probes/tools/tool.h"
 
+#include "probes/base/clock.h"
+#include "probes/base/error.h"
+#include "probes/base/fork_guard.h"
+#include "probes/base/sized_struct.h"
 #include "probes/report/histogram.h"
-#include "probes/support/clock.h"
-#include "probes/support/error.h"
-#include "probes/support/fork_guard.h"
-#include "probes/support/options.h"
 
 #include <pthread.h>
 #include <stdlib.h>

@@ -1,10 +1,10 @@
 /* The print tracer: one line before each instruction. */
 #include "probes/tools/tool.h"
 
-#include "probes/report/trace.h"
-#include "probes/support/clock.h"
-#include "probes/support/error.h"
-#include "probes/support/options.h"
+#include "probes/base/clock.h"
+#include "probes/base/error.h"
+#include "probes/base/sized_struct.h"
+#include "probes/report/trace_lines.h"
 #include "probes/tools/stream.h"
 
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* Counts the lines of a tool's file, and keeps its first failure for the end. */
 #include "probes/tools/stream.h"
 
-#include "probes/report/trace.h"
-#include "probes/support/clock.h"
-#include "probes/support/error.h"
+#include "probes/base/clock.h"
+#include "probes/base/error.h"
+#include "probes/report/trace_lines.h"
 #include "probes/tools/tool.h"
 
 tapvm_error *stream_open(struct stream *stream, const char *title, FILE *file, tapvm_format format)

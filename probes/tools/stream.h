@@ -2,8 +2,8 @@
 #ifndef PROBES_TOOLS_STREAM_H
 #define PROBES_TOOLS_STREAM_H
 
+#include "probes/base/fork_guard.h"
 #include "probes/report/output.h"
-#include "probes/support/fork_guard.h"
 
 #include <tapvm/tools.h>
 

@@ -1,7 +1,7 @@
 /* What the shipped tracers share: their two filters, and the way they end a write. */
 #include "probes/tools/tool.h"
 
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 
 static bool is_selected(void *data, tapvm_function *function)
 {

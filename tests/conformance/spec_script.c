@@ -8,7 +8,7 @@
 #include <string.h>
 #include <tapvm/tracer.h>
 
-#include "probes/support/array.h"
+#include "probes/base/array.h"
 #include "tests/conformance/spec_value.h"
 
 #define MAX_VALUES 1000

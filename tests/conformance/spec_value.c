@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "probes/support/array.h"
+#include "probes/base/array.h"
 
 static const struct scalar {
     const char *name;

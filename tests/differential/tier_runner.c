@@ -15,8 +15,8 @@
 #include <tapvm/tapvm.h>
 #include <tapvm/tracer.h>
 
-#include "probes/support/array.h"
-#include "probes/support/text.h"
+#include "probes/base/array.h"
+#include "probes/base/text.h"
 #include "vm/module/opcode.h"
 
 #define MOST_VALUES 64

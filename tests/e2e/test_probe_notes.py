@@ -8,7 +8,7 @@ import harness as h
 
 
 def table():
-    rows = re.findall(r"^ +X\((\w+), (.*?)\)", (h.ROOT / "probes/live/sites.h").read_text(), re.M)
+    rows = re.findall(r"^ +X\((\w+), (.*?)\)", (h.ROOT / "probes/live/usdt/usdt_sites.h").read_text(), re.M)
     return {name: kinds.split(", ") for name, kinds in rows}
 
 
@@ -34,7 +34,7 @@ def test_each_probe_has_one_site_one_semaphore_and_its_arguments_in_registers(bi
 
 
 def test_the_manual_lists_each_control_request():
-    source = (h.ROOT / "probes/live/requests.c").read_text()
+    source = (h.ROOT / "probes/live/requests/request_table.c").read_text()
     page = (h.ROOT / "docs/control-channel.md").read_text()
     section = page.partition("## Requests")[2].partition("\n#")[0]
     requests = re.findall(r'^ +\{"(\w+)", \w+\}', source, re.M)

@@ -1,11 +1,11 @@
 /* Control requests, answered while a guest is in a host call. An input is one packet a line. */
 #include <string.h>
 
-#include "probes/control/message.h"
+#include "probes/control/packet.h"
 #include "probes/control/protocol.h"
-#include "probes/live/engines.h"
-#include "probes/live/requests.h"
-#include "probes/live/selections.h"
+#include "probes/live/engines/engines.h"
+#include "probes/live/engines/selections.h"
+#include "probes/live/requests/request_table.h"
 #include "tests/fuzz/fuzzer.h"
 
 /* (import "h" "f" (func)) (func (export "run") (call 0)) */

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "probes/base/quantity.h"
+#include "probes/base/text.h"
 #include "probes/report/filter.h"
 #include "probes/report/groups.h"
-#include "probes/support/quantity.h"
-#include "probes/support/text.h"
 #include "tests/fuzz/fuzzer.h"
 
 static void try_other_words(const char *text)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "probes/support/text.h"
+#include "probes/base/text.h"
 
 void fault(const char *file, int line, const char *text)
 {

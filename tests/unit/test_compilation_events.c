@@ -7,10 +7,10 @@
 
 #include <tapvm/tools.h>
 
-#include "probes/core/inspect.h"
-#include "probes/live/engines.h"
-#include "probes/live/sites.h"
-#include "probes/report/compilation.h"
+#include "probes/core/instrumenter_queries.h"
+#include "probes/live/engines/engines.h"
+#include "probes/live/usdt/usdt_sites.h"
+#include "probes/report/compilation_lines.h"
 #include "tests/unit/support/eventually.h"
 #include "tests/unit/support/watch.h"
 

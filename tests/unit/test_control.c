@@ -1,9 +1,9 @@
 /* The control protocol's packets and the launch handshake, on socket pairs of the test's own. */
+#include "probes/base/array.h"
+#include "probes/base/clock.h"
 #include "probes/control/client.h"
 #include "probes/control/launch.h"
-#include "probes/control/message.h"
-#include "probes/support/array.h"
-#include "probes/support/clock.h"
+#include "probes/control/packet.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,12 +2,12 @@
  * The watcher and the control channel of this very process. The test stands in for the kernel by
  * raising the semaphores itself; tests/e2e has the real tracers.
  */
+#include "probes/base/array.h"
+#include "probes/base/clock.h"
 #include "probes/control/client.h"
-#include "probes/control/message.h"
-#include "probes/live/sites.h"
-#include "probes/runtime_hooks.h"
-#include "probes/support/array.h"
-#include "probes/support/clock.h"
+#include "probes/control/packet.h"
+#include "probes/core/runtime_hooks.h"
+#include "probes/live/usdt/usdt_sites.h"
 #include "tests/unit/support/eventually.h"
 #include "tests/unit/support/wat.h"
 

@@ -1,8 +1,8 @@
 /* Engines come, run and go on several threads while semaphores and selections change. */
+#include "probes/base/array.h"
+#include "probes/base/clock.h"
 #include "probes/control/client.h"
-#include "probes/live/sites.h"
-#include "probes/support/array.h"
-#include "probes/support/clock.h"
+#include "probes/live/usdt/usdt_sites.h"
 #include "tests/unit/support/host.h"
 
 #include <pthread.h>

@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "probes/support/array.h"
+#include "probes/base/array.h"
 #include "tests/unit/support/wat.h"
 #include "vm/module/outline.h"
 

@@ -1,7 +1,7 @@
 /* Durations, sizes, counts and addresses, as people type and read them. */
-#include "probes/support/address.h"
-#include "probes/support/clock.h"
-#include "probes/support/quantity.h"
+#include "probes/base/clock.h"
+#include "probes/base/quantity.h"
+#include "probes/command/address.h"
 #include "tests/unit/support/rig.h"
 
 #include <unistd.h>

@@ -1,6 +1,6 @@
 /* Histogram tables, trace lines and the output that they are written to. */
 #include "probes/report/histogram.h"
-#include "probes/report/trace.h"
+#include "probes/report/trace_lines.h"
 #include "tests/unit/support/rig.h"
 
 #include <signal.h>

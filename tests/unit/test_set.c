@@ -1,5 +1,5 @@
 /* The hash set behind histograms and profiles. */
-#include "probes/support/set.h"
+#include "probes/base/set.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

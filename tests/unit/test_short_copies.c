@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "probes/support/array.h"
+#include "probes/base/array.h"
 #include "tests/unit/support/faults.h"
 #include "tests/unit/support/optimised.h"
 #include "tests/unit/support/wat.h"

@@ -1,7 +1,7 @@
 /* Short names fit bpftrace's strings and still tell functions apart. */
-#include "probes/live/short_names.h"
-#include "probes/support/array.h"
-#include "probes/support/text.h"
+#include "probes/base/array.h"
+#include "probes/base/text.h"
+#include "probes/live/usdt/short_names.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "probes/support/array.h"
+#include "probes/base/array.h"
 #include "tests/unit/support/child.h"
 #include "tests/unit/support/wat.h"
 #include "vm/module/demangle.h"

@@ -10,7 +10,7 @@
 #include <cmocka.h>
 #include <tapvm/tracer.h>
 
-#include "probes/support/array.h"
+#include "probes/base/array.h"
 #include "tests/unit/support/child.h"
 #include "tests/unit/support/faults.h"
 #include "tests/unit/support/host.h"

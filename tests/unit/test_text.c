@@ -1,6 +1,6 @@
 /* Untrusted bytes and values as text. */
-#include "probes/support/quantity.h"
-#include "probes/support/text.h"
+#include "probes/base/quantity.h"
+#include "probes/base/text.h"
 #include "tests/unit/support/rig.h"
 
 #include <jansson.h>

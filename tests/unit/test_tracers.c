@@ -5,9 +5,9 @@
 
 #include <tapvm/language.h>
 
+#include "probes/base/clock.h"
+#include "probes/base/text.h"
 #include "probes/core/instrumenter.h"
-#include "probes/support/clock.h"
-#include "probes/support/text.h"
 #include "tests/unit/support/watch.h"
 
 static bool is_add(void *data, const tapvm_opcode *opcode)

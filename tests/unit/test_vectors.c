@@ -7,8 +7,8 @@
 
 #include <cmocka.h>
 
-#include "probes/support/array.h"
-#include "probes/support/text.h"
+#include "probes/base/array.h"
+#include "probes/base/text.h"
 #include "tests/unit/support/faults.h"
 #include "tests/unit/support/optimised.h"
 #include "tests/unit/support/wat.h"

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "probes/support/text.h"
+#include "probes/base/text.h"
 #include "tests/unit/support/watch.h"
 
 static struct program *load_wat(struct rig *rig, const char *wat)

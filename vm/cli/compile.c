@@ -1,9 +1,9 @@
 /* `tapvm compile`: its options, and its progress bar. */
 #include "vm/cli/compile.h"
 
-#include "probes/support/array.h"
-#include "probes/support/clock.h"
-#include "probes/support/quantity.h"
+#include "probes/base/array.h"
+#include "probes/base/clock.h"
+#include "probes/base/quantity.h"
 #include "vm/cli/messages.h"
 #include "vm/cli/module_file.h"
 #include "vm/cli/options.h"

@@ -9,7 +9,7 @@
  */
 #include "vm/cli/directories.h"
 
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 #include "vm/cli/messages.h"
 #include "vm/wasi/context.h"
 #include "vm/wasi/guest_path.h"

@@ -7,10 +7,10 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "probes/base/array.h"
+#include "probes/base/error.h"
+#include "probes/base/text.h"
 #include "probes/report/filter.h"
-#include "probes/support/array.h"
-#include "probes/support/error.h"
-#include "probes/support/text.h"
 #include "vm/cli/filter_check.h"
 #include "vm/cli/messages.h"
 #include "vm/cli/module_file.h"

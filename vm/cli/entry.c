@@ -1,9 +1,9 @@
 /* What `tapvm run` calls in a module: `_start`, or the export that --invoke names. */
 #include "vm/cli/entry.h"
 
+#include "probes/base/error.h"
+#include "probes/base/text.h"
 #include "probes/report/filter.h"
-#include "probes/support/error.h"
-#include "probes/support/text.h"
 #include "vm/cli/messages.h"
 #include "vm/cli/value_parse.h"
 

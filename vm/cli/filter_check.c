@@ -1,8 +1,8 @@
 /* Says why a --filter matches none of a module's functions. */
 #include "vm/cli/filter_check.h"
 
-#include "probes/support/error.h"
-#include "probes/support/text.h"
+#include "probes/base/error.h"
+#include "probes/base/text.h"
 #include "vm/module/section.h"
 #include "vm/module/symbols.h"
 

@@ -1,6 +1,6 @@
 /* The tapvm program: picks a command. */
-#include "probes/support/array.h"
-#include "probes/support/error.h"
+#include "probes/base/array.h"
+#include "probes/base/error.h"
 #include "vm/cli/compile.h"
 #include "vm/cli/dump.h"
 #include "vm/cli/messages.h"

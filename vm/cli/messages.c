@@ -1,9 +1,9 @@
 /* What the tapvm program says on standard error, and the statuses that it exits with. */
 #include "vm/cli/messages.h"
 
-#include "probes/support/error.h"
-#include "probes/support/quantity.h"
-#include "probes/support/text.h"
+#include "probes/base/error.h"
+#include "probes/base/quantity.h"
+#include "probes/base/text.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

@@ -1,8 +1,8 @@
 /* The module that a command line names: a file, or "-" for standard input. */
 #include "vm/cli/module_file.h"
 
-#include "probes/support/array.h"
-#include "probes/support/error.h"
+#include "probes/base/array.h"
+#include "probes/base/error.h"
 #include "vm/module/decode.h"
 #include "vm/module/section.h"
 

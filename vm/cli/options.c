@@ -4,8 +4,8 @@
  */
 #include "vm/cli/options.h"
 
+#include "probes/base/error.h"
 #include "probes/report/filter.h"
-#include "probes/support/error.h"
 
 #include <ctype.h>
 #include <stdio.h>

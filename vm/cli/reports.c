@@ -1,9 +1,9 @@
 /* The in-process reports of `tapvm run`: the shipped tools, and the file that they share. */
 #include "vm/cli/reports.h"
 
+#include "probes/base/clock.h"
+#include "probes/base/error.h"
 #include "probes/report/filter.h"
-#include "probes/support/clock.h"
-#include "probes/support/error.h"
 #include "vm/cli/filter_check.h"
 #include "vm/cli/inputs.h"
 #include "vm/cli/messages.h"

@@ -1,8 +1,8 @@
 /* `tapvm run`: checks all that it can, runs the guest, reports, and frees everything in order. */
 #include "vm/cli/run.h"
 
-#include "probes/support/error.h"
-#include "probes/support/quantity.h"
+#include "probes/base/error.h"
+#include "probes/base/quantity.h"
 #include "vm/cli/entry.h"
 #include "vm/cli/grants.h"
 #include "vm/cli/messages.h"

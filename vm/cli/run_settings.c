@@ -1,10 +1,10 @@
 /* The options of `tapvm run`: one table, from which they are read and their help is printed. */
 #include "vm/cli/run_settings.h"
 
-#include "probes/support/clock.h"
-#include "probes/support/error.h"
-#include "probes/support/quantity.h"
-#include "probes/support/text.h"
+#include "probes/base/clock.h"
+#include "probes/base/error.h"
+#include "probes/base/quantity.h"
+#include "probes/base/text.h"
 #include "vm/cli/options.h"
 
 #include <stdlib.h>

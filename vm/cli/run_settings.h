@@ -2,11 +2,11 @@
 #ifndef VM_CLI_RUN_SETTINGS_H
 #define VM_CLI_RUN_SETTINGS_H
 
+#include "probes/base/array.h"
+#include "probes/command/address.h"
 #include "probes/report/filter.h"
 #include "probes/report/groups.h"
 #include "probes/report/output.h"
-#include "probes/support/address.h"
-#include "probes/support/array.h"
 
 #include <tapvm/tapvm.h>
 

@@ -7,9 +7,9 @@
  */
 #include "vm/cli/stop.h"
 
-#include "probes/support/array.h"
-#include "probes/support/clock.h"
-#include "probes/support/error.h"
+#include "probes/base/array.h"
+#include "probes/base/clock.h"
+#include "probes/base/error.h"
 
 #include <errno.h>
 #include <poll.h>

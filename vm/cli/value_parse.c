@@ -1,7 +1,7 @@
 /* Reads the arguments of --invoke. */
 #include "vm/cli/value_parse.h"
 
-#include "probes/support/text.h"
+#include "probes/base/text.h"
 
 #include <ctype.h>
 #include <errno.h>

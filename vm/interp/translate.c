@@ -1,7 +1,7 @@
 /* Translates one function to threaded code, with the events and counters that a version needs. */
 #include <stdlib.h>
 
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 #include "vm/interp/translator.h"
 
 void emit_site(struct translator *t, enum site_event event, enum position_kind kind)

@@ -10,7 +10,7 @@
 #ifndef VM_INTERP_TRANSLATOR_H
 #define VM_INTERP_TRANSLATOR_H
 
-#include "probes/support/array.h"
+#include "probes/base/array.h"
 #include "vm/interp/ops.h"
 #include "vm/runtime/module.h"
 #include "vm/runtime/shortcuts.h"

@@ -8,8 +8,8 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
-#include "probes/support/array.h"
-#include "probes/support/fork_guard.h"
+#include "probes/base/array.h"
+#include "probes/base/fork_guard.h"
 
 #define ARENA_BYTES ((size_t)2 << 30)
 #define PAGE_BYTES ((size_t)4096)

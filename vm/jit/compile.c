@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <sys/param.h>
 
-#include "probes/support/clock.h"
+#include "probes/base/clock.h"
 #include "vm/jit/access_marks.h"
 #include "vm/jit/fences.h"
 #include "vm/jit/object.h"

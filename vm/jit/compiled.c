@@ -4,7 +4,7 @@
 #include <search.h>
 #include <stdlib.h>
 
-#include "probes/runtime_hooks.h"
+#include "probes/core/runtime_hooks.h"
 #include "vm/jit/abi.h"
 #include "vm/jit/arena.h"
 #include "vm/runtime/instance.h"

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "probes/support/array.h"
+#include "probes/base/array.h"
 
 static const struct hierarchy {
     const char *controller; /* as in /proc/self/cgroup */

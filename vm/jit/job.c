@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "probes/support/clock.h"
+#include "probes/base/clock.h"
 #include "vm/jit/arena.h"
 #include "vm/jit/compiled.h"
 #include "vm/jit/headroom.h"

@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "probes/support/array.h"
-#include "probes/support/fork_guard.h"
+#include "probes/base/array.h"
+#include "probes/base/fork_guard.h"
 #include "vm/jit/escape.h"
 #include "vm/module/libdw.h"
 

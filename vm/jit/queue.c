@@ -8,8 +8,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "probes/support/clock.h"
-#include "probes/support/fork_guard.h"
+#include "probes/base/clock.h"
+#include "probes/base/fork_guard.h"
 #include "vm/jit/compiled.h"
 #include "vm/jit/job.h"
 #include "vm/jit/tiering.h"

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "probes/support/clock.h"
+#include "probes/base/clock.h"
 #include "vm/jit/queue.h"
 #include "vm/precompiled/load.h"
 #include "vm/runtime/store.h"

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "probes/support/array.h"
+#include "probes/base/array.h"
 #include "vm/module/section.h"
 
 /* Those that units, their ranges and their lines need. The first two entries are ELF's own. */

@@ -14,10 +14,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "probes/support/array.h"
-#include "probes/support/fork_guard.h"
-#include "probes/support/large_stack.h"
-#include "probes/support/text.h"
+#include "probes/base/array.h"
+#include "probes/base/fork_guard.h"
+#include "probes/base/large_stack.h"
+#include "probes/base/text.h"
 #include "vm/module/debug_cost.h"
 #include "vm/module/debug_image.h"
 #include "vm/module/libdw.h"

@@ -8,8 +8,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "probes/support/array.h"
-#include "probes/support/text.h"
+#include "probes/base/array.h"
+#include "probes/base/text.h"
 #include "vm/module/encoding.h"
 #include "vm/module/proposal.h"
 #include "vm/module/section.h"

@@ -13,9 +13,9 @@
 #define HAVE_DECL_BASENAME 1 /* or libiberty.h declares its own */
 #include <libiberty/demangle.h>
 
-#include "probes/support/array.h"
-#include "probes/support/large_stack.h"
-#include "probes/support/text.h"
+#include "probes/base/array.h"
+#include "probes/base/large_stack.h"
+#include "probes/base/text.h"
 
 #define CXX_OPTIONS (DMGL_PARAMS | DMGL_ANSI)
 #define MAX_CXX_NODES 8192

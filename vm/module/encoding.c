@@ -1,7 +1,7 @@
 /* The binary encodings of types and opcodes. */
 #include "vm/module/encoding.h"
 
-#include "probes/support/array.h"
+#include "probes/base/array.h"
 #include "vm/module/proposal.h"
 
 const uint8_t wasm_type_codes[] = {

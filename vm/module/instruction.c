@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "probes/support/text.h"
+#include "probes/base/text.h"
 #include "vm/module/encoding.h"
 
 static void read_labels(struct reader *reader, struct wasm_instruction *instruction)

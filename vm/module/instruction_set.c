@@ -1,7 +1,7 @@
 /* The instruction set as the public descriptor shows it. */
 #include <tapvm/descriptor.h>
 
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 #include "vm/module/opcode.h"
 
 #define COLUMNS "%-10s %-29s %-17s "

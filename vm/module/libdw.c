@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <stdbool.h>
 
-#include "probes/support/large_stack.h"
+#include "probes/base/large_stack.h"
 
 static struct libdw functions;
 static bool is_open;

@@ -10,8 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "probes/support/array.h"
-#include "probes/support/error.h"
+#include "probes/base/array.h"
+#include "probes/base/error.h"
 #include "vm/module/debug_info.h"
 #include "vm/module/decode.h"
 #include "vm/module/names.h"

@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "probes/support/fork_guard.h"
-#include "probes/support/text.h"
+#include "probes/base/fork_guard.h"
+#include "probes/base/text.h"
 #include "vm/module/demangle.h"
 #include "vm/module/section.h"
 #include "vm/module/symbols.h"

@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
-#include "probes/support/array.h"
-#include "probes/support/error.h"
+#include "probes/base/array.h"
+#include "probes/base/error.h"
 
 struct label {
     uint32_t opener; /* index of its `block`, `loop` or `if` among the steps */

@@ -1,7 +1,7 @@
 /* Which encodings belong to which proposal, and what a user can do about each. */
 #include "vm/module/proposal.h"
 
-#include "probes/support/array.h"
+#include "probes/base/array.h"
 
 static const struct {
     const char *name, *advice;

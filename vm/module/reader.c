@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "probes/support/error.h"
-#include "probes/support/text.h"
+#include "probes/base/error.h"
+#include "probes/base/text.h"
 
 static tapvm_error *placed_error(const struct reader *reader, size_t offset, tapvm_error_kind kind,
                                  const char *message)

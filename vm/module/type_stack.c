@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "probes/support/text.h"
+#include "probes/base/text.h"
 #include "vm/module/encoding.h"
 
 void stack_fail(struct type_stack *stack, const char *format, ...)

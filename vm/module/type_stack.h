@@ -5,7 +5,7 @@
 #ifndef VM_MODULE_TYPE_STACK_H
 #define VM_MODULE_TYPE_STACK_H
 
-#include "probes/support/array.h"
+#include "probes/base/array.h"
 #include "vm/module/reader.h"
 
 /* What unreachable code finds when it pops an empty stack. It matches every type. */

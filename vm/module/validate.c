@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "probes/support/text.h"
+#include "probes/base/text.h"
 #include "vm/module/encoding.h"
 #include "vm/module/instruction.h"
 #include "vm/module/validate_fast.h"

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 #include "vm/jit/compile.h"
 #include "vm/jit/escape.h"
 #include "vm/module/outline.h"

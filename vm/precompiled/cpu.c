@@ -4,8 +4,8 @@
 #include <string.h>
 #include <sys/platform/x86.h>
 
-#include "probes/support/array.h"
-#include "probes/support/text.h"
+#include "probes/base/array.h"
+#include "probes/base/text.h"
 
 #define FEATURE(level, name)                                                                       \
     {                                                                                              \

@@ -3,9 +3,9 @@
 
 #include <stdlib.h>
 
-#include "probes/runtime_hooks.h"
-#include "probes/support/error.h"
-#include "probes/support/fork_guard.h"
+#include "probes/base/error.h"
+#include "probes/base/fork_guard.h"
+#include "probes/core/runtime_hooks.h"
 #include "vm/jit/arena.h"
 #include "vm/jit/compiled.h"
 #include "vm/module/symbols.h"

@@ -8,10 +8,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "probes/support/clock.h"
-#include "probes/support/error.h"
-#include "probes/support/options.h"
-#include "probes/support/text.h"
+#include "probes/base/clock.h"
+#include "probes/base/error.h"
+#include "probes/base/sized_struct.h"
+#include "probes/base/text.h"
 #include "vm/precompiled/batch.h"
 #include "vm/precompiled/cpu.h"
 #include "vm/precompiled/section.h"

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 #include "vm/module/section.h"
 #include "vm/precompiled/checksum.h"
 #include "vm/precompiled/cpu.h"

@@ -4,8 +4,8 @@
  */
 #include "vm/runtime/bulk.h"
 
-#include "probes/runtime_hooks.h"
-#include "probes/support/array.h"
+#include "probes/base/array.h"
+#include "probes/core/runtime_hooks.h"
 #include "vm/runtime/trap.h"
 #include "vm/runtime/walk.h"
 

@@ -1,8 +1,8 @@
 /* tapvm_call: checks the arguments, enters the store, and runs the guest. */
 #include "vm/runtime/call.h"
 
-#include "probes/runtime_hooks.h"
-#include "probes/support/text.h"
+#include "probes/base/text.h"
+#include "probes/core/runtime_hooks.h"
 #include "vm/runtime/float_mode.h"
 #include "vm/runtime/instance.h"
 #include "vm/runtime/os_thread.h"

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "probes/core/inspect.h"
-#include "probes/support/error.h"
-#include "probes/support/options.h"
+#include "probes/base/error.h"
+#include "probes/base/sized_struct.h"
+#include "probes/core/instrumenter_queries.h"
 #include "vm/module/symbols.h"
 #include "vm/runtime/module.h"
 

@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "probes/support/clock.h"
-#include "probes/support/error.h"
-#include "probes/support/options.h"
+#include "probes/base/clock.h"
+#include "probes/base/error.h"
+#include "probes/base/sized_struct.h"
 #include "vm/jit/queue.h"
 #include "vm/runtime/faults.h"
 #include "vm/runtime/language.h"

@@ -8,7 +8,7 @@
 
 #include <tapvm/tapvm.h>
 
-#include "probes/support/fork_guard.h"
+#include "probes/base/fork_guard.h"
 
 struct tapvm_engine {
     tapvm_instrumenter *instrumenter;

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "probes/runtime_hooks.h"
-#include "probes/support/error.h"
-#include "probes/support/text.h"
+#include "probes/base/error.h"
+#include "probes/base/text.h"
+#include "probes/core/runtime_hooks.h"
 #include "vm/runtime/call.h"
 #include "vm/runtime/float_mode.h"
 #include "vm/runtime/instance.h"

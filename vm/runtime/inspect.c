@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "probes/support/clock.h"
+#include "probes/base/clock.h"
 #include "vm/interp/code.h"
 #include "vm/runtime/host.h"
 #include "vm/runtime/instance.h"

@@ -1,6 +1,6 @@
 /*
  * Tells the watcher what an engine's stores are doing, without waiting for any. These are the hooks
- * of the same names in probes/runtime_hooks.h.
+ * of the same names in probes/core/runtime_hooks.h.
  *
  * A store in a host call is held and walked on the spot. A running one is asked, and records its
  * own stack at its next safepoint.
@@ -8,7 +8,7 @@
 #ifndef VM_RUNTIME_INSPECT_H
 #define VM_RUNTIME_INSPECT_H
 
-#include "probes/runtime_state.h"
+#include "probes/core/runtime_state.h"
 
 struct tapvm_store;
 

@@ -6,8 +6,8 @@
 
 #include <stdlib.h>
 
-#include "probes/runtime_hooks.h"
-#include "probes/support/error.h"
+#include "probes/base/error.h"
+#include "probes/core/runtime_hooks.h"
 #include "vm/jit/abi.h"
 #include "vm/jit/compiled.h"
 #include "vm/runtime/bulk.h"

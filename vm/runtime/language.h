@@ -2,7 +2,7 @@
 #ifndef VM_RUNTIME_LANGUAGE_H
 #define VM_RUNTIME_LANGUAGE_H
 
-#include "probes/runtime_hooks.h"
+#include "probes/core/runtime_hooks.h"
 
 /* Their `engine` is a tapvm_engine, and their `unit` a tapvm_module. */
 extern const tapvm_language wasm_language;

@@ -7,8 +7,8 @@
 #include <search.h>
 #include <stdlib.h>
 
-#include "probes/support/error.h"
-#include "probes/support/text.h"
+#include "probes/base/error.h"
+#include "probes/base/text.h"
 #include "vm/runtime/host.h"
 #include "vm/runtime/signature.h"
 

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 
 #define RESERVED_BYTES ((UINT64_C(1) << 33) + WASM_PAGE_BYTES)
 

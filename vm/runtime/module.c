@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "probes/runtime_hooks.h"
-#include "probes/support/clock.h"
-#include "probes/support/error.h"
+#include "probes/base/clock.h"
+#include "probes/base/error.h"
+#include "probes/core/runtime_hooks.h"
 #include "vm/jit/compiled.h"
 #include "vm/jit/queue.h"
 #include "vm/module/symbols.h"

@@ -3,7 +3,7 @@
 
 #include <sys/param.h>
 
-#include "probes/support/clock.h"
+#include "probes/base/clock.h"
 #include "vm/runtime/versions.h"
 #include "vm/runtime/walk.h"
 

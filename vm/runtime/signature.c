@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "probes/support/error.h"
-#include "probes/support/text.h"
+#include "probes/base/error.h"
+#include "probes/base/text.h"
 #include "vm/module/module.h"
 #include "vm/runtime/engine.h"
 

@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 #include "vm/runtime/depth.h"
 #include "vm/runtime/instance.h"
 #include "vm/runtime/trap.h"

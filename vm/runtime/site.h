@@ -4,7 +4,7 @@
 
 #include <tapvm/language.h>
 
-#include "probes/support/array.h"
+#include "probes/base/array.h"
 #include "vm/module/outline.h"
 #include "vm/runtime/frame.h"
 

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 #include "vm/jit/abi.h"
 #include "vm/runtime/os_thread.h"
 #include "vm/runtime/trap.h"

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "probes/runtime_hooks.h"
-#include "probes/support/error.h"
-#include "probes/support/options.h"
+#include "probes/base/error.h"
+#include "probes/base/sized_struct.h"
+#include "probes/core/runtime_hooks.h"
 #include "vm/runtime/instance.h"
 #include "vm/runtime/linker.h"
 #include "vm/runtime/site.h"

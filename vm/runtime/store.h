@@ -2,7 +2,7 @@
 #ifndef VM_RUNTIME_STORE_H
 #define VM_RUNTIME_STORE_H
 
-#include "probes/support/clock.h"
+#include "probes/base/clock.h"
 #include "vm/module/module.h"
 #include "vm/runtime/engine.h"
 #include "vm/runtime/frame.h"

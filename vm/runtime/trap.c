@@ -1,8 +1,8 @@
 /* Unwinds a guest, and tells its observers. */
 #include "vm/runtime/trap.h"
 
-#include "probes/runtime_hooks.h"
-#include "probes/support/error.h"
+#include "probes/base/error.h"
+#include "probes/core/runtime_hooks.h"
 #include "vm/jit/chains.h"
 #include "vm/runtime/call.h"
 #include "vm/runtime/instance.h"

@@ -1,6 +1,6 @@
 /* Makes, finds and retires the versions of a function's threaded code. */
 #include "vm/runtime/versions.h"
-#include "probes/support/text.h"
+#include "probes/base/text.h"
 #include "vm/jit/compiled.h"
 #include "vm/precompiled/load.h"
 

@@ -1,7 +1,7 @@
 /* Checks the arguments of a call from a guest. Every guest address becomes a pointer here. */
 #include "vm/wasi/call.h"
 
-#include "probes/support/clock.h"
+#include "probes/base/clock.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Sets up a WASI context: all of <tapvm/wasi.h> but the definition of the functions. */
 #include "vm/wasi/context.h"
 
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 #include "vm/wasi/guest_path.h"
 #include "vm/wasi/sandbox.h"
 

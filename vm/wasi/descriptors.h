@@ -2,7 +2,7 @@
 #ifndef VM_WASI_DESCRIPTORS_H
 #define VM_WASI_DESCRIPTORS_H
 
-#include "probes/support/array.h"
+#include "probes/base/array.h"
 #include "vm/wasi/abi.h"
 
 #include <sys/types.h>

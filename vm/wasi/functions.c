@@ -1,7 +1,7 @@
 /* Defines the table of WASI functions in a store, and passes each call to its function. */
 #include "vm/wasi/functions.h"
 
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 #include "vm/wasi/signals.h"
 
 #include <stdlib.h>

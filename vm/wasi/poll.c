@@ -1,7 +1,7 @@
 /* poll_oneoff: waits for descriptors and clocks at once. */
 #include "vm/wasi/functions.h"
 
-#include "probes/support/clock.h"
+#include "probes/base/clock.h"
 
 #include <sys/ioctl.h>
 #include <sys/param.h>

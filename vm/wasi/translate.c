@@ -1,8 +1,8 @@
 /* Translates error numbers, file types, times and clocks between Linux and WASI. */
 #include "vm/wasi/translate.h"
 
-#include "probes/support/array.h"
-#include "probes/support/clock.h"
+#include "probes/base/array.h"
+#include "probes/base/clock.h"
 
 #include <errno.h>
 #include <tapvm/wasi_errno.h>

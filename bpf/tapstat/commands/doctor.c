@@ -4,8 +4,8 @@
 #include "bpf/tapstat/multi_uprobe.h"
 #include "bpf/tapstat/process.h"
 #include "bpf/tapstat/scan.h"
+#include "probes/base/error.h"
 #include "probes/control/pidfd.h"
-#include "probes/support/error.h"
 
 #include <bpf/libbpf.h>
 #include <errno.h>

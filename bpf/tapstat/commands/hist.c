@@ -6,9 +6,9 @@
 #include "bpf/tapstat/session.h"
 #include "bpf/tapstat/sieve.h"
 #include "bpf/tapstat/sums.h"
+#include "probes/base/error.h"
+#include "probes/base/quantity.h"
 #include "probes/report/histogram.h"
-#include "probes/support/error.h"
-#include "probes/support/quantity.h"
 
 #include "hist.skel.h"
 

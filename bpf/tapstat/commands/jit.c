@@ -8,9 +8,9 @@
 #include "bpf/tapstat/session.h"
 #include "bpf/tapstat/sieve.h"
 #include "bpf/tapstat/sums.h"
-#include "probes/report/compilation.h"
-#include "probes/report/trace.h"
-#include "probes/support/error.h"
+#include "probes/base/error.h"
+#include "probes/report/compilation_lines.h"
+#include "probes/report/trace_lines.h"
 
 #include "jit.skel.h"
 

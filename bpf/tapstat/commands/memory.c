@@ -6,7 +6,7 @@
 #include "bpf/tapstat/session.h"
 #include "bpf/tapstat/sieve.h"
 #include "bpf/tapstat/sums.h"
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 
 #include "memory.skel.h"
 

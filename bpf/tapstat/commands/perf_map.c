@@ -1,8 +1,8 @@
 /* tapstat perf-map: has running VMs name their compiled code for perf and bpftrace. */
 #include "bpf/tapstat/message.h"
 #include "bpf/tapstat/session.h"
-#include "probes/support/error.h"
-#include "probes/support/text.h"
+#include "probes/base/error.h"
+#include "probes/base/text.h"
 
 #include <stdlib.h>
 #include <string.h>

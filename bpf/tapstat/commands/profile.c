@@ -6,9 +6,9 @@
 #include "bpf/tapstat/profile/formats.h"
 #include "bpf/tapstat/profile/sampler.h"
 #include "bpf/tapstat/sieve.h"
-#include "probes/support/error.h"
-#include "probes/support/quantity.h"
-#include "probes/support/text.h"
+#include "probes/base/error.h"
+#include "probes/base/quantity.h"
+#include "probes/base/text.h"
 
 #include <string.h>
 #include <strings.h>

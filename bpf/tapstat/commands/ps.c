@@ -3,8 +3,8 @@
 #include "bpf/tapstat/message.h"
 #include "bpf/tapstat/process.h"
 #include "bpf/tapstat/scan.h"
-#include "probes/support/error.h"
-#include "probes/support/text.h"
+#include "probes/base/error.h"
+#include "probes/base/text.h"
 
 #include <pwd.h>
 #include <stdlib.h>

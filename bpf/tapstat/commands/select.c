@@ -2,8 +2,8 @@
 #include "bpf/tapstat/message.h"
 #include "bpf/tapstat/options.h"
 #include "bpf/tapstat/session.h"
-#include "probes/support/error.h"
-#include "probes/support/quantity.h"
+#include "probes/base/error.h"
+#include "probes/base/quantity.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -6,7 +6,7 @@
 #include "bpf/tapstat/serve/ledger.h"
 #include "bpf/tapstat/sums.h"
 #include "bpf/tapstat/timer.h"
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 
 #include "serve.skel.h"
 

@@ -2,10 +2,10 @@
 #include "bpf/tapstat/message.h"
 #include "bpf/tapstat/session.h"
 #include "bpf/tapstat/snapshot.h"
-#include "probes/support/error.h"
-#include "probes/support/json.h"
-#include "probes/support/quantity.h"
-#include "probes/support/text.h"
+#include "probes/base/error.h"
+#include "probes/base/json.h"
+#include "probes/base/quantity.h"
+#include "probes/base/text.h"
 
 #include <sys/param.h>
 

@@ -6,8 +6,8 @@
 #include "bpf/tapstat/sieve.h"
 #include "bpf/tapstat/sums.h"
 #include "bpf/tapstat/top_table.h"
-#include "probes/support/error.h"
-#include "probes/support/text.h"
+#include "probes/base/error.h"
+#include "probes/base/text.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -1,5 +1,4 @@
 /* tapstat trace: one line for each instruction that passes the filters. */
-#include "probes/report/trace.h"
 #include "bpf/tapstat/address_range.h"
 #include "bpf/tapstat/event_clock.h"
 #include "bpf/tapstat/losses.h"
@@ -7,9 +6,10 @@
 #include "bpf/tapstat/operand_test.h"
 #include "bpf/tapstat/options.h"
 #include "bpf/tapstat/session.h"
-#include "probes/support/error.h"
-#include "probes/support/quantity.h"
-#include "probes/support/text.h"
+#include "probes/base/error.h"
+#include "probes/base/quantity.h"
+#include "probes/base/text.h"
+#include "probes/report/trace_lines.h"
 
 #include <string.h>
 #include <sys/param.h>

@@ -1,8 +1,8 @@
 /* Resolves sampled addresses through the control channel. */
 #include "bpf/tapstat/profile/addresses.h"
 
-#include "probes/runtime_state.h"
-#include "probes/support/error.h"
+#include "probes/base/error.h"
+#include "probes/core/runtime_state.h"
 
 #include <stdlib.h>
 #include <sys/param.h>

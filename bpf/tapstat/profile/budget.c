@@ -1,7 +1,7 @@
 /* Prices each stack of a report, and drops the rarest until the rest fit. */
 #include "bpf/tapstat/profile/budget.h"
 
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* One cpu-clock perf event for each CPU. */
 #include "bpf/tapstat/profile/clocks.h"
 
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 
 #include <bpf/libbpf.h>
 #include <errno.h>

@@ -5,7 +5,7 @@
 #ifndef BPF_TAPSTAT_PROFILE_CLOCKS_H
 #define BPF_TAPSTAT_PROFILE_CLOCKS_H
 
-#include "probes/support/array.h"
+#include "probes/base/array.h"
 
 #include <tapvm/base.h>
 

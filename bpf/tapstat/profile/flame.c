@@ -7,7 +7,7 @@
 
 #include "bpf/tapstat/embed.h"
 #include "bpf/tapstat/profile/budget.h"
-#include "probes/support/quantity.h"
+#include "probes/base/quantity.h"
 
 #include <inttypes.h>
 #include <string.h>

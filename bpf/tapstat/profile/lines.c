@@ -2,8 +2,8 @@
 #include "bpf/tapstat/profile/formats.h"
 
 #include "bpf/tapstat/profile/budget.h"
-#include "probes/support/error.h"
-#include "probes/support/text.h"
+#include "probes/base/error.h"
+#include "probes/base/text.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Merges the nodes that differ only in where their functions stood. */
 #include "bpf/tapstat/profile/merged.h"
 
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -5,7 +5,7 @@
 #include "bpf/tapstat/profile/formats.h"
 
 #include "bpf/tapstat/profile/budget.h"
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -7,7 +7,7 @@
 #include "bpf/tapstat/scope.h"
 #include "bpf/tapstat/sums.h"
 #include "bpf/tapstat/timer.h"
-#include "probes/support/error.h"
+#include "probes/base/error.h"
 
 #include "profile.skel.h"
 

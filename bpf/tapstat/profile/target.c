@@ -3,9 +3,9 @@
 
 #include "bpf/tapstat/message.h"
 #include "bpf/tapstat/names.h"
-#include "probes/control/message.h"
-#include "probes/control/stack_layout.h"
-#include "probes/support/error.h"
+#include "probes/base/error.h"
+#include "probes/control/packet.h"
+#include "probes/core/stack_layout.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>

@@ -2,8 +2,8 @@
 #include "bpf/tapstat/profile/tree.h"
 
 #include "bpf/tapstat/sieve.h"
-#include "probes/support/error.h"
-#include "probes/support/text.h"
+#include "probes/base/error.h"
+#include "probes/base/text.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* Gathers the page's figures, and gives them as JSON. */
 #include "bpf/tapstat/serve/activity.h"
 
-#include "probes/support/clock.h"
-#include "probes/support/json.h"
+#include "probes/base/clock.h"
+#include "probes/base/json.h"
 
 #include <string.h>
 #include <sys/param.h>

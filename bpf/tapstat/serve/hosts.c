@@ -1,8 +1,8 @@
 /* Reads the names of --allow-host and of Host headers in the same way, and compares them. */
 #include "bpf/tapstat/serve/hosts.h"
 
-#include "probes/support/error.h"
-#include "probes/support/text.h"
+#include "probes/base/error.h"
+#include "probes/base/text.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>

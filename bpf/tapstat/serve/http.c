@@ -3,9 +3,9 @@
 
 #include "bpf/tapstat/message.h"
 #include "bpf/tapstat/timer.h"
-#include "probes/support/array.h"
-#include "probes/support/clock.h"
-#include "probes/support/error.h"
+#include "probes/base/array.h"
+#include "probes/base/clock.h"
+#include "probes/base/error.h"
 
 #include <microhttpd.h>
 #include <stdlib.h>

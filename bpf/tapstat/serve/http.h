@@ -4,7 +4,7 @@
 
 #include "bpf/tapstat/loop.h"
 #include "bpf/tapstat/serve/hosts.h"
-#include "probes/support/address.h"
+#include "probes/command/address.h"
 
 #include <stdio.h>
 

@@ -1,9 +1,9 @@
 /* Says which metrics and figures each kind of tally goes to. */
 #include "bpf/tapstat/serve/ledger.h"
 
-#include "probes/support/error.h"
-#include "probes/support/json.h"
-#include "probes/support/text.h"
+#include "probes/base/error.h"
+#include "probes/base/json.h"
+#include "probes/base/text.h"
 
 #include <ctype.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #define BPF_TAPSTAT_SERVE_METRICS_H
 
 #include "bpf/tapstat/serve/sheet.h"
-#include "probes/support/clock.h"
+#include "probes/base/clock.h"
 
 #include <stdio.h>
 

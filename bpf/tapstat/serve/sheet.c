@@ -1,7 +1,7 @@
 /* Bounds the size of labels on their way into a set of rows. */
 #include "bpf/tapstat/serve/sheet.h"
 
-#include "probes/support/text.h"
+#include "probes/base/text.h"
 
 #include <stdio.h>
 #include <string.h>

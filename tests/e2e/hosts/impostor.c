@@ -3,7 +3,7 @@
  * names that never repeat or never end. It prints a line after each round of them, until it is
  * killed.
  */
-#include "probes/live/sites.h"
+#include "probes/live/usdt/usdt_sites.h"
 
 #include <tapvm/tapvm.h>
 #include <tapvm/usdt.h>

@@ -3,7 +3,7 @@
  * fires every probe with bad pointers, huge numbers, and names that never repeat or never end.
  */
 #include "probes/control/protocol.h"
-#include "probes/live/sites.h"
+#include "probes/live/usdt/usdt_sites.h"
 
 #include <tapvm/usdt.h>
 

@@ -2,7 +2,7 @@
 #ifndef TESTS_UNIT_SUPPORT_BINARY_H
 #define TESTS_UNIT_SUPPORT_BINARY_H
 
-#include "probes/support/array.h"
+#include "probes/base/array.h"
 #include "vm/module/section.h"
 
 /* A zeroed one is empty; its owner frees `items`. Running out of memory aborts. */

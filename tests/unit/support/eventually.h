@@ -4,7 +4,7 @@
 
 #include <unistd.h>
 
-#include "probes/support/clock.h"
+#include "probes/base/clock.h"
 
 #define PATIENCE_NS (60 * NS_PER_S)
 

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "probes/support/text.h"
+#include "probes/base/text.h"
 #include "tests/unit/support/faults.h"
 #include "tests/unit/support/wat.h"
 

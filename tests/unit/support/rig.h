@@ -16,7 +16,7 @@
 #include <tapvm/tapvm.h>
 #include <tapvm/tracer.h>
 
-#include "probes/support/array.h"
+#include "probes/base/array.h"
 #include "tests/unit/support/wat.h"
 
 /*

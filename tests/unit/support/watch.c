@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "probes/base/text.h"
 #include "probes/core/instrumenter.h"
-#include "probes/support/text.h"
 
 tapvm_instrument *attach_instrument(tapvm_probe *probe, tapvm_instrument_options options)
 {

@@ -1,0 +1,188 @@
+/* Errors as values: a kind, a message and, for traps and kills, a backtrace. */
+#include "probes/base/error.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "probes/base/array.h"
+#include "probes/base/text.h"
+
+struct tapvm_error {
+    tapvm_error_kind kind;
+    int exit_status;
+    int error_number;
+    char *message;
+    ARRAY(tapvm_backtrace_frame) frames;
+};
+
+static tapvm_error out_of_memory = {
+    .kind = TAPVM_ERROR_SYSTEM, .error_number = ENOMEM, .message = "out of memory"};
+
+tapvm_error *error_out_of_memory(void)
+{
+    return &out_of_memory;
+}
+
+/* Messages quote names, paths and requests, and end up on terminals. NULL without memory. */
+static char *format_printable(const char *format, va_list arguments)
+{
+    char *text;
+    int size = vasprintf(&text, format, arguments);
+    if (size < 0)
+        return NULL;
+    char *printable = text_printable(text, (size_t)size);
+    free(text);
+    return printable;
+}
+
+static tapvm_error *format_error(tapvm_error_kind kind, const char *format, va_list arguments)
+{
+    tapvm_error *error = calloc(1, sizeof(*error));
+    if (error)
+        error->message = format_printable(format, arguments);
+    if (!error || !error->message) {
+        free(error);
+        return &out_of_memory;
+    }
+    error->kind = kind;
+    return error;
+}
+
+static tapvm_error *extend(tapvm_error *error, bool is_prefix, const char *format,
+                           va_list arguments)
+{
+    char *text = error == &out_of_memory ? NULL : format_printable(format, arguments);
+    if (!text)
+        return error;
+    char *message;
+    int size = is_prefix ? asprintf(&message, "%s: %s", text, error->message)
+                         : asprintf(&message, "%s; %s", error->message, text);
+    if (size >= 0) {
+        free(error->message);
+        error->message = message;
+    }
+    free(text);
+    return error;
+}
+
+tapvm_error *tapvm_error_new(tapvm_error_kind kind, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    tapvm_error *error = format_error(kind, format, arguments);
+    va_end(arguments);
+    return error;
+}
+
+tapvm_error *tapvm_error_new_exit(int status)
+{
+    tapvm_error *error = tapvm_error_new(TAPVM_ERROR_EXIT, "exited with status %d", status);
+    if (error != &out_of_memory)
+        error->exit_status = status;
+    return error;
+}
+
+tapvm_error *error_from_errno(const char *format, ...)
+{
+    int error_number = errno;
+    tapvm_error *error = tapvm_error_new(TAPVM_ERROR_SYSTEM, "%s", strerror(error_number));
+    if (error != &out_of_memory)
+        error->error_number = error_number;
+    struct rlimit limit;
+    if (error_number == EFBIG && getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
+        limit.rlim_cur != RLIM_INFINITY)
+        error = error_suffix(error, "the limit is %llu bytes (ulimit -f)",
+                             (unsigned long long)limit.rlim_cur);
+    va_list arguments;
+    va_start(arguments, format);
+    error = extend(error, true, format, arguments);
+    va_end(arguments);
+    return error;
+}
+
+tapvm_error *error_prefix(tapvm_error *error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    error = extend(error, true, format, arguments);
+    va_end(arguments);
+    return error;
+}
+
+tapvm_error *error_suffix(tapvm_error *error, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    error = extend(error, false, format, arguments);
+    va_end(arguments);
+    return error;
+}
+
+int error_errno(const tapvm_error *error)
+{
+    return error->error_number;
+}
+
+tapvm_error *error_copy(const tapvm_error *error)
+{
+    tapvm_error *copy = tapvm_error_new(error->kind, "%s", error->message);
+    if (copy != &out_of_memory) {
+        copy->exit_status = error->exit_status;
+        copy->error_number = error->error_number;
+    }
+    return copy;
+}
+
+static void free_frame(tapvm_backtrace_frame *frame)
+{
+    free((char *)frame->module);
+    free((char *)frame->function);
+    free((char *)frame->source.file);
+}
+
+void error_add_frame(tapvm_error *error, const tapvm_backtrace_frame *frame)
+{
+    if (error == &out_of_memory)
+        return;
+    tapvm_backtrace_frame copy = *frame;
+    copy.module = strdup(frame->module);
+    copy.function = strdup(frame->function);
+    copy.source.file = frame->source.file ? strdup(frame->source.file) : NULL;
+    if (!copy.module || !copy.function || !ARRAY_PUSH(&error->frames, copy))
+        free_frame(&copy);
+}
+
+void tapvm_error_free(tapvm_error *error)
+{
+    if (!error || error == &out_of_memory)
+        return;
+    for (size_t i = 0; i < error->frames.count; i++)
+        free_frame(&error->frames.items[i]);
+    free(error->frames.items);
+    free(error->message);
+    free(error);
+}
+
+tapvm_error_kind tapvm_error_kind_of(const tapvm_error *error)
+{
+    return error->kind;
+}
+
+const char *tapvm_error_message(const tapvm_error *error)
+{
+    return error->message;
+}
+
+int tapvm_error_exit_status(const tapvm_error *error)
+{
+    return error->exit_status;
+}
+
+const tapvm_backtrace_frame *tapvm_error_frame(const tapvm_error *error, size_t index)
+{
+    return index < error->frames.count ? &error->frames.items[index] : NULL;
+}

@@ -1,0 +1,31 @@
+/* Ways to build errors that only the project's own code needs. */
+#ifndef PROBES_BASE_ERROR_H
+#define PROBES_BASE_ERROR_H
+
+#include <tapvm/base.h>
+
+/* A shared error that needs no memory. Freeing it does nothing. */
+tapvm_error *error_out_of_memory(void) __attribute__((returns_nonnull));
+
+/* "MESSAGE: strerror(errno)" */
+tapvm_error *error_from_errno(const char *format, ...)
+    __attribute__((format(printf, 1, 2), returns_nonnull));
+
+/* The errno behind an error of error_from_errno or error_out_of_memory, else 0. */
+int error_errno(const tapvm_error *error);
+
+/* Without the backtrace. */
+tapvm_error *error_copy(const tapvm_error *error) __attribute__((returns_nonnull));
+
+/* Puts "; SUFFIX" after the message, and returns the same error. */
+tapvm_error *error_suffix(tapvm_error *error, const char *format, ...)
+    __attribute__((format(printf, 2, 3), returns_nonnull));
+
+/* Puts "PREFIX: " before the message, and returns the same error. */
+tapvm_error *error_prefix(tapvm_error *error, const char *format, ...)
+    __attribute__((format(printf, 2, 3), returns_nonnull));
+
+/* Appends a copy of the frame to the backtrace. Without memory the backtrace stays shorter. */
+void error_add_frame(tapvm_error *error, const tapvm_backtrace_frame *frame);
+
+#endif

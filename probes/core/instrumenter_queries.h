@@ -1,0 +1,26 @@
+/* What the rest of probes/ may ask an instrumenter, beyond the public headers. Any thread. */
+#ifndef PROBES_CORE_INSTRUMENTER_QUERIES_H
+#define PROBES_CORE_INSTRUMENTER_QUERIES_H
+
+#include "probes/core/runtime_hooks.h"
+
+const tapvm_language *instrumenter_language(const tapvm_instrumenter *instrumenter);
+/* NULL when the language gave none. */
+const struct runtime_hooks *instrumenter_hooks(const tapvm_instrumenter *instrumenter);
+void *instrumenter_engine(const tapvm_instrumenter *instrumenter);
+
+/*
+ * Calls `visit` for each unit in order of loading, until it returns false. No lock is held
+ * meanwhile, but unloading that unit waits for the visit to end.
+ */
+void instrumenter_visit_units(tapvm_instrumenter *instrumenter,
+                              bool (*visit)(void *data, tapvm_unit *unit), void *data);
+
+tapvm_instrumenter *unit_instrumenter(const tapvm_unit *unit);
+/* The `data` and `bytes` that it was loaded with. */
+void *unit_data(const tapvm_unit *unit);
+uint64_t unit_bytes(const tapvm_unit *unit);
+/* The high 32 bits of its functions' ids. */
+uint32_t unit_number(const tapvm_unit *unit);
+
+#endif

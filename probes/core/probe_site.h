@@ -1,0 +1,93 @@
+/* Probes and lite probes, and the table in which events find them. */
+#ifndef PROBES_CORE_PROBE_SITE_H
+#define PROBES_CORE_PROBE_SITE_H
+
+#include "probes/core/instrumenter.h"
+
+/* An instrument's interests. */
+enum {
+    HEARS_ENTER = 1 << 0,
+    HEARS_RETURN = 1 << 1,
+    HEARS_UNWIND = 1 << 2,
+};
+
+struct tapvm_instrument {
+    struct observer observer;
+    tapvm_probe *probe;
+    tapvm_instrument_options options;
+    char name[];
+};
+
+struct tag_trap {
+    struct observer observer;
+    const tapvm_tag *tag;
+    tapvm_tag_trap *receive;
+    void *data;
+};
+
+struct tagging {
+    const tapvm_tag *tag;
+    _Atomic(struct tagging *) next;
+};
+
+/* It lives as long as its unit. A lite probe is one that has `receive`; no user sees it. */
+struct tapvm_probe {
+    tapvm_function *function;
+    const tapvm_opcode *opcode; /* NULL for the whole function */
+    tapvm_lite_receiver *receive;
+    void *data;
+    uint32_t offset;
+
+    /* Written under the instrumenter's lock, read anywhere. */
+    _Atomic uint8_t needs;
+    atomic_bool trapped;
+    roster_slot instruments;
+    _Atomic(struct tagging *) tags; /* only ever appended to */
+
+    /* Under that lock: its instruments that want only the enter, and those that want more. */
+    uint32_t entering, returning;
+};
+
+/*
+ * A function's probes by offset: open addressing, at most half full. Outgrown tables stay until the
+ * unit is unloaded, as an event may still be reading one; together they are smaller than the last.
+ */
+struct site_table {
+    struct site_table *outgrown;
+    uint32_t mask;
+    uint32_t count;
+    _Atomic(tapvm_probe *) slots[];
+};
+
+static inline uint32_t site_hash(uint32_t offset)
+{
+    return (uint32_t)(offset * UINT64_C(0x9e3779b97f4a7c15) >> 32);
+}
+
+/* The probe or lite probe at a site, or NULL. Takes no lock. */
+static inline tapvm_probe *site_find(const tapvm_function *function, uint32_t offset)
+{
+    const struct site_table *table = function->sites;
+    if (!table)
+        return NULL;
+    for (uint32_t i = site_hash(offset);; i++) {
+        tapvm_probe *probe = table->slots[i & table->mask];
+        if (!probe || probe->offset == offset)
+            return probe;
+    }
+}
+
+static inline tapvm_instrumenter *probe_instrumenter(const tapvm_probe *probe)
+{
+    return probe->function->unit->instrumenter;
+}
+
+/* Under the lock, after its instruments or its trap changed. */
+void probe_update_needs(tapvm_probe *probe, const char *cause);
+
+/* Without the lock, when code has fired at a probe that needs nothing. */
+void site_note_idle_event(tapvm_function *function);
+
+void sites_free(tapvm_unit *unit);
+
+#endif

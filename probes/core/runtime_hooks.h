@@ -1,0 +1,89 @@
+/*
+ * What a full runtime and the framework tell each other beyond tapvm/language.h: events that have
+ * no site, and the state of live threads. Not exported, so free to change.
+ */
+#ifndef PROBES_CORE_RUNTIME_HOOKS_H
+#define PROBES_CORE_RUNTIME_HOOKS_H
+
+#include <tapvm/language.h>
+
+#include "probes/core/runtime_state.h"
+
+/* Callbacks for the watcher thread. `engine` is the pointer that the language registered. */
+struct runtime_hooks {
+    /* Threads in guest code that have not yet moved to the code last published. */
+    uint32_t (*threads_behind)(void *engine);
+    /* Whether all compiled code has a counting version. If not, the engine starts making them. */
+    bool (*counting_is_ready)(void *engine);
+    /*
+     * A compiled counter stands for its block, for the earlier block that this array links it to,
+     * and so on, up to one that is linked to itself. NULL without memory. Any thread may call it.
+     */
+    const uint32_t *(*compiled_links)(void *unit, uint32_t function);
+    /* Housekeeping, on every round of the watcher. */
+    void (*tick)(void *engine);
+    /* Visits all machine code that exists now. `visit` may call only what code.h declares. */
+    void (*visit_compiled)(void *engine,
+                           void (*visit)(void *data, tapvm_function *function, const void *address,
+                                         uint32_t bytes),
+                           void *data);
+
+    /* Asks each thread in guest code to record its stack. Does not wait. */
+    void (*ask_for_stacks)(void *engine);
+    /* These two visit under the engine's lock, so a visitor only copies what it is shown. */
+    void (*visit_stacks)(void *engine, uint32_t most_frames, stack_visitor *visit, void *data);
+    void (*visit_instances)(void *engine, instance_visitor *visit, void *data);
+    /* All that a unit's functions have been translated and compiled to. For module__state. */
+    uint64_t (*code_bytes)(void *unit);
+
+    struct stack_layout (*stack_layout)(void);
+    /* Both take any address. The second fills in the innermost first, and returns how many. */
+    struct code_place (*locate_interpreted)(void *unit, uint32_t function, uintptr_t ip);
+    size_t (*locate_compiled)(void *engine, uintptr_t address,
+                              struct code_place places[static MOST_INLINED_FRAMES]);
+};
+
+/* Like tapvm_instrumenter_new. The hooks must outlive the instrumenter. */
+tapvm_error *instrumenter_new_with_hooks(const tapvm_language *language,
+                                         const struct runtime_hooks *hooks, void *engine,
+                                         tapvm_instrumenter **instrumenter);
+
+/* Like tapvm_counters_new, but the compiled tier's array may be the caller's, zeroed and kept. */
+tapvm_error *counters_new_with_array(tapvm_unit *unit, uint32_t thread, uint64_t *compiled,
+                                     tapvm_counters **counters);
+
+/* Before a unit loads and before an outermost call: a launched command is traced from its start. */
+void instrumenter_catch_up(void);
+
+/* Before instances are freed, with no lock held: tracers hear the sizes of a brief program too. */
+void fire_last_sizes(void);
+
+/* While a unit's code is still whole, with no lock held: lets profilers name their samples. */
+void instrumenter_before_unload(void);
+
+/* One relaxed load. While it is false, the runtime need not describe its host calls. */
+bool instrumenter_hears_hostcalls(const tapvm_instrumenter *instrumenter);
+/* Likewise for the growth of a memory. */
+bool instrumenter_hears_growth(const tapvm_instrumenter *instrumenter);
+
+/* Stays in place from entry to return. */
+struct hostcall_event {
+    tapvm_hostcall call;
+    uint64_t reserved[2]; /* the framework's own: pairs the return with its entry */
+};
+
+void fire_hostcall_entry(tapvm_instrumenter *instrumenter, struct hostcall_event *event);
+/* Sets call.duration_ns. */
+void fire_hostcall_return(tapvm_instrumenter *instrumenter, struct hostcall_event *event);
+void fire_memory_grow(tapvm_instrumenter *instrumenter, const tapvm_memory_growth *growth);
+void fire_trap(tapvm_instrumenter *instrumenter, const tapvm_error *trap, tapvm_function *function,
+               uint32_t offset);
+/*
+ * Takes none of the framework's locks, so `invalidate` and `publish` may call it. The function's
+ * unit must still be loaded: a module's last events come before tapvm_unit_unload.
+ */
+void fire_compilation(tapvm_instrumenter *instrumenter, const tapvm_compilation *event);
+/* For machine code that no compilation announces: adds it to the perf map, if that is on. */
+void name_loaded_code(tapvm_function *function, const void *address, uint32_t bytes);
+
+#endif

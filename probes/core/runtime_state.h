@@ -1,0 +1,51 @@
+/* What a runtime reports about its threads and memories through probes/core/runtime_hooks.h. */
+#ifndef PROBES_CORE_RUNTIME_STATE_H
+#define PROBES_CORE_RUNTIME_STATE_H
+
+#include <tapvm/code.h>
+
+#include "probes/core/stack_layout.h"
+
+/* A stack is cut after its innermost frames. */
+#define MOST_STACK_FRAMES 1024
+/* The frames that one address of compiled code can stand for. */
+#define MOST_INLINED_FRAMES 16
+
+/* It names its function by id, so it may outlive the function's unit. */
+struct code_place {
+    uint64_t id;
+    uint32_t offset;
+    tapvm_tier tier;
+};
+
+/* In rising order of activity. */
+enum thread_state {
+    THREAD_IDLE,    /* it has run guest code, and is now in the host's own */
+    THREAD_BLOCKED, /* in a host call */
+    THREAD_RUNNING,
+};
+
+/* One guest stack. A thread has several if it has used several stores. */
+struct stack_report {
+    uint32_t thread;
+    enum thread_state state;
+    uint64_t since_ns;                   /* when that state began, by coarse_now_ns */
+    const char *host_module, *host_call; /* printable; empty unless it is blocked */
+
+    /* Innermost first. A running thread's are those of its last answer to `ask_for_stacks`. */
+    const struct code_place *frames;
+    uint32_t frame_count;
+    bool is_cut;
+    uint64_t answered_ns; /* when that was, by now_ns; 0 if it has never answered */
+};
+
+/* One instance of a unit. The sizes are 0 unless it has a memory of its own. */
+struct instance_report {
+    const tapvm_unit *unit; /* only to compare: it may be unloaded at any moment */
+    uint64_t memory_bytes, limit_bytes;
+};
+
+typedef void stack_visitor(void *data, const struct stack_report *report);
+typedef void instance_visitor(void *data, const struct instance_report *report);
+
+#endif

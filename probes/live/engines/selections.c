@@ -1,0 +1,255 @@
+/*
+ * Each selection has tracers of its own, so that it comes and goes without disturbing the rest.
+ * Yet a probe fires once an event: the oldest tracer that hears it fires for the newer ones too.
+ */
+#include "probes/live/engines/selections.h"
+
+#include "probes/base/array.h"
+#include "probes/base/clock.h"
+#include "probes/control/protocol.h"
+#include "probes/live/usdt/events.h"
+#include "probes/live/usdt/labels.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+/* The tracer of one selection, for one probe, in one engine. */
+struct watch {
+    const struct selection *selection;
+    uint64_t mask;
+    enum usdt_probe probe;
+    tapvm_tracer *tracer;
+    uint64_t since_ns;
+    struct watch *newer; /* in the same engine, for the same probe */
+};
+
+static struct selection selections[CONTROL_MAX_SELECTIONS]; /* by bit; free without an owner */
+static unsigned next_bit;
+
+/* Guest threads follow `newer` under this lock. It is written under the engines' lock too. */
+static pthread_rwlock_t links_lock = PTHREAD_RWLOCK_INITIALIZER;
+
+/* The event that this thread last fired, and the selections that have yet to hear it. */
+static _Thread_local struct {
+    const tapvm_frame *frame;
+    enum usdt_probe probe;
+    uint64_t mask;
+} served;
+
+static bool select_function(void *data, tapvm_function *function)
+{
+    const struct selection *selection = ((const struct watch *)data)->selection;
+    return filter_matches(selection->modules, tapvm_unit_name(tapvm_function_unit(function))) &&
+           (!selection->functions ||
+            filter_matches(selection->functions, tapvm_function_name(function)));
+}
+
+static bool select_opcode(void *data, const tapvm_opcode *opcode)
+{
+    return filter_matches(((const struct watch *)data)->selection->opcodes, opcode->name);
+}
+
+static bool will_hear(struct watch *watch, const tapvm_frame *frame, uint64_t duration_ns)
+{
+    if (watch->probe == USDT_selected__instruction__enter &&
+        !select_opcode(watch, tapvm_frame_instruction(frame)->opcode))
+        return false;
+    if (watch->probe == USDT_selected__function__return && now_ns() - duration_ns < watch->since_ns)
+        return false;
+    return select_function(watch, tapvm_frame_function(frame));
+}
+
+/* The mask to fire with, or 0 when an older watch has fired for this one. */
+static uint64_t claim(const struct watch *watch, const tapvm_frame *frame, uint64_t duration_ns)
+{
+    if (served.frame != frame || served.probe != watch->probe)
+        served.mask = 0;
+    if (served.mask & watch->mask) {
+        served.mask &= ~watch->mask;
+        return 0;
+    }
+    uint64_t others = 0;
+    pthread_rwlock_rdlock(&links_lock);
+    for (struct watch *newer = watch->newer; newer; newer = newer->newer)
+        if (will_hear(newer, frame, duration_ns))
+            others |= newer->mask;
+    pthread_rwlock_unlock(&links_lock);
+    served.frame = frame;
+    served.probe = watch->probe;
+    served.mask = others;
+    return watch->mask | others;
+}
+
+static void on_instruction(void *data, const tapvm_frame *frame)
+{
+    uint64_t mask = claim(data, frame, 0);
+    if (mask)
+        events_fire_instruction(frame, mask);
+}
+
+static void on_function_entry(void *data, const tapvm_frame *frame)
+{
+    uint64_t mask = claim(data, frame, 0);
+    if (!mask)
+        return;
+    const struct tapvm_usdt_function *label = label_of(tapvm_frame_function(frame));
+    usdt_fire_selected__function__entry(label->short_name, label->id, tapvm_frame_depth(frame),
+                                        mask);
+}
+
+static void on_function_return(void *data, const tapvm_frame *frame, bool unwound,
+                               uint64_t duration_ns)
+{
+    uint64_t mask = claim(data, frame, duration_ns);
+    if (!mask)
+        return;
+    const struct tapvm_usdt_function *label = label_of(tapvm_frame_function(frame));
+    usdt_fire_selected__function__return(label->short_name, label->id, tapvm_frame_depth(frame),
+                                         unwound, duration_ns, mask);
+}
+
+static const struct kind {
+    enum usdt_probe probe;
+    tapvm_tracer_options options;
+} KINDS[] = {
+    {USDT_selected__instruction__enter,
+     {.name = "selected__instruction__enter",
+      .on_instruction = on_instruction,
+      .select_opcode = select_opcode}},
+    {USDT_selected__function__entry,
+     {.name = "selected__function__entry", .on_function_entry = on_function_entry}},
+    {USDT_selected__function__return,
+     {.name = "selected__function__return", .on_function_return = on_function_return}},
+};
+
+_Static_assert(COUNT_OF(KINDS) == SELECTED_PROBE_COUNT, "an engine has one chain a probe");
+
+static struct watch *start_watch(tapvm_instrumenter *instrumenter, const struct kind *kind,
+                                 unsigned bit)
+{
+    struct watch *watch = malloc(sizeof *watch);
+    if (!watch)
+        return NULL;
+    *watch = (struct watch){
+        .selection = &selections[bit], .mask = UINT64_C(1) << bit, .probe = kind->probe};
+    tapvm_tracer_options options = kind->options;
+    options.size = sizeof options;
+    options.data = watch;
+    options.select_function = select_function;
+    tapvm_error *error = tapvm_tracer_attach(instrumenter, &options, &watch->tracer);
+    if (error) {
+        tapvm_error_free(error);
+        free(watch);
+        return NULL;
+    }
+    watch->since_ns = now_ns();
+    return watch;
+}
+
+/* Ends the chain's watches but for those in `wanted`, and returns which are left. */
+static uint64_t prune(struct watch **chain, uint64_t wanted)
+{
+    uint64_t left = 0;
+    for (struct watch **link = chain; *link;) {
+        struct watch *watch = *link;
+        if (watch->mask & wanted) {
+            left |= watch->mask;
+            link = &watch->newer;
+            continue;
+        }
+        pthread_rwlock_wrlock(&links_lock);
+        *link = watch->newer;
+        watch->newer = NULL;
+        pthread_rwlock_unlock(&links_lock);
+        tapvm_tracer_detach(watch->tracer);
+        free(watch);
+    }
+    return left;
+}
+
+static void append(struct watch **chain, struct watch *watch)
+{
+    struct watch **link = chain;
+    while (*link)
+        link = &(*link)->newer;
+    pthread_rwlock_wrlock(&links_lock);
+    *link = watch;
+    pthread_rwlock_unlock(&links_lock);
+}
+
+static uint64_t wanting(enum usdt_probe probe, usdt_set attached)
+{
+    uint64_t mask = 0;
+    for (unsigned bit = 0; bit < CONTROL_MAX_SELECTIONS; bit++)
+        if (selections[bit].probes & attached & (usdt_set)1 << probe)
+            mask |= UINT64_C(1) << bit;
+    return mask;
+}
+
+bool selections_apply(struct selection_watches *watches, tapvm_instrumenter *instrumenter,
+                      usdt_set attached)
+{
+    bool complete = true;
+    for (size_t i = 0; i < COUNT_OF(KINDS); i++) {
+        uint64_t wanted = wanting(KINDS[i].probe, attached);
+        uint64_t missing = wanted & ~prune(&watches->oldest[i], wanted);
+        for (; missing; missing &= missing - 1) {
+            struct watch *watch =
+                start_watch(instrumenter, &KINDS[i], (unsigned)__builtin_ctzll(missing));
+            if (watch)
+                append(&watches->oldest[i], watch);
+            else
+                complete = false;
+        }
+    }
+    return complete;
+}
+
+tapvm_error *selections_add(const struct selection *selection, unsigned *bit)
+{
+    /* Bits go round, since a tracer may still be listening for one that it has just given up. */
+    for (unsigned tried = 0; tried < CONTROL_MAX_SELECTIONS; tried++) {
+        *bit = next_bit++ % CONTROL_MAX_SELECTIONS;
+        if (!selections[*bit].owner) {
+            selections[*bit] = *selection;
+            return NULL;
+        }
+    }
+    return tapvm_error_new(TAPVM_ERROR_LIMIT, "all %d selections are held; end another tracer",
+                           CONTROL_MAX_SELECTIONS);
+}
+
+void selection_clear(struct selection *selection)
+{
+    filter_free(selection->functions);
+    filter_free(selection->modules);
+    filter_free(selection->opcodes);
+    *selection = (struct selection){0};
+}
+
+void selections_withdraw(const void *owner)
+{
+    for (unsigned bit = 0; bit < CONTROL_MAX_SELECTIONS; bit++)
+        if (selections[bit].owner == owner)
+            selections[bit].probes = 0;
+}
+
+void selections_sweep(void)
+{
+    for (unsigned bit = 0; bit < CONTROL_MAX_SELECTIONS; bit++)
+        if (selections[bit].owner && !selections[bit].probes)
+            selection_clear(&selections[bit]);
+}
+
+unsigned selections_count(void)
+{
+    unsigned count = 0;
+    for (unsigned bit = 0; bit < CONTROL_MAX_SELECTIONS; bit++)
+        count += selections[bit].probes != 0;
+    return count;
+}
+
+void selections_after_fork_in_child(void)
+{
+    pthread_rwlock_init(&links_lock, NULL);
+}

@@ -1,0 +1,117 @@
+/* Fires thread__state and module__state. */
+#include "probes/live/engines/states.h"
+
+#include "probes/base/clock.h"
+#include "probes/core/instrumenter_queries.h"
+#include "probes/live/engines/by_id.h"
+#include "probes/live/engines/engines.h"
+#include "probes/live/engines/threads.h"
+#include "probes/live/usdt/labels.h"
+
+#include <search.h>
+#include <stdlib.h>
+
+/* Running threads are asked on every round of the watcher. An older answer is from another time. */
+#define STALE_ANSWER_NS NS_PER_S
+
+static uint64_t innermost_id(const struct guest_thread *thread)
+{
+    bool is_stale =
+        thread->state == THREAD_RUNNING && now_ns() - thread->answered_ns > STALE_ANSWER_NS;
+    return thread->frames.count == 0 || is_stale ? 0 : thread->frames.items[0].id;
+}
+
+static void fire_thread(void *data, size_t index, tapvm_function *function)
+{
+    const struct guest_thread *thread = (const struct guest_thread *)data + index;
+    const struct tapvm_usdt_function *label = label_of(function);
+    usdt_fire_thread__state(thread->thread, thread_state_name(thread->state), thread->host_call,
+                            thread_age_ns(thread), label->short_name, label->id);
+}
+
+static void fire_threads(void)
+{
+    struct guest_threads threads = threads_take(1);
+    uint64_t *ids = calloc(threads.list.count + 1, sizeof *ids);
+    for (size_t i = 0; ids && i < threads.list.count; i++)
+        ids[i] = innermost_id(&threads.list.items[i]);
+    if (ids)
+        functions_visit_by_id(ids, threads.list.count, fire_thread, threads.list.items);
+    free(ids);
+    threads_free(&threads);
+}
+
+/* The sums over one unit's instances. */
+struct usage {
+    struct instance_report total;
+    uint64_t instances;
+};
+
+struct usages {
+    const struct runtime_hooks *hooks;
+    void *tree; /* of struct usage, by unit */
+    bool failed;
+};
+
+static int by_unit(const void *left, const void *right)
+{
+    uintptr_t a = (uintptr_t)((const struct usage *)left)->total.unit;
+    uintptr_t b = (uintptr_t)((const struct usage *)right)->total.unit;
+    return (a > b) - (a < b);
+}
+
+static struct usage *find_usage(const struct usages *usages, const tapvm_unit *unit)
+{
+    void *node = tfind(&(struct usage){.total.unit = unit}, &usages->tree, by_unit);
+    return node ? *(struct usage **)node : NULL;
+}
+
+static void add_instance(void *data, const struct instance_report *report)
+{
+    struct usages *usages = data;
+    struct usage *usage = find_usage(usages, report->unit);
+    if (!usage) {
+        usage = malloc(sizeof *usage);
+        if (usage)
+            *usage = (struct usage){.total.unit = report->unit};
+        if (!usage || !tsearch(usage, &usages->tree, by_unit)) {
+            free(usage);
+            usages->failed = true;
+            return;
+        }
+    }
+    usage->total.memory_bytes += report->memory_bytes;
+    usage->total.limit_bytes += report->limit_bytes;
+    usage->instances++;
+}
+
+static bool fire_module(void *data, tapvm_unit *unit)
+{
+    const struct usages *usages = data;
+    const struct usage *found = find_usage(usages, unit);
+    struct usage usage = found ? *found : (struct usage){0};
+    usdt_fire_module__state(tapvm_unit_name(unit), usage.total.memory_bytes,
+                            usage.total.limit_bytes, usages->hooks->code_bytes(unit_data(unit)),
+                            unit_number(unit), usage.instances);
+    return true;
+}
+
+static void fire_modules(tapvm_instrumenter *instrumenter)
+{
+    struct usages usages = {.hooks = instrumenter_hooks(instrumenter)};
+    if (!usages.hooks || !usages.hooks->visit_instances)
+        return;
+    usages.hooks->visit_instances(instrumenter_engine(instrumenter), add_instance, &usages);
+    if (!usages.failed)
+        instrumenter_visit_units(instrumenter, fire_module, &usages);
+    tdestroy(usages.tree, free);
+}
+
+void states_fire(void)
+{
+    usdt_set attached = usdt_attached();
+    if (attached & USDT_BIT(thread__state))
+        fire_threads();
+    for (size_t i = 0; (attached & USDT_BIT(module__state)) && engines_at(i); i++)
+        fire_modules(engines_at(i));
+}

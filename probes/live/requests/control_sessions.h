@@ -1,0 +1,29 @@
+/*
+ * The VM's end of the control channel: the door that tracers find, and their sessions. Callers hold
+ * the engines' lock, except where a comment says otherwise.
+ */
+#ifndef PROBES_LIVE_REQUESTS_CONTROL_SESSIONS_H
+#define PROBES_LIVE_REQUESTS_CONTROL_SESSIONS_H
+
+#include <tapvm/base.h>
+
+/* Makes a door, unless there is one that the host has not closed. */
+tapvm_error *sessions_open_door(void);
+
+/* Closes the door and ends every session. Safe in a forked child, whose parent keeps them. */
+void sessions_close_all(void);
+
+/* From now on sessions_linger waits for this session's tracer. */
+void sessions_linger_for(const void *session);
+/* Whether any has asked for that. Needs no lock. */
+bool sessions_may_linger(void);
+/*
+ * Knocks on each such session, and waits until its tracer closes what it got. The lock is let go
+ * meanwhile, so that the watcher can answer. A tracer that is too slow is not waited for again.
+ */
+void sessions_linger(void);
+
+/* For the watcher, without the lock: waits at most until the deadline, and serves what arrives. */
+void sessions_serve(uint64_t deadline_ns);
+
+#endif

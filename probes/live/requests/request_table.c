@@ -1,0 +1,197 @@
+/* The table of control requests, and their answers. docs/control-channel.md is the reference. */
+#include "probes/live/requests/request_table.h"
+
+#include "probes/base/array.h"
+#include "probes/base/error.h"
+#include "probes/base/json.h"
+#include "probes/base/text.h"
+#include "probes/core/instrumenter_queries.h"
+#include "probes/live/engines/engines.h"
+#include "probes/live/engines/perf_map_file.h"
+#include "probes/live/engines/selections.h"
+#include "probes/live/requests/request.h"
+#include "probes/live/requests/selection_requests.h"
+#include "probes/live/requests/stack_requests.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static json_t *status_reply(void)
+{
+    struct batch_status status = engines_status();
+    return json_pack("{sI sb sI}", "sequence", (json_int_t)status.sequence, "counting",
+                     status.counting, "threads_behind", (json_int_t)status.threads_behind);
+}
+
+static bool count_unit(void *data, tapvm_unit *unit)
+{
+    (void)unit;
+    ++*(json_int_t *)data;
+    return true;
+}
+
+static tapvm_error *answer_describe(struct call *call)
+{
+    /* More engines than this would not fit in a reply. */
+    enum {
+        MOST_LISTED = 1000
+    };
+    json_t *list = json_array();
+    size_t count = 0;
+    for (; engines_at(count); count++)
+        if (count < MOST_LISTED)
+            json_array_append_new(list, json_pack("{ss?}", "language",
+                                                  instrumenter_language(engines_at(count))->name));
+    json_int_t modules = 0;
+    engines_visit_units(count_unit, &modules);
+    call->reply = with_members(
+        status_reply(), json_pack("{ss si so sI sI si}", "release", TAPVM_VERSION, "pid", getpid(),
+                                  "engines", list, "engine_count", (json_int_t)count, "modules",
+                                  modules, "selections", (int)selections_count()));
+    return NULL;
+}
+
+static json_t *opcode_item(const tapvm_language *language, const tapvm_opcode *opcode)
+{
+    return json_pack("{ss sI ss* ss* ss* sI ss*}", "name", opcode->name, "number",
+                     (json_int_t)opcode->number, "immediates", opcode->immediates, "inputs",
+                     opcode->inputs, "results", opcode->results, "traits",
+                     (json_int_t)opcode->traits, "language", language->name);
+}
+
+static tapvm_error *answer_opcodes(struct call *call)
+{
+    struct page page;
+    tapvm_error *error = page_open(&page, call->request, "start");
+    if (error)
+        return error;
+    size_t engine = 0;
+    for (const tapvm_language *language; (language = engines_next_language(&engine));)
+        for (size_t i = 0; i < language->opcode_count; i++)
+            if (page_wants_next(&page))
+                page_add(&page, opcode_item(language, &language->opcodes[i]));
+    call->reply = page_close(&page, "opcodes");
+    return NULL;
+}
+
+/* 0 for a unit without functions. */
+static json_int_t first_id(tapvm_unit *unit)
+{
+    const tapvm_function *first = tapvm_unit_function(unit, 0);
+    return first ? (json_int_t)tapvm_function_id(first) : 0;
+}
+
+static bool list_module(void *data, tapvm_unit *unit)
+{
+    struct page *page = data;
+    if (page_wants_next(page))
+        page_add(page, json_pack("{so sI sI sI}", "name", name_text(tapvm_unit_name(unit)), "bytes",
+                                 (json_int_t)unit_bytes(unit), "functions",
+                                 (json_int_t)tapvm_unit_function_count(unit), "first_id",
+                                 first_id(unit)));
+    return !page->full;
+}
+
+static tapvm_error *answer_modules(struct call *call)
+{
+    struct page page;
+    tapvm_error *error = page_open(&page, call->request, "start");
+    if (error)
+        return error;
+    engines_visit_units(list_module, &page);
+    call->reply = page_close(&page, "modules");
+    return NULL;
+}
+
+/* Here a position is a function's id. */
+static bool list_functions(void *data, tapvm_unit *unit)
+{
+    struct page *page = data;
+    json_int_t first = first_id(unit);
+    json_int_t end = first + tapvm_unit_function_count(unit);
+    if (page->start < first || page->start >= end)
+        return true;
+    for (page->position = page->start; page->position < end && page_wants_next(page);) {
+        json_int_t id = page->position - 1;
+        const char *name = tapvm_function_name(tapvm_unit_function(unit, (uint32_t)id));
+        page_add(page, json_pack("{sI so}", "id", id, "name", name_text(name)));
+    }
+    return false;
+}
+
+static tapvm_error *answer_functions(struct call *call)
+{
+    struct page page;
+    tapvm_error *error = page_open(&page, call->request, "id");
+    if (error)
+        return error;
+    engines_visit_units(list_functions, &page);
+    if (page.position == 0) {
+        json_decref(page.items);
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "no loaded function has the id 0x%llx",
+                               (unsigned long long)page.start);
+    }
+    call->reply = page_close(&page, "functions");
+    return NULL;
+}
+
+static tapvm_error *answer_sync(struct call *call)
+{
+    engines_sync();
+    call->reply = status_reply();
+    return NULL;
+}
+
+static tapvm_error *answer_flush(struct call *call)
+{
+    engines_sync();
+    engines_fire_batch();
+    call->reply = status_reply();
+    return NULL;
+}
+
+static tapvm_error *answer_perf_map(struct call *call)
+{
+    tapvm_error *error = perf_map_enable();
+    if (!error)
+        call->reply = json_pack("{ss}", "path", perf_map_path());
+    return error;
+}
+
+static const struct {
+    const char *name;
+    tapvm_error *(*answer)(struct call *call);
+} REQUESTS[] = {
+    {"describe", answer_describe},         /* the process, in brief */
+    {"opcodes", answer_opcodes},           /* the instruction set */
+    {"modules", answer_modules},           /* what is loaded */
+    {"functions", answer_functions},       /* whole names, by id */
+    {"sync", answer_sync},                 /* obey the semaphores now */
+    {"flush", answer_flush},               /* that, and fire a batch */
+    {"select", answer_select},             /* hold a selection until the session ends */
+    {"match", answer_match},               /* what a selection would match */
+    {"perf_map", answer_perf_map},         /* name compiled code for perf, from now on */
+    {"stacks", answer_stacks},             /* what each thread is doing */
+    {"stack_layout", answer_stack_layout}, /* how to sample that from outside */
+    {"locate", answer_locate},             /* sampled addresses as functions and offsets */
+    {"symbols", answer_symbols},           /* those as names and source lines */
+    {"linger", answer_linger},             /* wait for this tracer before names go */
+};
+
+tapvm_error *requests_answer(const void *session, json_t *request, json_t **reply)
+{
+    const char *name = json_string_value(json_object_get(request, "request"));
+    if (!name)
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "the message names no request");
+    for (size_t i = 0; i < COUNT_OF(REQUESTS); i++) {
+        if (strcmp(name, REQUESTS[i].name) != 0)
+            continue;
+        struct call call = {.session = session, .request = request};
+        tapvm_error *error = REQUESTS[i].answer(&call);
+        *reply = call.reply;
+        return error || call.reply ? error : error_out_of_memory();
+    }
+    return tapvm_error_new(TAPVM_ERROR_UNSUPPORTED, "tapvm %s has no request '%.*s'", TAPVM_VERSION,
+                           (int)text_fitting_size(name, 64), name);
+}

@@ -1,0 +1,220 @@
+/* Gives tracers the threads' stacks, and tells them what addresses and offsets stand for. */
+#include "probes/live/requests/stack_requests.h"
+
+#include "probes/base/clock.h"
+#include "probes/base/error.h"
+#include "probes/base/json.h"
+#include "probes/base/text.h"
+#include "probes/core/instrumenter_queries.h"
+#include "probes/live/engines/by_id.h"
+#include "probes/live/engines/engines.h"
+#include "probes/live/engines/threads.h"
+#include "probes/live/requests/control_sessions.h"
+
+#include <stdlib.h>
+
+/* With these, no one item can overflow a reply. */
+#define LONGEST_HOST_NAME 1024
+#define LONGEST_PATH 4096
+
+#define LINE_SEARCH_BYTES 64
+
+static json_t *text_within(const char *text, size_t limit)
+{
+    return json_stringn(text, text_fitting_size(text, limit));
+}
+
+static json_t *places_item(const struct code_place *places, size_t count)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < count; i++) {
+        json_t *place = json_pack("[IIi]", (json_int_t)places[i].id, (json_int_t)places[i].offset,
+                                  (int)places[i].tier);
+        list = with_item(list, place);
+    }
+    return list;
+}
+
+static json_t *thread_item(const struct guest_thread *thread, uint64_t since_ns)
+{
+    bool is_known = thread->state != THREAD_RUNNING || thread->answered_ns >= since_ns;
+    return json_pack("{sI ss sI so so sb so sb}", "thread", (json_int_t)thread->thread, "state",
+                     thread_state_name(thread->state), "age_ns", (json_int_t)thread_age_ns(thread),
+                     "import_module", text_within(thread->host_module, LONGEST_HOST_NAME),
+                     "host_call", text_within(thread->host_call, LONGEST_HOST_NAME), "answered",
+                     is_known, "frames",
+                     places_item(thread->frames.items, is_known ? thread->frames.count : 0),
+                     "truncated", is_known && thread->is_cut);
+}
+
+/* Here a position is a thread's id. */
+tapvm_error *answer_stacks(struct call *call)
+{
+    json_int_t since_ns = (json_int_t)now_ns();
+    int asks = true;
+    json_error_t fault;
+    if (json_unpack_ex(call->request, &fault, 0, "{s?I s?b}", "since", &since_ns, "ask", &asks))
+        return bad_arguments(&fault);
+    struct page page;
+    tapvm_error *error = page_open(&page, call->request, "start");
+    if (error)
+        return error;
+    if (asks)
+        threads_ask_for_stacks();
+    struct guest_threads threads = threads_take(MOST_STACK_FRAMES);
+    page.failed = threads.failed;
+    for (size_t i = 0; i < threads.list.count && !page.full; i++) {
+        page.position = threads.list.items[i].thread;
+        if (page_wants_next(&page))
+            page_add(&page, thread_item(&threads.list.items[i], (uint64_t)since_ns));
+    }
+    threads_free(&threads);
+    call->reply = with_members(page_close(&page, "threads"), json_pack("{sI}", "since", since_ns));
+    return NULL;
+}
+
+tapvm_error *answer_stack_layout(struct call *call)
+{
+    for (size_t i = 0; engines_at(i); i++) {
+        const struct runtime_hooks *hooks = instrumenter_hooks(engines_at(i));
+        if (!hooks || !hooks->stack_layout)
+            continue;
+        struct stack_layout layout = hooks->stack_layout();
+#define FORMAT(name) "sI"
+#define PAIR(name) , #name, layout.name
+        call->reply = json_pack("{" STACK_LAYOUT(FORMAT) "}" STACK_LAYOUT(PAIR));
+        return NULL;
+    }
+    return tapvm_error_new(TAPVM_ERROR_UNSUPPORTED, "it has no engine whose stacks can be sampled");
+}
+
+/* A list of [function id, number] pairs, and an answer to each. */
+struct batch {
+    const json_t *pairs;
+    json_t **answers;
+};
+
+typedef void batch_visitor(void *batch, size_t index, tapvm_function *function);
+
+static uint64_t member_of(const json_t *pairs, size_t index, size_t member)
+{
+    return (uint64_t)json_integer_value(json_array_get(json_array_get(pairs, index), member));
+}
+
+static bool is_list_of_pairs(json_t *list)
+{
+    json_int_t number;
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (json_unpack(json_array_get(list, i), "[II!]", &number, &number) != 0)
+            return false;
+    return json_is_array(list);
+}
+
+/* Answers the pairs under `key` in their order, as many as fit on a page. */
+static tapvm_error *answer_batch(struct call *call, const char *key, batch_visitor *visit)
+{
+    json_t *pairs = json_object_get(call->request, key);
+    if (!is_list_of_pairs(pairs))
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "'%s' must be a list of pairs of integers", key);
+    struct page page;
+    tapvm_error *error = page_open(&page, call->request, "start");
+    if (error)
+        return error;
+    size_t count = json_array_size(pairs);
+    struct batch batch = {pairs, calloc(count + 1, sizeof(json_t *))};
+    uint64_t *ids = calloc(count + 1, sizeof *ids);
+    for (size_t i = 0; ids && i < count; i++)
+        ids[i] = member_of(pairs, i, 0);
+    page.failed = !batch.answers || !ids || !functions_visit_by_id(ids, count, visit, &batch);
+    for (size_t i = 0; batch.answers && i < count; i++) {
+        if (page_wants_next(&page))
+            page_add(&page, batch.answers[i]);
+        else
+            json_decref(batch.answers[i]);
+    }
+    free(ids);
+    free((void *)batch.answers);
+    call->reply = page_close(&page, key);
+    return NULL;
+}
+
+static size_t locate_compiled(uintptr_t address, struct code_place *places)
+{
+    size_t count = 0;
+    for (size_t i = 0; count == 0 && engines_at(i); i++) {
+        const struct runtime_hooks *hooks = instrumenter_hooks(engines_at(i));
+        if (hooks && hooks->locate_compiled)
+            count = hooks->locate_compiled(instrumenter_engine(engines_at(i)), address, places);
+    }
+    return count;
+}
+
+static size_t locate_interpreted(tapvm_function *function, uintptr_t ip, struct code_place *place)
+{
+    const tapvm_unit *unit = tapvm_function_unit(function);
+    const struct runtime_hooks *hooks = instrumenter_hooks(unit_instrumenter(unit));
+    if (!hooks || !hooks->locate_interpreted || !tapvm_function_has_body(function))
+        return 0;
+    *place = hooks->locate_interpreted(unit_data(unit), (uint32_t)tapvm_function_id(function), ip);
+    return 1;
+}
+
+static void locate(void *data, size_t index, tapvm_function *function)
+{
+    struct batch *batch = data;
+    uintptr_t address = member_of(batch->pairs, index, 1);
+    struct code_place places[MOST_INLINED_FRAMES];
+    size_t count = 0;
+    if (function)
+        count = locate_interpreted(function, address, places);
+    else if (member_of(batch->pairs, index, 0) == 0)
+        count = locate_compiled(address, places);
+    batch->answers[index] = places_item(places, count);
+}
+
+tapvm_error *answer_locate(struct call *call)
+{
+    return answer_batch(call, "addresses", locate);
+}
+
+/* Compilers give line 0 to what they make up, such as a loop's head, where frames often stand. */
+static tapvm_source source_near(tapvm_function *function, uint32_t offset)
+{
+    tapvm_source source = tapvm_function_source(function, offset);
+    for (uint32_t ahead = 1; source.file && !source.line && ahead <= LINE_SEARCH_BYTES; ahead++) {
+        tapvm_source next = tapvm_function_source(function, offset + ahead);
+        if (!next.file) /* past the function's end */
+            break;
+        if (next.line)
+            return next;
+    }
+    return source;
+}
+
+static json_t *symbol_item(tapvm_function *function, uint32_t offset)
+{
+    tapvm_source source = source_near(function, offset);
+    return json_pack("{so so so sI}", "name", name_text(tapvm_function_name(function)), "module",
+                     text_within(tapvm_unit_name(tapvm_function_unit(function)), LONGEST_PATH),
+                     "file", text_within(source.file ? source.file : "", LONGEST_PATH), "line",
+                     (json_int_t)source.line);
+}
+
+static void name(void *data, size_t index, tapvm_function *function)
+{
+    struct batch *batch = data;
+    uint32_t offset = (uint32_t)member_of(batch->pairs, index, 1);
+    batch->answers[index] = function ? symbol_item(function, offset) : json_null();
+}
+
+tapvm_error *answer_symbols(struct call *call)
+{
+    return answer_batch(call, "places", name);
+}
+
+tapvm_error *answer_linger(struct call *call)
+{
+    sessions_linger_for(call->session);
+    call->reply = json_object();
+    return NULL;
+}

@@ -1,0 +1,123 @@
+/* Makes a unit's labels when a probe first needs one, and keeps them. */
+#include "probes/live/usdt/labels.h"
+
+#include "probes/base/array.h"
+#include "probes/base/fork_guard.h"
+#include "probes/live/usdt/short_names.h"
+#include "probes/live/usdt/usdt_sites.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+_Static_assert(offsetof(struct tapvm_usdt_function, short_name) == TAPVM_USDT_NAME_OFFSET,
+               "eBPF programs find the struct from its name");
+
+struct entry {
+    const tapvm_unit *unit;
+    struct tapvm_usdt_function *labels; /* one a function */
+};
+
+static pthread_rwlock_t lock = PTHREAD_RWLOCK_INITIALIZER;
+static ARRAY(struct entry) entries; /* in order of the unit's address */
+
+STATIC_FORK_GUARD(.rwlock = &lock)
+
+/* Where the unit is, or belongs. */
+static size_t position_of(const tapvm_unit *unit)
+{
+    size_t low = 0;
+    size_t high = entries.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if ((uintptr_t)entries.items[middle].unit < (uintptr_t)unit)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static struct tapvm_usdt_function *find(const tapvm_unit *unit)
+{
+    size_t at = position_of(unit);
+    return at < entries.count && entries.items[at].unit == unit ? entries.items[at].labels : NULL;
+}
+
+/* Takes over `made`, and returns the unit's labels: another thread may have been quicker. */
+static struct tapvm_usdt_function *keep(const tapvm_unit *unit, struct tapvm_usdt_function *made)
+{
+    pthread_rwlock_wrlock(&lock);
+    struct tapvm_usdt_function *labels = find(unit);
+    if (!labels && made && ARRAY_RESERVE(&entries, entries.count + 1)) {
+        size_t at = position_of(unit);
+        struct entry *entry = &entries.items[at];
+        memmove(entry + 1, entry, (entries.count++ - at) * sizeof *entry);
+        *entry = (struct entry){unit, made};
+        labels = made;
+    } else {
+        free(made);
+    }
+    pthread_rwlock_unlock(&lock);
+    return labels;
+}
+
+void labels_forget(const tapvm_unit *unit)
+{
+    pthread_rwlock_wrlock(&lock);
+    if (find(unit)) {
+        size_t at = position_of(unit);
+        struct entry *entry = &entries.items[at];
+        free(entry->labels);
+        memmove(entry, entry + 1, (--entries.count - at) * sizeof *entry);
+    }
+    pthread_rwlock_unlock(&lock);
+}
+
+static struct tapvm_usdt_function *make_labels(tapvm_unit *unit)
+{
+    uint32_t count = tapvm_unit_function_count(unit);
+    struct tapvm_usdt_function *labels = calloc(count, sizeof *labels);
+    if (!labels)
+        return NULL;
+    const char *module = tapvm_unit_name(unit);
+    unsigned module_length = (unsigned)strlen(module);
+    for (uint32_t i = 0; i < count; i++) {
+        tapvm_function *function = tapvm_unit_function(unit, i);
+        const char *name = tapvm_function_name(function);
+        labels[i] = (struct tapvm_usdt_function){.size = sizeof *labels,
+                                                 .id = tapvm_function_id(function),
+                                                 .name = name,
+                                                 .module = module,
+                                                 .name_length = (unsigned)strlen(name),
+                                                 .module_length = module_length};
+    }
+    if (short_names_assign(labels, count))
+        return labels;
+    free(labels);
+    return NULL;
+}
+
+static const struct tapvm_usdt_function *labels_of(tapvm_unit *unit)
+{
+    pthread_rwlock_rdlock(&lock);
+    const struct tapvm_usdt_function *labels = find(unit);
+    pthread_rwlock_unlock(&lock);
+    return labels ? labels : keep(unit, make_labels(unit));
+}
+
+const struct tapvm_usdt_function *label_of(tapvm_function *function)
+{
+    static const struct tapvm_usdt_function nameless = {
+        .size = sizeof nameless, .name = "", .module = ""};
+    const struct tapvm_usdt_function *labels =
+        function ? labels_of(tapvm_function_unit(function)) : NULL;
+    /* Volatile, so that both of its ends are really read. */
+    const volatile struct tapvm_usdt_function *label =
+        labels ? &labels[(uint32_t)tapvm_function_id(function)] : &nameless;
+    (void)label->size;
+    (void)label->module_length;
+    usdt_resident(label->name);
+    usdt_resident(label->module);
+    return (const struct tapvm_usdt_function *)label;
+}
