@@ -8,7 +8,7 @@ endif
 CLIENT_SOURCES := $(filter probes/control/client.c probes/control/locate.c,$(LIBRARY_SOURCES))
 LIBRARY_OBJECTS := $(call objects_of,$(filter-out $(CLIENT_SOURCES),$(LIBRARY_SOURCES)))
 LIBRARY_LIBS := -ljansson -lm -pthread
-include vm/module/build.mk vm/jit/build.mk vm/precompiled/build.mk
+include vm/symbols/build.mk vm/llvm/build.mk vm/precompiled/build.mk
 VERSION := $(shell sed -n 's/.*define TAPVM_VERSION "\(.*\)"/\1/p' include/tapvm/base.h)
 # Its number changes only if a host that was built earlier would no longer run.
 SONAME := libtapvm.so.0
@@ -20,7 +20,7 @@ all: $(BUILD)/tapvm $(BUILD)/libtapvm.a $(BUILD)/libtapvm.so
 
 # Handlers pass control by tail calls, which gcc makes only when it optimises. What LTO would
 # inline into them could take a local's address, and so turn such a call into a real one.
-$(BUILD)/obj/vm/interp/ops_%.o: FILE_CFLAGS := -O2 -foptimize-sibling-calls \
+$(BUILD)/obj/vm/interp/ops/%.o: FILE_CFLAGS := -O2 -foptimize-sibling-calls \
 	-fomit-frame-pointer -fno-stack-protector -fcf-protection=none -fno-math-errno \
 	-march=x86-64-v2 -falign-functions=32 -fno-tree-vectorize -fno-lto
 

@@ -20,7 +20,7 @@ $(BUILD)/tests/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o $(FUZZ_SUPPORT) $(INTERNAL_LI
 
 # It has its own copy of the section's reader, which passes any checksum.
 $(BUILD)/tests/fuzz/fuzz_precompiled: $(BUILD)/obj/tests/fuzz/unchecked_section.o
-$(BUILD)/obj/tests/fuzz/unchecked_section.o: vm/precompiled/section.c $(BUILD)/flags
+$(BUILD)/obj/tests/fuzz/unchecked_section.o: vm/precompiled/code_section.c $(BUILD)/flags
 	$(call say,CC)
 	$(Q)$(CC) $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(PROJECT_CFLAGS) $(CFLAGS) -DBUILD_ID=0 \
 		-DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION -MMD -MP -c $< -o $@

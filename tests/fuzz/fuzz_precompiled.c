@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "tests/fuzz/fuzzer.h"
-#include "vm/precompiled/section.h"
+#include "vm/precompiled/code_section.h"
 
 /* What a stack walk does with a site. */
 static void follow_sites(const struct wasm_module *wasm, const struct image *image)

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 
 #include "tests/fuzz/fuzzer.h"
-#include "vm/module/demangle.h"
 #include "vm/module/section.h"
+#include "vm/symbols/demangle.h"
 
 static bool describe_instruction(void *function, const tapvm_instruction *instruction)
 {

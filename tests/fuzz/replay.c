@@ -7,8 +7,8 @@
 #include <tapvm/probe.h>
 #include <tapvm/tracer.h>
 
-#include "vm/runtime/instance.h"
-#include "vm/runtime/signature.h"
+#include "vm/state/instance.h"
+#include "vm/state/signature.h"
 
 #define BUDGET_INSTRUCTIONS 2000
 #define MOST_STEPS 17

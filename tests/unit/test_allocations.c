@@ -20,7 +20,7 @@
 
 #include "tests/unit/support/child.h"
 #include "tests/unit/support/wat.h"
-#include "vm/jit/llvm.h"
+#include "vm/llvm/library/llvm.h"
 
 #define NOTHING_FAILED 3
 #define LIBDW_BLOCK_BYTES 4000

@@ -10,8 +10,8 @@
 #include <tapvm/probe.h>
 
 #include "tests/unit/support/wat.h"
-#include "vm/module/symbols.h"
-#include "vm/runtime/module.h"
+#include "vm/state/module.h"
+#include "vm/symbols/symbols.h"
 
 static int open_engine(void **state)
 {

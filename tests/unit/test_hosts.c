@@ -19,10 +19,10 @@
 #include "tests/unit/support/binary.h"
 #include "tests/unit/support/child.h"
 #include "tests/unit/support/wat.h"
-#include "vm/jit/arena.h"
-#include "vm/jit/escape.h"
-#include "vm/jit/llvm.h"
-#include "vm/runtime/engine.h"
+#include "vm/code/arena.h"
+#include "vm/llvm/library/escape.h"
+#include "vm/llvm/library/llvm.h"
+#include "vm/state/engine.h"
 
 #define PAGE_BYTES 4096
 #define HOLD_MICROSECONDS 50000

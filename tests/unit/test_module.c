@@ -11,7 +11,7 @@
 
 #include "tests/unit/support/generator.h"
 #include "tests/unit/support/wat.h"
-#include "vm/module/outline.h"
+#include "vm/flow/outline.h"
 
 #define PREAMBLE "\0asm\1\0\0\0"
 #define BYTES(literal) (literal), sizeof(literal) - 1

@@ -9,7 +9,7 @@
 
 #include "probes/base/array.h"
 #include "tests/unit/support/wat.h"
-#include "vm/module/outline.h"
+#include "vm/flow/outline.h"
 
 /* The last function of a module. */
 struct outline {

@@ -15,8 +15,8 @@
 #include "tests/unit/support/comparison.h"
 #include "tests/unit/support/rig.h"
 #include "vm/precompiled/checksum.h"
+#include "vm/precompiled/code_section.h"
 #include "vm/precompiled/record.h"
-#include "vm/precompiled/section.h"
 
 #define DEFAULT_SEEDS 8
 #define MUTATIONS 20000

@@ -11,7 +11,7 @@
 #include "probes/base/array.h"
 #include "tests/unit/support/child.h"
 #include "tests/unit/support/wat.h"
-#include "vm/module/demangle.h"
+#include "vm/symbols/demangle.h"
 
 struct trial {
     const uint8_t *bytes;

@@ -11,9 +11,9 @@
 
 #include "tests/unit/support/generator.h"
 #include "tests/unit/support/wat.h"
-#include "vm/module/demangle.h"
 #include "vm/module/instruction.h"
-#include "vm/module/symbols.h"
+#include "vm/symbols/demangle.h"
+#include "vm/symbols/symbols.h"
 
 #define THREADS 4
 

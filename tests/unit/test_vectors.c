@@ -13,7 +13,7 @@
 #include "tests/unit/support/optimised.h"
 #include "tests/unit/support/wat.h"
 #include "vm/module/instruction.h"
-#include "vm/runtime/module.h"
+#include "vm/state/module.h"
 
 #define LAST_VECTOR (WASM_PAGE_BYTES - VECTOR_BYTES)
 #define MANY 10 /* more than are passed in registers */

@@ -17,7 +17,7 @@
 #include "vm/cli/options.h"
 #include "vm/module/instruction.h"
 #include "vm/module/section.h"
-#include "vm/module/symbols.h"
+#include "vm/symbols/symbols.h"
 
 #define USAGE "tapvm dump [--filter FILTER] MODULE | --instructions"
 #define OFFSET_DIGITS 6

@@ -3,7 +3,7 @@
 #define VM_CLI_ENTRY_H
 
 #include "vm/cli/run_settings.h"
-#include "vm/module/module.h"
+#include "vm/module/wasm_module.h"
 
 struct entry {
     const char *name;          /* NULL when the module's start function is all there is to run */

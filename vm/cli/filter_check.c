@@ -4,7 +4,7 @@
 #include "probes/base/error.h"
 #include "probes/base/text.h"
 #include "vm/module/section.h"
-#include "vm/module/symbols.h"
+#include "vm/symbols/symbols.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,7 @@
 #define VM_CLI_FILTER_CHECK_H
 
 #include "probes/report/filter.h"
-#include "vm/module/module.h"
+#include "vm/module/wasm_module.h"
 
 /* A warning to show and free, or NULL if the filter is NULL or matches a function with a body. */
 tapvm_error *filter_check(const struct filter *filter, const struct wasm_module *module);

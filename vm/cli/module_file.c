@@ -3,7 +3,7 @@
 
 #include "probes/base/array.h"
 #include "probes/base/error.h"
-#include "vm/module/decode.h"
+#include "vm/decode/decode.h"
 #include "vm/module/section.h"
 
 #include <errno.h>

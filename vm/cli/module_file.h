@@ -2,7 +2,7 @@
 #ifndef VM_CLI_MODULE_FILE_H
 #define VM_CLI_MODULE_FILE_H
 
-#include "vm/module/module.h"
+#include "vm/module/wasm_module.h"
 
 #include <tapvm/tapvm.h>
 

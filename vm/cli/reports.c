@@ -5,10 +5,10 @@
 #include "probes/base/error.h"
 #include "probes/report/filter.h"
 #include "vm/cli/filter_check.h"
-#include "vm/cli/inputs.h"
 #include "vm/cli/messages.h"
+#include "vm/cli/run_inputs.h"
 #include "vm/cli/stop.h"
-#include "vm/module/symbols.h"
+#include "vm/symbols/symbols.h"
 
 #include <tapvm/tools.h>
 

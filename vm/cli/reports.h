@@ -3,7 +3,7 @@
 #define VM_CLI_REPORTS_H
 
 #include "vm/cli/run_settings.h"
-#include "vm/module/module.h"
+#include "vm/module/wasm_module.h"
 
 struct reports;
 

@@ -9,8 +9,8 @@
 #include "vm/cli/module_file.h"
 #include "vm/cli/reports.h"
 #include "vm/cli/stop.h"
-#include "vm/jit/queue.h"
-#include "vm/runtime/module.h"
+#include "vm/state/module.h"
+#include "vm/tiering/queue.h"
 #include "vm/wasi/context.h"
 
 #include <tapvm/tools.h>

@@ -2,7 +2,7 @@
 #ifndef VM_MODULE_INSTRUCTION_H
 #define VM_MODULE_INSTRUCTION_H
 
-#include "vm/module/module.h"
+#include "vm/module/wasm_module.h"
 
 enum wasm_shortcut {
     SHORTCUT_NONE,
@@ -26,7 +26,7 @@ struct wasm_instruction {
         struct {
             uint32_t count, labels_offset;
         } table;
-        /* Of a `br`, only after find_shortcuts (vm/runtime/shortcuts.h). */
+        /* Of a `br`, only after find_shortcuts (vm/flow/shortcuts.h). */
         struct {
             uint32_t label; /* the same as `index` */
             enum wasm_shortcut kind;

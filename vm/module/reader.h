@@ -6,7 +6,7 @@
 #ifndef VM_MODULE_READER_H
 #define VM_MODULE_READER_H
 
-#include "vm/module/module.h"
+#include "vm/module/wasm_module.h"
 
 #define LEB_MORE 0x80
 #define LEB_SIGN 0x40

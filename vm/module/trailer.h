@@ -5,7 +5,7 @@
 #ifndef VM_MODULE_TRAILER_H
 #define VM_MODULE_TRAILER_H
 
-#include "vm/module/module.h"
+#include "vm/module/wasm_module.h"
 
 struct wasm_trailer {
     bool exists;

@@ -7,13 +7,13 @@
 #include <sys/param.h>
 
 #include "probes/base/error.h"
-#include "vm/jit/compile.h"
-#include "vm/jit/escape.h"
-#include "vm/module/outline.h"
-#include "vm/module/symbols.h"
-#include "vm/precompiled/cpu.h"
+#include "vm/arch/x86_64/cpu.h"
+#include "vm/flow/outline.h"
+#include "vm/llvm/library/escape.h"
+#include "vm/llvm/pipeline.h"
+#include "vm/precompiled/code_section.h"
 #include "vm/precompiled/record.h"
-#include "vm/precompiled/section.h"
+#include "vm/symbols/symbols.h"
 
 /* In bytes of a body. The optimiser's time grows faster than a function does. */
 #define MOST_OPTIMISED_BYTES 262144

@@ -2,7 +2,7 @@
 #ifndef VM_PRECOMPILED_BATCH_H
 #define VM_PRECOMPILED_BATCH_H
 
-#include "vm/runtime/module.h"
+#include "vm/state/module.h"
 
 /*
  * Fills the zeroed `records`, one for each slot; the caller frees their bytes, after a failure too.

@@ -8,7 +8,7 @@
 #ifndef VM_PRECOMPILED_RECORD_H
 #define VM_PRECOMPILED_RECORD_H
 
-#include "vm/jit/recipe.h"
+#include "vm/code/recipe.h"
 
 /* The bytes are from malloc. `data` is NULL without memory. */
 struct wasm_bytes record_pack(enum level level, const struct image *image);

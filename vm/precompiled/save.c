@@ -12,9 +12,9 @@
 #include "probes/base/error.h"
 #include "probes/base/sized_struct.h"
 #include "probes/base/text.h"
+#include "vm/arch/x86_64/cpu.h"
 #include "vm/precompiled/batch.h"
-#include "vm/precompiled/cpu.h"
-#include "vm/precompiled/section.h"
+#include "vm/precompiled/code_section.h"
 
 struct output {
     const char *name;    /* as it was given */

@@ -6,8 +6,8 @@
 
 #include "probes/base/array.h"
 #include "probes/core/runtime_hooks.h"
+#include "vm/code/walk.h"
 #include "vm/runtime/trap.h"
-#include "vm/runtime/walk.h"
 
 #define MOST_GROWTH_CALLERS 31
 #define GROW_FAILED UINT32_MAX

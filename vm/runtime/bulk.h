@@ -3,7 +3,7 @@
 #define VM_RUNTIME_BULK_H
 
 #include "vm/module/instruction.h"
-#include "vm/runtime/instance.h"
+#include "vm/state/instance.h"
 
 /* Each is false, with nothing written, when a range is out of bounds. */
 bool memory_copy(tapvm_instance *instance, uint32_t to, uint32_t from, uint32_t size);

@@ -3,8 +3,8 @@
 
 #include <sys/param.h>
 
-#include "vm/runtime/instance.h"
-#include "vm/runtime/walk.h"
+#include "vm/code/walk.h"
+#include "vm/state/instance.h"
 
 /* 0 if it is not known. */
 static uint32_t known_depth(const struct walk *walk)

@@ -9,8 +9,8 @@
 #ifndef VM_RUNTIME_DEPTH_H
 #define VM_RUNTIME_DEPTH_H
 
-#include "vm/jit/image.h"
-#include "vm/runtime/gate.h"
+#include "vm/code/gate.h"
+#include "vm/code/image.h"
 
 /* 1 for the outermost. From the store's own thread, without the engine's lock. */
 uint32_t frame_depth(struct frame *frame);

@@ -5,8 +5,8 @@
 
 #include "probes/base/error.h"
 #include "vm/runtime/depth.h"
-#include "vm/runtime/instance.h"
 #include "vm/runtime/trap.h"
+#include "vm/state/instance.h"
 
 struct open_site {
     tapvm_frame event;

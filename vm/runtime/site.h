@@ -5,8 +5,8 @@
 #include <tapvm/language.h>
 
 #include "probes/base/array.h"
-#include "vm/module/outline.h"
-#include "vm/runtime/frame.h"
+#include "vm/flow/outline.h"
+#include "vm/state/frame.h"
 
 enum site_event {
     SITE_ENTER_ONLY, /* nobody waits for its return */

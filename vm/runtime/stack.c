@@ -5,10 +5,10 @@
 #include <sys/param.h>
 
 #include "probes/base/error.h"
-#include "vm/jit/abi.h"
-#include "vm/runtime/os_thread.h"
+#include "vm/code/walk.h"
+#include "vm/native/native_abi.h"
 #include "vm/runtime/trap.h"
-#include "vm/runtime/walk.h"
+#include "vm/state/os_thread.h"
 
 #define FEWEST_STACK_MIB 4
 #define MOST_STACK_MIB 16384

@@ -16,7 +16,7 @@
 #ifndef VM_RUNTIME_STACK_H
 #define VM_RUNTIME_STACK_H
 
-#include "vm/runtime/store.h"
+#include "vm/state/store.h"
 
 #define DEFAULT_STACK_BYTES ((size_t)128 << 20)
 #define STACK_BYTES_PER_NATIVE_BYTE 10

@@ -3,11 +3,11 @@
 
 #include "probes/base/error.h"
 #include "probes/core/runtime_hooks.h"
-#include "vm/jit/chains.h"
-#include "vm/runtime/call.h"
-#include "vm/runtime/instance.h"
+#include "vm/code/walk.h"
+#include "vm/flow/chains.h"
+#include "vm/runtime/activation.h"
 #include "vm/runtime/site.h"
-#include "vm/runtime/walk.h"
+#include "vm/state/instance.h"
 
 /* A deeper stack keeps its two ends, which show a runaway recursion and what started it. */
 #define INNERMOST_FRAMES 80

@@ -3,7 +3,7 @@
 #define VM_WASI_DESCRIPTORS_H
 
 #include "probes/base/array.h"
-#include "vm/wasi/abi.h"
+#include "vm/wasi/wasi_abi.h"
 
 #include <sys/types.h>
 

@@ -2,7 +2,7 @@
 #ifndef VM_WASI_FUNCTIONS_H
 #define VM_WASI_FUNCTIONS_H
 
-#include "vm/wasi/call.h"
+#include "vm/wasi/wasi_call.h"
 
 #include <errno.h>
 

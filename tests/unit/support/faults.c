@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <stddef.h>
 
-#include "vm/runtime/faults.h"
+#include "vm/api/faults.h"
 
 static struct sigaction library_action;
 

@@ -6,8 +6,8 @@
 
 #include <cmocka.h>
 
-#include "vm/jit/compiled.h"
-#include "vm/jit/queue.h"
+#include "vm/code/compiled.h"
+#include "vm/tiering/queue.h"
 
 void optimise_module(tapvm_module *module, const tapvm_store *store)
 {

@@ -13,7 +13,7 @@
 
 #include <cmocka.h>
 
-#include "vm/module/module.h"
+#include "vm/module/wasm_module.h"
 
 void check_no_error(tapvm_error *error, const char *file, int line)
 {

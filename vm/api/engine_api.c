@@ -1,0 +1,97 @@
+/* Makes and frees engines. */
+#include "vm/state/engine.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "probes/base/clock.h"
+#include "probes/base/error.h"
+#include "probes/base/sized_struct.h"
+#include "vm/api/faults.h"
+#include "vm/api/language.h"
+#include "vm/state/signature.h"
+#include "vm/state/store.h"
+#include "vm/tiering/queue.h"
+
+/* Their threads are gone, and libc gives the stacks that held their frames to new ones. */
+static void forget_other_threads(void *data)
+{
+    tapvm_store *store;
+    LIST_FOREACH(store, &((tapvm_engine *)data)->stores, link) {
+        if (store->state != STORE_IDLE && !pthread_equal(store->runner, pthread_self())) {
+            store_set_top(store, NULL);
+            store->state = STORE_IDLE;
+        }
+    }
+}
+
+tapvm_error *tapvm_engine_new(const tapvm_engine_options *given, tapvm_engine **made)
+{
+    tapvm_engine_options options;
+    tapvm_error *error = options_copy(&options, sizeof(options), given);
+    if (error)
+        return error;
+    if (!__builtin_cpu_supports("sse4.2") || !__builtin_cpu_supports("popcnt"))
+        return tapvm_error_new(TAPVM_ERROR_UNSUPPORTED, "this CPU lacks SSE 4.2 or POPCNT");
+    if (options.tiering > TAPVM_TIERING_COMPILED)
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "unknown tiering %u", options.tiering);
+    tapvm_engine *engine = calloc(1, sizeof(*engine));
+    if (!engine)
+        return error_out_of_memory();
+    pthread_mutex_init(&engine->lock, NULL);
+    engine->options = options;
+    engine->tiering = options.tiering;
+    engine->started_ns = now_ns();
+    const char *seed = secure_getenv("TAPVM_STRESS_SEED");
+    if (seed && *seed && options.tiering != TAPVM_TIERING_INTERPRETED)
+        engine->stress_seed = (uint32_t)strtoul(seed, NULL, 10) * 2 + 1;
+    faults_install_handlers();
+    compiler_prepare_for_exit();
+    error = instrumenter_new_with_hooks(&wasm_language, &wasm_hooks, engine, &engine->instrumenter);
+    if (error) {
+        free(engine);
+        return error;
+    }
+    engine->fork_guard = (struct fork_guard){
+        .mutex = &engine->lock, .in_child = forget_other_threads, .data = engine};
+    fork_guard_add(&engine->fork_guard);
+    *made = engine;
+    return NULL;
+}
+
+void tapvm_engine_free(tapvm_engine *engine)
+{
+    if (!engine)
+        return;
+    tapvm_instrumenter_free(engine->instrumenter);
+    signatures_free(engine);
+    fork_guard_remove(&engine->fork_guard);
+    pthread_mutex_destroy(&engine->lock);
+    free(engine);
+}
+
+void engine_warn(const tapvm_engine *engine, const char *format, ...)
+{
+    if (!engine->options.on_warning)
+        return;
+    char *message;
+    va_list arguments;
+    va_start(arguments, format);
+    if (vasprintf(&message, format, arguments) < 0)
+        message = NULL;
+    va_end(arguments);
+    engine->options.on_warning(engine->options.warning_data, message ? message : "out of memory");
+    free(message);
+}
+
+void engine_stop_compiling(tapvm_engine *engine, const char *problem)
+{
+    if (atomic_exchange(&engine->tiering, TAPVM_TIERING_INTERPRETED) != TAPVM_TIERING_INTERPRETED)
+        engine_warn(engine, "%s", problem);
+}
+
+tapvm_instrumenter *tapvm_engine_instrumenter(tapvm_engine *engine)
+{
+    return engine->instrumenter;
+}

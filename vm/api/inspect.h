@@ -1,0 +1,36 @@
+/*
+ * Tells the watcher what an engine's stores are doing, without waiting for any. These are the hooks
+ * of the same names in probes/core/runtime_hooks.h.
+ *
+ * A store in a host call is held and walked on the spot. A running one is asked, and records its
+ * own stack at its next safepoint.
+ */
+#ifndef VM_API_INSPECT_H
+#define VM_API_INSPECT_H
+
+#include "probes/core/runtime_state.h"
+
+struct tapvm_store;
+
+/* A store's last answer. Guarded by the engine's lock; the store frees `frames`. */
+struct recorded_stack {
+    struct code_place *frames; /* room for MOST_STACK_FRAMES, from the first request on */
+    uint32_t frame_count;
+    bool is_cut;
+    uint64_t answered_ns;
+};
+
+void inspect_ask_for_stacks(void *engine);
+void inspect_visit_stacks(void *engine, uint32_t most_frames, stack_visitor *visit, void *data);
+void inspect_visit_instances(void *engine, instance_visitor *visit, void *data);
+uint64_t inspect_code_bytes(void *unit);
+
+struct stack_layout inspect_stack_layout(void);
+struct code_place inspect_locate_interpreted(void *unit, uint32_t index, uintptr_t ip);
+size_t inspect_locate_compiled(void *engine, uintptr_t address,
+                               struct code_place places[static MOST_INLINED_FRAMES]);
+
+/* Answers REQUEST_STACK, on the store's own thread. */
+void inspect_record_stack(struct tapvm_store *store);
+
+#endif

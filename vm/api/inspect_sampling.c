@@ -1,0 +1,64 @@
+/* Tells a sampler where stacks lie, and afterwards what the addresses in them mean. */
+#include "vm/api/inspect.h"
+
+#include "vm/code/arena.h"
+#include "vm/code/compiled.h"
+#include "vm/code/gate.h"
+#include "vm/code/versions.h"
+#include "vm/runtime/activation.h"
+#include "vm/runtime/host_call.h"
+
+_Static_assert(offsetof(struct host_function, function) == 0, "a frame leads to the host's name");
+_Static_assert(offsetof(struct native_link, caller) == 0 &&
+                   offsetof(struct native_link, return_address) == sizeof(void *),
+               "samplers follow links as they do frame pointers");
+_Static_assert(MOST_INLINE_DEPTH < MOST_INLINED_FRAMES, "a reply holds all that an address means");
+
+struct stack_layout inspect_stack_layout(void)
+{
+    uintptr_t code_start, code_end;
+    arena_range(&code_start, &code_end);
+    return (struct stack_layout){
+        .thread_activation = (intptr_t)&current_activation - (intptr_t)__builtin_thread_pointer(),
+        .activation_store = offsetof(struct activation, store),
+        .store_top = offsetof(tapvm_store, top),
+        .frame_caller = offsetof(struct frame, caller),
+        .frame_ip = offsetof(struct frame, ip),
+        .frame_function = offsetof(struct frame, function),
+        .function_id = offsetof(struct function, id),
+        .host_function_name = offsetof(struct host_function, name),
+        .gate_function = (intptr_t)&gate_function,
+        .gate_entry = offsetof(struct frame, slots) + offsetof(struct gate, entry),
+        .gate_exit = offsetof(struct frame, slots) + offsetof(struct gate, exit),
+        .code_start = (intptr_t)code_start,
+        .code_end = (intptr_t)code_end,
+    };
+}
+
+struct code_place inspect_locate_interpreted(void *unit, uint32_t index, uintptr_t ip)
+{
+    tapvm_module *module = unit;
+    /* The address is only a tracer's word, so nothing reads from it. */
+    struct frame frame = {.function = &module->functions[index], .ip = (const cell *)ip};
+    engine_lock(module->engine);
+    const struct code *code = frame_code(&frame);
+    const struct position *position = code ? code_position_up_to(code, frame.ip) : NULL;
+    uint32_t offset = position ? position->offset : module->wasm->functions[index].code_offset;
+    engine_unlock(module->engine);
+    return (struct code_place){frame.function->id, offset, TAPVM_INTERPRETED};
+}
+
+size_t inspect_locate_compiled(void *engine, uintptr_t address,
+                               struct code_place places[static MOST_INLINED_FRAMES])
+{
+    size_t count = 0;
+    engine_lock(engine);
+    const struct compiled *code = compiled_at(engine, address);
+    for (const struct native_site *site = code ? compiled_site_at(code, address) : NULL;
+         site && count < MOST_INLINED_FRAMES; site = image_parent_site(&code->image, site)) {
+        const struct function *function = &code->recipe.function->module->functions[site->function];
+        places[count++] = (struct code_place){function->id, site->offset, TAPVM_COMPILED};
+    }
+    engine_unlock(engine);
+    return count;
+}

@@ -1,0 +1,225 @@
+/*
+ * Instantiation, and an instance's exports.
+ * https://webassembly.github.io/spec/core/exec/modules.html#instantiation
+ */
+#include "vm/state/instance.h"
+
+#include <stdlib.h>
+
+#include "probes/base/error.h"
+#include "probes/core/runtime_hooks.h"
+#include "vm/api/linker.h"
+#include "vm/code/compiled.h"
+#include "vm/native/native_abi.h"
+#include "vm/runtime/bulk.h"
+#include "vm/runtime/trap.h"
+
+static struct table *own_table(tapvm_instance *instance, uint32_t index)
+{
+    return (struct table *)((char *)instance +
+                            instance_table_offset(instance->module->wasm, index));
+}
+
+void instance_free(tapvm_instance *instance)
+{
+    engine_lock(instance->module->engine);
+    LIST_REMOVE(instance, module_link);
+    engine_unlock(instance->module->engine);
+    if (instance->tally)
+        tapvm_counters_free(instance->tally);
+    for (uint32_t i = 0; i < instance->module->wasm->table_count; i++) {
+        instance->store->table_elements -= own_table(instance, i)->size;
+        free((void *)own_table(instance, i)->items);
+    }
+    memory_release(&instance->own_memory);
+    free((void *)instance->tables);
+    free(instance->is_element_dropped);
+    free(instance->is_data_dropped);
+    tapvm_module_free(instance->module);
+    free(instance);
+}
+
+static void make_callables(tapvm_instance *instance)
+{
+    tapvm_module *module = instance->module;
+    engine_lock(module->engine);
+    LIST_INSERT_HEAD(&module->instances, instance, module_link);
+    for (uint32_t i = 0; i < module->wasm->function_count; i++) {
+        struct function *function = &module->functions[i];
+        instance->callables[i] = (tapvm_callable){.native = compiled_entry_point(function),
+                                                  .function = function,
+                                                  .instance = instance,
+                                                  .signature = function->signature,
+                                                  .target = &instance->callables[i]};
+    }
+    engine_unlock(module->engine);
+}
+
+static tapvm_instance *allocate(tapvm_store *store, tapvm_module *module)
+{
+    const struct wasm_module *wasm = module->wasm;
+    tapvm_instance *instance =
+        calloc(1, instance_counter_offset(wasm, TAPVM_PROBES ? wasm->counter_count : 0));
+    if (!instance)
+        return NULL;
+    instance->store = store;
+    instance->module = module;
+    instance->helpers = native_helpers;
+    instance->signatures = module->signatures;
+    module->references++;
+    make_callables(instance);
+    instance->tables = calloc(wasm->table_count + 1, sizeof(struct table *));
+    instance->is_element_dropped = calloc(wasm->element_count + 1, sizeof(bool));
+    instance->is_data_dropped = calloc(wasm->data_count + 1, sizeof(bool));
+    if (!instance->tables || !instance->is_element_dropped || !instance->is_data_dropped) {
+        instance_free(instance);
+        return NULL;
+    }
+    return instance;
+}
+
+union slot instance_evaluate(const tapvm_instance *instance, const struct wasm_constant *constant)
+{
+    union slot value = {.v128 = {0}};
+    if (constant->opcode == OP_GLOBAL_GET)
+        value = *instance_global(instance, (uint32_t)constant->bits[0]);
+    else if (constant->opcode == OP_REF_FUNC)
+        value.ref = instance->callables[constant->bits[0]].target;
+    else if (constant->opcode != OP_REF_NULL)
+        memcpy(value.v128, constant->bits, sizeof(value.v128));
+    return value;
+}
+
+static tapvm_error *make_tables(tapvm_instance *instance)
+{
+    const struct wasm_module *wasm = instance->module->wasm;
+    for (uint32_t i = wasm->imported[WASM_TABLE]; i < wasm->table_count; i++) {
+        struct table *table = instance->tables[i] = own_table(instance, i);
+        table->declared = wasm->tables[i];
+        uint32_t size = table->declared.limits.min;
+        if (size > STORE_MAX_TABLE_ELEMENTS - instance->store->table_elements)
+            return tapvm_error_new(
+                TAPVM_ERROR_LIMIT,
+                "table %u has %u elements; the limit is %u in all tables together", i, size,
+                STORE_MAX_TABLE_ELEMENTS);
+        table->items = calloc(size + 1, sizeof(void *));
+        if (!table->items)
+            return error_out_of_memory();
+        table->capacity = table->size = size;
+        instance->store->table_elements += size;
+    }
+    return NULL;
+}
+
+static tapvm_error *make_counters(tapvm_instance *instance)
+{
+    const tapvm_module *module = instance->module;
+    uint64_t *compiled = (uint64_t *)((char *)instance + instance_counter_offset(module->wasm, 0));
+    tapvm_error *error =
+        counters_new_with_array(module->unit, instance->store->thread, compiled, &instance->tally);
+    for (tapvm_tier tier = TAPVM_INTERPRETED; !error && tier <= TAPVM_COMPILED; tier++)
+        instance->counters[tier] = tapvm_counters_array(instance->tally, tier);
+    return error;
+}
+
+/* All that can fail without a trace, before any other instance can see this one. */
+static tapvm_error *prepare(tapvm_instance *instance)
+{
+    const struct wasm_module *wasm = instance->module->wasm;
+    tapvm_error *error = link_imports(instance);
+    if (!error)
+        error = make_tables(instance);
+    if (!error && wasm->has_memory && !instance->memory) {
+        instance->memory = &instance->own_memory;
+        error = memory_init(instance->memory, wasm->memory, instance->store->max_memory_bytes);
+    }
+    if (!error && TAPVM_PROBES)
+        error = make_counters(instance);
+    if (error)
+        return error;
+    instance->memory_base = instance->memory ? instance->memory->base : NULL;
+    for (uint32_t i = wasm->imported[WASM_GLOBAL]; i < wasm->global_count; i++)
+        *instance_global(instance, i) = instance_evaluate(instance, &wasm->globals[i].initial);
+    return NULL;
+}
+
+static tapvm_error *apply_segments(tapvm_instance *instance)
+{
+    const struct wasm_module *wasm = instance->module->wasm;
+    for (uint32_t i = 0; i < wasm->element_count; i++) {
+        const struct wasm_element *element = &wasm->elements[i];
+        if (element->mode == WASM_ACTIVE &&
+            !table_init(instance, element->table, i,
+                        instance_evaluate(instance, &element->offset).i32, 0, element->item_count))
+            return trap_error(TRAP_TABLE_BOUNDS);
+        instance->is_element_dropped[i] = element->mode != WASM_PASSIVE;
+    }
+    for (uint32_t i = 0; i < wasm->data_count; i++) {
+        const struct wasm_data *data = &wasm->datas[i];
+        if (data->mode == WASM_ACTIVE &&
+            !memory_init_from(instance, i, instance_evaluate(instance, &data->offset).i32, 0,
+                              data->bytes.size))
+            return trap_error(TRAP_MEMORY_BOUNDS);
+        instance->is_data_dropped[i] = data->mode != WASM_PASSIVE;
+    }
+    return NULL;
+}
+
+tapvm_error *tapvm_instantiate(tapvm_store *store, tapvm_module *module, tapvm_instance **made)
+{
+    if (module->engine != store->engine)
+        return tapvm_error_new(TAPVM_ERROR_USAGE,
+                               "the module and the store have different engines");
+    tapvm_instance *instance = allocate(store, module);
+    if (!instance)
+        return error_out_of_memory();
+    tapvm_error *error = prepare(instance);
+    if (error) {
+        instance_free(instance);
+        return error;
+    }
+
+    /* From here on an imported table may hold its functions, so it stays even if it traps. */
+    instance->next = store->instances;
+    store->instances = instance;
+    store_arm(store);
+    error = apply_segments(instance);
+    if (error)
+        fire_trap(store->engine->instrumenter, error, NULL, 0);
+    else if (module->wasm->has_start)
+        error = tapvm_call(instance->callables[module->wasm->start].target, NULL, 0, NULL, 0);
+    if (!error)
+        *made = instance;
+    return error;
+}
+
+tapvm_store *tapvm_instance_store(const tapvm_instance *instance)
+{
+    return instance->store;
+}
+
+tapvm_callable *tapvm_instance_function(tapvm_instance *instance, const char *name,
+                                        size_t name_size)
+{
+    const struct wasm_export *export = wasm_find_export(instance->module->wasm, name, name_size);
+    return export && export->kind == WASM_FUNCTION ? instance->callables[export->index].target
+                                                   : NULL;
+}
+
+bool tapvm_instance_global(const tapvm_instance *instance, const char *name, size_t name_size,
+                           tapvm_value *value)
+{
+    const struct wasm_module *wasm = instance->module->wasm;
+    const struct wasm_export *export = wasm_find_export(wasm, name, name_size);
+    if (!export || export->kind != WASM_GLOBAL)
+        return false;
+    *value =
+        slot_to_value(instance_global(instance, export->index), wasm->globals[export->index].type);
+    return true;
+}
+
+uint8_t *tapvm_instance_memory(const tapvm_instance *instance, size_t *size)
+{
+    *size = instance->memory ? memory_bytes(instance->memory) : 0;
+    return instance->memory_base;
+}

@@ -1,0 +1,157 @@
+/* The callbacks through which the instrument framework sees WebAssembly. */
+#include "vm/api/language.h"
+
+#include <stdlib.h>
+
+#include "vm/code/reclaim.h"
+#include "vm/code/versions.h"
+#include "vm/flow/chains.h"
+#include "vm/symbols/symbols.h"
+#include "vm/tiering/tiering.h"
+
+static const struct wasm_module *wasm_of(void *unit)
+{
+    return ((const tapvm_module *)unit)->wasm;
+}
+
+static void describe(void *unit, uint32_t function, unsigned wanted, tapvm_function_info *info)
+{
+    info->has_body = function >= wasm_of(unit)->imported[WASM_FUNCTION];
+    if (wanted & TAPVM_WANT_NAME)
+        info->name = wasm_function_name(wasm_of(unit), function);
+    if (wanted & TAPVM_WANT_LANGUAGE)
+        info->language = wasm_function_language(wasm_of(unit), function);
+}
+
+static tapvm_error *visit_code(void *unit, uint32_t function, tapvm_code_visitor *visit, void *data)
+{
+    const struct wasm_module *wasm = wasm_of(unit);
+    if (function < wasm->imported[WASM_FUNCTION])
+        return NULL;
+    struct wasm_step *steps;
+    size_t count;
+    tapvm_error *error = wasm_outline(wasm, function, &steps, &count);
+    if (error)
+        return error;
+    for (size_t i = 0; i < count; i++) {
+        tapvm_instruction instruction = wasm_step_describe(wasm, &steps[i]);
+        if (!visit(data, &instruction, steps[i].counter))
+            break;
+    }
+    free(steps);
+    return NULL;
+}
+
+static void invalidate(void *unit, uint32_t function, const char *cause)
+{
+    function_invalidate(&((tapvm_module *)unit)->functions[function], cause);
+}
+
+static void publish(void *engine)
+{
+    engine_publish(engine);
+}
+
+static tapvm_source locate(void *unit, uint32_t function, uint32_t offset)
+{
+    return wasm_source(wasm_of(unit), function, offset);
+}
+
+static void format_immediates(void *unit, uint32_t function, uint32_t offset, char *text,
+                              size_t size)
+{
+    const struct wasm_function *body = &wasm_of(unit)->functions[function];
+    if (offset < body->code_offset || offset >= body->end_offset)
+        return;
+    struct wasm_instruction instruction;
+    wasm_decode(wasm_of(unit), offset, &instruction);
+    wasm_format_immediates(wasm_of(unit), &instruction, text, size);
+}
+
+static uint64_t unsigned_input(const tapvm_frame *frame, uint32_t position)
+{
+    tapvm_value value = {.i32 = 0};
+    site_read_operand(frame, frame->instruction->input_count - 1 - position, &value);
+    return (uint32_t)value.i32;
+}
+
+static void locate_access(const tapvm_frame *frame, tapvm_range *read, tapvm_range *written)
+{
+    const tapvm_instruction *instruction = frame->instruction;
+    enum opcode opcode = (enum opcode)(instruction->opcode - opcode_rows);
+    const struct opcode_effect *effect = &opcode_effects[opcode];
+    if (effect->access_bytes > 0) {
+        uint64_t offset = instruction->immediates[1];
+        *(effect->result_count > 0 ? read : written) =
+            (tapvm_range){unsigned_input(frame, 0) + offset, effect->access_bytes};
+    }
+    if (opcode == OP_MEMORY_COPY || opcode == OP_MEMORY_FILL || opcode == OP_MEMORY_INIT)
+        *written = (tapvm_range){unsigned_input(frame, 0), unsigned_input(frame, 2)};
+    if (opcode == OP_MEMORY_COPY)
+        *read = (tapvm_range){unsigned_input(frame, 1), written->bytes};
+}
+
+const tapvm_language wasm_language = {
+    .size = sizeof(wasm_language),
+    .name = "WebAssembly",
+    .opcodes = opcode_rows,
+    .opcode_count = OPCODE_COUNT,
+    .describe = describe,
+    .visit_code = visit_code,
+    .invalidate = invalidate,
+    .publish = publish,
+    .locate = locate,
+    .format_immediates = format_immediates,
+    .read_local = site_read_local,
+    .read_operand = site_read_operand,
+    .depth = site_depth,
+    .locate_access = locate_access,
+};
+
+static uint32_t threads_behind(void *engine)
+{
+    return engine_stores_behind(engine);
+}
+
+static bool counting_is_ready(void *engine)
+{
+    return tiering_counting_is_ready(engine);
+}
+
+static const uint32_t *compiled_links(void *unit, uint32_t function)
+{
+    const struct chains *chains = function_chains(&((tapvm_module *)unit)->functions[function]);
+    return chains ? chains->links : NULL;
+}
+
+static void visit_compiled(void *data,
+                           void (*visit)(void *, tapvm_function *, const void *, uint32_t),
+                           void *visit_data)
+{
+    tapvm_engine *engine = data;
+    const struct compiled *code;
+    engine_lock(engine);
+    LIST_FOREACH(code, &engine->compiled, link)
+        visit(visit_data, code->recipe.function->observed, code->address, code->image.size);
+    engine_unlock(engine);
+}
+
+static void tick(void *engine)
+{
+    engine_sweep(engine);
+}
+
+const struct runtime_hooks wasm_hooks = {
+    .threads_behind = threads_behind,
+    .counting_is_ready = counting_is_ready,
+    .compiled_links = compiled_links,
+    .tick = tick,
+    .visit_compiled = visit_compiled,
+    .ask_for_stacks = inspect_ask_for_stacks,
+    .visit_stacks = inspect_visit_stacks,
+    .visit_instances = inspect_visit_instances,
+    .code_bytes = inspect_code_bytes,
+    .stack_layout = inspect_stack_layout,
+    .locate_interpreted = inspect_locate_interpreted,
+    .locate_compiled = inspect_locate_compiled,
+};

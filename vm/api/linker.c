@@ -1,0 +1,232 @@
+/*
+ * Defines names for import, and links instances to them.
+ * https://webassembly.github.io/spec/core/valid/types.html#import-subtyping
+ */
+#include "vm/api/linker.h"
+
+#include <search.h>
+#include <stdlib.h>
+
+#include "probes/base/error.h"
+#include "probes/base/text.h"
+#include "vm/runtime/host_call.h"
+#include "vm/state/signature.h"
+
+/* One host function, or all the exports of one instance. */
+struct definition {
+    struct wasm_bytes module, name; /* an instance has no name: its data is NULL */
+    struct host_function *host;
+    tapvm_instance *instance;
+    size_t serial;
+    struct definition *older; /* hidden ones stay, since instances may have imported them */
+    char text[];
+};
+
+struct definitions {
+    void *by_name; /* a tsearch tree */
+    struct definition *newest;
+};
+
+static int compare_definitions(const void *left, const void *right)
+{
+    const struct definition *a = left;
+    const struct definition *b = right;
+    int order = wasm_bytes_compare(a->module, b->module);
+    if (!order) /* no name is not the empty name */
+        order = !!a->name.data - !!b->name.data;
+    return order ? order : wasm_bytes_compare(a->name, b->name);
+}
+
+static struct wasm_bytes copy_text(char *to, const char *text)
+{
+    return (struct wasm_bytes){(const uint8_t *)to, (uint32_t)(stpcpy(to, text) - to)};
+}
+
+/* NULL without memory. */
+static struct definition *define(tapvm_store *store, const char *module, const char *name)
+{
+    if (!store->definitions)
+        store->definitions = calloc(1, sizeof(*store->definitions));
+    struct definitions *all = store->definitions;
+    size_t text_size = strlen(module) + (name ? strlen(name) : 0) + 2;
+    struct definition *definition = all ? calloc(1, sizeof(*definition) + text_size) : NULL;
+    if (!definition)
+        return NULL;
+    definition->module = copy_text(definition->text, module);
+    if (name)
+        definition->name = copy_text(definition->text + definition->module.size + 1, name);
+    struct definition **node = tsearch(definition, &all->by_name, compare_definitions);
+    if (!node) {
+        free(definition);
+        return NULL;
+    }
+    *node = definition;
+    definition->serial = all->newest ? all->newest->serial + 1 : 0;
+    definition->older = all->newest;
+    all->newest = definition;
+    return definition;
+}
+
+tapvm_error *tapvm_store_define_function(tapvm_store *store, const char *module, const char *name,
+                                         const char *signature, tapvm_host_function *function,
+                                         void *data)
+{
+    struct host_function *host;
+    tapvm_error *error =
+        host_function_new(store->engine, module, name, signature, function, data, &host);
+    if (error)
+        return error;
+    struct definition *definition = define(store, module, name);
+    if (!definition) {
+        host_function_free(host);
+        return error_out_of_memory();
+    }
+    definition->host = host;
+    return NULL;
+}
+
+tapvm_error *tapvm_store_define_instance(tapvm_store *store, const char *module,
+                                         tapvm_instance *instance)
+{
+    if (instance->store != store)
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "the instance belongs to another store");
+    struct definition *definition = define(store, module, NULL);
+    if (!definition)
+        return error_out_of_memory();
+    definition->instance = instance;
+    return NULL;
+}
+
+static void leave_key(void *key)
+{
+    (void)key;
+}
+
+void definitions_free(struct definitions *definitions)
+{
+    if (!definitions)
+        return;
+    tdestroy(definitions->by_name, leave_key);
+    for (struct definition *definition = definitions->newest, *older; definition;
+         definition = older) {
+        older = definition->older;
+        host_function_free(definition->host);
+        free(definition);
+    }
+    free(definitions);
+}
+
+static const struct definition *find(const tapvm_store *store, struct wasm_bytes module,
+                                     struct wasm_bytes name)
+{
+    struct definition key = {.module = module, .name = name};
+    struct definition **node =
+        store->definitions ? tfind(&key, &store->definitions->by_name, compare_definitions) : NULL;
+    return node ? *node : NULL;
+}
+
+static const char *const kind_names[] = {"function", "table", "memory", "global"};
+
+static tapvm_error *mismatch(const char *problem)
+{
+    return tapvm_error_new(TAPVM_ERROR_LINK, "incompatible import type: %s", problem);
+}
+
+static tapvm_error *check_signature(const tapvm_signature *wanted, const tapvm_signature *given)
+{
+    if (wanted == given)
+        return NULL;
+    char wanted_text[SIGNATURE_TEXT_SIZE];
+    char given_text[SIGNATURE_TEXT_SIZE];
+    return tapvm_error_new(TAPVM_ERROR_LINK,
+                           "incompatible import type: the module expects (%s), but it is (%s)",
+                           signature_text(wanted, wanted_text), signature_text(given, given_text));
+}
+
+static tapvm_error *check_limits(struct wasm_limits wanted, struct wasm_limits given, uint64_t size)
+{
+    if (size < wanted.min)
+        return mismatch("it is smaller than the module expects");
+    if (wanted.has_max && (!given.has_max || given.max > wanted.max))
+        return mismatch("it may grow larger than the module allows");
+    return NULL;
+}
+
+static tapvm_error *link_export(tapvm_instance *instance, uint32_t index, tapvm_instance *source,
+                                const struct wasm_export *export)
+{
+    const struct wasm_module *wasm = instance->module->wasm;
+    switch (export->kind) {
+    case WASM_FUNCTION: {
+        tapvm_callable *target = source->callables[export->index].target;
+        instance->callables[index].target = target;
+        return check_signature(instance->callables[index].signature, target->signature);
+    }
+    case WASM_TABLE: {
+        struct table *table = instance->tables[index] = source->tables[export->index];
+        if (table->declared.type != wasm->tables[index].type)
+            return mismatch("its elements have another type");
+        return check_limits(wasm->tables[index].limits, table->declared.limits, table->size);
+    }
+    case WASM_MEMORY:
+        instance->memory = source->memory;
+        return check_limits(wasm->memory, source->memory->declared,
+                            memory_bytes(source->memory) / WASM_PAGE_BYTES);
+    default: {
+        const struct wasm_global *given = &source->module->wasm->globals[export->index];
+        instance_global_slot(instance, index)->ref = instance_global(source, export->index);
+        if (given->type != wasm->globals[index].type ||
+            given->is_mutable != wasm->globals[index].is_mutable)
+            return mismatch("it has another type or mutability");
+        return NULL;
+    }
+    }
+}
+
+static tapvm_error *link_import(tapvm_instance *instance, const struct wasm_import *import)
+{
+    const struct definition *host = find(instance->store, import->module, import->name);
+    const struct definition *source = find(instance->store, import->module, (struct wasm_bytes){0});
+    const struct wasm_export *export = NULL;
+    if (source && (!host || source->serial > host->serial))
+        export =
+            wasm_find_export(source->instance->module->wasm, import->name.data, import->name.size);
+    if (!export && !host)
+        return tapvm_error_new(TAPVM_ERROR_LINK,
+                               "unknown import: nothing provides this %s; build the module for "
+                               "WASI preview 1, or run it in a host that defines the import",
+                               kind_names[import->kind]);
+
+    enum wasm_extern_kind kind = export ? export->kind : WASM_FUNCTION;
+    if (kind != import->kind)
+        return tapvm_error_new(TAPVM_ERROR_LINK,
+                               "incompatible import type: the module expects a %s, but it is a %s",
+                               kind_names[import->kind], kind_names[kind]);
+    if (export)
+        return link_export(instance, import->index, source->instance, export);
+    tapvm_callable *callable = &instance->callables[import->index];
+    callable->function = &host->host->function;
+    return check_signature(callable->signature, callable->function->signature);
+}
+
+static tapvm_error *name_import(tapvm_error *error, const struct wasm_import *import)
+{
+    char *module = text_printable(import->module.data, import->module.size);
+    char *name = text_printable(import->name.data, import->name.size);
+    if (module && name)
+        error = error_prefix(error, "import \"%s\" \"%s\"", module, name);
+    free(module);
+    free(name);
+    return error;
+}
+
+tapvm_error *link_imports(tapvm_instance *instance)
+{
+    const struct wasm_module *wasm = instance->module->wasm;
+    for (uint32_t i = 0; i < wasm->import_count; i++) {
+        tapvm_error *error = link_import(instance, &wasm->imports[i]);
+        if (error)
+            return name_import(error, &wasm->imports[i]);
+    }
+    return NULL;
+}

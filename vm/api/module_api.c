@@ -1,0 +1,160 @@
+/* Loads decoded modules into an engine, and unloads them. */
+#include "vm/state/module.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "probes/base/clock.h"
+#include "probes/base/error.h"
+#include "probes/core/runtime_hooks.h"
+#include "vm/code/compiled.h"
+#include "vm/code/versions.h"
+#include "vm/precompiled/code_loading.h"
+#include "vm/precompiled/code_section.h"
+#include "vm/state/signature.h"
+#include "vm/symbols/symbols.h"
+#include "vm/tiering/queue.h"
+
+static void free_module(tapvm_module *module)
+{
+    instrumenter_before_unload();
+    if (module->unit) {
+        const char *cause = compiler_unload_cause();
+        queue_cancel(module, cause);
+        engine_lock(module->engine);
+        compiled_unload(module, cause);
+        engine_unlock(module->engine);
+        tapvm_unit_unload(module->unit);
+    }
+    if (module->functions) {
+        versions_free(module);
+        for (uint32_t i = 0; i < module->wasm->function_count; i++) {
+            free(module->functions[i].local_types);
+            free(module->functions[i].native.chains);
+            free(module->functions[i].native.branch_counts);
+        }
+    }
+    precompiled_close(module);
+    free(module->functions);
+    free((void *)module->signatures);
+    wasm_module_free(module->wasm);
+    free(module);
+}
+
+static bool make_functions(tapvm_module *module)
+{
+    const struct wasm_module *wasm = module->wasm;
+    module->signatures = calloc(wasm->type_count + 1, sizeof(const tapvm_signature *));
+    module->functions = calloc(wasm->function_count + 1, sizeof(*module->functions));
+    if (!module->signatures || !module->functions)
+        return false;
+    for (uint32_t i = 0; i < wasm->type_count; i++) {
+        module->signatures[i] = signature_intern(module->engine, &wasm->types[i]);
+        if (!module->signatures[i])
+            return false;
+    }
+    for (uint32_t i = 0; i < wasm->function_count; i++) {
+        const struct wasm_function *body = &wasm->functions[i];
+        size_t operand_count = MAX(body->max_height, wasm->types[body->type].result_count);
+        module->functions[i] = (struct function){
+            .entry = entry_that_chooses,
+            .frame_bytes = frame_bytes_for(body->local_count + operand_count),
+            .signature = module->signatures[body->type],
+            .module = module,
+            .index = i,
+        };
+    }
+    return true;
+}
+
+static tapvm_error *announce(tapvm_module *module, uint64_t started_ns)
+{
+    const struct wasm_module *wasm = module->wasm;
+    tapvm_unit_options options = {
+        .size = sizeof(options),
+        .data = module,
+        .name = wasm_module_name(wasm),
+        .function_count = wasm->function_count,
+        .counter_count = wasm->counter_count,
+        .bytes = wasm->bytes.size,
+        .load_duration_ns = now_ns() - started_ns,
+    };
+    instrumenter_catch_up();
+    tapvm_error *error = tapvm_unit_load(module->engine->instrumenter, &options, &module->unit);
+    if (error) {
+        module->unit = NULL;
+        return error;
+    }
+    for (uint32_t i = 0; i < wasm->function_count; i++) {
+        struct function *function = &module->functions[i];
+        function->observed = tapvm_unit_function(module->unit, i);
+        function->id = tapvm_function_id(function->observed);
+    }
+    return NULL;
+}
+
+/* Takes `wasm` and `trailer` over, on failure too. */
+static tapvm_error *adopt(tapvm_engine *engine, struct wasm_module *wasm,
+                          struct wasm_trailer trailer, uint64_t started_ns, tapvm_module **made)
+{
+    tapvm_module *module = calloc(1, sizeof(*module));
+    if (!module) {
+        trailer_close(&trailer);
+        wasm_module_free(wasm);
+        return error_out_of_memory();
+    }
+    *module = (tapvm_module){.engine = engine, .wasm = wasm, .references = 1};
+    precompiled_open(module, trailer);
+    tapvm_error *error =
+        make_functions(module) ? announce(module, started_ns) : error_out_of_memory();
+    if (error)
+        free_module(module);
+    else
+        *made = module;
+    return error;
+}
+
+tapvm_error *tapvm_module_parse(tapvm_engine *engine, const char *name, const void *bytes,
+                                size_t size, tapvm_module **module)
+{
+    uint64_t started_ns = now_ns();
+    struct wasm_module *wasm;
+    tapvm_error *error = wasm_module_parse(name ? name : "module", bytes, size, &wasm);
+    return error ? error : adopt(engine, wasm, (struct wasm_trailer){0}, started_ns, module);
+}
+
+tapvm_error *tapvm_module_load(tapvm_engine *engine, const char *path, tapvm_module **module)
+{
+    uint64_t started_ns = now_ns();
+    struct wasm_module *wasm;
+    struct wasm_trailer trailer;
+    tapvm_error *error = wasm_module_load_without(path, PRECOMPILED_SECTION, &wasm, &trailer);
+    return error ? error : adopt(engine, wasm, trailer, started_ns, module);
+}
+
+void tapvm_module_free(tapvm_module *module)
+{
+    if (module && atomic_fetch_sub(&module->references, 1) == 1)
+        free_module(module);
+}
+
+tapvm_unit *tapvm_module_unit(tapvm_module *module)
+{
+    return module->unit;
+}
+
+const tapvm_type *function_local_types(struct function *function)
+{
+    tapvm_type *known = atomic_load(&function->local_types);
+    if (known)
+        return known;
+    const struct wasm_module *wasm = function->module->wasm;
+    tapvm_type *types = malloc((wasm->functions[function->index].local_count + 1) * sizeof(*types));
+    if (!types)
+        return NULL;
+    wasm_local_types(wasm, function->index, types);
+    if (atomic_compare_exchange_strong(&function->local_types, &known, types))
+        return types;
+    free(types);
+    return known;
+}

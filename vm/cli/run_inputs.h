@@ -1,0 +1,10 @@
+/* Keeps the report of `tapvm run` from replacing what the run reads. */
+#ifndef VM_CLI_RUN_INPUTS_H
+#define VM_CLI_RUN_INPUTS_H
+
+#include "vm/cli/run_settings.h"
+
+/* Fails if -o names a module, standard input, or a file among the guest's arguments. */
+tapvm_error *inputs_protect(const struct run_settings *settings);
+
+#endif

@@ -1,0 +1,139 @@
+/* Allocates executable memory. Freed pages go back to the OS. */
+#include "vm/code/arena.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+
+#include "probes/base/array.h"
+#include "probes/base/fork_guard.h"
+
+#define ARENA_BYTES ((size_t)2 << 30)
+#define PAGE_BYTES ((size_t)4096)
+#define LINE_BYTES ((size_t)64)
+
+struct hole {
+    size_t start, end;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic(uint8_t *) base;
+static _Atomic(const char *) problem;
+static ARRAY(struct hole) holes; /* in order, and never adjacent */
+
+STATIC_FORK_GUARD(.mutex = &lock)
+
+static bool reserve(void)
+{
+    if (base)
+        return true;
+    if (!ARRAY_RESERVE(&holes, 1))
+        return false;
+    void *range =
+        mmap(NULL, ARENA_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    problem = range == MAP_FAILED
+                  ? "2 GiB of address space cannot be reserved for machine code, so "
+                    "guests are interpreted; raise `ulimit -v`"
+                  : NULL;
+    if (problem)
+        return false;
+    holes.items[holes.count++] = (struct hole){0, ARENA_BYTES};
+    base = range;
+    return true;
+}
+
+static void remove_hole(size_t index)
+{
+    holes.count--;
+    memmove(&holes.items[index], &holes.items[index + 1],
+            (holes.count - index) * sizeof(struct hole));
+}
+
+/* Neighbours on the same pages may be running, so those stay executable throughout. */
+static bool write_code(size_t start, const void *code, size_t size)
+{
+    size_t first_page = start / PAGE_BYTES * PAGE_BYTES;
+    size_t length = roundup(start + size, PAGE_BYTES) - first_page;
+    if (mprotect(base + first_page, length, PROT_READ | PROT_WRITE | PROT_EXEC) != 0) {
+        if (errno != ENOMEM)
+            problem = "this process may not make memory executable, so guests are interpreted; "
+                      "look for systemd's MemoryDenyWriteExecute, PR_SET_MDWE, seccomp or SELinux";
+        return false;
+    }
+    memcpy(base + start, code, size);
+    return mprotect(base + first_page, length, PROT_READ | PROT_EXEC) == 0;
+}
+
+const uint8_t *arena_add(const void *code, size_t size)
+{
+    const uint8_t *placed = NULL;
+    pthread_mutex_lock(&lock);
+    /* Untouched space first: perf cannot tell two functions at one address apart. */
+    for (size_t i = reserve() ? holes.count : 0; i-- > 0;) {
+        struct hole *hole = &holes.items[i];
+        if (hole->end - hole->start < size)
+            continue;
+        if (write_code(hole->start, code, size)) {
+            placed = base + hole->start;
+            hole->start += roundup(size, LINE_BYTES);
+        }
+        if (hole->start == hole->end)
+            remove_hole(i);
+        break;
+    }
+    pthread_mutex_unlock(&lock);
+    return placed;
+}
+
+const char *arena_problem(void)
+{
+    return problem;
+}
+
+static void give_back_pages(struct hole hole, struct hole freed)
+{
+    size_t start = MAX(roundup(hole.start, PAGE_BYTES), freed.start / PAGE_BYTES * PAGE_BYTES);
+    size_t end = MIN(hole.end / PAGE_BYTES * PAGE_BYTES, roundup(freed.end, PAGE_BYTES));
+    if (start < end)
+        madvise(base + start, end - start, MADV_DONTNEED);
+}
+
+void arena_remove(const uint8_t *code, size_t size)
+{
+    struct hole freed = {.start = (size_t)(code - base)};
+    freed.end = freed.start + roundup(size, LINE_BYTES);
+    struct hole hole = freed;
+    pthread_mutex_lock(&lock);
+    size_t at = 0;
+    while (at < holes.count && holes.items[at].end < hole.start)
+        at++;
+    while (at < holes.count && holes.items[at].start <= hole.end) {
+        hole = (struct hole){MIN(hole.start, holes.items[at].start),
+                             MAX(hole.end, holes.items[at].end)};
+        remove_hole(at);
+    }
+    /* Without memory to note it, the space is merely lost. */
+    if (ARRAY_RESERVE(&holes, holes.count + 1)) {
+        memmove(&holes.items[at + 1], &holes.items[at], (holes.count++ - at) * sizeof(hole));
+        holes.items[at] = hole;
+    }
+    give_back_pages(hole, freed);
+    pthread_mutex_unlock(&lock);
+}
+
+void arena_range(uintptr_t *start, uintptr_t *end)
+{
+    pthread_mutex_lock(&lock);
+    *start = reserve() ? (uintptr_t)base : 0;
+    *end = *start ? *start + ARENA_BYTES : 0;
+    pthread_mutex_unlock(&lock);
+}
+
+bool arena_contains(uintptr_t address)
+{
+    uintptr_t start = (uintptr_t)base;
+    return start && address - start < ARENA_BYTES;
+}

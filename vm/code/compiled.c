@@ -1,0 +1,262 @@
+/* Loads, installs, retires and frees machine code. */
+#include "vm/code/compiled.h"
+
+#include <search.h>
+#include <stdlib.h>
+
+#include "probes/core/runtime_hooks.h"
+#include "vm/code/arena.h"
+#include "vm/code/versions.h"
+#include "vm/native/native_abi.h"
+#include "vm/state/instance.h"
+
+tapvm_compilation compilation_event(tapvm_compilation_event event, const struct recipe *recipe,
+                                    uint64_t job)
+{
+    static const char *const configurations[2][2] = {{"plain", "counting"},
+                                                     {"probed", "probed+counting"}};
+    return (tapvm_compilation){
+        .event = event,
+        .function = recipe->function->observed,
+        .job = job,
+        .configuration =
+            configurations[needs_frame(recipe->needs)][!!(recipe->needs & TAPVM_NEEDS_COUNTS)],
+        .level = recipe->level,
+        .reason = "",
+        .cause = "",
+    };
+}
+
+void compilation_fire(const struct function *function, const tapvm_compilation *event)
+{
+    if (TAPVM_PROBES)
+        fire_compilation(function->module->engine->instrumenter, event);
+}
+
+static struct compiled *place(const struct recipe *recipe, struct image *image, uint64_t job)
+{
+    struct compiled *code =
+        calloc(1, sizeof(*code) + image->functions.count * sizeof(struct membership));
+    const uint8_t *address = code ? arena_add(image->bytes, image->size) : NULL;
+    if (!address) {
+        free(code);
+        return NULL;
+    }
+    free(image->bytes);
+    image->bytes = NULL;
+    code->recipe = *recipe;
+    code->image = *image;
+    code->address = address;
+    code->job = job;
+    *image = (struct image){0};
+    return code;
+}
+
+static void release(struct compiled *code)
+{
+    arena_remove(code->address, code->image.size);
+    image_free(&code->image);
+    free(code);
+}
+
+/* Ranges that overlap compare equal, so a one-byte range finds the code around it. */
+static int compare_ranges(const void *left, const void *right)
+{
+    const struct compiled *a = left;
+    const struct compiled *b = right;
+    if ((uintptr_t)a->address + a->image.size <= (uintptr_t)b->address)
+        return -1;
+    return (uintptr_t)b->address + b->image.size <= (uintptr_t)a->address;
+}
+
+struct compiled *compiled_at(tapvm_engine *engine, uintptr_t address)
+{
+    struct compiled key;
+    key.address = (const uint8_t *)address;
+    key.image.size = 1;
+    struct compiled **node = tfind(&key, &engine->compiled_by_address, compare_ranges);
+    return node ? *node : NULL;
+}
+
+static bool make_known(struct compiled *code)
+{
+    tapvm_module *module = code->recipe.function->module;
+    tapvm_engine *engine = module->engine;
+    engine_lock(engine);
+    bool is_known = tsearch(code, &engine->compiled_by_address, compare_ranges);
+    if (is_known) {
+        LIST_INSERT_HEAD(&engine->compiled, code, link);
+        module->native_bytes += code->image.size;
+    }
+    for (size_t i = 0; is_known && i < code->image.functions.count; i++) {
+        struct function *member = &module->functions[code->image.functions.items[i]];
+        code->members[i] = (struct membership){.code = code, .function = member};
+        LIST_INSERT_HEAD(&member->native.memberships, &code->members[i], link);
+    }
+    engine_unlock(engine);
+    return is_known;
+}
+
+struct compiled *compiled_load(const struct recipe *recipe, struct image *image, uint64_t job)
+{
+    struct compiled *code = place(recipe, image, job);
+    if (!code)
+        return NULL;
+    if (!make_known(code)) {
+        release(code);
+        return NULL;
+    }
+    for (size_t i = 0; (recipe->needs & TAPVM_NEEDS_COUNTS) && i < code->image.functions.count; i++)
+        tapvm_function_begin_counting(code->members[i].function->observed);
+    return code;
+}
+
+static void destroy(struct compiled *code)
+{
+    tapvm_module *module = code->recipe.function->module;
+    for (size_t i = 0; i < code->image.functions.count; i++)
+        LIST_REMOVE(&code->members[i], link);
+    tdelete(code, &module->engine->compiled_by_address, compare_ranges);
+    LIST_REMOVE(code, link);
+    module->native_bytes -= code->image.size;
+    release(code);
+}
+
+bool compiled_fits(const struct compiled *code)
+{
+    const struct recipe *recipe = &code->recipe;
+    if (needs_frame(recipe->needs) && recipe->generation != recipe->function->generation)
+        return false;
+    for (size_t i = 0; i < code->image.functions.count; i++)
+        if (function_needs(code->members[i].function) != recipe->needs)
+            return false;
+    return true;
+}
+
+static void report_invalidated(const struct compiled *code, const char *reason, const char *cause)
+{
+    tapvm_compilation event =
+        compilation_event(TAPVM_COMPILE_INVALIDATED, &code->recipe, code->job);
+    event.reason = reason;
+    event.cause = cause;
+    event.code_address = code->address;
+    event.code_bytes = code->image.size;
+    compilation_fire(code->recipe.function, &event);
+}
+
+const uint8_t *compiled_entry_point(const struct function *function)
+{
+    const struct compiled *code = function->native.installed;
+    return code && !needs_frame(code->recipe.needs) ? code->address : native_call_stub;
+}
+
+/* `code` may be NULL, which sends calls to the interpreter. */
+static void install(struct function *function, struct compiled *code, const char *reason,
+                    const char *cause)
+{
+    const struct compiled *old = function->native.installed;
+    if (old == code)
+        return;
+    function->native.installed = code;
+    function_update_entry(function);
+    tapvm_instance *instance;
+    LIST_FOREACH(instance, &function->module->instances, module_link)
+        instance->callables[function->index].native = compiled_entry_point(function);
+    function->native.next_look = 0;
+    if (old && !old->recipe.is_precompiled)
+        report_invalidated(old, reason, cause);
+}
+
+static void retire(struct compiled **kept)
+{
+    tapvm_engine *engine = (*kept)->recipe.function->module->engine;
+    (*kept)->retired_epoch = engine->epoch + 1;
+    engine->has_retired_compiled = true;
+    *kept = NULL;
+}
+
+void compiled_keep(struct compiled *code)
+{
+    struct function *function = code->recipe.function;
+    enum variant variant = variant_for(code->recipe.needs);
+    struct compiled **kept = &function->native.kept[variant];
+    bool fits = compiled_fits(code);
+    if (fits || (*kept && function->native.installed == *kept))
+        install(function, fits ? code : NULL, REASON_BETTER_CODE, "recompilation");
+    if (*kept)
+        retire(kept);
+    *kept = code;
+}
+
+void compiled_note_change(struct function *function)
+{
+    tapvm_engine *engine = function->module->engine;
+    const struct membership *member;
+    LIST_FOREACH(member, &function->native.memberships, link) {
+        struct function *owner = member->code->recipe.function;
+        engine->has_unpublished = true;
+        if (owner->native.is_changed)
+            continue;
+        owner->native.is_changed = true;
+        owner->native.next_changed = engine->changed;
+        engine->changed = owner;
+    }
+}
+
+/* Plain and counting code stay when the function itself needs something else for a while. */
+static void choose_code(struct function *function, const char *cause)
+{
+    struct compiled **wanted = &function->native.kept[variant_for(function_needs(function))];
+    struct compiled **probed = &function->native.kept[VARIANT_PROBED];
+    bool fits = *wanted && compiled_fits(*wanted);
+    install(function, fits ? *wanted : NULL, REASON_INSTRUMENTATION, cause);
+    if (*wanted && !fits)
+        retire(wanted);
+    if (*probed && probed != wanted)
+        retire(probed);
+}
+
+void compiled_apply_changes(tapvm_engine *engine)
+{
+    for (; engine->changed; engine->changed = engine->changed->native.next_changed) {
+        engine->changed->native.is_changed = false;
+        choose_code(engine->changed, engine->cause);
+    }
+}
+
+bool compiled_sweep(tapvm_engine *engine, uint64_t oldest_epoch)
+{
+    bool has_left = false;
+    for (struct compiled *code = LIST_FIRST(&engine->compiled), *next; code; code = next) {
+        next = LIST_NEXT(code, link);
+        if (!code->retired_epoch)
+            continue;
+        if (code->retired_epoch <= oldest_epoch && code->pinned_epoch < oldest_epoch)
+            destroy(code);
+        else
+            has_left = true;
+    }
+    return has_left;
+}
+
+void compiled_unload(tapvm_module *module, const char *cause)
+{
+    tapvm_engine *engine = module->engine;
+    for (struct function **link = &engine->changed; *link;) {
+        if ((*link)->module == module)
+            *link = (*link)->native.next_changed;
+        else
+            link = &(*link)->native.next_changed;
+    }
+    for (uint32_t i = 0; module->native_bytes && i < module->wasm->function_count; i++) {
+        struct function *function = &module->functions[i];
+        install(function, NULL, REASON_UNLOADED, cause);
+        for (struct membership *member = LIST_FIRST(&function->native.memberships), *next; member;
+             member = next) {
+            next = LIST_NEXT(member, link); /* of other code, since each holds a function once */
+            struct compiled *code = member->code;
+            install(code->recipe.function, NULL, REASON_UNLOADED, cause);
+            destroy(code);
+        }
+    }
+}

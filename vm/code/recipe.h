@@ -1,0 +1,20 @@
+/* What to compile. */
+#ifndef VM_CODE_RECIPE_H
+#define VM_CODE_RECIPE_H
+
+#include "vm/code/image.h"
+#include "vm/state/module.h"
+
+struct recipe {
+    struct function *function;
+    unsigned needs;
+    uint32_t generation; /* the function's, when `needs` was read */
+    enum level level;
+    /* Once any is asked for, optimised code is entered at its outermost loops and at these. */
+    uint32_t asked_loops[MOST_ASKED_LOOPS]; /* 0 is none */
+    uint32_t asked_count;                   /* how many were ever asked for */
+    /* For or from a file: it depends on nothing that is live, and can be entered at any loop. */
+    bool is_precompiled;
+};
+
+#endif

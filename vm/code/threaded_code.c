@@ -1,0 +1,72 @@
+/* Looks up positions in threaded code. */
+#include "vm/code/threaded_code.h"
+
+#include <stdlib.h>
+
+void code_free(struct code *code)
+{
+    if (!code)
+        return;
+    site_table_free(&code->sites);
+    free(code->positions);
+    free(code->cells);
+    free(code);
+}
+
+size_t code_size_bytes(const struct code *code)
+{
+    return code->cell_count * sizeof(cell);
+}
+
+static uint32_t key_of(const struct position *position, bool by_cell)
+{
+    return by_cell ? position->cell : position->offset;
+}
+
+static uint32_t count_below(const struct code *code, bool by_cell, uint32_t key)
+{
+    uint32_t low = 0;
+    for (uint32_t high = code->position_count; low < high;) {
+        uint32_t middle = low + (high - low) / 2;
+        if (key_of(&code->positions[middle], by_cell) < key)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static const struct position *find(const struct code *code, bool by_cell, uint32_t key,
+                                   unsigned kinds)
+{
+    const struct position *found = NULL;
+    for (uint32_t i = count_below(code, by_cell, key);
+         i < code->position_count && key_of(&code->positions[i], by_cell) == key; i++) {
+        if (!(code->positions[i].kind & kinds))
+            continue;
+        found = &code->positions[i];
+        /* Of loops that start at one op, take the innermost: nothing runs between them. */
+        if (found->kind != AT_LOOP)
+            break;
+    }
+    return found;
+}
+
+const struct position *code_position_at(const struct code *code, const cell *ip, unsigned kinds)
+{
+    return find(code, true, (uint32_t)(ip - code->cells), kinds);
+}
+
+const struct position *code_position_of(const struct code *code, uint32_t offset, unsigned kinds)
+{
+    return find(code, false, offset, kinds);
+}
+
+const struct position *code_position_up_to(const struct code *code, const cell *ip)
+{
+    const struct position *call = code_position_at(code, ip, AT_CALL);
+    if (call)
+        return call;
+    uint32_t count = count_below(code, true, (uint32_t)(ip - code->cells) + 1);
+    return count ? &code->positions[count - 1] : NULL;
+}

@@ -1,0 +1,84 @@
+/*
+ * Threaded code: one version of one function, translated for the interpreter. An op is its
+ * handler's address, in two cells, and then its operands:
+ *
+ *     | handler | result slot | left slot | right constant |        i32.add, for example
+ *
+ * A slot is named by its byte offset in the frame, and a branch target by its distance in bytes
+ * from the cell that names it. Code never changes once it is made.
+ */
+#ifndef VM_CODE_THREADED_CODE_H
+#define VM_CODE_THREADED_CODE_H
+
+#include <stdatomic.h>
+
+#include "vm/runtime/site.h"
+#include "vm/state/frame.h"
+
+#define HANDLER_CELLS 2
+
+/* Bits, so that a search can ask for several. */
+enum position_kind {
+    AT_LOOP = 1 << 0,     /* the first op of a loop */
+    AT_CALL = 1 << 1,     /* after a call op, whose last cell names the slot for the results */
+    AT_FAULT = 1 << 2,    /* one cell into an op that can trap */
+    AT_BEGUN = 1 << 3,    /* after the op that fires the function's enter */
+    AT_ENTERED = 1 << 4,  /* after the op that fires an instruction's enter */
+    AT_RETURNED = 1 << 5, /* after the op that fires its return */
+    AT_RESUMED = 1 << 6,  /* the same for a call, whose block is counted by then */
+    AT_LEAVING = 1 << 7,  /* after the op that fires the function's return */
+    AT_ANY = 0xff,
+};
+
+/* A place where a frame can stand. They are sorted both by cell and by offset. */
+struct position {
+    uint32_t cell;
+    uint32_t offset;
+    uint8_t kind;
+    bool fires_return; /* at a call: the next op fires the call's return */
+};
+
+/* What a version does besides running: TAPVM_NEEDS_* bits, or this one. */
+#define NEEDS_STEPPING (1U << 31) /* every site fires, so every instruction is a safepoint */
+
+struct code {
+    unsigned needs;
+    uint32_t cell_count, position_count;
+    cell *cells;
+    struct position *positions;
+    struct site_table sites;
+    atomic_bool is_stale; /* it has been retired */
+
+    /* Guarded by the engine's lock: see vm/code/versions.h. */
+    struct function *function;
+    struct code *next_of_function, *next_retired;
+    uint64_t retired_epoch, pinned_epoch;
+};
+
+tapvm_error *code_translate(struct function *function, unsigned needs, struct code **code);
+void code_free(struct code *code);
+size_t code_size_bytes(const struct code *code);
+
+/* NULL when none of those kinds is there. */
+const struct position *code_position_at(const struct code *code, const cell *ip, unsigned kinds);
+const struct position *code_position_of(const struct code *code, uint32_t offset, unsigned kinds);
+/* For a sample at any op: the call that returns there, else the last position so far, or NULL. */
+const struct position *code_position_up_to(const struct code *code, const cell *ip);
+
+/* Runs from the frame's ip until a return reaches a boundary. */
+void interpret(struct frame *frame);
+
+/* Whether this address is in a handler of a load or store, which holds its ip in rdi. */
+bool is_interpreter_access(uintptr_t address);
+
+/* One-op bodies, which a function's entry points to when it has no threaded code to run. */
+extern const cell *const entry_that_chooses; /* between translating and compiled code */
+extern const cell *const entry_that_calls_host;
+
+/* Returns the results that are in the frame's first slots. */
+extern const cell *const ip_that_returns;
+
+/* A boundary's ip. The callee's frame follows its header, and gets the results in its own slots. */
+extern const cell *const boundary_ip;
+
+#endif

@@ -1,0 +1,624 @@
+/*
+ * Reads each known section into the module, and validates it on the way.
+ * https://webassembly.github.io/spec/core/binary/modules.html
+ */
+#include "vm/decode/decode.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "probes/base/array.h"
+#include "probes/base/text.h"
+#include "vm/decode/validate.h"
+#include "vm/module/encoding.h"
+#include "vm/module/proposal.h"
+#include "vm/module/section.h"
+
+#define TAG_KIND 4
+#define TABLE_WITH_INITIALIZER 0x40
+
+enum limits_flag {
+    LIMITS_MAX = 1 << 0,
+    LIMITS_SHARED = 1 << 1,
+    LIMITS_64_BIT = 1 << 2,
+    LIMITS_PAGE_SIZE = 1 << 3,
+};
+
+enum segment_flag {
+    SEGMENT_INACTIVE = 1 << 0,
+    SEGMENT_INDEXED = 1 << 1, /* or declared, when it is inactive */
+    SEGMENT_EXPRESSIONS = 1 << 2,
+};
+
+struct decoder {
+    struct reader reader;
+    struct wasm_module *module;
+    struct wasm_bytes sections[SECTION_ID_COUNT]; /* `data` is NULL for those that are absent */
+    bool *is_referenced;
+    uint32_t declared_data_count;
+    uint32_t element_item_count;
+};
+
+/* The length of a list whose items take a byte at least, which bounds what is allocated for it. */
+static uint32_t read_count(struct reader *reader, uint32_t limit, const char *items)
+{
+    const uint8_t *where = reader->at;
+    uint32_t count = read_u32(reader);
+    if (count > reader_left(reader))
+        reader_fail(reader, where, TAPVM_ERROR_MALFORMED,
+                    "length out of bounds: %u %s cannot fit in %u bytes", count, items,
+                    reader_left(reader));
+    else if (count > limit)
+        reader_fail(reader, where, TAPVM_ERROR_LIMIT, "more than %u %s", limit, items);
+    return reader->error ? 0 : count;
+}
+
+/* Zeroed. NULL only with a failure in the reader. */
+static void *allocate(struct reader *reader, size_t count, size_t item_size)
+{
+    void *items = calloc(MAX(count, 1), item_size);
+    if (!items)
+        reader_fail_without_memory(reader);
+    return items;
+}
+
+/* Starts the item at `index`, unless the list is over or broken. */
+static bool next_item(struct reader *reader, const char *item, uint32_t index, uint32_t end)
+{
+    bool has_next = index < end && !reader->error;
+    reader->item = has_next ? item : NULL;
+    reader->index = index;
+    return has_next;
+}
+
+static const tapvm_type *read_type_list(struct reader *reader, tapvm_type **pool, uint32_t *count,
+                                        const char *items)
+{
+    tapvm_type *types = *pool;
+    *count = read_count(reader, WASM_MAX_ARITY, items);
+    for (uint32_t i = 0; i < *count; i++)
+        types[i] = read_value_type(reader);
+    *pool += *count;
+    return types;
+}
+
+static void read_types(struct decoder *decoder)
+{
+    struct reader *reader = &decoder->reader;
+    struct wasm_module *module = decoder->module;
+    module->type_count = read_count(reader, WASM_MAX_ITEMS, "types");
+    module->types = allocate(reader, module->type_count, sizeof(*module->types));
+    tapvm_type *pool = module->type_pool = allocate(reader, reader_left(reader), sizeof(*pool));
+    if (!module->types || !pool)
+        return;
+    for (uint32_t i = 0; next_item(reader, "type", i, module->type_count); i++) {
+        const uint8_t *where = reader->at;
+        uint8_t form = read_byte(reader);
+        if (form != WASM_FUNCTION_TYPE_CODE)
+            reader_fail_type(reader, where, form, "function type");
+        tapvm_signature *type = &module->types[i];
+        type->parameters = read_type_list(reader, &pool, &type->parameter_count, "parameters");
+        type->results = read_type_list(reader, &pool, &type->result_count, "results");
+    }
+}
+
+static struct wasm_limits read_limits(struct reader *reader, enum wasm_extern_kind kind)
+{
+    const uint8_t *where = reader->at;
+    uint8_t flags = read_byte(reader);
+    unsigned proposed =
+        LIMITS_64_BIT | (kind == WASM_MEMORY ? LIMITS_SHARED | LIMITS_PAGE_SIZE : 0);
+    if (flags & ~(LIMITS_MAX | proposed))
+        reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "malformed limits flags 0x%02x", flags);
+    else if ((flags & LIMITS_SHARED) && !(flags & LIMITS_MAX))
+        reader_fail(reader, where, TAPVM_ERROR_MALFORMED,
+                    "malformed limits flags 0x%02x: a shared memory has a maximum", flags);
+    else if (flags & LIMITS_64_BIT)
+        reader_fail_proposal(reader, where, PROPOSAL_MEMORY64);
+    else if (flags & LIMITS_SHARED)
+        reader_fail_proposal(reader, where, PROPOSAL_THREADS);
+    else if (flags & LIMITS_PAGE_SIZE)
+        reader_fail_proposal(reader, where, PROPOSAL_CUSTOM_PAGE_SIZES);
+
+    struct wasm_limits limits = {.min = read_u32(reader), .has_max = flags & LIMITS_MAX};
+    limits.max = limits.has_max ? read_u32(reader) : 0;
+    if (kind == WASM_MEMORY && MAX(limits.min, limits.max) > WASM_MAX_PAGES)
+        reader_fail(reader, where, TAPVM_ERROR_INVALID,
+                    "memory size must be at most %u pages (4GiB)", WASM_MAX_PAGES);
+    if (limits.has_max && limits.min > limits.max)
+        reader_fail(reader, where, TAPVM_ERROR_INVALID,
+                    "size minimum must not be greater than maximum");
+    return limits;
+}
+
+/* These four add an item to its index space, which has room for it, and return its index. */
+
+static uint32_t add_function(struct reader *reader, struct wasm_module *module)
+{
+    read_index(reader, module->type_count, "type", &module->functions[module->function_count].type);
+    return module->function_count++;
+}
+
+static uint32_t add_table(struct reader *reader, struct wasm_module *module)
+{
+    struct wasm_table *table = &module->tables[module->table_count];
+    if (reader_left(reader) && *reader->at == TABLE_WITH_INITIALIZER)
+        reader_fail_proposal(reader, reader->at, PROPOSAL_FUNCTION_REFERENCES);
+    table->type = read_reference_type(reader);
+    table->limits = read_limits(reader, WASM_TABLE);
+    return module->table_count++;
+}
+
+static uint32_t add_memory(struct reader *reader, struct wasm_module *module)
+{
+    const uint8_t *where = reader->at;
+    module->memory = read_limits(reader, WASM_MEMORY);
+    if (module->has_memory)
+        reader_fail_proposal(reader, where, PROPOSAL_MULTI_MEMORY);
+    module->has_memory = true;
+    return 0;
+}
+
+static uint32_t add_global(struct reader *reader, struct wasm_module *module)
+{
+    struct wasm_global *global = &module->globals[module->global_count];
+    global->type = read_value_type(reader);
+    uint8_t mutability = read_byte(reader);
+    if (mutability > 1)
+        reader_fail(reader, reader->at - 1, TAPVM_ERROR_MALFORMED, "malformed mutability");
+    global->is_mutable = mutability;
+    return module->global_count++;
+}
+
+static enum wasm_extern_kind read_extern_kind(struct reader *reader, bool is_import)
+{
+    const uint8_t *where = reader->at;
+    uint8_t kind = read_byte(reader);
+    if (kind == TAG_KIND) {
+        if (is_import)
+            skip_tag_type(reader);
+        else
+            read_u32(reader);
+        reader_fail_proposal(reader, where, PROPOSAL_EXCEPTIONS);
+    } else if (kind > WASM_GLOBAL) {
+        reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "malformed %s kind %u", reader->item,
+                    kind);
+    }
+    return kind <= WASM_GLOBAL ? kind : WASM_FUNCTION;
+}
+
+static void read_imports(struct decoder *decoder)
+{
+    static uint32_t (*const add[])(struct reader *, struct wasm_module *) = {
+        [WASM_FUNCTION] = add_function,
+        [WASM_TABLE] = add_table,
+        [WASM_MEMORY] = add_memory,
+        [WASM_GLOBAL] = add_global,
+    };
+    struct reader *reader = &decoder->reader;
+    struct wasm_module *module = decoder->module;
+    uint32_t count = module->import_count = read_count(reader, WASM_MAX_ITEMS, "imports");
+    module->imports = allocate(reader, count, sizeof(*module->imports));
+    module->functions = allocate(reader, count, sizeof(*module->functions));
+    module->tables = allocate(reader, count, sizeof(*module->tables));
+    module->globals = allocate(reader, count, sizeof(*module->globals));
+    for (uint32_t i = 0; next_item(reader, "import", i, count); i++) {
+        struct wasm_import *import = &module->imports[i];
+        import->module = read_name(reader);
+        import->name = read_name(reader);
+        import->kind = read_extern_kind(reader, true);
+        import->index = add[import->kind](reader, module);
+        module->imported[import->kind]++;
+    }
+}
+
+/* Moves the imports of an index space to the start of a new one, of `count` items. */
+static void *extend(struct reader *reader, void *imports, uint32_t import_count, uint32_t count,
+                    size_t item_size)
+{
+    void *items = allocate(reader, count, item_size);
+    if (items && import_count)
+        memcpy(items, imports, import_count * item_size);
+    free(imports);
+    return items;
+}
+
+static void read_functions(struct decoder *decoder)
+{
+    struct reader *reader = &decoder->reader;
+    struct wasm_module *module = decoder->module;
+    uint32_t end = module->function_count + read_count(reader, WASM_MAX_ITEMS, "functions");
+    module->functions =
+        extend(reader, module->functions, module->function_count, end, sizeof(*module->functions));
+    while (next_item(reader, "function", module->function_count, end))
+        add_function(reader, module);
+}
+
+static void read_tables(struct decoder *decoder)
+{
+    struct reader *reader = &decoder->reader;
+    struct wasm_module *module = decoder->module;
+    uint32_t end = module->table_count + read_count(reader, WASM_MAX_ITEMS, "tables");
+    module->tables =
+        extend(reader, module->tables, module->table_count, end, sizeof(*module->tables));
+    while (next_item(reader, "table", module->table_count, end))
+        add_table(reader, module);
+}
+
+static void read_memories(struct decoder *decoder)
+{
+    struct reader *reader = &decoder->reader;
+    uint32_t first = decoder->module->has_memory;
+    uint32_t end = first + read_count(reader, WASM_MAX_ITEMS, "memories");
+    for (uint32_t i = first; next_item(reader, "memory", i, end); i++)
+        add_memory(reader, decoder->module);
+}
+
+/* A function that is named outside the code may be named by ref.func inside it. */
+static uint32_t read_function_reference(struct decoder *decoder)
+{
+    uint32_t index;
+    if (read_index(&decoder->reader, decoder->module->function_count, "function", &index))
+        decoder->is_referenced[index] = true;
+    return index;
+}
+
+static tapvm_type read_constant_global(struct decoder *decoder, uint64_t *bits)
+{
+    struct reader *reader = &decoder->reader;
+    const uint8_t *where = reader->at;
+    uint32_t index = read_u32(reader);
+    *bits = index;
+    if (index >= decoder->module->imported[WASM_GLOBAL])
+        reader_fail(reader, where, TAPVM_ERROR_INVALID,
+                    "unknown global %u: a constant can read only imported globals", index);
+    else if (decoder->module->globals[index].is_mutable)
+        reader_fail(reader, where, TAPVM_ERROR_INVALID,
+                    "constant expression required: global %u is mutable", index);
+    return reader->error ? TAPVM_I32 : decoder->module->globals[index].type;
+}
+
+/* Reads what follows the constant's opcode, which is at `where`. Returns the type of its value. */
+static tapvm_type read_constant_operand(struct decoder *decoder, const uint8_t *where,
+                                        struct wasm_constant *constant)
+{
+    struct reader *reader = &decoder->reader;
+    const struct opcode_effect *effect = &opcode_effects[constant->opcode];
+    switch (constant->opcode) {
+    case OP_I32_CONST ... OP_F64_CONST:
+    case OP_V128_CONST:
+        read_constant_bits(reader, effect->immediates, constant->bits);
+        break;
+    case OP_REF_FUNC:
+        constant->bits[0] = read_function_reference(decoder);
+        break;
+    case OP_REF_NULL:
+        return read_heap_type(reader);
+    case OP_GLOBAL_GET:
+        return read_constant_global(decoder, &constant->bits[0]);
+    case OP_I32_ADD ... OP_I32_MUL:
+    case OP_I64_ADD ... OP_I64_MUL:
+        break;
+    default:
+        reader_fail(reader, where, TAPVM_ERROR_INVALID, "constant expression required, found %s",
+                    opcode_rows[constant->opcode].name);
+    }
+    return effect->result;
+}
+
+static struct wasm_constant read_constant(struct decoder *decoder, tapvm_type expected)
+{
+    struct reader *reader = &decoder->reader;
+    const uint8_t *start = reader->at, *arithmetic = NULL;
+    struct wasm_constant constant = {0};
+    uint32_t count = 0; /* of the values on the stack, which can only all have the result's type */
+    while (!reader->error) {
+        const uint8_t *where = reader->at;
+        enum opcode opcode = read_opcode(reader);
+        if (opcode == OP_END)
+            break;
+        constant.opcode = opcode;
+        tapvm_type found = read_constant_operand(decoder, where, &constant);
+        uint32_t inputs = opcode_effects[opcode].input_count;
+        if (found != expected)
+            reader_fail(reader, start, TAPVM_ERROR_INVALID, "type mismatch: expected %s, found %s",
+                        type_name(expected), type_name(found));
+        else if (count < inputs)
+            reader_fail(reader, where, TAPVM_ERROR_INVALID, "type mismatch: %s lacks an operand",
+                        opcode_rows[opcode].name);
+        if (inputs && !arithmetic)
+            arithmetic = where;
+        count += 1 - inputs;
+    }
+    if (count != 1)
+        reader_fail(reader, start, TAPVM_ERROR_INVALID,
+                    "type mismatch: expected one constant, found %u", count);
+    else if (arithmetic)
+        reader_fail_proposal(reader, arithmetic, PROPOSAL_EXTENDED_CONST);
+    return constant;
+}
+
+static void read_globals(struct decoder *decoder)
+{
+    struct reader *reader = &decoder->reader;
+    struct wasm_module *module = decoder->module;
+    uint32_t end = module->global_count + read_count(reader, WASM_MAX_ITEMS, "globals");
+    module->globals =
+        extend(reader, module->globals, module->global_count, end, sizeof(*module->globals));
+    while (next_item(reader, "global", module->global_count, end)) {
+        struct wasm_global *global = &module->globals[add_global(reader, module)];
+        global->initial = read_constant(decoder, global->type);
+    }
+}
+
+static int compare_exports(const void *first, const void *second)
+{
+    return wasm_bytes_compare((*(const struct wasm_export *const *)first)->name,
+                              (*(const struct wasm_export *const *)second)->name);
+}
+
+const struct wasm_export *wasm_find_export(const struct wasm_module *module, const void *name,
+                                           size_t name_size)
+{
+    if (!module->export_count || name_size > UINT32_MAX)
+        return NULL;
+    const struct wasm_export *key = &(struct wasm_export){.name = {name, (uint32_t)name_size}};
+    const struct wasm_export **found = bsearch(&key, module->sorted_exports, module->export_count,
+                                               sizeof(void *), compare_exports);
+    return found ? *found : NULL;
+}
+
+static void sort_exports(struct reader *reader, struct wasm_module *module)
+{
+    const struct wasm_export **sorted = allocate(reader, module->export_count, sizeof(void *));
+    module->sorted_exports = sorted;
+    if (reader->error)
+        return;
+    for (uint32_t i = 0; i < module->export_count; i++)
+        sorted[i] = &module->exports[i];
+    qsort(sorted, module->export_count, sizeof(void *), compare_exports);
+    for (uint32_t i = 1; i < module->export_count; i++)
+        if (compare_exports(&sorted[i - 1], &sorted[i]) == 0)
+            reader_fail(reader, MAX(sorted[i - 1], sorted[i])->name.data, TAPVM_ERROR_INVALID,
+                        "duplicate export name");
+}
+
+static void read_exports(struct decoder *decoder)
+{
+    struct reader *reader = &decoder->reader;
+    struct wasm_module *module = decoder->module;
+    module->export_count = read_count(reader, WASM_MAX_ITEMS, "exports");
+    module->exports = allocate(reader, module->export_count, sizeof(*module->exports));
+    for (uint32_t i = 0; next_item(reader, "export", i, module->export_count); i++) {
+        struct wasm_export *export = &module->exports[i];
+        export->name = read_name(reader);
+        export->kind = read_extern_kind(reader, false);
+        if (export->kind == WASM_FUNCTION)
+            export->index = read_function_reference(decoder);
+        else if (export->kind == WASM_TABLE)
+            read_index(reader, module->table_count, "table", &export->index);
+        else if (export->kind == WASM_MEMORY)
+            read_index(reader, module->has_memory, "memory", &export->index);
+        else
+            read_index(reader, module->global_count, "global", &export->index);
+    }
+    sort_exports(reader, module);
+}
+
+static void read_start(struct decoder *decoder)
+{
+    struct reader *reader = &decoder->reader;
+    struct wasm_module *module = decoder->module;
+    const uint8_t *where = reader->at;
+    module->has_start = read_index(reader, module->function_count, "function", &module->start);
+    if (!module->has_start)
+        return;
+    const tapvm_signature *type = wasm_function_signature(module, module->start);
+    if (type->parameter_count || type->result_count)
+        reader_fail(reader, where, TAPVM_ERROR_INVALID,
+                    "the start function must have no parameters and no results");
+}
+
+static uint32_t read_segment_flags(struct reader *reader, uint32_t highest)
+{
+    const uint8_t *where = reader->at;
+    uint32_t flags = read_u32(reader);
+    if (flags > highest)
+        reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "malformed segment kind %u", flags);
+    return flags;
+}
+
+static tapvm_type read_element_type(struct reader *reader, uint32_t flags)
+{
+    if (!(flags & (SEGMENT_INACTIVE | SEGMENT_INDEXED)))
+        return TAPVM_FUNCREF;
+    if (flags & SEGMENT_EXPRESSIONS)
+        return read_reference_type(reader);
+    if (read_byte(reader))
+        reader_fail(reader, reader->at - 1, TAPVM_ERROR_MALFORMED, "malformed element kind");
+    return TAPVM_FUNCREF;
+}
+
+static void read_element_items(struct decoder *decoder, struct wasm_element *element,
+                               uint32_t flags)
+{
+    struct reader *reader = &decoder->reader;
+    element->item_count = read_count(reader, WASM_MAX_MODULE_ELEMENTS, "elements");
+    decoder->element_item_count += element->item_count;
+    if (decoder->element_item_count > WASM_MAX_MODULE_ELEMENTS)
+        reader_fail(reader, reader->at, TAPVM_ERROR_LIMIT, "more than %u elements in all segments",
+                    WASM_MAX_MODULE_ELEMENTS);
+    element->items = allocate(reader, element->item_count, sizeof(*element->items));
+    for (uint32_t i = 0; i < element->item_count && !reader->error; i++) {
+        if (flags & SEGMENT_EXPRESSIONS)
+            element->items[i] = read_constant(decoder, element->type);
+        else
+            element->items[i] =
+                (struct wasm_constant){OP_REF_FUNC, {read_function_reference(decoder)}};
+    }
+}
+
+static void read_element(struct decoder *decoder, struct wasm_element *element)
+{
+    struct reader *reader = &decoder->reader;
+    const struct wasm_module *module = decoder->module;
+    const uint8_t *where = reader->at;
+    uint32_t flags =
+        read_segment_flags(reader, SEGMENT_INACTIVE | SEGMENT_INDEXED | SEGMENT_EXPRESSIONS);
+    if (flags & SEGMENT_INACTIVE) {
+        element->mode = flags & SEGMENT_INDEXED ? WASM_DECLARED : WASM_PASSIVE;
+    } else {
+        element->table = flags & SEGMENT_INDEXED ? read_u32(reader) : 0;
+        element->offset = read_constant(decoder, TAPVM_I32);
+    }
+    element->type = read_element_type(reader, flags);
+    read_element_items(decoder, element, flags);
+    if (element->mode != WASM_ACTIVE)
+        return;
+    if (element->table >= module->table_count)
+        reader_fail(reader, where, TAPVM_ERROR_INVALID, "unknown table %u", element->table);
+    else if (module->tables[element->table].type != element->type)
+        reader_fail(reader, where, TAPVM_ERROR_INVALID, "type mismatch: table %u cannot hold %s",
+                    element->table, type_name(element->type));
+}
+
+static void read_elements(struct decoder *decoder)
+{
+    struct reader *reader = &decoder->reader;
+    struct wasm_module *module = decoder->module;
+    uint32_t count = read_count(reader, WASM_MAX_ITEMS, "element segments");
+    module->elements = allocate(reader, count, sizeof(*module->elements));
+    while (next_item(reader, "segment", module->element_count, count))
+        read_element(decoder, &module->elements[module->element_count++]);
+}
+
+static void read_data_count(struct decoder *decoder)
+{
+    decoder->declared_data_count = read_u32(&decoder->reader);
+}
+
+static void expect_body_count(struct decoder *decoder, const uint8_t *where, uint32_t count)
+{
+    uint32_t declared = decoder->module->function_count - decoder->module->imported[WASM_FUNCTION];
+    if (count != declared)
+        reader_fail(&decoder->reader, where, TAPVM_ERROR_MALFORMED,
+                    "%u functions are declared, but there are %u bodies%s", declared, count,
+                    count ? "" : "; the file may be truncated");
+}
+
+static void expect_data_count(struct decoder *decoder, const uint8_t *where, uint32_t count)
+{
+    if (decoder->sections[SECTION_DATA_COUNT].data && count != decoder->declared_data_count)
+        reader_fail(&decoder->reader, where, TAPVM_ERROR_MALFORMED,
+                    "%u data segments are declared, but there are %u", decoder->declared_data_count,
+                    count);
+}
+
+static void read_code(struct decoder *decoder)
+{
+    struct reader *reader = &decoder->reader;
+    const uint8_t *where = reader->at;
+    decoder->module->code_section = reader_offset(reader);
+    expect_body_count(decoder, where, read_u32(reader));
+    struct code_context context = {
+        .is_referenced = decoder->is_referenced,
+        .data_count = decoder->declared_data_count,
+        .lacks_data_count =
+            decoder->sections[SECTION_DATA].data && !decoder->sections[SECTION_DATA_COUNT].data,
+    };
+    validate_bodies(reader, decoder->module, &context);
+}
+
+static void read_data(struct decoder *decoder, struct wasm_data *data)
+{
+    struct reader *reader = &decoder->reader;
+    const uint8_t *where = reader->at;
+    uint32_t flags = read_segment_flags(reader, SEGMENT_INDEXED);
+    uint32_t memory = flags & SEGMENT_INDEXED ? read_u32(reader) : 0;
+    data->mode = flags & SEGMENT_INACTIVE ? WASM_PASSIVE : WASM_ACTIVE;
+    if (data->mode == WASM_ACTIVE)
+        data->offset = read_constant(decoder, TAPVM_I32);
+    data->bytes = read_sized(reader);
+    if (data->mode == WASM_ACTIVE && (memory || !decoder->module->has_memory))
+        reader_fail(reader, where, TAPVM_ERROR_INVALID, "unknown memory %u", memory);
+}
+
+static void read_datas(struct decoder *decoder)
+{
+    struct reader *reader = &decoder->reader;
+    struct wasm_module *module = decoder->module;
+    const uint8_t *where = reader->at;
+    module->data_count = read_count(reader, WASM_MAX_ITEMS, "data segments");
+    expect_data_count(decoder, where, module->data_count);
+    module->datas = allocate(reader, module->data_count, sizeof(*module->datas));
+    for (uint32_t i = 0; next_item(reader, "segment", i, module->data_count); i++)
+        read_data(decoder, &module->datas[i]);
+}
+
+/* In the order that a module must have them. */
+static const struct {
+    enum section_id id;
+    void (*read)(struct decoder *);
+} known_sections[] = {
+    {SECTION_TYPE, read_types},         {SECTION_IMPORT, read_imports},
+    {SECTION_FUNCTION, read_functions}, {SECTION_TABLE, read_tables},
+    {SECTION_MEMORY, read_memories},    {SECTION_GLOBAL, read_globals},
+    {SECTION_EXPORT, read_exports},     {SECTION_START, read_start},
+    {SECTION_ELEMENT, read_elements},   {SECTION_DATA_COUNT, read_data_count},
+    {SECTION_CODE, read_code},          {SECTION_DATA, read_datas},
+};
+
+/* All frames come first, so that a truncated file is called that, whatever else it holds. */
+static void find_sections(struct decoder *decoder)
+{
+    struct reader *reader = &decoder->reader;
+    struct section section;
+    size_t next = 0;
+    for (const uint8_t *where = reader->at; read_section(reader, &section); where = reader->at) {
+        if (section.id == SECTION_CUSTOM)
+            continue;
+        while (next < COUNT_OF(known_sections) && known_sections[next].id != section.id)
+            next++;
+        if (next++ == COUNT_OF(known_sections))
+            reader_fail(reader, where, TAPVM_ERROR_MALFORMED,
+                        "this section is repeated or out of order");
+        decoder->sections[section.id] = section.contents;
+    }
+}
+
+static void read_known_section(struct decoder *decoder, size_t rank)
+{
+    struct reader *reader = &decoder->reader;
+    enum section_id id = known_sections[rank].id;
+    if (decoder->sections[id].data) {
+        *reader = reader_of(decoder->module, decoder->sections[id]);
+        reader->section = section_name(id);
+        known_sections[rank].read(decoder);
+        if (reader_left(reader))
+            reader_fail(reader, reader->at, TAPVM_ERROR_MALFORMED,
+                        "section size mismatch: %u bytes are left over", reader_left(reader));
+        return;
+    }
+    reader->section = section_name(id);
+    if (id == SECTION_CODE)
+        expect_body_count(decoder, reader->end, 0);
+    else if (id == SECTION_DATA)
+        expect_data_count(decoder, reader->end, 0);
+}
+
+tapvm_error *decode_module(struct wasm_module *module)
+{
+    tapvm_error *error = check_preamble(module->bytes.data, module->bytes.size);
+    if (error)
+        return error;
+    struct decoder decoder = {.reader = reader_at(module, WASM_PREAMBLE_BYTES), .module = module};
+    find_sections(&decoder);
+    for (size_t rank = 0; rank < COUNT_OF(known_sections) && !decoder.reader.error; rank++) {
+        read_known_section(&decoder, rank);
+        if (known_sections[rank].id == SECTION_FUNCTION)
+            decoder.is_referenced = allocate(&decoder.reader, module->function_count, sizeof(bool));
+    }
+    free(decoder.is_referenced);
+    return decoder.reader.error;
+}

@@ -1,0 +1,546 @@
+/*
+ * The typing rule of each instruction, applied in one pass over a body.
+ * https://webassembly.github.io/spec/core/valid/instructions.html
+ */
+#include "vm/decode/validate.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "probes/base/text.h"
+#include "vm/decode/validate_fast.h"
+#include "vm/module/encoding.h"
+#include "vm/module/instruction.h"
+
+struct validator {
+    struct type_stack stack;
+    const struct wasm_module *module;
+    const struct code_context *context;
+    uint32_t counter_count;
+    uint32_t local_count, module_local_count;
+    uint8_t local_types[WASM_MAX_LOCALS];
+    tapvm_type operand_types[WASM_MAX_HEIGHT];
+};
+
+struct type_list {
+    const tapvm_type *types;
+    uint32_t count;
+};
+
+static inline void apply_fixed_effect(struct type_stack *stack, const struct opcode_effect *effect)
+{
+    for (unsigned i = effect->input_count; i > 0; i--)
+        stack_pop(stack, effect->inputs[i - 1]);
+    if (effect->result_count)
+        stack_push(stack, effect->result);
+}
+
+static void apply_signature(struct type_stack *stack, const tapvm_signature *type)
+{
+    stack_pop_all(stack, type->parameters, type->parameter_count);
+    stack_push_all(stack, type->results, type->result_count);
+}
+
+static void check_block(struct validator *validator, enum opcode opcode)
+{
+    struct type_stack *stack = &validator->stack;
+    const tapvm_signature *type = read_block_type(&stack->reader, validator->module);
+    if (opcode == OP_IF)
+        stack_pop(stack, TAPVM_I32);
+    if (type)
+        stack_open(stack, opcode, type);
+    else
+        stack_fail(stack, "unknown type");
+}
+
+/* The types that a branch to the next label carries. */
+static inline struct type_list read_label(struct type_stack *stack)
+{
+    uint32_t depth;
+    if (!read_index(&stack->reader, (uint32_t)stack->controls.count, "label", &depth))
+        return (struct type_list){0};
+    const struct control *control = stack_control(stack, depth);
+    if (control->opcode == OP_LOOP)
+        return (struct type_list){control->type->parameters, control->type->parameter_count};
+    return (struct type_list){control->type->results, control->type->result_count};
+}
+
+static void check_branch(struct type_stack *stack, enum opcode opcode)
+{
+    struct type_list carried = read_label(stack);
+    if (opcode == OP_BR_IF)
+        stack_pop(stack, TAPVM_I32);
+    stack_pop_all(stack, carried.types, carried.count);
+    if (opcode == OP_BR_IF)
+        stack_push_all(stack, carried.types, carried.count);
+    else
+        stack_make_unreachable(stack);
+}
+
+static void check_branch_table(struct type_stack *stack)
+{
+    uint32_t count = read_u32(&stack->reader);
+    stack_pop(stack, TAPVM_I32);
+    struct type_list checked = read_label(stack);
+    stack_expect_all(stack, checked.types, checked.count);
+    for (uint32_t i = 0; i < count && !stack->reader.error; i++) {
+        struct type_list carried = read_label(stack);
+        if (carried.count != checked.count)
+            stack_fail(stack, "type mismatch: one label takes %u values and another %u",
+                       checked.count, carried.count);
+        else if (carried.types != checked.types)
+            stack_expect_all(stack, carried.types, carried.count);
+        checked = carried;
+    }
+    stack_make_unreachable(stack);
+}
+
+static void check_return(struct type_stack *stack)
+{
+    const tapvm_signature *type = stack->controls.items[0].type;
+    stack_pop_all(stack, type->results, type->result_count);
+    stack_make_unreachable(stack);
+}
+
+static void check_select(struct type_stack *stack)
+{
+    stack_pop(stack, TAPVM_I32);
+    tapvm_type type = stack_pop_checked(stack, TYPE_UNKNOWN);
+    stack_pop_checked(stack, type);
+    if (type_is_reference(type))
+        stack_fail(stack, "type mismatch: choosing a %s needs a result type", type_name(type));
+    stack_push(stack, type);
+}
+
+static void check_typed_select(struct type_stack *stack)
+{
+    if (read_u32(&stack->reader) != 1)
+        stack_fail(stack, "invalid result arity: there must be one result type");
+    tapvm_type type = read_value_type(&stack->reader);
+    stack_pop(stack, TAPVM_I32);
+    stack_pop(stack, type);
+    stack_pop(stack, type);
+    stack_push(stack, type);
+}
+
+static void check_is_null(struct type_stack *stack)
+{
+    tapvm_type type = stack_pop_checked(stack, TYPE_UNKNOWN);
+    if (type != TYPE_UNKNOWN && !type_is_reference(type))
+        stack_fail(stack, "type mismatch: expected a reference, found %s", type_name(type));
+    stack_push(stack, TAPVM_I32);
+}
+
+static inline tapvm_type read_local(struct validator *validator)
+{
+    uint32_t index;
+    if (!read_index(&validator->stack.reader, validator->local_count, "local", &index))
+        return TAPVM_I32;
+    return validator->local_types[index];
+}
+
+static void check_global(struct validator *validator, enum opcode opcode)
+{
+    struct type_stack *stack = &validator->stack;
+    uint32_t index;
+    if (!read_index(&stack->reader, validator->module->global_count, "global", &index))
+        return;
+    const struct wasm_global *global = &validator->module->globals[index];
+    if (opcode == OP_GLOBAL_GET)
+        stack_push(stack, global->type);
+    else if (global->is_mutable)
+        stack_pop(stack, global->type);
+    else
+        stack_fail(stack, "global is immutable");
+}
+
+static void check_call(struct validator *validator)
+{
+    uint32_t index;
+    if (read_index(&validator->stack.reader, validator->module->function_count, "function", &index))
+        apply_signature(&validator->stack, wasm_function_signature(validator->module, index));
+}
+
+static void check_function_reference(struct validator *validator)
+{
+    uint32_t index;
+    if (read_index(&validator->stack.reader, validator->module->function_count, "function",
+                   &index) &&
+        !validator->context->is_referenced[index])
+        stack_fail(&validator->stack, "undeclared function reference %u", index);
+}
+
+/* Both return the type of the elements. */
+static tapvm_type read_table(struct validator *validator)
+{
+    uint32_t index;
+    if (!read_index(&validator->stack.reader, validator->module->table_count, "table", &index))
+        return TAPVM_FUNCREF;
+    return validator->module->tables[index].type;
+}
+
+static tapvm_type read_element(struct validator *validator)
+{
+    uint32_t index;
+    if (!read_index(&validator->stack.reader, validator->module->element_count, "elem segment",
+                    &index))
+        return TAPVM_FUNCREF;
+    return validator->module->elements[index].type;
+}
+
+static void expect_table_of(struct validator *validator, tapvm_type expected)
+{
+    tapvm_type found = read_table(validator);
+    if (found != expected)
+        stack_fail(&validator->stack, "type mismatch: expected a table of %s, found one of %s",
+                   type_name(expected), type_name(found));
+}
+
+static void check_indirect_call(struct validator *validator)
+{
+    uint32_t index;
+    if (!read_index(&validator->stack.reader, validator->module->type_count, "type", &index))
+        return;
+    expect_table_of(validator, TAPVM_FUNCREF);
+    stack_pop(&validator->stack, TAPVM_I32);
+    apply_signature(&validator->stack, &validator->module->types[index]);
+}
+
+static void check_table_access(struct validator *validator, enum opcode opcode)
+{
+    struct type_stack *stack = &validator->stack;
+    tapvm_type type = read_table(validator);
+    if (opcode != OP_TABLE_SET)
+        stack_pop(stack, TAPVM_I32);
+    if (opcode != OP_TABLE_GET)
+        stack_pop(stack, type);
+    if (opcode == OP_TABLE_SET || opcode == OP_TABLE_FILL)
+        stack_pop(stack, TAPVM_I32);
+    else
+        stack_push(stack, opcode == OP_TABLE_GET ? type : TAPVM_I32);
+}
+
+static inline void expect_memory(struct validator *validator)
+{
+    if (!validator->module->has_memory)
+        stack_fail(&validator->stack, "unknown memory 0");
+}
+
+static void read_memory(struct validator *validator)
+{
+    struct reader *reader = &validator->stack.reader;
+    if (read_byte(reader))
+        reader_fail(reader, reader->at - 1, TAPVM_ERROR_MALFORMED, "zero byte expected");
+    expect_memory(validator);
+}
+
+static void read_data(struct validator *validator)
+{
+    struct reader *reader = &validator->stack.reader;
+    if (validator->context->lacks_data_count)
+        reader_fail(reader, reader->at, TAPVM_ERROR_MALFORMED, "data count section required");
+    uint32_t index;
+    read_index(reader, validator->context->data_count, "data segment", &index);
+}
+
+static inline void read_access(struct validator *validator, const struct opcode_effect *effect)
+{
+    uint32_t align_log2 = read_u32(&validator->stack.reader);
+    read_u32(&validator->stack.reader);
+    expect_memory(validator);
+    if (align_log2 > (uint32_t)__builtin_ctz(effect->access_bytes))
+        stack_fail(&validator->stack, "alignment must not be larger than natural");
+}
+
+static void read_lane(struct type_stack *stack, unsigned lane_count)
+{
+    uint8_t lane = read_byte(&stack->reader);
+    if (lane >= lane_count)
+        stack_fail(stack, "invalid lane index %u: the last is %u", lane, lane_count - 1);
+}
+
+/* The immediates of an instruction whose stack effect does not depend on them. */
+static inline __attribute__((always_inline)) void
+check_immediates(struct validator *validator, const struct opcode_effect *effect)
+{
+    switch (effect->immediates) {
+    case IMMEDIATE_NONE:
+        break;
+    case IMMEDIATE_ACCESS:
+        read_access(validator, effect);
+        break;
+    case IMMEDIATE_I32:
+        read_signed(&validator->stack.reader, 32);
+        break;
+    case IMMEDIATE_I64:
+        read_signed(&validator->stack.reader, 64);
+        break;
+    case IMMEDIATE_FUNCTION:
+        check_function_reference(validator);
+        break;
+    case IMMEDIATE_TABLE:
+        read_table(validator);
+        break;
+    case IMMEDIATE_TABLES:
+        expect_table_of(validator, read_table(validator));
+        break;
+    case IMMEDIATE_ELEMENT:
+        read_element(validator);
+        break;
+    case IMMEDIATE_ELEMENT_TABLE:
+        expect_table_of(validator, read_element(validator));
+        break;
+    case IMMEDIATE_MEMORY:
+        read_memory(validator);
+        break;
+    case IMMEDIATE_MEMORIES:
+        read_memory(validator);
+        read_memory(validator);
+        break;
+    case IMMEDIATE_DATA:
+        read_data(validator);
+        break;
+    case IMMEDIATE_DATA_MEMORY:
+        read_data(validator);
+        read_memory(validator);
+        break;
+    case IMMEDIATE_SHUFFLE:
+        for (unsigned i = 0; i < VECTOR_BYTES; i++)
+            read_lane(&validator->stack, 2 * VECTOR_BYTES);
+        break;
+    case IMMEDIATE_LANE_ACCESS:
+        read_access(validator, effect);
+        read_lane(&validator->stack, opcode_lane_count(effect));
+        break;
+    case IMMEDIATE_LANE_OF_2 ... IMMEDIATE_LANE_OF_16:
+        read_lane(&validator->stack, opcode_lane_count(effect));
+        break;
+    default:
+        read_constant_bits(&validator->stack.reader, effect->immediates, (uint64_t[2]){0});
+    }
+}
+
+/* The instructions that could end a counted block; see outline.h. */
+static inline void check_control(struct validator *validator, enum opcode opcode)
+{
+    struct type_stack *stack = &validator->stack;
+    validator->counter_count++;
+    switch (opcode) {
+    case OP_UNREACHABLE:
+        stack_make_unreachable(stack);
+        break;
+    case OP_IF:
+    case OP_LOOP:
+        check_block(validator, opcode);
+        break;
+    case OP_ELSE:
+        stack_else(stack);
+        break;
+    case OP_END:
+        stack_end(stack);
+        break;
+    case OP_BR_TABLE:
+        check_branch_table(stack);
+        break;
+    case OP_RETURN:
+        check_return(stack);
+        break;
+    case OP_CALL:
+        check_call(validator);
+        break;
+    case OP_CALL_INDIRECT:
+        check_indirect_call(validator);
+        break;
+    default:
+        check_branch(stack, opcode);
+    }
+}
+
+static inline void check_instruction(struct validator *validator, enum opcode opcode)
+{
+    struct type_stack *stack = &validator->stack;
+    switch (opcode) {
+    case OP_UNREACHABLE:
+    case OP_LOOP ... OP_CALL_INDIRECT:
+        check_control(validator, opcode);
+        break;
+    case OP_BLOCK:
+        check_block(validator, opcode);
+        break;
+    case OP_DROP:
+        stack_pop_checked(stack, TYPE_UNKNOWN);
+        break;
+    case OP_SELECT:
+        check_select(stack);
+        break;
+    case OP_SELECT_TYPED:
+        check_typed_select(stack);
+        break;
+    case OP_LOCAL_GET:
+        stack_push(stack, read_local(validator));
+        break;
+    case OP_LOCAL_SET:
+        stack_pop(stack, read_local(validator));
+        break;
+    case OP_LOCAL_TEE: {
+        tapvm_type type = read_local(validator);
+        stack_pop(stack, type);
+        stack_push(stack, type);
+        break;
+    }
+    case OP_GLOBAL_GET:
+    case OP_GLOBAL_SET:
+        check_global(validator, opcode);
+        break;
+    case OP_TABLE_GET:
+    case OP_TABLE_SET:
+    case OP_TABLE_GROW:
+    case OP_TABLE_FILL:
+        check_table_access(validator, opcode);
+        break;
+    case OP_REF_NULL:
+        stack_push(stack, read_heap_type(&stack->reader));
+        break;
+    case OP_REF_IS_NULL:
+        check_is_null(stack);
+        break;
+    default:
+        check_immediates(validator, &opcode_effects[opcode]);
+        apply_fixed_effect(stack, &opcode_effects[opcode]);
+    }
+}
+
+static void expect_end_of_body(struct reader *reader, size_t open_blocks)
+{
+    if (open_blocks)
+        reader_fail(reader, reader->at, TAPVM_ERROR_MALFORMED, "unexpected end: `end` is missing");
+    else if (reader_left(reader))
+        reader_fail(reader, reader->at, TAPVM_ERROR_MALFORMED, "code follows the last `end`");
+}
+
+/* Damaged bytes tend to break a typing rule first. The damage is the cause, so it is reported. */
+static void prefer_malformed(struct validator *validator, const uint8_t *code)
+{
+    struct reader *reader = &validator->stack.reader;
+    struct reader again = *reader;
+    again.at = code;
+    again.error = NULL;
+    size_t open_blocks = 1;
+    while (reader_left(&again) && open_blocks) {
+        struct wasm_instruction instruction;
+        read_instruction(&again, validator->module, &instruction);
+        open_blocks += opcode_opens_block(instruction.opcode);
+        open_blocks -= instruction.opcode == OP_END;
+    }
+    expect_end_of_body(&again, open_blocks);
+    if (again.error) {
+        tapvm_error_free(reader->error);
+        reader->error = again.error;
+    }
+}
+
+static void check_code(struct validator *validator)
+{
+    struct type_stack *stack = &validator->stack;
+    struct reader *reader = &stack->reader;
+    const uint8_t *code = reader->at;
+    /* A failure moves the reader to its end, and so leaves the loop too. */
+    while (reader->at < reader->end && stack->controls.count) {
+        skip_plain_code(stack, validator->module, validator->local_types, validator->local_count);
+        stack->instruction = reader->at;
+        check_instruction(validator, read_opcode(reader));
+    }
+    expect_end_of_body(reader, stack->controls.count);
+    if (reader->error && tapvm_error_kind_of(reader->error) == TAPVM_ERROR_INVALID)
+        prefer_malformed(validator, code);
+}
+
+static void read_locals(struct validator *validator, const tapvm_signature *type)
+{
+    struct reader *reader = &validator->stack.reader;
+    const uint8_t *where = reader->at;
+    uint64_t total = type->parameter_count;
+    for (uint32_t i = 0; i < total; i++)
+        validator->local_types[i] = type->parameters[i];
+    for (uint32_t runs = read_u32(reader); runs > 0 && !reader->error; runs--) {
+        uint32_t count = read_u32(reader);
+        tapvm_type local_type = read_value_type(reader);
+        if (total + count <= WASM_MAX_LOCALS)
+            memset(validator->local_types + total, (int)local_type, count);
+        total += count;
+    }
+    if (total - type->parameter_count > UINT32_MAX)
+        reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "too many locals");
+    else if (total > WASM_MAX_LOCALS)
+        reader_fail(reader, where, TAPVM_ERROR_LIMIT, "more than %u locals", WASM_MAX_LOCALS);
+    else if (validator->module_local_count + total > WASM_MAX_MODULE_LOCALS)
+        reader_fail(reader, where, TAPVM_ERROR_LIMIT, "more than %u locals in all functions",
+                    WASM_MAX_MODULE_LOCALS);
+    validator->local_count = (uint32_t)total;
+    validator->module_local_count += validator->local_count;
+}
+
+static void check_body(struct validator *validator, struct wasm_function *function)
+{
+    struct reader *reader = &validator->stack.reader;
+    const uint8_t *section_end = reader->end;
+    struct wasm_bytes body = read_sized(reader);
+    reader->at = body.data;
+    reader->end = body.data + body.size;
+    if (body.size > WASM_MAX_BODY_BYTES)
+        reader_fail(reader, body.data, TAPVM_ERROR_LIMIT, "the body is larger than %u MiB",
+                    WASM_MAX_BODY_BYTES >> 20);
+
+    const tapvm_signature *type = &validator->module->types[function->type];
+    function->body_offset = reader_offset(reader);
+    read_locals(validator, type);
+    function->local_count = validator->local_count;
+    function->code_offset = reader_offset(reader);
+    function->first_counter = validator->counter_count;
+    stack_begin(&validator->stack, type);
+    check_code(validator);
+    function->end_offset = reader_offset(reader);
+    function->max_height = validator->stack.max_height;
+    reader->end = section_end;
+}
+
+void validate_bodies(struct reader *reader, struct wasm_module *module,
+                     const struct code_context *context)
+{
+    /* Not calloc: a small module then never touches the pages of the two large arrays. */
+    struct validator *validator = malloc(sizeof(*validator));
+    if (!validator) {
+        reader_fail_without_memory(reader);
+        return;
+    }
+    validator->stack = (struct type_stack){.reader = *reader, .types = validator->operand_types};
+    validator->module = module;
+    validator->context = context;
+    validator->counter_count = validator->module_local_count = 0;
+
+    struct reader *own = &validator->stack.reader;
+    own->item = "function";
+    for (own->index = module->imported[WASM_FUNCTION];
+         own->index < module->function_count && !own->error; own->index++)
+        check_body(validator, &module->functions[own->index]);
+    reader->at = own->at;
+    reader->error = own->error;
+    module->counter_count = validator->counter_count;
+    free(validator->stack.controls.items);
+    free(validator);
+}
+
+void wasm_local_types(const struct wasm_module *module, uint32_t function, tapvm_type *types)
+{
+    if (function < module->imported[WASM_FUNCTION])
+        return;
+    const tapvm_signature *signature = wasm_function_signature(module, function);
+    for (uint32_t i = 0; i < signature->parameter_count; i++)
+        *types++ = signature->parameters[i];
+    struct reader reader = reader_at(module, module->functions[function].body_offset);
+    for (uint32_t runs = read_u32(&reader); runs > 0; runs--) {
+        uint32_t count = read_u32(&reader);
+        for (tapvm_type type = read_value_type(&reader); count > 0; count--)
+            *types++ = type;
+    }
+}

@@ -1,0 +1,116 @@
+/*
+ * The handlers that the translator can choose from. Each comment gives an op's operand cells.
+ *
+ * An input comes from one of three places, and most operators have a handler for each combination.
+ * Every result goes to its slot and also stays in a register, the accumulator, so that the next op
+ * need not wait for the store.
+ */
+#ifndef VM_INTERP_OPS_OPS_H
+#define VM_INTERP_OPS_OPS_H
+
+#include "vm/code/threaded_code.h"
+#include "vm/module/opcode.h"
+
+/*
+ * The whole machine state, which stays in registers because each handler tail-calls the next.
+ * `budget` counts calls and taken branches down to the next poll.
+ */
+#define STATE __attribute__((unused))
+#define OP_PARAMETERS                                                                              \
+    STATE const cell *ip, STATE struct frame *frame, STATE uint8_t *memory, STATE uint64_t acc,    \
+        STATE tapvm_instance *instance, STATE uint32_t budget, STATE double acc_f64,               \
+        STATE float acc_f32
+
+typedef void op_handler(OP_PARAMETERS);
+
+enum place {
+    IN_SLOT, /* one cell */
+    IN_ACC,  /* no cell */
+    IN_CODE, /* a constant: one cell, or two for 64 bits */
+    PLACE_COUNT
+};
+
+/* Handlers by the places of their two inputs. A unary operator uses [place][0]. */
+typedef op_handler *const op_forms[PLACE_COUNT][PLACE_COUNT];
+
+/* An op that ends a block. Its counted handler takes the counter's index as a first operand. */
+struct terminator {
+    op_handler *plain, *counted;
+};
+
+/* result, inputs. Not every combination exists, and none has a constant on the left. */
+extern op_forms *const numeric_ops[OPCODE_COUNT];
+
+/* A load: result, address, offset. A store: address, value, offset. */
+extern op_forms *const access_ops[OPCODE_COUNT];
+/* result, the two inputs of the i32.add that makes the address, offset */
+extern op_forms *const sum_load_ops[OPCODE_COUNT];
+
+/* In pairs, so that flipping the low bit negates one. ANY and NONE test the bits of a mask. */
+enum condition {
+#define CONDITIONS(id, negation, ...) IF_##id, IF_##negation,
+#include "vm/interp/ops/conditions.def"
+#undef CONDITIONS
+    CONDITION_COUNT
+};
+
+/* inputs, target */
+extern const struct terminator branch_ops[CONDITION_COUNT][PLACE_COUNT][PLACE_COUNT];
+/* target */
+extern const struct terminator jump_op;
+/* index, count, that many targets, the default target */
+extern const struct terminator table_jump_ops[IN_ACC + 1];
+
+/* The last serves any number of arguments. */
+#define CALL_FORMS 6
+/* function (2 cells), caller's frame bytes, argument count, argument slots, result slot */
+extern const struct terminator call_ops[CALL_FORMS];
+/* function index, then as above from the frame bytes on */
+extern const struct terminator call_import_op;
+/* index slot, table, signature (2 cells), then likewise */
+extern const struct terminator call_indirect_op;
+/* Like the last two, but they copy whole slots, which would stall after a scalar's narrow write. */
+extern const struct terminator call_with_vectors_op, call_indirect_with_vectors_op;
+
+/* value */
+extern const struct terminator return_one_ops[IN_ACC + 1];
+/* first slot, count */
+extern const struct terminator return_many_op;
+extern const struct terminator return_none_op;
+
+/* These four leave the accumulator alone. */
+op_handler op_copy;     /* to, from */
+op_handler op_copy_low; /* to, from: the low 32 bits, zero-extended */
+op_handler op_constant; /* to, bits (2 cells) */
+op_handler op_count;    /* counter */
+
+op_handler op_move;  /* to, from, count of slots */
+op_handler op_clear; /* first slot, count */
+
+extern op_handler *const select_ops[IN_ACC + 1]; /* result, condition, slot if true, slot if not */
+
+/* A global is named by its offset in the instance; an imported one has a pointer there. */
+op_handler op_global_get, op_imported_global_get;    /* result, global */
+extern op_handler *const global_set_ops[IN_ACC + 1]; /* value, global */
+op_handler op_imported_global_set;                   /* value slot, global */
+
+/*
+ * Ops on vectors take every input from a slot: the result if there is one, the inputs, and then the
+ * immediates. An access has its offset and then any lane; a constant or a shuffle has 16 bytes.
+ */
+#define VECTOR_CELLS (VECTOR_BYTES / sizeof(cell))
+extern op_handler *const vector_ops[OPCODE_COUNT], *const vector_access_ops[OPCODE_COUNT];
+op_handler op_vector_copy, op_vector_select;
+op_handler op_vector_global_get, op_imported_vector_global_get;
+op_handler op_vector_global_set, op_imported_vector_global_set;
+
+op_handler op_memory_copy, op_memory_fill; /* three slots */
+op_handler op_in_runtime;                  /* first operand's slot, the instruction's offset */
+op_handler op_unreachable;
+/* the offset of a loop that polls would seldom hit, but where compiled code can be entered */
+op_handler op_outer_loop;
+
+op_handler op_fire;   /* index into the code's sites, the code (2 cells) */
+op_handler op_settle; /* leaves stepping code at a loop */
+
+#endif

@@ -1,0 +1,206 @@
+/* The handlers that push and pop frames. A guest call never grows the native stack. */
+#include "vm/interp/ops/handler.h"
+#include "vm/runtime/host_call.h"
+#include "vm/runtime/stack.h"
+#include "vm/tiering/safepoint.h"
+
+OUT_OF_LINE static OP(poll_at_entry)
+{
+    frame->ip = NULL;
+    safepoint_at_entry(frame);
+    budget = instance->store->budget;
+    FORGET_ACCUMULATORS();
+    ip = function_entry(frame->function);
+    TAIL return RUN(ip);
+}
+
+/* The cells that all calls end with. */
+struct call_operands {
+    cell frame_bytes;
+    cell argument_count;
+    cell arguments[]; /* and after them the result slot */
+};
+
+#define CALL_OPERANDS(n) ((const struct call_operands *)&OPERAND(n))
+
+INLINE void note_return_address(struct frame *frame, const struct call_operands *call,
+                                size_t argument_count)
+{
+    frame->ip = call->arguments + argument_count + 1;
+}
+
+INLINE struct frame *push_frame(struct frame *frame, const struct call_operands *call,
+                                size_t argument_count, bool has_vectors, struct function *function,
+                                tapvm_instance *instance)
+{
+    note_return_address(frame, call, argument_count);
+    struct frame *callee = (struct frame *)((char *)frame + call->frame_bytes);
+    callee->caller = frame;
+    callee->function = function;
+    callee->instance = instance;
+    callee->depth = 0;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < argument_count; i++) {
+        if (has_vectors)
+            callee->slots[i] = *slot_at(frame, call->arguments[i]);
+        else
+            callee->slots[i].bits = slot_at(frame, call->arguments[i])->bits;
+    }
+    clear_slots(&callee->slots[argument_count]);
+    store_set_top(instance->store, callee);
+    return callee;
+}
+
+OUT_OF_LINE static OP(check_stack)
+{
+    stack_check(instance->store);
+    FORGET_ACCUMULATORS();
+    ip = function_entry(frame->function);
+    TAIL return RUN(ip);
+}
+
+#define ENTER(callee, call, argument_count, has_vectors)                                           \
+    frame = push_frame(frame, call, argument_count, has_vectors, callee, instance);                \
+    if (UNLIKELY(stack_may_be_full(instance->store, frame, (callee)->frame_bytes)))                \
+        TAIL return PASS_TO(check_stack, ip);                                                      \
+    if (UNLIKELY(--budget == 0))                                                                   \
+        TAIL return PASS_TO(poll_at_entry, ip);                                                    \
+    ip = function_entry(callee);                                                                   \
+    TAIL return RUN(ip);
+
+#define CALL_HANDLER(name, argument_count)                                                         \
+    TERMINATOR(name, {                                                                             \
+        struct function *callee = pointer_at(&OPERAND(0));                                         \
+        ENTER(callee, CALL_OPERANDS(2), argument_count, false)                                     \
+    })
+CALL_HANDLER(call_0, 0)
+CALL_HANDLER(call_1, 1)
+CALL_HANDLER(call_2, 2)
+CALL_HANDLER(call_3, 3)
+CALL_HANDLER(call_4, 4)
+CALL_HANDLER(call_many, CALL_OPERANDS(2)->argument_count)
+const struct terminator call_ops[CALL_FORMS] = {
+    HANDLERS_OF(call_0), HANDLERS_OF(call_1), HANDLERS_OF(call_2),
+    HANDLERS_OF(call_3), HANDLERS_OF(call_4), HANDLERS_OF(call_many),
+};
+
+#define ENTER_CALLABLE(callable, call, has_vectors)                                                \
+    struct function *callee = (callable)->function;                                                \
+    instance = (callable)->instance;                                                               \
+    memory = instance->memory_base;                                                                \
+    ENTER(callee, call, (call)->argument_count, has_vectors)
+
+#define CALL_BY_INDEX_HANDLER(name, has_vectors)                                                   \
+    TERMINATOR(name, {                                                                             \
+        const tapvm_callable *callable = instance->callables[OPERAND(0)].target;                   \
+        ENTER_CALLABLE(callable, CALL_OPERANDS(1), has_vectors)                                    \
+    })                                                                                             \
+    const struct terminator name##_op = HANDLERS_OF(name);
+CALL_BY_INDEX_HANDLER(call_import, false)
+CALL_BY_INDEX_HANDLER(call_with_vectors, true)
+
+OUT_OF_LINE static OP(trap_at_element)
+{
+    note_return_address(frame, CALL_OPERANDS(4), CALL_OPERANDS(4)->argument_count);
+    trap_raise_at_element(instance, OPERAND(1), SLOT(0)->i32);
+}
+
+#define CALL_INDIRECT_HANDLER(name, has_vectors)                                                   \
+    TERMINATOR(name, {                                                                             \
+        const struct table *table = instance->tables[OPERAND(1)];                                  \
+        const tapvm_callable *callable =                                                           \
+            SLOT(0)->i32 < table->size ? table->items[SLOT(0)->i32] : NULL;                        \
+        if (UNLIKELY(!callable || callable->signature != pointer_at(&OPERAND(2))))                 \
+            TAIL return PASS_TO(trap_at_element, ip);                                              \
+        ENTER_CALLABLE(callable, CALL_OPERANDS(4), has_vectors)                                    \
+    })                                                                                             \
+    const struct terminator name##_op = HANDLERS_OF(name);
+CALL_INDIRECT_HANDLER(call_indirect, false)
+CALL_INDIRECT_HANDLER(call_indirect_with_vectors, true)
+
+#define POP_FRAME()                                                                                \
+    frame = frame->caller;                                                                         \
+    ip = frame->ip;                                                                                \
+    instance = frame->instance;                                                                    \
+    memory = instance->memory_base;                                                                \
+    store_set_top(instance->store, frame)
+
+#define RESULT_SLOT() slot_at(frame, ip[-1])
+
+TERMINATOR(return_none, {
+    POP_FRAME();
+    TAIL return RUN(ip);
+})
+const struct terminator return_none_op = HANDLERS_OF(return_none);
+
+#define RETURN_HANDLER(place)                                                                      \
+    TERMINATOR(return_##place, {                                                                   \
+        acc = INPUT(i64, place, 0);                                                                \
+        POP_FRAME();                                                                               \
+        RESULT_SLOT()->bits = acc;                                                                 \
+        TAIL return RUN(ip);                                                                       \
+    })
+RETURN_HANDLER(SLOT)
+RETURN_HANDLER(ACC)
+const struct terminator return_one_ops[] = {
+    [IN_SLOT] = HANDLERS_OF(return_SLOT),
+    [IN_ACC] = HANDLERS_OF(return_ACC),
+};
+
+/* The caller's slots lie below the results, so copying upwards is safe. */
+#define RETURN_SLOTS(first, count)                                                                 \
+    const union slot *results = (first);                                                           \
+    size_t result_count = (count);                                                                 \
+    acc = results->bits;                                                                           \
+    POP_FRAME();                                                                                   \
+    for (size_t i = 0; i < result_count; i++)                                                      \
+        RESULT_SLOT()[i] = results[i];                                                             \
+    TAIL return RUN(ip);
+
+TERMINATOR(return_many, RETURN_SLOTS(SLOT(0), OPERAND(1)))
+const struct terminator return_many_op = HANDLERS_OF(return_many);
+
+static OP(return_first_slots)
+{
+    RETURN_SLOTS(frame->slots, frame->function->signature->result_count)
+}
+
+static OP(call_host)
+{
+    host_call(frame);
+    FORGET_ACCUMULATORS();
+    TAIL return PASS_TO(return_first_slots, ip);
+}
+
+static OP(choose_code)
+{
+    CONTINUE_WITH(function_begin(frame))
+}
+
+static OP(leave_interpreter)
+{
+    instance->store->budget = budget;
+}
+
+static op_handler *const choosing_op = choose_code;
+const cell *const entry_that_chooses = (const cell *)&choosing_op;
+
+static op_handler *const returning_op = return_first_slots;
+const cell *const ip_that_returns = (const cell *)&returning_op;
+
+static op_handler *const host_calling_op = call_host;
+const cell *const entry_that_calls_host = (const cell *)&host_calling_op;
+
+/* Laid out like the end of a call op and the op after it. */
+static const struct {
+    cell padding, result_slot;
+    op_handler *handler;
+} boundary_ops = {.result_slot = 2 * sizeof(struct frame), .handler = leave_interpreter};
+const cell *const boundary_ip = (const cell *)&boundary_ops.handler;
+
+void interpret(struct frame *frame)
+{
+    tapvm_instance *instance = frame->instance;
+    handler_at(frame->ip)(frame->ip, frame, instance->memory_base, instance->store->accumulator,
+                          instance, instance->store->budget, 0, 0);
+}

@@ -1,0 +1,320 @@
+/*
+ * Translates blocks and branches. A label's values travel in the slots just above its height, and
+ * all below that is settled when the label opens, so every path to it agrees on the layout.
+ */
+#include "vm/interp/translate/translator.h"
+
+static struct label *label_at(struct translator *t, uint32_t depth)
+{
+    return &t->labels.items[t->labels.count - 1 - depth];
+}
+
+static uint32_t arity_of(const struct label *label)
+{
+    return label->opcode == OP_LOOP ? label->signature->parameter_count
+                                    : label->signature->result_count;
+}
+
+static uint32_t here(const struct translator *t)
+{
+    return (uint32_t)t->cells.count;
+}
+
+static cell distance(uint32_t from, uint32_t to)
+{
+    return (to - from) * (cell)sizeof(cell);
+}
+
+static void emit_pending_target(struct translator *t, uint32_t *chain)
+{
+    uint32_t link = here(t);
+    emit_cell(t, *chain);
+    *chain = link;
+}
+
+static void emit_target(struct translator *t, struct label *label)
+{
+    if (label->opcode == OP_LOOP)
+        emit_cell(t, distance(here(t), label->start));
+    else
+        emit_pending_target(t, &label->branches);
+}
+
+/* Makes the branches of a chain land here. */
+static void bind(struct translator *t, uint32_t *chain)
+{
+    if (!*chain)
+        return;
+    t->is_reachable = true;
+    t->acc_slot = NO_SLOT;
+    while (*chain && !t->has_failed) {
+        cell *link = &t->cells.items[*chain];
+        uint32_t next = *link;
+        *link = distance(*chain, here(t));
+        *chain = next;
+    }
+    *chain = 0;
+}
+
+/* Before a branch: several values move as one range, so they must be in their own slots. */
+static void prepare_values(struct translator *t, const struct label *label)
+{
+    if (arity_of(label) > 1)
+        settle_all(t);
+}
+
+static bool needs_moves(const struct translator *t, const struct label *label)
+{
+    if (!arity_of(label))
+        return false;
+    const struct operand *first = &t->stack[t->height - arity_of(label)];
+    return first->slot != slot_at_height(t, label->height) || first->is_wrapped;
+}
+
+/* Leaves the model as it was, since the code that follows may be another path. */
+static void emit_moves(struct translator *t, const struct label *label)
+{
+    if (!needs_moves(t, label))
+        return;
+    const struct operand *first = &t->stack[t->height - arity_of(label)];
+    if (arity_of(label) == 1)
+        return emit_copy(t, slot_at_height(t, label->height), first);
+    emit_op(t, op_move);
+    emit_cell(t, slot_at_height(t, label->height));
+    emit_cell(t, first->slot);
+    emit_cell(t, arity_of(label));
+}
+
+static void emit_detour(struct translator *t, struct label *label)
+{
+    emit_moves(t, label);
+    emit_op(t, jump_op.plain);
+    emit_target(t, label);
+}
+
+static void open_label(struct translator *t, enum opcode opcode, const tapvm_signature *signature,
+                       uint32_t height)
+{
+    struct label label = {
+        .opcode = opcode, .signature = signature, .height = height, .start = here(t)};
+    if (!ARRAY_PUSH(&t->labels, label))
+        t->has_failed = true;
+}
+
+void open_function_label(struct translator *t)
+{
+    open_label(t, OP_BLOCK, t->function->signature, 0);
+}
+
+static void translate_block(struct translator *t)
+{
+    const struct wasm_instruction *block = &t->step->instruction;
+    settle_all(t);
+    bool is_target = block->opcode == OP_LOOP && t->step->ends_block;
+    if (is_target) {
+        emit_count(t, t->step->counter);
+        mark_position(t, AT_LOOP, block->offset);
+        t->acc_slot = NO_SLOT;
+    }
+    open_label(t, block->opcode, block->block, t->height - block->block->parameter_count);
+    if (!is_target || t->has_failed)
+        return;
+    if (t->code->needs & NEEDS_STEPPING) {
+        emit_op(t, op_settle);
+    } else if (!t->loop_depth &&
+               t->function->module->engine->tiering != TAPVM_TIERING_INTERPRETED &&
+               wasm_loop_holds_loop(t->step)) {
+        emit_op(t, op_outer_loop);
+        emit_cell(t, block->offset);
+    }
+    label_at(t, 0)->is_looping = true;
+    t->loop_depth++;
+}
+
+/* All but the target. */
+static void emit_test(struct translator *t, struct test *test, bool negated)
+{
+    enum place places[2];
+    place_pair(t, &test->left, &test->right, test->type, places);
+    emit_terminator(t, &branch_ops[test->condition ^ negated][places[0]][places[1]]);
+    emit_input(t, &test->left, test->type, places[0]);
+    emit_input(t, &test->right, test->type, places[1]);
+}
+
+static void translate_if(struct translator *t, struct test *test)
+{
+    translate_block(t);
+    if (t->has_failed)
+        return;
+    emit_test(t, test, true);
+    emit_pending_target(t, &label_at(t, 0)->else_jump);
+}
+
+void translate_branch_on(struct translator *t, struct test test)
+{
+    if (t->step->instruction.opcode == OP_IF)
+        return translate_if(t, &test);
+    struct label *label = label_at(t, t->step->instruction.index);
+    prepare_values(t, label);
+    if (!needs_moves(t, label)) {
+        emit_test(t, &test, false);
+        return emit_target(t, label);
+    }
+    uint32_t not_taken = 0;
+    emit_test(t, &test, true);
+    emit_pending_target(t, &not_taken);
+    emit_detour(t, label);
+    bind(t, &not_taken);
+}
+
+/* `ends_block` is false where branches meet at the function's end, each already counted. */
+static void emit_return(struct translator *t, bool ends_block)
+{
+    uint32_t count = t->function->signature->result_count;
+    const struct terminator *op = &return_none_op;
+    struct operand *first = &t->stack[t->height - count];
+    enum place place = IN_SLOT;
+    bool takes_whole_slots = count > 1 || (count && first->type == TAPVM_V128);
+    if (takes_whole_slots) {
+        settle_all(t);
+        op = &return_many_op;
+    } else if (count) {
+        exact_slot(t, first);
+        place = place_of(t, first, TAPVM_I64);
+        op = &return_one_ops[place];
+    }
+    if (ends_block)
+        emit_terminator(t, op);
+    else
+        emit_op(t, op->plain);
+    if (count)
+        emit_input(t, first, TAPVM_I64, place);
+    if (takes_whole_slots)
+        emit_cell(t, count);
+    t->is_reachable = false;
+}
+
+static bool fires_function_return(const struct translator *t)
+{
+    return t->code->needs & TAPVM_NEEDS_ENTER;
+}
+
+static void translate_br(struct translator *t, struct label *label)
+{
+    if (label == t->labels.items && !fires_function_return(t))
+        return emit_return(t, true);
+    prepare_values(t, label);
+    emit_moves(t, label);
+    emit_terminator(t, &jump_op);
+    emit_target(t, label);
+    t->is_reachable = false;
+}
+
+static void translate_br_table(struct translator *t)
+{
+    const struct wasm_instruction *table = &t->step->instruction;
+    struct operand index = pop(t);
+    if (index.slot == NO_SLOT)
+        settle(t, &index);
+    uint32_t offset = table->table.labels_offset;
+    prepare_values(t, label_at(t, wasm_next_label(t->wasm, &offset)));
+    enum place place = place_of(t, &index, TAPVM_I32);
+    emit_terminator(t, &table_jump_ops[place]);
+    emit_input(t, &index, TAPVM_I32, place);
+    emit_cell(t, table->table.count);
+
+    /* A target whose values must move goes through a stub after the table, one for each label. */
+    uint32_t first_target = here(t);
+    offset = table->table.labels_offset;
+    for (uint64_t i = 0; i <= table->table.count; i++) {
+        struct label *label = label_at(t, wasm_next_label(t->wasm, &offset));
+        if (needs_moves(t, label))
+            emit_cell(t, 0);
+        else
+            emit_target(t, label);
+    }
+    offset = table->table.labels_offset;
+    for (uint32_t at = first_target; at <= first_target + table->table.count; at++) {
+        struct label *label = label_at(t, wasm_next_label(t->wasm, &offset));
+        if (!needs_moves(t, label) || t->has_failed)
+            continue;
+        if (label->stub_table != table->offset) {
+            label->stub_table = table->offset;
+            label->stub = here(t);
+            emit_detour(t, label);
+        }
+        t->cells.items[at] = distance(at, label->stub);
+    }
+    t->is_reachable = false;
+}
+
+static void restart_stack(struct translator *t, const struct label *label, const tapvm_type *types,
+                          uint32_t count)
+{
+    truncate_stack(t, label->height);
+    push_settled(t, types, count);
+}
+
+static void translate_else(struct translator *t)
+{
+    struct label *label = label_at(t, 0);
+    if (t->is_reachable)
+        translate_br(t, label);
+    bind(t, &label->else_jump);
+    restart_stack(t, label, label->signature->parameters, label->signature->parameter_count);
+}
+
+static void translate_end(struct translator *t)
+{
+    struct label *label = label_at(t, 0);
+    bool ends_function = t->labels.count == 1;
+    if (t->is_reachable && ends_function && !fires_function_return(t))
+        emit_return(t, true);
+    bool is_merge = label->branches || label->else_jump;
+    if (t->is_reachable && is_merge)
+        settle_all(t);
+    if (t->is_reachable && t->step->ends_block)
+        emit_count(t, t->step->counter);
+    if (is_merge) {
+        bind(t, &label->branches);
+        bind(t, &label->else_jump);
+        restart_stack(t, label, label->signature->results, label->signature->result_count);
+    }
+    t->loop_depth -= label->is_looping;
+    t->labels.count--;
+    if (!t->is_reachable || !ends_function)
+        return;
+    if (fires_function_return(t))
+        emit_site(t, SITE_FUNCTION_RETURN, AT_LEAVING);
+    emit_return(t, false);
+}
+
+void translate_control(struct translator *t)
+{
+    const struct wasm_instruction *instruction = &t->step->instruction;
+    switch (instruction->opcode) {
+    case OP_UNREACHABLE:
+        mark_fault(t);
+        emit_op(t, op_unreachable);
+        t->is_reachable = false;
+        return;
+    case OP_IF:
+    case OP_BR_IF:
+        return translate_branch_on(
+            t, (struct test){.condition = IF_I32_NE, .left = pop(t), .type = TAPVM_I32});
+    case OP_ELSE:
+        return translate_else(t);
+    case OP_END:
+        return translate_end(t);
+    case OP_BR:
+        if (shortcut_of(t->step) == SHORTCUT_FORWARD)
+            emit_count(t, instruction->shortcut.skipped_counter);
+        return translate_br(t, label_at(t, instruction->index));
+    case OP_BR_TABLE:
+        return translate_br_table(t);
+    case OP_RETURN:
+        return translate_br(t, t->labels.items);
+    default:
+        return translate_block(t);
+    }
+}

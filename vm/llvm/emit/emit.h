@@ -1,0 +1,28 @@
+/* Translates one function, with the calls that it inlines, to LLVM IR. */
+#ifndef VM_LLVM_EMIT_EMIT_H
+#define VM_LLVM_EMIT_EMIT_H
+
+#include "vm/code/recipe.h"
+#include "vm/llvm/library/llvm.h"
+
+/* Owned by one compiler thread. It refers to nothing of the module. */
+struct ir_unit {
+    LLVMContextRef context;
+    LLVMModuleRef module;
+    LLVMValueRef function;
+    LLVMMetadataRef scope; /* of every debug location; a location's line is a site's number */
+    bool is_promotable;    /* its variables are meant for registers */
+    uint32_t inlined_calls, dispatched_calls;
+    /*
+     * Reads and writes of locals and operands. One call or branch can move thousands of them, so
+     * emitting fails when these run out.
+     */
+    int64_t moves_left;
+};
+
+#define MOST_PROBES 50000
+
+/* The unit has its context and module. Also fills the image's tables, but for its rows. */
+bool emit_function(const struct recipe *recipe, struct ir_unit *unit, struct image *image);
+
+#endif

@@ -1,0 +1,74 @@
+/*
+ * Quick code counts which way each branch goes, and optimised code is laid out by those odds.
+ *
+ * A branch has at least as many bytes as ways to go, so the counts are indexed by offset in the
+ * body. Threads race for them, and they may wrap: they are only a hint.
+ */
+#include <stdlib.h>
+
+#include "vm/llvm/emit/emitter.h"
+
+static uint32_t *counts_at_step(const struct emitter *e)
+{
+    const struct scope *scope = e->scope;
+    uint32_t *counts = scope->function->native.branch_counts;
+    uint32_t body_offset = e->wasm->functions[scope->function->index].body_offset;
+    return counts ? counts + (scope->step->instruction.offset - body_offset) : NULL;
+}
+
+static bool make_counts(struct function *function)
+{
+    uint32_t *none = NULL;
+    if (function->native.branch_counts)
+        return true;
+    uint32_t *counts = calloc(function_body_bytes(function), sizeof(*counts));
+    if (!atomic_compare_exchange_strong(&function->native.branch_counts, &none, counts))
+        free(counts);
+    return counts;
+}
+
+void count_way(struct emitter *e, LLVMValueRef way, uint32_t last_way)
+{
+    /* Precompiled code runs in another process, where the address of the counts means nothing. */
+    if (e->recipe->level != LEVEL_QUICK || e->recipe->is_precompiled ||
+        !make_counts(e->scope->function))
+        return;
+    if (llvm.TypeOf(way) != e->flag) {
+        LLVMValueRef last = constant_i32(e, last_way);
+        way = llvm.BuildSelect(e->builder, llvm.BuildICmp(e->builder, LLVMIntULT, way, last, ""),
+                               way, last, "");
+    }
+    way = llvm.BuildCast(e->builder, LLVMZExt, way, e->i64, "");
+    LLVMValueRef counts = llvm.BuildCast(
+        e->builder, LLVMIntToPtr, constant_i64(e, (uintptr_t)counts_at_step(e)), e->pointer, "");
+    LLVMValueRef address = llvm.BuildGEP2(e->builder, e->i32, counts, &way, 1, "");
+    LLVMValueRef count = load_field(e, e->i32, address, 0);
+    llvm.BuildStore(e->builder, llvm.BuildBinOp(e->builder, LLVMAdd, count, constant_i32(e, 1), ""),
+                    address);
+}
+
+uint32_t times_gone(const struct emitter *e, uint32_t way)
+{
+    const uint32_t *counts = counts_at_step(e);
+    return counts ? __atomic_load_n(&counts[way], __ATOMIC_RELAXED) : 0;
+}
+
+void set_odds(struct emitter *e, LLVMValueRef branch, const uint32_t *times, size_t count)
+{
+    bool has_run = false;
+    for (size_t i = 0; i < count; i++)
+        has_run |= times[i] != 0;
+    if (!has_run || e->recipe->level == LEVEL_QUICK)
+        return;
+    LLVMMetadataRef *weights = calloc(count + 1, sizeof(*weights));
+    if (!weights)
+        return;
+    weights[0] = llvm.MDStringInContext2(e->context, "branch_weights", strlen("branch_weights"));
+    /* A way that was never taken is unlikely, not impossible. */
+    for (size_t i = 0; i < count; i++)
+        weights[i + 1] = llvm.ValueAsMetadata(constant_i32(e, times[i] ? times[i] : 1));
+    LLVMMetadataRef node = llvm.MDNodeInContext2(e->context, weights, count + 1);
+    llvm.SetMetadata(branch, llvm.GetMDKindIDInContext(e->context, "prof", strlen("prof")),
+                     llvm.MetadataAsValue(e->context, node));
+    free((void *)weights);
+}

@@ -1,0 +1,175 @@
+/* Emits calls and returns, and decides what to inline. */
+#include <sys/param.h>
+
+#include "vm/llvm/emit/emitter.h"
+
+#define MOST_REGISTERS (1 + INTEGER_REGISTERS + VECTOR_REGISTERS)
+
+/* In bytes of the callee's body: what is inlined anywhere, and what only if it is hot. */
+#define SMALL_CALLEE_BYTES 80
+#define HOT_CALLEE_BYTES 600
+#define MOST_INLINED_BYTES 4000
+#define MOST_INLINED_LOCALS 64
+
+LLVMTypeRef native_function_type(const struct emitter *e, const tapvm_signature *signature)
+{
+    LLVMTypeRef types[MOST_REGISTERS] = {e->pointer};
+    unsigned count = 1;
+    struct register_use use = {0};
+    for (uint32_t i = 0; i < signature->parameter_count; i++)
+        if (take_register(&use, signature->parameters[i]))
+            types[count++] = e->types[signature->parameters[i]];
+    LLVMTypeRef result = signature->result_count ? e->types[signature->results[0]] : e->nothing;
+    return llvm.FunctionType(result, types, count, false);
+}
+
+static bool should_inline(const struct emitter *e, const struct function *callee)
+{
+    const struct wasm_function *body = &e->wasm->functions[callee->index];
+    uint32_t bytes = function_body_bytes(callee);
+    bool is_hot = !e->recipe->is_precompiled &&
+                  function_heat(callee) * 64 > function_heat(e->recipe->function);
+    if (e->storage != IN_REGISTERS || callee->index < e->wasm->imported[WASM_FUNCTION] ||
+        bytes > (is_hot ? HOT_CALLEE_BYTES : SMALL_CALLEE_BYTES) ||
+        e->inlined_bytes + bytes > MOST_INLINED_BYTES || e->scope->depth == MOST_INLINE_DEPTH ||
+        body->local_count + body->max_height > MOST_INLINED_LOCALS)
+        return false;
+    for (const struct scope *scope = e->scope; scope; scope = scope->outer)
+        if (scope->function == callee)
+            return false;
+    /* The code serves only while all of its functions are observed alike. */
+    unsigned needs = function_needs(callee);
+    return e->recipe->is_precompiled ||
+           (!needs_frame(needs) && needs == function_needs(e->recipe->function));
+}
+
+static LLVMValueRef direct_callable(const struct emitter *e, uint32_t index)
+{
+    size_t offset = offsetof(tapvm_instance, callables) + index * sizeof(tapvm_callable);
+    if (index < e->wasm->imported[WASM_FUNCTION])
+        return load_field(e, e->pointer, e->instance, offset + offsetof(tapvm_callable, target));
+    return field_address(e, e->instance, offset);
+}
+
+static LLVMValueRef load_item(const struct emitter *e, LLVMValueRef base, size_t array_offset,
+                              size_t index)
+{
+    return load_field(e, e->pointer, load_field(e, e->pointer, base, array_offset),
+                      index * sizeof(void *));
+}
+
+static void require(struct emitter *e, LLVMValueRef condition, LLVMBasicBlockRef otherwise)
+{
+    LLVMBasicBlockRef next = new_block(e);
+    llvm.BuildCondBr(e->builder, condition, next, otherwise);
+    enter_block(e, next);
+}
+
+static LLVMValueRef indirect_callable(struct emitter *e, const struct wasm_instruction *call,
+                                      LLVMValueRef element)
+{
+    LLVMBasicBlockRef current = llvm.GetInsertBlock(e->builder);
+    LLVMBasicBlockRef trap = new_block(e);
+    llvm.PositionBuilderAtEnd(e->builder, trap);
+    LLVMValueRef arguments[] = {constant_i32(e, call->second_index), element};
+    call_helper(e, HELPER_TRAP_AT_ELEMENT, e->nothing, arguments, COUNT_OF(arguments));
+    llvm.BuildUnreachable(e->builder);
+    llvm.PositionBuilderAtEnd(e->builder, current);
+
+    LLVMValueRef table =
+        call->second_index < e->wasm->imported[WASM_TABLE]
+            ? load_item(e, e->instance, offsetof(tapvm_instance, tables), call->second_index)
+            : field_address(e, e->instance, instance_table_offset(e->wasm, call->second_index));
+    LLVMValueRef size = load_field(e, e->i32, table, offsetof(struct table, size));
+    require(e, llvm.BuildICmp(e->builder, LLVMIntULT, element, size, ""), trap);
+    LLVMValueRef items = load_field(e, e->pointer, table, offsetof(struct table, items));
+    LLVMValueRef index = llvm.BuildCast(e->builder, LLVMZExt, element, e->i64, "");
+    LLVMValueRef callable =
+        load_field(e, e->pointer, llvm.BuildGEP2(e->builder, e->pointer, items, &index, 1, ""), 0);
+    require(e, llvm.BuildICmp(e->builder, LLVMIntNE, callable, llvm.ConstNull(e->pointer), ""),
+            trap);
+    LLVMValueRef wanted =
+        load_item(e, e->instance, offsetof(tapvm_instance, signatures), call->index);
+    LLVMValueRef given = load_field(e, e->pointer, callable, offsetof(tapvm_callable, signature));
+    require(e, llvm.BuildICmp(e->builder, LLVMIntEQ, wanted, given, ""), trap);
+    return callable;
+}
+
+static void dispatch(struct emitter *e, const tapvm_signature *signature, LLVMValueRef callable,
+                     const LLVMValueRef *arguments)
+{
+    LLVMValueRef registers[MOST_REGISTERS] = {callable};
+    unsigned count = 1;
+    struct register_use use = {0};
+    for (uint32_t i = 0; i < signature->parameter_count; i++) {
+        if (take_register(&use, signature->parameters[i]))
+            registers[count++] = arguments[i];
+        else
+            store_slot(e, transfer_slot(e, i), arguments[i]);
+    }
+    LLVMValueRef entry = load_field(e, e->pointer, callable, offsetof(tapvm_callable, native));
+    LLVMValueRef call = llvm.BuildCall2(e->builder, native_function_type(e, signature), entry,
+                                        registers, count, "");
+    llvm.AddCallSiteAttribute(call, LLVMAttributeFunctionIndex, named_attribute(e, "nomerge"));
+    for (uint32_t i = 0; i < signature->result_count; i++) {
+        tapvm_type type = signature->results[i];
+        push_value(e, type, i ? load_field(e, e->types[type], transfer_slot(e, i), 0) : call);
+    }
+    e->unit->dispatched_calls++;
+    size_t frame_bytes = 0;
+    for (const struct scope *scope = e->scope; scope; scope = scope->outer)
+        frame_bytes += scope->function->frame_bytes;
+    e->calling_frame_bytes = MAX(e->calling_frame_bytes, frame_bytes);
+}
+
+void emit_call(struct emitter *e)
+{
+    const struct wasm_step *step = e->scope->step;
+    const struct wasm_instruction *call = &step->instruction;
+    const tapvm_signature *signature = wasm_call_signature(e->wasm, call);
+    bool is_direct = call->opcode == OP_CALL;
+    LLVMValueRef element = is_direct ? NULL : pop_value(e);
+    LLVMValueRef arguments[signature->parameter_count + 1];
+    for (uint32_t i = signature->parameter_count; i-- > 0;)
+        arguments[i] = pop_value(e);
+    raise_block_counter(e, step->counter);
+
+    struct function *functions = e->recipe->function->module->functions;
+    if (is_direct && should_inline(e, &functions[call->index]))
+        return emit_inlined(e, &functions[call->index], arguments);
+    begin_site(e, AT_CALL);
+    dispatch(e, signature,
+             is_direct ? direct_callable(e, call->index) : indirect_callable(e, call, element),
+             arguments);
+    /* A tool that was attached during the call must see the rest of this frame. */
+    emit_safepoint_after_call(e);
+}
+
+void emit_native_return(struct emitter *e)
+{
+    uint32_t count = e->scope->function->signature->result_count;
+    for (uint32_t i = count; i-- > 1;)
+        store_slot(e, transfer_slot(e, i), pop_value(e));
+    if (count)
+        llvm.BuildRet(e->builder, pop_value(e));
+    else
+        llvm.BuildRetVoid(e->builder);
+}
+
+void emit_tail_call(struct emitter *e, enum helper helper)
+{
+    const struct function *function = e->recipe->function;
+    LLVMValueRef registers[MOST_REGISTERS] = {direct_callable(e, function->index)};
+    unsigned count = llvm.CountParams(e->function);
+    for (unsigned i = 1; i < count; i++) {
+        LLVMValueRef parameter = llvm.GetParam(e->function, i);
+        registers[i] = helper == HELPER_RESUME ? llvm.GetUndef(llvm.TypeOf(parameter)) : parameter;
+    }
+    LLVMValueRef call = llvm.BuildCall2(e->builder, native_function_type(e, function->signature),
+                                        helper_address(e, helper), registers, count, "");
+    llvm.SetTailCallKind(call, LLVMTailCallKindMustTail);
+    if (function->signature->result_count)
+        llvm.BuildRet(e->builder, call);
+    else
+        llvm.BuildRetVoid(e->builder);
+}

@@ -1,0 +1,263 @@
+/* Emits the numeric operators, from one table. */
+#include "vm/llvm/emit/emitter.h"
+#include "vm/llvm/emit/fences.h"
+#include "vm/runtime/float_range.h"
+
+struct lowering;
+struct operation {
+    const struct lowering *row;
+    LLVMValueRef inputs[2];
+    unsigned input_count;
+    LLVMTypeRef input_type, result_type;
+};
+
+struct lowering {
+    LLVMValueRef (*emit)(struct emitter *e, struct operation *op);
+    int code; /* an LLVM opcode or predicate, or a number of bits */
+    const char *intrinsic;
+};
+
+static LLVMValueRef integer(const struct operation *op, uint64_t value)
+{
+    return llvm.ConstInt(op->input_type, value, value >> 63);
+}
+
+static LLVMValueRef equals(struct emitter *e, LLVMValueRef a, LLVMValueRef b)
+{
+    return llvm.BuildICmp(e->builder, LLVMIntEQ, a, b, "");
+}
+
+static LLVMValueRef binary(struct emitter *e, struct operation *op)
+{
+    return llvm.BuildBinOp(e->builder, op->row->code, op->inputs[0], op->inputs[1], "");
+}
+
+static LLVMValueRef compare(struct emitter *e, struct operation *op)
+{
+    LLVMValueRef right = op->input_count == 2 ? op->inputs[1] : integer(op, 0);
+    return llvm.BuildICmp(e->builder, op->row->code, op->inputs[0], right, "");
+}
+
+static LLVMValueRef compare_floats(struct emitter *e, struct operation *op)
+{
+    return llvm.BuildFCmp(e->builder, op->row->code, op->inputs[0], op->inputs[1], "");
+}
+
+static LLVMValueRef cast(struct emitter *e, struct operation *op)
+{
+    return llvm.BuildCast(e->builder, op->row->code, op->inputs[0], op->result_type, "");
+}
+
+static LLVMValueRef intrinsic(struct emitter *e, struct operation *op)
+{
+    return call_intrinsic(e, op->row->intrinsic, op->result_type, 1, op->inputs, op->input_count);
+}
+
+static LLVMValueRef count_zeros(struct emitter *e, struct operation *op)
+{
+    op->inputs[op->input_count++] = llvm.ConstNull(e->flag); /* zero is a fine input */
+    return intrinsic(e, op);
+}
+
+static LLVMValueRef shift(struct emitter *e, struct operation *op)
+{
+    LLVMValueRef mask = integer(op, op->input_type == e->i32 ? 31 : 63);
+    op->inputs[1] = llvm.BuildBinOp(e->builder, LLVMAnd, op->inputs[1], mask, "");
+    return binary(e, op);
+}
+
+static LLVMValueRef rotate(struct emitter *e, struct operation *op)
+{
+    LLVMValueRef arguments[] = {op->inputs[0], op->inputs[0], op->inputs[1]};
+    return call_intrinsic(e, op->row->intrinsic, op->result_type, 1, arguments, 3);
+}
+
+static LLVMValueRef divide(struct emitter *e, struct operation *op)
+{
+    trap_if(e, equals(e, op->inputs[1], integer(op, 0)), TRAP_DIVIDE_BY_ZERO);
+    if (op->row->code == LLVMUDiv || op->row->code == LLVMURem)
+        return binary(e, op);
+    LLVMValueRef by_minus_one = equals(e, op->inputs[1], integer(op, UINT64_MAX));
+    if (op->row->code == LLVMSRem) {
+        /* Both leave 0, but x86 faults on the smallest number by -1. */
+        op->inputs[1] =
+            llvm.BuildSelect(e->builder, by_minus_one, integer(op, 1), op->inputs[1], "");
+    } else {
+        LLVMValueRef smallest =
+            integer(op, op->input_type == e->i32 ? (uint64_t)INT32_MIN : (uint64_t)INT64_MIN);
+        LLVMValueRef is_smallest = equals(e, op->inputs[0], smallest);
+        trap_if(e, llvm.BuildBinOp(e->builder, LLVMAnd, by_minus_one, is_smallest, ""),
+                TRAP_INTEGER_OVERFLOW);
+    }
+    return binary(e, op);
+}
+
+static LLVMValueRef extend_low_bits(struct emitter *e, struct operation *op)
+{
+    LLVMTypeRef narrow = llvm.IntTypeInContext(e->context, (unsigned)op->row->code);
+    LLVMValueRef low = llvm.BuildCast(e->builder, LLVMTrunc, op->inputs[0], narrow, "");
+    return llvm.BuildCast(e->builder, LLVMSExt, low, op->result_type, "");
+}
+
+static LLVMValueRef negate(struct emitter *e, struct operation *op)
+{
+    return llvm.BuildFNeg(e->builder, op->inputs[0], "");
+}
+
+/* LLVM's own leaves a signalling NaN as it is. */
+static LLVMValueRef min_or_max(struct emitter *e, struct operation *op)
+{
+    LLVMValueRef has_nan =
+        llvm.BuildFCmp(e->builder, LLVMRealUNO, op->inputs[0], op->inputs[1], "");
+    LLVMValueRef nan = llvm.BuildBinOp(e->builder, LLVMFAdd, op->inputs[0], op->inputs[1], "");
+    LLVMValueRef ordered = intrinsic(e, op);
+    llvm.SetFastMathFlags(ordered, LLVMFastMathNoNaNs);
+    return llvm.BuildSelect(e->builder, has_nan, nan, ordered, "");
+}
+
+LLVMValueRef hide_float(struct emitter *e, LLVMValueRef value)
+{
+    /* Quick code propagates nothing, so what is not a constant now never will be. */
+    if (e->recipe->level == LEVEL_QUICK && !fence_is_needed(value))
+        return value;
+    return call_intrinsic(e, FENCE_INTRINSIC, llvm.TypeOf(value), 1, &value, 1);
+}
+
+static LLVMValueRef promote(struct emitter *e, struct operation *op)
+{
+    return hide_float(e, cast(e, op));
+}
+
+static LLVMValueRef to_integer(struct emitter *e, struct operation *op)
+{
+    bool is_signed = op->row->code == LLVMFPToSI;
+    struct float_range range = is_signed ? RANGE_I64_S : RANGE_I64_U;
+    if (op->result_type == e->i32)
+        range = is_signed ? RANGE_I32_S : RANGE_I32_U;
+    LLVMTypeRef f64 = e->types[TAPVM_F64];
+    LLVMValueRef value = llvm.BuildCast(e->builder, LLVMFPExt, op->inputs[0], f64, "");
+    trap_if(e, llvm.BuildFCmp(e->builder, LLVMRealUNO, value, value, ""), TRAP_INVALID_CONVERSION);
+    LLVMValueRef is_below =
+        llvm.BuildFCmp(e->builder, LLVMRealOLE, value, llvm.ConstReal(f64, range.below), "");
+    LLVMValueRef is_above =
+        llvm.BuildFCmp(e->builder, LLVMRealOGE, value, llvm.ConstReal(f64, range.above), "");
+    trap_if(e, llvm.BuildBinOp(e->builder, LLVMOr, is_below, is_above, ""), TRAP_INTEGER_OVERFLOW);
+    return cast(e, op);
+}
+
+static LLVMValueRef saturate(struct emitter *e, struct operation *op)
+{
+    return call_intrinsic(e, op->row->intrinsic, op->result_type, 2, op->inputs, 1);
+}
+
+/* clang-format off */
+#define INTEGERS(name, ...) [OP_I32_##name] = {__VA_ARGS__}, [OP_I64_##name] = {__VA_ARGS__}
+#define FLOATS(name, ...) [OP_F32_##name] = {__VA_ARGS__}, [OP_F64_##name] = {__VA_ARGS__}
+
+static const struct lowering rows[OPCODE_COUNT] = {
+    INTEGERS(EQZ,             compare,         LLVMIntEQ,   NULL),
+    INTEGERS(EQ,              compare,         LLVMIntEQ,   NULL),
+    INTEGERS(NE,              compare,         LLVMIntNE,   NULL),
+    INTEGERS(LT_S,            compare,         LLVMIntSLT,  NULL),
+    INTEGERS(LT_U,            compare,         LLVMIntULT,  NULL),
+    INTEGERS(GT_S,            compare,         LLVMIntSGT,  NULL),
+    INTEGERS(GT_U,            compare,         LLVMIntUGT,  NULL),
+    INTEGERS(LE_S,            compare,         LLVMIntSLE,  NULL),
+    INTEGERS(LE_U,            compare,         LLVMIntULE,  NULL),
+    INTEGERS(GE_S,            compare,         LLVMIntSGE,  NULL),
+    INTEGERS(GE_U,            compare,         LLVMIntUGE,  NULL),
+    INTEGERS(CLZ,             count_zeros,     0,           "llvm.ctlz"),
+    INTEGERS(CTZ,             count_zeros,     0,           "llvm.cttz"),
+    INTEGERS(POPCNT,          intrinsic,       0,           "llvm.ctpop"),
+    INTEGERS(ADD,             binary,          LLVMAdd,     NULL),
+    INTEGERS(SUB,             binary,          LLVMSub,     NULL),
+    INTEGERS(MUL,             binary,          LLVMMul,     NULL),
+    INTEGERS(DIV_S,           divide,          LLVMSDiv,    NULL),
+    INTEGERS(DIV_U,           divide,          LLVMUDiv,    NULL),
+    INTEGERS(REM_S,           divide,          LLVMSRem,    NULL),
+    INTEGERS(REM_U,           divide,          LLVMURem,    NULL),
+    INTEGERS(AND,             binary,          LLVMAnd,     NULL),
+    INTEGERS(OR,              binary,          LLVMOr,      NULL),
+    INTEGERS(XOR,             binary,          LLVMXor,     NULL),
+    INTEGERS(SHL,             shift,           LLVMShl,     NULL),
+    INTEGERS(SHR_S,           shift,           LLVMAShr,    NULL),
+    INTEGERS(SHR_U,           shift,           LLVMLShr,    NULL),
+    INTEGERS(ROTL,            rotate,          0,           "llvm.fshl"),
+    INTEGERS(ROTR,            rotate,          0,           "llvm.fshr"),
+    INTEGERS(EXTEND8_S,       extend_low_bits, 8,           NULL),
+    INTEGERS(EXTEND16_S,      extend_low_bits, 16,          NULL),
+    INTEGERS(TRUNC_F32_S,     to_integer,      LLVMFPToSI,  NULL),
+    INTEGERS(TRUNC_F32_U,     to_integer,      LLVMFPToUI,  NULL),
+    INTEGERS(TRUNC_F64_S,     to_integer,      LLVMFPToSI,  NULL),
+    INTEGERS(TRUNC_F64_U,     to_integer,      LLVMFPToUI,  NULL),
+    INTEGERS(TRUNC_SAT_F32_S, saturate,        0,           "llvm.fptosi.sat"),
+    INTEGERS(TRUNC_SAT_F32_U, saturate,        0,           "llvm.fptoui.sat"),
+    INTEGERS(TRUNC_SAT_F64_S, saturate,        0,           "llvm.fptosi.sat"),
+    INTEGERS(TRUNC_SAT_F64_U, saturate,        0,           "llvm.fptoui.sat"),
+
+    FLOATS(EQ,                compare_floats,  LLVMRealOEQ, NULL),
+    FLOATS(NE,                compare_floats,  LLVMRealUNE, NULL),
+    FLOATS(LT,                compare_floats,  LLVMRealOLT, NULL),
+    FLOATS(GT,                compare_floats,  LLVMRealOGT, NULL),
+    FLOATS(LE,                compare_floats,  LLVMRealOLE, NULL),
+    FLOATS(GE,                compare_floats,  LLVMRealOGE, NULL),
+    FLOATS(ABS,               intrinsic,       0,           "llvm.fabs"),
+    FLOATS(NEG,               negate,          0,           NULL),
+    FLOATS(CEIL,              intrinsic,       0,           "llvm.ceil"),
+    FLOATS(FLOOR,             intrinsic,       0,           "llvm.floor"),
+    FLOATS(TRUNC,             intrinsic,       0,           "llvm.trunc"),
+    FLOATS(NEAREST,           intrinsic,       0,           "llvm.roundeven"),
+    FLOATS(SQRT,              intrinsic,       0,           "llvm.sqrt"),
+    FLOATS(ADD,               binary,          LLVMFAdd,    NULL),
+    FLOATS(SUB,               binary,          LLVMFSub,    NULL),
+    FLOATS(MUL,               binary,          LLVMFMul,    NULL),
+    FLOATS(DIV,               binary,          LLVMFDiv,    NULL),
+    FLOATS(MIN,               min_or_max,      0,           "llvm.minimum"),
+    FLOATS(MAX,               min_or_max,      0,           "llvm.maximum"),
+    FLOATS(COPYSIGN,          intrinsic,       0,           "llvm.copysign"),
+    FLOATS(CONVERT_I32_S,     cast,            LLVMSIToFP,  NULL),
+    FLOATS(CONVERT_I32_U,     cast,            LLVMUIToFP,  NULL),
+    FLOATS(CONVERT_I64_S,     cast,            LLVMSIToFP,  NULL),
+    FLOATS(CONVERT_I64_U,     cast,            LLVMUIToFP,  NULL),
+
+    [OP_I32_WRAP_I64] =        {cast,            LLVMTrunc,   NULL},
+    [OP_I64_EXTEND_I32_S] =    {cast,            LLVMSExt,    NULL},
+    [OP_I64_EXTEND_I32_U] =    {cast,            LLVMZExt,    NULL},
+    [OP_I64_EXTEND32_S] =      {extend_low_bits, 32,          NULL},
+    [OP_F32_DEMOTE_F64] =      {cast,            LLVMFPTrunc, NULL},
+    [OP_F64_PROMOTE_F32] =     {promote,         LLVMFPExt,   NULL},
+    [OP_I32_REINTERPRET_F32] = {cast,            LLVMBitCast, NULL},
+    [OP_I64_REINTERPRET_F64] = {cast,            LLVMBitCast, NULL},
+    [OP_F32_REINTERPRET_I32] = {cast,            LLVMBitCast, NULL},
+    [OP_F64_REINTERPRET_I64] = {cast,            LLVMBitCast, NULL},
+};
+/* clang-format on */
+
+bool emit_numeric(struct emitter *e)
+{
+    enum opcode opcode = e->scope->step->instruction.opcode;
+    const struct opcode_effect *effect = &opcode_effects[opcode];
+    if (!rows[opcode].emit)
+        return false;
+    struct operation op = {.row = &rows[opcode],
+                           .input_count = effect->input_count,
+                           .input_type = e->types[effect->inputs[0]],
+                           .result_type = e->types[effect->result]};
+    bool is_on_floats = type_is_in_vector(effect->inputs[0]) && type_is_in_vector(effect->result);
+    for (unsigned i = op.input_count; i-- > 0;) {
+        op.inputs[i] = pop_value(e);
+        if (is_on_floats)
+            op.inputs[i] = hide_float(e, op.inputs[i]);
+    }
+    push_value(e, effect->result, op.row->emit(e, &op));
+    return true;
+}
+
+void emit_constant(struct emitter *e)
+{
+    const struct wasm_instruction *instruction = &e->scope->step->instruction;
+    tapvm_type type = opcode_effects[instruction->opcode].result;
+    bool is_narrow = type == TAPVM_I32 || type == TAPVM_F32;
+    LLVMValueRef bits = llvm.ConstInt(is_narrow ? e->i32 : e->i64, instruction->bits[0], false);
+    push_value(e, type, llvm.ConstBitCast(bits, e->types[type]));
+}

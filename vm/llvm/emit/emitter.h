@@ -1,0 +1,202 @@
+/*
+ * The state of one translation to LLVM IR, shared by the emit_*.c files.
+ *
+ * Locals, and operands that cross control flow, are variables in memory. For optimised code
+ * mem2reg then builds the phis, so the emitter never makes one.
+ *
+ * When memory runs out, `has_failed` is set, emitting stops at the next step, and the result is
+ * thrown away.
+ */
+#ifndef VM_LLVM_EMIT_EMITTER_H
+#define VM_LLVM_EMIT_EMITTER_H
+
+#include "vm/code/steps.h"
+#include "vm/code/threaded_code.h"
+#include "vm/flow/chains.h"
+#include "vm/flow/liveness.h"
+#include "vm/flow/shortcuts.h"
+#include "vm/llvm/emit/emit.h"
+#include "vm/native/native_abi.h"
+#include "vm/runtime/trap.h"
+#include "vm/state/instance.h"
+
+#define TYPE_COUNT (TAPVM_EXTERNREF + 1)
+
+enum storage {
+    IN_REGISTERS, /* allocas that are promoted */
+    IN_ALLOCAS,   /* left in memory, for speed of compilation */
+    IN_FRAME,     /* an interpreter frame's slots */
+};
+
+struct value {
+    LLVMValueRef ir; /* NULL once it is settled in its variable. A comparison's is still an i1. */
+    LLVMValueRef variables[TYPE_COUNT]; /* of this height, made as needed; they outlive the value */
+    tapvm_type type;
+};
+
+struct target {
+    const struct wasm_step *opener; /* NULL for the function's own */
+    const tapvm_signature *signature;
+    uint32_t height;
+    LLVMBasicBlockRef block;            /* where branches go; NULL until one does */
+    LLVMBasicBlockRef else_arm;         /* of an if, until it is reached */
+    const struct wasm_step *stub_table; /* the br_table that last made `stub` */
+    LLVMBasicBlockRef stub;
+};
+
+/* The function itself, or a call that is being inlined. */
+struct scope {
+    struct scope *outer;
+    uint32_t call_site; /* in the outer scope */
+    uint32_t depth;
+    uint32_t loop_depth; /* with those of the outer scopes */
+    struct function *function;
+    const tapvm_type *local_types;
+    uint32_t local_count;
+    LLVMValueRef *locals;
+
+    struct wasm_step *steps;
+    size_t step_count;
+    const struct wasm_step *step;
+    uint8_t *step_needs;
+    LLVMBasicBlockRef *after_end; /* by step, for backward shortcuts */
+    struct liveness liveness;
+    const struct chains *chains; /* NULL unless it counts */
+
+    struct value *stack;
+    uint32_t height;
+    uint32_t settled;   /* every operand below this height is in its variable */
+    uint32_t described; /* and every one below this is known to the table of probes */
+    ARRAY(struct target) targets;
+};
+
+struct emitter {
+    const struct recipe *recipe;
+    const struct wasm_module *wasm;
+    struct ir_unit *unit;
+    struct image *image;
+    enum storage storage;
+    struct scope *scope;
+    bool is_reachable, has_failed;
+    uint32_t inlined_bytes;
+    size_t calling_frame_bytes; /* the most that its guest frames come to at any of its calls */
+
+    LLVMContextRef context;
+    LLVMBuilderRef builder;
+    LLVMBuilderRef prologue; /* appends to the entry block, which dominates all */
+    LLVMValueRef function;
+    LLVMTypeRef types[TYPE_COUNT];
+    LLVMTypeRef flag, byte, i32, i64, pointer, nothing;
+
+    LLVMValueRef instance;
+    /* Loaded in the prologue, at first use. */
+    LLVMValueRef memory, frame;
+
+    ARRAY(LLVMBasicBlockRef) entries; /* for each of image->entry_loops */
+    LLVMBasicBlockRef leave;    /* stores the locals unless they are in registers, and resumes */
+    LLVMValueRef leaving_frame; /* a variable that tells `leave` where */
+};
+
+/* emit_ir.c: small pieces of IR */
+
+LLVMValueRef constant_i32(const struct emitter *e, uint64_t value);
+LLVMValueRef constant_i64(const struct emitter *e, uint64_t value);
+LLVMBasicBlockRef new_block(const struct emitter *e);
+/* Continues in the block, placed after the current one. */
+void enter_block(struct emitter *e, LLVMBasicBlockRef block);
+/* Returns the block for the rare case, and continues with the other. */
+LLVMBasicBlockRef branch_if_rarely(struct emitter *e, LLVMValueRef condition);
+LLVMValueRef field_address(const struct emitter *e, LLVMValueRef base, size_t offset);
+LLVMValueRef load_field(const struct emitter *e, LLVMTypeRef type, LLVMValueRef base,
+                        size_t offset);
+/* Once, in the prologue: a pointer in the instance that does not change during a call. */
+LLVMValueRef instance_constant(struct emitter *e, LLVMValueRef *cache, size_t offset);
+LLVMValueRef slot_address(const struct emitter *e, LLVMValueRef frame, size_t index);
+LLVMValueRef transfer_slot(const struct emitter *e, uint32_t index);
+/* Writes a value as a frame's slot holds it. */
+void store_slot(const struct emitter *e, LLVMValueRef address, LLVMValueRef value);
+/* Overloaded on the types of its result and, if `overloads` is 2, of its first argument. */
+LLVMValueRef call_intrinsic(const struct emitter *e, const char *name, LLVMTypeRef result,
+                            size_t overloads, LLVMValueRef *arguments, unsigned count);
+LLVMValueRef helper_address(const struct emitter *e, enum helper helper);
+LLVMValueRef call_helper(const struct emitter *e, enum helper helper, LLVMTypeRef result,
+                         const LLVMValueRef *arguments, unsigned count);
+LLVMAttributeRef named_attribute(const struct emitter *e, const char *name);
+/* All that is emitted next belongs to the current step, as a new site of this kind. */
+uint32_t begin_site(struct emitter *e, unsigned kind);
+void emit_trap(struct emitter *e, enum trap_kind kind);
+void trap_if(struct emitter *e, LLVMValueRef condition, enum trap_kind kind);
+void raise_block_counter(struct emitter *e, uint32_t counter);
+
+/* emit_odds.c: at a branch, whose ways are numbered by its condition or its index */
+
+void count_way(struct emitter *e, LLVMValueRef way, uint32_t last_way);
+uint32_t times_gone(const struct emitter *e, uint32_t way);
+/* `times` follows the order of the branch's successors. */
+void set_odds(struct emitter *e, LLVMValueRef branch, const uint32_t *times, size_t count);
+
+/* emit_stack.c: locals and operands */
+
+LLVMValueRef read_local(const struct emitter *e, const struct scope *scope, uint32_t index);
+void write_local(const struct emitter *e, uint32_t index, LLVMValueRef value);
+LLVMValueRef read_operand(struct emitter *e, struct scope *scope, uint32_t height);
+void write_operand(struct emitter *e, uint32_t height, tapvm_type type, LLVMValueRef value);
+/* `ir` is NULL for a value that is in its variable already. */
+void push_value(struct emitter *e, tapvm_type type, LLVMValueRef ir);
+LLVMValueRef pop_value(struct emitter *e);
+LLVMValueRef pop_condition(struct emitter *e);
+void drop_values(struct emitter *e, uint32_t count);
+void settle_values(struct emitter *e);
+
+/* emit_control.c */
+
+void emit_control(struct emitter *e);
+
+/* emit_numeric.c. False for any other instruction. */
+
+bool emit_numeric(struct emitter *e);
+void emit_constant(struct emitter *e);
+/* The same float or vector of floats, hidden from LLVM where it must be: see fences.h. */
+LLVMValueRef hide_float(struct emitter *e, LLVMValueRef value);
+
+/* emit_vector.c */
+
+void emit_vector(struct emitter *e);
+
+/* emit_value.c: variables, memory, tables and references */
+
+void emit_value(struct emitter *e);
+LLVMValueRef guest_address(struct emitter *e, LLVMValueRef index);
+/* Takes the index from the stack, and begins the site at which the access may fault. */
+LLVMValueRef begin_access(struct emitter *e);
+LLVMValueRef as_guest_access(LLVMValueRef access);
+
+/* emit_bulk.c */
+
+void emit_bulk_memory(struct emitter *e);
+
+/* emit_call.c */
+
+LLVMTypeRef native_function_type(const struct emitter *e, const tapvm_signature *signature);
+void emit_call(struct emitter *e);
+/* Returns the top of the stack to the native caller. */
+void emit_native_return(struct emitter *e);
+/* Tail-calls a helper that takes the place of this function. */
+void emit_tail_call(struct emitter *e, enum helper helper);
+
+/* emit_safepoint.c */
+
+void emit_entry_checks(struct emitter *e);
+/* At the head of a loop, with its target open. */
+void emit_loop_safepoint(struct emitter *e);
+/* At a backward shortcut, which stands for a turn of this loop. */
+void emit_shortcut_safepoint(struct emitter *e, const struct target *loop);
+void emit_safepoint_after_call(struct emitter *e);
+void emit_probe(struct emitter *e, enum site_event event, enum position_kind kind);
+
+/* emit.c */
+
+/* Emits a function's body with these arguments, and leaves its results on the current stack. */
+void emit_inlined(struct emitter *e, struct function *callee, const LLVMValueRef *arguments);
+
+#endif

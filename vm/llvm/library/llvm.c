@@ -1,0 +1,130 @@
+/* Opens and configures LLVM, once for the process. */
+#include "vm/llvm/library/llvm.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "probes/base/array.h"
+#include "probes/base/fork_guard.h"
+#include "vm/llvm/library/escape.h"
+#include "vm/symbols/libdw.h"
+
+/* The C API is the same in these, so a build for one runs with any. */
+#define OLDEST_LLVM 19
+#define NEWEST_LLVM 22
+
+/* On Intel's cores, `add` raises a counter in memory with one micro-operation fewer than `inc`. */
+#define TUNING "+slow-incdec"
+
+struct llvm llvm;
+static bool is_shared_with_host;
+static char problem[256];
+static LLVMTargetRef target;
+static char *cpu;
+static char features[4096];
+
+/* Loading takes libc's lock on the exit handlers again and again, and no fork frees that. */
+static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
+STATIC_FORK_GUARD(.mutex = &loading)
+
+/*
+ * A guest's own dispatch loop is a third slower when it straddles two cache lines, and only an
+ * option aligns such a loop. Options hold for the whole process, so none may matter to correctness,
+ * and a host that has loaded the same LLVM keeps its own.
+ */
+static void align_loops(void)
+{
+    static const char *const arguments[] = {"tapvm",
+                                            "-x86-experimental-pref-innermost-loop-alignment=6"};
+    if (!is_shared_with_host)
+        llvm.ParseCommandLineOptions(COUNT_OF(arguments), arguments, "");
+}
+
+static void configure(void)
+{
+    llvm.InitializeX86TargetInfo();
+    llvm.InitializeX86Target();
+    llvm.InitializeX86TargetMC();
+    llvm.InitializeX86AsmPrinter();
+    align_loops();
+    llvm.GetTargetFromTriple(LLVM_TRIPLE, &target, NULL);
+    cpu = llvm.GetHostCPUName();
+    char *host_features = llvm.GetHostCPUFeatures();
+    /* The poll stub saves only the sixteen registers that every CPU has. */
+    (void)snprintf(features, sizeof(features), "%s,-avx512f,-egpr," TUNING, host_features);
+    llvm.DisposeMessage(host_features);
+}
+
+static void *open_file(const char *file)
+{
+    void *library = dlopen(file, RTLD_LAZY | RTLD_NOLOAD);
+    is_shared_with_host = library;
+    return library ?: dlopen(file, RTLD_LAZY | RTLD_LOCAL);
+}
+
+static void *open_version(int major)
+{
+    char file[32];
+    (void)snprintf(file, sizeof(file), "libLLVM.so.%d.1", major);
+    return open_file(file);
+}
+
+static void *open_library(void)
+{
+    const char *chosen = secure_getenv("TAPVM_LLVM");
+    if (chosen && *chosen)
+        return open_file(chosen);
+    void *library = open_version(LLVM_VERSION_MAJOR);
+    for (int major = NEWEST_LLVM; !library && major >= OLDEST_LLVM; major--)
+        library = open_version(major);
+    return library;
+}
+
+static void open_once(void)
+{
+    void *library = open_library();
+    bool is_whole = library;
+#define FUNCTION(name) is_whole = is_whole && (llvm.name = dlsym(library, "LLVM" #name));
+#include "vm/llvm/library/llvm.def"
+    if (!is_whole)
+        (void)snprintf(problem, sizeof(problem),
+                       "cannot load LLVM (%s), so nothing can be compiled; install "
+                       "libllvm%d, or any LLVM from %d to %d",
+                       dlerror(), LLVM_VERSION_MAJOR, OLDEST_LLVM, NEWEST_LLVM);
+    else if (!libdw_open())
+        (void)snprintf(problem, sizeof(problem),
+                       "cannot load " LIBDW_FILE ", so nothing can be compiled; install libdw1");
+    else
+        configure();
+    if (!problem[0])
+        escape_prepare(library);
+}
+
+const char *llvm_open(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_mutex_lock(&loading);
+    pthread_once(&once, open_once);
+    pthread_mutex_unlock(&loading);
+    return problem[0] ? problem : NULL;
+}
+
+LLVMTargetMachineRef llvm_machine(const char *name, LLVMCodeGenOptLevel level)
+{
+    return llvm.CreateTargetMachine(target, LLVM_TRIPLE, name ? name : cpu,
+                                    name ? TUNING : features, level, LLVMRelocPIC,
+                                    LLVMCodeModelSmall);
+}
+
+LLVMValueRef llvm_empty_assembly(LLVMContextRef context, LLVMBuilderRef builder, LLVMValueRef input)
+{
+    unsigned count = input != NULL;
+    LLVMTypeRef input_type = input ? llvm.TypeOf(input) : NULL;
+    LLVMTypeRef type =
+        llvm.FunctionType(llvm.VoidTypeInContext(context), &input_type, count, false);
+    LLVMValueRef assembly =
+        llvm.GetInlineAsm(type, "", 0, "r", count, true, false, LLVMInlineAsmDialectATT, false);
+    return llvm.BuildCall2(builder, type, assembly, &input, count, "");
+}

@@ -1,0 +1,174 @@
+/* Drives LLVM from a recipe to an image. */
+#include "vm/llvm/pipeline.h"
+
+#include <signal.h>
+#include <sys/param.h>
+
+#include "probes/base/clock.h"
+#include "vm/arch/x86_64/float_mode.h"
+#include "vm/llvm/access_marks.h"
+#include "vm/llvm/emit/fences.h"
+#include "vm/llvm/object.h"
+
+/* See docs/limits.md. */
+#define MOST_BODY_BYTES (1 << 20)
+#define MOST_FRAME_SLOTS 8192
+#define FREE_MOVES 200000
+#define MOVES_PER_BYTE 16
+#define MOST_MOVES 2000000
+
+/* LLVM recurses on deep expressions. Untouched pages cost nothing. */
+#define THREAD_STACK_BYTES ((size_t)256 << 20)
+
+/*
+ * A guest's own compiler has done the heavy work. What is left is to undo the stack machine and to
+ * tidy up after inlining. InstCombine is left out: it merges volatile loads across branches.
+ */
+#define PROMOTING_PASSES "mem2reg,early-cse<memssa>,simplifycfg,instsimplify,adce"
+#define GIANT_PASSES "early-cse,simplifycfg"
+
+static uint32_t count_instructions(LLVMValueRef function)
+{
+    uint32_t count = 0;
+    for (LLVMBasicBlockRef block = llvm.GetFirstBasicBlock(function); block;
+         block = llvm.GetNextBasicBlock(block))
+        for (LLVMValueRef at = llvm.GetFirstInstruction(block); at;
+             at = llvm.GetNextInstruction(at))
+            count++;
+    return count;
+}
+
+static void fail(struct compilation *compilation, const char *reason, bool may_retry)
+{
+    compilation->failure = reason;
+    compilation->may_retry = may_retry;
+}
+
+/* The one warning that is asked for is about the frame's size. LLVM would print any other. */
+static void on_diagnostic(LLVMDiagnosticInfoRef info, void *compilation)
+{
+    LLVMDiagnosticSeverity severity = llvm.GetDiagInfoSeverity(info);
+    if (severity == LLVMDSWarning)
+        fail(compilation, "frame too large", false);
+    else if (severity == LLVMDSError)
+        fail(compilation, "compiler error", false);
+}
+
+static LLVMTargetMachineRef machine_for(struct toolchain *toolchain, enum level level)
+{
+    if (!toolchain->machines[level])
+        toolchain->machines[level] = llvm_machine(
+            toolchain->cpu, level == LEVEL_QUICK ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault);
+    return toolchain->machines[level];
+}
+
+void toolchain_free(struct toolchain *toolchain)
+{
+    for (size_t i = 0; i < COUNT_OF(toolchain->machines); i++)
+        if (toolchain->machines[i])
+            llvm.DisposeTargetMachine(toolchain->machines[i]);
+}
+
+int compile_start_thread(pthread_t *thread, void *(*work)(void *), void *argument)
+{
+    sigset_t all;
+    sigfillset(&all);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
+    pthread_attr_setsigmask_np(&attributes, &all);
+    int failure = pthread_create(thread, &attributes, work, argument);
+    pthread_attr_destroy(&attributes);
+    return failure;
+}
+
+static void open_unit(struct compilation *compilation, LLVMTargetMachineRef machine)
+{
+    struct ir_unit *unit = &compilation->unit;
+    unit->context = llvm.ContextCreate();
+    llvm.ContextSetDiscardValueNames(unit->context, true);
+    llvm.ContextSetDiagnosticHandler(unit->context, on_diagnostic, compilation);
+    unit->module = llvm.ModuleCreateWithNameInContext("guest", unit->context);
+    LLVMTargetDataRef layout = llvm.CreateTargetDataLayout(machine);
+    llvm.SetModuleDataLayout(unit->module, layout);
+    llvm.DisposeTargetData(layout);
+    llvm.SetTarget(unit->module, LLVM_TRIPLE);
+}
+
+void compile_read(struct toolchain *toolchain, struct compilation *compilation)
+{
+    const struct function *function = compilation->recipe.function;
+    tapvm_compilation *report = compilation->report;
+    report->body_bytes = function_body_bytes(function);
+    if (report->body_bytes > MOST_BODY_BYTES)
+        return fail(compilation, "function too large", false);
+    if (function->frame_bytes > frame_bytes_for(MOST_FRAME_SLOTS))
+        return fail(compilation, "frame too large", false);
+    if (compilation->lacks_memory)
+        return fail(compilation, "out of memory", true);
+
+    /* The thread has inherited its mode, and LLVM folds some constants with the CPU. */
+    float_mode_swap(STANDARD_FLOAT_MODE);
+    uint64_t start_ns = now_ns();
+    open_unit(compilation, machine_for(toolchain, compilation->recipe.level));
+    compilation->unit.moves_left =
+        MIN(FREE_MOVES + MOVES_PER_BYTE * report->body_bytes, MOST_MOVES);
+    bool is_emitted = emit_function(&compilation->recipe, &compilation->unit, &compilation->image);
+    if (compilation->unit.moves_left < 0)
+        return fail(compilation, "function too large", false);
+    if (compilation->image.probes.sites.count > MOST_PROBES)
+        return fail(compilation, "too many probes", true);
+    if (!is_emitted)
+        return fail(compilation, "out of memory", true);
+    report->inlined_calls = compilation->unit.inlined_calls;
+    report->dispatched_calls = compilation->unit.dispatched_calls;
+    report->ir_size_after = report->ir_size_before = count_instructions(compilation->unit.function);
+    report->front_ns = now_ns() - start_ns;
+}
+
+static void optimise(struct compilation *compilation, LLVMTargetMachineRef machine)
+{
+    const struct ir_unit *unit = &compilation->unit;
+    LLVMPassBuilderOptionsRef options = llvm.CreatePassBuilderOptions();
+    const char *passes = unit->is_promotable ? PROMOTING_PASSES : GIANT_PASSES;
+    LLVMErrorRef error = llvm.RunPasses(unit->module, passes, machine, options);
+    llvm.DisposePassBuilderOptions(options);
+    if (error) {
+        llvm.ConsumeError(error);
+        return fail(compilation, "compiler error", false);
+    }
+    fences_remove_needless(unit->function);
+    compilation->report->ir_size_after = count_instructions(unit->function);
+}
+
+static void generate(struct compilation *compilation, LLVMTargetMachineRef machine)
+{
+    char *message;
+    LLVMMemoryBufferRef object;
+    access_marks_add(&compilation->unit, compilation->recipe.level);
+    if (llvm.TargetMachineEmitToMemoryBuffer(machine, compilation->unit.module, LLVMObjectFile,
+                                             &message, &object)) {
+        llvm.DisposeMessage(message);
+        return fail(compilation, "compiler error", false);
+    }
+    if (!compilation->failure &&
+        !object_link(llvm.GetBufferStart(object), llvm.GetBufferSize(object), &compilation->image))
+        fail(compilation, "cannot link", false);
+    llvm.DisposeMemoryBuffer(object);
+}
+
+void compile_finish(struct toolchain *toolchain, struct compilation *compilation)
+{
+    LLVMTargetMachineRef machine = machine_for(toolchain, compilation->recipe.level);
+    uint64_t start_ns = now_ns();
+    if (!compilation->failure && compilation->recipe.level == LEVEL_OPTIMISED)
+        optimise(compilation, machine);
+    uint64_t optimised_ns = now_ns();
+    if (!compilation->failure)
+        generate(compilation, machine);
+    /* The context takes its module with it. */
+    if (compilation->unit.context)
+        llvm.ContextDispose(compilation->unit.context);
+    compilation->report->front_ns += optimised_ns - start_ns;
+    compilation->report->back_ns = now_ns() - optimised_ns;
+}

@@ -1,0 +1,159 @@
+/*
+ * A decoded and validated WebAssembly module. It owns its bytes and all that points into them, and
+ * never changes, so any thread may read it. Names and source lines are read on first use, safely.
+ */
+#ifndef VM_MODULE_WASM_MODULE_H
+#define VM_MODULE_WASM_MODULE_H
+
+#include <string.h>
+#include <tapvm/tapvm.h>
+
+#include "vm/module/opcode.h"
+
+#define WASM_PAGE_BYTES 65536
+#define WASM_MAX_PAGES 65536
+#define WASM_MAX_ARITY 1000   /* parameters, and results, of one type */
+#define WASM_MAX_LOCALS 50000 /* parameters included */
+#define WASM_MAX_MODULE_BYTES (1U << 30)
+#define WASM_MAX_BODY_BYTES (8U << 20)
+#define WASM_MAX_ITEMS 1000000             /* of each kind: types, functions, exports … */
+#define WASM_MAX_MODULE_ELEMENTS 10000000U /* in all element segments together */
+#define WASM_MAX_MODULE_LOCALS 100000000U  /* in all functions together */
+#define WASM_MAX_NESTING 1000000           /* of blocks */
+#define WASM_MAX_HEIGHT 50000              /* of a function's operand stack */
+
+struct wasm_bytes {
+    const uint8_t *data;
+    uint32_t size;
+};
+
+/* An order for sorting and searching: the shorter comes first. */
+static inline int wasm_bytes_compare(struct wasm_bytes a, struct wasm_bytes b)
+{
+    if (a.size != b.size)
+        return a.size < b.size ? -1 : 1;
+    return a.size ? memcmp(a.data, b.data, a.size) : 0;
+}
+
+/* In the binary format's order. */
+enum wasm_extern_kind {
+    WASM_FUNCTION,
+    WASM_TABLE,
+    WASM_MEMORY,
+    WASM_GLOBAL,
+};
+
+struct wasm_limits {
+    uint32_t min, max;
+    bool has_max;
+};
+
+/* A constant expression, which in WebAssembly 2.0 is one instruction. */
+struct wasm_constant {
+    enum opcode opcode; /* a const, OP_REF_NULL, OP_REF_FUNC or OP_GLOBAL_GET */
+    uint64_t bits[2];   /* the value, zero-extended, or in [0] the index */
+};
+
+struct wasm_function {
+    uint32_t type; /* index into types */
+    /* The rest is 0 for an import. Offsets are from the start of the file. */
+    uint32_t body_offset; /* of the local declarations */
+    uint32_t code_offset; /* of the first instruction */
+    uint32_t end_offset;  /* just past the final `end` */
+    uint32_t local_count; /* parameters included */
+    uint32_t max_height;  /* of the operand stack */
+    /* Its blocks' counters. It reserves one for each instruction that could end a block. */
+    uint32_t first_counter;
+};
+
+struct wasm_table {
+    tapvm_type type;
+    struct wasm_limits limits;
+};
+
+struct wasm_global {
+    tapvm_type type;
+    bool is_mutable;
+    struct wasm_constant initial; /* unless imported */
+};
+
+struct wasm_import {
+    struct wasm_bytes module, name;
+    enum wasm_extern_kind kind;
+    uint32_t index; /* among its kind, where its type is */
+};
+
+struct wasm_export {
+    struct wasm_bytes name;
+    enum wasm_extern_kind kind;
+    uint32_t index;
+};
+
+enum wasm_segment_mode {
+    WASM_ACTIVE,
+    WASM_PASSIVE,
+    WASM_DECLARED,
+};
+
+struct wasm_element {
+    enum wasm_segment_mode mode;
+    tapvm_type type;
+    uint32_t table;
+    struct wasm_constant offset;
+    struct wasm_constant *items;
+    uint32_t item_count;
+};
+
+struct wasm_data {
+    enum wasm_segment_mode mode;
+    struct wasm_constant offset;
+    struct wasm_bytes bytes;
+};
+
+/* Each index space has its imports first. */
+struct wasm_module {
+    struct wasm_bytes bytes;
+    tapvm_signature *types;
+    struct wasm_import *imports;
+    struct wasm_function *functions;
+    struct wasm_table *tables;
+    struct wasm_global *globals;
+    struct wasm_export *exports;
+    struct wasm_element *elements;
+    struct wasm_data *datas;
+    uint32_t type_count, import_count, function_count, table_count, global_count;
+    uint32_t export_count, element_count, data_count;
+    uint32_t imported[WASM_GLOBAL + 1]; /* how many of each kind */
+    uint32_t counter_count;
+    bool has_memory, has_start;
+    struct wasm_limits memory;
+    uint32_t start;
+
+    /* The rest is private to vm/module. */
+    tapvm_type *type_pool; /* what `types` point into */
+    const struct wasm_export **sorted_exports;
+    uint32_t code_section; /* offset of that section's contents, from which DWARF counts */
+    struct names *names;
+    struct debug_info *debug_info;
+};
+
+/* `name` serves when the name section gives none. The first copies the bytes. */
+tapvm_error *wasm_module_parse(const char *name, const void *bytes, size_t size,
+                               struct wasm_module **module);
+tapvm_error *wasm_module_load(const char *path, struct wasm_module **module);
+void wasm_module_free(struct wasm_module *module);
+
+/* In logarithmic time. NULL when there is none. */
+const struct wasm_export *wasm_find_export(const struct wasm_module *module, const void *name,
+                                           size_t name_size);
+
+/* Writes the types of the function's local_count locals. */
+void wasm_local_types(const struct wasm_module *module, uint32_t function, tapvm_type *types);
+
+static inline const tapvm_signature *wasm_function_signature(const struct wasm_module *module,
+                                                             uint32_t function)
+{
+    return &module->types[module->functions[function].type];
+}
+
+#endif

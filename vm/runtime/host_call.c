@@ -1,0 +1,131 @@
+/* Calls from a guest into C. */
+#include "vm/runtime/host_call.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "probes/base/error.h"
+#include "probes/base/text.h"
+#include "probes/core/runtime_hooks.h"
+#include "vm/arch/x86_64/float_mode.h"
+#include "vm/code/walk.h"
+#include "vm/runtime/activation.h"
+#include "vm/runtime/trap.h"
+#include "vm/state/instance.h"
+#include "vm/state/signature.h"
+#include "vm/tiering/safepoint.h"
+
+tapvm_error *host_function_new(tapvm_engine *engine, const char *module, const char *name,
+                               const char *signature_text, tapvm_host_function *call, void *data,
+                               struct host_function **made)
+{
+    const tapvm_signature *signature;
+    tapvm_error *error = signature_parse(engine, signature_text, &signature);
+    if (error)
+        return error;
+    struct host_function *host = malloc(sizeof(*host));
+    if (!host)
+        return error_out_of_memory();
+    *host = (struct host_function){
+        .function.entry = entry_that_calls_host,
+        .function.frame_bytes =
+            frame_bytes_for(MAX(signature->parameter_count, signature->result_count)),
+        .function.signature = signature,
+        .call = call,
+        .data = data,
+        .module = text_printable(module, strlen(module)),
+        .name = text_printable(name, strlen(name)),
+    };
+    if (!host->module || !host->name) {
+        host_function_free(host);
+        return error_out_of_memory();
+    }
+    *made = host;
+    return NULL;
+}
+
+void host_function_free(struct host_function *host)
+{
+    if (!host)
+        return;
+    free(host->module);
+    free(host->name);
+    free(host);
+}
+
+static tapvm_error *call_parked(const struct frame *frame, const tapvm_value *arguments,
+                                tapvm_value *results)
+{
+    const struct host_function *host = (const struct host_function *)frame->function;
+    tapvm_store *store = frame->instance->store;
+    store_note_change(store);
+    store_park(store);
+    struct activation *activation = store->activation;
+    if (activation->hosts_float_mode != STANDARD_FLOAT_MODE)
+        float_mode_swap(activation->hosts_float_mode);
+    tapvm_error *error = host->call(host->data, frame->instance, arguments, results);
+    activation->hosts_float_mode = float_mode_swap(STANDARD_FLOAT_MODE);
+    store_unpark(store);
+    return error;
+}
+
+static tapvm_function *guest_caller(const struct frame *frame)
+{
+    tapvm_store *store = frame->instance->store;
+    if (frame->caller == store->activation->boundary)
+        return NULL;
+    struct walk walk = walk_from(frame);
+    engine_lock(store->engine);
+    bool is_found = walk_next(&walk);
+    engine_unlock(store->engine);
+    return is_found ? walk.function->observed : NULL;
+}
+
+static tapvm_error *call_observed(const struct frame *frame, const tapvm_value *arguments,
+                                  tapvm_value *results)
+{
+    const struct host_function *host = (const struct host_function *)frame->function;
+    tapvm_store *store = frame->instance->store;
+    struct hostcall_event event = {.call = {
+                                       .module = host->module,
+                                       .name = host->name,
+                                       .caller = guest_caller(frame),
+                                       .thread = store->thread,
+                                       .arguments = arguments,
+                                       .argument_count = host->function.signature->parameter_count,
+                                   }};
+    fire_hostcall_entry(store->engine->instrumenter, &event);
+    tapvm_error *error = call_parked(frame, arguments, results);
+    event.call.error = error;
+    event.call.results = results;
+    event.call.result_count = error ? 0 : host->function.signature->result_count;
+    fire_hostcall_return(store->engine->instrumenter, &event);
+    return error;
+}
+
+void host_call(struct frame *frame)
+{
+    const tapvm_signature *signature = frame->function->signature;
+    tapvm_store *store = frame->instance->store;
+    tapvm_value arguments[signature->parameter_count + 1];
+    tapvm_value results[signature->result_count + 1];
+    for (uint32_t i = 0; i < signature->parameter_count; i++)
+        arguments[i] = slot_to_value(&frame->slots[i], signature->parameters[i]);
+    for (uint32_t i = 0; i < signature->result_count; i++)
+        results[i] = slot_to_value(&(union slot){.v128 = {0}}, signature->results[i]);
+
+    bool is_observed = TAPVM_PROBES && instrumenter_hears_hostcalls(store->engine->instrumenter);
+    tapvm_error *error = is_observed ? call_observed(frame, arguments, results)
+                                     : call_parked(frame, arguments, results);
+    if (error)
+        unwind(store, error);
+    for (uint32_t i = 0; i < signature->result_count; i++) {
+        results[i].type = signature->results[i];
+        if (!value_belongs_to(&results[i], store))
+            unwind(store, tapvm_error_new(TAPVM_ERROR_USAGE,
+                                          "a host function returned another store's funcref"));
+        slot_from_value(&frame->slots[i], &results[i], signature->results[i]);
+    }
+    if (store_has_requests(store))
+        safepoint_between_calls(store);
+}

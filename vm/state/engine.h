@@ -1,0 +1,61 @@
+/* An engine: what its modules and stores share. */
+#ifndef VM_STATE_ENGINE_H
+#define VM_STATE_ENGINE_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/queue.h>
+
+#include <tapvm/tapvm.h>
+
+#include "probes/base/fork_guard.h"
+
+struct tapvm_engine {
+    tapvm_instrumenter *instrumenter;
+    tapvm_engine_options options;
+    uint64_t started_ns;
+    uint32_t stress_seed;          /* not 0: change tiers at random, to test them */
+    _Atomic tapvm_tiering tiering; /* becomes INTERPRETED if LLVM is missing */
+    _Atomic uint64_t first_hot_ns; /* when a function first deserved compiling */
+    /* Raised, under the lock, each time that running frames are asked to move to new code. */
+    _Atomic uint64_t epoch;
+    atomic_uint switches; /* what tapvm_engine_update has turned on */
+
+    /*
+     * Guards the rest, and every function's versions. The framework takes it under its own lock, so
+     * its holder calls nothing of the framework that would take that one.
+     */
+    pthread_mutex_t lock;
+    struct fork_guard fork_guard;
+    LIST_HEAD(, tapvm_store) stores;
+    void *signatures;     /* a tsearch tree */
+    struct code *retired; /* out of use, but perhaps still on some stack */
+    LIST_HEAD(, compiled) compiled;
+    void *compiled_by_address; /* a tsearch tree of the same */
+    bool has_retired_compiled;
+    uint64_t twins_awaited_until_ns;
+    struct function *changed; /* those whose compiled code may no longer fit */
+    bool has_unpublished;
+    char cause[64];           /* of the last invalidation */
+    uint64_t published_epoch; /* the last in which frames had to move */
+    uint64_t next_sweep_ns;
+};
+
+/* Tells the embedder's on_warning, if there is one. Call it with no lock held. */
+void engine_warn(const tapvm_engine *engine, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Warns the first time. Call it with no lock held. */
+void engine_stop_compiling(tapvm_engine *engine, const char *problem);
+
+static inline void engine_lock(tapvm_engine *engine)
+{
+    pthread_mutex_lock(&engine->lock);
+}
+
+static inline void engine_unlock(tapvm_engine *engine)
+{
+    pthread_mutex_unlock(&engine->lock);
+}
+
+#endif

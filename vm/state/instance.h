@@ -1,0 +1,104 @@
+/*
+ * An instance: one module's run-time state. Code reaches all of it from one pointer, and finds each
+ * function, global and table at a fixed offset:
+ *
+ *     | struct tapvm_instance | callables | a slot for each global | tables | counters |
+ *
+ * An imported global's slot points to the real one. An imported table's place is unused. The
+ * counters are the compiled tier's, which so needs no register for them.
+ */
+#ifndef VM_STATE_INSTANCE_H
+#define VM_STATE_INSTANCE_H
+
+#include <tapvm/language.h>
+
+#include "vm/state/linear_memory.h"
+#include "vm/state/module.h"
+#include "vm/state/store.h"
+
+struct table {
+    void **items;
+    uint32_t size;
+    size_t capacity;
+    struct wasm_table declared;
+};
+
+struct tapvm_callable {
+    /* What compiled code calls. Written under the engine's lock. */
+    _Atomic(const uint8_t *) native;
+    struct function *function;
+    tapvm_instance *instance;
+    const tapvm_signature *signature; /* interned */
+    tapvm_callable *target;           /* itself, or the one that was imported from an instance */
+};
+
+#define TRIPPED_STACK_LIMIT UINTPTR_MAX
+
+struct tapvm_instance {
+    tapvm_store *store;
+    uint8_t *memory_base;
+    uint64_t *counters[TAPVM_COMPILED + 1]; /* the arrays of `tally`, by tier */
+    struct memory *memory;                  /* NULL when it has none */
+    struct table **tables;
+    tapvm_module *module;
+
+    /* For compiled code: see vm/llvm/emit/emit_safepoint.c. Any thread's request trips both limits.
+     */
+    _Atomic uintptr_t stack_limit, watermark;
+    int32_t native_budget;
+    uint32_t entering_loop; /* the offset at which the next entry comes in, or 0 */
+    struct frame *entering_frame;
+    const void *const *helpers;
+    const tapvm_signature **signatures; /* the module's */
+
+    LIST_ENTRY(tapvm_instance) module_link; /* guarded by the engine's lock */
+    tapvm_instance *next;                   /* in its store */
+    tapvm_counters *tally;
+    struct memory own_memory;
+    bool *is_element_dropped, *is_data_dropped;
+
+    tapvm_callable callables[];
+};
+
+static inline uint32_t instance_global_offset(const struct wasm_module *wasm, uint32_t index)
+{
+    size_t end = sizeof(tapvm_instance) + wasm->function_count * sizeof(tapvm_callable);
+    return (uint32_t)((end + sizeof(union slot) - 1) / sizeof(union slot) + index) *
+           (uint32_t)sizeof(union slot);
+}
+
+static inline size_t instance_table_offset(const struct wasm_module *wasm, uint32_t index)
+{
+    return instance_global_offset(wasm, wasm->global_count) + index * sizeof(struct table);
+}
+
+static inline size_t instance_counter_offset(const struct wasm_module *wasm, uint32_t counter)
+{
+    return instance_table_offset(wasm, wasm->table_count) + counter * sizeof(uint64_t);
+}
+
+/* The global's own slot in this instance. */
+static inline union slot *instance_global_slot(const tapvm_instance *instance, uint32_t index)
+{
+    return (union slot *)((char *)instance + instance_global_offset(instance->module->wasm, index));
+}
+
+/* Where its value is, imported or not. */
+static inline union slot *instance_global(const tapvm_instance *instance, uint32_t index)
+{
+    union slot *slot = instance_global_slot(instance, index);
+    return index < instance->module->wasm->imported[WASM_GLOBAL] ? slot->ref : slot;
+}
+
+/* False for a funcref of another store, whose frames could not share a stack with this one's. */
+static inline bool value_belongs_to(const tapvm_value *value, const tapvm_store *store)
+{
+    return value->type != TAPVM_FUNCREF || !value->ref ||
+           ((const tapvm_callable *)value->ref)->instance->store == store;
+}
+
+union slot instance_evaluate(const tapvm_instance *instance, const struct wasm_constant *constant);
+
+void instance_free(tapvm_instance *instance);
+
+#endif

@@ -1,0 +1,81 @@
+/* A module as loaded into an engine: the decoded module, and its functions' code. */
+#ifndef VM_STATE_MODULE_H
+#define VM_STATE_MODULE_H
+
+#include "vm/module/wasm_module.h"
+#include "vm/state/engine.h"
+#include "vm/state/frame.h"
+#include "vm/state/native_state.h"
+
+/* Shared by every instance of its module. A host function has one too, with no module. */
+struct function {
+    /* What a call runs. Written under the engine's lock with release; read by any caller. */
+    _Atomic(const cell *) entry;
+    size_t frame_bytes; /* the same for every version */
+    uint64_t id;
+    const tapvm_signature *signature; /* interned */
+    tapvm_module *module;
+    tapvm_function *observed; /* the framework's record of it */
+    uint32_t index;
+
+    /* Guarded by the engine's lock. */
+    _Atomic uint32_t generation; /* counts invalidations; may be read without it */
+    struct code *current;        /* NULL until the next call translates it */
+    struct code *versions;       /* all that is not yet freed */
+
+    _Atomic(tapvm_type *) local_types; /* set once, by whoever first needs it */
+    struct native_state native;
+};
+
+struct tapvm_module {
+    tapvm_engine *engine;
+    struct wasm_module *wasm;
+    tapvm_unit *unit;
+    atomic_size_t references;           /* the embedder's, and one for each instance */
+    const tapvm_signature **signatures; /* interned, by type index */
+    struct function *functions;
+    struct precompiled *precompiled; /* NULL unless it runs from stored code */
+
+    /* Guarded by the engine's lock. */
+    LIST_HEAD(, tapvm_instance) instances;
+    uint64_t native_bytes;
+
+    bool is_unloading; /* guarded by the compiler's queue */
+};
+
+static inline const cell *function_entry(const struct function *function)
+{
+    return atomic_load_explicit(&function->entry, memory_order_acquire);
+}
+
+static inline unsigned function_needs(const struct function *function)
+{
+    return TAPVM_PROBES ? tapvm_function_needs(function->observed) : 0;
+}
+
+static inline uint64_t function_heat(const struct function *function)
+{
+    return atomic_load_explicit(&function->native.heat, memory_order_relaxed);
+}
+
+static inline uint32_t function_local_count(const struct function *function)
+{
+    return function->module->wasm->functions[function->index].local_count;
+}
+
+static inline uint32_t function_body_bytes(const struct function *function)
+{
+    const struct wasm_function *body = &function->module->wasm->functions[function->index];
+    return body->end_offset - body->body_offset;
+}
+
+/* False for the frame of a boundary, a gate or a host function. */
+static inline bool frame_is_guest(const struct frame *frame)
+{
+    return frame->function && frame->function->module;
+}
+
+/* NULL without memory. */
+const tapvm_type *function_local_types(struct function *function);
+
+#endif

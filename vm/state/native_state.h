@@ -1,0 +1,63 @@
+/* What the compiled tier keeps for each function. */
+#ifndef VM_STATE_NATIVE_STATE_H
+#define VM_STATE_NATIVE_STATE_H
+
+#include <stdatomic.h>
+#include <sys/queue.h>
+
+#include <tapvm/language.h>
+
+#define MOST_ASKED_LOOPS 6
+
+/* A function keeps compiled code for each, so that attaching and detaching need not compile. */
+enum variant {
+    VARIANT_PLAIN,
+    VARIANT_COUNTING,
+    VARIANT_PROBED,
+    VARIANT_COUNT
+};
+
+/*
+ * Code with probes keeps its locals and operands in an interpreter's frame, where tools read them.
+ * It inlines nothing, and is always entered through the interpreter.
+ */
+static inline bool needs_frame(unsigned needs)
+{
+    return needs & ~(unsigned)TAPVM_NEEDS_COUNTS;
+}
+
+static inline enum variant variant_for(unsigned needs)
+{
+    if (needs_frame(needs))
+        return VARIANT_PROBED;
+    return needs ? VARIANT_COUNTING : VARIANT_PLAIN;
+}
+
+struct native_state {
+    /* What a call runs, or NULL. Written under the engine's lock. */
+    _Atomic(struct compiled *) installed;
+
+    /* Estimates, which any thread updates with relaxed loads and stores: see tiering.c. */
+    _Atomic uint64_t heat, next_look;
+    _Atomic uint32_t missed_entries;
+
+    /* Each is set once, by whoever first needs it. */
+    _Atomic(struct chains *) chains;
+    _Atomic(uint32_t *) branch_counts; /* see emit_odds.c */
+
+    atomic_bool has_failed;
+    _Atomic uint32_t retry_generation; /* after a bailout, the first generation to try again in */
+
+    /* Guarded by the engine's lock. */
+    struct compiled *kept[VARIANT_COUNT];
+    LIST_HEAD(, membership) memberships; /* all compiled code that holds this function's body */
+    struct function *next_changed;
+    bool is_changed;
+    bool is_twin_awaited; /* it had code when a tracer first asked for counting */
+    uint32_t asked_loops[MOST_ASKED_LOOPS];
+    uint32_t asked_count;
+
+    struct job *jobs[VARIANT_COUNT]; /* guarded by the queue's lock */
+};
+
+#endif

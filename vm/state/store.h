@@ -1,0 +1,114 @@
+/* A store: linked instances, and the stack on which one thread at a time runs them. */
+#ifndef VM_STATE_STORE_H
+#define VM_STATE_STORE_H
+
+#include "probes/base/clock.h"
+#include "vm/api/inspect.h"
+#include "vm/module/wasm_module.h"
+#include "vm/state/engine.h"
+#include "vm/state/frame.h"
+
+#define STORE_MAX_TABLE_ELEMENTS 10000000U
+
+enum store_state {
+    STORE_IDLE,    /* no frames */
+    STORE_RUNNING, /* in guest code, or in an event's callback */
+    STORE_PARKED,  /* in a host function, so its frames are at rest */
+    STORE_HELD,    /* parked, while another thread that has the engine's lock reads them */
+};
+
+enum store_request {
+    REQUEST_CATCH_UP = 1 << 0,
+    REQUEST_INTERRUPT = 1 << 1,
+    REQUEST_STACK = 1 << 2,
+};
+
+/* Members are for the thread that uses the store, unless they say otherwise. */
+struct tapvm_store {
+    /* The innermost frame, always current, so that a profiler can start from it at any moment. */
+    _Atomic(struct frame *) top;
+    char *stack_end, *stack; /* see stack.h */
+    char *stack_safe_end;    /* as far as it can be filled, whatever is compiled */
+    size_t stack_bytes, writable_stack_bytes;
+    bool has_gone_deep;
+    uint32_t budget; /* the interpreter's, while it is not in its register */
+    uint32_t random_state;
+    uint64_t accumulator;     /* likewise, when it resumes after a call */
+    uintptr_t native_base;    /* the thread's stack at the outermost call */
+    uintptr_t native_limit;   /* compiled code keeps its stack above this */
+    uintptr_t watermark;      /* compiled frames from this address up must poll */
+    uintptr_t return_barrier; /* and from this one: see depth.h */
+
+    atomic_uint requests;     /* set by any thread or signal handler; answered at a safepoint */
+    atomic_int state;         /* written by its thread, but for PARKED to HELD and back */
+    atomic_uint thread;       /* the OS id of the thread that last ran it */
+    _Atomic pthread_t runner; /* the same thread, by a name that a fork keeps */
+    bool is_interrupting;     /* an interrupt is unwinding the outermost call */
+
+    struct activation *activation; /* the innermost tapvm_call */
+    struct open_site *open_sites;  /* entered and not yet left, innermost first */
+    struct open_site *spare_sites;
+
+    tapvm_engine *engine;
+    uint64_t max_memory_bytes;
+    uint32_t table_elements;             /* in all its tables */
+    _Atomic(tapvm_instance *) instances; /* only ever prepended to, so any thread may walk it */
+    struct definitions *definitions;
+
+    /* Guarded by the engine's lock. */
+    LIST_ENTRY(tapvm_store) link;
+    uint64_t seen_epoch;  /* its pins are from this epoch */
+    uint64_t moved_epoch; /* its frames were moved in this one */
+
+    struct recorded_stack recorded;
+    _Atomic uint64_t since_ns; /* when `state` last changed, coarsely; the watcher reads it */
+
+    /* The arguments and results of compiled code that find no register. */
+    union slot transfer[WASM_MAX_ARITY];
+};
+
+/* Just before the store's thread changes `state`. */
+static inline void store_note_change(tapvm_store *store)
+{
+    if (TAPVM_PROBES)
+        atomic_store_explicit(&store->since_ns, coarse_now_ns(), memory_order_relaxed);
+}
+
+static inline struct frame *store_top(const tapvm_store *store)
+{
+    return atomic_load_explicit(&store->top, memory_order_relaxed);
+}
+
+static inline void store_set_top(tapvm_store *store, struct frame *frame)
+{
+    atomic_store_explicit(&store->top, frame, memory_order_release);
+}
+
+static inline bool store_has_requests(const tapvm_store *store)
+{
+    return atomic_load_explicit(&store->requests, memory_order_relaxed);
+}
+
+/* Safe in a signal handler. */
+void store_request(tapvm_store *store, enum store_request request);
+
+/* Sets the limits that compiled code polls, from the store's own and its pending requests. */
+void store_arm(tapvm_store *store);
+
+/* Not for secrets: the same seed gives the same choices. */
+uint32_t store_random(tapvm_store *store, uint32_t bound);
+
+static inline bool store_one_in(tapvm_store *store, uint32_t chances)
+{
+    return store_random(store, chances) == 0;
+}
+
+/* Around a host function. Unparking waits while the store is held. */
+void store_park(tapvm_store *store);
+void store_unpark(tapvm_store *store);
+
+/* With the engine's lock held: keeps a parked store parked. False if it is not parked. */
+bool store_hold(tapvm_store *store);
+void store_release(tapvm_store *store);
+
+#endif

@@ -1,0 +1,196 @@
+/* Answers requests at safepoints, and moves frames from one version of their code to another. */
+#include "vm/tiering/safepoint.h"
+
+#include "vm/code/reclaim.h"
+#include "vm/code/versions.h"
+#include "vm/native/native.h"
+#include "vm/runtime/stack.h"
+#include "vm/runtime/trap.h"
+#include "vm/state/instance.h"
+#include "vm/tiering/tiering.h"
+
+/* In calls and taken branches: a poll about every 10 microseconds. */
+#define MEAN_BUDGET 1024
+#define MEAN_NATIVE_BUDGET 4096
+#define STRESSED_BUDGET 8
+
+/* Where a frame stands in code that is no longer current. NULL if it need not or cannot move. */
+static const struct position *stale_position(const struct frame *frame, unsigned kinds)
+{
+    if (!frame_is_guest(frame))
+        return NULL;
+    tapvm_engine *engine = frame->function->module->engine;
+    engine_lock(engine);
+    const struct code *code = frame_code(frame);
+    bool is_stale = code && code != frame->function->current;
+    engine_unlock(engine);
+    return is_stale ? code_position_at(code, frame->ip, kinds) : NULL;
+}
+
+static const struct position *move(struct frame *frame, const struct position *from,
+                                   const struct code *code)
+{
+    const struct position *to = code_position_of(code, from->offset, from->kind);
+    frame->ip = code->cells + to->cell;
+    return to;
+}
+
+/* `sites` points at the link to the frame's own open sites, if it has any. */
+static void move_to_current(struct frame *frame, unsigned kinds, struct open_site **sites)
+{
+    const struct position *from = stale_position(frame, kinds);
+    if (!from)
+        return;
+    struct code *code;
+    tapvm_error *error = function_current_code(frame->function, &code);
+    if (error) {
+        /* The old code still runs right. Observing must not end the guest. */
+        tapvm_error_free(error);
+        return;
+    }
+    const struct position *to = move(frame, from, code);
+    open_sites_keep(frame, sites, code->needs & TAPVM_NEEDS_ENTER, to->fires_return);
+}
+
+static void catch_up(tapvm_store *store, unsigned top_kinds)
+{
+    atomic_fetch_and(&store->requests, ~(unsigned)REQUEST_CATCH_UP);
+    uint64_t epoch = store->engine->epoch;
+    struct open_site **sites = &store->open_sites;
+    unsigned kinds = top_kinds;
+    for (struct frame *frame = store_top(store); frame; frame = frame->caller) {
+        move_to_current(frame, kinds, sites);
+        sites = open_sites_after(frame, sites);
+        kinds = AT_CALL;
+    }
+    engine_lock(store->engine);
+    store_pin_code(store, epoch);
+    store->moved_epoch = epoch;
+    engine_unlock(store->engine);
+    store_find_watermark(store);
+}
+
+static void answer_requests(tapvm_store *store, unsigned top_kinds)
+{
+    unsigned requests = atomic_load(&store->requests);
+    if (requests & REQUEST_INTERRUPT) {
+        store->is_interrupting = true;
+        unwind(store, tapvm_error_new(TAPVM_ERROR_KILLED, "interrupted"));
+    }
+    if (requests & REQUEST_CATCH_UP)
+        catch_up(store, top_kinds);
+    if (TAPVM_PROBES && (requests & REQUEST_STACK))
+        inspect_record_stack(store);
+    if (requests)
+        store_arm(store);
+}
+
+/* Varied, so that polls do not keep step with a loop and always land on one spot. */
+static uint32_t next_budget(tapvm_store *store, uint32_t mean)
+{
+    return store->engine->stress_seed ? 1 + store_random(store, STRESSED_BUDGET)
+                                      : mean / 2 + store_random(store, mean);
+}
+
+int32_t native_budget_for(tapvm_store *store)
+{
+    return (int32_t)next_budget(store, MEAN_NATIVE_BUDGET);
+}
+
+static void poll(struct frame *frame, unsigned kinds)
+{
+    tapvm_store *store = frame->instance->store;
+    store->budget = next_budget(store, MEAN_BUDGET);
+    if (kinds == AT_LOOP)
+        tiering_add_heat_of_loop(store, frame->function);
+    else
+        tiering_add_heat_of_call(store, frame->function);
+    answer_requests(store, kinds);
+}
+
+void safepoint_at_entry(struct frame *frame)
+{
+    poll(frame, 0);
+}
+
+struct frame *enter_compiled_loop(struct frame *frame, uint32_t offset)
+{
+    tapvm_store *store = frame->instance->store;
+    const struct compiled *code = stack_admits_compiled_code(store)
+                                      ? tiering_code_for_loop(store, frame->function, offset, NULL)
+                                      : NULL;
+    if (!code)
+        return frame;
+    open_sites_keep(frame, &store->open_sites, code->recipe.needs & TAPVM_NEEDS_ENTER, false);
+    return native_run(frame, code, offset);
+}
+
+struct frame *safepoint_at_loop(struct frame *frame)
+{
+    poll(frame, AT_LOOP);
+    tapvm_engine *engine = frame->instance->store->engine;
+    if (!frame->function->native.installed && engine->tiering != TAPVM_TIERING_COMPILED)
+        return frame;
+    engine_lock(engine);
+    uint32_t offset = code_position_at(frame_code(frame), frame->ip, AT_LOOP)->offset;
+    engine_unlock(engine);
+    return enter_compiled_loop(frame, offset);
+}
+
+struct frame *function_begin(struct frame *frame)
+{
+    tapvm_store *store = frame->instance->store;
+    frame->ip = NULL;
+    const struct compiled *compiled = tiering_code_for_call(store, frame->function);
+    if (compiled && stack_admits_compiled_code(store))
+        return native_run(frame, compiled, 0);
+    struct code *code;
+    tapvm_error *error = function_current_code(frame->function, &code);
+    if (error)
+        unwind(store, error);
+    frame->ip = code->cells;
+    return frame;
+}
+
+void safepoint_catch_up(tapvm_store *store)
+{
+    if (!(store->requests & REQUEST_CATCH_UP))
+        return;
+    catch_up(store, 0);
+    store_arm(store);
+}
+
+void safepoint_between_calls(tapvm_store *store)
+{
+    answer_requests(store, 0);
+}
+
+/*
+ * Most instructions are no safepoint in the new code, yet an instrument that a callback attached
+ * to the very next one must hear it. So the frame goes on in stepping code until its next loop.
+ */
+static void move_to_stepping(struct frame *frame, const struct code *code)
+{
+    const struct position *from =
+        code_position_at(code, frame->ip, AT_BEGUN | AT_ENTERED | AT_RETURNED | AT_RESUMED);
+    if (!from)
+        return;
+    struct code *stepping;
+    tapvm_error *error =
+        function_stepping_code(frame->function, code->needs & TAPVM_NEEDS_COUNTS, &stepping);
+    if (!error)
+        move(frame, from, stepping);
+    tapvm_error_free(error);
+}
+
+void safepoint_after_event(struct frame *frame, const struct code *code)
+{
+    if (code->is_stale && !(code->needs & NEEDS_STEPPING))
+        move_to_stepping(frame, code);
+    safepoint_catch_up(frame->instance->store);
+}
+
+void safepoint_leave_stepping(struct frame *frame)
+{
+    move_to_current(frame, AT_LOOP, &frame->instance->store->open_sites);
+}

@@ -1,0 +1,151 @@
+/* Checks the arguments of a call from a guest. Every guest address becomes a pointer here. */
+#include "vm/wasi/wasi_call.h"
+
+#include "probes/base/clock.h"
+
+#include <errno.h>
+#include <string.h>
+
+void call_fail(struct wasi_call *call, int error)
+{
+    if (!call->error)
+        call->error = error;
+}
+
+bool call_should_retry(const struct wasi_call *call, int error)
+{
+    return error == EINTR && !tapvm_store_is_interrupted(call->store);
+}
+
+void *call_memory(struct wasi_call *call, uint32_t address, uint64_t size)
+{
+    if (call->memory && size <= call->memory_size && address <= call->memory_size - size)
+        return call->memory + address;
+    call_fail(call, EFAULT);
+    return NULL;
+}
+
+/* Programs know POSIX's errors and not WASI's rights, so POSIX's answer comes first. */
+static int error_for_missing(const struct wasi_descriptor *descriptor, uint64_t missing)
+{
+    if (missing & RIGHTS_ONLY_OF_DIRECTORY && !S_ISDIR(descriptor->mode))
+        return ENOTDIR;
+    if (missing & RIGHTS_ONLY_OF_SOCKETS && !S_ISSOCK(descriptor->mode))
+        return ENOTSOCK;
+    if (missing & ~(uint64_t)RIGHTS_OF_DIRECTORY && S_ISDIR(descriptor->mode))
+        return EISDIR;
+    if (missing & (RIGHT_FD_READ | RIGHT_FD_WRITE))
+        return EBADF;
+    if (missing & (RIGHT_FD_SEEK | RIGHT_FD_TELL) && !S_ISREG(descriptor->mode))
+        return ESPIPE;
+    return ENOTCAPABLE;
+}
+
+struct wasi_descriptor *call_descriptor(struct wasi_call *call, uint32_t number, uint64_t rights)
+{
+    struct wasi_descriptor *descriptor = descriptors_find(&call->wasi->descriptors, number);
+    if (descriptor && descriptor->rights & RIGHT_FD_SEEK)
+        rights &= ~(uint64_t)RIGHT_FD_TELL; /* which that one implies */
+    if (descriptor && !(rights & ~descriptor->rights))
+        return descriptor;
+    call_fail(call,
+              descriptor ? error_for_missing(descriptor, rights & ~descriptor->rights) : EBADF);
+    return NULL;
+}
+
+uint32_t take_flags(struct wasi_call *call, uint32_t known)
+{
+    uint32_t flags = take_u32(call);
+    if (flags & ~known)
+        call_fail(call, EINVAL);
+    return flags;
+}
+
+off_t take_offset(struct wasi_call *call)
+{
+    uint64_t offset = take_u64(call);
+    if (offset > INT64_MAX)
+        call_fail(call, EINVAL);
+    return (off_t)offset;
+}
+
+struct iovec take_buffer(struct wasi_call *call)
+{
+    uint32_t address = take_u32(call);
+    uint32_t size = take_u32(call);
+    return (struct iovec){call_memory(call, address, size), size};
+}
+
+void take_path(struct wasi_call *call, char path[PATH_MAX])
+{
+    struct iovec text = take_buffer(call);
+    path[0] = '\0';
+    if (!text.iov_base)
+        return;
+    if (text.iov_len >= PATH_MAX) {
+        call_fail(call, ENAMETOOLONG);
+    } else if (memchr(text.iov_base, '\0', text.iov_len)) {
+        call_fail(call, EINVAL);
+    } else {
+        memcpy(path, text.iov_base, text.iov_len);
+        path[text.iov_len] = '\0';
+    }
+}
+
+int take_buffers(struct wasi_call *call)
+{
+    uint32_t address = take_u32(call);
+    uint32_t count = take_u32(call);
+    if (count > COUNT_OF(call->wasi->buffers)) {
+        call_fail(call, EINVAL);
+        return 0;
+    }
+    const struct wasi_iovec *list = call_memory(call, address, count * sizeof *list);
+    if (!list)
+        return 0;
+    for (uint32_t i = 0; i < count; i++) {
+        call->wasi->buffers[i].iov_base = call_memory(call, list[i].address, list[i].size);
+        call->wasi->buffers[i].iov_len = list[i].size;
+    }
+    return (int)count;
+}
+
+void take_times(struct wasi_call *call, struct timespec times[2])
+{
+    times[0] = timespec_from_ns(take_u64(call));
+    times[1] = timespec_from_ns(take_u64(call));
+    uint32_t flags = take_flags(call, TIME_FLAGS_ALL);
+    for (int i = 0; i < 2; i++, flags >>= TIME_FLAG_BITS) {
+        if (flags & TIME_SET && flags & TIME_NOW)
+            call_fail(call, EINVAL);
+        if (!(flags & TIME_SET))
+            times[i].tv_nsec = flags & TIME_NOW ? UTIME_NOW : UTIME_OMIT;
+    }
+}
+
+void *take_filestat(struct wasi_call *call)
+{
+    return take_pointer(call, call->is_preview0 ? sizeof(struct preview0_filestat)
+                                                : sizeof(struct wasi_filestat));
+}
+
+int call_put_filestat(const struct wasi_call *call, int host, void *result)
+{
+    if (!call->is_preview0)
+        return wasi_filestat_of(host, result);
+    struct wasi_filestat status;
+    int error = wasi_filestat_of(host, &status);
+    if (error)
+        return error;
+    *(struct preview0_filestat *)result = (struct preview0_filestat){
+        .device = status.device,
+        .inode = status.inode,
+        .filetype = status.filetype,
+        .links = (uint32_t)status.links, /* which is all that Linux keeps */
+        .size = status.size,
+        .accessed_ns = status.accessed_ns,
+        .modified_ns = status.modified_ns,
+        .changed_ns = status.changed_ns,
+    };
+    return 0;
+}
