@@ -37,9 +37,9 @@ $(TAPSTAT_OBJECTS): FILE_CFLAGS := -I$(SKELETON_DIR)
 $(TAPSTAT_OBJECTS): | $(SKELETONS)
 
 # The assembler embeds these, so the compiler's list of dependencies lacks them.
-$(BUILD)/obj/bpf/tapstat/profile/flame.o: $(addprefix bpf/tapstat/profile/flame.,css js)
-PAGE := bpf/tapstat/serve/page
-$(call objects_of,bpf/tapstat/commands/serve.c): $(wildcard $(PAGE)/*)
+$(BUILD)/obj/bpf/tapstat/commands/profile/flame.o: $(addprefix bpf/tapstat/commands/profile/flame.,css js)
+PAGE := bpf/tapstat/commands/serve/page
+$(call objects_of,bpf/tapstat/commands/serve/serve.c): $(wildcard $(PAGE)/*)
 
 $(TAPSTAT_SHARED): $(call objects_of,$(call sources_in,probes/base probes/command probes/report probes/control))
 	$(call say,AR)

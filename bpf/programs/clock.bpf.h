@@ -1,4 +1,4 @@
-/* For programs that put times in their events: see bpf/tapstat/event_clock.h. */
+/* For programs that put times in their events: see bpf/tapstat/kernel/event_clock.h. */
 #ifndef BPF_PROGRAMS_CLOCK_BPF_H
 #define BPF_PROGRAMS_CLOCK_BPF_H
 

@@ -168,7 +168,7 @@ static __always_inline bool probe_process(struct pt_regs *ctx, struct process_ke
 
 /* Sums */
 
-/* A hash map that tapstat can read and reset with nothing lost: see bpf/tapstat/sums.h. */
+/* A hash map that tapstat can read and reset with nothing lost: see bpf/tapstat/kernel/sums.h. */
 #define SUMS(name, key_type, value_type)                                                           \
     struct {                                                                                       \
         __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);                                                  \

@@ -1,8 +1,8 @@
 /* tapstat: the way from the command line to one of the commands. */
-#include "bpf/tapstat/inputs.h"
-#include "bpf/tapstat/message.h"
-#include "bpf/tapstat/options.h"
-#include "bpf/tapstat/session.h"
+#include "bpf/tapstat/os/message.h"
+#include "bpf/tapstat/session/command_options.h"
+#include "bpf/tapstat/session/session.h"
+#include "bpf/tapstat/session/session_inputs.h"
 #include "probes/base/error.h"
 
 #include <malloc.h>

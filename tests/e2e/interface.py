@@ -91,7 +91,7 @@ def flags(_):
 
 
 def metrics(_):
-    table = (h.ROOT / "bpf/tapstat/serve/metrics.def").read_text()
+    table = (h.ROOT / "bpf/tapstat/commands/serve/metrics.def").read_text()
     rows = re.findall(r'^METRIC\(\w+, "(\w+)", (\w+),(.*?\))$', table, re.M | re.S)
     for name, kind, rest in rows:
         labels = ",".join(re.findall(r"(?:OPEN|CLOSED)\((\w+)\)", rest))

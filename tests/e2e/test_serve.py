@@ -51,7 +51,7 @@ def ask(exporter, method, path, **request):
 
 
 def test_the_reference_lists_every_metric_with_its_type_and_labels(exporter):
-    table = (h.ROOT / "bpf/tapstat/serve/metrics.def").read_text()
+    table = (h.ROOT / "bpf/tapstat/commands/serve/metrics.def").read_text()
     labels = {name: re.findall(r"(?:OPEN|CLOSED)\((\w+)\)", rest)
               for name, rest in re.findall(r'^METRIC\(\w+, "(\w+)"(.*?\))$', table, re.M | re.S)}
     served = re.findall(r"^# TYPE (\w+) (\w+)$", exporter.scrape().check().text, re.M)

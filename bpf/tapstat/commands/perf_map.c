@@ -1,6 +1,6 @@
 /* tapstat perf-map: has running VMs name their compiled code for perf and bpftrace. */
-#include "bpf/tapstat/message.h"
-#include "bpf/tapstat/session.h"
+#include "bpf/tapstat/os/message.h"
+#include "bpf/tapstat/session/session.h"
 #include "probes/base/error.h"
 #include "probes/base/text.h"
 

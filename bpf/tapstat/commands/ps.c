@@ -1,8 +1,8 @@
 /* tapstat ps: the VMs on this host. It loads no eBPF program, and switches nothing on. */
-#include "bpf/tapstat/command.h"
-#include "bpf/tapstat/message.h"
-#include "bpf/tapstat/process.h"
-#include "bpf/tapstat/scan.h"
+#include "bpf/tapstat/os/message.h"
+#include "bpf/tapstat/session/command.h"
+#include "bpf/tapstat/session/scan.h"
+#include "bpf/tapstat/target/process.h"
 #include "probes/base/error.h"
 #include "probes/base/text.h"
 

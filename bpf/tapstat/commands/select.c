@@ -1,7 +1,7 @@
 /* tapstat select: holds a selection for another tracer, such as bpftrace, while that runs. */
-#include "bpf/tapstat/message.h"
-#include "bpf/tapstat/options.h"
-#include "bpf/tapstat/session.h"
+#include "bpf/tapstat/os/message.h"
+#include "bpf/tapstat/session/command_options.h"
+#include "bpf/tapstat/session/session.h"
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
 

@@ -1,7 +1,7 @@
 /* tapstat stacks: what each guest thread is doing now. It loads no eBPF program. */
-#include "bpf/tapstat/message.h"
-#include "bpf/tapstat/session.h"
-#include "bpf/tapstat/snapshot.h"
+#include "bpf/tapstat/os/message.h"
+#include "bpf/tapstat/session/session.h"
+#include "bpf/tapstat/target/snapshot.h"
 #include "probes/base/error.h"
 #include "probes/base/json.h"
 #include "probes/base/quantity.h"

@@ -1,0 +1,34 @@
+/* The text and JSON of `tapstat calls` and `tapstat hostcalls`. */
+#ifndef BPF_TAPSTAT_COMMANDS_CALLS_CALLS_REPORT_H
+#define BPF_TAPSTAT_COMMANDS_CALLS_CALLS_REPORT_H
+
+#include "bpf/programs/calls.h"
+#include "bpf/tapstat/kernel/event_clock.h"
+#include "bpf/tapstat/session/command.h"
+#include "bpf/tapstat/session/rows.h"
+
+struct timing_style {
+    bool is_host;
+    enum format format;
+    struct timing_groups {
+        bool process, thread, caller;
+    } by;
+    uint64_t top; /* 0 for all */
+};
+
+/* For a host call the key's name and module are the import's, and its id is the caller's. */
+struct timing_row {
+    struct row_key key;
+    struct log2_histogram latency;
+    uint64_t by_error[UNNAMED_ERROR + 1]; /* calls; [0] had none */
+};
+
+/* Sorts the rows. */
+tapvm_error *timing_write_rows(const struct timing_style *style, struct rows *rows,
+                               const struct window *window, FILE *file);
+
+/* One slow call. */
+tapvm_error *timing_write_call(const struct timing_style *style, const struct row_key *names,
+                               const struct call *call, struct event_time end, FILE *file);
+
+#endif

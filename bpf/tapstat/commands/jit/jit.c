@@ -1,0 +1,234 @@
+/* tapstat jit: what the compiler does, as it happens or summed in the kernel. */
+#include "bpf/programs/jit.h"
+#include "bpf/tapstat/commands/jit/jit_summary.h"
+#include "bpf/tapstat/kernel/event_clock.h"
+#include "bpf/tapstat/kernel/losses.h"
+#include "bpf/tapstat/kernel/sums.h"
+#include "bpf/tapstat/os/message.h"
+#include "bpf/tapstat/session/command_options.h"
+#include "bpf/tapstat/session/report_filter.h"
+#include "bpf/tapstat/session/session.h"
+#include "probes/base/error.h"
+#include "probes/report/compilation_lines.h"
+#include "probes/report/trace_lines.h"
+
+#include "jit.skel.h"
+
+/* About 90,000 events: more than a tracer causes by invalidating all of a large program. */
+#define DEFAULT_RING_BYTES (16 << 20)
+#define MAX_KEYS (1 << 18)
+
+_Static_assert((int)JIT_EVENT_COUNT == COMPILATION_EVENT_COUNT, "the two enums are alike");
+
+struct jit {
+    bool details, summary;
+    uint64_t ring_bytes;
+
+    struct session *session;
+    struct jit_bpf *bpf;
+    struct jit_needs needs;
+    struct event_clock clock;
+    uint64_t written;
+    struct sums counts, histograms;
+    struct jit_summary sums;
+    struct sieve sieve;
+    struct losses losses;
+    bool has_seen_an_event;
+};
+
+static bool passes_filters(struct jit *jit, const struct process_key *process, uint64_t id)
+{
+    jit->has_seen_an_event = true;
+    if (!jit->needs.function)
+        return true;
+    const char *function = names_find(jit->session->names, process, NAME_FUNCTION, id);
+    const char *module = names_find(jit->session->names, process, NAME_MODULE, MODULE_OF(id));
+    return sieve_passes(&jit->sieve, function, module);
+}
+
+static tapvm_compilation event_of(struct names *names, const struct jit_record *record)
+{
+    return (tapvm_compilation){
+        .event = (tapvm_compilation_event)record->event,
+        .job = record->job,
+        .configuration = names_find_text(names, &record->process, record->configuration),
+        .level = record->level,
+        .hotness = record->hotness,
+        .queue_length = record->queue_length,
+        .waited_ns = record->waited_ns,
+        .reason = names_find_text(names, &record->process, record->reason),
+        .cause = names_find_text(names, &record->process, record->cause),
+        .offset = record->offset,
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): it is only printed
+        .code_address = (const void *)(uintptr_t)record->code_address,
+        .code_bytes = record->code_bytes,
+        .body_bytes = record->body_bytes,
+        .front_ns = record->front_ns,
+        .back_ns = record->back_ns,
+        .inlined_calls = record->inlined_calls,
+        .dispatched_calls = record->dispatched_calls,
+        .ir_size_before = record->ir_size_before,
+        .ir_size_after = record->ir_size_after,
+    };
+}
+
+static tapvm_error *write_event(void *state, const void *bytes, size_t size)
+{
+    (void)size;
+    struct jit *jit = state;
+    const struct jit_record *record = bytes;
+    const struct process_key *process = &record->process;
+    uint64_t id = record->function_id;
+    if (!passes_filters(jit, process, id))
+        return NULL;
+    const struct session *session = jit->session;
+    const struct settings *settings = session->settings;
+    tapvm_compilation event = event_of(session->names, record);
+    struct event_time time = event_clock_read(&jit->clock, record->time_ns);
+    struct compilation_line line = {
+        .event = &event,
+        .time_ns = time.since_start_ns,
+        .unix_ns = time.unix_ns,
+        .pid = settings->format == FORMAT_JSON || !settings->pid ? process->pid : 0,
+        .function_id = id,
+        .function = names_find(session->names, process, NAME_FUNCTION, id),
+        .module = names_find(session->names, process, NAME_MODULE, MODULE_OF(id)),
+        .source = {.file = names_find_text(session->names, process, record->file),
+                   .line = record->line},
+    };
+    jit->written++;
+    return compilation_write_line(&line, settings->format, output_file(session->output));
+}
+
+static tapvm_error *open_sums(struct jit *jit)
+{
+    tapvm_error *error = sums_open(&jit->counts, jit->bpf->maps.counts, sizeof(struct jit_key),
+                                   sizeof(uint64_t), MAX_KEYS);
+    return error ? error
+                 : sums_open(&jit->histograms, jit->bpf->maps.histograms, sizeof(struct jit_key),
+                             sizeof(struct log2_histogram), MAX_KEYS);
+}
+
+static tapvm_error *start(struct session *session, void *state)
+{
+    struct jit *jit = state;
+    const struct settings *settings = session->settings;
+    if (settings->interval_ns && !jit->summary)
+        message("warning: --interval does nothing without --summary");
+    jit->session = session;
+    jit->sieve = sieve_of(settings, "compiled function", "compiled module");
+    jit->needs = (struct jit_needs){.stream = jit->details || !jit->summary,
+                                    .summary = jit->summary,
+                                    .function = settings->filter || settings->module_filter};
+    jit->bpf = jit_bpf__open();
+    if (!jit->bpf)
+        return error_out_of_memory();
+    jit->bpf->rodata->needs = jit->needs;
+    bool follows_queue = jit->details || jit->summary;
+    bpf_program__set_autoload(jit->bpf->progs.compile__queued, follows_queue);
+    bpf_program__set_autoload(jit->bpf->progs.compile__unqueued, follows_queue);
+    bpf_program__set_autoload(jit->bpf->progs.compile__start, follows_queue);
+    if (jit->needs.stream)
+        ring_set_size(jit->bpf->maps.records,
+                      jit->ring_bytes ? jit->ring_bytes : DEFAULT_RING_BYTES);
+
+    tapvm_error *error = session_load(session, jit->bpf->skeleton);
+    if (!error)
+        error = event_clock_start(&jit->clock, jit->bpf->obj);
+    if (!error && jit->needs.summary)
+        error = open_sums(jit);
+    if (!error && jit->needs.stream)
+        error = session_read_ring(session, jit->bpf->maps.records, write_event);
+    return error;
+}
+
+static tapvm_error *add_count(void *state, const void *key_bytes, const void *count)
+{
+    struct jit *jit = state;
+    const struct jit_key *key = key_bytes;
+    if (!passes_filters(jit, &key->process, key->function_id))
+        return NULL;
+    return jit_summary_count(&jit->sums, (enum jit_event)key->kind,
+                             names_find_text(jit->session->names, &key->process, key->reason),
+                             *(const uint64_t *)count);
+}
+
+static tapvm_error *add_histogram(void *state, const void *key_bytes, const void *histogram)
+{
+    struct jit *jit = state;
+    const struct jit_key *key = key_bytes;
+    if (passes_filters(jit, &key->process, key->function_id))
+        log2_merge(&jit->sums.histograms[key->kind], histogram);
+    return NULL;
+}
+
+static tapvm_error *collect(struct session *session, void *state)
+{
+    (void)session;
+    struct jit *jit = state;
+    if (!jit->needs.summary)
+        return NULL;
+    tapvm_error *error = sums_take(&jit->counts, add_count, jit);
+    return error ? error : sums_take(&jit->histograms, add_histogram, jit);
+}
+
+static tapvm_error *report(struct session *session, void *state, const struct window *window)
+{
+    struct jit *jit = state;
+    enum format format = session->settings->format;
+    FILE *file = output_file(session->output);
+    tapvm_error *error =
+        jit->needs.summary ? jit_summary_write(&jit->sums, window, format, file) : NULL;
+    jit_summary_clear(&jit->sums);
+    losses_explain(&jit->losses, session,
+                   &(struct loss_advice){.outcome = "events were lost",
+                                         .max_keys = MAX_KEYS,
+                                         .for_map = "use --interval",
+                                         .for_ring = "use --summary or a larger --buffer"});
+    if (error || !window->is_last)
+        return error;
+    sieve_warn(&jit->sieve);
+    if (!jit->has_seen_an_event)
+        explain_no_events(session, window, "function was compiled",
+                          "`tapstat top` shows the tier of those that run");
+    uint64_t lost = session_lost(session);
+    return jit->needs.stream ? trace_write_end(jit->written, lost, format, file) : NULL;
+}
+
+static void finish(void *state)
+{
+    struct jit *jit = state;
+    sums_close(&jit->counts);
+    sums_close(&jit->histograms);
+    jit_summary_clear(&jit->sums);
+    jit_bpf__destroy(jit->bpf);
+}
+
+static const struct command_option options[] = {
+    {"details", 0, NULL, "also when a job is queued, is unqueued and starts", option_switch,
+     offsetof(struct jit, details)},
+    {"summary", 0, NULL, "histograms and counts of reasons, in place of the events", option_switch,
+     offsetof(struct jit, summary)},
+    {"buffer", 0, "SIZE", "of the kernel's ring buffer; 16M by default", option_ring_size,
+     offsetof(struct jit, ring_bytes)},
+    {0},
+};
+
+static const struct session_hooks hooks = {
+    .start = start,
+    .collect = collect,
+    .report = report,
+    .finish = finish,
+};
+
+const struct command jit_command = {
+    .name = "jit",
+    .summary = "compilations, deoptimisations and invalidations",
+    .examples = "  tapstat jit -p 4242\n"
+                "  tapstat jit --details --filter parse -- tapvm run app.wasm\n"
+                "  tapstat jit --summary --interval 10s --all\n",
+    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
+    .options = options,
+    .state_size = sizeof(struct jit),
+    .hooks = &hooks,
+};

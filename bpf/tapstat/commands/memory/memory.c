@@ -1,0 +1,246 @@
+/* tapstat memory: each module's size and limit, and the functions that made it grow. */
+#include "bpf/tapstat/commands/memory/memory_report.h"
+#include "bpf/tapstat/kernel/losses.h"
+#include "bpf/tapstat/kernel/sums.h"
+#include "bpf/tapstat/os/message.h"
+#include "bpf/tapstat/session/command_options.h"
+#include "bpf/tapstat/session/report_filter.h"
+#include "bpf/tapstat/session/session.h"
+#include "probes/base/error.h"
+
+#include "memory.skel.h"
+
+#include <string.h>
+
+#define MAX_KEYS (1 << 16)
+
+/* Allocators and the containers above them: those of wasi-libc, libc++, Rust and Go. */
+#define ALLOCATORS                                                                                 \
+    "=sbrk,=sys_alloc,=malloc,=calloc,=realloc,=aligned_alloc,=posix_memalign,=strdup,=strndup,"   \
+    "=internal_memalign,=dlmalloc,=dlcalloc,=dlrealloc,=dlmemalign,=dlposix_memalign,"             \
+    "operator new*,std::*,void std::*,"                                                            \
+    "__rust_*,__rdl_*,__rg_*,dlmalloc::*,alloc::*,<alloc::*,core::*,<core::*,<std::*,"             \
+    "<T as alloc::*,hashbrown::*,"                                                                 \
+    "runtime.*,=wasm_pc_f_loop,_rt0_*"
+
+struct memory {
+    struct filter *skip;
+    uint64_t top;
+
+    struct session *session;
+    struct memory_bpf *bpf;
+    struct filter *allocators;
+    struct sieve sieve;
+    struct sums sizes, growths;
+    struct growth_counts reported_spill;
+    struct losses losses;
+    bool has_too_many_modules;
+    struct memory_report report;
+};
+
+static tapvm_error *start(struct session *session, void *state)
+{
+    struct memory *memory = state;
+    memory->session = session;
+    memory->sieve = sieve_of(session->settings, "growing function", "module");
+    tapvm_error *error = filter_parse(ALLOCATORS, &memory->allocators);
+    if (error)
+        return error;
+    memory->bpf = memory_bpf__open();
+    error = memory->bpf ? session_load(session, memory->bpf->skeleton) : error_out_of_memory();
+    if (!error)
+        error = sums_open(&memory->sizes, memory->bpf->maps.sizes, sizeof(struct memory_key),
+                          sizeof(struct module_size), MAX_KEYS);
+    return error ? error
+                 : sums_open(&memory->growths, memory->bpf->maps.growths, sizeof(struct memory_key),
+                             sizeof(struct growth), MAX_KEYS);
+}
+
+static tapvm_error *add_size(void *state, const void *key_bytes, const void *size)
+{
+    struct memory *memory = state;
+    const struct memory_key *key = key_bytes;
+    const char *module = names_find(memory->session->names, &key->process, NAME_MODULE, key->id);
+    if (!sieve_passes_module(&memory->sieve, module))
+        return NULL;
+    struct row_key row_key = {.pid = key->process.pid, .id = key->id, .module = module};
+    if (rows_are_full_for(&memory->report.modules, &row_key, MAX_KEYS)) {
+        memory->has_too_many_modules = true;
+        return NULL;
+    }
+    struct module_row *row = rows_find_or_add(&memory->report.modules, &row_key, sizeof *row);
+    if (!row)
+        return error_out_of_memory();
+    const struct module_size *latest = size;
+    if (latest->instances > 0 || row->size.instances == 0)
+        row->size = *latest;
+    return NULL;
+}
+
+/* The report's own copy, which outlasts the process. NULL without memory. */
+static const char *keep_name(struct memory *memory, const struct process_key *process,
+                             enum name_kind kind, uint64_t id)
+{
+    const char *name = names_find(memory->session->names, process, kind, id);
+    size_t size = strlen(name);
+    return set_add(&memory->report.names, name, size, size + 1);
+}
+
+static tapvm_error *keep_stack(struct memory *memory, const struct process_key *process,
+                               const struct growth *growth, struct growth_row *row)
+{
+    row->frame_count = 0;
+    for (size_t i = 0; i < growth->frame_count; i++) {
+        const struct growth_frame *frame = &growth->frames[i];
+        row->frames[i] = (struct named_frame){
+            .function = keep_name(memory, process, NAME_FUNCTION, frame->function_id),
+            .file = keep_name(memory, process, NAME_TEXT, frame->file),
+            .function_id = frame->function_id,
+            .line = frame->line,
+            .offset = frame->offset,
+        };
+        if (!row->frames[i].function || !row->frames[i].file)
+            return error_out_of_memory();
+    }
+    row->frame_count = growth->frame_count;
+    return NULL;
+}
+
+/* The innermost frame that is no allocator; the innermost of all if there is none. */
+static size_t frame_at_fault(const struct memory *memory, const struct process_key *process,
+                             const struct growth *growth)
+{
+    for (size_t i = 0; i < growth->frame_count; i++) {
+        const char *name = names_find(memory->session->names, process, NAME_FUNCTION,
+                                      growth->frames[i].function_id);
+        if (!filter_matches(memory->allocators, name) &&
+            !(memory->skip && filter_matches(memory->skip, name)))
+            return i;
+    }
+    return 0;
+}
+
+static struct growth_row *add_to_row(struct memory_report *report, const struct row_key *key,
+                                     const struct growth_counts *counts)
+{
+    struct growth_row *row = rows_find_or_add(&report->growths, key, sizeof *row);
+    struct growth_counts *sums[] = {&report->total, row ? &row->counts : NULL};
+    for (size_t i = 0; row && i < COUNT_OF(sums); i++) {
+        sums[i]->grown_bytes += counts->grown_bytes;
+        sums[i]->grows += counts->grows;
+        sums[i]->refused += counts->refused;
+    }
+    return row;
+}
+
+static tapvm_error *add_to_other(struct memory_report *report, const struct growth_counts *counts)
+{
+    return add_to_row(report, &(struct row_key){.name = OTHER_NAME}, counts)
+               ? NULL
+               : error_out_of_memory();
+}
+
+static tapvm_error *add_growth(void *state, const void *key_bytes, const void *value)
+{
+    struct memory *memory = state;
+    struct names *names = memory->session->names;
+    const struct process_key *process = &((const struct memory_key *)key_bytes)->process;
+    const struct growth *growth = value;
+    if (growth->frame_count == 0)
+        return NULL;
+    size_t own_frame = frame_at_fault(memory, process, growth);
+    uint64_t id = growth->frames[own_frame].function_id;
+    struct row_key key = {.pid = process->pid,
+                          .id = id,
+                          .name = names_find(names, process, NAME_FUNCTION, id),
+                          .module = names_find(names, process, NAME_MODULE, MODULE_OF(id))};
+    if (!sieve_passes(&memory->sieve, key.name, key.module))
+        return NULL;
+    if (rows_are_full_for(&memory->report.growths, &key, MAX_KEYS)) {
+        memory->losses.has_too_many_rows = true;
+        return add_to_other(&memory->report, &growth->counts);
+    }
+    struct growth_row *row = add_to_row(&memory->report, &key, &growth->counts);
+    if (!row)
+        return error_out_of_memory();
+    if (row->frame_count > 0 && growth->counts.grown_bytes <= row->stack_bytes)
+        return NULL;
+    row->stack_bytes = growth->counts.grown_bytes;
+    row->own_frame = own_frame;
+    return keep_stack(memory, process, growth, row);
+}
+
+static tapvm_error *collect(struct session *session, void *state)
+{
+    (void)session;
+    struct memory *memory = state;
+    tapvm_error *error = sums_take(&memory->sizes, add_size, memory);
+    return error ? error : sums_take(&memory->growths, add_growth, memory);
+}
+
+static tapvm_error *add_spill(struct memory *memory)
+{
+    struct growth_counts now = memory->bpf->bss->spilled, then = memory->reported_spill;
+    struct growth_counts counts = {now.grown_bytes - then.grown_bytes, now.grows - then.grows,
+                                   now.refused - then.refused};
+    memory->reported_spill = now;
+    bool has_spill = counts.grown_bytes || counts.grows || counts.refused;
+    losses_explain(&memory->losses, memory->session,
+                   &(struct loss_advice){.outcome = has_spill ? "some growth is in " OTHER_NAME
+                                                              : "modules' sizes were lost",
+                                         .max_keys = MAX_KEYS,
+                                         .for_map = "use --interval"});
+    return has_spill ? add_to_other(&memory->report, &counts) : NULL;
+}
+
+static tapvm_error *report(struct session *session, void *state, const struct window *window)
+{
+    struct memory *memory = state;
+    sieve_warn(&memory->sieve);
+    if (memory->has_too_many_modules)
+        message("warning: modules past the first %d are left out; use --interval", MAX_KEYS);
+    memory->has_too_many_modules = false;
+    tapvm_error *error = add_spill(memory);
+    if (!error)
+        error = memory_report_write(&memory->report, session->settings->format, memory->top, window,
+                                    output_file(session->output));
+    memory_report_clear(&memory->report);
+    return error;
+}
+
+static void finish(void *state)
+{
+    struct memory *memory = state;
+    sums_close(&memory->sizes);
+    sums_close(&memory->growths);
+    memory_report_clear(&memory->report);
+    filter_free(memory->allocators);
+    memory_bpf__destroy(memory->bpf);
+}
+
+static const struct command_option options[] = {
+    {"skip", 0, "FILTER", "more allocators, whose growth counts for their callers", option_filter,
+     offsetof(struct memory, skip)},
+    {"top", 0, "N", "only the N functions that grew most; 0 shows all", option_count,
+     offsetof(struct memory, top)},
+    {0},
+};
+
+static const struct session_hooks hooks = {
+    .start = start,
+    .collect = collect,
+    .report = report,
+    .finish = finish,
+};
+
+const struct command memory_command = {
+    .name = "memory",
+    .summary = "each module's memory and limit, and the functions that made it grow",
+    .examples = "  tapstat memory -p 4242 -d 1m\n"
+                "  tapstat memory --all -i 10s --format json\n"
+                "  tapstat memory --skip xmalloc -- tapvm run app.wasm\n",
+    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
+    .options = options,
+    .state_size = sizeof(struct memory),
+    .hooks = &hooks,
+};

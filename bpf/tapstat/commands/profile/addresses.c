@@ -1,0 +1,111 @@
+/* Resolves sampled addresses through the control channel. */
+#include "bpf/tapstat/commands/profile/addresses.h"
+
+#include "probes/base/error.h"
+#include "probes/core/runtime_state.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#define MAX_KNOWN (1 << 17)
+
+struct address {
+    struct sampled_frame frame;
+    bool is_wanted;
+    size_t symbol_count;
+    struct symbol *symbols[MOST_INLINED_FRAMES]; /* innermost first */
+};
+
+static void want_one(struct addresses *addresses, const struct sampled_frame *frame)
+{
+    struct address *address =
+        set_add_within(&addresses->known, MAX_KNOWN, frame, sizeof *frame, sizeof *address);
+    if (address && !address->is_wanted)
+        address->is_wanted = ARRAY_PUSH(&addresses->wanted, address);
+}
+
+/* An interpreted function's start, which can stand in for an address that came too late to ask. */
+static struct sampled_frame start_of(const struct sampled_frame *frame)
+{
+    return (struct sampled_frame){.id = frame->id};
+}
+
+void addresses_want(struct addresses *addresses, const struct sampled_frame *frame)
+{
+    struct sampled_frame start = start_of(frame);
+    if (frame->id != FRAME_COMPILED && !set_find(&addresses->known, &start, sizeof start))
+        want_one(addresses, &start);
+    want_one(addresses, frame);
+}
+
+static json_t *address_pair(void *context, size_t index)
+{
+    const struct addresses *addresses = context;
+    const struct sampled_frame *frame = &addresses->wanted.items[index]->frame;
+    return json_pack("[II]", (json_int_t)frame->id, (json_int_t)frame->address);
+}
+
+static void take_frames(void *context, size_t index, const json_t *frames)
+{
+    struct addresses *addresses = context;
+    struct address *address = addresses->wanted.items[index];
+    if (json_array_size(frames) == 0)
+        return;
+    address->symbol_count = MIN(json_array_size(frames), MOST_INLINED_FRAMES);
+    for (size_t i = 0; i < address->symbol_count; i++)
+        address->symbols[i] = symbols_add(&addresses->symbols, json_array_get(frames, i));
+}
+
+tapvm_error *addresses_fetch(struct addresses *addresses, struct process *process)
+{
+    tapvm_error *error = ask_questions(process, &(struct questions){.request = "locate",
+                                                                    .key = "addresses",
+                                                                    .end = addresses->wanted.count,
+                                                                    .context = addresses,
+                                                                    .pair = address_pair,
+                                                                    .take_answer = take_frames});
+    while (addresses->wanted.count > 0)
+        addresses->wanted.items[--addresses->wanted.count]->is_wanted = false;
+    return error ? error : symbols_fetch(&addresses->symbols, process);
+}
+
+static const struct address *find_named(const struct addresses *addresses,
+                                        struct sampled_frame frame)
+{
+    const struct address *address = set_find(&addresses->known, &frame, sizeof frame);
+    return address && address->symbols[0] && address->symbols[0]->name ? address : NULL;
+}
+
+void addresses_add_to_path(const struct addresses *addresses, const struct sampled_frame *frame,
+                           struct path *path)
+{
+    const struct address *address = find_named(addresses, *frame);
+    if (!address)
+        address = find_named(addresses, start_of(frame));
+    if (!address)
+        path_add_symbol(path, NULL);
+    for (size_t i = address ? address->symbol_count : 0; i-- > 0;)
+        path_add_symbol(path, address->symbols[i]);
+}
+
+size_t addresses_bytes(const struct addresses *addresses)
+{
+    const struct symbols *symbols = &addresses->symbols;
+    return addresses->known.bytes + symbols->places.bytes + symbols->texts.bytes;
+}
+
+bool addresses_are_filling(const struct addresses *addresses)
+{
+    const struct symbols *symbols = &addresses->symbols;
+    return addresses->known.list.count > MAX_KNOWN / 2 ||
+           symbols->places.list.count > MAX_SYMBOLS / 2 ||
+           symbols->texts.bytes > MAX_TEXTS_BYTES / 2;
+}
+
+void addresses_free(struct addresses *addresses)
+{
+    symbols_clear(&addresses->symbols);
+    set_clear(&addresses->known);
+    free((void *)addresses->wanted.items);
+    *addresses = (struct addresses){0};
+}

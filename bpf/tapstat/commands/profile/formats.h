@@ -1,0 +1,23 @@
+/* The forms in which a profile is written. The tree has been through tree_prepare. */
+#ifndef BPF_TAPSTAT_COMMANDS_PROFILE_FORMATS_H
+#define BPF_TAPSTAT_COMMANDS_PROFILE_FORMATS_H
+
+#include "bpf/tapstat/commands/profile/tree.h"
+
+#include <stdio.h>
+
+struct profile_report {
+    struct tree *tree;
+    struct tree_totals totals;
+    uint64_t lost, duration_ns;
+    uint64_t unix_ns; /* of its end */
+    uint32_t hz;
+    bool is_wall;
+    const char *summary; /* those figures in a sentence */
+    uint64_t left_out; /* samples; set by a writer that had to cut the report to MAX_REPORT_BYTES */
+};
+
+typedef tapvm_error *profile_writer(struct profile_report *report, FILE *file);
+profile_writer write_folded, write_json, write_flame_graph, write_pprof;
+
+#endif

@@ -1,0 +1,131 @@
+/* A profile as folded stacks, and as JSON. */
+#include "bpf/tapstat/commands/profile/formats.h"
+
+#include "bpf/tapstat/commands/profile/budget.h"
+#include "probes/base/error.h"
+#include "probes/base/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* Its keys, its tier and its numbers. */
+#define JSON_FRAME_BYTES 128
+
+static void write_stack(const struct merged_node *node, FILE *file)
+{
+    if (node->parent->function) {
+        write_stack(node->parent, file);
+        fputc(';', file);
+    }
+    for (const char *rest = node->function->title; *rest;) {
+        size_t plain = strcspn(rest, ";");
+        fwrite(rest, 1, plain, file);
+        rest += plain;
+        if (*rest)
+            fprintf(file, "\\x%02x", *rest++);
+    }
+}
+
+static void write_stacks_under(const struct merged_node *parent, FILE *file)
+{
+    for (const struct merged_node *node = parent->first_child; node; node = node->next_sibling) {
+        if (node->self) {
+            write_stack(node, file);
+            fprintf(file, " %" PRIu64 "\n", node->self);
+        }
+        write_stacks_under(node, file);
+    }
+}
+
+static size_t escaped_size(const char *text, const char *special, size_t escape_size)
+{
+    size_t size = strlen(text);
+    for (const char *at = text; (at = strpbrk(at, special)); at++)
+        size += escape_size - 1;
+    return size;
+}
+
+static size_t folded_price(const struct profile_function *function)
+{
+    return escaped_size(function->title, ";", strlen("\\x3b")) + 1;
+}
+
+tapvm_error *write_folded(struct profile_report *report, FILE *file)
+{
+    struct merged merged;
+    tapvm_error *error = merge_by_function(report->tree, &merged);
+    if (!error)
+        error = budget_fit_merged(&merged, folded_price, &report->left_out);
+    if (!error)
+        write_stacks_under(&merged.root, file);
+    if (report->left_out > 0)
+        fprintf(file, CUT_NAME " %" PRIu64 "\n", report->left_out);
+    set_clear(&merged.nodes);
+    return error;
+}
+
+static json_t *frame_json(const struct profile_location *location)
+{
+    const struct profile_function *function = location->function;
+    if (function->kind != KIND_GUEST)
+        return json_pack("{ss}", "function", function->title);
+    return json_pack("{ss ss sI sI ss ss* so*}", "function", function->name, "module",
+                     function->module, "index", (json_int_t)function->index, "offset",
+                     (json_int_t)location->offset, "tier", tier_name((tapvm_tier)location->tier),
+                     "file", *location->file ? location->file : NULL, "line",
+                     *location->file ? json_integer(location->line) : NULL);
+}
+
+static bool write_row(const struct profile_node *innermost, FILE *file)
+{
+    bool is_whole = true;
+    fprintf(file, "{\"samples\": %" PRIu64 ", \"frames\": [", innermost->samples);
+    for (const struct profile_node *node = innermost; node && is_whole; node = node->parent) {
+        json_t *frame = frame_json(node->location);
+        is_whole = frame;
+        json_dumpf(frame, file, 0);
+        json_decref(frame);
+        fputs(node->parent ? ", " : "]}", file);
+    }
+    return is_whole;
+}
+
+static size_t json_price(const struct profile_location *location)
+{
+    const struct profile_function *function = location->function;
+    const char *texts[] = {function->kind == KIND_GUEST ? function->name : function->title,
+                           function->module, location->file};
+    size_t bytes = JSON_FRAME_BYTES;
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        bytes += escaped_size(texts[i], "\"\\", 2);
+    return bytes;
+}
+
+/* Piece by piece, since rows repeat their outer frames and can be far larger than the tree. */
+tapvm_error *write_json(struct profile_report *report, FILE *file)
+{
+    tapvm_error *error = budget_fit_tree(report->tree, json_price, &report->left_out);
+    if (error)
+        return error;
+    const struct tree_totals *totals = &report->totals;
+    fprintf(file,
+            "{\"total\": %" PRIu64 ", \"lost\": %" PRIu64 ", \"truncated\": %" PRIu64
+            ", \"cut\": %" PRIu64 ", \"frames\": %" PRIu64 ", \"unknown_frames\": %" PRIu64
+            ", \"duration_ns\": %" PRIu64 ", \"unix_ns\": %" PRIu64
+            ", \"hz\": %u, \"clock\": \"%s\", \"rows\": [",
+            totals->samples, report->lost, totals->truncated, tree_cut_samples(report->tree),
+            totals->frames, totals->unknown_frames, report->duration_ns, report->unix_ns,
+            report->hz, report->is_wall ? "wall" : "cpu");
+    const char *separator = "";
+    for (size_t i = 0; i < report->tree->nodes.list.count; i++) {
+        const struct profile_node *node = report->tree->nodes.list.items[i];
+        if (node->samples == 0)
+            continue;
+        fputs(separator, file);
+        separator = ", ";
+        if (!write_row(node, file))
+            return error_out_of_memory();
+    }
+    fputs("]}\n", file);
+    return NULL;
+}

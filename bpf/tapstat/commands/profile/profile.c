@@ -1,0 +1,235 @@
+/* tapstat profile: sampled guest stacks. The work is in ../profile. */
+#include "bpf/tapstat/commands/profile/budget.h"
+#include "bpf/tapstat/commands/profile/formats.h"
+#include "bpf/tapstat/commands/profile/sampler.h"
+#include "bpf/tapstat/kernel/losses.h"
+#include "bpf/tapstat/os/message.h"
+#include "bpf/tapstat/session/command_options.h"
+#include "bpf/tapstat/session/report_filter.h"
+#include "probes/base/error.h"
+#include "probes/base/quantity.h"
+#include "probes/base/text.h"
+
+#include <string.h>
+#include <strings.h>
+
+/* Not a round number, which would keep step with a guest's own timers. */
+#define DEFAULT_HZ 99
+#define MAX_HZ 10000
+#define SUMMARY_SIZE 320
+
+static const struct profile_format {
+    const char *name;
+    const char *suffix; /* of an output file that implies it */
+    profile_writer *write;
+    bool can_repeat, is_binary;
+} formats[] = {
+    {"folded", ".folded", write_folded, .can_repeat = true},
+    {"text", ".txt", write_folded, .can_repeat = true},
+    {"json", ".json", write_json, .can_repeat = true},
+    {"svg", ".svg", write_flame_graph, .can_repeat = false},
+    {"pprof", ".pprof", write_pprof, .is_binary = true},
+    {"pprof", ".pb.gz", write_pprof, .is_binary = true},
+};
+
+struct profile {
+    struct sampler_options sampling;
+    const struct profile_format *format;
+
+    struct tree tree;
+    struct sampler *sampler;
+    struct sieve sieve;
+    struct losses losses;
+};
+
+static const struct profile_format *format_of_path(const char *path)
+{
+    size_t size = path ? strlen(path) : 0;
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        size_t suffix_size = strlen(formats[i].suffix);
+        if (path && size >= suffix_size &&
+            !strcasecmp(path + size - suffix_size, formats[i].suffix))
+            return &formats[i];
+    }
+    return &formats[0];
+}
+
+static tapvm_error *start(struct session *session, void *state)
+{
+    struct profile *profile = state;
+    const struct settings *settings = session->settings;
+    if (!profile->format)
+        profile->format = format_of_path(settings->output_path);
+    if (settings->interval_ns && !profile->format->can_repeat)
+        return tapvm_error_new(TAPVM_ERROR_USAGE,
+                               "a file of %s holds one profile; --interval needs folded or json",
+                               profile->format->name);
+    if (profile->format->is_binary && output_is_terminal(session->output))
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "pprof is binary; give -o FILE");
+
+    profile->sieve = sieve_of(settings, "sampled function", "sampled module");
+    struct sampler_options *sampling = &profile->sampling;
+    sampling->hz = sampling->hz ? sampling->hz : DEFAULT_HZ;
+    if (sampling->groups.count == 0 && settings->spans_processes)
+        sampling->groups = (struct groups){1, {GROUP_PROCESS}};
+    return sampler_open(session, sampling, &profile->tree, &profile->sampler);
+}
+
+static tapvm_error *arrive(struct session *session, void *state, struct process *process)
+{
+    (void)session;
+    return sampler_add(((struct profile *)state)->sampler, process);
+}
+
+static void leave(struct session *session, void *state, struct process *process)
+{
+    (void)session;
+    sampler_remove(((struct profile *)state)->sampler, process);
+}
+
+static tapvm_error *collect(struct session *session, void *state)
+{
+    (void)session;
+    return sampler_collect(((struct profile *)state)->sampler);
+}
+
+static void summarise(const struct profile_report *report, char text[static SUMMARY_SIZE])
+{
+    char parts[6][QUANTITY_TEXT_SIZE];
+    const struct tree_totals *totals = &report->totals;
+    snprintf(text, SUMMARY_SIZE,
+             "%s %s at %u Hz in %s; %s lost, %s truncated; %s of %s frames unknown",
+             count_text(totals->samples, parts[0]), totals->samples == 1 ? "sample" : "samples",
+             report->hz, duration_text(report->duration_ns, parts[1]),
+             count_text(report->lost, parts[2]), count_text(totals->truncated, parts[3]),
+             count_text(totals->unknown_frames, parts[4]), count_text(totals->frames, parts[5]));
+}
+
+static void warn_of_full_tree(const struct tree *tree)
+{
+    char count[QUANTITY_TEXT_SIZE];
+    uint64_t cut = tree_cut_samples(tree);
+    if (cut > 0)
+        message("warning: the profile reached its limit of stacks or names, so %s samples end "
+                "in " CUT_NAME "; use --interval or a shorter --duration",
+                count_text(cut, count));
+}
+
+static void warn_of_large_report(const struct profile_report *report)
+{
+    char count[QUANTITY_TEXT_SIZE];
+    if (report->left_out > 0)
+        message("warning: the report would pass %d MiB, so the rarest stacks, with %s samples, are "
+                "cut; use --filter, or the more compact --format pprof",
+                MAX_REPORT_BYTES >> 20, count_text(report->left_out, count));
+}
+
+static tapvm_error *report(struct session *session, void *state, const struct window *window)
+{
+    struct profile *profile = state;
+    sampler_end_interval(profile->sampler);
+    char summary[SUMMARY_SIZE];
+    struct profile_report report = {.tree = &profile->tree,
+                                    .lost = window->lost + profile->tree.dropped,
+                                    .duration_ns = window->duration_ns,
+                                    .unix_ns = window->unix_ns,
+                                    .hz = profile->sampling.hz,
+                                    .is_wall = profile->sampling.is_wall,
+                                    .summary = summary};
+    warn_of_full_tree(&profile->tree);
+    tapvm_error *error = tree_prepare(&profile->tree, &profile->sieve, &report.totals);
+    sieve_warn(&profile->sieve);
+    if (error)
+        return error;
+    losses_explain(&profile->losses, session,
+                   &(struct loss_advice){.outcome = "samples or their names were lost",
+                                         .max_keys = MAX_STACKS,
+                                         .for_map = "lower --hz",
+                                         .for_ring = "lower --hz"});
+    summarise(&report, summary);
+    error = profile->format->write(&report, output_file(session->output));
+    if (!error)
+        error = output_flush(session->output);
+    warn_of_large_report(&report);
+    message("%s", summary);
+    if (window->is_last && report.totals.frames == 0 && !report.is_wall &&
+        !session->settings->filter)
+        message("no guest code was seen on a CPU; --wall shows where threads wait");
+    sampler_begin_interval(profile->sampler);
+    return error;
+}
+
+static void finish(void *state)
+{
+    struct profile *profile = state;
+    sampler_free(profile->sampler);
+    tree_clear(&profile->tree);
+}
+
+static tapvm_error *option_hz(const char *text, void *hz)
+{
+    uint64_t number;
+    tapvm_error *error = count_parse(text, &number);
+    if (error)
+        return error;
+    if (number == 0 || number > MAX_HZ)
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "'%s' is not between 1 and %d", text, MAX_HZ);
+    *(uint32_t *)hz = (uint32_t)number;
+    return NULL;
+}
+
+static tapvm_error *option_format(const char *text, void *format)
+{
+    for (size_t i = 0; i < COUNT_OF(formats); i++) {
+        if (text_is_word(text, strlen(text), formats[i].name)) {
+            *(const struct profile_format **)format = &formats[i];
+            return NULL;
+        }
+    }
+    return tapvm_error_new(TAPVM_ERROR_USAGE, "'%s' is none of folded, svg, pprof and json", text);
+}
+
+static tapvm_error *option_groups(const char *text, void *value)
+{
+    const struct groups *groups = value;
+    tapvm_error *error = groups_add(text, value);
+    for (size_t i = 0; !error && i < groups->count; i++)
+        if (groups->items[i] != GROUP_PROCESS && groups->items[i] != GROUP_THREAD)
+            error = tapvm_error_new(TAPVM_ERROR_USAGE,
+                                    "a profile is split by process or thread, not by %s",
+                                    group_name(groups->items[i]));
+    return error;
+}
+
+static const struct command_option options[] = {
+    {"hz", 0, "N", "samples a second of each thread; 99 by default", option_hz,
+     offsetof(struct profile, sampling.hz)},
+    {"wall", 0, NULL, "also sample threads that are blocked or idle", option_switch,
+     offsetof(struct profile, sampling.is_wall)},
+    {"by", 0, "GROUPS", "start each stack with its process, thread or both", option_groups,
+     offsetof(struct profile, sampling.groups)},
+    {"format", 0, "FORMAT", "folded, svg, pprof or json; by default as -o's name ends, or folded",
+     option_format, offsetof(struct profile, format)},
+    {0},
+};
+
+static const struct session_hooks hooks = {
+    .start = start,
+    .arrive = arrive,
+    .leave = leave,
+    .collect = collect,
+    .report = report,
+    .finish = finish,
+};
+
+const struct command profile_command = {
+    .name = "profile",
+    .summary = "sampled guest stacks, as folded text, a flame graph or pprof",
+    .examples = "  tapstat profile -p 4242 -d 30s -o flame.svg\n"
+                "  tapstat profile --wall -p 4242 -d 10s\n"
+                "  tapstat profile --format pprof -o app.pprof -- tapvm run app.wasm\n",
+    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL,
+    .options = options,
+    .state_size = sizeof(struct profile),
+    .hooks = &hooks,
+};

@@ -1,0 +1,37 @@
+/*
+ * Fills a tree with samples. The kernel counts them by stack, and sends each new stack through a
+ * ring; its addresses are resolved on a timer, while the code that they point into still exists.
+ */
+#ifndef BPF_TAPSTAT_COMMANDS_PROFILE_SAMPLER_H
+#define BPF_TAPSTAT_COMMANDS_PROFILE_SAMPLER_H
+
+#include "bpf/tapstat/commands/profile/tree.h"
+#include "bpf/tapstat/session/session.h"
+
+/* Between two collections. */
+#define MAX_STACKS (1 << 18)
+
+struct sampler_options {
+    uint32_t hz;
+    bool is_wall;
+    struct groups groups; /* processes and threads, as outermost frames */
+};
+
+struct sampler;
+
+/* Free *made whatever the outcome. */
+tapvm_error *sampler_open(struct session *session, const struct sampler_options *options,
+                          struct tree *tree, struct sampler **made);
+void sampler_free(struct sampler *sampler);
+
+/* For the session's hooks `arrive`, `leave` and `collect`. */
+tapvm_error *sampler_add(struct sampler *sampler, struct process *process);
+void sampler_remove(struct sampler *sampler, struct process *process);
+tapvm_error *sampler_collect(struct sampler *sampler);
+
+/* Before a report: completes the tree. */
+void sampler_end_interval(struct sampler *sampler);
+/* After a report: empties the tree of its samples, and of all else if it is short of room. */
+void sampler_begin_interval(struct sampler *sampler);
+
+#endif

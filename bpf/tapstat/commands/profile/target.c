@@ -1,0 +1,178 @@
+/* Starts the sampling of one process, and turns its stacks into paths in the tree. */
+#include "bpf/tapstat/commands/profile/target.h"
+
+#include "bpf/tapstat/kernel/sent_names.h"
+#include "bpf/tapstat/os/message.h"
+#include "probes/base/error.h"
+#include "probes/control/packet.h"
+#include "probes/core/stack_layout.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Waiting for one process holds up all the others, so a slow one gets a small share of the time. */
+#define QUIET_PER_WAIT 3
+/* A process that closes its control channel to exit or exec has done so within this. */
+#define EXIT_LAG_NS (500 * NS_PER_MS)
+
+bool target_is_answering(struct target *target)
+{
+    const struct process *process = target->process;
+    target->is_silent &= process->flush == FLUSH_AWAITED || process->flush == FLUSH_OVERDUE;
+    return !process->has_exited && !target->is_silent && now_ns() >= target->quiet_until_ns;
+}
+
+void target_note_outcome(struct target *target, uint64_t asked_ns, tapvm_error *error)
+{
+    if (!error) {
+        target->failing_since_ns = 0;
+        return;
+    }
+    if (!target->failing_since_ns)
+        target->failing_since_ns = asked_ns;
+    target->quiet_until_ns = now_ns() + (now_ns() - asked_ns) * QUIET_PER_WAIT;
+    tapvm_error_kind kind = tapvm_error_kind_of(error);
+    if (kind == TAPVM_ERROR_LIMIT) {
+        /* It may be frozen. The answer to this, which nothing waits for, shows when it is back. */
+        process_request_flush(target->process);
+        target->is_silent = true;
+    }
+    /* It has made no engine yet, or may be exiting. */
+    bool is_expected =
+        kind == TAPVM_ERROR_UNSUPPORTED ||
+        (kind == TAPVM_ERROR_SYSTEM &&
+         (now_ns() - target->failing_since_ns < EXIT_LAG_NS || process_is_gone(target->process)));
+    if (!is_expected && !target->has_been_warned_of) {
+        message("warning: the profile of process %d has gaps: %s", target->process->pid,
+                tapvm_error_message(error));
+        target->has_been_warned_of = true;
+    }
+    tapvm_error_free(error);
+}
+
+static void close_door(struct target *target)
+{
+    if (target->door.socket < 0)
+        return;
+    loop_unwatch(target->process->loop, target->door.socket);
+    close(target->door.socket);
+    target->door.socket = -1;
+}
+
+static tapvm_error *answer_knock(void *context)
+{
+    struct target *target = context;
+    int hold = control_answer(target->door.socket);
+    if (hold < 0) {
+        if (errno != EAGAIN && errno != EPROTO)
+            close_door(target);
+        /* After an exec, a new VM has another layout. */
+        target->is_sampled &= target->door.socket >= 0;
+        return NULL;
+    }
+    tapvm_error *error = target->on_knock.ready(target->on_knock.context);
+    close(hold);
+    return error;
+}
+
+struct target *target_new(struct process *process, struct watch on_knock)
+{
+    struct target *target = malloc(sizeof *target);
+    if (target)
+        *target = (struct target){.process = process,
+                                  .door.socket = -1,
+                                  .door_watch = {answer_knock, target},
+                                  .on_knock = on_knock};
+    return target;
+}
+
+void target_free(struct target *target)
+{
+    close_door(target);
+    addresses_free(&target->addresses);
+    free(target);
+}
+
+static tapvm_error *ask_layout(struct process *process, struct stack_layout *layout)
+{
+    json_t *reply;
+    tapvm_error *error = process_call(process, "stack_layout", NULL, &reply);
+    if (error)
+        return error;
+#define FORMAT(name) "sI"
+#define PAIR(name) , #name, &layout->name
+    if (json_unpack(reply, "{" STACK_LAYOUT(FORMAT) "}" STACK_LAYOUT(PAIR)) != 0)
+        error = tapvm_error_new(TAPVM_ERROR_USAGE, "this tapstat cannot read its stacks; use the "
+                                                   "one that came with that tapvm");
+    json_decref(reply);
+    return error;
+}
+
+static tapvm_error *open_door(struct target *target)
+{
+    tapvm_error *error = control_connect(target->process->pid, &target->door);
+    if (error) {
+        target->door.socket = -1;
+        return error;
+    }
+    error = control_call(&target->door, "linger", NULL, ANSWER_LIMIT_NS, NULL);
+    if (!error)
+        error = loop_watch(target->process->loop, target->door.socket, &target->door_watch);
+    if (error)
+        close_door(target);
+    return error;
+}
+
+tapvm_error *target_start(struct target *target, int layouts)
+{
+    struct stack_layout layout;
+    process_is_connected(target->process); /* drops the session of an earlier program */
+    tapvm_error *error = ask_layout(target->process, &layout);
+    if (!error && target->door.socket < 0) {
+        addresses_free(&target->addresses);
+        error = open_door(target);
+    }
+    if (!error && bpf_map_update_elem(layouts, &target->process->pid, &layout, BPF_ANY) < 0)
+        error = errno == E2BIG ? tapvm_error_new(TAPVM_ERROR_LIMIT, "there are over %d processes",
+                                                 MAX_SAMPLED_PROCESSES)
+                               : error_from_errno("cannot write to an eBPF map");
+    target->is_sampled = !error;
+    return error;
+}
+
+static bool is_guest(const struct sampled_frame *frame)
+{
+    return frame->id != FRAME_HOST && frame->id != FRAME_BROKEN;
+}
+
+void target_want_stack(struct target *target, const struct stack_record *record)
+{
+    for (size_t i = 0; i < record->frame_count; i++)
+        if (is_guest(&record->frames[i]))
+            addresses_want(&target->addresses, &record->frames[i]);
+}
+
+struct path target_path(const struct target *target, const struct stack_record *record,
+                        struct names *names, const struct groups *groups, struct tree *tree)
+{
+    const struct process_key *process = &record->key.process;
+    struct path path = path_start(tree, groups, thread_of(record), record->is_truncated);
+    if (record->frame_count == 0 && record->thread_name[0])
+        path_add_label(&path, "native %.*s", THREAD_NAME_SIZE, record->thread_name);
+    else if (record->frame_count == 0)
+        path_add_label(&path, "runtime");
+    for (size_t i = record->frame_count; i-- > 0;) {
+        const struct sampled_frame *frame = &record->frames[i];
+        if (frame->id == FRAME_HOST)
+            path_add_host(&path, names_find(names, process, NAME_TEXT, frame->address));
+        else if (target && is_guest(frame))
+            addresses_add_to_path(&target->addresses, frame, &path);
+        else
+            path_add_symbol(&path, NULL);
+    }
+    if (record->is_in_kernel)
+        path_add_label(&path, "kernel");
+    return path;
+}

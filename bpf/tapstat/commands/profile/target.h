@@ -1,0 +1,47 @@
+/* One process that is being profiled. */
+#ifndef BPF_TAPSTAT_COMMANDS_PROFILE_TARGET_H
+#define BPF_TAPSTAT_COMMANDS_PROFILE_TARGET_H
+
+#include "bpf/tapstat/commands/profile/addresses.h"
+
+struct names;
+
+struct target {
+    struct process *process;
+    struct addresses addresses;
+    bool is_sampled, has_been_warned_of;
+
+    /* After a failed request it is left alone until then, and until it has answered a flush. */
+    uint64_t quiet_until_ns;
+    bool is_silent;
+    uint64_t failing_since_ns; /* 0 after a request that succeeded */
+
+    /* Before its names go, the VM knocks here, and waits while `on_knock` runs. */
+    struct control_client door;
+    struct watch door_watch, on_knock;
+};
+
+/* NULL without memory. */
+struct target *target_new(struct process *process, struct watch on_knock);
+void target_free(struct target *target);
+
+bool target_is_answering(struct target *target);
+/* Takes over the error, or NULL, of a request that began at `asked_ns`. */
+void target_note_outcome(struct target *target, uint64_t asked_ns, tapvm_error *error);
+
+/* Has the eBPF program sample it, through the map of layouts. */
+tapvm_error *target_start(struct target *target, int layouts);
+
+/* Notes the addresses of a stack, for addresses_fetch. */
+void target_want_stack(struct target *target, const struct stack_record *record);
+
+/* `target` may be NULL, and then the stack's guest frames are unknown. */
+struct path target_path(const struct target *target, const struct stack_record *record,
+                        struct names *names, const struct groups *groups, struct tree *tree);
+
+static inline struct thread_key thread_of(const struct stack_record *record)
+{
+    return (struct thread_key){record->key.process.pid, record->thread};
+}
+
+#endif

@@ -1,0 +1,99 @@
+/* A profile: samples in a tree of calls. It holds its own copy of every name. */
+#ifndef BPF_TAPSTAT_COMMANDS_PROFILE_TREE_H
+#define BPF_TAPSTAT_COMMANDS_PROFILE_TREE_H
+
+#include "bpf/tapstat/target/frame_names.h"
+#include "probes/report/groups.h"
+
+#define MAX_TREE_NODES (1 << 18)
+#define MAX_TREE_LOCATIONS (1 << 17)
+/* Past those, a stack ends in a node with this name. These have a limit of their own. */
+#define CUT_NAME "[cut]"
+#define MAX_CUT_NODES (1 << 16)
+
+enum frame_kind {
+    KIND_GUEST,
+    KIND_HOST,
+    KIND_LABEL, /* no function at all, such as "[kernel]" */
+    KIND_UNKNOWN,
+};
+
+/* In each of these three, the members before `number` are its key. Numbers count from 1. */
+struct profile_function {
+    const char *name, *module;
+    uint32_t index;
+    uint32_t kind;
+
+    size_t number;
+    const char *title; /* set by tree_prepare: its name, made unique in the profile */
+};
+
+struct profile_location {
+    const struct profile_function *function;
+    const char *file; /* empty if unknown */
+    uint32_t line, offset;
+    uint64_t tier;
+
+    size_t number;
+};
+
+struct profile_node {
+    const struct profile_node *parent; /* NULL in an outermost frame */
+    const struct profile_location *location;
+
+    size_t number;
+    uint64_t samples; /* in which this was the innermost frame */
+};
+
+/* A zeroed one is empty. Parents come before their children in `nodes`. */
+struct tree {
+    struct set texts;
+    struct set functions, locations, nodes;
+    uint64_t dropped; /* samples that found no stack, or no memory */
+};
+
+/* Follows one stack from its outermost frame inwards. */
+struct path {
+    struct tree *tree;
+    struct profile_node *node;
+    bool is_cut; /* it takes no more frames; without memory, `node` is then NULL */
+};
+
+struct thread_key {
+    uint32_t pid, thread;
+};
+
+/* With a label for each of `groups`, which are processes and threads. */
+struct path path_start(struct tree *tree, const struct groups *groups, struct thread_key thread,
+                       bool is_truncated);
+/* NULL, and a symbol without a name, are an unknown frame. Its `note` then points into the tree. */
+void path_add_symbol(struct path *path, struct symbol *symbol);
+void path_add_host(struct path *path, const char *name);
+/* Shown in square brackets. */
+void path_add_label(struct path *path, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+/* Ends it with a frame that stands for all that there is no room for. */
+void path_cut(struct path *path);
+void path_count(const struct path *path, uint64_t samples);
+
+/* In samples; the last two count every frame of each. */
+struct tree_totals {
+    uint64_t samples, truncated;
+    uint64_t frames, unknown_frames;
+};
+
+struct sieve;
+
+/* Before a report: drops the samples in which no frame passes both filters, and sets the titles. */
+tapvm_error *tree_prepare(struct tree *tree, struct sieve *sieve, struct tree_totals *totals);
+
+/* In stacks that end in CUT_NAME. */
+uint64_t tree_cut_samples(const struct tree *tree);
+
+/* Whether it has used half of any of its limits. */
+bool tree_is_filling(const struct tree *tree);
+
+void tree_clear_samples(struct tree *tree);
+void tree_clear(struct tree *tree);
+
+#endif

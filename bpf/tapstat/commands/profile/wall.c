@@ -1,0 +1,70 @@
+/* Samples threads through the control channel. */
+#include "bpf/tapstat/commands/profile/wall.h"
+
+#include "bpf/tapstat/target/snapshot.h"
+
+#define MAX_RUNNING_THREADS (1 << 16)
+
+struct running_thread {
+    struct thread_key key;
+    uint64_t ticks, cpu_samples;
+};
+
+static struct running_thread *running_thread(struct wall *wall, struct thread_key key)
+{
+    return set_add_within(&wall->running, MAX_RUNNING_THREADS, &key, sizeof key,
+                          sizeof(struct running_thread));
+}
+
+static void add_ticks(struct wall *wall, pid_t pid, const struct thread_snapshot *thread,
+                      uint64_t ticks)
+{
+    struct thread_key key = {(uint32_t)pid, thread->id};
+    if (thread_is(thread, "running")) {
+        struct running_thread *running = running_thread(wall, key);
+        if (running)
+            running->ticks += ticks;
+        return;
+    }
+    struct path path = path_start(wall->tree, wall->groups, key, thread->is_truncated);
+    for (size_t i = thread->frames.count; i-- > 0;)
+        path_add_symbol(&path, thread->frames.items[i]);
+    if (thread_is(thread, "idle"))
+        path_add_label(&path, "idle");
+    else
+        path_add_host(&path, thread->host_call);
+    path_count(&path, ticks);
+}
+
+tapvm_error *wall_tick(struct wall *wall, struct target *target, uint64_t ticks)
+{
+    struct snapshot snapshot = {.symbols = &target->addresses.symbols};
+    tapvm_error *error = snapshot_take(&snapshot, target->process);
+    if (!error)
+        error = symbols_fetch(snapshot.symbols, target->process);
+    for (size_t i = 0; !error && i < snapshot.threads.count; i++)
+        add_ticks(wall, target->process->pid, &snapshot.threads.items[i], ticks);
+    snapshot_free(&snapshot);
+    return error;
+}
+
+void wall_note_cpu_samples(struct wall *wall, struct thread_key thread, uint64_t samples)
+{
+    struct running_thread *running = running_thread(wall, thread);
+    if (running)
+        running->cpu_samples += samples;
+}
+
+void wall_settle(struct wall *wall)
+{
+    for (size_t i = 0; i < wall->running.list.count; i++) {
+        const struct running_thread *thread = wall->running.list.items[i];
+        /* The two clocks are out of step, so they differ by one even when nothing waits. */
+        if (thread->ticks <= thread->cpu_samples + 1)
+            continue;
+        struct path path = path_start(wall->tree, wall->groups, thread->key, false);
+        path_add_label(&path, "waiting for a CPU");
+        path_count(&path, thread->ticks - thread->cpu_samples);
+    }
+    set_clear(&wall->running);
+}

@@ -1,0 +1,24 @@
+/*
+ * The part of a wall-clock profile that no CPU sees. At each tick a blocked or idle thread is given
+ * a sample for its stack. A running one is left to the CPU's samples, and the ticks that those fall
+ * short by are the time that it waited for a CPU.
+ */
+#ifndef BPF_TAPSTAT_COMMANDS_PROFILE_WALL_H
+#define BPF_TAPSTAT_COMMANDS_PROFILE_WALL_H
+
+#include "bpf/tapstat/commands/profile/target.h"
+
+/* Start with `tree` and `groups`, and clear `running` at the end. */
+struct wall {
+    struct tree *tree;
+    const struct groups *groups;
+    struct set running;
+};
+
+tapvm_error *wall_tick(struct wall *wall, struct target *target, uint64_t ticks);
+void wall_note_cpu_samples(struct wall *wall, struct thread_key thread, uint64_t samples);
+
+/* Before a report: adds the waits for a CPU to the tree, and forgets them. */
+void wall_settle(struct wall *wall);
+
+#endif

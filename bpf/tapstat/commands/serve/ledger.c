@@ -1,0 +1,344 @@
+/* Says which metrics and figures each kind of tally goes to. */
+#include "bpf/tapstat/commands/serve/ledger.h"
+
+#include "probes/base/error.h"
+#include "probes/base/json.h"
+#include "probes/base/text.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* The VM's reason when a tracer's coming or going moves a frame out of its code. */
+#define TRACER_REASON "instrumentation changed"
+
+enum {
+    FUNCTION_INSTRUCTIONS,
+    FUNCTION_CALLS,
+    FUNCTION_VALUE_COUNT,
+};
+
+/* A tally with its strings. */
+struct entry {
+    enum tally_kind kind;
+    pid_t pid;
+    const char *module, *texts[2];
+    uint32_t variant;
+    struct tally tally;
+};
+
+void ledger_init(struct ledger *ledger, const struct session *session, size_t max_series,
+                 size_t max_functions)
+{
+    *ledger = (struct ledger){.session = session, .functions.value_count = FUNCTION_VALUE_COUNT};
+    metrics_init(&ledger->metrics, max_series, max_functions);
+    metrics_advance(&ledger->metrics, now_ns());
+    activity_init(&ledger->activity, now_ns());
+}
+
+void ledger_free(struct ledger *ledger)
+{
+    metrics_free(&ledger->metrics);
+    activity_free(&ledger->activity);
+    rows_clear(&ledger->functions.rows);
+    free(ledger->vms.all.items);
+}
+
+static void add_instructions(struct ledger *ledger, const struct entry *entry)
+{
+    uint32_t tier = entry->variant;
+    uint64_t count = entry->tally.amount;
+    metrics_add(&ledger->metrics, METRIC_INSTRUCTIONS,
+                LABELS(entry->module, entry->texts[0], tier_name(tier)), count);
+    activity_add_opcode(&ledger->activity, entry->texts[0], tier, count);
+    ledger->activity.current.figures[FIGURE_INTERPRETED + tier] += count;
+    struct vm *vm = vms_find(&ledger->vms, entry->pid);
+    if (vm)
+        vm->instructions[tier] += count;
+}
+
+static void add_function(struct ledger *ledger, const struct entry *entry)
+{
+    struct row_key labels = LABELS(entry->module, entry->texts[0]);
+    activity_add_function(&ledger->activity, labels, entry->variant, &entry->tally);
+    if (ledger->metrics.limits[METRIC_FUNCTION_CALLS] == 0)
+        return;
+    if (!filter_matches(ledger->session->settings->filter, entry->texts[0]))
+        labels = LABELS(OTHER_NAME, OTHER_NAME);
+    struct sheet_row *row = sheet_find(&ledger->functions, labels, true);
+    if (!row) {
+        ledger->metrics.dropped++;
+        return;
+    }
+    row->values[FUNCTION_INSTRUCTIONS] += entry->tally.amount;
+    row->values[FUNCTION_CALLS] += entry->tally.count;
+}
+
+static void add_traps(struct ledger *ledger, const struct entry *entry)
+{
+    char reason[TRAP_REASON_BYTES + 1];
+    const char *message = entry->texts[0];
+    size_t size = 0, limit = text_fitting_size(message, TRAP_REASON_BYTES);
+    while (size < limit && !(message[size] == ' ' && isdigit((unsigned char)message[size + 1])))
+        size++;
+    *(char *)mempcpy(reason, message, size) = '\0';
+    metrics_add(&ledger->metrics, METRIC_TRAPS, LABELS(entry->module, reason), entry->tally.count);
+    activity_add_traps(&ledger->activity, LABELS(entry->module, reason), entry->tally.count);
+}
+
+/* Prometheus sees no increase in a series' first sample, so those that alerts need start at 0. */
+static void open_series(struct metrics *metrics, const char *module)
+{
+    static const char *const outcomes[] = {"done", "failed", "unqueued"};
+    for (size_t i = 0; i < COUNT_OF(outcomes); i++)
+        metrics_add(metrics, METRIC_COMPILATIONS, LABELS(module, outcomes[i]), 0);
+    metrics_add(metrics, METRIC_MEMORY_GROWTHS, LABELS(module, "refused"), 0);
+    metrics_observe(metrics, METRIC_COMPILE_DURATION, LABELS(module), 0, 0, 0);
+}
+
+static void add_entry(struct ledger *ledger, const struct entry *entry)
+{
+    struct metrics *metrics = &ledger->metrics;
+    uint64_t *figures = ledger->activity.current.figures;
+    const char *module = entry->module, *text = entry->texts[0];
+    uint64_t count = entry->tally.count;
+    switch (entry->kind) {
+    case TALLY_INSTRUCTIONS:
+        add_instructions(ledger, entry);
+        break;
+    case TALLY_FUNCTION:
+        add_function(ledger, entry);
+        break;
+    case TALLY_COMPILED:
+        metrics_add(metrics, METRIC_COMPILATIONS, LABELS(module, "done"), count);
+        metrics_observe(metrics, METRIC_COMPILE_DURATION, LABELS(module), entry->variant, count,
+                        entry->tally.amount);
+        figures[FIGURE_COMPILATIONS] += count;
+        break;
+    case TALLY_FAILED:
+        metrics_add(metrics, METRIC_COMPILATIONS, LABELS(module, "failed"), count);
+        figures[FIGURE_FAILURES] += count;
+        break;
+    case TALLY_UNQUEUED:
+        metrics_add(metrics, METRIC_COMPILATIONS, LABELS(module, "unqueued"), count);
+        break;
+    case TALLY_DEOPT:
+        metrics_add(metrics, METRIC_DEOPTIMIZATIONS, LABELS(module, text), count);
+        figures[strcmp(text, TRACER_REASON) ? FIGURE_OTHER_DEOPTS : FIGURE_TRACER_DEOPTS] += count;
+        break;
+    case TALLY_INVALIDATED:
+        metrics_add(metrics, METRIC_INVALIDATIONS, LABELS(module, text, entry->texts[1]), count);
+        break;
+    case TALLY_HOSTCALL:
+        metrics_observe(metrics, METRIC_HOSTCALL_DURATION, LABELS(module, text), entry->variant,
+                        count, entry->tally.amount);
+        break;
+    case TALLY_TRAP:
+        add_traps(ledger, entry);
+        break;
+    case TALLY_GROWTH:
+        metrics_add(metrics, METRIC_MEMORY_GROWTHS,
+                    LABELS(module, entry->variant ? "granted" : "refused"), count);
+        break;
+    case TALLY_LOAD:
+        metrics_add(metrics, METRIC_MODULE_LOADS, LABELS(module), count);
+        open_series(metrics, module);
+        break;
+    case TALLY_KEYS:
+        break;
+    }
+}
+
+tapvm_error *ledger_add_tally(void *context, const void *key_bytes, const void *tally)
+{
+    struct ledger *ledger = context;
+    const struct tally_key *key = key_bytes;
+    struct names *names = ledger->session->names;
+    struct entry entry = {.kind = key->kind,
+                          .pid = (pid_t)key->process.pid,
+                          .module = names_find_text(names, &key->process, key->module),
+                          .texts = {names_find_text(names, &key->process, key->texts[0]),
+                                    names_find_text(names, &key->process, key->texts[1])},
+                          .variant = key->variant,
+                          .tally = *(const struct tally *)tally};
+    if (filter_matches(ledger->session->settings->module_filter, entry.module))
+        add_entry(ledger, &entry);
+    return NULL;
+}
+
+static void add_spill(struct ledger *ledger, const struct serve_spill *spill)
+{
+    for (enum tally_kind kind = TALLY_INSTRUCTIONS; kind <= TALLY_FUNCTION; kind++) {
+        for (uint32_t tier = 0; tier < 2; tier++) {
+            struct tally all = spill->tallies[kind][tier],
+                         *old = &ledger->spill.tallies[kind][tier];
+            struct entry entry = {.kind = kind,
+                                  .module = OTHER_NAME,
+                                  .texts = {OTHER_NAME},
+                                  .variant = tier,
+                                  .tally = {all.count - old->count, all.amount - old->amount}};
+            *old = all;
+            if (entry.tally.count || entry.tally.amount)
+                add_entry(ledger, &entry);
+        }
+    }
+}
+
+void ledger_end_collection(struct ledger *ledger, const struct serve_spill *spill)
+{
+    add_spill(ledger, spill);
+    /* The hottest get what labels are left. */
+    sheet_sort(&ledger->functions);
+    for (size_t i = 0; i < sheet_count(&ledger->functions); i++) {
+        const struct sheet_row *row = sheet_at(&ledger->functions, i);
+        metrics_add(&ledger->metrics, METRIC_FUNCTION_INSTRUCTIONS, row->labels,
+                    row->values[FUNCTION_INSTRUCTIONS]);
+        metrics_add(&ledger->metrics, METRIC_FUNCTION_CALLS, row->labels,
+                    row->values[FUNCTION_CALLS]);
+    }
+    rows_clear(&ledger->functions.rows);
+}
+
+void ledger_add_state(struct ledger *ledger, const struct state_record *record)
+{
+    struct vm *vm = vms_find(&ledger->vms, (pid_t)record->process.pid);
+    if (!vm)
+        return;
+    const char *module = names_find_text(ledger->session->names, &record->process, record->module);
+    if (!record->module)
+        vms_end_batch(&ledger->vms, vm, record->is_counted);
+    else if (filter_matches(ledger->session->settings->module_filter, module))
+        ledger->metrics.dropped += !vms_add_module(&ledger->vms, vm, module, record);
+}
+
+static void add_module_gauges(struct metrics *metrics, const struct sheet_row *module)
+{
+    metrics_add(metrics, METRIC_MEMORY, module->labels, module->values[MODULE_MEMORY_BYTES]);
+    metrics_add(metrics, METRIC_MEMORY_LIMIT, module->labels, module->values[MODULE_LIMIT_BYTES]);
+    metrics_add(metrics, METRIC_CODE, module->labels, module->values[MODULE_CODE_BYTES]);
+    metrics_raise(metrics, METRIC_MEMORY_FULLEST, module->labels, module_fullness(module));
+    open_series(metrics, module->labels.texts[0]);
+}
+
+static void set_metric(struct metrics *metrics, enum metric metric, const char *label,
+                       uint64_t value)
+{
+    metrics_clear(metrics, metric);
+    metrics_add(metrics, metric, LABELS(label), value);
+}
+
+static uint64_t lost_events(const struct ledger *ledger)
+{
+    return session_lost(ledger->session) + ledger->metrics.dropped;
+}
+
+struct reason_count {
+    const char *reason;
+    uint64_t count;
+};
+
+/* Each of these gives one reason by its index, and a NULL reason past the last. */
+typedef struct reason_count reason_at(const void *source, size_t index);
+
+static struct reason_count skipped_at(const void *source, size_t index)
+{
+    const struct scan *scan = source;
+    if (index == SKIP_REASON_COUNT)
+        return (struct reason_count){0};
+    return (struct reason_count){skip_reason_name(index), scan->skipped[index].count};
+}
+
+static struct reason_count dropped_at(const void *source, size_t index)
+{
+    const struct ledger *ledger = source;
+    struct core_counters kernel = programs_counters(&ledger->session->programs);
+    _Static_assert(LOSS_CAUSE_COUNT == 5, "each cause has a row");
+    const struct reason_count reasons[] = {
+        {"map_full", kernel.failures[LOSS_MAP_FULL]},
+        {"ring_full", kernel.failures[LOSS_RING_FULL]},
+        {"names_full", kernel.failures[LOSS_NAMES_FULL]},
+        {"unreadable", kernel.failures[LOSS_UNREADABLE]},
+        {"map_refused", kernel.failures[LOSS_MAP_REFUSED]},
+        {"foreign", kernel.foreign},
+        {"backlog", ledger->session->skipped},
+        {"no_memory", ledger->metrics.dropped},
+        {"ranking_full", ledger->activity.unranked_count},
+        {0},
+    };
+    return reasons[index];
+}
+
+static struct reason_count http_error_at(const void *http, size_t index)
+{
+    static const char *const names[] = {[HTTP_HOST_REFUSED] = "host_refused",
+                                        [HTTP_BUSY] = "busy",
+                                        [HTTP_FAILED] = "failed",
+                                        [HTTP_TIMED_OUT] = "timed_out"};
+    if (index == HTTP_ERROR_COUNT)
+        return (struct reason_count){0};
+    return (struct reason_count){names[index], http_error_count(http, index)};
+}
+
+static void set_reasons(struct metrics *metrics, enum metric metric, reason_at *at,
+                        const void *source)
+{
+    metrics_clear(metrics, metric);
+    struct reason_count row;
+    for (size_t i = 0; (row = at(source, i)).reason; i++)
+        metrics_add(metrics, metric, LABELS(row.reason), row.count);
+}
+
+static json_t *reasons_json(reason_at *at, const void *source)
+{
+    json_t *object = json_object();
+    struct reason_count row;
+    for (size_t i = 0; (row = at(source, i)).reason; i++)
+        object = with_members(object, json_pack("{sI}", row.reason, row.count));
+    return object;
+}
+
+void ledger_write_metrics(struct ledger *ledger, const struct http *http, FILE *file)
+{
+    static const enum metric module_gauges[] = {METRIC_MEMORY, METRIC_MEMORY_LIMIT,
+                                                METRIC_MEMORY_FULLEST, METRIC_CODE};
+    struct metrics *metrics = &ledger->metrics;
+    for (size_t i = 0; i < COUNT_OF(module_gauges); i++)
+        metrics_clear(metrics, module_gauges[i]);
+    uint64_t uncounted = 0;
+    for (size_t i = 0; i < ledger->vms.all.count; i++) {
+        const struct vm *vm = ledger->vms.all.items[i];
+        uncounted += vm->is_uncounted;
+        for (size_t j = 0; j < sheet_count(&vm->modules); j++)
+            add_module_gauges(metrics, sheet_at(&vm->modules, j));
+    }
+    set_metric(metrics, METRIC_PROCESSES, NULL, ledger->vms.all.count);
+    set_metric(metrics, METRIC_UNCOUNTED, NULL, uncounted);
+    set_metric(metrics, METRIC_LOST, NULL, lost_events(ledger));
+    set_metric(metrics, METRIC_ATTACH_ERRORS, NULL, ledger->session->attach_errors);
+    set_reasons(metrics, METRIC_SKIPPED, skipped_at, &ledger->session->scan);
+    set_reasons(metrics, METRIC_DROPPED, dropped_at, ledger);
+    set_reasons(metrics, METRIC_HTTP_ERRORS, http_error_at, http);
+    set_metric(metrics, METRIC_BUILD, TAPVM_VERSION, 1);
+    metrics_write(metrics, file);
+}
+
+tapvm_error *ledger_write_page_data(const struct ledger *ledger, FILE *file)
+{
+    const struct settings *settings = ledger->session->settings;
+    char host[HOST_NAME_MAX + 1] = "";
+    gethostname(host, sizeof host - 1);
+    // clang-format off
+    return output_json_line(file, json_pack(
+        "{so ss so so? sI sI so so sI}",
+        "host", output_json_text(host),
+        "release", TAPVM_VERSION,
+        "activity", activity_json(&ledger->activity, &ledger->vms),
+        "only_binary", settings->binary && !settings->all ? output_json_text(settings->binary) : NULL,
+        "lost", lost_events(ledger),
+        "attach_errors", ledger->session->attach_errors,
+        "skipped", reasons_json(skipped_at, &ledger->session->scan),
+        "dropped", reasons_json(dropped_at, ledger),
+        "unix_ns", unix_now_ns()));
+    // clang-format on
+}

@@ -1,0 +1,208 @@
+/* tapstat serve: an exporter for Prometheus, and a live page. Its parts are in ../serve. */
+#include "bpf/tapstat/commands/serve/http.h"
+#include "bpf/tapstat/commands/serve/ledger.h"
+#include "bpf/tapstat/kernel/sums.h"
+#include "bpf/tapstat/os/embed.h"
+#include "bpf/tapstat/os/message.h"
+#include "bpf/tapstat/os/timer.h"
+#include "bpf/tapstat/session/command_options.h"
+#include "probes/base/error.h"
+
+#include "serve.skel.h"
+
+#define DEFAULT_ADDRESS "127.0.0.1:19435"
+#define DEFAULT_MAX_SERIES 20000
+/* The kernel's map is emptied at least once a sample. */
+#define MAX_KEYS (1 << 18)
+#define SAMPLE_NS NS_PER_S
+
+#define PAGE "bpf/tapstat/commands/serve/page/"
+EMBED(index_html, PAGE "index.html");
+EMBED(page_css, PAGE "page.css");
+EMBED(page_js, PAGE "page.js");
+EMBED(draw_js, PAGE "draw.js");
+EMBED(icon_svg, PAGE "icon.svg");
+
+struct serve {
+    struct address address;
+    struct hosts hosts;
+    uint32_t max_functions, max_series;
+    bool times_hostcalls;
+
+    struct session *session;
+    struct serve_bpf *bpf;
+    struct sums tallies;
+    struct ledger ledger;
+    struct http *http;
+    struct timer sample_timer;
+    struct watch sample_watch;
+};
+
+static tapvm_error *collect(struct session *session, void *state)
+{
+    (void)session;
+    struct serve *serve = state;
+    tapvm_error *error = sums_take(&serve->tallies, ledger_add_tally, &serve->ledger);
+    ledger_end_collection(&serve->ledger, &serve->bpf->bss->spill);
+    return error;
+}
+
+static tapvm_error *read_state(void *state, const void *record, size_t size)
+{
+    (void)size;
+    struct serve *serve = state;
+    ledger_add_state(&serve->ledger, record);
+    return NULL;
+}
+
+static tapvm_error *end_sample(void *state)
+{
+    struct serve *serve = state;
+    struct ledger *ledger = &serve->ledger;
+    uint64_t now = now_ns();
+    tapvm_error *error = session_collect(serve->session);
+    activity_end_sample(&ledger->activity, &ledger->vms, now);
+    metrics_advance(&ledger->metrics, now);
+    /* From the end, so that however long a collection takes, clients get their turn. */
+    timer_set(&serve->sample_timer, now_ns() + SAMPLE_NS);
+    return error;
+}
+
+/* Reads only the kernel's maps: no request makes a VM do anything, or waits for one. */
+static tapvm_error *write_metrics(void *state, FILE *body)
+{
+    struct serve *serve = state;
+    tapvm_error *error = session_collect(serve->session);
+    if (!error)
+        ledger_write_metrics(&serve->ledger, serve->http, body);
+    return error;
+}
+
+static tapvm_error *write_page_data(void *state, FILE *body)
+{
+    const struct serve *serve = state;
+    return ledger_write_page_data(&serve->ledger, body);
+}
+
+static const struct http_route routes[] = {
+    {"/metrics", "text/plain; version=0.0.4; charset=utf-8", .write = write_metrics,
+     .is_for_any_host = true},
+    {"/healthz", "text/plain; charset=utf-8", .text = "ok\n"},
+    {"/", "text/html; charset=utf-8", .text = index_html},
+    {"/page/page.css", "text/css; charset=utf-8", .text = page_css},
+    {"/page/page.js", "text/javascript; charset=utf-8", .text = page_js},
+    {"/page/draw.js", "text/javascript; charset=utf-8", .text = draw_js},
+    {"/page/icon.svg", "image/svg+xml", .text = icon_svg},
+    {"/page/data.json", "application/json", .write = write_page_data},
+    {0},
+};
+
+static tapvm_error *load_programs(struct serve *serve)
+{
+    serve->bpf = serve_bpf__open();
+    if (!serve->bpf)
+        return error_out_of_memory();
+    bpf_program__set_autoload(serve->bpf->progs.hostcall__return, serve->times_hostcalls);
+    tapvm_error *error = session_load(serve->session, serve->bpf->skeleton);
+    if (!error)
+        error = sums_open(&serve->tallies, serve->bpf->maps.tallies, sizeof(struct tally_key),
+                          sizeof(struct tally), MAX_KEYS);
+    return error ? error : session_read_ring(serve->session, serve->bpf->maps.states, read_state);
+}
+
+static tapvm_error *start(struct session *session, void *state)
+{
+    struct serve *serve = state;
+    serve->session = session;
+    serve->sample_watch = (struct watch){end_sample, serve};
+    ledger_init(&serve->ledger, session, serve->max_series ? serve->max_series : DEFAULT_MAX_SERIES,
+                serve->max_functions);
+    if (session->settings->filter && !serve->max_functions)
+        return tapvm_error_new(TAPVM_ERROR_USAGE,
+                               "--filter picks the functions that get labels; add --functions N");
+    tapvm_error *error =
+        serve->address.any.sa_family ? NULL : address_parse(DEFAULT_ADDRESS, &serve->address);
+    if (!error)
+        error =
+            http_open(&session->loop, &serve->address, &serve->hosts, routes, serve, &serve->http);
+    if (!error)
+        error = load_programs(serve);
+    if (!error)
+        error = timer_open(&serve->sample_timer, &session->loop, &serve->sample_watch);
+    if (error)
+        return error;
+    timer_set(&serve->sample_timer, now_ns() + SAMPLE_NS);
+    char text[ADDRESS_TEXT_SIZE];
+    message("listening on http://%s/", address_text(&serve->address, text));
+    return NULL;
+}
+
+static tapvm_error *arrive(struct session *session, void *state, struct process *process)
+{
+    (void)session;
+    struct serve *serve = state;
+    process->data = vms_add(&serve->ledger.vms, process->pid);
+    return process->data ? NULL : error_out_of_memory();
+}
+
+static void leave(struct session *session, void *state, struct process *process)
+{
+    (void)session;
+    struct serve *serve = state;
+    if (process->data)
+        vms_remove(&serve->ledger.vms, process->data);
+}
+
+static void finish(void *state)
+{
+    struct serve *serve = state;
+    http_close(serve->http);
+    timer_close(&serve->sample_timer);
+    sums_close(&serve->tallies);
+    ledger_free(&serve->ledger);
+    serve_bpf__destroy(serve->bpf);
+}
+
+static tapvm_error *option_address(const char *text, void *address)
+{
+    return address_parse(text, address);
+}
+
+static tapvm_error *option_hosts(const char *text, void *hosts)
+{
+    return hosts_add(hosts, text);
+}
+
+static const struct command_option options[] = {
+    {"listen", 0, "ADDR:PORT", DEFAULT_ADDRESS " by default; port 0 takes a free one",
+     option_address, offsetof(struct serve, address)},
+    {"allow-host", 0, "NAME", "serve the page under this name too; may be repeated", option_hosts,
+     offsetof(struct serve, hosts)},
+    {"hostcalls", 0, NULL, "time host calls, at the cost of a probe's hit for each", option_switch,
+     offsetof(struct serve, times_hostcalls)},
+    {"functions", 0, "N", "give up to N functions labels of their own", option_positive,
+     offsetof(struct serve, max_functions)},
+    {"max-series", 0, "N", "series of each metric, past which values go to (other)",
+     option_positive, offsetof(struct serve, max_series)},
+    {0},
+};
+
+static const struct session_hooks hooks = {
+    .start = start,
+    .arrive = arrive,
+    .leave = leave,
+    .collect = collect,
+    .finish = finish,
+};
+
+const struct command serve_command = {
+    .name = "serve",
+    .summary = "every VM on this host, to Prometheus and on a live page",
+    .examples = "  tapstat serve\n"
+                "  tapstat serve --all --binary /usr/bin/tapvm --listen 0.0.0.0:19435\n"
+                "  tapstat serve -p 4242 --hostcalls --functions 50\n",
+    .takes = TAKES_ANY_SCOPE | TAKES_NO_SCOPE | TAKES_FILTERS | TAKES_DURATION,
+    .options = options,
+    .state_size = sizeof(struct serve),
+    .hooks = &hooks,
+};

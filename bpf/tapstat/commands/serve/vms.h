@@ -1,0 +1,48 @@
+/* The living VMs, each with the modules that its last batch listed. */
+#ifndef BPF_TAPSTAT_COMMANDS_SERVE_VMS_H
+#define BPF_TAPSTAT_COMMANDS_SERVE_VMS_H
+
+#include "bpf/programs/serve.h"
+#include "bpf/tapstat/commands/serve/sheet.h"
+
+#include <sys/types.h>
+
+/* The values of a module's row. Modules of one name share it. */
+enum {
+    MODULE_MEMORY_BYTES,
+    MODULE_LIMIT_BYTES,
+    MODULE_CODE_BYTES,
+    MODULE_VALUE_COUNT,
+};
+
+struct vm {
+    pid_t pid;
+    bool is_uncounted;
+    struct sheet modules;      /* labelled by name */
+    struct sheet next_modules; /* of the batch that is arriving */
+    uint64_t instructions[2];  /* by tier, since the page's last sample */
+    uint64_t sampled[2];       /* in that sample */
+};
+
+/* A zeroed one is empty. */
+struct vms {
+    ARRAY(struct vm *) all; /* in order of pid */
+    size_t name_count;      /* the rows of all their sheets */
+};
+
+/* NULL without memory. */
+struct vm *vms_add(struct vms *vms, pid_t pid);
+void vms_remove(struct vms *vms, struct vm *vm);
+
+/* NULL for a process that has left, or that no scan has found yet. */
+struct vm *vms_find(const struct vms *vms, pid_t pid);
+
+/* False without memory. */
+bool vms_add_module(struct vms *vms, struct vm *vm, const char *name,
+                    const struct state_record *record);
+void vms_end_batch(struct vms *vms, struct vm *vm, bool is_counted);
+
+/* Memory over its limit; 0 for a module that has none. */
+double module_fullness(const struct sheet_row *module);
+
+#endif

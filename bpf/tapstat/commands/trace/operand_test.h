@@ -1,0 +1,12 @@
+/* Turns the text of an --operand option into ranges that the eBPF program can test. */
+#ifndef BPF_TAPSTAT_COMMANDS_TRACE_OPERAND_TEST_H
+#define BPF_TAPSTAT_COMMANDS_TRACE_OPERAND_TEST_H
+
+#include "bpf/programs/trace.h"
+
+#include <tapvm/base.h>
+
+/* "[POSITION=]VALUE" or "[POSITION=][LOW]..[HIGH]". docs/tapstat.md says what they match. */
+tapvm_error *operand_test_parse(const char *text, struct operand_test *test);
+
+#endif

@@ -1,0 +1,279 @@
+/* tapstat trace: one line for each instruction that passes the filters. */
+#include "bpf/tapstat/commands/trace/address_range.h"
+#include "bpf/tapstat/commands/trace/operand_test.h"
+#include "bpf/tapstat/kernel/event_clock.h"
+#include "bpf/tapstat/kernel/losses.h"
+#include "bpf/tapstat/os/message.h"
+#include "bpf/tapstat/session/command_options.h"
+#include "bpf/tapstat/session/session.h"
+#include "probes/base/error.h"
+#include "probes/base/quantity.h"
+#include "probes/base/text.h"
+#include "probes/report/trace_lines.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "trace.skel.h"
+
+#define DEFAULT_LIMIT 100000
+/* Holds the default limit's worth of usual events, however slow the reader is. */
+#define DEFAULT_RING_BYTES (32 << 20)
+
+/* All that an address test needs instrumented. */
+#define ACCESS_OPCODES "load,store,=memory.copy,=memory.fill,=memory.init"
+
+struct limit {
+    bool is_given;
+    uint64_t events;
+};
+
+struct trace {
+    struct filter *opcodes;
+    struct trace_settings settings;
+    struct limit limit;
+    uint64_t ring_bytes;
+
+    struct session *session;
+    struct trace_bpf *bpf;
+    struct event_clock clock;
+    uint64_t written, lost_so_far;
+    struct losses losses;
+};
+
+/* A limit that nobody asked for is no reason to end somebody's command. */
+static void stop_at_limit(struct trace *trace)
+{
+    struct session *session = trace->session;
+    char text[QUANTITY_TEXT_SIZE];
+    if (!trace->limit.is_given)
+        message("stopped tracing after %s events; --limit 0 lifts that",
+                count_text(trace->written, text));
+    if (session->settings->launch && !trace->limit.is_given)
+        session_let_go(session);
+    else
+        session->is_stopping = true;
+}
+
+static void unpack_operands(const struct trace_event *event, tapvm_value *operands)
+{
+    for (size_t i = 0; i < event->operand_count; i++) {
+        const struct tapvm_usdt_value *from = &event->operands[event->operand_count - 1 - i];
+        uint64_t halves[] = {from->low, from->high};
+        operands[i].type = (tapvm_type)MIN(from->type, TAPVM_EXTERNREF);
+        memcpy(operands[i].v128, halves, sizeof halves);
+    }
+}
+
+static tapvm_error *write_event(void *state, const void *record, size_t size)
+{
+    (void)size;
+    struct trace *trace = state;
+    const struct trace_event *event = record;
+    struct session *session = trace->session;
+    const struct settings *settings = session->settings;
+    const char *file = names_find(session->names, &event->process, NAME_TEXT, event->file);
+    tapvm_value operands[TAPVM_USDT_MAX_VALUES];
+    unpack_operands(event, operands);
+    trace->lost_so_far = MAX(trace->lost_so_far, event->lost_before);
+    bool shows_pid = settings->format == FORMAT_JSON || settings->spans_processes;
+    struct event_time time = event_clock_read(&trace->clock, event->time_ns);
+    struct trace_line line = {
+        .sequence = ++trace->written + trace->lost_so_far,
+        .has_time = true,
+        .time_ns = time.since_start_ns,
+        .unix_ns = time.unix_ns,
+        .pid = shows_pid ? event->process.pid : 0,
+        .thread = event->thread,
+        .function_id = event->function_id,
+        .function = names_find(session->names, &event->process, NAME_FUNCTION, event->function_id),
+        .offset = event->offset,
+        .opcode = names_find(session->names, &event->process, NAME_OPCODE, event->opcode),
+        .immediates = (const char *)&event->operands[event->operand_room],
+        .operands = operands,
+        .operand_count = event->operand_count,
+        .operands_left_out = event->input_count - event->operand_count,
+        .read = {event->access.read.address, event->access.read.bytes},
+        .written = {event->access.written.address, event->access.written.bytes},
+        .source = {.file = *file ? file : NULL, .line = event->line},
+    };
+    tapvm_error *error = trace_write_line(&line, settings->format, output_file(session->output));
+    if (trace->written == trace->settings.limit)
+        stop_at_limit(trace);
+    return error;
+}
+
+static void tell_cost(const struct trace *trace)
+{
+    const struct settings *settings = trace->session->settings;
+    if (!settings->filter)
+        message("without --filter, %s costs about a microsecond while it is traced, so the guest "
+                "%s hundreds of times slower; `tapstat top` shows which functions run",
+                trace->opcodes || settings->module_filter ? "each matching instruction"
+                                                          : "every instruction",
+                trace->opcodes || settings->module_filter ? "may run" : "runs");
+}
+
+static tapvm_error *choose_probe(struct session *session, struct trace *trace)
+{
+    const struct settings *settings = session->settings;
+    bool is_selective = settings->filter || settings->module_filter || trace->opcodes;
+    bpf_program__set_autoload(trace->bpf->progs.instruction__enter, !is_selective);
+    bpf_program__set_autoload(trace->bpf->progs.selected__instruction__enter, is_selective);
+    if (is_selective)
+        return selection_request(session, trace->bpf->obj, SELECT_INSTRUCTIONS, trace->opcodes);
+    selection_forgo(trace->bpf->obj);
+    return NULL;
+}
+
+static tapvm_error *complete_address_test(struct trace *trace)
+{
+    struct address_test *test = &trace->settings.addresses;
+    if (test->range_count == 0 && (test->ignores_reads || test->ignores_writes))
+        test->ranges[test->range_count++] = (struct address_range){0, UINT64_MAX};
+    return test->range_count > 0 && !trace->opcodes ? filter_parse(ACCESS_OPCODES, &trace->opcodes)
+                                                    : NULL;
+}
+
+static tapvm_error *start(struct session *session, void *state)
+{
+    struct trace *trace = state;
+    trace->session = session;
+    trace->settings.limit = trace->limit.is_given ? trace->limit.events : DEFAULT_LIMIT;
+    tapvm_error *error = complete_address_test(trace);
+    if (error)
+        return error;
+    trace->bpf = trace_bpf__open();
+    if (!trace->bpf)
+        return error_out_of_memory();
+    trace->bpf->rodata->settings = trace->settings;
+    ring_set_size(trace->bpf->maps.events,
+                  trace->ring_bytes ? trace->ring_bytes : DEFAULT_RING_BYTES);
+    error = choose_probe(session, trace);
+    if (!error)
+        error = session_load(session, trace->bpf->skeleton);
+    if (!error)
+        error = event_clock_start(&trace->clock, trace->bpf->obj);
+    if (error)
+        return error;
+    tell_cost(trace);
+    return session_read_ring(session, trace->bpf->maps.events, write_event);
+}
+
+static void explain_rejections(const struct trace_settings *settings)
+{
+    message("instructions ran, but none passed the tests of%s%s%s%s",
+            settings->thread ? " --thread" : "", settings->test_count ? " --operand" : "",
+            settings->addresses.range_count ? " --address" : "",
+            settings->addresses.ignores_reads || settings->addresses.ignores_writes ? " --access"
+                                                                                    : "");
+}
+
+static tapvm_error *report(struct session *session, void *state, const struct window *window)
+{
+    struct trace *trace = state;
+    losses_explain(&trace->losses, session,
+                   &(struct loss_advice){
+                       .outcome = "events were lost",
+                       .for_ring = "narrow the filters, or use --sample or a larger --buffer"});
+    uint32_t outdated_pid = trace->bpf->bss->outdated_pid;
+    bool is_empty = trace->written == 0 && window->lost == 0 && !outdated_pid;
+    if (is_empty && trace->bpf->bss->has_rejected)
+        explain_rejections(&trace->settings);
+    else if (is_empty && !session->selection.has_warned)
+        explain_no_events(session, window, "instruction to be traced ran", HINT_OF_STACKS);
+    tapvm_error *error = trace_write_end(trace->written, window->lost, session->settings->format,
+                                         output_file(session->output));
+    if (error || !outdated_pid)
+        return error;
+    return tapvm_error_new(TAPVM_ERROR_UNSUPPORTED,
+                           "process %u is left out: its tapvm is too old to tell addresses; "
+                           "upgrade it, or use --operand",
+                           outdated_pid);
+}
+
+static bool has_enough(const void *state)
+{
+    const struct trace *trace = state;
+    return trace->settings.limit &&
+           __atomic_load_n(&trace->bpf->bss->delivered, __ATOMIC_RELAXED) >= trace->settings.limit;
+}
+
+static void finish(void *state)
+{
+    struct trace *trace = state;
+    trace_bpf__destroy(trace->bpf);
+}
+
+static tapvm_error *option_limit(const char *text, void *value)
+{
+    struct limit *limit = value;
+    limit->is_given = true;
+    return count_parse(text, &limit->events);
+}
+
+static tapvm_error *option_operand(const char *text, void *value)
+{
+    struct trace_settings *settings = value;
+    if (settings->test_count == MAX_OPERAND_TESTS)
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "give at most %d", MAX_OPERAND_TESTS);
+    return operand_test_parse(text, &settings->tests[settings->test_count++]);
+}
+
+static tapvm_error *option_address(const char *text, void *value)
+{
+    struct address_test *test = value;
+    if (test->range_count == MAX_ADDRESS_RANGES)
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "give at most %d", MAX_ADDRESS_RANGES);
+    return address_range_parse(text, &test->ranges[test->range_count++]);
+}
+
+static tapvm_error *option_access(const char *text, void *value)
+{
+    struct address_test *test = value;
+    test->ignores_reads = text_is_word(text, strlen(text), "write");
+    test->ignores_writes = text_is_word(text, strlen(text), "read");
+    if (test->ignores_reads || test->ignores_writes)
+        return NULL;
+    return tapvm_error_new(TAPVM_ERROR_USAGE, "'%s' is neither read nor write", text);
+}
+
+static const struct command_option options[] = {
+    {"opcode", 0, "FILTER", "only these opcodes: store,=call", option_filter,
+     offsetof(struct trace, opcodes)},
+    {"thread", 0, "TID", "only this thread, as the target numbers it", option_positive,
+     offsetof(struct trace, settings.thread)},
+    {"operand", 0, "[N=]RANGE", "only with an input, or input N, like 0, nan, 10..20 or 4096..",
+     option_operand, offsetof(struct trace, settings)},
+    {"address", 0, "RANGE", "only accesses that touch it: 3520, 0xdc0+4 or 0x20000-0x2ffff",
+     option_address, offsetof(struct trace, settings.addresses)},
+    {"access", 0, "read|write", "only instructions that read memory, or that write it",
+     option_access, offsetof(struct trace, settings.addresses)},
+    {"sample", 0, "N", "keep one event in N", option_positive,
+     offsetof(struct trace, settings.sample)},
+    {"limit", 0, "N", "stop after N events; 100,000 by default, 0 for never", option_limit,
+     offsetof(struct trace, limit)},
+    {"buffer", 0, "SIZE", "of the kernel's ring buffer; 32M by default", option_ring_size,
+     offsetof(struct trace, ring_bytes)},
+    {0},
+};
+
+static const struct session_hooks hooks = {
+    .start = start,
+    .report = report,
+    .has_enough = has_enough,
+    .finish = finish,
+};
+
+const struct command trace_command = {
+    .name = "trace",
+    .summary = "one line for each instruction, with its operands and source line",
+    .examples = "  tapstat trace -p 4242 --filter parse_request --limit 200\n"
+                "  tapstat trace -p 4242 --opcode div,rem --operand 1=0\n"
+                "  tapstat trace -p 4242 --address 0xdc0+4 --access write\n"
+                "  tapstat trace --filter =main --format json -- tapvm run app.wasm\n",
+    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_FORMAT,
+    .options = options,
+    .state_size = sizeof(struct trace),
+    .hooks = &hooks,
+};

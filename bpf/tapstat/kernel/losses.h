@@ -1,0 +1,33 @@
+/* Tells the user why events were lost, why their counts went to "(other)", or why none came. */
+#ifndef BPF_TAPSTAT_KERNEL_LOSSES_H
+#define BPF_TAPSTAT_KERNEL_LOSSES_H
+
+#include "bpf/tapstat/session/session.h"
+
+/* What has been explained so far. It starts zeroed. */
+struct losses {
+    uint64_t failures[LOSS_CAUSE_COUNT];
+    uint64_t skipped;
+    bool has_too_many_rows; /* the command sets it when its report outgrows `max_keys` */
+};
+
+struct loss_advice {
+    const char *outcome;            /* such as "events were lost" */
+    uint32_t max_keys;              /* of the command's map, and rows of its report */
+    const char *for_map, *for_ring; /* what to do when that was full; NULL if it has none */
+};
+
+/* One warning for each cause that has come up since the last call. */
+void losses_explain(struct losses *losses, const struct session *session,
+                    const struct loss_advice *advice);
+
+/*
+ * For a command that has had no event so far: at the last report, says "no WHAT meanwhile; HINT",
+ * unless a loss or the lack of any VM is the reason, or nobody reads the report.
+ */
+void explain_no_events(const struct session *session, const struct window *window, const char *what,
+                       const char *hint);
+
+#define HINT_OF_STACKS "`tapstat stacks` shows what the guest is doing"
+
+#endif

@@ -1,0 +1,32 @@
+/* The names that eBPF programs have copied with send_name(), kept while they are in use. */
+#ifndef BPF_TAPSTAT_KERNEL_SENT_NAMES_H
+#define BPF_TAPSTAT_KERNEL_SENT_NAMES_H
+
+#include "bpf/programs/common.h"
+#include "bpf/tapstat/os/loop.h"
+
+struct bpf_object;
+struct names;
+
+/* `object` is loaded. Free *names whatever the outcome. */
+tapvm_error *names_open(struct loop *loop, const struct bpf_object *object, struct names **names);
+void names_free(struct names *names);
+
+/*
+ * Printable text, good until names_forget_marked. A name that never arrived is "unknown". One that
+ * was cut ends with "...".
+ */
+const char *names_find(struct names *names, const struct process_key *process, enum name_kind kind,
+                       uint64_t id);
+/* Likewise for a NAME_TEXT, where the id 0 stands for "". */
+const char *names_find_text(struct names *names, const struct process_key *process, uint64_t id);
+
+/*
+ * Forgets the names of exited processes, and those that programs no longer use. Call it every few
+ * seconds. It takes two steps, and in between the caller uses up every key and event that is in the
+ * kernel. The first is false when there is nothing to do.
+ */
+bool names_mark_exited(struct names *names);
+void names_forget_marked(struct names *names);
+
+#endif

@@ -1,0 +1,25 @@
+/* Which file a path or descriptor leads to. No network or FUSE server is asked, so none stalls it.
+ */
+#ifndef BPF_TAPSTAT_OS_FILE_IDENTITY_H
+#define BPF_TAPSTAT_OS_FILE_IDENTITY_H
+
+#include <sys/types.h>
+#include <tapvm/base.h>
+
+struct file_identity {
+    dev_t device;
+    ino_t inode;
+    uint64_t modified_ns;
+    bool is_regular, is_deleted;
+};
+
+/* Both give false with errno, and a zeroed identity. */
+bool identify_path(const char *path, struct file_identity *identity);
+bool identify_descriptor(int fd, struct file_identity *identity);
+
+static inline bool is_same_file(const struct file_identity *left, const struct file_identity *right)
+{
+    return left->device == right->device && left->inode == right->inode;
+}
+
+#endif

@@ -1,0 +1,53 @@
+/*
+ * Holds a session's selection in each of its processes, and tells the eBPF programs its bit there
+ * (see bpf/programs/selection.bpf.h). A selection ends when the process's control channel closes.
+ */
+#ifndef BPF_TAPSTAT_SESSION_HELD_SELECTION_H
+#define BPF_TAPSTAT_SESSION_HELD_SELECTION_H
+
+#include <jansson.h>
+#include <tapvm/base.h>
+
+struct bpf_object;
+struct filter;
+struct process;
+struct session;
+
+enum selected {
+    SELECT_INSTRUCTIONS = 1 << 0,
+    SELECT_CALLS = 1 << 1,
+};
+
+/* A zeroed one selects nothing. */
+struct selection {
+    json_t *arguments; /* of the request */
+    uint64_t retry_ns;
+    json_t *warnings; /* from the first VM in which a filter matched nothing */
+    bool has_matched, has_warned;
+};
+
+/*
+ * For `start`: selects by the common filters and by `opcodes`, which may be NULL. `object` is
+ * opened but not loaded, or NULL for a command that has none.
+ */
+tapvm_error *selection_request(struct session *session, struct bpf_object *object,
+                               unsigned selected, const struct filter *opcodes);
+
+/* For `start`, in place of that, when there is nothing to select by. */
+void selection_forgo(struct bpf_object *object);
+
+/* The rest is the core's. */
+
+/* In a scope that scans, a failure is a warning, and selection_refresh tries again. */
+tapvm_error *selection_hold(struct session *session, struct process *process);
+/* Asks what matches, now that the process has loaded a module. */
+void selection_survey(struct session *session, struct process *process);
+void selection_drop(struct session *session, const struct process *process);
+
+/* Holds it again where it is missing, warns if it matches nothing, and lowers *next_ns. */
+void selection_refresh(struct session *session, uint64_t *next_ns);
+
+void selection_warn_of_gaps(const struct session *session);
+void selection_free(struct selection *selection);
+
+#endif

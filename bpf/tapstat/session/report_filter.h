@@ -1,0 +1,26 @@
+/* --filter and --module-filter, for commands that apply them to what the kernel has gathered. */
+#ifndef BPF_TAPSTAT_SESSION_REPORT_FILTER_H
+#define BPF_TAPSTAT_SESSION_REPORT_FILTER_H
+
+#include "bpf/tapstat/session/command.h"
+
+struct sieve {
+    struct filter_survey names, modules;
+    const char *name_noun, *module_noun;
+    bool has_seen_any, has_seen_a_module, has_passed_any;
+    bool has_warned_of_names, has_warned_of_modules;
+};
+
+/* The nouns are for the warning, as in "no executed function matches". */
+struct sieve sieve_of(const struct settings *settings, const char *name_noun,
+                      const char *module_noun);
+
+bool sieve_passes(struct sieve *sieve, const char *name, const char *module);
+
+/* For what belongs to no function. */
+bool sieve_passes_module(struct sieve *sieve, const char *module);
+
+/* For a report. The first call after any name was seen warns of filters that matched none. */
+void sieve_warn(struct sieve *sieve);
+
+#endif

@@ -1,0 +1,66 @@
+/*
+ * Runs a command that follows processes: attaches to its scope, calls its hooks, and ends with a
+ * report whatever ends it.
+ */
+#ifndef BPF_TAPSTAT_SESSION_SESSION_H
+#define BPF_TAPSTAT_SESSION_SESSION_H
+
+#include "bpf/tapstat/kernel/ring.h"
+#include "bpf/tapstat/kernel/sent_names.h"
+#include "bpf/tapstat/os/child.h"
+#include "bpf/tapstat/session/command.h"
+#include "bpf/tapstat/session/held_selection.h"
+#include "bpf/tapstat/session/scan.h"
+#include "bpf/tapstat/target/process.h"
+
+struct scope;
+
+struct session {
+    /* For commands */
+    struct settings *settings; /* `start` may fill in defaults */
+    struct output *output;     /* flushed whenever the loop has served something */
+    struct loop loop;          /* for descriptors of their own */
+    struct names *names;       /* from session_load on */
+    ARRAY(struct process *) processes;
+    uint64_t start_ns;      /* when the first window opened */
+    uint64_t attach_errors; /* files and processes that were left out, with a warning */
+    struct scan scan;       /* its `skipped` counts what the last scan left out */
+    bool is_stopping;       /* set it to end the session, with its report */
+
+    /* The core's */
+    const struct session_hooks *hooks;
+    void *state;
+    const struct scope *scope;
+    void *scope_state;
+    struct programs programs;
+    ARRAY(struct ring *) rings;
+    struct selection selection;
+    struct child child;
+    struct watch hangup_watch;
+    bool has_seen_a_vm, has_lost_its_reader, has_let_go;
+    bool has_no_report; /* so a file keeps the last one */
+    uint64_t window_start_ns, reported_lost;
+    uint64_t skipped; /* records of the rings */
+};
+
+/* Returns tapstat's exit status, having shown any error. Closes `output`. */
+int session_run(const struct session_hooks *hooks, struct settings *settings, void *state,
+                struct output *output);
+
+/* Loads an opened skeleton. Each PROBE() that is left to autoload is attached across the scope. */
+tapvm_error *session_load(struct session *session, struct bpf_object_skeleton *skeleton);
+
+/* Passes a ring buffer's records to `read`, with the command's state; all before each report. */
+tapvm_error *session_read_ring(struct session *session, const struct bpf_map *map,
+                               ring_reader *read);
+
+/* Detaches for good, yet goes on to the session's usual end: a launched command runs on. */
+void session_let_go(struct session *session);
+
+/* Reads the rings and calls the command's `collect` now, with no flush. */
+tapvm_error *session_collect(struct session *session);
+
+/* Every event given up with count_lost(), or skipped, so far. */
+uint64_t session_lost(const struct session *session);
+
+#endif

@@ -1,0 +1,57 @@
+/*
+ * The names and source lines of the frames in one VM's replies. The VM may lie, so their number,
+ * their size and the time spent asking are all bounded.
+ */
+#ifndef BPF_TAPSTAT_TARGET_FRAME_NAMES_H
+#define BPF_TAPSTAT_TARGET_FRAME_NAMES_H
+
+#include "bpf/tapstat/target/process.h"
+#include "bpf/tapstat/target/texts.h"
+
+#define MAX_SYMBOLS (1 << 18)
+
+struct place {
+    uint64_t id;
+    uint32_t offset;
+    uint32_t tier;
+};
+
+struct symbol {
+    struct place place;
+    /* Printable. `name` is NULL until it is fetched, and if its module was gone by then. */
+    const char *name, *module, *file;
+    uint32_t line;
+    const void *note; /* the user's own */
+};
+
+/* A zeroed one is empty. */
+struct symbols {
+    struct set places;
+    struct set texts;
+    size_t fetched; /* how many of the places */
+};
+
+/* From a frame in a reply. The symbol lasts until symbols_clear. NULL without room or memory. */
+struct symbol *symbols_add(struct symbols *symbols, const json_t *frame);
+
+/* Asks the VM about all that it has not yet answered for. */
+tapvm_error *symbols_fetch(struct symbols *symbols, struct process *process);
+
+void symbols_clear(struct symbols *symbols);
+
+/* The request `locate` or `symbols`, about the items from `first` up to `end`. */
+struct questions {
+    const char *request, *key;
+    size_t first, end;
+    void *context;
+    json_t *(*pair)(void *context, size_t index);
+    void (*take_answer)(void *context, size_t index, const json_t *answer);
+};
+
+/* In as many requests as that needs. The answers come in order. */
+tapvm_error *ask_questions(struct process *process, const struct questions *questions);
+
+/* An error once a VM has spent too long on all the pages of one list. */
+tapvm_error *check_patience(uint64_t first_asked_ns);
+
+#endif
