@@ -6,11 +6,6 @@
 #include "probes/base/error.h"
 #include "probes/base/sized_struct.h"
 
-#if TAPVM_PROBES
-#include "probes/live/engines/perf_map_file.h"
-#include "probes/live/watcher.h"
-#endif
-
 static tapvm_error *check_language(const tapvm_language *language)
 {
     if (!language->describe || !language->visit_code || !language->invalidate)
@@ -22,7 +17,7 @@ static tapvm_error *check_language(const tapvm_language *language)
     return NULL;
 }
 
-static void destroy(tapvm_instrumenter *instrumenter)
+void instrumenter_destroy(tapvm_instrumenter *instrumenter)
 {
     roster_clear(&instrumenter->tracers);
     roster_clear(&instrumenter->probers);
@@ -39,9 +34,8 @@ static void destroy(tapvm_instrumenter *instrumenter)
     free(instrumenter);
 }
 
-tapvm_error *instrumenter_new_with_hooks(const tapvm_language *language,
-                                         const struct runtime_hooks *hooks, void *engine,
-                                         tapvm_instrumenter **instrumenter)
+tapvm_error *instrumenter_create(const tapvm_language *language, const struct runtime_hooks *hooks,
+                                 void *engine, tapvm_instrumenter **instrumenter)
 {
     *instrumenter = NULL;
     tapvm_language table;
@@ -72,63 +66,11 @@ tapvm_error *instrumenter_new_with_hooks(const tapvm_language *language,
     if (!made->opcode_sums || !made->opcode_counts)
         error = error_out_of_memory();
 
-    /* The watcher may call a hook at once, and the hook may look for its instrumenter. */
-    *instrumenter = made;
-#if TAPVM_PROBES
-    if (!error)
-        error = live_register(made);
-#endif
-    if (error) {
-        destroy(made);
-        *instrumenter = NULL;
-    }
+    if (error)
+        instrumenter_destroy(made);
+    else
+        *instrumenter = made;
     return error;
-}
-
-tapvm_error *tapvm_instrumenter_new(const tapvm_language *language, void *engine,
-                                    tapvm_instrumenter **instrumenter)
-{
-    return instrumenter_new_with_hooks(language, NULL, engine, instrumenter);
-}
-
-void tapvm_instrumenter_free(tapvm_instrumenter *instrumenter)
-{
-    if (!instrumenter)
-        return;
-#if TAPVM_PROBES
-    live_unregister(instrumenter);
-#endif
-    destroy(instrumenter);
-}
-
-void fire_last_sizes(void)
-{
-#if TAPVM_PROBES
-    live_fire_last_sizes();
-#endif
-}
-
-void instrumenter_catch_up(void)
-{
-#if TAPVM_PROBES
-    live_catch_up();
-#endif
-}
-
-void instrumenter_before_unload(void)
-{
-#if TAPVM_PROBES
-    live_linger();
-#endif
-}
-
-void name_loaded_code(tapvm_function *function, const void *address, uint32_t bytes)
-{
-#if TAPVM_PROBES
-    perf_map_add(function, address, bytes);
-#else
-    (void)function, (void)address, (void)bytes;
-#endif
 }
 
 tapvm_error *require_probes(const char *action)

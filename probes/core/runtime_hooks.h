@@ -43,23 +43,14 @@ struct runtime_hooks {
                               struct code_place places[static MOST_INLINED_FRAMES]);
 };
 
-/* Like tapvm_instrumenter_new. The hooks must outlive the instrumenter. */
-tapvm_error *instrumenter_new_with_hooks(const tapvm_language *language,
-                                         const struct runtime_hooks *hooks, void *engine,
-                                         tapvm_instrumenter **instrumenter);
+/* The framework alone, with no live tracing. The hooks must outlive the instrumenter. */
+tapvm_error *instrumenter_create(const tapvm_language *language, const struct runtime_hooks *hooks,
+                                 void *engine, tapvm_instrumenter **instrumenter);
+void instrumenter_destroy(tapvm_instrumenter *instrumenter);
 
 /* Like tapvm_counters_new, but the compiled tier's array may be the caller's, zeroed and kept. */
 tapvm_error *counters_new_with_array(tapvm_unit *unit, uint32_t thread, uint64_t *compiled,
                                      tapvm_counters **counters);
-
-/* Before a unit loads and before an outermost call: a launched command is traced from its start. */
-void instrumenter_catch_up(void);
-
-/* Before instances are freed, with no lock held: tracers hear the sizes of a brief program too. */
-void fire_last_sizes(void);
-
-/* While a unit's code is still whole, with no lock held: lets profilers name their samples. */
-void instrumenter_before_unload(void);
 
 /* One relaxed load. While it is false, the runtime need not describe its host calls. */
 bool instrumenter_hears_hostcalls(const tapvm_instrumenter *instrumenter);
@@ -83,7 +74,5 @@ void fire_trap(tapvm_instrumenter *instrumenter, const tapvm_error *trap, tapvm_
  * unit must still be loaded: a module's last events come before tapvm_unit_unload.
  */
 void fire_compilation(tapvm_instrumenter *instrumenter, const tapvm_compilation *event);
-/* For machine code that no compilation announces: adds it to the perf map, if that is on. */
-void name_loaded_code(tapvm_function *function, const void *address, uint32_t bytes);
 
 #endif

@@ -6,8 +6,8 @@
 #include "probes/base/clock.h"
 #include "probes/control/client.h"
 #include "probes/control/packet.h"
-#include "probes/core/runtime_hooks.h"
 #include "probes/live/usdt/usdt_sites.h"
+#include "probes/tools/live_bridge.h"
 #include "tests/unit/support/eventually.h"
 #include "tests/unit/support/wat.h"
 

@@ -11,6 +11,7 @@
 
 #include "tests/unit/support/generator.h"
 #include "tests/unit/support/wat.h"
+#include "vm/decode/module_reading.h"
 #include "vm/flow/outline.h"
 
 #define PREAMBLE "\0asm\1\0\0\0"

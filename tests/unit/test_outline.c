@@ -9,6 +9,7 @@
 
 #include "probes/base/array.h"
 #include "tests/unit/support/wat.h"
+#include "vm/decode/module_reading.h"
 #include "vm/flow/outline.h"
 
 /* The last function of a module. */

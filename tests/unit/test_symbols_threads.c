@@ -11,6 +11,7 @@
 
 #include "tests/unit/support/generator.h"
 #include "tests/unit/support/wat.h"
+#include "vm/decode/module_reading.h"
 #include "vm/module/instruction.h"
 #include "vm/symbols/demangle.h"
 #include "vm/symbols/symbols.h"

@@ -1,17 +1,15 @@
 /* tapvm_call: checks the arguments, enters the store, and runs the guest. */
-#include "vm/runtime/activation.h"
-
 #include "probes/base/text.h"
-#include "probes/core/runtime_hooks.h"
+#include "probes/tools/live_bridge.h"
 #include "vm/arch/x86_64/float_mode.h"
+#include "vm/interp/ops/interpreter.h"
+#include "vm/runtime/activation.h"
 #include "vm/runtime/stack.h"
 #include "vm/runtime/trap.h"
 #include "vm/state/instance.h"
 #include "vm/state/os_thread.h"
 #include "vm/state/signature.h"
-#include "vm/tiering/safepoint.h"
-
-__thread struct activation *current_activation;
+#include "vm/upcalls.h"
 
 const tapvm_signature *tapvm_callable_signature(const tapvm_callable *callable)
 {
@@ -51,26 +49,6 @@ static void bind_to_thread(tapvm_store *store)
     for (tapvm_instance *instance = store->instances; instance; instance = instance->next)
         if (instance->tally)
             tapvm_counters_move(instance->tally, thread);
-}
-
-struct frame *push_boundary(tapvm_store *store, tapvm_instance *instance)
-{
-    struct frame *boundary = free_guest_stack(store);
-    *boundary = (struct frame){.caller = store_top(store), .ip = boundary_ip, .instance = instance};
-    store_set_top(store, boundary);
-    return boundary;
-}
-
-struct frame *push_first_frame(tapvm_store *store, const tapvm_callable *callable)
-{
-    struct frame *frame = store_top(store) + 1;
-    *frame = (struct frame){
-        .caller = store_top(store), .function = callable->function, .instance = callable->instance};
-    clear_slots(&frame->slots[callable->signature->parameter_count]);
-    store_set_top(store, frame);
-    if (stack_may_be_full(store, frame, callable->function->frame_bytes))
-        stack_check(store);
-    return frame;
 }
 
 /* Returns with the results in the callee's frame, unless it unwinds. */

@@ -1,13 +1,10 @@
 /* Makes and frees engines. */
-#include "vm/state/engine.h"
-
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "probes/base/clock.h"
 #include "probes/base/error.h"
 #include "probes/base/sized_struct.h"
+#include "probes/tools/live_bridge.h"
 #include "vm/api/faults.h"
 #include "vm/api/language.h"
 #include "vm/state/signature.h"
@@ -69,26 +66,6 @@ void tapvm_engine_free(tapvm_engine *engine)
     fork_guard_remove(&engine->fork_guard);
     pthread_mutex_destroy(&engine->lock);
     free(engine);
-}
-
-void engine_warn(const tapvm_engine *engine, const char *format, ...)
-{
-    if (!engine->options.on_warning)
-        return;
-    char *message;
-    va_list arguments;
-    va_start(arguments, format);
-    if (vasprintf(&message, format, arguments) < 0)
-        message = NULL;
-    va_end(arguments);
-    engine->options.on_warning(engine->options.warning_data, message ? message : "out of memory");
-    free(message);
-}
-
-void engine_stop_compiling(tapvm_engine *engine, const char *problem)
-{
-    if (atomic_exchange(&engine->tiering, TAPVM_TIERING_INTERPRETED) != TAPVM_TIERING_INTERPRETED)
-        engine_warn(engine, "%s", problem);
 }
 
 tapvm_instrumenter *tapvm_engine_instrumenter(tapvm_engine *engine)

@@ -6,7 +6,7 @@
 
 #include "vm/code/arena.h"
 #include "vm/code/gate.h"
-#include "vm/code/threaded_code.h"
+#include "vm/interp/ops/interpreter.h"
 #include "vm/runtime/activation.h"
 #include "vm/runtime/trap.h"
 #include "vm/state/instance.h"

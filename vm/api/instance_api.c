@@ -2,7 +2,7 @@
  * Instantiation, and an instance's exports.
  * https://webassembly.github.io/spec/core/exec/modules.html#instantiation
  */
-#include "vm/state/instance.h"
+#include "vm/api/instance_api.h"
 
 #include <stdlib.h>
 
@@ -76,18 +76,6 @@ static tapvm_instance *allocate(tapvm_store *store, tapvm_module *module)
         return NULL;
     }
     return instance;
-}
-
-union slot instance_evaluate(const tapvm_instance *instance, const struct wasm_constant *constant)
-{
-    union slot value = {.v128 = {0}};
-    if (constant->opcode == OP_GLOBAL_GET)
-        value = *instance_global(instance, (uint32_t)constant->bits[0]);
-    else if (constant->opcode == OP_REF_FUNC)
-        value.ref = instance->callables[constant->bits[0]].target;
-    else if (constant->opcode != OP_REF_NULL)
-        memcpy(value.v128, constant->bits, sizeof(value.v128));
-    return value;
 }
 
 static tapvm_error *make_tables(tapvm_instance *instance)

@@ -5,7 +5,8 @@
 
 #include "vm/code/reclaim.h"
 #include "vm/code/versions.h"
-#include "vm/flow/chains.h"
+#include "vm/runtime/inspect.h"
+#include "vm/runtime/site.h"
 #include "vm/symbols/symbols.h"
 #include "vm/tiering/tiering.h"
 

@@ -1,19 +1,19 @@
 /* Loads decoded modules into an engine, and unloads them. */
-#include "vm/state/module.h"
-
 #include <stdlib.h>
 #include <sys/param.h>
 
 #include "probes/base/clock.h"
 #include "probes/base/error.h"
-#include "probes/core/runtime_hooks.h"
+#include "probes/tools/live_bridge.h"
 #include "vm/code/compiled.h"
 #include "vm/code/versions.h"
+#include "vm/decode/module_reading.h"
 #include "vm/precompiled/code_loading.h"
 #include "vm/precompiled/code_section.h"
 #include "vm/state/signature.h"
 #include "vm/symbols/symbols.h"
 #include "vm/tiering/queue.h"
+#include "vm/upcalls.h"
 
 static void free_module(tapvm_module *module)
 {
@@ -141,20 +141,4 @@ void tapvm_module_free(tapvm_module *module)
 tapvm_unit *tapvm_module_unit(tapvm_module *module)
 {
     return module->unit;
-}
-
-const tapvm_type *function_local_types(struct function *function)
-{
-    tapvm_type *known = atomic_load(&function->local_types);
-    if (known)
-        return known;
-    const struct wasm_module *wasm = function->module->wasm;
-    tapvm_type *types = malloc((wasm->functions[function->index].local_count + 1) * sizeof(*types));
-    if (!types)
-        return NULL;
-    wasm_local_types(wasm, function->index, types);
-    if (atomic_compare_exchange_strong(&function->local_types, &known, types))
-        return types;
-    free(types);
-    return known;
 }

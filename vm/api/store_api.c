@@ -1,12 +1,10 @@
-/* Makes and frees stores, and tracks what their threads are doing. */
-#include "vm/state/store.h"
-
+/* Makes, interrupts and frees stores. */
 #include <stdlib.h>
-#include <sys/param.h>
 
 #include "probes/base/error.h"
 #include "probes/base/sized_struct.h"
-#include "probes/core/runtime_hooks.h"
+#include "probes/tools/live_bridge.h"
+#include "vm/api/instance_api.h"
 #include "vm/api/linker.h"
 #include "vm/runtime/site.h"
 #include "vm/runtime/stack.h"
@@ -62,35 +60,6 @@ void tapvm_store_free(tapvm_store *store)
     free(store);
 }
 
-static void set_limits(tapvm_store *store, uintptr_t stack_limit, uintptr_t watermark)
-{
-    for (tapvm_instance *instance = store->instances; instance; instance = instance->next) {
-        instance->stack_limit = stack_limit;
-        instance->watermark = watermark;
-    }
-}
-
-void store_request(tapvm_store *store, enum store_request request)
-{
-    atomic_fetch_or(&store->requests, request);
-    set_limits(store, TRIPPED_STACK_LIMIT, 0);
-}
-
-void store_arm(tapvm_store *store)
-{
-    uintptr_t watermark = MIN(store->watermark, store->return_barrier);
-    set_limits(store, store->native_limit, store->engine->stress_seed ? 0 : watermark);
-    /* After the stores, so that a request that came meanwhile is not wiped out. */
-    if (store->requests)
-        set_limits(store, TRIPPED_STACK_LIMIT, 0);
-}
-
-uint32_t store_random(tapvm_store *store, uint32_t bound)
-{
-    store->random_state = store->random_state * 1664525 + 1013904223;
-    return (store->random_state >> 16) % bound;
-}
-
 void tapvm_store_interrupt(tapvm_store *store)
 {
     store_request(store, REQUEST_INTERRUPT);
@@ -99,32 +68,4 @@ void tapvm_store_interrupt(tapvm_store *store)
 bool tapvm_store_is_interrupted(const tapvm_store *store)
 {
     return atomic_load(&store->requests) & REQUEST_INTERRUPT;
-}
-
-void store_park(tapvm_store *store)
-{
-    atomic_store_explicit(&store->state, STORE_PARKED, memory_order_release);
-}
-
-void store_unpark(tapvm_store *store)
-{
-    store_note_change(store);
-    int expected = STORE_PARKED;
-    if (atomic_compare_exchange_strong(&store->state, &expected, STORE_RUNNING))
-        return;
-    /* Its holder has the lock, and releases the store first. */
-    engine_lock(store->engine);
-    store->state = STORE_RUNNING;
-    engine_unlock(store->engine);
-}
-
-bool store_hold(tapvm_store *store)
-{
-    int expected = STORE_PARKED;
-    return atomic_compare_exchange_strong(&store->state, &expected, STORE_HELD);
-}
-
-void store_release(tapvm_store *store)
-{
-    store->state = STORE_PARKED;
 }

@@ -15,6 +15,7 @@
 #include "vm/cli/messages.h"
 #include "vm/cli/module_file.h"
 #include "vm/cli/options.h"
+#include "vm/decode/module_reading.h"
 #include "vm/module/instruction.h"
 #include "vm/module/section.h"
 #include "vm/symbols/symbols.h"

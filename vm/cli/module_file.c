@@ -4,6 +4,7 @@
 #include "probes/base/array.h"
 #include "probes/base/error.h"
 #include "vm/decode/decode.h"
+#include "vm/decode/module_reading.h"
 #include "vm/module/section.h"
 
 #include <errno.h>

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 
 #include "probes/core/runtime_hooks.h"
+#include "vm/arch/x86_64/stubs.h"
 #include "vm/code/arena.h"
 #include "vm/code/versions.h"
-#include "vm/native/native_abi.h"
 #include "vm/state/instance.h"
 
 tapvm_compilation compilation_event(tapvm_compilation_event event, const struct recipe *recipe,

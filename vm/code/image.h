@@ -5,7 +5,7 @@
 #ifndef VM_CODE_IMAGE_H
 #define VM_CODE_IMAGE_H
 
-#include "vm/runtime/site.h"
+#include "vm/code/site_table.h"
 
 enum level {
     LEVEL_QUICK = 1, /* no optimisation; measures its own heat, and can be entered at any loop */
@@ -13,6 +13,9 @@ enum level {
 };
 
 #define MOST_INLINE_DEPTH 4
+
+/* Compiled code checks the stack after it has made its frame, so a frame has to be bounded. */
+#define MOST_NATIVE_FRAME_BYTES 131072
 
 /* A place in guest code. Sites count from 1. */
 struct native_site {

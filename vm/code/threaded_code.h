@@ -12,7 +12,7 @@
 
 #include <stdatomic.h>
 
-#include "vm/runtime/site.h"
+#include "vm/code/site_table.h"
 #include "vm/state/frame.h"
 
 #define HANDLER_CELLS 2
@@ -55,7 +55,6 @@ struct code {
     uint64_t retired_epoch, pinned_epoch;
 };
 
-tapvm_error *code_translate(struct function *function, unsigned needs, struct code **code);
 void code_free(struct code *code);
 size_t code_size_bytes(const struct code *code);
 
@@ -64,21 +63,5 @@ const struct position *code_position_at(const struct code *code, const cell *ip,
 const struct position *code_position_of(const struct code *code, uint32_t offset, unsigned kinds);
 /* For a sample at any op: the call that returns there, else the last position so far, or NULL. */
 const struct position *code_position_up_to(const struct code *code, const cell *ip);
-
-/* Runs from the frame's ip until a return reaches a boundary. */
-void interpret(struct frame *frame);
-
-/* Whether this address is in a handler of a load or store, which holds its ip in rdi. */
-bool is_interpreter_access(uintptr_t address);
-
-/* One-op bodies, which a function's entry points to when it has no threaded code to run. */
-extern const cell *const entry_that_chooses; /* between translating and compiled code */
-extern const cell *const entry_that_calls_host;
-
-/* Returns the results that are in the frame's first slots. */
-extern const cell *const ip_that_returns;
-
-/* A boundary's ip. The callee's frame follows its header, and gets the results in its own slots. */
-extern const cell *const boundary_ip;
 
 #endif

@@ -2,7 +2,7 @@
 #include "vm/code/versions.h"
 #include "probes/base/text.h"
 #include "vm/code/compiled.h"
-#include "vm/precompiled/code_loading.h"
+#include "vm/upcalls.h"
 
 #include <tapvm/language.h>
 

@@ -6,6 +6,8 @@
 #include "vm/code/versions.h"
 #include "vm/state/instance.h"
 
+struct function gate_function;
+
 static void stand_at(struct walk *walk, const struct native_site *site)
 {
     walk->site = site;

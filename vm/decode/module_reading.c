@@ -1,5 +1,5 @@
-/* Makes a module from bytes or from a file, and frees it. */
-#include "vm/module/wasm_module.h"
+/* Reads a module's bytes, and has them decoded. */
+#include "vm/decode/module_reading.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,7 +14,6 @@
 #include "probes/base/error.h"
 #include "vm/decode/decode.h"
 #include "vm/module/section.h"
-#include "vm/module/trailer.h"
 #include "vm/symbols/debug_info.h"
 #include "vm/symbols/name_section.h"
 

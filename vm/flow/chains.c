@@ -5,7 +5,6 @@
 #include <sys/param.h>
 
 #include "vm/flow/shortcuts.h"
-#include "vm/state/instance.h"
 
 #define MANY_BLOCKS (NO_BLOCK - 1)
 
@@ -202,25 +201,18 @@ static struct chains *make_chains(const struct wasm_module *wasm, const struct w
     return chains;
 }
 
-const struct chains *function_chains(struct function *function)
+struct chains *chains_find(const struct wasm_module *wasm, uint32_t function)
 {
-    struct chains *known = atomic_load(&function->native.chains);
-    if (known)
-        return known;
-    const struct wasm_module *wasm = function->module->wasm;
     struct wasm_step *steps;
     size_t step_count;
-    tapvm_error *error = wasm_outline(wasm, function->index, &steps, &step_count);
+    tapvm_error *error = wasm_outline(wasm, function, &steps, &step_count);
     tapvm_error_free(error);
     if (error)
         return NULL;
     find_shortcuts(wasm, steps, step_count, true);
     struct chains *chains = make_chains(wasm, steps, step_count);
     free(steps);
-    if (atomic_compare_exchange_strong(&function->native.chains, &known, chains))
-        return chains;
-    free(chains);
-    return known;
+    return chains;
 }
 
 static uint32_t block_at(const struct chains *chains, uint32_t offset)
@@ -236,12 +228,9 @@ static uint32_t block_at(const struct chains *chains, uint32_t offset)
     return low;
 }
 
-void chains_settle(const tapvm_instance *instance, struct function *function, uint32_t offset)
+void chains_settle(const struct chains *chains, uint32_t offset, uint64_t *counters)
 {
-    const struct chains *chains = function_chains(function);
-    if (!chains)
-        return;
-    uint64_t *counters = instance->counters[TAPVM_COMPILED] + chains->first_counter;
+    counters += chains->first_counter;
     uint32_t block = block_at(chains, offset);
     if (chains->links[block] != block)
         __atomic_fetch_add(&counters[chains->links[block]], 1, __ATOMIC_RELAXED);

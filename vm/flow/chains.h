@@ -15,7 +15,7 @@
 #ifndef VM_FLOW_CHAINS_H
 #define VM_FLOW_CHAINS_H
 
-#include "vm/state/module.h"
+#include "vm/module/wasm_module.h"
 
 #define NO_BLOCK UINT32_MAX
 
@@ -35,8 +35,8 @@ struct chains {
     uint32_t links[]; /* for each block, the one that it is linked to, or itself */
 };
 
-/* Any thread. They belong to the function. NULL without memory. */
-const struct chains *function_chains(struct function *function);
+/* From malloc. NULL without memory. */
+struct chains *chains_find(const struct wasm_module *wasm, uint32_t function);
 
 /* Whether a block that is continued must raise its counter on its way to `to`, or to NO_BLOCK. */
 static inline bool chain_is_left(const struct chains *chains, uint32_t from, uint32_t to)
@@ -46,6 +46,6 @@ static inline bool chain_is_left(const struct chains *chains, uint32_t from, uin
 }
 
 /* Compiled code stops at this offset, in mid-chain: counts the blocks that it has finished. */
-void chains_settle(const tapvm_instance *instance, struct function *function, uint32_t offset);
+void chains_settle(const struct chains *chains, uint32_t offset, uint64_t *counters);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include <elf.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "vm/symbols/libdw.h"

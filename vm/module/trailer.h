@@ -25,8 +25,4 @@ void trailer_close(struct wasm_trailer *trailer);
 /* False when the range is not within the contents, or the file no longer has it. */
 bool trailer_read(const struct wasm_trailer *trailer, uint32_t offset, uint32_t size, void *to);
 
-/* Like wasm_module_load, but the module ends before the trailer that it finds. */
-tapvm_error *wasm_module_load_without(const char *path, const char *name,
-                                      struct wasm_module **module, struct wasm_trailer *trailer);
-
 #endif

@@ -137,12 +137,6 @@ struct wasm_module {
     struct debug_info *debug_info;
 };
 
-/* `name` serves when the name section gives none. The first copies the bytes. */
-tapvm_error *wasm_module_parse(const char *name, const void *bytes, size_t size,
-                               struct wasm_module **module);
-tapvm_error *wasm_module_load(const char *path, struct wasm_module **module);
-void wasm_module_free(struct wasm_module *module);
-
 /* In logarithmic time. NULL when there is none. */
 const struct wasm_export *wasm_find_export(const struct wasm_module *module, const void *name,
                                            size_t name_size);

@@ -2,7 +2,7 @@
 #include "vm/native/deopt.h"
 
 #include "vm/code/versions.h"
-#include "vm/flow/chains.h"
+#include "vm/runtime/site.h"
 #include "vm/runtime/stack.h"
 #include "vm/state/instance.h"
 
@@ -91,7 +91,7 @@ struct frame *deopt_begin(tapvm_instance *instance, const struct compiled *code,
     report(code, plan.frames[plan.count - 1].position->offset, reason);
 
     if (site->kind & (AT_ENTERED | AT_RETURNED) && code->recipe.needs & TAPVM_NEEDS_COUNTS)
-        chains_settle(instance, code->recipe.function, site->offset);
+        instance_settle_chain(instance, code->recipe.function, site->offset);
     bool is_framed = needs_frame(code->recipe.needs);
     gate->resumed = build_frames(&plan, outermost, caller, instance, is_framed);
     gate->result = lone_result(gate->resumed, site);

@@ -1,12 +1,11 @@
 /* What compiled code calls in the runtime, other than functions. */
 #include "vm/arch/x86_64/stubs.h"
-#include "vm/code/reclaim.h"
 #include "vm/native/deopt.h"
+#include "vm/native/native_abi.h"
 #include "vm/runtime/bulk.h"
-#include "vm/runtime/depth.h"
+#include "vm/runtime/site.h"
 #include "vm/runtime/trap.h"
-#include "vm/tiering/safepoint.h"
-#include "vm/tiering/tiering.h"
+#include "vm/upcalls.h"
 
 /* Lets stack walks find the compiled frames. A macro, for the helper's own frame address. */
 #define LEAVE_COMPILED_CODE(instance) leave_through(instance, __builtin_frame_address(0))
@@ -16,45 +15,6 @@ static struct gate *leave_through(const tapvm_instance *instance, const struct n
     struct gate *gate = frame_gate(store_top(instance->store));
     gate->exit = link;
     return gate;
-}
-
-static const char *reason_to_leave(tapvm_store *store, const struct compiled *code,
-                                   const struct native_site *site)
-{
-    if (!compiled_fits(code))
-        return REASON_INSTRUMENTATION;
-    if (code->recipe.level == LEVEL_QUICK && site->kind == AT_LOOP &&
-        tiering_code_for_loop(store, code->recipe.function, site->offset, code))
-        return REASON_BETTER_CODE;
-    return store->engine->stress_seed && store_one_in(store, 8) ? REASON_STRESS : NULL;
-}
-
-struct frame *native_poll(tapvm_instance *instance, const struct native_link *link)
-{
-    tapvm_store *store = instance->store;
-    struct gate *gate = leave_through(instance, link);
-    engine_lock(store->engine);
-    const struct compiled *code = compiled_at(store->engine, link->return_address - 1);
-    engine_unlock(store->engine);
-    const struct native_site *site = compiled_site_at(code, link->return_address - 1);
-    depth_follow_return(store, gate, &code->image, site);
-    if (instance->native_budget < 0) {
-        instance->native_budget = native_budget_for(store);
-        if (gate->entered_heat && link->caller->caller == gate->entry)
-            tiering_add_heat_after_entry(store, code->recipe.function, gate->entered_heat++);
-        else
-            tiering_add_heat_of_loop(store, code->recipe.function);
-    }
-    safepoint_between_calls(store);
-
-    const char *reason = reason_to_leave(store, code, site);
-    struct frame *frames = reason ? deopt_begin(instance, code, site, reason) : NULL;
-    /* The stale frame that the watermark stood for is gone. */
-    if (!reason && (uintptr_t)link->caller >= store->watermark)
-        store_find_watermark(store);
-    store_arm(store);
-    gate->exit = NULL;
-    return frames;
 }
 
 static struct frame *fire(tapvm_instance *instance, uint32_t index)

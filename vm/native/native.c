@@ -2,17 +2,18 @@
 #include "vm/native/native.h"
 
 #include "vm/arch/x86_64/stubs.h"
+#include "vm/interp/ops/interpreter.h"
 #include "vm/native/deopt.h"
+#include "vm/native/native_abi.h"
 #include "vm/runtime/activation.h"
 #include "vm/runtime/stack.h"
 #include "vm/state/instance.h"
-#include "vm/tiering/safepoint.h"
-#include "vm/tiering/tiering.h"
+#include "vm/upcalls.h"
+
+_Static_assert(offsetof(struct gate, entry) == 0, "native_enter stores it there");
 
 /* A call from compiled code into the interpreter costs about as much as this many branches. */
 #define CROSSING_COST 16
-
-struct function gate_function;
 
 static void *register_for(struct registers *registers, struct register_use *use, tapvm_type type)
 {

@@ -10,13 +10,8 @@
 #ifndef VM_NATIVE_NATIVE_ABI_H
 #define VM_NATIVE_NATIVE_ABI_H
 
+#include "vm/arch/x86_64/stubs.h"
 #include "vm/state/frame.h"
-
-#define INTEGER_REGISTERS 5
-#define VECTOR_REGISTERS 8
-
-/* Compiled code checks the stack after it has made its frame, so a frame has to be bounded. */
-#define MOST_NATIVE_FRAME_BYTES 131072
 
 /* Hands out registers to a signature's parameters, in order. */
 struct register_use {
@@ -55,8 +50,5 @@ enum helper {
 };
 
 extern const void *const native_helpers[HELPER_COUNT];
-
-/* The entry point of every callable that has no compiled code. */
-extern const uint8_t native_call_stub[];
 
 #endif

@@ -5,12 +5,13 @@
 
 #include "probes/base/error.h"
 #include "probes/base/fork_guard.h"
-#include "probes/core/runtime_hooks.h"
+#include "probes/tools/live_bridge.h"
 #include "vm/code/arena.h"
 #include "vm/code/compiled.h"
 #include "vm/code/versions.h"
 #include "vm/precompiled/code_section.h"
 #include "vm/symbols/symbols.h"
+#include "vm/upcalls.h"
 
 struct precompiled {
     struct stored_section section;

@@ -17,8 +17,6 @@ void precompiled_close(tapvm_module *module);
 
 /* From any thread: whether code for these needs comes from the module, not the compiler. */
 bool precompiled_covers(const tapvm_module *module, unsigned needs);
-/* With the engine's lock held: whether the function has such code still to load. */
-bool precompiled_is_pending(struct function *function, unsigned needs);
 
 /*
  * For a guest's thread, without the engine's lock: loads what the function needs now. False if it

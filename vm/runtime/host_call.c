@@ -13,7 +13,7 @@
 #include "vm/runtime/trap.h"
 #include "vm/state/instance.h"
 #include "vm/state/signature.h"
-#include "vm/tiering/safepoint.h"
+#include "vm/upcalls.h"
 
 tapvm_error *host_function_new(tapvm_engine *engine, const char *module, const char *name,
                                const char *signature_text, tapvm_host_function *call, void *data,

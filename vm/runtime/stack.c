@@ -6,7 +6,6 @@
 
 #include "probes/base/error.h"
 #include "vm/code/walk.h"
-#include "vm/native/native_abi.h"
 #include "vm/runtime/trap.h"
 #include "vm/state/os_thread.h"
 

@@ -4,7 +4,6 @@
 #include "probes/base/error.h"
 #include "probes/core/runtime_hooks.h"
 #include "vm/code/walk.h"
-#include "vm/flow/chains.h"
 #include "vm/runtime/activation.h"
 #include "vm/runtime/site.h"
 #include "vm/state/instance.h"
@@ -88,7 +87,7 @@ static void count_unfinished_block(tapvm_store *store, const struct noted_frame 
     while (instance->module != noted->function->module)
         instance = instance->next;
     if (noted->place.tier == TAPVM_COMPILED)
-        chains_settle(instance, noted->function, noted->place.offset);
+        instance_settle_chain(instance, noted->function, noted->place.offset);
     tapvm_counters_add_partial(instance->tally, noted->function->observed, noted->place.tier,
                                noted->place.offset, noted->place.uncounted == UNCOUNTED_THROUGH);
 }

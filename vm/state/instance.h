@@ -99,6 +99,8 @@ static inline bool value_belongs_to(const tapvm_value *value, const tapvm_store 
 
 union slot instance_evaluate(const tapvm_instance *instance, const struct wasm_constant *constant);
 
-void instance_free(tapvm_instance *instance);
+/* Compiled code stops at this offset: see chains_settle. */
+void instance_settle_chain(const tapvm_instance *instance, struct function *function,
+                           uint32_t offset);
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef VM_STATE_MODULE_H
 #define VM_STATE_MODULE_H
 
+#include "vm/flow/chains.h"
 #include "vm/module/wasm_module.h"
 #include "vm/state/engine.h"
 #include "vm/state/frame.h"
@@ -75,7 +76,8 @@ static inline bool frame_is_guest(const struct frame *frame)
     return frame->function && frame->function->module;
 }
 
-/* NULL without memory. */
+/* From any thread. Both belong to the function, and are NULL without memory. */
 const tapvm_type *function_local_types(struct function *function);
+const struct chains *function_chains(struct function *function);
 
 #endif

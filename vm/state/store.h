@@ -3,7 +3,7 @@
 #define VM_STATE_STORE_H
 
 #include "probes/base/clock.h"
-#include "vm/api/inspect.h"
+#include "probes/core/runtime_state.h"
 #include "vm/module/wasm_module.h"
 #include "vm/state/engine.h"
 #include "vm/state/frame.h"
@@ -21,6 +21,14 @@ enum store_request {
     REQUEST_CATCH_UP = 1 << 0,
     REQUEST_INTERRUPT = 1 << 1,
     REQUEST_STACK = 1 << 2,
+};
+
+/* A store's last answer. Guarded by the engine's lock; the store frees `frames`. */
+struct recorded_stack {
+    struct code_place *frames; /* room for MOST_STACK_FRAMES, from the first request on */
+    uint32_t frame_count;
+    bool is_cut;
+    uint64_t answered_ns;
 };
 
 /* Members are for the thread that uses the store, unless they say otherwise. */

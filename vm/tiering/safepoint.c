@@ -1,13 +1,16 @@
 /* Answers requests at safepoints, and moves frames from one version of their code to another. */
-#include "vm/tiering/safepoint.h"
-
 #include "vm/code/reclaim.h"
 #include "vm/code/versions.h"
+#include "vm/native/deopt.h"
 #include "vm/native/native.h"
+#include "vm/runtime/depth.h"
+#include "vm/runtime/inspect.h"
+#include "vm/runtime/site.h"
 #include "vm/runtime/stack.h"
 #include "vm/runtime/trap.h"
 #include "vm/state/instance.h"
 #include "vm/tiering/tiering.h"
+#include "vm/upcalls.h"
 
 /* In calls and taken branches: a poll about every 10 microseconds. */
 #define MEAN_BUDGET 1024
@@ -150,6 +153,46 @@ struct frame *function_begin(struct frame *frame)
         unwind(store, error);
     frame->ip = code->cells;
     return frame;
+}
+
+static const char *reason_to_leave(tapvm_store *store, const struct compiled *code,
+                                   const struct native_site *site)
+{
+    if (!compiled_fits(code))
+        return REASON_INSTRUMENTATION;
+    if (code->recipe.level == LEVEL_QUICK && site->kind == AT_LOOP &&
+        tiering_code_for_loop(store, code->recipe.function, site->offset, code))
+        return REASON_BETTER_CODE;
+    return store->engine->stress_seed && store_one_in(store, 8) ? REASON_STRESS : NULL;
+}
+
+struct frame *native_poll(tapvm_instance *instance, const struct native_link *link)
+{
+    tapvm_store *store = instance->store;
+    struct gate *gate = frame_gate(store_top(store));
+    gate->exit = link;
+    engine_lock(store->engine);
+    const struct compiled *code = compiled_at(store->engine, link->return_address - 1);
+    engine_unlock(store->engine);
+    const struct native_site *site = compiled_site_at(code, link->return_address - 1);
+    depth_follow_return(store, gate, &code->image, site);
+    if (instance->native_budget < 0) {
+        instance->native_budget = native_budget_for(store);
+        if (gate->entered_heat && link->caller->caller == gate->entry)
+            tiering_add_heat_after_entry(store, code->recipe.function, gate->entered_heat++);
+        else
+            tiering_add_heat_of_loop(store, code->recipe.function);
+    }
+    safepoint_between_calls(store);
+
+    const char *reason = reason_to_leave(store, code, site);
+    struct frame *frames = reason ? deopt_begin(instance, code, site, reason) : NULL;
+    /* The stale frame that the watermark stood for is gone. */
+    if (!reason && (uintptr_t)link->caller >= store->watermark)
+        store_find_watermark(store);
+    store_arm(store);
+    gate->exit = NULL;
+    return frames;
 }
 
 void safepoint_catch_up(tapvm_store *store)

@@ -1,9 +1,9 @@
 /* tapstat hist: exact counts of executed instructions, summed in the kernel. */
 #include "bpf/programs/hist.h"
-#include "bpf/tapstat/kernel/losses.h"
 #include "bpf/tapstat/kernel/sums.h"
 #include "bpf/tapstat/os/message.h"
 #include "bpf/tapstat/session/command_options.h"
+#include "bpf/tapstat/session/losses.h"
 #include "bpf/tapstat/session/report_filter.h"
 #include "bpf/tapstat/session/session.h"
 #include "probes/base/error.h"

@@ -13,6 +13,7 @@
 
 #include <cmocka.h>
 
+#include "vm/decode/module_reading.h"
 #include "vm/module/wasm_module.h"
 
 void check_no_error(tapvm_error *error, const char *file, int line)

@@ -1,9 +1,10 @@
 /* The stubs, in x86-64 assembly. */
 #include "vm/arch/x86_64/stubs.h"
 
+#include <stddef.h>
+
 _Static_assert(offsetof(struct registers, integers) == 128 && sizeof(struct registers) == 176,
                "the stubs spell these offsets out");
-_Static_assert(offsetof(struct gate, entry) == 0, "native_enter stores it there");
 
 /* clang-format off */
 #define BEGIN(name)                                                                                \

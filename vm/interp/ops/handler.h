@@ -2,9 +2,12 @@
 #ifndef VM_INTERP_OPS_HANDLER_H
 #define VM_INTERP_OPS_HANDLER_H
 
+#include "vm/interp/ops/interpreter.h"
 #include "vm/interp/ops/ops.h"
+#include "vm/runtime/site.h"
 #include "vm/runtime/trap.h"
 #include "vm/state/instance.h"
+#include "vm/upcalls.h"
 
 #if __has_attribute(musttail)
 #define TAIL __attribute__((musttail))

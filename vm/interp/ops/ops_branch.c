@@ -1,6 +1,5 @@
 /* The handlers that branch within a function. */
 #include "vm/interp/ops/handler.h"
-#include "vm/tiering/safepoint.h"
 
 /* `ip` is the cell that names the target. No accumulator is live at a target. */
 OUT_OF_LINE static OP(poll_at_branch)

@@ -2,7 +2,6 @@
 #include "vm/interp/ops/handler.h"
 #include "vm/runtime/host_call.h"
 #include "vm/runtime/stack.h"
-#include "vm/tiering/safepoint.h"
 
 OUT_OF_LINE static OP(poll_at_entry)
 {

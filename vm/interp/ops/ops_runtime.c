@@ -1,7 +1,6 @@
 /* The handlers that hand their work to the runtime: rare instructions, traps and events. */
 #include "vm/interp/ops/handler.h"
 #include "vm/runtime/bulk.h"
-#include "vm/tiering/safepoint.h"
 
 /* `acc` is the kind. */
 OUT_OF_LINE OP(op_trap)

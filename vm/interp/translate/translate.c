@@ -3,6 +3,7 @@
 
 #include "probes/base/error.h"
 #include "vm/interp/translate/translator.h"
+#include "vm/upcalls.h"
 
 void emit_site(struct translator *t, enum site_event event, enum position_kind kind)
 {

@@ -14,6 +14,7 @@
 #include "vm/code/steps.h"
 #include "vm/flow/shortcuts.h"
 #include "vm/interp/ops/ops.h"
+#include "vm/runtime/site.h"
 #include "vm/state/module.h"
 
 #define NO_SLOT 0 /* the frame's header is there */

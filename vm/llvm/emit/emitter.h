@@ -17,6 +17,7 @@
 #include "vm/flow/shortcuts.h"
 #include "vm/llvm/emit/emit.h"
 #include "vm/native/native_abi.h"
+#include "vm/runtime/site.h"
 #include "vm/runtime/trap.h"
 #include "vm/state/instance.h"
 

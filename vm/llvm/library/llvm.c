@@ -2,9 +2,11 @@
 #include "vm/llvm/library/llvm.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "probes/base/array.h"
 #include "probes/base/fork_guard.h"
@@ -20,7 +22,7 @@
 
 struct llvm llvm;
 static bool is_shared_with_host;
-static char problem[256];
+static char problem[320];
 static LLVMTargetRef target;
 static char *cpu;
 static char features[4096];
@@ -82,6 +84,16 @@ static void *open_library(void)
     return library;
 }
 
+static void explain_load_failure(const char *cause)
+{
+    char advice[64] = "; raise `ulimit -n`";
+    if (!strstr(cause, strerror(EMFILE)))
+        (void)snprintf(advice, sizeof(advice), "; install libllvm%d, or any LLVM from %d to %d",
+                       LLVM_VERSION_MAJOR, OLDEST_LLVM, NEWEST_LLVM);
+    (void)snprintf(problem, sizeof(problem),
+                   "cannot load LLVM (%.150s), so nothing can be compiled%s", cause, advice);
+}
+
 static void open_once(void)
 {
     void *library = open_library();
@@ -89,10 +101,7 @@ static void open_once(void)
 #define FUNCTION(name) is_whole = is_whole && (llvm.name = dlsym(library, "LLVM" #name));
 #include "vm/llvm/library/llvm.def"
     if (!is_whole)
-        (void)snprintf(problem, sizeof(problem),
-                       "cannot load LLVM (%s), so nothing can be compiled; install "
-                       "libllvm%d, or any LLVM from %d to %d",
-                       dlerror(), LLVM_VERSION_MAJOR, OLDEST_LLVM, NEWEST_LLVM);
+        explain_load_failure(dlerror());
     else if (!libdw_open())
         (void)snprintf(problem, sizeof(problem),
                        "cannot load " LIBDW_FILE ", so nothing can be compiled; install libdw1");

@@ -3,8 +3,8 @@
 #define BPF_TAPSTAT_COMMANDS_CALLS_CALLS_COMMON_H
 
 #include "bpf/tapstat/commands/calls/calls_report.h"
-#include "bpf/tapstat/kernel/losses.h"
 #include "bpf/tapstat/kernel/sums.h"
+#include "bpf/tapstat/session/losses.h"
 #include "bpf/tapstat/session/report_filter.h"
 #include "bpf/tapstat/session/session.h"
 

@@ -1,10 +1,10 @@
-/* tapstat profile: sampled guest stacks. The work is in ../profile. */
+/* tapstat profile: sampled guest stacks. */
 #include "bpf/tapstat/commands/profile/budget.h"
 #include "bpf/tapstat/commands/profile/formats.h"
 #include "bpf/tapstat/commands/profile/sampler.h"
-#include "bpf/tapstat/kernel/losses.h"
 #include "bpf/tapstat/os/message.h"
 #include "bpf/tapstat/session/command_options.h"
+#include "bpf/tapstat/session/losses.h"
 #include "bpf/tapstat/session/report_filter.h"
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"

@@ -1,4 +1,4 @@
-/* tapstat serve: an exporter for Prometheus, and a live page. Its parts are in ../serve. */
+/* tapstat serve: an exporter for Prometheus, and a live page. */
 #include "bpf/tapstat/commands/serve/http.h"
 #include "bpf/tapstat/commands/serve/ledger.h"
 #include "bpf/tapstat/kernel/sums.h"

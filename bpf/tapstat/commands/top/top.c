@@ -1,9 +1,9 @@
 /* tapstat top: a live table of functions, by the instructions and calls that they run a second. */
 #include "bpf/tapstat/commands/top/top_table.h"
-#include "bpf/tapstat/kernel/losses.h"
 #include "bpf/tapstat/kernel/sums.h"
 #include "bpf/tapstat/os/screen.h"
 #include "bpf/tapstat/session/command_options.h"
+#include "bpf/tapstat/session/losses.h"
 #include "bpf/tapstat/session/report_filter.h"
 #include "bpf/tapstat/session/session.h"
 #include "probes/base/error.h"

@@ -1,5 +1,5 @@
 /* Tells a sampler where stacks lie, and afterwards what the addresses in them mean. */
-#include "vm/api/inspect.h"
+#include "vm/runtime/inspect.h"
 
 #include "vm/code/arena.h"
 #include "vm/code/compiled.h"

@@ -1,6 +1,6 @@
 /* Tells the user why events were lost, why their counts went to "(other)", or why none came. */
-#ifndef BPF_TAPSTAT_KERNEL_LOSSES_H
-#define BPF_TAPSTAT_KERNEL_LOSSES_H
+#ifndef BPF_TAPSTAT_SESSION_LOSSES_H
+#define BPF_TAPSTAT_SESSION_LOSSES_H
 
 #include "bpf/tapstat/session/session.h"
 

@@ -5,20 +5,12 @@
  * A store in a host call is held and walked on the spot. A running one is asked, and records its
  * own stack at its next safepoint.
  */
-#ifndef VM_API_INSPECT_H
-#define VM_API_INSPECT_H
+#ifndef VM_RUNTIME_INSPECT_H
+#define VM_RUNTIME_INSPECT_H
 
 #include "probes/core/runtime_state.h"
 
 struct tapvm_store;
-
-/* A store's last answer. Guarded by the engine's lock; the store frees `frames`. */
-struct recorded_stack {
-    struct code_place *frames; /* room for MOST_STACK_FRAMES, from the first request on */
-    uint32_t frame_count;
-    bool is_cut;
-    uint64_t answered_ns;
-};
 
 void inspect_ask_for_stacks(void *engine);
 void inspect_visit_stacks(void *engine, uint32_t most_frames, stack_visitor *visit, void *data);

@@ -1,5 +1,5 @@
 /* Words the causes that eBPF programs record with fail_for(). */
-#include "bpf/tapstat/kernel/losses.h"
+#include "bpf/tapstat/session/losses.h"
 
 #include "bpf/tapstat/os/message.h"
 

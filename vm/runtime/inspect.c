@@ -1,5 +1,5 @@
 /* Reports stacks, memories and code sizes to the watcher. */
-#include "vm/api/inspect.h"
+#include "vm/runtime/inspect.h"
 
 #include <stdlib.h>
 

@@ -1,0 +1,24 @@
+/* Joins the framework to live tracing. In a build with PROBES=0 there is nothing to join. */
+#ifndef PROBES_TOOLS_LIVE_BRIDGE_H
+#define PROBES_TOOLS_LIVE_BRIDGE_H
+
+#include "probes/core/runtime_hooks.h"
+
+/* Like tapvm_instrumenter_new. The hooks must outlive the instrumenter. */
+tapvm_error *instrumenter_new_with_hooks(const tapvm_language *language,
+                                         const struct runtime_hooks *hooks, void *engine,
+                                         tapvm_instrumenter **instrumenter);
+
+/* Before a unit loads and before an outermost call: a launched command is traced from its start. */
+void instrumenter_catch_up(void);
+
+/* Before instances are freed, with no lock held: tracers hear the sizes of a brief program too. */
+void fire_last_sizes(void);
+
+/* While a unit's code is still whole, with no lock held: lets profilers name their samples. */
+void instrumenter_before_unload(void);
+
+/* For machine code that no compilation announces: adds it to the perf map, if that is on. */
+void name_loaded_code(tapvm_function *function, const void *address, uint32_t bytes);
+
+#endif

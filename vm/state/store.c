@@ -1,0 +1,63 @@
+/* Requests to a store's thread, and the hand-over of its stack while it waits in the host. */
+#include "vm/state/store.h"
+
+#include <sys/param.h>
+
+#include "vm/state/instance.h"
+
+static void set_limits(tapvm_store *store, uintptr_t stack_limit, uintptr_t watermark)
+{
+    for (tapvm_instance *instance = store->instances; instance; instance = instance->next) {
+        instance->stack_limit = stack_limit;
+        instance->watermark = watermark;
+    }
+}
+
+void store_request(tapvm_store *store, enum store_request request)
+{
+    atomic_fetch_or(&store->requests, request);
+    set_limits(store, TRIPPED_STACK_LIMIT, 0);
+}
+
+void store_arm(tapvm_store *store)
+{
+    uintptr_t watermark = MIN(store->watermark, store->return_barrier);
+    set_limits(store, store->native_limit, store->engine->stress_seed ? 0 : watermark);
+    /* After the stores, so that a request that came meanwhile is not wiped out. */
+    if (store->requests)
+        set_limits(store, TRIPPED_STACK_LIMIT, 0);
+}
+
+uint32_t store_random(tapvm_store *store, uint32_t bound)
+{
+    store->random_state = store->random_state * 1664525 + 1013904223;
+    return (store->random_state >> 16) % bound;
+}
+
+void store_park(tapvm_store *store)
+{
+    atomic_store_explicit(&store->state, STORE_PARKED, memory_order_release);
+}
+
+void store_unpark(tapvm_store *store)
+{
+    store_note_change(store);
+    int expected = STORE_PARKED;
+    if (atomic_compare_exchange_strong(&store->state, &expected, STORE_RUNNING))
+        return;
+    /* Its holder has the lock, and releases the store first. */
+    engine_lock(store->engine);
+    store->state = STORE_RUNNING;
+    engine_unlock(store->engine);
+}
+
+bool store_hold(tapvm_store *store)
+{
+    int expected = STORE_PARKED;
+    return atomic_compare_exchange_strong(&store->state, &expected, STORE_HELD);
+}
+
+void store_release(tapvm_store *store)
+{
+    store->state = STORE_PARKED;
+}
