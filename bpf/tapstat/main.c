@@ -74,7 +74,7 @@ static int run(const struct command *command, struct settings *settings, void *s
     error = output_open(settings->output_path, STDOUT_FILENO, &output);
     if (error)
         return show_failure(error);
-    return command->hooks ? session_run(command->hooks, settings, state, output)
+    return command->start ? session_run(command, settings, state, output)
                           : run_once(command, settings, state, output);
 }
 

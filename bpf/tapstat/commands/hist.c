@@ -27,7 +27,7 @@ struct hist {
     struct histogram *table;
     uint64_t reported_spill;
     struct losses losses;
-    struct sieve sieve;
+    struct report_filter filter;
 };
 
 static struct hist_needs needs_of(const struct groups *groups, const struct settings *settings)
@@ -48,7 +48,7 @@ static tapvm_error *start(struct session *session, void *state)
     hist->session = session;
     hist->needs = needs_of(&hist->groups, session->settings);
     hist->max_keys = hist->max_keys ? hist->max_keys : DEFAULT_MAX_KEYS;
-    hist->sieve = sieve_of(session->settings, "executed function", "running module");
+    hist->filter = report_filter_of(session->settings, "executed function", "running module");
     hist->table = histogram_new(&hist->groups);
     hist->bpf = hist_bpf__open();
     if (!hist->table || !hist->bpf)
@@ -89,7 +89,7 @@ static tapvm_error *add_sum(void *state, const void *key, const void *count)
 {
     struct hist *hist = state;
     struct histogram_key row = name_key(hist, key);
-    if (sieve_passes(&hist->sieve, row.function, row.module))
+    if (report_filter_passes(&hist->filter, row.function, row.module))
         hist->losses.has_too_many_rows |=
             !histogram_add(hist->table, &row, *(const uint64_t *)count);
     return NULL;
@@ -120,7 +120,7 @@ static void explain_losses(struct hist *hist, uint64_t spill)
     if (spill > 0)
         snprintf(outcome, sizeof outcome, "%s instructions are in " OTHER_NAME "%s",
                  count_text(spill, count),
-                 hist->sieve.names.filter || hist->sieve.modules.filter
+                 hist->filter.names.filter || hist->filter.modules.filter
                      ? ", where no filter applies"
                      : "");
     losses_explain(&hist->losses, hist->session,
@@ -133,8 +133,8 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
 {
     struct hist *hist = state;
     explain_losses(hist, add_spill(hist));
-    sieve_warn(&hist->sieve);
-    if (!hist->sieve.has_seen_any)
+    report_filter_warn(&hist->filter);
+    if (!hist->filter.has_seen_any)
         explain_no_events(session, window, "guest code was counted", HINT_OF_STACKS);
     struct histogram_style style = {.format = session->settings->format,
                                     .top = hist->top,
@@ -176,13 +176,6 @@ static const struct command_option options[] = {
     {0},
 };
 
-static const struct session_hooks hooks = {
-    .start = start,
-    .collect = collect,
-    .report = report,
-    .finish = finish,
-};
-
 const struct command hist_command = {
     .name = "hist",
     .summary = "exact counts of executed instructions",
@@ -192,5 +185,8 @@ const struct command hist_command = {
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
     .options = options,
     .state_size = sizeof(struct hist),
-    .hooks = &hooks,
+    .start = start,
+    .collect = collect,
+    .report = report,
+    .finish = finish,
 };

@@ -61,12 +61,6 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
     return tapvm_error_new(TAPVM_ERROR_SYSTEM, "it failed in %zu of the processes", failures);
 }
 
-static const struct session_hooks hooks = {
-    .start = start,
-    .arrive = arrive,
-    .report = report,
-};
-
 const struct command perf_map_command = {
     .name = "perf-map",
     .summary = "where a VM names its compiled code for perf, once it is told to",
@@ -74,5 +68,7 @@ const struct command perf_map_command = {
                 "  tapstat perf-map --all\n",
     .takes = TAKES_ANY_SCOPE | TAKES_DURATION | TAKES_FORMAT,
     .state_size = sizeof(struct perf_map),
-    .hooks = &hooks,
+    .start = start,
+    .arrive = arrive,
+    .report = report,
 };

@@ -29,8 +29,8 @@ static tapvm_error *start(struct session *session, void *state)
     const struct select *select = state;
     tapvm_error *error = export_mask("TAPVM_SELECTION", FIRST_MASK);
     return error ? error
-                 : selection_request(session, NULL, SELECT_INSTRUCTIONS | SELECT_CALLS,
-                                     select->opcodes);
+                 : held_selection_request(session, NULL, SELECT_INSTRUCTIONS | SELECT_CALLS,
+                                          select->opcodes);
 }
 
 /* The session starts the command once the VMs that are there have arrived. */
@@ -58,11 +58,6 @@ static const struct command_option options[] = {
     {0},
 };
 
-static const struct session_hooks hooks = {
-    .start = start,
-    .arrive = arrive,
-};
-
 const struct command select_command = {
     .name = "select",
     .summary = "only the chosen functions to another tracer, such as bpftrace",
@@ -71,5 +66,6 @@ const struct command select_command = {
     .takes = TAKES_PID | TAKES_CGROUP | TAKES_COMPANION | TAKES_FILTERS | TAKES_DURATION,
     .options = options,
     .state_size = sizeof(struct select),
-    .hooks = &hooks,
+    .start = start,
+    .arrive = arrive,
 };

@@ -186,8 +186,6 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
     return error;
 }
 
-static const struct session_hooks hooks = {.start = start, .report = report};
-
 const struct command stacks_command = {
     .name = "stacks",
     .summary = "each guest thread's stack now, and what it is waiting for",
@@ -195,5 +193,6 @@ const struct command stacks_command = {
                 "  tapstat stacks --all --format json\n"
                 "  tapstat stacks -i 1s -- tapvm run app.wasm\n",
     .takes = TAKES_ANY_SCOPE | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
-    .hooks = &hooks,
+    .start = start,
+    .report = report,
 };

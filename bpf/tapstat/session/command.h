@@ -71,11 +71,21 @@ struct window {
     bool is_last;
 };
 
-/*
- * How a command follows a session. Only `start` is required. An error from any hook ends the
- * session, after a last report. All run on one thread.
- */
-struct session_hooks {
+struct command {
+    const char *name;
+    const char *summary;  /* one line */
+    const char *examples; /* whole lines */
+    unsigned takes;
+    const struct command_option *options; /* ends with a zeroed row; may be NULL */
+    size_t state_size;                    /* the state starts zeroed, then receives the options */
+
+    /* For a command that attaches nothing, in place of the hooks. Its output is held. */
+    tapvm_error *(*run)(const struct settings *settings, void *state, struct output *output);
+
+    /*
+     * The hooks by which a command follows a session. Only `start` is required. An error from any
+     * of them ends the session, after a last report. All run on one thread.
+     */
     /* Opens the skeleton and calls session_load. Nothing is attached yet. */
     tapvm_error *(*start)(struct session *session, void *state);
     /* A VM came into scope. Its probes are attached, and a launched one has not begun to run. */
@@ -93,19 +103,6 @@ struct session_hooks {
     bool (*has_enough)(const void *state);
     /* Frees the state's contents and the skeleton, even if `start` failed half way. */
     void (*finish)(void *state);
-};
-
-struct command {
-    const char *name;
-    const char *summary;  /* one line */
-    const char *examples; /* whole lines */
-    unsigned takes;
-    const struct command_option *options; /* ends with a zeroed row; may be NULL */
-    size_t state_size;                    /* the state starts zeroed, then receives the options */
-
-    /* A command has hooks if it follows processes, and else `run`, whose output is held. */
-    const struct session_hooks *hooks;
-    tapvm_error *(*run)(const struct settings *settings, void *state, struct output *output);
 };
 
 #endif

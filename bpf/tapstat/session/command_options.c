@@ -239,7 +239,7 @@ static tapvm_error *check_scope(const struct command *command, struct settings *
     }
     if (given > 1)
         return usage_error("give only one of %s", scopes_text(command, scopes));
-    if (given == 0 && command->hooks)
+    if (given == 0 && command->start)
         return usage_error("say what to observe: %s", scopes_text(command, scopes));
     return NULL;
 }
@@ -312,7 +312,7 @@ void options_print_help(const struct command *command, FILE *file)
     char scopes[SCOPES_TEXT_SIZE];
     fprintf(file, "Usage: tapstat %s [OPTIONS]", command->name);
     if (command->takes & TAKES_ANY_SCOPE)
-        fprintf(file, command->hooks && !(command->takes & TAKES_NO_SCOPE) ? " (%s)" : " [%s]",
+        fprintf(file, command->start && !(command->takes & TAKES_NO_SCOPE) ? " (%s)" : " [%s]",
                 scopes_text(command, scopes));
     if (command->takes & TAKES_COMPANION)
         fputs(" -- COMMAND...", file);

@@ -20,8 +20,8 @@ static void watch_loads(struct bpf_object *object, bool is_wanted)
     bpf_program__set_autoload(bpf_object__find_program_by_name(object, "module__load"), is_wanted);
 }
 
-tapvm_error *selection_request(struct session *session, struct bpf_object *object,
-                               unsigned selected, const struct filter *opcodes)
+tapvm_error *held_selection_request(struct session *session, struct bpf_object *object,
+                                    unsigned selected, const struct filter *opcodes)
 {
     const struct settings *settings = session->settings;
     if (object)
@@ -37,7 +37,7 @@ tapvm_error *selection_request(struct session *session, struct bpf_object *objec
     return session->selection.arguments ? NULL : error_out_of_memory();
 }
 
-void selection_forgo(struct bpf_object *object)
+void held_selection_forgo(struct bpf_object *object)
 {
     watch_loads(object, false);
 }
@@ -61,8 +61,8 @@ static void withdraw_mask(const struct session *session, pid_t pid)
         bpf_map_delete_elem(masks_of(session), &pid);
 }
 
-static tapvm_error *ask(struct selection *selection, struct process *process, const char *request,
-                        json_t **reply)
+static tapvm_error *ask(struct held_selection *selection, struct process *process,
+                        const char *request, json_t **reply)
 {
     *reply = NULL;
     json_t *arguments = json_copy(selection->arguments);
@@ -102,7 +102,7 @@ static void warn_of_refusal(struct process *process, tapvm_error *error)
     tapvm_error_free(error);
 }
 
-tapvm_error *selection_hold(struct session *session, struct process *process)
+tapvm_error *held_selection_acquire(struct session *session, struct process *process)
 {
     tapvm_error *error = session->selection.arguments ? hold(session, process) : NULL;
     if (error && !session->scope->scans && !process_is_gone(process))
@@ -111,7 +111,7 @@ tapvm_error *selection_hold(struct session *session, struct process *process)
     return NULL;
 }
 
-static void warn_if_unmatched(struct selection *selection)
+static void warn_if_unmatched(struct held_selection *selection)
 {
     if (selection->has_matched || selection->has_warned || !selection->warnings)
         return;
@@ -123,7 +123,7 @@ static void warn_if_unmatched(struct selection *selection)
     }
 }
 
-void selection_survey(struct session *session, struct process *process)
+void held_selection_survey(struct session *session, struct process *process)
 {
     json_t *reply = NULL;
     tapvm_error *error = NULL;
@@ -138,7 +138,7 @@ void selection_survey(struct session *session, struct process *process)
     warn_if_unmatched(&session->selection);
 }
 
-void selection_drop(struct session *session, const struct process *process)
+void held_selection_drop(struct session *session, const struct process *process)
 {
     /* After an exec, the pid's next program may be in the map already. */
     const struct process *successor = scope_find(session, process->pid);
@@ -159,9 +159,9 @@ static void restore(struct session *session, struct process *process)
     process->selection_retry_ns = start_ns + (now_ns() - start_ns) * PAUSE_PER_TRY_TIME;
 }
 
-void selection_refresh(struct session *session, uint64_t *next_ns)
+void held_selection_refresh(struct session *session, uint64_t *next_ns)
 {
-    struct selection *selection = &session->selection;
+    struct held_selection *selection = &session->selection;
     if (!selection->arguments)
         return;
     if (now_ns() >= selection->retry_ns) {
@@ -173,7 +173,7 @@ void selection_refresh(struct session *session, uint64_t *next_ns)
     warn_if_unmatched(selection);
 }
 
-void selection_warn_of_gaps(const struct session *session)
+void held_selection_warn_of_gaps(const struct session *session)
 {
     uint64_t loads =
         session->programs.object ? programs_counters(&session->programs).unselected_loads : 0;
@@ -183,7 +183,7 @@ void selection_warn_of_gaps(const struct session *session)
                 loads, loads == 1 ? "module" : "modules");
 }
 
-void selection_free(struct selection *selection)
+void held_selection_free(struct held_selection *selection)
 {
     json_decref(selection->arguments);
     json_decref(selection->warnings);

@@ -19,7 +19,7 @@ enum selected {
 };
 
 /* A zeroed one selects nothing. */
-struct selection {
+struct held_selection {
     json_t *arguments; /* of the request */
     uint64_t retry_ns;
     json_t *warnings; /* from the first VM in which a filter matched nothing */
@@ -30,24 +30,24 @@ struct selection {
  * For `start`: selects by the common filters and by `opcodes`, which may be NULL. `object` is
  * opened but not loaded, or NULL for a command that has none.
  */
-tapvm_error *selection_request(struct session *session, struct bpf_object *object,
-                               unsigned selected, const struct filter *opcodes);
+tapvm_error *held_selection_request(struct session *session, struct bpf_object *object,
+                                    unsigned selected, const struct filter *opcodes);
 
 /* For `start`, in place of that, when there is nothing to select by. */
-void selection_forgo(struct bpf_object *object);
+void held_selection_forgo(struct bpf_object *object);
 
 /* The rest is the core's. */
 
 /* In a scope that scans, a failure is a warning, and selection_refresh tries again. */
-tapvm_error *selection_hold(struct session *session, struct process *process);
+tapvm_error *held_selection_acquire(struct session *session, struct process *process);
 /* Asks what matches, now that the process has loaded a module. */
-void selection_survey(struct session *session, struct process *process);
-void selection_drop(struct session *session, const struct process *process);
+void held_selection_survey(struct session *session, struct process *process);
+void held_selection_drop(struct session *session, const struct process *process);
 
 /* Holds it again where it is missing, warns if it matches nothing, and lowers *next_ns. */
-void selection_refresh(struct session *session, uint64_t *next_ns);
+void held_selection_refresh(struct session *session, uint64_t *next_ns);
 
-void selection_warn_of_gaps(const struct session *session);
-void selection_free(struct selection *selection);
+void held_selection_warn_of_gaps(const struct session *session);
+void held_selection_free(struct held_selection *selection);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "bpf/tapstat/session/command.h"
 
-struct sieve {
+struct report_filter {
     struct filter_survey names, modules;
     const char *name_noun, *module_noun;
     bool has_seen_any, has_seen_a_module, has_passed_any;
@@ -12,15 +12,15 @@ struct sieve {
 };
 
 /* The nouns are for the warning, as in "no executed function matches". */
-struct sieve sieve_of(const struct settings *settings, const char *name_noun,
-                      const char *module_noun);
+struct report_filter report_filter_of(const struct settings *settings, const char *name_noun,
+                                      const char *module_noun);
 
-bool sieve_passes(struct sieve *sieve, const char *name, const char *module);
+bool report_filter_passes(struct report_filter *filter, const char *name, const char *module);
 
 /* For what belongs to no function. */
-bool sieve_passes_module(struct sieve *sieve, const char *module);
+bool report_filter_passes_module(struct report_filter *filter, const char *module);
 
 /* For a report. The first call after any name was seen warns of filters that matched none. */
-void sieve_warn(struct sieve *sieve);
+void report_filter_warn(struct report_filter *filter);
 
 #endif

@@ -37,7 +37,7 @@ tapvm_error *scope_scan(struct session *session, bool (*is_known)(void *session,
 
 tapvm_error *scope_explain_no_vm(const struct session *session, const char *warning)
 {
-    if (!session->hooks->report) {
+    if (!session->command->report) {
         message("warning: %s", warning);
         return NULL;
     }
@@ -87,10 +87,10 @@ tapvm_error *scope_attach_process(struct session *session, struct process *proce
 tapvm_error *scope_admit(struct session *session, struct process *process)
 {
     session->has_seen_a_vm = true;
-    tapvm_error *error = selection_hold(session, process);
+    tapvm_error *error = held_selection_acquire(session, process);
     process->has_arrived = !error;
-    if (!error && session->hooks->arrive)
-        error = session->hooks->arrive(session, session->state, process);
+    if (!error && session->command->arrive)
+        error = session->command->arrive(session, session->state, process);
     return error;
 }
 
@@ -101,9 +101,9 @@ void scope_remove_exited(struct session *session)
         if (!process->has_exited)
             continue;
         session->processes.items[i] = session->processes.items[--session->processes.count];
-        if (process->has_arrived && session->hooks->leave)
-            session->hooks->leave(session, session->state, process);
-        selection_drop(session, process);
+        if (process->has_arrived && session->command->leave)
+            session->command->leave(session, session->state, process);
+        held_selection_drop(session, process);
         programs_retire(&session->programs, &process->attachment);
         process_free(process);
     }

@@ -151,7 +151,7 @@ static tapvm_error *rescan(struct session *session, bool now, uint64_t *next_ns)
 static tapvm_error *check_outcome(struct session *session)
 {
     size_t late_count = ((const struct cgroup_state *)session->scope_state)->late_count;
-    if (late_count > 0 && session->hooks->report)
+    if (late_count > 0 && session->command->report)
         message(
             "warning: at least %zu %s meanwhile, and what ran before a scan found %s is missing; "
             "--binary has no such gap",

@@ -59,7 +59,7 @@ static tapvm_error *serve_waiting_vm(struct session *session, pid_t pid)
     struct process *process = scope_find(session, pid);
     /* A VM that took a selection calls again once it has a module to match it with. */
     if (process && process_is_connected(process)) {
-        selection_survey(session, process);
+        held_selection_survey(session, process);
         return NULL;
     }
     tapvm_error *missed = attach_announced(session, pid, &process);

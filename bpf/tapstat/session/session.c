@@ -77,8 +77,8 @@ static tapvm_error *drain_rings(struct session *session)
 tapvm_error *session_collect(struct session *session)
 {
     tapvm_error *error = drain_rings(session);
-    if (session->hooks->collect)
-        keep_first(&error, session->hooks->collect(session, session->state));
+    if (session->command->collect)
+        keep_first(&error, session->command->collect(session, session->state));
     return error;
 }
 
@@ -86,7 +86,7 @@ static tapvm_error *write_report(struct session *session, const struct window *w
 {
     output_hold(session->output);
     tapvm_error *error =
-        session->hooks->report ? session->hooks->report(session, session->state, window) : NULL;
+        session->command->report ? session->command->report(session, session->state, window) : NULL;
     session->has_no_report = error != NULL;
     keep_first(&error, output_flush(session->output));
     /* The last one waits for the session's outcome. */
@@ -138,7 +138,7 @@ static tapvm_error *refresh_scope(struct session *session, bool now, uint64_t *n
     tapvm_error *error = remove_exited(session);
     if (!error && session->scope->refresh)
         error = session->scope->refresh(session, now, next_ns);
-    selection_refresh(session, next_ns);
+    held_selection_refresh(session, next_ns);
     return error;
 }
 
@@ -206,7 +206,7 @@ static void let_go_if_done(void *context)
     struct session *session = context;
     uint64_t duration_ns = session->settings->duration_ns;
     if (should_stop(session) || (duration_ns && now_ns() - session->start_ns >= duration_ns) ||
-        (session->hooks->has_enough && session->hooks->has_enough(session->state)))
+        (session->command->has_enough && session->command->has_enough(session->state)))
         session_let_go(session);
 }
 
@@ -241,7 +241,7 @@ static tapvm_error *prepare(struct session *session)
         error = proc_check_privileges();
     if (!error)
         error = session->scope->find(session);
-    return error ? error : session->hooks->start(session, session->state);
+    return error ? error : session->command->start(session, session->state);
 }
 
 static void announce(const struct session *session)
@@ -287,7 +287,7 @@ static tapvm_error *follow(struct session *session)
     uint64_t next_ns = NO_DEADLINE;
     keep_first(&error, refresh_scope(session, true, &next_ns));
     keep_first(&error, report(session, true));
-    selection_warn_of_gaps(session);
+    held_selection_warn_of_gaps(session);
     tapvm_error *lack =
         session->scope->check_outcome ? session->scope->check_outcome(session) : NULL;
     session->has_no_report |= lack && !session->has_seen_a_vm;
@@ -321,10 +321,10 @@ static void free_session(struct session *session, link_array *spent)
     for (size_t i = 0; i < session->rings.count; i++)
         ring_free(session->rings.items[i]);
     names_free(session->names);
-    selection_free(&session->selection);
+    held_selection_free(&session->selection);
     scan_free(&session->scan);
-    if (session->hooks->finish)
-        session->hooks->finish(session->state);
+    if (session->command->finish)
+        session->command->finish(session->state);
     loop_close(&session->loop);
     free(session->rings.items);
     free(session->processes.items);
@@ -363,13 +363,13 @@ static const struct scope *scope_of(const struct settings *settings)
     return settings->launch ? &launch_scope : &file_scope;
 }
 
-int session_run(const struct session_hooks *hooks, struct settings *settings, void *state,
+int session_run(const struct command *command, struct settings *settings, void *state,
                 struct output *output)
 {
     const struct scope *scope = scope_of(settings);
     struct session session = {.settings = settings,
                               .output = output,
-                              .hooks = hooks,
+                              .command = command,
                               .state = state,
                               .scope = scope,
                               .scope_state = calloc(1, scope->state_size + 1)};

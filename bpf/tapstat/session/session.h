@@ -28,13 +28,13 @@ struct session {
     bool is_stopping;       /* set it to end the session, with its report */
 
     /* The core's */
-    const struct session_hooks *hooks;
+    const struct command *command;
     void *state;
     const struct scope *scope;
     void *scope_state;
     struct programs programs;
     ARRAY(struct ring *) rings;
-    struct selection selection;
+    struct held_selection selection;
     struct child child;
     struct watch hangup_watch;
     bool has_seen_a_vm, has_lost_its_reader, has_let_go;
@@ -44,7 +44,7 @@ struct session {
 };
 
 /* Returns tapstat's exit status, having shown any error. Closes `output`. */
-int session_run(const struct session_hooks *hooks, struct settings *settings, void *state,
+int session_run(const struct command *command, struct settings *settings, void *state,
                 struct output *output);
 
 /* Loads an opened skeleton. Each PROBE() that is left to autoload is attached across the scope. */

@@ -1,25 +1,290 @@
-/* tapstat calls: how often guest functions return, and how long they take. */
-#include "bpf/tapstat/commands/calls/calls_common.h"
+/*
+ * tapstat calls and tapstat hostcalls: how often guest or host functions return, how, and how soon.
+ * The two differ only in their probe and their keys.
+ */
+#include "bpf/tapstat/commands/calls/calls_report.h"
+#include "bpf/tapstat/kernel/log2_histogram.h"
+#include "bpf/tapstat/kernel/sums.h"
 #include "bpf/tapstat/os/message.h"
+#include "bpf/tapstat/session/command_options.h"
+#include "bpf/tapstat/session/losses.h"
+#include "bpf/tapstat/session/report_filter.h"
+#include "bpf/tapstat/session/session.h"
+#include "probes/base/error.h"
+#include "probes/base/quantity.h"
+#include "probes/base/text.h"
+#include "probes/report/trace_lines.h"
 
-static tapvm_error *start(struct session *session, void *state)
+#include <string.h>
+#include <sys/param.h>
+
+#include "calls.skel.h"
+
+#define DEFAULT_MAX_KEYS (1 << 16)
+#define DEFAULT_RING_BYTES (4 << 20)
+
+/* The state of either command. */
+struct calls {
+    struct calls_style style;
+    uint64_t min_ns, ring_bytes;
+    uint32_t max_keys;
+
+    struct session *session;
+    struct calls_bpf *bpf;
+    struct sums latencies, spill;
+    struct rows rows;
+    struct event_clock clock;
+    uint64_t written, taken_spill;
+    struct losses losses;
+    bool has_seen_a_call;
+    struct report_filter filter; /* for host calls */
+};
+
+static struct row_key name_key(const struct calls *calls, const struct call_key *key)
 {
-    struct timing *timing = state;
-    if (timing->style.by.caller)
+    struct names *names = calls->session->names;
+    const struct process_key *process = &key->process;
+    const struct calls_style *style = &calls->style;
+    struct row_key row = {.pid = style->by.process ? process->pid : 0, .thread = key->thread};
+    const char *function = NULL;
+    if (!style->is_host || style->by.caller) {
+        row.id = key->function_id;
+        function = names_find(names, process, NAME_FUNCTION, row.id);
+    }
+    row.name = style->is_host ? names_find(names, process, NAME_TEXT, key->import) : function;
+    if (style->is_host) {
+        row.module = names_find(names, process, NAME_TEXT, key->import_module);
+        row.caller = function;
+    }
+    return row;
+}
+
+/* A selection has filtered guest functions already. Host calls have no such thing. */
+static bool passes_filters(struct calls *calls, const struct call_key *key, const char *import)
+{
+    calls->has_seen_a_call = true;
+    if (!calls->style.is_host)
+        return true;
+    const char *module = calls->filter.modules.filter
+                             ? names_find(calls->session->names, &key->process, NAME_MODULE,
+                                          MODULE_OF(key->function_id))
+                             : "";
+    return report_filter_passes(&calls->filter, import, module);
+}
+
+static tapvm_error *write_slow_call(void *state, const void *record, size_t size)
+{
+    (void)size;
+    struct calls *calls = state;
+    const struct call *call = record;
+    struct row_key names = name_key(calls, &call->key);
+    if (!passes_filters(calls, &call->key, names.name))
+        return NULL;
+    calls->written++;
+    return calls_write_call(&calls->style, &names, call,
+                            event_clock_read(&calls->clock, call->end_ns),
+                            output_file(calls->session->output));
+}
+
+static tapvm_error *add_to_row(struct calls *calls, const struct row_key *key, uint32_t error,
+                               const struct log2_histogram *latency)
+{
+    struct calls_row *row = rows_find_or_add(&calls->rows, key, sizeof *row);
+    if (!row)
+        return error_out_of_memory();
+    log2_merge(&row->latency, latency);
+    row->by_error[MIN(error, UNNAMED_ERROR)] += log2_count(latency);
+    return NULL;
+}
+
+static tapvm_error *add_sum(void *state, const void *key_bytes, const void *latency)
+{
+    struct calls *calls = state;
+    const struct call_key *key = key_bytes;
+    struct row_key row = name_key(calls, key);
+    if (!passes_filters(calls, key, row.name))
+        return NULL;
+    if (rows_are_full_for(&calls->rows, &row, calls->max_keys)) {
+        calls->losses.has_too_many_rows = true;
+        row = (struct row_key){.name = OTHER_NAME};
+    }
+    return add_to_row(calls, &row, key->error, latency);
+}
+
+static tapvm_error *add_spill(void *state, const void *error, const void *latency)
+{
+    return add_to_row(state, &(struct row_key){.name = OTHER_NAME}, *(const uint32_t *)error,
+                      latency);
+}
+
+static tapvm_error *choose_probe(struct session *session, struct calls *calls)
+{
+    const struct settings *settings = session->settings;
+    struct calls_bpf *bpf = calls->bpf;
+    bool is_host = calls->style.is_host;
+    bool is_selective = !is_host && (settings->filter || settings->module_filter);
+    bpf_program__set_autoload(bpf->progs.hostcall__return, is_host);
+    bpf_program__set_autoload(bpf->progs.function__return, !is_host && !is_selective);
+    bpf_program__set_autoload(bpf->progs.selected__function__return, is_selective);
+    if (is_selective)
+        return held_selection_request(session, bpf->obj, SELECT_CALLS, NULL);
+    held_selection_forgo(bpf->obj);
+    return NULL;
+}
+
+static tapvm_error *open_maps(struct session *session, struct calls *calls)
+{
+    struct calls_bpf *bpf = calls->bpf;
+    if (calls->min_ns)
+        return session_read_ring(session, bpf->maps.slow_calls, write_slow_call);
+    tapvm_error *error = sums_open(&calls->latencies, bpf->maps.latencies, sizeof(struct call_key),
+                                   sizeof(struct log2_histogram), calls->max_keys);
+    return error ? error
+                 : sums_open(&calls->spill, bpf->maps.spill, sizeof(uint32_t),
+                             sizeof(struct log2_histogram), UNNAMED_ERROR + 1);
+}
+
+static tapvm_error *start(struct session *session, struct calls *calls)
+{
+    const struct settings *settings = session->settings;
+    struct calls_style *style = &calls->style;
+    calls->session = session;
+    calls->max_keys = calls->max_keys ? calls->max_keys : DEFAULT_MAX_KEYS;
+    calls->ring_bytes = calls->ring_bytes ? calls->ring_bytes : DEFAULT_RING_BYTES;
+    calls->filter = report_filter_of(settings, "host call so far", "calling module");
+    style->format = settings->format;
+    if (calls->min_ns)
+        style->by = (struct calls_groups){.process = style->format == FORMAT_JSON ||
+                                                     settings->spans_processes,
+                                          .thread = true,
+                                          .caller = true};
+
+    calls->bpf = calls_bpf__open();
+    if (!calls->bpf)
+        return error_out_of_memory();
+    calls->bpf->rodata->settings =
+        (struct calls_settings){.min_ns = calls->min_ns,
+                                .needs_thread = style->by.thread,
+                                .needs_caller = style->by.caller,
+                                .needs_module = settings->module_filter != NULL};
+    ring_set_size(calls->bpf->maps.slow_calls, calls->min_ns ? calls->ring_bytes : 0);
+    tapvm_error *error = choose_probe(session, calls);
+    if (!error)
+        error = session_load(session, calls->bpf->skeleton);
+    if (!error)
+        error = event_clock_start(&calls->clock, calls->bpf->obj);
+    return error ? error : open_maps(session, calls);
+}
+
+static tapvm_error *start_calls(struct session *session, void *state)
+{
+    struct calls *calls = state;
+    if (calls->style.by.caller)
         return tapvm_error_new(TAPVM_ERROR_USAGE,
                                "only hostcalls has --by caller; `tapstat profile` shows callers");
-    tapvm_error *error = timing_start(session, timing);
+    tapvm_error *error = start(session, calls);
     if (!error && !session->settings->filter)
         message("without --filter, every call costs about a microsecond while it is timed, which "
                 "can slow the guest many times over; `tapstat top` counts calls cheaply");
     return error;
 }
 
-static const struct session_hooks hooks = {
-    .start = start,
-    .collect = timing_collect,
-    .report = timing_report,
-    .finish = timing_finish,
+static tapvm_error *start_hostcalls(struct session *session, void *state)
+{
+    struct calls *calls = state;
+    calls->style.is_host = true;
+    return start(session, calls);
+}
+
+static tapvm_error *collect(struct session *session, void *state)
+{
+    (void)session;
+    struct calls *calls = state;
+    if (calls->min_ns)
+        return NULL;
+    tapvm_error *error = sums_take(&calls->latencies, add_sum, calls);
+    uint64_t spill = __atomic_load_n(&calls->bpf->bss->spilled, __ATOMIC_RELAXED);
+    if (error || spill == calls->taken_spill)
+        return error;
+    calls->taken_spill = spill;
+    return sums_take(&calls->spill, add_spill, calls);
+}
+
+static tapvm_error *report(struct session *session, void *state, const struct window *window)
+{
+    struct calls *calls = state;
+    FILE *file = output_file(session->output);
+    report_filter_warn(&calls->filter);
+    bool has_other = rows_find(&calls->rows, &(struct row_key){.name = OTHER_NAME});
+    losses_explain(&calls->losses, session,
+                   &(struct loss_advice){.outcome = has_other ? "some calls are in " OTHER_NAME
+                                                              : "calls were lost",
+                                         .max_keys = calls->max_keys,
+                                         .for_map = "raise --max-keys, or use --interval",
+                                         .for_ring = "raise --min, or use a larger --buffer"});
+    if (!calls->has_seen_a_call && !session->selection.has_warned)
+        explain_no_events(session, window,
+                          calls->min_ns ? "call of at least --min began and ended"
+                                        : "call to be timed began and ended",
+                          HINT_OF_STACKS);
+    if (calls->min_ns && !window->is_last)
+        return NULL;
+    if (calls->min_ns)
+        return trace_write_end(calls->written, session_lost(session), calls->style.format, file);
+    tapvm_error *error = calls_write_rows(&calls->style, &calls->rows, window, file);
+    rows_clear(&calls->rows);
+    return error;
+}
+
+static void finish(void *state)
+{
+    struct calls *calls = state;
+    sums_close(&calls->latencies);
+    sums_close(&calls->spill);
+    rows_clear(&calls->rows);
+    calls_bpf__destroy(calls->bpf);
+}
+
+/* No call takes no time, so 0 can mean that the option was not given. */
+static tapvm_error *option_minimum(const char *text, void *value)
+{
+    uint64_t *min_ns = value;
+    tapvm_error *error = duration_parse(text, min_ns);
+    *min_ns = MAX(*min_ns, 1);
+    return error;
+}
+
+static tapvm_error *option_groups(const char *text, void *value)
+{
+    struct calls_groups *groups = value;
+    for (const char *word = text;; word++) {
+        size_t size = strcspn(word, ",");
+        bool *group = text_is_word(word, size, "process")  ? &groups->process
+                      : text_is_word(word, size, "thread") ? &groups->thread
+                      : text_is_word(word, size, "caller") ? &groups->caller
+                                                           : NULL;
+        if (!group)
+            return tapvm_error_new(TAPVM_ERROR_USAGE, "'%.*s' is not process, thread or caller",
+                                   (int)size, word);
+        *group = true;
+        word += size;
+        if (!*word)
+            return NULL;
+    }
+}
+
+static const struct command_option options[] = {
+    {"min", 0, "DURATION", "one line for each call of at least this long, and no sums",
+     option_minimum, offsetof(struct calls, min_ns)},
+    {"by", 0, "GROUPS", "split rows by process, thread or, for host calls, caller", option_groups,
+     offsetof(struct calls, style.by)},
+    {"top", 0, "N", "only the N rows that took the most time; 0 shows all", option_count,
+     offsetof(struct calls, style.top)},
+    {"max-keys", 0, "N", "keys in the kernel's map, past which calls go to (other)",
+     option_positive, offsetof(struct calls, max_keys)},
+    {"buffer", 0, "SIZE", "of the kernel's ring buffer for --min; 4M by default", option_ring_size,
+     offsetof(struct calls, ring_bytes)},
+    {0},
 };
 
 const struct command calls_command = {
@@ -29,7 +294,25 @@ const struct command calls_command = {
                 "  tapstat calls -p 4242 --filter handle_request --min 50ms\n"
                 "  tapstat calls --top 10 -- tapvm run app.wasm\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
-    .options = timing_options,
-    .state_size = sizeof(struct timing),
-    .hooks = &hooks,
+    .options = options,
+    .state_size = sizeof(struct calls),
+    .start = start_calls,
+    .collect = collect,
+    .report = report,
+    .finish = finish,
+};
+
+const struct command hostcalls_command = {
+    .name = "hostcalls",
+    .summary = "calls, errors and a latency histogram for each WASI or host function",
+    .examples = "  tapstat hostcalls -p 4242 -d 10s\n"
+                "  tapstat hostcalls -p 4242 --filter '~poll_oneoff' --min 10ms\n"
+                "  tapstat hostcalls --by caller -- tapvm run app.wasm\n",
+    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
+    .options = options,
+    .state_size = sizeof(struct calls),
+    .start = start_hostcalls,
+    .collect = collect,
+    .report = report,
+    .finish = finish,
 };

@@ -22,14 +22,14 @@ static const char *error_name(uint32_t error)
     return error < COUNT_OF(error_names) ? error_names[error] : "unknown";
 }
 
-static uint64_t errors_of(const struct timing_row *row)
+static uint64_t errors_of(const struct calls_row *row)
 {
     return log2_count(&row->latency) - row->by_error[0];
 }
 
 /* JSON */
 
-static json_t *names_json(const struct timing_style *style, const struct row_key *key)
+static json_t *names_json(const struct calls_style *style, const struct row_key *key)
 {
     /* clang-format off */
     return json_pack("{so* so* ss ss* ss* so*}",
@@ -42,7 +42,7 @@ static json_t *names_json(const struct timing_style *style, const struct row_key
     /* clang-format on */
 }
 
-static json_t *errors_json(const struct timing_row *row)
+static json_t *errors_json(const struct calls_row *row)
 {
     json_t *errors = json_object();
     for (uint32_t error = 1; errors && error <= UNNAMED_ERROR; error++) {
@@ -56,8 +56,8 @@ static json_t *errors_json(const struct timing_row *row)
 
 static json_t *row_json(const void *context, const void *item)
 {
-    const struct timing_style *style = context;
-    const struct timing_row *row = item;
+    const struct calls_style *style = context;
+    const struct calls_row *row = item;
     /* clang-format off */
     return with_members(names_json(style, &row->key),
                         json_pack("{sI sI so* so}",
@@ -89,7 +89,7 @@ static void write_title(const struct row_key *key, FILE *file)
         fprintf(file, ", thread %" PRIu32, key->thread);
 }
 
-static void write_errors(const struct timing_row *row, FILE *file)
+static void write_errors(const struct calls_row *row, FILE *file)
 {
     const char *separator = "  (";
     for (uint32_t error = 1; error <= UNNAMED_ERROR; error++) {
@@ -105,7 +105,7 @@ static void write_errors(const struct timing_row *row, FILE *file)
 
 #define FIGURES_FORMAT "%13s %9s %9s %9s %9s %9s %9s  "
 
-static void write_row(const struct timing_style *style, const struct timing_row *row, FILE *file)
+static void write_row(const struct calls_style *style, const struct calls_row *row, FILE *file)
 {
     const struct log2_histogram *latency = &row->latency;
     uint64_t calls = log2_count(latency);
@@ -124,7 +124,7 @@ static void write_row(const struct timing_style *style, const struct timing_row 
 
 /* Reports */
 
-static void write_summary(const struct timing_style *style, uint64_t calls,
+static void write_summary(const struct calls_style *style, uint64_t calls,
                           const struct window *window, FILE *file)
 {
     char count[QUANTITY_TEXT_SIZE], duration[QUANTITY_TEXT_SIZE];
@@ -133,7 +133,7 @@ static void write_summary(const struct timing_style *style, uint64_t calls,
     output_end_summary(file, window->lost);
 }
 
-static void write_table(const struct timing_style *style, const struct rows *rows, FILE *file)
+static void write_table(const struct calls_style *style, const struct rows *rows, FILE *file)
 {
     size_t shown = rows_shown(rows, style->top);
     fprintf(file, FIGURES_FORMAT "function\n", "calls", "errors", "total", "mean",
@@ -144,7 +144,7 @@ static void write_table(const struct timing_style *style, const struct rows *row
         fprintf(file, FIGURES_FORMAT "(%zu more)\n", "", "", "", "", "", "", "",
                 rows->all.count - shown);
     for (size_t i = 0; i < shown; i++) {
-        const struct timing_row *row = rows->all.items[i];
+        const struct calls_row *row = rows->all.items[i];
         fputc('\n', file);
         write_title(&row->key, file);
         fputc('\n', file);
@@ -155,17 +155,17 @@ static void write_table(const struct timing_style *style, const struct rows *row
 
 static int most_time_first(const void *left_row, const void *right_row)
 {
-    const struct timing_row *left = left_row, *right = right_row;
+    const struct calls_row *left = left_row, *right = right_row;
     return larger_first(left->latency.sum, right->latency.sum);
 }
 
-tapvm_error *timing_write_rows(const struct timing_style *style, struct rows *rows,
-                               const struct window *window, FILE *file)
+tapvm_error *calls_write_rows(const struct calls_style *style, struct rows *rows,
+                              const struct window *window, FILE *file)
 {
     rows_sort(rows, most_time_first);
     uint64_t calls = 0;
     for (size_t i = 0; i < rows->all.count; i++)
-        calls += log2_count(&((const struct timing_row *)rows->all.items[i])->latency);
+        calls += log2_count(&((const struct calls_row *)rows->all.items[i])->latency);
     if (style->format == FORMAT_JSON) {
         json_t *head = json_pack(
             "{sI sI sI sI}", "total", (json_int_t)calls, "lost", (json_int_t)window->lost,
@@ -180,7 +180,7 @@ tapvm_error *timing_write_rows(const struct timing_style *style, struct rows *ro
 
 /* Slow calls */
 
-static json_t *call_json(const struct timing_style *style, const struct row_key *names,
+static json_t *call_json(const struct calls_style *style, const struct row_key *names,
                          const struct call *call, struct event_time end)
 {
     json_t *times =
@@ -193,8 +193,8 @@ static json_t *call_json(const struct timing_style *style, const struct row_key 
     return with_members(with_members(times, names_json(style, names)), outcome);
 }
 
-tapvm_error *timing_write_call(const struct timing_style *style, const struct row_key *names,
-                               const struct call *call, struct event_time end, FILE *file)
+tapvm_error *calls_write_call(const struct calls_style *style, const struct row_key *names,
+                              const struct call *call, struct event_time end, FILE *file)
 {
     if (style->format == FORMAT_JSON)
         return output_json_line(file, call_json(style, names, call, end));

@@ -7,28 +7,28 @@
 #include "bpf/tapstat/session/command.h"
 #include "bpf/tapstat/session/rows.h"
 
-struct timing_style {
+struct calls_style {
     bool is_host;
     enum format format;
-    struct timing_groups {
+    struct calls_groups {
         bool process, thread, caller;
     } by;
     uint64_t top; /* 0 for all */
 };
 
 /* For a host call the key's name and module are the import's, and its id is the caller's. */
-struct timing_row {
+struct calls_row {
     struct row_key key;
     struct log2_histogram latency;
     uint64_t by_error[UNNAMED_ERROR + 1]; /* calls; [0] had none */
 };
 
 /* Sorts the rows. */
-tapvm_error *timing_write_rows(const struct timing_style *style, struct rows *rows,
-                               const struct window *window, FILE *file);
+tapvm_error *calls_write_rows(const struct calls_style *style, struct rows *rows,
+                              const struct window *window, FILE *file);
 
 /* One slow call. */
-tapvm_error *timing_write_call(const struct timing_style *style, const struct row_key *names,
-                               const struct call *call, struct event_time end, FILE *file);
+tapvm_error *calls_write_call(const struct calls_style *style, const struct row_key *names,
+                              const struct call *call, struct event_time end, FILE *file);
 
 #endif

@@ -31,7 +31,7 @@ struct jit {
     uint64_t written;
     struct sums counts, histograms;
     struct jit_summary sums;
-    struct sieve sieve;
+    struct report_filter filter;
     struct losses losses;
     bool has_seen_an_event;
 };
@@ -43,7 +43,7 @@ static bool passes_filters(struct jit *jit, const struct process_key *process, u
         return true;
     const char *function = names_find(jit->session->names, process, NAME_FUNCTION, id);
     const char *module = names_find(jit->session->names, process, NAME_MODULE, MODULE_OF(id));
-    return sieve_passes(&jit->sieve, function, module);
+    return report_filter_passes(&jit->filter, function, module);
 }
 
 static tapvm_compilation event_of(struct names *names, const struct jit_record *record)
@@ -116,7 +116,7 @@ static tapvm_error *start(struct session *session, void *state)
     if (settings->interval_ns && !jit->summary)
         message("warning: --interval does nothing without --summary");
     jit->session = session;
-    jit->sieve = sieve_of(settings, "compiled function", "compiled module");
+    jit->filter = report_filter_of(settings, "compiled function", "compiled module");
     jit->needs = (struct jit_needs){.stream = jit->details || !jit->summary,
                                     .summary = jit->summary,
                                     .function = settings->filter || settings->module_filter};
@@ -187,7 +187,7 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
                                          .for_ring = "use --summary or a larger --buffer"});
     if (error || !window->is_last)
         return error;
-    sieve_warn(&jit->sieve);
+    report_filter_warn(&jit->filter);
     if (!jit->has_seen_an_event)
         explain_no_events(session, window, "function was compiled",
                           "`tapstat top` shows the tier of those that run");
@@ -214,13 +214,6 @@ static const struct command_option options[] = {
     {0},
 };
 
-static const struct session_hooks hooks = {
-    .start = start,
-    .collect = collect,
-    .report = report,
-    .finish = finish,
-};
-
 const struct command jit_command = {
     .name = "jit",
     .summary = "compilations, deoptimisations and invalidations",
@@ -230,5 +223,8 @@ const struct command jit_command = {
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
     .options = options,
     .state_size = sizeof(struct jit),
-    .hooks = &hooks,
+    .start = start,
+    .collect = collect,
+    .report = report,
+    .finish = finish,
 };

@@ -30,7 +30,7 @@ struct memory {
     struct session *session;
     struct memory_bpf *bpf;
     struct filter *allocators;
-    struct sieve sieve;
+    struct report_filter filter;
     struct sums sizes, growths;
     struct growth_counts reported_spill;
     struct losses losses;
@@ -42,7 +42,7 @@ static tapvm_error *start(struct session *session, void *state)
 {
     struct memory *memory = state;
     memory->session = session;
-    memory->sieve = sieve_of(session->settings, "growing function", "module");
+    memory->filter = report_filter_of(session->settings, "growing function", "module");
     tapvm_error *error = filter_parse(ALLOCATORS, &memory->allocators);
     if (error)
         return error;
@@ -61,7 +61,7 @@ static tapvm_error *add_size(void *state, const void *key_bytes, const void *siz
     struct memory *memory = state;
     const struct memory_key *key = key_bytes;
     const char *module = names_find(memory->session->names, &key->process, NAME_MODULE, key->id);
-    if (!sieve_passes_module(&memory->sieve, module))
+    if (!report_filter_passes_module(&memory->filter, module))
         return NULL;
     struct row_key row_key = {.pid = key->process.pid, .id = key->id, .module = module};
     if (rows_are_full_for(&memory->report.modules, &row_key, MAX_KEYS)) {
@@ -154,7 +154,7 @@ static tapvm_error *add_growth(void *state, const void *key_bytes, const void *v
                           .id = id,
                           .name = names_find(names, process, NAME_FUNCTION, id),
                           .module = names_find(names, process, NAME_MODULE, MODULE_OF(id))};
-    if (!sieve_passes(&memory->sieve, key.name, key.module))
+    if (!report_filter_passes(&memory->filter, key.name, key.module))
         return NULL;
     if (rows_are_full_for(&memory->report.growths, &key, MAX_KEYS)) {
         memory->losses.has_too_many_rows = true;
@@ -196,7 +196,7 @@ static tapvm_error *add_spill(struct memory *memory)
 static tapvm_error *report(struct session *session, void *state, const struct window *window)
 {
     struct memory *memory = state;
-    sieve_warn(&memory->sieve);
+    report_filter_warn(&memory->filter);
     if (memory->has_too_many_modules)
         message("warning: modules past the first %d are left out; use --interval", MAX_KEYS);
     memory->has_too_many_modules = false;
@@ -226,13 +226,6 @@ static const struct command_option options[] = {
     {0},
 };
 
-static const struct session_hooks hooks = {
-    .start = start,
-    .collect = collect,
-    .report = report,
-    .finish = finish,
-};
-
 const struct command memory_command = {
     .name = "memory",
     .summary = "each module's memory and limit, and the functions that made it grow",
@@ -242,5 +235,8 @@ const struct command memory_command = {
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
     .options = options,
     .state_size = sizeof(struct memory),
-    .hooks = &hooks,
+    .start = start,
+    .collect = collect,
+    .report = report,
+    .finish = finish,
 };

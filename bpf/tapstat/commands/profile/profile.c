@@ -38,7 +38,7 @@ struct profile {
 
     struct tree tree;
     struct sampler *sampler;
-    struct sieve sieve;
+    struct report_filter filter;
     struct losses losses;
 };
 
@@ -67,7 +67,7 @@ static tapvm_error *start(struct session *session, void *state)
     if (profile->format->is_binary && output_is_terminal(session->output))
         return tapvm_error_new(TAPVM_ERROR_USAGE, "pprof is binary; give -o FILE");
 
-    profile->sieve = sieve_of(settings, "sampled function", "sampled module");
+    profile->filter = report_filter_of(settings, "sampled function", "sampled module");
     struct sampler_options *sampling = &profile->sampling;
     sampling->hz = sampling->hz ? sampling->hz : DEFAULT_HZ;
     if (sampling->groups.count == 0 && settings->spans_processes)
@@ -137,8 +137,8 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
                                     .is_wall = profile->sampling.is_wall,
                                     .summary = summary};
     warn_of_full_tree(&profile->tree);
-    tapvm_error *error = tree_prepare(&profile->tree, &profile->sieve, &report.totals);
-    sieve_warn(&profile->sieve);
+    tapvm_error *error = tree_prepare(&profile->tree, &profile->filter, &report.totals);
+    report_filter_warn(&profile->filter);
     if (error)
         return error;
     losses_explain(&profile->losses, session,
@@ -213,15 +213,6 @@ static const struct command_option options[] = {
     {0},
 };
 
-static const struct session_hooks hooks = {
-    .start = start,
-    .arrive = arrive,
-    .leave = leave,
-    .collect = collect,
-    .report = report,
-    .finish = finish,
-};
-
 const struct command profile_command = {
     .name = "profile",
     .summary = "sampled guest stacks, as folded text, a flame graph or pprof",
@@ -231,5 +222,10 @@ const struct command profile_command = {
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL,
     .options = options,
     .state_size = sizeof(struct profile),
-    .hooks = &hooks,
+    .start = start,
+    .arrive = arrive,
+    .leave = leave,
+    .collect = collect,
+    .report = report,
+    .finish = finish,
 };

@@ -183,14 +183,14 @@ static bool set_titles(struct tree *tree)
     return is_whole;
 }
 
-static bool passes(const struct profile_function *function, struct sieve *sieve)
+static bool passes(const struct profile_function *function, struct report_filter *filter)
 {
-    if (!sieve->names.filter && !sieve->modules.filter)
+    if (!filter->names.filter && !filter->modules.filter)
         return true;
     /* A profile of labels alone has samples too, and its reader should learn where they went. */
-    sieve->has_seen_any = true;
+    filter->has_seen_any = true;
     return (function->kind == KIND_GUEST || function->kind == KIND_HOST) &&
-           sieve_passes(sieve, function->name, function->module);
+           report_filter_passes(filter, function->name, function->module);
 }
 
 /* What holds for a node's whole stack. */
@@ -221,14 +221,15 @@ static void add_totals(struct tree *tree, const bool *function_passes, struct an
     }
 }
 
-tapvm_error *tree_prepare(struct tree *tree, struct sieve *sieve, struct tree_totals *totals)
+tapvm_error *tree_prepare(struct tree *tree, struct report_filter *filter,
+                          struct tree_totals *totals)
 {
     *totals = (struct tree_totals){0};
     bool *function_passes = calloc(tree->functions.list.count + 1, sizeof *function_passes);
     struct ancestry *ancestries = calloc(tree->nodes.list.count + 1, sizeof *ancestries);
     bool has_memory = function_passes && ancestries && set_titles(tree);
     for (size_t i = 0; has_memory && i < tree->functions.list.count; i++)
-        function_passes[i + 1] = passes(tree->functions.list.items[i], sieve);
+        function_passes[i + 1] = passes(tree->functions.list.items[i], filter);
     if (has_memory)
         add_totals(tree, function_passes, ancestries, totals);
     free(function_passes);

@@ -82,10 +82,11 @@ struct tree_totals {
     uint64_t frames, unknown_frames;
 };
 
-struct sieve;
+struct report_filter;
 
 /* Before a report: drops the samples in which no frame passes both filters, and sets the titles. */
-tapvm_error *tree_prepare(struct tree *tree, struct sieve *sieve, struct tree_totals *totals);
+tapvm_error *tree_prepare(struct tree *tree, struct report_filter *filter,
+                          struct tree_totals *totals);
 
 /* In stacks that end in CUT_NAME. */
 uint64_t tree_cut_samples(const struct tree *tree);

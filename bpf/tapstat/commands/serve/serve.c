@@ -187,14 +187,6 @@ static const struct command_option options[] = {
     {0},
 };
 
-static const struct session_hooks hooks = {
-    .start = start,
-    .arrive = arrive,
-    .leave = leave,
-    .collect = collect,
-    .finish = finish,
-};
-
 const struct command serve_command = {
     .name = "serve",
     .summary = "every VM on this host, to Prometheus and on a live page",
@@ -204,5 +196,9 @@ const struct command serve_command = {
     .takes = TAKES_ANY_SCOPE | TAKES_NO_SCOPE | TAKES_FILTERS | TAKES_DURATION,
     .options = options,
     .state_size = sizeof(struct serve),
-    .hooks = &hooks,
+    .start = start,
+    .arrive = arrive,
+    .leave = leave,
+    .collect = collect,
+    .finish = finish,
 };

@@ -27,7 +27,7 @@ struct top {
     struct session *session;
     struct top_bpf *bpf;
     struct sums sums;
-    struct sieve sieve;
+    struct report_filter filter;
     struct losses losses;
     struct top_table gathered;
 
@@ -115,7 +115,7 @@ static tapvm_error *start(struct session *session, void *state)
     struct top *top = state;
     struct settings *settings = session->settings;
     top->session = session;
-    top->sieve = sieve_of(settings, "executed function", "running module");
+    top->filter = report_filter_of(settings, "executed function", "running module");
     settings->interval_ns = settings->interval_ns ? settings->interval_ns : NS_PER_S;
     top->bpf = top_bpf__open();
     tapvm_error *error =
@@ -139,7 +139,7 @@ static tapvm_error *add_sum(void *state, const void *key_bytes, const void *coun
                           .id = id,
                           .name = names_find(names, &key->process, NAME_FUNCTION, id),
                           .module = names_find(names, &key->process, NAME_MODULE, MODULE_OF(id))};
-    return sieve_passes(&top->sieve, row.name, row.module)
+    return report_filter_passes(&top->filter, row.name, row.module)
                ? top_table_add(&top->gathered, &row, counts)
                : NULL;
 }
@@ -172,7 +172,7 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
     top->gathered.duration_ns = window->duration_ns;
     top->gathered.unix_ns = window->unix_ns;
     top->gathered.lost = window->lost;
-    sieve_warn(&top->sieve);
+    report_filter_warn(&top->filter);
     losses_explain(&top->losses, session,
                    &(struct loss_advice){.outcome = "counts were lost",
                                          .max_keys = MAX_KEYS,
@@ -182,7 +182,7 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
         return NULL;
     }
     tapvm_error *error = top->screen ? leave_screen(top) : NULL;
-    if (!top->sieve.has_seen_any)
+    if (!top->filter.has_seen_any)
         explain_no_events(session, window, "guest code was counted", HINT_OF_STACKS);
     return error ? error : write_gathered(top);
 }
@@ -215,13 +215,6 @@ static const struct command_option options[] = {
     {0},
 };
 
-static const struct session_hooks hooks = {
-    .start = start,
-    .collect = collect,
-    .report = report,
-    .finish = finish,
-};
-
 const struct command top_command = {
     .name = "top",
     .summary = "a live table of functions, by instructions and calls a second",
@@ -231,5 +224,8 @@ const struct command top_command = {
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
     .options = options,
     .state_size = sizeof(struct top),
-    .hooks = &hooks,
+    .start = start,
+    .collect = collect,
+    .report = report,
+    .finish = finish,
 };

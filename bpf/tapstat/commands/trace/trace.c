@@ -121,8 +121,9 @@ static tapvm_error *choose_probe(struct session *session, struct trace *trace)
     bpf_program__set_autoload(trace->bpf->progs.instruction__enter, !is_selective);
     bpf_program__set_autoload(trace->bpf->progs.selected__instruction__enter, is_selective);
     if (is_selective)
-        return selection_request(session, trace->bpf->obj, SELECT_INSTRUCTIONS, trace->opcodes);
-    selection_forgo(trace->bpf->obj);
+        return held_selection_request(session, trace->bpf->obj, SELECT_INSTRUCTIONS,
+                                      trace->opcodes);
+    held_selection_forgo(trace->bpf->obj);
     return NULL;
 }
 
@@ -258,13 +259,6 @@ static const struct command_option options[] = {
     {0},
 };
 
-static const struct session_hooks hooks = {
-    .start = start,
-    .report = report,
-    .has_enough = has_enough,
-    .finish = finish,
-};
-
 const struct command trace_command = {
     .name = "trace",
     .summary = "one line for each instruction, with its operands and source line",
@@ -275,5 +269,8 @@ const struct command trace_command = {
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_FORMAT,
     .options = options,
     .state_size = sizeof(struct trace),
-    .hooks = &hooks,
+    .start = start,
+    .report = report,
+    .has_enough = has_enough,
+    .finish = finish,
 };
