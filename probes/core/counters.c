@@ -286,10 +286,10 @@ void counters_collect_all(tapvm_instrumenter *instrumenter)
 /* While nobody counts there is nothing to do: the next tracer to attach drops what is stale. */
 void tapvm_instrumenter_collect(tapvm_instrumenter *instrumenter)
 {
-    pthread_mutex_lock(&instrumenter->collecting);
+    lock_take(&instrumenter->collecting, LOCK_COLLECTING);
     if (instrumenter->counting_tracers)
         counters_collect_all(instrumenter);
-    pthread_mutex_unlock(&instrumenter->collecting);
+    lock_release(&instrumenter->collecting, LOCK_COLLECTING);
 }
 
 void tapvm_counters_move(tapvm_counters *counters, uint32_t thread)
@@ -297,11 +297,11 @@ void tapvm_counters_move(tapvm_counters *counters, uint32_t thread)
     if (thread == counters->thread)
         return;
     tapvm_instrumenter *instrumenter = counters->unit->instrumenter;
-    pthread_mutex_lock(&instrumenter->collecting);
+    lock_take(&instrumenter->collecting, LOCK_COLLECTING);
     if (instrumenter->counting_tracers)
         collect(counters);
     counters->thread = thread;
-    pthread_mutex_unlock(&instrumenter->collecting);
+    lock_release(&instrumenter->collecting, LOCK_COLLECTING);
 }
 
 static void unlink_counters(tapvm_counters *counters)
@@ -319,12 +319,12 @@ void tapvm_counters_free(tapvm_counters *counters)
     if (!counters)
         return;
     tapvm_instrumenter *instrumenter = counters->unit->instrumenter;
-    pthread_mutex_lock(&instrumenter->collecting);
+    lock_take(&instrumenter->collecting, LOCK_COLLECTING);
     /* Collecting is also what frees the remnants. */
     if (instrumenter->counting_tracers || counters->remnant_count)
         collect(counters);
     unlink_counters(counters);
-    pthread_mutex_unlock(&instrumenter->collecting);
+    lock_release(&instrumenter->collecting, LOCK_COLLECTING);
 
     fork_guard_remove(&counters->fork_guard);
     pthread_mutex_destroy(&counters->remnant_lock);

@@ -17,6 +17,8 @@ static tapvm_error *check_language(const tapvm_language *language)
     return NULL;
 }
 
+__thread unsigned held_locks;
+
 void instrumenter_destroy(tapvm_instrumenter *instrumenter)
 {
     roster_clear(&instrumenter->tracers);
@@ -99,7 +101,7 @@ void *instrumenter_engine(const tapvm_instrumenter *instrumenter)
 
 void instrumenter_lock(tapvm_instrumenter *instrumenter)
 {
-    pthread_mutex_lock(&instrumenter->lock);
+    lock_take(&instrumenter->lock, LOCK_INSTRUMENTER);
 }
 
 void instrumenter_unlock(tapvm_instrumenter *instrumenter)
@@ -108,7 +110,7 @@ void instrumenter_unlock(tapvm_instrumenter *instrumenter)
         instrumenter->language.publish(instrumenter->engine);
     instrumenter->must_publish = false;
     roster_sweep(&instrumenter->retired);
-    pthread_mutex_unlock(&instrumenter->lock);
+    lock_release(&instrumenter->lock, LOCK_INSTRUMENTER);
 }
 
 tapvm_error *instrumenter_enrol(tapvm_instrumenter *instrumenter, roster_slot *slot,

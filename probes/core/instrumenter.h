@@ -1,13 +1,12 @@
 /*
  * The instrumenter, its units and their functions, as the files of probes/core share them.
  *
- * Locks, outermost first: `collecting`, `lock`, then the language's own. Events take none. Of the
- * users' callbacks only select_function runs under `lock`, and only on_counts under `collecting`.
+ * Events take no lock. Of the users' callbacks only select_function runs under `lock`, and only
+ * on_counts under `collecting`.
  */
 #ifndef PROBES_CORE_INSTRUMENTER_H
 #define PROBES_CORE_INSTRUMENTER_H
 
-#include <pthread.h>
 #include <sys/queue.h>
 
 #include <tapvm/probe.h>
@@ -15,6 +14,7 @@
 #include "probes/base/array.h"
 #include "probes/base/fork_guard.h"
 #include "probes/core/instrumenter_queries.h"
+#include "probes/core/lock_order.h"
 #include "probes/core/roster.h"
 
 struct tapvm_instrumenter {

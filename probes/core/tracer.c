@@ -173,7 +173,7 @@ static void tally(const tapvm_tracer *tracer, int change)
 static void begin_change(tapvm_instrumenter *instrumenter, bool counts)
 {
     if (counts) {
-        pthread_mutex_lock(&instrumenter->collecting);
+        lock_take(&instrumenter->collecting, LOCK_COLLECTING);
         counters_collect_all(instrumenter);
     }
     instrumenter_lock(instrumenter);
@@ -183,7 +183,7 @@ static void end_change(tapvm_instrumenter *instrumenter, bool counts)
 {
     instrumenter_unlock(instrumenter);
     if (counts)
-        pthread_mutex_unlock(&instrumenter->collecting);
+        lock_release(&instrumenter->collecting, LOCK_COLLECTING);
 }
 
 /* No event reaches it until `newest` does, so it starts on all its functions at one moment. */

@@ -52,14 +52,14 @@ static void *watch(void *unused)
         while (now_ns() < round_due_ns);
         round_due_ns = next_round_ns();
 
-        pthread_mutex_lock(&engines_lock);
+        lock_take(&engines_lock, LOCK_LIVE);
         if (round % ROUNDS_PER_DOOR_CHECK == 0)
             tapvm_error_free(sessions_open_door());
         if (!exiting)
             engines_tick();
         if (!exiting && engines_are_incomplete())
             round_due_ns = now_ns() + WAITING_ROUND_NS;
-        pthread_mutex_unlock(&engines_lock);
+        lock_release(&engines_lock, LOCK_LIVE);
     }
     return NULL;
 }
@@ -92,12 +92,12 @@ static tapvm_error *start_watcher(void)
 
 static void before_fork(void)
 {
-    pthread_mutex_lock(&engines_lock);
+    lock_take(&engines_lock, LOCK_LIVE);
 }
 
 static void after_fork_in_parent(void)
 {
-    pthread_mutex_unlock(&engines_lock);
+    lock_release(&engines_lock, LOCK_LIVE);
 }
 
 /* The child gets a watcher and a door of its own only if it goes on to use an engine. */
@@ -112,7 +112,7 @@ static void after_fork_in_child(void)
     announced = false;
     has_knocked = false;
     pthread_mutex_init(&announce_lock, NULL);
-    pthread_mutex_unlock(&engines_lock);
+    lock_release(&engines_lock, LOCK_LIVE);
 }
 
 static int fork_handlers_failure;
@@ -134,7 +134,10 @@ static bool lock_in_time(void)
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += EXIT_WAIT_SECONDS;
-    return pthread_mutex_timedlock(&engines_lock, &deadline) == 0;
+    if (pthread_mutex_timedlock(&engines_lock, &deadline) != 0)
+        return false;
+    lock_note_taken(LOCK_LIVE);
+    return true;
 }
 
 void live_linger(void)
@@ -142,7 +145,7 @@ void live_linger(void)
     if (!sessions_may_linger() || !lock_in_time())
         return;
     sessions_linger();
-    pthread_mutex_unlock(&engines_lock);
+    lock_release(&engines_lock, LOCK_LIVE);
 }
 
 /* For a host that exits with its engines alive. */
@@ -155,7 +158,7 @@ __attribute__((destructor)) static void fire_last_batch(void)
     if (engines_at(0) && engines_have_batches())
         engines_fire_batch();
     exiting = true;
-    pthread_mutex_unlock(&engines_lock);
+    lock_release(&engines_lock, LOCK_LIVE);
 }
 
 tapvm_error *live_register(tapvm_instrumenter *instrumenter)
@@ -163,30 +166,30 @@ tapvm_error *live_register(tapvm_instrumenter *instrumenter)
     if (!handle_forks())
         return error_out_of_memory();
 
-    pthread_mutex_lock(&engines_lock);
+    lock_take(&engines_lock, LOCK_LIVE);
     tapvm_error *error = start_watcher();
     if (!error)
         error = engines_add(instrumenter);
-    pthread_mutex_unlock(&engines_lock);
+    lock_release(&engines_lock, LOCK_LIVE);
     return error;
 }
 
 void live_unregister(tapvm_instrumenter *instrumenter)
 {
-    pthread_mutex_lock(&engines_lock);
+    lock_take(&engines_lock, LOCK_LIVE);
     if (watching && engines_have_batches())
         engines_fire_batch();
     engines_remove(instrumenter);
-    pthread_mutex_unlock(&engines_lock);
+    lock_release(&engines_lock, LOCK_LIVE);
 }
 
 tapvm_error *live_enable_perf_map(void)
 {
     if (!handle_forks())
         return error_out_of_memory();
-    pthread_mutex_lock(&engines_lock);
+    lock_take(&engines_lock, LOCK_LIVE);
     tapvm_error *error = perf_map_enable();
-    pthread_mutex_unlock(&engines_lock);
+    lock_release(&engines_lock, LOCK_LIVE);
     return error;
 }
 
@@ -196,12 +199,12 @@ void live_fire_last_sizes(void)
     static uint64_t allowed_ns;
     if (!(usdt_attached() & USDT_BIT(module__state)))
         return;
-    pthread_mutex_lock(&engines_lock);
+    lock_take(&engines_lock, LOCK_LIVE);
     if (watching && !exiting && now_ns() >= allowed_ns) {
         engines_fire_batch();
         allowed_ns = now_ns() + NS_PER_S;
     }
-    pthread_mutex_unlock(&engines_lock);
+    lock_release(&engines_lock, LOCK_LIVE);
 }
 
 /*
@@ -212,14 +215,14 @@ static void announce(void)
 {
     pthread_mutex_lock(&announce_lock);
     if (!announced) {
-        pthread_mutex_lock(&engines_lock);
+        lock_take(&engines_lock, LOCK_LIVE);
         /* It can fail only in a forked child, whose guest should run all the same. */
         tapvm_error_free(start_watcher());
-        pthread_mutex_unlock(&engines_lock);
+        lock_release(&engines_lock, LOCK_LIVE);
         launch_announce(LAUNCH_WAIT_SECONDS * NS_PER_S);
-        pthread_mutex_lock(&engines_lock);
+        lock_take(&engines_lock, LOCK_LIVE);
         announced = has_knocked || selections_count() == 0;
-        pthread_mutex_unlock(&engines_lock);
+        lock_release(&engines_lock, LOCK_LIVE);
         has_knocked = true;
     }
     pthread_mutex_unlock(&announce_lock);
@@ -231,7 +234,7 @@ void live_catch_up(void)
         announce();
     if (engines_are_in_sync())
         return;
-    pthread_mutex_lock(&engines_lock);
+    lock_take(&engines_lock, LOCK_LIVE);
     engines_sync();
-    pthread_mutex_unlock(&engines_lock);
+    lock_release(&engines_lock, LOCK_LIVE);
 }

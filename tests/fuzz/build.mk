@@ -5,7 +5,7 @@ FUZZ_SECONDS ?= 60
 FUZZ_SUPPORT := $(call objects_of,$(filter-out tests/fuzz/fuzz_%,$(wildcard tests/fuzz/*.c)))
 
 SANITIZER_CC ?= clang
-SANITIZING := -O1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZING := -O1 -DTAPVM_CHECKS=1 -gline-tables-only -fsanitize=address,undefined -fno-sanitize-recover=all
 # A finding has a status of its own, since many tests expect 1. The leak checker of clang 14 can
 # crash on its guess at a loaded library's thread-local data.
 SANITIZER_OPTIONS := UBSAN_OPTIONS=exitcode=99:print_stacktrace=1 \

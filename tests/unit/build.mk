@@ -2,7 +2,7 @@
 
 THREAD_TESTS := $(patsubst %.c,$(BUILD)/threads/%,$(wildcard tests/unit/test_*threads.c))
 threads_make = TSAN_OPTIONS='halt_on_error=1 $(TSAN_OPTIONS)' $(MAKE) --no-print-directory \
-	BUILD=$(BUILD)/threads CC=clang CFLAGS='-O1 -g -fsanitize=thread' UNIT_TESTS='$(THREAD_TESTS)'
+	BUILD=$(BUILD)/threads CC=clang CFLAGS='-O1 -g -DTAPVM_CHECKS=1 -fsanitize=thread' UNIT_TESTS='$(THREAD_TESTS)'
 
 .PHONY: test-threads threads-programs
 test-threads: ## Run the threaded unit tests under ThreadSanitizer

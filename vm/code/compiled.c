@@ -71,6 +71,7 @@ static int compare_ranges(const void *left, const void *right)
 
 struct compiled *compiled_at(tapvm_engine *engine, uintptr_t address)
 {
+    CHECK(held_locks & LOCK_ENGINE);
     struct compiled key;
     key.address = (const uint8_t *)address;
     key.image.size = 1;
@@ -113,6 +114,7 @@ struct compiled *compiled_load(const struct recipe *recipe, struct image *image,
 
 static void destroy(struct compiled *code)
 {
+    CHECK(held_locks & LOCK_ENGINE);
     tapvm_module *module = code->recipe.function->module;
     for (size_t i = 0; i < code->image.functions.count; i++)
         LIST_REMOVE(&code->members[i], link);
@@ -154,6 +156,7 @@ const uint8_t *compiled_entry_point(const struct function *function)
 static void install(struct function *function, struct compiled *code, const char *reason,
                     const char *cause)
 {
+    CHECK(held_locks & LOCK_ENGINE);
     const struct compiled *old = function->native.installed;
     if (old == code)
         return;
@@ -190,6 +193,7 @@ void compiled_keep(struct compiled *code)
 
 void compiled_note_change(struct function *function)
 {
+    CHECK(held_locks & LOCK_ENGINE);
     tapvm_engine *engine = function->module->engine;
     const struct membership *member;
     LIST_FOREACH(member, &function->native.memberships, link) {

@@ -1,6 +1,6 @@
 /*
- * Compiled frames live on the native stack, chained by frame pointers. A gate stands for one run of
- * them in the chain of guest frames:
+ * Compiled frames live on the native stack, chained by frame pointers. A gate, which other VMs
+ * call an entry frame, stands for one run of them in the chain of guest frames:
  *
  *     store->top -> interpreted frames -> boundary -> gate -> replaced frame -> its caller …
  *                                                     |

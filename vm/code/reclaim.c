@@ -12,6 +12,7 @@
 
 static void start_epoch(tapvm_engine *engine)
 {
+    CHECK(held_locks & LOCK_ENGINE);
     engine->next_sweep_ns = now_ns() + RETRY_PINNED_NS;
     engine->epoch++;
     tapvm_store *store;

@@ -1,11 +1,4 @@
-/*
- * Tells running threads about new code, and frees the old.
- *
- * Publishing starts an epoch and asks every store to catch up. A store does so at its next
- * safepoint: it moves its frames, pins the code that they are still in, and notes the epoch. For a
- * store that waits in a host call, the sweeper does the pinning. Code is freed when every store has
- * passed the epoch that retired it without pinning it.
- */
+/* Tells running threads about new code, and frees the old: see vm/tiering/safepoint.c. */
 #ifndef VM_CODE_RECLAIM_H
 #define VM_CODE_RECLAIM_H
 

@@ -28,6 +28,7 @@ static void add_version(struct function *function, struct code *code)
 /* A kept version is on the function's list when this returns. Any other is still private. */
 static tapvm_error *obtain(struct function *function, unsigned needs, struct code **code)
 {
+    CHECK(held_locks < LOCK_ENGINE);
     tapvm_engine *engine = function->module->engine;
     engine_lock(engine);
     *code = find_kept(function, needs);
@@ -89,6 +90,7 @@ tapvm_error *function_stepping_code(struct function *function, bool counts, stru
 
 void function_update_entry(struct function *function)
 {
+    CHECK(held_locks & LOCK_ENGINE);
     bool interprets = function->current && !function->native.installed &&
                       function->module->engine->tiering != TAPVM_TIERING_COMPILED &&
                       !precompiled_is_pending(function, function->current->needs);
@@ -119,6 +121,7 @@ void function_invalidate(struct function *function, const char *cause)
 
 struct code *frame_code(const struct frame *frame)
 {
+    CHECK(held_locks & LOCK_ENGINE);
     struct code *code = frame->function->versions;
     while (code && (uintptr_t)frame->ip - (uintptr_t)code->cells >= code_size_bytes(code))
         code = code->next_of_function;

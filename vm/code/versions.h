@@ -1,11 +1,4 @@
-/*
- * Code versions. A function is translated for what its observers need. When that changes, the
- * function is invalidated, its next call makes another version, and running frames move over at
- * their next safepoint.
- *
- * The plain, counting and stepping versions are kept, so that attaching again is instant. A version
- * with probed sites is retired, and freed once no stack can hold it: see reclaim.h.
- */
+/* The versions of a function's threaded code. vm/tiering/safepoint.c has the protocol. */
 #ifndef VM_CODE_VERSIONS_H
 #define VM_CODE_VERSIONS_H
 

@@ -40,10 +40,12 @@ static bool next_compiled(struct walk *walk)
 
 bool walk_next(struct walk *walk)
 {
+    CHECK(held_locks & LOCK_ENGINE);
     while (!walk->gate || !next_compiled(walk)) {
         const struct frame *frame = walk->next;
         if (!frame)
             return false;
+        CHECK(store_is_at_rest(frame->instance->store));
         walk->next = frame->caller;
         if (frame_gate(frame)) {
             walk->gate = frame;

@@ -134,9 +134,9 @@ bool precompiled_serve(struct function *function)
     if (code)
         return code->recipe.is_precompiled;
 
-    pthread_mutex_lock(&module->precompiled->lock);
+    lock_take(&module->precompiled->lock, LOCK_PRECOMPILED);
     tapvm_error *error = load_if_pending(function, needs);
-    pthread_mutex_unlock(&module->precompiled->lock);
+    lock_release(&module->precompiled->lock, LOCK_PRECOMPILED);
     if (error && !atomic_exchange(&module->precompiled->is_abandoned, true)) {
         if (arena_problem())
             engine_stop_compiling(module->engine, arena_problem());

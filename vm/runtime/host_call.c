@@ -56,6 +56,7 @@ void host_function_free(struct host_function *host)
 static tapvm_error *call_parked(const struct frame *frame, const tapvm_value *arguments,
                                 tapvm_value *results)
 {
+    CHECK(!held_locks);
     const struct host_function *host = (const struct host_function *)frame->function;
     tapvm_store *store = frame->instance->store;
     store_note_change(store);

@@ -113,6 +113,7 @@ static void report(tapvm_store *store, tapvm_error *error)
 
 void unwind(tapvm_store *store, tapvm_error *error)
 {
+    CHECK(!held_locks);
     struct activation *activation = store->activation;
     report(store, error);
     open_sites_unwind(store, activation->boundary, error);

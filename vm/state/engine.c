@@ -7,6 +7,7 @@
 
 void engine_warn(const tapvm_engine *engine, const char *format, ...)
 {
+    CHECK(held_locks < LOCK_ENGINE);
     if (!engine->options.on_warning)
         return;
     char *message;

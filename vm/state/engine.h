@@ -2,13 +2,13 @@
 #ifndef VM_STATE_ENGINE_H
 #define VM_STATE_ENGINE_H
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/queue.h>
 
 #include <tapvm/tapvm.h>
 
 #include "probes/base/fork_guard.h"
+#include "probes/core/lock_order.h"
 
 struct tapvm_engine {
     tapvm_instrumenter *instrumenter;
@@ -21,10 +21,7 @@ struct tapvm_engine {
     _Atomic uint64_t epoch;
     atomic_uint switches; /* what tapvm_engine_update has turned on */
 
-    /*
-     * Guards the rest, and every function's versions. The framework takes it under its own lock, so
-     * its holder calls nothing of the framework that would take that one.
-     */
+    /* Guards the rest, and every function's versions. */
     pthread_mutex_t lock;
     struct fork_guard fork_guard;
     LIST_HEAD(, tapvm_store) stores;
@@ -50,12 +47,12 @@ void engine_stop_compiling(tapvm_engine *engine, const char *problem);
 
 static inline void engine_lock(tapvm_engine *engine)
 {
-    pthread_mutex_lock(&engine->lock);
+    lock_take(&engine->lock, LOCK_ENGINE);
 }
 
 static inline void engine_unlock(tapvm_engine *engine)
 {
-    pthread_mutex_unlock(&engine->lock);
+    lock_release(&engine->lock, LOCK_ENGINE);
 }
 
 #endif

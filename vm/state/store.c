@@ -53,6 +53,7 @@ void store_unpark(tapvm_store *store)
 
 bool store_hold(tapvm_store *store)
 {
+    CHECK(held_locks & LOCK_ENGINE);
     int expected = STORE_PARKED;
     return atomic_compare_exchange_strong(&store->state, &expected, STORE_HELD);
 }

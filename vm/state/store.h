@@ -97,6 +97,12 @@ static inline bool store_has_requests(const tapvm_store *store)
     return atomic_load_explicit(&store->requests, memory_order_relaxed);
 }
 
+/* Whether this thread may walk its frames. */
+static inline bool store_is_at_rest(const tapvm_store *store)
+{
+    return store->state == STORE_HELD || pthread_equal(store->runner, pthread_self());
+}
+
 /* Safe in a signal handler. */
 void store_request(tapvm_store *store, enum store_request request);
 

@@ -54,12 +54,12 @@ static struct {
 
 static void lock(void)
 {
-    pthread_mutex_lock(&queue.lock);
+    lock_take(&queue.lock, LOCK_QUEUE);
 }
 
 static void unlock(void)
 {
-    pthread_mutex_unlock(&queue.lock);
+    lock_release(&queue.lock, LOCK_QUEUE);
 }
 
 static void announce(void)
@@ -325,6 +325,7 @@ void queue_submit(struct function *function, unsigned needs, enum level level, e
 void queue_wait(struct function *function, unsigned needs, uint32_t generation,
                 const tapvm_store *store)
 {
+    CHECK(!held_locks);
     lock();
     while (*place_of(function, needs) && generation == function->generation && is_open() &&
            !tapvm_store_is_interrupted(store))

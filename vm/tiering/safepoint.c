@@ -1,4 +1,46 @@
-/* Answers requests at safepoints, and moves frames from one version of their code to another. */
+/*
+ * Safepoints: how code changes under running threads, and when the old code is freed.
+ *
+ * Versions. A function is translated or compiled for what its observers need: nothing, counters, or
+ * events at certain sites. Code never changes once it is made. Attaching, detaching, tier-up and
+ * deoptimisation are all one step: another version is installed, new calls run it, and running
+ * frames move over. Plain and counting versions are kept, so that attaching again is instant. One
+ * with probed sites, or one that better code has replaced, is retired.
+ *
+ * Safepoints. A frame can move at each turn of a loop and on return from a call, where all versions
+ * agree on the place of every local and operand (vm/state/frame.h). Only a store's own thread moves
+ * its frames. Any other sets a bit in store->requests, and never waits for the answer.
+ *
+ *   - The interpreter spends a budget on calls and taken branches, and looks when it runs out.
+ *   - Compiled code compares its stack pointer with instance->stack_limit on entry, and its frame
+ *     pointer with instance->watermark at safepoints. A request trips both. Once it is answered,
+ *     the watermark rests at the innermost frame whose code is stale, so that only that frame and
+ *     its callers poll. Each is deoptimised to interpreter frames when control returns to it, and
+ *     enters fitting code at its next loop, by on-stack replacement.
+ *
+ * Reclaiming is by epochs, as in RCU. Publishing raises engine->epoch and asks every store to catch
+ * up. A store then moves what frames it can, pins the code that the rest are in, and notes the
+ * epoch. Code is freed once every store that has frames has passed the epoch that retired it,
+ * without a pin from that time. No thread can reach it then: a call reads only installed code, and
+ * whatever a thread read before its last safepoint was on its stack there, and so was pinned.
+ *
+ * A thread in a host function may never return, so it parks its store first. Another thread can
+ * then hold the store, walk its frames and pin their code for it. The holder has the engine's lock,
+ * and a thread that finds its store held waits for that lock.
+ *
+ * Locks, outermost first (probes/core/lock_order.h):
+ *
+ *     live          the engines that the watcher follows, selections and control sessions
+ *     collecting    the framework's reading of counters
+ *     instrumenter  probes and tracers. Invalidating and publishing happen under it
+ *     precompiled   loading a module's stored code
+ *     engine        versions, epochs and the list of stores. Every stack walk holds it
+ *     queue         compilation jobs
+ *
+ * So whoever has the engine's lock may not ask the framework what a site needs: translation runs
+ * unlocked, and starts again if the function was invalidated meanwhile. Guest code, host functions
+ * and unwinding run with no lock. CHECK asserts these rules in the sanitized test builds.
+ */
 #include "vm/code/reclaim.h"
 #include "vm/code/versions.h"
 #include "vm/native/deopt.h"
@@ -34,6 +76,7 @@ static const struct position *move(struct frame *frame, const struct position *f
                                    const struct code *code)
 {
     const struct position *to = code_position_of(code, from->offset, from->kind);
+    CHECK(to && code->function == frame->function);
     frame->ip = code->cells + to->cell;
     return to;
 }
@@ -75,6 +118,8 @@ static void catch_up(tapvm_store *store, unsigned top_kinds)
 
 static void answer_requests(tapvm_store *store, unsigned top_kinds)
 {
+    CHECK(!held_locks);
+    CHECK(store->state == STORE_RUNNING && store_is_at_rest(store));
     unsigned requests = atomic_load(&store->requests);
     if (requests & REQUEST_INTERRUPT) {
         store->is_interrupting = true;

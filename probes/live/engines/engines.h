@@ -8,8 +8,9 @@
 #ifndef PROBES_LIVE_ENGINES_ENGINES_H
 #define PROBES_LIVE_ENGINES_ENGINES_H
 
-#include <pthread.h>
 #include <tapvm/language.h>
+
+#include "probes/core/lock_order.h"
 
 extern pthread_mutex_t engines_lock;
 

@@ -120,10 +120,10 @@ void sessions_linger(void)
         int hold = is_awaited[i] && is_ours(&session) ? control_knock(session.descriptor) : -1;
         if (hold < 0)
             continue;
-        pthread_mutex_unlock(&engines_lock);
+        lock_release(&engines_lock, LOCK_LIVE);
         bool has_answered = control_wait(hold, deadline_ns);
         close(hold);
-        pthread_mutex_lock(&engines_lock);
+        lock_take(&engines_lock, LOCK_LIVE);
         if (!has_answered && sessions[i].inode == session.inode)
             set_awaited(&sessions[i], false);
     }
@@ -212,14 +212,14 @@ static bool answer(struct endpoint *session)
 
 static void serve(struct endpoint *endpoint)
 {
-    pthread_mutex_lock(&engines_lock);
+    lock_take(&engines_lock, LOCK_LIVE);
     if (endpoint == &door) {
         admit();
     } else if (!answer(endpoint)) {
         end_session(endpoint);
         engines_sync();
     }
-    pthread_mutex_unlock(&engines_lock);
+    lock_release(&engines_lock, LOCK_LIVE);
 }
 
 void sessions_serve(uint64_t deadline_ns)

@@ -1,10 +1,7 @@
 /*
  * Emits the places where compiled code meets the runtime: its polls, its probes, and the ways in
  * and out for a running frame.
- *
- * An entry check compares the stack pointer with instance->stack_limit, and a loop's poll compares
- * the frame pointer with instance->watermark. A request trips both. After it is answered, the
- * watermark rests at the innermost frame whose code is stale, so the frames inside it stop polling.
+ * vm/tiering/safepoint.c has the protocol.
  */
 #include <sys/param.h>
 
