@@ -11,7 +11,7 @@
 
 #include "tests/unit/support/wat.h"
 #include "vm/state/module.h"
-#include "vm/symbols/symbols.h"
+#include "vm/symbols/debug_info.h"
 
 static int open_engine(void **state)
 {

@@ -14,7 +14,7 @@
 #include "vm/decode/module_reading.h"
 #include "vm/module/instruction.h"
 #include "vm/symbols/demangle.h"
-#include "vm/symbols/symbols.h"
+#include "vm/symbols/debug_info.h"
 
 #define THREADS 4
 

@@ -14,8 +14,7 @@
 #include "probes/base/error.h"
 #include "vm/decode/decode.h"
 #include "vm/module/section.h"
-#include "vm/symbols/debug_info.h"
-#include "vm/symbols/name_section.h"
+#include "vm/symbols/symbols.h"
 
 #define FIRST_READ_BYTES 4096
 #define HUGE_PAGE_BYTES ((size_t)2 << 20)
@@ -40,9 +39,8 @@ static tapvm_error *adopt_bytes(const char *name, uint8_t *bytes, size_t size,
     module->bytes = (struct wasm_bytes){bytes, (uint32_t)size};
     tapvm_error *error = decode_module(module);
     if (!error) {
-        module->names = names_new(module, name ? name : "module");
-        module->debug_info = debug_info_new();
-        if (!module->names || !module->debug_info)
+        module->symbols = symbols_new(module, name ? name : "module");
+        if (!module->symbols)
             error = error_out_of_memory();
     }
     if (error)
@@ -156,8 +154,7 @@ void wasm_module_free(struct wasm_module *module)
 {
     if (!module)
         return;
-    debug_info_free(module->debug_info);
-    names_free(module->names);
+    symbols_free(module->symbols);
     for (uint32_t i = 0; i < module->element_count; i++)
         free(module->elements[i].items);
     free(module->types);

@@ -133,8 +133,7 @@ struct wasm_module {
     tapvm_type *type_pool; /* what `types` point into */
     const struct wasm_export **sorted_exports;
     uint32_t code_section; /* offset of that section's contents, from which DWARF counts */
-    struct names *names;
-    struct debug_info *debug_info;
+    struct symbols *symbols;
 };
 
 /* In logarithmic time. NULL when there is none. */

@@ -6,23 +6,18 @@
 #include "vm/symbols/debug_info.h"
 
 #include <dwarf.h>
-#include <pthread.h>
 #include <search.h>
 #include <setjmp.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "probes/base/array.h"
-#include "probes/base/fork_guard.h"
-#include "probes/base/large_stack.h"
 #include "probes/base/text.h"
 #include "vm/module/section.h"
 #include "vm/symbols/debug_cost.h"
 #include "vm/symbols/debug_image.h"
 #include "vm/symbols/libdw.h"
-#include "vm/symbols/symbols.h"
 
 #define MAX_SCOPE_DEPTH 32
 #define MAX_PATH_BYTES 4096
@@ -53,9 +48,7 @@ struct source_file {
 };
 
 struct debug_info {
-    atomic_bool has_nothing_to_read; /* known from the first question on */
-    pthread_mutex_t lock; /* over all the rest, and over libdw, which caches as it reads */
-    struct fork_guard fork_guard;
+    const struct wasm_module *module, *container;
     bool is_indexed;
     bool is_spoilt; /* libdw ran out of memory halfway, or would take too much */
     const struct libdw *dw;
@@ -68,44 +61,25 @@ struct debug_info {
     uint32_t units_read;
 };
 
-struct debug_info *debug_info_new(void)
-{
-    struct debug_info *info = calloc(1, sizeof(*info));
-    if (!info)
-        return NULL;
-    pthread_mutex_init(&info->lock, NULL);
-    info->fork_guard.mutex = &info->lock;
-    fork_guard_add(&info->fork_guard);
-    return info;
-}
-
 static void free_file(void *file)
 {
     free(((struct source_file *)file)->path);
     free(file);
 }
 
-static void end_dwarf(void *data)
+static void close_dwarf(void *tables)
 {
-    struct debug_info *info = data;
-    info->dw->dwarf_end(info->dwarf);
-    info->dw->elf_end(info->elf);
-}
-
-void debug_info_free(struct debug_info *info)
-{
-    if (!info)
-        return;
-    if (info->dw && !call_on_large_stack(end_dwarf, info))
-        end_dwarf(info);
+    struct debug_info *info = tables;
+    if (info->dw) {
+        info->dw->dwarf_end(info->dwarf);
+        info->dw->elf_end(info->elf);
+    }
     tdestroy(info->files, free_file);
     free(info->image);
     for (size_t i = 0; i < info->units.count; i++)
         free(info->units.items[i].definitions.items);
     free(info->units.items);
     free(info->ranges.items);
-    fork_guard_remove(&info->fork_guard);
-    pthread_mutex_destroy(&info->lock);
     free(info);
 }
 
@@ -179,13 +153,13 @@ static __attribute__((noreturn)) void on_out_of_memory(void)
     longjmp(*out_of_memory, 1);
 }
 
-static void index_units(const struct wasm_module *module, struct debug_info *info)
+static void index_units(struct debug_info *info)
 {
+    const struct wasm_module *module = info->container;
     if (info->is_indexed)
         return;
     info->is_indexed = true;
-    info->dw = has_dwarf(module) ? libdw_open() : NULL;
-    info->has_nothing_to_read = !info->dw;
+    info->dw = libdw_open();
     if (!info->dw)
         return;
     size_t size;
@@ -203,7 +177,7 @@ static void index_units(const struct wasm_module *module, struct debug_info *inf
     while (info->dwarf && !info->is_spoilt &&
            info->dw->dwarf_get_units(info->dwarf, unit, &unit, NULL, NULL, &root, NULL) == 0)
         info->is_spoilt = !root.addr || !debug_cost_add(&cost, info->dw, &root) ||
-                          !add_unit(info, &root, module->bytes.size, &budget);
+                          !add_unit(info, &root, info->module->bytes.size, &budget);
     if (info->ranges.count)
         qsort(info->ranges.items, info->ranges.count, sizeof(struct unit_range), compare_ranges);
 }
@@ -223,10 +197,9 @@ static struct span span_of(const struct wasm_module *module, uint32_t function)
 }
 
 /* Tools that rewrite code move a range's ends a little, so the function's middle decides. */
-static struct unit *find_unit(const struct wasm_module *module, struct span span)
+static struct unit *find_unit(struct debug_info *info, struct span span)
 {
-    struct debug_info *info = module->debug_info;
-    index_units(module, info);
+    index_units(info);
     if (!info->dw || info->is_spoilt)
         return NULL;
     uint32_t address = span.start + (span.end - span.start) / 2;
@@ -415,11 +388,11 @@ static tapvm_source locate_definition(struct debug_info *info, struct unit *unit
                           (uint32_t)line, 0};
 }
 
-static tapvm_source locate(const struct wasm_module *module, uint32_t function, uint32_t offset)
+static tapvm_source locate(struct debug_info *info, uint32_t function, uint32_t offset)
 {
-    struct debug_info *info = module->debug_info;
+    const struct wasm_module *module = info->module;
     struct span span = span_of(module, function);
-    struct unit *unit = find_unit(module, span);
+    struct unit *unit = find_unit(info, span);
     if (!unit)
         return (tapvm_source){0};
     read_lines(info, unit);
@@ -440,63 +413,6 @@ static tapvm_source locate(const struct wasm_module *module, uint32_t function, 
     return (tapvm_source){file, (uint32_t)number, number ? (uint32_t)column : 0};
 }
 
-struct question {
-    void (*answer)(struct question *question);
-    const struct wasm_module *module;
-    uint32_t function, offset;
-    tapvm_source source;
-    const char *language;
-};
-
-static void answer_under_lock(void *data)
-{
-    struct question *question = data;
-    struct debug_info *info = question->module->debug_info;
-    jmp_buf landing;
-    pthread_mutex_lock(&info->lock);
-    out_of_memory = &landing;
-    if (setjmp(landing))
-        info->is_spoilt = true;
-    else if (!info->is_spoilt)
-        question->answer(question);
-    out_of_memory = NULL;
-    pthread_mutex_unlock(&info->lock);
-}
-
-/* The one way into libdw, which takes more than 128 KiB of stack to read a line table. */
-static void ask(void (*answer)(struct question *), struct question *question)
-{
-    question->answer = answer;
-    if (!question->module->debug_info->has_nothing_to_read)
-        call_on_large_stack(answer_under_lock, question);
-}
-
-static void answer_source(struct question *question)
-{
-    question->source = locate(question->module, question->function, question->offset);
-}
-
-tapvm_source wasm_source(const struct wasm_module *module, uint32_t function, uint32_t offset)
-{
-    struct question question = {.module = module, .function = function, .offset = offset};
-    ask(answer_source, &question);
-    return question.source;
-}
-
-static void answer_language(struct question *question)
-{
-    const struct unit *unit =
-        find_unit(question->module, span_of(question->module, question->function));
-    question->language = unit ? unit->language : NULL;
-}
-
-const char *wasm_function_language(const struct wasm_module *module, uint32_t function)
-{
-    struct question question = {.module = module, .function = function};
-    ask(answer_language, &question);
-    return question.language;
-}
-
 tapvm_error *wasm_check_sources(const struct wasm_module *module)
 {
     if (has_dwarf(module) && !libdw_open())
@@ -505,25 +421,89 @@ tapvm_error *wasm_check_sources(const struct wasm_module *module)
     return NULL;
 }
 
-static void read_all_units(struct question *question)
+struct question {
+    uint32_t function, offset;
+    tapvm_source source;
+    const char *language;
+};
+
+/* The one way into libdw. */
+static void ask(struct debug_info *info, void (*answer)(struct debug_info *, struct question *),
+                struct question *question)
 {
-    struct debug_info *info = question->module->debug_info;
-    index_units(question->module, info);
+    jmp_buf landing;
+    out_of_memory = &landing;
+    if (setjmp(landing))
+        info->is_spoilt = true;
+    else if (!info->is_spoilt)
+        answer(info, question);
+    out_of_memory = NULL;
+}
+
+static void answer_source(struct debug_info *info, struct question *question)
+{
+    question->source = locate(info, question->function, question->offset);
+}
+
+static tapvm_source provide_source(void *tables, uint32_t function, uint32_t offset)
+{
+    struct question question = {.function = function, .offset = offset};
+    ask(tables, answer_source, &question);
+    return question.source;
+}
+
+static void answer_language(struct debug_info *info, struct question *question)
+{
+    const struct unit *unit = find_unit(info, span_of(info->module, question->function));
+    question->language = unit ? unit->language : NULL;
+}
+
+static const char *provide_language(void *tables, uint32_t function)
+{
+    struct question question = {.function = function};
+    ask(tables, answer_language, &question);
+    return question.language;
+}
+
+static void read_all_units(struct debug_info *info, struct question *question)
+{
+    (void)question;
+    index_units(info);
     for (size_t i = 0; info->dw && !info->is_spoilt && i < info->units.count; i++) {
         read_lines(info, &info->units.items[i]);
         read_definitions(info->dw, &info->units.items[i]);
     }
 }
 
-void wasm_read_sources(const struct wasm_module *module)
+static void read_all(void *tables)
 {
-    ask(read_all_units, &(struct question){.module = module});
+    ask(tables, read_all_units, NULL);
+}
+
+struct debug_info *debug_info_open(const struct wasm_module *module,
+                                   const struct wasm_module *container)
+{
+    struct debug_info *info = has_dwarf(container) ? calloc(1, sizeof(*info)) : NULL;
+    if (info)
+        *info = (struct debug_info){.module = module, .container = container};
+    return info;
+}
+
+static void *open_dwarf(const struct wasm_module *module)
+{
+    return debug_info_open(module, module);
 }
 
 uint32_t wasm_source_units_read(const struct wasm_module *module)
 {
-    pthread_mutex_lock(&module->debug_info->lock);
-    uint32_t count = module->debug_info->units_read;
-    pthread_mutex_unlock(&module->debug_info->lock);
-    return count;
+    const struct debug_info *info = wasm_provider_tables(module, &dwarf_provider);
+    return info ? info->units_read : 0;
 }
+
+const struct source_provider dwarf_provider = {
+    .open = open_dwarf,
+    .close = close_dwarf,
+    .locate = provide_source,
+    .language = provide_language,
+    .read_all = read_all,
+};

@@ -4,16 +4,14 @@
  */
 #include "vm/symbols/name_section.h"
 
-#include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "probes/base/fork_guard.h"
 #include "probes/base/text.h"
 #include "vm/module/section.h"
 #include "vm/symbols/demangle.h"
-#include "vm/symbols/symbols.h"
 
 enum subsection_id {
     MODULE_NAME,
@@ -21,11 +19,10 @@ enum subsection_id {
 };
 
 struct names {
+    const struct wasm_module *wasm;
     char *module;
     struct wasm_bytes function_subsection;
-    pthread_mutex_t lock;
-    struct fork_guard fork_guard;
-    struct wasm_bytes *functions; /* made under the lock at first use, then constant */
+    _Atomic(struct function_names *) functions; /* set once, at first use */
 };
 
 static struct wasm_bytes find_subsection(const struct wasm_module *module,
@@ -63,6 +60,11 @@ static char *readable(struct wasm_bytes name, bool is_symbol)
     return cut;
 }
 
+char *readable_symbol(struct wasm_bytes symbol)
+{
+    return readable(symbol, true);
+}
+
 static char *read_module_name(const struct wasm_module *module, struct wasm_bytes subsection,
                               const char *fallback)
 {
@@ -84,9 +86,7 @@ struct names *names_new(const struct wasm_module *module, const char *fallback_n
     names->function_subsection = find_subsection(module, section, FUNCTION_NAMES);
     names->module =
         read_module_name(module, find_subsection(module, section, MODULE_NAME), fallback_name);
-    pthread_mutex_init(&names->lock, NULL);
-    names->fork_guard.mutex = &names->lock;
-    fork_guard_add(&names->fork_guard);
+    names->wasm = module;
     if (names->module)
         return names;
     names_free(names);
@@ -97,16 +97,14 @@ void names_free(struct names *names)
 {
     if (!names)
         return;
-    fork_guard_remove(&names->fork_guard);
-    pthread_mutex_destroy(&names->lock);
     free(names->module);
     free(names->functions);
     free(names);
 }
 
-const char *wasm_module_name(const struct wasm_module *module)
+const char *names_module(const struct names *names)
 {
-    return module->names->module;
+    return names->module;
 }
 
 /* The first name that is not empty wins. */
@@ -116,43 +114,42 @@ static void offer_name(struct wasm_bytes *slot, struct wasm_bytes name)
         *slot = name;
 }
 
-static void read_function_names(const struct wasm_module *module, struct wasm_bytes *functions)
+static void read_function_names(const struct names *names, struct function_names *functions)
 {
-    struct reader reader = reader_of(module, module->names->function_subsection);
+    struct reader reader = reader_of(names->wasm, names->function_subsection);
     for (uint32_t count = read_u32(&reader); count > 0 && !reader.error; count--) {
         uint32_t index = read_u32(&reader);
         struct wasm_bytes name = read_sized(&reader);
-        if (index < module->function_count)
-            offer_name(&functions[index], name);
+        if (index < names->wasm->function_count)
+            offer_name(&functions[index].symbol, name);
     }
     tapvm_error_free(reader.error);
 }
 
-static struct wasm_bytes *index_functions(const struct wasm_module *module)
+static struct function_names *index_functions(const struct names *names)
 {
-    struct wasm_bytes *functions = calloc(module->function_count, sizeof(*functions));
+    const struct wasm_module *module = names->wasm;
+    struct function_names *functions = calloc(module->function_count, sizeof(*functions));
     if (!functions)
         return NULL;
-    if (module->names->function_subsection.size)
-        read_function_names(module, functions);
+    if (names->function_subsection.size)
+        read_function_names(names, functions);
     for (uint32_t i = 0; i < module->export_count; i++)
         if (module->exports[i].kind == WASM_FUNCTION)
-            offer_name(&functions[module->exports[i].index], module->exports[i].name);
+            offer_name(&functions[module->exports[i].index].exported, module->exports[i].name);
     return functions;
 }
 
-char *wasm_function_name(const struct wasm_module *module, uint32_t function)
+const struct function_names *names_of_function(struct names *names, uint32_t function)
 {
-    struct names *names = module->names;
-    pthread_mutex_lock(&names->lock);
-    if (!names->functions)
-        names->functions = index_functions(module);
-    const struct wasm_bytes *functions = names->functions;
-    pthread_mutex_unlock(&names->lock);
-    if (!functions)
+    struct function_names *known = names->functions;
+    if (known)
+        return &known[function];
+    struct function_names *made = index_functions(names);
+    if (!made)
         return NULL;
-    if (functions[function].size)
-        return readable(functions[function], true);
-    char *name;
-    return asprintf(&name, "func[%u]", function) < 0 ? NULL : name;
+    if (atomic_compare_exchange_strong(&names->functions, &known, made))
+        return &made[function];
+    free(made);
+    return &known[function];
 }

@@ -1,11 +1,25 @@
-/* What a module keeps in order to answer the questions about names in symbols.h. */
+/* The names that a module gives itself and its functions. Any thread may ask. */
 #ifndef VM_SYMBOLS_NAME_SECTION_H
 #define VM_SYMBOLS_NAME_SECTION_H
 
 #include "vm/module/wasm_module.h"
 
+/* As they stand in the module. Either may be empty. */
+struct function_names {
+    struct wasm_bytes symbol; /* in the name section */
+    struct wasm_bytes exported;
+};
+
 /* Reads the module's own name only. NULL without memory. */
 struct names *names_new(const struct wasm_module *module, const char *fallback_name);
 void names_free(struct names *names);
+
+const char *names_module(const struct names *names);
+
+/* NULL without memory. */
+const struct function_names *names_of_function(struct names *names, uint32_t function);
+
+/* Demangled, printable, and cut if it is very long. From malloc; NULL without memory. */
+char *readable_symbol(struct wasm_bytes symbol);
 
 #endif

@@ -1,0 +1,43 @@
+/*
+ * A source of names and positions, such as DWARF. A module asks its providers in turn, and the
+ * first that knows answers. It calls them under one lock and on a large stack, so they need no lock
+ * of their own, and must not call into symbols.h. Their strings are printable, and live until
+ * `close`.
+ */
+#ifndef VM_SYMBOLS_PROVIDER_H
+#define VM_SYMBOLS_PROVIDER_H
+
+#include "vm/symbols/symbols.h"
+
+/* Any member may be NULL. `function` has a body. An answer of NULL or zero means "unknown". */
+struct source_provider {
+    /* For those that symbols.c lists: at the first question. NULL if the module has no tables. */
+    void *(*open)(const struct wasm_module *module);
+    void (*close)(void *tables);
+    /* As wasm_source. */
+    tapvm_source (*locate)(void *tables, uint32_t function, uint32_t offset);
+    /* As wasm_source_frames, but the caller names the last. With 0, `locate` gives the only one. */
+    size_t (*frames)(void *tables, uint32_t function, uint32_t offset,
+                     struct source_frame frames[static SOURCE_MAX_FRAMES]);
+    /* For a function that the name section leaves out. */
+    const char *(*name)(void *tables, uint32_t function);
+    const char *(*source_name)(void *tables, uint32_t function);
+    const char *(*language)(void *tables, uint32_t function);
+    /* Reads now what `locate` would read on demand. */
+    void (*read_all)(void *tables);
+    /* What has been found wrong so far: a sentence without a full stop. */
+    const char *(*warning)(void *tables);
+};
+
+/*
+ * Adds tables from outside the module, to be asked after its own. Call it before the module's
+ * names are used. It takes `tables`, and closes them at once if it fails for lack of memory.
+ */
+bool wasm_add_provider(const struct wasm_module *module, const struct source_provider *provider,
+                       void *tables);
+
+/* The tables of that provider, if a question has opened them, for use while no thread asks one. */
+void *wasm_provider_tables(const struct wasm_module *module,
+                           const struct source_provider *provider);
+
+#endif
