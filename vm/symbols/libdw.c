@@ -1,9 +1,9 @@
-/* Finds libdw's functions, once for the process. */
+/* Finds libdw's functions, once for the process, and survives its lack of memory. */
 #include "vm/symbols/libdw.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <stdbool.h>
+#include <setjmp.h>
 
 #include "probes/base/large_stack.h"
 
@@ -35,4 +35,24 @@ const struct libdw *libdw_open(void)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, open_once);
     return is_open ? &functions : NULL;
+}
+
+static __thread jmp_buf *out_of_memory;
+
+void libdw_on_out_of_memory(void)
+{
+    longjmp(*out_of_memory, 1);
+}
+
+bool libdw_call(void (*function)(void *data), void *data)
+{
+    jmp_buf landing;
+    if (setjmp(landing)) {
+        out_of_memory = NULL;
+        return false;
+    }
+    out_of_memory = &landing;
+    function(data);
+    out_of_memory = NULL;
+    return true;
 }

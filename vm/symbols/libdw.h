@@ -3,6 +3,7 @@
 #define VM_SYMBOLS_LIBDW_H
 
 #include <elfutils/libdw.h>
+#include <stdbool.h>
 
 #define LIBDW_FILE "libdw.so.1"
 
@@ -24,6 +25,7 @@
     FUNCTION(dwarf_cu_die)                                                                         \
     FUNCTION(dwarf_getsrcfiles)                                                                    \
     FUNCTION(dwarf_filesrc)                                                                        \
+    FUNCTION(dwarf_die_addr_die)                                                                   \
     FUNCTION(dwarf_decl_line)                                                                      \
     FUNCTION(dwarf_attr)                                                                           \
     FUNCTION(dwarf_formudata)                                                                      \
@@ -45,5 +47,11 @@ struct libdw {
 
 /* From any thread. NULL when the library is not installed. */
 const struct libdw *libdw_open(void);
+
+/* Makes a call that uses libdw. False if it was abandoned halfway, because memory ran out. */
+bool libdw_call(void (*function)(void *data), void *data);
+
+/* The handler that does so. libdw's own ends the process. */
+__attribute__((noreturn)) void libdw_on_out_of_memory(void);
 
 #endif

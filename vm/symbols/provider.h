@@ -19,6 +19,8 @@ struct source_provider {
     /* As wasm_source_frames, but the caller names the last. With 0, `locate` gives the only one. */
     size_t (*frames)(void *tables, uint32_t function, uint32_t offset,
                      struct source_frame frames[static SOURCE_MAX_FRAMES]);
+    /* As wasm_inlined_function. */
+    const char *(*inlined)(void *tables, uint32_t function, size_t index);
     /* For a function that the name section leaves out. */
     const char *(*name)(void *tables, uint32_t function);
     const char *(*source_name)(void *tables, uint32_t function);

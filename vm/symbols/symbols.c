@@ -105,7 +105,7 @@ struct question {
     const char *text;
     tapvm_source position;
     struct source_frame *frames;
-    size_t most, count;
+    size_t most, count, index;
     struct source added;
 };
 
@@ -285,6 +285,21 @@ size_t wasm_source_frames(const struct wasm_module *module, uint32_t function, u
         frames[question.count++] = (struct source_frame){0};
     frames[question.count - 1].function = frame_name(module, function);
     return question.count;
+}
+
+static bool answer_inlined(struct question *question, struct source *source)
+{
+    if (source->provider->inlined)
+        question->text =
+            source->provider->inlined(source->tables, question->function, question->index);
+    return question->text != NULL;
+}
+
+const char *wasm_inlined_function(const struct wasm_module *module, uint32_t function, size_t index)
+{
+    struct question question = {.module = module, .function = function, .index = index};
+    ask_about_function(answer_inlined, &question);
+    return question.text;
 }
 
 static bool answer_warning(struct question *question, struct source *source)

@@ -49,6 +49,10 @@ tapvm_source wasm_source(const struct wasm_module *module, uint32_t function, ui
 size_t wasm_source_frames(const struct wasm_module *module, uint32_t function, uint32_t offset,
                           struct source_frame *frames, size_t most);
 
+/* The callee of each call that was inlined into the function, at any depth. NULL past the last. */
+const char *wasm_inlined_function(const struct wasm_module *module, uint32_t function,
+                                  size_t index);
+
 /*
  * A sentence about tables that turned out to be damaged or unknown, or NULL. Each is returned once.
  * Tables are read on demand, so ask after the questions, until there is none.
