@@ -222,10 +222,14 @@ def find_go():
     return None
 
 
-def go(source, name=None):
-    """For a test that is marked `go`."""
+# For a test's parameter: None is the usual compiler, and the others are those named in OLDER_GO.
+GO_RELEASES = [None, *os.environ.get("OLDER_GO", "").split()]
+
+
+def go(source, name=None, release=None, flags=()):
+    """For a test that is marked `go`. `release` is one of GO_RELEASES."""
     env = {"GOOS": "wasip1", "GOARCH": "wasm", "GOCACHE": str(BUILD / "tests/go-cache")}
-    return _compile(source, name, ".go", [find_go(), "build"], env)
+    return _compile(source, name, ".go", [release or find_go(), "build", *flags], env)
 
 
 # Probes

@@ -31,6 +31,8 @@ struct source_provider {
     const char *(*warning)(void *tables);
 };
 
+extern const struct source_provider go_provider; /* in go/ */
+
 /*
  * Adds tables from outside the module, to be asked after its own. Call it before the module's
  * names are used. It takes `tables`, and closes them at once if it fails for lack of memory.
@@ -38,7 +40,7 @@ struct source_provider {
 bool wasm_add_provider(const struct wasm_module *module, const struct source_provider *provider,
                        void *tables);
 
-/* The tables of that provider, if a question has opened them, for use while no thread asks one. */
+/* The tables of that provider, or NULL. The caller holds no lock over what it does with them. */
 void *wasm_provider_tables(const struct wasm_module *module,
                            const struct source_provider *provider);
 

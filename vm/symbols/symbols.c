@@ -15,7 +15,7 @@
 #include "vm/symbols/provider.h"
 
 /* Those whose tables are inside the module. */
-static const struct source_provider *const own_providers[] = {&dwarf_provider};
+static const struct source_provider *const own_providers[] = {&dwarf_provider, &go_provider};
 
 struct source {
     const struct source_provider *provider;
@@ -156,12 +156,18 @@ bool wasm_add_provider(const struct wasm_module *module, const struct source_pro
     return question.count > 0;
 }
 
+static bool answer_tables(struct question *question, struct source *source)
+{
+    if (source->provider == question->added.provider)
+        question->added.tables = source->tables;
+    return question->added.tables != NULL;
+}
+
 void *wasm_provider_tables(const struct wasm_module *module, const struct source_provider *provider)
 {
-    for (size_t i = 0; i < module->symbols->sources.count; i++)
-        if (module->symbols->sources.items[i].provider == provider)
-            return module->symbols->sources.items[i].tables;
-    return NULL;
+    struct question question = {.module = module, .added.provider = provider};
+    ask(answer_tables, &question);
+    return question.added.tables;
 }
 
 const char *wasm_module_name(const struct wasm_module *module)
