@@ -161,6 +161,20 @@ bool text_is_word(const char *text, size_t size, const char *word)
     return size == strlen(word) && strncasecmp(text, word, size) == 0;
 }
 
+char *text_underscored(char *to, const char *text, size_t size)
+{
+    for (size_t i = 0; i < size; i++) {
+        char c = text[i];
+        bool is_kept =
+            (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '.';
+        bool continues_character = i > 0 && (c & 0xc0) == 0x80;
+        if (!continues_character)
+            *to++ = (char)(is_kept ? c : '_');
+    }
+    *to = '\0';
+    return to;
+}
+
 const char *type_name(tapvm_type type)
 {
     static const char *const names[] = {

@@ -28,6 +28,12 @@ size_t text_trim(const char **text, size_t size);
 /* Whether `size` bytes spell `word`, apart from letter case and white space at the ends. */
 bool text_is_word(const char *text, size_t size, const char *word);
 
+/*
+ * Spells a name as Go's linker does in the name section: an underscore stands for each character
+ * but ASCII's letters, digits and dot. `to` has room for `size` bytes and a NUL, which is returned.
+ */
+char *text_underscored(char *to, const char *text, size_t size);
+
 /* "i32", "funcref" … */
 const char *type_name(tapvm_type type);
 

@@ -17,6 +17,7 @@
 /* A glob is the literal pieces between its stars. A substring and a whole name have one piece. */
 struct item {
     const char *pieces; /* each ends with NUL */
+    const char *linked; /* those of an item with type arguments, as Go's linker spells them */
     size_t piece_count;
     bool is_substring;
     bool excludes;
@@ -45,8 +46,18 @@ static bool is_escape(const char *text)
                                 isxdigit((unsigned char)text[3]));
 }
 
-/* Reads up to the next comma, and moves both cursors. False after a backslash at the very end. */
-static bool read_item(const char **cursor, char **storage, struct item *item)
+/* In Go's main.(*Store).Book, the star means a pointer. */
+static bool is_receiver_star(const char *star, const char *item_start)
+{
+    unsigned char next = (unsigned char)star[1];
+    return star > item_start && star[-1] == '(' &&
+           (star - 1 == item_start || star[-2] == '.' || star[-2] == '*') &&
+           (isalpha(next) || next == '_' || !isascii(next));
+}
+
+/* Reads up to a comma outside brackets, and moves both cursors. False after a last backslash. */
+static bool read_item(const char **cursor, const char *last_bracket, char **storage,
+                      struct item *item)
 {
     const char *text = skip_spaces(*cursor);
     *item = (struct item){.pieces = *storage, .piece_count = 1, .excludes = *text == '~'};
@@ -55,11 +66,14 @@ static bool read_item(const char **cursor, char **storage, struct item *item)
     text = skip_spaces(text + is_whole);
 
     char *next = *storage, *trimmed_end = *storage;
-    for (; *text && *text != ','; text++) {
+    const char *start = text;
+    for (size_t depth = 0; *text && (*text != ',' || (depth && text < last_bracket)); text++) {
         bool is_escaped = is_escape(text);
         if (is_escaped && !*++text)
             return false;
-        bool is_star = *text == '*' && !is_escaped && !is_whole;
+        if (!is_escaped)
+            depth += (*text == '[') - (*text == ']' && depth);
+        bool is_star = *text == '*' && !is_escaped && !is_whole && !is_receiver_star(text, start);
         item->piece_count += is_star;
         *next++ = is_star ? '\0' : *text;
         if (is_escaped || !isspace((unsigned char)*text))
@@ -68,6 +82,11 @@ static bool read_item(const char **cursor, char **storage, struct item *item)
     *trimmed_end = '\0';
     item->is_substring = !is_whole && item->piece_count == 1;
     *storage = trimmed_end + 1;
+    if (memchr(start, '[', (size_t)(text - start))) {
+        item->linked = *storage;
+        for (const char *piece = item->pieces; piece < item->linked; piece += strlen(piece) + 1)
+            *storage = text_underscored(*storage, piece, strlen(piece)) + 1;
+    }
     *cursor = text + (*text == ',');
     return true;
 }
@@ -75,9 +94,10 @@ static bool read_item(const char **cursor, char **storage, struct item *item)
 static tapvm_error *read_items(struct filter *filter, const char *text)
 {
     char *storage = filter->pieces;
+    const char *last_bracket = strrchr(text, ']');
     for (const char *cursor = text; *cursor;) {
         struct item item;
-        if (!read_item(&cursor, &storage, &item))
+        if (!read_item(&cursor, last_bracket ? last_bracket : text, &storage, &item))
             return tapvm_error_new(TAPVM_ERROR_USAGE,
                                    "the filter '%s' ends with a backslash that escapes nothing",
                                    text);
@@ -96,10 +116,10 @@ tapvm_error *filter_parse(const char *text, struct filter **filter)
     if (!text)
         return NULL;
     size_t size = strlen(text);
-    struct filter *parsed = calloc(1, sizeof *parsed + 2 * (size + 1));
+    struct filter *parsed = calloc(1, sizeof *parsed + 3 * (size + 1));
     if (!parsed)
         return error_out_of_memory();
-    parsed->given = memcpy(parsed->pieces + size + 1, text, size + 1);
+    parsed->given = memcpy(parsed->pieces + 2 * (size + 1), text, size + 1);
     parsed->is_utf8 = text_is_utf8(text, size);
     parsed->text = text_printable(text, size);
     tapvm_error *error = parsed->text ? read_items(parsed, text) : error_out_of_memory();
@@ -198,14 +218,29 @@ static bool item_matches(const struct item *item, const char *name)
                               : strcmp(name, item->pieces) == 0;
 }
 
+/* Go's own spelling leaves type arguments out, so they are sought in the linker's. */
+static bool item_matches_either(const struct item *item, const char *name, const char *source_name)
+{
+    if (item_matches(item, name) || (source_name && item_matches(item, source_name)))
+        return true;
+    struct item linked = *item;
+    linked.pieces = item->linked;
+    return item->linked && source_name && strchr(source_name, '[') && item_matches(&linked, name);
+}
+
 bool filter_matches(const struct filter *filter, const char *name)
+{
+    return filter_matches_function(filter, name, NULL);
+}
+
+bool filter_matches_function(const struct filter *filter, const char *name, const char *source_name)
 {
     if (!filter)
         return true;
     bool included = !filter->has_inclusion;
     for (size_t i = 0; i < filter->items.count; i++) {
         const struct item *item = &filter->items.items[i];
-        if ((item->excludes || !included) && item_matches(item, name)) {
+        if ((item->excludes || !included) && item_matches_either(item, name, source_name)) {
             if (item->excludes)
                 return false;
             included = true;
@@ -302,11 +337,17 @@ static bool is_stand_in(const char *name)
 
 void filter_survey_add(struct filter_survey *survey, const char *name)
 {
-    survey->matched = survey->matched || filter_matches(survey->filter, name);
+    filter_survey_add_function(survey, name, NULL);
+}
+
+void filter_survey_add_function(struct filter_survey *survey, const char *name,
+                                const char *source_name)
+{
+    survey->matched = survey->matched || filter_matches_function(survey->filter, name, source_name);
     if (survey->matched)
         return;
     survey->has_unnamed = survey->has_unnamed || is_stand_in(name);
-    keep_if_near(survey, name);
+    keep_if_near(survey, source_name ? source_name : name);
 }
 
 static tapvm_error *describe_miss(const struct filter_survey *survey, const char *noun)

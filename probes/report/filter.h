@@ -23,6 +23,10 @@ const char *filter_text(const struct filter *filter);
 /* Takes time linear in the name, for each item. */
 bool filter_matches(const struct filter *filter, const char *name);
 
+/* An item may match either spelling. `source_name` is the author's, as in Go, or NULL. */
+bool filter_matches_function(const struct filter *filter, const char *name,
+                             const char *source_name);
+
 #define FILTER_NEAR_NAMES 3
 
 /* Learns whether a filter matches any of a set of names. Start with `{.filter = filter}`. */
@@ -42,6 +46,8 @@ struct filter *filter_of_name(const char *name, size_t size);
 
 /* Cheap once a name has matched. Copies what it keeps. */
 void filter_survey_add(struct filter_survey *survey, const char *name);
+void filter_survey_add_function(struct filter_survey *survey, const char *name,
+                                const char *source_name);
 
 /*
  * Ends the survey. NULL if a name matched, else a warning to show and free, such as

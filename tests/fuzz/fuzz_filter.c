@@ -34,6 +34,8 @@ static void try_names(const struct filter *filter, const struct filter *sent, ch
         REQUIRE(text_width(name) <= strlen(name));
         bool matches = filter_matches(filter, name);
         REQUIRE(matches == filter_matches(sent, name));
+        REQUIRE(filter_matches_function(filter, name, "f[...]") ==
+                filter_matches_function(sent, name, "f[...]"));
         has_matched |= matches;
         filter_survey_add(&survey, name);
         free(name);

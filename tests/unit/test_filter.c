@@ -65,6 +65,42 @@ static void a_backslash_escapes_but_a_shown_byte_can_be_pasted(void **state)
     expect_failure(filter_parse("a\\", &filter), TAPVM_ERROR_USAGE, "backslash");
 }
 
+static bool matches_go(const char *text, const char *name, const char *source_name)
+{
+    struct filter *filter;
+    assert_no_error(filter_parse(text, &filter));
+    bool result = filter_matches_function(filter, name, source_name);
+    filter_free(filter);
+    return result;
+}
+
+static void a_go_method_is_matched_in_either_spelling_and_its_star_is_no_wildcard(void **state)
+{
+    (void)state;
+    const char *texts[] = {"=main.(*Store).Book", "main.(*Store).*",     "(*Store).B",
+                           "*(*Store)*",          "=main.__Store_.Book", "main.(*Sto*"};
+    for (size_t i = 0; i < sizeof texts / sizeof texts[0]; i++) {
+        assert_true(matches_go(texts[i], "main.__Store_.Book", "main.(*Store).Book"));
+        assert_false(matches_go(texts[i], "main.__BookStore_.Book", "main.(*BookStore).Book"));
+    }
+    assert_true(matches_go("main.(*).Book", "main.__Store_.Book", "main.(*Store).Book"));
+    assert_false(matches_go("Book,~(*Store)", "main.__Store_.Book", "main.(*Store).Book"));
+    assert_false(matches_go("Book,~__Store_", "main.__Store_.Book", "main.(*Store).Book"));
+    assert_true(matches("max(*int*)", "max(unsigned int, long)"));
+}
+
+static void type_arguments_choose_among_the_forms_of_a_generic_function(void **state)
+{
+    (void)state;
+    const char *name = "main.Map_go.shape.int_go.shape.string_", *shown = "main.Map[...]";
+    assert_true(matches_go("=main.Map[...]", name, shown));
+    assert_true(matches_go("=main.Map[go.shape.int,go.shape.string]", name, shown));
+    assert_true(matches_go("lex,main.Map[*int,*string],parse", name, shown));
+    assert_false(matches_go("main.Map[*string,*int]", name, shown));
+    assert_false(matches("main.Map[*]", name));
+    assert_true(matches("func[1,parse", "parse") && matches("operator[],parse,a]", "parse"));
+}
+
 static void random_word(unsigned *seed, const char *alphabet, char word[static 8])
 {
     size_t size = 1 + (size_t)rand_r(seed) % 7;
@@ -202,6 +238,8 @@ int main(void)
         cmocka_unit_test(an_exclusion_wins_and_alone_means_everything_else),
         cmocka_unit_test(a_whole_name_is_taken_literally),
         cmocka_unit_test(a_backslash_escapes_but_a_shown_byte_can_be_pasted),
+        cmocka_unit_test(a_go_method_is_matched_in_either_spelling_and_its_star_is_no_wildcard),
+        cmocka_unit_test(type_arguments_choose_among_the_forms_of_a_generic_function),
         cmocka_unit_test(random_filters_agree_with_fnmatch_and_strstr),
         cmocka_unit_test(any_name_is_matched_by_its_own_escaped_form),
         cmocka_unit_test(a_glob_with_many_stars_does_not_backtrack),

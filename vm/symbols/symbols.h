@@ -32,7 +32,7 @@ const char *wasm_module_name(const struct wasm_module *module);
  */
 char *wasm_function_name(const struct wasm_module *module, uint32_t function);
 
-/* The author's spelling where it differs from that name, as in Go. Otherwise NULL. */
+/* The author's spelling, in a language whose linker has another, as Go's has. Otherwise NULL. */
 const char *wasm_function_source_name(const struct wasm_module *module, uint32_t function);
 
 /* Static, such as "C" or "Rust", or NULL. */

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "probes/base/text.h"
 #include "vm/symbols/go/go_layout.h"
 #include "vm/symbols/provider.h"
 
@@ -119,17 +120,20 @@ static const char *linker_name(void *data, uint32_t function)
 {
     const struct go_tables *tables = data;
     struct named_function *named = &tables->functions[function];
-    if (named->record && !named->linker_spelling)
-        named->linker_spelling = go_linker_spelling((const char *)tables->program->raw_names.data +
-                                                    named->record->name_offset);
+    if (!named->record || named->linker_spelling)
+        return named->linker_spelling;
+    const char *name = (const char *)tables->program->raw_names.data + named->record->name_offset;
+    size_t size = strnlen(name, GO_MAX_STRING_BYTES);
+    named->linker_spelling = malloc(size + 1);
+    if (named->linker_spelling)
+        text_underscored(named->linker_spelling, name, size);
     return named->linker_spelling;
 }
 
 static const char *source_name(void *data, uint32_t function)
 {
     const struct go_record *record = ((const struct go_tables *)data)->functions[function].record;
-    const char *linked = linker_name(data, function);
-    return linked && strcmp(linked, record->function.name) != 0 ? record->function.name : NULL;
+    return record ? record->function.name : NULL;
 }
 
 static const char *language(void *data, uint32_t function)

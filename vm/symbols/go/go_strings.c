@@ -76,22 +76,3 @@ const char *go_string_at(const struct go_strings *strings, uint32_t offset)
         bsearch(&offset, strings->index.items, strings->index.count, sizeof(*string), by_offset);
     return string ? strings->texts.items + string->text : NULL;
 }
-
-/* One underscore stands for each character that is not ASCII's letter, digit or dot. */
-char *go_linker_spelling(const char *name)
-{
-    size_t size = strnlen(name, GO_MAX_STRING_BYTES), count = 0;
-    char *spelling = malloc(size + 1);
-    if (!spelling)
-        return NULL;
-    for (size_t i = 0; i < size; i++) {
-        char c = name[i];
-        bool is_kept =
-            (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '.';
-        bool continues_character = i > 0 && (c & 0xc0) == 0x80;
-        if (!continues_character)
-            spelling[count++] = (char)(is_kept ? c : '_');
-    }
-    spelling[count] = '\0';
-    return spelling;
-}

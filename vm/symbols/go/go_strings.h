@@ -28,7 +28,4 @@ void go_strings_free(struct go_strings *strings);
 /* NULL unless one starts there. */
 const char *go_string_at(const struct go_strings *strings, uint32_t offset);
 
-/* A function's name as Go's linker writes it in the name section. From malloc, or NULL. */
-char *go_linker_spelling(const char *name);
-
 #endif
