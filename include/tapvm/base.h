@@ -55,6 +55,15 @@ typedef struct tapvm_source {
     uint32_t column;
 } tapvm_source;
 
+/* A function as its author wrote it, which the guest's compiler may have inlined into another. */
+typedef struct tapvm_source_frame {
+    const char *function; /* printable, and in the author's spelling */
+    tapvm_source source;
+} tapvm_source_frame;
+
+/* The most source frames that one instruction has. */
+#define TAPVM_MAX_SOURCE_FRAMES 128
+
 /*
  * A function that can fail returns NULL on success, or an error that the caller owns and passes to
  * tapvm_error_free. An error may go to any thread, and may outlive its engine. The library never
@@ -104,5 +113,11 @@ TAPVM_API int tapvm_error_exit_status(const tapvm_error *error);
 
 /* The frames that the error unwound, innermost first; an exit has none. NULL past the last. */
 TAPVM_API const tapvm_backtrace_frame *tapvm_error_frame(const tapvm_error *error, size_t index);
+/*
+ * What tapvm_function_frames gave for that frame: its inlined functions, innermost first, and then
+ * its own. They belong to the error. NULL past the last of either.
+ */
+TAPVM_API const tapvm_source_frame *tapvm_error_source_frame(const tapvm_error *error, size_t index,
+                                                             size_t source_index);
 
 #endif

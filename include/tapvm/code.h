@@ -61,6 +61,14 @@ TAPVM_API const char *tapvm_function_name(tapvm_function *function);
 TAPVM_API const char *tapvm_function_language(tapvm_function *function);
 /* Where an instruction comes from, or with TAPVM_WHOLE_FUNCTION the function. */
 TAPVM_API tapvm_source tapvm_function_source(tapvm_function *function, uint32_t offset);
+/*
+ * The functions that were inlined at an instruction, innermost first, and then the function itself.
+ * The first is at tapvm_function_source, and each other at its call of the one before. Those that
+ * do not fit in `most` are left out before the last. Returns how many it wrote. Their strings live
+ * as long as the unit.
+ */
+TAPVM_API size_t tapvm_function_frames(tapvm_function *function, uint32_t offset,
+                                       tapvm_source_frame *frames, size_t most);
 
 /* Calls `visit` for each instruction in order of offset, until it returns false. */
 TAPVM_API tapvm_error *

@@ -75,6 +75,14 @@ typedef struct tapvm_language {
     uint32_t (*depth)(const tapvm_frame *frame);
     /* Before an instruction with TAPVM_TRAIT_MEMORY: what it will touch. Both start empty. */
     void (*locate_access)(const tapvm_frame *frame, tapvm_range *read, tapvm_range *written);
+    /* As tapvm_function_frames, with `most` above 0. Without it, `locate` gives the only frame. */
+    size_t (*locate_frames)(void *unit, uint32_t function, uint32_t offset,
+                            tapvm_source_frame *frames, size_t most);
+    /* The author's spelling of a function's name where it differs, else NULL. Like a file name. */
+    const char *(*source_name)(void *unit, uint32_t function);
+    /* The callee of each call that was inlined into a function, at any depth. NULL past the last.
+     */
+    const char *(*inlined_function)(void *unit, uint32_t function, size_t index);
 } tapvm_language;
 
 /* The table must outlive the instrumenter. Unload every unit before freeing it. */

@@ -11,12 +11,22 @@
 #include "probes/base/array.h"
 #include "probes/base/text.h"
 
+/* A hundred frames, each with a hundred inlined ones, could hold a gigabyte of long names. */
+#define MAX_INLINED_TEXT_BYTES (4 << 20)
+
+struct kept_frame {
+    tapvm_backtrace_frame frame;
+    ARRAY(tapvm_source_frame) sources;
+};
+
 struct tapvm_error {
     tapvm_error_kind kind;
     int exit_status;
     int error_number;
     char *message;
-    ARRAY(tapvm_backtrace_frame) frames;
+    ARRAY(struct kept_frame) frames;
+    ARRAY(char *) texts; /* what the frames point to */
+    size_t text_bytes;
 };
 
 static tapvm_error out_of_memory = {
@@ -137,23 +147,38 @@ tapvm_error *error_copy(const tapvm_error *error)
     return copy;
 }
 
-static void free_frame(tapvm_backtrace_frame *frame)
+/* Replaces a string, if there is one, with the error's own copy. */
+static bool keep_text(tapvm_error *error, const char **text)
 {
-    free((char *)frame->module);
-    free((char *)frame->function);
-    free((char *)frame->source.file);
+    if (!*text)
+        return true;
+    char *copy = strdup(*text);
+    if (!copy || !ARRAY_PUSH(&error->texts, copy)) {
+        free(copy);
+        return false;
+    }
+    error->text_bytes += strlen(copy);
+    *text = copy;
+    return true;
 }
 
-void error_add_frame(tapvm_error *error, const tapvm_backtrace_frame *frame)
+void error_add_frame(tapvm_error *error, const tapvm_backtrace_frame *frame,
+                     const tapvm_source_frame *sources, size_t source_count)
 {
     if (error == &out_of_memory)
         return;
-    tapvm_backtrace_frame copy = *frame;
-    copy.module = strdup(frame->module);
-    copy.function = strdup(frame->function);
-    copy.source.file = frame->source.file ? strdup(frame->source.file) : NULL;
-    if (!copy.module || !copy.function || !ARRAY_PUSH(&error->frames, copy))
-        free_frame(&copy);
+    struct kept_frame kept = {.frame = *frame};
+    bool is_whole = keep_text(error, &kept.frame.module) &&
+                    keep_text(error, &kept.frame.function) &&
+                    keep_text(error, &kept.frame.source.file);
+    for (size_t i = 0; i < source_count && is_whole; i++) {
+        tapvm_source_frame source = sources[i];
+        if (error->text_bytes < MAX_INLINED_TEXT_BYTES || i + 1 == source_count)
+            is_whole = keep_text(error, &source.function) &&
+                       keep_text(error, &source.source.file) && ARRAY_PUSH(&kept.sources, source);
+    }
+    if (!is_whole || !ARRAY_PUSH(&error->frames, kept))
+        free(kept.sources.items);
 }
 
 void tapvm_error_free(tapvm_error *error)
@@ -161,7 +186,10 @@ void tapvm_error_free(tapvm_error *error)
     if (!error || error == &out_of_memory)
         return;
     for (size_t i = 0; i < error->frames.count; i++)
-        free_frame(&error->frames.items[i]);
+        free(error->frames.items[i].sources.items);
+    for (size_t i = 0; i < error->texts.count; i++)
+        free(error->texts.items[i]);
+    free(error->texts.items);
     free(error->frames.items);
     free(error->message);
     free(error);
@@ -184,5 +212,13 @@ int tapvm_error_exit_status(const tapvm_error *error)
 
 const tapvm_backtrace_frame *tapvm_error_frame(const tapvm_error *error, size_t index)
 {
-    return index < error->frames.count ? &error->frames.items[index] : NULL;
+    return index < error->frames.count ? &error->frames.items[index].frame : NULL;
+}
+
+const tapvm_source_frame *tapvm_error_source_frame(const tapvm_error *error, size_t index,
+                                                   size_t source_index)
+{
+    if (index >= error->frames.count || source_index >= error->frames.items[index].sources.count)
+        return NULL;
+    return &error->frames.items[index].sources.items[source_index];
 }

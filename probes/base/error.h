@@ -26,6 +26,7 @@ tapvm_error *error_prefix(tapvm_error *error, const char *format, ...)
     __attribute__((format(printf, 2, 3), returns_nonnull));
 
 /* Appends a copy of the frame to the backtrace. Without memory the backtrace stays shorter. */
-void error_add_frame(tapvm_error *error, const tapvm_backtrace_frame *frame);
+void error_add_frame(tapvm_error *error, const tapvm_backtrace_frame *frame,
+                     const tapvm_source_frame *sources, size_t source_count);
 
 #endif

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "probes/core/instrumenter.h"
+#include "probes/core/instrumenter_queries.h"
 
 static const tapvm_language *language_of(const tapvm_function *function)
 {
@@ -61,6 +62,36 @@ tapvm_source tapvm_function_source(tapvm_function *function, uint32_t offset)
     if (!language->locate || !function->has_body)
         return (tapvm_source){0};
     return language->locate(function->unit->data, function->index, offset);
+}
+
+size_t tapvm_function_frames(tapvm_function *function, uint32_t offset, tapvm_source_frame *frames,
+                             size_t most)
+{
+    const tapvm_language *language = language_of(function);
+    if (most == 0)
+        return 0;
+    if (language->locate_frames && function->has_body)
+        return language->locate_frames(function->unit->data, function->index, offset, frames, most);
+    const char *spelling = function_source_name(function);
+    frames[0] = (tapvm_source_frame){spelling ? spelling : tapvm_function_name(function),
+                                     tapvm_function_source(function, offset)};
+    return 1;
+}
+
+const char *function_source_name(const tapvm_function *function)
+{
+    const tapvm_language *language = language_of(function);
+    if (!language->source_name || !function->has_body)
+        return NULL;
+    return language->source_name(function->unit->data, function->index);
+}
+
+const char *function_inlined(const tapvm_function *function, size_t index)
+{
+    const tapvm_language *language = language_of(function);
+    if (!language->inlined_function || !function->has_body)
+        return NULL;
+    return language->inlined_function(function->unit->data, function->index, index);
 }
 
 struct instruction_visitor {

@@ -23,4 +23,8 @@ uint64_t unit_bytes(const tapvm_unit *unit);
 /* The high 32 bits of its functions' ids. */
 uint32_t unit_number(const tapvm_unit *unit);
 
+/* What the language's `source_name` and `inlined_function` say, or NULL. */
+const char *function_source_name(const tapvm_function *function);
+const char *function_inlined(const tapvm_function *function, size_t index);
+
 #endif

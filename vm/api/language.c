@@ -58,6 +58,27 @@ static tapvm_source locate(void *unit, uint32_t function, uint32_t offset)
     return wasm_source(wasm_of(unit), function, offset);
 }
 
+static size_t locate_frames(void *unit, uint32_t function, uint32_t offset,
+                            tapvm_source_frame *frames, size_t most)
+{
+    struct source_frame found[SOURCE_MAX_FRAMES];
+    size_t count = wasm_source_frames(wasm_of(unit), function, offset, found, most);
+    for (size_t i = 0; i < count; i++)
+        frames[i] = (tapvm_source_frame){found[i].function,
+                                         {found[i].file, found[i].line, found[i].column}};
+    return count;
+}
+
+static const char *source_name(void *unit, uint32_t function)
+{
+    return wasm_function_source_name(wasm_of(unit), function);
+}
+
+static const char *inlined_function(void *unit, uint32_t function, size_t index)
+{
+    return wasm_inlined_function(wasm_of(unit), function, index);
+}
+
 static void format_immediates(void *unit, uint32_t function, uint32_t offset, char *text,
                               size_t size)
 {
@@ -107,6 +128,9 @@ const tapvm_language wasm_language = {
     .read_operand = site_read_operand,
     .depth = site_depth,
     .locate_access = locate_access,
+    .locate_frames = locate_frames,
+    .source_name = source_name,
+    .inlined_function = inlined_function,
 };
 
 static uint32_t threads_behind(void *engine)

@@ -1,6 +1,7 @@
 /* Unwinds a guest, and tells its observers. */
 #include "vm/runtime/trap.h"
 
+#include "probes/base/array.h"
 #include "probes/base/error.h"
 #include "probes/core/runtime_hooks.h"
 #include "vm/code/walk.h"
@@ -72,7 +73,9 @@ static void add_backtrace(tapvm_error *error, const struct noted_stack *stack)
             .depth = noted->depth,
             .source = tapvm_function_source(function, noted->place.offset),
         };
-        error_add_frame(error, &frame);
+        tapvm_source_frame sources[TAPVM_MAX_SOURCE_FRAMES];
+        error_add_frame(error, &frame, sources,
+                        tapvm_function_frames(function, frame.offset, sources, COUNT_OF(sources)));
     }
 }
 

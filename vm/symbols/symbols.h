@@ -9,7 +9,7 @@
 #include "vm/module/wasm_module.h"
 
 /* The most that one instruction has: its function, and the inlined calls that lead to it. */
-#define SOURCE_MAX_FRAMES 128
+#define SOURCE_MAX_FRAMES TAPVM_MAX_SOURCE_FRAMES
 
 /* The name of a frame whose tables give none. */
 #define UNKNOWN_FUNCTION "[unknown]"

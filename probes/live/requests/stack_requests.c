@@ -12,10 +12,14 @@
 #include "probes/live/requests/control_sessions.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* With these, no one item can overflow a reply. */
 #define LONGEST_HOST_NAME 1024
 #define LONGEST_PATH 4096
+#define LONGEST_INLINED_NAME 1024
+#define MOST_INLINED_BYTES 20480 /* each may take two in JSON */
+#define INLINED_KEY_BYTES 32
 
 #define LINE_SEARCH_BYTES 64
 
@@ -177,27 +181,74 @@ tapvm_error *answer_locate(struct call *call)
     return answer_batch(call, "addresses", locate);
 }
 
-/* Compilers give line 0 to what they make up, such as a loop's head, where frames often stand. */
-static tapvm_source source_near(tapvm_function *function, uint32_t offset)
+static bool is_same_text(const char *first, const char *second)
 {
-    tapvm_source source = tapvm_function_source(function, offset);
+    return first == second || (first && second && strcmp(first, second) == 0);
+}
+
+/* Whether two lists of `count` frames stand in the same inlined call. */
+static bool is_same_call(const tapvm_source_frame *first, const tapvm_source_frame *second,
+                         size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!is_same_text(first[i].function, second[i].function) ||
+            (i > 0 && first[i].source.line != second[i].source.line))
+            return false;
+    return true;
+}
+
+/*
+ * Compilers give line 0 to what they make up, such as a loop's head, where frames often stand. The
+ * next real line takes its place, if it is one of the same function.
+ */
+static tapvm_source source_near(tapvm_function *function, uint32_t offset,
+                                const tapvm_source_frame *frames, size_t count)
+{
+    tapvm_source source = frames[0].source;
     for (uint32_t ahead = 1; source.file && !source.line && ahead <= LINE_SEARCH_BYTES; ahead++) {
-        tapvm_source next = tapvm_function_source(function, offset + ahead);
-        if (!next.file) /* past the function's end */
+        tapvm_source_frame next[TAPVM_MAX_SOURCE_FRAMES];
+        size_t depth = tapvm_function_frames(function, offset + ahead, next, COUNT_OF(next));
+        if (!next[0].source.file) /* past the function's end */
             break;
-        if (next.line)
-            return next;
+        if (depth >= count && next[depth - count].source.line &&
+            is_same_call(frames, &next[depth - count], count))
+            return next[depth - count].source;
     }
     return source;
 }
 
+/* NULL where nothing was inlined. Frames that do not fit are left out before the last. */
+static json_t *inlined_item(const tapvm_source_frame *frames, size_t count)
+{
+    if (count < 2)
+        return NULL;
+    json_t *list = json_array();
+    for (size_t i = 0, bytes = 0; i < count; i++) {
+        if (bytes > MOST_INLINED_BYTES && i + 1 < count)
+            continue;
+        const char *file = frames[i].source.file ? frames[i].source.file : "";
+        bytes += INLINED_KEY_BYTES + strnlen(frames[i].function, LONGEST_INLINED_NAME) +
+                 strnlen(file, LONGEST_PATH);
+        list = with_item(list, json_pack("{so so sI}", "function",
+                                         text_within(frames[i].function, LONGEST_INLINED_NAME),
+                                         "file", text_within(file, LONGEST_PATH), "line",
+                                         (json_int_t)frames[i].source.line));
+    }
+    return list;
+}
+
 static json_t *symbol_item(tapvm_function *function, uint32_t offset)
 {
-    tapvm_source source = source_near(function, offset);
-    return json_pack("{so so so sI}", "name", name_text(tapvm_function_name(function)), "module",
-                     text_within(tapvm_unit_name(tapvm_function_unit(function)), LONGEST_PATH),
-                     "file", text_within(source.file ? source.file : "", LONGEST_PATH), "line",
-                     (json_int_t)source.line);
+    tapvm_source_frame frames[TAPVM_MAX_SOURCE_FRAMES];
+    size_t count = tapvm_function_frames(function, offset, frames, COUNT_OF(frames));
+    tapvm_source source = source_near(function, offset, frames, count);
+    const char *spelling = function_source_name(function);
+    return json_pack(
+        "{so so so sI so* so*}", "name", name_text(tapvm_function_name(function)), "module",
+        text_within(tapvm_unit_name(tapvm_function_unit(function)), LONGEST_PATH), "file",
+        text_within(source.file ? source.file : "", LONGEST_PATH), "line", (json_int_t)source.line,
+        "source_name", spelling ? text_within(spelling, LONGEST_INLINED_NAME) : NULL, "inlined",
+        inlined_item(frames, count));
 }
 
 static void name(void *data, size_t index, tapvm_function *function)
