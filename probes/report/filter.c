@@ -350,10 +350,55 @@ void filter_survey_add_function(struct filter_survey *survey, const char *name,
     keep_if_near(survey, source_name ? source_name : name);
 }
 
+void filter_survey_add_inlined(struct filter_survey *survey, const char *caller,
+                               const char *(*inlined)(const void *data, size_t index),
+                               const void *data)
+{
+    bool is_caller = false;
+    const char *callee;
+    for (size_t i = 0; (callee = inlined(data, i)); i++) {
+        if (!filter_matches(survey->filter, callee))
+            continue;
+        if (!survey->inlined)
+            survey->inlined = strdup(callee);
+        if (survey->inlined && strcmp(survey->inlined, callee) == 0)
+            is_caller = true;
+        else
+            survey->has_other_inlined = true;
+    }
+    if (is_caller && survey->inlined_into_count++ < FILTER_NEAR_NAMES)
+        survey->inlined_into[survey->inlined_into_count - 1] = strdup(caller);
+}
+
+static tapvm_error *describe_inlining(const struct filter_survey *survey, tapvm_error *warning)
+{
+    size_t count = survey->inlined_into_count;
+    tapvm_error *list = tapvm_error_new(TAPVM_ERROR_USAGE, "%s was inlined into", survey->inlined);
+    for (size_t i = 0; i < count && i <= FILTER_NEAR_NAMES; i++) {
+        char rest[32];
+        snprintf(rest, sizeof(rest), "%zu more", count - i);
+        const char *name = i < FILTER_NEAR_NAMES ? survey->inlined_into[i] : rest;
+        bool is_last = i + 1 == count || i == FILTER_NEAR_NAMES;
+        const char *separator = is_last ? " and" : ",";
+        tapvm_error *longer =
+            tapvm_error_new(TAPVM_ERROR_USAGE, "%s%s %s", tapvm_error_message(list),
+                            i > 0 ? separator : "", name ? name : "?");
+        tapvm_error_free(list);
+        list = longer;
+    }
+    warning = error_suffix(warning, "%s; filter %s%s", tapvm_error_message(list),
+                           count == 1 ? "that" : "those",
+                           survey->has_other_inlined ? ". Other inlined functions match too" : "");
+    tapvm_error_free(list);
+    return warning;
+}
+
 static tapvm_error *describe_miss(const struct filter_survey *survey, const char *noun)
 {
     tapvm_error *warning = tapvm_error_new(TAPVM_ERROR_USAGE, "no %s matches the filter '%s'", noun,
                                            survey->filter->text);
+    if (survey->inlined)
+        return describe_inlining(survey, warning);
     for (size_t i = 0; i < survey->near_count; i++) {
         tapvm_error *longer =
             tapvm_error_new(TAPVM_ERROR_USAGE, "%s%s '%s'", tapvm_error_message(warning),
@@ -378,5 +423,11 @@ tapvm_error *filter_survey_finish(struct filter_survey *survey, const char *noun
     tapvm_error *warning = survey->filter && !survey->matched ? describe_miss(survey, noun) : NULL;
     while (survey->near_count > 0)
         free(survey->near[--survey->near_count].name);
+    free(survey->inlined);
+    survey->inlined = NULL;
+    for (size_t i = 0; i < FILTER_NEAR_NAMES; i++) {
+        free(survey->inlined_into[i]);
+        survey->inlined_into[i] = NULL;
+    }
     return warning;
 }

@@ -39,6 +39,10 @@ struct filter_survey {
         char *name;
         size_t distance;
     } near[FILTER_NEAR_NAMES]; /* nearest first */
+    char *inlined;             /* the first inlined function that matched */
+    char *inlined_into[FILTER_NEAR_NAMES];
+    size_t inlined_into_count; /* which may be more than those */
+    bool has_other_inlined;
 };
 
 /* Matches that whole name alone: for a survey that seeks what was meant. NULL without memory. */
@@ -48,6 +52,14 @@ struct filter *filter_of_name(const char *name, size_t size);
 void filter_survey_add(struct filter_survey *survey, const char *name);
 void filter_survey_add_function(struct filter_survey *survey, const char *name,
                                 const char *source_name);
+
+/*
+ * Once no name has matched: `inlined` gives those that were inlined into the function `caller`,
+ * until NULL. The warning then says where a match went.
+ */
+void filter_survey_add_inlined(struct filter_survey *survey, const char *caller,
+                               const char *(*inlined)(const void *data, size_t index),
+                               const void *data);
 
 /*
  * Ends the survey. NULL if a name matched, else a warning to show and free, such as

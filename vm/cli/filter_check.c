@@ -28,6 +28,29 @@ static tapvm_error *check_imports(const struct filter *filter, const struct wasm
     return warning;
 }
 
+struct caller {
+    const struct wasm_module *module;
+    uint32_t function;
+};
+
+static const char *inlined_into(const void *data, size_t index)
+{
+    const struct caller *caller = data;
+    return wasm_inlined_function(caller->module, caller->function, index);
+}
+
+static void survey_inlined(struct filter_survey *survey, const struct wasm_module *module)
+{
+    for (uint32_t i = module->imported[WASM_FUNCTION]; i < module->function_count; i++) {
+        if (!wasm_inlined_function(module, i, 0))
+            continue;
+        char *name = wasm_function_name(module, i);
+        if (name)
+            filter_survey_add_inlined(survey, name, inlined_into, &(struct caller){module, i});
+        free(name);
+    }
+}
+
 tapvm_error *filter_check(const struct filter *filter, const struct wasm_module *module)
 {
     if (!filter)
@@ -45,6 +68,8 @@ tapvm_error *filter_check(const struct filter *filter, const struct wasm_module 
         filter_survey_add(&survey, name);
         free(name);
     }
+    if (!survey.matched)
+        survey_inlined(&survey, module);
     tapvm_error *miss = filter_survey_finish(&survey, "function");
     tapvm_error *import = miss ? check_imports(filter, module) : NULL;
     if (!import)

@@ -4,6 +4,7 @@
 #include "probes/base/json.h"
 #include "probes/base/text.h"
 #include "probes/control/protocol.h"
+#include "probes/core/instrumenter_queries.h"
 #include "probes/live/engines/engines.h"
 #include "probes/live/engines/selections.h"
 
@@ -42,6 +43,24 @@ static bool tally_unit(void *data, tapvm_unit *unit)
     return true;
 }
 
+static const char *inlined_into(const void *function, size_t index)
+{
+    return function_inlined(function, index);
+}
+
+static bool survey_inlined(void *data, tapvm_unit *unit)
+{
+    struct tallies *tallies = data;
+    if (!filter_matches(tallies->modules.survey.filter, tapvm_unit_name(unit)))
+        return true;
+    for (uint32_t i = 0; i < tapvm_unit_function_count(unit); i++) {
+        tapvm_function *function = tapvm_unit_function(unit, i);
+        filter_survey_add_inlined(&tallies->functions.survey, tapvm_function_name(function),
+                                  inlined_into, function);
+    }
+    return true;
+}
+
 /* Ends the survey, and says in `warnings` if the filter matched none of the names there were. */
 static void tally_finish(struct tally *tally, const char *noun, json_t *warnings)
 {
@@ -57,6 +76,8 @@ static json_t *matches_reply(const struct selection *selection)
                               .functions.survey.filter = selection->functions,
                               .opcodes.survey.filter = selection->opcodes};
     engines_visit_units(tally_unit, &tallies);
+    if (selection->functions && !tallies.functions.survey.matched)
+        engines_visit_units(survey_inlined, &tallies);
     size_t engine = 0;
     for (const tapvm_language *language; (language = engines_next_language(&engine));)
         for (size_t i = 0; i < language->opcode_count; i++)
