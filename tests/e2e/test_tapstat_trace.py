@@ -77,7 +77,7 @@ def test_long_immediates_are_whole_and_inputs_past_16_are_counted():
 def test_text_has_a_line_an_instruction_and_the_cost_is_told_only_without_a_filter():
     command = [h.TAPSTAT, "trace", "--opcode", "xor"]
     program = ["--", *h.tapvm_run(one_round(xors=2))]
-    assert "hundreds of times slower" in h.run([*command, *program]).stderr
+    assert "thousands of times slower" in h.run([*command, *program]).stderr
     result = h.run([*command, "--filter", "work", *program])
     *lines, end = result.stdout.splitlines()
     assert [line.split()[5:] for line in lines] == [["i32.xor", f"[i32:{n}", "i32:1]"]

@@ -61,7 +61,8 @@ static tapvm_error *start(struct session *session, void *state)
     if (error)
         return error;
     if (hist->each)
-        message("--each makes the guest hundreds of times slower; without it the counts are equal");
+        message(
+            "--each makes the guest thousands of times slower; without it the counts are equal");
     return sums_open(&hist->sums, hist->bpf->maps.counts, sizeof(struct hist_key), sizeof(uint64_t),
                      hist->max_keys);
 }

@@ -184,7 +184,7 @@ static tapvm_error *start_calls(struct session *session, void *state)
                                "only hostcalls has --by caller; `tapstat profile` shows callers");
     tapvm_error *error = start(session, calls);
     if (!error && !session->settings->filter)
-        message("without --filter, every call costs about a microsecond while it is timed, which "
+        message("without --filter, every call costs a microsecond or two while it is timed, which "
                 "can slow the guest many times over; `tapstat top` counts calls cheaply");
     return error;
 }

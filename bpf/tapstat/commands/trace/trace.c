@@ -107,8 +107,8 @@ static void tell_cost(const struct trace *trace)
 {
     const struct settings *settings = trace->session->settings;
     if (!settings->filter)
-        message("without --filter, %s costs about a microsecond while it is traced, so the guest "
-                "%s hundreds of times slower; `tapstat top` shows which functions run",
+        message("without --filter, %s costs a microsecond or two while it is traced, so the guest "
+                "%s thousands of times slower; `tapstat top` shows which functions run",
                 trace->opcodes || settings->module_filter ? "each matching instruction"
                                                           : "every instruction",
                 trace->opcodes || settings->module_filter ? "may run" : "runs");
