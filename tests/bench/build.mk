@@ -25,4 +25,5 @@ e2e-programs: bench-guests $(BUILD)/bench/host
 bench: all examples bench-guests $(BUILD)/bench/host ## Measure; ONLY=a,b GUESTS=a,b QUICK=1 do less
 	@$(MAKE) --no-print-directory PROBES=0 BUILD=$(BUILD)/no-probes $(BUILD)/no-probes/tapvm
 	$(Q)TAPVM_BUILD=$(BUILD) $(PYTHON) -B tests/bench/main.py --only '$(ONLY)' \
-		--guests '$(GUESTS)' --chart $(BUILD)/bench/chart.svg $(if $(QUICK),--quick)
+		--guests '$(GUESTS)' $(if $(QUICK),--quick) \
+		--table $(BUILD)/bench/figures.md --chart $(BUILD)/bench/chart.svg

@@ -10,6 +10,7 @@ from signal import SIGINT, SIGKILL
 
 from attaching import esbuild, failed_requests, first_batch, ruby, service, worst_window
 from cold import ESBUILD_MINIFY, ESBUILD_VERSION, TINY, peak_memory, wall_time
+from events import event_cost
 from growth import (larger_module, megabytes, more_functions, more_threads, seconds,
                     short_and_long_run, tenfold, with_and_without_ahead)
 from pairs import Effort, Figure
@@ -100,6 +101,7 @@ SECTIONS = {
         Row("each", None, "a USDT hit on each instruction (hist --each) over detached",
             roughly(warmed_up(tapvm(tracer=("hist", "--each")), tapvm(), guests=SHORT_GUESTS),
                     rounds=3)),
+        Row("event", None, "… the time of one such hit", event_cost),
     ],
     "From a cold start": [
         Row("tiny", 1.5, "start to exit of a tiny module over wasm3",

@@ -10,10 +10,11 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from chart import Bar, draw
+from chart import draw
 from comparisons import SECTIONS, Row
 from pairs import Effort
 from setups import Failure, Unavailable, all_guests
+from table import Result, tabulate
 
 
 def some_of(known: Sequence[str]) -> Callable[[str], Sequence[str]]:
@@ -32,8 +33,8 @@ def machine() -> str:
     return f"{len(os.sched_getaffinity(0))} cores of {cpu.partition(':')[2].strip()}"
 
 
-def report(row: Row, effort: Effort, bars: list[Bar]) -> str:
-    """Measures one row, prints it, and charts it unless it is a bare count. Returns the outcome."""
+def report(row: Row, effort: Effort, results: list[Result]) -> str:
+    """Measures one row, prints it, and adds it to the results. Returns the outcome."""
     print(f"{row.name}: {row.description}", flush=True)
     start = time.monotonic()
     try:
@@ -44,13 +45,12 @@ def report(row: Row, effort: Effort, bars: list[Bar]) -> str:
         return outcome
     for line in (*figure.details, f"measured in {time.monotonic() - start:.0f} s"):
         print(f"    {line}")
-    if figure.unit:
-        bars.append(Bar(row.description, figure.value, figure.unit, row.target))
+    results.append(Result(row.name, row.description, figure, row.target))
     noise = f" (itself {figure.noise:.3f}x)" if figure.noise else ""
     if row.target is None:
         print(f"  {figure.value:.3f}{figure.unit}{noise}\n")
         return "with no target"
-    outcome = "met" if figure.value <= row.target else "missed"
+    outcome = "missed" if results[-1].is_missed else "met"
     print(f"  {figure.value:.3f}{figure.unit}{noise}, target {row.target:g}{figure.unit}: "
           f"{outcome}\n")
     return outcome
@@ -63,6 +63,7 @@ def main() -> int:
     parser.add_argument("--guests", type=some_of(all_guests()), default="")
     parser.add_argument("--quick", action="store_true", help="too few samples to trust a percent")
     parser.add_argument("--chart", type=Path, help="the SVG file to draw the figures in")
+    parser.add_argument("--table", type=Path, help="the Markdown file to list the figures in")
     options = parser.parse_args()
     # A shell's background job ignores SIGINT, and the programs that it has to stop would too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -75,14 +76,15 @@ def main() -> int:
                         warm_up_passes=4, most_warm_up_seconds=120, guests=guests)
 
     print(f"{machine()}, Linux {os.uname().release}\n")
-    bars: dict[str, list[Bar]] = {}
-    outcomes = Counter(report(row, effort, bars.setdefault(title, []))
+    results: dict[str, list[Result]] = {}
+    outcomes = Counter(report(row, effort, results.setdefault(title, []))
                        for title, rows in SECTIONS.items() for row in rows
                        if row.name in options.only)
-    if any(bars.values()) and options.chart:
-        drawn = {title: some for title, some in bars.items() if some}
-        options.chart.write_text(draw(drawn, machine()), encoding="utf-8")
-        print(f"The chart is in {options.chart}")
+    measured = {title: some for title, some in results.items() if some}
+    for path, render in [(options.table, tabulate), (options.chart, draw)]:
+        if measured and path:
+            path.write_text(render(measured, machine()), encoding="utf-8")
+            print(f"The figures are in {path}")
     print(", ".join(f"{count} {outcome}" for outcome, count in outcomes.items()))
     return 1 if outcomes["failed"] else 0
 

@@ -1,6 +1,7 @@
 """The benchmark guests compute the right thing, and the benchmark refuses what does not."""
 
 import json
+import re
 import sys
 from xml.etree import ElementTree
 
@@ -34,11 +35,13 @@ def test_a_guest_gives_the_checksums_of_its_native_build(name, tmp_path):
     assert checksums(guest) == [first, second, third]
 
 
-def test_a_comparison_is_printed_beside_its_noise_and_target_and_is_drawn(tmp_path):
-    result = bench("probes", "--chart", tmp_path / "chart.svg")
+def test_a_comparison_is_printed_beside_its_noise_and_target_and_is_listed_and_drawn(tmp_path):
+    result = bench("probes", "--chart", tmp_path / "chart.svg", "--table", tmp_path / "figures.md")
     result.wait_for_line(r"^  [\d.]+x \(itself [\d.]+x\), target [\d.]+x: (met|missed)$")
     drawn = "".join(ElementTree.parse(tmp_path / "chart.svg").getroot().itertext())
     assert "probes with no instruments" in drawn and "1.01×" in drawn
+    assert re.search(r"^\| `probes` \| probes with no .* \| [\d.]+× \| [\d.]+% \| 1.01×",
+                     (tmp_path / "figures.md").read_text(), re.M)
 
 
 @pytest.mark.workloads  # which come with node
