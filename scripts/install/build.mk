@@ -8,18 +8,19 @@ DATADIR ?= $(PREFIX)/share
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 LDCONFIG ?= /sbin/ldconfig
 
-# manual_page PAGE, SOURCE, SUMMARY
+# manual_page PAGE, SOURCES, SUMMARY
 define manual_page
 MANUAL_PAGES += $(BUILD)/man/$(1)
 $(BUILD)/man/$(1): $(2) scripts/install/manual.awk include/tapvm/base.h
 	$$(call say,MAN)
-	$(Q)awk -v page=$(basename $(1)) -v summary='$(3)' -f scripts/install/manual.awk $$< > $$@.md
+	$(Q)awk -v page=$(basename $(1)) -v summary='$(3)' -f scripts/install/manual.awk $(2) > $$@.md
 	$(Q)lowdown -s -Tman --out-no-smarty --parse-no-super --parse-no-autolink --parse-no-intraemph \
 		--nroff-no-skiphtml -M title=$(basename $(1)) -M section=$(subst .,,$(suffix $(1))) \
 		-M source='tapvm $(VERSION)' -o $$@ $$@.md
 endef
+TAPSTAT_PAGES := docs/tapstat.md $(sort $(wildcard docs/tapstat-*.md))
 $(eval $(call manual_page,tapvm.1,docs/tapvm.md,run and list WebAssembly modules))
-$(eval $(call manual_page,tapstat.1,docs/tapstat.md,observe running WebAssembly through eBPF))
+$(eval $(call manual_page,tapstat.1,$(TAPSTAT_PAGES),observe running WebAssembly through eBPF))
 $(eval $(call manual_page,tapvm-probes.7,docs/probes.md,the USDT probes of tapvm))
 $(eval $(call manual_page,tapvm-words.7,docs/words.md,the terms that tapvm and tapstat share))
 $(eval $(call manual_page,tapvm-security.7,docs/security.md,the security model of tapvm and tapstat))

@@ -1,4 +1,4 @@
-# Rewrites a page of docs/ as the Markdown of a manual page, given -v page=NAME -v summary=TEXT.
+# Rewrites pages of docs/ as the Markdown of one manual page, given -v page=NAME -v summary=TEXT.
 # Tables become lists, which fit any terminal, and links become text.
 
 function without_links(text,    link, label, file) {
@@ -35,6 +35,7 @@ function print_row(row,    cells, count, i) {
 }
 
 NR == 1 { print "# NAME\n\n" page " - " summary "\n\n# DESCRIPTION"; next }
+FNR == 1 { print "" }
 /^```/ { is_fenced = !is_fenced }
 is_fenced || /^    / { print; next }
 

@@ -8,6 +8,12 @@ import harness as h
 PAGES = sorted([*h.ROOT.glob("*.md"), *(h.ROOT / "docs").rglob("*.md")])
 
 
+def text_of(name):
+    """A page, followed by those that continue it: tapstat.md, then each tapstat-*.md."""
+    pages = [h.ROOT / f"docs/{name}.md", *sorted(h.ROOT.glob(f"docs/{name}-*.md"))]
+    return "\n".join(page.read_text() for page in pages)
+
+
 def with_pid(line, pid):
     return re.sub(r"\b(PID|4242)\b|\$!", str(pid), line)
 

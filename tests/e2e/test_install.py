@@ -8,6 +8,7 @@ import stat
 import pytest
 
 import harness as h
+import manual
 from observing import XORS, counts, one_round
 
 VERSION = re.search(r'TAPVM_VERSION "(.*)"', (h.ROOT / "include/tapvm/base.h").read_text())[1]
@@ -93,7 +94,7 @@ def test_a_manual_page_has_every_word_of_its_source(prefix, page):
     shown = h.run(["man", "--warnings", "--no-hyphenation", "-M", prefix / "share/man", page],
                   env={"MANWIDTH": 2000, "LC_ALL": "C.UTF-8"})
     assert shown.stderr == "" and re.search(rf"^NAME\s+{page} - \w", shown.stdout, re.M)
-    source = (h.ROOT / f"docs/{page.removeprefix('tapvm-')}.md").read_text()
+    source = manual.text_of(page.removeprefix("tapvm-"))
     # Left out are the title, the tables' headings, the links' targets and the fences' languages.
     source = re.sub(r"\A.*|^\|.*\n\|-.*|(?<=\])\(\S+?\)|^```\w+", "", source, flags=re.M)
     assert words(source) - words(shown.stdout) == set()

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import harness as h
+import manual
 from observing import (CONTAINER, NOBODY, SPIN, XORS, Namespace, Worker, attach, innermost, launch,
                        private_tapvm, probes_on, reports, xors)
 
@@ -56,12 +57,12 @@ def test_every_command_has_help_with_examples_and_a_section_in_the_manual():
     overview = h.run([h.TAPSTAT, "--help"]).stdout
     commands = re.findall(r"^  (\S+)", overview.split("Commands:")[1].split("\n\n")[0], re.M)
     assert {"ps", "hist", "doctor"} <= set(commands)
-    manual = (h.ROOT / "docs/tapstat.md").read_text()
+    pages = manual.text_of("tapstat")
     for command in commands:
         text = h.run([h.TAPSTAT, command, "--help"]).stdout
         assert f"tapstat {command}" in text.split("Examples:")[1]
-        assert f"\n## {command}\n" in manual
-        assert all(option in manual for option in re.findall(r"^  .{4}(--[\w-]+)", text, re.M))
+        assert f"\n## {command}\n" in pages
+        assert all(option in pages for option in re.findall(r"^  .{4}(--[\w-]+)", text, re.M))
 
 
 def test_version():

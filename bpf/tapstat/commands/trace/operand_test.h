@@ -6,7 +6,7 @@
 
 #include <tapvm/base.h>
 
-/* "[POSITION=]VALUE" or "[POSITION=][LOW]..[HIGH]". docs/tapstat.md says what they match. */
+/* "[POSITION=]VALUE" or "[POSITION=][LOW]..[HIGH]". See docs/tapstat-tracing.md. */
 tapvm_error *operand_test_parse(const char *text, struct operand_test *test);
 
 #endif
