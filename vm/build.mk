@@ -4,9 +4,10 @@ LIBRARY_SOURCES := $(filter-out vm/cli/%,$(call sources_in,vm probes))
 ifeq ($(PROBES),0)
 LIBRARY_SOURCES := $(filter-out probes/live/% probes/control/%,$(LIBRARY_SOURCES))
 endif
-# The tracer's end of the control channel is for tapstat and the tests, and no part of a VM.
-CLIENT_SOURCES := $(filter probes/control/client.c probes/control/locate.c,$(LIBRARY_SOURCES))
-LIBRARY_OBJECTS := $(call objects_of,$(filter-out $(CLIENT_SOURCES),$(LIBRARY_SOURCES)))
+# Command lines and the tracer's end of the control channel are no part of a VM.
+PROGRAM_SOURCES := $(filter probes/command/% probes/control/client.c probes/control/locate.c,\
+	$(LIBRARY_SOURCES))
+LIBRARY_OBJECTS := $(call objects_of,$(filter-out $(PROGRAM_SOURCES),$(LIBRARY_SOURCES)))
 LIBRARY_LIBS := -ljansson -lm -pthread
 include vm/symbols/build.mk vm/llvm/build.mk vm/precompiled/build.mk
 VERSION := $(shell sed -n 's/.*define TAPVM_VERSION "\(.*\)"/\1/p' include/tapvm/base.h)
@@ -24,7 +25,7 @@ $(BUILD)/obj/vm/interp/ops/%.o: FILE_CFLAGS := -O2 -foptimize-sibling-calls \
 	-fomit-frame-pointer -fno-stack-protector -fcf-protection=none -fno-math-errno \
 	-march=x86-64-v2 -falign-functions=32 -fno-tree-vectorize -fno-lto
 
-$(INTERNAL_LIBRARY): $(LIBRARY_OBJECTS) $(call objects_of,$(CLIENT_SOURCES))
+$(INTERNAL_LIBRARY): $(LIBRARY_OBJECTS) $(call objects_of,$(PROGRAM_SOURCES))
 	$(call say,AR)
 	$(Q)rm -f $@ && $(AR) rcs $@ $^
 

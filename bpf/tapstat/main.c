@@ -1,9 +1,11 @@
 /* tapstat: the way from the command line to one of the commands. */
-#include "bpf/tapstat/os/message.h"
+#include "bpf/tapstat/os/advice.h"
 #include "bpf/tapstat/session/command_options.h"
 #include "bpf/tapstat/session/session.h"
 #include "bpf/tapstat/session/session_inputs.h"
 #include "probes/base/error.h"
+#include "probes/command/message.h"
+#include "probes/command/program.h"
 
 #include <malloc.h>
 #include <signal.h>
@@ -38,12 +40,6 @@ static void print_overview(FILE *file)
           file);
 }
 
-static int finish_printing(void)
-{
-    return fflush(stdout) == 0 ? EXIT_SUCCESS
-                               : show_failure(error_from_errno("cannot write to standard output"));
-}
-
 static int run_once(const struct command *command, const struct settings *settings, void *state,
                     struct output *output)
 {
@@ -57,15 +53,15 @@ static int run_once(const struct command *command, const struct settings *settin
         warn_of(output_flush(output));
         output_abandon(output);
     }
-    return error ? show_failure(error) : EXIT_SUCCESS;
+    return show_failure(error);
 }
 
 static int run(const struct command *command, struct settings *settings, void *state)
 {
-    message_route_libbpf(settings->verbose);
+    programs_route_libbpf(settings->verbose);
     /* A scan's thread would reserve 64 MiB of address space for a heap of its own. */
     mallopt(M_ARENA_MAX, 1);
-    tapvm_error *error = inputs_check_output(settings);
+    tapvm_error *error = session_inputs_protect(settings);
     if (error) {
         show_failure(error);
         return STATUS_USAGE;
@@ -78,55 +74,42 @@ static int run(const struct command *command, struct settings *settings, void *s
                           : run_once(command, settings, state, output);
 }
 
-static int parse_and_run(const struct command *command, int argc, char **argv)
+static int parse_and_run(const struct command *command, char **words)
 {
     void *state = calloc(1, command->state_size + 1);
     if (!state)
         return show_failure(error_out_of_memory());
     struct settings settings = {0};
-    bool wants_help = false;
-    tapvm_error *error = options_parse(command, argc, argv, &settings, state, &wants_help);
+    struct option_parser parser = {.command = command->name, .words = words, .is_gnu = true};
+    tapvm_error *error = command_options_read(command, &parser, &settings, state);
     int status = STATUS_USAGE;
     if (error) {
         message("%s (see `tapstat %s --help`)", tapvm_error_message(error), command->name);
-    } else if (wants_help) {
-        options_print_help(command, stdout);
-        status = finish_printing();
+    } else if (parser.wants_help) {
+        command_options_print_help(command, &parser);
+        status = show_failure(flush_standard_output());
     } else {
         status = run(command, &settings, state);
     }
     tapvm_error_free(error);
-    options_free(command, &settings, state);
+    command_options_free(&parser, &settings);
     free(state);
     return status;
 }
 
-static bool is_help(const char *word)
+static int dispatch(char **words)
 {
-    return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0;
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(words[0], commands[i]->name) == 0)
+            return parse_and_run(commands[i], words + 1);
+    message("there is no command '%s' (see `tapstat --help`)", words[0]);
+    return STATUS_USAGE;
 }
 
 int main(int argc, char **argv)
 {
-    if (argc < 2) {
-        print_overview(stderr);
-        return STATUS_USAGE;
-    }
-    if (strcmp(argv[1], "--version") == 0) {
-        puts("tapstat " TAPVM_VERSION);
-        return finish_printing();
-    }
-    if (is_help(argv[1]) && argc == 2) {
-        print_overview(stdout);
-        return finish_printing();
-    }
-    if (is_help(argv[1])) {
-        argv[1] = argv[2];
-        argv[2] = "--help";
-    }
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (strcmp(argv[1], commands[i]->name) == 0)
-            return parse_and_run(commands[i], argc - 1, argv + 1);
-    message("there is no command '%s' (see `tapstat --help`)", argv[1]);
-    return STATUS_USAGE;
+    static const struct program tapstat = {"tapstat", print_overview, dispatch, advise_on_limits,
+                                           .max_message_bytes = 4095};
+    this_program = &tapstat;
+    return program_main(argc, argv);
 }

@@ -4,6 +4,8 @@
 
 #include <tapvm/base.h>
 
+#define usage_error(...) tapvm_error_new(TAPVM_ERROR_USAGE, __VA_ARGS__)
+
 /* A shared error that needs no memory. Freeing it does nothing. */
 tapvm_error *error_out_of_memory(void) __attribute__((returns_nonnull));
 

@@ -42,16 +42,13 @@ tapvm_error *address_parse(const char *text, struct address *address)
     const char *colon = strrchr(text, ':');
     uint16_t port;
     if (!colon)
-        return tapvm_error_new(TAPVM_ERROR_USAGE, "'%s' is not ADDR:PORT, such as 127.0.0.1:8080",
-                               text);
+        return usage_error("'%s' is not ADDR:PORT, such as 127.0.0.1:8080", text);
     if (!parse_port(colon + 1, &port))
-        return tapvm_error_new(TAPVM_ERROR_USAGE, "'%s' does not end with a port from 0 to 65535",
-                               text);
+        return usage_error("'%s' does not end with a port from 0 to 65535", text);
     if (!parse_host(text, (size_t)(colon - text), port, address))
-        return tapvm_error_new(TAPVM_ERROR_USAGE,
-                               "'%s' does not start with an IP address: write 127.0.0.1 or [::1] "
-                               "for this host alone, or 0.0.0.0 for every network",
-                               text);
+        return usage_error("'%s' does not start with an IP address: write 127.0.0.1 or [::1] "
+                           "for this host alone, or 0.0.0.0 for every network",
+                           text);
     return NULL;
 }
 

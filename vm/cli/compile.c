@@ -1,12 +1,10 @@
 /* `tapvm compile`: its options, and its progress bar. */
-#include "vm/cli/compile.h"
-
-#include "probes/base/array.h"
 #include "probes/base/clock.h"
+#include "probes/base/error.h"
 #include "probes/base/quantity.h"
-#include "vm/cli/messages.h"
+#include "vm/cli/cli_command.h"
 #include "vm/cli/module_file.h"
-#include "vm/cli/options.h"
+#include "vm/cli/outcome.h"
 
 #include <tapvm/tapvm.h>
 
@@ -24,8 +22,6 @@
 #define COLUMNS_BESIDE_BAR ((int)sizeof("compiling [] 100% 1234 s"))
 
 struct compile_settings {
-    bool wants_help;
-    const char *module_path;
     const char *output_path;
     tapvm_compile_options compile;
 };
@@ -42,49 +38,21 @@ static tapvm_error *read_threads(const char *text, void *threads)
     if (error)
         return error;
     *(uint32_t *)threads = (uint32_t)MIN(count, UINT32_MAX);
-    return count ? NULL : tapvm_error_new(TAPVM_ERROR_USAGE, "the number must be above zero");
+    return count ? NULL : usage_error("the number must be above zero");
 }
 
-#define INTO(reader, member) .read = (reader), .offset = offsetof(struct compile_settings, member)
-
-static const struct command_option rows[] = {
+static const struct command_option options[] = {
     {.help = "Options:"},
-    {"-o", "FILE", "where to write it; this may be MODULE itself", INTO(option_text, output_path),
-     .known_as = "--output"},
+    {"-o", "FILE", "where to write it; this may be MODULE itself",
+     INTO(option_text, compile_settings, output_path), .known_as = "--output"},
     {"--cpu", "LEVEL", "x86-64-v2 or x86-64-v3; by default the\nhighest that this CPU has",
-     INTO(option_text, compile.cpu)},
-    {"--threads", "N", "by default one for each core", INTO(read_threads, compile.threads)},
-    {"--help", NULL, "print this", INTO(option_switch, wants_help)},
-    {"-h", NULL, "the same", INTO(option_switch, wants_help)},
+     INTO(option_text, compile_settings, compile.cpu)},
+    {"--threads", "N", "by default one for each core",
+     INTO(read_threads, compile_settings, compile.threads)},
+    {"--help", NULL, "print this", .read = NULL},
+    {"-h", NULL, "the same", .read = NULL},
+    {0},
 };
-
-static const struct command_options options = {"compile", rows, COUNT_OF(rows)};
-
-static tapvm_error *print_help(void)
-{
-    puts("Usage: " USAGE "\n\n"
-         "Writes the module with its native code in a custom section, so that it starts\n"
-         "compiled and runs without LLVM. FILE is still a WebAssembly module.");
-    options_print_help(&options);
-    puts("\nExamples:\n"
-         "  tapvm compile app.wasm -o fast.wasm\n"
-         "  tapvm run --allow-precompiled fast.wasm");
-    return flush_standard_output();
-}
-
-static tapvm_error *read_settings(int argc, char **argv, struct compile_settings *settings)
-{
-    int next = 1;
-    tapvm_error *error =
-        options_read_around(&options, argc, argv, &next, settings, &settings->module_path);
-    if (error || settings->wants_help)
-        return error;
-    if (next < argc || !settings->module_path)
-        return tapvm_error_new(TAPVM_ERROR_USAGE, "name one module: " USAGE);
-    if (!settings->output_path || !*settings->output_path || !strcmp(settings->output_path, "-"))
-        return tapvm_error_new(TAPVM_ERROR_USAGE, "name the file to write: " USAGE);
-    return NULL;
-}
 
 static bool draw_progress(void *data, uint64_t done_bytes, uint64_t total_bytes)
 {
@@ -110,10 +78,10 @@ static void end_progress(struct progress *progress)
     progress->drawn_ns = 0;
 }
 
-static void show_warning(void *progress, const char *message)
+static void show_warning(void *progress, const char *text)
 {
     end_progress(progress);
-    say("warning: %s", message);
+    message("warning: %s", text);
 }
 
 static void show_summary(const char *path, const struct progress *progress)
@@ -121,16 +89,17 @@ static void show_summary(const char *path, const struct progress *progress)
     struct stat status;
     char size[QUANTITY_TEXT_SIZE], duration[QUANTITY_TEXT_SIZE];
     if (stat(path, &status) == 0)
-        say("wrote %s, %s, in %s; run it with --allow-precompiled", path,
-            size_text((uint64_t)status.st_size, size),
-            duration_text(now_ns() - progress->started_ns, duration));
+        message("wrote %s, %s, in %s; run it with --allow-precompiled", path,
+                size_text((uint64_t)status.st_size, size),
+                duration_text(now_ns() - progress->started_ns, duration));
 }
 
-static tapvm_error *compile(const struct compile_settings *settings)
+static tapvm_error *compile_file(const char *path, const struct compile_settings *settings)
 {
     struct progress progress = {.started_ns = now_ns()};
     bool is_watched = isatty(STDERR_FILENO);
     tapvm_compile_options compile_options = settings->compile;
+    compile_options.size = sizeof compile_options;
     compile_options.on_progress = is_watched ? draw_progress : NULL;
     compile_options.progress_data = &progress;
     tapvm_engine_options engine_options = {
@@ -139,7 +108,7 @@ static tapvm_error *compile(const struct compile_settings *settings)
     tapvm_module *module = NULL;
     tapvm_error *error = tapvm_engine_new(&engine_options, &engine);
     if (!error)
-        error = module_file_load(engine, settings->module_path, &module);
+        error = module_file_load(engine, path, &module);
     if (!error)
         error = tapvm_module_compile(module, settings->output_path, &compile_options);
     end_progress(&progress);
@@ -150,11 +119,27 @@ static tapvm_error *compile(const struct compile_settings *settings)
     return error;
 }
 
-int compile_command(int argc, char **argv)
+static int compile(void *values, const char *module, char **rest)
 {
-    struct compile_settings settings = {.compile.size = sizeof(settings.compile)};
-    tapvm_error *error = read_settings(argc, argv, &settings);
-    if (error)
-        return conclude(error);
-    return conclude(settings.wants_help ? print_help() : compile(&settings));
+    const struct compile_settings *settings = values;
+    if (!module || *rest)
+        return conclude(usage_error("name one module: " USAGE));
+    if (!settings->output_path || !*settings->output_path || !strcmp(settings->output_path, "-"))
+        return conclude(usage_error("name the file to write: " USAGE));
+    return conclude(compile_file(module, settings));
 }
+
+const struct cli_command compile_command = {
+    .name = "compile",
+    .arguments = "MODULE -o FILE",
+    .summary = "add native code to a module",
+    .usage = USAGE "\n\n"
+                   "Writes the module with its native code in a custom section, so that it starts\n"
+                   "compiled and runs without LLVM. FILE is still a WebAssembly module.",
+    .examples = "  tapvm compile app.wasm -o fast.wasm\n"
+                "  tapvm run --allow-precompiled fast.wasm",
+    .options = options,
+    .settings_size = sizeof(struct compile_settings),
+    .takes_later_options = true,
+    .run = compile,
+};

@@ -10,7 +10,7 @@
 #include "vm/cli/directories.h"
 
 #include "probes/base/error.h"
-#include "vm/cli/messages.h"
+#include "probes/command/message.h"
 #include "vm/wasi/context.h"
 #include "vm/wasi/guest_path.h"
 
@@ -69,8 +69,8 @@ static tapvm_error *grant_first_name(tapvm_wasi *wasi, const struct directories 
     bool is_rooted =
         !all->has_room && needs_rooted_name(all, directory) && !starts_above_root(directory);
     if (!all->has_room && !guest_path_is_found_as(directory->typed, directory->clean))
-        say("warning: with --listen, the guest sees %s only as %s", directory->typed,
-            directory->clean);
+        message("warning: with --listen, the guest sees %s only as %s", directory->typed,
+                directory->clean);
     return wasi_add_directory_as(wasi, directory->host,
                                  is_rooted ? directory->rooted : directory->clean);
 }
@@ -91,9 +91,9 @@ static void warn_if_hidden(const struct directories *all, const struct directory
     for (const struct directory *other = all->items; other < directory; other++)
         if (strcmp(other->rooted, directory->rooted) == 0 && !starts_above_root(other) &&
             !starts_above_root(directory) && strcmp(other->host, directory->host) != 0)
-            say("warning: %s and %s are both at %s for the guest, which will find only one of "
-                "them; give one another place with HOST::GUEST",
-                other->host, directory->host, directory->rooted);
+            message("warning: %s and %s are both at %s for the guest, which will find only one of "
+                    "them; give one another place with HOST::GUEST",
+                    other->host, directory->host, directory->rooted);
 }
 
 static tapvm_error *grant_all(tapvm_wasi *wasi, struct directories *all)

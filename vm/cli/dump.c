@@ -1,6 +1,4 @@
 /* Lists a module's imports, exports and code, with file offsets and source lines. */
-#include "vm/cli/dump.h"
-
 #include <tapvm/descriptor.h>
 
 #include <stdlib.h>
@@ -11,10 +9,10 @@
 #include "probes/base/error.h"
 #include "probes/base/text.h"
 #include "probes/report/filter.h"
+#include "vm/cli/cli_command.h"
 #include "vm/cli/filter_check.h"
-#include "vm/cli/messages.h"
 #include "vm/cli/module_file.h"
-#include "vm/cli/options.h"
+#include "vm/cli/outcome.h"
 #include "vm/decode/module_reading.h"
 #include "vm/module/instruction.h"
 #include "vm/module/section.h"
@@ -25,9 +23,8 @@
 #define MAX_INDENT_DEPTH 16 /* Go nests thousands deep */
 
 struct dump_settings {
-    const char *path;
     struct filter *filter;
-    bool wants_instructions, wants_help;
+    bool wants_instructions;
 };
 
 struct listing {
@@ -232,10 +229,10 @@ static bool print_module(const struct wasm_module *module, const struct filter *
     return has_memory;
 }
 
-static tapvm_error *dump_module(const struct dump_settings *settings)
+static tapvm_error *dump_module(const char *path, const struct dump_settings *settings)
 {
     struct wasm_module *module = NULL;
-    tapvm_error *error = module_file_decode(settings->path, &module);
+    tapvm_error *error = module_file_decode(path, &module);
     if (!error) {
         warn_of(wasm_check_sources(module));
         warn_of(filter_check(settings->filter, module));
@@ -246,61 +243,37 @@ static tapvm_error *dump_module(const struct dump_settings *settings)
     return error;
 }
 
-#define INTO(reader, member) .read = (reader), .offset = offsetof(struct dump_settings, member)
-
-static const struct command_option rows[] = {
+static const struct command_option options[] = {
     {.help = "Options:"},
     {"--filter", "FILTER", "only these functions: part, =whole, gl*b, ~not",
-     INTO(option_filter, filter)},
+     INTO(option_filter, dump_settings, filter)},
     {"--instructions", NULL, "list the instruction set in place of a module",
-     INTO(option_switch, wants_instructions)},
-    {"--help", NULL, "print this", INTO(option_switch, wants_help)},
-    {"-h", NULL, "the same", INTO(option_switch, wants_help)},
+     INTO(option_switch, dump_settings, wants_instructions)},
+    {"--help", NULL, "print this", .read = NULL},
+    {"-h", NULL, "the same", .read = NULL},
+    {0},
 };
 
-static const struct command_options options = {"dump", rows, COUNT_OF(rows)};
-
-static tapvm_error *print_help(void)
+static int dump(void *values, const char *module, char **rest)
 {
-    puts("Usage: " USAGE "\n\n"
-         "Validates a module and lists its sections, imports, exports and code. Offsets are\n"
-         "those of traces and backtraces. A module built with -g shows its source lines.");
-    options_print_help(&options);
-    puts("\nExamples:\n"
-         "  tapvm dump app.wasm | less\n"
-         "  tapvm dump --filter =main app.wasm");
-    return flush_standard_output();
+    const struct dump_settings *settings = values;
+    if (*rest || (settings->wants_instructions ? module || settings->filter : !module))
+        return conclude(usage_error("name one module, or the instruction set: " USAGE));
+    return conclude(module ? dump_module(module, settings) : tapvm_instruction_set_dump(stdout));
 }
 
-static tapvm_error *read_settings(int argc, char **argv, struct dump_settings *settings)
-{
-    int next = 1;
-    tapvm_error *error =
-        options_read_around(&options, argc, argv, &next, settings, &settings->path);
-    if (error || settings->wants_help)
-        return error;
-    bool is_complete = settings->wants_instructions ? !settings->path && !settings->filter
-                                                    : settings->path != NULL;
-    if (next < argc || !is_complete)
-        return tapvm_error_new(TAPVM_ERROR_USAGE,
-                               "name one module, or the instruction set: " USAGE);
-    return NULL;
-}
-
-static tapvm_error *dump(const struct dump_settings *settings)
-{
-    if (settings->wants_help)
-        return print_help();
-    return settings->wants_instructions ? tapvm_instruction_set_dump(stdout)
-                                        : dump_module(settings);
-}
-
-int dump_command(int argc, char **argv)
-{
-    struct dump_settings settings = {0};
-    tapvm_error *error = read_settings(argc, argv, &settings);
-    if (!error)
-        error = dump(&settings);
-    filter_free(settings.filter);
-    return conclude(error);
-}
+const struct cli_command dump_command = {
+    .name = "dump",
+    .arguments = "MODULE | --instructions",
+    .summary = "list a module, or the instruction set",
+    .usage =
+        USAGE "\n\n"
+              "Validates a module and lists its sections, imports, exports and code. Offsets are\n"
+              "those of traces and backtraces. A module built with -g shows its source lines.",
+    .examples = "  tapvm dump app.wasm | less\n"
+                "  tapvm dump --filter =main app.wasm",
+    .options = options,
+    .settings_size = sizeof(struct dump_settings),
+    .takes_later_options = true,
+    .run = dump,
+};

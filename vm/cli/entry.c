@@ -3,8 +3,8 @@
 
 #include "probes/base/error.h"
 #include "probes/base/text.h"
+#include "probes/command/message.h"
 #include "probes/report/filter.h"
-#include "vm/cli/messages.h"
 #include "vm/cli/value_parse.h"
 
 #include <stdlib.h>
@@ -89,8 +89,8 @@ static tapvm_error *wrong_count(const struct entry *entry, size_t given)
         if (!has_room)
             break;
     }
-    return tapvm_error_new(TAPVM_ERROR_USAGE, "'%s' takes %u argument%s%s, but got %zu",
-                           entry->name, count, count == 1 ? "" : "s", types, given);
+    return usage_error("'%s' takes %u argument%s%s, but got %zu", entry->name, count,
+                       count == 1 ? "" : "s", types, given);
 }
 
 static tapvm_error *read_arguments(struct entry *entry, char **arguments, size_t count)

@@ -19,10 +19,9 @@ static tapvm_error *check_imports(const struct filter *filter, const struct wasm
         if (!name)
             return error_out_of_memory();
         if (filter_matches(filter, name))
-            warning = tapvm_error_new(TAPVM_ERROR_USAGE,
-                                      "'%s' is an import, which has no instructions; `tapstat "
-                                      "hostcalls` shows its calls",
-                                      name);
+            warning = usage_error("'%s' is an import, which has no instructions; `tapstat "
+                                  "hostcalls` shows its calls",
+                                  name);
         free(name);
     }
     return warning;
@@ -49,8 +48,8 @@ tapvm_error *filter_check(const struct filter *filter, const struct wasm_module 
     tapvm_error *import = miss ? check_imports(filter, module) : NULL;
     if (!import)
         return miss;
-    tapvm_error *both = tapvm_error_new(TAPVM_ERROR_USAGE, "%s; %s", tapvm_error_message(miss),
-                                        tapvm_error_message(import));
+    tapvm_error *both =
+        usage_error("%s; %s", tapvm_error_message(miss), tapvm_error_message(import));
     tapvm_error_free(miss);
     tapvm_error_free(import);
     return both;

@@ -1,8 +1,8 @@
 /* Gives the guest of `tapvm run` its streams, arguments, variables, directories and listeners. */
 #include "vm/cli/grants.h"
 
+#include "probes/command/message.h"
 #include "vm/cli/directories.h"
-#include "vm/cli/messages.h"
 #include "vm/cli/module_file.h"
 
 #include <unistd.h>
@@ -18,7 +18,7 @@ static tapvm_error *grant_listener(tapvm_wasi *wasi, struct address address)
     close(listener);
     char text[ADDRESS_TEXT_SIZE];
     if (!error && is_any_port)
-        say("listening on %s", address_text(&address, text));
+        message("listening on %s", address_text(&address, text));
     return error;
 }
 

@@ -34,8 +34,7 @@ const char *module_file_name(const char *path)
 static tapvm_error *read_stdin(byte_array *bytes)
 {
     if (isatty(STDIN_FILENO))
-        return tapvm_error_new(TAPVM_ERROR_USAGE,
-                               "it is a terminal; pipe a module in, or name a file");
+        return usage_error("it is a terminal; pipe a module in, or name a file");
     tapvm_error *error = NULL;
     while (!error && bytes->count <= WASM_MAX_MODULE_BYTES) {
         if (!ARRAY_RESERVE(bytes, bytes->count + READ_BYTES))

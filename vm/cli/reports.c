@@ -3,9 +3,9 @@
 
 #include "probes/base/clock.h"
 #include "probes/base/error.h"
+#include "probes/command/message.h"
 #include "probes/report/filter.h"
 #include "vm/cli/filter_check.h"
-#include "vm/cli/messages.h"
 #include "vm/cli/run_inputs.h"
 #include "vm/cli/stop.h"
 #include "vm/symbols/symbols.h"
@@ -124,7 +124,7 @@ static void on_stall(void *data)
 
 static tapvm_error *open_output(struct reports *reports, const struct run_settings *settings)
 {
-    tapvm_error *error = inputs_protect(settings);
+    tapvm_error *error = run_inputs_protect(settings);
     if (!error)
         error = output_open(settings->reports.path, STDERR_FILENO, &reports->output);
     if (!error)
@@ -170,20 +170,20 @@ static tapvm_error *attach_tools(struct reports *reports, tapvm_instrumenter *in
 static void check_module_filter(const struct filter *filter, const struct wasm_module *module)
 {
     if (!filter_matches(filter, wasm_module_name(module)))
-        say("warning: no module matches the filter '%s'; this one is named '%s'",
-            filter_text(filter), wasm_module_name(module));
+        message("warning: no module matches the filter '%s'; this one is named '%s'",
+                filter_text(filter), wasm_module_name(module));
 }
 
 static bool wants_reports(const struct report_settings *settings)
 {
     if (settings->top && !settings->histogram.is_wanted)
-        say("warning: --top does nothing without --histogram");
+        message("warning: --top does nothing without --histogram");
     if (settings->trace || settings->compilations || settings->histogram.is_wanted)
         return true;
     if (settings->filter || settings->module_filter || settings->path ||
         settings->format != FORMAT_TEXT)
-        say("warning: filters, --format and -o do nothing without --trace, --trace-compilation "
-            "or --histogram");
+        message("warning: filters, --format and -o do nothing without --trace, --trace-compilation "
+                "or --histogram");
     return false;
 }
 

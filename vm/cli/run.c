@@ -1,12 +1,11 @@
 /* `tapvm run`: checks all that it can, runs the guest, reports, and frees everything in order. */
-#include "vm/cli/run.h"
-
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
+#include "vm/cli/cli_command.h"
 #include "vm/cli/entry.h"
 #include "vm/cli/grants.h"
-#include "vm/cli/messages.h"
 #include "vm/cli/module_file.h"
+#include "vm/cli/outcome.h"
 #include "vm/cli/reports.h"
 #include "vm/cli/stop.h"
 #include "vm/state/module.h"
@@ -23,7 +22,7 @@
 #include <unistd.h>
 
 struct run {
-    struct run_settings settings;
+    const struct run_settings *settings;
     tapvm_engine *engine;
     tapvm_module *module;
     tapvm_store *store;
@@ -35,10 +34,10 @@ struct run {
     bool ignores_arguments; /* so that an option among them is surely misplaced */
 };
 
-static void show_warning(void *data, const char *message)
+static void show_warning(void *data, const char *text)
 {
     (void)data;
-    say("warning: %s", message);
+    message("warning: %s", text);
 }
 
 static bool imports_arguments(const struct wasm_module *module)
@@ -53,7 +52,7 @@ static bool imports_arguments(const struct wasm_module *module)
 
 static tapvm_error *prepare(struct run *run)
 {
-    const struct run_settings *settings = &run->settings;
+    const struct run_settings *settings = run->settings;
     tapvm_engine_options options = settings->engine;
     options.on_warning = show_warning;
     tapvm_error *error = tapvm_engine_new(&options, &run->engine);
@@ -103,21 +102,22 @@ static int announce(const struct run *run, tapvm_error *outcome)
         return conclude(outcome ? outcome : entry_print_results(&run->entry));
     if (!stop_signal()) {
         char text[QUANTITY_TEXT_SIZE];
-        say("timeout: the guest was stopped after %s",
-            duration_text(run->settings.timeout_ns, text));
+        message("timeout: the guest was stopped after %s",
+                duration_text(run->settings->timeout_ns, text));
         show_backtrace(outcome);
     }
     tapvm_error_free(outcome);
-    return STATUS_FAILURE;
+    return EXIT_FAILURE;
 }
 
 static void hint_at_late_option(const struct run *run, bool has_failed)
 {
     if (!run->has_loaded || stop_signal() || !(has_failed || run->ignores_arguments))
         return;
-    const char *word = run_settings_late_option(&run->settings, run->ignores_arguments);
+    const char *word = run_settings_late_option(run->settings, run->ignores_arguments);
     if (word && stop_wait_for_reader(STDERR_FILENO))
-        say("note: %s follows the module, so it was taken as an argument for the guest; tapvm's "
+        message(
+            "note: %s follows the module, so it was taken as an argument for the guest; tapvm's "
             "options go before the module",
             word);
 }
@@ -172,17 +172,10 @@ static int run_module(struct run *run)
     return status ? status : report_status;
 }
 
-int run_command(int argc, char **argv)
+static int run(void *settings, const char *module, char **rest)
 {
-    struct run run = {0};
-    int status = conclude(run_settings_read(argc, argv, &run.settings));
-    if (status == 0 && run.settings.wants_help) {
-        run_print_help();
-        status = conclude(flush_standard_output());
-    } else if (status == 0) {
-        status = run_module(&run);
-    }
-    run_settings_free(&run.settings);
+    tapvm_error *error = run_settings_complete(settings, module, rest);
+    int status = error ? conclude(error) : run_module(&(struct run){.settings = settings});
     /* exit would wait for LLVM to finish code that nobody wants. */
     if (compiler_is_busy()) {
         fflush(NULL);
@@ -190,3 +183,25 @@ int run_command(int argc, char **argv)
     }
     return status;
 }
+
+const struct cli_command run_command = {
+    .name = "run",
+    .arguments = "[OPTIONS] MODULE [ARGS...]",
+    .summary = "run a module",
+    .usage = "tapvm run [OPTIONS] MODULE [ARGS...]\n"
+             "\n"
+             "Runs a WebAssembly module with WASI. Options come before MODULE; all that\n"
+             "follows it is the guest's. A MODULE of - is read from standard input.",
+    .examples = "  tapvm run --dir . --env LANG app.wasm input.txt\n"
+                "  tapvm run --listen 127.0.0.1:8080 --max-memory 256M server.wasm\n"
+                "  tapvm run --invoke add math.wasm 6 7\n"
+                "  tapvm run --histogram=function --top 5 app.wasm\n"
+                "  tapvm run --trace --filter 'parse*,~parse_space' -o trace.txt app.wasm\n"
+                "\n"
+                "Exit status: the guest's; 134 after a trap; 2 for bad usage; 1 for any other\n"
+                "failure.",
+    .options = run_options,
+    .settings_size = sizeof(struct run_settings),
+    .run = run,
+    .free_settings = run_settings_free,
+};

@@ -1,55 +1,27 @@
 /* Keeps the report of `tapvm run` from replacing what the run reads. */
 #include "vm/cli/run_inputs.h"
 
+#include "probes/base/error.h"
+#include "probes/command/overwrite.h"
 #include "vm/cli/module_file.h"
 #include "vm/wasi/guest_path.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-static bool is_same(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
-static bool is_at(const struct stat *file, const char *path)
-{
-    struct stat other;
-    return stat(path, &other) == 0 && is_same(file, &other);
-}
-
-static bool is_stdin(const struct stat *file)
-{
-    struct stat other;
-    return fstat(STDIN_FILENO, &other) == 0 && is_same(file, &other);
-}
-
-static bool holds_module(const char *path)
-{
-    char magic[4];
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0)
-        return false;
-    bool holds = read(file, magic, sizeof magic) == sizeof magic &&
-                 memcmp(magic, "\0asm", sizeof magic) == 0;
-    close(file);
-    return holds;
-}
-
-static bool is_beneath(const struct stat *file, const char *directory, const char *path)
+static bool is_beneath(const struct file_identity *file, const char *directory, const char *path)
 {
     char whole[PATH_MAX];
     return snprintf(whole, sizeof whole, "%s/%s", directory, path) < (int)sizeof whole &&
-           is_at(file, whole);
+           is_file_at(file, whole);
 }
 
 /* The guest's path may start with the directory's name, or, as in Go, start inside it. */
-static bool leads_to(const struct stat *file, const struct pair *directory, const char *path)
+static bool leads_to(const struct file_identity *file, const struct pair *directory,
+                     const char *path)
 {
     char *name = guest_path_clean(directory->right), *clean = guest_path_clean(path);
     bool leads = is_beneath(file, directory->left, path);
@@ -64,7 +36,8 @@ static bool leads_to(const struct stat *file, const struct pair *directory, cons
     return leads;
 }
 
-static const char *argument_for(const struct stat *file, const struct run_settings *settings)
+static const char *argument_for(const struct file_identity *file,
+                                const struct run_settings *settings)
 {
     for (size_t i = 0; i < settings->argument_count; i++) {
         const char *word = settings->arguments[i], *equals = strchr(word, '=');
@@ -76,25 +49,21 @@ static const char *argument_for(const struct stat *file, const struct run_settin
     return NULL;
 }
 
-tapvm_error *inputs_protect(const struct run_settings *settings)
+tapvm_error *run_inputs_protect(const struct run_settings *settings)
 {
     const char *path = settings->reports.path;
-    struct stat file;
-    if (!path || strcmp(path, "-") == 0 || stat(path, &file) != 0 || !S_ISREG(file.st_mode))
+    struct file_identity file;
+    if (!overwrite_target(path, &file))
         return NULL;
-    const char *victim = NULL;
-    if (module_file_is_stdin(settings->module_path) ? is_stdin(&file)
-                                                    : is_at(&file, settings->module_path))
-        victim = "the module";
-    else if (holds_module(path))
-        victim = "a WebAssembly module";
-    else if (is_stdin(&file))
-        victim = "the guest's standard input";
-    if (victim)
-        return tapvm_error_new(TAPVM_ERROR_USAGE, "-o %s would overwrite %s", path, victim);
+    bool is_stdin = is_file_open_as(&file, STDIN_FILENO);
+    const char *module = settings->module_path;
+    if (module_file_is_stdin(module) ? is_stdin : is_file_at(&file, module))
+        return overwrite_refuse(path, "the module");
+    const char *kind = overwrite_kind_by_contents(path, false);
+    if (kind || is_stdin)
+        return overwrite_refuse(path, kind ? kind : "the guest's standard input");
     const char *argument = argument_for(&file, settings);
-    return argument ? tapvm_error_new(TAPVM_ERROR_USAGE,
-                                      "-o %s would overwrite the file in the guest's argument '%s'",
-                                      path, argument)
+    return argument ? usage_error("-o %s would overwrite the file in the guest's argument '%s'",
+                                  path, argument)
                     : NULL;
 }

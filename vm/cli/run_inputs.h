@@ -5,6 +5,6 @@
 #include "vm/cli/run_settings.h"
 
 /* Fails if -o names a module, standard input, or a file among the guest's arguments. */
-tapvm_error *inputs_protect(const struct run_settings *settings);
+tapvm_error *run_inputs_protect(const struct run_settings *settings);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "probes/base/array.h"
 #include "probes/command/address.h"
+#include "probes/command/options.h"
 #include "probes/report/filter.h"
 #include "probes/report/groups.h"
 #include "probes/report/output.h"
@@ -44,7 +45,6 @@ struct report_settings {
 
 /* Strings point into argv. */
 struct run_settings {
-    bool wants_help;
     const char *module_path;
     char **arguments;
     size_t argument_count;
@@ -59,16 +59,16 @@ struct run_settings {
     struct report_settings reports;
 };
 
-/* argv[0] is "run". Free the settings even after a failure. */
-tapvm_error *run_settings_read(int argc, char **argv, struct run_settings *settings);
-void run_settings_free(struct run_settings *settings);
+extern const struct command_option run_options[];
+
+/* Adds the operands, as struct cli_command passes them, to what the options have stored. */
+tapvm_error *run_settings_complete(struct run_settings *settings, const char *module, char **rest);
+void run_settings_free(void *values);
 
 /*
  * The first of the guest's arguments that would be a good option before the module, or NULL. Many
  * guests have an -o of their own, so that counts only `with_letters`.
  */
 const char *run_settings_late_option(const struct run_settings *settings, bool with_letters);
-
-void run_print_help(void);
 
 #endif

@@ -1,6 +1,7 @@
 /* Reads the arguments of --invoke. */
 #include "vm/cli/value_parse.h"
 
+#include "probes/base/error.h"
 #include "probes/base/text.h"
 
 #include <ctype.h>
@@ -87,10 +88,8 @@ tapvm_error *value_parse(const char *text, tapvm_type type, tapvm_value *value)
     *value = (tapvm_value){.type = type};
     enum reading reading = read_value(text, text + size, value);
     if (reading == MISSPELT)
-        return tapvm_error_new(TAPVM_ERROR_USAGE, "'%s' is no %s: write %s", text, type_name(type),
-                               spelling_of(type));
+        return usage_error("'%s' is no %s: write %s", text, type_name(type), spelling_of(type));
     if (reading == OUT_OF_RANGE)
-        return tapvm_error_new(TAPVM_ERROR_USAGE, "'%s' is out of range for %s", text,
-                               type_name(type));
+        return usage_error("'%s' is out of range for %s", text, type_name(type));
     return NULL;
 }

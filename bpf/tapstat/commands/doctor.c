@@ -1,10 +1,10 @@
 /* tapstat doctor: what the kernel, the privileges and a target allow, and how to mend the rest. */
 #include "bpf/tapstat/kernel/multi_uprobe.h"
 #include "bpf/tapstat/os/advice.h"
-#include "bpf/tapstat/os/file_identity.h"
 #include "bpf/tapstat/session/scan.h"
 #include "bpf/tapstat/target/process.h"
 #include "probes/base/error.h"
+#include "probes/command/file_identity.h"
 #include "probes/control/pidfd.h"
 
 #include <bpf/libbpf.h>

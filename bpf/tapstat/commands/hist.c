@@ -1,18 +1,15 @@
 /* tapstat hist: exact counts of executed instructions, summed in the kernel. */
 #include "bpf/programs/hist.h"
 #include "bpf/tapstat/kernel/sums.h"
-#include "bpf/tapstat/os/message.h"
-#include "bpf/tapstat/session/command_options.h"
 #include "bpf/tapstat/session/losses.h"
 #include "bpf/tapstat/session/report_filter.h"
 #include "bpf/tapstat/session/session.h"
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
+#include "probes/command/message.h"
 #include "probes/report/histogram.h"
 
 #include "hist.skel.h"
-
-#define DEFAULT_MAX_KEYS (1 << 18)
 
 struct hist {
     struct groups groups;
@@ -47,7 +44,6 @@ static tapvm_error *start(struct session *session, void *state)
     struct hist *hist = state;
     hist->session = session;
     hist->needs = needs_of(&hist->groups, session->settings);
-    hist->max_keys = hist->max_keys ? hist->max_keys : DEFAULT_MAX_KEYS;
     hist->filter = report_filter_of(session->settings, "executed function", "running module");
     hist->table = histogram_new(&hist->groups);
     hist->bpf = hist_bpf__open();
@@ -166,14 +162,13 @@ static tapvm_error *option_groups(const char *text, void *groups)
 }
 
 static const struct command_option options[] = {
-    {"by", 0, "GROUPS", "any of function,tier,thread,source,module,language,process", option_groups,
-     offsetof(struct hist, groups)},
-    {"top", 0, "N", "only the largest N rows; 0 shows all", option_count,
-     offsetof(struct hist, top)},
-    {"each", 0, NULL, "count each instruction's own event; slow, for checking", option_switch,
-     offsetof(struct hist, each)},
-    {"max-keys", 0, "N", "keys in the kernel's map, past which counts go to (other)",
-     option_positive, offsetof(struct hist, max_keys)},
+    {"--by", "GROUPS", "any of function,tier,thread,source,module,language,process",
+     INTO(option_groups, hist, groups)},
+    {"--top", "N", "only the largest N rows; 0 shows all", INTO(option_count, hist, top)},
+    {"--each", NULL, "count each instruction's own event; slow, for checking",
+     INTO(option_switch, hist, each)},
+    {"--max-keys", "N", "keys in the kernel's map, past which counts go to (other)",
+     INTO(option_positive, hist, max_keys), .preset = "262144"},
     {0},
 };
 

@@ -1,8 +1,8 @@
 /* tapstat perf-map: has running VMs name their compiled code for perf and bpftrace. */
-#include "bpf/tapstat/os/message.h"
 #include "bpf/tapstat/session/session.h"
 #include "probes/base/error.h"
 #include "probes/base/text.h"
+#include "probes/command/message.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,10 +1,10 @@
 /* tapstat ps: the VMs on this host. It loads no eBPF program, and switches nothing on. */
-#include "bpf/tapstat/os/message.h"
 #include "bpf/tapstat/session/command.h"
 #include "bpf/tapstat/session/scan.h"
 #include "bpf/tapstat/target/process.h"
 #include "probes/base/error.h"
 #include "probes/base/text.h"
+#include "probes/command/message.h"
 
 #include <pwd.h>
 #include <stdlib.h>

@@ -1,9 +1,8 @@
 /* tapstat select: holds a selection for another tracer, such as bpftrace, while that runs. */
-#include "bpf/tapstat/os/message.h"
-#include "bpf/tapstat/session/command_options.h"
 #include "bpf/tapstat/session/session.h"
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
+#include "probes/command/message.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -53,8 +52,7 @@ static tapvm_error *arrive(struct session *session, void *state, struct process 
 }
 
 static const struct command_option options[] = {
-    {"opcode", 0, "FILTER", "only these opcodes: store,=call", option_filter,
-     offsetof(struct select, opcodes)},
+    {"--opcode", "FILTER", "only these opcodes: store,=call", INTO(option_filter, select, opcodes)},
     {0},
 };
 

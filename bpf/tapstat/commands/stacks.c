@@ -1,11 +1,11 @@
 /* tapstat stacks: what each guest thread is doing now. It loads no eBPF program. */
-#include "bpf/tapstat/os/message.h"
 #include "bpf/tapstat/session/session.h"
 #include "bpf/tapstat/target/snapshot.h"
 #include "probes/base/error.h"
 #include "probes/base/json.h"
 #include "probes/base/quantity.h"
 #include "probes/base/text.h"
+#include "probes/command/message.h"
 
 #include <sys/param.h>
 
@@ -169,7 +169,7 @@ static tapvm_error *start(struct session *session, void *state)
     const struct settings *settings = session->settings;
     session->is_stopping = !settings->duration_ns && !settings->interval_ns;
     if (session->is_stopping && settings->launch)
-        return tapvm_error_new(TAPVM_ERROR_USAGE, "say when to look at the command: -d or -i");
+        return usage_error("say when to look at the command: -d or -i");
     return NULL;
 }
 

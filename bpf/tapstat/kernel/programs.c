@@ -3,7 +3,6 @@
 
 #include "bpf/tapstat/kernel/multi_uprobe.h"
 #include "bpf/tapstat/kernel/probe_file.h"
-#include "bpf/tapstat/os/message.h"
 #include "bpf/tapstat/os/procfs.h"
 #include "probes/base/error.h"
 
@@ -21,6 +20,23 @@
 #define MAX_RETIRED_LINKS 256
 /* What libbpf opens for a moment, beside the descriptors that it keeps. */
 #define PASSING_DESCRIPTORS 4
+
+static bool shows_libbpf;
+/* It reports a want of memory as something else. */
+static bool libbpf_lacked_memory;
+
+static int print_libbpf_message(enum libbpf_print_level level, const char *format,
+                                va_list arguments)
+{
+    libbpf_lacked_memory |= errno == ENOMEM;
+    return shows_libbpf && level != LIBBPF_DEBUG ? vfprintf(stderr, format, arguments) : 0;
+}
+
+void programs_route_libbpf(bool verbose)
+{
+    shows_libbpf = verbose;
+    libbpf_set_print(print_libbpf_message);
+}
 
 tapvm_error *programs_check_descriptors(size_t needed)
 {
@@ -45,7 +61,7 @@ static tapvm_error *load(struct bpf_object_skeleton *skeleton)
     tapvm_error *error = programs_check_descriptors(needed);
     if (error || multi_uprobe_load_safely(skeleton))
         return error;
-    if (message_libbpf_lacked_memory())
+    if (libbpf_lacked_memory)
         errno = ENOMEM;
     if (errno == ENOMEM || errno == EMFILE || errno == ENFILE)
         return error_from_errno("cannot load the eBPF programs");
@@ -75,7 +91,7 @@ static bool is_probe(const struct bpf_program *program)
 static tapvm_error *attach_failure(const char *probe)
 {
     /* libbpf has one errno for all that can go wrong in reading a file. */
-    if (errno == EBADF && message_libbpf_lacked_memory())
+    if (errno == EBADF && libbpf_lacked_memory)
         errno = ENOMEM;
     if (errno == ENOENT)
         return tapvm_error_new(TAPVM_ERROR_UNSUPPORTED, "it has no probe tapvm:%s", probe);

@@ -59,4 +59,7 @@ bool programs_have_been_hit(const struct programs *programs);
 bool programs_serve_a_living_process(const struct programs *programs,
                                      const struct attachment *attachment);
 
+/* libbpf is silent unless `verbose`: its errors reach the user as one line of ours. */
+void programs_route_libbpf(bool verbose);
+
 #endif

@@ -10,10 +10,10 @@
 
 #include "bpf/tapstat/kernel/name_inbox.h"
 #include "bpf/tapstat/kernel/text_pool.h"
-#include "bpf/tapstat/os/message.h"
 #include "probes/base/array.h"
 #include "probes/base/error.h"
 #include "probes/base/text.h"
+#include "probes/command/message.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>

@@ -32,10 +32,9 @@ tapvm_error *cgroup_resolve(const char *name, char **directory)
             return *directory ? NULL : error_from_errno("cannot open %s", path);
         }
     }
-    return tapvm_error_new(TAPVM_ERROR_USAGE,
-                           "there is no cgroup '%s'; give its directory under /sys/fs/cgroup, or "
-                           "its path in /proc/PID/cgroup",
-                           name);
+    return usage_error("there is no cgroup '%s'; give its directory under /sys/fs/cgroup, or "
+                       "its path in /proc/PID/cgroup",
+                       name);
 }
 
 static tapvm_error *unless_removed(const char *directory)
@@ -53,9 +52,8 @@ static tapvm_error *list_tree(const char *directory, bool is_top, pid_array *pid
         if (errno != EOPNOTSUPP)
             return unless_removed(directory);
         /* The processes of a threaded cgroup are listed above it. */
-        return is_top ? tapvm_error_new(TAPVM_ERROR_USAGE,
-                                        "%s holds threads, not processes; give the cgroup above it",
-                                        directory)
+        return is_top ? usage_error("%s holds threads, not processes; give the cgroup above it",
+                                    directory)
                       : NULL;
     }
     DIR *children = opendir(directory);

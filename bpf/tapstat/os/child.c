@@ -1,10 +1,10 @@
 /* Starts a command and learns its exit status. */
 #include "bpf/tapstat/os/child.h"
 
-#include "bpf/tapstat/os/message.h"
 #include "bpf/tapstat/os/procfs.h"
 #include "probes/base/clock.h"
 #include "probes/base/error.h"
+#include "probes/command/message.h"
 #include "probes/control/packet.h"
 #include "probes/control/pidfd.h"
 

@@ -1,8 +1,8 @@
 /* ncurses, driven by the event loop. */
 #include "bpf/tapstat/os/screen.h"
 
-#include "bpf/tapstat/os/message.h"
 #include "probes/base/error.h"
+#include "probes/command/message.h"
 
 #include <curses.h>
 #include <errno.h>

@@ -3,12 +3,11 @@
 #define BPF_TAPSTAT_SESSION_COMMAND_H
 
 #include "bpf/tapstat/os/procfs.h"
+#include "probes/command/options.h"
 #include "probes/report/filter.h"
 #include "probes/report/output.h"
 
 #include <sys/types.h>
-
-#define STATUS_USAGE 2
 
 struct process;
 struct session;
@@ -26,6 +25,7 @@ enum takes {
     TAKES_FORMAT = 1 << 8,
     TAKES_COMPANION = 1 << 9, /* needs `-- COMMAND` beside its scope, and writes nothing itself */
     TAKES_NO_SCOPE = 1 << 10, /* a daemon: --all by default or beside --binary; writes nothing */
+    TAKES_OUTPUT = 1 << 11,   /* implied by the lack of those two */
     TAKES_RUNNING = TAKES_PID | TAKES_CGROUP | TAKES_BINARY | TAKES_ALL,
     TAKES_ANY_SCOPE = TAKES_RUNNING | TAKES_LAUNCH,
 };
@@ -52,15 +52,6 @@ struct settings {
     enum format format;
     const char *output_path;
     bool verbose;
-};
-
-struct command_option {
-    const char *name;
-    char letter;          /* 0 for none */
-    const char *argument; /* its name in the help; NULL for a switch */
-    const char *help;
-    tapvm_error *(*parse)(const char *text, void *value); /* see options.h */
-    size_t offset;                                        /* of the value in the command's state */
 };
 
 /* The time that a report covers. */

@@ -1,64 +1,14 @@
-/* Parses the common options and a command's own with getopt_long, and prints them as help. */
+/* The options that tapstat's commands have in common, and the scopes that they describe. */
 #include "bpf/tapstat/session/command_options.h"
 
 #include "bpf/tapstat/os/cgroup.h"
-#include "probes/base/array.h"
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
 
-#include <assert.h>
-#include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define MAX_OPTIONS 32
-#define HELP_COLUMN 28
 #define MAX_RING_BYTES (1 << 30)
-
-/* What getopt returns for the long form of the first option: above every letter. */
-#define FIRST_LONG_CODE 256
-
-#define usage_error(...) tapvm_error_new(TAPVM_ERROR_USAGE, __VA_ARGS__)
-
-tapvm_error *option_switch(const char *text, void *value)
-{
-    (void)text;
-    *(bool *)value = true;
-    return NULL;
-}
-
-tapvm_error *option_text(const char *text, void *value)
-{
-    *(const char **)value = text;
-    return *text ? NULL : usage_error("the value is empty");
-}
-
-tapvm_error *option_count(const char *text, void *value)
-{
-    return count_parse(text, value);
-}
-
-tapvm_error *option_positive(const char *text, void *value)
-{
-    uint64_t number;
-    tapvm_error *error = count_parse(text, &number);
-    if (error)
-        return error;
-    if (number == 0 || number > INT32_MAX)
-        return usage_error("'%s' is not between 1 and %d", text, INT32_MAX);
-    *(uint32_t *)value = (uint32_t)number;
-    return NULL;
-}
-
-tapvm_error *option_duration(const char *text, void *value)
-{
-    uint64_t *duration_ns = value;
-    tapvm_error *error = duration_parse(text, duration_ns);
-    /* The upper bound lets a duration be added to the clock. */
-    if (!error && (*duration_ns == 0 || *duration_ns > INT64_MAX))
-        return usage_error("'%s' must be above 0 and below 292 years", text);
-    return error;
-}
 
 tapvm_error *option_ring_size(const char *text, void *value)
 {
@@ -67,11 +17,6 @@ tapvm_error *option_ring_size(const char *text, void *value)
     if (!error && (*bytes == 0 || *bytes > MAX_RING_BYTES))
         return usage_error("'%s' must be above 0 and at most 1G", text);
     return error;
-}
-
-tapvm_error *option_filter(const char *text, void *value)
-{
-    return filter_add(text, value);
 }
 
 static tapvm_error *add_pid(pid_array *pids, const char *text, size_t size)
@@ -110,104 +55,32 @@ static tapvm_error *option_cgroup(const char *text, void *value)
     return error;
 }
 
-static tapvm_error *option_format(const char *text, void *value)
-{
-    return format_parse(text, value);
-}
-
-#define SETTING(member) offsetof(struct settings, member)
-
-static const struct common_option {
-    unsigned taken_with; /* 0 for every command */
-    struct command_option option;
-} common_options[] = {
-    {TAKES_PID, {"pid", 'p', "PID", "a running VM, or several: 1,2", option_pids, SETTING(pids)}},
-    {TAKES_CGROUP,
-     {"cgroup", 0, "PATH", "every VM in and under this cgroup, now or later", option_cgroup,
-      SETTING(cgroups)}},
-    {TAKES_BINARY,
-     {"binary", 0, "PATH", "every process of this program or library, now or later", option_text,
-      SETTING(binary)}},
-    {TAKES_ALL,
-     {"all", 0, NULL, "every VM on this host, now or later", option_switch, SETTING(all)}},
-    {TAKES_FILTERS,
-     {"filter", 0, "FILTER", "only these functions: part,=whole,glob*,~excluded", option_filter,
-      SETTING(filter)}},
-    {TAKES_FILTERS,
-     {"module-filter", 0, "FILTER", "only these modules", option_filter, SETTING(module_filter)}},
-    {TAKES_DURATION,
-     {"duration", 'd', "DURATION", "stop after this long: 500ms, 10s, 2m", option_duration,
-      SETTING(duration_ns)}},
-    {TAKES_INTERVAL,
-     {"interval", 'i', "DURATION", "print and reset this often", option_duration,
-      SETTING(interval_ns)}},
-    {TAKES_FORMAT,
-     {"format", 0, "text|json", "JSON is one object a line", option_format, SETTING(format)}},
-    {0,
-     {"output", 'o', "FILE", "write here in place of standard output", option_text,
-      SETTING(output_path)}},
-    {0, {"verbose", 'v', NULL, "show libbpf's messages", option_switch, SETTING(verbose)}},
-    {0, {"help", 'h', NULL, "show this help", NULL, 0}},
+static const struct command_option common_options[] = {
+    {"--pid", "PID", "a running VM, or several: 1,2", INTO(option_pids, settings, pids),
+     .letter = "-p", .only_with = TAKES_PID},
+    {"--cgroup", "PATH", "every VM in and under this cgroup, now or later",
+     INTO(option_cgroup, settings, cgroups), .only_with = TAKES_CGROUP},
+    {"--binary", "PATH", "every process of this program or library, now or later",
+     INTO(option_path, settings, binary), .only_with = TAKES_BINARY},
+    {"--all", NULL, "every VM on this host, now or later", INTO(option_switch, settings, all),
+     .only_with = TAKES_ALL},
+    {"--filter", "FILTER", "only these functions: part,=whole,glob*,~excluded",
+     INTO(option_filter, settings, filter), .only_with = TAKES_FILTERS},
+    {"--module-filter", "FILTER", "only these modules",
+     INTO(option_filter, settings, module_filter), .only_with = TAKES_FILTERS},
+    {"--duration", "DURATION", "stop after this long: 500ms, 10s, 2m",
+     INTO(option_duration, settings, duration_ns), .letter = "-d", .only_with = TAKES_DURATION},
+    {"--interval", "DURATION", "print and reset this often",
+     INTO(option_duration, settings, interval_ns), .letter = "-i", .only_with = TAKES_INTERVAL},
+    {"--format", "text|json", "JSON is one object a line", INTO(option_format, settings, format),
+     .only_with = TAKES_FORMAT},
+    {"--output", "FILE", "write here in place of standard output",
+     INTO(option_path, settings, output_path), .letter = "-o", .only_with = TAKES_OUTPUT},
+    {"--verbose", NULL, "show libbpf's messages", INTO(option_switch, settings, verbose),
+     .letter = "-v"},
+    {"--help", NULL, "show this help", .letter = "-h"},
+    {0},
 };
-
-/* All that one command takes, its own options first. */
-struct option_list {
-    size_t count, own_count;
-    const struct command_option *items[MAX_OPTIONS];
-};
-
-static struct option_list list_options(const struct command *command)
-{
-    struct option_list list = {0};
-    for (const struct command_option *own = command->options; own && own->name; own++) {
-        assert(list.count + COUNT_OF(common_options) < MAX_OPTIONS);
-        list.items[list.count++] = own;
-    }
-    list.own_count = list.count;
-    for (size_t i = 0; i < COUNT_OF(common_options); i++) {
-        unsigned taken_with = common_options[i].taken_with;
-        if (common_options[i].option.letter == 'o' &&
-            (command->takes & (TAKES_COMPANION | TAKES_NO_SCOPE)))
-            continue;
-        if (!taken_with || (command->takes & taken_with))
-            list.items[list.count++] = &common_options[i].option;
-    }
-    return list;
-}
-
-struct getopt_tables {
-    char letters[2 * MAX_OPTIONS + 3];
-    struct option words[MAX_OPTIONS + 1];
-};
-
-static struct getopt_tables make_getopt_tables(const struct option_list *list)
-{
-    /* Stop at the first word that is no option, and tell a missing value from an unknown name. */
-    struct getopt_tables tables = {.letters = "+:"};
-    char *letter = tables.letters + 2;
-    for (size_t i = 0; i < list->count; i++) {
-        const struct command_option *option = list->items[i];
-        tables.words[i] = (struct option){.name = option->name,
-                                          .has_arg = option->argument != NULL,
-                                          .val = FIRST_LONG_CODE + (int)i};
-        if (option->letter)
-            *letter++ = option->letter;
-        if (option->letter && option->argument)
-            *letter++ = ':';
-    }
-    return tables;
-}
-
-/* The list's count if there is none. */
-static size_t index_of_code(const struct option_list *list, int code)
-{
-    if (code >= FIRST_LONG_CODE)
-        return (size_t)code - FIRST_LONG_CODE;
-    size_t index = 0;
-    while (index < list->count && list->items[index]->letter != code)
-        index++;
-    return index;
-}
 
 #define SCOPES_TEXT_SIZE 80
 
@@ -260,65 +133,38 @@ static tapvm_error *read_rest(const struct command *command, char **rest, bool f
     return check_scope(command, settings);
 }
 
-tapvm_error *options_parse(const struct command *command, int argc, char **argv,
-                           struct settings *settings, void *state, bool *wants_help)
+tapvm_error *command_options_read(const struct command *command, struct option_parser *parser,
+                                  struct settings *settings, void *state)
 {
-    struct option_list list = list_options(command);
-    struct getopt_tables tables = make_getopt_tables(&list);
-    for (;;) {
-        int word = optind;
-        int code = getopt_long(argc, argv, tables.letters, tables.words, NULL);
-        if (code == -1)
-            return read_rest(command, argv + optind, optind > word, settings);
-        if (code == ':')
-            return usage_error("%s needs a value", argv[word]);
-        size_t index = index_of_code(&list, code);
-        if (index == list.count)
-            return usage_error("%s has no option '%s'", command->name, argv[word]);
-
-        const struct command_option *option = list.items[index];
-        *wants_help = !option->parse;
-        if (*wants_help)
-            return NULL;
-        char *values = index < list.own_count ? state : (void *)settings;
-        tapvm_error *error = option->parse(optarg, values + option->offset);
-        if (error)
-            return error_prefix(error, "--%s", option->name);
-    }
+    bool writes = !(command->takes & (TAKES_COMPANION | TAKES_NO_SCOPE));
+    parser->takes = command->takes | (writes ? TAKES_OUTPUT : 0);
+    options_add(parser, command->options, state);
+    options_add(parser, common_options, settings);
+    tapvm_error *error = options_read(parser);
+    if (error || parser->wants_help)
+        return error;
+    return read_rest(command, parser->words, parser->has_read_dashes, settings);
 }
 
-void options_free(const struct command *command, struct settings *settings, void *state)
+void command_options_free(struct option_parser *parser, struct settings *settings)
 {
-    for (const struct command_option *own = command->options; own && own->name; own++)
-        if (own->parse == option_filter)
-            filter_free(*(struct filter **)((char *)state + own->offset));
-    filter_free(settings->filter);
-    filter_free(settings->module_filter);
+    options_free(parser);
     free(settings->pids.items);
     for (size_t i = 0; i < settings->cgroups.count; i++)
         free(settings->cgroups.items[i]);
     free((void *)settings->cgroups.items);
 }
 
-static void print_option(const struct command_option *option, FILE *file)
-{
-    int width = option->letter ? fprintf(file, "  -%c, ", option->letter) : fprintf(file, "      ");
-    width += fprintf(file, "--%s %s", option->name, option->argument ? option->argument : "");
-    fprintf(file, "%*s  %s\n", width < HELP_COLUMN ? HELP_COLUMN - width : 0, "", option->help);
-}
-
-void options_print_help(const struct command *command, FILE *file)
+void command_options_print_help(const struct command *command, const struct option_parser *parser)
 {
     char scopes[SCOPES_TEXT_SIZE];
-    fprintf(file, "Usage: tapstat %s [OPTIONS]", command->name);
+    printf("Usage: tapstat %s [OPTIONS]", command->name);
     if (command->takes & TAKES_ANY_SCOPE)
-        fprintf(file, command->start && !(command->takes & TAKES_NO_SCOPE) ? " (%s)" : " [%s]",
-                scopes_text(command, scopes));
+        printf(command->start && !(command->takes & TAKES_NO_SCOPE) ? " (%s)" : " [%s]",
+               scopes_text(command, scopes));
     if (command->takes & TAKES_COMPANION)
-        fputs(" -- COMMAND...", file);
-    fprintf(file, "\n\nShows %s.\n\nOptions:\n", command->summary);
-    struct option_list list = list_options(command);
-    for (size_t i = 0; i < list.count; i++)
-        print_option(list.items[i], file);
-    fprintf(file, "\nExamples:\n%s", command->examples);
+        printf(" -- COMMAND...");
+    printf("\n\nShows %s.\n\nOptions:\n", command->summary);
+    options_print_help(parser);
+    printf("\nExamples:\n%s", command->examples);
 }

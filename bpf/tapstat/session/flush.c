@@ -1,7 +1,7 @@
 /* Flushes a session's processes. */
 #include "bpf/tapstat/session/flush.h"
 
-#include "bpf/tapstat/os/message.h"
+#include "probes/command/message.h"
 #include "probes/control/packet.h"
 
 #include <inttypes.h>

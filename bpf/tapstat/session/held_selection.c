@@ -1,9 +1,9 @@
 /* Asks each VM of a session for its selection, and keeps the map of their bits. */
 #include "bpf/tapstat/session/held_selection.h"
 
-#include "bpf/tapstat/os/message.h"
 #include "bpf/tapstat/session/scope.h"
 #include "probes/base/error.h"
+#include "probes/command/message.h"
 #include "probes/control/protocol.h"
 
 #include <bpf/bpf.h>

@@ -1,7 +1,7 @@
 /* Words the causes that eBPF programs record with fail_for(). */
 #include "bpf/tapstat/session/losses.h"
 
-#include "bpf/tapstat/os/message.h"
+#include "probes/command/message.h"
 
 static void explain(const char *cause, const char *outcome, const char *remedy)
 {

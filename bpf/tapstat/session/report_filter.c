@@ -1,7 +1,7 @@
 /* Applies the common filters, and learns whether they match anything. */
 #include "bpf/tapstat/session/report_filter.h"
 
-#include "bpf/tapstat/os/message.h"
+#include "probes/command/message.h"
 
 struct report_filter report_filter_of(const struct settings *settings, const char *name_noun,
                                       const char *module_noun)

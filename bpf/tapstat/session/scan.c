@@ -3,11 +3,11 @@
 
 #include "bpf/tapstat/os/advice.h"
 #include "bpf/tapstat/os/cgroup.h"
-#include "bpf/tapstat/os/file_identity.h"
-#include "bpf/tapstat/os/message.h"
 #include "bpf/tapstat/target/process.h"
 #include "bpf/tapstat/target/vm_search.h"
 #include "probes/base/error.h"
+#include "probes/command/file_identity.h"
+#include "probes/command/message.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 /* A session's list of processes, what the scopes share, and the simplest scope: -p. */
 #include "bpf/tapstat/session/scope.h"
 
-#include "bpf/tapstat/os/message.h"
 #include "probes/base/error.h"
+#include "probes/command/message.h"
 
 #include <inttypes.h>
 #include <sys/param.h>

@@ -4,9 +4,9 @@
  */
 #include "bpf/tapstat/session/scope.h"
 
-#include "bpf/tapstat/os/file_identity.h"
-#include "bpf/tapstat/os/message.h"
 #include "probes/base/error.h"
+#include "probes/command/file_identity.h"
+#include "probes/command/message.h"
 
 #include <errno.h>
 #include <stdlib.h>

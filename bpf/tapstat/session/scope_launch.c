@@ -4,8 +4,8 @@
  */
 #include "bpf/tapstat/session/scope.h"
 
-#include "bpf/tapstat/os/message.h"
 #include "probes/base/error.h"
+#include "probes/command/message.h"
 #include "probes/control/launch.h"
 #include "probes/control/pidfd.h"
 

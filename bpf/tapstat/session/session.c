@@ -1,11 +1,11 @@
 /* A session from start to end: attach, open a window, serve the loop, report, detach. */
 #include "bpf/tapstat/session/session.h"
 
-#include "bpf/tapstat/os/message.h"
 #include "bpf/tapstat/os/procfs.h"
 #include "bpf/tapstat/session/flush.h"
 #include "bpf/tapstat/session/scope.h"
 #include "probes/base/error.h"
+#include "probes/command/message.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,40 +1,22 @@
 /* Recognises an input by its contents, or by a command line that names it. */
 #include "bpf/tapstat/session/session_inputs.h"
 
-#include "bpf/tapstat/os/file_identity.h"
+#include "probes/command/overwrite.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-/* No report starts so. This holds however a script, or a process yet to start, comes by the file.
- */
-static const char *kind_by_contents(const char *path)
-{
-    char start[4] = {0};
-    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    if (fd < 0)
-        return NULL;
-    bool is_read = read(fd, start, sizeof start) == sizeof start;
-    close(fd);
-    if (is_read && memcmp(start, "\0asm", 4) == 0)
-        return "a WebAssembly module";
-    bool is_program = memcmp(start, "\177ELF", 4) == 0 || memcmp(start, "#!", 2) == 0;
-    return is_read && is_program ? "a program or library" : NULL;
-}
 
 /* `process` is a directory in /proc, whose root and working directory the name is taken in. */
 static bool names_file(const char *process, const char *name, size_t size,
                        const struct file_identity *file)
 {
     char path[PATH_MAX];
-    struct file_identity named;
     return size > 0 && size < PATH_MAX &&
            snprintf(path, sizeof path, "%s/%s/%.*s", process, *name == '/' ? "root" : "cwd",
                     (int)size, name) < PATH_MAX &&
-           identify_path(path, &named) && is_same_file(&named, file);
+           is_file_at(file, path);
 }
 
 /* As a whole, or in a part, as in `--config=FILE` and `sh -c 'app < FILE'`. */
@@ -55,8 +37,7 @@ static bool mentions_file(const char *process, const char *argument,
 
 static bool is_input_of_launch(char *const *argv, const struct file_identity *file)
 {
-    struct file_identity input;
-    bool is_input = identify_descriptor(STDIN_FILENO, &input) && is_same_file(&input, file);
+    bool is_input = is_file_open_as(file, STDIN_FILENO);
     for (; !is_input && *argv; argv++)
         is_input = mentions_file("/proc/self", *argv, file);
     return is_input;
@@ -67,8 +48,7 @@ static bool is_input_of_process(pid_t pid, const struct file_identity *file)
     char process[32], path[48];
     snprintf(process, sizeof process, "/proc/%d", pid);
     snprintf(path, sizeof path, "%s/fd/0", process);
-    struct file_identity input;
-    bool is_input = identify_path(path, &input) && is_same_file(&input, file);
+    bool is_input = is_file_at(file, path);
     snprintf(path, sizeof path, "%s/cmdline", process);
     FILE *arguments = fopen(path, "re");
     if (!arguments) /* attaching will say why */
@@ -84,7 +64,7 @@ static bool is_input_of_process(pid_t pid, const struct file_identity *file)
 
 static const char *kind_of_input(const struct settings *settings, const struct file_identity *file)
 {
-    const char *kind = kind_by_contents(settings->output_path);
+    const char *kind = overwrite_kind_by_contents(settings->output_path, true);
     if (kind)
         return kind;
     if (settings->launch && is_input_of_launch(settings->launch, file))
@@ -98,16 +78,12 @@ static const char *kind_of_input(const struct settings *settings, const struct f
     return NULL;
 }
 
-tapvm_error *inputs_check_output(const struct settings *settings)
+tapvm_error *session_inputs_protect(const struct settings *settings)
 {
-    const char *path = settings->output_path;
-    struct file_identity file, standard;
-    if (!path || strcmp(path, "-") == 0 || !identify_path(path, &file) || !file.is_regular)
+    struct file_identity file;
+    /* The standard streams are added to, not replaced. */
+    if (!overwrite_target(settings->output_path, &file) || is_file_open_as(&file, STDOUT_FILENO) ||
+        is_file_open_as(&file, STDERR_FILENO))
         return NULL;
-    /* These are added to, not replaced. */
-    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
-        if (identify_descriptor(fd, &standard) && is_same_file(&standard, &file))
-            return NULL;
-    const char *kind = kind_of_input(settings, &file);
-    return kind ? tapvm_error_new(TAPVM_ERROR_USAGE, "-o %s would overwrite %s", path, kind) : NULL;
+    return overwrite_refuse(settings->output_path, kind_of_input(settings, &file));
 }

@@ -5,6 +5,6 @@
 #include "bpf/tapstat/session/command.h"
 
 /* Fails with TAPVM_ERROR_USAGE if the output's file is such an input. */
-tapvm_error *inputs_check_output(const struct settings *settings);
+tapvm_error *session_inputs_protect(const struct settings *settings);
 
 #endif

@@ -4,9 +4,9 @@
  */
 #include "bpf/tapstat/target/vm_search.h"
 
-#include "bpf/tapstat/os/file_identity.h"
 #include "probes/base/clock.h"
 #include "probes/base/error.h"
+#include "probes/command/file_identity.h"
 #include "probes/control/client.h"
 
 #include <errno.h>

@@ -5,7 +5,6 @@
 #include "bpf/tapstat/commands/calls/calls_report.h"
 #include "bpf/tapstat/kernel/log2_histogram.h"
 #include "bpf/tapstat/kernel/sums.h"
-#include "bpf/tapstat/os/message.h"
 #include "bpf/tapstat/session/command_options.h"
 #include "bpf/tapstat/session/losses.h"
 #include "bpf/tapstat/session/report_filter.h"
@@ -13,15 +12,13 @@
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
 #include "probes/base/text.h"
+#include "probes/command/message.h"
 #include "probes/report/trace_lines.h"
 
 #include <string.h>
 #include <sys/param.h>
 
 #include "calls.skel.h"
-
-#define DEFAULT_MAX_KEYS (1 << 16)
-#define DEFAULT_RING_BYTES (4 << 20)
 
 /* The state of either command. */
 struct calls {
@@ -149,8 +146,6 @@ static tapvm_error *start(struct session *session, struct calls *calls)
     const struct settings *settings = session->settings;
     struct calls_style *style = &calls->style;
     calls->session = session;
-    calls->max_keys = calls->max_keys ? calls->max_keys : DEFAULT_MAX_KEYS;
-    calls->ring_bytes = calls->ring_bytes ? calls->ring_bytes : DEFAULT_RING_BYTES;
     calls->filter = report_filter_of(settings, "host call so far", "calling module");
     style->format = settings->format;
     if (calls->min_ns)
@@ -180,8 +175,7 @@ static tapvm_error *start_calls(struct session *session, void *state)
 {
     struct calls *calls = state;
     if (calls->style.by.caller)
-        return tapvm_error_new(TAPVM_ERROR_USAGE,
-                               "only hostcalls has --by caller; `tapstat profile` shows callers");
+        return usage_error("only hostcalls has --by caller; `tapstat profile` shows callers");
     tapvm_error *error = start(session, calls);
     if (!error && !session->settings->filter)
         message("without --filter, every call costs a microsecond or two while it is timed, which "
@@ -264,8 +258,7 @@ static tapvm_error *option_groups(const char *text, void *value)
                       : text_is_word(word, size, "caller") ? &groups->caller
                                                            : NULL;
         if (!group)
-            return tapvm_error_new(TAPVM_ERROR_USAGE, "'%.*s' is not process, thread or caller",
-                                   (int)size, word);
+            return usage_error("'%.*s' is not process, thread or caller", (int)size, word);
         *group = true;
         word += size;
         if (!*word)
@@ -274,16 +267,16 @@ static tapvm_error *option_groups(const char *text, void *value)
 }
 
 static const struct command_option options[] = {
-    {"min", 0, "DURATION", "one line for each call of at least this long, and no sums",
-     option_minimum, offsetof(struct calls, min_ns)},
-    {"by", 0, "GROUPS", "split rows by process, thread or, for host calls, caller", option_groups,
-     offsetof(struct calls, style.by)},
-    {"top", 0, "N", "only the N rows that took the most time; 0 shows all", option_count,
-     offsetof(struct calls, style.top)},
-    {"max-keys", 0, "N", "keys in the kernel's map, past which calls go to (other)",
-     option_positive, offsetof(struct calls, max_keys)},
-    {"buffer", 0, "SIZE", "of the kernel's ring buffer for --min; 4M by default", option_ring_size,
-     offsetof(struct calls, ring_bytes)},
+    {"--min", "DURATION", "one line for each call of at least this long, and no sums",
+     INTO(option_minimum, calls, min_ns)},
+    {"--by", "GROUPS", "split rows by process, thread or, for host calls, caller",
+     INTO(option_groups, calls, style.by)},
+    {"--top", "N", "only the N rows that took the most time; 0 shows all",
+     INTO(option_count, calls, style.top)},
+    {"--max-keys", "N", "keys in the kernel's map, past which calls go to (other)",
+     INTO(option_positive, calls, max_keys), .preset = "65536"},
+    {"--buffer", "SIZE", "of the kernel's ring buffer for --min; 4M by default",
+     INTO(option_ring_size, calls, ring_bytes), .preset = "4M"},
     {0},
 };
 

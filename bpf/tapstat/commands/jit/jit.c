@@ -3,19 +3,17 @@
 #include "bpf/tapstat/commands/jit/jit_summary.h"
 #include "bpf/tapstat/kernel/event_clock.h"
 #include "bpf/tapstat/kernel/sums.h"
-#include "bpf/tapstat/os/message.h"
 #include "bpf/tapstat/session/command_options.h"
 #include "bpf/tapstat/session/losses.h"
 #include "bpf/tapstat/session/report_filter.h"
 #include "bpf/tapstat/session/session.h"
 #include "probes/base/error.h"
+#include "probes/command/message.h"
 #include "probes/report/compilation_lines.h"
 #include "probes/report/trace_lines.h"
 
 #include "jit.skel.h"
 
-/* About 90,000 events: more than a tracer causes by invalidating all of a large program. */
-#define DEFAULT_RING_BYTES (16 << 20)
 #define MAX_KEYS (1 << 18)
 
 _Static_assert((int)JIT_EVENT_COUNT == COMPILATION_EVENT_COUNT, "the two enums are alike");
@@ -129,8 +127,7 @@ static tapvm_error *start(struct session *session, void *state)
     bpf_program__set_autoload(jit->bpf->progs.compile__unqueued, follows_queue);
     bpf_program__set_autoload(jit->bpf->progs.compile__start, follows_queue);
     if (jit->needs.stream)
-        ring_set_size(jit->bpf->maps.records,
-                      jit->ring_bytes ? jit->ring_bytes : DEFAULT_RING_BYTES);
+        ring_set_size(jit->bpf->maps.records, jit->ring_bytes);
 
     tapvm_error *error = session_load(session, jit->bpf->skeleton);
     if (!error)
@@ -205,12 +202,14 @@ static void finish(void *state)
 }
 
 static const struct command_option options[] = {
-    {"details", 0, NULL, "also when a job is queued, is unqueued and starts", option_switch,
-     offsetof(struct jit, details)},
-    {"summary", 0, NULL, "histograms and counts of reasons, in place of the events", option_switch,
-     offsetof(struct jit, summary)},
-    {"buffer", 0, "SIZE", "of the kernel's ring buffer; 16M by default", option_ring_size,
-     offsetof(struct jit, ring_bytes)},
+    {"--details", NULL, "also when a job is queued, is unqueued and starts",
+     INTO(option_switch, jit, details)},
+    {"--summary", NULL, "histograms and counts of reasons, in place of the events",
+     INTO(option_switch, jit, summary)},
+    /* 16M is about 90,000 events: more than a tracer causes by invalidating all of a large program.
+     */
+    {"--buffer", "SIZE", "of the kernel's ring buffer; 16M by default",
+     INTO(option_ring_size, jit, ring_bytes), .preset = "16M"},
     {0},
 };
 

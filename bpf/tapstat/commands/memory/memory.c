@@ -1,12 +1,11 @@
 /* tapstat memory: each module's size and limit, and the functions that made it grow. */
 #include "bpf/tapstat/commands/memory/memory_report.h"
 #include "bpf/tapstat/kernel/sums.h"
-#include "bpf/tapstat/os/message.h"
-#include "bpf/tapstat/session/command_options.h"
 #include "bpf/tapstat/session/losses.h"
 #include "bpf/tapstat/session/report_filter.h"
 #include "bpf/tapstat/session/session.h"
 #include "probes/base/error.h"
+#include "probes/command/message.h"
 
 #include "memory.skel.h"
 
@@ -219,10 +218,10 @@ static void finish(void *state)
 }
 
 static const struct command_option options[] = {
-    {"skip", 0, "FILTER", "more allocators, whose growth counts for their callers", option_filter,
-     offsetof(struct memory, skip)},
-    {"top", 0, "N", "only the N functions that grew most; 0 shows all", option_count,
-     offsetof(struct memory, top)},
+    {"--skip", "FILTER", "more allocators, whose growth counts for their callers",
+     INTO(option_filter, memory, skip)},
+    {"--top", "N", "only the N functions that grew most; 0 shows all",
+     INTO(option_count, memory, top)},
     {0},
 };
 

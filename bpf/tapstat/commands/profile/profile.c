@@ -2,19 +2,16 @@
 #include "bpf/tapstat/commands/profile/budget.h"
 #include "bpf/tapstat/commands/profile/formats.h"
 #include "bpf/tapstat/commands/profile/sampler.h"
-#include "bpf/tapstat/os/message.h"
-#include "bpf/tapstat/session/command_options.h"
 #include "bpf/tapstat/session/losses.h"
 #include "bpf/tapstat/session/report_filter.h"
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
 #include "probes/base/text.h"
+#include "probes/command/message.h"
 
 #include <string.h>
 #include <strings.h>
 
-/* Not a round number, which would keep step with a guest's own timers. */
-#define DEFAULT_HZ 99
 #define MAX_HZ 10000
 #define SUMMARY_SIZE 320
 
@@ -61,15 +58,13 @@ static tapvm_error *start(struct session *session, void *state)
     if (!profile->format)
         profile->format = format_of_path(settings->output_path);
     if (settings->interval_ns && !profile->format->can_repeat)
-        return tapvm_error_new(TAPVM_ERROR_USAGE,
-                               "a file of %s holds one profile; --interval needs folded or json",
-                               profile->format->name);
+        return usage_error("a file of %s holds one profile; --interval needs folded or json",
+                           profile->format->name);
     if (profile->format->is_binary && output_is_terminal(session->output))
-        return tapvm_error_new(TAPVM_ERROR_USAGE, "pprof is binary; give -o FILE");
+        return usage_error("pprof is binary; give -o FILE");
 
     profile->filter = report_filter_of(settings, "sampled function", "sampled module");
     struct sampler_options *sampling = &profile->sampling;
-    sampling->hz = sampling->hz ? sampling->hz : DEFAULT_HZ;
     if (sampling->groups.count == 0 && settings->spans_processes)
         sampling->groups = (struct groups){1, {GROUP_PROCESS}};
     return sampler_open(session, sampling, &profile->tree, &profile->sampler);
@@ -168,17 +163,10 @@ static void finish(void *state)
 
 static tapvm_error *option_hz(const char *text, void *hz)
 {
-    uint64_t number;
-    tapvm_error *error = count_parse(text, &number);
-    if (error)
-        return error;
-    if (number == 0 || number > MAX_HZ)
-        return tapvm_error_new(TAPVM_ERROR_USAGE, "'%s' is not between 1 and %d", text, MAX_HZ);
-    *(uint32_t *)hz = (uint32_t)number;
-    return NULL;
+    return option_up_to(MAX_HZ, text, hz);
 }
 
-static tapvm_error *option_format(const char *text, void *format)
+static tapvm_error *option_profile_format(const char *text, void *format)
 {
     for (size_t i = 0; i < COUNT_OF(formats); i++) {
         if (text_is_word(text, strlen(text), formats[i].name)) {
@@ -186,7 +174,7 @@ static tapvm_error *option_format(const char *text, void *format)
             return NULL;
         }
     }
-    return tapvm_error_new(TAPVM_ERROR_USAGE, "'%s' is none of folded, svg, pprof and json", text);
+    return usage_error("'%s' is none of folded, svg, pprof and json", text);
 }
 
 static tapvm_error *option_groups(const char *text, void *value)
@@ -195,21 +183,21 @@ static tapvm_error *option_groups(const char *text, void *value)
     tapvm_error *error = groups_add(text, value);
     for (size_t i = 0; !error && i < groups->count; i++)
         if (groups->items[i] != GROUP_PROCESS && groups->items[i] != GROUP_THREAD)
-            error = tapvm_error_new(TAPVM_ERROR_USAGE,
-                                    "a profile is split by process or thread, not by %s",
-                                    group_name(groups->items[i]));
+            error = usage_error("a profile is split by process or thread, not by %s",
+                                group_name(groups->items[i]));
     return error;
 }
 
 static const struct command_option options[] = {
-    {"hz", 0, "N", "samples a second of each thread; 99 by default", option_hz,
-     offsetof(struct profile, sampling.hz)},
-    {"wall", 0, NULL, "also sample threads that are blocked or idle", option_switch,
-     offsetof(struct profile, sampling.is_wall)},
-    {"by", 0, "GROUPS", "start each stack with its process, thread or both", option_groups,
-     offsetof(struct profile, sampling.groups)},
-    {"format", 0, "FORMAT", "folded, svg, pprof or json; by default as -o's name ends, or folded",
-     option_format, offsetof(struct profile, format)},
+    /* 99 is not a round number, which would keep step with a guest's own timers. */
+    {"--hz", "N", "samples a second of each thread; 99 by default",
+     INTO(option_hz, profile, sampling.hz), .preset = "99"},
+    {"--wall", NULL, "also sample threads that are blocked or idle",
+     INTO(option_switch, profile, sampling.is_wall)},
+    {"--by", "GROUPS", "start each stack with its process, thread or both",
+     INTO(option_groups, profile, sampling.groups)},
+    {"--format", "FORMAT", "folded, svg, pprof or json; by default as -o's name ends, or folded",
+     INTO(option_profile_format, profile, format)},
     {0},
 };
 

@@ -4,10 +4,10 @@
 #include "bpf/tapstat/commands/profile/clocks.h"
 #include "bpf/tapstat/commands/profile/wall.h"
 #include "bpf/tapstat/kernel/sums.h"
-#include "bpf/tapstat/os/message.h"
 #include "bpf/tapstat/os/timer.h"
 #include "bpf/tapstat/session/scope.h"
 #include "probes/base/error.h"
+#include "probes/command/message.h"
 
 #include "profile.skel.h"
 

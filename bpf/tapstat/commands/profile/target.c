@@ -2,8 +2,8 @@
 #include "bpf/tapstat/commands/profile/target.h"
 
 #include "bpf/tapstat/kernel/sent_names.h"
-#include "bpf/tapstat/os/message.h"
 #include "probes/base/error.h"
+#include "probes/command/message.h"
 #include "probes/control/packet.h"
 #include "probes/core/stack_layout.h"
 
@@ -104,8 +104,8 @@ static tapvm_error *ask_layout(struct process *process, struct stack_layout *lay
 #define FORMAT(name) "sI"
 #define PAIR(name) , #name, &layout->name
     if (json_unpack(reply, "{" STACK_LAYOUT(FORMAT) "}" STACK_LAYOUT(PAIR)) != 0)
-        error = tapvm_error_new(TAPVM_ERROR_USAGE, "this tapstat cannot read its stacks; use the "
-                                                   "one that came with that tapvm");
+        error = usage_error("this tapstat cannot read its stacks; use the "
+                            "one that came with that tapvm");
     json_decref(reply);
     return error;
 }

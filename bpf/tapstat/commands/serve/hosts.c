@@ -44,12 +44,11 @@ tapvm_error *hosts_add(struct hosts *hosts, const char *list)
     for (;; list++) {
         size_t size = strcspn(list, ",");
         if (hosts->count == MAX_HOSTS)
-            return tapvm_error_new(TAPVM_ERROR_USAGE, "the limit is %d names", MAX_HOSTS);
+            return usage_error("the limit is %d names", MAX_HOSTS);
         if (!read_name(list, size, hosts->names[hosts->count]))
-            return tapvm_error_new(TAPVM_ERROR_USAGE,
-                                   "'%.*s' is not a host name; write one such as "
-                                   "stats.example.com, with no scheme, path or wildcard",
-                                   (int)size, list);
+            return usage_error("'%.*s' is not a host name; write one such as "
+                               "stats.example.com, with no scheme, path or wildcard",
+                               (int)size, list);
         hosts->count++;
         list += size;
         if (!*list)

@@ -1,11 +1,11 @@
 /* Drives libmicrohttpd from the event loop, and holds its clients to limits. */
 #include "bpf/tapstat/commands/serve/http.h"
 
-#include "bpf/tapstat/os/message.h"
 #include "bpf/tapstat/os/timer.h"
 #include "probes/base/array.h"
 #include "probes/base/clock.h"
 #include "probes/base/error.h"
+#include "probes/command/message.h"
 
 #include <microhttpd.h>
 #include <stdlib.h>

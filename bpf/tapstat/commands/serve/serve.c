@@ -3,15 +3,13 @@
 #include "bpf/tapstat/commands/serve/ledger.h"
 #include "bpf/tapstat/kernel/sums.h"
 #include "bpf/tapstat/os/embed.h"
-#include "bpf/tapstat/os/message.h"
 #include "bpf/tapstat/os/timer.h"
-#include "bpf/tapstat/session/command_options.h"
 #include "probes/base/error.h"
+#include "probes/command/message.h"
 
 #include "serve.skel.h"
 
 #define DEFAULT_ADDRESS "127.0.0.1:19435"
-#define DEFAULT_MAX_SERIES 20000
 /* The kernel's map is emptied at least once a sample. */
 #define MAX_KEYS (1 << 18)
 #define SAMPLE_NS NS_PER_S
@@ -115,16 +113,11 @@ static tapvm_error *start(struct session *session, void *state)
     struct serve *serve = state;
     serve->session = session;
     serve->sample_watch = (struct watch){end_sample, serve};
-    ledger_init(&serve->ledger, session, serve->max_series ? serve->max_series : DEFAULT_MAX_SERIES,
-                serve->max_functions);
+    ledger_init(&serve->ledger, session, serve->max_series, serve->max_functions);
     if (session->settings->filter && !serve->max_functions)
-        return tapvm_error_new(TAPVM_ERROR_USAGE,
-                               "--filter picks the functions that get labels; add --functions N");
+        return usage_error("--filter picks the functions that get labels; add --functions N");
     tapvm_error *error =
-        serve->address.any.sa_family ? NULL : address_parse(DEFAULT_ADDRESS, &serve->address);
-    if (!error)
-        error =
-            http_open(&session->loop, &serve->address, &serve->hosts, routes, serve, &serve->http);
+        http_open(&session->loop, &serve->address, &serve->hosts, routes, serve, &serve->http);
     if (!error)
         error = load_programs(serve);
     if (!error)
@@ -174,16 +167,16 @@ static tapvm_error *option_hosts(const char *text, void *hosts)
 }
 
 static const struct command_option options[] = {
-    {"listen", 0, "ADDR:PORT", DEFAULT_ADDRESS " by default; port 0 takes a free one",
-     option_address, offsetof(struct serve, address)},
-    {"allow-host", 0, "NAME", "serve the page under this name too; may be repeated", option_hosts,
-     offsetof(struct serve, hosts)},
-    {"hostcalls", 0, NULL, "time host calls, at the cost of a probe's hit for each", option_switch,
-     offsetof(struct serve, times_hostcalls)},
-    {"functions", 0, "N", "give up to N functions labels of their own", option_positive,
-     offsetof(struct serve, max_functions)},
-    {"max-series", 0, "N", "series of each metric, past which values go to (other)",
-     option_positive, offsetof(struct serve, max_series)},
+    {"--listen", "ADDR:PORT", DEFAULT_ADDRESS " by default; port 0 takes a free one",
+     INTO(option_address, serve, address), .preset = DEFAULT_ADDRESS},
+    {"--allow-host", "NAME", "serve the page under this name too; may be repeated",
+     INTO(option_hosts, serve, hosts)},
+    {"--hostcalls", NULL, "time host calls, at the cost of a probe's hit for each",
+     INTO(option_switch, serve, times_hostcalls)},
+    {"--functions", "N", "give up to N functions labels of their own",
+     INTO(option_positive, serve, max_functions)},
+    {"--max-series", "N", "series of each metric, past which values go to (other)",
+     INTO(option_positive, serve, max_series), .preset = "20000"},
     {0},
 };
 

@@ -2,12 +2,10 @@
 #include "bpf/tapstat/commands/top/top_table.h"
 #include "bpf/tapstat/kernel/sums.h"
 #include "bpf/tapstat/os/screen.h"
-#include "bpf/tapstat/session/command_options.h"
 #include "bpf/tapstat/session/losses.h"
 #include "bpf/tapstat/session/report_filter.h"
 #include "bpf/tapstat/session/session.h"
 #include "probes/base/error.h"
-#include "probes/base/text.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -42,7 +40,7 @@ struct top {
 static void put_keys(const struct top *top, FILE *file)
 {
     fprintf(file, "by %s%s | sort: i instructions, c calls, t tier, n name | p pause, q quit\n",
-            top_order_name(top->order), top->is_paused ? ", paused" : "");
+            top_order_names[top->order], top->is_paused ? ", paused" : "");
 }
 
 static void draw(void *state, struct screen *screen, int height)
@@ -70,7 +68,7 @@ static void press(void *state, int character)
     struct top *top = state;
     int letter = isascii(character) ? tolower(character) : 0;
     for (enum top_order order = 0; order < TOP_ORDER_COUNT; order++)
-        if (letter == top_order_name(order)[0])
+        if (letter == top_order_names[order][0])
             top->order = order;
     if (letter == 'p' || letter == ' ')
         top->is_paused = !top->is_paused;
@@ -197,21 +195,10 @@ static void finish(void *state)
     top_bpf__destroy(top->bpf);
 }
 
-static tapvm_error *option_order(const char *text, void *value)
-{
-    enum top_order *order = value;
-    for (*order = 0; *order < TOP_ORDER_COUNT; ++*order)
-        if (text_is_word(text, strlen(text), top_order_name(*order)))
-            return NULL;
-    return tapvm_error_new(TAPVM_ERROR_USAGE, "'%s' is not instructions, calls, tier or name",
-                           text);
-}
-
 static const struct command_option options[] = {
-    {"sort", 0, "COLUMN", "instructions (the default), calls, tier or name", option_order,
-     offsetof(struct top, order)},
-    {"top", 0, "N", "only the first N rows; 0 shows all", option_count,
-     offsetof(struct top, limit)},
+    {"--sort", "COLUMN", "instructions (the default), calls, tier or name",
+     ONE_OF(top_order_names, top, order)},
+    {"--top", "N", "only the first N rows; 0 shows all", INTO(option_count, top, limit)},
     {0},
 };
 

@@ -68,24 +68,20 @@ static int by_name(const void *left, const void *right)
     return strcmp(a->key.name, b->key.name);
 }
 
-static const struct {
-    const char *name;
-    int (*compare)(const void *left, const void *right);
-} orders[TOP_ORDER_COUNT] = {
-    [BY_INSTRUCTIONS] = {"instructions", by_instructions},
-    [BY_CALLS] = {"calls", by_calls},
-    [BY_TIER] = {"tier", by_tier},
-    [BY_NAME] = {"name", by_name},
-};
+const char *const top_order_names[TOP_ORDER_COUNT + 1] = {[BY_INSTRUCTIONS] = "instructions",
+                                                          [BY_CALLS] = "calls",
+                                                          [BY_TIER] = "tier",
+                                                          [BY_NAME] = "name"};
 
-const char *top_order_name(enum top_order order)
-{
-    return orders[order].name;
-}
+static int (*const comparisons[TOP_ORDER_COUNT])(const void *left, const void *right) = {
+    [BY_INSTRUCTIONS] = by_instructions,
+    [BY_CALLS] = by_calls,
+    [BY_TIER] = by_tier,
+    [BY_NAME] = by_name};
 
 void top_table_sort(struct top_table *table, enum top_order order)
 {
-    rows_sort(&table->rows, orders[order].compare);
+    rows_sort(&table->rows, comparisons[order]);
 }
 
 /* Text */

@@ -27,7 +27,7 @@ enum top_order {
 };
 
 /* "instructions", "calls" … No two start with the same letter, which is the order's key. */
-const char *top_order_name(enum top_order order);
+extern const char *const top_order_names[TOP_ORDER_COUNT + 1];
 
 tapvm_error *top_table_add(struct top_table *table, const struct row_key *key,
                            const struct top_counts *counts);

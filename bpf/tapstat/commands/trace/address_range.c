@@ -61,14 +61,12 @@ static bool read_range(const char *text, struct address_range *range)
 tapvm_error *address_range_parse(const char *text, struct address_range *range)
 {
     if (!read_range(text, range) || range->first > range->last)
-        return tapvm_error_new(TAPVM_ERROR_USAGE,
-                               "'%s' is not an address or a rising range, such as 3520, 0xdc0+4 or "
-                               "0x20000-0x2ffff",
-                               text);
+        return usage_error("'%s' is not an address or a rising range, such as 3520, 0xdc0+4 or "
+                           "0x20000-0x2ffff",
+                           text);
     if (range->first > UINT32_MAX)
-        return tapvm_error_new(TAPVM_ERROR_USAGE,
-                               "'%s' is past the 4 GiB of a guest's memory; give the address that "
-                               "the guest uses, not the host's",
-                               text);
+        return usage_error("'%s' is past the 4 GiB of a guest's memory; give the address that "
+                           "the guest uses, not the host's",
+                           text);
     return NULL;
 }

@@ -107,8 +107,7 @@ tapvm_error *operand_test_parse(const char *text, struct operand_test *test)
     free(copy);
     if (is_good)
         return NULL;
-    return tapvm_error_new(TAPVM_ERROR_USAGE,
-                           "'%s' is not a value or a rising range, such as 0, nan, 1=-1, 10..20 or "
-                           "0=0x10000..",
-                           text);
+    return usage_error("'%s' is not a value or a rising range, such as 0, nan, 1=-1, 10..20 or "
+                       "0=0x10000..",
+                       text);
 }

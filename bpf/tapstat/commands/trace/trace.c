@@ -2,13 +2,13 @@
 #include "bpf/tapstat/commands/trace/address_range.h"
 #include "bpf/tapstat/commands/trace/operand_test.h"
 #include "bpf/tapstat/kernel/event_clock.h"
-#include "bpf/tapstat/os/message.h"
 #include "bpf/tapstat/session/command_options.h"
 #include "bpf/tapstat/session/losses.h"
 #include "bpf/tapstat/session/session.h"
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
 #include "probes/base/text.h"
+#include "probes/command/message.h"
 #include "probes/report/trace_lines.h"
 
 #include <string.h>
@@ -17,8 +17,6 @@
 #include "trace.skel.h"
 
 #define DEFAULT_LIMIT 100000
-/* Holds the default limit's worth of usual events, however slow the reader is. */
-#define DEFAULT_RING_BYTES (32 << 20)
 
 /* All that an address test needs instrumented. */
 #define ACCESS_OPCODES "load,store,=memory.copy,=memory.fill,=memory.init"
@@ -148,8 +146,7 @@ static tapvm_error *start(struct session *session, void *state)
     if (!trace->bpf)
         return error_out_of_memory();
     trace->bpf->rodata->settings = trace->settings;
-    ring_set_size(trace->bpf->maps.events,
-                  trace->ring_bytes ? trace->ring_bytes : DEFAULT_RING_BYTES);
+    ring_set_size(trace->bpf->maps.events, trace->ring_bytes);
     error = choose_probe(session, trace);
     if (!error)
         error = session_load(session, trace->bpf->skeleton);
@@ -217,7 +214,7 @@ static tapvm_error *option_operand(const char *text, void *value)
 {
     struct trace_settings *settings = value;
     if (settings->test_count == MAX_OPERAND_TESTS)
-        return tapvm_error_new(TAPVM_ERROR_USAGE, "give at most %d", MAX_OPERAND_TESTS);
+        return usage_error("give at most %d", MAX_OPERAND_TESTS);
     return operand_test_parse(text, &settings->tests[settings->test_count++]);
 }
 
@@ -225,7 +222,7 @@ static tapvm_error *option_address(const char *text, void *value)
 {
     struct address_test *test = value;
     if (test->range_count == MAX_ADDRESS_RANGES)
-        return tapvm_error_new(TAPVM_ERROR_USAGE, "give at most %d", MAX_ADDRESS_RANGES);
+        return usage_error("give at most %d", MAX_ADDRESS_RANGES);
     return address_range_parse(text, &test->ranges[test->range_count++]);
 }
 
@@ -236,26 +233,25 @@ static tapvm_error *option_access(const char *text, void *value)
     test->ignores_writes = text_is_word(text, strlen(text), "read");
     if (test->ignores_reads || test->ignores_writes)
         return NULL;
-    return tapvm_error_new(TAPVM_ERROR_USAGE, "'%s' is neither read nor write", text);
+    return usage_error("'%s' is neither read nor write", text);
 }
 
 static const struct command_option options[] = {
-    {"opcode", 0, "FILTER", "only these opcodes: store,=call", option_filter,
-     offsetof(struct trace, opcodes)},
-    {"thread", 0, "TID", "only this thread, as the target numbers it", option_positive,
-     offsetof(struct trace, settings.thread)},
-    {"operand", 0, "[N=]RANGE", "only with an input, or input N, like 0, nan, 10..20 or 4096..",
-     option_operand, offsetof(struct trace, settings)},
-    {"address", 0, "RANGE", "only accesses that touch it: 3520, 0xdc0+4 or 0x20000-0x2ffff",
-     option_address, offsetof(struct trace, settings.addresses)},
-    {"access", 0, "read|write", "only instructions that read memory, or that write it",
-     option_access, offsetof(struct trace, settings.addresses)},
-    {"sample", 0, "N", "keep one event in N", option_positive,
-     offsetof(struct trace, settings.sample)},
-    {"limit", 0, "N", "stop after N events; 100,000 by default, 0 for never", option_limit,
-     offsetof(struct trace, limit)},
-    {"buffer", 0, "SIZE", "of the kernel's ring buffer; 32M by default", option_ring_size,
-     offsetof(struct trace, ring_bytes)},
+    {"--opcode", "FILTER", "only these opcodes: store,=call", INTO(option_filter, trace, opcodes)},
+    {"--thread", "TID", "only this thread, as the target numbers it",
+     INTO(option_positive, trace, settings.thread)},
+    {"--operand", "[N=]RANGE", "only with an input, or input N, like 0, nan, 10..20 or 4096..",
+     INTO(option_operand, trace, settings)},
+    {"--address", "RANGE", "only accesses that touch it: 3520, 0xdc0+4 or 0x20000-0x2ffff",
+     INTO(option_address, trace, settings.addresses)},
+    {"--access", "read|write", "only instructions that read memory, or that write it",
+     INTO(option_access, trace, settings.addresses)},
+    {"--sample", "N", "keep one event in N", INTO(option_positive, trace, settings.sample)},
+    {"--limit", "N", "stop after N events; 100,000 by default, 0 for never",
+     INTO(option_limit, trace, limit)},
+    /* 32M holds the default limit's worth of usual events, however slow the reader is. */
+    {"--buffer", "SIZE", "of the kernel's ring buffer; 32M by default",
+     INTO(option_ring_size, trace, ring_bytes), .preset = "32M"},
     {0},
 };
 

@@ -1,5 +1,5 @@
 /* Identifies files from the attributes that the kernel has cached. */
-#include "bpf/tapstat/os/file_identity.h"
+#include "probes/command/file_identity.h"
 
 #include "probes/base/clock.h"
 

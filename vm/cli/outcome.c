@@ -1,12 +1,10 @@
-/* What the tapvm program says on standard error, and the statuses that it exits with. */
-#include "vm/cli/messages.h"
+/* Shows how a command of tapvm ended, with any backtrace, and picks the exit status. */
+#include "vm/cli/outcome.h"
 
-#include "probes/base/error.h"
 #include "probes/base/quantity.h"
 #include "probes/base/text.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,38 +12,14 @@
 /* Shorter runs of equal frames are written out. */
 #define FOLDED_RUN 4
 
-static void write_printable(const char *before, const char *text, const char *after)
-{
-    char *printable = text ? text_printable(text, strlen(text)) : NULL;
-    fprintf(stderr, "%s%s%s", before, printable ? printable : "out of memory", after);
-    free(printable);
-}
-
-void say(const char *format, ...)
-{
-    char *text;
-    va_list arguments;
-    va_start(arguments, format);
-    if (vasprintf(&text, format, arguments) < 0)
-        text = NULL;
-    va_end(arguments);
-    write_printable("tapvm: ", text, "\n");
-    free(text);
-}
-
-void warn_of(tapvm_error *warning)
-{
-    if (warning)
-        say("warning: %s", tapvm_error_message(warning));
-    tapvm_error_free(warning);
-}
-
 static void show_frame(const tapvm_backtrace_frame *frame, uint32_t number)
 {
     fprintf(stderr, "  #%-2" PRIu32 " %s (%s, function %" PRIu32 ", offset 0x%" PRIx32 ")", number,
             frame->function, frame->module, (uint32_t)frame->function_id, frame->offset);
     if (frame->source.file) {
-        write_printable(" at ", frame->source.file, "");
+        char *file = text_printable(frame->source.file, strlen(frame->source.file));
+        fprintf(stderr, " at %s", file ? file : "out of memory");
+        free(file);
         if (frame->source.line)
             fprintf(stderr, ":%" PRIu32, frame->source.line);
         if (frame->source.line && frame->source.column)
@@ -98,7 +72,7 @@ void show_backtrace(const tapvm_error *error)
 /* A status has eight bits, and a failure must not wrap round to success. */
 static int guest_status(int status)
 {
-    return status != 0 && (status & 0xff) == 0 ? STATUS_FAILURE : status & 0xff;
+    return status != 0 && (status & 0xff) == 0 ? EXIT_FAILURE : status & 0xff;
 }
 
 static int explain(const tapvm_error *error)
@@ -106,11 +80,11 @@ static int explain(const tapvm_error *error)
     tapvm_error_kind kind = tapvm_error_kind_of(error);
     if (kind == TAPVM_ERROR_EXIT)
         return guest_status(tapvm_error_exit_status(error));
-    say("%s%s", kind == TAPVM_ERROR_TRAP ? "trap: " : "", tapvm_error_message(error));
+    message("%s%s", kind == TAPVM_ERROR_TRAP ? "trap: " : "", tapvm_error_message(error));
     show_backtrace(error);
     if (kind == TAPVM_ERROR_TRAP)
         return STATUS_TRAP;
-    return kind == TAPVM_ERROR_USAGE ? STATUS_USAGE : STATUS_FAILURE;
+    return kind == TAPVM_ERROR_USAGE ? STATUS_USAGE : EXIT_FAILURE;
 }
 
 int conclude(tapvm_error *error)
@@ -118,11 +92,4 @@ int conclude(tapvm_error *error)
     int status = error ? explain(error) : 0;
     tapvm_error_free(error);
     return status;
-}
-
-tapvm_error *flush_standard_output(void)
-{
-    if (fflush(stdout) != 0 || ferror(stdout))
-        return error_from_errno("cannot write to standard output");
-    return NULL;
 }
