@@ -7,7 +7,7 @@
 #include <sys/param.h>
 
 #include "probes/base/error.h"
-#include "vm/arch/x86_64/cpu.h"
+#include "vm/arch/cpu.h"
 #include "vm/flow/outline.h"
 #include "vm/llvm/library/escape.h"
 #include "vm/llvm/pipeline.h"

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "probes/base/error.h"
-#include "vm/arch/x86_64/cpu.h"
+#include "vm/arch/cpu.h"
 #include "vm/module/section.h"
 #include "vm/precompiled/checksum.h"
 #include "vm/precompiled/record.h"

@@ -12,7 +12,7 @@
 #include "probes/base/error.h"
 #include "probes/base/sized_struct.h"
 #include "probes/base/text.h"
-#include "vm/arch/x86_64/cpu.h"
+#include "vm/arch/cpu.h"
 #include "vm/precompiled/batch.h"
 #include "vm/precompiled/code_section.h"
 

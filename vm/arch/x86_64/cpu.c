@@ -1,5 +1,5 @@
 /* Names the CPU levels, and asks glibc which of their features are usable. */
-#include "vm/arch/x86_64/cpu.h"
+#include "vm/arch/cpu.h"
 
 #include <string.h>
 #include <sys/platform/x86.h>

@@ -71,14 +71,14 @@ bool is_interpreter_access(uintptr_t address)
 #define STORE(id, ...)                                                                             \
     EACH_STORE_FORM(STORE_HANDLER, id, __VA_ARGS__)                                                \
     static op_forms id##_forms = {EACH_STORE_FORM(FORM, id)};
-#include "vm/interp/ops/accesses.def"
+#include "vm/arch/x86_64/accesses.def"
 #undef LOAD
 #undef STORE
 
 op_forms *const access_ops[OPCODE_COUNT] = {
 #define LOAD(id, ...) [OP_##id] = &id##_forms,
 #define STORE LOAD
-#include "vm/interp/ops/accesses.def"
+#include "vm/arch/x86_64/accesses.def"
 #undef LOAD
 #undef STORE
 };
@@ -86,7 +86,7 @@ op_forms *const access_ops[OPCODE_COUNT] = {
 op_forms *const sum_load_ops[OPCODE_COUNT] = {
 #define LOAD(id, ...) [OP_##id] = &id##_sum_forms,
 #define STORE(...)
-#include "vm/interp/ops/accesses.def"
+#include "vm/arch/x86_64/accesses.def"
 };
 
 /* A long copy spends budget like the loop that it stands for, so that polls stay frequent. */

@@ -1,5 +1,5 @@
 /* The handlers that compute and move vectors. Most are expanded from vector.def. */
-#include "vm/interp/ops/vector_ops.h"
+#include "vm/arch/x86_64/vector_ops.h"
 
 #define UNARY(id, type, expression)                                                                \
     static OP(id)                                                                                  \

@@ -1,5 +1,5 @@
 /* The handlers that load and store vectors. They fault as those of ops_memory.c do. */
-#include "vm/interp/ops/vector_ops.h"
+#include "vm/arch/x86_64/vector_ops.h"
 
 /* Each is one instruction, so a store that crosses the end of memory writes nothing. */
 #define FETCH(instruction, class, value, offset_operand)                                           \
