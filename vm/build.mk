@@ -1,6 +1,8 @@
 # libtapvm and the tapvm program.
 
-LIBRARY_SOURCES := $(filter-out vm/cli/%,$(call sources_in,vm probes))
+CPU_FOLDER := vm/arch/$(shell uname -m)
+LIBRARY_SOURCES := $(call sources_in,$(CPU_FOLDER)) \
+	$(filter-out vm/cli/% vm/arch/%,$(call sources_in,vm probes))
 ifeq ($(PROBES),0)
 LIBRARY_SOURCES := $(filter-out probes/live/% probes/control/%,$(LIBRARY_SOURCES))
 endif
@@ -9,7 +11,7 @@ PROGRAM_SOURCES := $(filter probes/command/% probes/control/client.c probes/cont
 	$(LIBRARY_SOURCES))
 LIBRARY_OBJECTS := $(call objects_of,$(filter-out $(PROGRAM_SOURCES),$(LIBRARY_SOURCES)))
 LIBRARY_LIBS := -ljansson -lm -pthread
-include vm/symbols/build.mk vm/llvm/build.mk vm/precompiled/build.mk
+include $(CPU_FOLDER)/build.mk vm/symbols/build.mk vm/llvm/build.mk vm/precompiled/build.mk
 VERSION := $(shell sed -n 's/.*define TAPVM_VERSION "\(.*\)"/\1/p' include/tapvm/base.h)
 # Its number changes only if a host that was built earlier would no longer run.
 SONAME := libtapvm.so.0
@@ -22,8 +24,8 @@ all: $(BUILD)/tapvm $(BUILD)/libtapvm.a $(BUILD)/libtapvm.so
 # Handlers pass control by tail calls, which gcc makes only when it optimises. What LTO would
 # inline into them could take a local's address, and so turn such a call into a real one.
 $(BUILD)/obj/vm/interp/ops/%.o: FILE_CFLAGS := -O2 -foptimize-sibling-calls \
-	-fomit-frame-pointer -fno-stack-protector -fcf-protection=none -fno-math-errno \
-	-march=x86-64-v2 -falign-functions=32 -fno-tree-vectorize -fno-lto
+	-fomit-frame-pointer -fno-stack-protector -fno-math-errno \
+	$(CPU_HANDLER_CFLAGS) -fno-tree-vectorize -fno-lto
 
 $(INTERNAL_LIBRARY): $(LIBRARY_OBJECTS) $(call objects_of,$(PROGRAM_SOURCES))
 	$(call say,AR)

@@ -1,7 +1,7 @@
 /* tapvm_call: checks the arguments, enters the store, and runs the guest. */
 #include "probes/base/text.h"
 #include "probes/tools/live_bridge.h"
-#include "vm/arch/x86_64/target.h"
+#include "vm/arch/cpu.h"
 #include "vm/interp/ops/interpreter.h"
 #include "vm/runtime/activation.h"
 #include "vm/runtime/stack.h"

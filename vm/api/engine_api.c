@@ -7,6 +7,7 @@
 #include "probes/tools/live_bridge.h"
 #include "vm/api/faults.h"
 #include "vm/api/language.h"
+#include "vm/arch/cpu.h"
 #include "vm/state/signature.h"
 #include "vm/state/store.h"
 #include "vm/tiering/queue.h"
@@ -26,11 +27,9 @@ static void forget_other_threads(void *data)
 tapvm_error *tapvm_engine_new(const tapvm_engine_options *given, tapvm_engine **made)
 {
     tapvm_engine_options options;
-    tapvm_error *error = options_copy(&options, sizeof(options), given);
+    tapvm_error *error = options_copy(&options, sizeof(options), given) ?: cpu_check();
     if (error)
         return error;
-    if (!__builtin_cpu_supports("sse4.2") || !__builtin_cpu_supports("popcnt"))
-        return tapvm_error_new(TAPVM_ERROR_UNSUPPORTED, "this CPU lacks SSE 4.2 or POPCNT");
     if (options.tiering > TAPVM_TIERING_COMPILED)
         return tapvm_error_new(TAPVM_ERROR_USAGE, "unknown tiering %u", options.tiering);
     tapvm_engine *engine = calloc(1, sizeof(*engine));

@@ -2,8 +2,8 @@
 #include "vm/api/faults.h"
 
 #include <signal.h>
-#include <ucontext.h>
 
+#include "vm/arch/cpu.h"
 #include "vm/code/arena.h"
 #include "vm/code/gate.h"
 #include "vm/interp/ops/interpreter.h"
@@ -11,26 +11,15 @@
 #include "vm/runtime/trap.h"
 #include "vm/state/instance.h"
 
-#define RED_ZONE_BYTES 128
-
 /* What the host had asked for, before the first engine. */
 static struct previous {
     struct sigaction action;
     atomic_bool has_run; /* if it is to run only once */
 } previous_segv, previous_bus;
 
-static void raise_bounds_trap(tapvm_store *store)
+static void raise_bounds_trap(void *store)
 {
     trap_raise(store, TRAP_MEMORY_BOUNDS);
-}
-
-/* Makes the interrupted thread call raise_bounds_trap, so that no work is done in the handler. */
-static void divert(greg_t *registers, tapvm_store *store)
-{
-    greg_t aligned = (registers[REG_RSP] - RED_ZONE_BYTES) & ~(greg_t)15;
-    registers[REG_RSP] = aligned - (greg_t)sizeof(void *);
-    registers[REG_RDI] = (greg_t)store;
-    registers[REG_RIP] = (greg_t)raise_bounds_trap;
 }
 
 static bool is_guard(const tapvm_store *store, const void *address)
@@ -41,24 +30,25 @@ static bool is_guard(const tapvm_store *store, const void *address)
     return false;
 }
 
-static bool claim(const siginfo_t *info, greg_t *registers)
+static bool claim(const siginfo_t *info, void *context)
 {
     const struct activation *activation = current_activation;
-    uintptr_t address = (uintptr_t)registers[REG_RIP];
-    bool is_compiled = arena_contains(address);
-    if (!activation || info->si_code <= 0 || (!is_compiled && !is_interpreter_access(address)) ||
+    struct interrupted at = cpu_interrupted(context);
+    bool is_compiled = arena_contains(at.address);
+    if (!activation || info->si_code <= 0 || (!is_compiled && !is_interpreter_access(at.address)) ||
         !is_guard(activation->store, info->si_addr))
         return false;
     struct frame *frame = store_top(activation->store);
     if (is_compiled) {
         /* As if it had called out from there. */
         struct gate *gate = frame_gate(frame);
-        gate->fault = (struct native_link){(const void *)registers[REG_RBP], address + 1};
+        gate->fault = (struct native_link){at.frame_pointer, at.address + 1};
         gate->exit = &gate->fault;
     } else {
-        frame->ip = (const cell *)registers[REG_RDI] + 1;
+        frame->ip = (const cell *)at.first_argument + 1;
     }
-    divert(registers, activation->store);
+    /* So that no work is done in the handler. */
+    cpu_divert(context, raise_bounds_trap, activation->store);
     return true;
 }
 
@@ -92,7 +82,7 @@ static void pass_on(int number, siginfo_t *info, void *context)
 
 static void on_fault(int number, siginfo_t *info, void *context)
 {
-    if (!claim(info, ((ucontext_t *)context)->uc_mcontext.gregs))
+    if (!claim(info, context))
         pass_on(number, info, context);
 }
 

@@ -2,6 +2,7 @@
 #include "probes/base/clock.h"
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
+#include "vm/arch/cpu.h"
 #include "vm/cli/cli_command.h"
 #include "vm/cli/module_file.h"
 #include "vm/cli/outcome.h"
@@ -45,7 +46,7 @@ static const struct command_option options[] = {
     {.help = "Options:"},
     {"-o", "FILE", "where to write it; this may be MODULE itself",
      INTO(option_text, compile_settings, output_path), .known_as = "--output"},
-    {"--cpu", "LEVEL", "x86-64-v2 or x86-64-v3; by default the\nhighest that this CPU has",
+    {"--cpu", "LEVEL", CPU_LEVEL_NAMES "; by default the\nhighest that this CPU has",
      INTO(option_text, compile_settings, compile.cpu)},
     {"--threads", "N", "by default one for each core",
      INTO(read_threads, compile_settings, compile.threads)},

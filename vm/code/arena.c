@@ -10,10 +10,9 @@
 
 #include "probes/base/array.h"
 #include "probes/base/fork_guard.h"
+#include "vm/arch/cpu.h"
 
 #define ARENA_BYTES ((size_t)2 << 30)
-#define PAGE_BYTES ((size_t)4096)
-#define LINE_BYTES ((size_t)64)
 
 struct hole {
     size_t start, end;
@@ -78,7 +77,7 @@ const uint8_t *arena_add(const void *code, size_t size)
             continue;
         if (write_code(hole->start, code, size)) {
             placed = base + hole->start;
-            hole->start += roundup(size, LINE_BYTES);
+            hole->start += roundup(size, CACHE_LINE_BYTES);
         }
         if (hole->start == hole->end)
             remove_hole(i);
@@ -104,7 +103,7 @@ static void give_back_pages(struct hole hole, struct hole freed)
 void arena_remove(const uint8_t *code, size_t size)
 {
     struct hole freed = {.start = (size_t)(code - base)};
-    freed.end = freed.start + roundup(size, LINE_BYTES);
+    freed.end = freed.start + roundup(size, CACHE_LINE_BYTES);
     struct hole hole = freed;
     pthread_mutex_lock(&lock);
     size_t at = 0;

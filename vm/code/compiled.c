@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "probes/core/runtime_hooks.h"
-#include "vm/arch/x86_64/stubs.h"
+#include "vm/arch/cpu.h"
 #include "vm/code/arena.h"
 #include "vm/code/versions.h"
 #include "vm/state/instance.h"

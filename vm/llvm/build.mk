@@ -4,6 +4,3 @@ LLVM_CONFIG ?= $(firstword $(foreach version,19 20 21 22,\
 LLVM_CONFIG := $(LLVM_CONFIG)
 LLVM_CPPFLAGS := -isystem $(shell $(LLVM_CONFIG) --includedir)
 PROJECT_CPPFLAGS += $(LLVM_CPPFLAGS)
-
-# gcc's LTO does not see what top-level assembly defines.
-$(BUILD)/obj/vm/arch/x86_64/stubs.o: FILE_CFLAGS := -fno-lto

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "vm/arch/cpu.h"
 #include "vm/symbols/libdw.h"
 
 #define MOST_SECTIONS 64
@@ -38,14 +39,13 @@ static bool relocate(const struct object *object, const Elf64_Shdr *section, uin
     const Elf64_Rela *rows = (const void *)(object->bytes + section->sh_offset);
     for (size_t i = 0; i < section->sh_size / sizeof(*rows); i++) {
         const Elf64_Sym *symbol = &symbols[ELF64_R_SYM(rows[i].r_info)];
-        if (ELF64_R_TYPE(rows[i].r_info) != R_X86_64_PC32 ||
-            symbol->st_shndx >= object->section_count ||
+        if (symbol->st_shndx >= object->section_count ||
             object->places[symbol->st_shndx] == NOT_PLACED)
             return false;
         uint32_t at = object->places[section->sh_info] + (uint32_t)rows[i].r_offset;
-        uint32_t distance =
-            (uint32_t)(object->places[symbol->st_shndx] + symbol->st_value + rows[i].r_addend - at);
-        memcpy(image + at, &distance, sizeof(distance));
+        uint64_t target = object->places[symbol->st_shndx] + symbol->st_value + rows[i].r_addend;
+        if (!cpu_relocate(ELF64_R_TYPE(rows[i].r_info), image + at, (int64_t)(target - at)))
+            return false;
     }
     return true;
 }

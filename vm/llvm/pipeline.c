@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "probes/base/clock.h"
-#include "vm/arch/x86_64/target.h"
+#include "vm/arch/cpu.h"
 #include "vm/llvm/access_marks.h"
 #include "vm/llvm/emit/fences.h"
 #include "vm/llvm/object.h"

@@ -1,5 +1,5 @@
 /* What compiled code calls in the runtime, other than functions. */
-#include "vm/arch/x86_64/stubs.h"
+#include "vm/arch/cpu.h"
 #include "vm/native/deopt.h"
 #include "vm/native/native_abi.h"
 #include "vm/runtime/bulk.h"

@@ -1,7 +1,7 @@
 /* Calls between the interpreter and compiled code, in both directions. */
 #include "vm/native/native.h"
 
-#include "vm/arch/x86_64/stubs.h"
+#include "vm/arch/cpu.h"
 #include "vm/interp/ops/interpreter.h"
 #include "vm/native/deopt.h"
 #include "vm/native/native_abi.h"

@@ -1,16 +1,17 @@
 /*
  * The contract between compiled code and the runtime.
  *
- * A compiled function takes its tapvm_callable in rdi, and finds its instance at a fixed distance
- * from that. The first five integer or reference parameters and the first eight others come in
- * registers, as in the System V ABI; the rest come in store->transfer, each at its own index. The
- * first result is returned in a register, and the rest in store->transfer. Nothing is passed on the
- * stack, so one stub serves every signature, and a function can always tail-call one.
+ * A compiled function's first argument is its tapvm_callable, and it finds its instance at a fixed
+ * distance from that. Parameters come in registers, as in the CPU's C ABI, as far as there are any:
+ * INTEGER_REGISTERS for integers and references, and VECTOR_REGISTERS for the others. The rest come
+ * in store->transfer, each at its own index. The first result is returned in a register, and the
+ * rest in store->transfer. Nothing is passed on the stack, so one stub serves every signature, and
+ * a function can always tail-call one.
  */
 #ifndef VM_NATIVE_NATIVE_ABI_H
 #define VM_NATIVE_NATIVE_ABI_H
 
-#include "vm/arch/x86_64/stubs.h"
+#include "vm/arch/cpu.h"
 #include "vm/state/frame.h"
 
 /* Hands out registers to a signature's parameters, in order. */

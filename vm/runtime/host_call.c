@@ -7,7 +7,7 @@
 #include "probes/base/error.h"
 #include "probes/base/text.h"
 #include "probes/core/runtime_hooks.h"
-#include "vm/arch/x86_64/target.h"
+#include "vm/arch/cpu.h"
 #include "vm/code/walk.h"
 #include "vm/runtime/activation.h"
 #include "vm/runtime/trap.h"

@@ -1,5 +1,5 @@
 /* The stubs, in x86-64 assembly. */
-#include "vm/arch/x86_64/stubs.h"
+#include "vm/arch/cpu.h"
 
 #include <stddef.h>
 

@@ -1,52 +1,24 @@
-/*
- * Vectors for the handlers in ops_vector*.c: their shapes, and the operators that take more than
- * one SSE instruction. A cast between two shapes keeps the bits.
- */
-#ifndef VM_INTERP_OPS_VECTOR_OPS_H
-#define VM_INTERP_OPS_VECTOR_OPS_H
+/* For vm/arch/vector.h: the operators that take more than one SSE instruction. */
+#ifndef VM_ARCH_X86_64_VECTOR_OPS_H
+#define VM_ARCH_X86_64_VECTOR_OPS_H
 
 #include <nmmintrin.h>
 
-#include "vm/interp/ops/handler.h"
-
-#define SHAPE(name, lane)                                                                          \
-    typedef lane name __attribute__((vector_size(VECTOR_BYTES)));                                  \
-    INLINE name read_##name(const void *from)                                                      \
-    {                                                                                              \
-        name value;                                                                                \
-        memcpy(&value, from, sizeof(value));                                                       \
-        return value;                                                                              \
-    }
-SHAPE(v128, long long) /* what the integer intrinsics take */
-SHAPE(s8x16, int8_t)
-SHAPE(u8x16, uint8_t)
-SHAPE(s16x8, int16_t)
-SHAPE(u16x8, uint16_t)
-SHAPE(s32x4, int32_t)
-SHAPE(u32x4, uint32_t)
-SHAPE(s64x2, int64_t)
-SHAPE(u64x2, uint64_t)
-SHAPE(f32x4, float)
-SHAPE(f64x2, double)
-
-/* Vectors have no accumulator. */
-#define SET_VECTOR(value) _mm_store_si128((v128 *)SLOT(0), (v128)(value))
+#define STORE_ALIGNED(to, value) _mm_store_si128((v128 *)(to), (v128)(value))
 
 /* Every lane of the mask is all ones or all zeros. */
 #define CHOOSE(mask, if_set, if_clear)                                                             \
     _mm_blendv_epi8((v128)(if_clear), (v128)(if_set), (v128)(mask))
 
-/* Lane `index` comes from `source`. A narrow write to the slot would stall the next wide read. */
-INLINE v128 with_lane(v128 vector, unsigned lane_bytes, unsigned index, v128 source)
-{
-    const u8x16 bytes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return CHOOSE(bytes / (uint8_t)lane_bytes == (uint8_t)index, source, vector);
-}
-
 /* pshufb gives zero for an index whose top bit is set. */
 INLINE v128 swizzle(v128 bytes, v128 indices)
 {
     return _mm_shuffle_epi8(bytes, _mm_adds_epu8(indices, _mm_set1_epi8(0x70)));
+}
+
+INLINE v128 shuffle_pair(v128 first, v128 second, u8x16 lanes)
+{
+    return swizzle(first, (v128)lanes) | _mm_shuffle_epi8(second, (v128)(lanes - sizeof(v128)));
 }
 
 INLINE v128 high_half(v128 a)

@@ -2,6 +2,7 @@
 #ifndef VM_INTERP_OPS_HANDLER_H
 #define VM_INTERP_OPS_HANDLER_H
 
+#include "vm/arch/cpu.h"
 #include "vm/interp/ops/interpreter.h"
 #include "vm/interp/ops/ops.h"
 #include "vm/runtime/site.h"
@@ -9,13 +10,14 @@
 #include "vm/state/instance.h"
 #include "vm/upcalls.h"
 
+#include CPU_HANDLER_ASSEMBLY
+
 #if __has_attribute(musttail)
 #define TAIL __attribute__((musttail))
 #else
 #define TAIL /* gcc makes these calls jumps by itself, given the flags in vm/build.mk */
 #endif
 
-#define INLINE static inline __attribute__((always_inline))
 /* For a slow path that a handler tail-calls, so that the fast path saves no register. */
 #define OUT_OF_LINE __attribute__((noinline))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
@@ -61,6 +63,10 @@ INLINE union slot *instance_field(tapvm_instance *instance, size_t offset)
 /* The linker gathers the handlers of loads and stores, and names the section's bounds. */
 #define ACCESS __attribute__((section("tapvm_accesses")))
 #define BYTE_AT(address, offset_operand) memory[(uint64_t)(address) + OPERAND(offset_operand)]
+#define FETCH(address, offset_operand, ...)                                                        \
+    GUEST_LOAD(ip, BYTE_AT(address, offset_operand), __VA_ARGS__)
+#define PUT(address, offset_operand, ...)                                                          \
+    GUEST_STORE(ip, BYTE_AT(address, offset_operand), __VA_ARGS__)
 
 INLINE void *pointer_at(const cell *at)
 {
@@ -116,6 +122,8 @@ VALUE_ACCESSORS(f64, uint64_t)
 /* The result's slot is always operand 0. */
 #define SET_RESULT(type, value)                                                                    \
     (ACC_##type = (type)(value), SLOT(0)->bits = bits_of_##type(ACC_##type))
+/* Vectors have no accumulator. */
+#define SET_VECTOR(value) STORE_ALIGNED(SLOT(0), value)
 
 /* The places of two inputs for which a binary operator has handlers. */
 #define EACH_PAIR_OF_PLACES(X, ...)                                                                \
@@ -129,12 +137,12 @@ VALUE_ACCESSORS(f64, uint64_t)
 /* Only its own thread raises a counter; the watcher reads it at any moment. */
 INLINE void raise_counter(tapvm_instance *instance, size_t index)
 {
-    __asm__ volatile("incq %0" : "+m"(instance->counters[TAPVM_INTERPRETED][index]));
+    INCREMENT_IN_MEMORY(instance->counters[TAPVM_INTERPRETED][index]);
 }
 
 /*
- * Defines both handlers of a terminator from one body. The counted one steps over its extra
- * operand, so that counting a block costs no dispatch of its own.
+ * Defines both handlers of a terminator from one body. The counting version steps over its
+ * extra operand, so that counting a block costs no dispatch of its own.
  */
 #if TAPVM_PROBES
 #define TERMINATOR(name, ...)                                                                      \

@@ -1,7 +1,7 @@
 /*
  * The handlers that touch linear memory. A load or store checks no bound: past the end it faults on
- * a guard page. It is written in assembly to hold `ip` in rdi ("D") at that moment, which is where
- * the signal handler looks for it.
+ * a guard page. It is written in assembly to hold `ip` in the first argument's register at that
+ * moment, which is where the signal handler looks for it.
  */
 #include "vm/interp/ops/handler.h"
 #include "vm/runtime/bulk.h"
@@ -15,10 +15,7 @@ bool is_interpreter_access(uintptr_t address)
 }
 
 #define FINISH_LOAD(address, cells, type, instruction, class)                                      \
-    __asm__ volatile(instruction                                                                   \
-                     : class(ACC_##type)                                                           \
-                     : "m"(BYTE_AT(address, 1 + (cells))), "D"(ip)                                 \
-                     : "memory");                                                                  \
+    FETCH(address, 1 + (cells), ACC_##type, instruction, class);                                   \
     SLOT(0)->bits = LOADED_BITS_##type;                                                            \
     TAIL return NEXT(2 + (cells));
 
@@ -47,10 +44,8 @@ bool is_interpreter_access(uintptr_t address)
         enum {                                                                                     \
             CELL_COUNT = CELLS(i32, left) + CELLS(type, right)                                     \
         };                                                                                         \
-        __asm__ volatile(instruction                                                               \
-                         : "=m"(BYTE_AT(INPUT(i32, left, 0), CELL_COUNT))                          \
-                         : class(INPUT(type, right, CELLS(i32, left))), "D"(ip)                    \
-                         : "memory");                                                              \
+        PUT(INPUT(i32, left, 0), CELL_COUNT, INPUT(type, right, CELLS(i32, left)), instruction,    \
+            class);                                                                                \
         TAIL return NEXT(CELL_COUNT + 1);                                                          \
     }
 
@@ -71,14 +66,14 @@ bool is_interpreter_access(uintptr_t address)
 #define STORE(id, ...)                                                                             \
     EACH_STORE_FORM(STORE_HANDLER, id, __VA_ARGS__)                                                \
     static op_forms id##_forms = {EACH_STORE_FORM(FORM, id)};
-#include "vm/arch/x86_64/accesses.def"
+#include CPU_ACCESS_ROWS
 #undef LOAD
 #undef STORE
 
 op_forms *const access_ops[OPCODE_COUNT] = {
 #define LOAD(id, ...) [OP_##id] = &id##_forms,
 #define STORE LOAD
-#include "vm/arch/x86_64/accesses.def"
+#include CPU_ACCESS_ROWS
 #undef LOAD
 #undef STORE
 };
@@ -86,7 +81,7 @@ op_forms *const access_ops[OPCODE_COUNT] = {
 op_forms *const sum_load_ops[OPCODE_COUNT] = {
 #define LOAD(id, ...) [OP_##id] = &id##_sum_forms,
 #define STORE(...)
-#include "vm/arch/x86_64/accesses.def"
+#include CPU_ACCESS_ROWS
 };
 
 /* A long copy spends budget like the loop that it stands for, so that polls stay frequent. */

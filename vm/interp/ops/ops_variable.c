@@ -43,10 +43,7 @@ OP(op_clear)
             FIRST = 1 + CELLS(i32, place)                                                          \
         };                                                                                         \
         uint64_t chosen = SLOT(FIRST)->bits;                                                       \
-        __asm__("testl %1, %1; cmovzq %2, %0"                                                      \
-                : "+r"(chosen)                                                                     \
-                : "r"(INPUT(i32, place, 1)), "m"(SLOT(FIRST + 1)->bits)                            \
-                : "cc");                                                                           \
+        MOVE_IF_ZERO(INPUT(i32, place, 1), chosen, SLOT(FIRST + 1)->bits);                         \
         SET_RESULT(i64, chosen);                                                                   \
         TAIL return NEXT(FIRST + 2);                                                               \
     }

@@ -1,5 +1,6 @@
-/* The handlers that compute and move vectors. Most are expanded from vector.def. */
-#include "vm/arch/x86_64/vector_ops.h"
+/* The handlers that compute and move vectors. Most are expanded from vector_ops.def. */
+#include "vm/arch/vector.h"
+#include "vm/interp/ops/handler.h"
 
 #define UNARY(id, type, expression)                                                                \
     static OP(id)                                                                                  \
@@ -74,9 +75,7 @@ static OP(constant)
 
 static OP(shuffle)
 {
-    u8x16 lanes = INPUT(u8x16, CODE, 3);
-    SET_VECTOR(swizzle(INPUT(v128, SLOT, 1), (v128)lanes) |
-               _mm_shuffle_epi8(INPUT(v128, SLOT, 2), (v128)(lanes - VECTOR_BYTES)));
+    SET_VECTOR(shuffle_pair(INPUT(v128, SLOT, 1), INPUT(v128, SLOT, 2), INPUT(u8x16, CODE, 3)));
     TAIL return NEXT(3 + VECTOR_CELLS);
 }
 

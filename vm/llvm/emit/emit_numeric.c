@@ -79,7 +79,7 @@ static LLVMValueRef divide(struct emitter *e, struct operation *op)
         return binary(e, op);
     LLVMValueRef by_minus_one = equals(e, op->inputs[1], integer(op, UINT64_MAX));
     if (op->row->code == LLVMSRem) {
-        /* Both leave 0, but x86 faults on the smallest number by -1. */
+        /* Both leave 0, but the smallest number by -1 is undefined, and may fault. */
         op->inputs[1] =
             llvm.BuildSelect(e->builder, by_minus_one, integer(op, 1), op->inputs[1], "");
     } else {

@@ -13,8 +13,6 @@
 /* What LLVM spends on the blocks of a safepoint, in moves. */
 #define MOVES_PER_LOOP 50
 #define MOVES_PER_CALL 20
-/* A return address, a frame pointer and the instance for the poll after a call, aligned. */
-#define SMALLEST_CALLING_FRAME_BYTES 32
 
 static LLVMValueRef load_trigger(const struct emitter *e, size_t offset)
 {
@@ -262,11 +260,12 @@ static void pad_frame(const struct emitter *e)
 
 static void emit_stack_check(struct emitter *e)
 {
-    LLVMMetadataRef name = llvm.MDStringInContext2(e->context, "rsp", strlen("rsp"));
-    LLVMValueRef rsp =
+    LLVMMetadataRef name =
+        llvm.MDStringInContext2(e->context, LLVM_STACK_POINTER, strlen(LLVM_STACK_POINTER));
+    LLVMValueRef pointer =
         llvm.MetadataAsValue(e->context, llvm.MDNodeInContext2(e->context, &name, 1));
     LLVMValueRef is_below = llvm.BuildICmp(
-        e->builder, LLVMIntULT, call_intrinsic(e, "llvm.read_register", e->i64, 1, &rsp, 1),
+        e->builder, LLVMIntULT, call_intrinsic(e, "llvm.read_register", e->i64, 1, &pointer, 1),
         load_trigger(e, offsetof(tapvm_instance, stack_limit)), "");
     if (e->recipe->level == LEVEL_QUICK)
         is_below = llvm.BuildBinOp(e->builder, LLVMOr, is_below, is_budget_spent(e, 1), "");

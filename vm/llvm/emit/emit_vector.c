@@ -1,6 +1,6 @@
 /*
- * Emits the vector operators, from the table in vector.def. They are plain IR where LLVM makes good
- * code of that, so that it can combine them, and SSE intrinsics elsewhere.
+ * Emits the vector operators, from vector_emitter.def. They are plain IR where LLVM makes good code
+ * of that, so that it can combine them, and the CPU's intrinsics elsewhere.
  */
 #include "vm/llvm/emit/vector_emitter.h"
 
@@ -42,7 +42,7 @@ static LLVMValueRef test_floats(struct emitter *e, LLVMRealPredicate predicate, 
     return llvm.BuildFCmp(e->builder, predicate, a, b, "");
 }
 
-/* `a` where the comparison holds, else `b`: minps or maxps. */
+/* `a` where the comparison holds, else `b`. */
 static LLVMValueRef prefer(struct emitter *e, LLVMRealPredicate predicate, LLVMValueRef a,
                            LLVMValueRef b)
 {
@@ -74,11 +74,6 @@ static LLVMValueRef bits_where(struct emitter *e, struct operation *op, LLVMIntP
                           llvm.IntTypeInContext(e->context, lane_count(op->row->shape)), "");
 }
 
-static LLVMValueRef call_sse(struct emitter *e, const char *name, LLVMValueRef a, LLVMValueRef b)
-{
-    return call_intrinsic(e, name, NULL, 0, (LLVMValueRef[]){a, b}, b ? 2 : 1);
-}
-
 /* Lanes */
 
 static LLVMValueRef constant(struct emitter *e, struct operation *op)
@@ -91,14 +86,6 @@ static LLVMValueRef constant(struct emitter *e, struct operation *op)
 static LLVMValueRef shuffle(struct emitter *e, struct operation *op)
 {
     return pick_lanes(e, op->inputs[0], op->inputs[1], op->instruction->lanes, VECTOR_BYTES);
-}
-
-/* pshufb gives zero for an index whose top bit is set. */
-static LLVMValueRef swizzle(struct emitter *e, struct operation *op)
-{
-    LLVMValueRef terms[] = {op->inputs[1], integers(e, I8X16, 0x70)};
-    LLVMValueRef indices = call_intrinsic(e, "llvm.uadd.sat", shape_type(e, I8X16), 1, terms, 2);
-    return call_sse(e, "llvm.x86.ssse3.pshuf.b.128", op->inputs[0], indices);
 }
 
 static LLVMValueRef broadcast(struct emitter *e, struct operation *op)
@@ -129,11 +116,6 @@ static LLVMValueRef intrinsic(struct emitter *e, struct operation *op)
 {
     return call_intrinsic(e, op->row->intrinsic, shape_type(e, op->row->shape), 1, op->inputs,
                           op->input_count);
-}
-
-static LLVMValueRef sse(struct emitter *e, struct operation *op)
-{
-    return call_sse(e, op->row->intrinsic, op->inputs[0], op->inputs[1]);
 }
 
 static LLVMValueRef compare(struct emitter *e, struct operation *op)
@@ -189,15 +171,6 @@ static LLVMValueRef absolute(struct emitter *e, struct operation *op)
     return intrinsic(e, op);
 }
 
-/* pmulhrsw wraps in the one case that overflows, and no other gives that result. */
-static LLVMValueRef q15_product(struct emitter *e, struct operation *op)
-{
-    LLVMValueRef product = sse(e, op);
-    LLVMValueRef has_wrapped =
-        llvm.BuildICmp(e->builder, LLVMIntEQ, product, integers(e, I16X8, 0x8000), "");
-    return apply(e, LLVMXor, product, mask_of(e, I16X8, has_wrapped));
-}
-
 static LLVMValueRef widen(struct emitter *e, struct operation *op, unsigned input, bool is_high)
 {
     return widen_half(e, op->inputs[input], is_high, op->row->code, op->row->shape + 1);
@@ -221,14 +194,6 @@ static LLVMValueRef multiply_low(struct emitter *e, struct operation *op)
 static LLVMValueRef multiply_high(struct emitter *e, struct operation *op)
 {
     return apply(e, LLVMMul, widen(e, op, 0, true), widen(e, op, 1, true));
-}
-
-/* A multiply-and-add by ones. pmaddubsw takes its first input as unsigned, its second as signed. */
-static LLVMValueRef add_pairs(struct emitter *e, struct operation *op)
-{
-    LLVMValueRef ones = integers(e, op->row->shape, 1);
-    return op->row->code == LLVMSExt ? call_sse(e, op->row->intrinsic, ones, op->inputs[0])
-                                     : call_sse(e, op->row->intrinsic, op->inputs[0], ones);
 }
 
 static LLVMValueRef add_halves(struct emitter *e, struct operation *op)
@@ -278,7 +243,7 @@ static LLVMValueRef extreme(struct emitter *e, struct operation *op)
                   as_shape(e, op->row->shape, merged));
 }
 
-/* Conversions. LLVM's saturating ones go lane by lane; cvtt* gives INT32_MIN when out of range. */
+/* Conversions */
 
 static LLVMValueRef to_f32(struct emitter *e, struct operation *op)
 {
@@ -290,33 +255,6 @@ static LLVMValueRef to_f64(struct emitter *e, struct operation *op)
     return widen_half(e, op->inputs[0], false, op->row->code, F64X2);
 }
 
-static LLVMValueRef f32_to_signed(struct emitter *e, struct operation *op)
-{
-    LLVMValueRef a = op->inputs[0];
-    LLVMValueRef is_large = test_floats(e, LLVMRealOGE, a, floats(e, F32X4, 0x1p31));
-    LLVMValueRef clamped = apply(e, LLVMXor, sse(e, op), mask_of(e, I32X4, is_large));
-    return apply(e, LLVMAnd, clamped, mask_of(e, I32X4, test_floats(e, LLVMRealORD, a, a)));
-}
-
-static LLVMValueRef f32_to_unsigned(struct emitter *e, struct operation *op)
-{
-    LLVMValueRef a = prefer(e, LLVMRealOGT, op->inputs[0], floats(e, F32X4, 0));
-    LLVMValueRef small = call_sse(e, op->row->intrinsic, a, NULL);
-    LLVMValueRef excess =
-        call_sse(e, op->row->intrinsic, apply(e, LLVMFSub, a, floats(e, F32X4, 0x1p31)), NULL);
-    excess = apply(e, LLVMAnd, excess, apply(e, LLVMAShr, small, integers(e, I32X4, 31)));
-    LLVMValueRef is_large = test_floats(e, LLVMRealOGE, a, floats(e, F32X4, 0x1p32));
-    return apply(e, LLVMOr, apply(e, LLVMOr, small, excess), mask_of(e, I32X4, is_large));
-}
-
-static LLVMValueRef f64_to_signed(struct emitter *e, struct operation *op)
-{
-    LLVMValueRef a = op->inputs[0];
-    a = choose(e, test_floats(e, LLVMRealORD, a, a), a, floats(e, F64X2, 0));
-    op->inputs[0] = prefer(e, LLVMRealOLT, a, floats(e, F64X2, INT32_MAX));
-    return sse(e, op);
-}
-
 static LLVMValueRef f64_to_unsigned(struct emitter *e, struct operation *op)
 {
     LLVMValueRef a = prefer(e, LLVMRealOGT, op->inputs[0], floats(e, F64X2, 0));
@@ -324,6 +262,8 @@ static LLVMValueRef f64_to_unsigned(struct emitter *e, struct operation *op)
     LLVMValueRef pair = llvm.BuildCast(e->builder, LLVMFPToUI, a, llvm.VectorType(e->i32, 2), "");
     return run_of_lanes(e, pair, 0, lane_count(I32X4));
 }
+
+#include CPU_VECTOR_LOWERING
 
 static const struct lowering rows[OPCODE_COUNT] = {
 #include "vm/llvm/emit/vector_emitter.def"

@@ -11,9 +11,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <ucontext.h>
 #include <unistd.h>
 
+#include "vm/arch/cpu.h"
 #include "vm/llvm/library/shared_object.h"
 
 #define NUDGE_SIGNAL SIGBUS
@@ -135,8 +135,7 @@ static void park(void)
 static void on_nudge(int number, siginfo_t *info, void *context)
 {
     (void)number, (void)info;
-    uintptr_t address = (uintptr_t)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
-    if (address_range_has(llvm_object.code, address))
+    if (address_range_has(llvm_object.code, cpu_interrupted(context).address))
         park();
 }
 

@@ -17,9 +17,6 @@
 #define OLDEST_LLVM 19
 #define NEWEST_LLVM 22
 
-/* On Intel's cores, `add` raises a counter in memory with one micro-operation fewer than `inc`. */
-#define TUNING "+slow-incdec"
-
 struct llvm llvm;
 static bool is_shared_with_host;
 static char problem[320];
@@ -38,24 +35,21 @@ STATIC_FORK_GUARD(.mutex = &loading)
  */
 static void align_loops(void)
 {
-    static const char *const arguments[] = {"tapvm",
-                                            "-x86-experimental-pref-innermost-loop-alignment=6"};
+    static const char *const arguments[] = {"tapvm", LLVM_LOOP_ALIGNMENT};
     if (!is_shared_with_host)
         llvm.ParseCommandLineOptions(COUNT_OF(arguments), arguments, "");
 }
 
 static void configure(void)
 {
-    llvm.InitializeX86TargetInfo();
-    llvm.InitializeX86Target();
-    llvm.InitializeX86TargetMC();
-    llvm.InitializeX86AsmPrinter();
+#define INITIALISE(name) llvm.name();
+    EACH_LLVM_INITIALISER(INITIALISE)
     align_loops();
     llvm.GetTargetFromTriple(LLVM_TRIPLE, &target, NULL);
     cpu = llvm.GetHostCPUName();
     char *host_features = llvm.GetHostCPUFeatures();
-    /* The poll stub saves only the sixteen registers that every CPU has. */
-    (void)snprintf(features, sizeof(features), "%s,-avx512f,-egpr," TUNING, host_features);
+    (void)snprintf(features, sizeof(features), "%s," LLVM_UNUSED_FEATURES "," LLVM_TUNING,
+                   host_features);
     llvm.DisposeMessage(host_features);
 }
 
@@ -123,7 +117,7 @@ const char *llvm_open(void)
 LLVMTargetMachineRef llvm_machine(const char *name, LLVMCodeGenOptLevel level)
 {
     return llvm.CreateTargetMachine(target, LLVM_TRIPLE, name ? name : cpu,
-                                    name ? TUNING : features, level, LLVMRelocPIC,
+                                    name ? LLVM_TUNING : features, level, LLVMRelocPIC,
                                     LLVMCodeModelSmall);
 }
 

@@ -11,9 +11,7 @@
 #include <llvm-c/Transforms/PassBuilder.h>
 #include <llvm/Config/llvm-config.h>
 
-#include <tapvm/base.h>
-
-#define LLVM_TRIPLE "x86_64-unknown-linux-gnu"
+#include "vm/arch/cpu.h"
 
 /* A macro's value as a string literal, which is how LLVM takes numbers in names and attributes. */
 #define TEXT_OF(macro) QUOTED(macro)

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#define PAGE_BYTES ((uintptr_t)4096)
+#include "vm/arch/cpu.h"
 
 static int find_segments(struct dl_phdr_info *info, size_t size, void *data)
 {
