@@ -7,6 +7,14 @@
 #include "vm/runtime/trap.h"
 #include "vm/upcalls.h"
 
+typedef void VOID;
+typedef uint32_t U32;
+typedef tapvm_instance *INSTANCE;
+typedef struct frame *FRAMES;
+#define HELPER(id, function, result, ...) static result function(__VA_ARGS__);
+#define STUB(...)
+#include "vm/native/helpers.def"
+
 /* Lets stack walks find the compiled frames. A macro, for the helper's own frame address. */
 #define LEAVE_COMPILED_CODE(instance) leave_through(instance, __builtin_frame_address(0))
 
@@ -72,13 +80,7 @@ static void rare(tapvm_instance *instance, uint32_t function, uint32_t offset)
 }
 
 const void *const native_helpers[HELPER_COUNT] = {
-    [HELPER_CALL_SLOWLY] = native_call_stub,
-    [HELPER_RESUME] = native_resume_stub,
-    [HELPER_POLL] = native_poll_stub,
-    [HELPER_FIRE] = fire,
-    [HELPER_TRAP] = trap,
-    [HELPER_TRAP_AT_ELEMENT] = trap_at_element,
-    [HELPER_MEMORY_COPY] = copy,
-    [HELPER_MEMORY_FILL] = fill,
-    [HELPER_RARE] = rare,
+#define HELPER(id, function, ...) [HELPER_##id] = (function),
+#define STUB HELPER
+#include "vm/native/helpers.def"
 };

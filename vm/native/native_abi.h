@@ -32,21 +32,10 @@ static inline bool take_register(struct register_use *use, tapvm_type type)
     return use->integers++ < INTEGER_REGISTERS;
 }
 
-/* What compiled code calls, through instance->helpers. Each takes the instance first. */
 enum helper {
-    /* Tail-called like the function itself. */
-    HELPER_CALL_SLOWLY, /* with its arguments, when the entry check fails */
-    HELPER_RESUME,      /* after it has filled the frames that a poll gave it */
-
-    /* These two return NULL to go on, or the outermost of the frames to fill and leave to. */
-    HELPER_POLL, /* (); keeps every register but rax and r11 */
-    HELPER_FIRE, /* (index of the probed site) */
-
-    HELPER_TRAP,            /* (kind) */
-    HELPER_TRAP_AT_ELEMENT, /* (table, element) */
-    HELPER_MEMORY_COPY,     /* (to, from, size) */
-    HELPER_MEMORY_FILL,     /* (to, value, size) */
-    HELPER_RARE,            /* (function, offset), with its operands in store->transfer */
+#define HELPER(id, ...) HELPER_##id,
+#define STUB HELPER
+#include "vm/native/helpers.def"
     HELPER_COUNT
 };
 

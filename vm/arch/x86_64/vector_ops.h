@@ -16,10 +16,8 @@ INLINE v128 swizzle(v128 bytes, v128 indices)
     return _mm_shuffle_epi8(bytes, _mm_adds_epu8(indices, _mm_set1_epi8(0x70)));
 }
 
-INLINE v128 shuffle_pair(v128 first, v128 second, u8x16 lanes)
-{
-    return swizzle(first, (v128)lanes) | _mm_shuffle_epi8(second, (v128)(lanes - sizeof(v128)));
-}
+#define SHUFFLE_PAIR(first, second, lanes)                                                         \
+    (swizzle(first, (v128)(lanes)) | _mm_shuffle_epi8(second, (v128)((lanes) - sizeof(v128))))
 
 INLINE v128 high_half(v128 a)
 {

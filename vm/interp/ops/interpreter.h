@@ -1,4 +1,4 @@
-/* The ways into the interpreter. */
+/* The interpreter's entry points. */
 #ifndef VM_INTERP_OPS_INTERPRETER_H
 #define VM_INTERP_OPS_INTERPRETER_H
 

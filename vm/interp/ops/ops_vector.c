@@ -75,7 +75,8 @@ static OP(constant)
 
 static OP(shuffle)
 {
-    SET_VECTOR(shuffle_pair(INPUT(v128, SLOT, 1), INPUT(v128, SLOT, 2), INPUT(u8x16, CODE, 3)));
+    u8x16 lanes = INPUT(u8x16, CODE, 3);
+    SET_VECTOR(SHUFFLE_PAIR(INPUT(v128, SLOT, 1), INPUT(v128, SLOT, 2), lanes));
     TAIL return NEXT(3 + VECTOR_CELLS);
 }
 

@@ -1,5 +1,6 @@
 /*
- * Quick code counts which way each branch goes, and optimised code is laid out by those odds.
+ * Quick code counts which way each branch goes, and optimised code gets those counts as its
+ * branch weights, by which LLVM lays it out.
  *
  * A branch has at least as many bytes as ways to go, so the counts are indexed by offset in the
  * body. Threads race for them, and they may wrap: they are only a hint.
@@ -53,7 +54,7 @@ uint32_t times_gone(const struct emitter *e, uint32_t way)
     return counts ? __atomic_load_n(&counts[way], __ATOMIC_RELAXED) : 0;
 }
 
-void set_odds(struct emitter *e, LLVMValueRef branch, const uint32_t *times, size_t count)
+void set_branch_weights(struct emitter *e, LLVMValueRef branch, const uint32_t *times, size_t count)
 {
     bool has_run = false;
     for (size_t i = 0; i < count; i++)

@@ -56,6 +56,6 @@ void emit_bulk_memory(struct emitter *e)
     uint64_t size = is_known ? llvm.ConstIntGetZExtValue(operands.size) : 0;
     if (size && size <= MOST_INLINE_BYTES && e->recipe->level == LEVEL_OPTIMISED)
         return emit_pieces(e, &operands, copies, (uint32_t)size);
-    call_helper(e, copies ? HELPER_MEMORY_COPY : HELPER_MEMORY_FILL, e->nothing,
+    call_helper(e, copies ? HELPER_MEMORY_COPY : HELPER_MEMORY_FILL,
                 (LLVMValueRef[]){operands.to, operands.source, operands.size}, 3);
 }

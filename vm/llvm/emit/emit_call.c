@@ -72,7 +72,7 @@ static LLVMValueRef indirect_callable(struct emitter *e, const struct wasm_instr
     LLVMBasicBlockRef trap = new_block(e);
     llvm.PositionBuilderAtEnd(e->builder, trap);
     LLVMValueRef arguments[] = {constant_i32(e, call->second_index), element};
-    call_helper(e, HELPER_TRAP_AT_ELEMENT, e->nothing, arguments, COUNT_OF(arguments));
+    call_helper(e, HELPER_TRAP_AT_ELEMENT, arguments, COUNT_OF(arguments));
     llvm.BuildUnreachable(e->builder);
     llvm.PositionBuilderAtEnd(e->builder, current);
 

@@ -111,7 +111,8 @@ static void branch_on(struct emitter *e, LLVMValueRef condition, LLVMBasicBlockR
 {
     count_way(e, condition, true);
     uint32_t times[] = {times_gone(e, true), times_gone(e, false)};
-    set_odds(e, llvm.BuildCondBr(e->builder, condition, if_true, if_false), times, COUNT_OF(times));
+    set_branch_weights(e, llvm.BuildCondBr(e->builder, condition, if_true, if_false), times,
+                       COUNT_OF(times));
 }
 
 static void emit_if(struct emitter *e)
@@ -193,7 +194,7 @@ static void emit_br_table(struct emitter *e)
         e->has_failed |= e->unit->moves_left < 0 || !ARRAY_PUSH(&times, times_gone(e, i));
     }
     if (!e->has_failed)
-        set_odds(e, choice, times.items, times.count);
+        set_branch_weights(e, choice, times.items, times.count);
     free(times.items);
     e->is_reachable = false;
 }

@@ -1,4 +1,6 @@
 /* Small pieces of IR that the other emit_*.c files build with. */
+#include <assert.h>
+
 #include "vm/llvm/emit/emitter.h"
 
 #define MOST_HELPER_ARGUMENTS 4
@@ -29,7 +31,8 @@ LLVMBasicBlockRef branch_if_rarely(struct emitter *e, LLVMValueRef condition)
 {
     LLVMBasicBlockRef rare = new_block(e);
     LLVMBasicBlockRef usual = new_block(e);
-    set_odds(e, llvm.BuildCondBr(e->builder, condition, rare, usual), (uint32_t[]){1, 1 << 20}, 2);
+    set_branch_weights(e, llvm.BuildCondBr(e->builder, condition, rare, usual),
+                       (uint32_t[]){1, 1 << 20}, 2);
     enter_block(e, usual);
     return rare;
 }
@@ -102,18 +105,27 @@ LLVMValueRef helper_address(const struct emitter *e, enum helper helper)
     return load_field(e, e->pointer, helpers, helper * sizeof(void *));
 }
 
-LLVMValueRef call_helper(const struct emitter *e, enum helper helper, LLVMTypeRef result,
-                         const LLVMValueRef *arguments, unsigned count)
+LLVMValueRef call_helper(const struct emitter *e, enum helper helper, const LLVMValueRef *arguments,
+                         unsigned count)
 {
+    LLVMTypeRef VOID = e->nothing, U32 = e->i32, INSTANCE = e->pointer, FRAMES = e->pointer;
+    struct {
+        LLVMTypeRef result, parameters[MOST_HELPER_ARGUMENTS + 1]; /* ended by NULL */
+    } signatures[HELPER_COUNT] = {
+#define HELPER(id, function, type, ...) [HELPER_##id] = {type, {__VA_ARGS__}},
+#define STUB HELPER
+#include "vm/native/helpers.def"
+    };
+    LLVMTypeRef *parameters = signatures[helper].parameters;
     LLVMValueRef all[MOST_HELPER_ARGUMENTS] = {e->instance};
-    LLVMTypeRef types[MOST_HELPER_ARGUMENTS] = {e->pointer};
-    for (unsigned i = 0; i < count; i++) {
-        all[i + 1] = arguments[i];
-        types[i + 1] = llvm.TypeOf(arguments[i]);
+    assert(count < MOST_HELPER_ARGUMENTS && parameters[count] && !parameters[count + 1]);
+    for (unsigned i = 1; i <= count; i++) {
+        all[i] = arguments[i - 1];
+        assert(llvm.TypeOf(all[i]) == parameters[i]);
     }
+    LLVMTypeRef type = llvm.FunctionType(signatures[helper].result, parameters, count + 1, false);
     LLVMValueRef call =
-        llvm.BuildCall2(e->builder, llvm.FunctionType(result, types, count + 1, false),
-                        helper_address(e, helper), all, count + 1, "");
+        llvm.BuildCall2(e->builder, type, helper_address(e, helper), all, count + 1, "");
     /* Its return address names its site. */
     llvm.AddCallSiteAttribute(call, LLVMAttributeFunctionIndex, named_attribute(e, "nomerge"));
     return call;
@@ -137,7 +149,7 @@ uint32_t begin_site(struct emitter *e, unsigned kind)
 void emit_trap(struct emitter *e, enum trap_kind kind)
 {
     begin_site(e, AT_FAULT);
-    call_helper(e, HELPER_TRAP, e->nothing, (LLVMValueRef[]){constant_i32(e, kind)}, 1);
+    call_helper(e, HELPER_TRAP, (LLVMValueRef[]){constant_i32(e, kind)}, 1);
     llvm.BuildUnreachable(e->builder);
 }
 

@@ -1,6 +1,7 @@
 /*
- * Emits the places where compiled code meets the runtime: its polls, its probes, and the ways in
- * and out for a running frame.
+ * Emits the places where compiled code meets the runtime: its polls, its probes, and where a
+ * running frame enters a loop (on-stack replacement, OSR) or leaves (deoptimisation).
+ *
  * vm/tiering/safepoint.c has the protocol.
  */
 #include <sys/param.h>
@@ -45,7 +46,7 @@ static LLVMValueRef is_budget_spent(const struct emitter *e, uint32_t cost)
 
 static LLVMValueRef call_poll(const struct emitter *e)
 {
-    LLVMValueRef call = call_helper(e, HELPER_POLL, e->pointer, NULL, 0);
+    LLVMValueRef call = call_helper(e, HELPER_POLL, NULL, 0);
     /* Or a loop would keep its values out of the registers that a call destroys. */
     if (e->recipe->level == LEVEL_OPTIMISED)
         llvm.SetInstructionCallConv(call, LLVMPreserveAllCallConv);
@@ -162,10 +163,10 @@ static void add_loop_entry(struct emitter *e, LLVMBasicBlockRef head)
 }
 
 /*
- * A way in hides what a loop's variables start from, which costs numeric code up to 15%. One into
+ * An OSR entry hides what a loop's variables start from, which costs numeric code up to 15%. One at
  * an inner loop also makes the loops around it irreducible. So both have to be asked for.
  */
-static bool has_entry(const struct emitter *e)
+static bool has_osr_entry(const struct emitter *e)
 {
     if (e->scope->outer)
         return false;
@@ -179,7 +180,7 @@ static bool has_entry(const struct emitter *e)
 void emit_loop_safepoint(struct emitter *e)
 {
     const struct scope *scope = e->scope;
-    if (has_entry(e))
+    if (has_osr_entry(e))
         add_loop_entry(e, llvm.GetInsertBlock(e->builder));
     LLVMValueRef condition = is_past_watermark(e);
     if (e->recipe->level == LEVEL_QUICK) {
@@ -221,7 +222,7 @@ void emit_probe(struct emitter *e, enum site_event event, enum position_kind kin
     settle_values(e);
     LLVMValueRef index = constant_i32(e, add_probed_site(e, event));
     begin_site(e, kind);
-    LLVMValueRef frames = call_helper(e, HELPER_FIRE, e->pointer, &index, 1);
+    LLVMValueRef frames = call_helper(e, HELPER_FIRE, &index, 1);
     LLVMBasicBlockRef stay = new_block(e);
     llvm.MoveBasicBlockAfter(stay, llvm.GetInsertBlock(e->builder));
     leave_if_given(e, frames, stay);

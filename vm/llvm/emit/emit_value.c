@@ -76,7 +76,7 @@ static void emit_rare(struct emitter *e)
     LLVMValueRef arguments[] = {constant_i32(e, e->scope->function->index),
                                 constant_i32(e, step->instruction.offset)};
     begin_site(e, AT_FAULT);
-    call_helper(e, HELPER_RARE, e->nothing, arguments, COUNT_OF(arguments));
+    call_helper(e, HELPER_RARE, arguments, COUNT_OF(arguments));
     tapvm_type type = rare_result_type(e->wasm, &step->instruction);
     if (step->result_count)
         push_value(e, type, load_field(e, e->types[type], transfer_slot(e, 0), 0));

@@ -120,8 +120,9 @@ void store_slot(const struct emitter *e, LLVMValueRef address, LLVMValueRef valu
 LLVMValueRef call_intrinsic(const struct emitter *e, const char *name, LLVMTypeRef result,
                             size_t overloads, LLVMValueRef *arguments, unsigned count);
 LLVMValueRef helper_address(const struct emitter *e, enum helper helper);
-LLVMValueRef call_helper(const struct emitter *e, enum helper helper, LLVMTypeRef result,
-                         const LLVMValueRef *arguments, unsigned count);
+/* `arguments` are those after the instance, and must match the row in helpers.def. */
+LLVMValueRef call_helper(const struct emitter *e, enum helper helper, const LLVMValueRef *arguments,
+                         unsigned count);
 LLVMAttributeRef named_attribute(const struct emitter *e, const char *name);
 /* All that is emitted next belongs to the current step, as a new site of this kind. */
 uint32_t begin_site(struct emitter *e, unsigned kind);
@@ -129,12 +130,13 @@ void emit_trap(struct emitter *e, enum trap_kind kind);
 void trap_if(struct emitter *e, LLVMValueRef condition, enum trap_kind kind);
 void raise_block_counter(struct emitter *e, uint32_t counter);
 
-/* emit_odds.c: at a branch, whose ways are numbered by its condition or its index */
+/* emit_branch_weights.c: at a branch, whose ways are numbered by its condition or its index */
 
 void count_way(struct emitter *e, LLVMValueRef way, uint32_t last_way);
 uint32_t times_gone(const struct emitter *e, uint32_t way);
 /* `times` follows the order of the branch's successors. */
-void set_odds(struct emitter *e, LLVMValueRef branch, const uint32_t *times, size_t count);
+void set_branch_weights(struct emitter *e, LLVMValueRef branch, const uint32_t *times,
+                        size_t count);
 
 /* emit_stack.c: locals and operands */
 
