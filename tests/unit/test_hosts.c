@@ -24,7 +24,6 @@
 #include "vm/llvm/library/llvm.h"
 #include "vm/state/engine.h"
 
-#define PAGE_BYTES 4096
 #define HOLD_MICROSECONDS 50000
 
 static const char GUEST[] =

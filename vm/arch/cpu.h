@@ -5,10 +5,19 @@
 #ifndef VM_ARCH_CPU_H
 #define VM_ARCH_CPU_H
 
+#include <string.h>
 #include <tapvm/base.h>
 
 /* For the interpreter, whose handlers may make no call that is not a tail call. */
 #define INLINE static inline __attribute__((always_inline))
+/* Defines read_TYPE, which takes an address of any alignment. */
+#define READER(type)                                                                               \
+    INLINE type read_##type(const void *from)                                                      \
+    {                                                                                              \
+        type value;                                                                                \
+        memcpy(&value, from, sizeof(value));                                                       \
+        return value;                                                                              \
+    }
 
 #ifdef __x86_64__
 #include "vm/arch/x86_64/target.h"

@@ -3,18 +3,11 @@
 #ifndef VM_ARCH_VECTOR_H
 #define VM_ARCH_VECTOR_H
 
-#include <string.h>
-
 #include "vm/arch/cpu.h"
 
 #define SHAPE(name, lane)                                                                          \
     typedef lane name __attribute__((vector_size(16)));                                            \
-    INLINE name read_##name(const void *from)                                                      \
-    {                                                                                              \
-        name value;                                                                                \
-        memcpy(&value, from, sizeof(value));                                                       \
-        return value;                                                                              \
-    }
+    READER(name)
 SHAPE(v128, long long) /* what the integer intrinsics take */
 SHAPE(s8x16, int8_t)
 SHAPE(u8x16, uint8_t)

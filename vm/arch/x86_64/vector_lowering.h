@@ -22,8 +22,7 @@ static LLVMValueRef swizzle(struct emitter *e, struct operation *op)
 static LLVMValueRef q15_product(struct emitter *e, struct operation *op)
 {
     LLVMValueRef product = sse(e, op);
-    LLVMValueRef has_wrapped =
-        llvm.BuildICmp(e->builder, LLVMIntEQ, product, integers(e, I16X8, 0x8000), "");
+    LLVMValueRef has_wrapped = test_integers(e, LLVMIntEQ, product, integers(e, I16X8, 0x8000));
     return apply(e, LLVMXor, product, mask_of(e, I16X8, has_wrapped));
 }
 

@@ -87,12 +87,7 @@ typedef double f64;
 
 /* For each type: read one from a slot or from the code, and turn one into a slot's bits. */
 #define VALUE_ACCESSORS(type, integer)                                                             \
-    INLINE type read_##type(const void *from)                                                      \
-    {                                                                                              \
-        type value;                                                                                \
-        memcpy(&value, from, sizeof(value));                                                       \
-        return value;                                                                              \
-    }                                                                                              \
+    READER(type)                                                                                   \
     INLINE uint64_t bits_of_##type(type value)                                                     \
     {                                                                                              \
         integer bits;                                                                              \
@@ -144,32 +139,23 @@ INLINE void raise_counter(tapvm_instance *instance, size_t index)
  * Defines both handlers of a terminator from one body. The counting version steps over its
  * extra operand, so that counting a block costs no dispatch of its own.
  */
+#define HANDLER(name, ...)                                                                         \
+    static OP(name)                                                                                \
+    {                                                                                              \
+        __VA_ARGS__                                                                                \
+    }
 #if TAPVM_PROBES
 #define TERMINATOR(name, ...)                                                                      \
-    static OP(name)                                                                                \
-    {                                                                                              \
-        __VA_ARGS__                                                                                \
-    }                                                                                              \
-    static OP(name##_counted)                                                                      \
-    {                                                                                              \
-        raise_counter(instance, OPERAND(0));                                                       \
-        ip++;                                                                                      \
-        __VA_ARGS__                                                                                \
-    }
-#define HANDLERS_OF(name)                                                                          \
-    {                                                                                              \
-        name, name##_counted                                                                       \
-    }
+    HANDLER(name, __VA_ARGS__)                                                                     \
+    HANDLER(name##_counted, raise_counter(instance, OPERAND(0)); ip++; __VA_ARGS__)
+#define COUNTING(name) name##_counted
 #else
-#define TERMINATOR(name, ...)                                                                      \
-    static OP(name)                                                                                \
-    {                                                                                              \
-        __VA_ARGS__                                                                                \
-    }
+#define TERMINATOR HANDLER
+#define COUNTING(name) NULL
+#endif
 #define HANDLERS_OF(name)                                                                          \
     {                                                                                              \
-        name, NULL                                                                                 \
+        name, COUNTING(name)                                                                       \
     }
-#endif
 
 #endif

@@ -36,16 +36,14 @@ void count_way(struct emitter *e, LLVMValueRef way, uint32_t last_way)
         return;
     if (llvm.TypeOf(way) != e->flag) {
         LLVMValueRef last = constant_i32(e, last_way);
-        way = llvm.BuildSelect(e->builder, llvm.BuildICmp(e->builder, LLVMIntULT, way, last, ""),
-                               way, last, "");
+        way = choose(e, test_integers(e, LLVMIntULT, way, last), way, last);
     }
-    way = llvm.BuildCast(e->builder, LLVMZExt, way, e->i64, "");
-    LLVMValueRef counts = llvm.BuildCast(
-        e->builder, LLVMIntToPtr, constant_i64(e, (uintptr_t)counts_at_step(e)), e->pointer, "");
+    way = convert(e, LLVMZExt, way, e->i64);
+    LLVMValueRef counts =
+        convert(e, LLVMIntToPtr, constant_i64(e, (uintptr_t)counts_at_step(e)), e->pointer);
     LLVMValueRef address = llvm.BuildGEP2(e->builder, e->i32, counts, &way, 1, "");
     LLVMValueRef count = load_field(e, e->i32, address, 0);
-    llvm.BuildStore(e->builder, llvm.BuildBinOp(e->builder, LLVMAdd, count, constant_i32(e, 1), ""),
-                    address);
+    llvm.BuildStore(e->builder, apply(e, LLVMAdd, count, constant_i32(e, 1)), address);
 }
 
 uint32_t times_gone(const struct emitter *e, uint32_t way)

@@ -15,7 +15,7 @@ static LLVMValueRef filling(const struct emitter *e, LLVMValueRef byte, LLVMType
     uint64_t bits = (uint8_t)llvm.ConstIntGetZExtValue(byte) * UINT64_C(0x0101010101010101);
     if (type == e->types[TAPVM_V128])
         return llvm.ConstVector((LLVMValueRef[]){constant_i64(e, bits), constant_i64(e, bits)}, 2);
-    return llvm.BuildCast(e->builder, LLVMTrunc, constant_i64(e, bits), type, "");
+    return convert(e, LLVMTrunc, constant_i64(e, bits), type);
 }
 
 /*

@@ -81,17 +81,16 @@ static LLVMValueRef indirect_callable(struct emitter *e, const struct wasm_instr
             ? load_item(e, e->instance, offsetof(tapvm_instance, tables), call->second_index)
             : field_address(e, e->instance, instance_table_offset(e->wasm, call->second_index));
     LLVMValueRef size = load_field(e, e->i32, table, offsetof(struct table, size));
-    require(e, llvm.BuildICmp(e->builder, LLVMIntULT, element, size, ""), trap);
+    require(e, test_integers(e, LLVMIntULT, element, size), trap);
     LLVMValueRef items = load_field(e, e->pointer, table, offsetof(struct table, items));
-    LLVMValueRef index = llvm.BuildCast(e->builder, LLVMZExt, element, e->i64, "");
+    LLVMValueRef index = convert(e, LLVMZExt, element, e->i64);
     LLVMValueRef callable =
         load_field(e, e->pointer, llvm.BuildGEP2(e->builder, e->pointer, items, &index, 1, ""), 0);
-    require(e, llvm.BuildICmp(e->builder, LLVMIntNE, callable, llvm.ConstNull(e->pointer), ""),
-            trap);
+    require(e, test_integers(e, LLVMIntNE, callable, llvm.ConstNull(e->pointer)), trap);
     LLVMValueRef wanted =
         load_item(e, e->instance, offsetof(tapvm_instance, signatures), call->index);
     LLVMValueRef given = load_field(e, e->pointer, callable, offsetof(tapvm_callable, signature));
-    require(e, llvm.BuildICmp(e->builder, LLVMIntEQ, wanted, given, ""), trap);
+    require(e, test_integers(e, LLVMIntEQ, wanted, given), trap);
     return callable;
 }
 

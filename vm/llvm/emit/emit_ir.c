@@ -76,9 +76,9 @@ LLVMValueRef transfer_slot(const struct emitter *e, uint32_t index)
 void store_slot(const struct emitter *e, LLVMValueRef address, LLVMValueRef value)
 {
     if (llvm.TypeOf(value) == e->types[TAPVM_F32])
-        value = llvm.BuildCast(e->builder, LLVMBitCast, value, e->i32, "");
+        value = convert(e, LLVMBitCast, value, e->i32);
     if (llvm.TypeOf(value) == e->i32)
-        value = llvm.BuildCast(e->builder, LLVMZExt, value, e->i64, "");
+        value = convert(e, LLVMZExt, value, e->i64);
     llvm.BuildStore(e->builder, value, address);
 }
 
@@ -172,6 +172,6 @@ void raise_block_counter(struct emitter *e, uint32_t counter)
     LLVMValueRef address = field_address(e, e->instance, instance_counter_offset(e->wasm, counter));
     LLVMValueRef count = llvm.BuildLoad2(e->builder, e->i64, address, "");
     llvm.SetVolatile(count, true);
-    count = llvm.BuildBinOp(e->builder, LLVMAdd, count, constant_i64(e, 1), "");
+    count = apply(e, LLVMAdd, count, constant_i64(e, 1));
     llvm.SetVolatile(llvm.BuildStore(e->builder, count, address), true);
 }

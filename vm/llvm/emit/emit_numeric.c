@@ -1,68 +1,33 @@
 /* Emits the numeric operators, from one table. */
-#include "vm/llvm/emit/emitter.h"
 #include "vm/llvm/emit/fences.h"
+#include "vm/llvm/emit/lowering.h"
 #include "vm/runtime/float_range.h"
-
-struct lowering;
-struct operation {
-    const struct lowering *row;
-    LLVMValueRef inputs[2];
-    unsigned input_count;
-    LLVMTypeRef input_type, result_type;
-};
-
-struct lowering {
-    LLVMValueRef (*emit)(struct emitter *e, struct operation *op);
-    int code; /* an LLVM opcode or predicate, or a number of bits */
-    const char *intrinsic;
-};
 
 static LLVMValueRef integer(const struct operation *op, uint64_t value)
 {
     return llvm.ConstInt(op->input_type, value, value >> 63);
 }
 
-static LLVMValueRef equals(struct emitter *e, LLVMValueRef a, LLVMValueRef b)
-{
-    return llvm.BuildICmp(e->builder, LLVMIntEQ, a, b, "");
-}
-
-static LLVMValueRef binary(struct emitter *e, struct operation *op)
-{
-    return llvm.BuildBinOp(e->builder, op->row->code, op->inputs[0], op->inputs[1], "");
-}
-
 static LLVMValueRef compare(struct emitter *e, struct operation *op)
 {
     LLVMValueRef right = op->input_count == 2 ? op->inputs[1] : integer(op, 0);
-    return llvm.BuildICmp(e->builder, op->row->code, op->inputs[0], right, "");
+    return test_integers(e, op->row->code, op->inputs[0], right);
 }
 
 static LLVMValueRef compare_floats(struct emitter *e, struct operation *op)
 {
-    return llvm.BuildFCmp(e->builder, op->row->code, op->inputs[0], op->inputs[1], "");
+    return test_floats(e, op->row->code, op->inputs[0], op->inputs[1]);
 }
 
 static LLVMValueRef cast(struct emitter *e, struct operation *op)
 {
-    return llvm.BuildCast(e->builder, op->row->code, op->inputs[0], op->result_type, "");
-}
-
-static LLVMValueRef intrinsic(struct emitter *e, struct operation *op)
-{
-    return call_intrinsic(e, op->row->intrinsic, op->result_type, 1, op->inputs, op->input_count);
-}
-
-static LLVMValueRef count_zeros(struct emitter *e, struct operation *op)
-{
-    op->inputs[op->input_count++] = llvm.ConstNull(e->flag); /* zero is a fine input */
-    return intrinsic(e, op);
+    return convert(e, op->row->code, op->inputs[0], op->result_type);
 }
 
 static LLVMValueRef shift(struct emitter *e, struct operation *op)
 {
     LLVMValueRef mask = integer(op, op->input_type == e->i32 ? 31 : 63);
-    op->inputs[1] = llvm.BuildBinOp(e->builder, LLVMAnd, op->inputs[1], mask, "");
+    op->inputs[1] = apply(e, LLVMAnd, op->inputs[1], mask);
     return binary(e, op);
 }
 
@@ -74,20 +39,18 @@ static LLVMValueRef rotate(struct emitter *e, struct operation *op)
 
 static LLVMValueRef divide(struct emitter *e, struct operation *op)
 {
-    trap_if(e, equals(e, op->inputs[1], integer(op, 0)), TRAP_DIVIDE_BY_ZERO);
+    trap_if(e, test_integers(e, LLVMIntEQ, op->inputs[1], integer(op, 0)), TRAP_DIVIDE_BY_ZERO);
     if (op->row->code == LLVMUDiv || op->row->code == LLVMURem)
         return binary(e, op);
-    LLVMValueRef by_minus_one = equals(e, op->inputs[1], integer(op, UINT64_MAX));
+    LLVMValueRef by_minus_one = test_integers(e, LLVMIntEQ, op->inputs[1], integer(op, UINT64_MAX));
     if (op->row->code == LLVMSRem) {
         /* Both leave 0, but the smallest number by -1 is undefined, and may fault. */
-        op->inputs[1] =
-            llvm.BuildSelect(e->builder, by_minus_one, integer(op, 1), op->inputs[1], "");
+        op->inputs[1] = choose(e, by_minus_one, integer(op, 1), op->inputs[1]);
     } else {
         LLVMValueRef smallest =
             integer(op, op->input_type == e->i32 ? (uint64_t)INT32_MIN : (uint64_t)INT64_MIN);
-        LLVMValueRef is_smallest = equals(e, op->inputs[0], smallest);
-        trap_if(e, llvm.BuildBinOp(e->builder, LLVMAnd, by_minus_one, is_smallest, ""),
-                TRAP_INTEGER_OVERFLOW);
+        LLVMValueRef is_smallest = test_integers(e, LLVMIntEQ, op->inputs[0], smallest);
+        trap_if(e, apply(e, LLVMAnd, by_minus_one, is_smallest), TRAP_INTEGER_OVERFLOW);
     }
     return binary(e, op);
 }
@@ -95,24 +58,18 @@ static LLVMValueRef divide(struct emitter *e, struct operation *op)
 static LLVMValueRef extend_low_bits(struct emitter *e, struct operation *op)
 {
     LLVMTypeRef narrow = llvm.IntTypeInContext(e->context, (unsigned)op->row->code);
-    LLVMValueRef low = llvm.BuildCast(e->builder, LLVMTrunc, op->inputs[0], narrow, "");
-    return llvm.BuildCast(e->builder, LLVMSExt, low, op->result_type, "");
-}
-
-static LLVMValueRef negate(struct emitter *e, struct operation *op)
-{
-    return llvm.BuildFNeg(e->builder, op->inputs[0], "");
+    LLVMValueRef low = convert(e, LLVMTrunc, op->inputs[0], narrow);
+    return convert(e, LLVMSExt, low, op->result_type);
 }
 
 /* LLVM's own leaves a signalling NaN as it is. */
 static LLVMValueRef min_or_max(struct emitter *e, struct operation *op)
 {
-    LLVMValueRef has_nan =
-        llvm.BuildFCmp(e->builder, LLVMRealUNO, op->inputs[0], op->inputs[1], "");
-    LLVMValueRef nan = llvm.BuildBinOp(e->builder, LLVMFAdd, op->inputs[0], op->inputs[1], "");
+    LLVMValueRef has_nan = test_floats(e, LLVMRealUNO, op->inputs[0], op->inputs[1]);
+    LLVMValueRef nan = apply(e, LLVMFAdd, op->inputs[0], op->inputs[1]);
     LLVMValueRef ordered = intrinsic(e, op);
     llvm.SetFastMathFlags(ordered, LLVMFastMathNoNaNs);
-    return llvm.BuildSelect(e->builder, has_nan, nan, ordered, "");
+    return choose(e, has_nan, nan, ordered);
 }
 
 LLVMValueRef hide_float(struct emitter *e, LLVMValueRef value)
@@ -135,13 +92,11 @@ static LLVMValueRef to_integer(struct emitter *e, struct operation *op)
     if (op->result_type == e->i32)
         range = is_signed ? RANGE_I32_S : RANGE_I32_U;
     LLVMTypeRef f64 = e->types[TAPVM_F64];
-    LLVMValueRef value = llvm.BuildCast(e->builder, LLVMFPExt, op->inputs[0], f64, "");
-    trap_if(e, llvm.BuildFCmp(e->builder, LLVMRealUNO, value, value, ""), TRAP_INVALID_CONVERSION);
-    LLVMValueRef is_below =
-        llvm.BuildFCmp(e->builder, LLVMRealOLE, value, llvm.ConstReal(f64, range.below), "");
-    LLVMValueRef is_above =
-        llvm.BuildFCmp(e->builder, LLVMRealOGE, value, llvm.ConstReal(f64, range.above), "");
-    trap_if(e, llvm.BuildBinOp(e->builder, LLVMOr, is_below, is_above, ""), TRAP_INTEGER_OVERFLOW);
+    LLVMValueRef value = convert(e, LLVMFPExt, op->inputs[0], f64);
+    trap_if(e, test_floats(e, LLVMRealUNO, value, value), TRAP_INVALID_CONVERSION);
+    LLVMValueRef is_below = test_floats(e, LLVMRealOLE, value, llvm.ConstReal(f64, range.below));
+    LLVMValueRef is_above = test_floats(e, LLVMRealOGE, value, llvm.ConstReal(f64, range.above));
+    trap_if(e, apply(e, LLVMOr, is_below, is_above), TRAP_INTEGER_OVERFLOW);
     return cast(e, op);
 }
 
@@ -151,8 +106,9 @@ static LLVMValueRef saturate(struct emitter *e, struct operation *op)
 }
 
 /* clang-format off */
-#define INTEGERS(name, ...) [OP_I32_##name] = {__VA_ARGS__}, [OP_I64_##name] = {__VA_ARGS__}
-#define FLOATS(name, ...) [OP_F32_##name] = {__VA_ARGS__}, [OP_F64_##name] = {__VA_ARGS__}
+#define ROW(id, ...) [OP_##id] = {.emit = __VA_ARGS__}
+#define INTEGERS(name, ...) ROW(I32_##name, __VA_ARGS__), ROW(I64_##name, __VA_ARGS__)
+#define FLOATS(name, ...) ROW(F32_##name, __VA_ARGS__), ROW(F64_##name, __VA_ARGS__)
 
 static const struct lowering rows[OPCODE_COUNT] = {
     INTEGERS(EQZ,             compare,         LLVMIntEQ,   NULL),
@@ -166,8 +122,8 @@ static const struct lowering rows[OPCODE_COUNT] = {
     INTEGERS(LE_U,            compare,         LLVMIntULE,  NULL),
     INTEGERS(GE_S,            compare,         LLVMIntSGE,  NULL),
     INTEGERS(GE_U,            compare,         LLVMIntUGE,  NULL),
-    INTEGERS(CLZ,             count_zeros,     0,           "llvm.ctlz"),
-    INTEGERS(CTZ,             count_zeros,     0,           "llvm.cttz"),
+    INTEGERS(CLZ,             never_poison,    0,           "llvm.ctlz"),
+    INTEGERS(CTZ,             never_poison,    0,           "llvm.cttz"),
     INTEGERS(POPCNT,          intrinsic,       0,           "llvm.ctpop"),
     INTEGERS(ADD,             binary,          LLVMAdd,     NULL),
     INTEGERS(SUB,             binary,          LLVMSub,     NULL),
@@ -202,7 +158,7 @@ static const struct lowering rows[OPCODE_COUNT] = {
     FLOATS(LE,                compare_floats,  LLVMRealOLE, NULL),
     FLOATS(GE,                compare_floats,  LLVMRealOGE, NULL),
     FLOATS(ABS,               intrinsic,       0,           "llvm.fabs"),
-    FLOATS(NEG,               negate,          0,           NULL),
+    FLOATS(NEG,               negate_floats,   0,           NULL),
     FLOATS(CEIL,              intrinsic,       0,           "llvm.ceil"),
     FLOATS(FLOOR,             intrinsic,       0,           "llvm.floor"),
     FLOATS(TRUNC,             intrinsic,       0,           "llvm.trunc"),
@@ -220,16 +176,16 @@ static const struct lowering rows[OPCODE_COUNT] = {
     FLOATS(CONVERT_I64_S,     cast,            LLVMSIToFP,  NULL),
     FLOATS(CONVERT_I64_U,     cast,            LLVMUIToFP,  NULL),
 
-    [OP_I32_WRAP_I64] =        {cast,            LLVMTrunc,   NULL},
-    [OP_I64_EXTEND_I32_S] =    {cast,            LLVMSExt,    NULL},
-    [OP_I64_EXTEND_I32_U] =    {cast,            LLVMZExt,    NULL},
-    [OP_I64_EXTEND32_S] =      {extend_low_bits, 32,          NULL},
-    [OP_F32_DEMOTE_F64] =      {cast,            LLVMFPTrunc, NULL},
-    [OP_F64_PROMOTE_F32] =     {promote,         LLVMFPExt,   NULL},
-    [OP_I32_REINTERPRET_F32] = {cast,            LLVMBitCast, NULL},
-    [OP_I64_REINTERPRET_F64] = {cast,            LLVMBitCast, NULL},
-    [OP_F32_REINTERPRET_I32] = {cast,            LLVMBitCast, NULL},
-    [OP_F64_REINTERPRET_I64] = {cast,            LLVMBitCast, NULL},
+    ROW(I32_WRAP_I64,        cast,            LLVMTrunc,   NULL),
+    ROW(I64_EXTEND_I32_S,    cast,            LLVMSExt,    NULL),
+    ROW(I64_EXTEND_I32_U,    cast,            LLVMZExt,    NULL),
+    ROW(I64_EXTEND32_S,      extend_low_bits, 32,          NULL),
+    ROW(F32_DEMOTE_F64,      cast,            LLVMFPTrunc, NULL),
+    ROW(F64_PROMOTE_F32,     promote,         LLVMFPExt,   NULL),
+    ROW(I32_REINTERPRET_F32, cast,            LLVMBitCast, NULL),
+    ROW(I64_REINTERPRET_F64, cast,            LLVMBitCast, NULL),
+    ROW(F32_REINTERPRET_I32, cast,            LLVMBitCast, NULL),
+    ROW(F64_REINTERPRET_I64, cast,            LLVMBitCast, NULL),
 };
 /* clang-format on */
 

@@ -30,18 +30,17 @@ static LLVMValueRef frame_pointer(const struct emitter *e)
 
 static LLVMValueRef is_past_watermark(const struct emitter *e)
 {
-    return llvm.BuildICmp(e->builder, LLVMIntUGE,
-                          llvm.BuildCast(e->builder, LLVMPtrToInt, frame_pointer(e), e->i64, ""),
-                          load_trigger(e, offsetof(tapvm_instance, watermark)), "");
+    return test_integers(e, LLVMIntUGE, convert(e, LLVMPtrToInt, frame_pointer(e), e->i64),
+                         load_trigger(e, offsetof(tapvm_instance, watermark)));
 }
 
 static LLVMValueRef is_budget_spent(const struct emitter *e, uint32_t cost)
 {
     LLVMValueRef address = field_address(e, e->instance, offsetof(tapvm_instance, native_budget));
-    LLVMValueRef budget = llvm.BuildBinOp(e->builder, LLVMSub, load_field(e, e->i32, address, 0),
-                                          constant_i32(e, cost), "");
+    LLVMValueRef budget =
+        apply(e, LLVMSub, load_field(e, e->i32, address, 0), constant_i32(e, cost));
     llvm.BuildStore(e->builder, budget, address);
-    return llvm.BuildICmp(e->builder, LLVMIntSLT, budget, constant_i32(e, 0), "");
+    return test_integers(e, LLVMIntSLT, budget, constant_i32(e, 0));
 }
 
 static LLVMValueRef call_poll(const struct emitter *e)
@@ -113,8 +112,7 @@ static void branch_to_leave(struct emitter *e, LLVMValueRef frame)
 static void leave_if_given(struct emitter *e, LLVMValueRef frames, LLVMBasicBlockRef stay)
 {
     LLVMBasicBlockRef leave = new_block(e);
-    llvm.BuildCondBr(e->builder,
-                     llvm.BuildICmp(e->builder, LLVMIntEQ, frames, llvm.ConstNull(e->pointer), ""),
+    llvm.BuildCondBr(e->builder, test_integers(e, LLVMIntEQ, frames, llvm.ConstNull(e->pointer)),
                      stay, leave);
     llvm.PositionBuilderAtEnd(e->builder, leave);
     if (e->storage != IN_FRAME)
@@ -185,8 +183,7 @@ void emit_loop_safepoint(struct emitter *e)
     LLVMValueRef condition = is_past_watermark(e);
     if (e->recipe->level == LEVEL_QUICK) {
         bool is_outer = !scope->loop_depth && wasm_loop_holds_loop(scope->step);
-        condition = llvm.BuildBinOp(e->builder, LLVMOr, condition,
-                                    is_budget_spent(e, is_outer ? OUTER_LOOP_COST : 1), "");
+        condition = apply(e, LLVMOr, condition, is_budget_spent(e, is_outer ? OUTER_LOOP_COST : 1));
     }
     poll_if(e, condition, AT_LOOP, scope->step);
 }
@@ -233,7 +230,7 @@ static void emit_loop_entries(struct emitter *e)
     LLVMValueRef address = field_address(e, e->instance, offsetof(tapvm_instance, entering_loop));
     LLVMValueRef loop = load_field(e, e->i32, address, 0);
     LLVMBasicBlockRef enter =
-        branch_if_rarely(e, llvm.BuildICmp(e->builder, LLVMIntNE, loop, constant_i32(e, 0), ""));
+        branch_if_rarely(e, test_integers(e, LLVMIntNE, loop, constant_i32(e, 0)));
     LLVMBasicBlockRef usual = llvm.GetInsertBlock(e->builder);
     llvm.PositionBuilderAtEnd(e->builder, enter);
     loop = load_field(e, e->i32, address, 0);
@@ -265,11 +262,11 @@ static void emit_stack_check(struct emitter *e)
         llvm.MDStringInContext2(e->context, LLVM_STACK_POINTER, strlen(LLVM_STACK_POINTER));
     LLVMValueRef pointer =
         llvm.MetadataAsValue(e->context, llvm.MDNodeInContext2(e->context, &name, 1));
-    LLVMValueRef is_below = llvm.BuildICmp(
-        e->builder, LLVMIntULT, call_intrinsic(e, "llvm.read_register", e->i64, 1, &pointer, 1),
-        load_trigger(e, offsetof(tapvm_instance, stack_limit)), "");
+    LLVMValueRef is_below = test_integers(
+        e, LLVMIntULT, call_intrinsic(e, "llvm.read_register", e->i64, 1, &pointer, 1),
+        load_trigger(e, offsetof(tapvm_instance, stack_limit)));
     if (e->recipe->level == LEVEL_QUICK)
-        is_below = llvm.BuildBinOp(e->builder, LLVMOr, is_below, is_budget_spent(e, 1), "");
+        is_below = apply(e, LLVMOr, is_below, is_budget_spent(e, 1));
     LLVMBasicBlockRef slow = branch_if_rarely(e, is_below);
     LLVMBasicBlockRef usual = llvm.GetInsertBlock(e->builder);
     llvm.PositionBuilderAtEnd(e->builder, slow);

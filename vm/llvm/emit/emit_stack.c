@@ -49,7 +49,7 @@ LLVMValueRef read_operand(struct emitter *e, struct scope *scope, uint32_t heigh
                                operand_variable(e, scope, height, value->type), "");
     e->unit->moves_left--;
     if (llvm.TypeOf(value->ir) == e->flag)
-        return llvm.BuildCast(e->builder, LLVMZExt, value->ir, e->i32, "");
+        return convert(e, LLVMZExt, value->ir, e->i32);
     return value->ir;
 }
 
@@ -83,7 +83,7 @@ LLVMValueRef pop_condition(struct emitter *e)
 {
     LLVMValueRef top = e->scope->stack[e->scope->height - 1].ir;
     if (!top || llvm.TypeOf(top) != e->flag)
-        return llvm.BuildICmp(e->builder, LLVMIntNE, pop_value(e), constant_i32(e, 0), "");
+        return test_integers(e, LLVMIntNE, pop_value(e), constant_i32(e, 0));
     drop_values(e, 1);
     return top;
 }

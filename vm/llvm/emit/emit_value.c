@@ -10,7 +10,7 @@ static bool is_signed_load(enum opcode opcode)
 
 LLVMValueRef guest_address(struct emitter *e, LLVMValueRef index)
 {
-    index = llvm.BuildCast(e->builder, LLVMZExt, index, e->i64, "");
+    index = convert(e, LLVMZExt, index, e->i64);
     LLVMValueRef memory = instance_constant(e, &e->memory, offsetof(tapvm_instance, memory_base));
     return llvm.BuildGEP2(e->builder, e->byte, memory, &index, 1, "");
 }
@@ -41,14 +41,13 @@ static void emit_load(struct emitter *e, const struct opcode_effect *effect)
     LLVMTypeRef type = accessed_type(e, effect->result, effect->access_bytes);
     LLVMValueRef value = as_guest_access(llvm.BuildLoad2(e->builder, type, begin_access(e), ""));
     LLVMOpcode extension = is_signed_load(e->scope->step->instruction.opcode) ? LLVMSExt : LLVMZExt;
-    push_value(e, effect->result,
-               llvm.BuildCast(e->builder, extension, value, e->types[effect->result], ""));
+    push_value(e, effect->result, convert(e, extension, value, e->types[effect->result]));
 }
 
 static void emit_store(struct emitter *e, const struct opcode_effect *effect)
 {
     LLVMTypeRef type = accessed_type(e, effect->inputs[1], effect->access_bytes);
-    LLVMValueRef value = llvm.BuildCast(e->builder, LLVMTrunc, pop_value(e), type, "");
+    LLVMValueRef value = convert(e, LLVMTrunc, pop_value(e), type);
     as_guest_access(llvm.BuildStore(e->builder, value, begin_access(e)));
 }
 
@@ -64,8 +63,7 @@ static void emit_select(struct emitter *e)
     LLVMValueRef condition = pop_condition(e);
     LLVMValueRef if_false = pop_value(e);
     LLVMValueRef if_true = pop_value(e);
-    push_value(e, e->scope->stack[e->scope->height].type,
-               llvm.BuildSelect(e->builder, condition, if_true, if_false, ""));
+    push_value(e, e->scope->stack[e->scope->height].type, choose(e, condition, if_true, if_false));
 }
 
 static void emit_rare(struct emitter *e)
@@ -129,9 +127,8 @@ void emit_value(struct emitter *e)
     case OP_REF_NULL:
         return push_value(e, instruction->type, constant_i64(e, 0));
     case OP_REF_IS_NULL:
-        return push_value(
-            e, TAPVM_I32,
-            llvm.BuildICmp(e->builder, LLVMIntEQ, pop_value(e), constant_i64(e, 0), ""));
+        return push_value(e, TAPVM_I32,
+                          test_integers(e, LLVMIntEQ, pop_value(e), constant_i64(e, 0)));
     case OP_MEMORY_COPY:
     case OP_MEMORY_FILL:
         return emit_bulk_memory(e);

@@ -4,42 +4,11 @@
  */
 #include "vm/llvm/emit/vector_emitter.h"
 
-struct lowering;
-struct operation {
-    const struct lowering *row;
-    const struct wasm_instruction *instruction;
-    LLVMValueRef inputs[3];
-    unsigned input_count;
-};
-
-struct lowering {
-    LLVMValueRef (*emit)(struct emitter *e, struct operation *op);
-    enum shape shape; /* of its vector inputs */
-    int code;         /* an LLVM opcode or predicate */
-    const char *intrinsic;
-};
-
 /* Small pieces */
-
-static LLVMValueRef apply(struct emitter *e, LLVMOpcode code, LLVMValueRef a, LLVMValueRef b)
-{
-    return llvm.BuildBinOp(e->builder, code, a, b, "");
-}
 
 static LLVMValueRef cast_to(struct emitter *e, LLVMOpcode code, enum shape shape, LLVMValueRef a)
 {
-    return llvm.BuildCast(e->builder, code, a, shape_type(e, shape), "");
-}
-
-static LLVMValueRef choose(struct emitter *e, LLVMValueRef flags, LLVMValueRef a, LLVMValueRef b)
-{
-    return llvm.BuildSelect(e->builder, flags, a, b, "");
-}
-
-static LLVMValueRef test_floats(struct emitter *e, LLVMRealPredicate predicate, LLVMValueRef a,
-                                LLVMValueRef b)
-{
-    return llvm.BuildFCmp(e->builder, predicate, a, b, "");
+    return convert(e, code, a, shape_type(e, shape));
 }
 
 /* `a` where the comparison holds, else `b`. */
@@ -69,9 +38,9 @@ static LLVMValueRef mask_of(struct emitter *e, enum shape shape, LLVMValueRef fl
 static LLVMValueRef bits_where(struct emitter *e, struct operation *op, LLVMIntPredicate predicate)
 {
     LLVMValueRef zeros = llvm.ConstNull(llvm.TypeOf(op->inputs[0]));
-    LLVMValueRef flags = llvm.BuildICmp(e->builder, predicate, op->inputs[0], zeros, "");
-    return llvm.BuildCast(e->builder, LLVMBitCast, flags,
-                          llvm.IntTypeInContext(e->context, lane_count(op->row->shape)), "");
+    LLVMValueRef flags = test_integers(e, predicate, op->inputs[0], zeros);
+    return convert(e, LLVMBitCast, flags,
+                   llvm.IntTypeInContext(e->context, lane_count(op->row->shape)));
 }
 
 /* Lanes */
@@ -96,8 +65,7 @@ static LLVMValueRef broadcast(struct emitter *e, struct operation *op)
 static LLVMValueRef extract(struct emitter *e, struct operation *op)
 {
     LLVMTypeRef type = e->types[opcode_effects[op->instruction->opcode].result];
-    return llvm.BuildCast(e->builder, op->row->code,
-                          lane_of(e, op->inputs[0], op->instruction->index), type, "");
+    return convert(e, op->row->code, lane_of(e, op->inputs[0], op->instruction->index), type);
 }
 
 static LLVMValueRef replace(struct emitter *e, struct operation *op)
@@ -107,21 +75,10 @@ static LLVMValueRef replace(struct emitter *e, struct operation *op)
 
 /* Bits and integers */
 
-static LLVMValueRef binary(struct emitter *e, struct operation *op)
-{
-    return apply(e, op->row->code, op->inputs[0], op->inputs[1]);
-}
-
-static LLVMValueRef intrinsic(struct emitter *e, struct operation *op)
-{
-    return call_intrinsic(e, op->row->intrinsic, shape_type(e, op->row->shape), 1, op->inputs,
-                          op->input_count);
-}
-
 static LLVMValueRef compare(struct emitter *e, struct operation *op)
 {
     return mask_of(e, op->row->shape,
-                   llvm.BuildICmp(e->builder, op->row->code, op->inputs[0], op->inputs[1], ""));
+                   test_integers(e, op->row->code, op->inputs[0], op->inputs[1]));
 }
 
 static LLVMValueRef invert(struct emitter *e, struct operation *op)
@@ -145,12 +102,12 @@ static LLVMValueRef select_bits(struct emitter *e, struct operation *op)
 static LLVMValueRef any_or_all(struct emitter *e, struct operation *op)
 {
     LLVMValueRef bits = bits_where(e, op, op->row->code);
-    return llvm.BuildICmp(e->builder, op->row->code, bits, llvm.ConstNull(llvm.TypeOf(bits)), "");
+    return test_integers(e, op->row->code, bits, llvm.ConstNull(llvm.TypeOf(bits)));
 }
 
 static LLVMValueRef sign_bits(struct emitter *e, struct operation *op)
 {
-    return llvm.BuildCast(e->builder, LLVMZExt, bits_where(e, op, LLVMIntSLT), e->i32, "");
+    return convert(e, LLVMZExt, bits_where(e, op, LLVMIntSLT), e->i32);
 }
 
 static LLVMValueRef shift(struct emitter *e, struct operation *op)
@@ -163,12 +120,6 @@ static LLVMValueRef shift(struct emitter *e, struct operation *op)
 static LLVMValueRef negate(struct emitter *e, struct operation *op)
 {
     return apply(e, LLVMSub, integers(e, op->row->shape, 0), op->inputs[0]);
-}
-
-static LLVMValueRef absolute(struct emitter *e, struct operation *op)
-{
-    op->inputs[op->input_count++] = llvm.ConstNull(e->flag); /* the smallest is a fine input */
-    return intrinsic(e, op);
 }
 
 static LLVMValueRef widen(struct emitter *e, struct operation *op, unsigned input, bool is_high)
@@ -221,11 +172,6 @@ static LLVMValueRef compare_floats(struct emitter *e, struct operation *op)
     return mask_of(e, op->row->shape, test_floats(e, op->row->code, op->inputs[0], op->inputs[1]));
 }
 
-static LLVMValueRef negate_floats(struct emitter *e, struct operation *op)
-{
-    return llvm.BuildFNeg(e->builder, op->inputs[0], "");
-}
-
 static LLVMValueRef pseudo_extreme(struct emitter *e, struct operation *op)
 {
     return prefer(e, op->row->code, op->inputs[1], op->inputs[0]);
@@ -259,7 +205,7 @@ static LLVMValueRef f64_to_unsigned(struct emitter *e, struct operation *op)
 {
     LLVMValueRef a = prefer(e, LLVMRealOGT, op->inputs[0], floats(e, F64X2, 0));
     a = prefer(e, LLVMRealOLT, a, floats(e, F64X2, UINT32_MAX));
-    LLVMValueRef pair = llvm.BuildCast(e->builder, LLVMFPToUI, a, llvm.VectorType(e->i32, 2), "");
+    LLVMValueRef pair = convert(e, LLVMFPToUI, a, llvm.VectorType(e->i32, 2));
     return run_of_lanes(e, pair, 0, lane_count(I32X4));
 }
 

@@ -25,7 +25,7 @@ LLVMTypeRef shape_type(const struct emitter *e, enum shape shape)
 
 LLVMValueRef as_shape(const struct emitter *e, enum shape shape, LLVMValueRef vector)
 {
-    return llvm.BuildCast(e->builder, LLVMBitCast, vector, shape_type(e, shape), "");
+    return convert(e, LLVMBitCast, vector, shape_type(e, shape));
 }
 
 LLVMValueRef with_lane(const struct emitter *e, enum shape shape, LLVMValueRef vector,
@@ -73,8 +73,8 @@ LLVMValueRef widen_half(const struct emitter *e, LLVMValueRef vector, bool is_hi
                         enum shape wide)
 {
     unsigned count = lane_count(wide);
-    return llvm.BuildCast(e->builder, cast, run_of_lanes(e, vector, is_high ? count : 0, count),
-                          shape_type(e, wide), "");
+    return convert(e, cast, run_of_lanes(e, vector, is_high ? count : 0, count),
+                   shape_type(e, wide));
 }
 
 static enum shape shape_of_access(const struct wasm_instruction *access)
@@ -93,8 +93,7 @@ static LLVMValueRef load_and_widen(struct emitter *e, enum opcode opcode)
     unsigned rank = opcode - OP_V128_LOAD8X8_S;
     enum shape narrow = I8X16 + rank / 2;
     LLVMValueRef half = load_as(e, llvm.VectorType(lane_type(e, narrow), lane_count(narrow) / 2));
-    return llvm.BuildCast(e->builder, rank % 2 ? LLVMZExt : LLVMSExt, half,
-                          shape_type(e, narrow + 1), "");
+    return convert(e, rank % 2 ? LLVMZExt : LLVMSExt, half, shape_type(e, narrow + 1));
 }
 
 static LLVMValueRef load_vector(struct emitter *e, const struct wasm_instruction *load)

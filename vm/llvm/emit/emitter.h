@@ -98,6 +98,36 @@ struct emitter {
     LLVMValueRef leaving_frame; /* a variable that tells `leave` where */
 };
 
+static inline LLVMValueRef apply(const struct emitter *e, LLVMOpcode code, LLVMValueRef a,
+                                 LLVMValueRef b)
+{
+    return llvm.BuildBinOp(e->builder, code, a, b, "");
+}
+
+static inline LLVMValueRef choose(const struct emitter *e, LLVMValueRef flags, LLVMValueRef a,
+                                  LLVMValueRef b)
+{
+    return llvm.BuildSelect(e->builder, flags, a, b, "");
+}
+
+static inline LLVMValueRef test_floats(const struct emitter *e, LLVMRealPredicate predicate,
+                                       LLVMValueRef a, LLVMValueRef b)
+{
+    return llvm.BuildFCmp(e->builder, predicate, a, b, "");
+}
+
+static inline LLVMValueRef test_integers(const struct emitter *e, LLVMIntPredicate predicate,
+                                         LLVMValueRef a, LLVMValueRef b)
+{
+    return llvm.BuildICmp(e->builder, predicate, a, b, "");
+}
+
+static inline LLVMValueRef convert(const struct emitter *e, LLVMOpcode cast, LLVMValueRef value,
+                                   LLVMTypeRef type)
+{
+    return llvm.BuildCast(e->builder, cast, value, type, "");
+}
+
 /* emit_ir.c: small pieces of IR */
 
 LLVMValueRef constant_i32(const struct emitter *e, uint64_t value);

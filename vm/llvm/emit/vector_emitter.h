@@ -5,17 +5,7 @@
 #ifndef VM_LLVM_EMIT_VECTOR_EMITTER_H
 #define VM_LLVM_EMIT_VECTOR_EMITTER_H
 
-#include "vm/llvm/emit/emitter.h"
-
-/* The integer shapes are in order of the size of a lane. */
-enum shape {
-    I8X16,
-    I16X8,
-    I32X4,
-    I64X2,
-    F32X4,
-    F64X2,
-};
+#include "vm/llvm/emit/lowering.h"
 
 unsigned lane_bits(enum shape shape);
 unsigned lane_count(enum shape shape);
