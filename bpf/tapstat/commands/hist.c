@@ -65,7 +65,7 @@ static tapvm_error *start(struct session *session, void *state)
 
 static struct histogram_key name_key(const struct hist *hist, const struct hist_key *key)
 {
-    struct names *names = hist->session->names;
+    struct sent_names *names = hist->session->names;
     const struct process_key *process = &key->process;
     uint64_t id = key->function_id;
     struct hist_needs needs = hist->needs;
@@ -74,11 +74,11 @@ static struct histogram_key name_key(const struct hist *hist, const struct hist_
         .function_id = id,
         .tier = key->tier ? TAPVM_COMPILED : TAPVM_INTERPRETED,
         .thread = key->thread,
-        .opcode = names_find(names, process, NAME_OPCODE, key->opcode),
-        .function = needs.function ? names_find(names, process, NAME_FUNCTION, id) : "",
-        .module = needs.module ? names_find(names, process, NAME_MODULE, MODULE_OF(id)) : "",
-        .source = needs.source ? names_find(names, process, NAME_SOURCE, id) : "",
-        .language = needs.language ? names_find(names, process, NAME_LANGUAGE, id) : "",
+        .opcode = sent_names_find(names, process, NAME_OPCODE, key->opcode),
+        .function = needs.function ? sent_names_find(names, process, NAME_FUNCTION, id) : "",
+        .module = needs.module ? sent_names_find(names, process, NAME_MODULE, MODULE_OF(id)) : "",
+        .source = needs.source ? sent_names_find(names, process, NAME_SOURCE, id) : "",
+        .language = needs.language ? sent_names_find(names, process, NAME_LANGUAGE, id) : "",
     };
 }
 

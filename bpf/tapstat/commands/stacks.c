@@ -31,23 +31,23 @@ static tapvm_error *gather(struct process *process, struct snapshot *snapshot)
     for (uint64_t pause_ns = FIRST_PAUSE_NS;; pause_ns *= 2) {
         tapvm_error *error = snapshot_take(snapshot, process);
         if (error || have_all_answered(snapshot) || now_ns() >= deadline_ns)
-            return error ? error : symbols_fetch(snapshot->symbols, process);
+            return error ? error : frame_names_fetch(snapshot->names, process);
         sleep_ns(pause_ns);
     }
 }
 
-static struct symbol frame_at(const struct thread_snapshot *thread, size_t index)
+static struct frame_name frame_at(const struct thread_snapshot *thread, size_t index)
 {
-    const struct symbol *symbol = thread->frames.items[index];
-    if (symbol && symbol->name)
-        return *symbol;
-    return (struct symbol){.place = symbol ? symbol->place : (struct place){0},
-                           .name = "unknown",
-                           .module = "unknown",
-                           .file = ""};
+    const struct frame_name *frame = thread->frames.items[index];
+    if (frame && frame->name)
+        return *frame;
+    return (struct frame_name){.place = frame ? frame->place : (struct place){0},
+                               .name = "unknown",
+                               .module = "unknown",
+                               .file = ""};
 }
 
-static json_t *frame_json(struct symbol frame)
+static json_t *frame_json(struct frame_name frame)
 {
     return json_pack("{ss so ss sI ss ss* so*}", "function", frame.name, "id",
                      output_json_id(frame.place.id), "module", frame.module, "offset",
@@ -68,7 +68,7 @@ static json_t *thread_json(pid_t pid, uint64_t unix_ns, const struct thread_snap
                      thread->is_truncated, "frames", frames);
 }
 
-static void print_frame(struct symbol frame, size_t number, size_t name_columns, FILE *file)
+static void print_frame(struct frame_name frame, size_t number, size_t name_columns, FILE *file)
 {
     fprintf(file, "  #%-4zu %-*s  0x%06x  %-11s  ", number,
             text_field_width(frame.name, name_columns), frame.name, frame.place.offset,
@@ -153,13 +153,13 @@ static tapvm_error *note_silence(const struct session *session, const struct pro
 
 static tapvm_error *show_process(struct session *session, struct process *process)
 {
-    struct symbols symbols = {0};
-    struct snapshot snapshot = {.symbols = &symbols, .asks_running = true};
+    struct frame_names names = {0};
+    struct snapshot snapshot = {.names = &names, .asks_running = true};
     tapvm_error *error = gather(process, &snapshot);
     error = error ? note_silence(session, process, error)
                   : show_threads(session, process->pid, &snapshot);
     snapshot_free(&snapshot);
-    symbols_clear(&symbols);
+    frame_names_clear(&names);
     return error;
 }
 

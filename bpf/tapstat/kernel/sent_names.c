@@ -47,7 +47,7 @@ struct process_names {
     bool is_marked, has_stale;
 };
 
-struct names {
+struct sent_names {
     struct name_inbox inbox;
     int sent_fd;
     void *tree;                              /* of struct process_names */
@@ -67,20 +67,21 @@ static int compare_names(const void *left, const void *right)
     return memcmp(left, right, sizeof(struct name_key));
 }
 
-static struct process_names *find_process(struct names *names, const struct process_key *key)
+static struct process_names *find_process(struct sent_names *names, const struct process_key *key)
 {
     struct process_names **found = tfind(key, &names->tree, compare_processes);
     return found ? *found : NULL;
 }
 
-static struct name *find_name(struct names *names, const struct name_key *key)
+static struct name *find_name(struct sent_names *names, const struct name_key *key)
 {
     struct process_names *process = find_process(names, &key->process);
     struct name **found = process ? tfind(key, &process->tree, compare_names) : NULL;
     return found ? *found : NULL;
 }
 
-static struct process_names *find_or_add_process(struct names *names, const struct process_key *key)
+static struct process_names *find_or_add_process(struct sent_names *names,
+                                                 const struct process_key *key)
 {
     struct process_names *process = find_process(names, key);
     if (process || !ARRAY_RESERVE(&names->processes, names->processes.count + 1))
@@ -112,13 +113,13 @@ static const char *hold_text(struct text_pool *texts, const char *bytes, size_t 
 }
 
 /* `process` may be NULL. */
-static bool has_room(const struct names *names, const struct process_names *process)
+static bool has_room(const struct sent_names *names, const struct process_names *process)
 {
     return names->count * NAME_BYTES + names->texts.bytes <= MAX_TOTAL_BYTES &&
            (!process || process->bytes <= MAX_PROCESS_BYTES);
 }
 
-static void refuse_name(struct names *names, const struct name_key *key)
+static void refuse_name(struct sent_names *names, const struct name_key *key)
 {
     if (!names->has_warned)
         message("warning: process %u sends more names than tapstat keeps; the rest are 'unknown'",
@@ -131,7 +132,7 @@ static void refuse_name(struct names *names, const struct name_key *key)
 static tapvm_error *keep_name(void *context, const struct name_key *key, const char *text,
                               size_t size)
 {
-    struct names *names = context;
+    struct sent_names *names = context;
     struct process_names *process = find_or_add_process(names, &key->process);
     if (!process)
         return error_out_of_memory();
@@ -162,7 +163,8 @@ static tapvm_error *keep_name(void *context, const struct name_key *key, const c
     return NULL;
 }
 
-tapvm_error *names_open(struct loop *loop, const struct bpf_object *object, struct names **names)
+tapvm_error *sent_names_open(struct loop *loop, const struct bpf_object *object,
+                             struct sent_names **names)
 {
     *names = calloc(1, sizeof **names);
     if (!*names)
@@ -178,7 +180,7 @@ static void free_process(void *item)
     free(process);
 }
 
-void names_free(struct names *names)
+void sent_names_free(struct sent_names *names)
 {
     if (!names)
         return;
@@ -189,8 +191,8 @@ void names_free(struct names *names)
     free(names);
 }
 
-const char *names_find(struct names *names, const struct process_key *process, enum name_kind kind,
-                       uint64_t id)
+const char *sent_names_find(struct sent_names *names, const struct process_key *process,
+                            enum name_kind kind, uint64_t id)
 {
     struct name_key key = {.process = *process, .id = id, .kind = kind};
     struct name *name = find_name(names, &key);
@@ -202,9 +204,10 @@ const char *names_find(struct names *names, const struct process_key *process, e
     return name ? name->text : "unknown";
 }
 
-const char *names_find_text(struct names *names, const struct process_key *process, uint64_t id)
+const char *sent_names_find_text(struct sent_names *names, const struct process_key *process,
+                                 uint64_t id)
 {
-    return id ? names_find(names, process, NAME_TEXT, id) : "";
+    return id ? sent_names_find(names, process, NAME_TEXT, id) : "";
 }
 
 /* By pid, and the newest holder of each first. */
@@ -224,7 +227,7 @@ static bool needs_sweep(const struct process_names *process)
            process->bytes > MAX_PROCESS_BYTES;
 }
 
-bool names_mark_exited(struct names *names)
+bool sent_names_mark_exited(struct sent_names *names)
 {
     warn_of(name_inbox_drain(&names->inbox));
     struct process_names **processes = names->processes.items;
@@ -249,7 +252,7 @@ static struct name *visited_name(const void *node, VISIT visit)
 
 static void mark_stale(const void *node, VISIT visit, void *context)
 {
-    const struct names *names = context;
+    const struct sent_names *names = context;
     struct name *name = visited_name(node, visit);
     if (!name)
         return;
@@ -265,13 +268,13 @@ static void list_if_stale(const void *node, VISIT visit, void *stale)
         (void)ARRAY_PUSH((name_array *)stale, name);
 }
 
-static void release_name(struct names *names, const struct name *name)
+static void release_name(struct sent_names *names, const struct name *name)
 {
     text_pool_release(&names->texts, name->text);
     names->count--;
 }
 
-static void forget_stale(struct names *names, struct process_names *process)
+static void forget_stale(struct sent_names *names, struct process_names *process)
 {
     name_array stale = {0};
     twalk_r(process->tree, list_if_stale, &stale);
@@ -288,7 +291,7 @@ static void forget_stale(struct names *names, struct process_names *process)
     free((void *)stale.items);
 }
 
-static void sweep(struct names *names, struct process_names *process)
+static void sweep(struct sent_names *names, struct process_names *process)
 {
     if (process->has_stale) {
         forget_stale(names, process);
@@ -303,7 +306,7 @@ static void sweep(struct names *names, struct process_names *process)
 
 static void forget_name(const void *node, VISIT visit, void *context)
 {
-    struct names *names = context;
+    struct sent_names *names = context;
     const struct name *name = visited_name(node, visit);
     if (!name)
         return;
@@ -311,7 +314,7 @@ static void forget_name(const void *node, VISIT visit, void *context)
     release_name(names, name);
 }
 
-void names_forget_marked(struct names *names)
+void sent_names_forget_marked(struct sent_names *names)
 {
     warn_of(name_inbox_drain(&names->inbox));
     size_t kept = 0;

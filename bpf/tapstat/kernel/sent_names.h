@@ -6,27 +6,29 @@
 #include "bpf/tapstat/os/loop.h"
 
 struct bpf_object;
-struct names;
+struct sent_names;
 
 /* `object` is loaded. Free *names whatever the outcome. */
-tapvm_error *names_open(struct loop *loop, const struct bpf_object *object, struct names **names);
-void names_free(struct names *names);
+tapvm_error *sent_names_open(struct loop *loop, const struct bpf_object *object,
+                             struct sent_names **names);
+void sent_names_free(struct sent_names *names);
 
 /*
- * Printable text, good until names_forget_marked. A name that never arrived is "unknown". One that
- * was cut ends with "...".
+ * Printable text, good until sent_names_forget_marked. A name that never arrived is "unknown". One
+ * that was cut ends with "...".
  */
-const char *names_find(struct names *names, const struct process_key *process, enum name_kind kind,
-                       uint64_t id);
+const char *sent_names_find(struct sent_names *names, const struct process_key *process,
+                            enum name_kind kind, uint64_t id);
 /* Likewise for a NAME_TEXT, where the id 0 stands for "". */
-const char *names_find_text(struct names *names, const struct process_key *process, uint64_t id);
+const char *sent_names_find_text(struct sent_names *names, const struct process_key *process,
+                                 uint64_t id);
 
 /*
  * Forgets the names of exited processes, and those that programs no longer use. Call it every few
  * seconds. It takes two steps, and in between the caller uses up every key and event that is in the
  * kernel. The first is false when there is nothing to do.
  */
-bool names_mark_exited(struct names *names);
-void names_forget_marked(struct names *names);
+bool sent_names_mark_exited(struct sent_names *names);
+void sent_names_forget_marked(struct sent_names *names);
 
 #endif

@@ -22,7 +22,8 @@ tapvm_error *session_load(struct session *session, struct bpf_object_skeleton *s
 {
     tapvm_error *error =
         programs_load(&session->programs, skeleton, session->scope->attaches_to_files);
-    return error ? error : names_open(&session->loop, session->programs.object, &session->names);
+    return error ? error
+                 : sent_names_open(&session->loop, session->programs.object, &session->names);
 }
 
 tapvm_error *session_read_ring(struct session *session, const struct bpf_map *map,
@@ -113,10 +114,10 @@ static tapvm_error *report(struct session *session, bool is_last)
 
 static tapvm_error *forget_exited(struct session *session)
 {
-    if (!session->names || !names_mark_exited(session->names))
+    if (!session->names || !sent_names_mark_exited(session->names))
         return NULL;
     tapvm_error *error = session_collect(session);
-    names_forget_marked(session->names);
+    sent_names_forget_marked(session->names);
     return error;
 }
 
@@ -320,7 +321,7 @@ static void free_session(struct session *session, link_array *spent)
     links_detach_in_background(spent);
     for (size_t i = 0; i < session->rings.count; i++)
         ring_free(session->rings.items[i]);
-    names_free(session->names);
+    sent_names_free(session->names);
     held_selection_free(&session->selection);
     scan_free(&session->scan);
     if (session->command->finish)

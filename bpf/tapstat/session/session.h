@@ -20,7 +20,7 @@ struct session {
     struct settings *settings; /* `start` may fill in defaults */
     struct output *output;     /* flushed whenever the loop has served something */
     struct loop loop;          /* for descriptors of their own */
-    struct names *names;       /* from session_load on */
+    struct sent_names *names;  /* from session_load on */
     ARRAY(struct process *) processes;
     uint64_t start_ns;      /* when the first window opened */
     uint64_t attach_errors; /* files and processes that were left out, with a warning */

@@ -1,4 +1,4 @@
-/* Fetches symbols through the control channel. */
+/* Fetches names through the control channel. */
 #include "bpf/tapstat/target/frame_names.h"
 
 #include "probes/base/error.h"
@@ -61,48 +61,48 @@ static json_int_t integer_at(const json_t *array, size_t index)
     return json_integer_value(json_array_get(array, index));
 }
 
-struct symbol *symbols_add(struct symbols *symbols, const json_t *frame)
+struct frame_name *frame_names_add(struct frame_names *names, const json_t *frame)
 {
     struct place place = {.id = (uint64_t)integer_at(frame, 0),
                           .offset = (uint32_t)integer_at(frame, 1),
                           .tier = integer_at(frame, 2) ? TAPVM_COMPILED : TAPVM_INTERPRETED};
-    return set_add_within(&symbols->places, MAX_SYMBOLS, &place, sizeof place,
-                          sizeof(struct symbol));
+    return set_add_within(&names->places, MAX_FRAME_NAMES, &place, sizeof place,
+                          sizeof(struct frame_name));
 }
 
 static json_t *place_pair(void *context, size_t index)
 {
-    const struct symbols *symbols = context;
-    const struct place *place = symbols->places.list.items[index];
+    const struct frame_names *names = context;
+    const struct place *place = names->places.list.items[index];
     return json_pack("[II]", (json_int_t)place->id, (json_int_t)place->offset);
 }
 
-static void take_symbol(void *context, size_t index, const json_t *answer)
+static void take_name(void *context, size_t index, const json_t *answer)
 {
-    struct symbols *symbols = context;
-    struct symbol *symbol = symbols->places.list.items[index];
-    symbols->fetched = index + 1;
-    symbol->line = (uint32_t)json_integer_value(json_object_get(answer, "line"));
-    symbol->module = texts_add_member(&symbols->texts, answer, "module");
-    symbol->file = texts_add_member(&symbols->texts, answer, "file");
-    if (json_is_object(answer) && symbol->module && symbol->file)
-        symbol->name = texts_add_member(&symbols->texts, answer, "name");
+    struct frame_names *names = context;
+    struct frame_name *frame = names->places.list.items[index];
+    names->fetched = index + 1;
+    frame->line = (uint32_t)json_integer_value(json_object_get(answer, "line"));
+    frame->module = texts_add_member(&names->texts, answer, "module");
+    frame->file = texts_add_member(&names->texts, answer, "file");
+    if (json_is_object(answer) && frame->module && frame->file)
+        frame->name = texts_add_member(&names->texts, answer, "name");
 }
 
-tapvm_error *symbols_fetch(struct symbols *symbols, struct process *process)
+tapvm_error *frame_names_fetch(struct frame_names *names, struct process *process)
 {
     return ask_questions(process, &(struct questions){.request = "symbols",
                                                       .key = "places",
-                                                      .first = symbols->fetched,
-                                                      .end = symbols->places.list.count,
-                                                      .context = symbols,
+                                                      .first = names->fetched,
+                                                      .end = names->places.list.count,
+                                                      .context = names,
                                                       .pair = place_pair,
-                                                      .take_answer = take_symbol});
+                                                      .take_answer = take_name});
 }
 
-void symbols_clear(struct symbols *symbols)
+void frame_names_clear(struct frame_names *names)
 {
-    set_clear(&symbols->places);
-    set_clear(&symbols->texts);
-    symbols->fetched = 0;
+    set_clear(&names->places);
+    set_clear(&names->texts);
+    names->fetched = 0;
 }

@@ -8,7 +8,7 @@
 #include "bpf/tapstat/target/process.h"
 #include "bpf/tapstat/target/texts.h"
 
-#define MAX_SYMBOLS (1 << 18)
+#define MAX_FRAME_NAMES (1 << 18)
 
 struct place {
     uint64_t id;
@@ -16,7 +16,7 @@ struct place {
     uint32_t tier;
 };
 
-struct symbol {
+struct frame_name {
     struct place place;
     /* Printable. `name` is NULL until it is fetched, and if its module was gone by then. */
     const char *name, *module, *file;
@@ -25,19 +25,19 @@ struct symbol {
 };
 
 /* A zeroed one is empty. */
-struct symbols {
+struct frame_names {
     struct set places;
     struct set texts;
     size_t fetched; /* how many of the places */
 };
 
-/* From a frame in a reply. The symbol lasts until symbols_clear. NULL without room or memory. */
-struct symbol *symbols_add(struct symbols *symbols, const json_t *frame);
+/* From a frame in a reply. It lasts until frame_names_clear. NULL without room or memory. */
+struct frame_name *frame_names_add(struct frame_names *names, const json_t *frame);
 
 /* Asks the VM about all that it has not yet answered for. */
-tapvm_error *symbols_fetch(struct symbols *symbols, struct process *process);
+tapvm_error *frame_names_fetch(struct frame_names *names, struct process *process);
 
-void symbols_clear(struct symbols *symbols);
+void frame_names_clear(struct frame_names *names);
 
 /* The request `locate` or `symbols`, about the items from `first` up to `end`. */
 struct questions {

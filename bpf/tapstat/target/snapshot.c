@@ -31,7 +31,7 @@ void snapshot_free(struct snapshot *snapshot)
 
 static const char *text_member(struct snapshot *snapshot, const json_t *object, const char *key)
 {
-    const char *text = texts_add_member(&snapshot->symbols->texts, object, key);
+    const char *text = texts_add_member(&snapshot->names->texts, object, key);
     return text ? text : "unknown";
 }
 
@@ -58,7 +58,7 @@ static tapvm_error *add_thread(struct snapshot *snapshot, const json_t *given)
         return error_out_of_memory();
     for (size_t i = 0; i < count; i++)
         thread.frames.items[thread.frames.count++] =
-            symbols_add(snapshot->symbols, json_array_get(frames, i));
+            frame_names_add(snapshot->names, json_array_get(frames, i));
     snapshot->threads.items[snapshot->threads.count++] = thread;
     return NULL;
 }

@@ -9,12 +9,12 @@ struct thread_snapshot {
     const char *state, *host_call, *import_module; /* printable */
     uint64_t age_ns;
     bool has_answered, is_truncated;
-    ARRAY(struct symbol *) frames; /* innermost first; NULL where there was no room */
+    ARRAY(struct frame_name *) frames; /* innermost first; NULL where there was no room */
 };
 
-/* Start with `{.symbols = …}`, where its texts and frames are kept. */
+/* Start with `{.names = …}`, where its texts and frames are kept. */
 struct snapshot {
-    struct symbols *symbols;
+    struct frame_names *names;
     bool asks_running; /* threads for their frames */
 
     ARRAY(struct thread_snapshot) threads;
@@ -24,7 +24,7 @@ struct snapshot {
 };
 
 /*
- * Replaces the threads, and leaves their symbols to be fetched. A running thread has frames if it
+ * Replaces the threads, and leaves their names to be fetched. A running thread has frames if it
  * has answered since the first call.
  */
 tapvm_error *snapshot_take(struct snapshot *snapshot, struct process *process);

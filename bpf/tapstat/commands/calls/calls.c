@@ -39,18 +39,18 @@ struct calls {
 
 static struct row_key name_key(const struct calls *calls, const struct call_key *key)
 {
-    struct names *names = calls->session->names;
+    struct sent_names *names = calls->session->names;
     const struct process_key *process = &key->process;
     const struct calls_style *style = &calls->style;
     struct row_key row = {.pid = style->by.process ? process->pid : 0, .thread = key->thread};
     const char *function = NULL;
     if (!style->is_host || style->by.caller) {
         row.id = key->function_id;
-        function = names_find(names, process, NAME_FUNCTION, row.id);
+        function = sent_names_find(names, process, NAME_FUNCTION, row.id);
     }
-    row.name = style->is_host ? names_find(names, process, NAME_TEXT, key->import) : function;
+    row.name = style->is_host ? sent_names_find(names, process, NAME_TEXT, key->import) : function;
     if (style->is_host) {
-        row.module = names_find(names, process, NAME_TEXT, key->import_module);
+        row.module = sent_names_find(names, process, NAME_TEXT, key->import_module);
         row.caller = function;
     }
     return row;
@@ -63,8 +63,8 @@ static bool passes_filters(struct calls *calls, const struct call_key *key, cons
     if (!calls->style.is_host)
         return true;
     const char *module = calls->filter.modules.filter
-                             ? names_find(calls->session->names, &key->process, NAME_MODULE,
-                                          MODULE_OF(key->function_id))
+                             ? sent_names_find(calls->session->names, &key->process, NAME_MODULE,
+                                               MODULE_OF(key->function_id))
                              : "";
     return report_filter_passes(&calls->filter, import, module);
 }

@@ -39,23 +39,23 @@ static bool passes_filters(struct jit *jit, const struct process_key *process, u
     jit->has_seen_an_event = true;
     if (!jit->needs.function)
         return true;
-    const char *function = names_find(jit->session->names, process, NAME_FUNCTION, id);
-    const char *module = names_find(jit->session->names, process, NAME_MODULE, MODULE_OF(id));
+    const char *function = sent_names_find(jit->session->names, process, NAME_FUNCTION, id);
+    const char *module = sent_names_find(jit->session->names, process, NAME_MODULE, MODULE_OF(id));
     return report_filter_passes(&jit->filter, function, module);
 }
 
-static tapvm_compilation event_of(struct names *names, const struct jit_record *record)
+static tapvm_compilation event_of(struct sent_names *names, const struct jit_record *record)
 {
     return (tapvm_compilation){
         .event = (tapvm_compilation_event)record->event,
         .job = record->job,
-        .configuration = names_find_text(names, &record->process, record->configuration),
+        .configuration = sent_names_find_text(names, &record->process, record->configuration),
         .level = record->level,
         .hotness = record->hotness,
         .queue_length = record->queue_length,
         .waited_ns = record->waited_ns,
-        .reason = names_find_text(names, &record->process, record->reason),
-        .cause = names_find_text(names, &record->process, record->cause),
+        .reason = sent_names_find_text(names, &record->process, record->reason),
+        .cause = sent_names_find_text(names, &record->process, record->cause),
         .offset = record->offset,
         // NOLINTNEXTLINE(performance-no-int-to-ptr): it is only printed
         .code_address = (const void *)(uintptr_t)record->code_address,
@@ -89,9 +89,9 @@ static tapvm_error *write_event(void *state, const void *bytes, size_t size)
         .unix_ns = time.unix_ns,
         .pid = settings->format == FORMAT_JSON || !settings->pid ? process->pid : 0,
         .function_id = id,
-        .function = names_find(session->names, process, NAME_FUNCTION, id),
-        .module = names_find(session->names, process, NAME_MODULE, MODULE_OF(id)),
-        .source = {.file = names_find_text(session->names, process, record->file),
+        .function = sent_names_find(session->names, process, NAME_FUNCTION, id),
+        .module = sent_names_find(session->names, process, NAME_MODULE, MODULE_OF(id)),
+        .source = {.file = sent_names_find_text(session->names, process, record->file),
                    .line = record->line},
     };
     jit->written++;
@@ -146,7 +146,7 @@ static tapvm_error *add_count(void *state, const void *key_bytes, const void *co
     if (!passes_filters(jit, &key->process, key->function_id))
         return NULL;
     return jit_summary_count(&jit->sums, (enum jit_event)key->kind,
-                             names_find_text(jit->session->names, &key->process, key->reason),
+                             sent_names_find_text(jit->session->names, &key->process, key->reason),
                              *(const uint64_t *)count);
 }
 

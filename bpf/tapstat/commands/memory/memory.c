@@ -59,7 +59,8 @@ static tapvm_error *add_size(void *state, const void *key_bytes, const void *siz
 {
     struct memory *memory = state;
     const struct memory_key *key = key_bytes;
-    const char *module = names_find(memory->session->names, &key->process, NAME_MODULE, key->id);
+    const char *module =
+        sent_names_find(memory->session->names, &key->process, NAME_MODULE, key->id);
     if (!report_filter_passes_module(&memory->filter, module))
         return NULL;
     struct row_key row_key = {.pid = key->process.pid, .id = key->id, .module = module};
@@ -80,7 +81,7 @@ static tapvm_error *add_size(void *state, const void *key_bytes, const void *siz
 static const char *keep_name(struct memory *memory, const struct process_key *process,
                              enum name_kind kind, uint64_t id)
 {
-    const char *name = names_find(memory->session->names, process, kind, id);
+    const char *name = sent_names_find(memory->session->names, process, kind, id);
     size_t size = strlen(name);
     return set_add(&memory->report.names, name, size, size + 1);
 }
@@ -110,8 +111,8 @@ static size_t frame_at_fault(const struct memory *memory, const struct process_k
                              const struct growth *growth)
 {
     for (size_t i = 0; i < growth->frame_count; i++) {
-        const char *name = names_find(memory->session->names, process, NAME_FUNCTION,
-                                      growth->frames[i].function_id);
+        const char *name = sent_names_find(memory->session->names, process, NAME_FUNCTION,
+                                           growth->frames[i].function_id);
         if (!filter_matches(memory->allocators, name) &&
             !(memory->skip && filter_matches(memory->skip, name)))
             return i;
@@ -142,7 +143,7 @@ static tapvm_error *add_to_other(struct memory_report *report, const struct grow
 static tapvm_error *add_growth(void *state, const void *key_bytes, const void *value)
 {
     struct memory *memory = state;
-    struct names *names = memory->session->names;
+    struct sent_names *names = memory->session->names;
     const struct process_key *process = &((const struct memory_key *)key_bytes)->process;
     const struct growth *growth = value;
     if (growth->frame_count == 0)
@@ -151,8 +152,8 @@ static tapvm_error *add_growth(void *state, const void *key_bytes, const void *v
     uint64_t id = growth->frames[own_frame].function_id;
     struct row_key key = {.pid = process->pid,
                           .id = id,
-                          .name = names_find(names, process, NAME_FUNCTION, id),
-                          .module = names_find(names, process, NAME_MODULE, MODULE_OF(id))};
+                          .name = sent_names_find(names, process, NAME_FUNCTION, id),
+                          .module = sent_names_find(names, process, NAME_MODULE, MODULE_OF(id))};
     if (!report_filter_passes(&memory->filter, key.name, key.module))
         return NULL;
     if (rows_are_full_for(&memory->report.growths, &key, MAX_KEYS)) {

@@ -12,8 +12,8 @@
 struct address {
     struct sampled_frame frame;
     bool is_wanted;
-    size_t symbol_count;
-    struct symbol *symbols[MOST_INLINED_FRAMES]; /* innermost first */
+    size_t name_count;
+    struct frame_name *names[MOST_INLINED_FRAMES]; /* innermost first */
 };
 
 static void want_one(struct addresses *addresses, const struct sampled_frame *frame)
@@ -51,9 +51,9 @@ static void take_frames(void *context, size_t index, const json_t *frames)
     struct address *address = addresses->wanted.items[index];
     if (json_array_size(frames) == 0)
         return;
-    address->symbol_count = MIN(json_array_size(frames), MOST_INLINED_FRAMES);
-    for (size_t i = 0; i < address->symbol_count; i++)
-        address->symbols[i] = symbols_add(&addresses->symbols, json_array_get(frames, i));
+    address->name_count = MIN(json_array_size(frames), MOST_INLINED_FRAMES);
+    for (size_t i = 0; i < address->name_count; i++)
+        address->names[i] = frame_names_add(&addresses->names, json_array_get(frames, i));
 }
 
 tapvm_error *addresses_fetch(struct addresses *addresses, struct process *process)
@@ -66,14 +66,14 @@ tapvm_error *addresses_fetch(struct addresses *addresses, struct process *proces
                                                                     .take_answer = take_frames});
     while (addresses->wanted.count > 0)
         addresses->wanted.items[--addresses->wanted.count]->is_wanted = false;
-    return error ? error : symbols_fetch(&addresses->symbols, process);
+    return error ? error : frame_names_fetch(&addresses->names, process);
 }
 
 static const struct address *find_named(const struct addresses *addresses,
                                         struct sampled_frame frame)
 {
     const struct address *address = set_find(&addresses->known, &frame, sizeof frame);
-    return address && address->symbols[0] && address->symbols[0]->name ? address : NULL;
+    return address && address->names[0] && address->names[0]->name ? address : NULL;
 }
 
 void addresses_add_to_path(const struct addresses *addresses, const struct sampled_frame *frame,
@@ -83,28 +83,28 @@ void addresses_add_to_path(const struct addresses *addresses, const struct sampl
     if (!address)
         address = find_named(addresses, start_of(frame));
     if (!address)
-        path_add_symbol(path, NULL);
-    for (size_t i = address ? address->symbol_count : 0; i-- > 0;)
-        path_add_symbol(path, address->symbols[i]);
+        path_add_frame(path, NULL);
+    for (size_t i = address ? address->name_count : 0; i-- > 0;)
+        path_add_frame(path, address->names[i]);
 }
 
 size_t addresses_bytes(const struct addresses *addresses)
 {
-    const struct symbols *symbols = &addresses->symbols;
-    return addresses->known.bytes + symbols->places.bytes + symbols->texts.bytes;
+    const struct frame_names *names = &addresses->names;
+    return addresses->known.bytes + names->places.bytes + names->texts.bytes;
 }
 
 bool addresses_are_filling(const struct addresses *addresses)
 {
-    const struct symbols *symbols = &addresses->symbols;
+    const struct frame_names *names = &addresses->names;
     return addresses->known.list.count > MAX_KNOWN / 2 ||
-           symbols->places.list.count > MAX_SYMBOLS / 2 ||
-           symbols->texts.bytes > MAX_TEXTS_BYTES / 2;
+           names->places.list.count > MAX_FRAME_NAMES / 2 ||
+           names->texts.bytes > MAX_TEXTS_BYTES / 2;
 }
 
 void addresses_free(struct addresses *addresses)
 {
-    symbols_clear(&addresses->symbols);
+    frame_names_clear(&addresses->names);
     set_clear(&addresses->known);
     free((void *)addresses->wanted.items);
     *addresses = (struct addresses){0};

@@ -10,7 +10,7 @@
 
 /* A zeroed one is empty. */
 struct addresses {
-    struct symbols symbols;
+    struct frame_names names;
     struct set known;
     ARRAY(struct address *) wanted;
 };
@@ -20,7 +20,7 @@ void addresses_want(struct addresses *addresses, const struct sampled_frame *fra
 void addresses_add_to_path(const struct addresses *addresses, const struct sampled_frame *frame,
                            struct path *path);
 
-/* Asks about those that are wanted, and about their symbols. */
+/* Asks about those that are wanted, and about their names. */
 tapvm_error *addresses_fetch(struct addresses *addresses, struct process *process);
 
 size_t addresses_bytes(const struct addresses *addresses);

@@ -155,7 +155,7 @@ void target_want_stack(struct target *target, const struct stack_record *record)
 }
 
 struct path target_path(const struct target *target, const struct stack_record *record,
-                        struct names *names, const struct groups *groups, struct tree *tree)
+                        struct sent_names *names, const struct groups *groups, struct tree *tree)
 {
     const struct process_key *process = &record->key.process;
     struct path path = path_start(tree, groups, thread_of(record), record->is_truncated);
@@ -166,11 +166,11 @@ struct path target_path(const struct target *target, const struct stack_record *
     for (size_t i = record->frame_count; i-- > 0;) {
         const struct sampled_frame *frame = &record->frames[i];
         if (frame->id == FRAME_HOST)
-            path_add_host(&path, names_find(names, process, NAME_TEXT, frame->address));
+            path_add_host(&path, sent_names_find(names, process, NAME_TEXT, frame->address));
         else if (target && is_guest(frame))
             addresses_add_to_path(&target->addresses, frame, &path);
         else
-            path_add_symbol(&path, NULL);
+            path_add_frame(&path, NULL);
     }
     if (record->is_in_kernel)
         path_add_label(&path, "kernel");

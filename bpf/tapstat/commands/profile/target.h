@@ -4,7 +4,7 @@
 
 #include "bpf/tapstat/commands/profile/addresses.h"
 
-struct names;
+struct sent_names;
 
 struct target {
     struct process *process;
@@ -37,7 +37,7 @@ void target_want_stack(struct target *target, const struct stack_record *record)
 
 /* `target` may be NULL, and then the stack's guest frames are unknown. */
 struct path target_path(const struct target *target, const struct stack_record *record,
-                        struct names *names, const struct groups *groups, struct tree *tree);
+                        struct sent_names *names, const struct groups *groups, struct tree *tree);
 
 static inline struct thread_key thread_of(const struct stack_record *record)
 {

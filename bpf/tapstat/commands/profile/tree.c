@@ -73,26 +73,26 @@ static void add_placeless(struct path *path, enum frame_kind kind, const char *n
                               (struct profile_location){0}));
 }
 
-static const struct profile_location *location_of(struct tree *tree, struct symbol *symbol)
+static const struct profile_location *location_of(struct tree *tree, struct frame_name *frame)
 {
-    if (!symbol->note)
-        symbol->note = add_location(tree,
-                                    (struct profile_function){.name = symbol->name,
-                                                              .module = symbol->module,
-                                                              .index = (uint32_t)symbol->place.id},
-                                    (struct profile_location){.file = symbol->file,
-                                                              .line = symbol->line,
-                                                              .offset = symbol->place.offset,
-                                                              .tier = symbol->place.tier});
-    return symbol->note;
+    if (!frame->note)
+        frame->note = add_location(tree,
+                                   (struct profile_function){.name = frame->name,
+                                                             .module = frame->module,
+                                                             .index = (uint32_t)frame->place.id},
+                                   (struct profile_location){.file = frame->file,
+                                                             .line = frame->line,
+                                                             .offset = frame->place.offset,
+                                                             .tier = frame->place.tier});
+    return frame->note;
 }
 
-void path_add_symbol(struct path *path, struct symbol *symbol)
+void path_add_frame(struct path *path, struct frame_name *frame)
 {
-    if (!symbol || !symbol->name)
+    if (!frame || !frame->name)
         add_placeless(path, KIND_UNKNOWN, "[unknown]");
     else if (!path->is_cut)
-        add_node(path, location_of(path->tree, symbol));
+        add_node(path, location_of(path->tree, frame));
 }
 
 void path_add_host(struct path *path, const char *name)

@@ -66,8 +66,8 @@ struct thread_key {
 /* With a label for each of `groups`, which are processes and threads. */
 struct path path_start(struct tree *tree, const struct groups *groups, struct thread_key thread,
                        bool is_truncated);
-/* NULL, and a symbol without a name, are an unknown frame. Its `note` then points into the tree. */
-void path_add_symbol(struct path *path, struct symbol *symbol);
+/* NULL, and a frame without a name, are an unknown frame. Its `note` then points into the tree. */
+void path_add_frame(struct path *path, struct frame_name *frame);
 void path_add_host(struct path *path, const char *name);
 /* Shown in square brackets. */
 void path_add_label(struct path *path, const char *format, ...)

@@ -28,7 +28,7 @@ static void add_ticks(struct wall *wall, pid_t pid, const struct thread_snapshot
     }
     struct path path = path_start(wall->tree, wall->groups, key, thread->is_truncated);
     for (size_t i = thread->frames.count; i-- > 0;)
-        path_add_symbol(&path, thread->frames.items[i]);
+        path_add_frame(&path, thread->frames.items[i]);
     if (thread_is(thread, "idle"))
         path_add_label(&path, "idle");
     else
@@ -38,10 +38,10 @@ static void add_ticks(struct wall *wall, pid_t pid, const struct thread_snapshot
 
 tapvm_error *wall_tick(struct wall *wall, struct target *target, uint64_t ticks)
 {
-    struct snapshot snapshot = {.symbols = &target->addresses.symbols};
+    struct snapshot snapshot = {.names = &target->addresses.names};
     tapvm_error *error = snapshot_take(&snapshot, target->process);
     if (!error)
-        error = symbols_fetch(snapshot.symbols, target->process);
+        error = frame_names_fetch(snapshot.names, target->process);
     for (size_t i = 0; !error && i < snapshot.threads.count; i++)
         add_ticks(wall, target->process->pid, &snapshot.threads.items[i], ticks);
     snapshot_free(&snapshot);

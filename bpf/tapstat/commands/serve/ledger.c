@@ -154,12 +154,12 @@ tapvm_error *ledger_add_tally(void *context, const void *key_bytes, const void *
 {
     struct ledger *ledger = context;
     const struct tally_key *key = key_bytes;
-    struct names *names = ledger->session->names;
+    struct sent_names *names = ledger->session->names;
     struct entry entry = {.kind = key->kind,
                           .pid = (pid_t)key->process.pid,
-                          .module = names_find_text(names, &key->process, key->module),
-                          .texts = {names_find_text(names, &key->process, key->texts[0]),
-                                    names_find_text(names, &key->process, key->texts[1])},
+                          .module = sent_names_find_text(names, &key->process, key->module),
+                          .texts = {sent_names_find_text(names, &key->process, key->texts[0]),
+                                    sent_names_find_text(names, &key->process, key->texts[1])},
                           .variant = key->variant,
                           .tally = *(const struct tally *)tally};
     if (filter_matches(ledger->session->settings->module_filter, entry.module))
@@ -205,7 +205,8 @@ void ledger_add_state(struct ledger *ledger, const struct state_record *record)
     struct vm *vm = vms_find(&ledger->vms, (pid_t)record->process.pid);
     if (!vm)
         return;
-    const char *module = names_find_text(ledger->session->names, &record->process, record->module);
+    const char *module =
+        sent_names_find_text(ledger->session->names, &record->process, record->module);
     if (!record->module)
         vms_end_batch(&ledger->vms, vm, record->is_counted);
     else if (filter_matches(ledger->session->settings->module_filter, module))

@@ -131,12 +131,13 @@ static tapvm_error *add_sum(void *state, const void *key_bytes, const void *coun
 {
     struct top *top = state;
     const struct top_key *key = key_bytes;
-    struct names *names = top->session->names;
+    struct sent_names *names = top->session->names;
     uint64_t id = key->function_id;
     struct row_key row = {.pid = key->process.pid,
                           .id = id,
-                          .name = names_find(names, &key->process, NAME_FUNCTION, id),
-                          .module = names_find(names, &key->process, NAME_MODULE, MODULE_OF(id))};
+                          .name = sent_names_find(names, &key->process, NAME_FUNCTION, id),
+                          .module =
+                              sent_names_find(names, &key->process, NAME_MODULE, MODULE_OF(id))};
     return report_filter_passes(&top->filter, row.name, row.module)
                ? top_table_add(&top->gathered, &row, counts)
                : NULL;

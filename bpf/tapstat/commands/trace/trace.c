@@ -70,7 +70,7 @@ static tapvm_error *write_event(void *state, const void *record, size_t size)
     const struct trace_event *event = record;
     struct session *session = trace->session;
     const struct settings *settings = session->settings;
-    const char *file = names_find(session->names, &event->process, NAME_TEXT, event->file);
+    const char *file = sent_names_find(session->names, &event->process, NAME_TEXT, event->file);
     tapvm_value operands[TAPVM_USDT_MAX_VALUES];
     unpack_operands(event, operands);
     trace->lost_so_far = MAX(trace->lost_so_far, event->lost_before);
@@ -84,9 +84,10 @@ static tapvm_error *write_event(void *state, const void *record, size_t size)
         .pid = shows_pid ? event->process.pid : 0,
         .thread = event->thread,
         .function_id = event->function_id,
-        .function = names_find(session->names, &event->process, NAME_FUNCTION, event->function_id),
+        .function =
+            sent_names_find(session->names, &event->process, NAME_FUNCTION, event->function_id),
         .offset = event->offset,
-        .opcode = names_find(session->names, &event->process, NAME_OPCODE, event->opcode),
+        .opcode = sent_names_find(session->names, &event->process, NAME_OPCODE, event->opcode),
         .immediates = (const char *)&event->operands[event->operand_room],
         .operands = operands,
         .operand_count = event->operand_count,
