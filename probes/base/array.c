@@ -1,9 +1,6 @@
 /* The slow path of growable arrays. */
 #include "probes/base/array.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 bool array_grow(void *items_pointer, size_t *capacity, size_t wanted, size_t item_size)
 {
     size_t doubled = *capacity ? *capacity * 2 : 8;

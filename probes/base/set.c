@@ -1,104 +1,83 @@
-/* Open addressing, at most half full. */
+/* Open addressing with linear probing, at most half full. */
 #include "probes/base/set.h"
+
+#include "probes/base/hash.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 
 #define FIRST_SLOT_COUNT 16
-/* An item's share of the slots and of the list, and malloc's header. */
-#define OVERHEAD_BYTES 64
 
-struct set_slot {
-    uint32_t hash, key_size;
-    void *item; /* NULL while the slot is free */
+struct set_entry {
+    uint32_t hash, key_size, item_size;
+    uint32_t index; /* in `items`, unless the owner has reordered them since */
+    uint64_t additions;
+    char item[];
 };
 
-static uint64_t mix(const struct set *set, uint64_t word)
+static struct set_entry *entry_of(const void *item)
 {
-    unsigned __int128 product = (unsigned __int128)word * set->secret;
-    return (uint64_t)product ^ (uint64_t)(product >> 64);
+    return (struct set_entry *)((const char *)item - offsetof(struct set_entry, item));
 }
 
-static uint32_t hash_of(const struct set *set, const char *key, size_t size)
-{
-    uint64_t hash = set->secret + size, word;
-    for (; size >= sizeof word; key += sizeof word, size -= sizeof word) {
-        memcpy(&word, key, sizeof word);
-        hash = mix(set, hash ^ word);
-    }
-    word = 0;
-    memcpy(&word, key, size);
-    return (uint32_t)mix(set, mix(set, hash ^ word));
-}
-
-static void *find(const struct set *set, uint32_t hash, const void *key, size_t key_size)
+/* The slot that has the key, or else the free one where it belongs. */
+static struct set_entry **slot_for(const struct set *set, uint32_t hash, const void *key,
+                                   size_t key_size)
 {
     for (size_t i = hash;; i++) {
-        const struct set_slot *slot = &set->slots[i & (set->slot_count - 1)];
-        if (!slot->item || (slot->hash == hash && slot->key_size == key_size &&
-                            memcmp(slot->item, key, key_size) == 0))
-            return slot->item;
+        struct set_entry **slot = &set->slots[i & (set->slot_count - 1)];
+        if (!*slot || ((*slot)->hash == hash && (*slot)->key_size == key_size &&
+                       memcmp((*slot)->item, key, key_size) == 0))
+            return slot;
     }
 }
 
-static void place(struct set_slot *slots, size_t slot_count, struct set_slot slot)
+static void place(struct set *set, struct set_entry *entry)
 {
-    size_t i = slot.hash;
-    while (slots[i & (slot_count - 1)].item)
-        i++;
-    slots[i & (slot_count - 1)] = slot;
-}
-
-/* Early in a boot there is no randomness yet, and the constant serves. */
-static uint64_t new_secret(void)
-{
-    uint64_t secret;
-    bool is_random = getrandom(&secret, sizeof secret, GRND_NONBLOCK) == sizeof secret;
-    return is_random ? secret | 1 : UINT64_C(0x9e3779b97f4a7c15);
+    *slot_for(set, entry->hash, entry->item, entry->key_size) = entry;
 }
 
 static bool grow(struct set *set)
 {
     size_t slot_count = set->slots ? 2 * set->slot_count : FIRST_SLOT_COUNT;
-    struct set_slot *slots = calloc(slot_count, sizeof *slots);
+    struct set_entry **slots = calloc(slot_count, sizeof(struct set_entry *));
     if (!slots)
         return false;
-    if (!set->slots)
-        set->secret = new_secret();
-    for (size_t i = 0; set->slots && i < set->slot_count; i++)
-        if (set->slots[i].item)
-            place(slots, slot_count, set->slots[i]);
-    free(set->slots);
+    free((void *)set->slots);
     set->slots = slots;
     set->slot_count = slot_count;
+    for (size_t i = 0; i < set->count; i++)
+        place(set, entry_of(set->items[i]));
     return true;
 }
 
 void *set_find(const struct set *set, const void *key, size_t key_size)
 {
-    return set->slots ? find(set, hash_of(set, key, key_size), key, key_size) : NULL;
+    struct set_entry *entry =
+        set->slots ? *slot_for(set, hash_bytes(key, key_size), key, key_size) : NULL;
+    return entry ? entry->item : NULL;
 }
 
 void *set_add_within(struct set *set, size_t most_items, const void *key, size_t key_size,
                      size_t item_size)
 {
-    if (!set->slots && !grow(set))
-        return NULL;
-    uint32_t hash = hash_of(set, key, key_size);
-    void *item = find(set, hash, key, key_size);
-    if (item || set->list.count >= most_items)
-        return item;
-
-    bool has_room = 2 * set->list.count < set->slot_count || grow(set);
-    item = has_room ? calloc(1, item_size) : NULL;
-    if (!item || !ARRAY_PUSH(&set->list, item)) {
-        free(item);
-        return NULL;
+    uint32_t hash = hash_bytes(key, key_size);
+    struct set_entry *entry = set->slots ? *slot_for(set, hash, key, key_size) : NULL;
+    if (entry) {
+        entry->additions++;
+        return entry->item;
     }
-    place(set->slots, set->slot_count, (struct set_slot){hash, (uint32_t)key_size, item});
-    set->bytes += item_size + OVERHEAD_BYTES;
-    return memcpy(item, key, key_size);
+    bool has_room = set->count < most_items && item_size <= UINT32_MAX &&
+                    ARRAY_RESERVE(set, set->count + 1) &&
+                    (2 * set->count < set->slot_count || grow(set));
+    entry = has_room ? calloc(1, sizeof *entry + item_size) : NULL;
+    if (!entry)
+        return NULL;
+    *entry = (struct set_entry){hash, key_size, item_size, .index = set->count, .additions = 1};
+    memcpy(entry->item, key, key_size);
+    place(set, entry);
+    set->bytes += item_size + SET_OVERHEAD_BYTES;
+    return set->items[set->count++] = entry->item;
 }
 
 void *set_add(struct set *set, const void *key, size_t key_size, size_t item_size)
@@ -106,11 +85,39 @@ void *set_add(struct set *set, const void *key, size_t key_size, size_t item_siz
     return set_add_within(set, SIZE_MAX, key, key_size, item_size);
 }
 
+void set_remove(struct set *set, const void *item)
+{
+    struct set_entry *entry = entry_of(item);
+    struct set_entry **slot = slot_for(set, entry->hash, item, entry->key_size);
+    *slot = NULL;
+    /* A search stops at a free slot, so those that follow this one are placed anew. */
+    size_t mask = set->slot_count - 1;
+    for (size_t i = (size_t)(slot - set->slots) + 1; set->slots[i & mask]; i++) {
+        struct set_entry *later = set->slots[i & mask];
+        set->slots[i & mask] = NULL;
+        place(set, later);
+    }
+
+    if (entry->index >= set->count || set->items[entry->index] != item)
+        for (size_t i = 0; i < set->count; i++)
+            entry_of(set->items[i])->index = i;
+    set->items[entry->index] = set->items[--set->count];
+    entry_of(set->items[entry->index])->index = entry->index;
+    set->bytes -= entry->item_size + SET_OVERHEAD_BYTES;
+    free(entry);
+}
+
+void set_release(struct set *set, const void *item)
+{
+    if (item && --entry_of(item)->additions == 0)
+        set_remove(set, item);
+}
+
 void set_clear(struct set *set)
 {
-    for (size_t i = 0; i < set->list.count; i++)
-        free(set->list.items[i]);
-    free((void *)set->list.items);
-    free(set->slots);
+    for (size_t i = 0; i < set->count; i++)
+        free(entry_of(set->items[i]));
+    free((void *)set->items);
+    free((void *)set->slots);
     *set = (struct set){0};
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "probes/base/array.h"
 #include "probes/base/error.h"
 #include "probes/core/instrumenter.h"
 
@@ -109,15 +110,7 @@ tapvm_error *listing_of(tapvm_function *function, const struct listing **listing
 /* How many of the ascending `values` are at most `limit`. */
 static uint32_t count_up_to(const uint32_t *values, uint32_t count, uint32_t limit)
 {
-    uint32_t low = 0;
-    while (low < count) {
-        uint32_t middle = low + (count - low) / 2;
-        if (values[middle] <= limit)
-            low = middle + 1;
-        else
-            count = middle;
-    }
-    return low;
+    return PARTITION_POINT(i, count, values[i] <= limit);
 }
 
 bool listing_find(const struct listing *listing, uint32_t offset, uint32_t *instruction)

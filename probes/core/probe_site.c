@@ -57,7 +57,7 @@ static tapvm_error *inspect_site(tapvm_function *function, uint32_t offset,
 
 static void table_insert(struct site_table *table, tapvm_probe *probe)
 {
-    uint32_t i = site_hash(probe->offset);
+    uint32_t i = hash_bytes(&probe->offset, sizeof probe->offset);
     while (table->slots[i & table->mask])
         i++;
     atomic_store_explicit(&table->slots[i & table->mask], probe, memory_order_release);

@@ -2,6 +2,7 @@
 #ifndef PROBES_CORE_PROBE_SITE_H
 #define PROBES_CORE_PROBE_SITE_H
 
+#include "probes/base/hash.h"
 #include "probes/core/instrumenter.h"
 
 /* An instrument's interests. */
@@ -59,18 +60,13 @@ struct site_table {
     _Atomic(tapvm_probe *) slots[];
 };
 
-static inline uint32_t site_hash(uint32_t offset)
-{
-    return (uint32_t)(offset * UINT64_C(0x9e3779b97f4a7c15) >> 32);
-}
-
 /* The probe or lite probe at a site, or NULL. Takes no lock. */
 static inline tapvm_probe *site_find(const tapvm_function *function, uint32_t offset)
 {
     const struct site_table *table = function->sites;
     if (!table)
         return NULL;
-    for (uint32_t i = site_hash(offset);; i++) {
+    for (uint32_t i = hash_bytes(&offset, sizeof offset);; i++) {
         tapvm_probe *probe = table->slots[i & table->mask];
         if (!probe || probe->offset == offset)
             return probe;

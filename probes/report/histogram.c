@@ -2,7 +2,7 @@
 #include "probes/report/histogram_rows.h"
 
 #include "probes/base/array.h"
-#include "probes/base/set.h"
+#include "probes/base/intern.h"
 #include "probes/base/text.h"
 
 #include <stdlib.h>
@@ -20,23 +20,12 @@ struct histogram {
 };
 
 /* The table's one printable copy of `text`; NULL without room or memory. */
-static const char *intern(struct histogram *histogram, const char *text)
+static const char *keep_text(struct histogram *histogram, const char *text)
 {
-    struct set *strings = &histogram->strings;
     text = text ? text : "unknown";
-    size_t size = strlen(text);
-    const char *copy = set_find(strings, text, size);
-    if (copy)
-        return copy;
-    char *printable = text_printable(text, size);
-    if (!printable)
-        return NULL;
-    size = strlen(printable);
-    copy = histogram->rows.list.count < histogram->max_rows
-               ? set_add(strings, printable, size, size + 1)
-               : set_find(strings, printable, size);
-    free(printable);
-    return copy;
+    const char *copy = set_find(&histogram->strings, text, strlen(text));
+    size_t room_bytes = histogram->rows.count < histogram->max_rows ? SIZE_MAX : 0;
+    return copy ? copy : intern_printable(&histogram->strings, text, room_bytes);
 }
 
 static bool keep_member(struct histogram *histogram, enum group group,
@@ -45,7 +34,7 @@ static bool keep_member(struct histogram *histogram, enum group group,
     switch (group) {
     case GROUP_FUNCTION:
         kept->function_id = given->function_id;
-        return (kept->function = intern(histogram, given->function));
+        return (kept->function = keep_text(histogram, given->function));
     case GROUP_TIER:
         kept->tier = given->tier;
         return true;
@@ -56,13 +45,13 @@ static bool keep_member(struct histogram *histogram, enum group group,
         kept->pid = given->pid;
         return true;
     case GROUP_SOURCE:
-        return (kept->source = intern(histogram, given->source));
+        return (kept->source = keep_text(histogram, given->source));
     case GROUP_MODULE:
-        return (kept->module = intern(histogram, given->module));
+        return (kept->module = keep_text(histogram, given->module));
     case GROUP_LANGUAGE:
-        return (kept->language = intern(histogram, given->language));
+        return (kept->language = keep_text(histogram, given->language));
     default:
-        return (kept->opcode = intern(histogram, given->opcode));
+        return (kept->opcode = keep_text(histogram, given->opcode));
     }
 }
 
@@ -73,7 +62,7 @@ static struct histogram_row *row_for(struct histogram *histogram, const struct h
     for (size_t level = 0; level <= histogram->groups.count; level++)
         if (!keep_member(histogram, group_at(&histogram->groups, level), given, &key))
             return NULL;
-    if (!ARRAY_RESERVE(&histogram->sorted, histogram->rows.list.count + 2))
+    if (!ARRAY_RESERVE(&histogram->sorted, histogram->rows.count + 2))
         return NULL;
     return set_add_within(&histogram->rows, histogram->max_rows, &key, sizeof key,
                           sizeof(struct histogram_row));
@@ -101,8 +90,8 @@ struct histogram *histogram_copy(const struct histogram *histogram)
     struct histogram *copy = histogram_new(&histogram->groups);
     if (!copy)
         return NULL;
-    for (size_t i = 0; i < histogram->rows.list.count; i++) {
-        const struct histogram_row *row = histogram->rows.list.items[i];
+    for (size_t i = 0; i < histogram->rows.count; i++) {
+        const struct histogram_row *row = histogram->rows.items[i];
         histogram_add(copy, &row->key, row->count);
     }
     histogram_add_other(copy, histogram->other);
@@ -194,9 +183,9 @@ static int compare_largest_first(const void *left, const void *right, void *data
 static void sort_rows(struct histogram *histogram)
 {
     struct histogram_row *rows = histogram->sorted.items;
-    size_t count = histogram->rows.list.count;
+    size_t count = histogram->rows.count;
     for (size_t i = 0; i < count; i++)
-        rows[i] = *(const struct histogram_row *)histogram->rows.list.items[i];
+        rows[i] = *(const struct histogram_row *)histogram->rows.items[i];
     qsort_r(rows, count, sizeof *rows, compare_largest_first, &histogram->groups);
     if (histogram->other)
         rows[count++] = (struct histogram_row){

@@ -52,7 +52,7 @@ static int compare_name_addresses(const void *left, const void *right)
 {
     uintptr_t a = (uintptr_t)((const struct branch *)left)->cell.text;
     uintptr_t b = (uintptr_t)((const struct branch *)right)->cell.text;
-    return (a > b) - (a < b);
+    return ASCENDING(a, b);
 }
 
 static int compare_largest_first(const void *left, const void *right)
@@ -96,8 +96,7 @@ static bool find_namesakes(struct page *page, struct histogram_row *rows, size_t
             has_memory = ARRAY_PUSH(&page->namesakes, functions[i].cell);
     }
     free(functions);
-    if (page->namesakes.count > 0)
-        qsort(page->namesakes.items, page->namesakes.count, sizeof(struct cell), compare_cells);
+    ARRAY_SORT(&page->namesakes, compare_cells);
     return has_memory;
 }
 

@@ -8,7 +8,6 @@
 #include "vm/api/faults.h"
 #include "vm/api/language.h"
 #include "vm/arch/cpu.h"
-#include "vm/state/signature.h"
 #include "vm/state/store.h"
 #include "vm/tiering/queue.h"
 
@@ -61,7 +60,8 @@ void tapvm_engine_free(tapvm_engine *engine)
     if (!engine)
         return;
     tapvm_instrumenter_free(engine->instrumenter);
-    signatures_free(engine);
+    set_clear(&engine->signatures);
+    free((void *)engine->compiled_by_address.items);
     fork_guard_remove(&engine->fork_guard);
     pthread_mutex_destroy(&engine->lock);
     free(engine);

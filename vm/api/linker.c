@@ -4,66 +4,48 @@
  */
 #include "vm/api/linker.h"
 
-#include <search.h>
 #include <stdlib.h>
 
 #include "probes/base/error.h"
+#include "probes/base/intern.h"
 #include "probes/base/text.h"
 #include "vm/runtime/host_call.h"
 #include "vm/state/signature.h"
 
+struct qualified_name {
+    const char *module, *name; /* interned; an instance has NULL for its name */
+};
+
 /* One host function, or all the exports of one instance. */
 struct definition {
-    struct wasm_bytes module, name; /* an instance has no name: its data is NULL */
+    struct qualified_name key;
     struct host_function *host;
     tapvm_instance *instance;
     size_t serial;
-    struct definition *older; /* hidden ones stay, since instances may have imported them */
-    char text[];
 };
 
 struct definitions {
-    void *by_name; /* a tsearch tree */
-    struct definition *newest;
+    struct set names, by_name;
+    ARRAY(struct host_function *)
+    hosts; /* hidden ones stay, since instances may have imported them */
+    size_t last_serial;
 };
 
-static int compare_definitions(const void *left, const void *right)
-{
-    const struct definition *a = left;
-    const struct definition *b = right;
-    int order = wasm_bytes_compare(a->module, b->module);
-    if (!order) /* no name is not the empty name */
-        order = !!a->name.data - !!b->name.data;
-    return order ? order : wasm_bytes_compare(a->name, b->name);
-}
-
-static struct wasm_bytes copy_text(char *to, const char *text)
-{
-    return (struct wasm_bytes){(const uint8_t *)to, (uint32_t)(stpcpy(to, text) - to)};
-}
-
-/* NULL without memory. */
+/* Also makes room in `hosts`. NULL without memory. */
 static struct definition *define(tapvm_store *store, const char *module, const char *name)
 {
     if (!store->definitions)
         store->definitions = calloc(1, sizeof(*store->definitions));
     struct definitions *all = store->definitions;
-    size_t text_size = strlen(module) + (name ? strlen(name) : 0) + 2;
-    struct definition *definition = all ? calloc(1, sizeof(*definition) + text_size) : NULL;
-    if (!definition)
+    if (!all || !ARRAY_RESERVE(&all->hosts, all->hosts.count + 1))
         return NULL;
-    definition->module = copy_text(definition->text, module);
-    if (name)
-        definition->name = copy_text(definition->text + definition->module.size + 1, name);
-    struct definition **node = tsearch(definition, &all->by_name, compare_definitions);
-    if (!node) {
-        free(definition);
+    struct qualified_name key = {intern(&all->names, module),
+                                 name ? intern(&all->names, name) : NULL};
+    if (!key.module || (name && !key.name))
         return NULL;
-    }
-    *node = definition;
-    definition->serial = all->newest ? all->newest->serial + 1 : 0;
-    definition->older = all->newest;
-    all->newest = definition;
+    struct definition *definition = set_add(&all->by_name, &key, sizeof(key), sizeof(*definition));
+    if (definition)
+        definition->serial = ++all->last_serial;
     return definition;
 }
 
@@ -81,7 +63,7 @@ tapvm_error *tapvm_store_define_function(tapvm_store *store, const char *module,
         host_function_free(host);
         return error_out_of_memory();
     }
-    definition->host = host;
+    definition->host = store->definitions->hosts.items[store->definitions->hosts.count++] = host;
     return NULL;
 }
 
@@ -97,32 +79,28 @@ tapvm_error *tapvm_store_define_instance(tapvm_store *store, const char *module,
     return NULL;
 }
 
-static void leave_key(void *key)
-{
-    (void)key;
-}
-
 void definitions_free(struct definitions *definitions)
 {
     if (!definitions)
         return;
-    tdestroy(definitions->by_name, leave_key);
-    for (struct definition *definition = definitions->newest, *older; definition;
-         definition = older) {
-        older = definition->older;
-        host_function_free(definition->host);
-        free(definition);
-    }
+    for (size_t i = 0; i < definitions->hosts.count; i++)
+        host_function_free(definitions->hosts.items[i]);
+    free((void *)definitions->hosts.items);
+    set_clear(&definitions->by_name);
+    set_clear(&definitions->names);
     free(definitions);
 }
 
+/* Without a `name`, finds an instance. */
 static const struct definition *find(const tapvm_store *store, struct wasm_bytes module,
-                                     struct wasm_bytes name)
+                                     const struct wasm_bytes *name)
 {
-    struct definition key = {.module = module, .name = name};
-    struct definition **node =
-        store->definitions ? tfind(&key, &store->definitions->by_name, compare_definitions) : NULL;
-    return node ? *node : NULL;
+    const struct definitions *all = store->definitions;
+    if (!all)
+        return NULL;
+    struct qualified_name key = {set_find(&all->names, module.data, module.size),
+                                 name ? set_find(&all->names, name->data, name->size) : NULL};
+    return name && !key.name ? NULL : set_find(&all->by_name, &key, sizeof(key));
 }
 
 static const char *const kind_names[] = {"function", "table", "memory", "global"};
@@ -185,8 +163,8 @@ static tapvm_error *link_export(tapvm_instance *instance, uint32_t index, tapvm_
 
 static tapvm_error *link_import(tapvm_instance *instance, const struct wasm_import *import)
 {
-    const struct definition *host = find(instance->store, import->module, import->name);
-    const struct definition *source = find(instance->store, import->module, (struct wasm_bytes){0});
+    const struct definition *host = find(instance->store, import->module, &import->name);
+    const struct definition *source = find(instance->store, import->module, NULL);
     const struct wasm_export *export = NULL;
     if (source && (!host || source->serial > host->serial))
         export =

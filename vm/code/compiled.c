@@ -1,7 +1,6 @@
 /* Loads, installs, retires and frees machine code. */
 #include "vm/code/compiled.h"
 
-#include <search.h>
 #include <stdlib.h>
 
 #include "probes/core/runtime_hooks.h"
@@ -59,24 +58,19 @@ static void release(struct compiled *code)
     free(code);
 }
 
-/* Ranges that overlap compare equal, so a one-byte range finds the code around it. */
-static int compare_ranges(const void *left, const void *right)
+/* How many pieces of code start at or below the address. */
+static size_t count_up_to(const tapvm_engine *engine, uintptr_t address)
 {
-    const struct compiled *a = left;
-    const struct compiled *b = right;
-    if ((uintptr_t)a->address + a->image.size <= (uintptr_t)b->address)
-        return -1;
-    return (uintptr_t)b->address + b->image.size <= (uintptr_t)a->address;
+    return PARTITION_POINT(i, engine->compiled_by_address.count,
+                           (uintptr_t)engine->compiled_by_address.items[i]->address <= address);
 }
 
 struct compiled *compiled_at(tapvm_engine *engine, uintptr_t address)
 {
     CHECK(held_locks & LOCK_ENGINE);
-    struct compiled key;
-    key.address = (const uint8_t *)address;
-    key.image.size = 1;
-    struct compiled **node = tfind(&key, &engine->compiled_by_address, compare_ranges);
-    return node ? *node : NULL;
+    size_t count = count_up_to(engine, address);
+    struct compiled *code = count ? engine->compiled_by_address.items[count - 1] : NULL;
+    return code && address - (uintptr_t)code->address < code->image.size ? code : NULL;
 }
 
 static bool make_known(struct compiled *code)
@@ -84,8 +78,11 @@ static bool make_known(struct compiled *code)
     tapvm_module *module = code->recipe.function->module;
     tapvm_engine *engine = module->engine;
     engine_lock(engine);
-    bool is_known = tsearch(code, &engine->compiled_by_address, compare_ranges);
+    bool is_known =
+        ARRAY_RESERVE(&engine->compiled_by_address, engine->compiled_by_address.count + 1);
     if (is_known) {
+        size_t index = count_up_to(engine, (uintptr_t)code->address);
+        ARRAY_INSERT(&engine->compiled_by_address, index, code);
         LIST_INSERT_HEAD(&engine->compiled, code, link);
         module->native_bytes += code->image.size;
     }
@@ -118,7 +115,8 @@ static void destroy(struct compiled *code)
     tapvm_module *module = code->recipe.function->module;
     for (size_t i = 0; i < code->image.functions.count; i++)
         LIST_REMOVE(&code->members[i], link);
-    tdelete(code, &module->engine->compiled_by_address, compare_ranges);
+    size_t index = count_up_to(module->engine, (uintptr_t)code->address) - 1;
+    ARRAY_REMOVE(&module->engine->compiled_by_address, index);
     LIST_REMOVE(code, link);
     module->native_bytes -= code->image.size;
     release(code);

@@ -11,31 +11,15 @@ void image_free(struct image *image)
     site_table_free(&image->probes);
 }
 
-static int compare_offsets(const void *left, const void *right)
-{
-    uint32_t a = *(const uint32_t *)left;
-    uint32_t b = *(const uint32_t *)right;
-    return (a > b) - (a < b);
-}
-
 bool image_has_entry_loop(const struct image *image, uint32_t offset)
 {
-    return image->entry_loops.count &&
-           bsearch(&offset, image->entry_loops.items, image->entry_loops.count, sizeof(offset),
-                   compare_offsets);
+    size_t at = PARTITION_POINT(i, image->entry_loops.count, image->entry_loops.items[i] < offset);
+    return at < image->entry_loops.count && image->entry_loops.items[at] == offset;
 }
 
 static size_t first_row_after(const struct address_row *rows, size_t count, uint32_t address)
 {
-    size_t after = 0;
-    while (after < count) {
-        size_t middle = after + (count - after) / 2;
-        if (rows[middle].address <= address)
-            after = middle + 1;
-        else
-            count = middle;
-    }
-    return after;
+    return PARTITION_POINT(i, count, rows[i].address <= address);
 }
 
 const struct native_site *image_site_at(const struct image *image, uint32_t address)

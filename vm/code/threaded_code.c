@@ -1,6 +1,8 @@
 /* Looks up positions in threaded code. */
 #include "vm/code/threaded_code.h"
 
+#include "probes/base/array.h"
+
 #include <stdlib.h>
 
 void code_free(struct code *code)
@@ -25,15 +27,7 @@ static uint32_t key_of(const struct position *position, bool by_cell)
 
 static uint32_t count_below(const struct code *code, bool by_cell, uint32_t key)
 {
-    uint32_t low = 0;
-    for (uint32_t high = code->position_count; low < high;) {
-        uint32_t middle = low + (high - low) / 2;
-        if (key_of(&code->positions[middle], by_cell) < key)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return PARTITION_POINT(i, code->position_count, key_of(&code->positions[i], by_cell) < key);
 }
 
 static const struct position *find(const struct code *code, bool by_cell, uint32_t key,

@@ -8,6 +8,7 @@
 #include <tapvm/tapvm.h>
 
 #include "probes/base/fork_guard.h"
+#include "probes/base/set.h"
 #include "probes/core/lock_order.h"
 
 struct tapvm_engine {
@@ -25,10 +26,10 @@ struct tapvm_engine {
     pthread_mutex_t lock;
     struct fork_guard fork_guard;
     LIST_HEAD(, tapvm_store) stores;
-    void *signatures;     /* a tsearch tree */
+    struct set signatures;
     struct code *retired; /* out of use, but perhaps still on some stack */
     LIST_HEAD(, compiled) compiled;
-    void *compiled_by_address; /* a tsearch tree of the same */
+    ARRAY(struct compiled *) compiled_by_address; /* the same, sorted */
     bool has_retired_compiled;
     uint64_t twins_awaited_until_ns;
     struct function *changed; /* those whose compiled code may no longer fit */

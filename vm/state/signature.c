@@ -1,67 +1,37 @@
 /* Interns, reads and writes function signatures. */
 #include "vm/state/signature.h"
 
-#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "probes/base/error.h"
 #include "probes/base/text.h"
 #include "vm/module/wasm_module.h"
 #include "vm/state/engine.h"
 
-static int compare_types(const tapvm_type *a, uint32_t a_count, const tapvm_type *b,
-                         uint32_t b_count)
-{
-    if (a_count != b_count)
-        return a_count < b_count ? -1 : 1;
-    return a_count ? memcmp(a, b, a_count * sizeof(*a)) : 0;
-}
-
-static int compare_signatures(const void *left, const void *right)
-{
-    const tapvm_signature *a = left;
-    const tapvm_signature *b = right;
-    int order = compare_types(a->parameters, a->parameter_count, b->parameters, b->parameter_count);
-    return order ? order : compare_types(a->results, a->result_count, b->results, b->result_count);
-}
-
-static tapvm_signature *copy_signature(const tapvm_signature *signature)
-{
-    size_t count = (size_t)signature->parameter_count + signature->result_count;
-    tapvm_signature *copy = malloc(sizeof(*copy) + count * sizeof(tapvm_type));
-    if (!copy)
-        return NULL;
-    tapvm_type *parameters = (tapvm_type *)(copy + 1);
-    tapvm_type *results = parameters + signature->parameter_count;
-    for (uint32_t i = 0; i < signature->parameter_count; i++)
-        parameters[i] = signature->parameters[i];
-    for (uint32_t i = 0; i < signature->result_count; i++)
-        results[i] = signature->results[i];
-    *copy = *signature;
-    copy->parameters = parameters;
-    copy->results = results;
-    return copy;
-}
-
+/* The key is the types, and then the number of parameters. The struct follows it. */
 const tapvm_signature *signature_intern(tapvm_engine *engine, const tapvm_signature *signature)
 {
-    tapvm_signature *copy = copy_signature(signature);
-    if (!copy)
+    uint32_t parameters = signature->parameter_count, results = signature->result_count;
+    size_t key_size = ((size_t)parameters + results + 1) * sizeof(tapvm_type);
+    tapvm_type *key = malloc(key_size);
+    if (!key)
         return NULL;
-    engine_lock(engine);
-    tapvm_signature **node = tsearch(copy, &engine->signatures, compare_signatures);
-    const tapvm_signature *interned = node ? *node : NULL;
-    engine_unlock(engine);
-    if (interned != copy)
-        free(copy);
-    return interned;
-}
+    for (uint32_t i = 0; i < parameters + results; i++)
+        key[i] = i < parameters ? signature->parameters[i] : signature->results[i - parameters];
+    key[parameters + results] = (tapvm_type)parameters;
+    size_t offset = roundup(key_size, _Alignof(tapvm_signature));
 
-void signatures_free(tapvm_engine *engine)
-{
-    tdestroy(engine->signatures, free);
+    engine_lock(engine);
+    tapvm_type *types = set_add(&engine->signatures, key, key_size, offset + sizeof(*signature));
+    tapvm_signature *interned = types ? (tapvm_signature *)((char *)types + offset) : NULL;
+    if (interned && !interned->parameters)
+        *interned = (tapvm_signature){types, types + parameters, parameters, results};
+    engine_unlock(engine);
+    free(key);
+    return interned;
 }
 
 /* Returns the text after the last type name. */

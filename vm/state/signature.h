@@ -6,7 +6,6 @@
 
 /* Lives as long as the engine. NULL without memory. */
 const tapvm_signature *signature_intern(tapvm_engine *engine, const tapvm_signature *signature);
-void signatures_free(tapvm_engine *engine);
 
 /* Reads "i32 i64 -> f64" and interns it. */
 tapvm_error *signature_parse(tapvm_engine *engine, const char *text,

@@ -7,16 +7,15 @@
 
 #include <dwarf.h>
 #include <pthread.h>
-#include <search.h>
 #include <setjmp.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "probes/base/array.h"
 #include "probes/base/fork_guard.h"
 #include "probes/base/large_stack.h"
+#include "probes/base/set.h"
 #include "probes/base/text.h"
 #include "vm/module/section.h"
 #include "vm/symbols/debug_cost.h"
@@ -64,7 +63,7 @@ struct debug_info {
     Dwarf *dwarf;
     ARRAY(struct unit) units;
     ARRAY(struct unit_range) ranges; /* in order of start */
-    void *files;                     /* a tsearch tree of source_file */
+    struct set files;                /* of struct source_file */
     uint32_t units_read;
 };
 
@@ -77,12 +76,6 @@ struct debug_info *debug_info_new(void)
     info->fork_guard.mutex = &info->lock;
     fork_guard_add(&info->fork_guard);
     return info;
-}
-
-static void free_file(void *file)
-{
-    free(((struct source_file *)file)->path);
-    free(file);
 }
 
 static void end_dwarf(void *data)
@@ -98,7 +91,9 @@ void debug_info_free(struct debug_info *info)
         return;
     if (info->dw && !call_on_large_stack(end_dwarf, info))
         end_dwarf(info);
-    tdestroy(info->files, free_file);
+    for (size_t i = 0; i < info->files.count; i++)
+        free(((struct source_file *)info->files.items[i])->path);
+    set_clear(&info->files);
     free(info->image);
     for (size_t i = 0; i < info->units.count; i++)
         free(info->units.items[i].definitions.items);
@@ -161,9 +156,8 @@ static bool add_unit(struct debug_info *info, Dwarf_Die *root, uint32_t address_
 
 static int compare_ranges(const void *first, const void *second)
 {
-    uint32_t a = ((const struct unit_range *)first)->start;
-    uint32_t b = ((const struct unit_range *)second)->start;
-    return (a > b) - (a < b);
+    const struct unit_range *a = first, *b = second;
+    return ASCENDING(a->start, b->start);
 }
 
 static bool has_dwarf(const struct wasm_module *module)
@@ -204,8 +198,7 @@ static void index_units(const struct wasm_module *module, struct debug_info *inf
            info->dw->dwarf_get_units(info->dwarf, unit, &unit, NULL, NULL, &root, NULL) == 0)
         info->is_spoilt = !root.addr || !debug_cost_add(&cost, info->dw, &root) ||
                           !add_unit(info, &root, module->bytes.size, &budget);
-    if (info->ranges.count)
-        qsort(info->ranges.items, info->ranges.count, sizeof(struct unit_range), compare_ranges);
+    ARRAY_SORT(&info->ranges, compare_ranges);
 }
 
 /* The addresses of a function's body. */
@@ -230,15 +223,8 @@ static struct unit *find_unit(const struct wasm_module *module, struct span span
     if (!info->dw || info->is_spoilt)
         return NULL;
     uint32_t address = span.start + (span.end - span.start) / 2;
-    size_t low = 0, high = info->ranges.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (info->ranges.items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    const struct unit_range *range = low ? &info->ranges.items[low - 1] : NULL;
+    size_t count = PARTITION_POINT(i, info->ranges.count, info->ranges.items[i].start <= address);
+    const struct unit_range *range = count ? &info->ranges.items[count - 1] : NULL;
     return range && address < range->end ? &info->units.items[range->unit] : NULL;
 }
 
@@ -254,9 +240,8 @@ static void read_lines(struct debug_info *info, struct unit *unit)
 
 static int compare_definitions(const void *first, const void *second)
 {
-    Dwarf_Addr a = ((const struct definition *)first)->address;
-    Dwarf_Addr b = ((const struct definition *)second)->address;
-    return (a > b) - (a < b);
+    const struct definition *a = first, *b = second;
+    return ASCENDING(a->address, b->address);
 }
 
 /* Compilers define functions at the top of a unit, or inside its namespaces. */
@@ -281,9 +266,7 @@ static void read_definitions(const struct libdw *dw, struct unit *unit)
             while (depth && dw->dwarf_siblingof(&path[depth - 1], &path[depth - 1]) != 0)
                 depth--;
     }
-    if (unit->definitions.count)
-        qsort(unit->definitions.items, unit->definitions.count, sizeof(struct definition),
-              compare_definitions);
+    ARRAY_SORT(&unit->definitions, compare_definitions);
 }
 
 static int compare_span_to_definition(const void *key, const void *item)
@@ -309,15 +292,7 @@ static struct row row_at(const struct libdw *dw, const struct unit *unit, size_t
 
 static size_t count_rows_below(const struct libdw *dw, const struct unit *unit, Dwarf_Addr address)
 {
-    size_t low = 0, high = unit->line_count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (row_at(dw, unit, middle).address < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return PARTITION_POINT(i, unit->line_count, row_at(dw, unit, i).address < address);
 }
 
 static Dwarf_Line *find_line(const struct libdw *dw, const struct unit *unit, struct span span,
@@ -362,27 +337,13 @@ static char *printable_path(const struct libdw *dw, struct unit *unit, const cha
     return path;
 }
 
-static int compare_files(const void *first, const void *second)
-{
-    uintptr_t a = (uintptr_t)((const struct source_file *)first)->key;
-    uintptr_t b = (uintptr_t)((const struct source_file *)second)->key;
-    return (a > b) - (a < b);
-}
-
 static const char *file_of(struct debug_info *info, struct unit *unit, const char *name)
 {
-    struct source_file wanted = {.key = name};
-    struct source_file **known = tfind(&wanted, &info->files, compare_files);
-    if (known)
-        return (*known)->path;
-    struct source_file *file = wanted.key ? malloc(sizeof(*file)) : NULL;
-    if (!file)
-        return NULL;
-    *file = (struct source_file){wanted.key, printable_path(info->dw, unit, wanted.key)};
-    if (file->path && tsearch(file, &info->files, compare_files))
-        return file->path;
-    free_file(file);
-    return NULL;
+    struct source_file *file =
+        name ? set_add(&info->files, (const void *)&name, sizeof(name), sizeof(*file)) : NULL;
+    if (file && !file->path)
+        file->path = printable_path(info->dw, unit, name);
+    return file ? file->path : NULL;
 }
 
 /* DWARF 5 numbers files from 0, which dwarf_decl_file takes for "none" in libdw 0.188. */

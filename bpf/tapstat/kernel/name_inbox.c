@@ -75,8 +75,8 @@ static tapvm_error *take_parked(struct name_inbox *inbox)
 {
     struct set pieces = {0};
     tapvm_error *error = sums_take(&inbox->parked, keep_piece, &pieces);
-    for (size_t i = 0; !error && i < pieces.list.count; i++) {
-        const struct parked_piece *parked = pieces.list.items[i];
+    for (size_t i = 0; !error && i < pieces.count; i++) {
+        const struct parked_piece *parked = pieces.items[i];
         if (parked->key.index == 0)
             error = join_pieces(inbox, &pieces, parked->key);
     }

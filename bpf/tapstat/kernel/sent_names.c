@@ -1,5 +1,5 @@
 /*
- * Keeps names in a tree for each process: a target cannot choose ids that make a tree slow.
+ * Keeps a set of names for each process, and one copy of each text for all of them.
  *
  * No probe says that a module is gone, so names are collected like garbage. When they have grown
  * enough, all are marked stale and removed from the kernel's `names_sent`. A program that needs one
@@ -9,23 +9,21 @@
 #include "bpf/tapstat/kernel/sent_names.h"
 
 #include "bpf/tapstat/kernel/name_inbox.h"
-#include "bpf/tapstat/kernel/text_pool.h"
-#include "probes/base/array.h"
 #include "probes/base/error.h"
+#include "probes/base/intern.h"
 #include "probes/base/text.h"
 #include "probes/command/message.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
-#include <search.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define MAX_PROCESS_BYTES (64 << 20)
 #define MAX_TOTAL_BYTES (512 << 20)
-/* A name apart from its text: its struct, its node in the tree, and malloc's headers. */
+/* A name apart from its text: roughly its struct and its place in a set. */
 #define NAME_BYTES 96
 /* A sweep has every name in use sent again, so it waits until they have grown by half and this. */
 #define SWEEP_SLACK_BYTES (256 << 10)
@@ -33,14 +31,14 @@
 
 struct name {
     struct name_key key;
-    const char *text; /* in the pool, which a module that is loaded again adds nothing to */
+    const char *text; /* interned, so a module that is loaded again adds no text */
     uint32_t bytes;   /* what its process was charged for it */
     bool is_stale;
 };
 
 struct process_names {
     struct process_key key;
-    void *tree; /* of struct name */
+    struct set names; /* of struct name */
     size_t bytes;
     size_t live_bytes;   /* of the stale names that were sent again in the last sweep */
     size_t resent_bytes; /* likewise, in the one under way */
@@ -50,56 +48,25 @@ struct process_names {
 struct sent_names {
     struct name_inbox inbox;
     int sent_fd;
-    void *tree;                              /* of struct process_names */
-    ARRAY(struct process_names *) processes; /* the same ones */
-    struct text_pool texts;
+    struct set processes; /* of struct process_names */
+    struct set texts;
     size_t count;
     bool has_warned;
 };
 
-static int compare_processes(const void *left, const void *right)
-{
-    return memcmp(left, right, sizeof(struct process_key));
-}
-
-static int compare_names(const void *left, const void *right)
-{
-    return memcmp(left, right, sizeof(struct name_key));
-}
-
 static struct process_names *find_process(struct sent_names *names, const struct process_key *key)
 {
-    struct process_names **found = tfind(key, &names->tree, compare_processes);
-    return found ? *found : NULL;
+    return set_find(&names->processes, key, sizeof *key);
 }
 
 static struct name *find_name(struct sent_names *names, const struct name_key *key)
 {
     struct process_names *process = find_process(names, &key->process);
-    struct name **found = process ? tfind(key, &process->tree, compare_names) : NULL;
-    return found ? *found : NULL;
-}
-
-static struct process_names *find_or_add_process(struct sent_names *names,
-                                                 const struct process_key *key)
-{
-    struct process_names *process = find_process(names, key);
-    if (process || !ARRAY_RESERVE(&names->processes, names->processes.count + 1))
-        return process;
-    process = calloc(1, sizeof *process);
-    if (!process)
-        return NULL;
-    process->key = *key;
-    if (!tsearch(process, &names->tree, compare_processes)) {
-        free(process);
-        return NULL;
-    }
-    names->processes.items[names->processes.count++] = process;
-    return process;
+    return process ? set_find(&process->names, key, sizeof *key) : NULL;
 }
 
 /* NULL without memory. */
-static const char *hold_text(struct text_pool *texts, const char *bytes, size_t size)
+static const char *hold_text(struct set *texts, const char *bytes, size_t size)
 {
     char *text = text_printable(bytes, size);
     if (!text)
@@ -107,15 +74,20 @@ static const char *hold_text(struct text_pool *texts, const char *bytes, size_t 
     /* The end of a cut name may be half a character, which has become up to three escapes. */
     if (size > MAX_NAME_BYTES)
         memcpy(text + text_fitting_size(text, MAX_NAME_BYTES - 3), CUT_MARK, sizeof CUT_MARK);
-    const char *held = text_pool_hold(texts, text);
+    const char *held = intern(texts, text);
     free(text);
     return held;
+}
+
+static size_t text_bytes(const struct sent_names *names)
+{
+    return names->texts.bytes - names->texts.count * SET_OVERHEAD_BYTES;
 }
 
 /* `process` may be NULL. */
 static bool has_room(const struct sent_names *names, const struct process_names *process)
 {
-    return names->count * NAME_BYTES + names->texts.bytes <= MAX_TOTAL_BYTES &&
+    return names->count * NAME_BYTES + text_bytes(names) <= MAX_TOTAL_BYTES &&
            (!process || process->bytes <= MAX_PROCESS_BYTES);
 }
 
@@ -133,7 +105,8 @@ static tapvm_error *keep_name(void *context, const struct name_key *key, const c
                               size_t size)
 {
     struct sent_names *names = context;
-    struct process_names *process = find_or_add_process(names, &key->process);
+    struct process_names *process =
+        set_add(&names->processes, &key->process, sizeof key->process, sizeof *process);
     if (!process)
         return error_out_of_memory();
     struct name *name = find_name(names, key);
@@ -146,18 +119,15 @@ static tapvm_error *keep_name(void *context, const struct name_key *key, const c
         refuse_name(names, key);
         return NULL;
     }
-    size_t pool_bytes = names->texts.bytes;
+    size_t bytes_before = text_bytes(names);
     const char *held = hold_text(&names->texts, text, size);
-    name = held ? malloc(sizeof *name) : NULL;
-    if (name)
-        *name = (struct name){.key = *key,
-                              .text = held,
-                              .bytes = (uint32_t)(NAME_BYTES + names->texts.bytes - pool_bytes)};
-    if (!name || !tsearch(name, &process->tree, compare_names)) {
-        text_pool_release(&names->texts, held);
-        free(name);
+    name = held ? set_add(&process->names, key, sizeof *key, sizeof *name) : NULL;
+    if (!name) {
+        set_release(&names->texts, held);
         return error_out_of_memory();
     }
+    name->text = held;
+    name->bytes = (uint32_t)(NAME_BYTES + text_bytes(names) - bytes_before);
     process->bytes += name->bytes;
     names->count++;
     return NULL;
@@ -173,21 +143,15 @@ tapvm_error *sent_names_open(struct loop *loop, const struct bpf_object *object,
     return name_inbox_open(&(*names)->inbox, loop, object, keep_name, *names);
 }
 
-static void free_process(void *item)
-{
-    struct process_names *process = item;
-    tdestroy(process->tree, free);
-    free(process);
-}
-
 void sent_names_free(struct sent_names *names)
 {
     if (!names)
         return;
     name_inbox_close(&names->inbox);
-    tdestroy(names->tree, free_process);
-    text_pool_clear(&names->texts);
-    free(names->processes.items);
+    for (size_t i = 0; i < names->processes.count; i++)
+        set_clear(&((struct process_names *)names->processes.items[i])->names);
+    set_clear(&names->processes);
+    set_clear(&names->texts);
     free(names);
 }
 
@@ -215,10 +179,10 @@ static int compare_holders(const void *left_item, const void *right_item)
 {
     const struct process_key *left = *(void *const *)left_item, *right = *(void *const *)right_item;
     if (left->pid != right->pid)
-        return left->pid < right->pid ? -1 : 1;
+        return ASCENDING(left->pid, right->pid);
     if (left->start_ns != right->start_ns)
-        return left->start_ns > right->start_ns ? -1 : 1;
-    return (left->execs < right->execs) - (left->execs > right->execs);
+        return ASCENDING(right->start_ns, left->start_ns);
+    return ASCENDING(right->execs, left->execs);
 }
 
 static bool needs_sweep(const struct process_names *process)
@@ -230,65 +194,32 @@ static bool needs_sweep(const struct process_names *process)
 bool sent_names_mark_exited(struct sent_names *names)
 {
     warn_of(name_inbox_drain(&names->inbox));
-    struct process_names **processes = names->processes.items;
-    if (names->processes.count > 1)
-        qsort(processes, names->processes.count, sizeof *processes, compare_holders);
+    ARRAY_SORT(&names->processes, compare_holders);
     bool found = false;
+    const struct process_names *previous = NULL;
     for (size_t i = 0; i < names->processes.count; i++) {
-        uint32_t pid = processes[i]->key.pid;
-        bool is_replaced = i > 0 && processes[i - 1]->key.pid == pid;
-        processes[i]->is_marked = is_replaced || (kill((pid_t)pid, 0) != 0 && errno == ESRCH);
-        found |= processes[i]->is_marked || processes[i]->has_stale || needs_sweep(processes[i]);
+        struct process_names *process = names->processes.items[i];
+        uint32_t pid = process->key.pid;
+        bool is_replaced = previous && previous->key.pid == pid;
+        process->is_marked = is_replaced || (kill((pid_t)pid, 0) != 0 && errno == ESRCH);
+        found |= process->is_marked || process->has_stale || needs_sweep(process);
+        previous = process;
     }
     return found;
 }
 
-typedef ARRAY(struct name *) name_array;
-
-static struct name *visited_name(const void *node, VISIT visit)
-{
-    return visit == postorder || visit == leaf ? *(struct name *const *)node : NULL;
-}
-
-static void mark_stale(const void *node, VISIT visit, void *context)
-{
-    const struct sent_names *names = context;
-    struct name *name = visited_name(node, visit);
-    if (!name)
-        return;
-    name->is_stale = true;
-    bpf_map_delete_elem(names->sent_fd, &name->key);
-}
-
-/* Without memory for the list, a name stays until the next sweep. */
-static void list_if_stale(const void *node, VISIT visit, void *stale)
-{
-    struct name *name = visited_name(node, visit);
-    if (name && name->is_stale)
-        (void)ARRAY_PUSH((name_array *)stale, name);
-}
-
-static void release_name(struct sent_names *names, const struct name *name)
-{
-    text_pool_release(&names->texts, name->text);
-    names->count--;
-}
-
 static void forget_stale(struct sent_names *names, struct process_names *process)
 {
-    name_array stale = {0};
-    twalk_r(process->tree, list_if_stale, &stale);
-    for (size_t i = 0; i < stale.count; i++) {
-        struct name *name = stale.items[i];
+    for (size_t i = process->names.count; i-- > 0;) {
+        const struct name *name = process->names.items[i];
         /* A program may have sent it just before the mark, and noted that just after. */
-        if (bpf_map_delete_elem(names->sent_fd, &name->key) == 0)
+        if (!name->is_stale || bpf_map_delete_elem(names->sent_fd, &name->key) == 0)
             continue;
-        tdelete(name, &process->tree, compare_names);
         process->bytes -= name->bytes;
-        release_name(names, name);
-        free(name);
+        names->count--;
+        set_release(&names->texts, name->text);
+        set_remove(&process->names, name);
     }
-    free((void *)stale.items);
 }
 
 static void sweep(struct sent_names *names, struct process_names *process)
@@ -300,34 +231,33 @@ static void sweep(struct sent_names *names, struct process_names *process)
     }
     process->resent_bytes = 0;
     process->has_stale = needs_sweep(process);
-    if (process->has_stale)
-        twalk_r(process->tree, mark_stale, names);
+    for (size_t i = 0; process->has_stale && i < process->names.count; i++) {
+        struct name *name = process->names.items[i];
+        name->is_stale = true;
+        bpf_map_delete_elem(names->sent_fd, &name->key);
+    }
 }
 
-static void forget_name(const void *node, VISIT visit, void *context)
+static void forget_process(struct sent_names *names, struct process_names *process)
 {
-    struct sent_names *names = context;
-    const struct name *name = visited_name(node, visit);
-    if (!name)
-        return;
-    bpf_map_delete_elem(names->sent_fd, &name->key);
-    release_name(names, name);
+    for (size_t i = 0; i < process->names.count; i++) {
+        const struct name *name = process->names.items[i];
+        bpf_map_delete_elem(names->sent_fd, &name->key);
+        set_release(&names->texts, name->text);
+    }
+    names->count -= process->names.count;
+    set_clear(&process->names);
+    set_remove(&names->processes, process);
 }
 
 void sent_names_forget_marked(struct sent_names *names)
 {
     warn_of(name_inbox_drain(&names->inbox));
-    size_t kept = 0;
-    for (size_t i = 0; i < names->processes.count; i++) {
+    for (size_t i = names->processes.count; i-- > 0;) {
         struct process_names *process = names->processes.items[i];
-        if (!process->is_marked) {
+        if (process->is_marked)
+            forget_process(names, process);
+        else
             sweep(names, process);
-            names->processes.items[kept++] = process;
-            continue;
-        }
-        twalk_r(process->tree, forget_name, names);
-        tdelete(process, &names->tree, compare_processes);
-        free_process(process);
     }
-    names->processes.count = kept;
 }

@@ -1,9 +1,9 @@
-/* Keeps rows in a tree, which no choice of names by a target can make slow. */
+/* Interns the names in each key, so that keys compare as bytes. */
 #include "bpf/tapstat/session/rows.h"
 
+#include "probes/base/intern.h"
 #include "probes/base/json.h"
 
-#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -27,32 +27,21 @@ static int compare_keys(const void *left_row, const void *right_row)
     return order ? order : larger_first(right->id, left->id);
 }
 
-static void free_row(struct rows *rows, struct row_key *row)
+static void release_names(struct rows *rows, const struct row_key *key)
 {
-    for (size_t i = 0; row && i < COUNT_OF(row->texts); i++)
-        text_pool_release(&rows->names, row->texts[i]);
-    free(row);
-}
-
-static void *make_row(struct rows *rows, const struct row_key *key, size_t row_size)
-{
-    struct row_key *row = calloc(1, row_size);
-    if (!row)
-        return NULL;
-    *row = (struct row_key){.pid = key->pid, .thread = key->thread, .id = key->id};
-    for (size_t i = 0; i < COUNT_OF(key->texts); i++) {
-        if (key->texts[i] && !(row->texts[i] = text_pool_hold(&rows->names, key->texts[i]))) {
-            free_row(rows, row);
-            return NULL;
-        }
-    }
-    return row;
+    for (size_t i = 0; i < COUNT_OF(key->texts); i++)
+        set_release(&rows->names, key->texts[i]);
 }
 
 void *rows_find(const struct rows *rows, const struct row_key *key)
 {
-    void **found = tfind(key, &rows->tree, compare_keys);
-    return found ? *found : NULL;
+    struct row_key kept = *key;
+    for (size_t i = 0; i < COUNT_OF(key->texts); i++) {
+        const char *text = key->texts[i];
+        if (text && !(kept.texts[i] = set_find(&rows->names, text, strlen(text))))
+            return NULL;
+    }
+    return set_find(&rows->all, &kept, sizeof kept);
 }
 
 bool rows_are_full_for(const struct rows *rows, const struct row_key *key, size_t max_rows)
@@ -62,16 +51,18 @@ bool rows_are_full_for(const struct rows *rows, const struct row_key *key, size_
 
 void *rows_find_or_add(struct rows *rows, const struct row_key *key, size_t row_size)
 {
-    void *found = rows_find(rows, key);
-    if (found)
-        return found;
-    void *row =
-        ARRAY_RESERVE(&rows->all, rows->all.count + 1) ? make_row(rows, key, row_size) : NULL;
-    if (!row || !tsearch(row, &rows->tree, compare_keys)) {
-        free_row(rows, row);
-        return NULL;
-    }
-    return rows->all.items[rows->all.count++] = row;
+    void *row = rows_find(rows, key);
+    if (row)
+        return row;
+    struct row_key kept = *key;
+    bool has_memory = true;
+    for (size_t i = 0; i < COUNT_OF(key->texts); i++)
+        if (key->texts[i] && !(kept.texts[i] = intern(&rows->names, key->texts[i])))
+            has_memory = false;
+    row = has_memory ? set_add(&rows->all, &kept, sizeof kept, row_size) : NULL;
+    if (!row)
+        release_names(rows, &kept);
+    return row;
 }
 
 static int compare_items(const void *left_item, const void *right_item, void *context)
@@ -123,16 +114,14 @@ tapvm_error *rows_write_json(const struct rows *rows, uint64_t limit, json_t *he
 void rows_truncate(struct rows *rows, size_t count)
 {
     while (rows->all.count > count) {
-        void *row = rows->all.items[--rows->all.count];
-        tdelete(row, &rows->tree, compare_keys);
-        free_row(rows, row);
+        const struct row_key *row = rows->all.items[rows->all.count - 1];
+        release_names(rows, row);
+        set_remove(&rows->all, row);
     }
 }
 
 void rows_clear(struct rows *rows)
 {
-    tdestroy(rows->tree, free);
-    text_pool_clear(&rows->names);
-    free(rows->all.items);
-    *rows = (struct rows){0};
+    set_clear(&rows->all);
+    set_clear(&rows->names);
 }

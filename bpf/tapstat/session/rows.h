@@ -2,8 +2,7 @@
 #ifndef BPF_TAPSTAT_SESSION_ROWS_H
 #define BPF_TAPSTAT_SESSION_ROWS_H
 
-#include "bpf/tapstat/kernel/text_pool.h"
-#include "probes/base/array.h"
+#include "probes/base/set.h"
 #include "probes/report/output.h"
 
 #include <jansson.h>
@@ -23,9 +22,8 @@ struct row_key {
 
 /* A zeroed one is empty. A row is any struct that starts with its key. */
 struct rows {
-    ARRAY(void *) all; /* in any order that the owner likes */
-    void *tree;
-    struct text_pool names; /* thousands of functions may have a module with a long name */
+    struct set all;   /* in any order that the owner likes */
+    struct set names; /* thousands of functions may have a module with a long name */
 };
 
 /* NULL if there is none. */
@@ -58,7 +56,7 @@ void rows_clear(struct rows *rows);
 /* For `compare`: puts the larger number first. */
 static inline int larger_first(uint64_t left, uint64_t right)
 {
-    return (left < right) - (left > right);
+    return ASCENDING(right, left);
 }
 
 #endif

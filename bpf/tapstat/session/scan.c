@@ -73,8 +73,7 @@ static tapvm_error *list_processes(const struct settings *settings, pid_array *p
     tapvm_error *error = settings->cgroups.count == 0 ? proc_list(pids) : NULL;
     for (size_t i = 0; !error && i < settings->cgroups.count; i++)
         error = cgroup_list(settings->cgroups.items[i], pids);
-    if (pids->count > 1)
-        qsort(pids->items, pids->count, sizeof *pids->items, by_pid);
+    ARRAY_SORT(pids, by_pid);
     return error;
 }
 

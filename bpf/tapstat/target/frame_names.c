@@ -8,6 +8,8 @@
 
 /* A pair takes at most 44 bytes. */
 #define PAIRS_PER_REQUEST (CONTROL_MAX_REQUEST_BYTES / 64)
+/* Longer than any that an honest VM sends. With its NUL. */
+#define LONGEST_TEXT_BYTES ((32 << 10) + 1)
 
 tapvm_error *check_patience(uint64_t first_asked_ns)
 {
@@ -56,6 +58,17 @@ tapvm_error *ask_questions(struct process *process, const struct questions *ques
     return error;
 }
 
+const char *intern_reply_text(struct set *texts, const char *text)
+{
+    return intern_printable(texts, text ? text : "",
+                            texts->bytes < MAX_TEXTS_BYTES ? LONGEST_TEXT_BYTES : 0);
+}
+
+const char *intern_reply_member(struct set *texts, const json_t *object, const char *key)
+{
+    return intern_reply_text(texts, json_string_value(json_object_get(object, key)));
+}
+
 static json_int_t integer_at(const json_t *array, size_t index)
 {
     return json_integer_value(json_array_get(array, index));
@@ -73,20 +86,20 @@ struct frame_name *frame_names_add(struct frame_names *names, const json_t *fram
 static json_t *place_pair(void *context, size_t index)
 {
     const struct frame_names *names = context;
-    const struct place *place = names->places.list.items[index];
+    const struct place *place = names->places.items[index];
     return json_pack("[II]", (json_int_t)place->id, (json_int_t)place->offset);
 }
 
 static void take_name(void *context, size_t index, const json_t *answer)
 {
     struct frame_names *names = context;
-    struct frame_name *frame = names->places.list.items[index];
+    struct frame_name *frame = names->places.items[index];
     names->fetched = index + 1;
     frame->line = (uint32_t)json_integer_value(json_object_get(answer, "line"));
-    frame->module = texts_add_member(&names->texts, answer, "module");
-    frame->file = texts_add_member(&names->texts, answer, "file");
+    frame->module = intern_reply_member(&names->texts, answer, "module");
+    frame->file = intern_reply_member(&names->texts, answer, "file");
     if (json_is_object(answer) && frame->module && frame->file)
-        frame->name = texts_add_member(&names->texts, answer, "name");
+        frame->name = intern_reply_member(&names->texts, answer, "name");
 }
 
 tapvm_error *frame_names_fetch(struct frame_names *names, struct process *process)
@@ -94,7 +107,7 @@ tapvm_error *frame_names_fetch(struct frame_names *names, struct process *proces
     return ask_questions(process, &(struct questions){.request = "symbols",
                                                       .key = "places",
                                                       .first = names->fetched,
-                                                      .end = names->places.list.count,
+                                                      .end = names->places.count,
                                                       .context = names,
                                                       .pair = place_pair,
                                                       .take_answer = take_name});

@@ -6,9 +6,10 @@
 #define BPF_TAPSTAT_TARGET_FRAME_NAMES_H
 
 #include "bpf/tapstat/target/process.h"
-#include "bpf/tapstat/target/texts.h"
+#include "probes/base/intern.h"
 
 #define MAX_FRAME_NAMES (1 << 18)
+#define MAX_TEXTS_BYTES (16 << 20)
 
 struct place {
     uint64_t id;
@@ -38,6 +39,11 @@ struct frame_name *frame_names_add(struct frame_names *names, const json_t *fram
 tapvm_error *frame_names_fetch(struct frame_names *names, struct process *process);
 
 void frame_names_clear(struct frame_names *names);
+
+/* intern_printable within the limits on a VM's texts. NULL stands for "". */
+const char *intern_reply_text(struct set *texts, const char *text);
+/* The same for a member of an object. One that is no string is "". */
+const char *intern_reply_member(struct set *texts, const json_t *object, const char *key);
 
 /* The request `locate` or `symbols`, about the items from `first` up to `end`. */
 struct questions {

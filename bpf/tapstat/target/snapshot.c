@@ -31,7 +31,7 @@ void snapshot_free(struct snapshot *snapshot)
 
 static const char *text_member(struct snapshot *snapshot, const json_t *object, const char *key)
 {
-    const char *text = texts_add_member(&snapshot->names->texts, object, key);
+    const char *text = intern_reply_member(&snapshot->names->texts, object, key);
     return text ? text : "unknown";
 }
 

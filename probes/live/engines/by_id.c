@@ -1,6 +1,7 @@
 /* Matches a list of function ids with the loaded units, in one pass over those. */
 #include "probes/live/engines/by_id.h"
 
+#include "probes/base/array.h"
 #include "probes/core/instrumenter_queries.h"
 #include "probes/live/engines/engines.h"
 
@@ -21,22 +22,8 @@ struct search {
 
 static int by_id(const void *left, const void *right)
 {
-    uint64_t a = ((const struct wanted *)left)->id;
-    uint64_t b = ((const struct wanted *)right)->id;
-    return (a > b) - (a < b);
-}
-
-static size_t first_from(const struct search *search, uint64_t id)
-{
-    size_t low = 0;
-    for (size_t high = search->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (search->wanted[middle].id < id)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    const struct wanted *a = left, *b = right;
+    return ASCENDING(a->id, b->id);
 }
 
 static bool search_unit(void *data, tapvm_unit *unit)
@@ -44,7 +31,8 @@ static bool search_unit(void *data, tapvm_unit *unit)
     struct search *search = data;
     uint64_t first = (uint64_t)unit_number(unit) << 32;
     uint64_t end = first + tapvm_unit_function_count(unit);
-    for (size_t i = first_from(search, first); i < search->count; i++) {
+    size_t start = PARTITION_POINT(i, search->count, search->wanted[i].id < first);
+    for (size_t i = start; i < search->count; i++) {
         struct wanted *wanted = &search->wanted[i];
         if (wanted->id >= end)
             break;

@@ -2,13 +2,13 @@
 #include "probes/live/engines/states.h"
 
 #include "probes/base/clock.h"
+#include "probes/base/set.h"
 #include "probes/core/instrumenter_queries.h"
 #include "probes/live/engines/by_id.h"
 #include "probes/live/engines/engines.h"
 #include "probes/live/engines/threads.h"
 #include "probes/live/usdt/labels.h"
 
-#include <search.h>
 #include <stdlib.h>
 
 /* Running threads are asked on every round of the watcher. An older answer is from another time. */
@@ -43,56 +43,38 @@ static void fire_threads(void)
 
 /* The sums over one unit's instances. */
 struct usage {
-    struct instance_report total;
-    uint64_t instances;
+    const tapvm_unit *unit;
+    uint64_t memory_bytes, limit_bytes, instances;
 };
 
 struct usages {
     const struct runtime_hooks *hooks;
-    void *tree; /* of struct usage, by unit */
+    struct set by_unit; /* of struct usage */
     bool failed;
 };
-
-static int by_unit(const void *left, const void *right)
-{
-    uintptr_t a = (uintptr_t)((const struct usage *)left)->total.unit;
-    uintptr_t b = (uintptr_t)((const struct usage *)right)->total.unit;
-    return (a > b) - (a < b);
-}
-
-static struct usage *find_usage(const struct usages *usages, const tapvm_unit *unit)
-{
-    void *node = tfind(&(struct usage){.total.unit = unit}, &usages->tree, by_unit);
-    return node ? *(struct usage **)node : NULL;
-}
 
 static void add_instance(void *data, const struct instance_report *report)
 {
     struct usages *usages = data;
-    struct usage *usage = find_usage(usages, report->unit);
+    struct usage *usage =
+        set_add(&usages->by_unit, (const void *)&report->unit, sizeof(void *), sizeof *usage);
     if (!usage) {
-        usage = malloc(sizeof *usage);
-        if (usage)
-            *usage = (struct usage){.total.unit = report->unit};
-        if (!usage || !tsearch(usage, &usages->tree, by_unit)) {
-            free(usage);
-            usages->failed = true;
-            return;
-        }
+        usages->failed = true;
+        return;
     }
-    usage->total.memory_bytes += report->memory_bytes;
-    usage->total.limit_bytes += report->limit_bytes;
+    usage->memory_bytes += report->memory_bytes;
+    usage->limit_bytes += report->limit_bytes;
     usage->instances++;
 }
 
 static bool fire_module(void *data, tapvm_unit *unit)
 {
     const struct usages *usages = data;
-    const struct usage *found = find_usage(usages, unit);
+    const struct usage *found = set_find(&usages->by_unit, (const void *)&unit, sizeof(void *));
     struct usage usage = found ? *found : (struct usage){0};
-    usdt_fire_module__state(tapvm_unit_name(unit), usage.total.memory_bytes,
-                            usage.total.limit_bytes, usages->hooks->code_bytes(unit_data(unit)),
-                            unit_number(unit), usage.instances);
+    usdt_fire_module__state(tapvm_unit_name(unit), usage.memory_bytes, usage.limit_bytes,
+                            usages->hooks->code_bytes(unit_data(unit)), unit_number(unit),
+                            usage.instances);
     return true;
 }
 
@@ -104,7 +86,7 @@ static void fire_modules(tapvm_instrumenter *instrumenter)
     usages.hooks->visit_instances(instrumenter_engine(instrumenter), add_instance, &usages);
     if (!usages.failed)
         instrumenter_visit_units(instrumenter, fire_module, &usages);
-    tdestroy(usages.tree, free);
+    set_clear(&usages.by_unit);
 }
 
 void states_fire(void)

@@ -61,10 +61,10 @@ static int innermost_first(const void *left_item, const void *right_item)
     const struct guest_thread *left = left_item;
     const struct guest_thread *right = right_item;
     if (left->thread != right->thread)
-        return left->thread < right->thread ? -1 : 1;
+        return ASCENDING(left->thread, right->thread);
     if (left->state != right->state)
-        return left->state > right->state ? -1 : 1;
-    return (left->since_ns < right->since_ns) - (left->since_ns > right->since_ns);
+        return ASCENDING(right->state, left->state);
+    return ASCENDING(right->since_ns, left->since_ns);
 }
 
 /* A store outlasts the thread that last ran it. */

@@ -1,8 +1,8 @@
 /* Makes a unit's labels when a probe first needs one, and keeps them. */
 #include "probes/live/usdt/labels.h"
 
-#include "probes/base/array.h"
 #include "probes/base/fork_guard.h"
+#include "probes/base/set.h"
 #include "probes/live/usdt/short_names.h"
 #include "probes/live/usdt/usdt_sites.h"
 
@@ -19,45 +19,26 @@ struct entry {
 };
 
 static pthread_rwlock_t lock = PTHREAD_RWLOCK_INITIALIZER;
-static ARRAY(struct entry) entries; /* in order of the unit's address */
+static struct set entries;
 
 STATIC_FORK_GUARD(.rwlock = &lock)
 
-/* Where the unit is, or belongs. */
-static size_t position_of(const tapvm_unit *unit)
+static const struct entry *find(const tapvm_unit *unit)
 {
-    size_t low = 0;
-    size_t high = entries.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if ((uintptr_t)entries.items[middle].unit < (uintptr_t)unit)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-static struct tapvm_usdt_function *find(const tapvm_unit *unit)
-{
-    size_t at = position_of(unit);
-    return at < entries.count && entries.items[at].unit == unit ? entries.items[at].labels : NULL;
+    return set_find(&entries, (const void *)&unit, sizeof(void *));
 }
 
 /* Takes over `made`, and returns the unit's labels: another thread may have been quicker. */
 static struct tapvm_usdt_function *keep(const tapvm_unit *unit, struct tapvm_usdt_function *made)
 {
     pthread_rwlock_wrlock(&lock);
-    struct tapvm_usdt_function *labels = find(unit);
-    if (!labels && made && ARRAY_RESERVE(&entries, entries.count + 1)) {
-        size_t at = position_of(unit);
-        struct entry *entry = &entries.items[at];
-        memmove(entry + 1, entry, (entries.count++ - at) * sizeof *entry);
-        *entry = (struct entry){unit, made};
-        labels = made;
-    } else {
+    struct entry *entry = set_add_within(&entries, made ? SIZE_MAX : 0, (const void *)&unit,
+                                         sizeof(void *), sizeof *entry);
+    if (entry && !entry->labels)
+        entry->labels = made;
+    else
         free(made);
-    }
+    struct tapvm_usdt_function *labels = entry ? entry->labels : NULL;
     pthread_rwlock_unlock(&lock);
     return labels;
 }
@@ -65,11 +46,10 @@ static struct tapvm_usdt_function *keep(const tapvm_unit *unit, struct tapvm_usd
 void labels_forget(const tapvm_unit *unit)
 {
     pthread_rwlock_wrlock(&lock);
-    if (find(unit)) {
-        size_t at = position_of(unit);
-        struct entry *entry = &entries.items[at];
+    const struct entry *entry = find(unit);
+    if (entry) {
         free(entry->labels);
-        memmove(entry, entry + 1, (--entries.count - at) * sizeof *entry);
+        set_remove(&entries, entry);
     }
     pthread_rwlock_unlock(&lock);
 }
@@ -101,7 +81,8 @@ static struct tapvm_usdt_function *make_labels(tapvm_unit *unit)
 static const struct tapvm_usdt_function *labels_of(tapvm_unit *unit)
 {
     pthread_rwlock_rdlock(&lock);
-    const struct tapvm_usdt_function *labels = find(unit);
+    const struct entry *entry = find(unit);
+    const struct tapvm_usdt_function *labels = entry ? entry->labels : NULL;
     pthread_rwlock_unlock(&lock);
     return labels ? labels : keep(unit, make_labels(unit));
 }

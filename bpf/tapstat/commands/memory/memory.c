@@ -5,6 +5,7 @@
 #include "bpf/tapstat/session/report_filter.h"
 #include "bpf/tapstat/session/session.h"
 #include "probes/base/error.h"
+#include "probes/base/intern.h"
 #include "probes/command/message.h"
 
 #include "memory.skel.h"
@@ -81,9 +82,8 @@ static tapvm_error *add_size(void *state, const void *key_bytes, const void *siz
 static const char *keep_name(struct memory *memory, const struct process_key *process,
                              enum name_kind kind, uint64_t id)
 {
-    const char *name = sent_names_find(memory->session->names, process, kind, id);
-    size_t size = strlen(name);
-    return set_add(&memory->report.names, name, size, size + 1);
+    return intern(&memory->report.names,
+                  sent_names_find(memory->session->names, process, kind, id));
 }
 
 static tapvm_error *keep_stack(struct memory *memory, const struct process_key *process,

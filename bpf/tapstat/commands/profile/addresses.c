@@ -97,8 +97,7 @@ size_t addresses_bytes(const struct addresses *addresses)
 bool addresses_are_filling(const struct addresses *addresses)
 {
     const struct frame_names *names = &addresses->names;
-    return addresses->known.list.count > MAX_KNOWN / 2 ||
-           names->places.list.count > MAX_FRAME_NAMES / 2 ||
+    return addresses->known.count > MAX_KNOWN / 2 || names->places.count > MAX_FRAME_NAMES / 2 ||
            names->texts.bytes > MAX_TEXTS_BYTES / 2;
 }
 

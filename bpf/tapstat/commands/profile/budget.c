@@ -41,12 +41,12 @@ static uint64_t drop_rarest(struct priced_stack *stacks, size_t count)
 
 tapvm_error *budget_fit_tree(struct tree *tree, location_price *price, uint64_t *cut)
 {
-    size_t count = tree->nodes.list.count;
+    size_t count = tree->nodes.count;
     struct priced_stack *stacks = calloc(count + 1, sizeof *stacks);
     if (!stacks)
         return error_out_of_memory();
     for (size_t i = 0; i < count; i++) {
-        struct profile_node *node = tree->nodes.list.items[i];
+        struct profile_node *node = tree->nodes.items[i];
         uint64_t outer_bytes = node->parent ? stacks[node->parent->number - 1].bytes : 0;
         stacks[i] = (struct priced_stack){&node->samples, outer_bytes + price(node->location)};
     }
@@ -61,12 +61,12 @@ tapvm_error *budget_fit_tree(struct tree *tree, location_price *price, uint64_t 
 
 tapvm_error *budget_fit_merged(struct merged *merged, function_price *price, uint64_t *cut)
 {
-    size_t count = merged->nodes.list.count;
+    size_t count = merged->nodes.count;
     struct priced_stack *stacks = calloc(count + 1, sizeof *stacks);
     if (!stacks)
         return error_out_of_memory();
     for (size_t i = 0; i < count; i++) {
-        struct merged_node *node = merged->nodes.list.items[i];
+        struct merged_node *node = merged->nodes.items[i];
         uint64_t outer_bytes = node->parent->number ? stacks[node->parent->number - 1].bytes : 0;
         stacks[i] = (struct priced_stack){&node->self, outer_bytes + price(node->function)};
     }

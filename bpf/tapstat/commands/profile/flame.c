@@ -56,7 +56,7 @@ static const char *class_of(const struct merged_node *node)
     return 2 * node->compiled >= node->total ? "compiled" : "interpreted";
 }
 
-/* Tells neighbours apart, and is the same for a function in every graph. */
+/* Tells neighbours apart. Unlike hash_bytes, it is the same for a function in every graph. */
 static unsigned shade_of(const char *title)
 {
     unsigned hash = 0;
@@ -112,8 +112,8 @@ static size_t text_bytes(const char *text)
 static bool fits(const struct merged *merged, uint64_t fewest)
 {
     uint64_t bytes = PAGE_BYTES;
-    for (size_t i = 0; bytes <= MAX_REPORT_BYTES && i < merged->nodes.list.count; i++) {
-        const struct merged_node *node = merged->nodes.list.items[i];
+    for (size_t i = 0; bytes <= MAX_REPORT_BYTES && i < merged->nodes.count; i++) {
+        const struct merged_node *node = merged->nodes.items[i];
         if (node->total >= fewest)
             bytes += FRAME_BYTES + 2 * text_bytes(node->function->title) +
                      text_bytes(node->function->module);
@@ -128,8 +128,8 @@ static uint64_t choose_fewest(const struct merged *merged, struct drawing *drawi
     for (drawing->fewest = usual; !fits(merged, drawing->fewest);)
         drawing->fewest *= 2;
     uint64_t left_out = 0;
-    for (size_t i = 0; i < merged->nodes.list.count; i++) {
-        const struct merged_node *node = merged->nodes.list.items[i];
+    for (size_t i = 0; i < merged->nodes.count; i++) {
+        const struct merged_node *node = merged->nodes.items[i];
         bool is_outermost = !node->parent->function || node->parent->total >= drawing->fewest;
         if (is_outermost && node->total >= usual && node->total < drawing->fewest)
             left_out += node->total;

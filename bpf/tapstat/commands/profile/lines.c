@@ -117,8 +117,8 @@ tapvm_error *write_json(struct profile_report *report, FILE *file)
             totals->frames, totals->unknown_frames, report->duration_ns, report->unix_ns,
             report->hz, report->is_wall ? "wall" : "cpu");
     const char *separator = "";
-    for (size_t i = 0; i < report->tree->nodes.list.count; i++) {
-        const struct profile_node *node = report->tree->nodes.list.items[i];
+    for (size_t i = 0; i < report->tree->nodes.count; i++) {
+        const struct profile_node *node = report->tree->nodes.items[i];
         if (node->samples == 0)
             continue;
         fputs(separator, file);

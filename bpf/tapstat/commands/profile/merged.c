@@ -19,15 +19,15 @@ static struct image *parent_image(struct image *images, const struct profile_nod
 
 static bool add_nodes(const struct tree *tree, struct image *images, struct merged *merged)
 {
-    for (size_t i = tree->nodes.list.count; i-- > 0;) {
-        const struct profile_node *node = tree->nodes.list.items[i];
+    for (size_t i = tree->nodes.count; i-- > 0;) {
+        const struct profile_node *node = tree->nodes.items[i];
         images[node->number].total += node->samples;
         parent_image(images, node)->total += images[node->number].total;
     }
     merged->root.total = images[0].total;
     images[0].merged = &merged->root;
-    for (size_t i = 0; i < tree->nodes.list.count; i++) {
-        const struct profile_node *node = tree->nodes.list.items[i];
+    for (size_t i = 0; i < tree->nodes.count; i++) {
+        const struct profile_node *node = tree->nodes.items[i];
         struct image *image = &images[node->number];
         if (image->total == 0)
             continue;
@@ -38,7 +38,7 @@ static bool add_nodes(const struct tree *tree, struct image *images, struct merg
         if (!image->merged)
             return false;
         if (!image->merged->number)
-            image->merged->number = merged->nodes.list.count;
+            image->merged->number = merged->nodes.count;
         image->merged->self += node->samples;
         image->merged->total += image->total;
         if (node->location->tier == TAPVM_COMPILED)
@@ -55,12 +55,12 @@ static int by_title(const void *left, const void *right)
 
 static bool link_children(struct merged *merged)
 {
-    size_t count = merged->nodes.list.count;
+    size_t count = merged->nodes.count;
     struct merged_node **sorted = calloc(count + 1, sizeof *sorted);
     if (!sorted)
         return false;
     for (size_t i = 0; i < count; i++)
-        sorted[i] = merged->nodes.list.items[i];
+        sorted[i] = merged->nodes.items[i];
     qsort((void *)sorted, count, sizeof *sorted, by_title);
     for (size_t i = count; i-- > 0;) {
         sorted[i]->next_sibling = sorted[i]->parent->first_child;
@@ -73,7 +73,7 @@ static bool link_children(struct merged *merged)
 tapvm_error *merge_by_function(const struct tree *tree, struct merged *merged)
 {
     *merged = (struct merged){0};
-    struct image *images = calloc(tree->nodes.list.count + 1, sizeof *images);
+    struct image *images = calloc(tree->nodes.count + 1, sizeof *images);
     bool is_whole = images && add_nodes(tree, images, merged) && link_children(merged);
     free(images);
     return is_whole ? NULL : error_out_of_memory();

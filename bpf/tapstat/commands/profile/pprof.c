@@ -130,7 +130,7 @@ static bool take_number(struct encoder *encoder, struct set *set, struct numbere
     encoder->profile.has_failed |= !item;
     bool is_new = item && !item->number;
     if (is_new)
-        item->number = set->list.count;
+        item->number = set->count;
     *number = item ? item->number : 0;
     return is_new;
 }
@@ -232,10 +232,10 @@ static void put_profile(struct encoder *encoder, const struct profile_report *re
     put_number(profile, PROFILE_COMMENT, string_number(encoder, report->summary));
 
     const struct tree *tree = report->tree;
-    for (size_t i = 0; i < tree->locations.list.count; i++)
-        put_location(encoder, tree->locations.list.items[i]);
-    for (size_t i = 0; i < tree->nodes.list.count; i++) {
-        const struct profile_node *node = tree->nodes.list.items[i];
+    for (size_t i = 0; i < tree->locations.count; i++)
+        put_location(encoder, tree->locations.items[i]);
+    for (size_t i = 0; i < tree->nodes.count; i++) {
+        const struct profile_node *node = tree->nodes.items[i];
         if (node->samples)
             put_sample(encoder, node, period_ns);
     }

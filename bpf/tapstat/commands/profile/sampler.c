@@ -140,7 +140,7 @@ static int by_pid(const void *left_item, const void *right_item)
 {
     uint32_t left = (*(struct stack_record *const *)left_item)->key.process.pid;
     uint32_t right = (*(struct stack_record *const *)right_item)->key.process.pid;
-    return (left > right) - (left < right);
+    return ASCENDING(left, right);
 }
 
 /*
@@ -190,23 +190,13 @@ static tapvm_error *add_count(void *context, const void *key, const void *count)
     return NULL;
 }
 
-static tapvm_error *forget_counted(struct sampler *sampler)
+static void forget_counted(struct sampler *sampler)
 {
-    struct set all = sampler->counted;
-    sampler->counted = (struct set){0};
-    bool has_memory = true;
-    for (size_t i = 0; has_memory && i < all.list.count; i++) {
-        const struct counted_stack *stack = all.list.items[i];
+    for (size_t i = sampler->counted.count; i-- > 0;) {
+        const struct counted_stack *stack = sampler->counted.items[i];
         if (stack->counts_due == 0)
-            continue;
-        struct counted_stack *kept =
-            set_add(&sampler->counted, stack, sizeof stack->key, sizeof *stack);
-        has_memory = kept;
-        if (kept)
-            *kept = *stack;
+            set_remove(&sampler->counted, stack);
     }
-    set_clear(&all);
-    return has_memory ? NULL : error_out_of_memory();
 }
 
 tapvm_error *sampler_collect(struct sampler *sampler)
@@ -215,7 +205,9 @@ tapvm_error *sampler_collect(struct sampler *sampler)
     tapvm_error *error = name_stacks(sampler, NULL);
     if (!error)
         error = sums_take(&sampler->sums, add_count, sampler);
-    return error ? error : forget_counted(sampler);
+    if (!error)
+        forget_counted(sampler);
+    return error;
 }
 
 void sampler_end_interval(struct sampler *sampler)

@@ -21,16 +21,16 @@
     ({                                                                                             \
         __typeof__(key) item = set_add_within(set, most_items, key, KEY_SIZE(key), sizeof *(key)); \
         if (item && !item->number)                                                                 \
-            item->number = (set)->list.count;                                                      \
+            item->number = (set)->count;                                                           \
         item;                                                                                      \
     })
 
 static const struct profile_location *
 add_location(struct tree *tree, struct profile_function function, struct profile_location location)
 {
-    function.name = texts_add(&tree->texts, function.name);
-    function.module = texts_add(&tree->texts, function.module);
-    location.file = texts_add(&tree->texts, location.file);
+    function.name = intern_reply_text(&tree->texts, function.name);
+    function.module = intern_reply_text(&tree->texts, function.module);
+    location.file = intern_reply_text(&tree->texts, location.file);
     if (!function.name || !function.module || !location.file)
         return NULL;
     location.function = INTERN(&tree->functions, MAX_TREE_LOCATIONS, &function);
@@ -152,7 +152,7 @@ static const char *make_title(struct tree *tree, const struct profile_function *
         return function->name;
     if (size < 0)
         return NULL;
-    const char *kept = texts_add(&tree->texts, title);
+    const char *kept = intern_reply_text(&tree->texts, title);
     free(title);
     return kept ? kept : function->name;
 }
@@ -167,15 +167,15 @@ static bool set_titles(struct tree *tree)
 {
     struct set uses = {0};
     bool is_whole = true;
-    for (size_t i = 0; is_whole && i < tree->functions.list.count; i++) {
-        const struct profile_function *function = tree->functions.list.items[i];
+    for (size_t i = 0; is_whole && i < tree->functions.count; i++) {
+        const struct profile_function *function = tree->functions.items[i];
         struct name_use *use = use_of(&uses, function);
         is_whole = use;
         if (use && function->kind != KIND_HOST)
             use->count++;
     }
-    for (size_t i = 0; is_whole && i < tree->functions.list.count; i++) {
-        struct profile_function *function = tree->functions.list.items[i];
+    for (size_t i = 0; is_whole && i < tree->functions.count; i++) {
+        struct profile_function *function = tree->functions.items[i];
         function->title = make_title(tree, function, use_of(&uses, function)->count > 1);
         is_whole = function->title;
     }
@@ -202,8 +202,8 @@ struct ancestry {
 static void add_totals(struct tree *tree, const bool *function_passes, struct ancestry *ancestries,
                        struct tree_totals *totals)
 {
-    for (size_t i = 0; i < tree->nodes.list.count; i++) {
-        struct profile_node *node = tree->nodes.list.items[i];
+    for (size_t i = 0; i < tree->nodes.count; i++) {
+        struct profile_node *node = tree->nodes.items[i];
         const struct profile_function *function = node->location->function;
         struct ancestry *stack = &ancestries[node->number];
         *stack = ancestries[node->parent ? node->parent->number : 0];
@@ -225,11 +225,11 @@ tapvm_error *tree_prepare(struct tree *tree, struct report_filter *filter,
                           struct tree_totals *totals)
 {
     *totals = (struct tree_totals){0};
-    bool *function_passes = calloc(tree->functions.list.count + 1, sizeof *function_passes);
-    struct ancestry *ancestries = calloc(tree->nodes.list.count + 1, sizeof *ancestries);
+    bool *function_passes = calloc(tree->functions.count + 1, sizeof *function_passes);
+    struct ancestry *ancestries = calloc(tree->nodes.count + 1, sizeof *ancestries);
     bool has_memory = function_passes && ancestries && set_titles(tree);
-    for (size_t i = 0; has_memory && i < tree->functions.list.count; i++)
-        function_passes[i + 1] = passes(tree->functions.list.items[i], filter);
+    for (size_t i = 0; has_memory && i < tree->functions.count; i++)
+        function_passes[i + 1] = passes(tree->functions.items[i], filter);
     if (has_memory)
         add_totals(tree, function_passes, ancestries, totals);
     free(function_passes);
@@ -240,8 +240,8 @@ tapvm_error *tree_prepare(struct tree *tree, struct report_filter *filter,
 uint64_t tree_cut_samples(const struct tree *tree)
 {
     uint64_t samples = 0;
-    for (size_t i = 0; i < tree->nodes.list.count; i++) {
-        const struct profile_node *node = tree->nodes.list.items[i];
+    for (size_t i = 0; i < tree->nodes.count; i++) {
+        const struct profile_node *node = tree->nodes.items[i];
         const struct profile_function *function = node->location->function;
         if (function->kind == KIND_LABEL && strcmp(function->name, CUT_NAME) == 0)
             samples += node->samples;
@@ -251,15 +251,15 @@ uint64_t tree_cut_samples(const struct tree *tree)
 
 bool tree_is_filling(const struct tree *tree)
 {
-    return tree->nodes.list.count > MAX_TREE_NODES / 2 ||
-           tree->locations.list.count > MAX_TREE_LOCATIONS / 2 ||
+    return tree->nodes.count > MAX_TREE_NODES / 2 ||
+           tree->locations.count > MAX_TREE_LOCATIONS / 2 ||
            tree->texts.bytes > MAX_TEXTS_BYTES / 2;
 }
 
 void tree_clear_samples(struct tree *tree)
 {
-    for (size_t i = 0; i < tree->nodes.list.count; i++)
-        ((struct profile_node *)tree->nodes.list.items[i])->samples = 0;
+    for (size_t i = 0; i < tree->nodes.count; i++)
+        ((struct profile_node *)tree->nodes.items[i])->samples = 0;
     tree->dropped = 0;
 }
 

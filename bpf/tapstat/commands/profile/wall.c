@@ -57,8 +57,8 @@ void wall_note_cpu_samples(struct wall *wall, struct thread_key thread, uint64_t
 
 void wall_settle(struct wall *wall)
 {
-    for (size_t i = 0; i < wall->running.list.count; i++) {
-        const struct running_thread *thread = wall->running.list.items[i];
+    for (size_t i = 0; i < wall->running.count; i++) {
+        const struct running_thread *thread = wall->running.items[i];
         /* The two clocks are out of step, so they differ by one even when nothing waits. */
         if (thread->ticks <= thread->cpu_samples + 1)
             continue;

@@ -2,7 +2,6 @@
 #include "bpf/tapstat/commands/serve/vms.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 /* Past a limit on their names, modules share a row. No process can take another's first few. */
 #define ASSURED_NAMES 16
@@ -12,15 +11,7 @@
 /* Of the first VM with a higher pid. A pid's new holder may arrive before its old one leaves. */
 static size_t index_after(const struct vms *vms, pid_t pid)
 {
-    size_t low = 0, high = vms->all.count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (vms->all.items[middle]->pid <= pid)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return PARTITION_POINT(i, vms->all.count, vms->all.items[i]->pid <= pid);
 }
 
 struct vm *vms_add(struct vms *vms, pid_t pid)
@@ -32,9 +23,8 @@ struct vm *vms_add(struct vms *vms, pid_t pid)
                       .modules.value_count = MODULE_VALUE_COUNT,
                       .next_modules.value_count = MODULE_VALUE_COUNT};
     size_t index = index_after(vms, pid);
-    memmove(&vms->all.items[index + 1], &vms->all.items[index],
-            (vms->all.count++ - index) * sizeof vm);
-    return vms->all.items[index] = vm;
+    ARRAY_INSERT(&vms->all, index, vm);
+    return vm;
 }
 
 void vms_remove(struct vms *vms, struct vm *vm)
@@ -42,8 +32,7 @@ void vms_remove(struct vms *vms, struct vm *vm)
     size_t index = index_after(vms, vm->pid) - 1;
     while (vms->all.items[index] != vm)
         index--;
-    memmove(&vms->all.items[index], &vms->all.items[index + 1],
-            (--vms->all.count - index) * sizeof vm);
+    ARRAY_REMOVE(&vms->all, index);
     vms->name_count -= sheet_count(&vm->modules) + sheet_count(&vm->next_modules);
     rows_clear(&vm->modules.rows);
     rows_clear(&vm->next_modules.rows);
