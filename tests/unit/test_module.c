@@ -12,7 +12,7 @@
 #include "tests/unit/support/generator.h"
 #include "tests/unit/support/wat.h"
 #include "vm/decode/module_reading.h"
-#include "vm/flow/outline.h"
+#include "vm/flow/graph.h"
 
 #define PREAMBLE "\0asm\1\0\0\0"
 #define BYTES(literal) (literal), sizeof(literal) - 1
@@ -230,19 +230,18 @@ static void a_file_cut_inside_any_section_is_called_truncated(void **state)
     free(program.items);
 }
 
-static void expect_whole_outlines(const struct wasm_module *module)
+static void expect_whole_graphs(const struct wasm_module *module)
 {
     for (uint32_t i = module->imported[WASM_FUNCTION]; i < module->function_count; i++) {
-        struct wasm_step *steps = NULL;
-        size_t count = 0;
-        assert_no_error(wasm_outline(module, i, &steps, &count));
-        const struct wasm_step *last = &steps[count - 1];
+        struct flow_graph graph;
+        assert_true(flow_graph_build(module, i, &graph));
+        const struct wasm_step *last = &graph.steps[graph.step_count - 1];
         assert_true(last->ends_block);
         assert_int_equal(last->instruction.next_offset, module->functions[i].end_offset);
         assert_true(last->counter < (i + 1 < module->function_count
                                          ? module->functions[i + 1].first_counter
                                          : module->counter_count));
-        free(steps);
+        flow_graph_free(&graph);
     }
 }
 
@@ -260,7 +259,7 @@ static void a_module_with_a_changed_byte_is_refused_or_fit_to_read(void **state)
             struct wasm_module *module = NULL;
             tapvm_error_free(wasm_module_parse("test", program.items, program.count, &module));
             if (module)
-                expect_whole_outlines(module);
+                expect_whole_graphs(module);
             ++*(module ? &accepted : &refused);
             wasm_module_free(module);
             *byte = original;

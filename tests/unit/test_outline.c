@@ -10,13 +10,12 @@
 #include "probes/base/array.h"
 #include "tests/unit/support/wat.h"
 #include "vm/decode/module_reading.h"
-#include "vm/flow/outline.h"
+#include "vm/flow/graph.h"
 
 /* The last function of a module. */
 struct outline {
     struct wasm_module *module;
-    struct wasm_step *steps;
-    size_t count;
+    struct flow_graph graph;
 };
 
 static struct outline outline_of(const char *form, const char *part)
@@ -24,14 +23,14 @@ static struct outline outline_of(const char *form, const char *part)
     char text[512];
     snprintf(text, sizeof(text), form, part);
     struct outline outline = {.module = wat_decoded(text)};
-    assert_no_error(wasm_outline(outline.module, outline.module->function_count - 1, &outline.steps,
-                                 &outline.count));
+    assert_true(
+        flow_graph_build(outline.module, outline.module->function_count - 1, &outline.graph));
     return outline;
 }
 
 static void outline_free(struct outline *outline)
 {
-    free(outline->steps);
+    flow_graph_free(&outline->graph);
     wasm_module_free(outline->module);
 }
 
@@ -92,8 +91,8 @@ static void blocks_end_where_control_can_leave_or_arrive(void **state)
         struct outline outline = outline_of("(func) (func %s)", cases[i][0]);
         char text[256] = "", *end = text;
         uint32_t counter = outline.module->functions[1].first_counter;
-        for (const struct wasm_step *step = outline.steps; step < outline.steps + outline.count;
-             step++) {
+        for (const struct wasm_step *step = outline.graph.steps;
+             step < outline.graph.steps + outline.graph.step_count; step++) {
             end = stpcpy(stpcpy(end, " "), opcode_rows[step->instruction.opcode].name);
             end = stpcpy(end, step->ends_block ? " |" : "");
             assert_int_equal(step->counter, counter);
@@ -125,7 +124,7 @@ static void calls_and_branches_take_the_values_that_they_carry(void **state)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct outline outline = outline_of(one_instruction, cases[i].text);
-        tapvm_instruction described = wasm_step_describe(outline.module, &outline.steps[1]);
+        tapvm_instruction described = wasm_step_describe(outline.module, &outline.graph.steps[1]);
         assert_int_equal(described.input_count, cases[i].inputs);
         assert_int_equal(described.result_count, cases[i].results);
         outline_free(&outline);
@@ -168,9 +167,10 @@ static void immediates_read_as_the_text_format_wrote_them(void **state)
         char text[128];
         snprintf(text, sizeof(text), "%s %s %s", cases[i].name, cases[i].immediates, cases[i].rest);
         struct outline outline = outline_of(one_instruction, text);
-        wasm_format_immediates(outline.module, &outline.steps[1].instruction, text, sizeof(text));
+        wasm_format_immediates(outline.module, &outline.graph.steps[1].instruction, text,
+                               sizeof(text));
         assert_string_equal(text, cases[i].immediates);
-        tapvm_instruction described = wasm_step_describe(outline.module, &outline.steps[1]);
+        tapvm_instruction described = wasm_step_describe(outline.module, &outline.graph.steps[1]);
         assert_string_equal(described.opcode->name, cases[i].name);
         assert_int_equal(described.immediate_count, cases[i].count);
         assert_memory_equal(described.immediates, cases[i].raw, sizeof(cases[i].raw));
@@ -186,7 +186,7 @@ static void immediates_that_do_not_fit_are_cut_with_a_mark(void **state)
                                           "0...", "0 ...", "0 0...", "0 0 0 0"};
     for (size_t size = 1; size <= COUNT_OF(by_size); size++) {
         char text[COUNT_OF(by_size)];
-        wasm_format_immediates(outline.module, &outline.steps[1].instruction, text, size);
+        wasm_format_immediates(outline.module, &outline.graph.steps[1].instruction, text, size);
         assert_string_equal(text, by_size[size - 1]);
     }
     outline_free(&outline);

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "probes/base/error.h"
 #include "vm/code/reclaim.h"
 #include "vm/code/versions.h"
 #include "vm/runtime/inspect.h"
@@ -29,18 +30,15 @@ static tapvm_error *visit_code(void *unit, uint32_t function, tapvm_code_visitor
     const struct wasm_module *wasm = wasm_of(unit);
     if (function < wasm->imported[WASM_FUNCTION])
         return NULL;
-    struct wasm_step *steps;
-    size_t count;
-    tapvm_error *error = wasm_outline(wasm, function, &steps, &count);
-    if (error)
-        return error;
-    for (size_t i = 0; i < count; i++) {
-        tapvm_instruction instruction = wasm_step_describe(wasm, &steps[i]);
-        if (!visit(data, &instruction, steps[i].counter))
+    struct flow_graph graph;
+    bool is_built = flow_graph_build(wasm, function, &graph);
+    for (size_t i = 0; is_built && i < graph.step_count; i++) {
+        tapvm_instruction instruction = wasm_step_describe(wasm, &graph.steps[i]);
+        if (!visit(data, &instruction, graph.steps[i].counter))
             break;
     }
-    free(steps);
-    return NULL;
+    flow_graph_free(&graph);
+    return is_built ? NULL : error_out_of_memory();
 }
 
 static void invalidate(void *unit, uint32_t function, const char *cause)

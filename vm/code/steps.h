@@ -3,7 +3,7 @@
 #define VM_CODE_STEPS_H
 
 #include "vm/code/threaded_code.h"
-#include "vm/flow/outline.h"
+#include "vm/flow/graph.h"
 
 /* The events of a step that has needs. Its enter always fires, before all else. */
 struct step_events {
@@ -27,24 +27,15 @@ static inline struct step_events step_events_for(enum opcode opcode, unsigned ne
 /* The `else` or `end` that closes the unreachable code which starts at this step. */
 static inline const struct wasm_step *wasm_skip_unreachable(const struct wasm_step *step)
 {
-    for (size_t depth = 0;; step++) {
-        enum opcode opcode = step->instruction.opcode;
-        if (opcode_opens_block(opcode))
-            depth++;
-        else if (!depth && (opcode == OP_ELSE || opcode == OP_END))
-            return step;
-        else if (opcode == OP_END)
-            depth--;
-    }
+    while (step->instruction.opcode != OP_ELSE && step->instruction.opcode != OP_END)
+        step += step->span + 1;
+    return step;
 }
 
-/* Whether a loop that something branches to lies within the block that opens at this step. */
-static inline bool wasm_loop_holds_loop(const struct wasm_step *loop)
+/* Whether the loop that this block enters is in no other, and has another in it. */
+static inline bool enters_loop_nest(const struct basic_block *block)
 {
-    for (const struct wasm_step *step = loop + 1; step < loop + loop->span; step++)
-        if (step->instruction.opcode == OP_LOOP && step->ends_block)
-            return true;
-    return false;
+    return block->loop == NO_BLOCK && block[1].holds_loop;
 }
 
 #endif

@@ -1,5 +1,6 @@
 /*
- * The typing rule of each instruction, applied in one pass over a body.
+ * The typing rule of each instruction, applied in one pass over a body. It keeps a stack of
+ * labels of its own, since the control-flow graph (vm/flow/graph.h) needs a body that is valid.
  * https://webassembly.github.io/spec/core/valid/instructions.html
  */
 #include "vm/decode/validate.h"
@@ -320,7 +321,7 @@ check_immediates(struct validator *validator, const struct opcode_effect *effect
     }
 }
 
-/* The instructions that could end a counted block; see outline.h. */
+/* The instructions that could end a counted block; see vm/flow/graph.h. */
 static inline void check_control(struct validator *validator, enum opcode opcode)
 {
     struct type_stack *stack = &validator->stack;

@@ -15,17 +15,13 @@
 #ifndef VM_FLOW_CHAINS_H
 #define VM_FLOW_CHAINS_H
 
-#include "vm/module/wasm_module.h"
+#include "vm/flow/graph.h"
 
-#define NO_BLOCK UINT32_MAX
-
-/* Blocks count from the function's first. */
 struct chain_block {
     uint32_t last_offset;
     uint32_t split;    /* the block that waits for the `end` of the arm that this is in, if any */
     bool is_continued; /* a later block is linked to it */
     bool splits;       /* that block follows the `end` at which all of its paths meet again */
-    bool is_rejoin;    /* every path through the construct that ends before it leads to it */
     bool is_dispatch;  /* shortcuts go past it: see vm/flow/shortcuts.h */
 };
 
@@ -38,11 +34,12 @@ struct chains {
 /* From malloc. NULL without memory. */
 struct chains *chains_find(const struct wasm_module *wasm, uint32_t function);
 
-/* Whether a block that is continued must raise its counter on its way to `to`, or to NO_BLOCK. */
-static inline bool chain_is_left(const struct chains *chains, uint32_t from, uint32_t to)
+/* Whether a block that is continued must raise its counter on this branch. */
+static inline bool chain_is_left(const struct chains *chains, const struct flow_edge *edge)
 {
-    const struct chain_block *block = &chains->blocks[from];
-    return block->is_continued && !block->splits && (to == NO_BLOCK || chains->links[to] != from);
+    const struct chain_block *block = &chains->blocks[edge->from];
+    return block->is_continued && !block->splits &&
+           (edge->kind != EDGE_FORWARD || chains->links[edge->to] != edge->from);
 }
 
 /* Compiled code stops at this offset, in mid-chain: counts the blocks that it has finished. */

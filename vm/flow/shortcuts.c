@@ -1,17 +1,7 @@
-/* Finds the branches that go round a dispatch loop to a known place. */
+/* Jump threading: finds the branches that go round a dispatch loop to a known place. */
 #include "vm/flow/shortcuts.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
-
-/* The outermost dispatch loop that is open. Its blocks count from the outermost. */
-struct dispatcher {
-    const struct wasm_step *table; /* NULL when there is none */
-    uint32_t depth;                /* labels open, with its own */
-    uint32_t block_count, open_blocks;
-    uint32_t *labels; /* the table's, with the default last */
-    uint32_t *ends;   /* the step that closed each block */
-};
 
 static bool is_plain(const struct wasm_step *step, enum opcode opcode)
 {
@@ -19,78 +9,51 @@ static bool is_plain(const struct wasm_step *step, enum opcode opcode)
            !step->instruction.block->result_count;
 }
 
-static void try_to_open(const struct wasm_module *wasm, const struct wasm_step *loop,
-                        uint32_t depth, struct dispatcher *dispatcher)
+/* The `loop` that does nothing before this step but open blocks and read the state, or NULL. */
+static const struct wasm_step *dispatch_loop(const struct flow_graph *graph,
+                                             const struct wasm_step *table)
 {
-    const struct wasm_step *state = loop + 1;
-    while (is_plain(state, OP_BLOCK))
-        state++;
-    if (state->instruction.opcode != OP_LOCAL_GET || state[1].instruction.opcode != OP_BR_TABLE)
-        return;
-    const struct wasm_instruction *table = &state[1].instruction;
-    uint32_t block_count = (uint32_t)(state - loop - 1);
-    uint32_t *labels = calloc((size_t)table->table.count + 1 + block_count, sizeof(*labels));
-    if (!labels)
-        return;
-    uint32_t offset = table->table.labels_offset;
-    for (uint64_t i = 0; i <= table->table.count; i++)
-        labels[i] = wasm_next_label(wasm, &offset);
-    *dispatcher = (struct dispatcher){.table = state + 1,
-                                      .depth = depth,
-                                      .block_count = block_count,
-                                      .open_blocks = block_count,
-                                      .labels = labels,
-                                      .ends = labels + table->table.count + 1};
+    if (table->instruction.opcode != OP_BR_TABLE || table - graph->steps < 2 ||
+        table[-1].instruction.opcode != OP_LOCAL_GET)
+        return NULL;
+    const struct wasm_step *step = table - 2;
+    while (step > graph->steps && is_plain(step, OP_BLOCK))
+        step--;
+    return is_plain(step, OP_LOOP) ? step : NULL;
 }
 
-static void try_to_shorten(const struct dispatcher *dispatcher, struct wasm_step *step,
-                           uint32_t depth)
+static void try_to_thread(struct flow_graph *graph, struct basic_block *block, uint32_t header,
+                          uint32_t last_in_loop)
 {
-    struct wasm_instruction *br = &step->instruction;
-    if (depth - br->index != dispatcher->depth || step[-1].instruction.opcode != OP_LOCAL_SET ||
-        step[-1].instruction.index != dispatcher->table[-1].instruction.index ||
-        step[-2].instruction.opcode != OP_I32_CONST)
+    const struct wasm_step *br = block->last, *table = graph->blocks[header].last;
+    struct flow_edge *edge = block->edges;
+    if (br->instruction.opcode != OP_BR || edge->kind != EDGE_BACK || edge->to != header ||
+        br[-1].instruction.opcode != OP_LOCAL_SET || br[-2].instruction.opcode != OP_I32_CONST ||
+        br[-1].instruction.index != table[-1].instruction.index)
         return;
-    uint32_t label =
-        dispatcher
-            ->labels[MIN(step[-2].instruction.bits[0], dispatcher->table->instruction.table.count)];
-    if (label >= dispatcher->block_count)
+    uint64_t state = MIN(br[-2].instruction.bits[0], table->instruction.table.count);
+    const struct flow_edge *taken = &graph->blocks[header].edges[state];
+    if (taken->kind != EDGE_FORWARD || taken->to > last_in_loop)
         return;
-    uint32_t block = dispatcher->block_count - 1 - label;
-    br->shortcut.skipped_counter = dispatcher->table->counter;
-    if (block < dispatcher->open_blocks) {
-        br->shortcut.kind = SHORTCUT_FORWARD;
-        br->index -= block + 1;
-    } else {
-        br->shortcut.kind = SHORTCUT_BACKWARD;
-        br->shortcut.end_step = dispatcher->ends[block];
-    }
+    edge->kind = EDGE_THREADED;
+    edge->to = taken->to;
+    if (taken->to > edge->from)
+        edge->label = taken->label;
+    block->skipped = header;
 }
 
-void find_shortcuts(const struct wasm_module *wasm, struct wasm_step *steps, size_t count,
-                    bool is_wanted)
+/* Of nested dispatch loops, only the outermost is threaded. */
+void find_shortcuts(struct flow_graph *graph)
 {
-    struct dispatcher dispatcher = {0};
-    uint32_t depth = 1;
-    for (struct wasm_step *step = steps; step < steps + count; step++) {
-        enum opcode opcode = step->instruction.opcode;
-        if (opcode_opens_block(opcode)) {
-            depth++;
-            if (is_wanted && !dispatcher.table && is_plain(step, OP_LOOP))
-                try_to_open(wasm, step, depth, &dispatcher);
-        } else if (opcode == OP_BR) {
-            step->instruction.shortcut.kind = SHORTCUT_NONE;
-            if (dispatcher.table)
-                try_to_shorten(&dispatcher, step, depth);
-        } else if (opcode == OP_END) {
-            if (dispatcher.table && depth == dispatcher.depth) {
-                free(dispatcher.labels);
-                dispatcher = (struct dispatcher){0};
-            } else if (dispatcher.table && depth == dispatcher.depth + dispatcher.open_blocks) {
-                dispatcher.ends[--dispatcher.open_blocks] = (uint32_t)(step - steps);
-            }
-            depth--;
-        }
+    for (uint32_t header = 0; header < graph->block_count; header++) {
+        const struct wasm_step *loop = dispatch_loop(graph, graph->blocks[header].last);
+        if (!loop)
+            continue;
+        uint32_t block = header + 1;
+        for (; graph->blocks[block].last < loop + loop->span; block++)
+            if (loop->ends_block) /* or a back edge to `header` is that of an outer loop */
+                try_to_thread(graph, &graph->blocks[block], header,
+                              flow_block_number(graph, loop + loop->span));
+        header = block - 1;
     }
-    free(dispatcher.labels);
 }

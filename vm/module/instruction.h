@@ -4,12 +4,6 @@
 
 #include "vm/module/wasm_module.h"
 
-enum wasm_shortcut {
-    SHORTCUT_NONE,
-    SHORTCUT_FORWARD,
-    SHORTCUT_BACKWARD,
-};
-
 struct wasm_instruction {
     enum opcode opcode;
     uint32_t offset;
@@ -26,13 +20,6 @@ struct wasm_instruction {
         struct {
             uint32_t count, labels_offset;
         } table;
-        /* Of a `br`, only after find_shortcuts (vm/flow/shortcuts.h). */
-        struct {
-            uint32_t label; /* the same as `index` */
-            enum wasm_shortcut kind;
-            uint32_t skipped_counter;
-            uint32_t end_step; /* a backward one goes to just after this step */
-        } shortcut;
         const tapvm_signature *block; /* of block, loop and if; lives as long as the module */
         uint64_t bits[2];             /* of a constant, zero-extended */
         uint8_t lanes[VECTOR_BYTES];  /* of a shuffle */

@@ -8,7 +8,7 @@
 
 #include "probes/base/error.h"
 #include "vm/arch/cpu.h"
-#include "vm/flow/outline.h"
+#include "vm/flow/graph.h"
 #include "vm/llvm/library/escape.h"
 #include "vm/llvm/pipeline.h"
 #include "vm/precompiled/code_section.h"
@@ -49,17 +49,11 @@ struct task {
 /* True without memory. */
 static bool may_loop(const struct function *function)
 {
-    struct wasm_step *steps;
-    size_t count;
-    tapvm_error *error = wasm_outline(function->module->wasm, function->index, &steps, &count);
-    if (error) {
-        tapvm_error_free(error);
-        return true;
-    }
-    bool has_loop = false;
-    for (size_t i = 0; i < count; i++)
-        has_loop |= steps[i].instruction.opcode == OP_LOOP;
-    free(steps);
+    struct flow_graph graph;
+    bool has_loop = !flow_graph_build(function->module->wasm, function->index, &graph);
+    for (size_t i = 0; i < graph.step_count; i++)
+        has_loop |= graph.steps[i].instruction.opcode == OP_LOOP;
+    flow_graph_free(&graph);
     return has_loop;
 }
 

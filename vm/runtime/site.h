@@ -3,7 +3,7 @@
 #define VM_RUNTIME_SITE_H
 
 #include "vm/code/site_table.h"
-#include "vm/flow/outline.h"
+#include "vm/flow/graph.h"
 #include "vm/state/frame.h"
 
 /* What each step needs, as TAPVM_NEEDS_* bits. From malloc; NULL without memory. */

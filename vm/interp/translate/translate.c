@@ -50,7 +50,7 @@ static void translate_body(struct translator *t)
     if (t->code->needs & TAPVM_NEEDS_ENTER)
         emit_site(t, SITE_FUNCTION_ENTER, AT_BEGUN);
     open_function_label(t);
-    for (; t->step < t->steps_end && !t->has_failed; t->step++) {
+    for (; t->step < t->graph.steps + t->graph.step_count && !t->has_failed; t->step++) {
         if (!t->is_reachable)
             t->step = wasm_skip_unreachable(t->step);
         translate_step(t);
@@ -72,8 +72,10 @@ static void translate_steps(struct translator *t)
     t->stack = malloc((body->max_height + 1) * sizeof(*t->stack));
     bool has_sites = t->code->needs & (TAPVM_NEEDS_SITES | NEEDS_STEPPING);
     if (has_sites)
-        t->step_needs = site_needs_of_steps(t->function, t->steps, t->steps_end - t->steps,
+        t->step_needs = site_needs_of_steps(t->function, t->graph.steps, t->graph.step_count,
                                             t->code->needs & NEEDS_STEPPING);
+    else
+        find_shortcuts(&t->graph);
     t->has_failed = !t->local_types || !t->stack || (has_sites && !t->step_needs);
     if (!t->has_failed)
         translate_body(t);
@@ -90,22 +92,16 @@ static void translate_steps(struct translator *t)
 tapvm_error *code_translate(struct function *function, unsigned needs, struct code **code)
 {
     struct translator t = {.function = function, .wasm = function->module->wasm};
-    struct wasm_step *steps;
-    size_t step_count;
-    tapvm_error *error = wasm_outline(t.wasm, function->index, &steps, &step_count);
-    if (error)
-        return error;
-    find_shortcuts(t.wasm, steps, step_count, !(needs & (TAPVM_NEEDS_SITES | NEEDS_STEPPING)));
-    t.step = t.steps = steps;
-    t.steps_end = steps + step_count;
+    if (flow_graph_build(t.wasm, function->index, &t.graph))
+        t.code = calloc(1, sizeof(*t.code));
+    t.step = t.graph.steps;
     t.is_reachable = true;
-    t.code = calloc(1, sizeof(*t.code));
     if (t.code) {
         t.code->needs = needs;
         t.code->function = function;
         translate_steps(&t);
     }
-    free(steps);
+    flow_graph_free(&t.graph);
     if (!t.code || t.has_failed) {
         code_free(t.code);
         return error_out_of_memory();

@@ -1,12 +1,19 @@
 /*
  * Translates blocks and branches. A label's values travel in the slots just above its height, and
  * all below that is settled when the label opens, so every path to it agrees on the layout.
+ * The graph says where a branch goes; the stack of labels holds that layout and the cells to patch.
  */
 #include "vm/interp/translate/translator.h"
 
-static struct label *label_at(struct translator *t, uint32_t depth)
+static struct label *innermost_label(struct translator *t)
 {
-    return &t->labels.items[t->labels.count - 1 - depth];
+    return &t->labels.items[t->labels.count - 1];
+}
+
+/* Of one of the edges from the current step. */
+static struct label *label_of_edge(struct translator *t, uint32_t edge)
+{
+    return &t->labels.items[flow_block(&t->graph, t->step)->edges[edge].label];
 }
 
 static uint32_t arity_of(const struct label *label)
@@ -121,14 +128,11 @@ static void translate_block(struct translator *t)
         return;
     if (t->code->needs & NEEDS_STEPPING) {
         emit_op(t, op_settle);
-    } else if (!t->loop_depth &&
-               t->function->module->engine->tiering != TAPVM_TIERING_INTERPRETED &&
-               wasm_loop_holds_loop(t->step)) {
+    } else if (t->function->module->engine->tiering != TAPVM_TIERING_INTERPRETED &&
+               enters_loop_nest(flow_block(&t->graph, t->step))) {
         emit_op(t, op_outer_loop);
         emit_cell(t, block->offset);
     }
-    label_at(t, 0)->is_looping = true;
-    t->loop_depth++;
 }
 
 /* All but the target. */
@@ -147,14 +151,14 @@ static void translate_if(struct translator *t, struct test *test)
     if (t->has_failed)
         return;
     emit_test(t, test, true);
-    emit_pending_target(t, &label_at(t, 0)->else_jump);
+    emit_pending_target(t, &innermost_label(t)->else_jump);
 }
 
 void translate_branch_on(struct translator *t, struct test test)
 {
     if (t->step->instruction.opcode == OP_IF)
         return translate_if(t, &test);
-    struct label *label = label_at(t, t->step->instruction.index);
+    struct label *label = label_of_edge(t, 0);
     prepare_values(t, label);
     if (!needs_moves(t, label)) {
         emit_test(t, &test, false);
@@ -216,8 +220,7 @@ static void translate_br_table(struct translator *t)
     struct operand index = pop(t);
     if (index.slot == NO_SLOT)
         settle(t, &index);
-    uint32_t offset = table->table.labels_offset;
-    prepare_values(t, label_at(t, wasm_next_label(t->wasm, &offset)));
+    prepare_values(t, label_of_edge(t, 0));
     enum place place = place_of(t, &index, TAPVM_I32);
     emit_terminator(t, &table_jump_ops[place]);
     emit_input(t, &index, TAPVM_I32, place);
@@ -225,17 +228,15 @@ static void translate_br_table(struct translator *t)
 
     /* A target whose values must move goes through a stub after the table, one for each label. */
     uint32_t first_target = here(t);
-    offset = table->table.labels_offset;
-    for (uint64_t i = 0; i <= table->table.count; i++) {
-        struct label *label = label_at(t, wasm_next_label(t->wasm, &offset));
+    for (uint32_t i = 0; i <= table->table.count; i++) {
+        struct label *label = label_of_edge(t, i);
         if (needs_moves(t, label))
             emit_cell(t, 0);
         else
             emit_target(t, label);
     }
-    offset = table->table.labels_offset;
     for (uint32_t at = first_target; at <= first_target + table->table.count; at++) {
-        struct label *label = label_at(t, wasm_next_label(t->wasm, &offset));
+        struct label *label = label_of_edge(t, at - first_target);
         if (!needs_moves(t, label) || t->has_failed)
             continue;
         if (label->stub_table != table->offset) {
@@ -257,7 +258,7 @@ static void restart_stack(struct translator *t, const struct label *label, const
 
 static void translate_else(struct translator *t)
 {
-    struct label *label = label_at(t, 0);
+    struct label *label = innermost_label(t);
     if (t->is_reachable)
         translate_br(t, label);
     bind(t, &label->else_jump);
@@ -266,7 +267,7 @@ static void translate_else(struct translator *t)
 
 static void translate_end(struct translator *t)
 {
-    struct label *label = label_at(t, 0);
+    struct label *label = innermost_label(t);
     bool ends_function = t->labels.count == 1;
     if (t->is_reachable && ends_function && !fires_function_return(t))
         emit_return(t, true);
@@ -280,7 +281,6 @@ static void translate_end(struct translator *t)
         bind(t, &label->else_jump);
         restart_stack(t, label, label->signature->results, label->signature->result_count);
     }
-    t->loop_depth -= label->is_looping;
     t->labels.count--;
     if (!t->is_reachable || !ends_function)
         return;
@@ -291,8 +291,8 @@ static void translate_end(struct translator *t)
 
 void translate_control(struct translator *t)
 {
-    const struct wasm_instruction *instruction = &t->step->instruction;
-    switch (instruction->opcode) {
+    const struct basic_block *block = flow_block(&t->graph, t->step);
+    switch (t->step->instruction.opcode) {
     case OP_UNREACHABLE:
         mark_fault(t);
         emit_op(t, op_unreachable);
@@ -307,13 +307,12 @@ void translate_control(struct translator *t)
     case OP_END:
         return translate_end(t);
     case OP_BR:
-        if (shortcut_of(t->step) == SHORTCUT_FORWARD)
-            emit_count(t, instruction->shortcut.skipped_counter);
-        return translate_br(t, label_at(t, instruction->index));
+    case OP_RETURN:
+        if (block->edges->kind == EDGE_THREADED && block->edges->to > block->edges->from)
+            emit_count(t, t->graph.blocks[block->skipped].last->counter);
+        return translate_br(t, label_of_edge(t, 0));
     case OP_BR_TABLE:
         return translate_br_table(t);
-    case OP_RETURN:
-        return translate_br(t, t->labels.items);
     default:
         return translate_block(t);
     }

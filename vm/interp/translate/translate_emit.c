@@ -64,7 +64,7 @@ void mark_position(struct translator *t, enum position_kind kind, uint32_t offse
 
 unsigned needs_of_step(const struct translator *t, const struct wasm_step *step)
 {
-    return t->step_needs ? t->step_needs[step - t->steps] : 0;
+    return t->step_needs ? t->step_needs[step - t->graph.steps] : 0;
 }
 
 const struct wasm_step *fusable_next(const struct translator *t)

@@ -36,7 +36,6 @@ struct label {
     uint32_t else_jump;  /* likewise for an if's false arm */
     uint32_t stub_table; /* the br_table that last made `stub`, the moves on the way here */
     uint32_t stub;
-    bool is_looping; /* a loop that something branches to */
 };
 
 struct translator {
@@ -46,7 +45,8 @@ struct translator {
     uint32_t local_count;
     struct code *code;
 
-    const struct wasm_step *step, *steps, *steps_end;
+    struct flow_graph graph;
+    const struct wasm_step *step;
     uint8_t *step_needs; /* of each step; NULL when no instruction is probed */
 
     ARRAY(cell) cells;
@@ -59,7 +59,6 @@ struct translator {
 
     uint32_t acc_slot; /* the slot whose value an accumulator also holds, or NO_SLOT */
     uint8_t acc_type;
-    uint32_t loop_depth; /* of loops that something branches to */
     bool is_reachable;
     bool has_failed;
 };

@@ -13,13 +13,13 @@
 
 static void close_scope(struct scope *scope)
 {
-    free(scope->steps);
+    flow_graph_free(&scope->graph);
     free(scope->step_needs);
-    free((void *)scope->after_end);
+    free((void *)scope->joins);
     free((void *)scope->locals);
     free(scope->stack);
     free(scope->targets.items);
-    free(scope->liveness.sets);
+    free(scope->liveness.live_out);
 }
 
 static bool note_function(struct image *image, uint32_t index)
@@ -40,37 +40,36 @@ static bool open_scope(struct emitter *e, struct scope *scope, struct function *
     scope->locals = calloc(body->local_count + 1, sizeof(LLVMValueRef));
     scope->stack =
         calloc(body->max_height + function->signature->result_count + 1, sizeof(*scope->stack));
-    tapvm_error *error = wasm_outline(e->wasm, function->index, &scope->steps, &scope->step_count);
-    tapvm_error_free(error);
-    scope->step = scope->steps;
-    if (error || !scope->local_types || !scope->locals || !scope->stack ||
+    bool has_graph = flow_graph_build(e->wasm, function->index, &scope->graph);
+    scope->step = scope->graph.steps;
+    if (!has_graph || !scope->local_types || !scope->locals || !scope->stack ||
         !note_function(e->image, function->index) ||
         !ARRAY_PUSH(&scope->targets, (struct target){.signature = function->signature}))
         return false;
-    find_shortcuts(e->wasm, scope->steps, scope->step_count,
-                   !(e->recipe->needs & TAPVM_NEEDS_SITES));
     if (e->recipe->needs & TAPVM_NEEDS_COUNTS) {
         scope->chains = function_chains(function);
         if (!scope->chains)
             return false;
     }
     if (e->recipe->needs & TAPVM_NEEDS_SITES) {
-        scope->step_needs = site_needs_of_steps(function, scope->steps, scope->step_count, false);
+        scope->step_needs =
+            site_needs_of_steps(function, scope->graph.steps, scope->graph.step_count, false);
         return scope->step_needs;
     }
+    find_shortcuts(&scope->graph);
     if (e->storage != IN_REGISTERS)
         return true;
-    scope->after_end = calloc(scope->step_count, sizeof(LLVMBasicBlockRef));
-    return scope->after_end && liveness_find(e->wasm, function->index, scope->steps,
-                                             scope->step_count, &scope->liveness);
+    scope->joins = calloc(scope->graph.block_count + 1, sizeof(LLVMBasicBlockRef));
+    return scope->joins && liveness_find(&scope->graph, body->local_count, &scope->liveness);
 }
 
 static void emit_step(struct emitter *e)
 {
     const struct scope *scope = e->scope;
     enum opcode opcode = scope->step->instruction.opcode;
-    unsigned needs =
-        e->is_reachable && scope->step_needs ? scope->step_needs[scope->step - scope->steps] : 0;
+    unsigned needs = e->is_reachable && scope->step_needs
+                         ? scope->step_needs[scope->step - scope->graph.steps]
+                         : 0;
     struct step_events events = step_events_for(opcode, needs);
     if (needs)
         emit_probe(e, events.enter, AT_ENTERED);
@@ -113,10 +112,8 @@ static void start_locals(struct emitter *e, const LLVMValueRef *arguments)
 void emit_inlined(struct emitter *e, struct function *callee, const LLVMValueRef *arguments)
 {
     struct scope *outer = e->scope;
-    struct scope scope = {.outer = outer,
-                          .call_site = begin_site(e, AT_CALL),
-                          .depth = outer->depth + 1,
-                          .loop_depth = outer->loop_depth};
+    struct scope scope = {
+        .outer = outer, .call_site = begin_site(e, AT_CALL), .depth = outer->depth + 1};
     e->has_failed |= !open_scope(e, &scope, callee);
     e->inlined_bytes += function_body_bytes(callee);
     e->unit->inlined_calls++;

@@ -1,11 +1,24 @@
-/* Emits blocks and branches. As in the interpreter, the stack is settled wherever a label opens. */
+/*
+ * Emits blocks and branches. As in the interpreter, the stack is settled wherever a label opens.
+ * The graph says where a branch goes; the stack of targets holds each label's height and IR.
+ */
 #include <stdlib.h>
 
 #include "vm/llvm/emit/emitter.h"
 
-static struct target *target_at(const struct emitter *e, uint32_t depth)
+static struct target *innermost_target(const struct emitter *e)
 {
-    return &e->scope->targets.items[e->scope->targets.count - 1 - depth];
+    return &e->scope->targets.items[e->scope->targets.count - 1];
+}
+
+static const struct basic_block *current_block(const struct emitter *e)
+{
+    return flow_block(&e->scope->graph, e->scope->step);
+}
+
+static struct target *target_of(const struct emitter *e, const struct flow_edge *edge)
+{
+    return &e->scope->targets.items[edge->label];
 }
 
 static bool is_loop(const struct target *target)
@@ -33,26 +46,15 @@ static void end_counted_block(struct emitter *e)
         raise_block_counter(e, counter);
 }
 
-/* Whether the edge from the end of one step's block to the block after another's has to count. */
-static bool is_counted_edge(const struct emitter *e, const struct wasm_step *from,
-                            const struct wasm_step *before)
+static bool is_counted_edge(const struct emitter *e, const struct flow_edge *edge)
 {
-    const struct chains *chains = e->scope->chains;
-    return chains && chain_is_left(chains, from->counter - chains->first_counter,
-                                   before ? before->counter + 1 - chains->first_counter : NO_BLOCK);
+    return e->scope->chains && chain_is_left(e->scope->chains, edge);
 }
 
-static void count_edge(struct emitter *e, const struct wasm_step *from,
-                       const struct wasm_step *before)
+static void count_edge(struct emitter *e, const struct flow_edge *edge)
 {
-    if (is_counted_edge(e, from, before))
-        raise_block_counter(e, from->counter);
-}
-
-/* NULL where no chain goes on. */
-static const struct wasm_step *end_of(const struct target *target)
-{
-    return target->opener && !is_loop(target) ? target->opener + target->opener->span : NULL;
+    if (is_counted_edge(e, edge))
+        raise_block_counter(e, e->scope->chains->first_counter + edge->from);
 }
 
 /* Leaves the model as it was, since the code that follows may be another path. */
@@ -68,17 +70,18 @@ static void jump(struct emitter *e, struct target *target)
 }
 
 /* A block that takes the branch, with its values. */
-static LLVMBasicBlockRef edge_to(struct emitter *e, struct target *target)
+static LLVMBasicBlockRef emit_edge(struct emitter *e, const struct flow_edge *edge)
 {
-    if (!arity_of(target) && !is_counted_edge(e, e->scope->step, end_of(target)))
+    struct target *target = target_of(e, edge);
+    if (!arity_of(target) && !is_counted_edge(e, edge))
         return block_of(e, target);
     LLVMBasicBlockRef current = llvm.GetInsertBlock(e->builder);
-    LLVMBasicBlockRef edge = new_block(e);
-    llvm.PositionBuilderAtEnd(e->builder, edge);
-    count_edge(e, e->scope->step, end_of(target));
+    LLVMBasicBlockRef taken = new_block(e);
+    llvm.PositionBuilderAtEnd(e->builder, taken);
+    count_edge(e, edge);
     jump(e, target);
     llvm.PositionBuilderAtEnd(e->builder, current);
-    return edge;
+    return taken;
 }
 
 /* NULL without memory. */
@@ -91,7 +94,7 @@ static struct target *open_target(struct emitter *e)
                             .signature = signature,
                             .height = scope->height - signature->parameter_count};
     e->has_failed |= !ARRAY_PUSH(&scope->targets, target);
-    return e->has_failed ? NULL : target_at(e, 0);
+    return e->has_failed ? NULL : innermost_target(e);
 }
 
 static void emit_loop(struct emitter *e)
@@ -103,7 +106,6 @@ static void emit_loop(struct emitter *e)
     llvm.BuildBr(e->builder, block_of(e, target));
     enter_block(e, target->block);
     emit_loop_safepoint(e);
-    e->scope->loop_depth++;
 }
 
 static void branch_on(struct emitter *e, LLVMValueRef condition, LLVMBasicBlockRef if_true,
@@ -128,43 +130,41 @@ static void emit_if(struct emitter *e)
     enter_block(e, then_arm);
 }
 
-static void emit_br(struct emitter *e, struct target *target)
-{
-    end_counted_block(e);
-    jump(e, target);
-    e->is_reachable = false;
-}
-
 /* Once no branch goes round the dispatch loop, a local is live only where its value is used. */
-static void emit_shortcut(struct emitter *e, const struct wasm_instruction *br)
+static void emit_br(struct emitter *e)
 {
-    if (br->shortcut.kind == SHORTCUT_FORWARD)
-        raise_block_counter(e, br->shortcut.skipped_counter);
-    if (br->shortcut.kind != SHORTCUT_BACKWARD || !e->scope->after_end)
-        return emit_br(e, target_at(e, br->index));
+    const struct basic_block *block = current_block(e);
+    const struct flow_edge *edge = block->edges;
+    uint32_t skipped_counter = e->scope->graph.steps->counter + block->skipped;
+    if (edge->kind == EDGE_THREADED && edge->to > edge->from)
+        raise_block_counter(e, skipped_counter);
     end_counted_block(e);
-    emit_shortcut_safepoint(e, target_at(e, br->index));
-    raise_block_counter(e, br->shortcut.skipped_counter);
-    llvm.BuildBr(e->builder, e->scope->after_end[br->shortcut.end_step]);
+    if (edge->kind == EDGE_THREADED && edge->to <= edge->from && e->scope->joins) {
+        emit_shortcut_safepoint(e, target_of(e, edge));
+        raise_block_counter(e, skipped_counter);
+        llvm.BuildBr(e->builder, e->scope->joins[edge->to]);
+    } else {
+        jump(e, target_of(e, edge));
+    }
     e->is_reachable = false;
 }
 
-static void emit_br_if(struct emitter *e, struct target *target)
+static void emit_br_if(struct emitter *e)
 {
     LLVMValueRef condition = pop_condition(e);
     end_counted_block(e);
-    LLVMBasicBlockRef taken = edge_to(e, target);
+    LLVMBasicBlockRef taken = emit_edge(e, current_block(e)->edges);
     LLVMBasicBlockRef not_taken = new_block(e);
     branch_on(e, condition, taken, not_taken);
     enter_block(e, not_taken);
 }
 
-static LLVMBasicBlockRef table_edge(struct emitter *e, uint32_t depth)
+static LLVMBasicBlockRef table_edge(struct emitter *e, const struct flow_edge *edge)
 {
-    struct target *target = target_at(e, depth);
+    struct target *target = target_of(e, edge);
     if (target->stub_table != e->scope->step) {
         target->stub_table = e->scope->step;
-        target->stub = edge_to(e, target);
+        target->stub = emit_edge(e, edge);
     }
     return target->stub;
 }
@@ -174,23 +174,18 @@ static void emit_br_table(struct emitter *e)
     const struct wasm_instruction *table = &e->scope->step->instruction;
     LLVMValueRef index = pop_value(e);
     end_counted_block(e);
-    uint32_t offset = table->table.labels_offset;
-    uint32_t default_depth = 0;
-    for (uint64_t i = 0; i <= table->table.count; i++)
-        default_depth = wasm_next_label(e->wasm, &offset);
+    const struct flow_edge *edges = current_block(e)->edges, *fallback = &edges[table->table.count];
     count_way(e, index, table->table.count);
     LLVMValueRef choice =
-        llvm.BuildSwitch(e->builder, index, table_edge(e, default_depth), table->table.count);
+        llvm.BuildSwitch(e->builder, index, table_edge(e, fallback), table->table.count);
     ARRAY(uint32_t) times = {0};
     e->has_failed |= !ARRAY_PUSH(&times, times_gone(e, table->table.count));
-    offset = table->table.labels_offset;
     for (uint32_t i = 0; i < table->table.count && !e->has_failed; i++) {
-        uint32_t depth = wasm_next_label(e->wasm, &offset);
-        if (depth == default_depth) {
+        if (edges[i].label == fallback->label) {
             times.items[0] += times_gone(e, i);
             continue;
         }
-        llvm.AddCase(choice, constant_i32(e, i), table_edge(e, depth));
+        llvm.AddCase(choice, constant_i32(e, i), table_edge(e, &edges[i]));
         e->has_failed |= e->unit->moves_left < 0 || !ARRAY_PUSH(&times, times_gone(e, i));
     }
     if (!e->has_failed)
@@ -215,24 +210,22 @@ static void begin_else_arm(struct emitter *e, struct target *target)
     restart_at(e, target->else_arm, target, target->signature->parameters,
                target->signature->parameter_count);
     target->else_arm = NULL;
-    count_edge(e, target->opener, e->scope->step);
+    count_edge(e, flow_block(&e->scope->graph, target->opener)->edges);
 }
 
 static void emit_else(struct emitter *e)
 {
     if (e->is_reachable)
-        emit_br(e, target_at(e, 0));
-    begin_else_arm(e, target_at(e, 0));
+        emit_br(e);
+    begin_else_arm(e, innermost_target(e));
 }
 
 static void emit_end(struct emitter *e)
 {
-    struct target *target = target_at(e, 0);
+    struct target *target = innermost_target(e);
     if (e->is_reachable && e->scope->step->ends_block)
         end_counted_block(e);
-    if (is_loop(target)) {
-        e->scope->loop_depth -= target->opener->ends_block;
-    } else if (target->block || target->else_arm) {
+    if (!is_loop(target) && (target->block || target->else_arm)) {
         if (e->is_reachable)
             jump(e, target);
         if (target->else_arm) {
@@ -241,16 +234,16 @@ static void emit_end(struct emitter *e)
         }
         restart_at(e, target->block, target, target->signature->results,
                    target->signature->result_count);
-        if (e->scope->after_end)
-            e->scope->after_end[e->scope->step - e->scope->steps] = target->block;
+        if (e->scope->joins)
+            e->scope->joins[flow_block_number(&e->scope->graph, e->scope->step) + 1] =
+                target->block;
     }
     e->scope->targets.count--;
 }
 
 void emit_control(struct emitter *e)
 {
-    const struct wasm_instruction *instruction = &e->scope->step->instruction;
-    switch (instruction->opcode) {
+    switch (e->scope->step->instruction.opcode) {
     case OP_UNREACHABLE:
         e->is_reachable = false;
         return emit_trap(e, TRAP_UNREACHABLE);
@@ -263,13 +256,12 @@ void emit_control(struct emitter *e)
     case OP_END:
         return emit_end(e);
     case OP_BR:
-        return emit_shortcut(e, instruction);
+    case OP_RETURN:
+        return emit_br(e);
     case OP_BR_IF:
-        return emit_br_if(e, target_at(e, instruction->index));
+        return emit_br_if(e);
     case OP_BR_TABLE:
         return emit_br_table(e);
-    case OP_RETURN:
-        return emit_br(e, e->scope->targets.items);
     default:
         open_target(e);
     }

@@ -55,7 +55,7 @@ static LLVMValueRef call_poll(const struct emitter *e)
 static bool is_carried(const struct emitter *e, const struct scope *scope, uint32_t local)
 {
     return e->storage != IN_REGISTERS ||
-           liveness_has(&scope->liveness, (size_t)(scope->step - scope->steps), local);
+           is_live_out(&scope->liveness, flow_block_number(&scope->graph, scope->step), local);
 }
 
 static void store_locals(const struct emitter *e, const struct scope *scope, LLVMValueRef frame)
@@ -172,7 +172,8 @@ static bool has_osr_entry(const struct emitter *e)
     for (size_t i = 0; i < MOST_ASKED_LOOPS; i++)
         is_asked |= e->recipe->asked_loops[i] == e->scope->step->instruction.offset;
     bool enters_outermost = e->recipe->asked_count;
-    return is_asked || (enters_outermost && !e->scope->loop_depth) || e->storage != IN_REGISTERS;
+    bool is_outermost = flow_block(&e->scope->graph, e->scope->step)->loop == NO_BLOCK;
+    return is_asked || (enters_outermost && is_outermost) || e->storage != IN_REGISTERS;
 }
 
 void emit_loop_safepoint(struct emitter *e)
@@ -182,7 +183,7 @@ void emit_loop_safepoint(struct emitter *e)
         add_loop_entry(e, llvm.GetInsertBlock(e->builder));
     LLVMValueRef condition = is_past_watermark(e);
     if (e->recipe->level == LEVEL_QUICK) {
-        bool is_outer = !scope->loop_depth && wasm_loop_holds_loop(scope->step);
+        bool is_outer = enters_loop_nest(flow_block(&scope->graph, scope->step));
         condition = apply(e, LLVMOr, condition, is_budget_spent(e, is_outer ? OUTER_LOOP_COST : 1));
     }
     poll_if(e, condition, AT_LOOP, scope->step);

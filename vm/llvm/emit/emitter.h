@@ -50,17 +50,15 @@ struct scope {
     struct scope *outer;
     uint32_t call_site; /* in the outer scope */
     uint32_t depth;
-    uint32_t loop_depth; /* with those of the outer scopes */
     struct function *function;
     const tapvm_type *local_types;
     uint32_t local_count;
     LLVMValueRef *locals;
 
-    struct wasm_step *steps;
-    size_t step_count;
+    struct flow_graph graph;
     const struct wasm_step *step;
     uint8_t *step_needs;
-    LLVMBasicBlockRef *after_end; /* by step, for backward shortcuts */
+    LLVMBasicBlockRef *joins; /* by block, for backward shortcuts */
     struct liveness liveness;
     const struct chains *chains; /* NULL unless it counts */
 

@@ -1,0 +1,220 @@
+/*
+ * Builds the graph. One pass decodes the body and resolves its labels. Only then is it known which
+ * loops are targets, and so where blocks end: until they are numbered, an edge joins two steps.
+ */
+#include "vm/flow/graph.h"
+
+#include <stdlib.h>
+
+#include "probes/base/array.h"
+
+struct label {
+    uint32_t opener;     /* index of its `block`, `loop` or `if` among the steps */
+    uint32_t false_edge; /* of an `if` */
+    enum edge_kind kind; /* of a branch to it */
+    uint16_t arity;
+    bool is_joined; /* control can arrive past its `end` without running it */
+};
+
+struct builder {
+    const struct wasm_module *module;
+    ARRAY(struct wasm_step) steps;
+    ARRAY(struct flow_edge) edges;
+    ARRAY(struct label) labels;
+    size_t most_blocks;
+    bool has_failed;
+};
+
+/* From the step being read to just after the step `to`; a forward edge, to after its `end`. */
+static void add_edge(struct builder *b, enum edge_kind kind, size_t to, size_t label)
+{
+    struct flow_edge edge = {kind, (uint32_t)b->steps.count, (uint32_t)to, (uint32_t)label};
+    b->has_failed |= !ARRAY_PUSH(&b->edges, edge);
+}
+
+/* Returns how many values the branch carries. */
+static uint16_t add_branch(struct builder *b, size_t depth)
+{
+    struct label *label = &b->labels.items[b->labels.count - 1 - depth];
+    if (label->kind == EDGE_BACK)
+        b->steps.items[label->opener].ends_block = true;
+    else
+        label->is_joined = true;
+    add_edge(b, label->kind, label->opener, label - b->labels.items);
+    return label->arity;
+}
+
+static void open_label(struct builder *b, enum edge_kind kind, uint32_t arity)
+{
+    struct label label = {.opener = (uint32_t)b->steps.count,
+                          .false_edge = (uint32_t)b->edges.count,
+                          .kind = kind,
+                          .arity = (uint16_t)arity};
+    b->has_failed |= !ARRAY_PUSH(&b->labels, label);
+}
+
+static void end_block(struct wasm_step *step, uint32_t input_count, uint32_t result_count)
+{
+    step->input_count = (uint16_t)input_count;
+    step->result_count = (uint16_t)result_count;
+    step->ends_block = true;
+}
+
+static void close_label(struct builder *b, struct wasm_step *end)
+{
+    const struct label *label = &b->labels.items[--b->labels.count];
+    end->ends_block = label->is_joined || !b->labels.count;
+    if (b->labels.count)
+        b->steps.items[label->opener].span = (uint32_t)b->steps.count - label->opener;
+    if (end->ends_block)
+        add_edge(b, b->labels.count ? EDGE_FALLTHROUGH : EDGE_RETURN, b->steps.count, 0);
+}
+
+/* The rule of each instruction: its stack effect, whether it ends a block, and its edges. */
+static void read_step(struct builder *b, struct wasm_step *step)
+{
+    const struct wasm_instruction *instruction = &step->instruction;
+    uint16_t arity = 0;
+    switch (instruction->opcode) {
+    case OP_BLOCK:
+        return open_label(b, EDGE_FORWARD, instruction->block->result_count);
+    case OP_LOOP:
+        b->most_blocks++;
+        open_label(b, EDGE_BACK, instruction->block->parameter_count);
+        return add_edge(b, EDGE_LOOP_ENTRY, b->steps.count, 0);
+    case OP_IF:
+        open_label(b, EDGE_FORWARD, instruction->block->result_count);
+        add_branch(b, 0);
+        add_edge(b, EDGE_FALLTHROUGH, b->steps.count, 0);
+        return end_block(step, 1, 0);
+    case OP_ELSE:
+        b->edges.items[b->labels.items[b->labels.count - 1].false_edge].to =
+            (uint32_t)b->steps.count;
+        add_branch(b, 0);
+        return end_block(step, 0, 0);
+    case OP_UNREACHABLE:
+        return end_block(step, 0, 0);
+    case OP_END:
+        return close_label(b, step);
+    case OP_BR:
+        return end_block(step, add_branch(b, instruction->index), 0);
+    case OP_BR_IF:
+        arity = add_branch(b, instruction->index);
+        add_edge(b, EDGE_FALLTHROUGH, b->steps.count, 0);
+        return end_block(step, arity + 1, arity);
+    case OP_BR_TABLE:
+        for (uint32_t at = instruction->table.labels_offset; at < instruction->next_offset;)
+            arity = add_branch(b, wasm_next_label(b->module, &at));
+        return end_block(step, arity + 1, 0);
+    case OP_RETURN:
+        return end_block(step, add_branch(b, b->labels.count - 1), 0);
+    case OP_CALL:
+    case OP_CALL_INDIRECT: {
+        const tapvm_signature *type = wasm_call_signature(b->module, instruction);
+        bool takes_index = instruction->opcode == OP_CALL_INDIRECT;
+        add_edge(b, EDGE_AFTER_CALL, b->steps.count, 0);
+        return end_block(step, type->parameter_count + takes_index, type->result_count);
+    }
+    default:
+        step->input_count = opcode_effects[instruction->opcode].input_count;
+        step->result_count = opcode_effects[instruction->opcode].result_count;
+    }
+}
+
+static void read_body(struct builder *b, uint32_t function)
+{
+    const struct wasm_function *body = &b->module->functions[function];
+    /* Instructions average about two bytes, and few make an edge. */
+    size_t likely_steps = (body->end_offset - body->code_offset) / 2 + 1;
+    b->has_failed =
+        !ARRAY_RESERVE(&b->steps, likely_steps) || !ARRAY_RESERVE(&b->edges, likely_steps / 4);
+    open_label(b, EDGE_RETURN, wasm_function_signature(b->module, function)->result_count);
+    for (uint32_t offset = body->code_offset; offset < body->end_offset && !b->has_failed;) {
+        struct wasm_step step = {0};
+        wasm_decode(b->module, offset, &step.instruction);
+        read_step(b, &step);
+        b->has_failed |= !ARRAY_PUSH(&b->steps, step);
+        b->most_blocks += step.ends_block;
+        offset = step.instruction.next_offset;
+    }
+}
+
+static void number_blocks(struct flow_graph *graph, uint32_t first_counter)
+{
+    struct basic_block *blocks = graph->blocks;
+    uint32_t count = 0, loop = NO_BLOCK;
+    for (struct wasm_step *step = graph->steps; step < graph->steps + graph->step_count; step++) {
+        step->counter = first_counter + count;
+        if (!step->ends_block)
+            continue;
+        while (loop != NO_BLOCK && step > blocks[loop - 1].last + blocks[loop - 1].last->span)
+            loop = blocks[loop - 1].loop;
+        blocks[count].last = step;
+        blocks[count].loop = loop;
+        blocks[count + 1] = (struct basic_block){.predecessor = NO_BLOCK, .opening = count};
+        count++;
+        if (step->instruction.opcode == OP_LOOP) {
+            if (loop != NO_BLOCK)
+                blocks[loop].holds_loop = true;
+            loop = count;
+        }
+    }
+    graph->block_count = count;
+}
+
+/* One pass settles reachability, since a back edge is reached only through its header. */
+static void connect_blocks(struct flow_graph *graph, size_t edge_count)
+{
+    graph->blocks[0].predecessor = MANY_BLOCKS; /* its callers */
+    for (struct flow_edge *edge = graph->edges; edge < graph->edges + edge_count; edge++) {
+        const struct wasm_step *last = &graph->steps[edge->from], *named = &graph->steps[edge->to];
+        if (!last->ends_block) /* a `loop` that nothing targets */
+            continue;
+        const struct wasm_step *before = named + (edge->kind == EDGE_FORWARD ? named->span : 0);
+        edge->from = flow_block_number(graph, last);
+        edge->to =
+            edge->kind == EDGE_RETURN ? graph->block_count : flow_block_number(graph, before) + 1;
+        struct basic_block *from = &graph->blocks[edge->from], *to = &graph->blocks[edge->to];
+        if (!from->edge_count++)
+            from->edges = edge;
+        if (before != named)
+            to->opening = flow_block_number(graph, named);
+        if (from->predecessor != NO_BLOCK && to->predecessor != edge->from)
+            to->predecessor = to->predecessor == NO_BLOCK ? edge->from : MANY_BLOCKS;
+    }
+}
+
+bool flow_graph_build(const struct wasm_module *module, uint32_t function, struct flow_graph *graph)
+{
+    struct builder b = {.module = module};
+    read_body(&b, function);
+    free(b.labels.items);
+    *graph = (struct flow_graph){
+        .steps = b.steps.items, .step_count = (uint32_t)b.steps.count, .edges = b.edges.items};
+    graph->blocks = b.has_failed ? NULL : calloc(b.most_blocks + 1, sizeof(*graph->blocks));
+    if (!graph->blocks)
+        return false;
+    number_blocks(graph, module->functions[function].first_counter);
+    connect_blocks(graph, b.edges.count);
+    return true;
+}
+
+void flow_graph_free(struct flow_graph *graph)
+{
+    free(graph->steps);
+    free(graph->blocks);
+    free(graph->edges);
+}
+
+tapvm_instruction wasm_step_describe(const struct wasm_module *module, const struct wasm_step *step)
+{
+    tapvm_instruction described = {
+        .opcode = &opcode_rows[step->instruction.opcode],
+        .offset = step->instruction.offset,
+        .input_count = step->input_count,
+        .result_count = step->result_count,
+    };
+    described.immediate_count =
+        wasm_raw_immediates(module, &step->instruction, described.immediates);
+    return described;
+}
