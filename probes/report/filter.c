@@ -322,14 +322,11 @@ static tapvm_error *describe_miss(const struct filter_survey *survey, const char
     }
     if (!survey->has_unnamed)
         return warning;
-    tapvm_error *explained = tapvm_error_new(
-        TAPVM_ERROR_USAGE,
-        "%s; a function that has no entry in a name section is known only by its export or as "
+    return error_suffix(
+        warning,
+        "a function that has no entry in a name section is known only by its export or as "
         "func[N]. Stripping drops that section, and so does wasm-opt without -g, which clang runs "
-        "when it is on PATH",
-        tapvm_error_message(warning));
-    tapvm_error_free(warning);
-    return explained;
+        "when it is on PATH");
 }
 
 tapvm_error *filter_survey_finish(struct filter_survey *survey, const char *noun)

@@ -46,11 +46,8 @@ tapvm_error *filter_check(const struct filter *filter, const struct wasm_module 
     }
     tapvm_error *miss = filter_survey_finish(&survey, "function");
     tapvm_error *import = miss ? check_imports(filter, module) : NULL;
-    if (!import)
-        return miss;
-    tapvm_error *both =
-        usage_error("%s; %s", tapvm_error_message(miss), tapvm_error_message(import));
-    tapvm_error_free(miss);
+    if (import)
+        miss = error_suffix(miss, "%s", tapvm_error_message(import));
     tapvm_error_free(import);
-    return both;
+    return miss;
 }

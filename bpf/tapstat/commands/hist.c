@@ -1,6 +1,5 @@
 /* tapstat hist: exact counts of executed instructions, summed in the kernel. */
 #include "bpf/programs/hist.h"
-#include "bpf/tapstat/kernel/sums.h"
 #include "bpf/tapstat/session/losses.h"
 #include "bpf/tapstat/session/report_filter.h"
 #include "bpf/tapstat/session/session.h"
@@ -20,7 +19,6 @@ struct hist {
     struct session *session;
     struct hist_bpf *bpf;
     struct hist_needs needs;
-    struct sums sums;
     struct histogram *table;
     uint64_t reported_spill;
     struct losses losses;
@@ -37,30 +35,6 @@ static struct hist_needs needs_of(const struct groups *groups, const struct sett
         .thread = groups_have(groups, GROUP_THREAD),
         .tier = groups_have(groups, GROUP_TIER),
     };
-}
-
-static tapvm_error *start(struct session *session, void *state)
-{
-    struct hist *hist = state;
-    hist->session = session;
-    hist->needs = needs_of(&hist->groups, session->settings);
-    hist->filter = report_filter_of(session->settings, "executed function", "running module");
-    hist->table = histogram_new(&hist->groups);
-    hist->bpf = hist_bpf__open();
-    if (!hist->table || !hist->bpf)
-        return error_out_of_memory();
-
-    hist->bpf->rodata->needs = hist->needs;
-    bpf_program__set_autoload(hist->bpf->progs.instruction__count, !hist->each);
-    bpf_program__set_autoload(hist->bpf->progs.instruction__enter, hist->each);
-    tapvm_error *error = session_load(session, hist->bpf->skeleton);
-    if (error)
-        return error;
-    if (hist->each)
-        message(
-            "--each makes the guest thousands of times slower; without it the counts are equal");
-    return sums_open(&hist->sums, hist->bpf->maps.counts, sizeof(struct hist_key), sizeof(uint64_t),
-                     hist->max_keys);
 }
 
 static struct histogram_key name_key(const struct hist *hist, const struct hist_key *key)
@@ -85,6 +59,7 @@ static struct histogram_key name_key(const struct hist *hist, const struct hist_
 static tapvm_error *add_sum(void *state, const void *key, const void *count)
 {
     struct hist *hist = state;
+    histogram_limit_rows(hist->table, hist->max_keys);
     struct histogram_key row = name_key(hist, key);
     if (report_filter_passes(&hist->filter, row.function, row.module))
         hist->losses.has_too_many_rows |=
@@ -92,12 +67,28 @@ static tapvm_error *add_sum(void *state, const void *key, const void *count)
     return NULL;
 }
 
-static tapvm_error *collect(struct session *session, void *state)
+static tapvm_error *start(struct session *session, void *state)
 {
-    (void)session;
     struct hist *hist = state;
-    histogram_limit_rows(hist->table, hist->max_keys);
-    return sums_take(&hist->sums, add_sum, hist);
+    hist->session = session;
+    hist->needs = needs_of(&hist->groups, session->settings);
+    hist->filter = report_filter_of(session->settings, "executed function", "running module");
+    hist->table = histogram_new(&hist->groups);
+    hist->bpf = hist_bpf__open();
+    if (!hist->table || !hist->bpf)
+        return error_out_of_memory();
+
+    hist->bpf->rodata->needs = hist->needs;
+    bpf_program__set_autoload(hist->bpf->progs.instruction__count, !hist->each);
+    bpf_program__set_autoload(hist->bpf->progs.instruction__enter, hist->each);
+    tapvm_error *error = session_load(session, hist->bpf->skeleton);
+    if (error)
+        return error;
+    if (hist->each)
+        message(
+            "--each makes the guest thousands of times slower; without it the counts are equal");
+    return session_read_sums(session, hist->bpf->maps.counts, sizeof(struct hist_key),
+                             sizeof(uint64_t), hist->max_keys, add_sum);
 }
 
 /* Returns how many instructions that is. */
@@ -151,7 +142,6 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
 static void finish(void *state)
 {
     struct hist *hist = state;
-    sums_close(&hist->sums);
     histogram_free(hist->table);
     hist_bpf__destroy(hist->bpf);
 }
@@ -182,7 +172,6 @@ const struct command hist_command = {
     .options = options,
     .state_size = sizeof(struct hist),
     .start = start,
-    .collect = collect,
     .report = report,
     .finish = finish,
 };

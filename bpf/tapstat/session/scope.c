@@ -94,6 +94,14 @@ tapvm_error *scope_admit(struct session *session, struct process *process)
     return error;
 }
 
+/* Its links would go on counting what it does next, or count it twice if it is found again. */
+void scope_drop(struct session *session, struct process *process)
+{
+    process->has_exited = true;
+    programs_retire(&session->programs, &process->attachment);
+    programs_detach_retired(&session->programs);
+}
+
 void scope_remove_exited(struct session *session)
 {
     for (size_t i = session->processes.count; i-- > 0;) {

@@ -45,6 +45,9 @@ tapvm_error *scope_attach_process(struct session *session, struct process *proce
 /* Tells the command of a process whose probes are attached. */
 tapvm_error *scope_admit(struct session *session, struct process *process);
 
+/* Detaches at once from a process that may live on, and marks it as exited. */
+void scope_drop(struct session *session, struct process *process);
+
 /* Tells the command of the processes that have exited, and frees them. */
 void scope_remove_exited(struct session *session);
 

@@ -21,14 +21,6 @@ struct cgroup_state {
     ARRAY(struct process *) refused; /* so that they are not tried again at every scan */
 };
 
-/* Its links would go on counting what it does next, or count it twice if it is found again. */
-static void drop(struct session *session, struct process *process)
-{
-    process->has_exited = true;
-    programs_retire(&session->programs, &process->attachment);
-    programs_detach_retired(&session->programs);
-}
-
 static bool is_known(void *context, pid_t pid)
 {
     struct session *session = context;
@@ -45,7 +37,7 @@ static bool is_known(void *context, pid_t pid)
     struct file_identity identity;
     /* With no file at its old address, it is exiting or has called exec. */
     if (!identify_path(process->location.file, &identity) && errno == ENOENT)
-        drop(session, process);
+        scope_drop(session, process);
     process->is_in_scope = true;
     return true;
 }
@@ -65,7 +57,7 @@ static void drop_moved(struct session *session, struct process *process)
             error_prefix(error, "the latest events of process %d may be missing", process->pid));
     else
         tapvm_error_free(error);
-    drop(session, process);
+    scope_drop(session, process);
 }
 
 static void forget_refused(struct cgroup_state *state, bool even_living)

@@ -20,20 +20,12 @@ struct launch_state {
     size_t missed_count;
 };
 
-/* A pid announces itself again after an exec. Its old links would count everything twice. */
-static void drop_earlier_program(struct session *session, pid_t pid)
-{
-    struct process *earlier = scope_find(session, pid);
-    if (!earlier)
-        return;
-    earlier->has_exited = true;
-    programs_retire(&session->programs, &earlier->attachment);
-    programs_detach_retired(&session->programs);
-}
-
 static tapvm_error *attach_announced(struct session *session, pid_t pid, struct process **process)
 {
-    drop_earlier_program(session, pid);
+    /* A pid announces itself again after an exec. */
+    struct process *earlier = scope_find(session, pid);
+    if (earlier)
+        scope_drop(session, earlier);
     tapvm_error *error = process_open(pid, process);
     if (!error)
         error = scope_add(session, *process);

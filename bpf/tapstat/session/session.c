@@ -11,6 +11,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -35,6 +36,16 @@ tapvm_error *session_read_ring(struct session *session, const struct bpf_map *ma
                                    &session->rings.items[session->rings.count]);
     session->rings.count += !error;
     return error;
+}
+
+tapvm_error *session_read_sums(struct session *session, const struct bpf_map *map,
+                               uint32_t key_size, uint32_t value_size, uint32_t max_keys,
+                               sums_visitor *add)
+{
+    if (!ARRAY_PUSH(&session->summed_maps, (struct summed_map){.add = add}))
+        return error_out_of_memory();
+    struct summed_map *added = &session->summed_maps.items[session->summed_maps.count - 1];
+    return sums_open(&added->sums, map, key_size, value_size, max_keys);
 }
 
 void session_let_go(struct session *session)
@@ -62,11 +73,6 @@ static void keep_first(tapvm_error **first, tapvm_error *error)
         *first = error;
 }
 
-static uint64_t earlier(uint64_t left_ns, uint64_t right_ns)
-{
-    return left_ns < right_ns ? left_ns : right_ns;
-}
-
 static tapvm_error *drain_rings(struct session *session)
 {
     tapvm_error *error = NULL;
@@ -78,6 +84,10 @@ static tapvm_error *drain_rings(struct session *session)
 tapvm_error *session_collect(struct session *session)
 {
     tapvm_error *error = drain_rings(session);
+    for (size_t i = 0; i < session->summed_maps.count; i++) {
+        struct summed_map *map = &session->summed_maps.items[i];
+        keep_first(&error, sums_take(&map->sums, map->add, session->state));
+    }
     if (session->command->collect)
         keep_first(&error, session->command->collect(session, session->state));
     return error;
@@ -153,7 +163,7 @@ static tapvm_error *wait_and_serve(struct session *session, uint64_t deadline_ns
 {
     uint64_t idle_ns = session->programs.retired.count > 0 ? now_ns() + IDLE_NS : NO_DEADLINE;
     bool served;
-    tapvm_error *error = loop_turn(&session->loop, earlier(deadline_ns, idle_ns), &served);
+    tapvm_error *error = loop_turn(&session->loop, MIN(deadline_ns, idle_ns), &served);
     if (!error && !served && now_ns() >= idle_ns)
         programs_detach_one_retired(&session->programs);
     return error ? error : output_flush(session->output);
@@ -168,7 +178,7 @@ static tapvm_error *serve(struct session *session)
     uint64_t report_ns = interval_ns ? session->start_ns + interval_ns : NO_DEADLINE;
     uint64_t forget_ns = session->start_ns + FORGET_PAUSE_NS;
     for (;;) {
-        uint64_t next_ns = earlier(end_ns, earlier(report_ns, forget_ns));
+        uint64_t next_ns = MIN(end_ns, MIN(report_ns, forget_ns));
         tapvm_error *error = refresh_scope(session, false, &next_ns);
         if (!error && !should_stop(session))
             error = wait_and_serve(session, next_ns);
@@ -321,6 +331,8 @@ static void free_session(struct session *session, link_array *spent)
     links_detach_in_background(spent);
     for (size_t i = 0; i < session->rings.count; i++)
         ring_free(session->rings.items[i]);
+    for (size_t i = 0; i < session->summed_maps.count; i++)
+        sums_close(&session->summed_maps.items[i].sums);
     sent_names_free(session->names);
     held_selection_free(&session->selection);
     scan_free(&session->scan);
@@ -328,6 +340,7 @@ static void free_session(struct session *session, link_array *spent)
         session->command->finish(session->state);
     loop_close(&session->loop);
     free(session->rings.items);
+    free(session->summed_maps.items);
     free(session->processes.items);
     free(session->scope_state);
 }

@@ -7,6 +7,7 @@
 
 #include "bpf/tapstat/kernel/ring.h"
 #include "bpf/tapstat/kernel/sent_names.h"
+#include "bpf/tapstat/kernel/sums.h"
 #include "bpf/tapstat/os/child.h"
 #include "bpf/tapstat/session/command.h"
 #include "bpf/tapstat/session/held_selection.h"
@@ -14,6 +15,11 @@
 #include "bpf/tapstat/target/process.h"
 
 struct scope;
+
+struct summed_map {
+    struct sums sums;
+    sums_visitor *add;
+};
 
 struct session {
     /* For commands */
@@ -34,6 +40,7 @@ struct session {
     void *scope_state;
     struct programs programs;
     ARRAY(struct ring *) rings;
+    ARRAY(struct summed_map) summed_maps;
     struct held_selection selection;
     struct child child;
     struct watch hangup_watch;
@@ -54,10 +61,15 @@ tapvm_error *session_load(struct session *session, struct bpf_object_skeleton *s
 tapvm_error *session_read_ring(struct session *session, const struct bpf_map *map,
                                ring_reader *read);
 
+/* Passes what a SUMS() map has gathered to `add`, with the command's state, before `collect`. */
+tapvm_error *session_read_sums(struct session *session, const struct bpf_map *map,
+                               uint32_t key_size, uint32_t value_size, uint32_t max_keys,
+                               sums_visitor *add);
+
 /* Detaches for good, yet goes on to the session's usual end: a launched command runs on. */
 void session_let_go(struct session *session);
 
-/* Reads the rings and calls the command's `collect` now, with no flush. */
+/* Reads the rings and sums, and calls the command's `collect` now, with no flush. */
 tapvm_error *session_collect(struct session *session);
 
 /* Every event given up with count_lost(), or skipped, so far. */

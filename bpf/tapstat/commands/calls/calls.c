@@ -4,7 +4,6 @@
  */
 #include "bpf/tapstat/commands/calls/calls_report.h"
 #include "bpf/tapstat/kernel/log2_histogram.h"
-#include "bpf/tapstat/kernel/sums.h"
 #include "bpf/tapstat/session/command_options.h"
 #include "bpf/tapstat/session/losses.h"
 #include "bpf/tapstat/session/report_filter.h"
@@ -28,7 +27,7 @@ struct calls {
 
     struct session *session;
     struct calls_bpf *bpf;
-    struct sums latencies, spill;
+    struct sums spill; /* taken only when it has grown */
     struct rows rows;
     struct event_clock clock;
     uint64_t written, taken_spill;
@@ -134,8 +133,8 @@ static tapvm_error *open_maps(struct session *session, struct calls *calls)
     struct calls_bpf *bpf = calls->bpf;
     if (calls->min_ns)
         return session_read_ring(session, bpf->maps.slow_calls, write_slow_call);
-    tapvm_error *error = sums_open(&calls->latencies, bpf->maps.latencies, sizeof(struct call_key),
-                                   sizeof(struct log2_histogram), calls->max_keys);
+    tapvm_error *error = session_read_sums(session, bpf->maps.latencies, sizeof(struct call_key),
+                                           sizeof(struct log2_histogram), calls->max_keys, add_sum);
     return error ? error
                  : sums_open(&calls->spill, bpf->maps.spill, sizeof(uint32_t),
                              sizeof(struct log2_histogram), UNNAMED_ERROR + 1);
@@ -194,12 +193,9 @@ static tapvm_error *collect(struct session *session, void *state)
 {
     (void)session;
     struct calls *calls = state;
-    if (calls->min_ns)
-        return NULL;
-    tapvm_error *error = sums_take(&calls->latencies, add_sum, calls);
     uint64_t spill = __atomic_load_n(&calls->bpf->bss->spilled, __ATOMIC_RELAXED);
-    if (error || spill == calls->taken_spill)
-        return error;
+    if (calls->min_ns || spill == calls->taken_spill)
+        return NULL;
     calls->taken_spill = spill;
     return sums_take(&calls->spill, add_spill, calls);
 }
@@ -233,7 +229,6 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
 static void finish(void *state)
 {
     struct calls *calls = state;
-    sums_close(&calls->latencies);
     sums_close(&calls->spill);
     rows_clear(&calls->rows);
     calls_bpf__destroy(calls->bpf);

@@ -2,7 +2,6 @@
 #include "bpf/programs/jit.h"
 #include "bpf/tapstat/commands/jit/jit_summary.h"
 #include "bpf/tapstat/kernel/event_clock.h"
-#include "bpf/tapstat/kernel/sums.h"
 #include "bpf/tapstat/session/command_options.h"
 #include "bpf/tapstat/session/losses.h"
 #include "bpf/tapstat/session/report_filter.h"
@@ -27,7 +26,6 @@ struct jit {
     struct jit_needs needs;
     struct event_clock clock;
     uint64_t written;
-    struct sums counts, histograms;
     struct jit_summary sums;
     struct report_filter filter;
     struct losses losses;
@@ -98,13 +96,33 @@ static tapvm_error *write_event(void *state, const void *bytes, size_t size)
     return compilation_write_line(&line, settings->format, output_file(session->output));
 }
 
-static tapvm_error *open_sums(struct jit *jit)
+static tapvm_error *add_count(void *state, const void *key_bytes, const void *count)
 {
-    tapvm_error *error = sums_open(&jit->counts, jit->bpf->maps.counts, sizeof(struct jit_key),
-                                   sizeof(uint64_t), MAX_KEYS);
+    struct jit *jit = state;
+    const struct jit_key *key = key_bytes;
+    if (!passes_filters(jit, &key->process, key->function_id))
+        return NULL;
+    return jit_summary_count(&jit->sums, (enum jit_event)key->kind,
+                             sent_names_find_text(jit->session->names, &key->process, key->reason),
+                             *(const uint64_t *)count);
+}
+
+static tapvm_error *add_histogram(void *state, const void *key_bytes, const void *histogram)
+{
+    struct jit *jit = state;
+    const struct jit_key *key = key_bytes;
+    if (passes_filters(jit, &key->process, key->function_id))
+        log2_merge(&jit->sums.histograms[key->kind], histogram);
+    return NULL;
+}
+
+static tapvm_error *open_sums(struct session *session, struct jit *jit)
+{
+    tapvm_error *error = session_read_sums(session, jit->bpf->maps.counts, sizeof(struct jit_key),
+                                           sizeof(uint64_t), MAX_KEYS, add_count);
     return error ? error
-                 : sums_open(&jit->histograms, jit->bpf->maps.histograms, sizeof(struct jit_key),
-                             sizeof(struct log2_histogram), MAX_KEYS);
+                 : session_read_sums(session, jit->bpf->maps.histograms, sizeof(struct jit_key),
+                                     sizeof(struct log2_histogram), MAX_KEYS, add_histogram);
 }
 
 static tapvm_error *start(struct session *session, void *state)
@@ -133,40 +151,10 @@ static tapvm_error *start(struct session *session, void *state)
     if (!error)
         error = event_clock_start(&jit->clock, jit->bpf->obj);
     if (!error && jit->needs.summary)
-        error = open_sums(jit);
+        error = open_sums(session, jit);
     if (!error && jit->needs.stream)
         error = session_read_ring(session, jit->bpf->maps.records, write_event);
     return error;
-}
-
-static tapvm_error *add_count(void *state, const void *key_bytes, const void *count)
-{
-    struct jit *jit = state;
-    const struct jit_key *key = key_bytes;
-    if (!passes_filters(jit, &key->process, key->function_id))
-        return NULL;
-    return jit_summary_count(&jit->sums, (enum jit_event)key->kind,
-                             sent_names_find_text(jit->session->names, &key->process, key->reason),
-                             *(const uint64_t *)count);
-}
-
-static tapvm_error *add_histogram(void *state, const void *key_bytes, const void *histogram)
-{
-    struct jit *jit = state;
-    const struct jit_key *key = key_bytes;
-    if (passes_filters(jit, &key->process, key->function_id))
-        log2_merge(&jit->sums.histograms[key->kind], histogram);
-    return NULL;
-}
-
-static tapvm_error *collect(struct session *session, void *state)
-{
-    (void)session;
-    struct jit *jit = state;
-    if (!jit->needs.summary)
-        return NULL;
-    tapvm_error *error = sums_take(&jit->counts, add_count, jit);
-    return error ? error : sums_take(&jit->histograms, add_histogram, jit);
 }
 
 static tapvm_error *report(struct session *session, void *state, const struct window *window)
@@ -195,8 +183,6 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
 static void finish(void *state)
 {
     struct jit *jit = state;
-    sums_close(&jit->counts);
-    sums_close(&jit->histograms);
     jit_summary_clear(&jit->sums);
     jit_bpf__destroy(jit->bpf);
 }
@@ -223,7 +209,6 @@ const struct command jit_command = {
     .options = options,
     .state_size = sizeof(struct jit),
     .start = start,
-    .collect = collect,
     .report = report,
     .finish = finish,
 };

@@ -1,6 +1,5 @@
 /* tapstat memory: each module's size and limit, and the functions that made it grow. */
 #include "bpf/tapstat/commands/memory/memory_report.h"
-#include "bpf/tapstat/kernel/sums.h"
 #include "bpf/tapstat/session/losses.h"
 #include "bpf/tapstat/session/report_filter.h"
 #include "bpf/tapstat/session/session.h"
@@ -31,30 +30,11 @@ struct memory {
     struct memory_bpf *bpf;
     struct filter *allocators;
     struct report_filter filter;
-    struct sums sizes, growths;
     struct growth_counts reported_spill;
     struct losses losses;
     bool has_too_many_modules;
     struct memory_report report;
 };
-
-static tapvm_error *start(struct session *session, void *state)
-{
-    struct memory *memory = state;
-    memory->session = session;
-    memory->filter = report_filter_of(session->settings, "growing function", "module");
-    tapvm_error *error = filter_parse(ALLOCATORS, &memory->allocators);
-    if (error)
-        return error;
-    memory->bpf = memory_bpf__open();
-    error = memory->bpf ? session_load(session, memory->bpf->skeleton) : error_out_of_memory();
-    if (!error)
-        error = sums_open(&memory->sizes, memory->bpf->maps.sizes, sizeof(struct memory_key),
-                          sizeof(struct module_size), MAX_KEYS);
-    return error ? error
-                 : sums_open(&memory->growths, memory->bpf->maps.growths, sizeof(struct memory_key),
-                             sizeof(struct growth), MAX_KEYS);
-}
 
 static tapvm_error *add_size(void *state, const void *key_bytes, const void *size)
 {
@@ -170,12 +150,22 @@ static tapvm_error *add_growth(void *state, const void *key_bytes, const void *v
     return keep_stack(memory, process, growth, row);
 }
 
-static tapvm_error *collect(struct session *session, void *state)
+static tapvm_error *start(struct session *session, void *state)
 {
-    (void)session;
     struct memory *memory = state;
-    tapvm_error *error = sums_take(&memory->sizes, add_size, memory);
-    return error ? error : sums_take(&memory->growths, add_growth, memory);
+    memory->session = session;
+    memory->filter = report_filter_of(session->settings, "growing function", "module");
+    tapvm_error *error = filter_parse(ALLOCATORS, &memory->allocators);
+    if (error)
+        return error;
+    memory->bpf = memory_bpf__open();
+    error = memory->bpf ? session_load(session, memory->bpf->skeleton) : error_out_of_memory();
+    if (!error)
+        error = session_read_sums(session, memory->bpf->maps.sizes, sizeof(struct memory_key),
+                                  sizeof(struct module_size), MAX_KEYS, add_size);
+    return error ? error
+                 : session_read_sums(session, memory->bpf->maps.growths, sizeof(struct memory_key),
+                                     sizeof(struct growth), MAX_KEYS, add_growth);
 }
 
 static tapvm_error *add_spill(struct memory *memory)
@@ -211,8 +201,6 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
 static void finish(void *state)
 {
     struct memory *memory = state;
-    sums_close(&memory->sizes);
-    sums_close(&memory->growths);
     memory_report_clear(&memory->report);
     filter_free(memory->allocators);
     memory_bpf__destroy(memory->bpf);
@@ -236,7 +224,6 @@ const struct command memory_command = {
     .options = options,
     .state_size = sizeof(struct memory),
     .start = start,
-    .collect = collect,
     .report = report,
     .finish = finish,
 };

@@ -1,6 +1,5 @@
 /* tapstat top: a live table of functions, by the instructions and calls that they run a second. */
 #include "bpf/tapstat/commands/top/top_table.h"
-#include "bpf/tapstat/kernel/sums.h"
 #include "bpf/tapstat/os/screen.h"
 #include "bpf/tapstat/session/losses.h"
 #include "bpf/tapstat/session/report_filter.h"
@@ -24,7 +23,6 @@ struct top {
 
     struct session *session;
     struct top_bpf *bpf;
-    struct sums sums;
     struct report_filter filter;
     struct losses losses;
     struct top_table gathered;
@@ -108,25 +106,6 @@ static tapvm_error *leave_screen(struct top *top)
 
 /* The session */
 
-static tapvm_error *start(struct session *session, void *state)
-{
-    struct top *top = state;
-    struct settings *settings = session->settings;
-    top->session = session;
-    top->filter = report_filter_of(settings, "executed function", "running module");
-    settings->interval_ns = settings->interval_ns ? settings->interval_ns : NS_PER_S;
-    top->bpf = top_bpf__open();
-    tapvm_error *error =
-        top->bpf ? session_load(session, top->bpf->skeleton) : error_out_of_memory();
-    if (!error)
-        error = sums_open(&top->sums, top->bpf->maps.functions, sizeof(struct top_key),
-                          sizeof(struct top_counts), MAX_KEYS);
-    if (error || settings->output_path || settings->format != FORMAT_TEXT ||
-        !output_is_terminal(session->output))
-        return error;
-    return screen_open(&session->loop, &(struct screen_view){draw, press, top}, &top->screen);
-}
-
 static tapvm_error *add_sum(void *state, const void *key_bytes, const void *counts)
 {
     struct top *top = state;
@@ -143,11 +122,23 @@ static tapvm_error *add_sum(void *state, const void *key_bytes, const void *coun
                : NULL;
 }
 
-static tapvm_error *collect(struct session *session, void *state)
+static tapvm_error *start(struct session *session, void *state)
 {
-    (void)session;
     struct top *top = state;
-    return sums_take(&top->sums, add_sum, top);
+    struct settings *settings = session->settings;
+    top->session = session;
+    top->filter = report_filter_of(settings, "executed function", "running module");
+    settings->interval_ns = settings->interval_ns ? settings->interval_ns : NS_PER_S;
+    top->bpf = top_bpf__open();
+    tapvm_error *error =
+        top->bpf ? session_load(session, top->bpf->skeleton) : error_out_of_memory();
+    if (!error)
+        error = session_read_sums(session, top->bpf->maps.functions, sizeof(struct top_key),
+                                  sizeof(struct top_counts), MAX_KEYS, add_sum);
+    if (error || settings->output_path || settings->format != FORMAT_TEXT ||
+        !output_is_terminal(session->output))
+        return error;
+    return screen_open(&session->loop, &(struct screen_view){draw, press, top}, &top->screen);
 }
 
 static tapvm_error *write_gathered(struct top *top)
@@ -190,7 +181,6 @@ static void finish(void *state)
 {
     struct top *top = state;
     screen_close(top->screen);
-    sums_close(&top->sums);
     top_table_clear(&top->gathered);
     top_table_clear(&top->shown);
     top_bpf__destroy(top->bpf);
@@ -213,7 +203,6 @@ const struct command top_command = {
     .options = options,
     .state_size = sizeof(struct top),
     .start = start,
-    .collect = collect,
     .report = report,
     .finish = finish,
 };
