@@ -136,6 +136,34 @@ def test_a_launch_that_starts_no_vm_changes_nothing(report, command, name):
 
 
 @pytest.mark.root
+@pytest.mark.parametrize("command", [
+    "hist", "trace", "calls", "hostcalls", "jit", "memory", "top", "profile", "profile --wall",
+    "stacks -d 1m", "hist -i 1ms", "top -i 1ms"])
+def test_a_launch_that_fails_before_any_guest_code_changes_nothing(report, command):
+    unlinkable = h.wat('(module (import "no" "such" (func)) (func (export "_start")))')
+    result = h.run([h.TAPSTAT, *command.split(), "-o", report, "--", *h.tapvm_run(unlinkable)],
+                   status=1)
+    assert "such" in result.stderr and contents_of(report.parent) == {"report": OLD}
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("command, word", [
+    ("hist", "memory.grow"), ("trace", "memory.grow"), ("calls", "doomed"), ("top", "doomed"),
+    ("hostcalls", "sched_yield"), ("jit", "doomed"), ("memory", "doomed"),
+    ("hist -i 1ms", "memory.grow")])
+def test_a_launch_that_fails_later_has_its_report(report, command, word):
+    traps = h.wat("""(module
+      (import "wasi_snapshot_preview1" "sched_yield" (func $yield (result i32)))
+      (memory (export "memory") 1)
+      (func $doomed (export "_start") (drop (memory.grow (call $yield)))
+        (drop (memory.grow (i32.const 1))) unreachable))""")
+    options = ["--tier", "compiled"] if command == "jit" else []
+    h.run([h.TAPSTAT, *command.split(), "-o", report, "--", *h.tapvm_run(traps, options=options)],
+          status=134)
+    assert word in report.read_text()
+
+
+@pytest.mark.root
 def test_a_launch_of_a_module_that_is_not_there_changes_nothing(report):
     h.run([h.TAPSTAT, "hist", "-o", report, "--", *h.tapvm_run(report.parent / "typo")], status=1)
     assert contents_of(report.parent) == {"report": OLD}

@@ -121,8 +121,9 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
 {
     struct hist *hist = state;
     explain_losses(hist, add_spill(hist));
+    session->has_observed = hist->filter.has_seen_any;
     report_filter_warn(&hist->filter);
-    if (!hist->filter.has_seen_any)
+    if (!session->has_observed)
         explain_no_events(session, window, "guest code was counted", HINT_OF_STACKS);
     struct histogram_style style = {.format = session->settings->format,
                                     .top = hist->top,

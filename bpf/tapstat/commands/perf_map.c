@@ -39,6 +39,7 @@ static tapvm_error *arrive(struct session *session, void *state, struct process 
     json_t *reply = NULL;
     tapvm_error *error = process_call(process, "perf_map", NULL, &reply);
     if (!error) {
+        session->has_observed = true;
         const char *path = json_string_value(json_object_get(reply, "path"));
         error = write_path(session, process->pid, path ? path : "");
         json_decref(reply);

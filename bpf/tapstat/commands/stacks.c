@@ -124,6 +124,7 @@ static tapvm_error *show_threads(struct session *session, pid_t pid,
                                  const struct snapshot *snapshot)
 {
     FILE *file = output_file(session->output);
+    session->has_observed |= snapshot->threads.count > 0;
     if (snapshot->threads.count == 0)
         message("no thread of process %d has run a guest", pid);
     tapvm_error *error = NULL;

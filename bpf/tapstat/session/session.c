@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define FORGET_PAUSE_NS (2 * NS_PER_S)
@@ -93,6 +94,12 @@ tapvm_error *session_collect(struct session *session)
     return error;
 }
 
+/* Then a report says nothing, and is not worth a file's last one if the command fails. */
+static bool is_launch_unobserved(const struct session *session)
+{
+    return session->settings->launch && !session->has_observed && session_lost(session) == 0;
+}
+
 static tapvm_error *write_report(struct session *session, const struct window *window)
 {
     output_hold(session->output);
@@ -100,8 +107,12 @@ static tapvm_error *write_report(struct session *session, const struct window *w
         session->command->report ? session->command->report(session, session->state, window) : NULL;
     session->has_no_report = error != NULL;
     keep_first(&error, output_flush(session->output));
-    /* The last one waits for the session's outcome. */
-    return error || window->is_last ? error : output_release(session->output);
+    /* The last one waits for the session's outcome, as do empty ones that would replace another. */
+    const char *path = session->settings->output_path;
+    struct stat old;
+    bool waits = window->is_last || (is_launch_unobserved(session) && path &&
+                                     stat(path, &old) == 0 && old.st_size > 0);
+    return error || waits ? error : output_release(session->output);
 }
 
 static tapvm_error *report(struct session *session, bool is_last)
@@ -302,6 +313,7 @@ static tapvm_error *follow(struct session *session)
     tapvm_error *lack =
         session->scope->check_outcome ? session->scope->check_outcome(session) : NULL;
     session->has_no_report |= lack && !session->has_seen_a_vm;
+    session->has_no_report |= session->child.status != 0 && is_launch_unobserved(session);
     keep_first(&error, lack);
     return error;
 }

@@ -31,7 +31,8 @@ struct session {
     uint64_t start_ns;      /* when the first window opened */
     uint64_t attach_errors; /* files and processes that were left out, with a warning */
     struct scan scan;       /* its `skipped` counts what the last scan left out */
-    bool is_stopping;       /* set it to end the session, with its report */
+    bool has_observed; /* set it, by the report at the latest, once there is anything to show */
+    bool is_stopping;  /* set it to end the session, with its report */
 
     /* The core's */
     const struct command *command;

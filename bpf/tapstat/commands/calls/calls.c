@@ -32,7 +32,6 @@ struct calls {
     struct event_clock clock;
     uint64_t written, taken_spill;
     struct losses losses;
-    bool has_seen_a_call;
     struct report_filter filter; /* for host calls */
 };
 
@@ -58,7 +57,7 @@ static struct row_key name_key(const struct calls *calls, const struct call_key 
 /* A selection has filtered guest functions already. Host calls have no such thing. */
 static bool passes_filters(struct calls *calls, const struct call_key *key, const char *import)
 {
-    calls->has_seen_a_call = true;
+    calls->session->has_observed = true;
     if (!calls->style.is_host)
         return true;
     const char *module = calls->filter.modules.filter
@@ -212,7 +211,7 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
                                          .max_keys = calls->max_keys,
                                          .for_map = "raise --max-keys, or use --interval",
                                          .for_ring = "raise --min, or use a larger --buffer"});
-    if (!calls->has_seen_a_call && !session->selection.has_warned)
+    if (!session->has_observed && !session->selection.has_warned)
         explain_no_events(session, window,
                           calls->min_ns ? "call of at least --min began and ended"
                                         : "call to be timed began and ended",

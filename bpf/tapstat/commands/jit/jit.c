@@ -29,12 +29,11 @@ struct jit {
     struct jit_summary sums;
     struct report_filter filter;
     struct losses losses;
-    bool has_seen_an_event;
 };
 
 static bool passes_filters(struct jit *jit, const struct process_key *process, uint64_t id)
 {
-    jit->has_seen_an_event = true;
+    jit->session->has_observed = true;
     if (!jit->needs.function)
         return true;
     const char *function = sent_names_find(jit->session->names, process, NAME_FUNCTION, id);
@@ -173,7 +172,7 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
     if (error || !window->is_last)
         return error;
     report_filter_warn(&jit->filter);
-    if (!jit->has_seen_an_event)
+    if (!session->has_observed)
         explain_no_events(session, window, "function was compiled",
                           "`tapstat top` shows the tier of those that run");
     uint64_t lost = session_lost(session);

@@ -53,6 +53,7 @@ static tapvm_error *add_size(void *state, const void *key_bytes, const void *siz
     if (!row)
         return error_out_of_memory();
     const struct module_size *latest = size;
+    memory->session->has_observed |= latest->instances > 0;
     if (latest->instances > 0 || row->size.instances == 0)
         row->size = *latest;
     return NULL;
@@ -186,6 +187,7 @@ static tapvm_error *add_spill(struct memory *memory)
 static tapvm_error *report(struct session *session, void *state, const struct window *window)
 {
     struct memory *memory = state;
+    session->has_observed |= memory->filter.has_seen_any;
     report_filter_warn(&memory->filter);
     if (memory->has_too_many_modules)
         message("warning: modules past the first %d are left out; use --interval", MAX_KEYS);

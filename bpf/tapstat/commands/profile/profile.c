@@ -133,6 +133,7 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
                                     .summary = summary};
     warn_of_full_tree(&profile->tree);
     tapvm_error *error = tree_prepare(&profile->tree, &profile->filter, &report.totals);
+    session->has_observed |= report.totals.frames > 0 || profile->filter.has_seen_a_module;
     report_filter_warn(&profile->filter);
     if (error)
         return error;

@@ -162,6 +162,7 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
     top->gathered.duration_ns = window->duration_ns;
     top->gathered.unix_ns = window->unix_ns;
     top->gathered.lost = window->lost;
+    session->has_observed = top->filter.has_seen_any;
     report_filter_warn(&top->filter);
     losses_explain(&top->losses, session,
                    &(struct loss_advice){.outcome = "counts were lost",
@@ -172,7 +173,7 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
         return NULL;
     }
     tapvm_error *error = top->screen ? leave_screen(top) : NULL;
-    if (!top->filter.has_seen_any)
+    if (!session->has_observed)
         explain_no_events(session, window, "guest code was counted", HINT_OF_STACKS);
     return error ? error : write_gathered(top);
 }

@@ -177,6 +177,7 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
                        .for_ring = "narrow the filters, or use --sample or a larger --buffer"});
     uint32_t outdated_pid = trace->bpf->bss->outdated_pid;
     bool is_empty = trace->written == 0 && window->lost == 0 && !outdated_pid;
+    session->has_observed = !is_empty || trace->bpf->bss->has_rejected;
     if (is_empty && trace->bpf->bss->has_rejected)
         explain_rejections(&trace->settings);
     else if (is_empty && !session->selection.has_warned)
