@@ -4,6 +4,12 @@
 
 #include "probes/command/options.h"
 
+#define HELP_OPTIONS                                                                               \
+    {"--help", .help = "print this"},                                                              \
+    {                                                                                              \
+        "-h", .help = "the same"                                                                   \
+    }
+
 struct cli_command {
     const char *name;
     const char *arguments, *summary; /* in the overview */

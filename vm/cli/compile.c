@@ -50,8 +50,7 @@ static const struct command_option options[] = {
      INTO(option_text, compile_settings, compile.cpu)},
     {"--threads", "N", "by default one for each core",
      INTO(read_threads, compile_settings, compile.threads)},
-    {"--help", NULL, "print this", .read = NULL},
-    {"-h", NULL, "the same", .read = NULL},
+    HELP_OPTIONS,
     {0},
 };
 

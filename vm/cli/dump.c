@@ -2,7 +2,6 @@
 #include <tapvm/descriptor.h>
 
 #include <stdlib.h>
-#include <string.h>
 #include <sys/param.h>
 
 #include "probes/base/array.h"
@@ -249,8 +248,7 @@ static const struct command_option options[] = {
      INTO(option_filter, dump_settings, filter)},
     {"--instructions", NULL, "list the instruction set in place of a module",
      INTO(option_switch, dump_settings, wants_instructions)},
-    {"--help", NULL, "print this", .read = NULL},
-    {"-h", NULL, "the same", .read = NULL},
+    HELP_OPTIONS,
     {0},
 };
 

@@ -1,5 +1,4 @@
 /* `tapvm run`: checks all that it can, runs the guest, reports, and frees everything in order. */
-#include "probes/base/error.h"
 #include "probes/base/quantity.h"
 #include "vm/cli/cli_command.h"
 #include "vm/cli/entry.h"

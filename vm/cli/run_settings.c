@@ -5,6 +5,7 @@
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
 #include "probes/base/text.h"
+#include "vm/cli/cli_command.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -137,8 +138,7 @@ const struct command_option run_options[] = {
      INTO(option_text, run_settings, reports.path), .known_as = "--output"},
 
     {.help = "Help:"},
-    {"--help", NULL, "print this", .read = NULL},
-    {"-h", NULL, "the same", .read = NULL},
+    HELP_OPTIONS,
     {0},
 };
 

@@ -10,7 +10,6 @@
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <stdarg.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -144,9 +143,8 @@ static bool check_namespace(struct doctor *doctor)
 
 static bool lead_to_one_file(const char *left_path, const char *right_path)
 {
-    struct file_identity left, right;
-    return identify_path(left_path, &left) && identify_path(right_path, &right) &&
-           is_same_file(&left, &right);
+    struct file_identity left;
+    return identify_path(left_path, &left) && is_file_at(&left, right_path);
 }
 
 /*

@@ -21,7 +21,6 @@ struct hist {
     struct hist_needs needs;
     struct histogram *table;
     uint64_t reported_spill;
-    struct losses losses;
     struct report_filter filter;
 };
 
@@ -62,7 +61,7 @@ static tapvm_error *add_sum(void *state, const void *key, const void *count)
     histogram_limit_rows(hist->table, hist->max_keys);
     struct histogram_key row = name_key(hist, key);
     if (report_filter_passes(&hist->filter, row.function, row.module))
-        hist->losses.has_too_many_rows |=
+        hist->session->has_too_many_rows |=
             !histogram_add(hist->table, &row, *(const uint64_t *)count);
     return NULL;
 }
@@ -111,7 +110,7 @@ static void explain_losses(struct hist *hist, uint64_t spill)
                  hist->filter.names.filter || hist->filter.modules.filter
                      ? ", where no filter applies"
                      : "");
-    losses_explain(&hist->losses, hist->session,
+    losses_explain(hist->session,
                    &(struct loss_advice){.outcome = outcome,
                                          .max_keys = hist->max_keys,
                                          .for_map = "raise --max-keys, or use --interval"});
@@ -123,8 +122,7 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
     explain_losses(hist, add_spill(hist));
     session->has_observed = hist->filter.has_seen_any;
     report_filter_warn(&hist->filter);
-    if (!session->has_observed)
-        explain_no_events(session, window, "guest code was counted", HINT_OF_STACKS);
+    explain_no_events(session, window, "guest code was counted", HINT_OF_STACKS);
     struct histogram_style style = {.format = session->settings->format,
                                     .top = hist->top,
                                     .lost = window->lost,

@@ -7,7 +7,6 @@
 #include "probes/command/message.h"
 
 #include <pwd.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 

@@ -82,12 +82,12 @@ struct command {
     /* A VM came into scope. Its probes are attached, and a launched one has not begun to run. */
     tapvm_error *(*arrive)(struct session *session, void *state, struct process *process);
     /* A VM exited, or the session is over. `process` is freed on return. */
-    void (*leave)(struct session *session, void *state, struct process *process);
+    void (*leave)(void *state, struct process *process);
     /*
      * Takes what the kernel has gathered, and looks up its names. Runs before each report, and
      * before the names of exited processes are forgotten.
      */
-    tapvm_error *(*collect)(struct session *session, void *state);
+    tapvm_error *(*collect)(void *state);
     /* Prints what was collected, and forgets it. Runs after each interval and at the end. */
     tapvm_error *(*report)(struct session *session, void *state, const struct window *window);
     /* Whether the kernel has all that a stream is to print. Runs while a write waits. */

@@ -8,8 +8,7 @@ static void explain(const char *cause, const char *outcome, const char *remedy)
     message("warning: %s, so %s%s%s", cause, outcome, remedy ? "; " : "", remedy ? remedy : "");
 }
 
-void losses_explain(struct losses *losses, const struct session *session,
-                    const struct loss_advice *advice)
+void losses_explain(struct session *session, const struct loss_advice *advice)
 {
     char full_map[64];
     snprintf(full_map, sizeof full_map, "the map of %u keys was full", advice->max_keys);
@@ -27,17 +26,17 @@ void losses_explain(struct losses *losses, const struct session *session,
     };
     struct core_counters counters = programs_counters(&session->programs);
     for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
-        if (counters.failures[cause] != losses->failures[cause])
+        if (counters.failures[cause] != session->explained_failures[cause])
             explain(texts[cause].cause, advice->outcome, texts[cause].remedy);
-        losses->failures[cause] = counters.failures[cause];
+        session->explained_failures[cause] = counters.failures[cause];
     }
-    if (session->skipped != losses->skipped)
+    if (session->skipped != session->explained_skips)
         explain("printing what waited in the ring buffer took too long", advice->outcome, NULL);
-    losses->skipped = session->skipped;
-    if (losses->has_too_many_rows)
+    session->explained_skips = session->skipped;
+    if (session->has_too_many_rows)
         message("warning: the report reached %u rows, so further ones are in " OTHER_NAME "; %s",
                 advice->max_keys, advice->for_map);
-    losses->has_too_many_rows = false;
+    session->has_too_many_rows = false;
 }
 
 void explain_no_events(const struct session *session, const struct window *window, const char *what,
@@ -47,6 +46,7 @@ void explain_no_events(const struct session *session, const struct window *windo
     uint64_t failures = session->skipped;
     for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
         failures += counters.failures[cause];
-    if (window->is_last && session->has_seen_a_vm && !session->has_lost_its_reader && failures == 0)
+    if (window->is_last && session->has_seen_a_vm && !session->has_observed &&
+        !session->selection.has_warned && !session->has_lost_its_reader && failures == 0)
         message("no %s meanwhile; %s", what, hint);
 }

@@ -4,13 +4,6 @@
 
 #include "bpf/tapstat/session/session.h"
 
-/* What has been explained so far. It starts zeroed. */
-struct losses {
-    uint64_t failures[LOSS_CAUSE_COUNT];
-    uint64_t skipped;
-    bool has_too_many_rows; /* the command sets it when its report outgrows `max_keys` */
-};
-
 struct loss_advice {
     const char *outcome;            /* such as "events were lost" */
     uint32_t max_keys;              /* of the command's map, and rows of its report */
@@ -18,12 +11,11 @@ struct loss_advice {
 };
 
 /* One warning for each cause that has come up since the last call. */
-void losses_explain(struct losses *losses, const struct session *session,
-                    const struct loss_advice *advice);
+void losses_explain(struct session *session, const struct loss_advice *advice);
 
 /*
- * For a command that has had no event so far: at the last report, says "no WHAT meanwhile; HINT",
- * unless a loss or the lack of any VM is the reason, or nobody reads the report.
+ * At the last report of a session that has observed nothing, says "no WHAT meanwhile; HINT",
+ * unless a loss, a filter or the lack of any VM is the reason, or nobody reads the report.
  */
 void explain_no_events(const struct session *session, const struct window *window, const char *what,
                        const char *hint);

@@ -184,7 +184,7 @@ bool scan_is_of_file(const struct process *process, const char *path)
     /* Only root may follow the first, which is right even after the file was replaced. */
     char by_name[PATH_MAX + 32];
     snprintf(by_name, sizeof by_name, "/proc/%d/root%s", process->pid, process->location.path);
-    struct file_identity own, other;
+    struct file_identity own;
     return (identify_path(process->location.file, &own) || identify_path(by_name, &own)) &&
-           identify_path(path, &other) && is_same_file(&own, &other);
+           is_file_at(&own, path);
 }

@@ -110,7 +110,7 @@ void scope_remove_exited(struct session *session)
             continue;
         session->processes.items[i] = session->processes.items[--session->processes.count];
         if (process->has_arrived && session->command->leave)
-            session->command->leave(session, session->state, process);
+            session->command->leave(session->state, process);
         held_selection_drop(session, process);
         programs_retire(&session->programs, &process->attachment);
         process_free(process);

@@ -90,7 +90,7 @@ tapvm_error *session_collect(struct session *session)
         keep_first(&error, sums_take(&map->sums, map->add, session->state));
     }
     if (session->command->collect)
-        keep_first(&error, session->command->collect(session, session->state));
+        keep_first(&error, session->command->collect(session->state));
     return error;
 }
 

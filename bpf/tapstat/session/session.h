@@ -32,7 +32,8 @@ struct session {
     uint64_t attach_errors; /* files and processes that were left out, with a warning */
     struct scan scan;       /* its `skipped` counts what the last scan left out */
     bool has_observed; /* set it, by the report at the latest, once there is anything to show */
-    bool is_stopping;  /* set it to end the session, with its report */
+    bool has_too_many_rows; /* set it when the report outgrows its limit, for losses_explain */
+    bool is_stopping;       /* set it to end the session, with its report */
 
     /* The core's */
     const struct command *command;
@@ -49,6 +50,7 @@ struct session {
     bool has_no_report; /* so a file keeps the last one */
     uint64_t window_start_ns, reported_lost;
     uint64_t skipped; /* records of the rings */
+    uint64_t explained_skips, explained_failures[LOSS_CAUSE_COUNT];
 };
 
 /* Returns tapstat's exit status, having shown any error. Closes `output`. */

@@ -31,7 +31,6 @@ struct calls {
     struct rows rows;
     struct event_clock clock;
     uint64_t written, taken_spill;
-    struct losses losses;
     struct report_filter filter; /* for host calls */
 };
 
@@ -100,7 +99,7 @@ static tapvm_error *add_sum(void *state, const void *key_bytes, const void *late
     if (!passes_filters(calls, key, row.name))
         return NULL;
     if (rows_are_full_for(&calls->rows, &row, calls->max_keys)) {
-        calls->losses.has_too_many_rows = true;
+        calls->session->has_too_many_rows = true;
         row = (struct row_key){.name = OTHER_NAME};
     }
     return add_to_row(calls, &row, key->error, latency);
@@ -188,9 +187,8 @@ static tapvm_error *start_hostcalls(struct session *session, void *state)
     return start(session, calls);
 }
 
-static tapvm_error *collect(struct session *session, void *state)
+static tapvm_error *collect(void *state)
 {
-    (void)session;
     struct calls *calls = state;
     uint64_t spill = __atomic_load_n(&calls->bpf->bss->spilled, __ATOMIC_RELAXED);
     if (calls->min_ns || spill == calls->taken_spill)
@@ -205,17 +203,16 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
     FILE *file = output_file(session->output);
     report_filter_warn(&calls->filter);
     bool has_other = rows_find(&calls->rows, &(struct row_key){.name = OTHER_NAME});
-    losses_explain(&calls->losses, session,
+    losses_explain(session,
                    &(struct loss_advice){.outcome = has_other ? "some calls are in " OTHER_NAME
                                                               : "calls were lost",
                                          .max_keys = calls->max_keys,
                                          .for_map = "raise --max-keys, or use --interval",
                                          .for_ring = "raise --min, or use a larger --buffer"});
-    if (!session->has_observed && !session->selection.has_warned)
-        explain_no_events(session, window,
-                          calls->min_ns ? "call of at least --min began and ended"
-                                        : "call to be timed began and ended",
-                          HINT_OF_STACKS);
+    explain_no_events(session, window,
+                      calls->min_ns ? "call of at least --min began and ended"
+                                    : "call to be timed began and ended",
+                      HINT_OF_STACKS);
     if (calls->min_ns && !window->is_last)
         return NULL;
     if (calls->min_ns)

@@ -3,7 +3,6 @@
 
 #include "bpf/tapstat/kernel/log2_histogram.h"
 #include "probes/base/clock.h"
-#include "probes/base/error.h"
 #include "probes/base/json.h"
 #include "probes/base/quantity.h"
 

@@ -28,7 +28,6 @@ struct jit {
     uint64_t written;
     struct jit_summary sums;
     struct report_filter filter;
-    struct losses losses;
 };
 
 static bool passes_filters(struct jit *jit, const struct process_key *process, uint64_t id)
@@ -164,7 +163,7 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
     tapvm_error *error =
         jit->needs.summary ? jit_summary_write(&jit->sums, window, format, file) : NULL;
     jit_summary_clear(&jit->sums);
-    losses_explain(&jit->losses, session,
+    losses_explain(session,
                    &(struct loss_advice){.outcome = "events were lost",
                                          .max_keys = MAX_KEYS,
                                          .for_map = "use --interval",
@@ -172,9 +171,8 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
     if (error || !window->is_last)
         return error;
     report_filter_warn(&jit->filter);
-    if (!session->has_observed)
-        explain_no_events(session, window, "function was compiled",
-                          "`tapstat top` shows the tier of those that run");
+    explain_no_events(session, window, "function was compiled",
+                      "`tapstat top` shows the tier of those that run");
     uint64_t lost = session_lost(session);
     return jit->needs.stream ? trace_write_end(jit->written, lost, format, file) : NULL;
 }

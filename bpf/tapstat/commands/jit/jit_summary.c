@@ -35,7 +35,7 @@ tapvm_error *jit_summary_count(struct jit_summary *summary, enum jit_event event
     if (!*reason)
         return NULL;
     struct row_key key = {.id = event, .name = reason};
-    if (summary->reasons.all.count >= MAX_REASONS && !rows_find(&summary->reasons, &key))
+    if (rows_are_full_for(&summary->reasons, &key, MAX_REASONS))
         key.name = OTHER_NAME;
     struct reason *row = rows_find_or_add(&summary->reasons, &key, sizeof *row);
     if (!row)

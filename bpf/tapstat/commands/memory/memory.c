@@ -31,7 +31,6 @@ struct memory {
     struct filter *allocators;
     struct report_filter filter;
     struct growth_counts reported_spill;
-    struct losses losses;
     bool has_too_many_modules;
     struct memory_report report;
 };
@@ -138,7 +137,7 @@ static tapvm_error *add_growth(void *state, const void *key_bytes, const void *v
     if (!report_filter_passes(&memory->filter, key.name, key.module))
         return NULL;
     if (rows_are_full_for(&memory->report.growths, &key, MAX_KEYS)) {
-        memory->losses.has_too_many_rows = true;
+        memory->session->has_too_many_rows = true;
         return add_to_other(&memory->report, &growth->counts);
     }
     struct growth_row *row = add_to_row(&memory->report, &key, &growth->counts);
@@ -176,7 +175,7 @@ static tapvm_error *add_spill(struct memory *memory)
                                    now.refused - then.refused};
     memory->reported_spill = now;
     bool has_spill = counts.grown_bytes || counts.grows || counts.refused;
-    losses_explain(&memory->losses, memory->session,
+    losses_explain(memory->session,
                    &(struct loss_advice){.outcome = has_spill ? "some growth is in " OTHER_NAME
                                                               : "modules' sizes were lost",
                                          .max_keys = MAX_KEYS,

@@ -1,7 +1,6 @@
 /* Resolves sampled addresses through the control channel. */
 #include "bpf/tapstat/commands/profile/addresses.h"
 
-#include "probes/base/error.h"
 #include "probes/core/runtime_state.h"
 
 #include <stdlib.h>

@@ -36,7 +36,6 @@ struct profile {
     struct tree tree;
     struct sampler *sampler;
     struct report_filter filter;
-    struct losses losses;
 };
 
 static const struct profile_format *format_of_path(const char *path)
@@ -76,15 +75,13 @@ static tapvm_error *arrive(struct session *session, void *state, struct process 
     return sampler_add(((struct profile *)state)->sampler, process);
 }
 
-static void leave(struct session *session, void *state, struct process *process)
+static void leave(void *state, struct process *process)
 {
-    (void)session;
     sampler_remove(((struct profile *)state)->sampler, process);
 }
 
-static tapvm_error *collect(struct session *session, void *state)
+static tapvm_error *collect(void *state)
 {
-    (void)session;
     return sampler_collect(((struct profile *)state)->sampler);
 }
 
@@ -137,11 +134,10 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
     report_filter_warn(&profile->filter);
     if (error)
         return error;
-    losses_explain(&profile->losses, session,
-                   &(struct loss_advice){.outcome = "samples or their names were lost",
-                                         .max_keys = MAX_STACKS,
-                                         .for_map = "lower --hz",
-                                         .for_ring = "lower --hz"});
+    losses_explain(session, &(struct loss_advice){.outcome = "samples or their names were lost",
+                                                  .max_keys = MAX_STACKS,
+                                                  .for_map = "lower --hz",
+                                                  .for_ring = "lower --hz"});
     summarise(&report, summary);
     error = profile->format->write(&report, output_file(session->output));
     if (!error)

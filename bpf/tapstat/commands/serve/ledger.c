@@ -1,7 +1,6 @@
 /* Says which metrics and figures each kind of tally goes to. */
 #include "bpf/tapstat/commands/serve/ledger.h"
 
-#include "probes/base/error.h"
 #include "probes/base/json.h"
 #include "probes/base/text.h"
 

@@ -36,9 +36,8 @@ struct serve {
     struct watch sample_watch;
 };
 
-static tapvm_error *collect(struct session *session, void *state)
+static tapvm_error *collect(void *state)
 {
-    (void)session;
     struct serve *serve = state;
     tapvm_error *error = sums_take(&serve->tallies, ledger_add_tally, &serve->ledger);
     ledger_end_collection(&serve->ledger, &serve->bpf->bss->spill);
@@ -138,9 +137,8 @@ static tapvm_error *arrive(struct session *session, void *state, struct process 
     return process->data ? NULL : error_out_of_memory();
 }
 
-static void leave(struct session *session, void *state, struct process *process)
+static void leave(void *state, struct process *process)
 {
-    (void)session;
     struct serve *serve = state;
     if (process->data)
         vms_remove(&serve->ledger.vms, process->data);

@@ -24,7 +24,6 @@ struct top {
     struct session *session;
     struct top_bpf *bpf;
     struct report_filter filter;
-    struct losses losses;
     struct top_table gathered;
 
     /* On a terminal */
@@ -164,17 +163,15 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
     top->gathered.lost = window->lost;
     session->has_observed = top->filter.has_seen_any;
     report_filter_warn(&top->filter);
-    losses_explain(&top->losses, session,
-                   &(struct loss_advice){.outcome = "counts were lost",
-                                         .max_keys = MAX_KEYS,
-                                         .for_map = "use a shorter --interval"});
+    losses_explain(session, &(struct loss_advice){.outcome = "counts were lost",
+                                                  .max_keys = MAX_KEYS,
+                                                  .for_map = "use a shorter --interval"});
     if (top->screen && !window->is_last) {
         show_gathered(top);
         return NULL;
     }
     tapvm_error *error = top->screen ? leave_screen(top) : NULL;
-    if (!session->has_observed)
-        explain_no_events(session, window, "guest code was counted", HINT_OF_STACKS);
+    explain_no_events(session, window, "guest code was counted", HINT_OF_STACKS);
     return error ? error : write_gathered(top);
 }
 

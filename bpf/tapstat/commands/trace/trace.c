@@ -36,7 +36,6 @@ struct trace {
     struct trace_bpf *bpf;
     struct event_clock clock;
     uint64_t written, lost_so_far;
-    struct losses losses;
 };
 
 /* A limit that nobody asked for is no reason to end somebody's command. */
@@ -171,7 +170,7 @@ static void explain_rejections(const struct trace_settings *settings)
 static tapvm_error *report(struct session *session, void *state, const struct window *window)
 {
     struct trace *trace = state;
-    losses_explain(&trace->losses, session,
+    losses_explain(session,
                    &(struct loss_advice){
                        .outcome = "events were lost",
                        .for_ring = "narrow the filters, or use --sample or a larger --buffer"});
@@ -180,8 +179,7 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
     session->has_observed = !is_empty || trace->bpf->bss->has_rejected;
     if (is_empty && trace->bpf->bss->has_rejected)
         explain_rejections(&trace->settings);
-    else if (is_empty && !session->selection.has_warned)
-        explain_no_events(session, window, "instruction to be traced ran", HINT_OF_STACKS);
+    explain_no_events(session, window, "instruction to be traced ran", HINT_OF_STACKS);
     tapvm_error *error = trace_write_end(trace->written, window->lost, session->settings->format,
                                          output_file(session->output));
     if (error || !outdated_pid)
