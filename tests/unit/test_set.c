@@ -121,6 +121,21 @@ static void keys_that_defeat_a_fixed_multiplier_are_spread(void **state)
     set_clear(&set);
 }
 
+/* In a chain of folded products with a known factor, the second word can undo the first. */
+static void keys_whose_words_cancel_are_spread(void **state)
+{
+    (void)state;
+    const uint64_t factor = UINT64_C(0x9e3779b97f4a7c15);
+    struct set set = {0};
+    for (uint64_t i = 0; i < MANY; i++) {
+        unsigned __int128 product = (unsigned __int128)((factor + 16) ^ i) * factor;
+        uint64_t key[2] = {i, (uint64_t)product ^ (uint64_t)(product >> 64)};
+        assert_non_null(set_add(&set, key, sizeof key, sizeof key));
+    }
+    assert_in_range(longest_run(&set), 1, 200);
+    set_clear(&set);
+}
+
 /* In XXH3, a word that equals the secret's multiplies the next by zero. This is the public one. */
 static void keys_that_defeat_the_public_secret_are_spread(void **state)
 {
@@ -143,6 +158,7 @@ int main(void)
         cmocka_unit_test(removing_items_leaves_the_others_even_after_a_sort),
         cmocka_unit_test(a_string_stays_until_its_last_use_is_released),
         cmocka_unit_test(keys_that_defeat_a_fixed_multiplier_are_spread),
+        cmocka_unit_test(keys_whose_words_cancel_are_spread),
         cmocka_unit_test(keys_that_defeat_the_public_secret_are_spread),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
