@@ -14,7 +14,7 @@
 
 #include "tests/unit/support/comparison.h"
 #include "tests/unit/support/rig.h"
-#include "vm/precompiled/checksum.h"
+#include "vm/arch/cpu.h"
 #include "vm/precompiled/code_section.h"
 #include "vm/precompiled/record.h"
 

@@ -35,6 +35,12 @@ const char *cpu_missing_feature(uint32_t level);
 /* Applies an ELF relocation whose target is that far from `place`. False for an unknown type. */
 bool cpu_relocate(uint32_t type, uint8_t *place, int64_t distance);
 
+/*
+ * CRC-32C, which the format of stored code fixes. It finds accidents, such as any one changed byte,
+ * and is no defence against forgery. `before` is the checksum of the preceding bytes, or 0.
+ */
+uint32_t checksum_of(uint32_t before, const void *bytes, size_t size);
+
 struct interrupted {
     uintptr_t address;
     const void *frame_pointer, *first_argument;

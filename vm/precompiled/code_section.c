@@ -7,7 +7,6 @@
 #include "probes/base/error.h"
 #include "vm/arch/cpu.h"
 #include "vm/module/section.h"
-#include "vm/precompiled/checksum.h"
 #include "vm/precompiled/record.h"
 
 #define FORMAT_VERSION 1

@@ -1,5 +1,5 @@
 /* CRC-32C, by the instruction for it: an engine exists only on a CPU with SSE 4.2. */
-#include "vm/precompiled/checksum.h"
+#include "vm/arch/cpu.h"
 
 #include <nmmintrin.h>
 #include <string.h>
