@@ -33,8 +33,9 @@ LLVMBasicBlockRef branch_if_rarely(struct emitter *e, LLVMValueRef condition)
     LLVMBasicBlockRef usual = new_block(e);
     set_branch_weights(e, llvm.BuildCondBr(e->builder, condition, rare, usual),
                        (uint32_t[]){1, 1 << 20}, 2);
-    enter_block(e, usual);
-    return rare;
+    llvm.MoveBasicBlockAfter(usual, llvm.GetInsertBlock(e->builder));
+    llvm.PositionBuilderAtEnd(e->builder, rare);
+    return usual;
 }
 
 static LLVMValueRef offset_by(const struct emitter *e, LLVMBuilderRef builder, LLVMValueRef base,
@@ -157,9 +158,7 @@ void trap_if(struct emitter *e, LLVMValueRef condition, enum trap_kind kind)
 {
     if (condition == llvm.ConstNull(e->flag))
         return;
-    LLVMBasicBlockRef trap = branch_if_rarely(e, condition);
-    LLVMBasicBlockRef usual = llvm.GetInsertBlock(e->builder);
-    llvm.PositionBuilderAtEnd(e->builder, trap);
+    LLVMBasicBlockRef usual = branch_if_rarely(e, condition);
     emit_trap(e, kind);
     llvm.PositionBuilderAtEnd(e->builder, usual);
 }

@@ -125,9 +125,7 @@ static void leave_if_given(struct emitter *e, LLVMValueRef frames, LLVMBasicBloc
 static void poll_if(struct emitter *e, LLVMValueRef condition, enum position_kind kind,
                     const struct wasm_step *place)
 {
-    LLVMBasicBlockRef poll = branch_if_rarely(e, condition);
-    LLVMBasicBlockRef stay = llvm.GetInsertBlock(e->builder);
-    llvm.PositionBuilderAtEnd(e->builder, poll);
+    LLVMBasicBlockRef stay = branch_if_rarely(e, condition);
     const struct wasm_step *step = e->scope->step;
     e->scope->step = place;
     begin_site(e, kind);
@@ -230,10 +228,8 @@ static void emit_loop_entries(struct emitter *e)
 {
     LLVMValueRef address = field_address(e, e->instance, offsetof(tapvm_instance, entering_loop));
     LLVMValueRef loop = load_field(e, e->i32, address, 0);
-    LLVMBasicBlockRef enter =
+    LLVMBasicBlockRef usual =
         branch_if_rarely(e, test_integers(e, LLVMIntNE, loop, constant_i32(e, 0)));
-    LLVMBasicBlockRef usual = llvm.GetInsertBlock(e->builder);
-    llvm.PositionBuilderAtEnd(e->builder, enter);
     loop = load_field(e, e->i32, address, 0);
     llvm.BuildStore(e->builder, constant_i32(e, 0), address);
     if (e->storage == IN_ALLOCAS)
@@ -268,9 +264,7 @@ static void emit_stack_check(struct emitter *e)
         load_trigger(e, offsetof(tapvm_instance, stack_limit)));
     if (e->recipe->level == LEVEL_QUICK)
         is_below = apply(e, LLVMOr, is_below, is_budget_spent(e, 1));
-    LLVMBasicBlockRef slow = branch_if_rarely(e, is_below);
-    LLVMBasicBlockRef usual = llvm.GetInsertBlock(e->builder);
-    llvm.PositionBuilderAtEnd(e->builder, slow);
+    LLVMBasicBlockRef usual = branch_if_rarely(e, is_below);
     pad_frame(e);
     emit_tail_call(e, HELPER_CALL_SLOWLY);
     llvm.PositionBuilderAtEnd(e->builder, usual);

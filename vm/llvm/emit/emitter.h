@@ -133,7 +133,7 @@ LLVMValueRef constant_i64(const struct emitter *e, uint64_t value);
 LLVMBasicBlockRef new_block(const struct emitter *e);
 /* Continues in the block, placed after the current one. */
 void enter_block(struct emitter *e, LLVMBasicBlockRef block);
-/* Returns the block for the rare case, and continues with the other. */
+/* Continues with the rare case, and returns the block for the other. */
 LLVMBasicBlockRef branch_if_rarely(struct emitter *e, LLVMValueRef condition);
 LLVMValueRef field_address(const struct emitter *e, LLVMValueRef base, size_t offset);
 LLVMValueRef load_field(const struct emitter *e, LLVMTypeRef type, LLVMValueRef base,
