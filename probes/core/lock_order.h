@@ -12,7 +12,7 @@
 #ifndef TAPVM_CHECKS
 #define TAPVM_CHECKS 0
 #endif
-#define CHECK(rule) assert(!TAPVM_CHECKS || (rule))
+#define CHECK(rule) (TAPVM_CHECKS ? assert(rule) : (void)0)
 
 /* Outermost first. A thread never holds two of one rank. */
 enum lock_rank {
