@@ -106,7 +106,7 @@ static LLVMValueRef saturate(struct emitter *e, struct operation *op)
 }
 
 /* clang-format off */
-#define ROW(id, ...) [OP_##id] = {.emit = __VA_ARGS__}
+#define ROW(id, function, ...) [OP_##id] = {.emit = (function), .code = __VA_ARGS__}
 #define INTEGERS(name, ...) ROW(I32_##name, __VA_ARGS__), ROW(I64_##name, __VA_ARGS__)
 #define FLOATS(name, ...) ROW(F32_##name, __VA_ARGS__), ROW(F64_##name, __VA_ARGS__)
 

@@ -24,9 +24,9 @@ struct operation {
 
 struct lowering {
     LLVMValueRef (*emit)(struct emitter *e, struct operation *op);
-    int code; /* an LLVM opcode or predicate, or a number of bits */
-    const char *intrinsic;
     enum shape shape; /* of its vector inputs */
+    int code;         /* an LLVM opcode or predicate, or a number of bits */
+    const char *intrinsic;
 };
 
 static inline LLVMValueRef binary(struct emitter *e, struct operation *op)
