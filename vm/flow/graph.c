@@ -26,14 +26,14 @@ struct builder {
 };
 
 /* From the step being read to just after the step `to`; a forward edge, to after its `end`. */
-static void add_edge(struct builder *b, enum edge_kind kind, size_t to, size_t label)
+static inline void add_edge(struct builder *b, enum edge_kind kind, size_t to, size_t label)
 {
     struct flow_edge edge = {kind, (uint32_t)b->steps.count, (uint32_t)to, (uint32_t)label};
     b->has_failed |= !ARRAY_PUSH(&b->edges, edge);
 }
 
 /* Returns how many values the branch carries. */
-static uint16_t add_branch(struct builder *b, size_t depth)
+static inline uint16_t add_branch(struct builder *b, size_t depth)
 {
     struct label *label = &b->labels.items[b->labels.count - 1 - depth];
     if (label->kind == EDGE_BACK)
@@ -121,7 +121,7 @@ static void read_step(struct builder *b, struct wasm_step *step)
     }
 }
 
-static void read_body(struct builder *b, uint32_t function)
+static bool read_body(struct builder *b, uint32_t function)
 {
     const struct wasm_function *body = &b->module->functions[function];
     /* Instructions average about two bytes, and few make an edge. */
@@ -130,18 +130,23 @@ static void read_body(struct builder *b, uint32_t function)
         !ARRAY_RESERVE(&b->steps, likely_steps) || !ARRAY_RESERVE(&b->edges, likely_steps / 4);
     open_label(b, EDGE_RETURN, wasm_function_signature(b->module, function)->result_count);
     for (uint32_t offset = body->code_offset; offset < body->end_offset && !b->has_failed;) {
-        struct wasm_step step = {0};
-        wasm_decode(b->module, offset, &step.instruction);
-        read_step(b, &step);
-        b->has_failed |= !ARRAY_PUSH(&b->steps, step);
-        b->most_blocks += step.ends_block;
-        offset = step.instruction.next_offset;
+        if (!ARRAY_RESERVE(&b->steps, b->steps.count + 1))
+            return false;
+        struct wasm_step *step = &b->steps.items[b->steps.count];
+        *step = (struct wasm_step){0};
+        wasm_decode(b->module, offset, &step->instruction);
+        read_step(b, step);
+        b->steps.count++;
+        offset = step->instruction.next_offset;
+        b->most_blocks += step->ends_block;
     }
+    return !b->has_failed;
 }
 
 static void number_blocks(struct flow_graph *graph, uint32_t first_counter)
 {
     struct basic_block *blocks = graph->blocks;
+    blocks[0] = (struct basic_block){.predecessor = MANY_BLOCKS}; /* its callers */
     uint32_t count = 0, loop = NO_BLOCK;
     for (struct wasm_step *step = graph->steps; step < graph->steps + graph->step_count; step++) {
         step->counter = first_counter + count;
@@ -165,7 +170,6 @@ static void number_blocks(struct flow_graph *graph, uint32_t first_counter)
 /* One pass settles reachability, since a back edge is reached only through its header. */
 static void connect_blocks(struct flow_graph *graph, size_t edge_count)
 {
-    graph->blocks[0].predecessor = MANY_BLOCKS; /* its callers */
     for (struct flow_edge *edge = graph->edges; edge < graph->edges + edge_count; edge++) {
         const struct wasm_step *last = &graph->steps[edge->from], *named = &graph->steps[edge->to];
         if (!last->ends_block) /* a `loop` that nothing targets */
@@ -187,11 +191,11 @@ static void connect_blocks(struct flow_graph *graph, size_t edge_count)
 bool flow_graph_build(const struct wasm_module *module, uint32_t function, struct flow_graph *graph)
 {
     struct builder b = {.module = module};
-    read_body(&b, function);
+    bool is_read = read_body(&b, function);
     free(b.labels.items);
     *graph = (struct flow_graph){
         .steps = b.steps.items, .step_count = (uint32_t)b.steps.count, .edges = b.edges.items};
-    graph->blocks = b.has_failed ? NULL : calloc(b.most_blocks + 1, sizeof(*graph->blocks));
+    graph->blocks = is_read ? reallocarray(NULL, b.most_blocks + 1, sizeof(*graph->blocks)) : NULL;
     if (!graph->blocks)
         return false;
     number_blocks(graph, module->functions[function].first_counter);

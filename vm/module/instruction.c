@@ -78,8 +78,9 @@ void read_instruction(struct reader *reader, const struct wasm_module *module,
     instruction->next_offset = reader_offset(reader);
 }
 
-void wasm_decode(const struct wasm_module *module, uint32_t offset,
-                 struct wasm_instruction *instruction)
+/* Flattened, it runs a seventh fewer machine instructions in translating esbuild. */
+__attribute__((flatten)) void wasm_decode(const struct wasm_module *module, uint32_t offset,
+                                          struct wasm_instruction *instruction)
 {
     struct reader reader = reader_at(module, offset);
     read_instruction(&reader, module, instruction);

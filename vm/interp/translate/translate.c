@@ -50,7 +50,7 @@ static void translate_body(struct translator *t)
     if (t->code->needs & TAPVM_NEEDS_ENTER)
         emit_site(t, SITE_FUNCTION_ENTER, AT_BEGUN);
     open_function_label(t);
-    for (; t->step < t->graph.steps + t->graph.step_count && !t->has_failed; t->step++) {
+    for (; t->labels.count && !t->has_failed; t->step++) {
         if (!t->is_reachable)
             t->step = wasm_skip_unreachable(t->step);
         translate_step(t);
