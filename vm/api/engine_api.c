@@ -41,6 +41,8 @@ tapvm_error *tapvm_engine_new(const tapvm_engine_options *given, tapvm_engine **
     const char *seed = secure_getenv("TAPVM_STRESS_SEED");
     if (seed && *seed && options.tiering != TAPVM_TIERING_INTERPRETED)
         engine->stress_seed = (uint32_t)strtoul(seed, NULL, 10) * 2 + 1;
+    const char *forced = secure_getenv("TAPVM_FORCE_LEVEL_2");
+    engine->forces_level_2 = forced && *forced;
     faults_install_handlers();
     compiler_prepare_for_exit();
     error = instrumenter_new_with_hooks(&wasm_language, &wasm_hooks, engine, &engine->instrumenter);

@@ -16,6 +16,7 @@ struct tapvm_engine {
     tapvm_engine_options options;
     uint64_t started_ns;
     uint32_t stress_seed;          /* not 0: change tiers at random, to test them */
+    bool forces_level_2;           /* for tests, whose programs end before they are hot */
     _Atomic tapvm_tiering tiering; /* becomes INTERPRETED if LLVM is missing */
     _Atomic uint64_t first_hot_ns; /* when a function first deserved compiling */
     /* Raised, under the lock, each time that running frames are asked to move to new code. */
@@ -31,7 +32,7 @@ struct tapvm_engine {
     LIST_HEAD(, compiled) compiled;
     ARRAY(struct compiled *) compiled_by_address; /* the same, sorted */
     bool has_retired_compiled;
-    uint64_t twins_awaited_until_ns;
+    uint64_t counting_awaited_until_ns;
     struct function *changed; /* those whose compiled code may no longer fit */
     bool has_unpublished;
     char cause[64];           /* of the last invalidation */

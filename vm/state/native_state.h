@@ -53,7 +53,7 @@ struct native_state {
     LIST_HEAD(, membership) memberships; /* all compiled code that holds this function's body */
     struct function *next_changed;
     bool is_changed;
-    bool is_twin_awaited; /* it had code when a tracer first asked for counting */
+    bool is_counting_awaited; /* it had code when a tracer first asked for counting */
     uint32_t asked_loops[MOST_ASKED_LOOPS];
     uint32_t asked_count;
 

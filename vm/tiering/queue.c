@@ -157,7 +157,7 @@ static void run_job(struct worker *worker, struct job *job)
         unlock();
         job_end(job);
         lock();
-        /* Its place is free for a better twin, but it keeps the module loaded meanwhile. */
+        /* Its place is free for a better version, but it keeps the module loaded meanwhile. */
         *place_of(job->recipe.function, job->recipe.needs) = NULL;
         unlock();
         tiering_plan_ahead(job->recipe.function);
@@ -305,6 +305,8 @@ static void add_job(struct function *function, unsigned needs, enum level level,
 
 void queue_submit(struct function *function, unsigned needs, enum level level, enum urgency urgency)
 {
+    if (function->module->engine->forces_level_2)
+        level = LEVEL_OPTIMISED;
     lock();
     struct job *job = *place_of(function, needs);
     if (is_open() && (!job || (!job->is_running && urgency <= job->urgency)) &&

@@ -1,7 +1,6 @@
 /* The policy of the compiled tier. */
 #include "vm/tiering/tiering.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
 
 #include "probes/base/clock.h"
@@ -20,14 +19,14 @@
 #define MOST_CALL_HEAT 16
 
 /*
- * How long a frame may run beside better code that has no way in at its loop, in heat. Asking for
- * the outermost loops comes first, and sooner.
+ * How long a frame may run beside better code that has no OSR entry at its loop, in heat. Asking
+ * for the outermost loops comes first, and sooner.
  */
 #define LONG_FRAME_HEAT 500
 #define MOST_INTERPRETED_MISSES 1000
 #define MOST_QUICK_MISSES 8000
 
-/* Above this, missing twins are made as quick code, so that a tracer waits seconds, not minutes. */
+/* Above this, missing counting versions are made as quick code, or a tracer would wait minutes. */
 #define MOST_AWAITED_OPTIMISED_BYTES 20000
 /* A tracer that waits for them asks on every round of the watcher. */
 #define REQUEST_LAPSES_NS (2 * NS_PER_S)
@@ -58,18 +57,9 @@ static bool is_warm(tapvm_engine *engine)
            now >= since + WARM_UP_NS;
 }
 
-/* For tests, whose programs end before they are hot. */
-static bool is_level_2_forced(void)
-{
-    const char *value = secure_getenv("TAPVM_FORCE_LEVEL_2");
-    return value && *value;
-}
-
 static const struct compiled *compile_now(tapvm_store *store, struct function *function,
                                           enum level level)
 {
-    if (is_level_2_forced())
-        level = LEVEL_OPTIMISED;
     /* It is tried again only if its needs changed meanwhile, and no code fits them. */
     for (uint32_t generation = function->generation; may_compile(function);
          generation = function->generation) {
@@ -208,15 +198,15 @@ void tiering_plan_ahead(struct function *function)
     if (code && !needs_frame(code->recipe.needs) &&
         !precompiled_covers(function->module, code->recipe.needs)) {
         unsigned needs = code->recipe.needs ^ TAPVM_NEEDS_COUNTS;
-        const struct compiled *twin = function->native.kept[variant_for(needs)];
-        if (!twin || twin->recipe.level < code->recipe.level ||
-            twin->recipe.asked_count < code->recipe.asked_count)
+        const struct compiled *other = function->native.kept[variant_for(needs)];
+        if (!other || other->recipe.level < code->recipe.level ||
+            other->recipe.asked_count < code->recipe.asked_count)
             queue_submit(function, needs, code->recipe.level, URGENCY_AHEAD);
     }
     engine_unlock(engine);
 }
 
-static bool lacks_twin(const struct compiled *code)
+static bool lacks_counting_version(const struct compiled *code)
 {
     const struct function *function = code->recipe.function;
     return code == function->native.installed && !code->recipe.needs &&
@@ -224,9 +214,9 @@ static bool lacks_twin(const struct compiled *code)
            !precompiled_covers(function->module, TAPVM_NEEDS_COUNTS);
 }
 
-static bool awaits_twin(const struct compiled *code)
+static bool awaits_counting_version(const struct compiled *code)
 {
-    return code->recipe.function->native.is_twin_awaited && lacks_twin(code);
+    return code->recipe.function->native.is_counting_awaited && lacks_counting_version(code);
 }
 
 bool tiering_counting_is_ready(tapvm_engine *engine)
@@ -234,21 +224,21 @@ bool tiering_counting_is_ready(tapvm_engine *engine)
     uint64_t missing_bytes = 0;
     const struct compiled *code;
     engine_lock(engine);
-    bool is_new_request = now_ns() >= engine->twins_awaited_until_ns;
+    bool is_new_request = now_ns() >= engine->counting_awaited_until_ns;
     LIST_FOREACH(code, &engine->compiled, link) {
         struct native_state *native = &code->recipe.function->native;
         if (is_new_request && code == native->installed)
-            native->is_twin_awaited = true;
-        if (awaits_twin(code))
+            native->is_counting_awaited = true;
+        if (awaits_counting_version(code))
             missing_bytes += function_body_bytes(code->recipe.function);
     }
     LIST_FOREACH(code, &engine->compiled, link)
-        if (awaits_twin(code))
+        if (awaits_counting_version(code))
             queue_submit(code->recipe.function, TAPVM_NEEDS_COUNTS,
                          missing_bytes > MOST_AWAITED_OPTIMISED_BYTES ? LEVEL_QUICK
                                                                       : code->recipe.level,
                          URGENCY_AWAITED);
-    engine->twins_awaited_until_ns = missing_bytes ? now_ns() + REQUEST_LAPSES_NS : 0;
+    engine->counting_awaited_until_ns = missing_bytes ? now_ns() + REQUEST_LAPSES_NS : 0;
     engine_unlock(engine);
     return !missing_bytes || !queue_is_open();
 }

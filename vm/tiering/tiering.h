@@ -12,7 +12,7 @@ void tiering_add_heat_of_call(tapvm_store *store, struct function *function);
 void tiering_add_heat_of_loop(tapvm_store *store, struct function *function);
 /*
  * In quick code that a frame entered at a loop, and has now polled in `age` times. Optimising waits
- * until that frame has ended, or has shown that the better code will need a way in.
+ * until that frame has ended, or has shown that the better code will need an OSR entry.
  */
 void tiering_add_heat_after_entry(tapvm_store *store, struct function *function, uint32_t age);
 
@@ -21,17 +21,17 @@ const struct compiled *tiering_code_for_call(tapvm_store *store, struct function
 
 /*
  * The code that a frame at this loop can move to from `running`, which is NULL in the interpreter.
- * NULL if there is none; when that keeps happening, code with a way in here is asked for.
+ * NULL if there is none; when that keeps happening, code with an OSR entry here is asked for.
  */
 const struct compiled *tiering_code_for_loop(tapvm_store *store, struct function *function,
                                              uint32_t offset, const struct compiled *running);
 
-/* From a compiler thread: queues the counting twin of plain code, or the other way round. */
+/* From a compiler thread: queues the counting version of plain code, or the other way round. */
 void tiering_plan_ahead(struct function *function);
 
 /*
- * From any thread: whether the plain code in service has counting twins. Hurries the missing. Code
- * made since a tracer began to ask is left out, or a program that is warming up would never be
+ * From any thread: whether the plain code in service has counting versions. Hurries the missing.
+ * Code made since a tracer began to ask is left out, or a program that is warming up would never be
  * ready.
  */
 bool tiering_counting_is_ready(tapvm_engine *engine);
