@@ -1,7 +1,6 @@
 /* tapstat hist: exact counts of executed instructions, summed in the kernel. */
 #include "bpf/programs/hist.h"
 #include "bpf/tapstat/session/losses.h"
-#include "bpf/tapstat/session/report_filter.h"
 #include "bpf/tapstat/session/session.h"
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
@@ -21,7 +20,6 @@ struct hist {
     struct hist_needs needs;
     struct histogram *table;
     uint64_t reported_spill;
-    struct report_filter filter;
 };
 
 static struct hist_needs needs_of(const struct groups *groups, const struct settings *settings)
@@ -60,7 +58,7 @@ static tapvm_error *add_sum(void *state, const void *key, const void *count)
     struct hist *hist = state;
     histogram_limit_rows(hist->table, hist->max_keys);
     struct histogram_key row = name_key(hist, key);
-    if (report_filter_passes(&hist->filter, row.function, row.module))
+    if (report_filter_passes(&hist->session->filter, row.function, row.module))
         hist->session->has_too_many_rows |=
             !histogram_add(hist->table, &row, *(const uint64_t *)count);
     return NULL;
@@ -71,7 +69,6 @@ static tapvm_error *start(struct session *session, void *state)
     struct hist *hist = state;
     hist->session = session;
     hist->needs = needs_of(&hist->groups, session->settings);
-    hist->filter = report_filter_of(session->settings, "executed function", "running module");
     hist->table = histogram_new(&hist->groups);
     hist->bpf = hist_bpf__open();
     if (!hist->table || !hist->bpf)
@@ -107,7 +104,7 @@ static void explain_losses(struct hist *hist, uint64_t spill)
     if (spill > 0)
         snprintf(outcome, sizeof outcome, "%s instructions are in " OTHER_NAME "%s",
                  count_text(spill, count),
-                 hist->filter.names.filter || hist->filter.modules.filter
+                 hist->session->filter.names.filter || hist->session->filter.modules.filter
                      ? ", where no filter applies"
                      : "");
     losses_explain(hist->session,
@@ -120,8 +117,8 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
 {
     struct hist *hist = state;
     explain_losses(hist, add_spill(hist));
-    session->has_observed = hist->filter.has_seen_any;
-    report_filter_warn(&hist->filter);
+    session->has_observed = session->filter.has_seen_any;
+    report_filter_warn(&session->filter);
     explain_no_events(session, window, "guest code was counted", HINT_OF_STACKS);
     struct histogram_style style = {.format = session->settings->format,
                                     .top = hist->top,
@@ -168,6 +165,7 @@ const struct command hist_command = {
                 "  tapstat hist --by function --top 10 -- tapvm run app.wasm\n"
                 "  tapstat hist --by module --interval 1s --format json --all\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
+    .filtered = {"executed function", "running module"},
     .options = options,
     .state_size = sizeof(struct hist),
     .start = start,

@@ -14,13 +14,13 @@
 
 tapvm_error *event_clock_start(struct event_clock *clock, const struct bpf_object *object)
 {
-    int program = bpf_program__fd(bpf_object__find_program_by_name(object, "read_clock"));
+    const struct bpf_program *program = bpf_object__find_program_by_name(object, "read_clock");
     uint64_t quickest_ns = UINT64_MAX;
-    for (int i = 0; i < READINGS; i++) {
+    for (int i = 0; program && i < READINGS; i++) {
         LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = &clock->start_ns,
                     .ctx_size_in = sizeof clock->start_ns);
         uint64_t before_ns = now_ns();
-        if (bpf_prog_test_run_opts(program, &run) < 0)
+        if (bpf_prog_test_run_opts(bpf_program__fd(program), &run) < 0)
             return error_from_errno("cannot read the clock of the eBPF programs");
         uint64_t taken_ns = now_ns() - before_ns;
         if (taken_ns >= quickest_ns)

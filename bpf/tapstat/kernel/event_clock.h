@@ -20,7 +20,7 @@ struct event_time {
     uint64_t since_start_ns, unix_ns;
 };
 
-/* `object` includes clock.bpf.h, and is loaded but not attached. */
+/* `object` is loaded but not attached. Does nothing unless it includes clock.bpf.h. */
 tapvm_error *event_clock_start(struct event_clock *clock, const struct bpf_object *object);
 
 static inline struct event_time event_clock_read(const struct event_clock *clock,

@@ -3,8 +3,8 @@
 #define BPF_TAPSTAT_SESSION_COMMAND_H
 
 #include "bpf/tapstat/os/procfs.h"
+#include "bpf/tapstat/session/report_filter.h"
 #include "probes/command/options.h"
-#include "probes/report/filter.h"
 #include "probes/report/output.h"
 
 #include <sys/types.h>
@@ -67,6 +67,7 @@ struct command {
     const char *summary;  /* one line */
     const char *examples; /* whole lines */
     unsigned takes;
+    struct filter_nouns filtered;         /* if it uses session->filter */
     const struct command_option *options; /* ends with a zeroed row; may be NULL */
     size_t state_size;                    /* the state starts zeroed, then receives the options */
 

@@ -3,15 +3,6 @@
 
 #include "probes/command/message.h"
 
-struct report_filter report_filter_of(const struct settings *settings, const char *name_noun,
-                                      const char *module_noun)
-{
-    return (struct report_filter){.names.filter = settings->filter,
-                                  .modules.filter = settings->module_filter,
-                                  .name_noun = name_noun,
-                                  .module_noun = module_noun};
-}
-
 bool report_filter_passes_module(struct report_filter *filter, const char *module)
 {
     filter->has_seen_a_module = true;
@@ -36,11 +27,11 @@ void report_filter_warn(struct report_filter *filter)
     if (filter->has_seen_any && !filter->has_warned_of_names) {
         filter->has_warned_of_names = true;
         if (filter->names.matched && filter->modules.matched && !filter->has_passed_any)
-            message("warning: no %s matches both --filter and --module-filter", filter->name_noun);
-        warn_of(filter_survey_finish(&filter->names, filter->name_noun));
+            message("warning: no %s matches both --filter and --module-filter", filter->nouns.name);
+        warn_of(filter_survey_finish(&filter->names, filter->nouns.name));
     }
     if ((filter->has_seen_any || filter->has_seen_a_module) && !filter->has_warned_of_modules) {
         filter->has_warned_of_modules = true;
-        warn_of(filter_survey_finish(&filter->modules, filter->module_noun));
+        warn_of(filter_survey_finish(&filter->modules, filter->nouns.module));
     }
 }

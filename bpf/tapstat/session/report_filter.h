@@ -2,18 +2,16 @@
 #ifndef BPF_TAPSTAT_SESSION_REPORT_FILTER_H
 #define BPF_TAPSTAT_SESSION_REPORT_FILTER_H
 
-#include "bpf/tapstat/session/command.h"
+#include "probes/report/filter.h"
 
 struct report_filter {
     struct filter_survey names, modules;
-    const char *name_noun, *module_noun;
+    struct filter_nouns {
+        const char *name, *module; /* for the warning, as in "no executed function matches" */
+    } nouns;
     bool has_seen_any, has_seen_a_module, has_passed_any;
     bool has_warned_of_names, has_warned_of_modules;
 };
-
-/* The nouns are for the warning, as in "no executed function matches". */
-struct report_filter report_filter_of(const struct settings *settings, const char *name_noun,
-                                      const char *module_noun);
 
 bool report_filter_passes(struct report_filter *filter, const char *name, const char *module);
 

@@ -24,6 +24,8 @@ tapvm_error *session_load(struct session *session, struct bpf_object_skeleton *s
 {
     tapvm_error *error =
         programs_load(&session->programs, skeleton, session->scope->attaches_to_files);
+    if (!error)
+        error = event_clock_start(&session->clock, session->programs.object);
     return error ? error
                  : sent_names_open(&session->loop, session->programs.object, &session->names);
 }
@@ -396,6 +398,9 @@ int session_run(const struct command *command, struct settings *settings, void *
     struct session session = {.settings = settings,
                               .output = output,
                               .command = command,
+                              .filter = {.names.filter = settings->filter,
+                                         .modules.filter = settings->module_filter,
+                                         .nouns = command->filtered},
                               .state = state,
                               .scope = scope,
                               .scope_state = calloc(1, scope->state_size + 1)};

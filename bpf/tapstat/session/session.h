@@ -5,6 +5,7 @@
 #ifndef BPF_TAPSTAT_SESSION_SESSION_H
 #define BPF_TAPSTAT_SESSION_SESSION_H
 
+#include "bpf/tapstat/kernel/event_clock.h"
 #include "bpf/tapstat/kernel/ring.h"
 #include "bpf/tapstat/kernel/sent_names.h"
 #include "bpf/tapstat/kernel/sums.h"
@@ -27,6 +28,8 @@ struct session {
     struct output *output;     /* flushed whenever the loop has served something */
     struct loop loop;          /* for descriptors of their own */
     struct sent_names *names;  /* from session_load on */
+    struct report_filter filter;
+    struct event_clock clock; /* from session_load on, for programs that include clock.bpf.h */
     ARRAY(struct process *) processes;
     uint64_t start_ns;      /* when the first window opened */
     uint64_t attach_errors; /* files and processes that were left out, with a warning */

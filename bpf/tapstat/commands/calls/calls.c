@@ -6,7 +6,6 @@
 #include "bpf/tapstat/kernel/log2_histogram.h"
 #include "bpf/tapstat/session/command_options.h"
 #include "bpf/tapstat/session/losses.h"
-#include "bpf/tapstat/session/report_filter.h"
 #include "bpf/tapstat/session/session.h"
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
@@ -29,9 +28,7 @@ struct calls {
     struct calls_bpf *bpf;
     struct sums spill; /* taken only when it has grown */
     struct rows rows;
-    struct event_clock clock;
     uint64_t written, taken_spill;
-    struct report_filter filter; /* for host calls */
 };
 
 static struct row_key name_key(const struct calls *calls, const struct call_key *key)
@@ -59,11 +56,11 @@ static bool passes_filters(struct calls *calls, const struct call_key *key, cons
     calls->session->has_observed = true;
     if (!calls->style.is_host)
         return true;
-    const char *module = calls->filter.modules.filter
+    const char *module = calls->session->filter.modules.filter
                              ? sent_names_find(calls->session->names, &key->process, NAME_MODULE,
                                                MODULE_OF(key->function_id))
                              : "";
-    return report_filter_passes(&calls->filter, import, module);
+    return report_filter_passes(&calls->session->filter, import, module);
 }
 
 static tapvm_error *write_slow_call(void *state, const void *record, size_t size)
@@ -76,7 +73,7 @@ static tapvm_error *write_slow_call(void *state, const void *record, size_t size
         return NULL;
     calls->written++;
     return calls_write_call(&calls->style, &names, call,
-                            event_clock_read(&calls->clock, call->end_ns),
+                            event_clock_read(&calls->session->clock, call->end_ns),
                             output_file(calls->session->output));
 }
 
@@ -143,7 +140,6 @@ static tapvm_error *start(struct session *session, struct calls *calls)
     const struct settings *settings = session->settings;
     struct calls_style *style = &calls->style;
     calls->session = session;
-    calls->filter = report_filter_of(settings, "host call so far", "calling module");
     style->format = settings->format;
     if (calls->min_ns)
         style->by = (struct calls_groups){.process = style->format == FORMAT_JSON ||
@@ -163,8 +159,6 @@ static tapvm_error *start(struct session *session, struct calls *calls)
     tapvm_error *error = choose_probe(session, calls);
     if (!error)
         error = session_load(session, calls->bpf->skeleton);
-    if (!error)
-        error = event_clock_start(&calls->clock, calls->bpf->obj);
     return error ? error : open_maps(session, calls);
 }
 
@@ -201,7 +195,7 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
 {
     struct calls *calls = state;
     FILE *file = output_file(session->output);
-    report_filter_warn(&calls->filter);
+    report_filter_warn(&session->filter);
     bool has_other = rows_find(&calls->rows, &(struct row_key){.name = OTHER_NAME});
     losses_explain(session,
                    &(struct loss_advice){.outcome = has_other ? "some calls are in " OTHER_NAME
@@ -293,6 +287,7 @@ const struct command hostcalls_command = {
                 "  tapstat hostcalls -p 4242 --filter '~poll_oneoff' --min 10ms\n"
                 "  tapstat hostcalls --by caller -- tapvm run app.wasm\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
+    .filtered = {"host call so far", "calling module"},
     .options = options,
     .state_size = sizeof(struct calls),
     .start = start_hostcalls,

@@ -1,10 +1,8 @@
 /* tapstat jit: what the compiler does, as it happens or summed in the kernel. */
 #include "bpf/programs/jit.h"
 #include "bpf/tapstat/commands/jit/jit_summary.h"
-#include "bpf/tapstat/kernel/event_clock.h"
 #include "bpf/tapstat/session/command_options.h"
 #include "bpf/tapstat/session/losses.h"
-#include "bpf/tapstat/session/report_filter.h"
 #include "bpf/tapstat/session/session.h"
 #include "probes/base/error.h"
 #include "probes/command/message.h"
@@ -24,10 +22,8 @@ struct jit {
     struct session *session;
     struct jit_bpf *bpf;
     struct jit_needs needs;
-    struct event_clock clock;
     uint64_t written;
     struct jit_summary sums;
-    struct report_filter filter;
 };
 
 static bool passes_filters(struct jit *jit, const struct process_key *process, uint64_t id)
@@ -37,7 +33,7 @@ static bool passes_filters(struct jit *jit, const struct process_key *process, u
         return true;
     const char *function = sent_names_find(jit->session->names, process, NAME_FUNCTION, id);
     const char *module = sent_names_find(jit->session->names, process, NAME_MODULE, MODULE_OF(id));
-    return report_filter_passes(&jit->filter, function, module);
+    return report_filter_passes(&jit->session->filter, function, module);
 }
 
 static tapvm_compilation event_of(struct sent_names *names, const struct jit_record *record)
@@ -78,7 +74,7 @@ static tapvm_error *write_event(void *state, const void *bytes, size_t size)
     const struct session *session = jit->session;
     const struct settings *settings = session->settings;
     tapvm_compilation event = event_of(session->names, record);
-    struct event_time time = event_clock_read(&jit->clock, record->time_ns);
+    struct event_time time = event_clock_read(&session->clock, record->time_ns);
     struct compilation_line line = {
         .event = &event,
         .time_ns = time.since_start_ns,
@@ -130,7 +126,6 @@ static tapvm_error *start(struct session *session, void *state)
     if (settings->interval_ns && !jit->summary)
         message("warning: --interval does nothing without --summary");
     jit->session = session;
-    jit->filter = report_filter_of(settings, "compiled function", "compiled module");
     jit->needs = (struct jit_needs){.stream = jit->details || !jit->summary,
                                     .summary = jit->summary,
                                     .function = settings->filter || settings->module_filter};
@@ -146,8 +141,6 @@ static tapvm_error *start(struct session *session, void *state)
         ring_set_size(jit->bpf->maps.records, jit->ring_bytes);
 
     tapvm_error *error = session_load(session, jit->bpf->skeleton);
-    if (!error)
-        error = event_clock_start(&jit->clock, jit->bpf->obj);
     if (!error && jit->needs.summary)
         error = open_sums(session, jit);
     if (!error && jit->needs.stream)
@@ -170,7 +163,7 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
                                          .for_ring = "use --summary or a larger --buffer"});
     if (error || !window->is_last)
         return error;
-    report_filter_warn(&jit->filter);
+    report_filter_warn(&session->filter);
     explain_no_events(session, window, "function was compiled",
                       "`tapstat top` shows the tier of those that run");
     uint64_t lost = session_lost(session);
@@ -203,6 +196,7 @@ const struct command jit_command = {
                 "  tapstat jit --details --filter parse -- tapvm run app.wasm\n"
                 "  tapstat jit --summary --interval 10s --all\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
+    .filtered = {"compiled function", "compiled module"},
     .options = options,
     .state_size = sizeof(struct jit),
     .start = start,

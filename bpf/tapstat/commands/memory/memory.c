@@ -1,7 +1,6 @@
 /* tapstat memory: each module's size and limit, and the functions that made it grow. */
 #include "bpf/tapstat/commands/memory/memory_report.h"
 #include "bpf/tapstat/session/losses.h"
-#include "bpf/tapstat/session/report_filter.h"
 #include "bpf/tapstat/session/session.h"
 #include "probes/base/error.h"
 #include "probes/base/intern.h"
@@ -29,7 +28,6 @@ struct memory {
     struct session *session;
     struct memory_bpf *bpf;
     struct filter *allocators;
-    struct report_filter filter;
     struct growth_counts reported_spill;
     bool has_too_many_modules;
     struct memory_report report;
@@ -41,7 +39,7 @@ static tapvm_error *add_size(void *state, const void *key_bytes, const void *siz
     const struct memory_key *key = key_bytes;
     const char *module =
         sent_names_find(memory->session->names, &key->process, NAME_MODULE, key->id);
-    if (!report_filter_passes_module(&memory->filter, module))
+    if (!report_filter_passes_module(&memory->session->filter, module))
         return NULL;
     struct row_key row_key = {.pid = key->process.pid, .id = key->id, .module = module};
     if (rows_are_full_for(&memory->report.modules, &row_key, MAX_KEYS)) {
@@ -134,7 +132,7 @@ static tapvm_error *add_growth(void *state, const void *key_bytes, const void *v
                           .id = id,
                           .name = sent_names_find(names, process, NAME_FUNCTION, id),
                           .module = sent_names_find(names, process, NAME_MODULE, MODULE_OF(id))};
-    if (!report_filter_passes(&memory->filter, key.name, key.module))
+    if (!report_filter_passes(&memory->session->filter, key.name, key.module))
         return NULL;
     if (rows_are_full_for(&memory->report.growths, &key, MAX_KEYS)) {
         memory->session->has_too_many_rows = true;
@@ -154,7 +152,6 @@ static tapvm_error *start(struct session *session, void *state)
 {
     struct memory *memory = state;
     memory->session = session;
-    memory->filter = report_filter_of(session->settings, "growing function", "module");
     tapvm_error *error = filter_parse(ALLOCATORS, &memory->allocators);
     if (error)
         return error;
@@ -186,8 +183,8 @@ static tapvm_error *add_spill(struct memory *memory)
 static tapvm_error *report(struct session *session, void *state, const struct window *window)
 {
     struct memory *memory = state;
-    session->has_observed |= memory->filter.has_seen_any;
-    report_filter_warn(&memory->filter);
+    session->has_observed |= session->filter.has_seen_any;
+    report_filter_warn(&session->filter);
     if (memory->has_too_many_modules)
         message("warning: modules past the first %d are left out; use --interval", MAX_KEYS);
     memory->has_too_many_modules = false;
@@ -222,6 +219,7 @@ const struct command memory_command = {
                 "  tapstat memory --all -i 10s --format json\n"
                 "  tapstat memory --skip xmalloc -- tapvm run app.wasm\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
+    .filtered = {"growing function", "module"},
     .options = options,
     .state_size = sizeof(struct memory),
     .start = start,

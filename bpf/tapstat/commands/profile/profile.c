@@ -3,7 +3,6 @@
 #include "bpf/tapstat/commands/profile/formats.h"
 #include "bpf/tapstat/commands/profile/sampler.h"
 #include "bpf/tapstat/session/losses.h"
-#include "bpf/tapstat/session/report_filter.h"
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
 #include "probes/base/text.h"
@@ -35,7 +34,6 @@ struct profile {
 
     struct tree tree;
     struct sampler *sampler;
-    struct report_filter filter;
 };
 
 static const struct profile_format *format_of_path(const char *path)
@@ -62,7 +60,6 @@ static tapvm_error *start(struct session *session, void *state)
     if (profile->format->is_binary && output_is_terminal(session->output))
         return usage_error("pprof is binary; give -o FILE");
 
-    profile->filter = report_filter_of(settings, "sampled function", "sampled module");
     struct sampler_options *sampling = &profile->sampling;
     if (sampling->groups.count == 0 && settings->spans_processes)
         sampling->groups = (struct groups){1, {GROUP_PROCESS}};
@@ -129,9 +126,9 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
                                     .is_wall = profile->sampling.is_wall,
                                     .summary = summary};
     warn_of_full_tree(&profile->tree);
-    tapvm_error *error = tree_prepare(&profile->tree, &profile->filter, &report.totals);
-    session->has_observed |= report.totals.frames > 0 || profile->filter.has_seen_a_module;
-    report_filter_warn(&profile->filter);
+    tapvm_error *error = tree_prepare(&profile->tree, &session->filter, &report.totals);
+    session->has_observed |= report.totals.frames > 0 || session->filter.has_seen_a_module;
+    report_filter_warn(&session->filter);
     if (error)
         return error;
     losses_explain(session, &(struct loss_advice){.outcome = "samples or their names were lost",
@@ -205,6 +202,7 @@ const struct command profile_command = {
                 "  tapstat profile --wall -p 4242 -d 10s\n"
                 "  tapstat profile --format pprof -o app.pprof -- tapvm run app.wasm\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL,
+    .filtered = {"sampled function", "sampled module"},
     .options = options,
     .state_size = sizeof(struct profile),
     .start = start,

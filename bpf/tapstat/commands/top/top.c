@@ -2,7 +2,6 @@
 #include "bpf/tapstat/commands/top/top_table.h"
 #include "bpf/tapstat/os/screen.h"
 #include "bpf/tapstat/session/losses.h"
-#include "bpf/tapstat/session/report_filter.h"
 #include "bpf/tapstat/session/session.h"
 #include "probes/base/error.h"
 
@@ -23,7 +22,6 @@ struct top {
 
     struct session *session;
     struct top_bpf *bpf;
-    struct report_filter filter;
     struct top_table gathered;
 
     /* On a terminal */
@@ -116,7 +114,7 @@ static tapvm_error *add_sum(void *state, const void *key_bytes, const void *coun
                           .name = sent_names_find(names, &key->process, NAME_FUNCTION, id),
                           .module =
                               sent_names_find(names, &key->process, NAME_MODULE, MODULE_OF(id))};
-    return report_filter_passes(&top->filter, row.name, row.module)
+    return report_filter_passes(&top->session->filter, row.name, row.module)
                ? top_table_add(&top->gathered, &row, counts)
                : NULL;
 }
@@ -126,7 +124,6 @@ static tapvm_error *start(struct session *session, void *state)
     struct top *top = state;
     struct settings *settings = session->settings;
     top->session = session;
-    top->filter = report_filter_of(settings, "executed function", "running module");
     settings->interval_ns = settings->interval_ns ? settings->interval_ns : NS_PER_S;
     top->bpf = top_bpf__open();
     tapvm_error *error =
@@ -161,8 +158,8 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
     top->gathered.duration_ns = window->duration_ns;
     top->gathered.unix_ns = window->unix_ns;
     top->gathered.lost = window->lost;
-    session->has_observed = top->filter.has_seen_any;
-    report_filter_warn(&top->filter);
+    session->has_observed = session->filter.has_seen_any;
+    report_filter_warn(&session->filter);
     losses_explain(session, &(struct loss_advice){.outcome = "counts were lost",
                                                   .max_keys = MAX_KEYS,
                                                   .for_map = "use a shorter --interval"});
@@ -198,6 +195,7 @@ const struct command top_command = {
                 "  tapstat top --all --sort calls\n"
                 "  tapstat top -p 4242 --top 10 -i 10s >> top.log\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
+    .filtered = {"executed function", "running module"},
     .options = options,
     .state_size = sizeof(struct top),
     .start = start,

@@ -1,7 +1,6 @@
 /* tapstat trace: one line for each instruction that passes the filters. */
 #include "bpf/tapstat/commands/trace/address_range.h"
 #include "bpf/tapstat/commands/trace/operand_test.h"
-#include "bpf/tapstat/kernel/event_clock.h"
 #include "bpf/tapstat/session/command_options.h"
 #include "bpf/tapstat/session/losses.h"
 #include "bpf/tapstat/session/session.h"
@@ -34,7 +33,6 @@ struct trace {
 
     struct session *session;
     struct trace_bpf *bpf;
-    struct event_clock clock;
     uint64_t written, lost_so_far;
 };
 
@@ -74,7 +72,7 @@ static tapvm_error *write_event(void *state, const void *record, size_t size)
     unpack_operands(event, operands);
     trace->lost_so_far = MAX(trace->lost_so_far, event->lost_before);
     bool shows_pid = settings->format == FORMAT_JSON || settings->spans_processes;
-    struct event_time time = event_clock_read(&trace->clock, event->time_ns);
+    struct event_time time = event_clock_read(&session->clock, event->time_ns);
     struct trace_line line = {
         .sequence = ++trace->written + trace->lost_so_far,
         .has_time = true,
@@ -150,8 +148,6 @@ static tapvm_error *start(struct session *session, void *state)
     error = choose_probe(session, trace);
     if (!error)
         error = session_load(session, trace->bpf->skeleton);
-    if (!error)
-        error = event_clock_start(&trace->clock, trace->bpf->obj);
     if (error)
         return error;
     tell_cost(trace);
