@@ -7,7 +7,7 @@
 #include "probes/tools/live_bridge.h"
 #include "vm/api/faults.h"
 #include "vm/api/language.h"
-#include "vm/state/signature.h"
+#include "vm/arch/cpu.h"
 #include "vm/state/store.h"
 #include "vm/tiering/queue.h"
 
@@ -26,11 +26,9 @@ static void forget_other_threads(void *data)
 tapvm_error *tapvm_engine_new(const tapvm_engine_options *given, tapvm_engine **made)
 {
     tapvm_engine_options options;
-    tapvm_error *error = options_copy(&options, sizeof(options), given);
+    tapvm_error *error = options_copy(&options, sizeof(options), given) ?: cpu_check();
     if (error)
         return error;
-    if (!__builtin_cpu_supports("sse4.2") || !__builtin_cpu_supports("popcnt"))
-        return tapvm_error_new(TAPVM_ERROR_UNSUPPORTED, "this CPU lacks SSE 4.2 or POPCNT");
     if (options.tiering > TAPVM_TIERING_COMPILED)
         return tapvm_error_new(TAPVM_ERROR_USAGE, "unknown tiering %u", options.tiering);
     tapvm_engine *engine = calloc(1, sizeof(*engine));
@@ -43,6 +41,8 @@ tapvm_error *tapvm_engine_new(const tapvm_engine_options *given, tapvm_engine **
     const char *seed = secure_getenv("TAPVM_STRESS_SEED");
     if (seed && *seed && options.tiering != TAPVM_TIERING_INTERPRETED)
         engine->stress_seed = (uint32_t)strtoul(seed, NULL, 10) * 2 + 1;
+    const char *forced = secure_getenv("TAPVM_FORCE_LEVEL_2");
+    engine->forces_level_2 = forced && *forced;
     faults_install_handlers();
     compiler_prepare_for_exit();
     error = instrumenter_new_with_hooks(&wasm_language, &wasm_hooks, engine, &engine->instrumenter);
@@ -62,7 +62,8 @@ void tapvm_engine_free(tapvm_engine *engine)
     if (!engine)
         return;
     tapvm_instrumenter_free(engine->instrumenter);
-    signatures_free(engine);
+    set_clear(&engine->signatures);
+    free((void *)engine->compiled_by_address.items);
     fork_guard_remove(&engine->fork_guard);
     pthread_mutex_destroy(&engine->lock);
     free(engine);

@@ -1,18 +1,13 @@
 /* tapstat hist: exact counts of executed instructions, summed in the kernel. */
 #include "bpf/programs/hist.h"
-#include "bpf/tapstat/kernel/sums.h"
-#include "bpf/tapstat/os/message.h"
-#include "bpf/tapstat/session/command_options.h"
 #include "bpf/tapstat/session/losses.h"
-#include "bpf/tapstat/session/report_filter.h"
 #include "bpf/tapstat/session/session.h"
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
+#include "probes/command/message.h"
 #include "probes/report/histogram.h"
 
 #include "hist.skel.h"
-
-#define DEFAULT_MAX_KEYS (1 << 18)
 
 struct hist {
     struct groups groups;
@@ -23,11 +18,8 @@ struct hist {
     struct session *session;
     struct hist_bpf *bpf;
     struct hist_needs needs;
-    struct sums sums;
     struct histogram *table;
     uint64_t reported_spill;
-    struct losses losses;
-    struct report_filter filter;
 };
 
 static struct hist_needs needs_of(const struct groups *groups, const struct settings *settings)
@@ -42,13 +34,41 @@ static struct hist_needs needs_of(const struct groups *groups, const struct sett
     };
 }
 
+static struct histogram_key name_key(const struct hist *hist, const struct hist_key *key)
+{
+    struct sent_names *names = hist->session->names;
+    const struct process_key *process = &key->process;
+    uint64_t id = key->function_id;
+    struct hist_needs needs = hist->needs;
+    return (struct histogram_key){
+        .pid = process->pid,
+        .function_id = id,
+        .tier = key->tier ? TAPVM_COMPILED : TAPVM_INTERPRETED,
+        .thread = key->thread,
+        .opcode = sent_names_find(names, process, NAME_OPCODE, key->opcode),
+        .function = needs.function ? sent_names_find(names, process, NAME_FUNCTION, id) : "",
+        .module = needs.module ? sent_names_find(names, process, NAME_MODULE, MODULE_OF(id)) : "",
+        .source = needs.source ? sent_names_find(names, process, NAME_SOURCE, id) : "",
+        .language = needs.language ? sent_names_find(names, process, NAME_LANGUAGE, id) : "",
+    };
+}
+
+static tapvm_error *add_sum(void *state, const void *key, const void *count)
+{
+    struct hist *hist = state;
+    histogram_limit_rows(hist->table, hist->max_keys);
+    struct histogram_key row = name_key(hist, key);
+    if (report_filter_passes(&hist->session->filter, row.function, row.module))
+        hist->session->has_too_many_rows |=
+            !histogram_add(hist->table, &row, *(const uint64_t *)count);
+    return NULL;
+}
+
 static tapvm_error *start(struct session *session, void *state)
 {
     struct hist *hist = state;
     hist->session = session;
     hist->needs = needs_of(&hist->groups, session->settings);
-    hist->max_keys = hist->max_keys ? hist->max_keys : DEFAULT_MAX_KEYS;
-    hist->filter = report_filter_of(session->settings, "executed function", "running module");
     hist->table = histogram_new(&hist->groups);
     hist->bpf = hist_bpf__open();
     if (!hist->table || !hist->bpf)
@@ -61,46 +81,10 @@ static tapvm_error *start(struct session *session, void *state)
     if (error)
         return error;
     if (hist->each)
-        message("--each makes the guest hundreds of times slower; without it the counts are equal");
-    return sums_open(&hist->sums, hist->bpf->maps.counts, sizeof(struct hist_key), sizeof(uint64_t),
-                     hist->max_keys);
-}
-
-static struct histogram_key name_key(const struct hist *hist, const struct hist_key *key)
-{
-    struct names *names = hist->session->names;
-    const struct process_key *process = &key->process;
-    uint64_t id = key->function_id;
-    struct hist_needs needs = hist->needs;
-    return (struct histogram_key){
-        .pid = process->pid,
-        .function_id = id,
-        .tier = key->tier ? TAPVM_COMPILED : TAPVM_INTERPRETED,
-        .thread = key->thread,
-        .opcode = names_find(names, process, NAME_OPCODE, key->opcode),
-        .function = needs.function ? names_find(names, process, NAME_FUNCTION, id) : "",
-        .module = needs.module ? names_find(names, process, NAME_MODULE, MODULE_OF(id)) : "",
-        .source = needs.source ? names_find(names, process, NAME_SOURCE, id) : "",
-        .language = needs.language ? names_find(names, process, NAME_LANGUAGE, id) : "",
-    };
-}
-
-static tapvm_error *add_sum(void *state, const void *key, const void *count)
-{
-    struct hist *hist = state;
-    struct histogram_key row = name_key(hist, key);
-    if (report_filter_passes(&hist->filter, row.function, row.module))
-        hist->losses.has_too_many_rows |=
-            !histogram_add(hist->table, &row, *(const uint64_t *)count);
-    return NULL;
-}
-
-static tapvm_error *collect(struct session *session, void *state)
-{
-    (void)session;
-    struct hist *hist = state;
-    histogram_limit_rows(hist->table, hist->max_keys);
-    return sums_take(&hist->sums, add_sum, hist);
+        message(
+            "--each makes the guest thousands of times slower; without it the counts are equal");
+    return session_read_sums(session, hist->bpf->maps.counts, sizeof(struct hist_key),
+                             sizeof(uint64_t), hist->max_keys, add_sum);
 }
 
 /* Returns how many instructions that is. */
@@ -120,10 +104,10 @@ static void explain_losses(struct hist *hist, uint64_t spill)
     if (spill > 0)
         snprintf(outcome, sizeof outcome, "%s instructions are in " OTHER_NAME "%s",
                  count_text(spill, count),
-                 hist->filter.names.filter || hist->filter.modules.filter
+                 hist->session->filter.names.filter || hist->session->filter.modules.filter
                      ? ", where no filter applies"
                      : "");
-    losses_explain(&hist->losses, hist->session,
+    losses_explain(hist->session,
                    &(struct loss_advice){.outcome = outcome,
                                          .max_keys = hist->max_keys,
                                          .for_map = "raise --max-keys, or use --interval"});
@@ -133,9 +117,9 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
 {
     struct hist *hist = state;
     explain_losses(hist, add_spill(hist));
-    report_filter_warn(&hist->filter);
-    if (!hist->filter.has_seen_any)
-        explain_no_events(session, window, "guest code was counted", HINT_OF_STACKS);
+    session->has_observed = session->filter.has_seen_any;
+    report_filter_warn(&session->filter);
+    explain_no_events(session, window, "guest code was counted", HINT_OF_STACKS);
     struct histogram_style style = {.format = session->settings->format,
                                     .top = hist->top,
                                     .lost = window->lost,
@@ -154,7 +138,6 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
 static void finish(void *state)
 {
     struct hist *hist = state;
-    sums_close(&hist->sums);
     histogram_free(hist->table);
     hist_bpf__destroy(hist->bpf);
 }
@@ -165,14 +148,13 @@ static tapvm_error *option_groups(const char *text, void *groups)
 }
 
 static const struct command_option options[] = {
-    {"by", 0, "GROUPS", "any of function,tier,thread,source,module,language,process", option_groups,
-     offsetof(struct hist, groups)},
-    {"top", 0, "N", "only the largest N rows; 0 shows all", option_count,
-     offsetof(struct hist, top)},
-    {"each", 0, NULL, "count each instruction's own event; slow, for checking", option_switch,
-     offsetof(struct hist, each)},
-    {"max-keys", 0, "N", "keys in the kernel's map, past which counts go to (other)",
-     option_positive, offsetof(struct hist, max_keys)},
+    {"--by", "GROUPS", "any of function,tier,thread,source,module,language,process",
+     INTO(option_groups, hist, groups)},
+    {"--top", "N", "only the largest N rows; 0 shows all", INTO(option_count, hist, top)},
+    {"--each", NULL, "count each instruction's own event; slow, for checking",
+     INTO(option_switch, hist, each)},
+    {"--max-keys", "N", "keys in the kernel's map, past which counts go to (other)",
+     INTO(option_positive, hist, max_keys), .preset = "262144"},
     {0},
 };
 
@@ -183,10 +165,10 @@ const struct command hist_command = {
                 "  tapstat hist --by function --top 10 -- tapvm run app.wasm\n"
                 "  tapstat hist --by module --interval 1s --format json --all\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
+    .filtered = {"executed function", "running module"},
     .options = options,
     .state_size = sizeof(struct hist),
     .start = start,
-    .collect = collect,
     .report = report,
     .finish = finish,
 };

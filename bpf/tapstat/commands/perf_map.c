@@ -1,8 +1,8 @@
 /* tapstat perf-map: has running VMs name their compiled code for perf and bpftrace. */
-#include "bpf/tapstat/os/message.h"
 #include "bpf/tapstat/session/session.h"
 #include "probes/base/error.h"
 #include "probes/base/text.h"
+#include "probes/command/message.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -39,6 +39,7 @@ static tapvm_error *arrive(struct session *session, void *state, struct process 
     json_t *reply = NULL;
     tapvm_error *error = process_call(process, "perf_map", NULL, &reply);
     if (!error) {
+        session->has_observed = true;
         const char *path = json_string_value(json_object_get(reply, "path"));
         error = write_path(session, process->pid, path ? path : "");
         json_decref(reply);

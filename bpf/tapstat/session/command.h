@@ -3,12 +3,11 @@
 #define BPF_TAPSTAT_SESSION_COMMAND_H
 
 #include "bpf/tapstat/os/procfs.h"
-#include "probes/report/filter.h"
+#include "bpf/tapstat/session/report_filter.h"
+#include "probes/command/options.h"
 #include "probes/report/output.h"
 
 #include <sys/types.h>
-
-#define STATUS_USAGE 2
 
 struct process;
 struct session;
@@ -26,6 +25,7 @@ enum takes {
     TAKES_FORMAT = 1 << 8,
     TAKES_COMPANION = 1 << 9, /* needs `-- COMMAND` beside its scope, and writes nothing itself */
     TAKES_NO_SCOPE = 1 << 10, /* a daemon: --all by default or beside --binary; writes nothing */
+    TAKES_OUTPUT = 1 << 11,   /* implied by the lack of those two */
     TAKES_RUNNING = TAKES_PID | TAKES_CGROUP | TAKES_BINARY | TAKES_ALL,
     TAKES_ANY_SCOPE = TAKES_RUNNING | TAKES_LAUNCH,
 };
@@ -54,15 +54,6 @@ struct settings {
     bool verbose;
 };
 
-struct command_option {
-    const char *name;
-    char letter;          /* 0 for none */
-    const char *argument; /* its name in the help; NULL for a switch */
-    const char *help;
-    tapvm_error *(*parse)(const char *text, void *value); /* see options.h */
-    size_t offset;                                        /* of the value in the command's state */
-};
-
 /* The time that a report covers. */
 struct window {
     uint64_t duration_ns;
@@ -76,6 +67,7 @@ struct command {
     const char *summary;  /* one line */
     const char *examples; /* whole lines */
     unsigned takes;
+    struct filter_nouns filtered;         /* if it uses session->filter */
     const struct command_option *options; /* ends with a zeroed row; may be NULL */
     size_t state_size;                    /* the state starts zeroed, then receives the options */
 
@@ -91,12 +83,12 @@ struct command {
     /* A VM came into scope. Its probes are attached, and a launched one has not begun to run. */
     tapvm_error *(*arrive)(struct session *session, void *state, struct process *process);
     /* A VM exited, or the session is over. `process` is freed on return. */
-    void (*leave)(struct session *session, void *state, struct process *process);
+    void (*leave)(void *state, struct process *process);
     /*
      * Takes what the kernel has gathered, and looks up its names. Runs before each report, and
      * before the names of exited processes are forgotten.
      */
-    tapvm_error *(*collect)(struct session *session, void *state);
+    tapvm_error *(*collect)(void *state);
     /* Prints what was collected, and forgets it. Runs after each interval and at the end. */
     tapvm_error *(*report)(struct session *session, void *state, const struct window *window);
     /* Whether the kernel has all that a stream is to print. Runs while a write waits. */

@@ -3,11 +3,11 @@
 
 #include "bpf/tapstat/os/advice.h"
 #include "bpf/tapstat/os/cgroup.h"
-#include "bpf/tapstat/os/file_identity.h"
-#include "bpf/tapstat/os/message.h"
 #include "bpf/tapstat/target/process.h"
 #include "bpf/tapstat/target/vm_search.h"
 #include "probes/base/error.h"
+#include "probes/command/file_identity.h"
+#include "probes/command/message.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -73,8 +73,7 @@ static tapvm_error *list_processes(const struct settings *settings, pid_array *p
     tapvm_error *error = settings->cgroups.count == 0 ? proc_list(pids) : NULL;
     for (size_t i = 0; !error && i < settings->cgroups.count; i++)
         error = cgroup_list(settings->cgroups.items[i], pids);
-    if (pids->count > 1)
-        qsort(pids->items, pids->count, sizeof *pids->items, by_pid);
+    ARRAY_SORT(pids, by_pid);
     return error;
 }
 
@@ -185,7 +184,7 @@ bool scan_is_of_file(const struct process *process, const char *path)
     /* Only root may follow the first, which is right even after the file was replaced. */
     char by_name[PATH_MAX + 32];
     snprintf(by_name, sizeof by_name, "/proc/%d/root%s", process->pid, process->location.path);
-    struct file_identity own, other;
+    struct file_identity own;
     return (identify_path(process->location.file, &own) || identify_path(by_name, &own)) &&
-           identify_path(path, &other) && is_same_file(&own, &other);
+           is_file_at(&own, path);
 }

@@ -1,8 +1,8 @@
 /* A session's list of processes, what the scopes share, and the simplest scope: -p. */
 #include "bpf/tapstat/session/scope.h"
 
-#include "bpf/tapstat/os/message.h"
 #include "probes/base/error.h"
+#include "probes/command/message.h"
 
 #include <inttypes.h>
 #include <sys/param.h>
@@ -94,6 +94,14 @@ tapvm_error *scope_admit(struct session *session, struct process *process)
     return error;
 }
 
+/* Its links would go on counting what it does next, or count it twice if it is found again. */
+void scope_drop(struct session *session, struct process *process)
+{
+    process->has_exited = true;
+    programs_retire(&session->programs, &process->attachment);
+    programs_detach_retired(&session->programs);
+}
+
 void scope_remove_exited(struct session *session)
 {
     for (size_t i = session->processes.count; i-- > 0;) {
@@ -102,7 +110,7 @@ void scope_remove_exited(struct session *session)
             continue;
         session->processes.items[i] = session->processes.items[--session->processes.count];
         if (process->has_arrived && session->command->leave)
-            session->command->leave(session, session->state, process);
+            session->command->leave(session->state, process);
         held_selection_drop(session, process);
         programs_retire(&session->programs, &process->attachment);
         process_free(process);

@@ -1,17 +1,19 @@
 /* A session from start to end: attach, open a window, serve the loop, report, detach. */
 #include "bpf/tapstat/session/session.h"
 
-#include "bpf/tapstat/os/message.h"
 #include "bpf/tapstat/os/procfs.h"
 #include "bpf/tapstat/session/flush.h"
 #include "bpf/tapstat/session/scope.h"
 #include "probes/base/error.h"
+#include "probes/command/message.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define FORGET_PAUSE_NS (2 * NS_PER_S)
@@ -22,7 +24,10 @@ tapvm_error *session_load(struct session *session, struct bpf_object_skeleton *s
 {
     tapvm_error *error =
         programs_load(&session->programs, skeleton, session->scope->attaches_to_files);
-    return error ? error : names_open(&session->loop, session->programs.object, &session->names);
+    if (!error)
+        error = event_clock_start(&session->clock, session->programs.object);
+    return error ? error
+                 : sent_names_open(&session->loop, session->programs.object, &session->names);
 }
 
 tapvm_error *session_read_ring(struct session *session, const struct bpf_map *map,
@@ -34,6 +39,16 @@ tapvm_error *session_read_ring(struct session *session, const struct bpf_map *ma
                                    &session->rings.items[session->rings.count]);
     session->rings.count += !error;
     return error;
+}
+
+tapvm_error *session_read_sums(struct session *session, const struct bpf_map *map,
+                               uint32_t key_size, uint32_t value_size, uint32_t max_keys,
+                               sums_visitor *add)
+{
+    if (!ARRAY_PUSH(&session->summed_maps, (struct summed_map){.add = add}))
+        return error_out_of_memory();
+    struct summed_map *added = &session->summed_maps.items[session->summed_maps.count - 1];
+    return sums_open(&added->sums, map, key_size, value_size, max_keys);
 }
 
 void session_let_go(struct session *session)
@@ -61,11 +76,6 @@ static void keep_first(tapvm_error **first, tapvm_error *error)
         *first = error;
 }
 
-static uint64_t earlier(uint64_t left_ns, uint64_t right_ns)
-{
-    return left_ns < right_ns ? left_ns : right_ns;
-}
-
 static tapvm_error *drain_rings(struct session *session)
 {
     tapvm_error *error = NULL;
@@ -77,9 +87,19 @@ static tapvm_error *drain_rings(struct session *session)
 tapvm_error *session_collect(struct session *session)
 {
     tapvm_error *error = drain_rings(session);
+    for (size_t i = 0; i < session->summed_maps.count; i++) {
+        struct summed_map *map = &session->summed_maps.items[i];
+        keep_first(&error, sums_take(&map->sums, map->add, session->state));
+    }
     if (session->command->collect)
-        keep_first(&error, session->command->collect(session, session->state));
+        keep_first(&error, session->command->collect(session->state));
     return error;
+}
+
+/* Then a report says nothing, and is not worth a file's last one if the command fails. */
+static bool is_launch_unobserved(const struct session *session)
+{
+    return session->settings->launch && !session->has_observed && session_lost(session) == 0;
 }
 
 static tapvm_error *write_report(struct session *session, const struct window *window)
@@ -89,8 +109,12 @@ static tapvm_error *write_report(struct session *session, const struct window *w
         session->command->report ? session->command->report(session, session->state, window) : NULL;
     session->has_no_report = error != NULL;
     keep_first(&error, output_flush(session->output));
-    /* The last one waits for the session's outcome. */
-    return error || window->is_last ? error : output_release(session->output);
+    /* The last one waits for the session's outcome, as do empty ones that would replace another. */
+    const char *path = session->settings->output_path;
+    struct stat old;
+    bool waits = window->is_last || (is_launch_unobserved(session) && path &&
+                                     stat(path, &old) == 0 && old.st_size > 0);
+    return error || waits ? error : output_release(session->output);
 }
 
 static tapvm_error *report(struct session *session, bool is_last)
@@ -113,10 +137,10 @@ static tapvm_error *report(struct session *session, bool is_last)
 
 static tapvm_error *forget_exited(struct session *session)
 {
-    if (!session->names || !names_mark_exited(session->names))
+    if (!session->names || !sent_names_mark_exited(session->names))
         return NULL;
     tapvm_error *error = session_collect(session);
-    names_forget_marked(session->names);
+    sent_names_forget_marked(session->names);
     return error;
 }
 
@@ -152,7 +176,7 @@ static tapvm_error *wait_and_serve(struct session *session, uint64_t deadline_ns
 {
     uint64_t idle_ns = session->programs.retired.count > 0 ? now_ns() + IDLE_NS : NO_DEADLINE;
     bool served;
-    tapvm_error *error = loop_turn(&session->loop, earlier(deadline_ns, idle_ns), &served);
+    tapvm_error *error = loop_turn(&session->loop, MIN(deadline_ns, idle_ns), &served);
     if (!error && !served && now_ns() >= idle_ns)
         programs_detach_one_retired(&session->programs);
     return error ? error : output_flush(session->output);
@@ -167,7 +191,7 @@ static tapvm_error *serve(struct session *session)
     uint64_t report_ns = interval_ns ? session->start_ns + interval_ns : NO_DEADLINE;
     uint64_t forget_ns = session->start_ns + FORGET_PAUSE_NS;
     for (;;) {
-        uint64_t next_ns = earlier(end_ns, earlier(report_ns, forget_ns));
+        uint64_t next_ns = MIN(end_ns, MIN(report_ns, forget_ns));
         tapvm_error *error = refresh_scope(session, false, &next_ns);
         if (!error && !should_stop(session))
             error = wait_and_serve(session, next_ns);
@@ -291,6 +315,7 @@ static tapvm_error *follow(struct session *session)
     tapvm_error *lack =
         session->scope->check_outcome ? session->scope->check_outcome(session) : NULL;
     session->has_no_report |= lack && !session->has_seen_a_vm;
+    session->has_no_report |= session->child.status != 0 && is_launch_unobserved(session);
     keep_first(&error, lack);
     return error;
 }
@@ -320,13 +345,16 @@ static void free_session(struct session *session, link_array *spent)
     links_detach_in_background(spent);
     for (size_t i = 0; i < session->rings.count; i++)
         ring_free(session->rings.items[i]);
-    names_free(session->names);
+    for (size_t i = 0; i < session->summed_maps.count; i++)
+        sums_close(&session->summed_maps.items[i].sums);
+    sent_names_free(session->names);
     held_selection_free(&session->selection);
     scan_free(&session->scan);
     if (session->command->finish)
         session->command->finish(session->state);
     loop_close(&session->loop);
     free(session->rings.items);
+    free(session->summed_maps.items);
     free(session->processes.items);
     free(session->scope_state);
 }
@@ -370,6 +398,9 @@ int session_run(const struct command *command, struct settings *settings, void *
     struct session session = {.settings = settings,
                               .output = output,
                               .command = command,
+                              .filter = {.names.filter = settings->filter,
+                                         .modules.filter = settings->module_filter,
+                                         .nouns = command->filtered},
                               .state = state,
                               .scope = scope,
                               .scope_state = calloc(1, scope->state_size + 1)};

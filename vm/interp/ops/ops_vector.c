@@ -1,5 +1,6 @@
-/* The handlers that compute and move vectors. Most are expanded from vector.def. */
-#include "vm/interp/ops/vector_ops.h"
+/* The handlers that compute and move vectors. Most are expanded from vector_ops.def. */
+#include "vm/arch/vector.h"
+#include "vm/interp/ops/handler.h"
 
 #define UNARY(id, type, expression)                                                                \
     static OP(id)                                                                                  \
@@ -75,8 +76,7 @@ static OP(constant)
 static OP(shuffle)
 {
     u8x16 lanes = INPUT(u8x16, CODE, 3);
-    SET_VECTOR(swizzle(INPUT(v128, SLOT, 1), (v128)lanes) |
-               _mm_shuffle_epi8(INPUT(v128, SLOT, 2), (v128)(lanes - VECTOR_BYTES)));
+    SET_VECTOR(SHUFFLE_PAIR(INPUT(v128, SLOT, 1), INPUT(v128, SLOT, 2), lanes));
     TAIL return NEXT(3 + VECTOR_CELLS);
 }
 

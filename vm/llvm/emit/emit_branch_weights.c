@@ -1,5 +1,6 @@
 /*
- * Quick code counts which way each branch goes, and optimised code is laid out by those odds.
+ * Quick code counts which way each branch goes, and optimised code gets those counts as its
+ * branch weights, by which LLVM lays it out.
  *
  * A branch has at least as many bytes as ways to go, so the counts are indexed by offset in the
  * body. Threads race for them, and they may wrap: they are only a hint.
@@ -35,16 +36,14 @@ void count_way(struct emitter *e, LLVMValueRef way, uint32_t last_way)
         return;
     if (llvm.TypeOf(way) != e->flag) {
         LLVMValueRef last = constant_i32(e, last_way);
-        way = llvm.BuildSelect(e->builder, llvm.BuildICmp(e->builder, LLVMIntULT, way, last, ""),
-                               way, last, "");
+        way = choose(e, test_integers(e, LLVMIntULT, way, last), way, last);
     }
-    way = llvm.BuildCast(e->builder, LLVMZExt, way, e->i64, "");
-    LLVMValueRef counts = llvm.BuildCast(
-        e->builder, LLVMIntToPtr, constant_i64(e, (uintptr_t)counts_at_step(e)), e->pointer, "");
+    way = convert(e, LLVMZExt, way, e->i64);
+    LLVMValueRef counts =
+        convert(e, LLVMIntToPtr, constant_i64(e, (uintptr_t)counts_at_step(e)), e->pointer);
     LLVMValueRef address = llvm.BuildGEP2(e->builder, e->i32, counts, &way, 1, "");
     LLVMValueRef count = load_field(e, e->i32, address, 0);
-    llvm.BuildStore(e->builder, llvm.BuildBinOp(e->builder, LLVMAdd, count, constant_i32(e, 1), ""),
-                    address);
+    llvm.BuildStore(e->builder, apply(e, LLVMAdd, count, constant_i32(e, 1)), address);
 }
 
 uint32_t times_gone(const struct emitter *e, uint32_t way)
@@ -53,7 +52,7 @@ uint32_t times_gone(const struct emitter *e, uint32_t way)
     return counts ? __atomic_load_n(&counts[way], __ATOMIC_RELAXED) : 0;
 }
 
-void set_odds(struct emitter *e, LLVMValueRef branch, const uint32_t *times, size_t count)
+void set_branch_weights(struct emitter *e, LLVMValueRef branch, const uint32_t *times, size_t count)
 {
     bool has_run = false;
     for (size_t i = 0; i < count; i++)

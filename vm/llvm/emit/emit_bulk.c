@@ -15,7 +15,7 @@ static LLVMValueRef filling(const struct emitter *e, LLVMValueRef byte, LLVMType
     uint64_t bits = (uint8_t)llvm.ConstIntGetZExtValue(byte) * UINT64_C(0x0101010101010101);
     if (type == e->types[TAPVM_V128])
         return llvm.ConstVector((LLVMValueRef[]){constant_i64(e, bits), constant_i64(e, bits)}, 2);
-    return llvm.BuildCast(e->builder, LLVMTrunc, constant_i64(e, bits), type, "");
+    return convert(e, LLVMTrunc, constant_i64(e, bits), type);
 }
 
 /*
@@ -56,6 +56,6 @@ void emit_bulk_memory(struct emitter *e)
     uint64_t size = is_known ? llvm.ConstIntGetZExtValue(operands.size) : 0;
     if (size && size <= MOST_INLINE_BYTES && e->recipe->level == LEVEL_OPTIMISED)
         return emit_pieces(e, &operands, copies, (uint32_t)size);
-    call_helper(e, copies ? HELPER_MEMORY_COPY : HELPER_MEMORY_FILL, e->nothing,
+    call_helper(e, copies ? HELPER_MEMORY_COPY : HELPER_MEMORY_FILL,
                 (LLVMValueRef[]){operands.to, operands.source, operands.size}, 3);
 }

@@ -1,6 +1,7 @@
 /*
- * Emits the places where compiled code meets the runtime: its polls, its probes, and the ways in
- * and out for a running frame.
+ * Emits the places where compiled code meets the runtime: its polls, its probes, and where a
+ * running frame enters a loop (on-stack replacement, OSR) or leaves (deoptimisation).
+ *
  * vm/tiering/safepoint.c has the protocol.
  */
 #include <sys/param.h>
@@ -13,8 +14,6 @@
 /* What LLVM spends on the blocks of a safepoint, in moves. */
 #define MOVES_PER_LOOP 50
 #define MOVES_PER_CALL 20
-/* A return address, a frame pointer and the instance for the poll after a call, aligned. */
-#define SMALLEST_CALLING_FRAME_BYTES 32
 
 static LLVMValueRef load_trigger(const struct emitter *e, size_t offset)
 {
@@ -31,23 +30,22 @@ static LLVMValueRef frame_pointer(const struct emitter *e)
 
 static LLVMValueRef is_past_watermark(const struct emitter *e)
 {
-    return llvm.BuildICmp(e->builder, LLVMIntUGE,
-                          llvm.BuildCast(e->builder, LLVMPtrToInt, frame_pointer(e), e->i64, ""),
-                          load_trigger(e, offsetof(tapvm_instance, watermark)), "");
+    return test_integers(e, LLVMIntUGE, convert(e, LLVMPtrToInt, frame_pointer(e), e->i64),
+                         load_trigger(e, offsetof(tapvm_instance, watermark)));
 }
 
 static LLVMValueRef is_budget_spent(const struct emitter *e, uint32_t cost)
 {
     LLVMValueRef address = field_address(e, e->instance, offsetof(tapvm_instance, native_budget));
-    LLVMValueRef budget = llvm.BuildBinOp(e->builder, LLVMSub, load_field(e, e->i32, address, 0),
-                                          constant_i32(e, cost), "");
+    LLVMValueRef budget =
+        apply(e, LLVMSub, load_field(e, e->i32, address, 0), constant_i32(e, cost));
     llvm.BuildStore(e->builder, budget, address);
-    return llvm.BuildICmp(e->builder, LLVMIntSLT, budget, constant_i32(e, 0), "");
+    return test_integers(e, LLVMIntSLT, budget, constant_i32(e, 0));
 }
 
 static LLVMValueRef call_poll(const struct emitter *e)
 {
-    LLVMValueRef call = call_helper(e, HELPER_POLL, e->pointer, NULL, 0);
+    LLVMValueRef call = call_helper(e, HELPER_POLL, NULL, 0);
     /* Or a loop would keep its values out of the registers that a call destroys. */
     if (e->recipe->level == LEVEL_OPTIMISED)
         llvm.SetInstructionCallConv(call, LLVMPreserveAllCallConv);
@@ -57,7 +55,7 @@ static LLVMValueRef call_poll(const struct emitter *e)
 static bool is_carried(const struct emitter *e, const struct scope *scope, uint32_t local)
 {
     return e->storage != IN_REGISTERS ||
-           liveness_has(&scope->liveness, (size_t)(scope->step - scope->steps), local);
+           is_live_out(&scope->liveness, flow_block_number(&scope->graph, scope->step), local);
 }
 
 static void store_locals(const struct emitter *e, const struct scope *scope, LLVMValueRef frame)
@@ -114,8 +112,7 @@ static void branch_to_leave(struct emitter *e, LLVMValueRef frame)
 static void leave_if_given(struct emitter *e, LLVMValueRef frames, LLVMBasicBlockRef stay)
 {
     LLVMBasicBlockRef leave = new_block(e);
-    llvm.BuildCondBr(e->builder,
-                     llvm.BuildICmp(e->builder, LLVMIntEQ, frames, llvm.ConstNull(e->pointer), ""),
+    llvm.BuildCondBr(e->builder, test_integers(e, LLVMIntEQ, frames, llvm.ConstNull(e->pointer)),
                      stay, leave);
     llvm.PositionBuilderAtEnd(e->builder, leave);
     if (e->storage != IN_FRAME)
@@ -128,9 +125,7 @@ static void leave_if_given(struct emitter *e, LLVMValueRef frames, LLVMBasicBloc
 static void poll_if(struct emitter *e, LLVMValueRef condition, enum position_kind kind,
                     const struct wasm_step *place)
 {
-    LLVMBasicBlockRef poll = branch_if_rarely(e, condition);
-    LLVMBasicBlockRef stay = llvm.GetInsertBlock(e->builder);
-    llvm.PositionBuilderAtEnd(e->builder, poll);
+    LLVMBasicBlockRef stay = branch_if_rarely(e, condition);
     const struct wasm_step *step = e->scope->step;
     e->scope->step = place;
     begin_site(e, kind);
@@ -164,10 +159,10 @@ static void add_loop_entry(struct emitter *e, LLVMBasicBlockRef head)
 }
 
 /*
- * A way in hides what a loop's variables start from, which costs numeric code up to 15%. One into
+ * An OSR entry hides what a loop's variables start from, which costs numeric code up to 15%. One at
  * an inner loop also makes the loops around it irreducible. So both have to be asked for.
  */
-static bool has_entry(const struct emitter *e)
+static bool has_osr_entry(const struct emitter *e)
 {
     if (e->scope->outer)
         return false;
@@ -175,19 +170,19 @@ static bool has_entry(const struct emitter *e)
     for (size_t i = 0; i < MOST_ASKED_LOOPS; i++)
         is_asked |= e->recipe->asked_loops[i] == e->scope->step->instruction.offset;
     bool enters_outermost = e->recipe->asked_count;
-    return is_asked || (enters_outermost && !e->scope->loop_depth) || e->storage != IN_REGISTERS;
+    bool is_outermost = flow_block(&e->scope->graph, e->scope->step)->loop == NO_BLOCK;
+    return is_asked || (enters_outermost && is_outermost) || e->storage != IN_REGISTERS;
 }
 
 void emit_loop_safepoint(struct emitter *e)
 {
     const struct scope *scope = e->scope;
-    if (has_entry(e))
+    if (has_osr_entry(e))
         add_loop_entry(e, llvm.GetInsertBlock(e->builder));
     LLVMValueRef condition = is_past_watermark(e);
     if (e->recipe->level == LEVEL_QUICK) {
-        bool is_outer = !scope->loop_depth && wasm_loop_holds_loop(scope->step);
-        condition = llvm.BuildBinOp(e->builder, LLVMOr, condition,
-                                    is_budget_spent(e, is_outer ? OUTER_LOOP_COST : 1), "");
+        bool is_outer = enters_loop_nest(flow_block(&scope->graph, scope->step));
+        condition = apply(e, LLVMOr, condition, is_budget_spent(e, is_outer ? OUTER_LOOP_COST : 1));
     }
     poll_if(e, condition, AT_LOOP, scope->step);
 }
@@ -223,7 +218,7 @@ void emit_probe(struct emitter *e, enum site_event event, enum position_kind kin
     settle_values(e);
     LLVMValueRef index = constant_i32(e, add_probed_site(e, event));
     begin_site(e, kind);
-    LLVMValueRef frames = call_helper(e, HELPER_FIRE, e->pointer, &index, 1);
+    LLVMValueRef frames = call_helper(e, HELPER_FIRE, &index, 1);
     LLVMBasicBlockRef stay = new_block(e);
     llvm.MoveBasicBlockAfter(stay, llvm.GetInsertBlock(e->builder));
     leave_if_given(e, frames, stay);
@@ -233,10 +228,8 @@ static void emit_loop_entries(struct emitter *e)
 {
     LLVMValueRef address = field_address(e, e->instance, offsetof(tapvm_instance, entering_loop));
     LLVMValueRef loop = load_field(e, e->i32, address, 0);
-    LLVMBasicBlockRef enter =
-        branch_if_rarely(e, llvm.BuildICmp(e->builder, LLVMIntNE, loop, constant_i32(e, 0), ""));
-    LLVMBasicBlockRef usual = llvm.GetInsertBlock(e->builder);
-    llvm.PositionBuilderAtEnd(e->builder, enter);
+    LLVMBasicBlockRef usual =
+        branch_if_rarely(e, test_integers(e, LLVMIntNE, loop, constant_i32(e, 0)));
     loop = load_field(e, e->i32, address, 0);
     llvm.BuildStore(e->builder, constant_i32(e, 0), address);
     if (e->storage == IN_ALLOCAS)
@@ -262,17 +255,16 @@ static void pad_frame(const struct emitter *e)
 
 static void emit_stack_check(struct emitter *e)
 {
-    LLVMMetadataRef name = llvm.MDStringInContext2(e->context, "rsp", strlen("rsp"));
-    LLVMValueRef rsp =
+    LLVMMetadataRef name =
+        llvm.MDStringInContext2(e->context, LLVM_STACK_POINTER, strlen(LLVM_STACK_POINTER));
+    LLVMValueRef pointer =
         llvm.MetadataAsValue(e->context, llvm.MDNodeInContext2(e->context, &name, 1));
-    LLVMValueRef is_below = llvm.BuildICmp(
-        e->builder, LLVMIntULT, call_intrinsic(e, "llvm.read_register", e->i64, 1, &rsp, 1),
-        load_trigger(e, offsetof(tapvm_instance, stack_limit)), "");
+    LLVMValueRef is_below = test_integers(
+        e, LLVMIntULT, call_intrinsic(e, "llvm.read_register", e->i64, 1, &pointer, 1),
+        load_trigger(e, offsetof(tapvm_instance, stack_limit)));
     if (e->recipe->level == LEVEL_QUICK)
-        is_below = llvm.BuildBinOp(e->builder, LLVMOr, is_below, is_budget_spent(e, 1), "");
-    LLVMBasicBlockRef slow = branch_if_rarely(e, is_below);
-    LLVMBasicBlockRef usual = llvm.GetInsertBlock(e->builder);
-    llvm.PositionBuilderAtEnd(e->builder, slow);
+        is_below = apply(e, LLVMOr, is_below, is_budget_spent(e, 1));
+    LLVMBasicBlockRef usual = branch_if_rarely(e, is_below);
     pad_frame(e);
     emit_tail_call(e, HELPER_CALL_SLOWLY);
     llvm.PositionBuilderAtEnd(e->builder, usual);

@@ -50,17 +50,15 @@ struct scope {
     struct scope *outer;
     uint32_t call_site; /* in the outer scope */
     uint32_t depth;
-    uint32_t loop_depth; /* with those of the outer scopes */
     struct function *function;
     const tapvm_type *local_types;
     uint32_t local_count;
     LLVMValueRef *locals;
 
-    struct wasm_step *steps;
-    size_t step_count;
+    struct flow_graph graph;
     const struct wasm_step *step;
     uint8_t *step_needs;
-    LLVMBasicBlockRef *after_end; /* by step, for backward shortcuts */
+    LLVMBasicBlockRef *joins; /* by block, for backward shortcuts */
     struct liveness liveness;
     const struct chains *chains; /* NULL unless it counts */
 
@@ -98,6 +96,36 @@ struct emitter {
     LLVMValueRef leaving_frame; /* a variable that tells `leave` where */
 };
 
+static inline LLVMValueRef apply(const struct emitter *e, LLVMOpcode code, LLVMValueRef a,
+                                 LLVMValueRef b)
+{
+    return llvm.BuildBinOp(e->builder, code, a, b, "");
+}
+
+static inline LLVMValueRef choose(const struct emitter *e, LLVMValueRef flags, LLVMValueRef a,
+                                  LLVMValueRef b)
+{
+    return llvm.BuildSelect(e->builder, flags, a, b, "");
+}
+
+static inline LLVMValueRef test_floats(const struct emitter *e, LLVMRealPredicate predicate,
+                                       LLVMValueRef a, LLVMValueRef b)
+{
+    return llvm.BuildFCmp(e->builder, predicate, a, b, "");
+}
+
+static inline LLVMValueRef test_integers(const struct emitter *e, LLVMIntPredicate predicate,
+                                         LLVMValueRef a, LLVMValueRef b)
+{
+    return llvm.BuildICmp(e->builder, predicate, a, b, "");
+}
+
+static inline LLVMValueRef convert(const struct emitter *e, LLVMOpcode cast, LLVMValueRef value,
+                                   LLVMTypeRef type)
+{
+    return llvm.BuildCast(e->builder, cast, value, type, "");
+}
+
 /* emit_ir.c: small pieces of IR */
 
 LLVMValueRef constant_i32(const struct emitter *e, uint64_t value);
@@ -105,7 +133,7 @@ LLVMValueRef constant_i64(const struct emitter *e, uint64_t value);
 LLVMBasicBlockRef new_block(const struct emitter *e);
 /* Continues in the block, placed after the current one. */
 void enter_block(struct emitter *e, LLVMBasicBlockRef block);
-/* Returns the block for the rare case, and continues with the other. */
+/* Continues with the rare case, and returns the block for the other. */
 LLVMBasicBlockRef branch_if_rarely(struct emitter *e, LLVMValueRef condition);
 LLVMValueRef field_address(const struct emitter *e, LLVMValueRef base, size_t offset);
 LLVMValueRef load_field(const struct emitter *e, LLVMTypeRef type, LLVMValueRef base,
@@ -120,8 +148,9 @@ void store_slot(const struct emitter *e, LLVMValueRef address, LLVMValueRef valu
 LLVMValueRef call_intrinsic(const struct emitter *e, const char *name, LLVMTypeRef result,
                             size_t overloads, LLVMValueRef *arguments, unsigned count);
 LLVMValueRef helper_address(const struct emitter *e, enum helper helper);
-LLVMValueRef call_helper(const struct emitter *e, enum helper helper, LLVMTypeRef result,
-                         const LLVMValueRef *arguments, unsigned count);
+/* `arguments` are those after the instance, and must match the row in helpers.def. */
+LLVMValueRef call_helper(const struct emitter *e, enum helper helper, const LLVMValueRef *arguments,
+                         unsigned count);
 LLVMAttributeRef named_attribute(const struct emitter *e, const char *name);
 /* All that is emitted next belongs to the current step, as a new site of this kind. */
 uint32_t begin_site(struct emitter *e, unsigned kind);
@@ -129,12 +158,13 @@ void emit_trap(struct emitter *e, enum trap_kind kind);
 void trap_if(struct emitter *e, LLVMValueRef condition, enum trap_kind kind);
 void raise_block_counter(struct emitter *e, uint32_t counter);
 
-/* emit_odds.c: at a branch, whose ways are numbered by its condition or its index */
+/* emit_branch_weights.c: at a branch, whose ways are numbered by its condition or its index */
 
 void count_way(struct emitter *e, LLVMValueRef way, uint32_t last_way);
 uint32_t times_gone(const struct emitter *e, uint32_t way);
 /* `times` follows the order of the branch's successors. */
-void set_odds(struct emitter *e, LLVMValueRef branch, const uint32_t *times, size_t count);
+void set_branch_weights(struct emitter *e, LLVMValueRef branch, const uint32_t *times,
+                        size_t count);
 
 /* emit_stack.c: locals and operands */
 

@@ -4,24 +4,19 @@
  */
 #include "bpf/tapstat/commands/calls/calls_report.h"
 #include "bpf/tapstat/kernel/log2_histogram.h"
-#include "bpf/tapstat/kernel/sums.h"
-#include "bpf/tapstat/os/message.h"
 #include "bpf/tapstat/session/command_options.h"
 #include "bpf/tapstat/session/losses.h"
-#include "bpf/tapstat/session/report_filter.h"
 #include "bpf/tapstat/session/session.h"
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
 #include "probes/base/text.h"
+#include "probes/command/message.h"
 #include "probes/report/trace_lines.h"
 
 #include <string.h>
 #include <sys/param.h>
 
 #include "calls.skel.h"
-
-#define DEFAULT_MAX_KEYS (1 << 16)
-#define DEFAULT_RING_BYTES (4 << 20)
 
 /* The state of either command. */
 struct calls {
@@ -31,29 +26,25 @@ struct calls {
 
     struct session *session;
     struct calls_bpf *bpf;
-    struct sums latencies, spill;
+    struct sums spill; /* taken only when it has grown */
     struct rows rows;
-    struct event_clock clock;
     uint64_t written, taken_spill;
-    struct losses losses;
-    bool has_seen_a_call;
-    struct report_filter filter; /* for host calls */
 };
 
 static struct row_key name_key(const struct calls *calls, const struct call_key *key)
 {
-    struct names *names = calls->session->names;
+    struct sent_names *names = calls->session->names;
     const struct process_key *process = &key->process;
     const struct calls_style *style = &calls->style;
     struct row_key row = {.pid = style->by.process ? process->pid : 0, .thread = key->thread};
     const char *function = NULL;
     if (!style->is_host || style->by.caller) {
         row.id = key->function_id;
-        function = names_find(names, process, NAME_FUNCTION, row.id);
+        function = sent_names_find(names, process, NAME_FUNCTION, row.id);
     }
-    row.name = style->is_host ? names_find(names, process, NAME_TEXT, key->import) : function;
+    row.name = style->is_host ? sent_names_find(names, process, NAME_TEXT, key->import) : function;
     if (style->is_host) {
-        row.module = names_find(names, process, NAME_TEXT, key->import_module);
+        row.module = sent_names_find(names, process, NAME_TEXT, key->import_module);
         row.caller = function;
     }
     return row;
@@ -62,14 +53,14 @@ static struct row_key name_key(const struct calls *calls, const struct call_key 
 /* A selection has filtered guest functions already. Host calls have no such thing. */
 static bool passes_filters(struct calls *calls, const struct call_key *key, const char *import)
 {
-    calls->has_seen_a_call = true;
+    calls->session->has_observed = true;
     if (!calls->style.is_host)
         return true;
-    const char *module = calls->filter.modules.filter
-                             ? names_find(calls->session->names, &key->process, NAME_MODULE,
-                                          MODULE_OF(key->function_id))
+    const char *module = calls->session->filter.modules.filter
+                             ? sent_names_find(calls->session->names, &key->process, NAME_MODULE,
+                                               MODULE_OF(key->function_id))
                              : "";
-    return report_filter_passes(&calls->filter, import, module);
+    return report_filter_passes(&calls->session->filter, import, module);
 }
 
 static tapvm_error *write_slow_call(void *state, const void *record, size_t size)
@@ -82,7 +73,7 @@ static tapvm_error *write_slow_call(void *state, const void *record, size_t size
         return NULL;
     calls->written++;
     return calls_write_call(&calls->style, &names, call,
-                            event_clock_read(&calls->clock, call->end_ns),
+                            event_clock_read(&calls->session->clock, call->end_ns),
                             output_file(calls->session->output));
 }
 
@@ -105,7 +96,7 @@ static tapvm_error *add_sum(void *state, const void *key_bytes, const void *late
     if (!passes_filters(calls, key, row.name))
         return NULL;
     if (rows_are_full_for(&calls->rows, &row, calls->max_keys)) {
-        calls->losses.has_too_many_rows = true;
+        calls->session->has_too_many_rows = true;
         row = (struct row_key){.name = OTHER_NAME};
     }
     return add_to_row(calls, &row, key->error, latency);
@@ -137,8 +128,8 @@ static tapvm_error *open_maps(struct session *session, struct calls *calls)
     struct calls_bpf *bpf = calls->bpf;
     if (calls->min_ns)
         return session_read_ring(session, bpf->maps.slow_calls, write_slow_call);
-    tapvm_error *error = sums_open(&calls->latencies, bpf->maps.latencies, sizeof(struct call_key),
-                                   sizeof(struct log2_histogram), calls->max_keys);
+    tapvm_error *error = session_read_sums(session, bpf->maps.latencies, sizeof(struct call_key),
+                                           sizeof(struct log2_histogram), calls->max_keys, add_sum);
     return error ? error
                  : sums_open(&calls->spill, bpf->maps.spill, sizeof(uint32_t),
                              sizeof(struct log2_histogram), UNNAMED_ERROR + 1);
@@ -149,9 +140,6 @@ static tapvm_error *start(struct session *session, struct calls *calls)
     const struct settings *settings = session->settings;
     struct calls_style *style = &calls->style;
     calls->session = session;
-    calls->max_keys = calls->max_keys ? calls->max_keys : DEFAULT_MAX_KEYS;
-    calls->ring_bytes = calls->ring_bytes ? calls->ring_bytes : DEFAULT_RING_BYTES;
-    calls->filter = report_filter_of(settings, "host call so far", "calling module");
     style->format = settings->format;
     if (calls->min_ns)
         style->by = (struct calls_groups){.process = style->format == FORMAT_JSON ||
@@ -171,8 +159,6 @@ static tapvm_error *start(struct session *session, struct calls *calls)
     tapvm_error *error = choose_probe(session, calls);
     if (!error)
         error = session_load(session, calls->bpf->skeleton);
-    if (!error)
-        error = event_clock_start(&calls->clock, calls->bpf->obj);
     return error ? error : open_maps(session, calls);
 }
 
@@ -180,11 +166,10 @@ static tapvm_error *start_calls(struct session *session, void *state)
 {
     struct calls *calls = state;
     if (calls->style.by.caller)
-        return tapvm_error_new(TAPVM_ERROR_USAGE,
-                               "only hostcalls has --by caller; `tapstat profile` shows callers");
+        return usage_error("only hostcalls has --by caller; `tapstat profile` shows callers");
     tapvm_error *error = start(session, calls);
     if (!error && !session->settings->filter)
-        message("without --filter, every call costs about a microsecond while it is timed, which "
+        message("without --filter, every call costs a microsecond or two while it is timed, which "
                 "can slow the guest many times over; `tapstat top` counts calls cheaply");
     return error;
 }
@@ -196,16 +181,12 @@ static tapvm_error *start_hostcalls(struct session *session, void *state)
     return start(session, calls);
 }
 
-static tapvm_error *collect(struct session *session, void *state)
+static tapvm_error *collect(void *state)
 {
-    (void)session;
     struct calls *calls = state;
-    if (calls->min_ns)
-        return NULL;
-    tapvm_error *error = sums_take(&calls->latencies, add_sum, calls);
     uint64_t spill = __atomic_load_n(&calls->bpf->bss->spilled, __ATOMIC_RELAXED);
-    if (error || spill == calls->taken_spill)
-        return error;
+    if (calls->min_ns || spill == calls->taken_spill)
+        return NULL;
     calls->taken_spill = spill;
     return sums_take(&calls->spill, add_spill, calls);
 }
@@ -214,19 +195,18 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
 {
     struct calls *calls = state;
     FILE *file = output_file(session->output);
-    report_filter_warn(&calls->filter);
+    report_filter_warn(&session->filter);
     bool has_other = rows_find(&calls->rows, &(struct row_key){.name = OTHER_NAME});
-    losses_explain(&calls->losses, session,
+    losses_explain(session,
                    &(struct loss_advice){.outcome = has_other ? "some calls are in " OTHER_NAME
                                                               : "calls were lost",
                                          .max_keys = calls->max_keys,
                                          .for_map = "raise --max-keys, or use --interval",
                                          .for_ring = "raise --min, or use a larger --buffer"});
-    if (!calls->has_seen_a_call && !session->selection.has_warned)
-        explain_no_events(session, window,
-                          calls->min_ns ? "call of at least --min began and ended"
-                                        : "call to be timed began and ended",
-                          HINT_OF_STACKS);
+    explain_no_events(session, window,
+                      calls->min_ns ? "call of at least --min began and ended"
+                                    : "call to be timed began and ended",
+                      HINT_OF_STACKS);
     if (calls->min_ns && !window->is_last)
         return NULL;
     if (calls->min_ns)
@@ -239,7 +219,6 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
 static void finish(void *state)
 {
     struct calls *calls = state;
-    sums_close(&calls->latencies);
     sums_close(&calls->spill);
     rows_clear(&calls->rows);
     calls_bpf__destroy(calls->bpf);
@@ -264,8 +243,7 @@ static tapvm_error *option_groups(const char *text, void *value)
                       : text_is_word(word, size, "caller") ? &groups->caller
                                                            : NULL;
         if (!group)
-            return tapvm_error_new(TAPVM_ERROR_USAGE, "'%.*s' is not process, thread or caller",
-                                   (int)size, word);
+            return usage_error("'%.*s' is not process, thread or caller", (int)size, word);
         *group = true;
         word += size;
         if (!*word)
@@ -274,16 +252,16 @@ static tapvm_error *option_groups(const char *text, void *value)
 }
 
 static const struct command_option options[] = {
-    {"min", 0, "DURATION", "one line for each call of at least this long, and no sums",
-     option_minimum, offsetof(struct calls, min_ns)},
-    {"by", 0, "GROUPS", "split rows by process, thread or, for host calls, caller", option_groups,
-     offsetof(struct calls, style.by)},
-    {"top", 0, "N", "only the N rows that took the most time; 0 shows all", option_count,
-     offsetof(struct calls, style.top)},
-    {"max-keys", 0, "N", "keys in the kernel's map, past which calls go to (other)",
-     option_positive, offsetof(struct calls, max_keys)},
-    {"buffer", 0, "SIZE", "of the kernel's ring buffer for --min; 4M by default", option_ring_size,
-     offsetof(struct calls, ring_bytes)},
+    {"--min", "DURATION", "one line for each call of at least this long, and no sums",
+     INTO(option_minimum, calls, min_ns)},
+    {"--by", "GROUPS", "split rows by process, thread or, for host calls, caller",
+     INTO(option_groups, calls, style.by)},
+    {"--top", "N", "only the N rows that took the most time; 0 shows all",
+     INTO(option_count, calls, style.top)},
+    {"--max-keys", "N", "keys in the kernel's map, past which calls go to (other)",
+     INTO(option_positive, calls, max_keys), .preset = "65536"},
+    {"--buffer", "SIZE", "of the kernel's ring buffer for --min; 4M by default",
+     INTO(option_ring_size, calls, ring_bytes), .preset = "4M"},
     {0},
 };
 
@@ -309,6 +287,7 @@ const struct command hostcalls_command = {
                 "  tapstat hostcalls -p 4242 --filter '~poll_oneoff' --min 10ms\n"
                 "  tapstat hostcalls --by caller -- tapvm run app.wasm\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
+    .filtered = {"host call so far", "calling module"},
     .options = options,
     .state_size = sizeof(struct calls),
     .start = start_hostcalls,

@@ -1,12 +1,10 @@
 /* tapstat memory: each module's size and limit, and the functions that made it grow. */
 #include "bpf/tapstat/commands/memory/memory_report.h"
-#include "bpf/tapstat/kernel/sums.h"
-#include "bpf/tapstat/os/message.h"
-#include "bpf/tapstat/session/command_options.h"
 #include "bpf/tapstat/session/losses.h"
-#include "bpf/tapstat/session/report_filter.h"
 #include "bpf/tapstat/session/session.h"
 #include "probes/base/error.h"
+#include "probes/base/intern.h"
+#include "probes/command/message.h"
 
 #include "memory.skel.h"
 
@@ -30,38 +28,18 @@ struct memory {
     struct session *session;
     struct memory_bpf *bpf;
     struct filter *allocators;
-    struct report_filter filter;
-    struct sums sizes, growths;
     struct growth_counts reported_spill;
-    struct losses losses;
     bool has_too_many_modules;
     struct memory_report report;
 };
-
-static tapvm_error *start(struct session *session, void *state)
-{
-    struct memory *memory = state;
-    memory->session = session;
-    memory->filter = report_filter_of(session->settings, "growing function", "module");
-    tapvm_error *error = filter_parse(ALLOCATORS, &memory->allocators);
-    if (error)
-        return error;
-    memory->bpf = memory_bpf__open();
-    error = memory->bpf ? session_load(session, memory->bpf->skeleton) : error_out_of_memory();
-    if (!error)
-        error = sums_open(&memory->sizes, memory->bpf->maps.sizes, sizeof(struct memory_key),
-                          sizeof(struct module_size), MAX_KEYS);
-    return error ? error
-                 : sums_open(&memory->growths, memory->bpf->maps.growths, sizeof(struct memory_key),
-                             sizeof(struct growth), MAX_KEYS);
-}
 
 static tapvm_error *add_size(void *state, const void *key_bytes, const void *size)
 {
     struct memory *memory = state;
     const struct memory_key *key = key_bytes;
-    const char *module = names_find(memory->session->names, &key->process, NAME_MODULE, key->id);
-    if (!report_filter_passes_module(&memory->filter, module))
+    const char *module =
+        sent_names_find(memory->session->names, &key->process, NAME_MODULE, key->id);
+    if (!report_filter_passes_module(&memory->session->filter, module))
         return NULL;
     struct row_key row_key = {.pid = key->process.pid, .id = key->id, .module = module};
     if (rows_are_full_for(&memory->report.modules, &row_key, MAX_KEYS)) {
@@ -72,6 +50,7 @@ static tapvm_error *add_size(void *state, const void *key_bytes, const void *siz
     if (!row)
         return error_out_of_memory();
     const struct module_size *latest = size;
+    memory->session->has_observed |= latest->instances > 0;
     if (latest->instances > 0 || row->size.instances == 0)
         row->size = *latest;
     return NULL;
@@ -81,9 +60,8 @@ static tapvm_error *add_size(void *state, const void *key_bytes, const void *siz
 static const char *keep_name(struct memory *memory, const struct process_key *process,
                              enum name_kind kind, uint64_t id)
 {
-    const char *name = names_find(memory->session->names, process, kind, id);
-    size_t size = strlen(name);
-    return set_add(&memory->report.names, name, size, size + 1);
+    return intern(&memory->report.names,
+                  sent_names_find(memory->session->names, process, kind, id));
 }
 
 static tapvm_error *keep_stack(struct memory *memory, const struct process_key *process,
@@ -111,8 +89,8 @@ static size_t frame_at_fault(const struct memory *memory, const struct process_k
                              const struct growth *growth)
 {
     for (size_t i = 0; i < growth->frame_count; i++) {
-        const char *name = names_find(memory->session->names, process, NAME_FUNCTION,
-                                      growth->frames[i].function_id);
+        const char *name = sent_names_find(memory->session->names, process, NAME_FUNCTION,
+                                           growth->frames[i].function_id);
         if (!filter_matches(memory->allocators, name) &&
             !(memory->skip && filter_matches(memory->skip, name)))
             return i;
@@ -143,7 +121,7 @@ static tapvm_error *add_to_other(struct memory_report *report, const struct grow
 static tapvm_error *add_growth(void *state, const void *key_bytes, const void *value)
 {
     struct memory *memory = state;
-    struct names *names = memory->session->names;
+    struct sent_names *names = memory->session->names;
     const struct process_key *process = &((const struct memory_key *)key_bytes)->process;
     const struct growth *growth = value;
     if (growth->frame_count == 0)
@@ -152,12 +130,12 @@ static tapvm_error *add_growth(void *state, const void *key_bytes, const void *v
     uint64_t id = growth->frames[own_frame].function_id;
     struct row_key key = {.pid = process->pid,
                           .id = id,
-                          .name = names_find(names, process, NAME_FUNCTION, id),
-                          .module = names_find(names, process, NAME_MODULE, MODULE_OF(id))};
-    if (!report_filter_passes(&memory->filter, key.name, key.module))
+                          .name = sent_names_find(names, process, NAME_FUNCTION, id),
+                          .module = sent_names_find(names, process, NAME_MODULE, MODULE_OF(id))};
+    if (!report_filter_passes(&memory->session->filter, key.name, key.module))
         return NULL;
     if (rows_are_full_for(&memory->report.growths, &key, MAX_KEYS)) {
-        memory->losses.has_too_many_rows = true;
+        memory->session->has_too_many_rows = true;
         return add_to_other(&memory->report, &growth->counts);
     }
     struct growth_row *row = add_to_row(&memory->report, &key, &growth->counts);
@@ -170,12 +148,21 @@ static tapvm_error *add_growth(void *state, const void *key_bytes, const void *v
     return keep_stack(memory, process, growth, row);
 }
 
-static tapvm_error *collect(struct session *session, void *state)
+static tapvm_error *start(struct session *session, void *state)
 {
-    (void)session;
     struct memory *memory = state;
-    tapvm_error *error = sums_take(&memory->sizes, add_size, memory);
-    return error ? error : sums_take(&memory->growths, add_growth, memory);
+    memory->session = session;
+    tapvm_error *error = filter_parse(ALLOCATORS, &memory->allocators);
+    if (error)
+        return error;
+    memory->bpf = memory_bpf__open();
+    error = memory->bpf ? session_load(session, memory->bpf->skeleton) : error_out_of_memory();
+    if (!error)
+        error = session_read_sums(session, memory->bpf->maps.sizes, sizeof(struct memory_key),
+                                  sizeof(struct module_size), MAX_KEYS, add_size);
+    return error ? error
+                 : session_read_sums(session, memory->bpf->maps.growths, sizeof(struct memory_key),
+                                     sizeof(struct growth), MAX_KEYS, add_growth);
 }
 
 static tapvm_error *add_spill(struct memory *memory)
@@ -185,7 +172,7 @@ static tapvm_error *add_spill(struct memory *memory)
                                    now.refused - then.refused};
     memory->reported_spill = now;
     bool has_spill = counts.grown_bytes || counts.grows || counts.refused;
-    losses_explain(&memory->losses, memory->session,
+    losses_explain(memory->session,
                    &(struct loss_advice){.outcome = has_spill ? "some growth is in " OTHER_NAME
                                                               : "modules' sizes were lost",
                                          .max_keys = MAX_KEYS,
@@ -196,7 +183,8 @@ static tapvm_error *add_spill(struct memory *memory)
 static tapvm_error *report(struct session *session, void *state, const struct window *window)
 {
     struct memory *memory = state;
-    report_filter_warn(&memory->filter);
+    session->has_observed |= session->filter.has_seen_any;
+    report_filter_warn(&session->filter);
     if (memory->has_too_many_modules)
         message("warning: modules past the first %d are left out; use --interval", MAX_KEYS);
     memory->has_too_many_modules = false;
@@ -211,18 +199,16 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
 static void finish(void *state)
 {
     struct memory *memory = state;
-    sums_close(&memory->sizes);
-    sums_close(&memory->growths);
     memory_report_clear(&memory->report);
     filter_free(memory->allocators);
     memory_bpf__destroy(memory->bpf);
 }
 
 static const struct command_option options[] = {
-    {"skip", 0, "FILTER", "more allocators, whose growth counts for their callers", option_filter,
-     offsetof(struct memory, skip)},
-    {"top", 0, "N", "only the N functions that grew most; 0 shows all", option_count,
-     offsetof(struct memory, top)},
+    {"--skip", "FILTER", "more allocators, whose growth counts for their callers",
+     INTO(option_filter, memory, skip)},
+    {"--top", "N", "only the N functions that grew most; 0 shows all",
+     INTO(option_count, memory, top)},
     {0},
 };
 
@@ -233,10 +219,10 @@ const struct command memory_command = {
                 "  tapstat memory --all -i 10s --format json\n"
                 "  tapstat memory --skip xmalloc -- tapvm run app.wasm\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
+    .filtered = {"growing function", "module"},
     .options = options,
     .state_size = sizeof(struct memory),
     .start = start,
-    .collect = collect,
     .report = report,
     .finish = finish,
 };

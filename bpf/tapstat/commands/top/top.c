@@ -1,13 +1,9 @@
 /* tapstat top: a live table of functions, by the instructions and calls that they run a second. */
 #include "bpf/tapstat/commands/top/top_table.h"
-#include "bpf/tapstat/kernel/sums.h"
 #include "bpf/tapstat/os/screen.h"
-#include "bpf/tapstat/session/command_options.h"
 #include "bpf/tapstat/session/losses.h"
-#include "bpf/tapstat/session/report_filter.h"
 #include "bpf/tapstat/session/session.h"
 #include "probes/base/error.h"
-#include "probes/base/text.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -26,9 +22,6 @@ struct top {
 
     struct session *session;
     struct top_bpf *bpf;
-    struct sums sums;
-    struct report_filter filter;
-    struct losses losses;
     struct top_table gathered;
 
     /* On a terminal */
@@ -42,7 +35,7 @@ struct top {
 static void put_keys(const struct top *top, FILE *file)
 {
     fprintf(file, "by %s%s | sort: i instructions, c calls, t tier, n name | p pause, q quit\n",
-            top_order_name(top->order), top->is_paused ? ", paused" : "");
+            top_order_names[top->order], top->is_paused ? ", paused" : "");
 }
 
 static void draw(void *state, struct screen *screen, int height)
@@ -70,7 +63,7 @@ static void press(void *state, int character)
     struct top *top = state;
     int letter = isascii(character) ? tolower(character) : 0;
     for (enum top_order order = 0; order < TOP_ORDER_COUNT; order++)
-        if (letter == top_order_name(order)[0])
+        if (letter == top_order_names[order][0])
             top->order = order;
     if (letter == 'p' || letter == ' ')
         top->is_paused = !top->is_paused;
@@ -110,45 +103,38 @@ static tapvm_error *leave_screen(struct top *top)
 
 /* The session */
 
+static tapvm_error *add_sum(void *state, const void *key_bytes, const void *counts)
+{
+    struct top *top = state;
+    const struct top_key *key = key_bytes;
+    struct sent_names *names = top->session->names;
+    uint64_t id = key->function_id;
+    struct row_key row = {.pid = key->process.pid,
+                          .id = id,
+                          .name = sent_names_find(names, &key->process, NAME_FUNCTION, id),
+                          .module =
+                              sent_names_find(names, &key->process, NAME_MODULE, MODULE_OF(id))};
+    return report_filter_passes(&top->session->filter, row.name, row.module)
+               ? top_table_add(&top->gathered, &row, counts)
+               : NULL;
+}
+
 static tapvm_error *start(struct session *session, void *state)
 {
     struct top *top = state;
     struct settings *settings = session->settings;
     top->session = session;
-    top->filter = report_filter_of(settings, "executed function", "running module");
     settings->interval_ns = settings->interval_ns ? settings->interval_ns : NS_PER_S;
     top->bpf = top_bpf__open();
     tapvm_error *error =
         top->bpf ? session_load(session, top->bpf->skeleton) : error_out_of_memory();
     if (!error)
-        error = sums_open(&top->sums, top->bpf->maps.functions, sizeof(struct top_key),
-                          sizeof(struct top_counts), MAX_KEYS);
+        error = session_read_sums(session, top->bpf->maps.functions, sizeof(struct top_key),
+                                  sizeof(struct top_counts), MAX_KEYS, add_sum);
     if (error || settings->output_path || settings->format != FORMAT_TEXT ||
         !output_is_terminal(session->output))
         return error;
     return screen_open(&session->loop, &(struct screen_view){draw, press, top}, &top->screen);
-}
-
-static tapvm_error *add_sum(void *state, const void *key_bytes, const void *counts)
-{
-    struct top *top = state;
-    const struct top_key *key = key_bytes;
-    struct names *names = top->session->names;
-    uint64_t id = key->function_id;
-    struct row_key row = {.pid = key->process.pid,
-                          .id = id,
-                          .name = names_find(names, &key->process, NAME_FUNCTION, id),
-                          .module = names_find(names, &key->process, NAME_MODULE, MODULE_OF(id))};
-    return report_filter_passes(&top->filter, row.name, row.module)
-               ? top_table_add(&top->gathered, &row, counts)
-               : NULL;
-}
-
-static tapvm_error *collect(struct session *session, void *state)
-{
-    (void)session;
-    struct top *top = state;
-    return sums_take(&top->sums, add_sum, top);
 }
 
 static tapvm_error *write_gathered(struct top *top)
@@ -172,18 +158,17 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
     top->gathered.duration_ns = window->duration_ns;
     top->gathered.unix_ns = window->unix_ns;
     top->gathered.lost = window->lost;
-    report_filter_warn(&top->filter);
-    losses_explain(&top->losses, session,
-                   &(struct loss_advice){.outcome = "counts were lost",
-                                         .max_keys = MAX_KEYS,
-                                         .for_map = "use a shorter --interval"});
+    session->has_observed = session->filter.has_seen_any;
+    report_filter_warn(&session->filter);
+    losses_explain(session, &(struct loss_advice){.outcome = "counts were lost",
+                                                  .max_keys = MAX_KEYS,
+                                                  .for_map = "use a shorter --interval"});
     if (top->screen && !window->is_last) {
         show_gathered(top);
         return NULL;
     }
     tapvm_error *error = top->screen ? leave_screen(top) : NULL;
-    if (!top->filter.has_seen_any)
-        explain_no_events(session, window, "guest code was counted", HINT_OF_STACKS);
+    explain_no_events(session, window, "guest code was counted", HINT_OF_STACKS);
     return error ? error : write_gathered(top);
 }
 
@@ -191,27 +176,15 @@ static void finish(void *state)
 {
     struct top *top = state;
     screen_close(top->screen);
-    sums_close(&top->sums);
     top_table_clear(&top->gathered);
     top_table_clear(&top->shown);
     top_bpf__destroy(top->bpf);
 }
 
-static tapvm_error *option_order(const char *text, void *value)
-{
-    enum top_order *order = value;
-    for (*order = 0; *order < TOP_ORDER_COUNT; ++*order)
-        if (text_is_word(text, strlen(text), top_order_name(*order)))
-            return NULL;
-    return tapvm_error_new(TAPVM_ERROR_USAGE, "'%s' is not instructions, calls, tier or name",
-                           text);
-}
-
 static const struct command_option options[] = {
-    {"sort", 0, "COLUMN", "instructions (the default), calls, tier or name", option_order,
-     offsetof(struct top, order)},
-    {"top", 0, "N", "only the first N rows; 0 shows all", option_count,
-     offsetof(struct top, limit)},
+    {"--sort", "COLUMN", "instructions (the default), calls, tier or name",
+     ONE_OF(top_order_names, top, order)},
+    {"--top", "N", "only the first N rows; 0 shows all", INTO(option_count, top, limit)},
     {0},
 };
 
@@ -222,10 +195,10 @@ const struct command top_command = {
                 "  tapstat top --all --sort calls\n"
                 "  tapstat top -p 4242 --top 10 -i 10s >> top.log\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
+    .filtered = {"executed function", "running module"},
     .options = options,
     .state_size = sizeof(struct top),
     .start = start,
-    .collect = collect,
     .report = report,
     .finish = finish,
 };
