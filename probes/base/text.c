@@ -191,6 +191,8 @@ const char *type_name(tapvm_type type)
 
 const char *tier_name(tapvm_tier tier)
 {
+    if (tier == TIER_SUSPENDED)
+        return "suspended";
     return tier == TAPVM_COMPILED ? "compiled" : "interpreted";
 }
 

@@ -38,6 +38,9 @@ char *text_underscored(char *to, const char *text, size_t size);
 const char *type_name(tapvm_type type);
 
 /* "interpreted" or "compiled" */
+/* Of a frame that only a goroutine's own stack has, so that no tier runs it now. */
+#define TIER_SUSPENDED ((tapvm_tier)2)
+
 const char *tier_name(tapvm_tier tier);
 
 /* snprintf for fractions: they get a point, whatever locale an embedder has set. */

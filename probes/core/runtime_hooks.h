@@ -33,6 +33,11 @@ struct runtime_hooks {
     /* These two visit under the engine's lock, so a visitor only copies what it is shown. */
     void (*visit_stacks)(void *engine, uint32_t most_frames, stack_visitor *visit, void *data);
     void (*visit_instances)(void *engine, instance_visitor *visit, void *data);
+    /*
+     * The goroutines of the Go instance that a thread ran last, from `since_ns` on, for the caller
+     * to free. NULL if there is none, or if the thread is running: it is then asked to record them.
+     */
+    struct goroutines *(*take_goroutines)(void *engine, uint32_t thread, uint64_t since_ns);
     /* All that a unit's functions have been translated and compiled to. For module__state. */
     uint64_t (*code_bytes)(void *unit);
 

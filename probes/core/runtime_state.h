@@ -37,6 +37,9 @@ struct stack_report {
     uint32_t frame_count;
     bool is_cut;
     uint64_t answered_ns; /* when that was, by now_ns; 0 if it has never answered */
+
+    bool is_go;
+    uint64_t goroutine; /* the id of the one that the frames belong to, or 0 */
 };
 
 /* One instance of a unit. The sizes are 0 unless it has a memory of its own. */

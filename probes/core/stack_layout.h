@@ -22,9 +22,23 @@
     X(code_start) /* the addresses between which all compiled code lies */                         \
     X(code_end)
 
+/* An older VM does not send these. */
+#define LATER_STACK_LAYOUT(X) X(store_goroutines) /* a struct goroutine_layout */
+
 #define STACK_LAYOUT_MEMBER(name) long long name;
 struct stack_layout {
     STACK_LAYOUT(STACK_LAYOUT_MEMBER)
+    LATER_STACK_LAYOUT(STACK_LAYOUT_MEMBER)
+};
+
+/* In each store, and all 0 unless it has a Go instance. Members may only be added, at the end. */
+struct goroutine_layout {
+    unsigned long long memory, sp, g;    /* the addresses of linear memory and of two globals */
+    unsigned long long first_id;         /* of the module's functions */
+    unsigned long long pc_start, pc_end; /* return addresses lie between these */
+    unsigned long long g_stack;          /* its bottom, and then its top */
+    unsigned long long g_saved;          /* its sp, and then its pc */
+    unsigned long long g_m, g_id, m_current_g;
 };
 
 #endif

@@ -110,7 +110,7 @@ static tapvm_error *call_outermost(const tapvm_callable *callable, const tapvm_v
     store_note_change(store);
     bind_to_thread(store);
     store->native_base = (uintptr_t)__builtin_frame_address(0);
-    store->state = STORE_RUNNING;
+    store_start(store);
     tapvm_error *error = activate(callable, arguments, results);
     stack_trim(store);
     store_note_change(store);

@@ -12,6 +12,7 @@
 #include "vm/code/compiled.h"
 #include "vm/native/native_abi.h"
 #include "vm/runtime/bulk.h"
+#include "vm/runtime/go_guest.h"
 #include "vm/runtime/trap.h"
 
 static struct table *own_table(tapvm_instance *instance, uint32_t index)
@@ -171,6 +172,7 @@ tapvm_error *tapvm_instantiate(tapvm_store *store, tapvm_module *module, tapvm_i
     instance->next = store->instances;
     store->instances = instance;
     store_arm(store);
+    go_guest_adopt(instance);
     error = apply_segments(instance);
     if (error)
         fire_trap(store->engine->instrumenter, error, NULL, 0);

@@ -173,6 +173,7 @@ const struct runtime_hooks wasm_hooks = {
     .ask_for_stacks = inspect_ask_for_stacks,
     .visit_stacks = inspect_visit_stacks,
     .visit_instances = inspect_visit_instances,
+    .take_goroutines = inspect_take_goroutines,
     .code_bytes = inspect_code_bytes,
     .stack_layout = inspect_stack_layout,
     .locate_interpreted = inspect_locate_interpreted,

@@ -3,6 +3,7 @@
 
 #include "probes/base/error.h"
 #include "probes/base/sized_struct.h"
+#include "probes/core/goroutines.h"
 #include "probes/tools/live_bridge.h"
 #include "vm/api/instance_api.h"
 #include "vm/api/linker.h"
@@ -56,6 +57,7 @@ void tapvm_store_free(tapvm_store *store)
     definitions_free(store->definitions);
     open_sites_free(store);
     free(store->recorded.frames);
+    goroutines_free(store->recorded_goroutines);
     stack_unmap(store);
     free(store);
 }

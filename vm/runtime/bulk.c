@@ -6,7 +6,7 @@
 
 #include "probes/base/array.h"
 #include "probes/core/runtime_hooks.h"
-#include "vm/code/walk.h"
+#include "vm/runtime/call_stack.h"
 #include "vm/runtime/trap.h"
 
 #define MOST_GROWTH_CALLERS 31
@@ -48,12 +48,14 @@ bool memory_init_from(tapvm_instance *instance, uint32_t segment, uint32_t to, u
 static void report_growth(tapvm_store *store, tapvm_memory_growth growth)
 {
     tapvm_caller callers[MOST_GROWTH_CALLERS];
-    struct walk walk = walk_from(store_top(store));
     engine_lock(store->engine);
-    walk_next(&walk); /* passes over the function itself */
-    while (growth.caller_count < MOST_GROWTH_CALLERS && walk_next(&walk))
+    struct call_stack stack = call_stack_open(store, MOST_GROWTH_CALLERS + 1, false);
+    struct call_frame frame;
+    call_stack_next(&stack, &frame); /* passes over the function itself */
+    while (growth.caller_count < MOST_GROWTH_CALLERS && call_stack_next(&stack, &frame))
         callers[growth.caller_count++] =
-            (tapvm_caller){walk.function->observed, walk_place(&walk).offset};
+            (tapvm_caller){frame.function->observed, frame.place.offset};
+    call_stack_close(&stack);
     engine_unlock(store->engine);
     growth.callers = callers;
     fire_memory_grow(store->engine->instrumenter, &growth);

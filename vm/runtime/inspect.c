@@ -5,21 +5,23 @@
 
 #include "probes/base/clock.h"
 #include "vm/code/threaded_code.h"
-#include "vm/code/walk.h"
+#include "vm/runtime/call_stack.h"
+#include "vm/runtime/go_census.h"
+#include "vm/runtime/go_guest.h"
 #include "vm/runtime/host_call.h"
 #include "vm/state/instance.h"
 
 /* With the engine's lock held, and the stack at rest. */
-static void record(const tapvm_store *store, uint32_t most_frames, struct recorded_stack *stack)
+static void record(tapvm_store *store, uint32_t most_frames, struct recorded_stack *stack)
 {
-    struct walk walk = walk_from(store_top(store));
-    for (stack->frame_count = 0; (stack->is_cut = walk_next(&walk));) {
-        if (stack->frame_count == most_frames)
-            return;
-        struct walk_place place = walk_place(&walk);
-        stack->frames[stack->frame_count++] =
-            (struct code_place){walk.function->id, place.offset, place.tier};
-    }
+    struct call_stack calls = call_stack_open(store, most_frames, false);
+    struct call_frame frame;
+    stack->frame_count = 0;
+    while ((stack->is_cut = call_stack_next(&calls, &frame)) && stack->frame_count < most_frames)
+        stack->frames[stack->frame_count++] = call_frame_place(frame);
+    stack->is_cut |= calls.is_truncated;
+    stack->goroutine = calls.goroutine;
+    call_stack_close(&calls);
 }
 
 void inspect_ask_for_stacks(void *engine)
@@ -58,7 +60,9 @@ static struct stack_report report_of(const tapvm_store *store, enum thread_state
                                  .frames = stack->frames,
                                  .frame_count = stack->frame_count,
                                  .is_cut = stack->is_cut,
-                                 .answered_ns = stack->answered_ns};
+                                 .answered_ns = stack->answered_ns,
+                                 .is_go = store->go.instance != NULL,
+                                 .goroutine = stack->goroutine};
 }
 
 static void visit_held(tapvm_store *store, uint32_t most_frames, stack_visitor *visit, void *data)
@@ -90,6 +94,65 @@ void inspect_visit_stacks(void *engine, uint32_t most_frames, stack_visitor *vis
         }
     }
     engine_unlock(engine);
+}
+
+void inspect_record_goroutines(tapvm_store *store)
+{
+    engine_lock(store->engine);
+    /* They may have been taken meanwhile, during a host call. */
+    if (atomic_fetch_and(&store->requests, ~(unsigned)REQUEST_GOROUTINES) & REQUEST_GOROUTINES &&
+        go_guest_runtime(store)) {
+        goroutines_free(store->recorded_goroutines);
+        store->recorded_goroutines = go_census_take(store);
+    }
+    engine_unlock(store->engine);
+}
+
+/* One that is in a call comes before one that is idle, and then the one that changed last. */
+static tapvm_store *latest_go_store(tapvm_engine *engine, uint32_t thread)
+{
+    tapvm_store *store, *latest = NULL;
+    LIST_FOREACH(store, &engine->stores, link) {
+        if (store->thread != thread || !store->go.instance)
+            continue;
+        bool is_idle = store->state == STORE_IDLE;
+        if (!latest ||
+            (is_idle == (latest->state == STORE_IDLE) ? store->since_ns > latest->since_ns
+                                                      : !is_idle))
+            latest = store;
+    }
+    return latest;
+}
+
+static struct goroutines *take_goroutines(tapvm_store *store, uint64_t since_ns)
+{
+    struct goroutines *taken = store->recorded_goroutines;
+    store->recorded_goroutines = NULL;
+    if (taken && taken->taken_ns >= since_ns)
+        return taken;
+    goroutines_free(taken);
+    if (store_hold(store)) {
+        taken = go_census_take(store);
+        store_release(store);
+    } else if (store_hold_idle(store)) {
+        taken = go_census_take(store);
+        store_release_idle(store);
+    } else {
+        store_request(store, REQUEST_GOROUTINES);
+        return NULL;
+    }
+    atomic_fetch_and(&store->requests, ~(unsigned)REQUEST_GOROUTINES);
+    return taken;
+}
+
+struct goroutines *inspect_take_goroutines(void *engine, uint32_t thread, uint64_t since_ns)
+{
+    engine_lock(engine);
+    tapvm_store *store = latest_go_store(engine, thread);
+    struct goroutines *taken =
+        store && go_guest_runtime(store) ? take_goroutines(store, since_ns) : NULL;
+    engine_unlock(engine);
+    return taken;
 }
 
 void inspect_visit_instances(void *engine, instance_visitor *visit, void *data)

@@ -15,6 +15,7 @@ struct tapvm_store;
 void inspect_ask_for_stacks(void *engine);
 void inspect_visit_stacks(void *engine, uint32_t most_frames, stack_visitor *visit, void *data);
 void inspect_visit_instances(void *engine, instance_visitor *visit, void *data);
+struct goroutines *inspect_take_goroutines(void *engine, uint32_t thread, uint64_t since_ns);
 uint64_t inspect_code_bytes(void *unit);
 
 struct stack_layout inspect_stack_layout(void);
@@ -22,7 +23,8 @@ struct code_place inspect_locate_interpreted(void *unit, uint32_t index, uintptr
 size_t inspect_locate_compiled(void *engine, uintptr_t address,
                                struct code_place places[static MOST_INLINED_FRAMES]);
 
-/* Answers REQUEST_STACK, on the store's own thread. */
+/* These answer REQUEST_STACK and REQUEST_GOROUTINES, on the store's own thread. */
 void inspect_record_stack(struct tapvm_store *store);
+void inspect_record_goroutines(struct tapvm_store *store);
 
 #endif

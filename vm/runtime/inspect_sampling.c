@@ -32,6 +32,7 @@ struct stack_layout inspect_stack_layout(void)
         .gate_exit = offsetof(struct frame, slots) + offsetof(struct gate, exit),
         .code_start = (intptr_t)code_start,
         .code_end = (intptr_t)code_end,
+        .store_goroutines = offsetof(tapvm_store, go.layout),
     };
 }
 

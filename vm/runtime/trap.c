@@ -4,14 +4,15 @@
 #include "probes/base/array.h"
 #include "probes/base/error.h"
 #include "probes/core/runtime_hooks.h"
-#include "vm/code/walk.h"
 #include "vm/runtime/activation.h"
+#include "vm/runtime/call_stack.h"
 #include "vm/runtime/site.h"
 #include "vm/state/instance.h"
 
 /* A deeper stack keeps its two ends, which show a runaway recursion and what started it. */
 #define INNERMOST_FRAMES 80
 #define OUTERMOST_FRAMES 20
+#define MOST_SUSPENDED_FRAMES 1000000
 
 struct noted_frame {
     struct function *function;
@@ -22,6 +23,7 @@ struct noted_frame {
 struct noted_stack {
     struct noted_frame frames[INNERMOST_FRAMES + OUTERMOST_FRAMES];
     size_t count;
+    struct noted_frame stopped; /* the innermost wasm frame, which Go's stack may have left */
 };
 
 tapvm_error *trap_error(enum trap_kind kind)
@@ -52,11 +54,17 @@ static void note_stack(tapvm_store *store, struct noted_stack *stack)
 {
     stack->count = 0;
     engine_lock(store->engine);
-    uint32_t depth = count_guest_frames(store_top(store));
-    for (struct walk walk = walk_from(store_top(store)); walk_next(&walk); depth--)
+    struct walk walk = walk_from(store_top(store));
+    stack->stopped = walk_next(&walk) ? (struct noted_frame){walk.function, walk_place(&walk), 0}
+                                      : (struct noted_frame){0};
+    struct call_stack calls = call_stack_open(store, MOST_SUSPENDED_FRAMES, true);
+    /* Callers that are unknown show as a frame that is left out. */
+    uint32_t depth = call_stack_depth(&calls) + calls.is_truncated;
+    for (struct call_frame frame; call_stack_next(&calls, &frame); depth--)
         if (stack->count < INNERMOST_FRAMES || depth <= OUTERMOST_FRAMES)
             stack->frames[stack->count++] =
-                (struct noted_frame){walk.function, walk_place(&walk), depth};
+                (struct noted_frame){frame.function, frame.place, depth};
+    call_stack_close(&calls);
     engine_unlock(store->engine);
 }
 
@@ -99,7 +107,7 @@ static void report(tapvm_store *store, tapvm_error *error)
 {
     struct noted_stack stack;
     note_stack(store, &stack);
-    const struct noted_frame *innermost = stack.count ? &stack.frames[0] : NULL;
+    const struct noted_frame *innermost = stack.stopped.function ? &stack.stopped : NULL;
     if (innermost)
         count_unfinished_block(store, innermost);
 

@@ -62,3 +62,28 @@ void store_release(tapvm_store *store)
 {
     store->state = STORE_PARKED;
 }
+
+/* Each side writes its own flag and then reads the other's, so at least one sees the other. */
+bool store_hold_idle(tapvm_store *store)
+{
+    CHECK(held_locks & LOCK_ENGINE);
+    store->is_read_while_idle = true;
+    if (store->state == STORE_IDLE)
+        return true;
+    store_release_idle(store);
+    return false;
+}
+
+void store_release_idle(tapvm_store *store)
+{
+    store->is_read_while_idle = false;
+}
+
+void store_start(tapvm_store *store)
+{
+    store->state = STORE_RUNNING;
+    if (store->is_read_while_idle) {
+        engine_lock(store->engine);
+        engine_unlock(store->engine);
+    }
+}

@@ -7,6 +7,7 @@
 #include "vm/module/wasm_module.h"
 #include "vm/state/engine.h"
 #include "vm/state/frame.h"
+#include "vm/symbols/go/go_runtime.h"
 
 #define STORE_MAX_TABLE_ELEMENTS 10000000U
 
@@ -21,6 +22,7 @@ enum store_request {
     REQUEST_CATCH_UP = 1 << 0,
     REQUEST_INTERRUPT = 1 << 1,
     REQUEST_STACK = 1 << 2,
+    REQUEST_GOROUTINES = 1 << 3,
 };
 
 /* A store's last answer. Guarded by the engine's lock; the store frees `frames`. */
@@ -29,6 +31,14 @@ struct recorded_stack {
     uint32_t frame_count;
     bool is_cut;
     uint64_t answered_ns;
+    uint64_t goroutine;
+};
+
+/* A store's newest Go instance, if it has one. Guarded by the engine's lock. */
+struct go_guest {
+    struct goroutine_layout layout; /* for samplers */
+    tapvm_instance *instance;
+    struct go_runtime runtime; /* found at first use */
 };
 
 /* Members are for the thread that uses the store, unless they say otherwise. */
@@ -67,6 +77,10 @@ struct tapvm_store {
     LIST_ENTRY(tapvm_store) link;
     uint64_t seen_epoch;  /* its pins are from this epoch */
     uint64_t moved_epoch; /* its frames were moved in this one */
+
+    struct go_guest go;
+    struct goroutines *recorded_goroutines; /* until a tracer takes them */
+    atomic_bool is_read_while_idle;         /* see store_hold_idle */
 
     struct recorded_stack recorded;
     _Atomic uint64_t since_ns; /* when `state` last changed, coarsely; the watcher reads it */
@@ -124,5 +138,10 @@ void store_unpark(tapvm_store *store);
 /* With the engine's lock held: keeps a parked store parked. False if it is not parked. */
 bool store_hold(tapvm_store *store);
 void store_release(tapvm_store *store);
+
+/* The same for an idle store: an outermost call, which begins with store_start, waits. */
+bool store_hold_idle(tapvm_store *store);
+void store_release_idle(tapvm_store *store);
+void store_start(tapvm_store *store);
 
 #endif

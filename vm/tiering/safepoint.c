@@ -129,6 +129,8 @@ static void answer_requests(tapvm_store *store, unsigned top_kinds)
         catch_up(store, top_kinds);
     if (TAPVM_PROBES && (requests & REQUEST_STACK))
         inspect_record_stack(store);
+    if (TAPVM_PROBES && (requests & REQUEST_GOROUTINES))
+        inspect_record_goroutines(store);
     if (requests)
         store_arm(store);
 }

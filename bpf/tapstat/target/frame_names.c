@@ -3,6 +3,7 @@
 
 #include "probes/base/error.h"
 #include "probes/base/json.h"
+#include "probes/base/text.h"
 
 #include <sys/param.h>
 
@@ -78,7 +79,7 @@ struct frame_name *frame_names_add(struct frame_names *names, const json_t *fram
 {
     struct place place = {.id = (uint64_t)integer_at(frame, 0),
                           .offset = (uint32_t)integer_at(frame, 1),
-                          .tier = integer_at(frame, 2) ? TAPVM_COMPILED : TAPVM_INTERPRETED};
+                          .tier = (uint32_t)MIN((uint64_t)integer_at(frame, 2), TIER_SUSPENDED)};
     return set_add_within(&names->places, MAX_FRAME_NAMES, &place, sizeof place,
                           sizeof(struct frame_name));
 }

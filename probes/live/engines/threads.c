@@ -46,6 +46,8 @@ static void add_stack(void *data, const struct stack_report *report)
                                   .state = report->state,
                                   .since_ns = report->since_ns,
                                   .answered_ns = report->answered_ns,
+                                  .is_go = report->is_go,
+                                  .goroutine = report->goroutine,
                                   .host_module = strdup(report->host_module),
                                   .host_call = strdup(report->host_call)};
     add_frames(threads, &thread, report->frames, report->frame_count, report->is_cut);

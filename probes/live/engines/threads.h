@@ -12,7 +12,8 @@ struct guest_thread {
     uint64_t since_ns, answered_ns; /* as in struct stack_report */
     char *host_module, *host_call;
     ARRAY(struct code_place) frames;
-    bool is_cut;
+    bool is_cut, is_go;
+    uint64_t goroutine;
 };
 
 struct guest_threads {

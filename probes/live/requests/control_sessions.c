@@ -7,6 +7,7 @@
 #include "probes/control/protocol.h"
 #include "probes/live/engines/engines.h"
 #include "probes/live/engines/selections.h"
+#include "probes/live/requests/goroutine_requests.h"
 #include "probes/live/requests/request_table.h"
 
 #include <errno.h>
@@ -134,6 +135,7 @@ static void end_session(struct endpoint *session)
     set_awaited(session, false);
     release(session);
     selections_withdraw(session);
+    goroutine_pages_drop(session);
     engines_mark_stale();
 }
 

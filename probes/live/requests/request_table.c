@@ -9,6 +9,7 @@
 #include "probes/live/engines/engines.h"
 #include "probes/live/engines/perf_map_file.h"
 #include "probes/live/engines/selections.h"
+#include "probes/live/requests/goroutine_requests.h"
 #include "probes/live/requests/request.h"
 #include "probes/live/requests/selection_requests.h"
 #include "probes/live/requests/stack_requests.h"
@@ -173,6 +174,7 @@ static const struct {
     {"match", answer_match},               /* what a selection would match */
     {"perf_map", answer_perf_map},         /* name compiled code for perf, from now on */
     {"stacks", answer_stacks},             /* what each thread is doing */
+    {"goroutines", answer_goroutines},     /* all those of one thread */
     {"stack_layout", answer_stack_layout}, /* how to sample that from outside */
     {"locate", answer_locate},             /* sampled addresses as functions and offsets */
     {"symbols", answer_symbols},           /* those as names and source lines */

@@ -28,7 +28,7 @@ static json_t *text_within(const char *text, size_t limit)
     return json_stringn(text, text_fitting_size(text, limit));
 }
 
-static json_t *places_item(const struct code_place *places, size_t count)
+json_t *places_item(const struct code_place *places, size_t count)
 {
     json_t *list = json_array();
     for (size_t i = 0; i < count; i++) {
@@ -42,13 +42,14 @@ static json_t *places_item(const struct code_place *places, size_t count)
 static json_t *thread_item(const struct guest_thread *thread, uint64_t since_ns)
 {
     bool is_known = thread->state != THREAD_RUNNING || thread->answered_ns >= since_ns;
-    return json_pack("{sI ss sI so so sb so sb}", "thread", (json_int_t)thread->thread, "state",
-                     thread_state_name(thread->state), "age_ns", (json_int_t)thread_age_ns(thread),
-                     "import_module", text_within(thread->host_module, LONGEST_HOST_NAME),
-                     "host_call", text_within(thread->host_call, LONGEST_HOST_NAME), "answered",
-                     is_known, "frames",
-                     places_item(thread->frames.items, is_known ? thread->frames.count : 0),
-                     "truncated", is_known && thread->is_cut);
+    return json_pack(
+        "{sI ss sI so so sb so sb so*}", "thread", (json_int_t)thread->thread, "state",
+        thread_state_name(thread->state), "age_ns", (json_int_t)thread_age_ns(thread),
+        "import_module", text_within(thread->host_module, LONGEST_HOST_NAME), "host_call",
+        text_within(thread->host_call, LONGEST_HOST_NAME), "answered", is_known, "frames",
+        places_item(thread->frames.items, is_known ? thread->frames.count : 0), "truncated",
+        is_known && thread->is_cut, "goroutine",
+        thread->is_go ? json_integer(is_known ? (json_int_t)thread->goroutine : 0) : NULL);
 }
 
 /* Here a position is a thread's id. */
@@ -86,7 +87,8 @@ tapvm_error *answer_stack_layout(struct call *call)
         struct stack_layout layout = hooks->stack_layout();
 #define FORMAT(name) "sI"
 #define PAIR(name) , #name, layout.name
-        call->reply = json_pack("{" STACK_LAYOUT(FORMAT) "}" STACK_LAYOUT(PAIR));
+        call->reply = json_pack("{" STACK_LAYOUT(FORMAT) LATER_STACK_LAYOUT(
+            FORMAT) "}" STACK_LAYOUT(PAIR) LATER_STACK_LAYOUT(PAIR));
         return NULL;
     }
     return tapvm_error_new(TAPVM_ERROR_UNSUPPORTED, "it has no engine whose stacks can be sampled");
