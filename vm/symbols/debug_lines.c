@@ -21,15 +21,7 @@ static struct row row_at(const struct libdw *dw, const struct debug_unit *unit, 
 static size_t count_rows_below(const struct libdw *dw, const struct debug_unit *unit,
                                Dwarf_Addr address)
 {
-    size_t low = 0, high = unit->line_count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (row_at(dw, unit, middle).address < address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return PARTITION_POINT(i, unit->line_count, row_at(dw, unit, i).address < address);
 }
 
 static Dwarf_Line *find_line(const struct libdw *dw, const struct debug_unit *unit,
@@ -58,9 +50,7 @@ static Dwarf_Line *find_first_line(const struct libdw *dw, const struct debug_un
 
 static int compare_offset_to_end(const void *key, const void *item)
 {
-    uint64_t offset = *(const uint64_t *)key,
-             end = ((const struct wasm_function *)item)->end_offset;
-    return (offset > end) - (offset < end);
+    return ASCENDING(*(const uint64_t *)key, ((const struct wasm_function *)item)->end_offset);
 }
 
 /*

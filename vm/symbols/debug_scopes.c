@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #define NO_CALL UINT32_MAX
+#define SYMBOL_OF_MAIN "__main_argc_argv" /* which the linker too calls "main" */
 
 struct inlined_call {
     void *entry;        /* its address in the image; names and files wait for a question */
@@ -78,9 +79,8 @@ static bool walk_next_entry(struct debug_info *info, struct entry_walk *walk)
 
 static int compare_definitions(const void *first, const void *second)
 {
-    Dwarf_Addr a = ((const struct debug_definition *)first)->address;
-    Dwarf_Addr b = ((const struct debug_definition *)second)->address;
-    return (a > b) - (a < b);
+    const struct debug_definition *a = first, *b = second;
+    return ASCENDING(a->address, b->address);
 }
 
 /* Compilers define functions inside namespaces, types and other functions too. */
@@ -98,9 +98,7 @@ void debug_scopes_read_definitions(struct debug_info *info, struct debug_unit *u
             debug_note_no_memory(info);
     }
     unit->has_damaged_entries = walk.is_damaged;
-    if (unit->definitions.count)
-        qsort(unit->definitions.items, unit->definitions.count, sizeof(*unit->definitions.items),
-              compare_definitions);
+    ARRAY_SORT(&unit->definitions, compare_definitions);
 }
 
 static int compare_span_to_definition(const void *key, const void *item)
@@ -130,8 +128,10 @@ static const char *name_of(struct debug_info *info, Dwarf_Die *entry)
     static const unsigned choices[] = {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name};
     for (size_t i = 0; i < COUNT_OF(choices); i++) {
         Dwarf_Attribute attribute;
-        if (info->dw->dwarf_attr_integrate(entry, choices[i], &attribute))
-            return debug_symbol(info, info->dw->dwarf_formstring(&attribute));
+        const char *name = info->dw->dwarf_formstring(
+            info->dw->dwarf_attr_integrate(entry, choices[i], &attribute));
+        if (name && strcmp(name, SYMBOL_OF_MAIN) != 0)
+            return debug_symbol(info, name);
     }
     return NULL;
 }
@@ -229,9 +229,7 @@ static void add_calls(struct indexing *indexing, const Dwarf_Die *definition)
 static int compare_call_ranges(const void *first, const void *second)
 {
     const struct call_range *a = first, *b = second;
-    if (a->start != b->start)
-        return a->start < b->start ? -1 : 1;
-    return (a->call > b->call) - (a->call < b->call);
+    return a->start != b->start ? ASCENDING(a->start, b->start) : ASCENDING(a->call, b->call);
 }
 
 /* Cuts nested ranges into segments. The front of `ranges` becomes the stack of the open ones. */
@@ -296,15 +294,9 @@ void debug_scopes_free(struct debug_info *info)
 
 static uint32_t innermost_call(const struct debug_scopes *scopes, uint32_t address)
 {
-    size_t low = 0, high = scopes->segments.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (scopes->segments.items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low ? scopes->segments.items[low - 1].call : NO_CALL;
+    const struct segment *segments = scopes->segments.items;
+    size_t count = PARTITION_POINT(i, scopes->segments.count, segments[i].start <= address);
+    return count ? segments[count - 1].call : NO_CALL;
 }
 
 static const char *callee_of(struct debug_info *info, const struct inlined_call *call)

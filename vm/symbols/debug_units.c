@@ -2,7 +2,6 @@
 #include "vm/symbols/debug_units.h"
 
 #include <dwarf.h>
-#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -104,9 +103,7 @@ static void add_unit(struct debug_info *info, Dwarf_Die *root)
 static int compare_ranges(const void *first, const void *second)
 {
     const struct debug_unit_range *a = first, *b = second;
-    if (a->start != b->start)
-        return a->start < b->start ? -1 : 1;
-    return (a->unit > b->unit) - (a->unit < b->unit);
+    return a->start != b->start ? ASCENDING(a->start, b->start) : ASCENDING(a->unit, b->unit);
 }
 
 /* One unit's entries can lead into any other, so all must be affordable. */
@@ -149,14 +146,7 @@ void debug_units_index(struct debug_info *info)
     }
     info->dw->dwarf_new_oom_handler(info->dwarf, libdw_on_out_of_memory);
     add_units(info);
-    if (info->ranges.count)
-        qsort(info->ranges.items, info->ranges.count, sizeof(*info->ranges.items), compare_ranges);
-}
-
-static void free_text(void *text)
-{
-    free(((struct debug_text *)text)->text);
-    free(text);
+    ARRAY_SORT(&info->ranges, compare_ranges);
 }
 
 void debug_units_free(struct debug_info *info)
@@ -165,7 +155,9 @@ void debug_units_free(struct debug_info *info)
         info->dw->dwarf_end(info->dwarf);
         info->dw->elf_end(info->elf);
     }
-    tdestroy(info->texts, free_text);
+    for (size_t i = 0; i < info->texts.count; i++)
+        free(((struct debug_text *)info->texts.items[i])->text);
+    set_clear(&info->texts);
     free(info->image);
     for (size_t i = 0; i < info->units.count; i++)
         free(info->units.items[i].definitions.items);
@@ -190,14 +182,7 @@ static struct debug_unit *find_unit(struct debug_info *info, struct debug_span s
 {
     const struct debug_unit_range *ranges = info->ranges.items, *found = NULL;
     uint32_t address = span.start + (span.end - span.start) / 2;
-    size_t low = 0, high = info->ranges.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (ranges[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = PARTITION_POINT(i, info->ranges.count, ranges[i].start <= address);
     for (size_t i = low; i > 0 && ranges[i - 1].start == ranges[low - 1].start; i--) {
         const struct debug_unit_range *range = &ranges[i - 1];
         if (!debug_spend(info, 1))
@@ -234,32 +219,21 @@ static char *printable_path(const struct libdw *dw, Dwarf_Die *root, const char 
     return path;
 }
 
-static int compare_texts(const void *first, const void *second)
-{
-    uintptr_t a = (uintptr_t)((const struct debug_text *)first)->key;
-    uintptr_t b = (uintptr_t)((const struct debug_text *)second)->key;
-    return (a > b) - (a < b);
-}
-
 static const struct debug_text *find_text(struct debug_info *info, const char *key)
 {
-    struct debug_text **known =
-        tfind(&(struct debug_text){.key = key}, &info->texts, compare_texts);
-    return known ? *known : NULL;
+    return set_find(&info->texts, (const void *)&key, sizeof(key));
 }
 
 /* Takes `text`, which may be NULL. */
 static const char *keep_text(struct debug_info *info, const char *key, char *text)
 {
-    struct debug_text *kept = malloc(sizeof(*kept));
-    if (kept)
-        *kept = (struct debug_text){key, text};
-    if (!kept || !tsearch(kept, &info->texts, compare_texts)) {
-        free(kept);
+    struct debug_text *kept = set_add(&info->texts, (const void *)&key, sizeof(key), sizeof(*kept));
+    if (!kept) {
         free(text);
         return NULL;
     }
-    debug_spend(info, DEBUG_ITEM_BYTES + (text ? strlen(text) : 0));
+    kept->text = text;
+    debug_spend(info, SET_OVERHEAD_BYTES + (text ? strlen(text) : 0));
     return text;
 }
 

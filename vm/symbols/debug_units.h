@@ -6,11 +6,11 @@
 #ifndef VM_SYMBOLS_DEBUG_UNITS_H
 #define VM_SYMBOLS_DEBUG_UNITS_H
 
-#include "probes/base/array.h"
+#include "probes/base/set.h"
 #include "vm/module/wasm_module.h"
 #include "vm/symbols/libdw.h"
 
-/* What debug_spend counts for a range, an entry or a string, beside its text. */
+/* What debug_spend counts for a range of addresses. */
 #define DEBUG_ITEM_BYTES 32
 
 struct debug_definition {
@@ -56,7 +56,7 @@ struct debug_info {
     ARRAY(struct debug_unit) units;
     ARRAY(struct debug_unit_range) ranges; /* in order of start */
     struct debug_function *functions;      /* one for each of the module's */
-    void *texts;                           /* a tsearch tree of debug_text */
+    struct set texts;                      /* of struct debug_text */
     uint32_t units_read;
 };
 
