@@ -50,21 +50,27 @@ def custom(name, contents):
     return section(0, sized(name) + contents)
 
 
+def with_length(data):
+    return struct.pack("<I", len(data)) + data
+
+
+ROWS = b"\2\2\1" + b"\2\x10\0\1\1"  # line 1, for the addresses 2 to 17
+
+
+def line_table(directory, files=1, rows=ROWS):
+    header = (bytes([1, 1, 1, 251, 14, 13, 0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1]) + directory +
+              b"\0\0" + b"f\0\1\0\0" * files + b"\0")
+    return custom(b".debug_line", with_length(b"\4\0" + with_length(header) + rows))
+
+
 def with_dwarf(module, directory, files=1, units=1, abbreviations=1):
     """DWARF 4 in which function 0 comes from line 1 of the file "f" in that directory."""
-    def with_length(data):
-        return struct.pack("<I", len(data)) + data
-
     # A unit with a line table and a range of addresses. Its abbreviation is the table's last.
     table = b"".join(number(code + 1) + b"\x11\0\x10\x17\x11\1\x12\6\0\0"
                      for code in range(abbreviations))
     unit = struct.pack("<HIB", 4, 0, 4) + number(abbreviations) + struct.pack("<III", 0, 1, 20)
-    header = (bytes([1, 1, 1, 251, 14, 13, 0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1]) + directory +
-              b"\0\0" + b"f\0\1\0\0" * files + b"\0")
-    rows = b"\2\2\1" + b"\2\x10\0\1\1"
     return (module + custom(b".debug_abbrev", table + b"\0") +
-            custom(b".debug_info", with_length(unit) * units) +
-            custom(b".debug_line", with_length(b"\4\0" + with_length(header) + rows)))
+            custom(b".debug_info", with_length(unit) * units) + line_table(directory, files))
 
 
 def name_section(functions, module=b""):

@@ -237,6 +237,7 @@ static tapvm_error *dump_module(const char *path, const struct dump_settings *se
         warn_of(filter_check(settings->filter, module));
         error = print_module(module, settings->filter) ? flush_standard_output()
                                                        : error_out_of_memory();
+        warn_of(source_warnings(module));
     }
     wasm_module_free(module);
     return error;

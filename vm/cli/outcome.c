@@ -1,31 +1,30 @@
 /* Shows how a command of tapvm ended, with any backtrace, and picks the exit status. */
 #include "vm/cli/outcome.h"
 
+#include "probes/base/error.h"
 #include "probes/base/quantity.h"
-#include "probes/base/text.h"
+#include "vm/cli/frame_line.h"
+#include "vm/symbols/symbols.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 /* Shorter runs of equal frames are written out. */
 #define FOLDED_RUN 4
 
-static void show_frame(const tapvm_backtrace_frame *frame, uint32_t number)
+/* Each inlined call takes a line and a number of its own. Returns how many there were. */
+static uint32_t show_frame(const tapvm_error *error, size_t index, uint32_t number)
 {
-    fprintf(stderr, "  #%-2" PRIu32 " %s (%s, function %" PRIu32 ", offset 0x%" PRIx32 ")", number,
-            frame->function, frame->module, (uint32_t)frame->function_id, frame->offset);
-    if (frame->source.file) {
-        char *file = text_printable(frame->source.file, strlen(frame->source.file));
-        fprintf(stderr, " at %s", file ? file : "out of memory");
-        free(file);
-        if (frame->source.line)
-            fprintf(stderr, ":%" PRIu32, frame->source.line);
-        if (frame->source.line && frame->source.column)
-            fprintf(stderr, ":%" PRIu32, frame->source.column);
+    uint32_t count = 0;
+    for (const tapvm_source_frame *frame = tapvm_error_source_frame(error, index, 0);; count++) {
+        const tapvm_source_frame *caller = tapvm_error_source_frame(error, index, count + 1);
+        fprintf(stderr, "  #%-2" PRIu32 " ", number + count);
+        print_frame_line(stderr, tapvm_error_frame(error, index), frame, caller != NULL);
+        if (!caller)
+            return count;
+        frame = caller;
     }
-    fputc('\n', stderr);
 }
 
 static void show_omission(uint32_t count, const char *reason)
@@ -52,11 +51,11 @@ void show_backtrace(const tapvm_error *error)
     const tapvm_backtrace_frame *frame = tapvm_error_frame(error, 0);
     if (!frame)
         return;
-    uint32_t innermost = frame->depth, expected = innermost;
+    uint32_t innermost = frame->depth, expected = innermost, inlined = 0;
     for (size_t index = 0; (frame = tapvm_error_frame(error, index));) {
         if (frame->depth < expected)
             show_omission(expected - frame->depth, "left out");
-        show_frame(frame, innermost - frame->depth);
+        inlined += show_frame(error, index, innermost - frame->depth + inlined);
         uint32_t covered = recursion_at(error, index);
         if (covered >= FOLDED_RUN)
             show_omission(covered - 1, "like it");
@@ -67,6 +66,16 @@ void show_backtrace(const tapvm_error *error)
     }
     if (expected > 0)
         show_omission(expected, "left out");
+}
+
+tapvm_error *source_warnings(const struct wasm_module *module)
+{
+    tapvm_error *all = NULL;
+    for (const char *text; (text = wasm_next_source_warning(module));)
+        all =
+            all ? error_suffix(all, "%s", text)
+                : tapvm_error_new(TAPVM_ERROR_MALFORMED, "%s: %s", wasm_module_name(module), text);
+    return all;
 }
 
 /* A status has eight bits, and a failure must not wrap round to success. */

@@ -3,6 +3,7 @@
 #define VM_CLI_OUTCOME_H
 
 #include "probes/command/message.h"
+#include "vm/module/wasm_module.h"
 
 #include <stdlib.h>
 
@@ -13,5 +14,8 @@ int conclude(tapvm_error *error);
 
 /* The backtrace alone. */
 void show_backtrace(const tapvm_error *error);
+
+/* One warning for all the faults found so far in its debug tables, or NULL. */
+tapvm_error *source_warnings(const struct wasm_module *module);
 
 #endif

@@ -156,14 +156,17 @@ static int run_module(struct run *run)
     if (!outcome)
         outcome = execute(run);
     stop_disarm();
+    bool shows_sources = run->reports || (outcome && tapvm_error_frame(outcome, 0));
+    tapvm_error *source_warning = shows_sources ? source_warnings(run->module->wasm) : NULL;
     unload(run);
     /* Reports come first, so that a trap is the last thing on the screen. */
     tapvm_error *report_error = reports_close(run->reports);
     /* Messages to a reader that has stalled would outlast the timeout too. */
-    if ((outcome || report_error) && !stop_wait_for_reader(STDERR_FILENO))
+    if ((outcome || report_error || source_warning) && !stop_wait_for_reader(STDERR_FILENO))
         close(STDERR_FILENO);
     bool was_stopped = is_kind(outcome, TAPVM_ERROR_KILLED);
     int status = announce(run, outcome);
+    warn_of(source_warning);
     hint_at_late_option(run, status != 0 && !was_stopped);
     int report_status = conclude(report_error);
     release(run);

@@ -1,0 +1,223 @@
+"""Inlined frames and names from DWARF, in backtraces and filters, and against llvm-symbolizer."""
+
+import json
+import re
+import struct
+
+import pytest
+
+import crafting as c
+import harness as h
+
+FRAME = re.compile(r"^ +(?:#(\d+) +)?(.*) \((inlined in )?\S+, function (\d+), offset (0x\w+)\)"
+                   r"(?: at (.*?)(?::(\d+))?(?::(\d+))?)?$", re.M)
+
+AVERAGES = """#include <stdio.h>
+static inline int ratio(int a, int b) { return a / b; }
+static int average(int sum, int n) { return ratio(sum, n) + 1; }
+int dropped(int n) { for (int i = 0; i < n; i++) printf("%d %d", average(i, n), i); return n; }
+__attribute__((noinline)) int report(int sum, int n) { return average(sum, n); }
+__attribute__((noinline)) int scale(int n) { return ratio(1000, n); }
+int main(int argc, char **argv) {
+    printf("%d\\n", scale(argc));
+    printf("%d\\n", report(100 + argc, argc - 1));
+}
+"""
+
+CONTAINERS = """#include <algorithm>
+#include <cstdio>
+#include <map>
+#include <string>
+#include <vector>
+namespace shop { struct Cart { std::map<std::string, int> items; int total() const; }; }
+int shop::Cart::total() const { int sum = 0; for (auto &i : items) sum += i.second; return sum; }
+int main(int argc, char **argv) {
+    struct Local { __attribute__((noinline)) static int twice(int n) { return std::max(n, 2) * 2; } };
+    std::vector<std::string> words(argv, argv + argc);
+    std::sort(words.begin(), words.end(), [](auto &a, auto &b) { return a.size() < b.size(); });
+    shop::Cart cart;
+    for (auto &word : words) cart.items[word] += Local::twice(argc);
+    printf("%d\\n", cart.total());
+}
+"""
+
+WORDS = """use std::collections::BTreeMap;
+struct Tally(BTreeMap<String, usize>);
+impl Tally {
+    #[inline(never)]
+    fn add(&mut self, word: &str) { *self.0.entry(word.to_uppercase()).or_default() += 1; }
+}
+fn main() {
+    let mut tally = Tally(BTreeMap::new());
+    std::env::args().filter(|word| word.len() > 1).for_each(|word| tally.add(&word));
+    println!("{:?}", tally.0.values().map(|n| n * n).max());
+}
+"""
+
+PROGRAMS = {
+    "C": lambda: h.c(AVERAGES, "averages"),
+    "C with DWARF 5": lambda: h.c(AVERAGES, "averages", flags=["-O2", "-gdwarf-5"]),
+    "C++": lambda: h.cxx(CONTAINERS),
+    "C++ with DWARF 5": lambda: h.cxx(CONTAINERS, flags=["-O2", "-gdwarf-5"]),
+    "Rust": lambda: h.rust(WORDS),
+    # Origins are then in other units.
+    "Rust with LTO": lambda: h.rust(WORDS, flags=["-O", "-g", "-Clto"]),
+}
+
+
+def without_names(module, directory):
+    data = module.read_bytes()
+    assert data.count(b"\x04name\x01") + data.count(b"\x04name\x00") >= 1
+    at = max(data.rfind(b"\x04name\x01"), data.rfind(b"\x04name\x00"))
+    (directory / module.name).write_bytes(data[:at] + b"\x04none" + data[at + 5:])
+    assert "custom name" not in h.run([h.TAPVM, "dump", directory / module.name]).stdout
+    return directory / module.name
+
+
+def frames_by_tapvm(module, offsets):
+    output = h.run([h.TAPVM, "symbolize", module], input="\n".join(map(hex, offsets)))
+    assert output.stderr == ""
+    frames = {offset: [] for offset in offsets}
+    for _, name, _, _, offset, file, line, column in FRAME.findall(output.stdout):
+        frames[int(offset, 16)].append((name, tidy(file), int(line or 0), int(column or 0)))
+    return list(frames.values())
+
+
+def tidy(path):
+    """A relative compilation directory says nothing, so only LLVM puts it in front."""
+    return path.replace("/./", "/") if path.startswith("/") else path.rpartition("/")[2]
+
+
+def frames_by_llvm(module, addresses):
+    output = h.run(["llvm-symbolizer-19", "--no-demangle", "--output-style=JSON", "--obj", module],
+                   input="\n".join(map(hex, addresses)) + "\n")
+    answers = [json.loads(line)["Symbol"] for line in output.stdout.splitlines()]
+    symbols = sorted({frame["FunctionName"] for answer in answers for frame in answer})
+    readable = h.run(["c++filt", "--no-verbose"], input="\n".join(symbols) + "\n").stdout
+    names = {**dict(zip(symbols, readable.splitlines())), "__main_argc_argv": "main"}
+    return [[(names[frame["FunctionName"]], tidy(frame["FileName"]), frame["Line"],
+              frame["Column"] if frame["Line"] else 0) for frame in answer] for answer in answers]
+
+
+def differences(module, step=1):
+    listing = h.run([h.TAPVM, "dump", module]).stdout
+    code = int(re.search(r"^section code: \d+ bytes at (\w+)", listing, re.M)[1], 16)
+    offsets = [int(offset, 16) for offset in re.findall(r"^([0-9a-f]{6,}): ", listing, re.M)][::step]
+    ours = frames_by_tapvm(module, offsets)
+    theirs = frames_by_llvm(module, [offset - code for offset in offsets])
+    assert len(ours) == len(theirs) and sum(len(frames) > 2 for frames in theirs) > 0
+    # Without DWARF a function still has a name here: an export's, or func[N].
+    return [(hex(offset), one, other) for offset, one, other in zip(offsets, ours, theirs)
+            if one != other and (other[-1][0] or [one[0][1:]] != [frame[1:] for frame in other])]
+
+
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_every_instruction_has_the_frames_that_llvm_symbolizer_gives(program, tmp_path):
+    assert differences(without_names(PROGRAMS[program](), tmp_path))[:3] == []
+
+
+def backtrace(module, *options):
+    stderr = h.run(h.tapvm_run(module, options=options), status=134).stderr
+    return [(int(number), name, bool(inlined), int(line or 0))
+            for number, name, inlined, _, _, _, line, _ in FRAME.findall(stderr)]
+
+
+@pytest.mark.parametrize("tier", ["interpreted", "compiled"])
+def test_an_inlined_function_is_a_frame_of_its_own_in_a_backtrace(tier):
+    assert backtrace(PROGRAMS["C"](), "--tier", tier)[:4] == [
+        (0, "ratio", True, 2), (1, "average", True, 3), (2, "report", False, 5),
+        (3, "main", False, 9)]
+
+
+def test_names_come_from_dwarf_when_there_is_no_name_section(tmp_path):
+    module = without_names(PROGRAMS["C"](), tmp_path)
+    assert [frame[1] for frame in backtrace(module)[:4]] == ["ratio", "average", "report", "main"]
+    assert "<scale>" in h.run([h.TAPVM, "dump", "--filter", "=scale", module]).stdout
+
+
+def test_a_chain_of_inlined_calls_past_the_limit_keeps_both_ends():
+    calls = "".join(f"INLINE int f{i}(int n) {{ return f{i - 1}(n); }}\n" for i in range(1, 200))
+    source = ("#define INLINE static inline __attribute__((always_inline))\n"
+              "INLINE int f0(int n) { return 7 / n; }\n" + calls +
+              "int main(int argc, char **argv) { return f199(argc - 1); }\n")
+    assert backtrace(h.c(source))[:128] == [*((i, f"f{i}", True, i + 2) for i in range(127)),
+                                            (127, "main", False, 202)]
+
+
+WENT = "ratio was inlined into report and scale; filter those"
+
+
+def test_a_filter_that_matches_only_an_inlined_function_says_where_it_went():
+    module = PROGRAMS["C"]()
+    assert WENT in h.run([h.TAPVM, "dump", "--filter", "=ratio", module]).stderr
+    run = h.run(h.tapvm_run(module, options=["--histogram", "--filter", "averag"]), status=134)
+    assert "average was inlined into report; filter that" in run.stderr
+    assert "inlined into" not in h.run([h.TAPVM, "dump", "--filter", "=absent", module]).stderr
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("command", ["calls", "trace", "hist"])
+def test_tapstat_says_where_an_inlined_function_went(command):
+    run = h.run([h.TAPSTAT, command, "--filter", "=ratio", "--", *h.tapvm_run(PROGRAMS["C"]())],
+                status=None)
+    assert run.stderr.count(WENT) == 1
+
+
+# Function 0 is `outer`, and its whole body is inside the calls, each of which is at line 7.
+ABBREVIATIONS = (b"\1\x11\1\x10\x17\x11\1\x12\6\0\0"  # a unit: line table and addresses
+                 b"\2\x2e\0\3\x08\0\0"  # an abstract function: name
+                 b"\3\x2e\1\3\x08\x11\1\x12\6\0\0"  # a function: name and addresses
+                 b"\4\x1d\1\x31\x13\x11\1\x12\6\x58\x0b\x59\x0b\0\0"  # a call: origin, addresses, place
+                 b"\5\x1d\1\x31\x13\x55\x17\0\0\0")  # a call: origin and a list of ranges
+INNER, FIRST_CALL = 24, 46  # offsets in the unit
+
+
+def call(origin=INNER, start=2):
+    return b"\4" + struct.pack("<III", origin, start, 18) + b"\1\7"
+
+
+def call_with_ranges(offset=0):
+    return b"\5" + struct.pack("<II", INNER, offset)
+
+
+def trap_with(calls, directory, ranges=b"", rows=c.ROWS):
+    entries = (b"\1" + struct.pack("<III", 0, 1, 20) + b"\2inner\0" +
+               b"\3outer\0" + struct.pack("<II", 2, 18) + b"".join(calls) + b"\0" * (len(calls) + 2))
+    (directory / "guest.wasm").write_bytes(
+        c.program(c.body(c.UNREACHABLE)) + c.custom(b".debug_abbrev", ABBREVIATIONS) +
+        c.custom(b".debug_info", c.with_length(struct.pack("<HIB", 4, 0, 4) + entries)) +
+        c.custom(b".debug_ranges", ranges) + c.line_table(b"/src", rows=rows))
+    stderr = h.run(h.tapvm_run(directory / "guest.wasm"), status=134).stderr
+    frames = [(name, int(line or 0)) for _, name, _, _, _, _, line, _ in FRAME.findall(stderr)]
+    return frames, stderr.count("warning: guest.wasm: its DWARF is damaged")
+
+
+def test_calls_nested_very_deeply_take_linear_time(tmp_path):
+    assert trap_with([call()] * 300_000, tmp_path) == (
+        [("inner", 1), *[("inner", 7)] * 126, ("outer", 7)], 0)
+
+
+@pytest.mark.parametrize("start", [0, 0xffff_fffe, 0xffff_ffff])
+def test_a_call_in_dropped_code_is_no_frame(start, tmp_path):
+    assert trap_with([call(start=start)], tmp_path) == ([("outer", 1)], 0)
+
+
+def test_rows_of_dropped_code_at_address_0_are_not_taken_for_a_functions_own(tmp_path):
+    dropped = b"\3\x28\1" + b"\2\5\1" + b"\2\x40\0\1\1"
+    assert trap_with([], tmp_path, rows=c.ROWS + dropped) == ([("outer", 0)], 0)
+
+
+@pytest.mark.parametrize("origin", [FIRST_CALL, 1 << 30])
+def test_an_origin_that_leads_to_no_name_gives_one_warning(origin, tmp_path):
+    assert trap_with([call(origin)] * 2, tmp_path) == (
+        [("[unknown]", 1), ("[unknown]", 7), ("outer", 7)], 1)
+
+
+@pytest.mark.parametrize("damage", [b"\x63", call_with_ranges(1 << 30)])
+def test_damaged_calls_give_one_warning_and_no_line(damage, tmp_path):
+    assert trap_with([call(), damage], tmp_path, ranges=bytes(8)) == ([("outer", 0)], 1)
+
+
+def test_calls_that_all_share_a_long_list_of_ranges_are_past_the_limits(tmp_path):
+    ranges = struct.pack("<II", 2, 9) * 50_000 + bytes(8)
+    assert trap_with([call_with_ranges()] * 50_000, tmp_path, ranges) == ([("_start", 0)], 1)
