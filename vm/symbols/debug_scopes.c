@@ -28,6 +28,7 @@ struct segment {
 
 struct debug_scopes {
     bool is_damaged;
+    bool is_reordered; /* its ranges do not nest, so a tool has moved code under them */
     ARRAY(struct inlined_call) calls;
     ARRAY(struct segment) segments; /* in order of start */
 };
@@ -163,14 +164,18 @@ static uint32_t number_in(const struct debug_info *info, Dwarf_Attribute *attrib
     return info->dw->dwarf_formudata(attribute, &number) == 0 && number <= UINT32_MAX ? number : 0;
 }
 
-tapvm_source debug_scopes_declaration(struct debug_info *info, uint32_t function)
+static tapvm_source declaration_of(struct debug_info *info, Dwarf_Die *entry)
 {
-    Dwarf_Die *entry = find_definition(info, function);
     Dwarf_Attribute found;
     uint32_t line = number_in(info, info->dw->dwarf_attr_integrate(entry, DW_AT_decl_line, &found));
     const char *file =
         line ? file_in(info, info->dw->dwarf_attr_integrate(entry, DW_AT_decl_file, &found)) : NULL;
     return (tapvm_source){file, file ? line : 0, 0};
+}
+
+tapvm_source debug_scopes_declaration(struct debug_info *info, uint32_t function)
+{
+    return declaration_of(info, find_definition(info, function));
 }
 
 struct indexing {
@@ -187,6 +192,8 @@ static void add_ranges(struct indexing *indexing, Dwarf_Die *entry, uint32_t cal
     ptrdiff_t next = 0;
     while (debug_spend(info, DEBUG_ITEM_BYTES) &&
            (next = info->dw->dwarf_ranges(entry, next, &base, &start, &end)) > 0) {
+        indexing->scopes->is_reordered |=
+            start > end || start < indexing->span.start || end > indexing->span.end;
         /* One that starts outside the function is of code that a tool dropped. */
         if (start < indexing->span.start || start >= MIN(end, indexing->span.end))
             continue;
@@ -241,6 +248,7 @@ static bool flatten(struct debug_scopes *scopes, struct call_range *ranges, size
     struct segment *segment = scopes->segments.items;
     for (size_t next = 0, open = 0; next < count || open > 0;) {
         if (next < count && (open == 0 || ranges[next].start < ranges[open - 1].end)) {
+            scopes->is_reordered |= open > 0 && ranges[next].end > ranges[open - 1].end;
             *segment++ = (struct segment){ranges[next].start, ranges[next].call};
             ranges[open++] = ranges[next++];
             continue;
@@ -299,6 +307,41 @@ static uint32_t innermost_call(const struct debug_scopes *scopes, uint32_t addre
     return count ? segments[count - 1].call : NO_CALL;
 }
 
+/* The line at which a function starts, if the position may lie in it. Otherwise 0. */
+static uint32_t start_before(tapvm_source declaration, tapvm_source position)
+{
+    bool is_same_file = declaration.file && strcmp(declaration.file, position.file) == 0;
+    return is_same_file && (declaration.line <= position.line || !position.line) ? declaration.line
+                                                                                 : 0;
+}
+
+/*
+ * wasm-opt keeps each instruction's line, but only moves the two ends of a range. So of a chain of
+ * calls, this believes those up to the function that starts closest before the line.
+ */
+static uint32_t plausible_call(struct debug_info *info, uint32_t function, uint32_t index,
+                               tapvm_source position)
+{
+    if (!position.file)
+        return NO_CALL;
+    const struct inlined_call *calls = info->functions[function].scopes->calls.items;
+    uint32_t best = NO_CALL;
+    uint32_t best_line = start_before(debug_scopes_declaration(info, function), position);
+    for (size_t i = 0; i < SOURCE_MAX_FRAMES && index != NO_CALL;
+         i++, index = calls[index].caller) {
+        Dwarf_Die storage;
+        Dwarf_Die *entry = info->dw->dwarf_die_addr_die(info->dwarf, calls[index].entry, &storage);
+        uint32_t line = start_before(declaration_of(info, entry), position);
+        if (line && !position.line)
+            return index;
+        if (line > best_line) {
+            best = index;
+            best_line = line;
+        }
+    }
+    return best;
+}
+
 static const char *callee_of(struct debug_info *info, const struct inlined_call *call)
 {
     Dwarf_Die entry;
@@ -339,6 +382,8 @@ size_t debug_scopes_frames(struct debug_info *info, uint32_t function, uint32_t 
     frames[0] = (struct source_frame){NULL, innermost.file, innermost.line, innermost.column};
     size_t count = 1;
     uint32_t index = innermost_call(scopes, offset - info->module->code_section);
+    if (scopes->is_reordered && index != NO_CALL)
+        index = plausible_call(info, function, index, innermost);
     for (; index != NO_CALL && count < SOURCE_MAX_FRAMES; count++) {
         const struct inlined_call *call = &scopes->calls.items[index];
         bool is_last = count + 1 == SOURCE_MAX_FRAMES;
