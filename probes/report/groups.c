@@ -9,7 +9,7 @@
 static const char *const names[] = {
     [GROUP_FUNCTION] = "function", [GROUP_TIER] = "tier",     [GROUP_THREAD] = "thread",
     [GROUP_SOURCE] = "source",     [GROUP_MODULE] = "module", [GROUP_LANGUAGE] = "language",
-    [GROUP_PROCESS] = "process",   [GROUP_OPCODE] = "opcode",
+    [GROUP_PROCESS] = "process",   [GROUP_LINE] = "line",     [GROUP_OPCODE] = "opcode",
 };
 
 const char *group_name(enum group group)
@@ -33,7 +33,7 @@ static tapvm_error *append(struct groups *groups, const char *word, size_t size,
     if (group == COUNT_OF(names))
         return tapvm_error_new(TAPVM_ERROR_USAGE,
                                "'%.*s' is not a group: choose from function, tier, thread, source, "
-                               "module, language and process",
+                               "module, language, process and line",
                                (int)size, word);
     if (*has_opcode)
         return tapvm_error_new(TAPVM_ERROR_USAGE,

@@ -12,6 +12,7 @@ enum group {
     GROUP_MODULE,
     GROUP_LANGUAGE,
     GROUP_PROCESS,
+    GROUP_LINE,
     GROUP_OPCODE, /* implied, so never in a list */
 };
 
