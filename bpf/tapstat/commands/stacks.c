@@ -1,19 +1,15 @@
 /* tapstat stacks: what each guest thread is doing now. It loads no eBPF program. */
 #include "bpf/tapstat/session/session.h"
+#include "bpf/tapstat/target/frame_output.h"
 #include "bpf/tapstat/target/snapshot.h"
 #include "probes/base/error.h"
-#include "probes/base/json.h"
 #include "probes/base/quantity.h"
-#include "probes/base/text.h"
 #include "probes/command/message.h"
-
-#include <sys/param.h>
 
 /* A running thread answers within microseconds, once it has a CPU. */
 #define ANSWER_WAIT_NS NS_PER_S
 #define FIRST_PAUSE_NS (NS_PER_MS / 2)
 #define SPINNING_NS NS_PER_S
-#define MAX_NAME_COLUMNS 48
 
 static bool have_all_answered(const struct snapshot *snapshot)
 {
@@ -36,66 +32,14 @@ static tapvm_error *gather(struct process *process, struct snapshot *snapshot)
     }
 }
 
-static struct frame_name frame_at(const struct thread_snapshot *thread, size_t index)
-{
-    const struct frame_name *frame = thread->frames.items[index];
-    if (frame && frame->name)
-        return *frame;
-    return (struct frame_name){.place = frame ? frame->place : (struct place){0},
-                               .name = "unknown",
-                               .module = "unknown",
-                               .file = ""};
-}
-
-static json_t *frame_json(struct frame_name frame)
-{
-    return json_pack("{ss so ss sI ss ss* so*}", "function", frame.name, "id",
-                     output_json_id(frame.place.id), "module", frame.module, "offset",
-                     (json_int_t)frame.place.offset, "tier", tier_name(frame.place.tier), "file",
-                     *frame.file ? frame.file : NULL, "line",
-                     *frame.file ? json_integer(frame.line) : NULL);
-}
-
 static json_t *thread_json(pid_t pid, uint64_t unix_ns, const struct thread_snapshot *thread)
 {
-    json_t *frames = json_array();
-    for (size_t i = 0; i < thread->frames.count; i++)
-        frames = with_item(frames, frame_json(frame_at(thread, i)));
+    json_t *frames = frames_json(thread->frames.items, thread->frames.count);
     return json_pack("{si sI sI ss sI ss ss sb sb so}", "pid", pid, "unix_ns", (json_int_t)unix_ns,
                      "thread", (json_int_t)thread->id, "state", thread->state, "age_ns",
                      (json_int_t)thread->age_ns, "host_call", thread->host_call, "import_module",
                      thread->import_module, "answered", thread->has_answered, "truncated",
                      thread->is_truncated, "frames", frames);
-}
-
-static void print_frame(struct frame_name frame, size_t number, size_t name_columns, FILE *file)
-{
-    fprintf(file, "  #%-4zu %-*s  0x%06x  %-11s  ", number,
-            text_field_width(frame.name, name_columns), frame.name, frame.place.offset,
-            tier_name(frame.place.tier));
-    if (*frame.file)
-        fprintf(file, "%s:%u\n", frame.file, frame.line);
-    else
-        fprintf(file, "%s\n", frame.module);
-}
-
-static void print_frames(const struct thread_snapshot *thread, FILE *file)
-{
-    size_t count = thread->frames.count;
-    size_t columns = 0;
-    for (size_t i = 0; i < count; i++)
-        columns = MAX(columns, text_width(frame_at(thread, i).name));
-    for (size_t i = 0; i < count; i++) {
-        print_frame(frame_at(thread, i), i, MIN(columns, MAX_NAME_COLUMNS), file);
-        size_t repeats = 0;
-        while (i + repeats + 1 < count &&
-               thread->frames.items[i + repeats + 1] == thread->frames.items[i])
-            repeats++;
-        if (repeats > 1) {
-            fprintf(file, "        ... and %zu more of the same\n", repeats);
-            i += repeats;
-        }
-    }
 }
 
 static void print_thread(pid_t pid, const struct thread_snapshot *thread, FILE *file)
@@ -114,7 +58,7 @@ static void print_thread(pid_t pid, const struct thread_snapshot *thread, FILE *
         fputs("        no answer within 1 s: it is in a tool's callback or one long instruction, "
               "or gets no CPU\n",
               file);
-    print_frames(thread, file);
+    frames_print(thread->frames.items, thread->frames.count, file);
     if (thread->is_truncated)
         fputs("        ... and outer frames, which are left out\n", file);
     fputc('\n', file);

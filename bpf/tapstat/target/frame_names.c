@@ -70,6 +70,38 @@ const char *intern_reply_member(struct set *texts, const json_t *object, const c
     return intern_reply_text(texts, json_string_value(json_object_get(object, key)));
 }
 
+struct source_frame frame_source(const struct frame_name *frame, size_t level)
+{
+    struct source_frame source = {.file = frame->file, .line = frame->line};
+    if (level > 0)
+        source = frame->inlined[level];
+    if (level + 1 < frame->inlined_count)
+        source.function = frame->inlined[level].function;
+    else
+        source.function = frame->source_name ? frame->source_name : frame->name;
+    return source;
+}
+
+void frame_set_inlined(struct frame_name *frame, struct set *texts,
+                       const struct source_frame *sources, size_t count)
+{
+    frame->inlined_count = 0;
+    if (count < 2)
+        return;
+    struct source_frame copies[SOURCE_MAX_FRAMES];
+    for (size_t i = 0; i < count; i++) {
+        copies[i] = (struct source_frame){.function = intern_reply_text(texts, sources[i].function),
+                                          .file = intern_reply_text(texts, sources[i].file),
+                                          .line = sources[i].line};
+        if (!copies[i].function || !copies[i].file)
+            return;
+    }
+    size_t size = count * sizeof *copies;
+    frame->inlined =
+        set_add_within(texts, texts->bytes < MAX_TEXTS_BYTES ? SIZE_MAX : 0, copies, size, size);
+    frame->inlined_count = frame->inlined ? (uint32_t)count : 0;
+}
+
 static json_int_t integer_at(const json_t *array, size_t index)
 {
     return json_integer_value(json_array_get(array, index));
@@ -91,6 +123,20 @@ static json_t *place_pair(void *context, size_t index)
     return json_pack("[II]", (json_int_t)place->id, (json_int_t)place->offset);
 }
 
+static void take_inlined(struct frame_name *frame, struct set *texts, const json_t *list)
+{
+    struct source_frame sources[SOURCE_MAX_FRAMES];
+    size_t count = MIN(json_array_size(list), COUNT_OF(sources));
+    for (size_t i = 0; i < count; i++) {
+        const json_t *item = json_array_get(list, i + 1 < count ? i : json_array_size(list) - 1);
+        sources[i] = (struct source_frame){
+            .function = json_string_value(json_object_get(item, "function")),
+            .file = json_string_value(json_object_get(item, "file")),
+            .line = (uint32_t)json_integer_value(json_object_get(item, "line"))};
+    }
+    frame_set_inlined(frame, texts, sources, count);
+}
+
 static void take_name(void *context, size_t index, const json_t *answer)
 {
     struct frame_names *names = context;
@@ -101,6 +147,9 @@ static void take_name(void *context, size_t index, const json_t *answer)
     frame->file = intern_reply_member(&names->texts, answer, "file");
     if (json_is_object(answer) && frame->module && frame->file)
         frame->name = intern_reply_member(&names->texts, answer, "name");
+    if (json_string_length(json_object_get(answer, "source_name")) > 0)
+        frame->source_name = intern_reply_member(&names->texts, answer, "source_name");
+    take_inlined(frame, &names->texts, json_object_get(answer, "inlined"));
 }
 
 tapvm_error *frame_names_fetch(struct frame_names *names, struct process *process)

@@ -7,6 +7,7 @@
 
 #include "bpf/tapstat/target/process.h"
 #include "probes/base/intern.h"
+#include "vm/symbols/symbols.h"
 
 #define MAX_FRAME_NAMES (1 << 18)
 #define MAX_TEXTS_BYTES (16 << 20)
@@ -21,9 +22,26 @@ struct frame_name {
     struct place place;
     /* Printable. `name` is NULL until it is fetched, and if its module was gone by then. */
     const char *name, *module, *file;
-    uint32_t line;
+    const char *source_name; /* the author's spelling, or NULL where `name` is that */
+    uint32_t line;           /* with `file`, in the innermost inlined function */
+    /* As from wasm_source_frames, but an unknown file is empty. None where nothing was inlined. */
+    uint32_t inlined_count;
+    const struct source_frame *inlined;
     const void *note; /* the user's own */
 };
+
+/* How many functions of the source a named frame stands for: its own, and those inlined into it. */
+static inline size_t frame_depth(const struct frame_name *frame)
+{
+    return frame->inlined_count ? frame->inlined_count : 1;
+}
+
+/* One of those, from the innermost at 0, in its author's spelling. An unknown file is empty. */
+struct source_frame frame_source(const struct frame_name *frame, size_t level);
+
+/* Sets its `inlined` to a copy in `texts`. Without room there it has none, as with a count of 1. */
+void frame_set_inlined(struct frame_name *frame, struct set *texts,
+                       const struct source_frame *sources, size_t count);
 
 /* A zeroed one is empty. */
 struct frame_names {
