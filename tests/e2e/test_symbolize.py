@@ -55,11 +55,18 @@ def test_a_backtrace_loses_nothing_that_it_has_already(module, stripped):
 
 def test_a_log_keeps_its_prefixes_and_its_other_lines(module, stripped):
     def logged(text, end):
-        return "".join(f"12:00:01 app[7]: {line}{end}" for line in text.splitlines())
+        return "".join(f"12:00:01 job #7 : {line}{end}" for line in text.splitlines())
 
     log = "\ufeffup\tnow\x1b[2J\r\n42\r\n" + logged(crash(stripped), "\r\n")
     assert symbolize(module, input=log).stdout == (
         "up\tnow\\x1b[2J\n42\n" + logged(crash(module), "\n"))
+
+
+def test_text_after_a_frame_is_kept(module, place):
+    line = 'msg="#0  func[{0}] (a.wasm, function {0}, offset {1:#x})" level=error'.format(*place)
+    lines = symbolize(module, input=line).stdout.splitlines()
+    shape = r'msg="#\d  (\w+) .*\d" level=error'
+    assert [re.fullmatch(shape, line)[1] for line in lines] == DIVISION
 
 
 def test_offsets_may_be_arguments_or_lines_in_either_base(module, place):

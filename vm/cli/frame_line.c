@@ -16,5 +16,4 @@ void print_frame_line(FILE *file, const tapvm_backtrace_frame *place,
         fprintf(file, ":%" PRIu32, source.line);
     if (source.file && source.line && source.column)
         fprintf(file, ":%" PRIu32, source.column);
-    fputc('\n', file);
 }

@@ -7,7 +7,8 @@
 
 #define INLINED_MARK "inlined in "
 
-/* All after the number, as in "f (app.wasm, function 4, offset 0x132) at f.c:2:14". */
+/* All between the number and the newline, as in "f (app.wasm, function 4, offset 0x132) at
+ * f.c:2:14". */
 void print_frame_line(FILE *file, const tapvm_backtrace_frame *place,
                       const tapvm_source_frame *frame, bool is_inlined);
 

@@ -40,10 +40,12 @@ static bool parse_own(const char *line, struct parsed_frame *frame)
     const char *place = line;
     for (; (place = strstr(place, ", function ")); place++) {
         const char *at = read_digits(skip(place, ", function "), 10, &frame->function);
-        if (skip(read_hex(skip(at, ", offset "), &frame->offset), ")"))
+        frame->after_place = skip(read_hex(skip(at, ", offset "), &frame->offset), ")");
+        if (frame->after_place)
             break;
     }
-    for (const char *at = line; place && at < place && !frame->number_sign; at++) {
+    for (const char *at = place; place && at > line && !frame->number_sign;) {
+        at--;
         frame->after_number = read_digits(skip(at, "#"), 10, &frame->number);
         if (skip(frame->after_number, " "))
             frame->number_sign = at;

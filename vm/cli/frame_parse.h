@@ -20,7 +20,7 @@ struct parsed_frame {
     bool has_function;
     uint64_t function;
     /* The rest is for OWN_FRAME, and points into the line. */
-    const char *number_sign, *after_number;
+    const char *number_sign, *after_number, *after_place;
     uint64_t number;
     const char *module;
     size_t module_size;

@@ -21,6 +21,7 @@ static uint32_t show_frame(const tapvm_error *error, size_t index, uint32_t numb
         const tapvm_source_frame *caller = tapvm_error_source_frame(error, index, count + 1);
         fprintf(stderr, "  #%-2" PRIu32 " ", number + count);
         print_frame_line(stderr, tapvm_error_frame(error, index), frame, caller != NULL);
+        fputc('\n', stderr);
         if (!caller)
             return count;
         frame = caller;

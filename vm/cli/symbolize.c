@@ -93,8 +93,9 @@ static void rewrite_own(struct symbolizer *symbolizer, const char *line, size_t 
     if (parsed->number == 0)
         symbolizer->added_frames = 0;
     const char *rest = parsed->after_number + strspn(parsed->after_number, " ");
+    bool has_position = strncmp(parsed->after_place, " at ", 4) == 0;
     bool is_news = count > 0 && (frames[count - 1].file || strncmp(rest, "func[", 5) == 0 ||
-                                 (symbolizer->has_names && !strstr(parsed->module, ") at ")));
+                                 (symbolizer->has_names && !has_position));
     char *module = text_printable(parsed->module, parsed->module_size);
     if (!is_news || !module || parsed->is_inlined || symbolizer->follows_inlined) {
         print_number(symbolizer, line, parsed);
@@ -107,6 +108,9 @@ static void rewrite_own(struct symbolizer *symbolizer, const char *line, size_t 
     for (size_t i = 0; i < count; i++) {
         print_number(symbolizer, line, parsed);
         print_frame(&place, &frames[i], i + 1 < count);
+        if (!has_position)
+            copy_text(parsed->after_place, size - (size_t)(parsed->after_place - line));
+        putchar('\n');
         symbolizer->added_frames += i + 1 < count;
     }
     symbolizer->follows_inlined = parsed->is_inlined;
@@ -143,6 +147,7 @@ static void symbolize_line(struct symbolizer *symbolizer, const char *line, size
     for (size_t i = 0; i < count; i++) {
         printf("%.*s" INDENT, (int)strspn(line, " \t"), line);
         print_frame(&place, &frames[i], i + 1 < count);
+        putchar('\n');
     }
 }
 
