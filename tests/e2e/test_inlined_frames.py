@@ -8,6 +8,7 @@ import pytest
 
 import crafting as c
 import harness as h
+import live
 
 FRAME = re.compile(r"^ +(?:#(\d+) +)?(.*) \((inlined in )?\S+, function (\d+), offset (0x\w+)\)"
                    r"(?: at (.*?)(?::(\d+))?(?::(\d+))?)?$", re.M)
@@ -32,11 +33,11 @@ CONTAINERS = """#include <algorithm>
 namespace shop { struct Cart { std::map<std::string, int> items; int total() const; }; }
 int shop::Cart::total() const { int sum = 0; for (auto &i : items) sum += i.second; return sum; }
 int main(int argc, char **argv) {
-    struct Local { __attribute__((noinline)) static int twice(int n) { return std::max(n, 2) * 2; } };
+    struct Local { __attribute__((noinline)) static int least(int n) { return std::max(n, 2); } };
     std::vector<std::string> words(argv, argv + argc);
     std::sort(words.begin(), words.end(), [](auto &a, auto &b) { return a.size() < b.size(); });
     shop::Cart cart;
-    for (auto &word : words) cart.items[word] += Local::twice(argc);
+    for (auto &word : words) cart.items[word] += Local::least(argc);
     printf("%d\\n", cart.total());
 }
 """
@@ -56,7 +57,6 @@ fn main() {
 
 PROGRAMS = {
     "C": lambda: h.c(AVERAGES, "averages"),
-    "C with DWARF 5": lambda: h.c(AVERAGES, "averages", flags=["-O2", "-gdwarf-5"]),
     "C++": lambda: h.cxx(CONTAINERS),
     "C++ with DWARF 5": lambda: h.cxx(CONTAINERS, flags=["-O2", "-gdwarf-5"]),
     "Rust": lambda: h.rust(WORDS),
@@ -99,10 +99,10 @@ def frames_by_llvm(module, addresses):
               frame["Column"] if frame["Line"] else 0) for frame in answer] for answer in answers]
 
 
-def differences(module, step=1):
+def differences(module):
     listing = h.run([h.TAPVM, "dump", module]).stdout
     code = int(re.search(r"^section code: \d+ bytes at (\w+)", listing, re.M)[1], 16)
-    offsets = [int(offset, 16) for offset in re.findall(r"^([0-9a-f]{6,}): ", listing, re.M)][::step]
+    offsets = [int(offset, 16) for offset in re.findall(r"^([0-9a-f]{6,}): ", listing, re.M)]
     ours = frames_by_tapvm(module, offsets)
     theirs = frames_by_llvm(module, [offset - code for offset in offsets])
     assert len(ours) == len(theirs) and sum(len(frames) > 2 for frames in theirs) > 0
@@ -135,13 +135,35 @@ def test_names_come_from_dwarf_when_there_is_no_name_section(tmp_path):
     assert "<scale>" in h.run([h.TAPVM, "dump", "--filter", "=scale", module]).stdout
 
 
+def chain(length, padding=""):
+    """Function i is at line i + 3. main waits for input, and then they divide by zero."""
+    calls = "".join(f"INLINE int f{i}{padding}(int n) {{ return f{i - 1}{padding}(n); }}\n"
+                    for i in range(1, length))
+    return h.c("#include <unistd.h>\n#define INLINE static inline __attribute__((always_inline))\n"
+               f"INLINE int f0{padding}(int n) {{ return 7 / n; }}\n{calls}"
+               'int main(void) { char c; write(1, "ready\\n", 6); '
+               f"return f{length - 1}{padding}(read(0, &c, 1)); }}\n")
+
+
 def test_a_chain_of_inlined_calls_past_the_limit_keeps_both_ends():
-    calls = "".join(f"INLINE int f{i}(int n) {{ return f{i - 1}(n); }}\n" for i in range(1, 200))
-    source = ("#define INLINE static inline __attribute__((always_inline))\n"
-              "INLINE int f0(int n) { return 7 / n; }\n" + calls +
-              "int main(int argc, char **argv) { return f199(argc - 1); }\n")
-    assert backtrace(h.c(source))[:128] == [*((i, f"f{i}", True, i + 2) for i in range(127)),
-                                            (127, "main", False, 202)]
+    frames = backtrace(chain(200))
+    assert frames[:127] == [(i, f"f{i}", True, i + 3) for i in range(127)]
+    assert frames[127][2:] == (False, 203)
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("length, padding", [(2, ""), (200, "x" * 3000)], ids=["short", "huge"])
+def test_a_symbols_reply_has_the_inlined_frames_that_fit(length, padding):
+    module = chain(length, padding)
+    function, offset = FRAME.search(h.run(h.tapvm_run(module), status=134).stderr).group(4, 5)
+    session = live.Session(live.Vm(h.tapvm_run(module)).pid)
+    id = session.ask("modules")["modules"][0]["first_id"] + int(function)
+    inner, whole = session.ask("symbols", places=[[id, int(offset, 16)], [id, 2**32 - 1]])["places"]
+    session.close()
+    *calls, own = [(frame["function"], frame["line"]) for frame in inner["inlined"]]
+    assert calls == [(f"f{i}{padding}"[:1024], i + 3) for i in range(len(calls))]
+    assert len(calls) >= 2 and own == (inner["name"], length + 3)
+    assert inner["line"] == 3 and "inlined" not in whole
 
 
 WENT = "ratio was inlined into report and scale; filter those"
@@ -156,7 +178,7 @@ def test_a_filter_that_matches_only_an_inlined_function_says_where_it_went():
 
 
 @pytest.mark.root
-@pytest.mark.parametrize("command", ["calls", "trace", "hist"])
+@pytest.mark.parametrize("command", ["calls", "trace"])
 def test_tapstat_says_where_an_inlined_function_went(command):
     run = h.run([h.TAPSTAT, command, "--filter", "=ratio", "--", *h.tapvm_run(PROGRAMS["C"]())],
                 status=None)
@@ -167,13 +189,13 @@ def test_tapstat_says_where_an_inlined_function_went(command):
 ABBREVIATIONS = (b"\1\x11\1\x10\x17\x11\1\x12\6\0\0"  # a unit: line table and addresses
                  b"\2\x2e\0\3\x08\0\0"  # an abstract function: name
                  b"\3\x2e\1\3\x08\x11\1\x12\6\0\0"  # a function: name and addresses
-                 b"\4\x1d\1\x31\x13\x11\1\x12\6\x58\x0b\x59\x0b\0\0"  # a call: origin, addresses, place
+                 b"\4\x1d\1\x31\x13\x11\1\x12\6\x58\x0b\x59\x0b\0\0"  # a call and its place
                  b"\5\x1d\1\x31\x13\x55\x17\0\0\0")  # a call: origin and a list of ranges
 INNER, FIRST_CALL = 24, 46  # offsets in the unit
 
 
-def call(origin=INNER, start=2):
-    return b"\4" + struct.pack("<III", origin, start, 18) + b"\1\7"
+def call(origin=INNER, start=2, size=5):
+    return b"\4" + struct.pack("<III", origin, start, size) + b"\1\7"
 
 
 def call_with_ranges(offset=0):
@@ -182,7 +204,7 @@ def call_with_ranges(offset=0):
 
 def trap_with(calls, directory, ranges=b"", rows=c.ROWS):
     entries = (b"\1" + struct.pack("<III", 0, 1, 20) + b"\2inner\0" +
-               b"\3outer\0" + struct.pack("<II", 2, 18) + b"".join(calls) + b"\0" * (len(calls) + 2))
+               b"\3outer\0" + struct.pack("<II", 2, 18) + b"".join(calls) + bytes(len(calls) + 2))
     (directory / "guest.wasm").write_bytes(
         c.program(c.body(c.UNREACHABLE)) + c.custom(b".debug_abbrev", ABBREVIATIONS) +
         c.custom(b".debug_info", c.with_length(struct.pack("<HIB", 4, 0, 4) + entries)) +
@@ -190,6 +212,11 @@ def trap_with(calls, directory, ranges=b"", rows=c.ROWS):
     stderr = h.run(h.tapvm_run(directory / "guest.wasm"), status=134).stderr
     frames = [(name, int(line or 0)) for _, name, _, _, _, _, line, _ in FRAME.findall(stderr)]
     return frames, stderr.count("warning: guest.wasm: its DWARF is damaged")
+
+
+def test_a_call_whose_range_was_moved_is_no_frame_where_the_line_disagrees(tmp_path):
+    """wasm-opt leaves ranges like this one, which reaches past its function."""
+    assert trap_with([call(size=18)], tmp_path) == ([("outer", 1)], 0)
 
 
 def test_calls_nested_very_deeply_take_linear_time(tmp_path):

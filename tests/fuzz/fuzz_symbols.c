@@ -1,9 +1,23 @@
 /* Names, DWARF and listings. An input is a module, or else one symbol to demangle. */
 #include <stdlib.h>
 
+#include "probes/core/instrumenter_queries.h"
 #include "tests/fuzz/fuzzer.h"
 #include "vm/module/section.h"
 #include "vm/symbols/demangle.h"
+
+static void describe_frames(tapvm_function *function, uint32_t offset)
+{
+    tapvm_source_frame frames[TAPVM_MAX_SOURCE_FRAMES];
+    size_t count = tapvm_function_frames(function, offset, frames, TAPVM_MAX_SOURCE_FRAMES);
+    REQUIRE(count > 0 && count <= TAPVM_MAX_SOURCE_FRAMES);
+    for (size_t i = 0; i < count; i++) {
+        REQUIRE(frames[i].function && *frames[i].function);
+        require_printable(frames[i].function);
+        require_printable(frames[i].source.file);
+        REQUIRE(frames[i].source.file || !frames[i].source.line);
+    }
+}
 
 static bool describe_instruction(void *function, const tapvm_instruction *instruction)
 {
@@ -11,6 +25,7 @@ static bool describe_instruction(void *function, const tapvm_instruction *instru
     tapvm_function_immediates(function, instruction->offset, immediates, sizeof(immediates));
     require_printable(immediates);
     require_printable(tapvm_function_source(function, instruction->offset).file);
+    describe_frames(function, instruction->offset);
     return true;
 }
 
@@ -20,6 +35,8 @@ static void describe_function(tapvm_function *function)
     require_printable(tapvm_function_name(function));
     require_printable(tapvm_function_language(function));
     require_printable(tapvm_function_source(function, TAPVM_WHOLE_FUNCTION).file);
+    for (size_t i = 0; function_inlined(function, i); i++)
+        require_printable(function_inlined(function, i));
     if (tapvm_function_has_body(function))
         require_no_error(tapvm_function_instructions(function, describe_instruction, function));
 }

@@ -336,6 +336,44 @@ static void a_deep_backtrace_keeps_both_ends_and_outlives_its_engine(void **stat
     tapvm_error_free(error);
 }
 
+static void a_frame_lists_its_inlined_functions_and_then_its_own(void **state)
+{
+    static const char source[] =
+        "__attribute__((always_inline)) static int ratio(int n) { return 100 / n; }\n"
+        "__attribute__((always_inline)) static int mean(int n) { return ratio(n) + 1; }\n"
+        "__attribute__((export_name(\"report\"))) int report(int n) { return mean(n) + 1; }\n";
+    static const char *const names[] = {"ratio", "mean", "report"};
+    const struct host *host = *state;
+    size_t size;
+    uint8_t *bytes = c_bytes(source, "-g", &size);
+    tapvm_module *module;
+    tapvm_instance *instance;
+    assert_no_error(tapvm_module_parse(host->engine, "test", bytes, size, &module));
+    assert_no_error(tapvm_instantiate(host->store, module, &instance));
+    tapvm_error *error = failure_of(instance, "report", 0);
+    const tapvm_backtrace_frame *frame = tapvm_error_frame(error, 0);
+    assert_string_equal(frame->function, "report");
+    assert_int_equal(frame->source.line, 1);
+    for (size_t i = 0; i < 3; i++) {
+        assert_string_equal(tapvm_error_source_frame(error, 0, i)->function, names[i]);
+        assert_int_equal(tapvm_error_source_frame(error, 0, i)->source.line, i + 1);
+    }
+    assert_null(tapvm_error_source_frame(error, 0, 3));
+    assert_null(tapvm_error_source_frame(error, frame_count(error), 0));
+
+    tapvm_function *function =
+        tapvm_unit_function(tapvm_module_unit(module), (uint32_t)frame->function_id);
+    tapvm_source_frame ends[2];
+    assert_int_equal(tapvm_function_frames(function, frame->offset, NULL, 0), 0);
+    assert_int_equal(tapvm_function_frames(function, frame->offset, ends, 2), 2);
+    assert_string_equal(ends[0].function, "ratio");
+    assert_string_equal(ends[1].function, "report");
+    assert_int_equal(ends[1].source.line, 3);
+    tapvm_error_free(error);
+    tapvm_module_free(module);
+    free(bytes);
+}
+
 /* Mistakes */
 
 static void a_call_that_does_not_fit_the_signature_is_refused(void **state)
@@ -514,6 +552,7 @@ int main(void)
         IN_EACH_TIER(a_signal_handler_ends_an_endless_loop_and_its_host_cannot_undo_that),
         IN_EACH_TIER(a_store_limits_each_memory),
         IN_EACH_TIER(endless_recursion_is_a_trap_even_through_the_host),
+        IN_EACH_TIER(a_frame_lists_its_inlined_functions_and_then_its_own),
         IN_EACH_TIER(a_deep_backtrace_keeps_both_ends_and_outlives_its_engine),
         IN_EACH_TIER(a_call_that_does_not_fit_the_signature_is_refused),
         IN_EACH_TIER(a_signature_that_cannot_be_read_is_refused),

@@ -13,8 +13,8 @@
 #include "tests/unit/support/wat.h"
 #include "vm/decode/module_reading.h"
 #include "vm/module/instruction.h"
-#include "vm/symbols/demangle.h"
 #include "vm/symbols/debug_info.h"
+#include "vm/symbols/demangle.h"
 
 #define THREADS 4
 

@@ -301,6 +301,12 @@ static void expect_section(struct rig *rig, tapvm_source_section section, const 
     for (size_t i = 0; i < found.count; i++) {
         tapvm_source source = tapvm_probe_source(found.items[i]);
         note(&seen, "%u:%u", source.line, source.column);
+        tapvm_function *function = tapvm_probe_function(found.items[i]);
+        tapvm_source_frame frames[2];
+        assert_int_equal(
+            tapvm_function_frames(function, tapvm_probe_offset(found.items[i]), frames, 2), 1);
+        assert_string_equal(frames[0].function, tapvm_function_name(function));
+        assert_int_equal(frames[0].source.line, source.line);
     }
     free(found.items);
     expect_transcript(&seen, places);
