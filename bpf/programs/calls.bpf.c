@@ -16,6 +16,8 @@ SUMS(latencies, struct call_key, struct log2_histogram);
 SUMS(spill, __u32, struct log2_histogram);
 __u64 spilled;
 
+__u64 dropped_by_vm;
+
 /* tapstat sets its size. */
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -69,10 +71,11 @@ static __always_inline int returned(struct pt_regs *ctx, const char *name, __u64
     struct call call = {.key = {.function_id = id, .error = unwound ? UNNAMED_ERROR : 0},
                         .duration_ns = duration_ns,
                         .depth = depth};
-    if (duration_ns < settings.min_ns || !probe_process(ctx, &call.key.process) ||
-        (mask && !is_selected(&call.key.process, *mask)))
+    if (!probe_process(ctx, &call.key.process) || (mask && !is_selected(&call.key.process, *mask)))
         return 0;
-    return record(&call, id, name);
+    /* Before --min, which no piece of a slow call may reach. */
+    send_calls_warning(&call.key.process, id, name);
+    return duration_ns < settings.min_ns ? 0 : record(&call, id, name);
 }
 
 PROBE(function__return, const char *name, __u64 id, __u64 depth, __u64 unwound, __u64 duration_ns)
@@ -84,6 +87,17 @@ PROBE(selected__function__return, const char *name, __u64 id, __u64 depth, __u64
       __u64 duration_ns, __u64 mask)
 {
     return returned(ctx, name, id, depth, unwound, duration_ns, &mask);
+}
+
+/* It has no mask, so the call may be one that another tracer selected. */
+PROBE(function__dropped, const char *name)
+{
+    struct process_key process;
+    if (!probe_process(ctx, &process))
+        return 0;
+    __sync_fetch_and_add(&dropped_by_vm, 1);
+    count_lost();
+    return 0;
 }
 
 /* Only WASI says what a result means. */

@@ -316,6 +316,24 @@ static __always_inline bool send_function(const struct process_key *process, __u
            send_name(process, NAME_MODULE, MODULE_OF(id), module) && send_new_name(&key, name);
 }
 
+/* For a program that counts or times calls. An older VM has no such warning. */
+static __always_inline void send_calls_warning(const struct process_key *process, __u64 id,
+                                               const char *name_argument)
+{
+    struct name_key key = {.process = *process, .id = MODULE_OF(id), .kind = NAME_CALLS_WARNING};
+    if (bpf_map_lookup_elem(&names_sent, &key))
+        return;
+    const struct tapvm_usdt_function *function = (void *)(name_argument - TAPVM_USDT_NAME_OFFSET);
+    __u64 size;
+    const char *module, *warning;
+    bpf_probe_read_user(&size, sizeof size, &function->size);
+    if (size > offsetof(struct tapvm_usdt_function, calls_warning) &&
+        read_target(&module, sizeof module, &function->module) &&
+        read_target(&warning, sizeof warning, &function->calls_warning) &&
+        send_name(process, NAME_MODULE, MODULE_OF(id), module))
+        send_new_name(&key, warning);
+}
+
 static __always_inline __u64 hash_word(__u64 hash, __u64 word)
 {
     hash = (hash ^ word) * 0x9e3779b97f4a7c15;

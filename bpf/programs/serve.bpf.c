@@ -99,6 +99,9 @@ PROBE(instruction__count, const char *opcode, const char *name, __u64 count, __u
 PROBE(function__count, const char *name, __u64 id, __u64 calls, __u64 instructions,
       const struct tapvm_usdt_count *detail)
 {
+    struct process_key process;
+    if (current_process(&process))
+        send_calls_warning(&process, id, name);
     return add_counts(ctx, NULL, calls, instructions, detail);
 }
 

@@ -11,6 +11,7 @@ PROBE(function__count, const char *name, __u64 id, __u64 calls, __u64 instructio
     struct top_key key = {.function_id = id};
     if (!probe_process(ctx, &key.process))
         return 0;
+    send_calls_warning(&key.process, id, name);
     struct top_counts zero = {};
     void *sums = current_sums(&functions);
     struct top_counts *counts = sums ? bpf_map_lookup_elem(sums, &key) : NULL;

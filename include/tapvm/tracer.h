@@ -87,6 +87,8 @@ typedef struct tapvm_tracer_options {
     void (*on_unit_unload)(void *data, tapvm_unit *unit);
     /* On any thread, perhaps under the engine's locks. It may call only what code.h declares. */
     void (*on_compilation)(void *data, const tapvm_compilation *event);
+    /* Right after the entry of a Go call whose return nobody will hear: too many are open. */
+    void (*on_function_dropped)(void *data, const tapvm_frame *frame);
 } tapvm_tracer_options;
 
 /*

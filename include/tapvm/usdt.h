@@ -28,6 +28,7 @@ struct tapvm_usdt_function {
     const char *module;
     unsigned int name_length;
     unsigned int module_length;
+    const char *calls_warning; /* why its module's calls may be cut into pieces; mostly empty */
 };
 
 struct tapvm_usdt_value {

@@ -139,7 +139,7 @@ void tapvm_counters_add_partial(tapvm_counters *counters, tapvm_function *functi
     }
     struct remnant *remnant = state->remnant;
     if (remnant) {
-        remnant->calls += block == 0;
+        remnant->calls += block == listing->call_block;
         for (uint32_t i = listing->block_starts[block]; i < stop + began; i++)
             remnant->opcodes[listing->opcodes[i]]++;
     }
@@ -186,7 +186,7 @@ static uint64_t take_blocks(const struct tier_counters *tier, struct function_st
         seen[block] = value;
         if (links && links[block] != block)
             seen[links[block]] -= runs;
-        if (block == 0)
+        if (block == listing->call_block)
             calls = runs;
         for (uint32_t i = listing->block_starts[block]; i < listing->block_starts[block + 1]; i++)
             opcode_sums[listing->opcodes[i]] += runs;

@@ -183,6 +183,19 @@ void tapvm_fire_unwind(tapvm_frame *frame, const tapvm_error *error)
     }
 }
 
+void fire_call_dropped(tapvm_frame *frame)
+{
+    uint64_t newest = leave_site(frame);
+    frame->reserved[UNWINDING] = true;
+    if (!(frame->function->needs & TAPVM_NEEDS_RETURN))
+        return;
+    struct walk walk;
+    ROSTER_FOREACH(tapvm_tracer, tracer, &walk, &frame->function->tracers, HEARS_FUNCTION_DROPPED,
+                   newest) {
+        tracer->options.on_function_dropped(tracer->options.data, frame);
+    }
+}
+
 /* An event without a site is in the scope of its function, and else in the engine's alone. */
 static roster_slot *audience(tapvm_instrumenter *instrumenter, tapvm_function *function)
 {

@@ -7,6 +7,7 @@
 #include "probes/base/array.h"
 #include "probes/base/error.h"
 #include "probes/core/instrumenter.h"
+#include "probes/core/runtime_hooks.h"
 
 struct draft {
     tapvm_function *function;
@@ -51,6 +52,14 @@ static bool add_instruction(void *data, const tapvm_instruction *instruction, ui
     return fits;
 }
 
+static uint32_t find_call_block(const tapvm_function *function, const struct listing *listing)
+{
+    const struct runtime_hooks *hooks = function->unit->instrumenter->hooks;
+    uint32_t offset = hooks ? hooks->call_offset(function->unit->data, function->index) : 0;
+    uint32_t instruction;
+    return listing_find(listing, offset, &instruction) ? listing_block_of(listing, instruction) : 0;
+}
+
 /* NULL without memory. */
 static struct listing *pack(const struct draft *draft)
 {
@@ -72,6 +81,7 @@ static struct listing *pack(const struct draft *draft)
         memcpy(listing->offsets, draft->offsets.items, count * sizeof(uint32_t));
         memcpy(listing->opcodes, draft->opcodes.items, count * sizeof(uint16_t));
     }
+    listing->call_block = find_call_block(draft->function, listing);
     return listing;
 }
 

@@ -9,6 +9,7 @@ struct listing {
     uint32_t instruction_count;
     uint32_t block_count;
     uint32_t first_counter;
+    uint32_t call_block;    /* the one that runs once a call */
     uint32_t *block_starts; /* indices of instructions; one more than there are blocks */
     uint32_t *offsets;      /* ascending */
     uint16_t *opcodes;      /* indices into the language's table */

@@ -20,6 +20,13 @@ struct runtime_hooks {
      * and so on, up to one that is linked to itself. NULL without memory. Any thread may call it.
      */
     const uint32_t *(*compiled_links)(void *unit, uint32_t function);
+    /*
+     * An instruction whose block runs once a call, where the first block also runs to resume one.
+     * Otherwise 0. Any thread may call it.
+     */
+    uint32_t (*call_offset)(void *unit, uint32_t function);
+    /* A static sentence if one of the unit's calls may show as several, or else "". */
+    const char *(*calls_warning)(void *unit);
     /* Housekeeping, on every round of the watcher. */
     void (*tick)(void *engine);
     /* Visits all machine code that exists now. `visit` may call only what code.h declares. */
@@ -67,6 +74,9 @@ struct hostcall_event {
     tapvm_hostcall call;
     uint64_t reserved[2]; /* the framework's own: pairs the return with its entry */
 };
+
+/* In place of a return, for a whole function that was entered. */
+void fire_call_dropped(tapvm_frame *frame);
 
 void fire_hostcall_entry(tapvm_instrumenter *instrumenter, struct hostcall_event *event);
 /* Sets call.duration_ns. */

@@ -22,7 +22,8 @@ static unsigned interests_of(const tapvm_tracer_options *options)
            (options->on_memory_grow ? HEARS_MEMORY_GROW : 0) | (options->on_trap ? HEARS_TRAP : 0) |
            (options->on_unit_load ? HEARS_UNIT_LOAD : 0) |
            (options->on_unit_unload ? HEARS_UNIT_UNLOAD : 0) |
-           (options->on_compilation ? HEARS_COMPILATION : 0);
+           (options->on_compilation ? HEARS_COMPILATION : 0) |
+           (options->on_function_dropped ? HEARS_FUNCTION_DROPPED : 0);
 }
 
 static unsigned needs_of(unsigned interests)

@@ -17,6 +17,7 @@ enum {
     HEARS_UNIT_LOAD = 1 << 8,
     HEARS_UNIT_UNLOAD = 1 << 9,
     HEARS_COMPILATION = 1 << 10,
+    HEARS_FUNCTION_DROPPED = 1 << 11,
 };
 
 /* Constant once attached. */

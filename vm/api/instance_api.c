@@ -12,6 +12,7 @@
 #include "vm/code/compiled.h"
 #include "vm/native/native_abi.h"
 #include "vm/runtime/bulk.h"
+#include "vm/runtime/go_calls.h"
 #include "vm/runtime/go_guest.h"
 #include "vm/runtime/trap.h"
 
@@ -33,6 +34,7 @@ void instance_free(tapvm_instance *instance)
         free((void *)own_table(instance, i)->items);
     }
     memory_release(&instance->own_memory);
+    go_calls_free(instance);
     free((void *)instance->tables);
     free(instance->is_element_dropped);
     free(instance->is_data_dropped);

@@ -6,8 +6,10 @@
 #include "probes/base/error.h"
 #include "vm/code/reclaim.h"
 #include "vm/code/versions.h"
+#include "vm/flow/graph.h"
+#include "vm/runtime/go_calls.h"
 #include "vm/runtime/inspect.h"
-#include "vm/runtime/site.h"
+#include "vm/runtime/open_site.h"
 #include "vm/symbols/symbols.h"
 #include "vm/tiering/tiering.h"
 
@@ -43,7 +45,9 @@ static tapvm_error *visit_code(void *unit, uint32_t function, tapvm_code_visitor
 
 static void invalidate(void *unit, uint32_t function, const char *cause)
 {
-    function_invalidate(&((tapvm_module *)unit)->functions[function], cause);
+    struct function *changed = &((tapvm_module *)unit)->functions[function];
+    go_calls_follow_needs(changed, cause);
+    function_invalidate(changed, cause);
 }
 
 static void publish(void *engine)
@@ -147,6 +151,23 @@ static const uint32_t *compiled_links(void *unit, uint32_t function)
     return chains ? chains->links : NULL;
 }
 
+static uint32_t call_offset(void *unit, uint32_t function)
+{
+    return go_call_offset(unit, function);
+}
+
+static const char *calls_warning(void *unit)
+{
+    static const char asyncify[] = "asyncify_start_unwind";
+    if (wasm_find_export(wasm_of(unit), asyncify, strlen(asyncify)))
+        return "it was built with Asyncify, which leaves and enters functions again to switch "
+               "stacks, so one call may be counted and timed as several shorter ones";
+    if (go_calls_are_cut(unit))
+        return "tapvm does not know this release or form of Go, so a call that waits or grows its "
+               "stack is counted and timed as several shorter ones";
+    return "";
+}
+
 static void visit_compiled(void *data,
                            void (*visit)(void *, tapvm_function *, const void *, uint32_t),
                            void *visit_data)
@@ -168,6 +189,8 @@ const struct runtime_hooks wasm_hooks = {
     .threads_behind = threads_behind,
     .counting_is_ready = counting_is_ready,
     .compiled_links = compiled_links,
+    .call_offset = call_offset,
+    .calls_warning = calls_warning,
     .tick = tick,
     .visit_compiled = visit_compiled,
     .ask_for_stacks = inspect_ask_for_stacks,

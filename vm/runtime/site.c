@@ -1,25 +1,13 @@
-/* Fires the events of probed sites, pairs each return with its enter, and shows frames to tools. */
+/* Fires the events of probed sites, and pairs each return with its enter. */
 #include "vm/runtime/site.h"
 
 #include <stdlib.h>
 
 #include "probes/base/error.h"
-#include "vm/runtime/depth.h"
+#include "vm/runtime/go_calls.h"
+#include "vm/runtime/open_site.h"
 #include "vm/runtime/trap.h"
 #include "vm/state/instance.h"
-
-struct open_site {
-    tapvm_frame event;
-    tapvm_instruction instruction; /* a copy, since the return may fire from another version */
-    struct frame *frame;
-    struct open_site *outer;
-
-    /* Where the operands are described. NULL between events, and while unwinding. */
-    const struct site *site;
-    const struct site_table *table;
-    /* Tools read operands in order, so remember the last one's node. */
-    uint32_t cursor_index, cursor_node;
-};
 
 uint8_t *site_needs_of_steps(struct function *function, const struct wasm_step *steps, size_t count,
                              bool wants_all)
@@ -29,17 +17,10 @@ uint8_t *site_needs_of_steps(struct function *function, const struct wasm_step *
         tapvm_instruction instruction = wasm_step_describe(function->module->wasm, &steps[i]);
         needs[i] = wants_all ? TAPVM_NEEDS_ENTER | TAPVM_NEEDS_RETURN
                              : tapvm_instruction_needs(function->observed, &instruction);
+        if (go_resumes_at(function, &instruction))
+            needs[i] |= TAPVM_NEEDS_ENTER;
     }
     return needs;
-}
-
-static void show_operands(struct open_site *open, const struct site_table *table,
-                          const struct site *site)
-{
-    open->table = table;
-    open->site = site;
-    open->cursor_index = 0;
-    open->cursor_node = site->top_type;
 }
 
 static void close_site(tapvm_store *store, struct open_site **link)
@@ -50,33 +31,35 @@ static void close_site(tapvm_store *store, struct open_site **link)
     store->spare_sites = open;
 }
 
-static tapvm_error *enter(struct frame *frame, const struct site_table *table,
-                          const struct site *site, tapvm_tier tier)
+static tapvm_error *open_new_site(const struct site_visit *visit)
 {
-    tapvm_store *store = frame->instance->store;
+    tapvm_store *store = visit->frame->instance->store;
     struct open_site *open = store->spare_sites;
     if (open)
         store->spare_sites = open->outer;
     else
-        open = malloc(sizeof(*open));
+        open = calloc(1, sizeof(*open));
     if (!open)
         return error_out_of_memory();
-    open->instruction = site->instruction;
-    open->event.function = frame->function->observed;
-    open->event.instruction = site->event == SITE_FUNCTION_ENTER ? NULL : &open->instruction;
-    open->event.tier = tier;
-    open->event.thread = atomic_load_explicit(&store->thread, memory_order_relaxed);
-    open->event.data = open;
-    open->frame = frame;
     open->outer = store->open_sites;
     store->open_sites = open;
 
-    show_operands(open, table, site);
-    tapvm_error *kill = tapvm_fire_enter(&open->event);
-    open->site = NULL;
-    if (kill || site->event == SITE_ENTER_ONLY)
+    tapvm_error *kill = open_site_enter(open, visit);
+    if (kill || visit->site->event == SITE_ENTER_ONLY)
         close_site(store, &store->open_sites);
     return kill;
+}
+
+static tapvm_error *enter(const struct site_visit *visit)
+{
+    tapvm_error *kill = NULL;
+    if (visit->site->event == SITE_FUNCTION_ENTER) {
+        if (go_calls_enter(visit, &kill))
+            return kill;
+    } else if (go_resumes_at(visit->frame->function, &visit->site->instruction)) {
+        kill = go_calls_settle(visit);
+    }
+    return kill ? kill : open_new_site(visit);
 }
 
 /* False when the site was entered before anybody listened there. */
@@ -90,23 +73,12 @@ static bool is_open(const struct open_site *open, const struct frame *frame,
     return open->event.instruction && open->instruction.offset == site->instruction.offset;
 }
 
-static tapvm_error *leave(struct frame *frame, const struct site_table *table,
-                          const struct site *site, tapvm_tier tier)
+static tapvm_error *leave(const struct site_visit *visit)
 {
-    tapvm_store *store = frame->instance->store;
-    struct open_site *open = store->open_sites;
-    if (!is_open(open, frame, site))
-        return NULL;
-    open->event.tier = tier;
-    show_operands(open, table, site);
-    uint32_t count = site->event == SITE_RETURN ? site->instruction.result_count
-                                                : frame->function->signature->result_count;
-    /* A branch returns before it runs, so its condition still lies on top of its values. */
-    uint32_t above = site->instruction.opcode == &opcode_rows[OP_BR_IF];
-    tapvm_value results[count + 1];
-    for (uint32_t i = 0; i < count; i++)
-        site_read_operand(&open->event, above + i, &results[count - 1 - i]);
-    tapvm_error *kill = tapvm_fire_return(&open->event, results, count);
+    tapvm_store *store = visit->frame->instance->store;
+    if (!is_open(store->open_sites, visit->frame, visit->site))
+        return visit->site->event == SITE_FUNCTION_RETURN ? go_calls_settle(visit) : NULL;
+    tapvm_error *kill = open_site_return(store->open_sites, visit);
     close_site(store, &store->open_sites);
     return kill;
 }
@@ -114,9 +86,9 @@ static tapvm_error *leave(struct frame *frame, const struct site_table *table,
 void site_fire(struct frame *frame, const struct site_table *table, uint32_t index, tapvm_tier tier)
 {
     const struct site *site = &table->sites.items[index];
+    const struct site_visit visit = {frame, table, site, tier};
     bool is_return = site->event == SITE_RETURN || site->event == SITE_FUNCTION_RETURN;
-    tapvm_error *kill =
-        is_return ? leave(frame, table, site, tier) : enter(frame, table, site, tier);
+    tapvm_error *kill = is_return ? leave(&visit) : enter(&visit);
     if (kill)
         unwind(frame->instance->store, kill);
 }
@@ -144,6 +116,7 @@ void open_sites_unwind(tapvm_store *store, const struct frame *boundary, const t
         tapvm_fire_unwind(&store->open_sites->event, error);
         close_site(store, &store->open_sites);
     }
+    go_calls_unwind(boundary->instance, error);
 }
 
 void open_sites_free(tapvm_store *store)
@@ -152,35 +125,4 @@ void open_sites_free(tapvm_store *store)
         next = open->outer;
         free(open);
     }
-}
-
-bool site_read_local(const tapvm_frame *event, uint32_t index, tapvm_value *value)
-{
-    const struct open_site *open = event->data;
-    struct function *function = open->frame->function;
-    if (!open->site || index >= function_local_count(function))
-        return false;
-    *value = slot_to_value(&open->frame->slots[index], function->local_types[index]);
-    return true;
-}
-
-bool site_read_operand(const tapvm_frame *event, uint32_t index, tapvm_value *value)
-{
-    struct open_site *open = event->data;
-    if (!open->site || index >= open->site->height)
-        return false;
-    if (index < open->cursor_index)
-        show_operands(open, open->table, open->site);
-    const struct type_node *nodes = open->table->types.items;
-    for (; open->cursor_index < index; open->cursor_index++)
-        open->cursor_node = nodes[open->cursor_node - 1].below;
-    uint32_t slot = function_local_count(open->frame->function) + open->site->height - 1 - index;
-    *value = slot_to_value(&open->frame->slots[slot], nodes[open->cursor_node - 1].type);
-    return true;
-}
-
-uint32_t site_depth(const tapvm_frame *event)
-{
-    const struct open_site *open = event->data;
-    return frame_depth(open->frame);
 }

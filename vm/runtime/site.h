@@ -25,9 +25,4 @@ void open_sites_keep(const struct frame *frame, struct open_site **link, bool fu
 void open_sites_unwind(tapvm_store *store, const struct frame *boundary, const tapvm_error *error);
 void open_sites_free(tapvm_store *store);
 
-/* For tapvm_language. */
-bool site_read_local(const tapvm_frame *event, uint32_t index, tapvm_value *value);
-bool site_read_operand(const tapvm_frame *event, uint32_t index, tapvm_value *value);
-uint32_t site_depth(const tapvm_frame *event);
-
 #endif

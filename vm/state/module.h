@@ -19,6 +19,10 @@ struct function {
     tapvm_function *observed; /* the framework's record of it */
     uint32_t index;
 
+    /* For vm/runtime/go_calls.c. Written under the instrumenter's lock. */
+    _Atomic uint8_t own_needs; /* what the VM needs of its code, beside the framework */
+    bool is_followed;          /* it is among its module's followed_functions */
+
     /* Guarded by the engine's lock. */
     _Atomic uint32_t generation; /* counts invalidations; may be read without it */
     struct code *current;        /* NULL until the next call translates it */
@@ -41,6 +45,9 @@ struct tapvm_module {
     LIST_HEAD(, tapvm_instance) instances;
     uint64_t native_bytes;
 
+    /* Go functions whose calls are observed. Written under the instrumenter's lock. */
+    _Atomic uint32_t followed_functions;
+
     bool is_unloading; /* guarded by the compiler's queue */
 };
 
@@ -51,7 +58,7 @@ static inline const cell *function_entry(const struct function *function)
 
 static inline unsigned function_needs(const struct function *function)
 {
-    return TAPVM_PROBES ? tapvm_function_needs(function->observed) : 0;
+    return TAPVM_PROBES ? tapvm_function_needs(function->observed) | function->own_needs : 0;
 }
 
 static inline uint64_t function_heat(const struct function *function)

@@ -46,6 +46,7 @@
 #include "vm/native/deopt.h"
 #include "vm/native/native.h"
 #include "vm/runtime/depth.h"
+#include "vm/runtime/go_calls.h"
 #include "vm/runtime/inspect.h"
 #include "vm/runtime/site.h"
 #include "vm/runtime/stack.h"
@@ -109,6 +110,7 @@ static void catch_up(tapvm_store *store, unsigned top_kinds)
         sites = open_sites_after(frame, sites);
         kinds = AT_CALL;
     }
+    go_calls_catch_up(store);
     engine_lock(store->engine);
     store_pin_code(store, epoch);
     store->moved_epoch = epoch;

@@ -88,6 +88,12 @@ static bool is_probe(const struct bpf_program *program)
            strcmp(bpf_program__section_name(program), "usdt") == 0;
 }
 
+/* A VM from before this probe drops no calls. */
+static bool may_be_missing(const char *probe)
+{
+    return strcmp(probe, "function__dropped") == 0;
+}
+
 static tapvm_error *attach_failure(const char *probe)
 {
     /* libbpf has one errno for all that can go wrong in reading a file. */
@@ -124,6 +130,8 @@ tapvm_error *programs_attach(struct programs *programs, int file, pid_t pid,
         const char *probe = bpf_program__name(program);
         struct bpf_link *link =
             bpf_program__attach_usdt(program, pid, path, "tapvm", probe, &options);
+        if (!link && errno == ENOENT && may_be_missing(probe))
+            continue;
         if (!link) {
             error = attach_failure(probe);
         } else if (!ARRAY_PUSH(&attachment->links, link)) {

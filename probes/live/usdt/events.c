@@ -141,6 +141,13 @@ static void on_function_return(void *data, const tapvm_frame *frame, bool unwoun
                                duration_ns);
 }
 
+static void on_function_dropped(void *data, const tapvm_frame *frame)
+{
+    (void)data;
+    const struct tapvm_usdt_function *label = label_of(tapvm_frame_function(frame));
+    usdt_fire_function__dropped(label->short_name, label->id);
+}
+
 static void on_hostcall_entry(void *data, const tapvm_hostcall *call)
 {
     (void)data;
@@ -227,6 +234,7 @@ const struct feed FEEDS[] = {
     {USDT_BIT(instruction__enter), {.on_instruction = on_instruction}},
     {USDT_BIT(function__entry), {.on_function_entry = on_function_entry}},
     {USDT_BIT(function__return), {.on_function_return = on_function_return}},
+    {USDT_BIT(function__dropped), {.on_function_dropped = on_function_dropped}},
     {USDT_BIT(hostcall__entry), {.on_hostcall_entry = on_hostcall_entry}},
     {USDT_BIT(hostcall__return), {.on_hostcall_return = on_hostcall_return}},
     {USDT_BIT(memory__grow), {.on_memory_grow = on_memory_grow}},

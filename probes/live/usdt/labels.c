@@ -3,6 +3,7 @@
 
 #include "probes/base/fork_guard.h"
 #include "probes/base/set.h"
+#include "probes/core/instrumenter_queries.h"
 #include "probes/live/usdt/short_names.h"
 #include "probes/live/usdt/usdt_sites.h"
 
@@ -62,6 +63,8 @@ static struct tapvm_usdt_function *make_labels(tapvm_unit *unit)
         return NULL;
     const char *module = tapvm_unit_name(unit);
     unsigned module_length = (unsigned)strlen(module);
+    const struct runtime_hooks *hooks = instrumenter_hooks(unit_instrumenter(unit));
+    const char *calls_warning = hooks ? hooks->calls_warning(unit_data(unit)) : "";
     for (uint32_t i = 0; i < count; i++) {
         tapvm_function *function = tapvm_unit_function(unit, i);
         const char *name = tapvm_function_name(function);
@@ -70,7 +73,8 @@ static struct tapvm_usdt_function *make_labels(tapvm_unit *unit)
                                                  .name = name,
                                                  .module = module,
                                                  .name_length = (unsigned)strlen(name),
-                                                 .module_length = module_length};
+                                                 .module_length = module_length,
+                                                 .calls_warning = calls_warning};
     }
     if (short_names_assign(labels, count))
         return labels;
@@ -90,14 +94,14 @@ static const struct tapvm_usdt_function *labels_of(tapvm_unit *unit)
 const struct tapvm_usdt_function *label_of(tapvm_function *function)
 {
     static const struct tapvm_usdt_function nameless = {
-        .size = sizeof nameless, .name = "", .module = ""};
+        .size = sizeof nameless, .name = "", .module = "", .calls_warning = ""};
     const struct tapvm_usdt_function *labels =
         function ? labels_of(tapvm_function_unit(function)) : NULL;
     /* Volatile, so that both of its ends are really read. */
     const volatile struct tapvm_usdt_function *label =
         labels ? &labels[(uint32_t)tapvm_function_id(function)] : &nameless;
     (void)label->size;
-    (void)label->module_length;
+    usdt_resident(label->calls_warning);
     usdt_resident(label->name);
     usdt_resident(label->module);
     return (const struct tapvm_usdt_function *)label;

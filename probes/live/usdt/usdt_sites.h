@@ -33,7 +33,8 @@
     X(memory__grow, TEXT, NUMBER, NUMBER, NUMBER, TEXT, NUMBER)                                    \
     X(memory__grow__stack, TEXT, NUMBER, NUMBER, NUMBER, DETAIL)                                   \
     X(trap, TEXT, TEXT, NUMBER, NUMBER, TEXT)                                                      \
-    X(module__load, TEXT, NUMBER, NUMBER, NUMBER)
+    X(module__load, TEXT, NUMBER, NUMBER, NUMBER)                                                  \
+    X(function__dropped, TEXT, NUMBER)
 
 #define USDT_TYPE_TEXT const char *
 #define USDT_TYPE_NUMBER uint64_t

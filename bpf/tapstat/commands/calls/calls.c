@@ -28,7 +28,7 @@ struct calls {
     struct calls_bpf *bpf;
     struct sums spill; /* taken only when it has grown */
     struct rows rows;
-    uint64_t written, taken_spill;
+    uint64_t written, taken_spill, explained_drops;
 };
 
 static struct row_key name_key(const struct calls *calls, const struct call_key *key)
@@ -117,6 +117,7 @@ static tapvm_error *choose_probe(struct session *session, struct calls *calls)
     bpf_program__set_autoload(bpf->progs.hostcall__return, is_host);
     bpf_program__set_autoload(bpf->progs.function__return, !is_host && !is_selective);
     bpf_program__set_autoload(bpf->progs.selected__function__return, is_selective);
+    bpf_program__set_autoload(bpf->progs.function__dropped, !is_host);
     if (is_selective)
         return held_selection_request(session, bpf->obj, SELECT_CALLS, NULL);
     held_selection_forgo(bpf->obj);
@@ -191,11 +192,21 @@ static tapvm_error *collect(void *state)
     return sums_take(&calls->spill, add_spill, calls);
 }
 
+static void explain_drops(struct calls *calls)
+{
+    uint64_t drops = __atomic_load_n(&calls->bpf->bss->dropped_by_vm, __ATOMIC_RELAXED);
+    if (drops != calls->explained_drops)
+        message(
+            "warning: too many Go calls were open at once, so calls were lost; narrow --filter");
+    calls->explained_drops = drops;
+}
+
 static tapvm_error *report(struct session *session, void *state, const struct window *window)
 {
     struct calls *calls = state;
     FILE *file = output_file(session->output);
     report_filter_warn(&session->filter);
+    explain_drops(calls);
     bool has_other = rows_find(&calls->rows, &(struct row_key){.name = OTHER_NAME});
     losses_explain(session,
                    &(struct loss_advice){.outcome = has_other ? "some calls are in " OTHER_NAME
