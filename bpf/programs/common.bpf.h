@@ -302,6 +302,40 @@ static __always_inline bool send_name(const struct process_key *process, enum na
     return bpf_map_lookup_elem(&names_sent, &key) || send_new_name(&key, text);
 }
 
+static __always_inline const struct tapvm_usdt_function *function_behind(const char *name_argument)
+{
+    return (const void *)(name_argument - TAPVM_USDT_NAME_OFFSET);
+}
+
+/* NULL unless the function's author spells it otherwise, and the VM is new enough to say so. */
+static __always_inline const char *read_source_name(const char *name_argument)
+{
+    const struct tapvm_usdt_function *function = function_behind(name_argument);
+    const char *name, *source_name;
+    __u64 size;
+    return read_target(&size, sizeof size, &function->size) &&
+                   size > __builtin_offsetof(struct tapvm_usdt_function, source_name) &&
+                   read_target(&source_name, sizeof source_name, &function->source_name) &&
+                   read_target(&name, sizeof name, &function->name) && source_name != name
+               ? source_name
+               : NULL;
+}
+
+/* Sends both spellings of the function behind a probe's *name* argument, given the usual one. */
+static __always_inline bool send_spellings(const struct process_key *process, __u64 id,
+                                           const char *name_argument, const char *name)
+{
+    struct name_key key = {.process = *process, .id = id, .kind = NAME_FUNCTION};
+    if (bpf_map_lookup_elem(&names_sent, &key))
+        return true;
+    const char *source_name = read_source_name(name_argument);
+    key.kind = NAME_IN_SOURCE;
+    if (source_name && !send_new_name(&key, source_name))
+        return false;
+    key.kind = NAME_FUNCTION;
+    return send_new_name(&key, name);
+}
+
 /* Sends the whole name and the module of the function behind any probe's *name* argument. */
 static __always_inline bool send_function(const struct process_key *process, __u64 id,
                                           const char *name_argument)
@@ -309,11 +343,12 @@ static __always_inline bool send_function(const struct process_key *process, __u
     struct name_key key = {.process = *process, .id = id, .kind = NAME_FUNCTION};
     if (bpf_map_lookup_elem(&names_sent, &key))
         return true;
-    const struct tapvm_usdt_function *function = (void *)(name_argument - TAPVM_USDT_NAME_OFFSET);
+    const struct tapvm_usdt_function *function = function_behind(name_argument);
     const char *name, *module;
     return read_target(&name, sizeof name, &function->name) &&
            read_target(&module, sizeof module, &function->module) &&
-           send_name(process, NAME_MODULE, MODULE_OF(id), module) && send_new_name(&key, name);
+           send_name(process, NAME_MODULE, MODULE_OF(id), module) &&
+           send_spellings(process, id, name_argument, name);
 }
 
 /* For a program that counts or times calls. An older VM has no such warning. */

@@ -29,6 +29,7 @@ enum name_kind {
     NAME_OPCODE,        /* the opcode number */
     NAME_TEXT,          /* what send_text() gave */
     NAME_CALLS_WARNING, /* MODULE_OF(function id); tapstat shows it on arrival */
+    NAME_IN_SOURCE,     /* the function id; sent before NAME_FUNCTION, if there is one */
 };
 
 #define MODULE_OF(function_id) ((function_id) >> 32)

@@ -68,8 +68,9 @@ static __noinline bool add(struct tally_key *key, const struct strings *strings,
 }
 
 /* Without `opcode`, the tally is the function's. */
-static __always_inline int add_counts(struct pt_regs *ctx, const char *opcode, __u64 calls,
-                                      __u64 instructions, const void *detail_address)
+static __always_inline int add_counts(struct pt_regs *ctx, const char *opcode,
+                                      const char *source_name, __u64 calls, __u64 instructions,
+                                      const void *detail_address)
 {
     struct tally_key key = {};
     if (!probe_process(ctx, &key.process))
@@ -81,7 +82,7 @@ static __always_inline int add_counts(struct pt_regs *ctx, const char *opcode, _
     }
     key.kind = opcode ? TALLY_INSTRUCTIONS : TALLY_FUNCTION;
     key.variant = detail.tier != 0;
-    struct strings strings = {detail.module, {opcode ? opcode : detail.name}};
+    struct strings strings = {detail.module, {opcode ? opcode : detail.name, source_name}};
     if (!add(&key, &strings, calls, instructions)) {
         struct tally *spilled = &spill.tallies[key.kind & 1][key.variant & 1];
         __sync_fetch_and_add(&spilled->count, calls);
@@ -93,7 +94,7 @@ static __always_inline int add_counts(struct pt_regs *ctx, const char *opcode, _
 PROBE(instruction__count, const char *opcode, const char *name, __u64 count, __u64 id,
       const char *tier, const struct tapvm_usdt_count *detail)
 {
-    return add_counts(ctx, opcode, 0, count, detail);
+    return add_counts(ctx, opcode, NULL, 0, count, detail);
 }
 
 PROBE(function__count, const char *name, __u64 id, __u64 calls, __u64 instructions,
@@ -102,7 +103,7 @@ PROBE(function__count, const char *name, __u64 id, __u64 calls, __u64 instructio
     struct process_key process;
     if (current_process(&process))
         send_calls_warning(&process, id, name);
-    return add_counts(ctx, NULL, calls, instructions, detail);
+    return add_counts(ctx, NULL, read_source_name(name), calls, instructions, detail);
 }
 
 static __always_inline int add_event(struct pt_regs *ctx, struct tally_key key,
@@ -116,7 +117,7 @@ static __always_inline int add_event(struct pt_regs *ctx, struct tally_key key,
 /* NULL if it cannot be read, which loses the event. */
 static __always_inline const char *module_of(const char *name_argument)
 {
-    const struct tapvm_usdt_function *function = (void *)(name_argument - TAPVM_USDT_NAME_OFFSET);
+    const struct tapvm_usdt_function *function = function_behind(name_argument);
     const char *module;
     bpf_probe_read_user(&module, sizeof module, &function->module);
     return module;

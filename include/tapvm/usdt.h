@@ -29,6 +29,7 @@ struct tapvm_usdt_function {
     unsigned int name_length;
     unsigned int module_length;
     const char *calls_warning; /* why its module's calls may be cut into pieces; mostly empty */
+    const char *source_name;   /* the author's spelling, as in Go; elsewhere equal to `name` */
 };
 
 struct tapvm_usdt_value {

@@ -89,12 +89,13 @@ static json_t *particulars_json(const struct compilation_line *line)
 static json_t *line_json(const struct compilation_line *line)
 {
     const tapvm_compilation *event = line->event;
-    json_t *object = json_pack("{ss sI sI so* so so so sI so* so*}",
+    json_t *object = json_pack("{ss sI sI so* so so* so so sI so* so*}",
                                "event", compilation_event_name(event->event),
                                "time_ns", (json_int_t)line->time_ns,
                                "unix_ns", (json_int_t)line->unix_ns,
                                "pid", integer_or_none(line->pid),
                                "function", output_json_text(line->function),
+                               "source_name", text_or_none(line->source_name),
                                "id", output_json_id(line->function_id),
                                "module", output_json_text(line->module),
                                "job", (json_int_t)event->job,
@@ -178,7 +179,7 @@ static bool put_line(FILE *file, const struct compilation_line *line)
     if (line->pid)
         fprintf(file, "%7" PRIu32 " ", line->pid);
     fprintf(file, "%-11s job %-5" PRIu64 " ", compilation_event_name(event->event), event->job);
-    bool is_whole = put(file, line->function, FUNCTION_COLUMNS);
+    bool is_whole = put(file, shown_name(line->function, line->source_name), FUNCTION_COLUMNS);
     if (event->level)
         fprintf(file, " L%" PRIu32 " ", event->level);
     else

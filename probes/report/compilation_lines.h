@@ -17,6 +17,7 @@ struct compilation_line {
     uint32_t pid; /* 0 in a log of one process */
     uint64_t function_id;
     const char *function;
+    const char *source_name; /* may be NULL */
     const char *module;
     tapvm_source source; /* of the function; shown when it is done */
 };

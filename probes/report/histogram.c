@@ -34,6 +34,8 @@ static bool keep_member(struct histogram *histogram, enum group group,
     switch (group) {
     case GROUP_FUNCTION:
         kept->function_id = given->function_id;
+        if (given->source_name && !(kept->source_name = keep_text(histogram, given->source_name)))
+            return false;
         return (kept->function = keep_text(histogram, given->function));
     case GROUP_TIER:
         kept->tier = given->tier;
@@ -142,7 +144,7 @@ struct cell cell_of(const struct histogram_row *row, enum group group)
     const struct histogram_key *key = &row->key;
     switch (group) {
     case GROUP_FUNCTION:
-        return (struct cell){key->function, key->function_id};
+        return (struct cell){shown_name(key->function, key->source_name), key->function_id};
     case GROUP_TIER:
         return (struct cell){.text = row->is_other ? OTHER_NAME : tier_name(key->tier)};
     case GROUP_THREAD:

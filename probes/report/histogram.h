@@ -12,6 +12,7 @@
 struct histogram_key {
     uint64_t function_id; /* with the name, so two functions of one name stay apart */
     const char *function;
+    const char *source_name; /* of the function; NULL here means that it has none */
     tapvm_tier tier;
     uint32_t thread;
     uint64_t pid; /* so wide that the key has no padding */

@@ -5,9 +5,14 @@ static bool set_cell(json_t *object, enum group group, struct cell cell)
 {
     const char *key = group == GROUP_PROCESS ? "pid" : group_name(group);
     json_t *value = cell.text ? json_string(cell.text) : json_integer((json_int_t)cell.number);
-    return json_object_set_new(object, key, value) == 0 &&
-           (group != GROUP_FUNCTION ||
-            json_object_set_new(object, "id", output_json_id(cell.number)) == 0);
+    return json_object_set_new(object, key, value) == 0;
+}
+
+static bool set_function(json_t *object, const struct histogram_key *key)
+{
+    return json_object_update_new(object, json_pack("{ss ss* so}", "function", key->function,
+                                                    "source_name", key->source_name, "id",
+                                                    output_json_id(key->function_id))) == 0;
 }
 
 struct sorted {
@@ -24,7 +29,8 @@ static json_t *row_json(const void *context, size_t index)
     bool is_whole = true;
     for (size_t level = 0; is_whole && level <= groups->count; level++) {
         enum group group = group_at(groups, level);
-        is_whole = set_cell(object, group, cell_of(row, group));
+        is_whole = group == GROUP_FUNCTION ? set_function(object, &row->key)
+                                           : set_cell(object, group, cell_of(row, group));
     }
     if (is_whole && json_object_set_new(object, "count", json_integer((json_int_t)row->count)) == 0)
         return object;

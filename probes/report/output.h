@@ -10,6 +10,12 @@
 /* The row for all that found no room in a report. */
 #define OTHER_NAME "(other)"
 
+/* Text shows a function in its author's spelling, which is NULL unless the language has its own. */
+static inline const char *shown_name(const char *name, const char *source_name)
+{
+    return source_name ? source_name : name;
+}
+
 enum format {
     FORMAT_TEXT,
     FORMAT_JSON,

@@ -52,13 +52,14 @@ static json_t *line_json(const struct trace_line *line)
 {
     const char *file = line->source.file;
     /* clang-format off */
-    return json_pack("{sI so* sI so* sI so so sI so so so so* so* so* so* so*}",
+    return json_pack("{sI so* sI so* sI so so* so sI so so so so* so* so* so* so*}",
                      "sequence", (json_int_t)line->sequence,
                      "time_ns", integer_if(line->has_time, line->time_ns),
                      "unix_ns", (json_int_t)line->unix_ns,
                      "pid", integer_if(line->pid, line->pid),
                      "thread", (json_int_t)line->thread,
                      "function", output_json_text(line->function),
+                     "source_name", line->source_name ? output_json_text(line->source_name) : NULL,
                      "id", output_json_id(line->function_id),
                      "offset", (json_int_t)line->offset,
                      "opcode", output_json_text(line->opcode),
@@ -127,7 +128,7 @@ static void put_line(struct pen *pen, const struct trace_line *line)
     if (line->pid)
         fprintf(pen->file, "%7" PRIu32 " ", line->pid);
     fprintf(pen->file, "%7" PRIu32 "  ", line->thread);
-    put(pen, line->function);
+    put(pen, shown_name(line->function, line->source_name));
     end_column(pen, FUNCTION_COLUMNS);
     fprintf(pen->file, "0x%06" PRIx32 "  ", line->offset);
     put(pen, line->opcode);

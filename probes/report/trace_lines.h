@@ -16,6 +16,7 @@ struct trace_line {
     uint32_t thread;
     uint64_t function_id;
     const char *function;
+    const char *source_name; /* may be NULL */
     uint32_t offset;
     const char *opcode;
     const char *immediates;      /* NULL or empty for none */

@@ -4,6 +4,7 @@
 #include "probes/base/clock.h"
 #include "probes/base/error.h"
 #include "probes/base/sized_struct.h"
+#include "probes/core/instrumenter_queries.h"
 #include "probes/report/compilation_lines.h"
 #include "probes/tools/stream.h"
 
@@ -35,6 +36,7 @@ static void log_event(void *data, const tapvm_compilation *event)
         .event = event,
         .function_id = tapvm_function_id(event->function),
         .function = tapvm_function_name(event->function),
+        .source_name = function_source_name(event->function),
         .module = tapvm_unit_name(tapvm_function_unit(event->function)),
     };
     if (event->event == TAPVM_COMPILE_DONE)

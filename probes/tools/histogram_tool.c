@@ -5,6 +5,7 @@
 #include "probes/base/error.h"
 #include "probes/base/fork_guard.h"
 #include "probes/base/sized_struct.h"
+#include "probes/core/instrumenter_queries.h"
 #include "probes/report/histogram.h"
 
 #include <pthread.h>
@@ -38,8 +39,10 @@ static struct histogram_key key_of(const tapvm_counts *counts, const struct grou
         .thread = counts->thread,
         .module = tapvm_unit_name(tapvm_function_unit(function)),
     };
-    if (groups_have(groups, GROUP_FUNCTION))
+    if (groups_have(groups, GROUP_FUNCTION)) {
         key.function = tapvm_function_name(function);
+        key.source_name = function_source_name(function);
+    }
     if (groups_have(groups, GROUP_SOURCE))
         key.source = tapvm_function_source(function, TAPVM_WHOLE_FUNCTION).file;
     if (groups_have(groups, GROUP_LANGUAGE))

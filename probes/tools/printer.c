@@ -4,6 +4,7 @@
 #include "probes/base/clock.h"
 #include "probes/base/error.h"
 #include "probes/base/sized_struct.h"
+#include "probes/core/instrumenter_queries.h"
 #include "probes/report/trace_lines.h"
 #include "probes/tools/stream.h"
 
@@ -52,6 +53,7 @@ static void print_instruction(void *data, const tapvm_frame *frame)
         .thread = tapvm_frame_thread(frame),
         .function_id = tapvm_function_id(function),
         .function = tapvm_function_name(function),
+        .source_name = function_source_name(function),
         .offset = instruction->offset,
         .opcode = instruction->opcode->name,
         .immediates = immediates,

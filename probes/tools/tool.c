@@ -2,13 +2,16 @@
 #include "probes/tools/tool.h"
 
 #include "probes/base/error.h"
+#include "probes/core/instrumenter_queries.h"
 
 static bool is_selected(void *data, tapvm_function *function)
 {
     const struct tool *tool = data;
     /* A function's name is made when first asked for, so do not ask without need. */
     return filter_matches(tool->modules, tapvm_unit_name(tapvm_function_unit(function))) &&
-           (!tool->functions || filter_matches(tool->functions, tapvm_function_name(function)));
+           (!tool->functions ||
+            filter_matches_function(tool->functions, tapvm_function_name(function),
+                                    function_source_name(function)));
 }
 
 tapvm_error *tool_attach(struct tool *tool, tapvm_instrumenter *instrumenter,

@@ -34,6 +34,8 @@ static void check_function(const struct wasm_module *module, const struct go_pro
     free(name);
     require_printable(wasm_function_source_name(module, function));
     require_printable(wasm_source(module, function, TAPVM_WHOLE_FUNCTION).file);
+    for (size_t i = 0; wasm_inlined_function(module, function, i); i++)
+        require_printable(wasm_inlined_function(module, function, i));
     struct wasm_instruction at = {.next_offset = module->functions[function].code_offset};
     while (at.next_offset < module->functions[function].end_offset) {
         wasm_decode(module, at.next_offset, &at);

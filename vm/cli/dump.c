@@ -8,6 +8,7 @@
 #include "probes/base/error.h"
 #include "probes/base/text.h"
 #include "probes/report/filter.h"
+#include "probes/report/output.h"
 #include "vm/cli/cli_command.h"
 #include "vm/cli/filter_check.h"
 #include "vm/cli/module_file.h"
@@ -154,7 +155,8 @@ static bool print_immediates(struct listing *listing, const struct wasm_instruct
     char *callee = wasm_function_name(listing->module, instruction->index);
     if (!callee)
         return false;
-    printf(" <%s>", callee);
+    printf(" <%s>",
+           shown_name(callee, wasm_function_source_name(listing->module, instruction->index)));
     free(callee);
     return true;
 }
@@ -204,8 +206,9 @@ static bool print_functions(struct listing *listing, const struct filter *filter
     for (uint32_t function = module->imported[WASM_FUNCTION];
          function < module->function_count && has_memory && !ferror(stdout); function++) {
         char *name = wasm_function_name(module, function);
-        has_memory =
-            name && (!filter_matches(filter, name) || print_function(listing, function, name));
+        const char *source_name = wasm_function_source_name(module, function);
+        has_memory = name && (!filter_matches_function(filter, name, source_name) ||
+                              print_function(listing, function, shown_name(name, source_name)));
         free(name);
     }
     return has_memory;

@@ -3,6 +3,7 @@
 
 #include "probes/base/error.h"
 #include "probes/base/text.h"
+#include "probes/report/output.h"
 #include "vm/module/section.h"
 #include "vm/symbols/symbols.h"
 
@@ -45,7 +46,9 @@ static void survey_inlined(struct filter_survey *survey, const struct wasm_modul
             continue;
         char *name = wasm_function_name(module, i);
         if (name)
-            filter_survey_add_inlined(survey, name, inlined_into, &(struct caller){module, i});
+            filter_survey_add_inlined(survey,
+                                      shown_name(name, wasm_function_source_name(module, i)),
+                                      inlined_into, &(struct caller){module, i});
         free(name);
     }
 }
@@ -64,7 +67,7 @@ tapvm_error *filter_check(const struct filter *filter, const struct wasm_module 
             tapvm_error_free(filter_survey_finish(&survey, "function"));
             return error_out_of_memory();
         }
-        filter_survey_add(&survey, name);
+        filter_survey_add_function(&survey, name, wasm_function_source_name(module, i));
         free(name);
     }
     if (!survey.matched)

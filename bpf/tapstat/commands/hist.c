@@ -47,6 +47,7 @@ static struct histogram_key name_key(const struct hist *hist, const struct hist_
         .thread = key->thread,
         .opcode = sent_names_find(names, process, NAME_OPCODE, key->opcode),
         .function = needs.function ? sent_names_find(names, process, NAME_FUNCTION, id) : "",
+        .source_name = needs.function ? sent_names_find_source_name(names, process, id) : NULL,
         .module = needs.module ? sent_names_find(names, process, NAME_MODULE, MODULE_OF(id)) : "",
         .source = needs.source ? sent_names_find(names, process, NAME_SOURCE, id) : "",
         .language = needs.language ? sent_names_find(names, process, NAME_LANGUAGE, id) : "",
@@ -58,7 +59,7 @@ static tapvm_error *add_sum(void *state, const void *key, const void *count)
     struct hist *hist = state;
     histogram_limit_rows(hist->table, hist->max_keys);
     struct histogram_key row = name_key(hist, key);
-    if (report_filter_passes(&hist->session->filter, row.function, row.module))
+    if (report_filter_passes(&hist->session->filter, row.function, row.source_name, row.module))
         hist->session->has_too_many_rows |=
             !histogram_add(hist->table, &row, *(const uint64_t *)count);
     return NULL;

@@ -35,6 +35,7 @@ struct name {
     const char *text; /* interned, so a module that is loaded again adds no text */
     uint32_t bytes;   /* what its process was charged for it */
     bool is_stale;
+    bool is_complete; /* of a function: its other spelling has arrived, if it has one */
 };
 
 struct process_names {
@@ -183,6 +184,20 @@ const char *sent_names_find(struct sent_names *names, const struct process_key *
         name = find_name(names, &key);
     }
     return name ? name->text : "unknown";
+}
+
+const char *sent_names_find_source_name(struct sent_names *names, const struct process_key *process,
+                                        uint64_t id)
+{
+    struct name_key key = {.process = *process, .id = id, .kind = NAME_FUNCTION};
+    struct name *function = find_name(names, &key);
+    if (function ? !function->is_complete : has_room(names, find_process(names, process)))
+        warn_of(name_inbox_drain(&names->inbox));
+    if (function)
+        function->is_complete = true;
+    key.kind = NAME_IN_SOURCE;
+    const struct name *name = find_name(names, &key);
+    return name ? name->text : NULL;
 }
 
 const char *sent_names_find_text(struct sent_names *names, const struct process_key *process,

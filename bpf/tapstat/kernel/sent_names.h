@@ -19,7 +19,10 @@ void sent_names_free(struct sent_names *names);
  */
 const char *sent_names_find(struct sent_names *names, const struct process_key *process,
                             enum name_kind kind, uint64_t id);
-/* Likewise for a NAME_TEXT, where the id 0 stands for "". */
+/* A function's name in its author's spelling, or NULL if it has only the one. */
+const char *sent_names_find_source_name(struct sent_names *names, const struct process_key *process,
+                                        uint64_t id);
+/* As sent_names_find for a NAME_TEXT, where the id 0 stands for "". */
 const char *sent_names_find_text(struct sent_names *names, const struct process_key *process,
                                  uint64_t id);
 

@@ -11,13 +11,14 @@ bool report_filter_passes_module(struct report_filter *filter, const char *modul
     return filter_matches(filter->modules.filter, module);
 }
 
-bool report_filter_passes(struct report_filter *filter, const char *name, const char *module)
+bool report_filter_passes(struct report_filter *filter, const char *name, const char *source_name,
+                          const char *module)
 {
     filter->has_seen_any = true;
     if (!filter->has_warned_of_names)
-        filter_survey_add(&filter->names, name);
-    bool passes =
-        report_filter_passes_module(filter, module) && filter_matches(filter->names.filter, name);
+        filter_survey_add_function(&filter->names, name, source_name);
+    bool passes = report_filter_passes_module(filter, module) &&
+                  filter_matches_function(filter->names.filter, name, source_name);
     filter->has_passed_any |= passes;
     return passes;
 }

@@ -13,7 +13,9 @@ struct report_filter {
     bool has_warned_of_names, has_warned_of_modules;
 };
 
-bool report_filter_passes(struct report_filter *filter, const char *name, const char *module);
+/* `source_name` may be NULL. */
+bool report_filter_passes(struct report_filter *filter, const char *name, const char *source_name,
+                          const char *module);
 
 /* For what belongs to no function. */
 bool report_filter_passes_module(struct report_filter *filter, const char *module);

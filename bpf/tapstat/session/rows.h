@@ -15,8 +15,10 @@ struct row_key {
     union {
         struct {
             const char *name, *module, *caller;
+            const char
+                *source_name; /* of the guest's function, which is the caller if there is one */
         };
-        const char *texts[3]; /* for a table whose names mean something else */
+        const char *texts[4]; /* for a table whose names mean something else */
     };
 };
 

@@ -5,6 +5,7 @@
 #include "probes/base/error.h"
 #include "probes/core/instrumenter_queries.h"
 #include "probes/live/engines/engines.h"
+#include "probes/report/output.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -58,7 +59,7 @@ static void write_line(void *data, tapvm_function *function, const void *address
     (void)data;
     char *line;
     int size = asprintf(&line, "%" PRIxPTR " %" PRIx32 " %s\n", (uintptr_t)address, bytes,
-                        tapvm_function_name(function));
+                        shown_name(tapvm_function_name(function), function_source_name(function)));
     pthread_mutex_lock(&file_lock);
     if (!write_failure)
         write_failure = size < 0 ? ENOMEM : append(line, (size_t)size);

@@ -7,6 +7,7 @@
 #include "probes/base/array.h"
 #include "probes/base/clock.h"
 #include "probes/control/protocol.h"
+#include "probes/core/instrumenter_queries.h"
 #include "probes/live/usdt/events.h"
 #include "probes/live/usdt/labels.h"
 
@@ -41,7 +42,8 @@ static bool select_function(void *data, tapvm_function *function)
     const struct selection *selection = ((const struct watch *)data)->selection;
     return filter_matches(selection->modules, tapvm_unit_name(tapvm_function_unit(function))) &&
            (!selection->functions ||
-            filter_matches(selection->functions, tapvm_function_name(function)));
+            filter_matches_function(selection->functions, tapvm_function_name(function),
+                                    function_source_name(function)));
 }
 
 static bool select_opcode(void *data, const tapvm_opcode *opcode)

@@ -115,8 +115,11 @@ static bool list_functions(void *data, tapvm_unit *unit)
         return true;
     for (page->position = page->start; page->position < end && page_wants_next(page);) {
         json_int_t id = page->position - 1;
-        const char *name = tapvm_function_name(tapvm_unit_function(unit, (uint32_t)id));
-        page_add(page, json_pack("{sI so}", "id", id, "name", name_text(name)));
+        tapvm_function *function = tapvm_unit_function(unit, (uint32_t)id);
+        const char *source_name = function_source_name(function);
+        page_add(page, json_pack("{sI so so*}", "id", id, "name",
+                                 name_text(tapvm_function_name(function)), "source_name",
+                                 source_name ? name_text(source_name) : NULL));
     }
     return false;
 }

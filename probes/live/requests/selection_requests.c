@@ -7,6 +7,7 @@
 #include "probes/core/instrumenter_queries.h"
 #include "probes/live/engines/engines.h"
 #include "probes/live/engines/selections.h"
+#include "probes/report/output.h"
 
 #include <inttypes.h>
 
@@ -21,24 +22,25 @@ struct tallies {
     struct tally modules, functions, opcodes;
 };
 
-static bool tally_add(struct tally *tally, const char *name)
+static bool tally_add(struct tally *tally, const char *name, const char *source_name)
 {
-    bool matches = filter_matches(tally->survey.filter, name);
+    bool matches = filter_matches_function(tally->survey.filter, name, source_name);
     tally->count += matches;
     tally->has_seen_any = true;
-    filter_survey_add(&tally->survey, name);
+    filter_survey_add_function(&tally->survey, name, source_name);
     return matches;
 }
 
 static bool tally_unit(void *data, tapvm_unit *unit)
 {
     struct tallies *tallies = data;
-    if (!tally_add(&tallies->modules, tapvm_unit_name(unit)))
+    if (!tally_add(&tallies->modules, tapvm_unit_name(unit), NULL))
         return true;
     for (uint32_t i = 0; i < tapvm_unit_function_count(unit); i++) {
         tapvm_function *function = tapvm_unit_function(unit, i);
         if (tapvm_function_has_body(function))
-            tally_add(&tallies->functions, tapvm_function_name(function));
+            tally_add(&tallies->functions, tapvm_function_name(function),
+                      function_source_name(function));
     }
     return true;
 }
@@ -55,8 +57,10 @@ static bool survey_inlined(void *data, tapvm_unit *unit)
         return true;
     for (uint32_t i = 0; i < tapvm_unit_function_count(unit); i++) {
         tapvm_function *function = tapvm_unit_function(unit, i);
-        filter_survey_add_inlined(&tallies->functions.survey, tapvm_function_name(function),
-                                  inlined_into, function);
+        filter_survey_add_inlined(
+            &tallies->functions.survey,
+            shown_name(tapvm_function_name(function), function_source_name(function)), inlined_into,
+            function);
     }
     return true;
 }
@@ -81,7 +85,7 @@ static json_t *matches_reply(const struct selection *selection)
     size_t engine = 0;
     for (const tapvm_language *language; (language = engines_next_language(&engine));)
         for (size_t i = 0; i < language->opcode_count; i++)
-            tally_add(&tallies.opcodes, language->opcodes[i].name);
+            tally_add(&tallies.opcodes, language->opcodes[i].name, NULL);
 
     json_t *near = json_array();
     const struct filter_survey *survey = &tallies.functions.survey;

@@ -68,13 +68,15 @@ static struct tapvm_usdt_function *make_labels(tapvm_unit *unit)
     for (uint32_t i = 0; i < count; i++) {
         tapvm_function *function = tapvm_unit_function(unit, i);
         const char *name = tapvm_function_name(function);
+        const char *source_name = function_source_name(function);
         labels[i] = (struct tapvm_usdt_function){.size = sizeof *labels,
                                                  .id = tapvm_function_id(function),
                                                  .name = name,
                                                  .module = module,
                                                  .name_length = (unsigned)strlen(name),
                                                  .module_length = module_length,
-                                                 .calls_warning = calls_warning};
+                                                 .calls_warning = calls_warning,
+                                                 .source_name = source_name ? source_name : name};
     }
     if (short_names_assign(labels, count))
         return labels;
@@ -93,8 +95,12 @@ static const struct tapvm_usdt_function *labels_of(tapvm_unit *unit)
 
 const struct tapvm_usdt_function *label_of(tapvm_function *function)
 {
-    static const struct tapvm_usdt_function nameless = {
-        .size = sizeof nameless, .name = "", .module = "", .calls_warning = ""};
+    static const char empty[] = "";
+    static const struct tapvm_usdt_function nameless = {.size = sizeof nameless,
+                                                        .name = empty,
+                                                        .module = empty,
+                                                        .source_name = empty,
+                                                        .calls_warning = empty};
     const struct tapvm_usdt_function *labels =
         function ? labels_of(tapvm_function_unit(function)) : NULL;
     /* Volatile, so that both of its ends are really read. */
@@ -102,6 +108,7 @@ const struct tapvm_usdt_function *label_of(tapvm_function *function)
         labels ? &labels[(uint32_t)tapvm_function_id(function)] : &nameless;
     (void)label->size;
     usdt_resident(label->calls_warning);
+    usdt_resident(label->source_name);
     usdt_resident(label->name);
     usdt_resident(label->module);
     return (const struct tapvm_usdt_function *)label;

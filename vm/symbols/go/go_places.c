@@ -46,12 +46,27 @@ static struct inlined_call inlined_call(const struct go_program *program,
     return call;
 }
 
+uint32_t go_inlined_call_count(const struct go_program *program, const struct go_record *record)
+{
+    uint32_t count = 0, most = record->function.place_count;
+    struct pc_run run = pc_runs(program, record->inline_table);
+    while (record->inline_tree != GO_NO_OFFSET && pc_run_next(&run) && run.end <= most)
+        if (run.value >= (int32_t)count && run.value < (int32_t)most)
+            count = (uint32_t)run.value + 1;
+    return count;
+}
+
+const char *go_inlined_name(const struct go_program *program, const struct go_record *record,
+                            uint32_t call)
+{
+    return go_string_at(&program->names, inlined_call(program, record, call).name);
+}
+
 static bool read_inlining(const struct go_program *program, const struct go_record *record,
                           struct go_places *places)
 {
     if (record->inline_tree == GO_NO_OFFSET)
         return true;
-    uint32_t call_count = 0;
     struct pc_run run = pc_runs(program, record->inline_table);
     while (pc_run_next(&run)) {
         if (run.end > places->count || run.value >= (int32_t)places->count)
@@ -66,10 +81,8 @@ static bool read_inlining(const struct go_program *program, const struct go_reco
             places->items[i].caller = (uint16_t)call.caller;
             places->items[i].role = (uint8_t)pclntab_role(program, call.id);
         }
-        if (call_count <= (uint32_t)run.value)
-            call_count = (uint32_t)run.value + 1;
     }
-    for (uint32_t i = 0; i < call_count; i++) {
+    for (uint32_t i = go_inlined_call_count(program, record); i--;) {
         uint32_t caller = inlined_call(program, record, i).caller;
         if (caller >= places->count)
             return false;

@@ -25,4 +25,9 @@ struct go_places {
 struct go_places *go_places_read(const struct go_program *program, uint32_t index,
                                  enum go_state *trouble);
 
+/* The calls that were inlined into a function, at any depth. A damaged one's name is NULL. */
+uint32_t go_inlined_call_count(const struct go_program *program, const struct go_record *record);
+const char *go_inlined_name(const struct go_program *program, const struct go_record *record,
+                            uint32_t call);
+
 #endif

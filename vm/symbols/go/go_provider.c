@@ -12,7 +12,8 @@ _Static_assert(GO_MAX_INLINING <= SOURCE_MAX_FRAMES, "every inlined call has roo
 
 struct named_function {
     const struct go_record *record; /* NULL unless the function is exactly one of Go's */
-    bool is_merged;
+    bool is_merged, has_counted;
+    uint32_t inlined_count;
     char *linker_spelling; /* made at first use */
 };
 
@@ -136,6 +137,17 @@ static const char *source_name(void *data, uint32_t function)
     return record ? record->function.name : NULL;
 }
 
+static const char *inlined_function(void *data, uint32_t function, size_t index)
+{
+    const struct go_program *program = usable_program(data);
+    struct named_function *named = &((const struct go_tables *)data)->functions[function];
+    if (program && !named->has_counted)
+        named->inlined_count = go_inlined_call_count(program, named->record);
+    named->has_counted = true;
+    return index < named->inlined_count ? go_inlined_name(program, named->record, (uint32_t)index)
+                                        : NULL;
+}
+
 static const char *language(void *data, uint32_t function)
 {
     (void)function;
@@ -177,6 +189,7 @@ const struct source_provider go_provider = {
     .frames = find_frames,
     .name = linker_name,
     .source_name = source_name,
+    .inlined = inlined_function,
     .language = language,
     .warning = warning,
 };

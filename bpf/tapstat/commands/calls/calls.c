@@ -41,6 +41,7 @@ static struct row_key name_key(const struct calls *calls, const struct call_key 
     if (!style->is_host || style->by.caller) {
         row.id = key->function_id;
         function = sent_names_find(names, process, NAME_FUNCTION, row.id);
+        row.source_name = sent_names_find_source_name(names, process, row.id);
     }
     row.name = style->is_host ? sent_names_find(names, process, NAME_TEXT, key->import) : function;
     if (style->is_host) {
@@ -60,7 +61,7 @@ static bool passes_filters(struct calls *calls, const struct call_key *key, cons
                              ? sent_names_find(calls->session->names, &key->process, NAME_MODULE,
                                                MODULE_OF(key->function_id))
                              : "";
-    return report_filter_passes(&calls->session->filter, import, module);
+    return report_filter_passes(&calls->session->filter, import, NULL, module);
 }
 
 static tapvm_error *write_slow_call(void *state, const void *record, size_t size)

@@ -31,12 +31,13 @@ static uint64_t errors_of(const struct calls_row *row)
 static json_t *names_json(const struct calls_style *style, const struct row_key *key)
 {
     /* clang-format off */
-    return json_pack("{so* so* ss ss* ss* so*}",
+    return json_pack("{so* so* ss ss* ss* ss* so*}",
                      "pid", key->pid ? json_integer(key->pid) : NULL,
                      "thread", key->thread ? json_integer(key->thread) : NULL,
                      "function", key->name,
                      "import_module", key->module,
                      "caller", key->caller,
+                     style->is_host ? "caller_source_name" : "source_name", key->source_name,
                      style->is_host ? "caller_id" : "id", key->id ? output_json_id(key->id) : NULL);
     /* clang-format on */
 }
@@ -74,9 +75,9 @@ static void write_names(const struct row_key *key, FILE *file)
     if (key->module && strcmp(key->module, WASI_MODULE) != 0 &&
         strcmp(key->module, OLD_WASI_MODULE) != 0)
         fprintf(file, "%s.", key->module);
-    fputs(key->name, file);
+    fputs(key->caller ? key->name : shown_name(key->name, key->source_name), file);
     if (key->caller)
-        fprintf(file, " from %s", key->id ? key->caller : "the host");
+        fprintf(file, " from %s", key->id ? shown_name(key->caller, key->source_name) : "the host");
 }
 
 static void write_title(const struct row_key *key, FILE *file)

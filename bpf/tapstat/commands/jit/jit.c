@@ -33,7 +33,8 @@ static bool passes_filters(struct jit *jit, const struct process_key *process, u
         return true;
     const char *function = sent_names_find(jit->session->names, process, NAME_FUNCTION, id);
     const char *module = sent_names_find(jit->session->names, process, NAME_MODULE, MODULE_OF(id));
-    return report_filter_passes(&jit->session->filter, function, module);
+    const char *source_name = sent_names_find_source_name(jit->session->names, process, id);
+    return report_filter_passes(&jit->session->filter, function, source_name, module);
 }
 
 static tapvm_compilation event_of(struct sent_names *names, const struct jit_record *record)
@@ -82,6 +83,7 @@ static tapvm_error *write_event(void *state, const void *bytes, size_t size)
         .pid = settings->format == FORMAT_JSON || !settings->pid ? process->pid : 0,
         .function_id = id,
         .function = sent_names_find(session->names, process, NAME_FUNCTION, id),
+        .source_name = sent_names_find_source_name(session->names, process, id),
         .module = sent_names_find(session->names, process, NAME_MODULE, MODULE_OF(id)),
         .source = {.file = sent_names_find_text(session->names, process, record->file),
                    .line = record->line},

@@ -70,8 +70,11 @@ static tapvm_error *keep_stack(struct memory *memory, const struct process_key *
     row->frame_count = 0;
     for (size_t i = 0; i < growth->frame_count; i++) {
         const struct growth_frame *frame = &growth->frames[i];
+        const char *source_name =
+            sent_names_find_source_name(memory->session->names, process, frame->function_id);
         row->frames[i] = (struct named_frame){
             .function = keep_name(memory, process, NAME_FUNCTION, frame->function_id),
+            .source_name = source_name ? intern(&memory->report.names, source_name) : NULL,
             .file = keep_name(memory, process, NAME_TEXT, frame->file),
             .function_id = frame->function_id,
             .line = frame->line,
@@ -89,10 +92,11 @@ static size_t frame_at_fault(const struct memory *memory, const struct process_k
                              const struct growth *growth)
 {
     for (size_t i = 0; i < growth->frame_count; i++) {
-        const char *name = sent_names_find(memory->session->names, process, NAME_FUNCTION,
-                                           growth->frames[i].function_id);
+        uint64_t id = growth->frames[i].function_id;
+        const char *name = sent_names_find(memory->session->names, process, NAME_FUNCTION, id);
+        const char *source_name = sent_names_find_source_name(memory->session->names, process, id);
         if (!filter_matches(memory->allocators, name) &&
-            !(memory->skip && filter_matches(memory->skip, name)))
+            !(memory->skip && filter_matches_function(memory->skip, name, source_name)))
             return i;
     }
     return 0;
@@ -131,8 +135,9 @@ static tapvm_error *add_growth(void *state, const void *key_bytes, const void *v
     struct row_key key = {.pid = process->pid,
                           .id = id,
                           .name = sent_names_find(names, process, NAME_FUNCTION, id),
+                          .source_name = sent_names_find_source_name(names, process, id),
                           .module = sent_names_find(names, process, NAME_MODULE, MODULE_OF(id))};
-    if (!report_filter_passes(&memory->session->filter, key.name, key.module))
+    if (!report_filter_passes(&memory->session->filter, key.name, key.source_name, key.module))
         return NULL;
     if (rows_are_full_for(&memory->report.growths, &key, MAX_KEYS)) {
         memory->session->has_too_many_rows = true;

@@ -32,10 +32,11 @@ static void write_module(const struct module_row *row, FILE *file)
 
 static void write_frame(const struct named_frame *frame, FILE *file)
 {
+    const char *name = shown_name(frame->function, frame->source_name);
     if (*frame->file && frame->line)
-        fprintf(file, "%s at %s:%" PRIu32 "\n", frame->function, frame->file, frame->line);
+        fprintf(file, "%s at %s:%" PRIu32 "\n", name, frame->file, frame->line);
     else
-        fprintf(file, "%s at 0x%" PRIx32 "\n", frame->function, frame->offset);
+        fprintf(file, "%s at 0x%" PRIx32 "\n", name, frame->offset);
 }
 
 static void write_growth(const struct growth_row *row, FILE *file)
@@ -100,8 +101,9 @@ static json_t *stack_json(const struct growth_row *row)
     for (size_t i = 0; i < row->frame_count; i++) {
         const struct named_frame *frame = &row->frames[i];
         /* clang-format off */
-        json_t *item = json_pack("{ss so sI ss* so*}",
+        json_t *item = json_pack("{ss ss* so sI ss* so*}",
                                  "function", frame->function,
+                                 "source_name", frame->source_name,
                                  "id", output_json_id(frame->function_id),
                                  "offset", (json_int_t)frame->offset,
                                  "file", *frame->file ? frame->file : NULL,
@@ -121,10 +123,11 @@ static json_t *growth_json(const void *context, const void *item)
         return NULL;
     const json_t *frame = json_array_get(stack, row->own_frame);
     /* clang-format off */
-    return json_pack("{so* ss* ss sO* sO* sO* sI sI sI so*}",
+    return json_pack("{so* ss* ss ss* sO* sO* sO* sI sI sI so*}",
                      "pid", row->key.pid ? json_integer(row->key.pid) : NULL,
                      "module", row->key.module,
                      "function", row->key.name,
+                     "source_name", row->key.source_name,
                      "id", json_object_get(frame, "id"),
                      "file", json_object_get(frame, "file"),
                      "line", json_object_get(frame, "line"),

@@ -14,6 +14,7 @@ struct module_row {
 
 struct named_frame {
     const char *function, *file; /* in the report's `names`; the file is empty when unknown */
+    const char *source_name;     /* likewise, or NULL */
     uint64_t function_id;
     uint32_t line, offset;
 };

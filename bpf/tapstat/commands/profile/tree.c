@@ -190,7 +190,7 @@ static bool passes(const struct profile_function *function, struct report_filter
     /* A profile of labels alone has samples too, and its reader should learn where they went. */
     filter->has_seen_any = true;
     return (function->kind == KIND_GUEST || function->kind == KIND_HOST) &&
-           report_filter_passes(filter, function->name, function->module);
+           report_filter_passes(filter, function->name, NULL, function->module);
 }
 
 /* What holds for a node's whole stack. */

@@ -76,10 +76,10 @@ void activity_add_opcode(struct activity *activity, const char *opcode, uint32_t
                &(struct tally){.amount = instructions});
 }
 
-void activity_add_function(struct activity *activity, struct row_key module_and_name, uint32_t tier,
-                           const struct tally *tally)
+void activity_add_function(struct activity *activity, struct row_key module_and_names,
+                           uint32_t tier, const struct tally *tally)
 {
-    add_ranked(activity, &activity->functions, module_and_name, tier, tally);
+    add_ranked(activity, &activity->functions, module_and_names, tier, tally);
 }
 
 void activity_add_traps(struct activity *activity, struct row_key module_and_reason, uint64_t count)
@@ -169,8 +169,9 @@ static json_t *ranking_json(const struct sheet *sheet)
         const uint64_t *sum = &row->values[SUM];
         if (sum[INSTRUCTIONS] > 0)
             array =
-                with_item(array, json_pack("{s[s*s*] sI sI sI}", "labels", row->labels.texts[0],
-                                           row->labels.texts[1], "instructions", sum[INSTRUCTIONS],
+                with_item(array, json_pack("{s[s*s*] ss* sI sI sI}", "labels", row->labels.texts[0],
+                                           row->labels.texts[1], "source_name",
+                                           row->labels.texts[2], "instructions", sum[INSTRUCTIONS],
                                            "compiled", sum[COMPILED], "calls", sum[CALLS]));
     }
     return array;

@@ -41,8 +41,8 @@ void activity_free(struct activity *activity);
 /* These rank things for a glance. What finds no room is left out, unlike in the metrics. */
 void activity_add_opcode(struct activity *activity, const char *opcode, uint32_t tier,
                          uint64_t instructions);
-void activity_add_function(struct activity *activity, struct row_key module_and_name, uint32_t tier,
-                           const struct tally *tally);
+void activity_add_function(struct activity *activity, struct row_key module_and_names,
+                           uint32_t tier, const struct tally *tally);
 void activity_add_traps(struct activity *activity, struct row_key module_and_reason,
                         uint64_t count);
 

@@ -60,10 +60,12 @@ static void add_instructions(struct ledger *ledger, const struct entry *entry)
 static void add_function(struct ledger *ledger, const struct entry *entry)
 {
     struct row_key labels = LABELS(entry->module, entry->texts[0]);
-    activity_add_function(&ledger->activity, labels, entry->variant, &entry->tally);
+    const char *source_name = entry->texts[1] && *entry->texts[1] ? entry->texts[1] : NULL;
+    activity_add_function(&ledger->activity, LABELS(entry->module, entry->texts[0], source_name),
+                          entry->variant, &entry->tally);
     if (ledger->metrics.limits[METRIC_FUNCTION_CALLS] == 0)
         return;
-    if (!filter_matches(ledger->session->settings->filter, entry->texts[0]))
+    if (!filter_matches_function(ledger->session->settings->filter, entry->texts[0], source_name))
         labels = LABELS(OTHER_NAME, OTHER_NAME);
     struct sheet_row *row = sheet_find(&ledger->functions, labels, true);
     if (!row) {

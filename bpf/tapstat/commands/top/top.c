@@ -112,9 +112,10 @@ static tapvm_error *add_sum(void *state, const void *key_bytes, const void *coun
     struct row_key row = {.pid = key->process.pid,
                           .id = id,
                           .name = sent_names_find(names, &key->process, NAME_FUNCTION, id),
+                          .source_name = sent_names_find_source_name(names, &key->process, id),
                           .module =
                               sent_names_find(names, &key->process, NAME_MODULE, MODULE_OF(id))};
-    return report_filter_passes(&top->session->filter, row.name, row.module)
+    return report_filter_passes(&top->session->filter, row.name, row.source_name, row.module)
                ? top_table_add(&top->gathered, &row, counts)
                : NULL;
 }

@@ -65,7 +65,8 @@ static int by_tier(const void *left, const void *right)
 static int by_name(const void *left, const void *right)
 {
     const struct top_row *a = left, *b = right;
-    return strcmp(a->key.name, b->key.name);
+    return strcmp(shown_name(a->key.name, a->key.source_name),
+                  shown_name(b->key.name, b->key.source_name));
 }
 
 const char *const top_order_names[TOP_ORDER_COUNT + 1] = {[BY_INSTRUCTIONS] = "instructions",
@@ -136,7 +137,7 @@ static void put_row(const struct top_table *table, const struct top_row *row,
             rate_text(table, row->counts.calls, calls), tier_name(tier_of(row)));
     if (variety.pids)
         fprintf(file, "%7" PRIu32 "  ", row->key.pid);
-    fputs(row->key.name, file);
+    fputs(shown_name(row->key.name, row->key.source_name), file);
     if (variety.modules)
         fprintf(file, "  [%s]", row->key.module);
 }
@@ -160,10 +161,11 @@ static json_t *row_json(const void *context, const void *item)
     (void)context;
     const struct top_row *row = item;
     /* clang-format off */
-    return json_pack("{sI ss ss so ss sI sI sI}",
+    return json_pack("{sI ss ss ss* so ss sI sI sI}",
                      "pid", (json_int_t)row->key.pid,
                      "module", row->key.module,
                      "function", row->key.name,
+                     "source_name", row->key.source_name,
                      "id", output_json_id(row->key.id),
                      "tier", tier_name(tier_of(row)),
                      "calls", (json_int_t)row->counts.calls,

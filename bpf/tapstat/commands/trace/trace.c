@@ -83,6 +83,8 @@ static tapvm_error *write_event(void *state, const void *record, size_t size)
         .function_id = event->function_id,
         .function =
             sent_names_find(session->names, &event->process, NAME_FUNCTION, event->function_id),
+        .source_name =
+            sent_names_find_source_name(session->names, &event->process, event->function_id),
         .offset = event->offset,
         .opcode = sent_names_find(session->names, &event->process, NAME_OPCODE, event->opcode),
         .immediates = (const char *)&event->operands[event->operand_room],

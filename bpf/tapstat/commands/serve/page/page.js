@@ -10,7 +10,8 @@ import {
  * @typedef {{seconds: number, interpreted: number, compiled: number, compilations: number,
  *   failures: number, tracer_deopts: number, other_deopts: number, traps: number,
  *   memory_bytes: number, unix_ns: number}} Sample
- * @typedef {{labels: string[], instructions: number, compiled: number, calls: number}} Ranked
+ * @typedef {{labels: string[], source_name?: string, instructions: number, compiled: number,
+ *   calls: number}} Ranked
  * @typedef {{module: string, reason: string, count: number, age_seconds: number}} Trap
  * @typedef {{pid: number, is_uncounted: boolean, modules: string[], module_count: number,
  *   interpreted: number, compiled: number, memory_bytes: number, limit_bytes: number,
@@ -102,7 +103,7 @@ function showRankings({ samples, ranked_samples: rankedSamples, functions, opcod
     element("td", "number", percent(Math.min(row.instructions, total), total)),
   ];
   fill("functions", functions.map(row => [
-    nameCell("code", row.labels[1]),
+    nameCell("code", row.source_name ?? row.labels[1]),
     nameCell("faint optional", row.labels[0]),
     ...share(row, functions),
     element("td", "number optional", count(row.calls / seconds)),
