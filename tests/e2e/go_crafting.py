@@ -7,7 +7,7 @@ from crafting import (BLOCK, BR_IF, BR_TABLE, CALL, CODE, DATA, ELEMENTS, END, E
                       UNREACHABLE, ZERO, body, custom, listed, number, section, signature, sized)
 
 MEMORIES, GLOBAL_GET, GLOBAL_SET, I64_CONST, I64_STORE = 5, b"\x23", b"\x24", b"\x42", b"\x37\3\0"
-FIRST_SLOT, HEADER, MODULE_DATA, INLINE_TREE, VERSION = 0x1000, 0x1100, 0x1800, 0x1000, 0x1a00
+FIRST_SLOT, HEADER, MODULE_DATA, INLINE_TREE, VERSION = 0x1000, 0x1100, 0x800, 0x1000, 0xa00
 NONE = 0xffffffff
 LOAD_SP = GLOBAL_GET + b"\0" + LOCAL_SET + b"\1"
 
