@@ -16,7 +16,7 @@ struct source_provider {
     void (*close)(void *tables);
     /* As wasm_source. */
     tapvm_source (*locate)(void *tables, uint32_t function, uint32_t offset);
-    /* As wasm_source_frames, but the caller names the last. With 0, `locate` gives the only one. */
+    /* As wasm_source_frames, but the last needs no name. With 0, `locate` gives the only one. */
     size_t (*frames)(void *tables, uint32_t function, uint32_t offset,
                      struct source_frame frames[static SOURCE_MAX_FRAMES]);
     /* As wasm_inlined_function. */

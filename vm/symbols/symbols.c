@@ -289,7 +289,8 @@ size_t wasm_source_frames(const struct wasm_module *module, uint32_t function, u
     ask_about_function(answer_frames, &question);
     if (!question.count)
         frames[question.count++] = (struct source_frame){0};
-    frames[question.count - 1].function = frame_name(module, function);
+    if (!frames[question.count - 1].function)
+        frames[question.count - 1].function = frame_name(module, function);
     return question.count;
 }
 

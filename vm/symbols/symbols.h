@@ -45,6 +45,7 @@ tapvm_source wasm_source(const struct wasm_module *module, uint32_t function, ui
  * The frames of one instruction, innermost first. The first is at wasm_source's position. The last
  * is the function itself, in its author's spelling, at the outermost inlined call. Returns how many
  * it wrote, at least one. Those that do not fit in `most` are left out before the last.
+ * As in Go's own tracebacks, a wrapper that Go's compiler wrote gives way to what it inlined.
  */
 size_t wasm_source_frames(const struct wasm_module *module, uint32_t function, uint32_t offset,
                           struct source_frame *frames, size_t most);

@@ -244,7 +244,7 @@ static json_t *symbol_item(tapvm_function *function, uint32_t offset)
     tapvm_source_frame frames[TAPVM_MAX_SOURCE_FRAMES];
     size_t count = tapvm_function_frames(function, offset, frames, COUNT_OF(frames));
     tapvm_source source = source_near(function, offset, frames, count);
-    const char *spelling = function_source_name(function);
+    const char *spelling = function_source_name(function) ? frames[count - 1].function : NULL;
     return json_pack(
         "{so so so sI so* so*}", "name", name_text(tapvm_function_name(function)), "module",
         text_within(tapvm_unit_name(tapvm_function_unit(function)), LONGEST_PATH), "file",

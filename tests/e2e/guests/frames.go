@@ -57,11 +57,10 @@ type Hotel struct {
 type Stack[T any] struct{ items []T }
 type Zähler int
 
-func inner() int { return bottom() + 1 }
-func outer() int { return inner() * 2 }
+func inner() int { return bottom() }
+func outer() int { return inner() }
 
-//go:noinline
-func (z Zähler) Count() int { return outer() + int(z) }
+func (z Zähler) Count() int { return outer() }
 
 func (s *Stack[T]) Each(visit func(T) int) (sum int) {
 	for item := range slices.Values(s.items) {

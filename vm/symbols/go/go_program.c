@@ -123,11 +123,15 @@ bool go_is_dispatch(const struct go_program *program, uint32_t function, uint32_
 
 uint32_t go_offset_of(const struct go_program *program, uint64_t pc)
 {
-    const struct go_places *places = places_of(program, go_function_at(program, pc));
+    uint32_t function = go_function_at(program, pc);
+    const struct go_places *places = places_of(program, function);
     if (!places)
         return 0;
     const struct go_place *place = &places->items[go_place(pc)];
-    return place->call ? place->call : place->start;
+    if (place->call)
+        return place->call;
+    /* The entry may have no instruction but the dispatch, as that of runtime.goexit. */
+    return go_place(pc) ? place->start : program->module->functions[function].code_offset;
 }
 
 void go_read_initial(const struct go_program *program, uint64_t address, void *to, size_t size)

@@ -102,7 +102,7 @@ static size_t find_frames(void *data, uint32_t function, uint32_t offset,
         found[0].line = go_function(program, function)->start_line;
     size_t count = 0;
     for (size_t i = 0; i < found_count; i++)
-        if (i + 1 == found_count || found[i].role != GO_WRAPPER)
+        if (found[i].role != GO_WRAPPER || (i + 1 == found_count && count == 0))
             frames[count++] =
                 (struct source_frame){found[i].function, found[i].file, found[i].line, 0};
     return count;

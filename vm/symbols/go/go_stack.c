@@ -309,11 +309,22 @@ static struct kept find_callers(struct join *join, size_t count, size_t go_end)
     return (struct kept){0, go_end, join->stack->top ? GO_STACK_WHOLE : GO_STACK_OF_SCHEDULER};
 }
 
+/* Go has no frame for a function that has jumped to another. */
+static bool has_jumped(const struct join *join, size_t index)
+{
+    const struct wasm_module *module = join->runtime->module;
+    struct go_stack_frame frame = join->wasm[index];
+    struct wasm_instruction call;
+    return index > 0 && is_go(join, index) &&
+           decode_call(module, frame.function, frame.offset, &call) &&
+           !is_plain_wasm_call(module, &call) && is_tail_call(module, frame.function, call);
+}
+
 static bool add_wasm_frames(const struct join *join, size_t first, size_t end,
                             struct go_stack_frames *frames)
 {
     for (size_t i = first; i < end; i++)
-        if (!add_frame(join->runtime, join->wasm[i], frames))
+        if (!has_jumped(join, i) && !add_frame(join->runtime, join->wasm[i], frames))
             return false;
     return true;
 }
