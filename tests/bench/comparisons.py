@@ -19,6 +19,7 @@ from profiling import profile_cost, split_error, unknown_frames
 from rewriting import with_counters
 from serving import FLEET_SIZE, exporter_memory, service_throughput, slowest_scrape
 from setups import NODE, SIMD_GUEST, WASM3, host, tapvm, tapvm_without_probes, wasmer
+from symbolizing import symbolize_time
 from warm import on_dprint, roughly, warmed_up, worst_guest
 from watching import (first_counts_milliseconds, first_event_milliseconds, idle_cpu, longest_wait,
                       recovery_milliseconds, while_busy)
@@ -148,6 +149,9 @@ SECTIONS = {
         Row("serve-scrape-settled", 100, "… once they have stopped",
             partial(slowest_scrape, is_settled=True)),
         Row("serve-memory", 64, "… the exporter's peak memory", exporter_memory),
+    ],
+    "tapvm symbolize": [
+        Row("symbolize", None, "frames all over Ruby, over llvm-symbolizer", symbolize_time),
     ],
     "Ten times the job": [
         Row("more-functions", 12, "time with ten times the functions", tenfold(more_functions)),
