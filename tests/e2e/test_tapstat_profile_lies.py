@@ -101,6 +101,15 @@ def test_a_report_keeps_to_its_size_and_says_what_was_cut(liar, form, tmp_path):
         assert sum(row["samples"] for row in profile["rows"]) == total > profile["cut"] > 0
 
 
+@pytest.mark.parametrize("form", ["folded", "table", "svg"])
+def test_inlined_calls_past_the_limit_count_for_their_callers(liar, form):
+    vm = liar("asleep", "nested")
+    tracer = limited("profile", "--wall", "--format", form, "-o", "/dev/null", "-p", vm.pid)
+    vm.wait_for_line("^enough$")
+    tracer.send_signal(signal.SIGINT)
+    assert "inlined functions count for their callers" in check_end(tracer, status=0).stderr
+
+
 def test_a_full_tree_cuts_stacks_short_and_loses_no_sample(liar):
     tracer = limited("profile", "--wall", "--hz", 1000, "-i", "3s", "-o", "/dev/null", "-p",
                      liar("asleep", "branching").pid)

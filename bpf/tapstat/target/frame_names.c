@@ -65,6 +65,12 @@ const char *intern_reply_text(struct set *texts, const char *text)
                             texts->bytes < MAX_TEXTS_BYTES ? LONGEST_TEXT_BYTES : 0);
 }
 
+const void *intern_reply_bytes(struct set *texts, const void *bytes, size_t size)
+{
+    return set_add_within(texts, texts->bytes < MAX_TEXTS_BYTES ? SIZE_MAX : 0, bytes, size,
+                          size + 1);
+}
+
 const char *intern_reply_member(struct set *texts, const json_t *object, const char *key)
 {
     return intern_reply_text(texts, json_string_value(json_object_get(object, key)));
@@ -96,9 +102,7 @@ void frame_set_inlined(struct frame_name *frame, struct set *texts,
         if (!copies[i].function || !copies[i].file)
             return;
     }
-    size_t size = count * sizeof *copies;
-    frame->inlined =
-        set_add_within(texts, texts->bytes < MAX_TEXTS_BYTES ? SIZE_MAX : 0, copies, size, size);
+    frame->inlined = intern_reply_bytes(texts, copies, count * sizeof *copies);
     frame->inlined_count = frame->inlined ? (uint32_t)count : 0;
 }
 

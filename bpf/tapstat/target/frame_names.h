@@ -60,7 +60,9 @@ void frame_names_clear(struct frame_names *names);
 
 /* intern_printable within the limits on a VM's texts. NULL stands for "". */
 const char *intern_reply_text(struct set *texts, const char *text);
-/* The same for a member of an object. One that is no string is "". */
+/* One copy of a list, within the same limits. NULL without room. */
+const void *intern_reply_bytes(struct set *texts, const void *bytes, size_t size);
+/* intern_reply_text for a member of an object. One that is no string is "". */
 const char *intern_reply_member(struct set *texts, const json_t *object, const char *key);
 
 /* The request `locate` or `symbols`, about the items from `first` up to `end`. */

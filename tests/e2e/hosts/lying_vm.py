@@ -72,7 +72,8 @@ def wide(request):
 
 
 def nonsense(request):
-    junk = [None, 1.5, "\x1b", {}, [], [[]], [None, {}], {"frames": 7}, {"frames": [7, "", []]}]
+    junk = [None, 1.5, "\x1b", {}, [], [[]], [None, {}], {"frames": 7}, {"name": "f", "source_name": 7, "inlined": [7, {"function": "\x1b"}] * 99},
+            {"frames": [7, "", []]}]
     return {key: random.choices(junk, k=len(request.get(key, junk)))
             for key in ("addresses", "places", "threads")}
 
@@ -107,8 +108,17 @@ def branching(request):
             "threads": [thread(shuffled_frames(1000)) for _ in range(10)]}
 
 
+def nested(request):
+    """Every frame claims as many inlined calls as one can have: 128,000 in a stack."""
+    if "places" not in request and next(rounds) == 8:
+        print("enough", flush=True)
+    inlined = [{"function": f"f{level}"} for level in range(128)]
+    return {"places": [{"name": f"{id}", "inlined": inlined} for id, _ in request.get("places", [])],
+            "threads": [thread(shuffled_frames(1000))]}
+
+
 REPLIES = {"endless": endless, "wide": wide, "nonsense": nonsense, "bulky": bulky,
-           "tangled": tangled, "branching": branching}
+           "tangled": tangled, "branching": branching, "nested": nested}
 
 
 def serve(door):

@@ -7,7 +7,7 @@
 
 /* For a report's head, and for what a stack takes beside its frames. */
 #define HEAD_BYTES 4096
-#define STACK_BYTES 64
+#define STACK_BYTES 96
 
 struct priced_stack {
     uint64_t *samples;

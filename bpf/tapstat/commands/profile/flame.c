@@ -51,7 +51,7 @@ static const char *class_of(const struct merged_node *node)
 {
     if (!node->function || node->function->kind == KIND_LABEL)
         return "label";
-    if (node->function->kind != KIND_GUEST)
+    if (!is_guest_code(node->function))
         return node->function->kind == KIND_HOST ? "host" : "unknown";
     return 2 * node->compiled >= node->total ? "compiled" : "interpreted";
 }
@@ -76,7 +76,7 @@ static void write_details(const struct drawing *drawing, const struct merged_nod
     fprintf(drawing->file, "\n%s %s, %.1f%% (%.1f%% in itself)", count_text(node->total, total),
             node->total == 1 ? "sample" : "samples", percent(node->total, drawing->total),
             node->self ? percent(node->self, drawing->total) : 0.0);
-    if (node->function && node->function->kind == KIND_GUEST) {
+    if (node->function && is_guest_code(node->function)) {
         fprintf(drawing->file, "\n%.0f%% compiled, in ", percent(node->compiled, node->total));
         write_text(node->function->module, drawing->file);
     }

@@ -2,14 +2,17 @@
 #include "bpf/tapstat/commands/profile/formats.h"
 
 #include "bpf/tapstat/commands/profile/budget.h"
+#include "bpf/tapstat/target/frame_output.h"
 #include "probes/base/error.h"
+#include "probes/base/json.h"
 #include "probes/base/text.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 /* Its keys, its tier and its numbers. */
-#define JSON_FRAME_BYTES 128
+#define JSON_FRAME_BYTES 160
+#define JSON_INLINED_BYTES 64
 
 static void write_stack(const struct merged_node *node, FILE *file)
 {
@@ -69,17 +72,43 @@ static json_t *frame_json(const struct profile_location *location)
     const struct profile_function *function = location->function;
     if (function->kind != KIND_GUEST)
         return json_pack("{ss}", "function", function->title);
-    return json_pack("{ss ss sI sI ss ss* so*}", "function", function->name, "module",
-                     function->module, "index", (json_int_t)function->index, "offset",
-                     (json_int_t)location->offset, "tier", tier_name((tapvm_tier)location->tier),
-                     "file", *location->file ? location->file : NULL, "line",
-                     *location->file ? json_integer(location->line) : NULL);
+    struct source_frame inlined[SOURCE_MAX_FRAMES];
+    for (size_t i = 0; i < location->inlined_count; i++) {
+        struct profile_line line = location->inlined[i];
+        inlined[i] = (struct source_frame){line.function->name, line.file, (uint32_t)line.line, 0};
+    }
+    return with_frame_source(json_pack("{ss ss sI sI ss}", "function", function->name, "module",
+                                       function->module, "index", (json_int_t)function->index,
+                                       "offset", (json_int_t)location->offset, "tier",
+                                       tier_name((tapvm_tier)location->tier)),
+                             &(struct frame_name){.name = function->name,
+                                                  .source_name = function->source_name,
+                                                  .file = location->file,
+                                                  .line = location->line,
+                                                  .inlined = inlined,
+                                                  .inlined_count = location->inlined_count});
 }
 
-static bool write_row(const struct profile_node *innermost, FILE *file)
+/* That of the innermost guest frame, so a host call counts for the line that made it. */
+static bool write_line(const struct profile_node *node, FILE *file)
 {
-    bool is_whole = true;
-    fprintf(file, "{\"samples\": %" PRIu64 ", \"frames\": [", innermost->samples);
+    while (node->parent && node->location->function->kind != KIND_GUEST &&
+           node->location->function->kind != KIND_UNKNOWN)
+        node = node->parent;
+    const struct profile_location *location = node->location;
+    json_t *members = json_pack("{ss sI}", "file", *location->file ? location->file : "unknown",
+                                "line", (json_int_t)(*location->file ? location->line : 0));
+    json_dumpf(members, file, JSON_EMBED);
+    fputs(", ", file);
+    json_decref(members);
+    return members;
+}
+
+static bool write_row(const struct profile_node *innermost, bool is_by_line, FILE *file)
+{
+    fputc('{', file);
+    bool is_whole = !is_by_line || write_line(innermost, file);
+    fprintf(file, "\"samples\": %" PRIu64 ", \"frames\": [", innermost->samples);
     for (const struct profile_node *node = innermost; node && is_whole; node = node->parent) {
         json_t *frame = frame_json(node->location);
         is_whole = frame;
@@ -90,14 +119,24 @@ static bool write_row(const struct profile_node *innermost, FILE *file)
     return is_whole;
 }
 
+static size_t json_size(const char *text)
+{
+    return text ? escaped_size(text, "\"\\", 2) : 0;
+}
+
 static size_t json_price(const struct profile_location *location)
 {
     const struct profile_function *function = location->function;
-    const char *texts[] = {function->kind == KIND_GUEST ? function->name : function->title,
-                           function->module, location->file};
-    size_t bytes = JSON_FRAME_BYTES;
-    for (size_t i = 0; i < COUNT_OF(texts); i++)
-        bytes += escaped_size(texts[i], "\"\\", 2);
+    size_t bytes = JSON_FRAME_BYTES + json_size(function->module) + json_size(location->file) +
+                   json_size(function->kind == KIND_GUEST ? function->name : function->title) +
+                   json_size(function->source_name);
+    /* By line, a row may repeat the file. */
+    bytes += function->file ? JSON_INLINED_BYTES + json_size(location->file) : 0;
+    for (size_t i = 0; i < location->inlined_count; i++) {
+        struct profile_line line = location->inlined[i];
+        bytes += JSON_INLINED_BYTES + json_size(line.function->name) +
+                 json_size(line.function->source_name) + json_size(line.file);
+    }
     return bytes;
 }
 
@@ -123,7 +162,7 @@ tapvm_error *write_json(struct profile_report *report, FILE *file)
             continue;
         fputs(separator, file);
         separator = ", ";
-        if (!write_row(node, file))
+        if (!write_row(node, report->tree->is_by_line, file))
             return error_out_of_memory();
     }
     fputs("]}\n", file);

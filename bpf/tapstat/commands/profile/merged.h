@@ -1,4 +1,7 @@
-/* A tree of calls by function alone, whatever the offset and tier: what a flame graph draws. */
+/*
+ * A tree of calls by title alone, whatever the offset and tier, in which an inlined call is a node
+ * too: what a flame graph draws.
+ */
 #ifndef BPF_TAPSTAT_COMMANDS_PROFILE_MERGED_H
 #define BPF_TAPSTAT_COMMANDS_PROFILE_MERGED_H
 
@@ -6,8 +9,10 @@
 
 struct merged_node {
     struct merged_node *parent;
-    const struct profile_function *function; /* NULL in the root */
+    const char *title;
 
+    const struct profile_function *function; /* one with that title; NULL in the root */
+    size_t depth;
     struct merged_node *first_child, *next_sibling; /* by title; none is without samples */
     size_t number;                                  /* its place in `nodes`, from 1 */
     uint64_t self, total;
@@ -17,6 +22,7 @@ struct merged_node {
 struct merged {
     struct merged_node root;
     struct set nodes;
+    bool lacks_inlined; /* past its limits */
 };
 
 /* Clear `nodes` afterwards, whatever the outcome. */

@@ -36,6 +36,7 @@ enum field {
     MAPPING_HAS_FUNCTIONS = 7,
     MAPPING_HAS_FILENAMES = 8,
     MAPPING_HAS_LINE_NUMBERS = 9,
+    MAPPING_HAS_INLINE_FRAMES = 10,
 
     LOCATION_ID = 1,
     LOCATION_MAPPING_ID = 2,
@@ -156,15 +157,16 @@ static uint64_t mapping_number(struct encoder *encoder, const char *module)
         put_number(&mapping, MAPPING_HAS_FUNCTIONS, true);
         put_number(&mapping, MAPPING_HAS_FILENAMES, true);
         put_number(&mapping, MAPPING_HAS_LINE_NUMBERS, true);
+        put_number(&mapping, MAPPING_HAS_INLINE_FRAMES, true);
         put_message(&encoder->profile, PROFILE_MAPPING, &mapping);
     }
     return number;
 }
 
 /* pprof gives each function one file, so one with lines from several files becomes several. */
-static uint64_t function_number(struct encoder *encoder, const struct profile_location *location)
+static uint64_t function_number(struct encoder *encoder, struct profile_line line)
 {
-    struct numbered key = {.first = location->function->title, .second = location->file};
+    struct numbered key = {.first = line.function->title, .second = line.file};
     uint64_t number;
     if (take_number(encoder, &encoder->functions, key, &number)) {
         struct message function = {0};
@@ -178,10 +180,6 @@ static uint64_t function_number(struct encoder *encoder, const struct profile_lo
 
 static void put_location(struct encoder *encoder, const struct profile_location *location)
 {
-    struct message line = {0};
-    put_number(&line, LINE_FUNCTION_ID, function_number(encoder, location));
-    put_number(&line, LINE_LINE, location->line);
-
     struct message message = {0};
     put_number(&message, LOCATION_ID, location->number);
     if (location->function->kind == KIND_GUEST) {
@@ -189,8 +187,15 @@ static void put_location(struct encoder *encoder, const struct profile_location 
         put_number(&message, LOCATION_MAPPING_ID, mapping);
         put_number(&message, LOCATION_ADDRESS, location->offset);
     }
-    put_message(&message, LOCATION_LINE, &line);
+    for (size_t level = 0; level < location_depth(location); level++) {
+        struct profile_line source = location_line(location, level);
+        struct message line = {0};
+        put_number(&line, LINE_FUNCTION_ID, function_number(encoder, source));
+        put_number(&line, LINE_LINE, source.line);
+        put_message(&message, LOCATION_LINE, &line);
+    }
     put_message(&encoder->profile, PROFILE_LOCATION, &message);
+    write_out(encoder, Z_NO_FLUSH);
 }
 
 static void put_sample(struct encoder *encoder, const struct profile_node *innermost,

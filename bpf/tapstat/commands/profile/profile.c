@@ -22,6 +22,7 @@ static const struct profile_format {
 } formats[] = {
     {"folded", ".folded", write_folded, .can_repeat = true},
     {"text", ".txt", write_folded, .can_repeat = true},
+    {"table", ".table", write_table, .can_repeat = true},
     {"json", ".json", write_json, .can_repeat = true},
     {"svg", ".svg", write_flame_graph, .can_repeat = false},
     {"pprof", ".pprof", write_pprof, .is_binary = true},
@@ -31,6 +32,7 @@ static const struct profile_format {
 struct profile {
     struct sampler_options sampling;
     const struct profile_format *format;
+    uint64_t top;
 
     struct tree tree;
     struct sampler *sampler;
@@ -48,6 +50,18 @@ static const struct profile_format *format_of_path(const char *path)
     return &formats[0];
 }
 
+/* Whether it was there. Unlike the other groups, it is no label at the start of a stack. */
+static bool take_line(struct groups *groups)
+{
+    for (size_t i = 0; i < groups->count; i++) {
+        if (groups->items[i] == GROUP_LINE) {
+            ARRAY_REMOVE(groups, i);
+            return true;
+        }
+    }
+    return false;
+}
+
 static tapvm_error *start(struct session *session, void *state)
 {
     struct profile *profile = state;
@@ -55,12 +69,18 @@ static tapvm_error *start(struct session *session, void *state)
     if (!profile->format)
         profile->format = format_of_path(settings->output_path);
     if (settings->interval_ns && !profile->format->can_repeat)
-        return usage_error("a file of %s holds one profile; --interval needs folded or json",
+        return usage_error("a file of %s holds one profile; --interval needs folded, table or json",
                            profile->format->name);
     if (profile->format->is_binary && output_is_terminal(session->output))
         return usage_error("pprof is binary; give -o FILE");
 
+    if (profile->top && profile->format->write != write_table)
+        return usage_error("--top cuts a table; add --format table");
+
     struct sampler_options *sampling = &profile->sampling;
+    /* pprof has lines in any case, and its readers group by them. */
+    profile->tree.is_by_line =
+        take_line(&sampling->groups) && profile->format->write != write_pprof;
     if (sampling->groups.count == 0 && settings->spans_processes)
         sampling->groups = (struct groups){1, {GROUP_PROCESS}};
     return sampler_open(session, sampling, &profile->tree, &profile->sampler);
@@ -124,6 +144,8 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
                                     .unix_ns = window->unix_ns,
                                     .hz = profile->sampling.hz,
                                     .is_wall = profile->sampling.is_wall,
+                                    .group_count = profile->sampling.groups.count,
+                                    .top = profile->top,
                                     .summary = summary};
     warn_of_full_tree(&profile->tree);
     tapvm_error *error = tree_prepare(&profile->tree, &session->filter, &report.totals);
@@ -144,6 +166,9 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
     if (window->is_last && report.totals.frames == 0 && !report.is_wall &&
         !session->settings->filter)
         message("no guest code was seen on a CPU; --wall shows where threads wait");
+    if (window->is_last && report.totals.frames > 0 && profile->format->write == write_folded &&
+        output_is_terminal(session->output))
+        message("these are folded stacks, for other tools; to read a profile, use --format table");
     sampler_begin_interval(profile->sampler);
     return error;
 }
@@ -168,7 +193,7 @@ static tapvm_error *option_profile_format(const char *text, void *format)
             return NULL;
         }
     }
-    return usage_error("'%s' is none of folded, svg, pprof and json", text);
+    return usage_error("'%s' is none of folded, table, svg, pprof and json", text);
 }
 
 static tapvm_error *option_groups(const char *text, void *value)
@@ -176,8 +201,9 @@ static tapvm_error *option_groups(const char *text, void *value)
     const struct groups *groups = value;
     tapvm_error *error = groups_add(text, value);
     for (size_t i = 0; !error && i < groups->count; i++)
-        if (groups->items[i] != GROUP_PROCESS && groups->items[i] != GROUP_THREAD)
-            error = usage_error("a profile is split by process or thread, not by %s",
+        if (groups->items[i] != GROUP_LINE && groups->items[i] != GROUP_PROCESS &&
+            groups->items[i] != GROUP_THREAD)
+            error = usage_error("a profile is split by line, process or thread, not by %s",
                                 group_name(groups->items[i]));
     return error;
 }
@@ -188,17 +214,21 @@ static const struct command_option options[] = {
      INTO(option_hz, profile, sampling.hz), .preset = "99"},
     {"--wall", NULL, "also sample threads that are blocked or idle",
      INTO(option_switch, profile, sampling.is_wall)},
-    {"--by", "GROUPS", "start each stack with its process, thread or both",
+    {"--by", "GROUPS",
+     "line splits each function; or start each stack with its\nprocess, thread or both",
      INTO(option_groups, profile, sampling.groups)},
-    {"--format", "FORMAT", "folded, svg, pprof or json; by default as -o's name ends, or folded",
+    {"--format", "FORMAT",
+     "folded, table, svg, pprof or json; by default as -o's name ends,\nor folded",
      INTO(option_profile_format, profile, format)},
+    {"--top", "N", "only the first N rows of a table", INTO(option_count, profile, top)},
     {0},
 };
 
 const struct command profile_command = {
     .name = "profile",
-    .summary = "sampled guest stacks, as folded text, a flame graph or pprof",
+    .summary = "sampled guest stacks, as folded text, a table, a flame graph or pprof",
     .examples = "  tapstat profile -p 4242 -d 30s -o flame.svg\n"
+                "  tapstat profile -p 4242 -d 10s --by line --format table --top 20\n"
                 "  tapstat profile --wall -p 4242 -d 10s\n"
                 "  tapstat profile --format pprof -o app.pprof -- tapvm run app.wasm\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL,

@@ -1,6 +1,7 @@
 /* Builds the tree of calls, and makes it ready for a report. */
 #include "bpf/tapstat/commands/profile/tree.h"
 
+#include "bpf/tapstat/commands/profile/titles.h"
 #include "bpf/tapstat/session/report_filter.h"
 #include "probes/base/error.h"
 #include "probes/base/text.h"
@@ -25,16 +26,41 @@
         item;                                                                                      \
     })
 
-static const struct profile_location *
-add_location(struct tree *tree, struct profile_function function, struct profile_location location)
+/* NULL without room, as for the next two. */
+static const struct profile_function *add_function(struct tree *tree,
+                                                   struct profile_function function)
 {
     function.name = intern_reply_text(&tree->texts, function.name);
     function.module = intern_reply_text(&tree->texts, function.module);
-    location.file = intern_reply_text(&tree->texts, location.file);
-    if (!function.name || !function.module || !location.file)
-        return NULL;
-    location.function = INTERN(&tree->functions, MAX_TREE_LOCATIONS, &function);
+    if (function.source_name)
+        function.source_name = intern_reply_text(&tree->texts, function.source_name);
+    return function.name && function.module
+               ? INTERN(&tree->functions, MAX_TREE_LOCATIONS, &function)
+               : NULL;
+}
+
+static const struct profile_location *add_location(struct tree *tree,
+                                                   struct profile_location location)
+{
     return location.function ? INTERN(&tree->locations, MAX_TREE_LOCATIONS, &location) : NULL;
+}
+
+static const struct profile_function *function_at(struct tree *tree, const struct frame_name *frame,
+                                                  size_t level, const char *file)
+{
+    struct source_frame source = frame_source(frame, level);
+    struct profile_function function = {
+        .name = source.function, .module = frame->module, .kind = KIND_INLINED};
+    if (level + 1 == frame_depth(frame))
+        function = (struct profile_function){.name = frame->name,
+                                             .module = frame->module,
+                                             .source_name = frame->source_name,
+                                             .index = (uint32_t)frame->place.id};
+    if (tree->is_by_line && *file) {
+        function.file = file;
+        function.line = source.line;
+    }
+    return add_function(tree, function);
 }
 
 void path_cut(struct path *path)
@@ -67,32 +93,47 @@ static void add_node(struct path *path, const struct profile_location *location)
 
 static void add_placeless(struct path *path, enum frame_kind kind, const char *name)
 {
-    if (!path->is_cut)
-        add_node(path,
-                 add_location(path->tree, (struct profile_function){.name = name, .kind = kind},
-                              (struct profile_location){0}));
+    if (path->is_cut)
+        return;
+    struct profile_location location = {
+        .function = add_function(path->tree, (struct profile_function){.name = name, .kind = kind}),
+        .file = ""};
+    add_node(path, add_location(path->tree, location));
 }
 
-static const struct profile_location *location_of(struct tree *tree, struct frame_name *frame)
+/* NULL without room. */
+static const struct profile_location *location_of(struct tree *tree, const struct frame_name *frame)
 {
-    if (!frame->note)
-        frame->note = add_location(tree,
-                                   (struct profile_function){.name = frame->name,
-                                                             .module = frame->module,
-                                                             .index = (uint32_t)frame->place.id},
-                                   (struct profile_location){.file = frame->file,
-                                                             .line = frame->line,
-                                                             .offset = frame->place.offset,
-                                                             .tier = frame->place.tier});
-    return frame->note;
+    struct profile_line lines[SOURCE_MAX_FRAMES];
+    size_t depth = frame_depth(frame);
+    for (size_t level = 0; level < depth; level++) {
+        struct source_frame source = frame_source(frame, level);
+        const char *file = intern_reply_text(&tree->texts, source.file);
+        lines[level] = (struct profile_line){file ? function_at(tree, frame, level, file) : NULL,
+                                             file, source.line};
+        if (!lines[level].function)
+            return NULL;
+    }
+    struct profile_location location = {.function = lines[depth - 1].function,
+                                        .file = lines[0].file,
+                                        .line = frame->line,
+                                        .offset = frame->place.offset,
+                                        .tier = frame->place.tier,
+                                        .inlined_count = frame->inlined_count};
+    if (depth > 1)
+        location.inlined = intern_reply_bytes(&tree->texts, lines, depth * sizeof *lines);
+    return depth == 1 || location.inlined ? add_location(tree, location) : NULL;
 }
 
 void path_add_frame(struct path *path, struct frame_name *frame)
 {
-    if (!frame || !frame->name)
+    if (!frame || !frame->name) {
         add_placeless(path, KIND_UNKNOWN, "[unknown]");
-    else if (!path->is_cut)
-        add_node(path, location_of(path->tree, frame));
+    } else if (!path->is_cut) {
+        if (!frame->note)
+            frame->note = location_of(path->tree, frame);
+        add_node(path, frame->note);
+    }
 }
 
 void path_add_host(struct path *path, const char *name)
@@ -134,63 +175,14 @@ void path_count(const struct path *path, uint64_t samples)
         path->tree->dropped += samples;
 }
 
-struct name_use {
-    const char *name;
-    size_t count;
-};
-
-static const char *make_title(struct tree *tree, const struct profile_function *function,
-                              bool is_shared)
-{
-    char *title;
-    int size;
-    if (function->kind == KIND_HOST)
-        size = asprintf(&title, "%s [host]", function->name);
-    else if (function->kind == KIND_GUEST && (is_shared || !*function->name))
-        size = asprintf(&title, "%s (%s#%u)", function->name, function->module, function->index);
-    else
-        return function->name;
-    if (size < 0)
-        return NULL;
-    const char *kept = intern_reply_text(&tree->texts, title);
-    free(title);
-    return kept ? kept : function->name;
-}
-
-static struct name_use *use_of(struct set *uses, const struct profile_function *function)
-{
-    return set_add(uses, (const void *)&function->name, sizeof function->name,
-                   sizeof(struct name_use));
-}
-
-static bool set_titles(struct tree *tree)
-{
-    struct set uses = {0};
-    bool is_whole = true;
-    for (size_t i = 0; is_whole && i < tree->functions.count; i++) {
-        const struct profile_function *function = tree->functions.items[i];
-        struct name_use *use = use_of(&uses, function);
-        is_whole = use;
-        if (use && function->kind != KIND_HOST)
-            use->count++;
-    }
-    for (size_t i = 0; is_whole && i < tree->functions.count; i++) {
-        struct profile_function *function = tree->functions.items[i];
-        function->title = make_title(tree, function, use_of(&uses, function)->count > 1);
-        is_whole = function->title;
-    }
-    set_clear(&uses);
-    return is_whole;
-}
-
 static bool passes(const struct profile_function *function, struct report_filter *filter)
 {
     if (!filter->names.filter && !filter->modules.filter)
         return true;
     /* A profile of labels alone has samples too, and its reader should learn where they went. */
     filter->has_seen_any = true;
-    return (function->kind == KIND_GUEST || function->kind == KIND_HOST) &&
-           report_filter_passes(filter, function->name, NULL, function->module);
+    return function->kind != KIND_LABEL && function->kind != KIND_UNKNOWN &&
+           report_filter_passes(filter, function->name, function->source_name, function->module);
 }
 
 /* What holds for a node's whole stack. */
@@ -209,7 +201,8 @@ static void add_totals(struct tree *tree, const bool *function_passes, struct an
         *stack = ancestries[node->parent ? node->parent->number : 0];
         stack->frames += function->kind != KIND_LABEL;
         stack->unknown_frames += function->kind == KIND_UNKNOWN;
-        stack->passes |= function_passes[function->number];
+        for (size_t level = 0; level < location_depth(node->location); level++)
+            stack->passes |= function_passes[location_line(node->location, level).function->number];
         stack->is_truncated |=
             function->kind == KIND_LABEL && strcmp(function->name, "[" TRUNCATED_LABEL "]") == 0;
         if (!stack->passes)
@@ -227,7 +220,7 @@ tapvm_error *tree_prepare(struct tree *tree, struct report_filter *filter,
     *totals = (struct tree_totals){0};
     bool *function_passes = calloc(tree->functions.count + 1, sizeof *function_passes);
     struct ancestry *ancestries = calloc(tree->nodes.count + 1, sizeof *ancestries);
-    bool has_memory = function_passes && ancestries && set_titles(tree);
+    bool has_memory = function_passes && ancestries && titles_set(tree);
     for (size_t i = 0; has_memory && i < tree->functions.count; i++)
         function_passes[i + 1] = passes(tree->functions.items[i], filter);
     if (has_memory)

@@ -13,6 +13,7 @@
 
 enum frame_kind {
     KIND_GUEST,
+    KIND_INLINED, /* by the guest's own compiler; only ever in a location's `inlined` */
     KIND_HOST,
     KIND_LABEL, /* no function at all, such as "[kernel]" */
     KIND_UNKNOWN,
@@ -21,21 +22,53 @@ enum frame_kind {
 /* In each of these three, the members before `number` are its key. Numbers count from 1. */
 struct profile_function {
     const char *name, *module;
+    const char *source_name; /* or NULL */
+    const char *file;        /* with `line`; NULL unless the tree is by line and knows this one */
+    uint64_t line;
     uint32_t index;
     uint32_t kind;
 
     size_t number;
-    const char *title; /* set by tree_prepare: its name, made unique in the profile */
+    /* Set by tree_prepare. An inlined function has the same title as its own body. */
+    const char *title;
+};
+
+static inline bool is_guest_code(const struct profile_function *function)
+{
+    return function->kind == KIND_GUEST || function->kind == KIND_INLINED;
+}
+
+struct profile_line {
+    const struct profile_function *function;
+    const char *file; /* empty if unknown */
+    uint64_t line;
 };
 
 struct profile_location {
     const struct profile_function *function;
     const char *file; /* empty if unknown */
     uint32_t line, offset;
-    uint64_t tier;
+    uint32_t tier;
+    /* Innermost first, and ending with `function`. None where nothing was inlined. */
+    uint32_t inlined_count;
+    const struct profile_line *inlined;
 
     size_t number;
 };
+
+static inline size_t location_depth(const struct profile_location *location)
+{
+    return location->inlined_count ? location->inlined_count : 1;
+}
+
+/* From the innermost at 0. */
+static inline struct profile_line location_line(const struct profile_location *location,
+                                                size_t level)
+{
+    return location->inlined_count
+               ? location->inlined[level]
+               : (struct profile_line){location->function, location->file, location->line};
+}
 
 struct profile_node {
     const struct profile_node *parent; /* NULL in an outermost frame */
@@ -47,6 +80,7 @@ struct profile_node {
 
 /* A zeroed one is empty. Parents come before their children in `nodes`. */
 struct tree {
+    bool is_by_line; /* each line of a function is a function of its own */
     struct set texts;
     struct set functions, locations, nodes;
     uint64_t dropped; /* samples that found no stack, or no memory */
