@@ -314,11 +314,43 @@ static __always_inline const char *read_source_name(const char *name_argument)
     const char *name, *source_name;
     __u64 size;
     return read_target(&size, sizeof size, &function->size) &&
-                   size > __builtin_offsetof(struct tapvm_usdt_function, source_name) &&
+                   size > offsetof(struct tapvm_usdt_function, source_name) &&
                    read_target(&source_name, sizeof source_name, &function->source_name) &&
                    read_target(&name, sizeof name, &function->name) && source_name != name
                ? source_name
                : NULL;
+}
+
+/* `member` is the offset of one of the function's warnings. An older VM has none. */
+static __always_inline void send_warning(const struct process_key *process, enum name_kind kind,
+                                         __u64 id, const char *name_argument, __u64 member)
+{
+    struct name_key key = {.process = *process, .id = MODULE_OF(id), .kind = kind};
+    if (bpf_map_lookup_elem(&names_sent, &key))
+        return;
+    const struct tapvm_usdt_function *function = function_behind(name_argument);
+    __u64 size;
+    const char *module, *warning;
+    bpf_probe_read_user(&size, sizeof size, &function->size);
+    if (size > member && read_target(&module, sizeof module, &function->module) &&
+        read_target(&warning, sizeof warning, (const char *)function + member) &&
+        send_name(process, NAME_MODULE, MODULE_OF(id), module))
+        send_new_name(&key, warning);
+}
+
+/* For a program that counts or times calls. */
+static __always_inline void send_calls_warning(const struct process_key *process, __u64 id,
+                                               const char *name_argument)
+{
+    send_warning(process, NAME_CALLS_WARNING, id, name_argument,
+                 offsetof(struct tapvm_usdt_function, calls_warning));
+}
+
+static __always_inline void send_source_warning(const struct process_key *process, __u64 id,
+                                                const char *name_argument)
+{
+    send_warning(process, NAME_SOURCE_WARNING, id, name_argument,
+                 offsetof(struct tapvm_usdt_function, source_warning));
 }
 
 /* Sends both spellings of the function behind a probe's *name* argument, given the usual one. */
@@ -328,6 +360,7 @@ static __always_inline bool send_spellings(const struct process_key *process, __
     struct name_key key = {.process = *process, .id = id, .kind = NAME_FUNCTION};
     if (bpf_map_lookup_elem(&names_sent, &key))
         return true;
+    send_source_warning(process, id, name_argument);
     const char *source_name = read_source_name(name_argument);
     key.kind = NAME_IN_SOURCE;
     if (source_name && !send_new_name(&key, source_name))
@@ -349,24 +382,6 @@ static __always_inline bool send_function(const struct process_key *process, __u
            read_target(&module, sizeof module, &function->module) &&
            send_name(process, NAME_MODULE, MODULE_OF(id), module) &&
            send_spellings(process, id, name_argument, name);
-}
-
-/* For a program that counts or times calls. An older VM has no such warning. */
-static __always_inline void send_calls_warning(const struct process_key *process, __u64 id,
-                                               const char *name_argument)
-{
-    struct name_key key = {.process = *process, .id = MODULE_OF(id), .kind = NAME_CALLS_WARNING};
-    if (bpf_map_lookup_elem(&names_sent, &key))
-        return;
-    const struct tapvm_usdt_function *function = (void *)(name_argument - TAPVM_USDT_NAME_OFFSET);
-    __u64 size;
-    const char *module, *warning;
-    bpf_probe_read_user(&size, sizeof size, &function->size);
-    if (size > offsetof(struct tapvm_usdt_function, calls_warning) &&
-        read_target(&module, sizeof module, &function->module) &&
-        read_target(&warning, sizeof warning, &function->calls_warning) &&
-        send_name(process, NAME_MODULE, MODULE_OF(id), module))
-        send_new_name(&key, warning);
 }
 
 static __always_inline __u64 hash_word(__u64 hash, __u64 word)

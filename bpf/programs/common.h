@@ -22,14 +22,15 @@ struct process_key {
 
 /* What a name's `id` is. */
 enum name_kind {
-    NAME_FUNCTION,      /* the function id */
-    NAME_MODULE,        /* MODULE_OF(function id) */
-    NAME_SOURCE,        /* the function id */
-    NAME_LANGUAGE,      /* the function id */
-    NAME_OPCODE,        /* the opcode number */
-    NAME_TEXT,          /* what send_text() gave */
-    NAME_CALLS_WARNING, /* MODULE_OF(function id); tapstat shows it on arrival */
-    NAME_IN_SOURCE,     /* the function id; sent before NAME_FUNCTION, if there is one */
+    NAME_FUNCTION,       /* the function id */
+    NAME_MODULE,         /* MODULE_OF(function id) */
+    NAME_SOURCE,         /* the function id */
+    NAME_LANGUAGE,       /* the function id */
+    NAME_OPCODE,         /* the opcode number */
+    NAME_TEXT,           /* what send_text() gave */
+    NAME_CALLS_WARNING,  /* MODULE_OF(function id); tapstat shows it on arrival */
+    NAME_SOURCE_WARNING, /* likewise */
+    NAME_IN_SOURCE,      /* the function id; sent before NAME_FUNCTION, if there is one */
 };
 
 #define MODULE_OF(function_id) ((function_id) >> 32)

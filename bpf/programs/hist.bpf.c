@@ -15,6 +15,8 @@ static __always_inline bool send_names(const struct hist_key *key, const char *o
 {
     const struct process_key *process = &key->process;
     __u64 id = key->function_id;
+    if (needs.source || needs.language)
+        send_source_warning(process, id, name);
     return send_name(process, NAME_OPCODE, key->opcode, opcode) &&
            (!needs.function || send_spellings(process, id, name, detail->name)) &&
            (!needs.module || send_name(process, NAME_MODULE, MODULE_OF(id), detail->module)) &&

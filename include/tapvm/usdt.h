@@ -28,8 +28,9 @@ struct tapvm_usdt_function {
     const char *module;
     unsigned int name_length;
     unsigned int module_length;
-    const char *calls_warning; /* why its module's calls may be cut into pieces; mostly empty */
-    const char *source_name;   /* the author's spelling, as in Go; elsewhere equal to `name` */
+    const char *calls_warning;  /* why its module's calls may be cut into pieces; mostly empty */
+    const char *source_name;    /* the author's spelling, as in Go; elsewhere equal to `name` */
+    const char *source_warning; /* why its module has no lines, though it should; mostly empty */
 };
 
 struct tapvm_usdt_value {

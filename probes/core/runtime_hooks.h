@@ -25,8 +25,11 @@ struct runtime_hooks {
      * Otherwise 0. Any thread may call it.
      */
     uint32_t (*call_offset)(void *unit, uint32_t function);
-    /* A static sentence if one of the unit's calls may show as several, or else "". */
+    /* A sentence if one of the unit's calls may show as several, or else "". It lasts with the
+     * unit. */
     const char *(*calls_warning)(void *unit);
+    /* Likewise if the unit's names or lines could not be read. */
+    const char *(*source_warning)(void *unit);
     /* Housekeeping, on every round of the watcher. */
     void (*tick)(void *engine);
     /* Visits all machine code that exists now. `visit` may call only what code.h declares. */

@@ -191,6 +191,28 @@ def test_tables_that_cannot_be_trusted_give_one_warning_and_no_lines(tmp_path, c
     assert listing.stderr.count("warning") == 1 and warning in listing.stderr
 
 
+@pytest.mark.root
+@pytest.mark.parametrize("command", [["hist", "--by", "function"], ["hist", "--by", "source"],
+                                     ["top"], ["calls"], ["trace"]], ids=" ".join)
+def test_tapstat_warns_once_of_an_unknown_release(tmp_path, command):
+    vm = trap_in(crafted(tmp_path, version=b"go1.99"))
+    traced = observing.launch(*command, argv=vm, status=134)
+    warning, = re.findall("tapstat: warning: .*", traced.stderr)
+    assert "built with go1.99," in warning
+    assert "source_name" not in traced.stdout and "store.go" not in traced.stdout
+
+
+@pytest.mark.go
+@pytest.mark.root
+def test_stacks_warn_once_of_an_unknown_release(tmp_path):
+    module = tmp_path / "future.wasm"
+    module.write_bytes(re.sub(rb"go1\.\d\d", b"go1.99", guest().read_bytes()))
+    vm = h.start(h.tapvm_run(module, "serve"))
+    vm.wait_for_line("ready")
+    stacks = h.run([h.TAPSTAT, "stacks", "-p", vm.pid])
+    assert stacks.stderr.count("built with go1.99") == 1 and ".go:" not in stacks.stdout
+
+
 def test_a_name_in_gos_tables_stays_text(tmp_path):
     listing = dump(crafted(tmp_path, method=b"main.\x1b[2J\xff" + b"x" * 5000), "--filter", "xxx")
     assert re.search(r"<main\.\\x1b\[2J\\xffx{4000,4096}\.\.\.>", listing.stdout)

@@ -10,6 +10,7 @@
 #include "vm/runtime/go_calls.h"
 #include "vm/runtime/inspect.h"
 #include "vm/runtime/open_site.h"
+#include "vm/symbols/go/go_program.h"
 #include "vm/symbols/symbols.h"
 #include "vm/tiering/tiering.h"
 
@@ -156,14 +157,22 @@ static uint32_t call_offset(void *unit, uint32_t function)
     return go_call_offset(unit, function);
 }
 
+static const char *source_warning(void *unit)
+{
+    const char *warning = wasm_source_warning(wasm_of(unit));
+    return warning ? warning : "";
+}
+
 static const char *calls_warning(void *unit)
 {
     static const char asyncify[] = "asyncify_start_unwind";
     if (wasm_find_export(wasm_of(unit), asyncify, strlen(asyncify)))
         return "it was built with Asyncify, which leaves and enters functions again to switch "
                "stacks, so one call may be counted and timed as several shorter ones";
+    if (go_made_module(wasm_of(unit)) && !go_program_of(wasm_of(unit)))
+        return source_warning(unit);
     if (go_calls_are_cut(unit))
-        return "tapvm does not know this release or form of Go, so a call that waits or grows its "
+        return "tapvm does not know this form of Go's runtime, so a call that waits or grows its "
                "stack is counted and timed as several shorter ones";
     return "";
 }
@@ -191,6 +200,7 @@ const struct runtime_hooks wasm_hooks = {
     .compiled_links = compiled_links,
     .call_offset = call_offset,
     .calls_warning = calls_warning,
+    .source_warning = source_warning,
     .tick = tick,
     .visit_compiled = visit_compiled,
     .ask_for_stacks = inspect_ask_for_stacks,

@@ -325,6 +325,19 @@ const char *wasm_next_source_warning(const struct wasm_module *module)
     return question.text;
 }
 
+static bool answer_any_warning(struct question *question, struct source *source)
+{
+    question->text = source->provider->warning ? source->provider->warning(source->tables) : NULL;
+    return question->text != NULL;
+}
+
+const char *wasm_source_warning(const struct wasm_module *module)
+{
+    struct question question = {.module = module};
+    ask(answer_any_warning, &question);
+    return question.text;
+}
+
 static bool read_all(struct question *question, struct source *source)
 {
     (void)question;

@@ -60,6 +60,10 @@ const char *wasm_inlined_function(const struct wasm_module *module, uint32_t fun
  */
 const char *wasm_next_source_warning(const struct wasm_module *module);
 
+/* The first such sentence so far, whether or not it has been returned: for tracers, which come and
+ * go. */
+const char *wasm_source_warning(const struct wasm_module *module);
+
 /* Fails when the module has DWARF, and libdw, which reads it, is not installed. */
 tapvm_error *wasm_check_sources(const struct wasm_module *module);
 

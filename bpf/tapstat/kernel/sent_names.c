@@ -9,6 +9,7 @@
 #include "bpf/tapstat/kernel/sent_names.h"
 
 #include "bpf/tapstat/kernel/name_inbox.h"
+#include "bpf/tapstat/os/module_warning.h"
 #include "probes/base/error.h"
 #include "probes/base/intern.h"
 #include "probes/base/text.h"
@@ -27,7 +28,6 @@
 #define NAME_BYTES 96
 /* A sweep has every name in use sent again, so it waits until they have grown by half and this. */
 #define SWEEP_SLACK_BYTES (256 << 10)
-#define MAX_CALLS_WARNINGS 16
 #define CUT_MARK "..."
 
 struct name {
@@ -52,7 +52,6 @@ struct sent_names {
     int sent_fd;
     struct set processes; /* of struct process_names */
     struct set texts;
-    struct set warned_modules; /* of their names */
     size_t count;
     bool has_warned;
 };
@@ -104,16 +103,11 @@ static void refuse_name(struct sent_names *names, const struct name_key *key)
     bpf_map_delete_elem(names->sent_fd, key);
 }
 
-/* Once for each module's name, however many processes run it. */
-static void show_calls_warning(struct sent_names *names, const struct name *warning)
+static void show_warning(struct sent_names *names, const struct name *warning)
 {
     struct name_key key = {warning->key.process, warning->key.id, NAME_MODULE};
-    const struct name *known = find_name(names, &key);
-    const char *module = known ? known->text : "unknown";
-    size_t count = names->warned_modules.count;
-    if (*warning->text && count < MAX_CALLS_WARNINGS && intern(&names->warned_modules, module) &&
-        names->warned_modules.count > count)
-        message("warning: module %s: %s", module, warning->text);
+    const struct name *module = find_name(names, &key);
+    warn_of_module(module ? module->text : "unknown", warning->text);
 }
 
 static tapvm_error *keep_name(void *context, const struct name_key *key, const char *text,
@@ -145,8 +139,8 @@ static tapvm_error *keep_name(void *context, const struct name_key *key, const c
     name->bytes = (uint32_t)(NAME_BYTES + text_bytes(names) - bytes_before);
     process->bytes += name->bytes;
     names->count++;
-    if (key->kind == NAME_CALLS_WARNING)
-        show_calls_warning(names, name);
+    if (key->kind == NAME_CALLS_WARNING || key->kind == NAME_SOURCE_WARNING)
+        show_warning(names, name);
     return NULL;
 }
 
@@ -169,7 +163,6 @@ void sent_names_free(struct sent_names *names)
         set_clear(&((struct process_names *)names->processes.items[i])->names);
     set_clear(&names->processes);
     set_clear(&names->texts);
-    set_clear(&names->warned_modules);
     free(names);
 }
 

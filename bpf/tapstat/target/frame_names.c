@@ -1,6 +1,7 @@
 /* Fetches names through the control channel. */
 #include "bpf/tapstat/target/frame_names.h"
 
+#include "bpf/tapstat/os/module_warning.h"
 #include "probes/base/error.h"
 #include "probes/base/json.h"
 #include "probes/base/text.h"
@@ -154,6 +155,9 @@ static void take_name(void *context, size_t index, const json_t *answer)
     if (json_string_length(json_object_get(answer, "source_name")) > 0)
         frame->source_name = intern_reply_member(&names->texts, answer, "source_name");
     take_inlined(frame, &names->texts, json_object_get(answer, "inlined"));
+    const char *warning = intern_reply_member(&names->texts, answer, "warning");
+    if (frame->module && warning)
+        warn_of_module(frame->module, warning);
 }
 
 tapvm_error *frame_names_fetch(struct frame_names *names, struct process *process)

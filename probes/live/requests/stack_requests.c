@@ -239,6 +239,13 @@ static json_t *inlined_item(const tapvm_source_frame *frames, size_t count)
     return list;
 }
 
+static json_t *warning_item(const tapvm_unit *unit)
+{
+    const struct runtime_hooks *hooks = instrumenter_hooks(unit_instrumenter(unit));
+    const char *warning = hooks ? hooks->source_warning(unit_data(unit)) : "";
+    return *warning ? text_within(warning, LONGEST_INLINED_NAME) : NULL;
+}
+
 static json_t *symbol_item(tapvm_function *function, uint32_t offset)
 {
     tapvm_source_frame frames[TAPVM_MAX_SOURCE_FRAMES];
@@ -246,11 +253,12 @@ static json_t *symbol_item(tapvm_function *function, uint32_t offset)
     tapvm_source source = source_near(function, offset, frames, count);
     const char *spelling = function_source_name(function) ? frames[count - 1].function : NULL;
     return json_pack(
-        "{so so so sI so* so*}", "name", name_text(tapvm_function_name(function)), "module",
+        "{so so so sI so* so* so*}", "name", name_text(tapvm_function_name(function)), "module",
         text_within(tapvm_unit_name(tapvm_function_unit(function)), LONGEST_PATH), "file",
         text_within(source.file ? source.file : "", LONGEST_PATH), "line", (json_int_t)source.line,
         "source_name", spelling ? text_within(spelling, LONGEST_INLINED_NAME) : NULL, "inlined",
-        inlined_item(frames, count));
+        inlined_item(frames, count), "warning",
+        source.file ? NULL : warning_item(tapvm_function_unit(function)));
 }
 
 static void name(void *data, size_t index, tapvm_function *function)

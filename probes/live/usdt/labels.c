@@ -65,6 +65,7 @@ static struct tapvm_usdt_function *make_labels(tapvm_unit *unit)
     unsigned module_length = (unsigned)strlen(module);
     const struct runtime_hooks *hooks = instrumenter_hooks(unit_instrumenter(unit));
     const char *calls_warning = hooks ? hooks->calls_warning(unit_data(unit)) : "";
+    const char *source_warning = hooks ? hooks->source_warning(unit_data(unit)) : "";
     for (uint32_t i = 0; i < count; i++) {
         tapvm_function *function = tapvm_unit_function(unit, i);
         const char *name = tapvm_function_name(function);
@@ -76,6 +77,7 @@ static struct tapvm_usdt_function *make_labels(tapvm_unit *unit)
                                                  .name_length = (unsigned)strlen(name),
                                                  .module_length = module_length,
                                                  .calls_warning = calls_warning,
+                                                 .source_warning = source_warning,
                                                  .source_name = source_name ? source_name : name};
     }
     if (short_names_assign(labels, count))
@@ -100,7 +102,8 @@ const struct tapvm_usdt_function *label_of(tapvm_function *function)
                                                         .name = empty,
                                                         .module = empty,
                                                         .source_name = empty,
-                                                        .calls_warning = empty};
+                                                        .calls_warning = empty,
+                                                        .source_warning = empty};
     const struct tapvm_usdt_function *labels =
         function ? labels_of(tapvm_function_unit(function)) : NULL;
     /* Volatile, so that both of its ends are really read. */
@@ -109,6 +112,7 @@ const struct tapvm_usdt_function *label_of(tapvm_function *function)
     (void)label->size;
     usdt_resident(label->calls_warning);
     usdt_resident(label->source_name);
+    usdt_resident(label->source_warning);
     usdt_resident(label->name);
     usdt_resident(label->module);
     return (const struct tapvm_usdt_function *)label;

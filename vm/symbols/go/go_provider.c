@@ -8,7 +8,7 @@
 
 _Static_assert(GO_MAX_INLINING <= SOURCE_MAX_FRAMES, "every inlined call has room");
 
-#define WARNING_SIZE 200
+#define WARNING_SIZE 320
 
 struct named_function {
     const struct go_record *record; /* NULL unless the function is exactly one of Go's */
@@ -36,6 +36,25 @@ static void name_functions(struct go_tables *tables)
     }
 }
 
+static void explain_refusal(struct go_tables *tables)
+{
+    const struct go_program *program = tables->program;
+    char unknown[WARNING_SIZE / 2];
+    snprintf(unknown, sizeof(unknown), "it was built with %s, and only Go 1.%d to 1.%d are known",
+             program->version.text[0] ? program->version.text : "an unnamed release of Go",
+             GO_OLDEST_RELEASE, GO_NEWEST_RELEASE);
+    const char *const causes[] = {
+        [GO_UNKNOWN_RELEASE] = unknown,
+        [GO_DAMAGED] = "Go's tables are damaged",
+        [GO_TOO_LARGE] = "Go's tables are too large to read",
+        [GO_REWRITTEN] = "its code was changed after Go linked it, as by wasm-opt",
+    };
+    snprintf(tables->warning, sizeof(tables->warning),
+             "%s, so it has no lines or goroutines, and a call that waits or grows its stack is "
+             "counted and timed as several shorter ones",
+             causes[program->state]);
+}
+
 static void *open_tables(const struct wasm_module *module)
 {
     struct go_program *program = pclntab_read(module);
@@ -54,6 +73,8 @@ static void *open_tables(const struct wasm_module *module)
     tables->program = program;
     tables->functions = functions;
     name_functions(tables);
+    if (program->state != GO_USABLE)
+        explain_refusal(tables);
     return tables;
 }
 
@@ -156,30 +177,12 @@ static const char *language(void *data, uint32_t function)
 
 static const char *warning(void *data)
 {
-    struct go_tables *tables = data;
-    const struct go_program *program = tables->program;
-    switch (program->state) {
-    case GO_USABLE:
-        return program->later_trouble == GO_USABLE
-                   ? NULL
-                   : "Go's tables are damaged or do not fit some functions, which have no lines";
-    case GO_UNKNOWN_RELEASE:
-        snprintf(tables->warning, sizeof(tables->warning),
-                 "built with %s, and only Go 1.%d to 1.%d are known, so Go's names, lines and "
-                 "goroutines are not shown",
-                 program->version.text[0] ? program->version.text : "an unnamed release of Go",
-                 GO_OLDEST_RELEASE, GO_NEWEST_RELEASE);
+    const struct go_tables *tables = data;
+    if (tables->program->state != GO_USABLE)
         return tables->warning;
-    case GO_DAMAGED:
-        return "Go's tables are damaged, so Go's names, lines and goroutines are not shown";
-    case GO_TOO_LARGE:
-        return "Go's tables are too large to read, so Go's names, lines and goroutines are not "
-               "shown";
-    case GO_REWRITTEN:
-        return "the code was changed after Go linked it, as by wasm-opt, so Go's lines and "
-               "goroutines are not shown";
-    }
-    return NULL;
+    return tables->program->later_trouble == GO_USABLE
+               ? NULL
+               : "Go's tables are damaged or do not fit some functions, which have no lines";
 }
 
 const struct source_provider go_provider = {
