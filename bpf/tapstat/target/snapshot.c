@@ -50,6 +50,8 @@ static tapvm_error *add_thread(struct snapshot *snapshot, const json_t *given)
         .import_module = text_member(snapshot, given, "import_module"),
         .age_ns = (uint64_t)json_integer_value(json_object_get(given, "age_ns")),
         .has_answered = json_is_true(json_object_get(given, "answered")),
+        .is_go = json_object_get(given, "goroutine") != NULL,
+        .goroutine = (uint64_t)json_integer_value(json_object_get(given, "goroutine")),
         .is_truncated =
             json_is_true(json_object_get(given, "truncated")) || count < json_array_size(frames),
     };

@@ -8,7 +8,8 @@ struct thread_snapshot {
     uint32_t id;
     const char *state, *host_call, *import_module; /* printable */
     uint64_t age_ns;
-    bool has_answered, is_truncated;
+    bool has_answered, is_truncated, is_go;
+    uint64_t goroutine;                /* the one that the frames belong to, or 0 */
     ARRAY(struct frame_name *) frames; /* innermost first; NULL where there was no room */
 };
 

@@ -1,10 +1,13 @@
 /* tapstat stacks: what each guest thread is doing now. It loads no eBPF program. */
+#include "bpf/tapstat/commands/stacks/goroutine_report.h"
 #include "bpf/tapstat/session/session.h"
 #include "bpf/tapstat/target/frame_output.h"
 #include "bpf/tapstat/target/snapshot.h"
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
 #include "probes/command/message.h"
+
+#include <inttypes.h>
 
 /* A running thread answers within microseconds, once it has a CPU. */
 #define ANSWER_WAIT_NS NS_PER_S
@@ -35,11 +38,12 @@ static tapvm_error *gather(struct process *process, struct snapshot *snapshot)
 static json_t *thread_json(pid_t pid, uint64_t unix_ns, const struct thread_snapshot *thread)
 {
     json_t *frames = frames_json(thread->frames.items, thread->frames.count);
-    return json_pack("{si sI sI ss sI ss ss sb sb so}", "pid", pid, "unix_ns", (json_int_t)unix_ns,
-                     "thread", (json_int_t)thread->id, "state", thread->state, "age_ns",
-                     (json_int_t)thread->age_ns, "host_call", thread->host_call, "import_module",
-                     thread->import_module, "answered", thread->has_answered, "truncated",
-                     thread->is_truncated, "frames", frames);
+    return json_pack("{si sI sI ss sI ss ss sb sb so so*}", "pid", pid, "unix_ns",
+                     (json_int_t)unix_ns, "thread", (json_int_t)thread->id, "state", thread->state,
+                     "age_ns", (json_int_t)thread->age_ns, "host_call", thread->host_call,
+                     "import_module", thread->import_module, "answered", thread->has_answered,
+                     "truncated", thread->is_truncated, "frames", frames, "goroutine",
+                     thread->goroutine ? json_integer((json_int_t)thread->goroutine) : NULL);
 }
 
 static void print_thread(pid_t pid, const struct thread_snapshot *thread, FILE *file)
@@ -53,6 +57,10 @@ static void print_thread(pid_t pid, const struct thread_snapshot *thread, FILE *
         fputs(" in the embedder's own code", file);
     else if (thread->age_ns >= SPINNING_NS)
         fputs(" without a host call: spinning, or in a long computation", file);
+    if (thread->goroutine)
+        fprintf(file, ", on goroutine %" PRIu64, thread->goroutine);
+    else if (thread->is_go && thread->frames.count > 0)
+        fputs(", in Go's scheduler", file);
     fputc('\n', file);
     if (!thread->has_answered)
         fputs("        no answer within 1 s: it is in a tool's callback or one long instruction, "
@@ -64,21 +72,69 @@ static void print_thread(pid_t pid, const struct thread_snapshot *thread, FILE *
     fputc('\n', file);
 }
 
-static tapvm_error *show_threads(struct session *session, pid_t pid,
-                                 const struct snapshot *snapshot)
+static tapvm_error *gather_goroutines(struct process *process, const struct thread_snapshot *thread,
+                                      struct frame_names *names,
+                                      struct goroutine_snapshot *goroutines)
+{
+    uint64_t deadline_ns = now_ns() + ANSWER_WAIT_NS;
+    for (uint64_t pause_ns = FIRST_PAUSE_NS;; pause_ns *= 2) {
+        tapvm_error *error = goroutine_snapshot_take(goroutines, process, thread->id, names);
+        if (error || goroutines->has_answered)
+            return error ? error : frame_names_fetch(names, process);
+        if (now_ns() >= deadline_ns)
+            return tapvm_error_new(TAPVM_ERROR_LIMIT, "no answer within 1 s");
+        sleep_ns(pause_ns);
+    }
+}
+
+/* False, after a warning, if there are none to show. */
+static bool take_goroutines(struct process *process, const struct thread_snapshot *thread,
+                            struct frame_names *names, struct goroutine_snapshot *goroutines)
+{
+    char count[QUANTITY_TEXT_SIZE];
+    tapvm_error *error = gather_goroutines(process, thread, names, goroutines);
+    if (error)
+        warn_of(error_prefix(error, "cannot get the goroutines of process %d", process->pid));
+    else if (!goroutines->is_listed)
+        message("warning: process %d has no sound list of its goroutines", process->pid);
+    else if (goroutines->left_out > 0)
+        message("warning: process %d has too many goroutines or frames, so up to %s goroutines "
+                "are left out",
+                process->pid, count_text(goroutines->left_out, count));
+    return !error;
+}
+
+static tapvm_error *show_thread(struct session *session, struct process *process,
+                                const struct snapshot *snapshot,
+                                const struct thread_snapshot *thread)
 {
     FILE *file = output_file(session->output);
+    struct goroutine_snapshot goroutines = {0};
+    bool has_goroutines = thread->is_go && thread->has_answered &&
+                          take_goroutines(process, thread, snapshot->names, &goroutines);
+    tapvm_error *error = NULL;
+    if (session->settings->format == FORMAT_JSON) {
+        json_t *object = thread_json(process->pid, snapshot->unix_ns, thread);
+        error = has_goroutines ? goroutines_write_json(object, &goroutines, file)
+                               : output_json_line(file, object);
+    } else {
+        print_thread(process->pid, thread, file);
+        if (has_goroutines)
+            goroutines_print(&goroutines, file);
+    }
+    goroutine_snapshot_free(&goroutines);
+    return error;
+}
+
+static tapvm_error *show_threads(struct session *session, struct process *process,
+                                 const struct snapshot *snapshot)
+{
     session->has_observed |= snapshot->threads.count > 0;
     if (snapshot->threads.count == 0)
-        message("no thread of process %d has run a guest", pid);
+        message("no thread of process %d has run a guest", process->pid);
     tapvm_error *error = NULL;
-    for (size_t i = 0; !error && i < snapshot->threads.count; i++) {
-        if (session->settings->format == FORMAT_JSON)
-            error = output_json_line(
-                file, thread_json(pid, snapshot->unix_ns, &snapshot->threads.items[i]));
-        else
-            print_thread(pid, &snapshot->threads.items[i], file);
-    }
+    for (size_t i = 0; !error && i < snapshot->threads.count; i++)
+        error = show_thread(session, process, snapshot, &snapshot->threads.items[i]);
     return error;
 }
 
@@ -101,8 +157,8 @@ static tapvm_error *show_process(struct session *session, struct process *proces
     struct frame_names names = {0};
     struct snapshot snapshot = {.names = &names, .asks_running = true};
     tapvm_error *error = gather(process, &snapshot);
-    error = error ? note_silence(session, process, error)
-                  : show_threads(session, process->pid, &snapshot);
+    error =
+        error ? note_silence(session, process, error) : show_threads(session, process, &snapshot);
     snapshot_free(&snapshot);
     frame_names_clear(&names);
     return error;
