@@ -35,6 +35,12 @@ def stacks_now(*scope, prefix=()):
     return h.json_lines(h.run([*prefix, h.TAPSTAT, "stacks", "--format", "json", *scope]).stdout)
 
 
+def go_tool_pprof(*arguments):
+    quick_build = {"GOCACHE": h.BUILD / "tests/go-cache",
+                   "GOFLAGS": "'-gcflags=all=-N -l -dwarf=false'"}
+    return h.run([h.find_go(), "tool", "pprof", *arguments], env=quick_build, timeout=360).stdout
+
+
 def names(row):
     """The functions of a profile's row or of a thread, outermost first."""
     return tuple(frame["function"] for frame in reversed(row["frames"]))

@@ -13,7 +13,7 @@ from selenium.webdriver import ActionChains
 import harness as h
 from exporting import chromium
 from observing import Worker, with_function_names
-from sampling import HZ
+from sampling import HZ, go_tool_pprof
 
 pytestmark = pytest.mark.root
 
@@ -96,10 +96,7 @@ def test_pprof_is_gzipped_and_has_odd_names_whole(tmp_path):
 @pytest.mark.time_limit(400)  # Go builds the tool at its first use
 def test_go_tool_pprof_reads_the_stacks_and_their_counts(tmp_path):
     path, samples = profile(tmp_path, "out.pprof")
-    quick_build = {"GOCACHE": h.BUILD / "tests/go-cache",
-                   "GOFLAGS": "'-gcflags=all=-N -l -dwarf=false'"}
-    traces = h.run([h.find_go(), "tool", "pprof", "-sample_index=samples", "-traces", path],
-                   env=quick_build, timeout=360).stdout
+    traces = go_tool_pprof("-sample_index=samples", "-traces", path)
     assert f"Total samples = {samples}" in traces
     assert re.search(r"^ +\d+ +twin \(named.wasm#2\)\n +main$", traces, re.M)
     assert "\u6f22" * 200 in traces

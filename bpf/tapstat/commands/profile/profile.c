@@ -168,7 +168,8 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
         message("no guest code was seen on a CPU; --wall shows where threads wait");
     if (window->is_last && report.totals.frames > 0 && profile->format->write == write_folded &&
         output_is_terminal(session->output))
-        message("these are folded stacks, for other tools; to read a profile, use --format table");
+        fputs("These are folded stacks, for other tools. To read a profile, use --format table.\n",
+              output_file(session->output));
     sampler_begin_interval(profile->sampler);
     return error;
 }
