@@ -18,7 +18,7 @@ from precompiled import PRECOMPILED, esbuild_compile_time, esbuild_file_size, es
 from profiling import profile_cost, split_error, unknown_frames
 from rewriting import with_counters
 from serving import FLEET_SIZE, exporter_memory, service_throughput, slowest_scrape
-from setups import NODE, SIMD_GUEST, WASM3, host, tapvm, tapvm_without_probes, wasmer
+from setups import NODE, SIMD_GUEST, TAPSTAT, WASM3, host, tapvm, tapvm_without_probes, wasmer
 from symbolizing import symbolize_time
 from warm import on_dprint, roughly, warmed_up, worst_guest
 from watching import (first_counts_milliseconds, first_event_milliseconds, idle_cpu, longest_wait,
@@ -38,6 +38,8 @@ HIST = tapvm(tracer=("hist",))
 INTERPRETER = tapvm(*INTERPRETED)
 INTERPRETED_HIST = tapvm(*INTERPRETED, tracer=("hist",))
 NODE_WITH_COUNTERS = replace(NODE, prepare=with_counters)
+TIMING_GO = replace(tapvm(),
+                    launcher=(TAPSTAT, "calls", "--filter", "=main.main", "-o", "/dev/null", "--"))
 SHORT_GUESTS = ("game", "json", "raytrace")  # under --each, a unit of the others takes seconds
 WORST = "… the worst guest"
 
@@ -113,6 +115,8 @@ SECTIONS = {
             wall_time(ESBUILD_MINIFY, tapvm(), NODE)),
         Row("esbuild-memory", 1.5, "… its peak memory",
             peak_memory(ESBUILD_MINIFY, tapvm(), NODE)),
+        Row("esbuild-calls", None, "esbuild --minify with one Go call timed over detached",
+            wall_time(ESBUILD_MINIFY, TIMING_GO, tapvm())),
         Row("precompiled-time", 1.00, "precompiled esbuild --minify over node",
             wall_time(ESBUILD_MINIFY, PRECOMPILED, NODE)),
         Row("precompiled-batch", 300, "precompiled esbuild: from starting tapstat hist to counts",

@@ -32,7 +32,7 @@ class Setup:
     prepare: Callable[[Path], Path] = Path  # from a module to the file that runs
 
     def command(self, module: Path, *arguments: str) -> list[str]:
-        if self.tracer:
+        if self.tracer or TAPSTAT in self.launcher:
             need_root()
         return [*self.launcher, find_program(self.program), *self.options,
                 str(self.prepare(module)), *self.before_arguments, *arguments]

@@ -18,7 +18,8 @@ Account = collections.namedtuple("Account", "calls unwound inside_ns outside_ns"
 
 
 def accounts_in(lines):
-    accounts = {name: Account(*map(int, numbers)) for name, *numbers in map(str.split, lines)}
+    accounts = {name: Account(*map(int, numbers)) for name, *numbers in map(str.split, lines)
+                if name.startswith("main.")}
     assert len(accounts) == 10
     return accounts
 
@@ -79,13 +80,22 @@ def test_calls_are_whole_across_yields_stack_growth_panics_and_exits(tier, relea
 def test_calls_are_whole_from_the_start_and_without_a_filter():
     tracer = launch("calls", "--top", 0, argv=h.tapvm_run(h.go(SOURCE)), input="all\n")
     table = rows(tracer)
-    check_calls(table, accounts_in(line for line in tracer.stderr.splitlines()
-                                   if line.startswith("main.")))
+    check_calls(table, accounts_in(tracer.stderr.splitlines()))
     # These end on another stack, or by a switch of goroutines.
     for name in ("systemstack", "morestack_noctxt", "park_m"):
         assert table["runtime." + name]["errors"] == 0, name
     assert tally(table)["runtime.gopanic"] == (104, 104)
     assert tally(table)["main.main"] == (1, 0)
+
+
+def test_calls_are_whole_under_an_export_of_a_stripped_library():
+    library = h.go(SOURCE, flags=["-buildmode=c-shared", "-ldflags=-s -w"])
+    tracer = launch("calls", "--filter", CALLS,
+                    argv=h.tapvm_run(library, options=["--invoke", "everyKind"]))
+    accounts = accounts_in(tracer.stderr.splitlines())
+    del accounts["main.doForever"]  # a library does not exit, so that call never ends
+    check_calls(rows(tracer), accounts)
+    assert "main.doForever" not in rows(tracer)
 
 
 @pytest.mark.workloads

@@ -144,6 +144,7 @@ func inGoroutine(call func()) {
 	<-done
 }
 
+//go:wasmexport everyKind
 func everyKind() {
 	var group sync.WaitGroup
 	for range 50 {
@@ -188,6 +189,9 @@ func everyKind() {
 		rest()
 	}
 	a.Outside = time.Hour
+	for name, a := range accounts {
+		println(name, a.Calls, a.Unwound, a.Inside, a.Outside)
+	}
 }
 
 // It prints how many frames runtime.Callers sees, none of which is inlined, without goexit.
@@ -236,9 +240,6 @@ func main() {
 			release <- true
 		case "all":
 			everyKind()
-			for name, a := range accounts {
-				println(name, a.Calls, a.Unwound, a.Inside, a.Outside)
-			}
 		case "depths":
 			descend(3)
 		case "dive":
