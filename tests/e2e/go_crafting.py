@@ -33,13 +33,14 @@ def runs(*values):
 
 def go_body(labels, code):
     """`code` has an `end` after each resume block but the last."""
-    return body(LOAD_SP + BLOCK * (labels[-1] + 2) + LOCAL_GET + b"\0" + BR_TABLE +
-                number(len(labels) - 1) + bytes(labels) + END + code + UNREACHABLE + END + b"\x41\1",
-                local_count=1)
+    dispatch = (BLOCK * (labels[-1] + 2) + LOCAL_GET + b"\0" + BR_TABLE + number(len(labels) - 1) +
+                bytes(labels) + END)
+    return body(LOAD_SP + dispatch + code + UNREACHABLE + END + b"\x41\1", local_count=1)
 
 
 def module(version=b"go1.26.0", has_producers=True, method=b"main.(*Store).Book", caller=0,
-           lines=(10, 21, 21, 12), return_place=3, labels=(0, 0, 0, 1), header=None, prefix=b""):
+           lines=(10, 21, 21, 12), return_place=3, labels=(0, 0, 0, 1), header=None, prefix=b"",
+           traps=True):
     """The method, at line 10, inlines main.load, which at line 21 calls the generic function."""
     names = b"\0".join([method, b"main.Map[int,string]", b"main.load", b""])
     tables = [b"\0", runs(0, 0, 0, 0), runs(*lines), runs(-1, 0, 0, -1), runs(0, 0), runs(30, 31)]
@@ -69,7 +70,7 @@ def module(version=b"go1.26.0", has_producers=True, method=b"main.(*Store).Book"
             signed(FIRST_SLOT << 16 | return_place) + I64_STORE + ZERO + CALL + b"\1" + LOAD_SP +
             BR_IF + b"\1")
     bodies = [go_body(labels, prefix + NOP + call + END + ZERO + RETURN),
-              go_body((0, 1), UNREACHABLE + END)]
+              go_body((0, 1), (UNREACHABLE if traps else ZERO + RETURN) + END)]
     producers = listed([sized(b"processed-by") +
                         listed([sized(b"Go cmd/compile") + sized(version)])])
     return (PREAMBLE + section(TYPES, listed([signature(1, 1)])) +
@@ -78,7 +79,7 @@ def module(version=b"go1.26.0", has_producers=True, method=b"main.(*Store).Book"
             section(MEMORIES, listed([b"\0\1"])) +
             section(GLOBALS, listed([I32 + b"\1" + ZERO + END])) +
             section(EXPORTS, listed([sized(b"book") + b"\0\0"])) +
-            section(ELEMENTS, listed([b"\0\x41" + signed(FIRST_SLOT) + END + listed([b"\0", b"\1"])])) +
+            section(ELEMENTS, listed([b"\0\x41" + signed(FIRST_SLOT) + END + b"\2\0\1"])) +
             section(CODE, listed(bodies)) +
             section(DATA, listed([b"\0\x41" + signed(address) + END + sized(data)
                                   for address, data in segments.items()])) +

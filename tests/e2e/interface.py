@@ -3,6 +3,7 @@
 import json
 import re
 
+import go_crafting
 import harness as h
 from observing import Namespace
 
@@ -112,6 +113,7 @@ RUN_REPORTS = [f"--histogram={GROUPS}", "--trace", "--trace-compilation=details"
 OF_A_RUN = [f"hist --by {GROUPS},process", "trace", "calls --by process,thread", "calls --min 0",
             "hostcalls --by process,thread,caller", "hostcalls --min 0", "jit --details",
             "jit --summary", "memory", "top"]
+OF_GO = ["hist --by function", "trace", "calls", "calls --min 0", "jit", "top"]
 OF_A_PROCESS = ["stacks", "profile --wall --by process,thread -d 500ms", "perf-map", "doctor"]
 
 
@@ -132,9 +134,15 @@ def json_keys(directory):
     blocked.wait_for_line("up")
     pid = json.loads(h.run([*inside, h.TAPSTAT, "ps", "--format", "json"]).stdout)["pid"]
 
+    go = directory / "go.wasm"
+    go.write_bytes(go_crafting.module(traps=False))
+    of_go = [*compiled, "--invoke", "book"]
+
     runs = [(f"tapvm run {option.partition('=')[0]}",
-             h.tapvm_run(module, options=[*compiled, option, *as_json])) for option in RUN_REPORTS]
+             h.tapvm_run(*guest, options=[*options, option, *as_json])) for option in RUN_REPORTS
+            for guest, options in [([module], compiled), ([go, 0], of_go)]]
     for lines, scope in [(OF_A_RUN, ["--", *h.tapvm_run(module, options=compiled)]),
+                         (OF_GO, ["--", *h.tapvm_run(go, 0, options=of_go)]),
                          (OF_A_PROCESS, ["-p", pid]), (["ps"], [])]:
         runs += [("tapstat " + re.match(r"\S+( --min| --summary)?", line)[0],
                   [h.TAPSTAT, *line.split(), *as_json, *scope]) for line in lines]
