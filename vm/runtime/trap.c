@@ -50,13 +50,8 @@ void trap_raise_at_element(tapvm_instance *instance, uint32_t table_index, uint3
     unwind(instance->store, tapvm_error_new(TAPVM_ERROR_TRAP, "%s %u", problem, element));
 }
 
-static void note_stack(tapvm_store *store, struct noted_stack *stack)
+static void note_frames(tapvm_store *store, struct noted_stack *stack)
 {
-    stack->count = 0;
-    engine_lock(store->engine);
-    struct walk walk = walk_from(store_top(store));
-    stack->stopped = walk_next(&walk) ? (struct noted_frame){walk.function, walk_place(&walk), 0}
-                                      : (struct noted_frame){0};
     struct call_stack calls = call_stack_open(store, MOST_SUSPENDED_FRAMES, true);
     /* Callers that are unknown show as a frame that is left out. */
     uint32_t depth = call_stack_depth(&calls) + calls.is_truncated;
@@ -65,6 +60,17 @@ static void note_stack(tapvm_store *store, struct noted_stack *stack)
             stack->frames[stack->count++] =
                 (struct noted_frame){frame.function, frame.place, depth};
     call_stack_close(&calls);
+}
+
+static void note_stack(tapvm_store *store, bool needs_backtrace, struct noted_stack *stack)
+{
+    stack->count = 0;
+    engine_lock(store->engine);
+    struct walk walk = walk_from(store_top(store));
+    stack->stopped = walk_next(&walk) ? (struct noted_frame){walk.function, walk_place(&walk), 0}
+                                      : (struct noted_frame){0};
+    if (needs_backtrace)
+        note_frames(store, stack);
     engine_unlock(store->engine);
 }
 
@@ -105,15 +111,15 @@ static void count_unfinished_block(tapvm_store *store, const struct noted_frame 
 
 static void report(tapvm_store *store, tapvm_error *error)
 {
+    /* With a backtrace it comes from a nested call, and was reported there. */
+    tapvm_error_kind kind = tapvm_error_kind_of(error);
+    bool needs_backtrace = kind != TAPVM_ERROR_EXIT && !tapvm_error_frame(error, 0);
     struct noted_stack stack;
-    note_stack(store, &stack);
+    note_stack(store, needs_backtrace, &stack);
     const struct noted_frame *innermost = stack.stopped.function ? &stack.stopped : NULL;
     if (innermost)
         count_unfinished_block(store, innermost);
-
-    /* With a backtrace it comes from a nested call, and was reported there. */
-    tapvm_error_kind kind = tapvm_error_kind_of(error);
-    if (kind == TAPVM_ERROR_EXIT || tapvm_error_frame(error, 0))
+    if (!needs_backtrace)
         return;
     add_backtrace(error, &stack);
     if (kind == TAPVM_ERROR_TRAP)
