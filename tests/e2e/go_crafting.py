@@ -40,7 +40,7 @@ def go_body(labels, code):
 
 def module(version=b"go1.26.0", has_producers=True, method=b"main.(*Store).Book", caller=0,
            lines=(10, 21, 21, 12), return_place=3, labels=(0, 0, 0, 1), header=None, prefix=b"",
-           traps=True):
+           traps=True, shares_name=False):
     """The method, at line 10, inlines main.load, which at line 21 calls the generic function."""
     names = b"\0".join([method, b"main.Map[int,string]", b"main.load", b""])
     tables = [b"\0", runs(0, 0, 0, 0), runs(*lines), runs(-1, 0, 0, -1), runs(0, 0), runs(30, 31)]
@@ -51,7 +51,7 @@ def module(version=b"go1.26.0", has_producers=True, method=b"main.(*Store).Book"
                            0, 0, inline_table, NONE, NONE, NONE, tree)
 
     records = [record(0, 0, at[1], at[2], 10, at[3], 0),
-               record(1, len(method) + 1, at[4], at[5], 30, 0, NONE)]
+               record(1, 0 if shares_name else len(method) + 1, at[4], at[5], 30, 0, NONE)]
     functions = struct.pack("<5I", 0, 20, 1, 20 + len(records[0]), 2) + b"".join(records)
     parts = [names, struct.pack("<I", 0), b"/src/store.go\0", b"".join(tables), functions]
     starts = [72 + sum(map(len, parts[:index])) for index in range(len(parts))]

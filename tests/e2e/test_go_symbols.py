@@ -176,6 +176,7 @@ DAMAGED, CHANGED = "tables are damaged", "changed after Go linked it"
     ({"header": {"count": 1 << 40}}, DAMAGED),
     ({"header": {"paths": 1 << 40}}, DAMAGED),
     ({"header": {"functions": 0}}, DAMAGED),
+    ({"method": b"x" * 1000, "shares_name": True}, DAMAGED),
     ({"header": {"count": 1}}, CHANGED),
     ({"labels": (0, 0, 0, 0, 0, 1)}, CHANGED),
     ({"labels": (0, 1, 0, 1)}, CHANGED),

@@ -208,9 +208,16 @@ static enum go_state read_tables(struct go_program *program, const struct search
         !go_strings_read(&program->files, part_of(program, header->files, header->pc_values),
                          false))
         return GO_TOO_LARGE;
-    for (uint32_t i = 0; i < header->function_count; i++)
+    /* Each function has a name of its own, so their copies cannot outgrow the table. */
+    uint64_t name_bytes = 0;
+    for (uint32_t i = 0; i < header->function_count; i++) {
         if (!read_record(program, part_of(program, header->functions, size), found->data.text, i))
             return GO_DAMAGED;
+        name_bytes +=
+            strlen((const char *)program->raw_names.data + program->records[i].name_offset);
+        if (name_bytes > program->raw_names.size)
+            return GO_DAMAGED;
+    }
     program->record_count = (uint32_t)header->function_count;
     return GO_USABLE;
 }
