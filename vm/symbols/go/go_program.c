@@ -133,8 +133,3 @@ uint32_t go_offset_of(const struct go_program *program, uint64_t pc)
     /* The entry may have no instruction but the dispatch, as that of runtime.goexit. */
     return go_place(pc) ? place->start : program->module->functions[function].code_offset;
 }
-
-void go_read_initial(const struct go_program *program, uint64_t address, void *to, size_t size)
-{
-    initial_memory_read(&program->memory, address, to, size);
-}

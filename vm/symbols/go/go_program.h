@@ -49,7 +49,6 @@ enum go_role {
 /* abi.FuncFlag */
 enum {
     GO_IS_TOP_FRAME = 1,
-    GO_WRITES_SP = 2,
     GO_IS_ASSEMBLY = 4,
 };
 
@@ -57,10 +56,8 @@ struct go_function {
     const char *name; /* as Go prints it: main.(*Store).Book, main.Map[...] */
     enum go_role role;
     uint32_t flags;
-    uint32_t frame_bytes;    /* once the prologue has run, without the return address */
-    uint32_t argument_bytes; /* with the results; 0 if unknown */
+    uint32_t frame_bytes; /* once the prologue has run, without the return address */
     uint32_t place_count;
-    uint32_t deferreturn; /* the place where it resumes after a recover, or 0 */
     uint32_t start_line;
 };
 
@@ -128,8 +125,5 @@ bool go_is_dispatch(const struct go_program *program, uint32_t function, uint32_
 
 /* The offset of the pc's call, or else of the first instruction from the pc on. 0 if unknown. */
 uint32_t go_offset_of(const struct go_program *program, uint64_t pc);
-
-/* Copies from the memory that the program starts with. */
-void go_read_initial(const struct go_program *program, uint64_t address, void *to, size_t size);
 
 #endif

@@ -8,7 +8,6 @@
 #define HEADER_WORD 0x08010000fffffff1ULL
 #define MAX_HEADERS 4 /* that are tried: a program may embed another's file */
 #define MAX_SP_RUNS 16
-#define MAX_ARGUMENT_BYTES (1U << 30)
 #define MAX_PLACES (1U << GO_PLACE_BITS)
 #define PLACES_WITHOUT_CODE 16
 
@@ -149,8 +148,6 @@ static bool read_record(const struct go_program *program, struct wasm_bytes func
         .name = go_string_at(&program->names, raw.name),
         .role = pclntab_role(program, raw.id),
         .flags = raw.flags,
-        .argument_bytes = raw.argument_bytes <= MAX_ARGUMENT_BYTES ? raw.argument_bytes : 0,
-        .deferreturn = raw.deferreturn,
         .start_line = raw.start_line,
     };
     record->name_offset = raw.name;
