@@ -1,4 +1,4 @@
-/* Layouts that `tapstat hist` shares with its eBPF program. */
+/* Layouts that `hist` and `annotate` share with their eBPF programs. */
 #ifndef BPF_PROGRAMS_HIST_H
 #define BPF_PROGRAMS_HIST_H
 
@@ -6,7 +6,7 @@
 
 /* What the groups and filters need. The rest stays 0 in every key, so that the map stays small. */
 struct hist_needs {
-    __u8 function, module, source, language, thread, tier;
+    __u8 function, module, source, language, thread, tier, blocks;
 };
 
 struct hist_key {
@@ -15,6 +15,7 @@ struct hist_key {
     __u32 thread;
     __u32 opcode : 31;
     __u32 tier : 1;
+    __u32 offset, instructions; /* of a block */
 };
 
 #endif

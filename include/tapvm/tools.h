@@ -55,6 +55,7 @@ typedef struct tapvm_histogram_options {
     const char *filter;
     const char *module_filter;
     const char *groups; /* outermost first, such as "module,function"; the opcode is innermost */
+    bool flat;          /* leaves out the opcode, and needs a group */
 } tapvm_histogram_options;
 
 /* Counts executed instructions, those of units unloaded since included. `options` may be NULL. */
@@ -93,6 +94,8 @@ TAPVM_API uint64_t tapvm_snapshot_total(const tapvm_snapshot *snapshot);
 /* Largest first, and NULL past the last. The row belongs to the snapshot. */
 TAPVM_API const tapvm_snapshot_row *tapvm_snapshot_row_at(const tapvm_snapshot *snapshot,
                                                           size_t index);
+/* That row's value in the group "line": "unknown" and 0 where there is none. It has no column. */
+TAPVM_API tapvm_source tapvm_snapshot_row_source(const tapvm_snapshot *snapshot, size_t index);
 /* Writes and flushes the report. `top` limits its rows (in text, at each level); 0 keeps all. */
 TAPVM_API tapvm_error *tapvm_snapshot_write(const tapvm_snapshot *snapshot, FILE *file,
                                             tapvm_format format, size_t top);

@@ -12,6 +12,7 @@
 #define TAPVM_USDT_IMMEDIATES_SIZE 256
 #define TAPVM_USDT_MAX_VALUES 16
 #define TAPVM_USDT_MAX_FRAMES 32
+#define TAPVM_USDT_MAX_BLOCKS 1024
 
 /*
  * Every `name` argument of every probe points to the `short_name` of one of these, which thus
@@ -45,7 +46,17 @@ struct tapvm_usdt_range {
     unsigned long long bytes;
 };
 
-/* The detail of instruction__count and function__count. */
+/*
+ * block__count points to an array of up to TAPVM_USDT_MAX_BLOCKS of these. So many instructions in
+ * a row, from the one at `offset`, have each run `count` times.
+ */
+struct tapvm_usdt_block {
+    unsigned int offset;
+    unsigned int instructions;
+    unsigned long long count;
+};
+
+/* The detail of instruction__count, function__count and block__count. */
 struct tapvm_usdt_count {
     unsigned long long size;
     const char *name; /* whole */
@@ -55,7 +66,7 @@ struct tapvm_usdt_count {
     unsigned int name_length;
     unsigned int thread;
     unsigned int tier;   /* 0 interpreted, 1 compiled */
-    unsigned int opcode; /* its number; 0 for function__count */
+    unsigned int opcode; /* its number; 0 for the other two */
 };
 
 /*

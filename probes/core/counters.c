@@ -1,5 +1,5 @@
 /*
- * Block counters, and their collection into counts of opcodes.
+ * Block counters, and their collection into counts of blocks and opcodes.
  *
  * Counters only rise, and only their own thread writes them. A collection reads those of the
  * functions that have had counting code, and reports how far each rose since the last one.
@@ -20,7 +20,7 @@
 /* What ran of a function's interrupted blocks. */
 struct remnant {
     uint64_t calls;
-    uint64_t opcodes[];
+    ARRAY(struct block_count) blocks;
 };
 
 struct function_state {
@@ -120,6 +120,18 @@ static const struct listing *listing_or_null(tapvm_function *function)
     return listing;
 }
 
+static void add_to_remnant(struct remnant *remnant, uint32_t offset, uint32_t instructions)
+{
+    for (size_t i = 0; i < remnant->blocks.count; i++) {
+        struct block_count *block = &remnant->blocks.items[i];
+        if (block->offset == offset && block->instructions == instructions) {
+            block->count++;
+            return;
+        }
+    }
+    (void)ARRAY_PUSH(&remnant->blocks, (struct block_count){offset, instructions, 1});
+}
+
 void tapvm_counters_add_partial(tapvm_counters *counters, tapvm_function *function, tapvm_tier tier,
                                 uint32_t offset, bool began)
 {
@@ -128,33 +140,61 @@ void tapvm_counters_add_partial(tapvm_counters *counters, tapvm_function *functi
     if (!listing || !listing_find(listing, offset, &stop))
         return;
     uint32_t block = listing_block_of(listing, stop);
-    size_t opcode_count = counters->unit->instrumenter->language.opcode_count;
+    uint32_t start = listing->block_starts[block];
     struct function_state *state = &counters->tiers[tier].functions[function->index];
     tapvm_function_begin_counting(function);
 
     pthread_mutex_lock(&counters->remnant_lock);
     if (!state->remnant) {
-        state->remnant = calloc(1, sizeof(struct remnant) + opcode_count * sizeof(uint64_t));
+        state->remnant = calloc(1, sizeof(struct remnant));
         counters->remnant_count += state->remnant != NULL;
     }
     struct remnant *remnant = state->remnant;
     if (remnant) {
         remnant->calls += block == listing->call_block;
-        for (uint32_t i = listing->block_starts[block]; i < stop + began; i++)
-            remnant->opcodes[listing->opcodes[i]]++;
+        if (stop + began > start)
+            add_to_remnant(remnant, listing->offsets[start], stop + began - start);
     }
     pthread_mutex_unlock(&counters->remnant_lock);
 }
 
-static struct remnant *take_remnant(tapvm_counters *counters, struct function_state *state)
+/* Adds a block to the instrumenter's scratch, which has room for it. */
+static void add_block(tapvm_instrumenter *instrumenter, const struct listing *listing,
+                      uint32_t start, uint32_t instructions, uint64_t runs)
+{
+    instrumenter->block_counts.items[instrumenter->block_counts.count++] =
+        (struct block_count){listing->offsets[start], instructions, runs};
+    for (uint32_t i = start; i < start + instructions; i++)
+        instrumenter->opcode_sums[listing->opcodes[i]] += runs;
+}
+
+/* Adds its blocks, and returns its calls. Without memory it stays for a later try. */
+static uint64_t take_remnant(tapvm_counters *counters, struct function_state *state,
+                             const struct listing *listing)
 {
     if (!state->remnant)
-        return NULL;
+        return 0;
+    tapvm_instrumenter *instrumenter = counters->unit->instrumenter;
+    struct remnant *remnant = NULL;
     pthread_mutex_lock(&counters->remnant_lock);
-    struct remnant *remnant = atomic_exchange(&state->remnant, NULL);
-    counters->remnant_count--;
+    if (ARRAY_RESERVE(&instrumenter->block_counts,
+                      instrumenter->block_counts.count + state->remnant->blocks.count)) {
+        remnant = atomic_exchange(&state->remnant, NULL);
+        counters->remnant_count--;
+    }
     pthread_mutex_unlock(&counters->remnant_lock);
-    return remnant;
+    if (!remnant)
+        return 0;
+    for (size_t i = 0; i < remnant->blocks.count; i++) {
+        const struct block_count *block = &remnant->blocks.items[i];
+        uint32_t start;
+        listing_find(listing, block->offset, &start);
+        add_block(instrumenter, listing, start, block->instructions, block->count);
+    }
+    uint64_t calls = remnant->calls;
+    free(remnant->blocks.items);
+    free(remnant);
+    return calls;
 }
 
 static uint64_t sum_of(const uint64_t *raised, uint32_t count)
@@ -166,12 +206,12 @@ static uint64_t sum_of(const uint64_t *raised, uint32_t count)
 }
 
 /*
- * Adds what the function's blocks ran to `opcode_sums`, and returns its calls. `links` may be NULL.
+ * Adds the function's blocks that ran, and returns its calls. `links` may be NULL.
  * From the last block back, so that each passes its runs on to the one that it is linked to.
  */
 static uint64_t take_blocks(const struct tier_counters *tier, struct function_state *state,
                             const struct listing *listing, const uint32_t *links,
-                            uint64_t *opcode_sums)
+                            tapvm_instrumenter *instrumenter)
 {
     const uint64_t *raised = tier->raised + listing->first_counter;
     uint64_t *seen = tier->seen + listing->first_counter;
@@ -188,18 +228,19 @@ static uint64_t take_blocks(const struct tier_counters *tier, struct function_st
             seen[links[block]] -= runs;
         if (block == listing->call_block)
             calls = runs;
-        for (uint32_t i = listing->block_starts[block]; i < listing->block_starts[block + 1]; i++)
-            opcode_sums[listing->opcodes[i]] += runs;
+        uint32_t start = listing->block_starts[block], end = listing->block_starts[block + 1];
+        if (end > start)
+            add_block(instrumenter, listing, start, end - start, runs);
     }
     return calls;
 }
 
-/* Moves `opcode_sums` and the remnant into the first half of `opcode_counts`. */
-static size_t list_opcodes(tapvm_instrumenter *instrumenter, const struct remnant *remnant)
+/* Moves `opcode_sums` into the first half of `opcode_counts`. */
+static size_t list_opcodes(tapvm_instrumenter *instrumenter)
 {
     size_t listed = 0;
     for (size_t i = 0; i < instrumenter->language.opcode_count; i++) {
-        uint64_t count = instrumenter->opcode_sums[i] + (remnant ? remnant->opcodes[i] : 0);
+        uint64_t count = instrumenter->opcode_sums[i];
         if (count == 0)
             continue;
         instrumenter->opcode_sums[i] = 0;
@@ -227,6 +268,13 @@ static void deliver(tapvm_instrumenter *instrumenter, const tapvm_counts *all)
     }
 }
 
+const struct block_count *counts_by_block(const tapvm_counts *counts, size_t *length)
+{
+    const tapvm_instrumenter *instrumenter = counts->function->unit->instrumenter;
+    *length = instrumenter->block_counts.count;
+    return instrumenter->block_counts.items;
+}
+
 static void collect_function(tapvm_counters *counters, tapvm_function *function,
                              const struct listing *listing, tapvm_tier tier)
 {
@@ -243,17 +291,19 @@ static void collect_function(tapvm_counters *counters, tapvm_function *function,
         if (!links)
             return;
     }
-    struct remnant *remnant = take_remnant(counters, state);
-    uint64_t calls = take_blocks(arrays, state, listing, links, instrumenter->opcode_sums);
+    instrumenter->block_counts.count = 0;
+    if (!ARRAY_RESERVE(&instrumenter->block_counts, listing->block_count))
+        return;
+    uint64_t calls = take_blocks(arrays, state, listing, links, instrumenter);
+    calls += take_remnant(counters, state, listing);
     tapvm_counts counts = {
         .function = function,
         .thread = counters->thread,
         .tier = tier,
-        .calls = calls + (remnant ? remnant->calls : 0),
+        .calls = calls,
         .opcodes = instrumenter->opcode_counts,
-        .opcode_count = list_opcodes(instrumenter, remnant),
+        .opcode_count = list_opcodes(instrumenter),
     };
-    free(remnant);
     deliver(instrumenter, &counts);
 }
 

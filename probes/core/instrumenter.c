@@ -33,6 +33,7 @@ void instrumenter_destroy(tapvm_instrumenter *instrumenter)
     pthread_cond_destroy(&instrumenter->unit_unpinned);
     free(instrumenter->opcode_sums);
     free(instrumenter->opcode_counts);
+    free(instrumenter->block_counts.items);
     free(instrumenter);
 }
 

@@ -39,8 +39,9 @@ struct tapvm_instrumenter {
     bool must_publish;
 
     pthread_mutex_t collecting;
-    uint64_t *opcode_sums;             /* scratch: all zero between functions */
-    tapvm_opcode_count *opcode_counts; /* scratch: twice opcode_count */
+    uint64_t *opcode_sums;                  /* scratch: all zero between functions */
+    tapvm_opcode_count *opcode_counts;      /* scratch: twice opcode_count */
+    ARRAY(struct block_count) block_counts; /* scratch */
 
     struct fork_guard lock_guard, collecting_guard;
 };

@@ -27,4 +27,16 @@ uint32_t unit_number(const tapvm_unit *unit);
 const char *function_source_name(const tapvm_function *function);
 const char *function_inlined(const tapvm_function *function, size_t index);
 
+/* So many instructions in a row, from the one at `offset`, have each run `count` times. */
+struct block_count {
+    uint32_t offset, instructions;
+    uint64_t count;
+};
+
+/*
+ * What on_counts was given, by basic block: in no order, and whatever select_opcode says. A block
+ * that a trap cut short comes again, with fewer instructions.
+ */
+const struct block_count *counts_by_block(const tapvm_counts *counts, size_t *length);
+
 #endif

@@ -72,6 +72,15 @@ tapvm_error *groups_add(const char *text, struct groups *groups)
     return error;
 }
 
+tapvm_error *groups_flatten(struct groups *groups)
+{
+    if (groups->count == 0)
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "a flat histogram has no opcodes, so it needs a "
+                                                  "group, such as function or line");
+    groups->is_flat = true;
+    return NULL;
+}
+
 char *groups_text(const struct groups *groups, char text[static GROUPS_TEXT_SIZE])
 {
     char *end = text;

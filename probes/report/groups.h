@@ -20,6 +20,7 @@ enum group {
 struct groups {
     size_t count;
     enum group items[GROUP_OPCODE];
+    bool is_flat; /* without the opcode */
 };
 
 /* Reads "function, tier". NULL gives no groups. A last "opcode" is allowed and changes nothing. */
@@ -27,6 +28,9 @@ tapvm_error *groups_parse(const char *text, struct groups *groups);
 
 /* For a repeated option: appends the groups of `text` that the list does not have yet. */
 tapvm_error *groups_add(const char *text, struct groups *groups);
+
+/* Leaves out the opcode. That needs some other group. */
+tapvm_error *groups_flatten(struct groups *groups);
 
 #define GROUPS_TEXT_SIZE 80
 

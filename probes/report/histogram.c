@@ -46,6 +46,9 @@ static bool keep_member(struct histogram *histogram, enum group group,
     case GROUP_PROCESS:
         kept->pid = given->pid;
         return true;
+    case GROUP_LINE:
+        kept->line = given->file ? given->line : 0;
+        return (kept->file = keep_text(histogram, kept->line ? given->file : NULL));
     case GROUP_SOURCE:
         return (kept->source = keep_text(histogram, given->source));
     case GROUP_MODULE:
@@ -61,7 +64,7 @@ static bool keep_member(struct histogram *histogram, enum group group,
 static struct histogram_row *row_for(struct histogram *histogram, const struct histogram_key *given)
 {
     struct histogram_key key = {0};
-    for (size_t level = 0; level <= histogram->groups.count; level++)
+    for (size_t level = 0; level < level_count(&histogram->groups); level++)
         if (!keep_member(histogram, group_at(&histogram->groups, level), given, &key))
             return NULL;
     if (!ARRAY_RESERVE(&histogram->sorted, histogram->rows.count + 2))
@@ -151,6 +154,8 @@ struct cell cell_of(const struct histogram_row *row, enum group group)
         return (struct cell){.number = key->thread};
     case GROUP_PROCESS:
         return (struct cell){.number = key->pid};
+    case GROUP_LINE:
+        return (struct cell){key->file, key->line};
     case GROUP_SOURCE:
         return (struct cell){.text = key->source};
     case GROUP_MODULE:
@@ -175,7 +180,7 @@ static int compare_largest_first(const void *left, const void *right, void *data
     const struct histogram_row *a = left, *b = right;
     const struct groups *groups = data;
     int order = (a->count < b->count) - (a->count > b->count);
-    for (size_t level = 0; !order && level <= groups->count; level++) {
+    for (size_t level = 0; !order && level < level_count(groups); level++) {
         enum group group = group_at(groups, level);
         order = cells_compare(cell_of(a, group), cell_of(b, group));
     }
@@ -192,6 +197,7 @@ static void sort_rows(struct histogram *histogram)
     if (histogram->other)
         rows[count++] = (struct histogram_row){
             .key = {.function = OTHER_NAME,
+                    .file = OTHER_NAME,
                     .source = OTHER_NAME,
                     .module = OTHER_NAME,
                     .language = OTHER_NAME,

@@ -15,7 +15,9 @@ struct histogram_key {
     const char *source_name; /* of the function; NULL here means that it has none */
     tapvm_tier tier;
     uint32_t thread;
-    uint64_t pid; /* so wide that the key has no padding */
+    uint32_t pid;
+    uint32_t line; /* in `file`; with 0, that is unknown too */
+    const char *file;
     const char *source;
     const char *module;
     const char *language;

@@ -3,6 +3,9 @@
 
 static bool set_cell(json_t *object, enum group group, struct cell cell)
 {
+    if (group == GROUP_LINE)
+        return json_object_set_new(object, "file", json_string(cell.text)) == 0 &&
+               json_object_set_new(object, "line", json_integer((json_int_t)cell.number)) == 0;
     const char *key = group == GROUP_PROCESS ? "pid" : group_name(group);
     json_t *value = cell.text ? json_string(cell.text) : json_integer((json_int_t)cell.number);
     return json_object_set_new(object, key, value) == 0;
@@ -27,7 +30,7 @@ static json_t *row_json(const void *context, size_t index)
     const struct groups *groups = sorted->groups;
     json_t *object = json_object();
     bool is_whole = true;
-    for (size_t level = 0; is_whole && level <= groups->count; level++) {
+    for (size_t level = 0; is_whole && level < level_count(groups); level++) {
         enum group group = group_at(groups, level);
         is_whole = group == GROUP_FUNCTION ? set_function(object, &row->key)
                                            : set_cell(object, group, cell_of(row, group));

@@ -4,7 +4,7 @@
 
 #include "probes/report/histogram.h"
 
-/* A row's value in one group: text, a number, or for a function its name and id. */
+/* A row's value in one group: text, a number, a function's name and id, or a file and line. */
 struct cell {
     const char *text;
     uint64_t number;
@@ -12,6 +12,11 @@ struct cell {
 
 struct cell cell_of(const struct histogram_row *row, enum group group);
 int cells_compare(struct cell a, struct cell b);
+
+static inline size_t level_count(const struct groups *groups)
+{
+    return groups->count + !groups->is_flat;
+}
 
 /* Levels run from 0, the outermost, to groups->count, the opcode. */
 static inline enum group group_at(const struct groups *groups, size_t level)

@@ -127,6 +127,8 @@ static void write_name(const struct page *page, enum group group, struct cell ce
 {
     if (!cell.text)
         fprintf(page->file, "%s %" PRIu64 "\n", group_name(group), cell.number);
+    else if (group == GROUP_LINE && cell.number)
+        fprintf(page->file, "%s:%" PRIu64 "\n", cell.text, cell.number);
     else if (group == GROUP_FUNCTION && page->namesakes.count > 0 &&
              bsearch(&cell, page->namesakes.items, page->namesakes.count, sizeof cell,
                      compare_cells))
@@ -160,7 +162,7 @@ static bool write_level(const struct page *page, struct histogram_row *rows, siz
     for (size_t i = 0; has_memory && i < shown; i++) {
         write_figures(page, branches[i].count, level);
         write_name(page, group, branches[i].cell);
-        if (group != GROUP_OPCODE)
+        if (level + 1 < level_count(page->groups))
             has_memory = write_level(page, branches[i].rows, branches[i].row_count, level + 1);
     }
     if (shown < count)
@@ -196,9 +198,9 @@ static void write_summary(const struct page *page, const struct histogram_style 
 static void write_heading(const struct page *page)
 {
     fprintf(page->file, "%*s  %6s  %*s  ", page->count_columns, "count", "share", BAR_COLUMNS, "");
-    for (size_t i = 0; i < page->groups->count; i++)
-        fprintf(page->file, "%s > ", group_name(page->groups->items[i]));
-    fputs("opcode\n", page->file);
+    for (size_t level = 0; level < level_count(page->groups); level++)
+        fprintf(page->file, "%s%s", level ? " > " : "", group_name(group_at(page->groups, level)));
+    fputc('\n', page->file);
 }
 
 static int count_columns(uint64_t total)

@@ -6,6 +6,7 @@
 #include "probes/base/fork_guard.h"
 #include "probes/base/sized_struct.h"
 #include "probes/core/instrumenter_queries.h"
+#include "probes/core/listing.h"
 #include "probes/report/histogram.h"
 
 #include <pthread.h>
@@ -52,15 +53,49 @@ static struct histogram_key key_of(const tapvm_counts *counts, const struct grou
     return key;
 }
 
+static void add_by_opcode(struct histogram *table, struct histogram_key key,
+                          const tapvm_counts *counts)
+{
+    for (size_t i = 0; i < counts->opcode_count; i++) {
+        key.opcode = counts->opcodes[i].opcode->name;
+        histogram_add(table, &key, counts->opcodes[i].count);
+    }
+}
+
+static void add_by_line(tapvm_histogram *histogram, struct histogram_key key,
+                        const tapvm_counts *counts)
+{
+    const tapvm_opcode *opcodes = instrumenter_language(histogram->instrumenter)->opcodes;
+    const struct listing *listing; /* made already, since the counts come from it */
+    tapvm_error_free(listing_of(counts->function, &listing));
+    size_t length;
+    const struct block_count *blocks = counts_by_block(counts, &length);
+    for (size_t i = 0; i < length; i++) {
+        const struct block_count *block = &blocks[i];
+        uint32_t first;
+        listing_find(listing, block->offset, &first);
+        for (uint32_t at = first; at < first + block->instructions; at++) {
+            tapvm_source source = tapvm_function_source(counts->function, listing->offsets[at]);
+            key.file = source.file;
+            key.line = source.line;
+            key.opcode = opcodes[listing->opcodes[at]].name;
+            pthread_mutex_lock(&histogram->lock);
+            histogram_add(histogram->table, &key, block->count);
+            pthread_mutex_unlock(&histogram->lock);
+        }
+    }
+}
+
 static void add_counts(void *data, const tapvm_counts *counts)
 {
     tapvm_histogram *histogram = data;
     struct histogram_key key = key_of(counts, &histogram->groups);
-    pthread_mutex_lock(&histogram->lock);
-    for (size_t i = 0; i < counts->opcode_count; i++) {
-        key.opcode = counts->opcodes[i].opcode->name;
-        histogram_add(histogram->table, &key, counts->opcodes[i].count);
+    if (groups_have(&histogram->groups, GROUP_LINE)) {
+        add_by_line(histogram, key, counts);
+        return;
     }
+    pthread_mutex_lock(&histogram->lock);
+    add_by_opcode(histogram->table, key, counts);
     pthread_mutex_unlock(&histogram->lock);
 }
 
@@ -70,6 +105,8 @@ static tapvm_error *start_counting(tapvm_histogram *histogram, const tapvm_histo
     tapvm_error *error = options_copy(&options, sizeof options, given);
     if (!error)
         error = groups_parse(options.groups, &histogram->groups);
+    if (!error && options.flat)
+        error = groups_flatten(&histogram->groups);
     if (error)
         return error;
     histogram->table = histogram_new(&histogram->groups);
@@ -186,6 +223,15 @@ uint64_t tapvm_snapshot_total(const tapvm_snapshot *snapshot)
 const tapvm_snapshot_row *tapvm_snapshot_row_at(const tapvm_snapshot *snapshot, size_t index)
 {
     return index < snapshot->row_count ? &snapshot->rows[index] : NULL;
+}
+
+tapvm_source tapvm_snapshot_row_source(const tapvm_snapshot *snapshot, size_t index)
+{
+    size_t count;
+    const struct histogram_row *rows = histogram_rows(snapshot->table, &count);
+    if (index >= count)
+        return (tapvm_source){0};
+    return (tapvm_source){.file = rows[index].key.file, .line = rows[index].key.line};
 }
 
 tapvm_error *tapvm_snapshot_write(const tapvm_snapshot *snapshot, FILE *file, tapvm_format format,

@@ -156,6 +156,7 @@ static tapvm_error *attach_tools(struct reports *reports, tapvm_instrumenter *in
         .filter = filter_text(settings->filter),
         .module_filter = filter_text(settings->module_filter),
         .groups = groups_text(&settings->histogram.groups, groups),
+        .flat = settings->is_flat,
     };
     tapvm_error *error = NULL;
     if (settings->compilations)
@@ -178,6 +179,8 @@ static bool wants_reports(const struct report_settings *settings)
 {
     if (settings->top && !settings->histogram.is_wanted)
         message("warning: --top does nothing without --histogram");
+    if (settings->is_flat && !settings->histogram.is_wanted)
+        message("warning: --flat does nothing without --histogram");
     if (settings->trace || settings->compilations || settings->histogram.is_wanted)
         return true;
     if (settings->filter || settings->module_filter || settings->path ||

@@ -121,13 +121,16 @@ const struct command_option run_options[] = {
     {"--trace-compilation", "details", "print what the compiler does; details add\nits queue",
      INTO(read_compilations, run_settings, reports.compilations), .value_is_optional = true},
     {"--histogram", "GROUPS",
-     "count executed instructions, grouped by any of\nfunction, tier, thread, source, module, "
+     "count executed instructions, grouped by any of\nfunction, line, tier, thread, source, "
+     "module, "
      "language",
      INTO(read_histogram, run_settings, reports.histogram), .value_is_optional = true},
     {"--histogram-interval", "DURATION", "print and reset the histogram this often",
      INTO(read_duration, run_settings, reports.interval_ns)},
     {"--top", "N", "keep the histogram's N largest rows",
      INTO(option_count, run_settings, reports.top)},
+    {"--flat", NULL, "leave out the histogram's opcodes",
+     INTO(option_switch, run_settings, reports.is_flat)},
     {"--filter", "FILTER", "only these functions: part, =whole, gl*b, ~not",
      INTO(option_filter, run_settings, reports.filter)},
     {"--module-filter", "FILTER", "only these modules",
@@ -177,7 +180,9 @@ tapvm_error *run_settings_complete(struct run_settings *settings, const char *mo
         settings->argument_count++;
     if (settings->reports.interval_ns)
         settings->reports.histogram.is_wanted = true;
-    return NULL;
+    return settings->reports.is_flat && settings->reports.histogram.is_wanted
+               ? groups_flatten(&settings->reports.histogram.groups)
+               : NULL;
 }
 
 /* A guest's own --format or --timeout often has a value that ours would refuse. */

@@ -37,6 +37,7 @@ struct report_settings {
     struct histogram_request histogram;
     uint64_t interval_ns;
     uint64_t top;
+    bool is_flat;
     struct filter *filter;
     struct filter *module_filter;
     enum format format;

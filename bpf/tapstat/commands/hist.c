@@ -77,6 +77,7 @@ static tapvm_error *start(struct session *session, void *state)
 
     hist->bpf->rodata->needs = hist->needs;
     bpf_program__set_autoload(hist->bpf->progs.instruction__count, !hist->each);
+    bpf_program__set_autoload(hist->bpf->progs.block__count, false);
     bpf_program__set_autoload(hist->bpf->progs.instruction__enter, hist->each);
     tapvm_error *error = session_load(session, hist->bpf->skeleton);
     if (error)

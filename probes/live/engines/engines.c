@@ -181,7 +181,7 @@ static void collect(void)
             tapvm_instrumenter_collect(engines.items[i]->instrumenter);
 }
 
-/* Both count probes share one feed. What it holds when one joins is only for the other. */
+/* The count probes share one feed. What it holds when one joins is only for the others. */
 static void redirect_counts(usdt_set receivers)
 {
     usdt_set staying = events_count_receivers() & receivers;

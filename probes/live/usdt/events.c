@@ -11,10 +11,15 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 _Static_assert(offsetof(struct tapvm_usdt_instruction, selections) ==
                    sizeof(struct tapvm_usdt_count),
                "an instruction's detail starts like a count's");
+_Static_assert(sizeof(struct tapvm_usdt_block) == sizeof(struct block_count) &&
+                   offsetof(struct tapvm_usdt_block, instructions) ==
+                       offsetof(struct block_count, instructions),
+               "block__count passes on the framework's own array");
 
 /* Written under the engines' lock; read by whichever thread collects. */
 static _Atomic usdt_set count_receivers;
@@ -101,6 +106,16 @@ static void on_instruction(void *data, const tapvm_frame *frame)
     events_fire_instruction(frame, 0);
 }
 
+static void fire_blocks(const tapvm_counts *counts, const struct tapvm_usdt_function *label,
+                        const struct tapvm_usdt_count *detail)
+{
+    size_t length;
+    const struct block_count *blocks = counts_by_block(counts, &length);
+    for (size_t i = 0; i < length; i += TAPVM_USDT_MAX_BLOCKS)
+        usdt_fire_block__count(label->short_name, label->id, MIN(length - i, TAPVM_USDT_MAX_BLOCKS),
+                               &blocks[i], detail);
+}
+
 static void on_counts(void *data, const tapvm_counts *counts)
 {
     (void)data;
@@ -120,6 +135,8 @@ static void on_counts(void *data, const tapvm_counts *counts)
                                          label->id, tier_name(counts->tier), &detail);
     }
     detail.opcode = 0;
+    if (receivers & USDT_BIT(block__count))
+        fire_blocks(counts, label, &detail);
     if (receivers & USDT_BIT(function__count))
         usdt_fire_function__count(label->short_name, label->id, counts->calls, instructions,
                                   &detail);

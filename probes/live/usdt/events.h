@@ -19,7 +19,8 @@ struct feed {
 extern const struct feed FEEDS[];
 extern const size_t FEED_COUNT;
 
-#define COUNT_PROBES (USDT_BIT(instruction__count) | USDT_BIT(function__count))
+#define COUNT_PROBES                                                                               \
+    (USDT_BIT(instruction__count) | USDT_BIT(function__count) | USDT_BIT(block__count))
 
 /* Which of COUNT_PROBES fire for the counts that are collected from now on. */
 void events_send_counts_to(usdt_set probes);

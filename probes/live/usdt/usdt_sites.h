@@ -13,6 +13,7 @@
     X(instruction__enter, TEXT, TEXT, NUMBER, NUMBER, NUMBER, DETAIL)                              \
     X(instruction__count, TEXT, TEXT, NUMBER, NUMBER, TEXT, DETAIL)                                \
     X(function__count, TEXT, NUMBER, NUMBER, NUMBER, DETAIL)                                       \
+    X(block__count, TEXT, NUMBER, NUMBER, DETAIL, DETAIL)                                          \
     X(batch__done, NUMBER, NUMBER, NUMBER)                                                         \
     X(thread__state, NUMBER, TEXT, TEXT, NUMBER, TEXT, NUMBER)                                     \
     X(module__state, TEXT, NUMBER, NUMBER, NUMBER, NUMBER, NUMBER)                                 \

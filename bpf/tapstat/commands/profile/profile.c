@@ -82,7 +82,7 @@ static tapvm_error *start(struct session *session, void *state)
     profile->tree.is_by_line =
         take_line(&sampling->groups) && profile->format->write != write_pprof;
     if (sampling->groups.count == 0 && settings->spans_processes)
-        sampling->groups = (struct groups){1, {GROUP_PROCESS}};
+        sampling->groups = (struct groups){.count = 1, .items = {GROUP_PROCESS}};
     return sampler_open(session, sampling, &profile->tree, &profile->sampler);
 }
 
