@@ -53,7 +53,7 @@ static int run_once(const struct command *command, const struct settings *settin
         warn_of(output_flush(output));
         output_abandon(output);
     }
-    return show_failure(error);
+    return !error && command->exit_status ? command->exit_status(state) : show_failure(error);
 }
 
 static int run(const struct command *command, struct settings *settings, void *state)

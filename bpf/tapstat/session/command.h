@@ -23,9 +23,10 @@ enum takes {
     TAKES_DURATION = 1 << 6,
     TAKES_INTERVAL = 1 << 7,
     TAKES_FORMAT = 1 << 8,
-    TAKES_COMPANION = 1 << 9, /* needs `-- COMMAND` beside its scope, and writes nothing itself */
-    TAKES_NO_SCOPE = 1 << 10, /* a daemon: --all by default or beside --binary; writes nothing */
-    TAKES_OUTPUT = 1 << 11,   /* implied by the lack of those two */
+    TAKES_COMPANION = 1 << 9,  /* needs `-- COMMAND` beside its scope, and writes nothing itself */
+    TAKES_NO_SCOPE = 1 << 10,  /* a daemon: --all by default or beside --binary; writes nothing */
+    TAKES_OUTPUT = 1 << 11,    /* implied by the lack of those two */
+    TAKES_TWO_FILES = 1 << 13, /* in place of a scope; one may be "-" */
     TAKES_RUNNING = TAKES_PID | TAKES_CGROUP | TAKES_BINARY | TAKES_ALL,
     TAKES_ANY_SCOPE = TAKES_RUNNING | TAKES_LAUNCH,
 };
@@ -47,6 +48,7 @@ struct settings {
     bool spans_processes; /* several pids, --cgroup, --binary or --all: lines name their process */
 
     char **companion; /* like `launch` */
+    const char *files[2];
     struct filter *filter, *module_filter;
     uint64_t duration_ns, interval_ns;
     enum format format;
@@ -73,6 +75,8 @@ struct command {
 
     /* For a command that attaches nothing, in place of the hooks. Its output is held. */
     tapvm_error *(*run)(const struct settings *settings, void *state, struct output *output);
+    /* If `run` can succeed with a status other than 0. */
+    int (*exit_status)(const void *state);
 
     /*
      * The hooks by which a command follows a session. Only `start` is required. An error from any

@@ -133,6 +133,22 @@ static tapvm_error *read_rest(const struct command *command, char **rest, bool f
     return check_scope(command, settings);
 }
 
+/* Options may stand between and after them. */
+static tapvm_error *read_files(struct option_parser *parser, struct settings *settings)
+{
+    const char **files = settings->files;
+    tapvm_error *error = NULL;
+    for (size_t i = 0; !error && !parser->wants_help && i < COUNT_OF(settings->files); i++) {
+        if (!*parser->words)
+            return usage_error("give two files: BEFORE AFTER");
+        files[i] = *parser->words++;
+        error = parser->has_read_dashes ? NULL : options_read(parser);
+    }
+    if (!error && !parser->wants_help && strcmp(files[0], "-") == 0 && strcmp(files[1], "-") == 0)
+        return usage_error("only one of the files can be standard input");
+    return error;
+}
+
 tapvm_error *command_options_read(const struct command *command, struct option_parser *parser,
                                   struct settings *settings, void *state)
 {
@@ -141,6 +157,8 @@ tapvm_error *command_options_read(const struct command *command, struct option_p
     options_add(parser, command->options, state);
     options_add(parser, common_options, settings);
     tapvm_error *error = options_read(parser);
+    if (!error && (command->takes & TAKES_TWO_FILES))
+        error = read_files(parser, settings);
     if (error || parser->wants_help)
         return error;
     return read_rest(command, parser->words, parser->has_read_dashes, settings);
@@ -164,6 +182,8 @@ void command_options_print_help(const struct command *command, const struct opti
                scopes_text(command, scopes));
     if (command->takes & TAKES_COMPANION)
         printf(" -- COMMAND...");
+    if (command->takes & TAKES_TWO_FILES)
+        printf(" BEFORE AFTER");
     printf("\n\nShows %s.\n\nOptions:\n", command->summary);
     options_print_help(parser);
     printf("\nExamples:\n%s", command->examples);

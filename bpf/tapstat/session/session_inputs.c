@@ -69,6 +69,10 @@ static const char *kind_of_input(const struct settings *settings, const struct f
         return kind;
     if (settings->launch && is_input_of_launch(settings->launch, file))
         return "a file that the command is given";
+    for (size_t i = 0; i < COUNT_OF(settings->files) && settings->files[i]; i++)
+        if (strcmp(settings->files[i], "-") == 0 ? is_file_open_as(file, STDIN_FILENO)
+                                                 : is_file_at(file, settings->files[i]))
+            return "one of the files to read";
     if (settings->binary &&
         names_file("/proc/self", settings->binary, strlen(settings->binary), file))
         return "the file of --binary";

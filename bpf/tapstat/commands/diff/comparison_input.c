@@ -1,0 +1,239 @@
+/* Reads files of JSON reports, whether one a line or laid out by another tool. */
+#include "bpf/tapstat/commands/diff/comparison.h"
+
+#include "bpf/tapstat/commands/profile/tree.h"
+#include "probes/base/error.h"
+#include "probes/base/intern.h"
+
+#include <inttypes.h>
+
+#define MAX_FILE_BYTES (256 << 20)
+#define CHUNK_BYTES (64 << 10)
+#define FORM_TEXT_SIZE 128
+
+#define NOT_A_REPORT                                                                               \
+    "this is no JSON report of `tapstat hist`, `tapstat profile` or `tapvm run --histogram`"
+
+typedef ARRAY(char) byte_array;
+
+static tapvm_error *read_file(const char *path, byte_array *bytes)
+{
+    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
+    if (!file)
+        return error_from_errno("cannot open it");
+    tapvm_error *error = NULL;
+    while (!error && !feof(file)) {
+        if (!ARRAY_RESERVE(bytes, bytes->count + CHUNK_BYTES + 1)) {
+            error = error_out_of_memory();
+            break;
+        }
+        bytes->count += fread(bytes->items + bytes->count, 1, CHUNK_BYTES, file);
+        bytes->items[bytes->count] = '\0';
+        if (ferror(file))
+            error = error_from_errno("cannot read it");
+        else if (bytes->count > MAX_FILE_BYTES)
+            error = tapvm_error_new(TAPVM_ERROR_LIMIT, "it is larger than %d MiB",
+                                    MAX_FILE_BYTES >> 20);
+    }
+    if (file != stdin)
+        fclose(file);
+    return error;
+}
+
+static const char *form_text(struct report_form form, char text[static FORM_TEXT_SIZE])
+{
+    char *end = text + (form.kind == REPORT_HIST
+                            ? snprintf(text, FORM_TEXT_SIZE, "a histogram")
+                            : snprintf(text, FORM_TEXT_SIZE, "a %s profile at %" PRId64 " Hz",
+                                       form.kind == REPORT_CPU ? "CPU" : "wall-clock", form.hz));
+    const char *separator = " by ";
+    for (size_t i = 0; i < COUNT_OF(named_groups); i++) {
+        if (form.groups & GROUP_BIT(named_groups[i])) {
+            end = stpcpy(stpcpy(end, separator), group_name(named_groups[i]));
+            separator = ",";
+        }
+    }
+    return text;
+}
+
+/* The first report with rows sets the form. */
+static tapvm_error *check_form(struct comparison *comparison, struct report_form form)
+{
+    struct report_form *known = &comparison->form;
+    bool fits = known->kind == REPORT_NONE ||
+                (known->kind == form.kind && known->hz == form.hz &&
+                 (!known->has_rows || !form.has_rows || known->groups == form.groups));
+    char texts[2][FORM_TEXT_SIZE];
+    if (!fits)
+        return usage_error("this is %s, which cannot be compared with %s; make all reports with "
+                           "the same command and options",
+                           form_text(form, texts[0]), form_text(*known, texts[1]));
+    if (!known->has_rows)
+        *known = form;
+    return NULL;
+}
+
+static const char *text_at(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+/* False unless it is a count, and the sum stays one. */
+static bool add_count(int64_t *sum, const json_t *count)
+{
+    return json_is_integer(count) && json_integer_value(count) >= 0 &&
+           !__builtin_add_overflow(*sum, json_integer_value(count), sum);
+}
+
+/* A row of a report, with the report's own strings. */
+static struct compared_row row_of(const json_t *given, enum report_kind kind)
+{
+    struct compared_row row = {0};
+    const char **names = row.key.names;
+    for (size_t i = 0; kind == REPORT_HIST && i < COUNT_OF(named_groups); i++)
+        names[named_groups[i]] = text_at(given, group_name(named_groups[i]));
+    names[GROUP_LINE] = text_at(given, "file");
+    row.key.line = names[GROUP_LINE] ? json_integer_value(json_object_get(given, "line")) : 0;
+
+    /* A sample counts for the function of the source that it fell in. */
+    const json_t *frame =
+        kind == REPORT_HIST ? given : json_array_get(json_object_get(given, "frames"), 0);
+    const json_t *inlined = json_array_get(json_object_get(frame, "inlined"), 0);
+    const char *function = text_at(inlined ? inlined : frame, "function");
+    const char *source_name = text_at(frame, "source_name");
+    names[GROUP_FUNCTION] = inlined || !source_name ? function : source_name;
+    row.function = source_name ? function : NULL;
+    return row;
+}
+
+static unsigned groups_of(const struct compared_key *key)
+{
+    unsigned groups = 0;
+    for (size_t group = 0; group < COUNT_OF(key->names); group++)
+        groups |= key->names[group] ? GROUP_BIT(group) : 0;
+    return groups;
+}
+
+static bool is_unnamed(const struct compared_key *key)
+{
+    for (size_t group = 0; group < COUNT_OF(key->names); group++) {
+        const char *name = key->names[group];
+        if (name && (strcmp(name, OTHER_NAME) == 0 || strcmp(name, CUT_NAME) == 0))
+            return true;
+    }
+    return false;
+}
+
+/* Replaces a text, if there is one, with its printable copy. False without memory. */
+static bool keep(struct set *texts, const char **text)
+{
+    return !*text || (*text = intern_printable(texts, *text, SIZE_MAX));
+}
+
+static tapvm_error *add_row(struct comparison *comparison, enum side side, struct report_form form,
+                            const json_t *given)
+{
+    struct saved_sums *sums = &comparison->sides[side];
+    const json_t *count = json_object_get(given, form.kind == REPORT_HIST ? "count" : "samples");
+    if (!add_count(&sums->listed, count))
+        return usage_error(NOT_A_REPORT ": a row has no valid count");
+    struct compared_row row = row_of(given, form.kind);
+    if (!comparison->keeps_opcodes && groups_of(&row.key) != GROUP_BIT(GROUP_OPCODE))
+        row.key.names[GROUP_OPCODE] = NULL;
+    form.has_rows = true;
+    form.groups = groups_of(&row.key);
+    tapvm_error *error = check_form(comparison, form);
+    if (error)
+        return error;
+
+    bool has_memory = keep(&comparison->texts, &row.function);
+    for (size_t group = 0; group < COUNT_OF(row.key.names); group++)
+        has_memory &= keep(&comparison->texts, &row.key.names[group]);
+    struct compared_row *kept =
+        has_memory ? set_add(&comparison->rows, &row.key, sizeof row.key, sizeof row) : NULL;
+    if (!kept)
+        return error_out_of_memory();
+    /* An inlined copy has only the author's spelling. */
+    if (!kept->function || kept->function == kept->key.names[GROUP_FUNCTION])
+        kept->function = row.function;
+    kept->counts[side] += json_integer_value(count);
+    sums->unnamed += is_unnamed(&row.key) ? json_integer_value(count) : 0;
+    return NULL;
+}
+
+static tapvm_error *add_report(struct comparison *comparison, enum side side, const json_t *report)
+{
+    struct saved_sums *sums = &comparison->sides[side];
+    const json_t *rows = json_object_get(report, "rows");
+    const json_t *duration = json_object_get(report, "duration_ns");
+    if (!json_is_array(rows) || !add_count(&sums->total, json_object_get(report, "total")) ||
+        !add_count(&sums->lost, json_object_get(report, "lost")) ||
+        (duration && !add_count(&sums->duration_ns, duration)))
+        return usage_error(NOT_A_REPORT);
+    const char *clock = text_at(report, "clock");
+    struct report_form form = {.kind = REPORT_HIST,
+                               .hz = json_integer_value(json_object_get(report, "hz"))};
+    if (clock)
+        form.kind = strcmp(clock, "wall") == 0 ? REPORT_WALL : REPORT_CPU;
+    tapvm_error *error = json_array_size(rows) == 0 ? check_form(comparison, form) : NULL;
+    for (size_t i = 0; !error && i < json_array_size(rows); i++)
+        error = add_row(comparison, side, form, json_array_get(rows, i));
+    if (!error && sums->listed > sums->total)
+        return usage_error("the rows of this report add up to more than its total");
+    return error;
+}
+
+static size_t line_at(const char *start, const char *at)
+{
+    size_t line = 1;
+    for (; start < at; start++)
+        line += *start == '\n';
+    return line;
+}
+
+/* Files that were joined may each have had a byte order mark. */
+static const char *skip_blanks(const char *text)
+{
+    static const char mark[] = "\xef\xbb\xbf";
+    while (text += strspn(text, " \t\r\n"), strncmp(text, mark, strlen(mark)) == 0)
+        text += strlen(mark);
+    return text;
+}
+
+static tapvm_error *add_reports(struct comparison *comparison, enum side side, const char *start,
+                                const char *end)
+{
+    if (strncmp(start, "\xff\xfe", 2) == 0 || strncmp(start, "\xfe\xff", 2) == 0)
+        return usage_error("it is in UTF-16; convert it to UTF-8");
+    const char *at = skip_blanks(start);
+    if (at == end)
+        return usage_error("it is empty");
+    while (at < end) {
+        json_error_t outcome;
+        json_t *report = json_loadb(at, (size_t)(end - at), JSON_DISABLE_EOF_CHECK, &outcome);
+        tapvm_error *error;
+        if (report)
+            error = add_report(comparison, side, report);
+        else if (*at != '{')
+            error = usage_error(NOT_A_REPORT "; save one with --format json -o FILE");
+        else
+            error = usage_error("this report is damaged or cut short: %s", outcome.text);
+        json_decref(report);
+        if (error)
+            return error_prefix(error, "line %zu", line_at(start, at));
+        at = skip_blanks(at + outcome.position);
+    }
+    return NULL;
+}
+
+tapvm_error *comparison_read(struct comparison *comparison, enum side side, const char *path)
+{
+    const char *name = strcmp(path, "-") == 0 ? "standard input" : path;
+    comparison->sides[side].name = name;
+    byte_array bytes = {0};
+    tapvm_error *error = read_file(path, &bytes);
+    if (!error)
+        error = add_reports(comparison, side, bytes.items, bytes.items + bytes.count);
+    free(bytes.items);
+    return error ? error_prefix(error, "%s", name) : NULL;
+}
