@@ -4,6 +4,7 @@
  */
 #include "bpf/programs/common.bpf.h"
 
+#include "bpf/programs/goroutine.bpf.h"
 #include "bpf/programs/profile.h"
 #include "probes/core/stack_layout.h"
 
@@ -42,6 +43,7 @@ struct walk {
     __u64 link;  /* the next frame pointer */
     __u64 entry; /* the one at which its compiled frames end; 0 outside a gate */
 
+    struct stack_scan scan;
     struct stack_record record;
 };
 
@@ -228,6 +230,12 @@ static long step(__u32 index, void *unused)
     return 0;
 }
 
+static long step_in_goroutine(__u32 index, void *unused)
+{
+    struct walk *walk = this_walk();
+    return !walk || !scan_chunk(&walk->scan, &walk->record);
+}
+
 static __always_inline void walk_stack(struct walk *walk)
 {
     struct task_struct *task = bpf_get_current_task_btf();
@@ -240,11 +248,15 @@ static __always_inline void walk_stack(struct walk *walk)
     }
     /* The interrupt's own registers are the kernel's if it came during a system call or a fault. */
     bpf_probe_read_kernel(&walk->user, sizeof walk->user, (void *)bpf_task_pt_regs(task));
-    walk->top = word_at(word_at(activation + layout->activation_store) + layout->store_top);
+    __u64 store = word_at(activation + layout->activation_store);
+    walk->top = word_at(store + layout->store_top);
     walk->frame = walk->top;
     walk->entry = 0;
     if (bpf_loop(MAX_STEPS, step, NULL, 0) == MAX_STEPS)
         walk->record.is_truncated = true;
+    if (layout->store_goroutines &&
+        find_goroutine(&walk->scan, store + layout->store_goroutines, &walk->record.goroutine))
+        bpf_loop(MAX_SCANNED_BYTES / CHUNK_BYTES, step_in_goroutine, NULL, 0);
 }
 
 static __always_inline bool is_covered_by_wall_clock(const struct stack_record *record)
@@ -259,7 +271,8 @@ static __always_inline bool is_covered_by_wall_clock(const struct stack_record *
 static __always_inline bool send_stack(struct stack_record *record)
 {
     __u64 size = offsetof(struct stack_record, frames) +
-                 (__u64)record->frame_count * sizeof(struct sampled_frame);
+                 (__u64)record->frame_count * sizeof(struct sampled_frame) +
+                 record->word_count * WORD_BYTES;
     bool is_filling = bpf_ringbuf_query(&stack_ring, BPF_RB_AVAIL_DATA) > RING_BYTES / 4;
     __u64 flags = is_filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
     barrier_var(size);

@@ -9,6 +9,13 @@
 #define MAX_SAMPLED_PROCESSES 16384
 #define THREAD_NAME_SIZE 16
 
+/* Of a goroutine's stack: the bytes that are read, and the words that are kept. */
+#define MAX_SCANNED_BYTES (256 << 10)
+#define MAX_SAMPLED_WORDS 1024
+/* A kept word is its value, and below that its index from the word below SP. */
+#define SAMPLED_WORD_INDEX_BITS 16
+#define SAMPLED_WORD_INDEX_MASK ((1 << SAMPLED_WORD_INDEX_BITS) - 1)
+
 /* Any other id is that of an interpreted function, whose address is in its threaded code. */
 #define FRAME_COMPILED 0ULL  /* the address is in machine code */
 #define FRAME_HOST (~0ULL)   /* the address is the NAME_TEXT id of the function's name */
@@ -17,6 +24,14 @@
 struct sampled_frame {
     __u64 id;
     __u64 address;
+};
+
+/* All 0 outside Go, and all but the first while Go's scheduler runs. */
+struct sampled_goroutine {
+    __u64 first_id; /* of the module's functions */
+    __u64 id;
+    __u64 saved_pc;
+    __u64 stack_bytes, known_bytes; /* from the word below SP: to the top, and as far as was read */
 };
 
 /* The kernel counts samples by this. */
@@ -33,7 +48,12 @@ struct stack_record {
     __u16 frame_count;
     __u8 is_truncated;
     __u8 is_in_kernel;
-    struct sampled_frame frames[MAX_SAMPLED_FRAMES]; /* innermost first */
+    __u64 word_count;
+    struct sampled_goroutine goroutine;
+    union {
+        struct sampled_frame frames[MAX_SAMPLED_FRAMES];         /* innermost first */
+        __u64 words[2 * MAX_SAMPLED_FRAMES + MAX_SAMPLED_WORDS]; /* after the frames in use */
+    };
 };
 
 #endif

@@ -1,4 +1,4 @@
-/* All the goroutines of one Go instance at one moment. It may outlive their unit. */
+/* What a runtime reports about goroutines. It may outlive their unit. */
 #ifndef PROBES_CORE_GOROUTINES_H
 #define PROBES_CORE_GOROUTINES_H
 
@@ -22,12 +22,31 @@ struct goroutine_group {
     ARRAY(uint64_t) ids;
 };
 
+/* All those of one Go instance at one moment. */
 struct goroutines {
     ARRAY(struct goroutine_group) groups;
     uint64_t left_out; /* entries of Go's list that were not read, for a limit */
     bool is_unlisted;  /* Go's list was not found, or is damaged */
     uint64_t taken_ns; /* by now_ns */
     uint64_t pause_ns;
+};
+
+#define MOST_SAMPLED_WORDS 1024
+
+struct sampled_word {
+    uint64_t index, value;
+};
+
+/* What a sampler saw of a thread in Go. docs/control-channel.md explains it. */
+struct goroutine_sample {
+    uint64_t stack_bytes, known_bytes, saved_pc;
+    ARRAY(struct sampled_word) words; /* by rising index */
+    ARRAY(struct code_place) frames;  /* the wasm frames, innermost first */
+};
+
+struct unwound_goroutine {
+    ARRAY(struct code_place) frames;
+    bool is_cut, is_of_scheduler;
 };
 
 /* Accepts NULL. */

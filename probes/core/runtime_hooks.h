@@ -7,7 +7,7 @@
 
 #include <tapvm/language.h>
 
-#include "probes/core/runtime_state.h"
+#include "probes/core/goroutines.h"
 
 /* Callbacks for the watcher thread. `engine` is the pointer that the language registered. */
 struct runtime_hooks {
@@ -56,6 +56,9 @@ struct runtime_hooks {
     struct code_place (*locate_interpreted)(void *unit, uint32_t function, uintptr_t ip);
     size_t (*locate_compiled)(void *engine, uintptr_t address,
                               struct code_place places[static MOST_INLINED_FRAMES]);
+    /* Takes any sample. False if the unit is not Go's. The caller frees the frames either way. */
+    bool (*unwind_goroutine)(void *unit, const struct goroutine_sample *sample,
+                             struct unwound_goroutine *unwound);
 };
 
 /* The framework alone, with no live tracing. The hooks must outlive the instrumenter. */

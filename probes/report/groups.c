@@ -7,9 +7,10 @@
 #include <string.h>
 
 static const char *const names[] = {
-    [GROUP_FUNCTION] = "function", [GROUP_TIER] = "tier",     [GROUP_THREAD] = "thread",
-    [GROUP_SOURCE] = "source",     [GROUP_MODULE] = "module", [GROUP_LANGUAGE] = "language",
-    [GROUP_PROCESS] = "process",   [GROUP_LINE] = "line",     [GROUP_OPCODE] = "opcode",
+    [GROUP_FUNCTION] = "function",   [GROUP_TIER] = "tier",     [GROUP_THREAD] = "thread",
+    [GROUP_SOURCE] = "source",       [GROUP_MODULE] = "module", [GROUP_LANGUAGE] = "language",
+    [GROUP_PROCESS] = "process",     [GROUP_LINE] = "line",     [GROUP_OPCODE] = "opcode",
+    [GROUP_GOROUTINE] = "goroutine",
 };
 
 const char *group_name(enum group group)
@@ -47,7 +48,7 @@ static tapvm_error *append(struct groups *groups, const char *word, size_t size,
     return NULL;
 }
 
-tapvm_error *groups_parse(const char *text, struct groups *groups)
+static tapvm_error *parse(const char *text, struct groups *groups)
 {
     *groups = (struct groups){0};
     bool has_opcode = false;
@@ -62,10 +63,28 @@ tapvm_error *groups_parse(const char *text, struct groups *groups)
     return NULL;
 }
 
+static tapvm_error *refuse_goroutine(tapvm_error *error, const struct groups *groups)
+{
+    if (error || !groups_have(groups, GROUP_GOROUTINE))
+        return error;
+    return tapvm_error_new(TAPVM_ERROR_USAGE,
+                           "counts are not kept by goroutine; `tapstat profile` has that group");
+}
+
+tapvm_error *groups_parse(const char *text, struct groups *groups)
+{
+    return refuse_goroutine(parse(text, groups), groups);
+}
+
 tapvm_error *groups_add(const char *text, struct groups *groups)
 {
+    return refuse_goroutine(groups_add_for_profile(text, groups), groups);
+}
+
+tapvm_error *groups_add_for_profile(const char *text, struct groups *groups)
+{
     struct groups added;
-    tapvm_error *error = groups_parse(text, &added);
+    tapvm_error *error = parse(text, &added);
     for (size_t i = 0; !error && i < added.count; i++)
         if (!groups_have(groups, added.items[i]))
             groups->items[groups->count++] = added.items[i];

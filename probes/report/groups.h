@@ -13,7 +13,8 @@ enum group {
     GROUP_LANGUAGE,
     GROUP_PROCESS,
     GROUP_LINE,
-    GROUP_OPCODE, /* implied, so never in a list */
+    GROUP_GOROUTINE, /* only in a profile */
+    GROUP_OPCODE,    /* implied, so never in a list */
 };
 
 /* A zeroed one groups by opcode alone. */
@@ -28,6 +29,7 @@ tapvm_error *groups_parse(const char *text, struct groups *groups);
 
 /* For a repeated option: appends the groups of `text` that the list does not have yet. */
 tapvm_error *groups_add(const char *text, struct groups *groups);
+tapvm_error *groups_add_for_profile(const char *text, struct groups *groups);
 
 /* Leaves out the opcode. That needs some other group. */
 tapvm_error *groups_flatten(struct groups *groups);

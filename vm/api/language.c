@@ -211,4 +211,5 @@ const struct runtime_hooks wasm_hooks = {
     .stack_layout = inspect_stack_layout,
     .locate_interpreted = inspect_locate_interpreted,
     .locate_compiled = inspect_locate_compiled,
+    .unwind_goroutine = inspect_unwind_goroutine,
 };

@@ -26,14 +26,20 @@ void go_guest_adopt(tapvm_instance *instance)
     engine_unlock(store->engine);
 }
 
-const struct go_runtime *go_guest_runtime(tapvm_store *store)
+const struct go_runtime *go_module_runtime(tapvm_module *module)
 {
     CHECK(held_locks & LOCK_ENGINE);
-    struct go_guest *go = &store->go;
-    if (go->instance && !go->runtime.program &&
-        !go_runtime_find(go->instance->module->wasm, &go->runtime))
-        go->instance = NULL;
-    return go->instance ? &go->runtime : NULL;
+    struct go_runtime *runtime = &module->go_runtime;
+    return runtime->program || go_runtime_find(module->wasm, runtime) ? runtime : NULL;
+}
+
+const struct go_runtime *go_guest_runtime(tapvm_store *store)
+{
+    const struct go_runtime *runtime =
+        store->go.instance ? go_module_runtime(store->go.instance->module) : NULL;
+    if (!runtime)
+        store->go = (struct go_guest){0};
+    return runtime;
 }
 
 static uint64_t read_word(const void *memory, uint64_t address)
@@ -53,7 +59,7 @@ uint64_t go_guest_running(const tapvm_store *store, bool follows_yield)
 {
     uint64_t g = instance_global(store->go.instance, GO_G_GLOBAL)->bits;
     uint64_t m = g ? go_guest_word(store, g + GO_G_M) : 0;
-    uint64_t current = m ? go_guest_word(store, m + store->go.runtime.offsets->m_current_g) : 0;
+    uint64_t current = m ? go_guest_word(store, m + store->go.layout.m_current_g) : 0;
     if (current || !m || !follows_yield)
         return current;
     /* runtime.mcall passes it as the argument of the scheduler's first function. */

@@ -11,6 +11,9 @@
 /* Makes a new instance its store's Go instance, if it is Go's. */
 void go_guest_adopt(tapvm_instance *instance);
 
+/* NULL unless it is Go's, with usable tables. What it gives may be used without the lock. */
+const struct go_runtime *go_module_runtime(tapvm_module *module);
+
 /* NULL unless the store has a Go instance with usable tables. The others need that. */
 const struct go_runtime *go_guest_runtime(tapvm_store *store);
 

@@ -49,7 +49,7 @@ void inspect_record_stack(tapvm_store *store)
     engine_unlock(store->engine);
 }
 
-static struct stack_report report_of(const tapvm_store *store, enum thread_state state,
+static struct stack_report report_of(tapvm_store *store, enum thread_state state,
                                      const struct recorded_stack *stack)
 {
     return (struct stack_report){.thread = store->thread,
@@ -61,7 +61,7 @@ static struct stack_report report_of(const tapvm_store *store, enum thread_state
                                  .frame_count = stack->frame_count,
                                  .is_cut = stack->is_cut,
                                  .answered_ns = stack->answered_ns,
-                                 .is_go = store->go.instance != NULL,
+                                 .is_go = go_guest_runtime(store) != NULL,
                                  .goroutine = stack->goroutine};
 }
 

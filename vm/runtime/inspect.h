@@ -8,7 +8,7 @@
 #ifndef VM_RUNTIME_INSPECT_H
 #define VM_RUNTIME_INSPECT_H
 
-#include "probes/core/runtime_state.h"
+#include "probes/core/goroutines.h"
 
 struct tapvm_store;
 
@@ -22,6 +22,8 @@ struct stack_layout inspect_stack_layout(void);
 struct code_place inspect_locate_interpreted(void *unit, uint32_t index, uintptr_t ip);
 size_t inspect_locate_compiled(void *engine, uintptr_t address,
                                struct code_place places[static MOST_INLINED_FRAMES]);
+bool inspect_unwind_goroutine(void *unit, const struct goroutine_sample *sample,
+                              struct unwound_goroutine *unwound);
 
 /* These answer REQUEST_STACK and REQUEST_GOROUTINES, on the store's own thread. */
 void inspect_record_stack(struct tapvm_store *store);

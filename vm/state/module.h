@@ -7,6 +7,7 @@
 #include "vm/state/engine.h"
 #include "vm/state/frame.h"
 #include "vm/state/native_state.h"
+#include "vm/symbols/go/go_runtime.h"
 
 /* Shared by every instance of its module. A host function has one too, with no module. */
 struct function {
@@ -44,6 +45,7 @@ struct tapvm_module {
     /* Guarded by the engine's lock. */
     LIST_HEAD(, tapvm_instance) instances;
     uint64_t native_bytes;
+    struct go_runtime go_runtime; /* found at first use, and then never changed */
 
     /* Go functions whose calls are observed. Written under the instrumenter's lock. */
     _Atomic uint32_t followed_functions;

@@ -7,7 +7,6 @@
 #include "vm/module/wasm_module.h"
 #include "vm/state/engine.h"
 #include "vm/state/frame.h"
-#include "vm/symbols/go/go_runtime.h"
 
 #define STORE_MAX_TABLE_ELEMENTS 10000000U
 
@@ -38,7 +37,6 @@ struct recorded_stack {
 struct go_guest {
     struct goroutine_layout layout; /* for samplers */
     tapvm_instance *instance;
-    struct go_runtime runtime; /* found at first use */
 };
 
 /* Members are for the thread that uses the store, unless they say otherwise. */

@@ -10,6 +10,7 @@
 
 /* A pair takes at most 44 bytes. */
 #define PAIRS_PER_REQUEST (CONTROL_MAX_REQUEST_BYTES / 64)
+#define QUESTIONS_BYTES (CONTROL_MAX_REQUEST_BYTES - 256)
 /* Longer than any that an honest VM sends. With its NUL. */
 #define LONGEST_TEXT_BYTES ((32 << 10) + 1)
 
@@ -20,11 +21,20 @@ tapvm_error *check_patience(uint64_t first_asked_ns)
                : tapvm_error_new(TAPVM_ERROR_LIMIT, "it answers too slowly");
 }
 
-static json_t *pairs_of(const struct questions *questions, size_t first, size_t count)
+/* Lowers *count to as many as fit. */
+static json_t *pairs_of(const struct questions *questions, size_t first, size_t *count)
 {
     json_t *pairs = json_array();
-    for (size_t i = first; i < first + count; i++)
-        pairs = with_item(pairs, questions->pair(questions->context, i));
+    for (size_t i = 0, bytes = 0; i < *count; i++) {
+        json_t *pair = questions->pair(questions->context, first + i);
+        bytes += questions->are_large ? json_dumpb(pair, NULL, 0, JSON_COMPACT) + 1 : 0;
+        if (bytes > QUESTIONS_BYTES) {
+            json_decref(pair);
+            *count = MAX(i, 1);
+            return json_pack("{so}", questions->key, i ? pairs : with_item(pairs, json_null()));
+        }
+        pairs = with_item(pairs, pair);
+    }
     return json_pack("{so}", questions->key, pairs);
 }
 
@@ -32,7 +42,7 @@ static tapvm_error *ask_next(struct process *process, const struct questions *qu
                              size_t *next)
 {
     size_t count = MIN(questions->end - *next, PAIRS_PER_REQUEST);
-    json_t *arguments = pairs_of(questions, *next, count);
+    json_t *arguments = pairs_of(questions, *next, &count);
     json_t *reply;
     tapvm_error *error = arguments ? process_call(process, questions->request, arguments, &reply)
                                    : error_out_of_memory();

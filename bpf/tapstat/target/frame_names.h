@@ -65,10 +65,11 @@ const void *intern_reply_bytes(struct set *texts, const void *bytes, size_t size
 /* intern_reply_text for a member of an object. One that is no string is "". */
 const char *intern_reply_member(struct set *texts, const json_t *object, const char *key);
 
-/* The request `locate` or `symbols`, about the items from `first` up to `end`. */
+/* The request `locate`, `symbols` or `unwind`, about the items from `first` up to `end`. */
 struct questions {
     const char *request, *key;
     size_t first, end;
+    bool are_large; /* more than pairs. One that fits in no request is asked as null */
     void *context;
     json_t *(*pair)(void *context, size_t index);
     void (*take_answer)(void *context, size_t index, const json_t *answer);

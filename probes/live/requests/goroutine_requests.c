@@ -1,4 +1,4 @@
-/* Gives a tracer a thread's goroutines. All the pages come from one snapshot. */
+/* Gives a tracer a thread's goroutines, all from one snapshot, and unwinds its samples of Go. */
 #include "probes/live/requests/goroutine_requests.h"
 
 #include "probes/base/clock.h"
@@ -6,8 +6,11 @@
 #include "probes/base/json.h"
 #include "probes/core/goroutines.h"
 #include "probes/core/instrumenter_queries.h"
+#include "probes/live/engines/by_id.h"
 #include "probes/live/engines/engines.h"
 #include "probes/live/requests/stack_requests.h"
+
+#include <stdlib.h>
 
 /* A further tracer takes the place of the one that began first. */
 #define MOST_READERS 8
@@ -107,7 +110,85 @@ tapvm_error *answer_goroutines(struct call *call)
     }
     json_decref(page.items);
     if (page.start > 0)
-        return tapvm_error_new(TAPVM_ERROR_USAGE, "that snapshot is gone; begin again at start 0");
+        return usage_error("that snapshot is gone; begin again at start 0");
     call->reply = json_pack("{sb sI}", "answered", false, "since", since_ns);
+    return NULL;
+}
+
+static uint64_t number_at(const json_t *list, size_t index)
+{
+    return (uint64_t)json_integer_value(json_array_get(list, index));
+}
+
+static uint64_t number_of(const json_t *object, const char *key)
+{
+    return (uint64_t)json_integer_value(json_object_get(object, key));
+}
+
+static bool read_sample(const json_t *given, struct goroutine_sample *sample)
+{
+    sample->stack_bytes = number_of(given, "stack_bytes");
+    sample->known_bytes = number_of(given, "known_bytes");
+    sample->saved_pc = number_of(given, "saved_pc");
+    const json_t *words = json_object_get(given, "words"),
+                 *frames = json_object_get(given, "frames");
+    bool is_read = json_array_size(words) / 2 <= MOST_SAMPLED_WORDS &&
+                   json_array_size(frames) <= MOST_STACK_FRAMES;
+    for (size_t i = 0; is_read && i + 1 < json_array_size(words); i += 2)
+        is_read = ARRAY_PUSH(&sample->words,
+                             (struct sampled_word){number_at(words, i), number_at(words, i + 1)});
+    for (size_t i = 0; is_read && i < json_array_size(frames); i++) {
+        const json_t *frame = json_array_get(frames, i);
+        is_read = ARRAY_PUSH(
+            &sample->frames,
+            (struct code_place){number_at(frame, 0), (uint32_t)number_at(frame, 1),
+                                number_at(frame, 2) ? TAPVM_COMPILED : TAPVM_INTERPRETED});
+    }
+    return is_read;
+}
+
+struct unwinding {
+    const json_t *given;
+    json_t *answer;
+};
+
+static void unwind_sample(void *data, size_t index, tapvm_function *function)
+{
+    (void)index;
+    struct unwinding *unwinding = data;
+    const tapvm_unit *unit = function ? tapvm_function_unit(function) : NULL;
+    const struct runtime_hooks *hooks = unit ? instrumenter_hooks(unit_instrumenter(unit)) : NULL;
+    struct goroutine_sample sample = {0};
+    struct unwound_goroutine unwound = {0};
+    if (hooks && hooks->unwind_goroutine && read_sample(unwinding->given, &sample) &&
+        hooks->unwind_goroutine(unit_data(unit), &sample, &unwound))
+        unwinding->answer = json_pack(
+            "{so sb sb}", "frames", places_item(unwound.frames.items, unwound.frames.count),
+            "truncated", unwound.is_cut, "scheduler", unwound.is_of_scheduler);
+    else
+        unwinding->answer = json_null();
+    free(sample.words.items);
+    free(sample.frames.items);
+    free(unwound.frames.items);
+}
+
+tapvm_error *answer_unwind(struct call *call)
+{
+    const json_t *samples = json_object_get(call->request, "samples");
+    if (!json_is_array(samples))
+        return usage_error("'samples' must be a list");
+    struct page page;
+    tapvm_error *error = page_open(&page, call->request, "start");
+    if (error)
+        return error;
+    for (size_t i = 0; i < json_array_size(samples) && !page.full; i++) {
+        if (!page_wants_next(&page))
+            continue;
+        struct unwinding unwinding = {json_array_get(samples, i), NULL};
+        uint64_t id = number_of(unwinding.given, "first_id");
+        functions_visit_by_id(&id, 1, unwind_sample, &unwinding);
+        page_add(&page, unwinding.answer);
+    }
+    call->reply = page_close(&page, "samples");
     return NULL;
 }

@@ -180,6 +180,7 @@ static const struct {
     {"goroutines", answer_goroutines},     /* all those of one thread */
     {"stack_layout", answer_stack_layout}, /* how to sample that from outside */
     {"locate", answer_locate},             /* sampled addresses as functions and offsets */
+    {"unwind", answer_unwind},             /* a sample in Go as its goroutine's stack */
     {"symbols", answer_symbols},           /* those as names and source lines */
     {"linger", answer_linger},             /* wait for this tracer before names go */
 };

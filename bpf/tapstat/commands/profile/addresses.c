@@ -75,16 +75,25 @@ static const struct address *find_named(const struct addresses *addresses,
     return address && address->names[0] && address->names[0]->name ? address : NULL;
 }
 
-void addresses_add_to_path(const struct addresses *addresses, const struct sampled_frame *frame,
-                           struct path *path)
+size_t addresses_find(const struct addresses *addresses, const struct sampled_frame *frame,
+                      struct frame_name *const **names)
 {
     const struct address *address = find_named(addresses, *frame);
     if (!address)
         address = find_named(addresses, start_of(frame));
-    if (!address)
+    *names = address ? address->names : NULL;
+    return address ? address->name_count : 0;
+}
+
+void addresses_add_to_path(const struct addresses *addresses, const struct sampled_frame *frame,
+                           struct path *path)
+{
+    struct frame_name *const *names;
+    size_t count = addresses_find(addresses, frame, &names);
+    if (count == 0)
         path_add_frame(path, NULL);
-    for (size_t i = address ? address->name_count : 0; i-- > 0;)
-        path_add_frame(path, address->names[i]);
+    while (count-- > 0)
+        path_add_frame(path, names[count]);
 }
 
 size_t addresses_bytes(const struct addresses *addresses)

@@ -20,6 +20,10 @@ void addresses_want(struct addresses *addresses, const struct sampled_frame *fra
 void addresses_add_to_path(const struct addresses *addresses, const struct sampled_frame *frame,
                            struct path *path);
 
+/* The frames that it stands for, innermost first, and how many. None if it is unknown. */
+size_t addresses_find(const struct addresses *addresses, const struct sampled_frame *frame,
+                      struct frame_name *const **names);
+
 /* Asks about those that are wanted, and about their names. */
 tapvm_error *addresses_fetch(struct addresses *addresses, struct process *process);
 

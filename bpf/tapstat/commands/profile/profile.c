@@ -200,12 +200,13 @@ static tapvm_error *option_profile_format(const char *text, void *format)
 static tapvm_error *option_groups(const char *text, void *value)
 {
     const struct groups *groups = value;
-    tapvm_error *error = groups_add(text, value);
+    tapvm_error *error = groups_add_for_profile(text, value);
     for (size_t i = 0; !error && i < groups->count; i++)
         if (groups->items[i] != GROUP_LINE && groups->items[i] != GROUP_PROCESS &&
-            groups->items[i] != GROUP_THREAD)
-            error = usage_error("a profile is split by line, process or thread, not by %s",
-                                group_name(groups->items[i]));
+            groups->items[i] != GROUP_THREAD && groups->items[i] != GROUP_GOROUTINE)
+            error =
+                usage_error("a profile is split by line, process, thread or goroutine, not by %s",
+                            group_name(groups->items[i]));
     return error;
 }
 
@@ -213,10 +214,10 @@ static const struct command_option options[] = {
     /* 99 is not a round number, which would keep step with a guest's own timers. */
     {"--hz", "N", "samples a second of each thread; 99 by default",
      INTO(option_hz, profile, sampling.hz), .preset = "99"},
-    {"--wall", NULL, "also sample threads that are blocked or idle",
+    {"--wall", NULL, "also sample threads and goroutines that are blocked or idle",
      INTO(option_switch, profile, sampling.is_wall)},
     {"--by", "GROUPS",
-     "line splits each function; or start each stack with its\nprocess, thread or both",
+     "line splits each function; or start each stack with its\nprocess, thread or goroutine",
      INTO(option_groups, profile, sampling.groups)},
     {"--format", "FORMAT",
      "folded, table, svg, pprof or json; by default as -o's name ends,\nor folded",

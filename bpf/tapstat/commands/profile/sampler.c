@@ -84,14 +84,14 @@ static struct target *target_to_ask(const struct sampler *sampler, size_t index)
 }
 
 static bool name_stack(struct sampler *sampler, const struct stack_record *record,
-                       const struct target *target)
+                       const struct target *target, const struct unwound_sample *unwound)
 {
     struct counted_stack *stack =
         set_add(&sampler->counted, &record->key, sizeof record->key, sizeof *stack);
     if (!stack)
         return false;
-    stack->path = target_path(target, record, sampler->session->names, &sampler->options.groups,
-                              sampler->tree);
+    stack->path = target_path(target, record, unwound, sampler->session->names,
+                              &sampler->options.groups, sampler->tree);
     stack->thread = thread_of(record);
     stack->counts_due++;
     return true;
@@ -123,14 +123,21 @@ static bool name_stacks_of(struct sampler *sampler, struct target *target,
     for (size_t i = 0; target && i < count; i++)
         target_want_stack(target, records[i]);
     uint64_t asked_ns = now_ns();
-    if (target && target_is_answering(target))
-        target_note_outcome(target, asked_ns, addresses_fetch(&target->addresses, target->process));
+    struct unwound_samples unwound = {.addresses = target ? &target->addresses : NULL};
+    if (target && target_is_answering(target)) {
+        tapvm_error *error = addresses_fetch(&target->addresses, target->process);
+        if (!error)
+            error = unwound_samples_fetch(&unwound, target->process, records, count);
+        target_note_outcome(target, asked_ns, error);
+    }
 
     bool has_memory = true;
-    for (size_t i = 0; i < count; i++) {
-        has_memory &= name_stack(sampler, records[i], target);
+    for (size_t i = 0, next = 0; i < count; i++) {
+        has_memory &= name_stack(sampler, records[i], target,
+                                 unwound_samples_next(&unwound, records[i], &next));
         free(records[i]);
     }
+    unwound_samples_free(&unwound);
     if (target)
         trim_cache(sampler, &target->addresses);
     return has_memory;
@@ -294,7 +301,9 @@ tapvm_error *sampler_open(struct session *session, const struct sampler_options 
     *sampler = (struct sampler){.session = session,
                                 .options = *options,
                                 .tree = tree,
-                                .wall = {.tree = tree, .groups = &sampler->options.groups},
+                                .wall = {.tree = tree,
+                                         .groups = &sampler->options.groups,
+                                         .goroutines = {tree, &sampler->options.groups}},
                                 .bpf = profile_bpf__open(),
                                 .collected_ns = now_ns()};
     struct profile_bpf *bpf = sampler->bpf;
@@ -331,7 +340,7 @@ void sampler_free(struct sampler *sampler)
         free(sampler->unnamed.items[i]);
     free((void *)sampler->unnamed.items);
     set_clear(&sampler->counted);
-    set_clear(&sampler->wall.running);
+    wall_clear(&sampler->wall);
     free(sampler);
 }
 

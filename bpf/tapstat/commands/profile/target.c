@@ -103,7 +103,10 @@ static tapvm_error *ask_layout(struct process *process, struct stack_layout *lay
         return error;
 #define FORMAT(name) "sI"
 #define PAIR(name) , #name, &layout->name
-    if (json_unpack(reply, "{" STACK_LAYOUT(FORMAT) "}" STACK_LAYOUT(PAIR)) != 0)
+#define OPTIONAL(name) "s?I"
+    *layout = (struct stack_layout){0};
+    if (json_unpack(reply, "{" STACK_LAYOUT(FORMAT) LATER_STACK_LAYOUT(OPTIONAL) "}" STACK_LAYOUT(
+                               PAIR) LATER_STACK_LAYOUT(PAIR)) != 0)
         error = usage_error("this tapstat cannot read its stacks; use the "
                             "one that came with that tapvm");
     json_decref(reply);
@@ -154,23 +157,40 @@ void target_want_stack(struct target *target, const struct stack_record *record)
             addresses_want(&target->addresses, &record->frames[i]);
 }
 
-struct path target_path(const struct target *target, const struct stack_record *record,
-                        struct sent_names *names, const struct groups *groups, struct tree *tree)
+static void add_sampled(struct path *path, const struct target *target,
+                        const struct stack_record *record, const struct sampled_frame *frame,
+                        struct sent_names *names)
 {
-    const struct process_key *process = &record->key.process;
-    struct path path = path_start(tree, groups, thread_of(record), record->is_truncated);
+    if (frame->id == FRAME_HOST)
+        path_add_host(path,
+                      sent_names_find(names, &record->key.process, NAME_TEXT, frame->address));
+    else if (target && is_guest(frame))
+        addresses_add_to_path(&target->addresses, frame, path);
+    else
+        path_add_frame(path, NULL);
+}
+
+struct path target_path(const struct target *target, const struct stack_record *record,
+                        const struct unwound_sample *unwound, struct sent_names *names,
+                        const struct groups *groups, struct tree *tree)
+{
+    bool is_truncated =
+        unwound ? unwound->is_truncated : record->is_truncated || is_sample_in_go(record);
+    if (unwound && unwound->frames.count == 0)
+        unwound = NULL;
+    uint64_t goroutine = unwound && unwound->is_of_goroutine ? record->goroutine.id : 0;
+    struct path path = path_start(tree, groups, thread_of(record), goroutine, is_truncated);
     if (record->frame_count == 0 && record->thread_name[0])
         path_add_label(&path, "native %.*s", THREAD_NAME_SIZE, record->thread_name);
     else if (record->frame_count == 0)
         path_add_label(&path, "runtime");
-    for (size_t i = record->frame_count; i-- > 0;) {
-        const struct sampled_frame *frame = &record->frames[i];
-        if (frame->id == FRAME_HOST)
-            path_add_host(&path, sent_names_find(names, process, NAME_TEXT, frame->address));
-        else if (target && is_guest(frame))
-            addresses_add_to_path(&target->addresses, frame, &path);
+    for (size_t i = unwound ? unwound->frames.count : record->frame_count; i-- > 0;) {
+        const struct sampled_frame *sampled =
+            unwound ? unwound->frames.items[i].sampled : &record->frames[i];
+        if (sampled)
+            add_sampled(&path, target, record, sampled, names);
         else
-            path_add_frame(&path, NULL);
+            path_add_frame(&path, unwound->frames.items[i].name);
     }
     if (record->is_in_kernel)
         path_add_label(&path, "kernel");

@@ -2,7 +2,7 @@
 #ifndef BPF_TAPSTAT_COMMANDS_PROFILE_TARGET_H
 #define BPF_TAPSTAT_COMMANDS_PROFILE_TARGET_H
 
-#include "bpf/tapstat/commands/profile/addresses.h"
+#include "bpf/tapstat/commands/profile/goroutine_samples.h"
 
 struct sent_names;
 
@@ -35,9 +35,10 @@ tapvm_error *target_start(struct target *target, int layouts);
 /* Notes the addresses of a stack, for addresses_fetch. */
 void target_want_stack(struct target *target, const struct stack_record *record);
 
-/* `target` may be NULL, and then the stack's guest frames are unknown. */
+/* `target` may be NULL, and then the stack's guest frames are unknown. So may `unwound`. */
 struct path target_path(const struct target *target, const struct stack_record *record,
-                        struct sent_names *names, const struct groups *groups, struct tree *tree);
+                        const struct unwound_sample *unwound, struct sent_names *names,
+                        const struct groups *groups, struct tree *tree);
 
 static inline struct thread_key thread_of(const struct stack_record *record)
 {

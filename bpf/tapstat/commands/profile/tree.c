@@ -156,12 +156,18 @@ void path_add_label(struct path *path, const char *format, ...)
 }
 
 struct path path_start(struct tree *tree, const struct groups *groups, struct thread_key thread,
-                       bool is_truncated)
+                       uint64_t goroutine, bool is_truncated)
 {
     struct path path = {.tree = tree};
-    for (size_t i = 0; i < groups->count; i++)
-        path_add_label(&path, "%s %u", group_name(groups->items[i]),
-                       groups->items[i] == GROUP_PROCESS ? thread.pid : thread.thread);
+    for (size_t i = 0; i < groups->count; i++) {
+        if (groups->items[i] != GROUP_GOROUTINE)
+            path_add_label(&path, "%s %u", group_name(groups->items[i]),
+                           groups->items[i] == GROUP_PROCESS ? thread.pid : thread.thread);
+        else if (goroutine)
+            path_add_label(&path, "goroutine %llu", (unsigned long long)goroutine);
+        else
+            path_add_label(&path, "no goroutine");
+    }
     if (is_truncated)
         path_add_label(&path, TRUNCATED_LABEL);
     return path;

@@ -97,9 +97,9 @@ struct thread_key {
     uint32_t pid, thread;
 };
 
-/* With a label for each of `groups`, which are processes and threads. */
+/* With a label for each of `groups`, which are processes, threads and goroutines (0: none). */
 struct path path_start(struct tree *tree, const struct groups *groups, struct thread_key thread,
-                       bool is_truncated);
+                       uint64_t goroutine, bool is_truncated);
 /* NULL, and a frame without a name, are an unknown frame. Its `note` then points into the tree. */
 void path_add_frame(struct path *path, struct frame_name *frame);
 void path_add_host(struct path *path, const char *name);

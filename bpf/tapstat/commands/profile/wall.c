@@ -26,7 +26,12 @@ static void add_ticks(struct wall *wall, pid_t pid, const struct thread_snapshot
             running->ticks += ticks;
         return;
     }
-    struct path path = path_start(wall->tree, wall->groups, key, thread->is_truncated);
+    /* Go's scheduler blocks when all goroutines wait, and they have samples of their own. */
+    if (thread->is_go && !thread->goroutine && thread_is(thread, "blocked") &&
+        goroutine_wall_has_waiting(&wall->goroutines, key))
+        return;
+    struct path path =
+        path_start(wall->tree, wall->groups, key, thread->goroutine, thread->is_truncated);
     for (size_t i = thread->frames.count; i-- > 0;)
         path_add_frame(&path, thread->frames.items[i]);
     if (thread_is(thread, "idle"))
@@ -42,8 +47,12 @@ tapvm_error *wall_tick(struct wall *wall, struct target *target, uint64_t ticks)
     tapvm_error *error = snapshot_take(&snapshot, target->process);
     if (!error)
         error = frame_names_fetch(snapshot.names, target->process);
-    for (size_t i = 0; !error && i < snapshot.threads.count; i++)
-        add_ticks(wall, target->process->pid, &snapshot.threads.items[i], ticks);
+    for (size_t i = 0; !error && i < snapshot.threads.count; i++) {
+        const struct thread_snapshot *thread = &snapshot.threads.items[i];
+        if (thread->is_go)
+            error = goroutine_wall_tick(&wall->goroutines, target, thread->id, ticks);
+        add_ticks(wall, target->process->pid, thread, ticks);
+    }
     snapshot_free(&snapshot);
     return error;
 }
@@ -62,9 +71,15 @@ void wall_settle(struct wall *wall)
         /* The two clocks are out of step, so they differ by one even when nothing waits. */
         if (thread->ticks <= thread->cpu_samples + 1)
             continue;
-        struct path path = path_start(wall->tree, wall->groups, thread->key, false);
+        struct path path = path_start(wall->tree, wall->groups, thread->key, 0, false);
         path_add_label(&path, "waiting for a CPU");
         path_count(&path, thread->ticks - thread->cpu_samples);
     }
+    wall_clear(wall);
+}
+
+void wall_clear(struct wall *wall)
+{
     set_clear(&wall->running);
+    goroutine_wall_clear(&wall->goroutines);
 }

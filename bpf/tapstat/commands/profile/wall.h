@@ -6,13 +6,14 @@
 #ifndef BPF_TAPSTAT_COMMANDS_PROFILE_WALL_H
 #define BPF_TAPSTAT_COMMANDS_PROFILE_WALL_H
 
-#include "bpf/tapstat/commands/profile/target.h"
+#include "bpf/tapstat/commands/profile/goroutine_wall.h"
 
-/* Start with `tree` and `groups`, and clear `running` at the end. */
+/* Start with `tree` and `groups`, here and in `goroutines`. */
 struct wall {
     struct tree *tree;
     const struct groups *groups;
     struct set running;
+    struct goroutine_wall goroutines;
 };
 
 tapvm_error *wall_tick(struct wall *wall, struct target *target, uint64_t ticks);
@@ -20,5 +21,6 @@ void wall_note_cpu_samples(struct wall *wall, struct thread_key thread, uint64_t
 
 /* Before a report: adds the waits for a CPU to the tree, and forgets them. */
 void wall_settle(struct wall *wall);
+void wall_clear(struct wall *wall);
 
 #endif
