@@ -107,7 +107,7 @@ def test_a_sample_counts_for_its_innermost_function_whether_inlined_or_not(diff)
 
 
 @pytest.mark.parametrize("contents", ["\ufeff" + json.dumps(NEW), json.dumps(NEW) + "\r\n\r\n",
-                                      json.dumps(NEW, indent=2).replace("\n", "\r\n")])
+                                      json.dumps({**NEW, "total": 1020.0}, indent=2).replace("\n", "\r\n")])
 def test_files_are_read_as_editors_and_jq_leave_them(diff, contents):
     assert changes(diff(OLD, contents, *JSON)) == CHANGES
 
@@ -118,8 +118,8 @@ def test_files_are_read_as_editors_and_jq_leave_them(diff, contents):
     (json.dumps(NEW) + "\n" + json.dumps(NEW)[:-9], "b: line 2: .*cut short"),
     (json.dumps(NEW).encode("utf-16"), "UTF-16"),
     ({"events": 3, "lost": 0}, "no JSON report"),
-    (hist(("f", -1), total=1), "no valid count"),
-    (hist(("f", 2**62), ("g", 2**62), total=1), "no valid count"),
+    (hist(("f", -1), total=1), "'count' is not a whole number"),
+    (hist(("f", 2**62), ("g", 2**62), total=1), "does not fit"),
     (hist(("f", 2), total=1), "more than its total"),
     (profile((1, {"function": "f"})), "a CPU profile at 99 Hz .*with a histogram by function;"),
     (hist(("f", 1, {"tier": "compiled"})), "by function,tier, which cannot be compared"),

@@ -6,6 +6,7 @@
 #include "probes/base/intern.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 #define MAX_FILE_BYTES (256 << 20)
 #define CHUNK_BYTES (64 << 10)
@@ -78,11 +79,26 @@ static const char *text_at(const json_t *object, const char *key)
     return json_string_value(json_object_get(object, key));
 }
 
-/* False unless it is a count, and the sum stays one. */
-static bool add_count(int64_t *sum, const json_t *count)
+/* Other tools may write a whole number as 12.0. -1 for any other value. */
+static int64_t count_at(const json_t *object, const char *key)
 {
-    return json_is_integer(count) && json_integer_value(count) >= 0 &&
-           !__builtin_add_overflow(*sum, json_integer_value(count), sum);
+    const json_t *value = json_object_get(object, key);
+    double real = json_real_value(value);
+    if (json_is_real(value) && real >= 0 && real < 0x1p63 && real == floor(real))
+        return (int64_t)real;
+    return json_is_integer(value) && json_integer_value(value) >= 0 ? json_integer_value(value)
+                                                                    : -1;
+}
+
+static tapvm_error *add_count(int64_t *sum, const json_t *object, const char *key)
+{
+    if (!json_object_get(object, key))
+        return usage_error(NOT_A_REPORT ": '%s' is missing", key);
+    if (count_at(object, key) < 0)
+        return usage_error("'%s' is not a whole number from 0", key);
+    if (__builtin_add_overflow(*sum, count_at(object, key), sum))
+        return usage_error("the sum of '%s' does not fit in 63 bits", key);
+    return NULL;
 }
 
 /* A row of a report, with the report's own strings. */
@@ -93,7 +109,7 @@ static struct compared_row row_of(const json_t *given, enum report_kind kind)
     for (size_t i = 0; kind == REPORT_HIST && i < COUNT_OF(named_groups); i++)
         names[named_groups[i]] = text_at(given, group_name(named_groups[i]));
     names[GROUP_LINE] = text_at(given, "file");
-    row.key.line = names[GROUP_LINE] ? json_integer_value(json_object_get(given, "line")) : 0;
+    row.key.line = names[GROUP_LINE] ? count_at(given, "line") : 0;
 
     /* A sample counts for the function of the source that it fell in. */
     const json_t *frame =
@@ -134,15 +150,16 @@ static tapvm_error *add_row(struct comparison *comparison, enum side side, struc
                             const json_t *given)
 {
     struct saved_sums *sums = &comparison->sides[side];
-    const json_t *count = json_object_get(given, form.kind == REPORT_HIST ? "count" : "samples");
-    if (!add_count(&sums->listed, count))
-        return usage_error(NOT_A_REPORT ": a row has no valid count");
+    const char *count_key = form.kind == REPORT_HIST ? "count" : "samples";
+    tapvm_error *error = add_count(&sums->listed, given, count_key);
+    if (error)
+        return error;
     struct compared_row row = row_of(given, form.kind);
     if (!comparison->keeps_opcodes && groups_of(&row.key) != GROUP_BIT(GROUP_OPCODE))
         row.key.names[GROUP_OPCODE] = NULL;
     form.has_rows = true;
     form.groups = groups_of(&row.key);
-    tapvm_error *error = check_form(comparison, form);
+    error = check_form(comparison, form);
     if (error)
         return error;
 
@@ -156,8 +173,8 @@ static tapvm_error *add_row(struct comparison *comparison, enum side side, struc
     /* An inlined copy has only the author's spelling. */
     if (!kept->function || kept->function == kept->key.names[GROUP_FUNCTION])
         kept->function = row.function;
-    kept->counts[side] += json_integer_value(count);
-    sums->unnamed += is_unnamed(&row.key) ? json_integer_value(count) : 0;
+    kept->counts[side] += count_at(given, count_key);
+    sums->unnamed += is_unnamed(&row.key) ? count_at(given, count_key) : 0;
     return NULL;
 }
 
@@ -165,17 +182,19 @@ static tapvm_error *add_report(struct comparison *comparison, enum side side, co
 {
     struct saved_sums *sums = &comparison->sides[side];
     const json_t *rows = json_object_get(report, "rows");
-    const json_t *duration = json_object_get(report, "duration_ns");
-    if (!json_is_array(rows) || !add_count(&sums->total, json_object_get(report, "total")) ||
-        !add_count(&sums->lost, json_object_get(report, "lost")) ||
-        (duration && !add_count(&sums->duration_ns, duration)))
-        return usage_error(NOT_A_REPORT);
+    tapvm_error *error = json_is_array(rows) ? add_count(&sums->total, report, "total")
+                                             : usage_error(NOT_A_REPORT ": 'rows' is missing");
+    if (!error)
+        error = add_count(&sums->lost, report, "lost");
+    if (!error && json_object_get(report, "duration_ns"))
+        error = add_count(&sums->duration_ns, report, "duration_ns");
+    if (error)
+        return error;
     const char *clock = text_at(report, "clock");
-    struct report_form form = {.kind = REPORT_HIST,
-                               .hz = json_integer_value(json_object_get(report, "hz"))};
+    struct report_form form = {.kind = REPORT_HIST, .hz = count_at(report, "hz")};
     if (clock)
         form.kind = strcmp(clock, "wall") == 0 ? REPORT_WALL : REPORT_CPU;
-    tapvm_error *error = json_array_size(rows) == 0 ? check_form(comparison, form) : NULL;
+    error = json_array_size(rows) == 0 ? check_form(comparison, form) : NULL;
     for (size_t i = 0; !error && i < json_array_size(rows); i++)
         error = add_row(comparison, side, form, json_array_get(rows, i));
     if (!error && sums->listed > sums->total)
