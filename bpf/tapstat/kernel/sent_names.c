@@ -10,6 +10,7 @@
 
 #include "bpf/tapstat/kernel/name_inbox.h"
 #include "bpf/tapstat/os/module_warning.h"
+#include "probes/base/clock.h"
 #include "probes/base/error.h"
 #include "probes/base/intern.h"
 #include "probes/base/text.h"
@@ -28,6 +29,8 @@
 #define NAME_BYTES 96
 /* A sweep has every name in use sent again, so it waits until they have grown by half and this. */
 #define SWEEP_SLACK_BYTES (256 << 10)
+/* A drain can take milliseconds, so those that find nothing get this share of the time at most. */
+#define FRUITLESS_DRAIN_SHARE 10
 #define CUT_MARK "..."
 
 struct name {
@@ -42,8 +45,9 @@ struct process_names {
     struct process_key key;
     struct set names; /* of struct name */
     size_t bytes;
-    size_t live_bytes;   /* of the stale names that were sent again in the last sweep */
-    size_t resent_bytes; /* likewise, in the one under way */
+    size_t live_bytes;      /* of the stale names that were sent again in the last sweep */
+    size_t resent_bytes;    /* likewise, in the one under way */
+    uint64_t next_drain_ns; /* for a name that is missing */
     bool is_marked, has_stale;
 };
 
@@ -166,16 +170,25 @@ void sent_names_free(struct sent_names *names)
     free(names);
 }
 
+/* The name may still be on its way. A flood of lost ones must not cost a drain for each. */
+static const struct name *wait_for_name(struct sent_names *names, const struct name_key *key)
+{
+    struct process_names *process = find_process(names, &key->process);
+    uint64_t start_ns = now_ns();
+    if (!has_room(names, process) || (process && start_ns < process->next_drain_ns))
+        return NULL;
+    warn_of(name_inbox_drain(&names->inbox));
+    const struct name *name = find_name(names, key);
+    if (!name && process)
+        process->next_drain_ns = start_ns + FRUITLESS_DRAIN_SHARE * (now_ns() - start_ns);
+    return name;
+}
+
 const char *sent_names_find(struct sent_names *names, const struct process_key *process,
                             enum name_kind kind, uint64_t id)
 {
     struct name_key key = {.process = *process, .id = id, .kind = kind};
-    struct name *name = find_name(names, &key);
-    /* Else a flood of refused names would cost a whole drain for each one that is looked up. */
-    if (!name && has_room(names, find_process(names, process))) {
-        warn_of(name_inbox_drain(&names->inbox));
-        name = find_name(names, &key);
-    }
+    const struct name *name = find_name(names, &key) ?: wait_for_name(names, &key);
     return name ? name->text : "unknown";
 }
 
