@@ -204,8 +204,9 @@ static __always_inline void step_to_caller(struct walk *walk)
     }
     __u64 id = word_at(function + layout->function_id);
     if (id) {
-        __u64 ip =
-            frame == walk->top ? walk->user.rdi + CELL_BYTES : word_at(frame + layout->frame_ip);
+        /* A handler has its ip and its frame in these registers. What it calls does not. */
+        bool is_in_handler = frame == walk->top && frame == walk->user.rsi;
+        __u64 ip = is_in_handler ? walk->user.rdi + CELL_BYTES : word_at(frame + layout->frame_ip);
         add_frame(&walk->record, id, ip);
         return;
     }

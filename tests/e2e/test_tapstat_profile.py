@@ -1,5 +1,6 @@
 """tapstat profile: the stacks that it samples, in both tiers and every scope."""
 
+import collections
 import os
 import shutil
 
@@ -97,6 +98,37 @@ def test_a_profile_switches_no_probe_on():
     vm = start_spinning(h.tapvm_run(spin_module()))
     attach("profile", "-p", vm.pid)
     assert probes_on(vm.pid) == set()
+
+
+SLOW_LINES = {
+    "arithmetic": "x = __builtin_sqrt(__builtin_sqrt(__builtin_sqrt(x + y) / y) / y) / y + 3;",
+    "memory.fill": "__builtin_memset(buffer, i, size);",
+}
+
+
+@pytest.mark.parametrize("kind", SLOW_LINES)
+@pytest.mark.parametrize("way", ["interpreted", "level 1", "level 2"])
+def test_samples_fall_on_the_slow_line_and_not_on_the_store_before_it(way, kind):
+    guest = h.c(f"""volatile double seed = 1.5; volatile int cheap, size = 1 << 16; char *volatile heap;
+        __attribute__((noinline)) double spin(char *buffer, double x, double y) {{
+            for (int i = 0; i < 1000; i++) {{
+                cheap = i;
+                {SLOW_LINES[kind]}
+            }}
+            return x;
+        }}
+        int main(void) {{ heap = __builtin_malloc(size); for (;;) seed = spin(heap, seed, 1.5); }}""",
+                flags=("-O1", "-g", "-mbulk-memory", "-fno-unroll-loops"))
+    options = ["--tier", "interpreted" if way == "interpreted" else "compiled"]
+    vm = h.start(h.tapvm_run(guest, options=options),
+                 env={"TAPVM_FORCE_LEVEL_2": "1"} if way == "level 2" else {})
+    found = profile_until(lambda stacks: sum(n for s, n in stacks.items() if "spin" in s) >= 200,
+                          "-p", vm.pid)
+    lines = collections.Counter()
+    for row in (row for report in found for row in report["rows"]):
+        lines.update({frame["line"]: row["samples"] for frame in row["frames"]
+                      if frame["function"] == "spin"})
+    assert lines[5] > 0.6 * lines.total(), lines
 
 
 def test_a_launched_guest_is_named_to_its_last_sample_with_source_lines(tier):

@@ -11,6 +11,7 @@ void code_free(struct code *code)
         return;
     site_table_free(&code->sites);
     free(code->positions);
+    free(code->origins);
     free(code->cells);
     free(code);
 }
@@ -56,11 +57,8 @@ const struct position *code_position_of(const struct code *code, uint32_t offset
     return find(code, false, offset, kinds);
 }
 
-const struct position *code_position_up_to(const struct code *code, const cell *ip)
+uint32_t code_offset_before(const struct code *code, const cell *ip)
 {
-    const struct position *call = code_position_at(code, ip, AT_CALL);
-    if (call)
-        return call;
-    uint32_t count = count_below(code, true, (uint32_t)(ip - code->cells) + 1);
-    return count ? &code->positions[count - 1] : NULL;
+    size_t count = PARTITION_POINT(i, code->origin_count, code->cells + code->origins[i].cell < ip);
+    return count ? code->origins[count - 1].offset : 0;
 }

@@ -38,14 +38,21 @@ struct position {
     bool fires_return; /* at a call: the next op fires the call's return */
 };
 
+/* Where the ops of one instruction begin, with those of the instructions fused into it. */
+struct op_origin {
+    uint32_t cell;
+    uint32_t offset;
+};
+
 /* What a version does besides running: TAPVM_NEEDS_* bits, or this one. */
 #define NEEDS_STEPPING (1U << 31) /* every site fires, so every instruction is a safepoint */
 
 struct code {
     unsigned needs;
-    uint32_t cell_count, position_count;
+    uint32_t cell_count, position_count, origin_count;
     cell *cells;
     struct position *positions;
+    struct op_origin *origins; /* for samples */
     struct site_table sites;
     atomic_bool is_stale; /* it has been retired */
 
@@ -61,7 +68,7 @@ size_t code_size_bytes(const struct code *code);
 /* NULL when none of those kinds is there. */
 const struct position *code_position_at(const struct code *code, const cell *ip, unsigned kinds);
 const struct position *code_position_of(const struct code *code, uint32_t offset, unsigned kinds);
-/* For a sample at any op: the call that returns there, else the last position so far, or NULL. */
-const struct position *code_position_up_to(const struct code *code, const cell *ip);
+/* The offset of the instruction whose op holds the cell before `ip`, or 0. */
+uint32_t code_offset_before(const struct code *code, const cell *ip);
 
 #endif

@@ -43,9 +43,9 @@ struct code_place inspect_locate_interpreted(void *unit, uint32_t index, uintptr
     struct frame frame = {.function = &module->functions[index], .ip = (const cell *)ip};
     engine_lock(module->engine);
     const struct code *code = frame_code(&frame);
-    const struct position *position = code ? code_position_up_to(code, frame.ip) : NULL;
-    uint32_t offset = position ? position->offset : module->wasm->functions[index].code_offset;
+    uint32_t offset = code ? code_offset_before(code, frame.ip) : 0;
     engine_unlock(module->engine);
+    offset = offset ?: module->wasm->functions[index].code_offset;
     return (struct code_place){frame.function->id, offset, TAPVM_INTERPRETED};
 }
 

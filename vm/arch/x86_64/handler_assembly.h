@@ -30,4 +30,7 @@
     X(V128_LOAD32_ZERO, "movd %1, %0", "=x")                                                       \
     X(V128_LOAD64_ZERO, "movq %1, %0", "=x")
 
+/* At a handler's end. Or gcc moves `ip` elsewhere meanwhile, where a sampler cannot find it. */
+#define KEEP_IN_IP_REGISTER(ip) ({ __asm__ volatile("" : : "D"(ip) : "memory"); })
+
 #endif

@@ -24,7 +24,7 @@
 
 #define OP(name) void name(OP_PARAMETERS)
 #define PASS_TO(handler, at) (handler)(at, frame, memory, acc, instance, budget, acc_f64, acc_f32)
-#define RUN(at) PASS_TO(handler_at(at), at)
+#define RUN(at) PASS_TO(handler_at(at), (KEEP_IN_IP_REGISTER(ip), (at)))
 /* The op after this one, which has that many operand cells. */
 #define NEXT(cells) RUN(ip + HANDLER_CELLS + (cells))
 /* Ends the guest with a trap at this op. */

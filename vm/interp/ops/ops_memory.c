@@ -94,6 +94,7 @@ INLINE uint32_t spend_on_bytes(uint32_t budget, uint32_t size)
 #define BULK_HANDLER(name, function)                                                               \
     OP(name)                                                                                       \
     {                                                                                              \
+        frame->ip = ip + 1; /* for a sample that falls in libc */                                  \
         if (UNLIKELY(!function(instance, SLOT(0)->i32, SLOT(1)->i32, SLOT(2)->i32)))               \
             TAIL return op_trap(ip, frame, memory, TRAP_MEMORY_BOUNDS, instance, budget, 0, 0);    \
         budget = spend_on_bytes(budget, SLOT(2)->i32);                                             \

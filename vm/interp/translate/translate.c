@@ -53,11 +53,14 @@ static void translate_body(struct translator *t)
     for (; t->labels.count && !t->has_failed; t->step++) {
         if (!t->is_reachable)
             t->step = wasm_skip_unreachable(t->step);
+        struct op_origin origin = {(uint32_t)t->cells.count, t->step->instruction.offset};
         translate_step(t);
+        if (t->cells.count > origin.cell)
+            t->code->origins[t->code->origin_count++] = origin;
     }
 }
 
-/* Growth doubled the array, and code is kept for long. */
+/* The arrays were made too large, and code is kept for long. */
 static void *shrink(void *items, size_t bytes)
 {
     void *smaller = bytes ? realloc(items, bytes) : NULL;
@@ -70,13 +73,15 @@ static void translate_steps(struct translator *t)
     t->local_count = body->local_count;
     t->local_types = function_local_types(t->function);
     t->stack = malloc((body->max_height + 1) * sizeof(*t->stack));
+    t->code->origins = malloc(t->graph.step_count * sizeof(struct op_origin));
     bool has_sites = t->code->needs & (TAPVM_NEEDS_SITES | NEEDS_STEPPING);
     if (has_sites)
         t->step_needs = site_needs_of_steps(t->function, t->graph.steps, t->graph.step_count,
                                             t->code->needs & NEEDS_STEPPING);
     else
         find_shortcuts(&t->graph);
-    t->has_failed = !t->local_types || !t->stack || (has_sites && !t->step_needs);
+    t->has_failed =
+        !t->local_types || !t->stack || !t->code->origins || (has_sites && !t->step_needs);
     if (!t->has_failed)
         translate_body(t);
 
@@ -84,6 +89,7 @@ static void translate_steps(struct translator *t)
     t->code->cells = shrink(t->cells.items, t->cells.count * sizeof(cell));
     t->code->position_count = (uint32_t)t->positions.count;
     t->code->positions = shrink(t->positions.items, t->positions.count * sizeof(struct position));
+    t->code->origins = shrink(t->code->origins, t->code->origin_count * sizeof(struct op_origin));
     free(t->labels.items);
     free(t->step_needs);
     free(t->stack);

@@ -63,6 +63,24 @@ static bool open_scope(struct emitter *e, struct scope *scope, struct function *
     return scope->joins && liveness_find(&scope->graph, body->local_count, &scope->liveness);
 }
 
+/* So that a sample falls on it. Accesses and calls make sites of their own. */
+static bool wants_sampled_site(enum opcode opcode)
+{
+    switch (opcode) {
+    case OP_NOP:
+    case OP_BLOCK:
+    case OP_END:
+    case OP_DROP:
+    case OP_LOCAL_GET ... OP_LOCAL_TEE:
+    case OP_I32_CONST ... OP_F64_CONST:
+    case OP_I32_WRAP_I64:
+    case OP_I64_EXTEND_I32_U:
+        return false; /* these make little or no machine code */
+    default:
+        return !opcode_effects[opcode].access_bytes && !opcode_is_call(opcode);
+    }
+}
+
 static void emit_step(struct emitter *e)
 {
     const struct scope *scope = e->scope;
@@ -75,6 +93,8 @@ static void emit_step(struct emitter *e)
         emit_probe(e, events.enter, AT_ENTERED);
     if (events.returns_before)
         emit_probe(e, SITE_RETURN, AT_RETURNED);
+    if (wants_sampled_site(opcode))
+        begin_site(e, 0);
     if (opcode_is_control(opcode))
         emit_control(e);
     else if (opcode_is_call(opcode))
