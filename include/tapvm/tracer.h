@@ -89,6 +89,11 @@ typedef struct tapvm_tracer_options {
     void (*on_compilation)(void *data, const tapvm_compilation *event);
     /* Right after the entry of a Go call whose return nobody will hear: too many are open. */
     void (*on_function_dropped)(void *data, const tapvm_frame *frame);
+    /*
+     * on_function_return reads results but no locals. A function that only such tracers hear, and
+     * whose instructions nobody does, is then optimised like any other.
+     */
+    bool no_locals_at_return;
 } tapvm_tracer_options;
 
 /*

@@ -130,12 +130,19 @@ void tapvm_function_immediates(tapvm_function *function, uint32_t offset, char *
 
 unsigned tapvm_function_needs(const tapvm_function *function)
 {
+    return function->needs & ~NEEDS_LOCALS_AT_RETURN;
+}
+
+unsigned function_all_needs(const tapvm_function *function)
+{
     return function->needs;
 }
 
 void function_update_needs(tapvm_function *function, bool sites_changed, const char *cause)
 {
     unsigned needs = function->tracer_needs | function->probe_needs;
+    if (function->probe_needs & TAPVM_NEEDS_RETURN)
+        needs |= NEEDS_LOCALS_AT_RETURN;
     if (function->active_sites)
         needs |= TAPVM_NEEDS_SITES;
     if (needs == function->needs && !sites_changed)

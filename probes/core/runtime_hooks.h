@@ -66,6 +66,10 @@ tapvm_error *instrumenter_create(const tapvm_language *language, const struct ru
                                  void *engine, tapvm_instrumenter **instrumenter);
 void instrumenter_destroy(tapvm_instrumenter *instrumenter);
 
+/* Like tapvm_function_needs, with this bit too. */
+#define NEEDS_LOCALS_AT_RETURN (1U << 7)
+unsigned function_all_needs(const tapvm_function *function);
+
 /* Like tapvm_counters_new, but the compiled tier's array may be the caller's, zeroed and kept. */
 tapvm_error *counters_new_with_array(tapvm_unit *unit, uint32_t thread, uint64_t *compiled,
                                      tapvm_counters **counters);

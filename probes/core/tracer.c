@@ -16,6 +16,8 @@ static unsigned interests_of(const tapvm_tracer_options *options)
     return (options->on_instruction ? HEARS_INSTRUCTION : 0) |
            (options->on_function_entry ? HEARS_FUNCTION_ENTRY : 0) |
            (options->on_function_return ? HEARS_FUNCTION_RETURN : 0) |
+           (options->on_function_return && !options->no_locals_at_return ? HEARS_LOCALS_AT_RETURN
+                                                                         : 0) |
            (options->on_counts ? HEARS_COUNTS : 0) |
            (options->on_hostcall_entry ? HEARS_HOSTCALL_ENTRY : 0) |
            (options->on_hostcall_return ? HEARS_HOSTCALL_RETURN : 0) |
@@ -31,6 +33,7 @@ static unsigned needs_of(unsigned interests)
     return (interests & HEARS_INSTRUCTION ? TAPVM_NEEDS_SITES : 0) |
            (interests & HEARS_FUNCTION_ENTRY ? TAPVM_NEEDS_ENTER : 0) |
            (interests & HEARS_FUNCTION_RETURN ? TAPVM_NEEDS_ENTER | TAPVM_NEEDS_RETURN : 0) |
+           (interests & HEARS_LOCALS_AT_RETURN ? NEEDS_LOCALS_AT_RETURN : 0) |
            (interests & HEARS_COUNTS ? TAPVM_NEEDS_COUNTS : 0);
 }
 

@@ -18,6 +18,7 @@ enum {
     HEARS_UNIT_UNLOAD = 1 << 9,
     HEARS_COMPILATION = 1 << 10,
     HEARS_FUNCTION_DROPPED = 1 << 11,
+    HEARS_LOCALS_AT_RETURN = 1 << 12,
 };
 
 /* Constant once attached. */

@@ -55,6 +55,8 @@ SECTIONS = {
         Row("trace-rare", 1.05, "with tapstat trace on a rarely called function over detached",
             warmed_up(tapvm(tracer=("trace", "--filter", "=note_progress", "--limit", "0")),
                       tapvm())),
+        Row("calls-long", 1.10, "with tapstat calls on a long-running function over detached",
+            warmed_up(tapvm(tracer=("calls", "--filter", "=run_unit")), tapvm())),
         Row("wasmer", 1.00, "warmed-up code over wasmer's faster back end",
             warmed_up(tapvm(), wasmer("llvm"), wasmer("cranelift"))),
         Row("simd", 1.00, "warmed-up SIMD code over wasmer's faster back end",

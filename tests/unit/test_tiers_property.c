@@ -298,11 +298,12 @@ static bool diaries_differ(const char *expected, const char *actual)
     return true;
 }
 
-static void check_events(const struct trial *trial)
+static void compare_diaries(const struct trial *trial,
+                            tapvm_tracer_options (*open)(struct diary *diary, uint64_t seed))
 {
     struct diary expected, actual;
-    tapvm_tracer_options reference = open_diary(&expected, trial->seed);
-    tapvm_tracer_options subject = open_diary(&actual, trial->seed);
+    tapvm_tracer_options reference = open(&expected, trial->seed);
+    tapvm_tracer_options subject = open(&actual, trial->seed);
     expect_same_outcome(trial, (struct setup){.tracer = &reference},
                         (struct setup){.tracer = &subject});
     fclose(expected.file);
@@ -315,9 +316,51 @@ static void check_events(const struct trial *trial)
         fail_on(trial->seed, &trial->program);
 }
 
+static void check_events(const struct trial *trial)
+{
+    compare_diaries(trial, open_diary);
+}
+
 static void instruments_and_tracers_hear_what_they_do_in_the_interpreter(void **state)
 {
     for_each_seed(state, check_events);
+}
+
+static void note_results(void *data, const tapvm_frame *frame, bool unwound, uint64_t duration_ns)
+{
+    on_function_return(data, frame, unwound, duration_ns);
+    tapvm_value value;
+    for (uint32_t i = 0; tapvm_frame_operand(frame, i, &value); i++)
+        note_value(((struct diary *)data)->file, &value);
+    assert_false(tapvm_frame_local(frame, 0, &value));
+}
+
+/* So that the others may be inlined into these. */
+static bool has_odd_index(void *data, tapvm_function *function)
+{
+    (void)data;
+    return tapvm_function_id(function) % 2;
+}
+
+static tapvm_tracer_options open_diary_of_calls(struct diary *diary, uint64_t seed)
+{
+    tapvm_tracer_options options = open_diary(diary, seed);
+    options.on_unit_load = NULL;
+    options.select_function = seed % 4 ? has_odd_index : NULL;
+    options.on_function_entry = on_enter;
+    options.on_function_return = note_results;
+    options.no_locals_at_return = true;
+    return options;
+}
+
+static void check_calls(const struct trial *trial)
+{
+    compare_diaries(trial, open_diary_of_calls);
+}
+
+static void an_optimised_body_gives_its_probes_the_arguments_and_results(void **state)
+{
+    for_each_seed(state, check_calls);
 }
 
 struct one_shots {
@@ -516,6 +559,7 @@ int main(int argc, char **argv)
         IN_ALL_MODES(results_traps_and_memory_are_the_interpreters),
         IN_ALL_MODES(counts_are_the_interpreters),
         IN_ALL_MODES(instruments_and_tracers_hear_what_they_do_in_the_interpreter),
+        IN_ALL_MODES(an_optimised_body_gives_its_probes_the_arguments_and_results),
         AT_BOTH_LEVELS(each_access_that_faults_traps_where_it_does_in_the_interpreter),
         AT_BOTH_LEVELS(counts_hold_when_a_frame_leaves_its_code_at_any_instruction),
         AT_BOTH_LEVELS(a_tracer_that_arrives_during_a_call_hears_all_that_follows_it),

@@ -128,7 +128,8 @@ bool compiled_fits(const struct compiled *code)
     if (needs_frame(recipe->needs) && recipe->generation != recipe->function->generation)
         return false;
     for (size_t i = 0; i < code->image.functions.count; i++)
-        if (function_needs(code->members[i].function) != recipe->needs)
+        if (function_needs(code->members[i].function) !=
+            (i ? recipe->needs & TAPVM_NEEDS_COUNTS : recipe->needs))
             return false;
     return true;
 }

@@ -92,13 +92,14 @@ struct frame *deopt_begin(tapvm_instance *instance, const struct compiled *code,
 
     if (site->kind & (AT_ENTERED | AT_RETURNED) && code->recipe.needs & TAPVM_NEEDS_COUNTS)
         instance_settle_chain(instance, code->recipe.function, site->offset);
-    bool is_framed = needs_frame(code->recipe.needs);
-    gate->resumed = build_frames(&plan, outermost, caller, instance, is_framed);
+    bool has_values = needs_values_in_frame(code->recipe.needs) || site->kind == AT_BEGUN;
+    gate->resumed = build_frames(&plan, outermost, caller, instance, has_values);
     gate->result = lone_result(gate->resumed, site);
-    if (is_framed && (site->kind & (AT_LOOP | AT_CALL)))
+    size_t own = plan.count - 1;
+    if (needs_frame(code->recipe.needs) && (site->kind & (AT_LOOP | AT_CALL)))
         open_sites_keep(outermost, &store->open_sites,
-                        plan.frames[0].code->needs & TAPVM_NEEDS_ENTER,
-                        plan.frames[0].position->fires_return);
+                        plan.frames[own].code->needs & TAPVM_NEEDS_ENTER,
+                        plan.frames[own].position->fires_return);
     return outermost;
 }
 

@@ -2,6 +2,7 @@
 #ifndef VM_STATE_MODULE_H
 #define VM_STATE_MODULE_H
 
+#include "probes/core/runtime_hooks.h"
 #include "vm/flow/chains.h"
 #include "vm/module/wasm_module.h"
 #include "vm/state/engine.h"
@@ -60,7 +61,7 @@ static inline const cell *function_entry(const struct function *function)
 
 static inline unsigned function_needs(const struct function *function)
 {
-    return TAPVM_PROBES ? tapvm_function_needs(function->observed) | function->own_needs : 0;
+    return TAPVM_PROBES ? function_all_needs(function->observed) | function->own_needs : 0;
 }
 
 static inline uint64_t function_heat(const struct function *function)

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
-#include <tapvm/language.h>
+#include "probes/core/runtime_hooks.h"
 
 #define MOST_ASKED_LOOPS 6
 
@@ -17,13 +17,16 @@ enum variant {
     VARIANT_COUNT
 };
 
-/*
- * Code with probes keeps its locals and operands in an interpreter's frame, where tools read them.
- * It inlines nothing, and is always entered through the interpreter.
- */
+/* Code with probes is always entered through the interpreter, whose frame tools read. */
 static inline bool needs_frame(unsigned needs)
 {
     return needs & ~(unsigned)TAPVM_NEEDS_COUNTS;
+}
+
+/* Then it keeps its locals and operands there throughout, and inlines nothing. */
+static inline bool needs_values_in_frame(unsigned needs)
+{
+    return needs & (TAPVM_NEEDS_SITES | NEEDS_LOCALS_AT_RETURN);
 }
 
 static inline enum variant variant_for(unsigned needs)

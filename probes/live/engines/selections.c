@@ -121,7 +121,9 @@ static const struct kind {
     {USDT_selected__function__entry,
      {.name = "selected__function__entry", .on_function_entry = on_function_entry}},
     {USDT_selected__function__return,
-     {.name = "selected__function__return", .on_function_return = on_function_return}},
+     {.name = "selected__function__return",
+      .on_function_return = on_function_return,
+      .no_locals_at_return = true}},
 };
 
 _Static_assert(COUNT_OF(KINDS) == SELECTED_PROBE_COUNT, "an engine has one chain a probe");

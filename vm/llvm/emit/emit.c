@@ -160,9 +160,12 @@ static void take_arguments(struct emitter *e)
     unsigned next_register = 1;
     for (uint32_t i = 0; i < signature->parameter_count; i++) {
         tapvm_type type = signature->parameters[i];
-        arguments[i] = take_register(&use, type)
-                           ? llvm.GetParam(e->function, next_register++)
-                           : load_field(e, e->types[type], transfer_slot(e, i), 0);
+        if (e->frame)
+            arguments[i] = load_field(e, e->types[type], slot_address(e, e->frame, i), 0);
+        else
+            arguments[i] = take_register(&use, type)
+                               ? llvm.GetParam(e->function, next_register++)
+                               : load_field(e, e->types[type], transfer_slot(e, i), 0);
     }
     start_locals(e, arguments);
 }
@@ -184,18 +187,18 @@ static void emit_body(struct emitter *e)
     e->instance = llvm.BuildCast(e->builder, LLVMIntToPtr, callable, e->pointer, "");
 
     llvm.PositionBuilderAtEnd(e->builder, body);
-    if (e->storage == IN_FRAME)
+    if (needs_frame(e->recipe->needs))
         instance_constant(e, &e->frame, offsetof(tapvm_instance, entering_frame));
-    else
-        take_arguments(e);
     bool is_probed = e->recipe->needs & TAPVM_NEEDS_ENTER;
     if (is_probed)
-        emit_probe(e, SITE_FUNCTION_ENTER, AT_BEGUN);
+        emit_entry_probe(e);
+    if (e->storage != IN_FRAME)
+        take_arguments(e);
     emit_steps(e);
     if (e->has_failed)
         return;
     if (e->is_reachable && is_probed)
-        emit_probe(e, SITE_FUNCTION_RETURN, AT_LEAVING);
+        emit_return_probe(e);
     if (e->is_reachable)
         emit_native_return(e);
 
@@ -269,7 +272,7 @@ static void declare_function(struct emitter *e)
 static enum storage choose_storage(const struct recipe *recipe)
 {
     const struct function *function = recipe->function;
-    if (needs_frame(recipe->needs))
+    if (needs_values_in_frame(recipe->needs))
         return IN_FRAME;
     bool is_giant =
         function_body_bytes(function) > MOST_PROMOTED_BYTES ||

@@ -37,10 +37,11 @@ static bool should_inline(const struct emitter *e, const struct function *callee
     for (const struct scope *scope = e->scope; scope; scope = scope->outer)
         if (scope->function == callee)
             return false;
-    /* The code serves only while all of its functions are observed alike. */
+    /* The code serves only while all of its functions are counted alike, and those inlined have no
+     * probes. */
     unsigned needs = function_needs(callee);
     return e->recipe->is_precompiled ||
-           (!needs_frame(needs) && needs == function_needs(e->recipe->function));
+           needs == (function_needs(e->recipe->function) & TAPVM_NEEDS_COUNTS);
 }
 
 static LLVMValueRef direct_callable(const struct emitter *e, uint32_t index)

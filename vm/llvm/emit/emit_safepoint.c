@@ -213,15 +213,38 @@ static size_t add_probed_site(struct emitter *e, enum site_event event)
     return table->sites.count - 1;
 }
 
-void emit_probe(struct emitter *e, enum site_event event, enum position_kind kind)
+/* Returns the frames to leave to, or NULL. */
+static LLVMValueRef fire(struct emitter *e, enum site_event event, enum position_kind kind)
 {
     settle_values(e);
     LLVMValueRef index = constant_i32(e, add_probed_site(e, event));
     begin_site(e, kind);
-    LLVMValueRef frames = call_helper(e, HELPER_FIRE, &index, 1);
+    return call_helper(e, HELPER_FIRE, &index, 1);
+}
+
+void emit_probe(struct emitter *e, enum site_event event, enum position_kind kind)
+{
+    LLVMValueRef frames = fire(e, event, kind);
     LLVMBasicBlockRef stay = new_block(e);
     llvm.MoveBasicBlockAfter(stay, llvm.GetInsertBlock(e->builder));
     leave_if_given(e, frames, stay);
+}
+
+void emit_entry_probe(struct emitter *e)
+{
+    LLVMValueRef frames = fire(e, SITE_FUNCTION_ENTER, AT_BEGUN);
+    LLVMBasicBlockRef usual =
+        branch_if_rarely(e, test_integers(e, LLVMIntNE, frames, llvm.ConstNull(e->pointer)));
+    emit_tail_call(e, HELPER_RESUME);
+    llvm.PositionBuilderAtEnd(e->builder, usual);
+}
+
+void emit_return_probe(struct emitter *e)
+{
+    struct scope *scope = e->scope;
+    for (uint32_t i = 0; e->storage != IN_FRAME && i < scope->height; i++)
+        store_slot(e, slot_address(e, e->frame, scope->local_count + i), read_operand(e, scope, i));
+    fire(e, SITE_FUNCTION_RETURN, AT_LEAVING);
 }
 
 static void emit_loop_entries(struct emitter *e)
@@ -278,6 +301,7 @@ void emit_entry_checks(struct emitter *e)
     if (e->entries.count)
         emit_loop_entries(e);
     /* An optimised leaf cannot recurse. Code in a frame was checked by the interpreter. */
-    if (e->storage != IN_FRAME && (e->unit->dispatched_calls || e->recipe->level == LEVEL_QUICK))
+    if (!needs_frame(e->recipe->needs) &&
+        (e->unit->dispatched_calls || e->recipe->level == LEVEL_QUICK))
         emit_stack_check(e);
 }

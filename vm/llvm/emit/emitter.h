@@ -224,6 +224,9 @@ void emit_loop_safepoint(struct emitter *e);
 void emit_shortcut_safepoint(struct emitter *e, const struct target *loop);
 void emit_safepoint_after_call(struct emitter *e);
 void emit_probe(struct emitter *e, enum site_event event, enum position_kind kind);
+/* Of the whole function. These need only its arguments, or its results, in the frame. */
+void emit_entry_probe(struct emitter *e);
+void emit_return_probe(struct emitter *e);
 
 /* emit.c */
 
