@@ -41,7 +41,7 @@ $(BUILD)/obj/bpf/tapstat/commands/profile/flame.o: $(addprefix bpf/tapstat/comma
 PAGE := bpf/tapstat/commands/serve/page
 $(call objects_of,bpf/tapstat/commands/serve/serve.c): $(wildcard $(PAGE)/*)
 
-$(TAPSTAT_SHARED): $(call objects_of,$(call sources_in,probes/base probes/command probes/report probes/control))
+$(TAPSTAT_SHARED): $(call objects_of,$(call sources_in,probes/base probes/capture probes/command probes/report probes/control))
 	$(call say,AR)
 	$(Q)rm -f $@ && $(AR) rcs $@ $^
 

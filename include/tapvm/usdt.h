@@ -138,4 +138,49 @@ struct tapvm_usdt_hostcall {
     struct tapvm_usdt_value arguments[TAPVM_USDT_MAX_VALUES];
 };
 
+#define TAPVM_USDT_MAX_CAPTURED 32
+#define TAPVM_USDT_MAX_TEXT 256
+#define TAPVM_USDT_MAX_PLACES 64
+
+enum tapvm_usdt_kind {
+    TAPVM_USDT_NULL, /* it could not be read */
+    TAPVM_USDT_I32,  /* WebAssembly's, whose sign is unknown; sign-extended */
+    TAPVM_USDT_SIGNED,
+    TAPVM_USDT_UNSIGNED,
+    TAPVM_USDT_F32, /* widened to a double */
+    TAPVM_USDT_F64,
+    TAPVM_USDT_TEXT, /* the guest's bytes, with no NUL added */
+    TAPVM_USDT_BYTES,
+};
+
+struct tapvm_usdt_captured {
+    unsigned long long bits; /* for text and bytes, a hash of them */
+    unsigned short label;    /* as the capture program gave it */
+    unsigned short offset;   /* of text or bytes, from the start of the capture */
+    unsigned short length;
+    unsigned char kind;
+    unsigned char is_cut;
+};
+
+struct tapvm_usdt_place {
+    unsigned long long id;
+    unsigned int offset;
+    unsigned int tier;
+};
+
+/*
+ * The detail of the captured__* probes. It holds no pointer, so a copy of its `size` bytes is
+ * whole. Its values, its stack and its texts follow it, where the offsets say.
+ */
+struct tapvm_usdt_capture {
+    unsigned long long size;
+    unsigned long long selection;  /* the mask of the one that asked */
+    unsigned long long stack_hash; /* of the ids and offsets */
+    unsigned short values_offset;  /* of an array of struct tapvm_usdt_captured */
+    unsigned short value_count;
+    unsigned short places_offset; /* of an array of struct tapvm_usdt_place, innermost first */
+    unsigned char place_count;
+    unsigned char is_stack_cut;
+};
+
 #endif

@@ -48,6 +48,19 @@ struct instance_report {
     uint64_t memory_bytes, limit_bytes;
 };
 
+/* The guest as an event's callback may read it. */
+struct guest_view {
+    const uint8_t *memory;
+    uint64_t memory_bytes;
+    uint32_t parameter_count, result_count;
+
+    /* Go passes arguments and then results in memory. These sizes are 0 where they are unknown. */
+    bool has_frame;
+    uint64_t frame_address;
+    uint32_t frame_bytes, results_offset;
+    uint32_t result_bytes; /* of the first result's first word, whose other bytes mean nothing */
+};
+
 typedef void stack_visitor(void *data, const struct stack_report *report);
 typedef void instance_visitor(void *data, const struct instance_report *report);
 

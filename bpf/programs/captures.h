@@ -1,0 +1,45 @@
+/* Layouts that tapstat shares with the programs that include captures.bpf.h. */
+#ifndef BPF_PROGRAMS_CAPTURES_H
+#define BPF_PROGRAMS_CAPTURES_H
+
+#include <linux/types.h>
+#include <tapvm/usdt.h>
+
+#define MAX_CONDITIONS 8
+#define VALUE_KINDS (TAPVM_USDT_BYTES + 1)
+
+/* A power of two that holds any capture. */
+#define MAX_CAPTURE_BYTES 16384
+
+/* A test on text is an automaton with a bit for each state, as in the shift-and algorithm. */
+#define TEXT_TEST_WORDS 5
+
+struct text_test {
+    __u64 advance[256][TEXT_TEST_WORDS]; /* by byte: the states that it leads to from the last */
+    __u64 stay[256][TEXT_TEST_WORDS];    /* by byte: the states that it leads to from themselves */
+    __u64 start[TEXT_TEST_WORDS];
+    __u64 accept[TEXT_TEST_WORDS], reject[TEXT_TEST_WORDS];
+};
+
+/* Each value has a rank among those of its kind. It passes if that is in range, or is not. */
+struct value_test {
+    struct rank_range {
+        __u64 least, most;
+        __u64 is_inverted;
+    } by_kind[VALUE_KINDS];
+};
+
+struct capture_settings {
+    __u32 condition_count, has_key;
+    struct value_test tests[MAX_CONDITIONS];
+};
+
+/* What tells one row from another. It is a capture whose only value, if any, is the key. */
+struct capture_group {
+    struct tapvm_usdt_capture capture;
+    struct tapvm_usdt_captured key;
+    char text[TAPVM_USDT_MAX_TEXT];
+    struct tapvm_usdt_place places[TAPVM_USDT_MAX_PLACES];
+};
+
+#endif
