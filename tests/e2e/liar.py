@@ -32,12 +32,15 @@ def frames(count):
 def endless_reply(request):
     """Has the right form, but no list ends and no name or id repeats."""
     thread = {"thread": next(serials), "state": "running", "host_call": name(), "answered": True,
-              "import_module": name(), "age_ns": 2**63 - 1, "frames": frames(1100)}
+              "import_module": name(), "age_ns": 2**63 - 1, "frames": frames(1100),
+              "goroutine": -1}
+    group = {"ids": [-1] * 500, "state": name(), "frames": frames(1100), "created_by": frames(2)}
     symbol = {"name": name(16000), "module": name(), "file": name(4000), "line": -1}
     return {
         # With offsets of 0, a thread's own pointer makes a stack that is a ring.
         "stack_layout": dict.fromkeys(LAYOUT, 0),
         "stacks": {"since": 1, "threads": [thread], "next": next(serials)},
+        "goroutines": {"answered": True, "groups": [group], "pause_ns": -1, "next": next(serials)},
         "symbols": {"places": [symbol]},
         "locate": {"addresses": [frames(1000)]},
         "modules": {"modules": [{"name": name(500)} for _ in range(150)], "next": next(serials)},

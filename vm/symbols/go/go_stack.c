@@ -12,7 +12,8 @@
 #define CHECKED_FRAMES 1024
 /* Compiled code may not yet have stored SP for the innermost calls that it has inlined. */
 #define MOST_LAGGING_FRAMES 4
-#define MOST_PLACES_OF_GLUE 2
+#define MOST_PLACES_OF_GLUE 2 /* the code around an import or an export */
+#define MOST_JUMPER_BYTES 2048
 
 enum chain {
     CHAIN_WHOLE,
@@ -183,6 +184,23 @@ static bool step_to_caller(const struct join *join, struct go_stack_frame caller
     return returns_into(runtime->program, address, caller);
 }
 
+/* Only wrappers and assembly jump to other functions, and all of those that do are short. */
+static bool may_jump_to(const struct go_runtime *runtime, uint32_t function, uint32_t callee)
+{
+    const struct go_function *found = go_function(runtime->program, function);
+    if (!found || (found->role != GO_WRAPPER && !(found->flags & GO_IS_ASSEMBLY)))
+        return false;
+    const struct wasm_module *module = runtime->module;
+    uint32_t start = module->functions[function].code_offset;
+    struct wasm_instruction at = {.next_offset = start};
+    while (at.next_offset - start < MOST_JUMPER_BYTES &&
+           decode(module, function, at.next_offset, &at))
+        if ((at.opcode == OP_CALL_INDIRECT || (at.opcode == OP_CALL && at.index == callee)) &&
+            is_tail_call(module, function, at))
+            return true;
+    return false;
+}
+
 /* Old return addresses lie all over a stack. Most are of calls to some other function. */
 static bool could_have_called(const struct go_runtime *runtime, uint64_t address, uint32_t callee)
 {
@@ -196,12 +214,8 @@ static bool could_have_called(const struct go_runtime *runtime, uint64_t address
     if (!go_place(address) ||
         !decode_call(runtime->module, caller, go_offset_of(runtime->program, address - 1), &call))
         return false;
-    if (call.opcode == OP_CALL_INDIRECT || call.index == callee)
-        return true;
-    const struct go_function *target = go_function(runtime->program, call.index);
-    bool may_jump_on = target && (target->role == GO_WRAPPER ||
-                                  (target->role == GO_NORMAL && target->flags & GO_IS_ASSEMBLY));
-    return may_jump_on;
+    return call.opcode == OP_CALL_INDIRECT || call.index == callee ||
+           may_jump_to(runtime, call.index, callee);
 }
 
 /* Supposes that the return address of wasm frame `first` is at `slot`. */
@@ -265,6 +279,18 @@ static bool try_resuming(struct join *join, bool is_in_loop)
     return join->chain != CHAIN_BROKEN;
 }
 
+/* Whether it stands just after a call or at its final return, as a frame does that Go abandons. */
+static bool may_be_leaving(const struct go_runtime *runtime, struct go_stack_frame frame)
+{
+    const struct go_program *program = runtime->program;
+    uint64_t pc = go_pc_at(program, frame.function, frame.offset);
+    uint32_t call_offset = pc ? go_offset_of(program, pc) : UINT32_MAX;
+    struct wasm_instruction call;
+    return frame.offset >= call_offset &&
+           (go_is_dispatch(program, frame.function, frame.offset) ||
+            decode_call(runtime->module, frame.function, call_offset, &call));
+}
+
 static bool is_resume_loop(const struct go_runtime *runtime, uint32_t function)
 {
     return function != GO_NO_FUNCTION &&
@@ -294,11 +320,17 @@ static struct kept find_callers(struct join *join, size_t count, size_t go_end)
     enum go_role role = role_of(join->runtime, join->wasm[first].function);
     bool has_loop = join->end < count;
     bool may_join = join->stack->top && (role != GO_MCALL || join->stack->follows_yield);
+    bool has_yielded = role == GO_MCALL || role == GO_MORESTACK;
+    bool may_resume = may_join && has_loop && !has_yielded;
+    struct kept resuming = {join->end, join->end + 1, GO_STACK_WHOLE};
+    /* SP is then the next goroutine's already, and might fit these frames by chance. */
+    if (may_resume && may_be_leaving(join->runtime, join->wasm[0]) &&
+        try_resuming(join, join->end == 0))
+        return resuming;
     if (may_join && try_frames_from(join, first))
         return (struct kept){0, join->end, GO_STACK_WHOLE};
-    bool has_yielded = role == GO_MCALL || role == GO_MORESTACK;
-    if (may_join && has_loop && !has_yielded && try_resuming(join, join->end == 0))
-        return (struct kept){join->end, join->end + 1, GO_STACK_WHOLE};
+    if (may_resume && try_resuming(join, join->end == 0))
+        return resuming;
     join->callers.count = 0;
     join->chain = CHAIN_WHOLE;
     if (has_yielded)
