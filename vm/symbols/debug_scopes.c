@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "vm/symbols/debug_walk.h"
+
 #define NO_CALL UINT32_MAX
 #define SYMBOL_OF_MAIN "__main_argc_argv" /* which the linker too calls "main" */
 
@@ -32,51 +34,6 @@ struct debug_scopes {
     ARRAY(struct inlined_call) calls;
     ARRAY(struct segment) segments; /* in order of start */
 };
-
-/* Visits all entries below one, in the order of the file. */
-struct entry_walk {
-    Dwarf_Die entry;
-    uint32_t depth; /* of `entry`; 0 at the start */
-    bool is_damaged;
-};
-
-static bool fail_walk(struct debug_info *info, struct entry_walk *walk)
-{
-    debug_note_damage(info);
-    walk->is_damaged = true;
-    return false;
-}
-
-/*
- * To ask libdw for a parent's sibling would read the parent's children again, once for each level.
- * So this steps over the zero bytes that end lists of children by itself.
- */
-static bool walk_next_entry(struct debug_info *info, struct entry_walk *walk)
-{
-    if (!debug_spend(info, 1))
-        return fail_walk(info, walk);
-    Dwarf_Die next;
-    int status = info->dw->dwarf_child(&walk->entry, &next);
-    if (status == 0)
-        walk->depth++;
-    else if (status > 0 && walk->depth > 0)
-        status = info->dw->dwarf_siblingof(&walk->entry, &next);
-    if (status < 0)
-        return fail_walk(info, walk);
-    if (status > 0) {
-        if (walk->depth == 0 || !next.addr)
-            return false;
-        char *at = next.addr, *end = info->image + info->image_size;
-        for (; walk->depth > 0 && at < end && *at == 0; at++)
-            walk->depth--;
-        if (walk->depth == 0)
-            return false;
-        if (!info->dw->dwarf_die_addr_die(info->dwarf, at, &next) || next.cu != walk->entry.cu)
-            return fail_walk(info, walk);
-    }
-    walk->entry = next;
-    return true;
-}
 
 static int compare_definitions(const void *first, const void *second)
 {
@@ -109,7 +66,7 @@ static int compare_span_to_definition(const void *key, const void *item)
     return (span->start > address) - (span->end <= address);
 }
 
-static Dwarf_Die *find_definition(struct debug_info *info, uint32_t function)
+Dwarf_Die *debug_scopes_definition(struct debug_info *info, uint32_t function)
 {
     struct debug_unit *unit = debug_unit_of(info, function);
     if (!unit)
@@ -139,7 +96,7 @@ static const char *name_of(struct debug_info *info, Dwarf_Die *entry)
 
 const char *debug_scopes_name(struct debug_info *info, uint32_t function)
 {
-    Dwarf_Die *definition = find_definition(info, function);
+    Dwarf_Die *definition = debug_scopes_definition(info, function);
     return definition ? name_of(info, definition) : NULL;
 }
 
@@ -175,7 +132,7 @@ static tapvm_source declaration_of(struct debug_info *info, Dwarf_Die *entry)
 
 tapvm_source debug_scopes_declaration(struct debug_info *info, uint32_t function)
 {
-    return declaration_of(info, find_definition(info, function));
+    return declaration_of(info, debug_scopes_definition(info, function));
 }
 
 struct indexing {
@@ -268,7 +225,7 @@ static const struct debug_scopes *scopes_of(struct debug_info *info, uint32_t fu
     struct debug_function *known = &info->functions[function];
     if (known->scopes || !debug_unit_of(info, function))
         return known->scopes;
-    const Dwarf_Die *definition = find_definition(info, function);
+    const Dwarf_Die *definition = debug_scopes_definition(info, function);
     known->scopes = calloc(1, sizeof(*known->scopes));
     if (!known->scopes) {
         debug_note_no_memory(info);

@@ -11,6 +11,8 @@
 void debug_scopes_read_definitions(struct debug_info *info, struct debug_unit *unit);
 void debug_scopes_free(struct debug_info *info);
 
+/* NULL if there is none. */
+Dwarf_Die *debug_scopes_definition(struct debug_info *info, uint32_t function);
 const char *debug_scopes_name(struct debug_info *info, uint32_t function);
 tapvm_source debug_scopes_declaration(struct debug_info *info, uint32_t function);
 

@@ -163,6 +163,8 @@ void debug_units_free(struct debug_info *info)
         free(info->units.items[i].definitions.items);
     free(info->units.items);
     free(info->ranges.items);
+    free(info->globals.items);
+    free(info->structures.items);
     free(info->functions);
 }
 

@@ -58,6 +58,11 @@ struct debug_info {
     struct debug_function *functions;      /* one for each of the module's */
     struct set texts;                      /* of struct debug_text */
     uint32_t units_read;
+    /* For variables/. */
+    int64_t steps_left; /* of the present question */
+    bool has_read_globals;
+    ARRAY(struct debug_global) globals;
+    ARRAY(struct debug_structure) structures;
 };
 
 /* The addresses of a function's body. */

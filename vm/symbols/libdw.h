@@ -28,6 +28,8 @@
     FUNCTION(dwarf_die_addr_die)                                                                   \
     FUNCTION(dwarf_decl_line)                                                                      \
     FUNCTION(dwarf_attr)                                                                           \
+    FUNCTION(dwarf_formref_die)                                                                    \
+    FUNCTION(dwarf_formblock)                                                                      \
     FUNCTION(dwarf_formudata)                                                                      \
     FUNCTION(dwarf_getabbrev)                                                                      \
     FUNCTION(dwarf_formstring)                                                                     \

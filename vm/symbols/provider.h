@@ -44,4 +44,9 @@ bool wasm_add_provider(const struct wasm_module *module, const struct source_pro
 void *wasm_provider_tables(const struct wasm_module *module,
                            const struct source_provider *provider);
 
+/* Calls `use` with each set of tables of that provider, as a provider is called, until it is true.
+ */
+void wasm_use_tables(const struct wasm_module *module, const struct source_provider *provider,
+                     bool (*use)(void *tables, void *data), void *data);
+
 #endif

@@ -107,6 +107,8 @@ struct question {
     struct source_frame *frames;
     size_t most, count, index;
     struct source added;
+    bool (*use)(void *tables, void *data);
+    void *data;
 };
 
 static void answer_under_lock(void *data)
@@ -168,6 +170,20 @@ void *wasm_provider_tables(const struct wasm_module *module, const struct source
     struct question question = {.module = module, .added.provider = provider};
     ask(answer_tables, &question);
     return question.added.tables;
+}
+
+static bool answer_by_use(struct question *question, struct source *source)
+{
+    return source->provider == question->added.provider &&
+           question->use(source->tables, question->data);
+}
+
+void wasm_use_tables(const struct wasm_module *module, const struct source_provider *provider,
+                     bool (*use)(void *tables, void *data), void *data)
+{
+    struct question question = {
+        .module = module, .added.provider = provider, .use = use, .data = data};
+    ask(answer_by_use, &question);
 }
 
 const char *wasm_module_name(const struct wasm_module *module)

@@ -10,6 +10,7 @@
 
 #define SOURCE_MAX_LOADS 8
 #define SOURCE_MAX_PARAMETERS 64
+#define SOURCE_MAX_PIECES 16
 #define SOURCE_NO_FUNCTION UINT32_MAX
 
 enum source_origin {
@@ -59,13 +60,15 @@ struct source_value {
         void *entry;        /* in the DWARF; NULL for void */
         uint32_t dimension; /* of an array: how many have been indexed */
     } type;
-    bool is_in_memory; /* then pieces[0] is its address */
+    struct source_number address; /* unless it is in pieces */
     uint32_t piece_count;
     struct source_piece {
         int64_t offset; /* in the value */
+        uint64_t start;
         uint32_t bytes;
-        struct source_number number;
-    } pieces[2];
+        enum source_origin origin;
+        bool is_address; /* of the piece, and not its contents */
+    } pieces[SOURCE_MAX_PIECES];
     uint32_t low_bit, bits; /* of a bit field; otherwise 0 */
 };
 
