@@ -52,6 +52,10 @@ enum {
     GO_IS_ASSEMBLY = 4,
 };
 
+/* Go's tables describe no more than the first ten scalars of a function's parameters. */
+#define GO_MAX_DESCRIBED_WORDS 10
+#define GO_UNKNOWN_BYTES UINT32_MAX
+
 struct go_function {
     const char *name; /* as Go prints it: main.(*Store).Book, main.Map[...] */
     enum go_role role;
@@ -59,6 +63,10 @@ struct go_function {
     uint32_t frame_bytes; /* once the prologue has run, without the return address */
     uint32_t place_count;
     uint32_t start_line;
+    /* Above the return address lie the parameters, and from the next word on the results. */
+    uint32_t argument_bytes;                    /* of both, or GO_UNKNOWN_BYTES */
+    uint32_t results_offset;                    /* or GO_UNKNOWN_BYTES */
+    uint8_t used_bytes[GO_MAX_DESCRIBED_WORDS]; /* of each word of parameters; 0 if unknown */
 };
 
 struct go_frame {

@@ -13,6 +13,14 @@
 
 #define PCDATA_INLINE_INDEX 2
 #define FUNCDATA_INLINE_TREE 3
+#define FUNCDATA_ARGUMENT_INFO 5
+
+/* internal/abi/type.go: any lower byte is an offset, and a size follows it. */
+#define ARGUMENTS_MAX_BYTES 171
+#define ARGUMENTS_FIRST_MARK 0xf0
+#define ARGUMENTS_END_AGGREGATE 0xfd
+#define ARGUMENTS_START_AGGREGATE 0xfe
+#define ARGUMENTS_END 0xff
 
 /* runtime.pcHeader. The tables follow it in this order. */
 struct header {
@@ -135,6 +143,31 @@ static bool read_frame_size(const struct go_program *program, struct go_record *
     return run.end || !record->sp_table;
 }
 
+/* The list by which Go prints arguments in a traceback. Any other mark says that it is cut. */
+static void read_arguments(const struct go_program *program, uint32_t offset,
+                           struct go_function *function)
+{
+    uint8_t list[ARGUMENTS_MAX_BYTES + 1];
+    initial_memory_read(&program->memory, program->function_data + offset, list, sizeof(list));
+    uint32_t words = 0;
+    for (size_t i = 0; i < ARGUMENTS_MAX_BYTES; i++) {
+        if (list[i] == ARGUMENTS_START_AGGREGATE || list[i] == ARGUMENTS_END_AGGREGATE)
+            continue;
+        if (list[i] == ARGUMENTS_END && words * sizeof(uint64_t) <= function->argument_bytes)
+            function->results_offset = words * sizeof(uint64_t);
+        uint32_t word = list[i] / sizeof(uint64_t), end = list[i] % sizeof(uint64_t) + list[i + 1];
+        if (list[i++] >= ARGUMENTS_FIRST_MARK || word >= GO_MAX_DESCRIBED_WORDS ||
+            end > sizeof(uint64_t)) {
+            /* What was left out may share the last word. */
+            if (words && function->results_offset == GO_UNKNOWN_BYTES)
+                function->used_bytes[words - 1] = sizeof(uint64_t);
+            return;
+        }
+        function->used_bytes[word] = end;
+        words = word + 1;
+    }
+}
+
 static bool read_record(const struct go_program *program, struct wasm_bytes functions,
                         uint64_t text, uint32_t index)
 {
@@ -149,6 +182,8 @@ static bool read_record(const struct go_program *program, struct wasm_bytes func
         .role = pclntab_role(program, raw.id),
         .flags = raw.flags,
         .start_line = raw.start_line,
+        .argument_bytes = raw.argument_bytes <= INT32_MAX ? raw.argument_bytes : GO_UNKNOWN_BYTES,
+        .results_offset = raw.argument_bytes ? GO_UNKNOWN_BYTES : 0,
     };
     record->name_offset = raw.name;
     record->sp_table = raw.sp_table;
@@ -160,6 +195,12 @@ static bool read_record(const struct go_program *program, struct wasm_bytes func
     /* Go 1.24 keeps an entry's pc, and later releases its slot in the table. */
     uint64_t slot = GO_FIRST_TABLE_SLOT + index, entry = text + raw.entry;
     uint64_t tables = offset + sizeof(raw), data = tables + raw.table_count * sizeof(offset);
+    uint32_t arguments;
+    if (raw.data_count > FUNCDATA_ARGUMENT_INFO &&
+        read_at(functions, data + FUNCDATA_ARGUMENT_INFO * sizeof(offset), &arguments,
+                sizeof(arguments)) &&
+        arguments != GO_NO_OFFSET)
+        read_arguments(program, arguments, &record->function);
     return (entry == slot || entry == slot << GO_PLACE_BITS) && record->function.name &&
            (raw.table_count <= PCDATA_INLINE_INDEX ||
             read_at(functions, tables + PCDATA_INLINE_INDEX * sizeof(offset), &record->inline_table,
