@@ -12,7 +12,7 @@ SKELETON_DIR := $(BUILD)/skeletons
 SKELETONS := $(patsubst bpf/programs/%.bpf.c,$(SKELETON_DIR)/%.skel.h,\
 	$(wildcard bpf/programs/*.bpf.c))
 TAPSTAT_OBJECTS := $(call objects_of,$(call sources_in,bpf/tapstat))
-TAPSTAT_LIBS := -lbpf -lelf -ljansson -lmicrohttpd -lncursesw -lz -lm -pthread
+TAPSTAT_LIBS := -lbpf -lelf -ljansson -lmicrohttpd -lncursesw -lz -liberty -ldl -lm -pthread
 
 # What tapstat shares with the VM. From an archive, the linker takes only what is used.
 TAPSTAT_SHARED := $(BUILD)/obj/libtapstatshared.a
@@ -41,7 +41,8 @@ $(BUILD)/obj/bpf/tapstat/commands/profile/flame.o: $(addprefix bpf/tapstat/comma
 PAGE := bpf/tapstat/commands/serve/page
 $(call objects_of,bpf/tapstat/commands/serve/serve.c): $(wildcard $(PAGE)/*)
 
-$(TAPSTAT_SHARED): $(call objects_of,$(call sources_in,probes/base probes/capture probes/command probes/report probes/control))
+$(TAPSTAT_SHARED): $(call objects_of,$(call sources_in,probes/base probes/capture probes/command probes/report probes/control \
+	vm/module vm/symbols vm/decode vm/flow))
 	$(call say,AR)
 	$(Q)rm -f $@ && $(AR) rcs $@ $^
 

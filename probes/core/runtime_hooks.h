@@ -9,6 +9,15 @@
 
 #include "probes/core/goroutines.h"
 
+/* What a tracer needs to read a unit's symbols for itself. It is good while the unit is. */
+struct unit_image {
+    const void *bytes;
+    char build_id[129]; /* hexadecimal, or empty */
+    char *const *links; /* paths of files with its symbols */
+    size_t link_count;
+    bool has_read_links;
+};
+
 /* Callbacks for the watcher thread. `engine` is the pointer that the language registered. */
 struct runtime_hooks {
     /* Threads in guest code that have not yet moved to the code last published. */
@@ -50,6 +59,7 @@ struct runtime_hooks {
     struct goroutines *(*take_goroutines)(void *engine, uint32_t thread, uint64_t since_ns);
     /* All that a unit's functions have been translated and compiled to. For module__state. */
     uint64_t (*code_bytes)(void *unit);
+    struct unit_image (*unit_image)(void *unit);
 
     struct stack_layout (*stack_layout)(void);
     /* Both take any address. The second fills in the innermost first, and returns how many. */

@@ -140,12 +140,22 @@ static bool lock_in_time(void)
     return true;
 }
 
-void live_linger(void)
+static void wait_for_tracers(enum wait_occasion occasion)
 {
     if (!sessions_may_linger() || !lock_in_time())
         return;
-    sessions_linger();
+    sessions_linger(occasion);
     lock_release(&engines_lock, LOCK_LIVE);
+}
+
+void live_linger(void)
+{
+    wait_for_tracers(WAIT_BEFORE_UNLOAD);
+}
+
+void live_hold_load(bool has_unread_links)
+{
+    wait_for_tracers(has_unread_links ? WAIT_AFTER_LINKED_LOAD : WAIT_AFTER_LOAD);
 }
 
 /* For a host that exits with its engines alive. */
@@ -154,7 +164,7 @@ __attribute__((destructor)) static void fire_last_batch(void)
     if (!watching || !lock_in_time())
         return;
     if (engines_at(0))
-        sessions_linger();
+        sessions_linger(WAIT_BEFORE_UNLOAD);
     if (engines_at(0) && engines_have_batches())
         engines_fire_batch();
     exiting = true;

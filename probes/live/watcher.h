@@ -24,6 +24,8 @@ void live_fire_last_sizes(void);
 
 /* Before names go: waits for the tracers that asked for that. While none has, one load. */
 void live_linger(void);
+/* Likewise once a unit has loaded, for the tracers that read it themselves. */
+void live_hold_load(bool has_unread_links);
 
 /* tapvm_perf_map_enable */
 tapvm_error *live_enable_perf_map(void);

@@ -49,6 +49,12 @@ void instrumenter_catch_up(void)
         live_catch_up();
 }
 
+void instrumenter_after_load(bool has_unread_links)
+{
+    if (TAPVM_PROBES)
+        live_hold_load(has_unread_links);
+}
+
 void instrumenter_before_unload(void)
 {
     if (TAPVM_PROBES)

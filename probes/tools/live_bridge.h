@@ -15,6 +15,9 @@ void instrumenter_catch_up(void);
 /* Before instances are freed, with no lock held: tracers hear the sizes of a brief program too. */
 void fire_last_sizes(void);
 
+/* Before a new unit can run, with no lock held: lets tracers copy it and choose its functions. */
+void instrumenter_after_load(bool has_unread_links);
+
 /* While a unit's code is still whole, with no lock held: lets profilers name their samples. */
 void instrumenter_before_unload(void);
 

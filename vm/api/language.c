@@ -10,6 +10,7 @@
 #include "vm/runtime/go_calls.h"
 #include "vm/runtime/inspect.h"
 #include "vm/runtime/open_site.h"
+#include "vm/symbols/aside/build_id.h"
 #include "vm/symbols/go/go_program.h"
 #include "vm/symbols/symbols.h"
 #include "vm/tiering/tiering.h"
@@ -194,6 +195,19 @@ static void tick(void *engine)
     engine_sweep(engine);
 }
 
+static struct unit_image unit_image(void *unit)
+{
+    const struct wasm_module *wasm = wasm_of(unit);
+    struct unit_image image = {.bytes = wasm->bytes.data,
+                               .links = wasm->links.paths,
+                               .link_count = wasm->links.count,
+                               .has_read_links = wasm->links.are_read};
+    struct build_id id = wasm_build_id(wasm);
+    _Static_assert(sizeof id.text == sizeof image.build_id, "the whole id fits");
+    memcpy(image.build_id, id.text, sizeof id.text);
+    return image;
+}
+
 const struct runtime_hooks wasm_hooks = {
     .threads_behind = threads_behind,
     .counting_is_ready = counting_is_ready,
@@ -208,6 +222,7 @@ const struct runtime_hooks wasm_hooks = {
     .visit_instances = inspect_visit_instances,
     .take_goroutines = inspect_take_goroutines,
     .code_bytes = inspect_code_bytes,
+    .unit_image = unit_image,
     .stack_layout = inspect_stack_layout,
     .locate_interpreted = inspect_locate_interpreted,
     .locate_compiled = inspect_locate_compiled,

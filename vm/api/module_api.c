@@ -1,4 +1,6 @@
 /* Loads decoded modules into an engine, and unloads them. */
+#include "vm/api/module_api.h"
+
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -90,11 +92,11 @@ static tapvm_error *announce(tapvm_module *module, uint64_t started_ns)
         function->observed = tapvm_unit_function(module->unit, i);
         function->id = tapvm_function_id(function->observed);
     }
+    instrumenter_after_load(wasm->links.count > 0 && !wasm->links.are_read);
     return NULL;
 }
 
-/* Takes `wasm` and `trailer` over, on failure too. */
-static tapvm_error *adopt(tapvm_engine *engine, struct wasm_module *wasm,
+tapvm_error *module_adopt(tapvm_engine *engine, struct wasm_module *wasm,
                           struct wasm_trailer trailer, uint64_t started_ns, tapvm_module **made)
 {
     tapvm_module *module = calloc(1, sizeof(*module));
@@ -120,7 +122,7 @@ tapvm_error *tapvm_module_parse(tapvm_engine *engine, const char *name, const vo
     uint64_t started_ns = now_ns();
     struct wasm_module *wasm;
     tapvm_error *error = wasm_module_parse(name ? name : "module", bytes, size, &wasm);
-    return error ? error : adopt(engine, wasm, (struct wasm_trailer){0}, started_ns, module);
+    return error ? error : module_adopt(engine, wasm, (struct wasm_trailer){0}, started_ns, module);
 }
 
 tapvm_error *tapvm_module_load(tapvm_engine *engine, const char *path, tapvm_module **module)
@@ -129,7 +131,7 @@ tapvm_error *tapvm_module_load(tapvm_engine *engine, const char *path, tapvm_mod
     struct wasm_module *wasm;
     struct wasm_trailer trailer;
     tapvm_error *error = wasm_module_load_without(path, PRECOMPILED_SECTION, &wasm, &trailer);
-    return error ? error : adopt(engine, wasm, trailer, started_ns, module);
+    return error ? error : module_adopt(engine, wasm, trailer, started_ns, module);
 }
 
 void tapvm_module_free(tapvm_module *module)

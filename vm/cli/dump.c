@@ -10,12 +10,12 @@
 #include "probes/report/filter.h"
 #include "probes/report/output.h"
 #include "vm/cli/cli_command.h"
-#include "vm/cli/filter_check.h"
 #include "vm/cli/module_file.h"
 #include "vm/cli/outcome.h"
 #include "vm/decode/module_reading.h"
 #include "vm/module/instruction.h"
 #include "vm/module/section.h"
+#include "vm/symbols/filter_check.h"
 #include "vm/symbols/symbols.h"
 
 #define USAGE "tapvm dump [--filter FILTER] MODULE | --instructions"
@@ -23,6 +23,7 @@
 #define MAX_INDENT_DEPTH 16 /* Go nests thousands deep */
 
 struct dump_settings {
+    struct symbol_paths symbols;
     struct filter *filter;
     bool wants_instructions;
 };
@@ -231,10 +232,10 @@ static bool print_module(const struct wasm_module *module, const struct filter *
     return has_memory;
 }
 
-static tapvm_error *dump_module(const char *path, const struct dump_settings *settings)
+static tapvm_error *dump_module(const char *path, struct dump_settings *settings)
 {
     struct wasm_module *module = NULL;
-    tapvm_error *error = module_file_decode(path, &module);
+    tapvm_error *error = module_file_decode(path, &settings->symbols, &module);
     if (!error) {
         warn_of(wasm_check_sources(module));
         warn_of(filter_check(settings->filter, module));
@@ -252,16 +253,22 @@ static const struct command_option options[] = {
      INTO(option_filter, dump_settings, filter)},
     {"--instructions", NULL, "list the instruction set in place of a module",
      INTO(option_switch, dump_settings, wants_instructions)},
+    SYMBOLS_OPTION(dump_settings),
     HELP_OPTIONS,
     {0},
 };
 
 static int dump(void *values, const char *module, char **rest)
 {
-    const struct dump_settings *settings = values;
+    struct dump_settings *settings = values;
     if (*rest || (settings->wants_instructions ? module || settings->filter : !module))
         return conclude(usage_error("name one module, or the instruction set: " USAGE));
     return conclude(module ? dump_module(module, settings) : tapvm_instruction_set_dump(stdout));
+}
+
+static void free_settings(void *values)
+{
+    symbol_paths_free(&((struct dump_settings *)values)->symbols);
 }
 
 const struct cli_command dump_command = {
@@ -278,4 +285,5 @@ const struct cli_command dump_command = {
     .settings_size = sizeof(struct dump_settings),
     .takes_later_options = true,
     .run = dump,
+    .free_settings = free_settings,
 };

@@ -2,10 +2,15 @@
 #include "vm/cli/module_file.h"
 
 #include "probes/base/array.h"
+#include "probes/base/clock.h"
 #include "probes/base/error.h"
+#include "probes/command/message.h"
+#include "vm/api/module_api.h"
 #include "vm/decode/decode.h"
 #include "vm/decode/module_reading.h"
 #include "vm/module/section.h"
+#include "vm/precompiled/code_section.h"
+#include "vm/symbols/aside/symbol_links.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -54,31 +59,56 @@ static tapvm_error *read_stdin(byte_array *bytes)
     return error;
 }
 
-static tapvm_error *finish(byte_array *bytes, tapvm_error *error)
+static tapvm_error *decode_stdin(struct wasm_module **module)
 {
-    free(bytes->items);
+    byte_array bytes = {0};
+    tapvm_error *error = read_stdin(&bytes);
+    if (!error)
+        error = wasm_module_parse(module_file_name("-"), bytes.items, bytes.count, module);
+    free(bytes.items);
     return error ? error_prefix(error, "standard input") : NULL;
 }
 
-tapvm_error *module_file_load(tapvm_engine *engine, const char *path, tapvm_module **module)
+static tapvm_error *add_symbols(struct wasm_module *module, struct symbol_paths *symbols)
 {
-    if (!module_file_is_stdin(path))
-        return tapvm_module_load(engine, path, module);
-    byte_array bytes = {0};
-    tapvm_error *error = read_stdin(&bytes);
-    if (!error)
-        error =
-            tapvm_module_parse(engine, module_file_name(path), bytes.items, bytes.count, module);
-    return finish(&bytes, error);
+    tapvm_error *error = symbol_paths_open(symbols, warn_of);
+    if (!error && !symbol_paths_apply(symbols, module))
+        symbol_links_follow_nearby(module);
+    return error ? error : symbol_paths_judge(symbols, false);
 }
 
-tapvm_error *module_file_decode(const char *path, struct wasm_module **module)
+static tapvm_error *decode(const char *path, struct symbol_paths *symbols, const char *trailer_name,
+                           struct wasm_module **module, struct wasm_trailer *trailer)
 {
-    if (!module_file_is_stdin(path))
-        return wasm_module_load(path, module);
-    byte_array bytes = {0};
-    tapvm_error *error = read_stdin(&bytes);
-    if (!error)
-        error = wasm_module_parse(module_file_name(path), bytes.items, bytes.count, module);
-    return finish(&bytes, error);
+    *module = NULL;
+    *trailer = (struct wasm_trailer){0};
+    tapvm_error *error = module_file_is_stdin(path)
+                             ? decode_stdin(module)
+                             : wasm_module_load_without(path, trailer_name, module, trailer);
+    if (error || !symbols)
+        return error;
+    error = add_symbols(*module, symbols);
+    if (error) {
+        trailer_close(trailer);
+        wasm_module_free(*module);
+        *module = NULL;
+    }
+    return error;
+}
+
+tapvm_error *module_file_load(tapvm_engine *engine, const char *path, struct symbol_paths *symbols,
+                              tapvm_module **module)
+{
+    uint64_t started_ns = now_ns();
+    struct wasm_module *wasm;
+    struct wasm_trailer trailer;
+    tapvm_error *error = decode(path, symbols, PRECOMPILED_SECTION, &wasm, &trailer);
+    return error ? error : module_adopt(engine, wasm, trailer, started_ns, module);
+}
+
+tapvm_error *module_file_decode(const char *path, struct symbol_paths *symbols,
+                                struct wasm_module **module)
+{
+    struct wasm_trailer none;
+    return decode(path, symbols, NULL, module, &none);
 }

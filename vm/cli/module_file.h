@@ -2,7 +2,7 @@
 #ifndef VM_CLI_MODULE_FILE_H
 #define VM_CLI_MODULE_FILE_H
 
-#include "vm/module/wasm_module.h"
+#include "vm/symbols/aside/symbol_paths.h"
 
 #include <tapvm/tapvm.h>
 
@@ -11,8 +11,18 @@ bool module_file_is_stdin(const char *path);
 /* The base name, or "stdin". */
 const char *module_file_name(const char *path);
 
-tapvm_error *module_file_load(tapvm_engine *engine, const char *path, tapvm_module **module);
+#define SYMBOLS_OPTION(tag)                                                                        \
+    {                                                                                              \
+        "--symbols", "PATH",                                                                       \
+            "an unstripped module, debug file, source map,\nor a directory of them",               \
+            INTO(option_symbols, tag, symbols)                                                     \
+    }
+
+/* Both apply `symbols`, or else the module's own links. With NULL they apply neither. */
+tapvm_error *module_file_load(tapvm_engine *engine, const char *path, struct symbol_paths *symbols,
+                              tapvm_module **module);
 /* For a listing, which needs no engine. */
-tapvm_error *module_file_decode(const char *path, struct wasm_module **module);
+tapvm_error *module_file_decode(const char *path, struct symbol_paths *symbols,
+                                struct wasm_module **module);
 
 #endif

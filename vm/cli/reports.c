@@ -5,9 +5,9 @@
 #include "probes/base/error.h"
 #include "probes/command/message.h"
 #include "probes/report/filter.h"
-#include "vm/cli/filter_check.h"
 #include "vm/cli/run_inputs.h"
 #include "vm/cli/stop.h"
+#include "vm/symbols/filter_check.h"
 #include "vm/symbols/symbols.h"
 
 #include <tapvm/tools.h>

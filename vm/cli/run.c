@@ -22,6 +22,7 @@
 
 struct run {
     const struct run_settings *settings;
+    struct symbol_paths *symbols;
     tapvm_engine *engine;
     tapvm_module *module;
     tapvm_store *store;
@@ -56,7 +57,7 @@ static tapvm_error *prepare(struct run *run)
     options.on_warning = show_warning;
     tapvm_error *error = tapvm_engine_new(&options, &run->engine);
     if (!error)
-        error = module_file_load(run->engine, settings->module_path, &run->module);
+        error = module_file_load(run->engine, settings->module_path, run->symbols, &run->module);
     if (error)
         return error;
     run->has_loaded = true;
@@ -174,10 +175,13 @@ static int run_module(struct run *run)
     return status ? status : report_status;
 }
 
-static int run(void *settings, const char *module, char **rest)
+static int run(void *values, const char *module, char **rest)
 {
+    struct run_settings *settings = values;
     tapvm_error *error = run_settings_complete(settings, module, rest);
-    int status = error ? conclude(error) : run_module(&(struct run){.settings = settings});
+    int status =
+        error ? conclude(error)
+              : run_module(&(struct run){.settings = settings, .symbols = &settings->symbols});
     /* exit would wait for LLVM to finish code that nobody wants. */
     if (compiler_is_busy()) {
         fflush(NULL);

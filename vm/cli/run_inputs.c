@@ -59,6 +59,8 @@ tapvm_error *run_inputs_protect(const struct run_settings *settings)
     const char *module = settings->module_path;
     if (module_file_is_stdin(module) ? is_stdin : is_file_at(&file, module))
         return overwrite_refuse(path, "the module");
+    if (symbol_paths_include(&settings->symbols, path))
+        return overwrite_refuse(path, "a file of --symbols");
     const char *kind = overwrite_kind_by_contents(path, false);
     if (kind || is_stdin)
         return overwrite_refuse(path, kind ? kind : "the guest's standard input");

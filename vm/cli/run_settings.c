@@ -6,6 +6,7 @@
 #include "probes/base/quantity.h"
 #include "probes/base/text.h"
 #include "vm/cli/cli_command.h"
+#include "vm/cli/module_file.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -96,6 +97,7 @@ const struct command_option run_options[] = {
     {.help = "Running:"},
     {"--invoke", "NAME", "call this export with ARGS, and print its results",
      INTO(option_text, run_settings, invoke)},
+    SYMBOLS_OPTION(run_settings),
     {"--max-memory", "SIZE", "the limit of linear memory, such as 64M",
      INTO(read_size, run_settings, store.max_memory_bytes)},
     {"--max-stack", "SIZE", "the limit of the call stack; 128M by default",
@@ -222,4 +224,5 @@ void run_settings_free(void *values)
     free_pairs(&settings->directories);
     free_pairs(&settings->variables);
     free(settings->listeners.items);
+    symbol_paths_free(&settings->symbols);
 }

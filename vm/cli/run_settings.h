@@ -8,6 +8,7 @@
 #include "probes/report/filter.h"
 #include "probes/report/groups.h"
 #include "probes/report/output.h"
+#include "vm/symbols/aside/symbol_paths.h"
 
 #include <tapvm/tapvm.h>
 
@@ -57,6 +58,7 @@ struct run_settings {
     tapvm_store_options store;
     uint64_t timeout_ns;
     bool perf_map;
+    struct symbol_paths symbols;
     struct report_settings reports;
 };
 

@@ -22,7 +22,7 @@
 #define INDENT "    "
 
 struct symbolize_settings {
-    char unused;
+    struct symbol_paths symbols;
 };
 
 struct symbolizer {
@@ -195,7 +195,8 @@ static tapvm_error *judge(const struct symbolizer *symbolizer)
 static tapvm_error *symbolize_with(const struct wasm_module *module, char **offsets)
 {
     struct symbolizer symbolizer = {.module = module,
-                                    .has_names = wasm_custom_section(module, "name").data};
+                                    .has_names = wasm_custom_section(module, "name").data ||
+                                                 module->links.are_read};
     warn_of(wasm_check_sources(module));
     tapvm_error *error = *offsets ? NULL : symbolize_input(&symbolizer);
     for (; *offsets; offsets++)
@@ -208,7 +209,7 @@ static tapvm_error *symbolize_with(const struct wasm_module *module, char **offs
 
 static int symbolize(void *values, const char *path, char **offsets)
 {
-    (void)values;
+    struct symbolize_settings *settings = values;
     if (!path)
         return conclude(usage_error("name a module: " USAGE));
     if (module_file_is_stdin(path) && !*offsets)
@@ -220,7 +221,7 @@ static int symbolize(void *values, const char *path, char **offsets)
                 "'%s' is not an offset such as 0x1a3 or 419; a backtrace goes to standard input",
                 *word));
     struct wasm_module *module = NULL;
-    tapvm_error *error = module_file_decode(path, &module);
+    tapvm_error *error = module_file_decode(path, &settings->symbols, &module);
     if (!error)
         error = symbolize_with(module, offsets);
     wasm_module_free(module);
@@ -229,9 +230,15 @@ static int symbolize(void *values, const char *path, char **offsets)
 
 static const struct command_option options[] = {
     {.help = "Options:"},
+    SYMBOLS_OPTION(symbolize_settings),
     HELP_OPTIONS,
     {0},
 };
+
+static void free_settings(void *values)
+{
+    symbol_paths_free(&((struct symbolize_settings *)values)->symbols);
+}
 
 const struct cli_command symbolize_command = {
     .name = "symbolize",
@@ -248,4 +255,5 @@ const struct cli_command symbolize_command = {
     .settings_size = sizeof(struct symbolize_settings),
     .takes_later_options = true,
     .run = symbolize,
+    .free_settings = free_settings,
 };

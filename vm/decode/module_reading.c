@@ -14,6 +14,7 @@
 #include "probes/base/error.h"
 #include "vm/decode/decode.h"
 #include "vm/module/section.h"
+#include "vm/symbols/aside/symbol_links.h"
 #include "vm/symbols/symbols.h"
 
 #define FIRST_READ_BYTES 4096
@@ -27,8 +28,8 @@ static tapvm_error *too_large(void)
                            WASM_MAX_MODULE_BYTES >> 20);
 }
 
-/* Takes `bytes`, which are from malloc. */
-static tapvm_error *adopt_bytes(const char *name, uint8_t *bytes, size_t size,
+/* Takes `bytes`, which are from malloc. `path` may be NULL. */
+static tapvm_error *adopt_bytes(const char *name, const char *path, uint8_t *bytes, size_t size,
                                 struct wasm_module **result)
 {
     struct wasm_module *module = calloc(1, sizeof(*module));
@@ -39,6 +40,7 @@ static tapvm_error *adopt_bytes(const char *name, uint8_t *bytes, size_t size,
     module->bytes = (struct wasm_bytes){bytes, (uint32_t)size};
     tapvm_error *error = decode_module(module);
     if (!error) {
+        symbol_links_find(module, path);
         module->symbols = symbols_new(module, name ? name : "module");
         if (!module->symbols)
             error = error_out_of_memory();
@@ -60,7 +62,13 @@ tapvm_error *wasm_module_parse(const char *name, const void *bytes, size_t size,
         return error_out_of_memory();
     if (size)
         memcpy(copy, bytes, size);
-    return adopt_bytes(name, copy, size, module);
+    return wasm_module_take(name, copy, size, module);
+}
+
+tapvm_error *wasm_module_take(const char *name, uint8_t *bytes, size_t size,
+                              struct wasm_module **module)
+{
+    return adopt_bytes(name, NULL, bytes, size, module);
 }
 
 /* Reads until the array holds `wanted` bytes, or the file ends. */
@@ -128,7 +136,7 @@ static tapvm_error *load(const char *path, const char *name, struct wasm_module 
     if (!trailer->exists)
         close(file);
     if (!error)
-        return adopt_bytes(basename(path), bytes.items, bytes.count, module);
+        return adopt_bytes(basename(path), path, bytes.items, bytes.count, module);
     free(bytes.items);
     return error;
 }
@@ -155,6 +163,7 @@ void wasm_module_free(struct wasm_module *module)
     if (!module)
         return;
     symbols_free(module->symbols);
+    symbol_links_free(module);
     for (uint32_t i = 0; i < module->element_count; i++)
         free(module->elements[i].items);
     free(module->types);

@@ -8,6 +8,9 @@
 tapvm_error *wasm_module_parse(const char *name, const void *bytes, size_t size,
                                struct wasm_module **module);
 tapvm_error *wasm_module_load(const char *path, struct wasm_module **module);
+/* Takes over at most WASM_MAX_MODULE_BYTES from malloc, on failure too. */
+tapvm_error *wasm_module_take(const char *name, uint8_t *bytes, size_t size,
+                              struct wasm_module **module);
 void wasm_module_free(struct wasm_module *module);
 
 /* Like wasm_module_load, but the module ends before the trailer that it finds. */

@@ -139,3 +139,13 @@ struct wasm_bytes wasm_custom_section(const struct wasm_module *module, const ch
             return section.contents;
     return (struct wasm_bytes){0};
 }
+
+struct wasm_bytes wasm_section(const struct wasm_module *module, enum section_id id)
+{
+    struct reader reader = reader_at(module, WASM_PREAMBLE_BYTES);
+    struct section section;
+    while (read_section(&reader, &section))
+        if (section.id == id)
+            return section.contents;
+    return (struct wasm_bytes){0};
+}

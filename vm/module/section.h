@@ -45,6 +45,9 @@ bool section_is_named(const struct section *section, const char *name);
 /* The contents of the first custom section of that name. `data` is NULL when there is none. */
 struct wasm_bytes wasm_custom_section(const struct wasm_module *module, const char *name);
 
+/* The same for a section that is not custom. */
+struct wasm_bytes wasm_section(const struct wasm_module *module, enum section_id id);
+
 /* A reader of some bytes within the module. */
 static inline struct reader reader_of(const struct wasm_module *module, struct wasm_bytes bytes)
 {

@@ -110,6 +110,17 @@ struct wasm_data {
     struct wasm_bytes bytes;
 };
 
+#define WASM_MAX_LINKS 4
+
+/* The files that have a module's symbols, by its own word or the user's. Set before it is shared.
+ */
+struct wasm_links {
+    char *paths[WASM_MAX_LINKS]; /* printable; absolute where that can be known */
+    size_t count;
+    char *directory; /* the module's own, with a slash at its end; or NULL */
+    bool are_read;
+};
+
 /* Each index space has its imports first. */
 struct wasm_module {
     struct wasm_bytes bytes;
@@ -128,6 +139,7 @@ struct wasm_module {
     bool has_memory, has_start;
     struct wasm_limits memory;
     uint32_t start;
+    struct wasm_links links;
 
     /* The rest is private to vm/module. */
     tapvm_type *type_pool; /* what `types` point into */

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "probes/base/large_stack.h"
 #include "vm/module/section.h"
 #include "vm/symbols/debug_lines.h"
 #include "vm/symbols/debug_scopes.h"
@@ -158,9 +159,42 @@ const struct source_provider dwarf_provider = {
     .warning = warning,
 };
 
+/* An optimiser that updates DWARF leaves a few ranges astray. */
+#define RANGES_PER_STRAY 10
+
+static void answer_misfit(struct debug_info *info, struct question *question)
+{
+    const struct wasm_module *module = info->module;
+    size_t strays = 0;
+    for (size_t i = 0; i < info->ranges.count; i++) {
+        uint64_t end = (uint64_t)info->ranges.items[i].end + module->code_section;
+        size_t function =
+            PARTITION_POINT(j, module->function_count, module->functions[j].end_offset < end);
+        strays +=
+            function == module->function_count || module->functions[function].end_offset != end;
+    }
+    question->result.count = strays > info->ranges.count / RANGES_PER_STRAY ||
+                             (info->ranges.count == 0 && !info->warning);
+}
+
+static void ask_and_close(void *data)
+{
+    struct question *question = data;
+    question->result = ask(*question);
+    close_dwarf(question->info);
+}
+
+bool debug_info_misfits(const struct wasm_module *module, const struct wasm_module *container)
+{
+    struct question question = {.info = debug_info_open(module, container), answer_misfit};
+    if (question.info && !call_on_large_stack(ask_and_close, &question))
+        free(question.info);
+    return question.result.count;
+}
+
 tapvm_error *wasm_check_sources(const struct wasm_module *module)
 {
-    if (has_dwarf(module) && !libdw_open())
+    if (wasm_provider_tables(module, &dwarf_provider) && !libdw_open())
         return tapvm_error_new(TAPVM_ERROR_UNSUPPORTED, "source lines need " LIBDW_FILE
                                                         "; install elfutils (Debian: libdw1)");
     return NULL;

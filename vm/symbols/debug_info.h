@@ -13,6 +13,9 @@ extern const struct source_provider dwarf_provider;
 struct debug_info *debug_info_open(const struct wasm_module *module,
                                    const struct wasm_module *container);
 
+/* Whether the container's DWARF is plainly that of other code. */
+bool debug_info_misfits(const struct wasm_module *module, const struct wasm_module *container);
+
 /* How many compilation units have had their lines read so far. */
 uint32_t wasm_source_units_read(const struct wasm_module *module);
 

@@ -20,6 +20,7 @@ enum subsection_id {
 
 struct names {
     const struct wasm_module *wasm;
+    const struct wasm_module *container; /* of the subsection */
     char *module;
     struct wasm_bytes function_subsection;
     _Atomic(struct function_names *) functions; /* set once, at first use */
@@ -86,7 +87,7 @@ struct names *names_new(const struct wasm_module *module, const char *fallback_n
     names->function_subsection = find_subsection(module, section, FUNCTION_NAMES);
     names->module =
         read_module_name(module, find_subsection(module, section, MODULE_NAME), fallback_name);
-    names->wasm = module;
+    names->wasm = names->container = module;
     if (names->module)
         return names;
     names_free(names);
@@ -107,6 +108,36 @@ const char *names_module(const struct names *names)
     return names->module;
 }
 
+static struct wasm_bytes function_subsection(const struct wasm_module *container)
+{
+    return find_subsection(container, wasm_custom_section(container, "name"), FUNCTION_NAMES);
+}
+
+void names_borrow(struct names *names, const struct wasm_module *container)
+{
+    if (names->function_subsection.size)
+        return;
+    names->function_subsection = function_subsection(container);
+    names->container = container;
+}
+
+uint64_t names_count_functions(const struct wasm_module *container)
+{
+    struct wasm_bytes subsection = function_subsection(container);
+    if (!subsection.size)
+        return 0;
+    struct reader reader = reader_of(container, subsection);
+    uint64_t end = 0;
+    for (uint32_t count = read_u32(&reader); count > 0 && !reader.error; count--) {
+        uint64_t index = read_u32(&reader);
+        read_sized(&reader);
+        if (!reader.error && index >= end)
+            end = index + 1;
+    }
+    tapvm_error_free(reader.error);
+    return end;
+}
+
 /* The first name that is not empty wins. */
 static void offer_name(struct wasm_bytes *slot, struct wasm_bytes name)
 {
@@ -116,7 +147,7 @@ static void offer_name(struct wasm_bytes *slot, struct wasm_bytes name)
 
 static void read_function_names(const struct names *names, struct function_names *functions)
 {
-    struct reader reader = reader_of(names->wasm, names->function_subsection);
+    struct reader reader = reader_of(names->container, names->function_subsection);
     for (uint32_t count = read_u32(&reader); count > 0 && !reader.error; count--) {
         uint32_t index = read_u32(&reader);
         struct wasm_bytes name = read_sized(&reader);

@@ -14,6 +14,11 @@ struct function_names {
 struct names *names_new(const struct wasm_module *module, const char *fallback_name);
 void names_free(struct names *names);
 
+/* As wasm_borrow_names. */
+void names_borrow(struct names *names, const struct wasm_module *container);
+/* One more than the highest index of a function that its name section names. */
+uint64_t names_count_functions(const struct wasm_module *container);
+
 const char *names_module(const struct names *names);
 
 /* NULL without memory. */

@@ -40,6 +40,9 @@ extern const struct source_provider go_provider; /* in go/ */
 bool wasm_add_provider(const struct wasm_module *module, const struct source_provider *provider,
                        void *tables);
 
+/* Likewise, unless it names its functions itself: takes the names of a file that outlives it. */
+void wasm_borrow_names(const struct wasm_module *module, const struct wasm_module *container);
+
 /* The tables of that provider, or NULL. The caller holds no lock over what it does with them. */
 void *wasm_provider_tables(const struct wasm_module *module,
                            const struct source_provider *provider);

@@ -158,6 +158,11 @@ bool wasm_add_provider(const struct wasm_module *module, const struct source_pro
     return question.count > 0;
 }
 
+void wasm_borrow_names(const struct wasm_module *module, const struct wasm_module *container)
+{
+    names_borrow(module->symbols->names, container);
+}
+
 static bool answer_tables(struct question *question, struct source *source)
 {
     if (source->provider == question->added.provider)

@@ -166,7 +166,8 @@ const struct command hist_command = {
     .examples = "  tapstat hist -p 4242 -d 10s\n"
                 "  tapstat hist --by function --top 10 -- tapvm run app.wasm\n"
                 "  tapstat hist --by module --interval 1s --format json --all\n",
-    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
+    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT |
+             TAKES_SYMBOLS,
     .filtered = {"executed function", "running module"},
     .options = options,
     .state_size = sizeof(struct hist),

@@ -61,7 +61,8 @@ const struct command select_command = {
     .summary = "only the chosen functions to another tracer, such as bpftrace",
     .examples = "  tapstat select -p 4242 --filter parse_request -- sh -c \\\n"
                 "    'exec bpftrace -p 4242 scripts/bpftrace/latency.bt $TAPVM_SELECTION'\n",
-    .takes = TAKES_PID | TAKES_CGROUP | TAKES_COMPANION | TAKES_FILTERS | TAKES_DURATION,
+    .takes =
+        TAKES_PID | TAKES_CGROUP | TAKES_COMPANION | TAKES_FILTERS | TAKES_DURATION | TAKES_SYMBOLS,
     .options = options,
     .state_size = sizeof(struct select),
     .start = start,

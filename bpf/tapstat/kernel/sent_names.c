@@ -58,6 +58,8 @@ struct sent_names {
     struct set texts;
     size_t count;
     bool has_warned;
+    name_override *override;
+    void *override_context;
 };
 
 static struct process_names *find_process(struct sent_names *names, const struct process_key *key)
@@ -184,10 +186,19 @@ static const struct name *wait_for_name(struct sent_names *names, const struct n
     return name;
 }
 
+void sent_names_override(struct sent_names *names, name_override *override, void *context)
+{
+    names->override = override;
+    names->override_context = context;
+}
+
 const char *sent_names_find(struct sent_names *names, const struct process_key *process,
                             enum name_kind kind, uint64_t id)
 {
     struct name_key key = {.process = *process, .id = id, .kind = kind};
+    const char *better = names->override ? names->override(names->override_context, &key) : NULL;
+    if (better)
+        return better;
     const struct name *name = find_name(names, &key) ?: wait_for_name(names, &key);
     return name ? name->text : "unknown";
 }

@@ -13,6 +13,10 @@ tapvm_error *sent_names_open(struct loop *loop, const struct bpf_object *object,
                              struct sent_names **names);
 void sent_names_free(struct sent_names *names);
 
+/* A name to use in place of the one that was sent, or NULL. It is good until the next report. */
+typedef const char *name_override(void *context, const struct name_key *key);
+void sent_names_override(struct sent_names *names, name_override *override, void *context);
+
 /*
  * Printable text, good until sent_names_forget_marked. A name that never arrived is "unknown". One
  * that was cut ends with "...".

@@ -6,6 +6,7 @@
 #include "bpf/tapstat/session/report_filter.h"
 #include "probes/command/options.h"
 #include "probes/report/output.h"
+#include "vm/symbols/aside/symbol_paths.h"
 
 #include <sys/types.h>
 
@@ -27,6 +28,7 @@ enum takes {
     TAKES_NO_SCOPE = 1 << 10,  /* a daemon: --all by default or beside --binary; writes nothing */
     TAKES_OUTPUT = 1 << 11,    /* implied by the lack of those two */
     TAKES_TWO_FILES = 1 << 13, /* in place of a scope; one may be "-" */
+    TAKES_SYMBOLS = 1 << 14,   /* it shows or selects functions; the session then has `copies` */
     TAKES_RUNNING = TAKES_PID | TAKES_CGROUP | TAKES_BINARY | TAKES_ALL,
     TAKES_ANY_SCOPE = TAKES_RUNNING | TAKES_LAUNCH,
 };
@@ -50,6 +52,7 @@ struct settings {
     char **companion; /* like `launch` */
     const char *files[2];
     struct filter *filter, *module_filter;
+    struct symbol_paths symbols;
     uint64_t duration_ns, interval_ns;
     enum format format;
     const char *output_path;

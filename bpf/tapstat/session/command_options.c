@@ -68,6 +68,8 @@ static const struct command_option common_options[] = {
      INTO(option_filter, settings, filter), .only_with = TAKES_FILTERS},
     {"--module-filter", "FILTER", "only these modules",
      INTO(option_filter, settings, module_filter), .only_with = TAKES_FILTERS},
+    {"--symbols", "PATH", "an unstripped module, debug file, source map or directory",
+     INTO(option_symbols, settings, symbols), .only_with = TAKES_SYMBOLS},
     {"--duration", "DURATION", "stop after this long: 500ms, 10s, 2m",
      INTO(option_duration, settings, duration_ns), .letter = "-d", .only_with = TAKES_DURATION},
     {"--interval", "DURATION", "print and reset this often",
@@ -167,6 +169,7 @@ tapvm_error *command_options_read(const struct command *command, struct option_p
 void command_options_free(struct option_parser *parser, struct settings *settings)
 {
     options_free(parser);
+    symbol_paths_free(&settings->symbols);
     free(settings->pids.items);
     for (size_t i = 0; i < settings->cgroups.count; i++)
         free(settings->cgroups.items[i]);

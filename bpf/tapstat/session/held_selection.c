@@ -2,9 +2,11 @@
 #include "bpf/tapstat/session/held_selection.h"
 
 #include "bpf/tapstat/session/scope.h"
+#include "bpf/tapstat/target/module_copies.h"
 #include "probes/base/error.h"
 #include "probes/command/message.h"
 #include "probes/control/protocol.h"
+#include "vm/symbols/filter_check.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -78,6 +80,59 @@ static tapvm_error *ask(struct held_selection *selection, struct process *proces
     return NULL;
 }
 
+/* A character for each function from `first` on: '1' if the filter matches it. */
+static json_t *choices_of(const struct filter *filter, const struct wasm_module *wasm,
+                          uint32_t first)
+{
+    char choices[CONTROL_CHOICES_PER_REQUEST];
+    size_t count = MIN(wasm->function_count - first, sizeof choices);
+    for (uint32_t i = 0; i < count; i++) {
+        char *name = wasm_function_name(wasm, first + i);
+        if (!name)
+            return NULL;
+        choices[i] =
+            filter_matches_function(filter, name, wasm_function_source_name(wasm, first + i)) ? '1'
+                                                                                              : '0';
+        free(name);
+    }
+    return json_stringn(choices, count);
+}
+
+static tapvm_error *choose(struct session *session, struct process *process,
+                           const struct copied_module *module)
+{
+    const struct settings *settings = session->settings;
+    if (!settings->filter || !filter_matches(settings->module_filter, module->name))
+        return NULL;
+    struct held_selection *selection = &session->selection;
+    if (!selection->has_matched && !selection->has_matched_better) {
+        tapvm_error_free(selection->better_warning);
+        selection->better_warning = filter_check(settings->filter, module->wasm);
+        selection->has_matched_better = !selection->better_warning;
+    }
+    tapvm_error *error = NULL;
+    for (uint32_t first = 0; !error && first < module->wasm->function_count;
+         first += CONTROL_CHOICES_PER_REQUEST) {
+        json_t *arguments = json_pack("{si sI so}", "bit", __builtin_ctzll(process->selection_mask),
+                                      "id", (json_int_t)module->first_id + first, "choices",
+                                      choices_of(settings->filter, module->wasm, first));
+        error =
+            arguments ? process_call(process, "choose", arguments, NULL) : error_out_of_memory();
+    }
+    return error;
+}
+
+void held_selection_choose(struct session *session, struct process *process,
+                           const struct copied_module *module)
+{
+    tapvm_error *error = process->selection_mask ? choose(session, process, module) : NULL;
+    if (error && !process_is_gone(process))
+        warn_of(error_prefix(error, "the filter cannot use the symbols of %s in process %d",
+                             module->name, process->pid));
+    else
+        tapvm_error_free(error);
+}
+
 static tapvm_error *hold(struct session *session, struct process *process)
 {
     json_t *reply;
@@ -87,6 +142,10 @@ static tapvm_error *hold(struct session *session, struct process *process)
     uint64_t bit = (uint64_t)json_integer_value(json_object_get(reply, "bit"));
     json_decref(reply);
     process->selection_mask = UINT64_C(1) << bit % CONTROL_MAX_SELECTIONS;
+    struct copied_module module;
+    for (size_t i = 0; module_copies_at(session->copies, i, &module); i++)
+        if (module.pid == process->pid && module.has_symbols_aside)
+            held_selection_choose(session, process, &module);
     return publish_mask(session, process->pid, process->selection_mask);
 }
 
@@ -118,6 +177,13 @@ static void warn_if_unmatched(struct held_selection *selection)
     selection->has_warned = true;
     for (size_t i = 0; i < json_array_size(selection->warnings); i++) {
         const char *warning = json_string_value(json_array_get(selection->warnings, i));
+        /* The VM has judged the functions by the names that it has. */
+        if (warning && strncmp(warning, "no function ", strlen("no function ")) == 0) {
+            if (selection->has_matched_better)
+                continue;
+            if (selection->better_warning)
+                warning = tapvm_error_message(selection->better_warning);
+        }
         if (warning)
             message("warning: %s", warning);
     }
@@ -187,4 +253,5 @@ void held_selection_free(struct held_selection *selection)
 {
     json_decref(selection->arguments);
     json_decref(selection->warnings);
+    tapvm_error_free(selection->better_warning);
 }

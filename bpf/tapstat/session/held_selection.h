@@ -9,6 +9,7 @@
 #include <tapvm/base.h>
 
 struct bpf_object;
+struct copied_module;
 struct filter;
 struct process;
 struct session;
@@ -22,8 +23,9 @@ enum selected {
 struct held_selection {
     json_t *arguments; /* of the request */
     uint64_t retry_ns;
-    json_t *warnings; /* from the first VM in which a filter matched nothing */
-    bool has_matched, has_warned;
+    json_t *warnings;            /* from the first VM in which a filter matched nothing */
+    tapvm_error *better_warning; /* likewise by symbols kept aside, and then the one to show */
+    bool has_matched, has_matched_better, has_warned;
 };
 
 /*
@@ -42,6 +44,9 @@ void held_selection_forgo(struct bpf_object *object);
 tapvm_error *held_selection_acquire(struct session *session, struct process *process);
 /* Asks what matches, now that the process has loaded a module. */
 void held_selection_survey(struct session *session, struct process *process);
+/* Tells the VM which functions of a module the filter matches, by names that the VM lacks. */
+void held_selection_choose(struct session *session, struct process *process,
+                           const struct copied_module *module);
 void held_selection_drop(struct session *session, const struct process *process);
 
 /* Holds it again where it is missing, warns if it matches nothing, and lowers *next_ns. */

@@ -1,6 +1,7 @@
 /* A session's list of processes, what the scopes share, and the simplest scope: -p. */
 #include "bpf/tapstat/session/scope.h"
 
+#include "bpf/tapstat/target/module_copies.h"
 #include "probes/base/error.h"
 #include "probes/command/message.h"
 
@@ -87,7 +88,12 @@ tapvm_error *scope_attach_process(struct session *session, struct process *proce
 tapvm_error *scope_admit(struct session *session, struct process *process)
 {
     session->has_seen_a_vm = true;
-    tapvm_error *error = held_selection_acquire(session, process);
+    /* What the last holder of this pid did must get its names before they are replaced. */
+    tapvm_error *error =
+        module_copies_remember(session->copies, process->pid) ? session_collect(session) : NULL;
+    module_copies_arrive(session->copies, process);
+    if (!error)
+        error = held_selection_acquire(session, process);
     process->has_arrived = !error;
     if (!error && session->command->arrive)
         error = session->command->arrive(session, session->state, process);
@@ -112,6 +118,7 @@ void scope_remove_exited(struct session *session)
         if (process->has_arrived && session->command->leave)
             session->command->leave(session->state, process);
         held_selection_drop(session, process);
+        module_copies_leave(session->copies, process);
         programs_retire(&session->programs, &process->attachment);
         process_free(process);
     }

@@ -4,6 +4,8 @@
 #include "bpf/tapstat/os/procfs.h"
 #include "bpf/tapstat/session/flush.h"
 #include "bpf/tapstat/session/scope.h"
+#include "bpf/tapstat/session/session_symbols.h"
+#include "bpf/tapstat/target/module_copies.h"
 #include "probes/base/error.h"
 #include "probes/command/message.h"
 
@@ -26,8 +28,11 @@ tapvm_error *session_load(struct session *session, struct bpf_object_skeleton *s
         programs_load(&session->programs, skeleton, session->scope->attaches_to_files);
     if (!error)
         error = event_clock_start(&session->clock, session->programs.object);
-    return error ? error
-                 : sent_names_open(&session->loop, session->programs.object, &session->names);
+    if (!error)
+        error = sent_names_open(&session->loop, session->programs.object, &session->names);
+    if (!error)
+        sent_names_override(session->names, session_better_name, session);
+    return error;
 }
 
 tapvm_error *session_read_ring(struct session *session, const struct bpf_map *map,
@@ -130,6 +135,7 @@ static tapvm_error *report(struct session *session, bool is_last)
     session->window_start_ns = end_ns;
     session->reported_lost = lost;
     keep_first(&error, write_report(session, &window));
+    module_copies_sweep(session->copies);
     if (flush_warn_of_gaps(session) && is_last && !session->scope->scans)
         keep_first(&error, tapvm_error_new(TAPVM_ERROR_SYSTEM, "the report may be incomplete"));
     return error;
@@ -162,6 +168,7 @@ static tapvm_error *refresh_scope(struct session *session, bool now, uint64_t *n
     tapvm_error *error = remove_exited(session);
     if (!error && session->scope->refresh)
         error = session->scope->refresh(session, now, next_ns);
+    module_copies_refresh(session->copies, next_ns);
     held_selection_refresh(session, next_ns);
     return error;
 }
@@ -260,6 +267,8 @@ static tapvm_error *prepare(struct session *session)
         raise_descriptor_limit();
     tapvm_error *error = loop_open(&session->loop);
     if (!error)
+        error = session_symbols_open(session);
+    if (!error)
         error = proc_check_mount();
     if (!error)
         error = proc_check_privileges();
@@ -290,6 +299,8 @@ static tapvm_error *open_window(struct session *session)
     tapvm_error *error = flush_all(session);
     if (!error)
         error = session->scope->attach(session);
+    if (!error)
+        error = session_symbols_judge(session, false);
     if (!error && session->settings->companion)
         error = child_start(&session->child, &session->loop, session->settings->companion);
     raise_descriptor_limit();
@@ -317,6 +328,7 @@ static tapvm_error *follow(struct session *session)
     session->has_no_report |= lack && !session->has_seen_a_vm;
     session->has_no_report |= session->child.status != 0 && is_launch_unobserved(session);
     keep_first(&error, lack);
+    keep_first(&error, session_symbols_judge(session, true));
     return error;
 }
 
@@ -352,6 +364,7 @@ static void free_session(struct session *session, link_array *spent)
     scan_free(&session->scan);
     if (session->command->finish)
         session->command->finish(session->state);
+    module_copies_free(session->copies);
     loop_close(&session->loop);
     free(session->rings.items);
     free(session->summed_maps.items);

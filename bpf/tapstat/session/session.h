@@ -24,10 +24,11 @@ struct summed_map {
 
 struct session {
     /* For commands */
-    struct settings *settings; /* `start` may fill in defaults */
-    struct output *output;     /* flushed whenever the loop has served something */
-    struct loop loop;          /* for descriptors of their own */
-    struct sent_names *names;  /* from session_load on */
+    struct settings *settings;    /* `start` may fill in defaults */
+    struct output *output;        /* flushed whenever the loop has served something */
+    struct loop loop;             /* for descriptors of their own */
+    struct sent_names *names;     /* from session_load on */
+    struct module_copies *copies; /* with TAKES_SYMBOLS */
     struct report_filter filter;
     struct event_clock clock; /* from session_load on, for programs that include clock.bpf.h */
     ARRAY(struct process *) processes;

@@ -73,6 +73,8 @@ static const char *kind_of_input(const struct settings *settings, const struct f
         if (strcmp(settings->files[i], "-") == 0 ? is_file_open_as(file, STDIN_FILENO)
                                                  : is_file_at(file, settings->files[i]))
             return "one of the files to read";
+    if (symbol_paths_include(&settings->symbols, settings->output_path))
+        return "a file of --symbols";
     if (settings->binary &&
         names_file("/proc/self", settings->binary, strlen(settings->binary), file))
         return "the file of --binary";

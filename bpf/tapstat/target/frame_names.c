@@ -2,8 +2,10 @@
 #include "bpf/tapstat/target/frame_names.h"
 
 #include "bpf/tapstat/os/module_warning.h"
+#include "bpf/tapstat/target/module_copies.h"
 #include "probes/base/error.h"
 #include "probes/base/json.h"
+#include "probes/base/near_line.h"
 #include "probes/base/text.h"
 
 #include <sys/param.h>
@@ -170,15 +172,64 @@ static void take_name(void *context, size_t index, const json_t *answer)
         warn_of_module(frame->module, warning);
 }
 
+struct copied_function {
+    const struct wasm_module *wasm;
+    uint32_t index;
+};
+
+static size_t read_frames(void *context, uint32_t offset,
+                          tapvm_source_frame frames[static TAPVM_MAX_SOURCE_FRAMES])
+{
+    const struct copied_function *function = context;
+    struct source_frame found[SOURCE_MAX_FRAMES];
+    size_t count =
+        wasm_source_frames(function->wasm, function->index, offset, found, COUNT_OF(found));
+    for (size_t i = 0; i < count; i++)
+        frames[i] = (tapvm_source_frame){found[i].function, {found[i].file, found[i].line, 0}};
+    return count;
+}
+
+void frame_improve(struct frame_name *frame, struct set *texts, struct module_copies *copies,
+                   pid_t pid)
+{
+    uint64_t id = frame->place.id;
+    uint32_t offset = frame->place.offset;
+    frame->build_id = intern_reply_text(texts, module_copies_build_id(copies, pid, id));
+    struct copied_function function = {module_copies_find_better(copies, pid, id), (uint32_t)id};
+    if (!function.wasm)
+        return;
+    frame->name =
+        intern_reply_text(texts, module_copies_better_name(copies, pid, id)) ?: frame->name;
+    tapvm_source_frame frames[TAPVM_MAX_SOURCE_FRAMES];
+    size_t count = read_frames(&function, offset, frames);
+    tapvm_source source = source_near(read_frames, &function, offset, frames, count);
+    const char *file = source.file ? intern_reply_text(texts, source.file) : NULL;
+    if (!file)
+        return;
+    frame->file = file;
+    frame->line = source.line;
+    struct source_frame sources[SOURCE_MAX_FRAMES];
+    frame_set_inlined(
+        frame, texts, sources,
+        wasm_source_frames(function.wasm, function.index, offset, sources, COUNT_OF(sources)));
+}
+
 tapvm_error *frame_names_fetch(struct frame_names *names, struct process *process)
 {
-    return ask_questions(process, &(struct questions){.request = "symbols",
-                                                      .key = "places",
-                                                      .first = names->fetched,
-                                                      .end = names->places.count,
-                                                      .context = names,
-                                                      .pair = place_pair,
-                                                      .take_answer = take_name});
+    struct questions questions = {.request = "symbols",
+                                  .key = "places",
+                                  .first = names->fetched,
+                                  .end = names->places.count,
+                                  .context = names,
+                                  .pair = place_pair,
+                                  .take_answer = take_name};
+    tapvm_error *error = ask_questions(process, &questions);
+    for (size_t i = questions.first; i < names->fetched; i++) {
+        struct frame_name *frame = names->places.items[i];
+        if (frame->name)
+            frame_improve(frame, &names->texts, process->copies, process->pid);
+    }
+    return error;
 }
 
 void frame_names_clear(struct frame_names *names)

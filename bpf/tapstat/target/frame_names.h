@@ -27,7 +27,8 @@ struct frame_name {
     /* As from wasm_source_frames, but an unknown file is empty. None where nothing was inlined. */
     uint32_t inlined_count;
     const struct source_frame *inlined;
-    const void *note; /* the user's own */
+    const char *build_id; /* of its module; NULL or empty if there is none */
+    const void *note;     /* the user's own */
 };
 
 /* How many functions of the source a named frame stands for: its own, and those inlined into it. */
@@ -42,6 +43,11 @@ struct source_frame frame_source(const struct frame_name *frame, size_t level);
 /* Sets its `inlined` to a copy in `texts`. Without room there it has none, as with a count of 1. */
 void frame_set_inlined(struct frame_name *frame, struct set *texts,
                        const struct source_frame *sources, size_t count);
+
+/* Adds what the VM does not know of a named frame: its build id, and all from symbols kept aside.
+ */
+void frame_improve(struct frame_name *frame, struct set *texts, struct module_copies *copies,
+                   pid_t pid);
 
 /* A zeroed one is empty. */
 struct frame_names {

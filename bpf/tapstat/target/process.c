@@ -95,7 +95,7 @@ bool process_is_gone(const struct process *process)
     return poll(&exit, 1, 0) > 0;
 }
 
-static tapvm_error *connect_to_running(struct process *process)
+tapvm_error *process_connect(const struct process *process, struct control_client *client)
 {
     struct proc_status status;
     bool is_read = proc_status_read(process->pid, &status);
@@ -106,9 +106,7 @@ static tapvm_error *connect_to_running(struct process *process)
     if (status.is_stopped)
         return tapvm_error_new(TAPVM_ERROR_LIMIT, "it is stopped; `kill -CONT %d` resumes it",
                                process->pid);
-    if (process->control.socket >= 0)
-        return NULL;
-    return advise_on_ptrace(control_connect(process->pid, &process->control));
+    return client->socket >= 0 ? NULL : advise_on_ptrace(control_connect(process->pid, client));
 }
 
 /* The kernel drops a session that the VM has no descriptor for, and the VM cannot say so. */
@@ -152,7 +150,7 @@ bool process_is_connected(struct process *process)
 tapvm_error *process_call(struct process *process, const char *request, json_t *arguments,
                           json_t **reply)
 {
-    tapvm_error *error = connect_to_running(process);
+    tapvm_error *error = process_connect(process, &process->control);
     if (error) {
         json_decref(arguments);
         return error;
@@ -212,7 +210,7 @@ tapvm_error *process_watch(struct process *process, struct loop *loop)
 
 static tapvm_error *send_flush(struct process *process)
 {
-    tapvm_error *error = connect_to_running(process);
+    tapvm_error *error = process_connect(process, &process->control);
     if (error)
         return error;
     struct control_client *control = &process->control;

@@ -10,12 +10,16 @@
 /* How long a VM has to answer a request. */
 #define ANSWER_LIMIT_NS (5 * NS_PER_S)
 
+struct module_copies;
+
 struct process {
     pid_t pid; /* in tapstat's PID namespace, as in struct process_key */
     int pidfd;
     struct control_location location;
     struct control_client control;
-    void *data; /* the command's, from `arrive` to `leave` */
+    void *data;                   /* the command's, from `arrive` to `leave` */
+    struct module_copies *copies; /* the session's, from its arrival on; may be NULL */
+    bool has_stalled;             /* a read from its memory or its files */
 
     /* The last flush */
     enum flush_state {
@@ -57,6 +61,9 @@ bool process_is_gone(const struct process *process);
 
 /* False once the VM has closed the control channel, as an exec does. */
 bool process_is_connected(struct process *process);
+
+/* Opens a session with it, unless `client` has one. Fails at once if the process is stopped. */
+tapvm_error *process_connect(const struct process *process, struct control_client *client);
 
 /*
  * control_call, which connects if need be and fails at once if the process is stopped. It does not

@@ -6,6 +6,7 @@
 
 #include "probes/base/array.h"
 #include "probes/base/clock.h"
+#include "probes/base/error.h"
 #include "probes/control/protocol.h"
 #include "probes/core/instrumenter_queries.h"
 #include "probes/live/usdt/events.h"
@@ -13,6 +14,15 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/param.h>
+
+#define MAX_CHOICES_BYTES (16 << 20)
+
+struct choices {
+    uint64_t first_id;
+    uint32_t count;
+    uint8_t bits[];
+};
 
 /* The tracer of one selection, for one probe, in one engine. */
 struct watch {
@@ -21,6 +31,7 @@ struct watch {
     enum usdt_probe probe;
     tapvm_tracer *tracer;
     uint64_t since_ns;
+    unsigned revision;
     struct watch *newer; /* in the same engine, for the same probe */
 };
 
@@ -30,6 +41,9 @@ static unsigned next_bit;
 /* Guest threads follow `newer` under this lock. It is written under the engines' lock too. */
 static pthread_rwlock_t links_lock = PTHREAD_RWLOCK_INITIALIZER;
 
+/* Over each selection's `choices`. Nothing else is taken under it. */
+static pthread_rwlock_t choices_lock = PTHREAD_RWLOCK_INITIALIZER;
+
 /* The event that this thread last fired, and the selections that have yet to hear it. */
 static _Thread_local struct {
     const tapvm_frame *frame;
@@ -37,13 +51,29 @@ static _Thread_local struct {
     uint64_t mask;
 } served;
 
+/* False if the tracer has left the function to the filter. */
+static bool find_choice(const struct selection *selection, uint64_t id, bool *is_chosen)
+{
+    uint32_t index = id % CONTROL_CHOICES_PER_REQUEST;
+    uint64_t first_id = id - index;
+    pthread_rwlock_rdlock(&choices_lock);
+    const struct choices *choices = set_find(&selection->choices, &first_id, sizeof first_id);
+    *is_chosen = choices && index < choices->count && isset(choices->bits, index);
+    pthread_rwlock_unlock(&choices_lock);
+    return choices != NULL;
+}
+
 static bool select_function(void *data, tapvm_function *function)
 {
     const struct selection *selection = ((const struct watch *)data)->selection;
-    return filter_matches(selection->modules, tapvm_unit_name(tapvm_function_unit(function))) &&
-           (!selection->functions ||
-            filter_matches_function(selection->functions, tapvm_function_name(function),
-                                    function_source_name(function)));
+    if (!filter_matches(selection->modules, tapvm_unit_name(tapvm_function_unit(function))))
+        return false;
+    bool is_chosen;
+    if (find_choice(selection, tapvm_function_id(function), &is_chosen))
+        return is_chosen;
+    return !selection->functions ||
+           filter_matches_function(selection->functions, tapvm_function_name(function),
+                                   function_source_name(function));
 }
 
 static bool select_opcode(void *data, const tapvm_opcode *opcode)
@@ -134,8 +164,10 @@ static struct watch *start_watch(tapvm_instrumenter *instrumenter, const struct 
     struct watch *watch = malloc(sizeof *watch);
     if (!watch)
         return NULL;
-    *watch = (struct watch){
-        .selection = &selections[bit], .mask = UINT64_C(1) << bit, .probe = kind->probe};
+    *watch = (struct watch){.selection = &selections[bit],
+                            .mask = UINT64_C(1) << bit,
+                            .probe = kind->probe,
+                            .revision = selections[bit].revision};
     tapvm_tracer_options options = kind->options;
     options.size = sizeof options;
     options.data = watch;
@@ -150,13 +182,13 @@ static struct watch *start_watch(tapvm_instrumenter *instrumenter, const struct 
     return watch;
 }
 
-/* Ends the chain's watches but for those in `wanted`, and returns which are left. */
+/* Ends the chain's watches but for the up-to-date ones in `wanted`, and returns which are left. */
 static uint64_t prune(struct watch **chain, uint64_t wanted)
 {
     uint64_t left = 0;
     for (struct watch **link = chain; *link;) {
         struct watch *watch = *link;
-        if (watch->mask & wanted) {
+        if (watch->mask & wanted && watch->revision == watch->selection->revision) {
             left |= watch->mask;
             link = &watch->newer;
             continue;
@@ -223,11 +255,40 @@ tapvm_error *selections_add(const struct selection *selection, unsigned *bit)
                            CONTROL_MAX_SELECTIONS);
 }
 
+tapvm_error *selections_choose(const void *owner, unsigned bit, uint64_t first_id,
+                               const char *choices)
+{
+    if (bit >= CONTROL_MAX_SELECTIONS || selections[bit].owner != owner || !selections[bit].probes)
+        return usage_error("this session holds no selection with that bit");
+    struct selection *selection = &selections[bit];
+    size_t count = strspn(choices, "01");
+    if (choices[count] || count > CONTROL_CHOICES_PER_REQUEST ||
+        first_id % CONTROL_CHOICES_PER_REQUEST)
+        return usage_error("'choices' must be at most %d of 0 and 1, and 'id' a multiple of that",
+                           CONTROL_CHOICES_PER_REQUEST);
+    if (selection->choices.bytes > MAX_CHOICES_BYTES)
+        return tapvm_error_new(TAPVM_ERROR_LIMIT, "a selection has at most %d MiB of choices",
+                               MAX_CHOICES_BYTES >> 20);
+    pthread_rwlock_wrlock(&choices_lock);
+    struct choices *kept = set_find(&selection->choices, &first_id, sizeof first_id);
+    if (kept)
+        set_remove(&selection->choices, kept);
+    kept = set_add(&selection->choices, &first_id, sizeof first_id,
+                   sizeof *kept + howmany(count, NBBY));
+    for (size_t i = 0; kept && i < count; i++, kept->count++)
+        if (choices[i] == '1')
+            setbit(kept->bits, i);
+    pthread_rwlock_unlock(&choices_lock);
+    selection->revision++;
+    return kept ? NULL : error_out_of_memory();
+}
+
 void selection_clear(struct selection *selection)
 {
     filter_free(selection->functions);
     filter_free(selection->modules);
     filter_free(selection->opcodes);
+    set_clear(&selection->choices);
     *selection = (struct selection){0};
 }
 
@@ -256,4 +317,5 @@ unsigned selections_count(void)
 void selections_after_fork_in_child(void)
 {
     pthread_rwlock_init(&links_lock, NULL);
+    pthread_rwlock_init(&choices_lock, NULL);
 }

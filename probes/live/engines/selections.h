@@ -5,6 +5,7 @@
 #ifndef PROBES_LIVE_ENGINES_SELECTIONS_H
 #define PROBES_LIVE_ENGINES_SELECTIONS_H
 
+#include "probes/base/set.h"
 #include "probes/live/usdt/usdt_sites.h"
 #include "probes/report/filter.h"
 
@@ -14,8 +15,10 @@ struct selection {
     struct filter *functions;
     struct filter *modules;
     struct filter *opcodes;
-    usdt_set probes;   /* which of the selected__* probes it asks for */
-    const void *owner; /* the session that holds it */
+    struct set choices; /* by selections_choose, in place of `functions` */
+    unsigned revision;  /* of those */
+    usdt_set probes;    /* which of the selected__* probes it asks for */
+    const void *owner;  /* the session that holds it */
 };
 
 #define SELECTED_PROBE_COUNT 3
@@ -30,6 +33,9 @@ void selection_clear(struct selection *selection);
 
 /* On success, takes over the filters. */
 tapvm_error *selections_add(const struct selection *selection, unsigned *bit);
+/* `choices` has a '1' for each selected function from `first_id` on, and a '0' for each other. */
+tapvm_error *selections_choose(const void *owner, unsigned bit, uint64_t first_id,
+                               const char *choices);
 void selections_withdraw(const void *owner);
 unsigned selections_count(void);
 

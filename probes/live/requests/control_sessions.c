@@ -49,7 +49,9 @@ static struct endpoint tracers_door;
 static struct endpoint sessions[CONTROL_MAX_SESSIONS];
 
 /* By session. Written under the engines' lock; any thread reads the count. */
-static bool is_awaited[CONTROL_MAX_SESSIONS];
+static struct wait {
+    unsigned occasions, seconds;
+} waits[CONTROL_MAX_SESSIONS];
 static atomic_int awaited_count;
 
 /* Keeps clear of 0 to 2, which a process that started without them would hand to its guest. */
@@ -97,15 +99,16 @@ tapvm_error *sessions_open_door(void)
     return NULL;
 }
 
-static void set_awaited(const struct endpoint *session, bool value)
+static void set_wait(const struct endpoint *session, struct wait wait)
 {
-    awaited_count += value - is_awaited[session - sessions];
-    is_awaited[session - sessions] = value;
+    awaited_count += !!wait.occasions - !!waits[session - sessions].occasions;
+    waits[session - sessions] = wait;
 }
 
-void sessions_linger_for(const void *session)
+void sessions_wait_for(const void *session, unsigned occasions, unsigned seconds)
 {
-    set_awaited(session, true);
+    occasions |= waits[(const struct endpoint *)session - sessions].occasions;
+    set_wait(session, (struct wait){occasions, seconds});
 }
 
 bool sessions_may_linger(void)
@@ -113,12 +116,14 @@ bool sessions_may_linger(void)
     return awaited_count > 0;
 }
 
-void sessions_linger(void)
+void sessions_linger(enum wait_occasion occasion)
 {
-    uint64_t deadline_ns = now_ns() + CONTROL_LINGER_SECONDS * NS_PER_S;
-    for (size_t i = 0; i < CONTROL_MAX_SESSIONS && now_ns() < deadline_ns; i++) {
+    uint64_t start_ns = now_ns();
+    for (size_t i = 0; i < CONTROL_MAX_SESSIONS; i++) {
         struct endpoint session = sessions[i];
-        int hold = is_awaited[i] && is_ours(&session) ? control_knock(session.descriptor) : -1;
+        uint64_t deadline_ns = start_ns + waits[i].seconds * NS_PER_S;
+        bool is_awaited = waits[i].occasions & occasion && now_ns() < deadline_ns;
+        int hold = is_awaited && is_ours(&session) ? control_knock(session.descriptor) : -1;
         if (hold < 0)
             continue;
         lock_release(&engines_lock, LOCK_LIVE);
@@ -126,13 +131,13 @@ void sessions_linger(void)
         close(hold);
         lock_take(&engines_lock, LOCK_LIVE);
         if (!has_answered && sessions[i].inode == session.inode)
-            set_awaited(&sessions[i], false);
+            set_wait(&sessions[i], (struct wait){0});
     }
 }
 
 static void end_session(struct endpoint *session)
 {
-    set_awaited(session, false);
+    set_wait(session, (struct wait){0});
     release(session);
     selections_withdraw(session);
     goroutine_pages_drop(session);

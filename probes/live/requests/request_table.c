@@ -5,10 +5,13 @@
 #include "probes/base/error.h"
 #include "probes/base/json.h"
 #include "probes/base/text.h"
+#include "probes/control/launch.h"
+#include "probes/control/protocol.h"
 #include "probes/core/instrumenter_queries.h"
 #include "probes/live/engines/engines.h"
 #include "probes/live/engines/perf_map_file.h"
 #include "probes/live/engines/selections.h"
+#include "probes/live/requests/control_sessions.h"
 #include "probes/live/requests/goroutine_requests.h"
 #include "probes/live/requests/request.h"
 #include "probes/live/requests/selection_requests.h"
@@ -83,14 +86,29 @@ static json_int_t first_id(tapvm_unit *unit)
     return first ? (json_int_t)tapvm_function_id(first) : 0;
 }
 
+static json_t *image_members(tapvm_unit *unit)
+{
+    const struct runtime_hooks *hooks = instrumenter_hooks(unit_instrumenter(unit));
+    if (!hooks || !hooks->unit_image)
+        return json_object();
+    struct unit_image image = hooks->unit_image(unit_data(unit));
+    json_t *links = json_array();
+    for (size_t i = 0; i < image.link_count; i++)
+        links = with_item(links, json_string(image.links[i]));
+    return json_pack("{sI ss so sb}", "address", (json_int_t)(uintptr_t)image.bytes, "build_id",
+                     image.build_id, "links", links, "has_read_links", image.has_read_links);
+}
+
 static bool list_module(void *data, tapvm_unit *unit)
 {
     struct page *page = data;
     if (page_wants_next(page))
-        page_add(page, json_pack("{so sI sI sI}", "name", name_text(tapvm_unit_name(unit)), "bytes",
-                                 (json_int_t)unit_bytes(unit), "functions",
-                                 (json_int_t)tapvm_unit_function_count(unit), "first_id",
-                                 first_id(unit)));
+        page_add(page,
+                 with_members(json_pack("{so sI sI sI}", "name", name_text(tapvm_unit_name(unit)),
+                                        "bytes", (json_int_t)unit_bytes(unit), "functions",
+                                        (json_int_t)tapvm_unit_function_count(unit), "first_id",
+                                        first_id(unit)),
+                              image_members(unit)));
     return !page->full;
 }
 
@@ -140,6 +158,19 @@ static tapvm_error *answer_functions(struct call *call)
     return NULL;
 }
 
+static tapvm_error *answer_hold_loads(struct call *call)
+{
+    int holds_all = false, is_patient = false;
+    json_error_t fault;
+    if (json_unpack_ex(call->request, &fault, 0, "{s?b s?b}", "all", &holds_all, "patient",
+                       &is_patient) != 0)
+        return bad_arguments(&fault);
+    sessions_wait_for(call->session, WAIT_AFTER_LINKED_LOAD | (holds_all ? WAIT_AFTER_LOAD : 0),
+                      is_patient ? LAUNCH_WAIT_SECONDS : CONTROL_LINGER_SECONDS);
+    call->reply = json_object();
+    return NULL;
+}
+
 static tapvm_error *answer_sync(struct call *call)
 {
     engines_sync();
@@ -183,6 +214,8 @@ static const struct {
     {"unwind", answer_unwind},             /* a sample in Go as its goroutine's stack */
     {"symbols", answer_symbols},           /* those as names and source lines */
     {"linger", answer_linger},             /* wait for this tracer before names go */
+    {"hold_loads", answer_hold_loads},     /* wait for this tracer once a module has loaded */
+    {"choose", answer_choose},             /* a selection's functions, by id */
 };
 
 tapvm_error *requests_answer(const void *session, json_t *request, json_t **reply)

@@ -167,3 +167,22 @@ tapvm_error *answer_match(struct call *call)
     selection_clear(&selection);
     return error;
 }
+
+tapvm_error *answer_choose(struct call *call)
+{
+    int bit;
+    json_int_t first_id;
+    const char *choices;
+    json_error_t fault;
+    if (json_unpack_ex(call->request, &fault, 0, "{si sI ss}", "bit", &bit, "id", &first_id,
+                       "choices", &choices) != 0)
+        return bad_arguments(&fault);
+    tapvm_error *error =
+        selections_choose(call->session, (unsigned)bit, (uint64_t)first_id, choices);
+    if (error)
+        return error;
+    engines_mark_stale();
+    engines_sync();
+    call->reply = json_object();
+    return NULL;
+}

@@ -6,5 +6,6 @@
 
 tapvm_error *answer_select(struct call *call);
 tapvm_error *answer_match(struct call *call);
+tapvm_error *answer_choose(struct call *call);
 
 #endif

@@ -4,7 +4,9 @@
 #include "probes/base/clock.h"
 #include "probes/base/error.h"
 #include "probes/base/json.h"
+#include "probes/base/near_line.h"
 #include "probes/base/text.h"
+#include "probes/control/protocol.h"
 #include "probes/core/instrumenter_queries.h"
 #include "probes/live/engines/by_id.h"
 #include "probes/live/engines/engines.h"
@@ -20,8 +22,6 @@
 #define LONGEST_INLINED_NAME 1024
 #define MOST_INLINED_BYTES 20480 /* each may take two in JSON */
 #define INLINED_KEY_BYTES 32
-
-#define LINE_SEARCH_BYTES 64
 
 static json_t *text_within(const char *text, size_t limit)
 {
@@ -183,40 +183,10 @@ tapvm_error *answer_locate(struct call *call)
     return answer_batch(call, "addresses", locate);
 }
 
-static bool is_same_text(const char *first, const char *second)
+static size_t read_frames(void *function, uint32_t offset,
+                          tapvm_source_frame frames[static TAPVM_MAX_SOURCE_FRAMES])
 {
-    return first == second || (first && second && strcmp(first, second) == 0);
-}
-
-/* Whether two lists of `count` frames stand in the same inlined call. */
-static bool is_same_call(const tapvm_source_frame *first, const tapvm_source_frame *second,
-                         size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (!is_same_text(first[i].function, second[i].function) ||
-            (i > 0 && first[i].source.line != second[i].source.line))
-            return false;
-    return true;
-}
-
-/*
- * Compilers give line 0 to what they make up, such as a loop's head, where frames often stand. The
- * next real line takes its place, if it is one of the same function.
- */
-static tapvm_source source_near(tapvm_function *function, uint32_t offset,
-                                const tapvm_source_frame *frames, size_t count)
-{
-    tapvm_source source = frames[0].source;
-    for (uint32_t ahead = 1; source.file && !source.line && ahead <= LINE_SEARCH_BYTES; ahead++) {
-        tapvm_source_frame next[TAPVM_MAX_SOURCE_FRAMES];
-        size_t depth = tapvm_function_frames(function, offset + ahead, next, COUNT_OF(next));
-        if (!next[0].source.file) /* past the function's end */
-            break;
-        if (depth >= count && next[depth - count].source.line &&
-            is_same_call(frames, &next[depth - count], count))
-            return next[depth - count].source;
-    }
-    return source;
+    return tapvm_function_frames(function, offset, frames, TAPVM_MAX_SOURCE_FRAMES);
 }
 
 /* NULL where nothing was inlined. Frames that do not fit are left out before the last. */
@@ -250,7 +220,7 @@ static json_t *symbol_item(tapvm_function *function, uint32_t offset)
 {
     tapvm_source_frame frames[TAPVM_MAX_SOURCE_FRAMES];
     size_t count = tapvm_function_frames(function, offset, frames, COUNT_OF(frames));
-    tapvm_source source = source_near(function, offset, frames, count);
+    tapvm_source source = source_near(read_frames, function, offset, frames, count);
     const char *spelling = function_source_name(function) ? frames[count - 1].function : NULL;
     return json_pack(
         "{so so so sI so* so* so*}", "name", name_text(tapvm_function_name(function)), "module",
@@ -275,7 +245,7 @@ tapvm_error *answer_symbols(struct call *call)
 
 tapvm_error *answer_linger(struct call *call)
 {
-    sessions_linger_for(call->session);
+    sessions_wait_for(call->session, WAIT_BEFORE_UNLOAD, CONTROL_LINGER_SECONDS);
     call->reply = json_object();
     return NULL;
 }

@@ -283,7 +283,8 @@ const struct command calls_command = {
     .examples = "  tapstat calls -p 4242 --filter handle_request,render -d 10s\n"
                 "  tapstat calls -p 4242 --filter handle_request --min 50ms\n"
                 "  tapstat calls --top 10 -- tapvm run app.wasm\n",
-    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
+    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT |
+             TAKES_SYMBOLS,
     .options = options,
     .state_size = sizeof(struct calls),
     .start = start_calls,
@@ -298,7 +299,8 @@ const struct command hostcalls_command = {
     .examples = "  tapstat hostcalls -p 4242 -d 10s\n"
                 "  tapstat hostcalls -p 4242 --filter '~poll_oneoff' --min 10ms\n"
                 "  tapstat hostcalls --by caller -- tapvm run app.wasm\n",
-    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
+    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT |
+             TAKES_SYMBOLS,
     .filtered = {"host call so far", "calling module"},
     .options = options,
     .state_size = sizeof(struct calls),

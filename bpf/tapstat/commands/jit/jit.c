@@ -9,6 +9,7 @@
 #include "probes/report/compilation_lines.h"
 #include "probes/report/trace_lines.h"
 
+#include "bpf/tapstat/session/session_symbols.h"
 #include "jit.skel.h"
 
 #define MAX_KEYS (1 << 18)
@@ -88,6 +89,7 @@ static tapvm_error *write_event(void *state, const void *bytes, size_t size)
         .source = {.file = sent_names_find_text(session->names, process, record->file),
                    .line = record->line},
     };
+    line.source = session_better_source(session, process, id, TAPVM_WHOLE_FUNCTION, line.source);
     jit->written++;
     return compilation_write_line(&line, settings->format, output_file(session->output));
 }
@@ -197,7 +199,8 @@ const struct command jit_command = {
     .examples = "  tapstat jit -p 4242\n"
                 "  tapstat jit --details --filter parse -- tapvm run app.wasm\n"
                 "  tapstat jit --summary --interval 10s --all\n",
-    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
+    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT |
+             TAKES_SYMBOLS,
     .filtered = {"compiled function", "compiled module"},
     .options = options,
     .state_size = sizeof(struct jit),

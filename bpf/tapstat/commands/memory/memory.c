@@ -223,7 +223,8 @@ const struct command memory_command = {
     .examples = "  tapstat memory -p 4242 -d 1m\n"
                 "  tapstat memory --all -i 10s --format json\n"
                 "  tapstat memory --skip xmalloc -- tapvm run app.wasm\n",
-    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
+    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT |
+             TAKES_SYMBOLS,
     .filtered = {"growing function", "module"},
     .options = options,
     .state_size = sizeof(struct memory),

@@ -33,6 +33,7 @@ enum field {
     MAPPING_ID = 1,
     MAPPING_MEMORY_LIMIT = 3,
     MAPPING_FILENAME = 5,
+    MAPPING_BUILD_ID = 6,
     MAPPING_HAS_FUNCTIONS = 7,
     MAPPING_HAS_FILENAMES = 8,
     MAPPING_HAS_LINE_NUMBERS = 9,
@@ -146,14 +147,16 @@ static uint64_t string_number(struct encoder *encoder, const char *text)
 }
 
 /* A module, in which addresses are offsets. The flags keep pprof from looking for a binary. */
-static uint64_t mapping_number(struct encoder *encoder, const char *module)
+static uint64_t mapping_number(struct encoder *encoder, const struct profile_function *function)
 {
+    struct numbered key = {.first = function->module, .second = function->build_id};
     uint64_t number;
-    if (take_number(encoder, &encoder->mappings, (struct numbered){.first = module}, &number)) {
+    if (take_number(encoder, &encoder->mappings, key, &number)) {
         struct message mapping = {0};
         put_number(&mapping, MAPPING_ID, number);
         put_number(&mapping, MAPPING_MEMORY_LIMIT, UINT32_MAX);
-        put_number(&mapping, MAPPING_FILENAME, string_number(encoder, module));
+        put_number(&mapping, MAPPING_FILENAME, string_number(encoder, key.first));
+        put_number(&mapping, MAPPING_BUILD_ID, string_number(encoder, key.second ?: ""));
         put_number(&mapping, MAPPING_HAS_FUNCTIONS, true);
         put_number(&mapping, MAPPING_HAS_FILENAMES, true);
         put_number(&mapping, MAPPING_HAS_LINE_NUMBERS, true);
@@ -183,7 +186,7 @@ static void put_location(struct encoder *encoder, const struct profile_location 
     struct message message = {0};
     put_number(&message, LOCATION_ID, location->number);
     if (location->function->kind == KIND_GUEST) {
-        uint64_t mapping = mapping_number(encoder, location->function->module);
+        uint64_t mapping = mapping_number(encoder, location->function);
         put_number(&message, LOCATION_MAPPING_ID, mapping);
         put_number(&message, LOCATION_ADDRESS, location->offset);
     }

@@ -32,6 +32,8 @@ static const struct profile_function *add_function(struct tree *tree,
 {
     function.name = intern_reply_text(&tree->texts, function.name);
     function.module = intern_reply_text(&tree->texts, function.module);
+    if (function.build_id)
+        function.build_id = intern_reply_text(&tree->texts, function.build_id);
     if (function.source_name)
         function.source_name = intern_reply_text(&tree->texts, function.source_name);
     return function.name && function.module
@@ -54,6 +56,7 @@ static const struct profile_function *function_at(struct tree *tree, const struc
     if (level + 1 == frame_depth(frame))
         function = (struct profile_function){.name = frame->name,
                                              .module = frame->module,
+                                             .build_id = frame->build_id,
                                              .source_name = frame->source_name,
                                              .index = (uint32_t)frame->place.id};
     if (tree->is_by_line && *file) {

@@ -22,6 +22,7 @@ enum frame_kind {
 /* In each of these three, the members before `number` are its key. Numbers count from 1. */
 struct profile_function {
     const char *name, *module;
+    const char *build_id;    /* or NULL */
     const char *source_name; /* or NULL */
     const char *file;        /* with `line`; NULL unless the tree is by line and knows this one */
     uint64_t line;

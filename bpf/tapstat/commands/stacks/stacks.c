@@ -193,7 +193,7 @@ const struct command stacks_command = {
     .examples = "  tapstat stacks -p 4242\n"
                 "  tapstat stacks --all --format json\n"
                 "  tapstat stacks -i 1s -- tapvm run app.wasm\n",
-    .takes = TAKES_ANY_SCOPE | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
+    .takes = TAKES_ANY_SCOPE | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT | TAKES_SYMBOLS,
     .start = start,
     .report = report,
 };

@@ -195,7 +195,8 @@ const struct command top_command = {
     .examples = "  tapstat top -p 4242\n"
                 "  tapstat top --all --sort calls\n"
                 "  tapstat top -p 4242 --top 10 -i 10s >> top.log\n",
-    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT,
+    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT |
+             TAKES_SYMBOLS,
     .filtered = {"executed function", "running module"},
     .options = options,
     .state_size = sizeof(struct top),

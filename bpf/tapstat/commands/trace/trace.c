@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "bpf/tapstat/session/session_symbols.h"
 #include "trace.skel.h"
 
 #define DEFAULT_LIMIT 100000
@@ -93,7 +94,8 @@ static tapvm_error *write_event(void *state, const void *record, size_t size)
         .operands_left_out = event->input_count - event->operand_count,
         .read = {event->access.read.address, event->access.read.bytes},
         .written = {event->access.written.address, event->access.written.bytes},
-        .source = {.file = *file ? file : NULL, .line = event->line},
+        .source = session_better_source(session, &event->process, event->function_id, event->offset,
+                                        (tapvm_source){*file ? file : NULL, event->line, 0}),
     };
     tapvm_error *error = trace_write_line(&line, settings->format, output_file(session->output));
     if (trace->written == trace->settings.limit)
@@ -260,7 +262,7 @@ const struct command trace_command = {
                 "  tapstat trace -p 4242 --opcode div,rem --operand 1=0\n"
                 "  tapstat trace -p 4242 --address 0xdc0+4 --access write\n"
                 "  tapstat trace --filter =main --format json -- tapvm run app.wasm\n",
-    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_FORMAT,
+    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_FORMAT | TAKES_SYMBOLS,
     .options = options,
     .state_size = sizeof(struct trace),
     .start = start,

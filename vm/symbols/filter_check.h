@@ -1,6 +1,6 @@
 /* Says why a --filter matches none of a module's functions. */
-#ifndef VM_CLI_FILTER_CHECK_H
-#define VM_CLI_FILTER_CHECK_H
+#ifndef VM_SYMBOLS_FILTER_CHECK_H
+#define VM_SYMBOLS_FILTER_CHECK_H
 
 #include "probes/report/filter.h"
 #include "vm/module/wasm_module.h"

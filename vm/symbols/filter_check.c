@@ -1,5 +1,5 @@
 /* Says why a --filter matches none of a module's functions. */
-#include "vm/cli/filter_check.h"
+#include "vm/symbols/filter_check.h"
 
 #include "probes/base/error.h"
 #include "probes/base/text.h"
@@ -59,7 +59,8 @@ tapvm_error *filter_check(const struct filter *filter, const struct wasm_module 
         return NULL;
     /* Inlining may have left only exported functions, and so no func[N] to tell by. */
     struct filter_survey survey = {.filter = filter,
-                                   .has_unnamed = !wasm_custom_section(module, "name").data &&
+                                   .has_unnamed = !module->links.are_read &&
+                                                  !wasm_custom_section(module, "name").data &&
                                                   !wasm_custom_section(module, ".debug_info").data};
     for (uint32_t i = module->imported[WASM_FUNCTION];
          i < module->function_count && !survey.matched; i++) {

@@ -1,0 +1,60 @@
+/* Joins the copies of modules to what the VMs send, and to the session's outcome. */
+#include "bpf/tapstat/session/session_symbols.h"
+
+#include "bpf/tapstat/session/scope.h"
+#include "bpf/tapstat/target/module_copies.h"
+#include "probes/base/error.h"
+#include "probes/command/message.h"
+
+static void note_symbols(void *session, struct process *process, const struct copied_module *module)
+{
+    held_selection_choose(session, process, module);
+}
+
+tapvm_error *session_symbols_open(struct session *session)
+{
+    if (!(session->command->takes & TAKES_SYMBOLS))
+        return NULL;
+    struct settings *settings = session->settings;
+    session->copies = module_copies_new((struct copies_options){.symbols = &settings->symbols,
+                                                                .is_launch = settings->launch,
+                                                                .scans = session->scope->scans,
+                                                                .on_symbols = note_symbols,
+                                                                .context = session});
+    return session->copies ? symbol_paths_open(&settings->symbols, warn_of) : error_out_of_memory();
+}
+
+const char *session_better_name(void *context, const struct name_key *key)
+{
+    const struct session *session = context;
+    pid_t pid = (pid_t)key->process.pid;
+    if (key->kind == NAME_FUNCTION)
+        return module_copies_better_name(session->copies, pid, key->id);
+    if (key->kind != NAME_SOURCE && key->kind != NAME_LANGUAGE)
+        return NULL;
+    const struct wasm_module *wasm = module_copies_find_better(session->copies, pid, key->id);
+    if (!wasm)
+        return NULL;
+    return key->kind == NAME_SOURCE
+               ? wasm_source(wasm, (uint32_t)key->id, TAPVM_WHOLE_FUNCTION).file
+               : wasm_function_language(wasm, (uint32_t)key->id);
+}
+
+tapvm_source session_better_source(const struct session *session, const struct process_key *process,
+                                   uint64_t function_id, uint32_t offset, tapvm_source given)
+{
+    const struct wasm_module *wasm =
+        module_copies_find_better(session->copies, (pid_t)process->pid, function_id);
+    tapvm_source better = wasm ? wasm_source(wasm, (uint32_t)function_id, offset) : given;
+    return better.file ? better : given;
+}
+
+tapvm_error *session_symbols_judge(struct session *session, bool is_over)
+{
+    struct copied_module any;
+    if (is_over && !session->has_seen_a_vm && session->settings->launch)
+        return NULL;
+    bool is_complete = is_over || (session->settings->pids.count > 0 &&
+                                   module_copies_at(session->copies, 0, &any));
+    return symbol_paths_judge(&session->settings->symbols, !is_complete);
+}

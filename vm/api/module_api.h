@@ -1,0 +1,11 @@
+/* For the tapvm program, which gives a module its symbols before an engine gets to see it. */
+#ifndef VM_API_MODULE_API_H
+#define VM_API_MODULE_API_H
+
+#include "vm/module/trailer.h"
+
+/* The second half of loading. Takes `wasm` and `trailer` over, on failure too. */
+tapvm_error *module_adopt(tapvm_engine *engine, struct wasm_module *wasm,
+                          struct wasm_trailer trailer, uint64_t started_ns, tapvm_module **made);
+
+#endif
