@@ -15,7 +15,7 @@ from growth import (larger_module, megabytes, more_functions, more_threads, seco
                     short_and_long_run, tenfold, with_and_without_ahead)
 from pairs import Effort, Figure
 from precompiled import PRECOMPILED, esbuild_compile_time, esbuild_file_size, esbuild_first_batch
-from profiling import profile_cost, split_error, unknown_frames
+from profiling import esbuild_profile_cost, profile_cost, split_error, unknown_frames
 from rewriting import with_counters
 from serving import FLEET_SIZE, exporter_memory, service_throughput, slowest_scrape
 from setups import NODE, SIMD_GUEST, TAPSTAT, WASM3, host, tapvm, tapvm_without_probes, wasmer
@@ -94,6 +94,8 @@ SECTIONS = {
     ],
     "tapstat profile": [
         Row("profile", 1.02, "with tapstat profile at 99 Hz over detached", profile_cost),
+        Row("profile-esbuild", 1.03, "the same for esbuild, with its goroutines' stacks",
+            esbuild_profile_cost),
         Row("profile-split", 3, "the largest error on a 60/30/10 split, in either tier",
             split_error),
         Row("profile-unknown", 1, "… its unknown frames", unknown_frames),

@@ -1,13 +1,15 @@
 """What tapstat profile costs, and how true its picture is."""
 
 import json
+import re
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from statistics import geometric_mean
 
+import attaching
 from live import Process, attached, run_round
 from pairs import Effort, Figure, compare, take_turns
 from setups import TAPSTAT, Failure, guest, need_root, tapvm
@@ -15,6 +17,7 @@ from warm import units_for, warm_up
 
 # Long enough to hold one of tapstat's requests for names, which come every 100 ms.
 ROUND_MILLISECONDS = 120
+ESBUILD_ROUND_SECONDS = 1
 TIERS = ("interpreted", "compiled")
 SPLIT = {"sixty": 60, "thirty": 30, "ten": 10}
 # At 99 Hz, chance alone would miss by 3 points unless each run took half a minute.
@@ -35,6 +38,28 @@ def cost_for(name: str, effort: Effort) -> Figure:
             with attached(vm, ["profile", "--hz", "99"]):
                 return alone()
         return compare(take_turns([profiled, alone, alone], effort.rounds // 2), "ms")
+
+
+def esbuild_profile_cost(effort: Effort) -> Figure:
+    """In Go, each sample also reads the goroutine's stack, and the VM unwinds it."""
+    need_root()
+    with attaching.esbuild() as busy:
+        warmth = attaching.warm_up(busy, effort)
+
+        def alone() -> float:
+            start = time.time()
+            time.sleep(ESBUILD_ROUND_SECONDS)
+            replies = [stamp for stamp in map(float, re.findall(
+                r"^([\d.]+) ok$", busy.client.error_text(), re.MULTILINE)) if stamp >= start]
+            if len(replies) < 2:
+                raise Failure("esbuild answers too slowly to be timed")
+            return (replies[-1] - replies[0]) * 1000 / (len(replies) - 1)
+
+        def profiled() -> float:
+            with attached(busy.vm, ["profile", "--hz", "99"]):
+                return alone()
+        figure = compare(take_turns([profiled, alone, alone], effort.rounds // 2), "ms")
+    return replace(figure, details=(*figure.details, warmth))
 
 
 def profile_cost(effort: Effort) -> Figure:

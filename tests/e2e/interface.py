@@ -125,6 +125,14 @@ def keys(value, path=""):
     return [f"{path}: {({str: 'string', bool: 'boolean'}).get(type(value), 'number')}"]
 
 
+def goroutine_keys(_):
+    """Apart from the other keys, because only these need Go."""
+    vm = h.start(h.tapvm_run(h.go(h.ROOT / "tests/e2e/guests/goroutines.go"), "crowd", 1))
+    vm.wait_for_line("^ready$")
+    [thread] = h.json_lines(h.run([h.TAPSTAT, "stacks", "--format", "json", "-p", vm.pid]).stdout)
+    return [f"tapstat stacks {key}" for key in keys(thread) if key.startswith(".goroutine")]
+
+
 def json_keys(directory):
     module, report = h.c(GUEST, flags=["-O0", "-g"]), directory / "report.json"
     as_json = ["--format", "json", "-o", report]

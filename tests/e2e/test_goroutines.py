@@ -35,7 +35,8 @@ def backtrace(text):
 def sources(frame):
     """What a JSON frame stands for, innermost first."""
     own = dict(frame, function=frame["source_name"])
-    return [(one["function"], f"{one['file']}:{one['line']}") for one in frame.get("inlined", [own])]
+    return [(one["function"], f"{one['file']}:{one['line']}")
+            for one in frame.get("inlined", [own])]
 
 
 @pytest.mark.parametrize("release", h.GO_RELEASES)
@@ -57,7 +58,8 @@ def test_a_timeout_shows_the_goroutine_that_ran_last():
 
 def test_a_deep_stack_keeps_both_its_ends():
     text = h.run(h.tapvm_run(guest(), "deep"), status=134).stderr
-    assert backtrace(text)[:3] == CALLERS[:3] and backtrace(text)[-2:] == (CALLERS[-1], "main.crash")
+    assert backtrace(text)[:3] == CALLERS[:3]
+    assert backtrace(text)[-2:] == (CALLERS[-1], "main.crash")
     assert re.search(r"#5006 +runtime.goexit ", text)
 
 
@@ -85,7 +87,8 @@ def test_growth_on_the_system_stack_names_the_goroutine_that_allocated():
 def goroutines_in(dump):
     """What runtime.Stack printed, by id: the state, the frames and the creator."""
     found = {}
-    for id, state, text in re.findall(r"(?ms)^goroutine (\d+) \[(.*?)\]:\n(.*?)(?:\n\n|ready)", dump):
+    parts = re.findall(r"(?ms)^goroutine (\d+) \[(.*?)\]:\n(.*?)(?:\n\n|ready)", dump)
+    for id, state, text in parts:
         frames = re.findall(r"(?m)^(?!created by)(\S+)\(.*\)\n\t(\S+)", text)
         [creator] = re.findall(r"created by (\S+).*\n\t(\S+)", text) or [None]
         found[int(id)] = state, frames, creator
@@ -204,6 +207,9 @@ def test_the_wall_clock_gives_each_waiting_goroutine_its_samples():
     split = rows("--by", "goroutine")
     assert {names(row)[0]: names(row)[1:] for row in split} == own
     assert len({row["samples"] for row in split}) == 1
+    picture = h.run([h.TAPSTAT, "profile", "--wall", "-d", "300ms", "--format", "svg",
+                     "-p", vm.pid])
+    assert "0% compiled, 100% suspended, in " in picture.stdout
     by_state = {names(row)[-1]: row["samples"] for row in rows()}
     assert by_state["[chan receive]"] == 3 * by_state["[chan send]"]
 
@@ -216,6 +222,17 @@ def test_the_running_goroutine_has_its_samples_once():
     stacks = {names(row) for report in found for row in report["rows"]}
     assert {stack[:6] for stack in stacks if "main.spin" in stack} == {("[goroutine 1]", *CALLERS)}
     assert not any(stack[-1] == "[running]" for stack in stacks)
+
+
+@pytest.mark.root
+def test_an_unknown_release_keeps_the_wasm_frames_and_gets_a_warning(tmp_path):
+    module = tmp_path / "future.wasm"
+    module.write_bytes(re.sub(rb"go1\.2\d", b"go1.99", guest().read_bytes()))
+    vm = started("crowd", 1, module=module)
+    seen = h.run([h.TAPSTAT, "stacks", "--format", "json", "-p", vm.pid])
+    [thread] = h.json_lines(seen.stdout)
+    assert "goroutines" not in thread and names(thread)[1] == "wasm_pc_f_loop"
+    assert "go1.99" in seen.stderr and "goroutines are not shown" in seen.stderr
 
 
 def test_counts_are_not_split_by_goroutine():

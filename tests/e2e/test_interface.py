@@ -8,7 +8,8 @@ import harness as h
 import interface
 
 KINDS = ["symbols", "layouts", "probes", "flags", "metrics",
-         pytest.param("json_keys", marks=pytest.mark.root)]
+         pytest.param("json_keys", marks=pytest.mark.root),
+         pytest.param("goroutine_keys", marks=[pytest.mark.root, pytest.mark.go])]
 
 
 @pytest.mark.parametrize("kind", KINDS)

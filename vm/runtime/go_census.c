@@ -9,6 +9,10 @@
 #include "vm/runtime/call_stack.h"
 #include "vm/runtime/go_guest.h"
 
+#define LINE_BYTES 64
+#define PREFETCHED_LINES 6
+#define PREFETCH_DISTANCE_BYTES (UINT64_C(4) * GO_WORD_BYTES) /* in the list */
+
 /* What goroutines must share to be of one group. */
 struct likeness {
     uint64_t start_pc, creator_pc, is_cut;
@@ -127,6 +131,24 @@ static bool describe(struct census *census, uint64_t g)
     return likeness->state != NULL;
 }
 
+static void prefetch(const struct census *census, uint64_t address)
+{
+    __builtin_prefetch(census->store->go.instance->memory_base + (uint32_t)address);
+}
+
+/* Much of the pause would be cache misses: each g, and each stack, lies somewhere else. */
+static void prefetch_after(const struct census *census, uint64_t item)
+{
+    const tapvm_store *store = census->store;
+    uint64_t far = go_guest_word(store, item + 2 * PREFETCH_DISTANCE_BYTES);
+    uint64_t near = go_guest_word(store, item + PREFETCH_DISTANCE_BYTES);
+    uint64_t sp = go_guest_word(store, near + GO_G_SAVED_SP);
+    for (uint64_t line = 0; line < PREFETCHED_LINES; line++) {
+        prefetch(census, far + line * LINE_BYTES);
+        prefetch(census, sp + line * LINE_BYTES);
+    }
+}
+
 static bool has_room(const struct census *census, uint64_t goroutine_count)
 {
     return goroutine_count < MOST_GOROUTINES && census->frame_count < MOST_GOROUTINE_FRAMES &&
@@ -151,6 +173,7 @@ static bool add_all(struct census *census, struct call_stack *stack)
         return true;
     uint64_t index = 0;
     for (; index < count && has_room(census, index); index++) {
+        prefetch_after(census, items + index * GO_WORD_BYTES);
         uint64_t g = go_guest_word(store, items + index * GO_WORD_BYTES);
         if (g && g != current && describe(census, g) &&
             !add_suspended(census, g, go_guest_word(store, g + id_offset)))

@@ -53,7 +53,9 @@ static const char *class_of(const struct merged_node *node)
         return "label";
     if (!is_guest_code(node->function))
         return node->function->kind == KIND_HOST ? "host" : "unknown";
-    return 2 * node->compiled >= node->total ? "compiled" : "interpreted";
+    if (node->suspended == node->total)
+        return "suspended";
+    return 2 * node->compiled >= node->total - node->suspended ? "compiled" : "interpreted";
 }
 
 /* Tells neighbours apart. Unlike hash_bytes, it is the same for a function in every graph. */
@@ -77,7 +79,10 @@ static void write_details(const struct drawing *drawing, const struct merged_nod
             node->total == 1 ? "sample" : "samples", percent(node->total, drawing->total),
             node->self ? percent(node->self, drawing->total) : 0.0);
     if (node->function && is_guest_code(node->function)) {
-        fprintf(drawing->file, "\n%.0f%% compiled, in ", percent(node->compiled, node->total));
+        fprintf(drawing->file, "\n%.0f%% compiled, ", percent(node->compiled, node->total));
+        if (node->suspended)
+            fprintf(drawing->file, "%.0f%% suspended, ", percent(node->suspended, node->total));
+        fputs("in ", drawing->file);
         write_text(node->function->module, drawing->file);
     }
 }
@@ -162,6 +167,7 @@ static void write_legend(FILE *file)
 {
     static const char *const keys[][2] = {{"compiled", "compiled"},
                                           {"interpreted", "interpreted"},
+                                          {"suspended", "suspended (Go)"},
                                           {"host", "host call"},
                                           {"label", "other"}};
     fputs("<text x=\"99%\" y=\"52\" class=\"note\" text-anchor=\"end\">", file);

@@ -2,6 +2,7 @@
 #include "bpf/tapstat/commands/profile/merged.h"
 
 #include "probes/base/error.h"
+#include "probes/base/text.h"
 #include "probes/command/message.h"
 
 #include <stdlib.h>
@@ -44,6 +45,8 @@ static struct merged_node *add_frame(struct merged *merged, struct merged_node *
         node->total += total;
         if (location->tier == TAPVM_COMPILED)
             node->compiled += total;
+        else if (location->tier == TIER_SUSPENDED)
+            node->suspended += total;
         parent = node;
     }
     return parent;

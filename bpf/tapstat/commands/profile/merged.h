@@ -16,7 +16,8 @@ struct merged_node {
     struct merged_node *first_child, *next_sibling; /* by title; none is without samples */
     size_t number;                                  /* its place in `nodes`, from 1 */
     uint64_t self, total;
-    uint64_t compiled; /* the part of `total` in which this frame was compiled code */
+    uint64_t compiled;  /* the part of `total` in which this frame was compiled code */
+    uint64_t suspended; /* and that in which only a goroutine's stack had it */
 };
 
 struct merged {
