@@ -101,12 +101,13 @@ def metrics(_):
 
 # It has source lines, grows its memory and fails a host call. With an argument it then blocks.
 GUEST = """#include <unistd.h>
-int main(int argc, char **argv) {
+static inline __attribute__((always_inline)) void work(int argc, char **argv) {
     __builtin_wasm_memory_grow(0, 1);
     close(99);
     if (argc > 1 && write(1, "up\\n", 3))
         read(0, argv[1], 1);
-}"""
+}
+int main(int argc, char **argv) { work(argc, argv); }"""
 
 GROUPS = "function,tier,thread,source,module,language"
 RUN_REPORTS = [f"--histogram={GROUPS}", "--trace", "--trace-compilation=details"]
@@ -114,7 +115,7 @@ OF_A_RUN = [f"hist --by {GROUPS},process", "trace", "calls --by process,thread",
             "hostcalls --by process,thread,caller", "hostcalls --min 0", "jit --details",
             "jit --summary", "memory", "top"]
 OF_GO = ["hist --by function", "trace", "calls", "calls --min 0", "jit", "top"]
-OF_A_PROCESS = ["stacks", "profile --wall --by process,thread -d 500ms", "perf-map", "doctor"]
+OF_A_PROCESS = ["stacks", "profile --wall --by process,thread,line -d 500ms", "perf-map", "doctor"]
 
 
 def keys(value, path=""):
@@ -154,6 +155,11 @@ def json_keys(directory):
                          (OF_A_PROCESS, ["-p", pid]), (["ps"], [])]:
         runs += [("tapstat " + re.match(r"\S+( --min| --summary)?", line)[0],
                   [h.TAPSTAT, *line.split(), *as_json, *scope]) for line in lines]
+    saved, empty = directory / "saved.json", directory / "empty.json"
+    empty.write_text('{"total": 0, "lost": 0, "rows": []}')
+    h.run(h.tapvm_run(go, 0, options=[*of_go, f"--histogram={GROUPS},line", "--format", "json",
+                                      "-o", saved]))
+    runs.append(("tapstat diff", [h.TAPSTAT, "diff", "--opcodes", *as_json, empty, saved]))
     for name, argv in runs:
         h.run([*inside, *argv])
         for line in h.json_lines(report.read_text()):

@@ -123,6 +123,19 @@ def test_only_folded_text_on_a_terminal_ends_with_a_hint(waiter):
 
 
 @pytest.mark.go
+def test_a_profile_of_go_has_gos_names_in_text_and_both_in_json():
+    vm = h.start(h.tapvm_run(h.go(h.ROOT / "tests/e2e/guests/goroutines.go"), "block"))
+    vm.wait_for_line("^ready$")
+    lock, linked = "internal/sync.(*Mutex).lockSlow", "internal_sync.__Mutex_.lockSlow"
+    folded = profile(vm, "--filter", "=sync.(*Mutex).Lock").stdout
+    assert f";sync.(*Mutex).Lock;internal/sync.(*Mutex).Lock;{lock};" in folded
+    for spelling in (lock, linked):
+        [report] = h.json_lines(profile(vm, "--filter", spelling, "--format", "json").stdout)
+        assert (linked, lock) in [(frame["function"], frame.get("source_name"))
+                                  for frame in report["rows"][0]["frames"]]
+
+
+@pytest.mark.go
 @pytest.mark.time_limit(400)  # Go builds the tool at its first use
 def test_pprof_has_inlined_calls_as_the_lines_of_one_location(waiter, tmp_path):
     profile(waiter, "--filter", "=take", "--by", "line", "-o", tmp_path / "out.pprof")

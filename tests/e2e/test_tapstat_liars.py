@@ -63,8 +63,9 @@ def check_outcome(tracer, form):
 
 
 def test_every_command_is_among_those_lied_to():
+    """But for diff, which talks to no process."""
     table = (h.ROOT / "bpf/tapstat/commands/table.def").read_text()
-    assert {command.split()[0].replace("-", "_") for command in COMMANDS} == set(
+    assert {command.split()[0].replace("-", "_") for command in [*COMMANDS, "diff"]} == set(
         re.findall(r"^COMMAND\((\w+)\)", table, re.MULTILINE))
 
 
