@@ -4,6 +4,7 @@
  */
 #include "bpf/programs/common.bpf.h"
 
+#include "bpf/programs/counts.bpf.h" /* for annotate, which counts while it samples */
 #include "bpf/programs/goroutine.bpf.h"
 #include "bpf/programs/profile.h"
 #include "probes/core/stack_layout.h"

@@ -5,6 +5,7 @@
 #include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
@@ -38,4 +39,22 @@ tapvm_error *plain_file_open(int directory, const char *path, uint64_t resolve, 
         error = error_from_errno("cannot open it");
     close(handle);
     return error;
+}
+
+tapvm_error *plain_file_read(int descriptor, size_t most_bytes, char **text, size_t *size)
+{
+    *text = NULL;
+    struct stat status;
+    if (fstat(descriptor, &status) != 0 || (uint64_t)status.st_size > most_bytes)
+        return tapvm_error_new(TAPVM_ERROR_LIMIT, "it has over %zu bytes", most_bytes);
+    char *bytes = calloc((size_t)status.st_size + 1, 1);
+    ssize_t count = bytes ? pread(descriptor, bytes, (size_t)status.st_size, 0) : -1;
+    if (count < 0) {
+        tapvm_error *error = error_from_errno("cannot read it");
+        free(bytes);
+        return error;
+    }
+    *text = bytes;
+    *size = (size_t)count;
+    return NULL;
 }

@@ -9,6 +9,7 @@ from functools import partial
 from signal import SIGINT, SIGKILL
 
 from attaching import esbuild, failed_requests, first_batch, ruby, service, worst_window
+from by_line import first_report_memory, first_report_time
 from cold import ESBUILD_MINIFY, ESBUILD_VERSION, TINY, peak_memory, wall_time
 from events import event_cost
 from growth import (larger_module, megabytes, more_functions, more_threads, seconds,
@@ -35,6 +36,7 @@ class Row:
 
 INTERPRETED = ("--tier", "interpreted")
 HIST = tapvm(tracer=("hist",))
+HIST_BY_LINE = tapvm(tracer=("hist", "--by", "line"))
 INTERPRETER = tapvm(*INTERPRETED)
 INTERPRETED_HIST = tapvm(*INTERPRETED, tracer=("hist",))
 NODE_WITH_COUNTERS = replace(NODE, prepare=with_counters)
@@ -51,6 +53,8 @@ SECTIONS = {
         Row("detached-worst", 1.03, WORST, worst_guest(tapvm(), tapvm_without_probes())),
         Row("hist", 1.08, "with tapstat hist attached over detached", warmed_up(HIST, tapvm())),
         Row("hist-worst", 1.25, WORST, worst_guest(HIST, tapvm())),
+        Row("hist-by-line", 1.03, "with tapstat hist --by line attached over plain hist",
+            warmed_up(HIST_BY_LINE, HIST)),
         Row("after-hist", 1.01, "after tapstat hist has left over never attached",
             warmed_up(replace(HIST, tracer_leaves=True), tapvm())),
         Row("trace-rare", 1.05, "with tapstat trace on a rarely called function over detached",
@@ -84,6 +88,8 @@ SECTIONS = {
             on_dprint(tapvm(), tapvm_without_probes())),
         Row("dprint-hist", 1.25, "with tapstat hist attached over detached",
             on_dprint(HIST, tapvm())),
+        Row("dprint-by-line", 1.03, "with tapstat hist --by line attached over plain hist",
+            on_dprint(HIST_BY_LINE, HIST)),
         Row("dprint-wasmer", 1.00, "warmed-up code over wasmer's faster back end",
             on_dprint(tapvm(), wasmer("llvm"), wasmer("cranelift"))),
         Row("dprint-interpreted-hist", 1.25, "interpreted: with tapstat hist over detached",
@@ -163,6 +169,11 @@ SECTIONS = {
     ],
     "tapvm symbolize": [
         Row("symbolize", None, "frames all over Ruby, over llvm-symbolizer", symbolize_time),
+    ],
+    "The first report of tapstat hist --by line on Ruby": [
+        Row("lines-time", 2, "tapstat's CPU time over the time of llvm-dwarfdump --debug-line",
+            first_report_time),
+        Row("lines-memory", 300, "tapstat's peak memory", first_report_memory),
     ],
     "Ten times the job": [
         Row("more-functions", 12, "time with ten times the functions", tenfold(more_functions)),

@@ -109,12 +109,12 @@ static inline __attribute__((always_inline)) void work(int argc, char **argv) {
 }
 int main(int argc, char **argv) { work(argc, argv); }"""
 
-GROUPS = "function,tier,thread,source,module,language"
+GROUPS = "function,line,tier,thread,source,module,language"
 RUN_REPORTS = [f"--histogram={GROUPS}", "--trace", "--trace-compilation=details"]
 OF_A_RUN = [f"hist --by {GROUPS},process", "trace", "calls --by process,thread", "calls --min 0",
             "hostcalls --by process,thread,caller", "hostcalls --min 0", "jit --details",
-            "jit --summary", "memory", "top"]
-OF_GO = ["hist --by function", "trace", "calls", "calls --min 0", "jit", "top"]
+            "annotate --instructions", "jit --summary", "memory", "top"]
+OF_GO = ["hist --by function", "annotate --top 1", "trace", "calls", "calls --min 0", "jit", "top"]
 OF_A_PROCESS = ["stacks", "profile --wall --by process,thread,line -d 500ms", "perf-map", "doctor"]
 
 

@@ -26,7 +26,8 @@ GUEST = """(module
       (br_if $again (local.tee $n (i32.sub (local.get $n) (i32.const 1)))))))"""
 
 GROUPS = "function,tier,thread,source,module,language,process"
-LINES = [f"hist --by {GROUPS}", f"hist --each --by {GROUPS}", "trace",
+LINES = [f"hist --by {GROUPS}", f"hist --each --by {GROUPS}",
+         f"hist --by {GROUPS},line", "hist --each --by function,line", "annotate", "trace",
          "trace --filter work --operand 0=0..5 --sample 2",
          "calls --by thread", "calls --filter work --min 0",
          "hostcalls --by caller,thread", "hostcalls --min 0",

@@ -2,17 +2,26 @@
 #include "bpf/programs/hist.h"
 #include "bpf/tapstat/session/losses.h"
 #include "bpf/tapstat/session/session.h"
+#include "bpf/tapstat/target/module_copies.h"
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
 #include "probes/command/message.h"
 #include "probes/report/histogram.h"
+#include "vm/module/instruction.h"
+#include "vm/module/reader.h"
 
 #include "hist.skel.h"
+
+#define MAX_KEYS (1 << 18)
+#define MAX_KEYS_BY_LINE (1 << 20)
+/* Looked up for one report. A target that lies can make each of its blocks as long as a function.
+ */
+#define MAX_PLACED_INSTRUCTIONS (1 << 26)
 
 struct hist {
     struct groups groups;
     uint64_t top;
-    bool each;
+    bool each, is_flat;
     uint32_t max_keys;
 
     struct session *session;
@@ -20,6 +29,7 @@ struct hist {
     struct hist_needs needs;
     struct histogram *table;
     uint64_t reported_spill;
+    uint64_t placed_instructions;
 };
 
 static struct hist_needs needs_of(const struct groups *groups, const struct settings *settings)
@@ -31,6 +41,7 @@ static struct hist_needs needs_of(const struct groups *groups, const struct sett
         .language = groups_have(groups, GROUP_LANGUAGE),
         .thread = groups_have(groups, GROUP_THREAD),
         .tier = groups_have(groups, GROUP_TIER),
+        .blocks = groups_have(groups, GROUP_LINE),
     };
 }
 
@@ -45,7 +56,9 @@ static struct histogram_key name_key(const struct hist *hist, const struct hist_
         .function_id = id,
         .tier = key->tier ? TAPVM_COMPILED : TAPVM_INTERPRETED,
         .thread = key->thread,
-        .opcode = sent_names_find(names, process, NAME_OPCODE, key->opcode),
+        .opcode = needs.blocks && !hist->each
+                      ? NULL
+                      : sent_names_find(names, process, NAME_OPCODE, key->opcode),
         .function = needs.function ? sent_names_find(names, process, NAME_FUNCTION, id) : "",
         .source_name = needs.function ? sent_names_find_source_name(names, process, id) : NULL,
         .module = needs.module ? sent_names_find(names, process, NAME_MODULE, MODULE_OF(id)) : "",
@@ -54,14 +67,49 @@ static struct histogram_key name_key(const struct hist *hist, const struct hist_
     };
 }
 
-static tapvm_error *add_sum(void *state, const void *key, const void *count)
+static void add_row(struct hist *hist, const struct histogram_key *row, uint64_t count)
+{
+    hist->session->has_too_many_rows |= !histogram_add(hist->table, row, count);
+}
+
+/* Gives each of a block's instructions its line and opcode. Returns how many it could not. */
+static uint32_t add_by_line(struct hist *hist, const struct hist_key *key, struct histogram_key row,
+                            uint64_t count)
+{
+    const struct wasm_module *wasm =
+        module_copies_find(hist->session->copies, (pid_t)key->process.pid, key->function_id);
+    uint32_t function = (uint32_t)key->function_id, left = key->instructions;
+    if (!wasm || function >= wasm->function_count ||
+        key->offset < wasm->functions[function].code_offset ||
+        key->offset >= wasm->functions[function].end_offset)
+        return left;
+    struct reader reader = reader_at(wasm, key->offset);
+    reader.end = reader.file + wasm->functions[function].end_offset;
+    for (; left > 0 && hist->placed_instructions < MAX_PLACED_INSTRUCTIONS; left--) {
+        struct wasm_instruction instruction;
+        read_instruction(&reader, wasm, &instruction);
+        hist->placed_instructions += 1 + (reader_offset(&reader) - instruction.offset) / 16;
+        if (reader.error)
+            break;
+        tapvm_source source = wasm_source(wasm, function, instruction.offset);
+        row.file = source.file;
+        row.line = source.line;
+        row.opcode = opcode_rows[instruction.opcode].name;
+        add_row(hist, &row, count);
+    }
+    tapvm_error_free(reader.error);
+    return left;
+}
+
+static tapvm_error *add_sum(void *state, const void *key, const void *sum)
 {
     struct hist *hist = state;
     histogram_limit_rows(hist->table, hist->max_keys);
     struct histogram_key row = name_key(hist, key);
-    if (report_filter_passes(&hist->session->filter, row.function, row.source_name, row.module))
-        hist->session->has_too_many_rows |=
-            !histogram_add(hist->table, &row, *(const uint64_t *)count);
+    if (!report_filter_passes(&hist->session->filter, row.function, row.source_name, row.module))
+        return NULL;
+    uint64_t count = *(const uint64_t *)sum;
+    add_row(hist, &row, hist->needs.blocks ? count * add_by_line(hist, key, row, count) : count);
     return NULL;
 }
 
@@ -69,17 +117,25 @@ static tapvm_error *start(struct session *session, void *state)
 {
     struct hist *hist = state;
     hist->session = session;
+    tapvm_error *error = hist->is_flat ? groups_flatten(&hist->groups) : NULL;
+    if (error)
+        return error;
     hist->needs = needs_of(&hist->groups, session->settings);
+    if (!hist->max_keys)
+        hist->max_keys = hist->needs.blocks ? MAX_KEYS_BY_LINE : MAX_KEYS;
+    if (hist->needs.blocks)
+        module_copies_want_all(session->copies);
     hist->table = histogram_new(&hist->groups);
     hist->bpf = hist_bpf__open();
     if (!hist->table || !hist->bpf)
         return error_out_of_memory();
 
     hist->bpf->rodata->needs = hist->needs;
-    bpf_program__set_autoload(hist->bpf->progs.instruction__count, !hist->each);
-    bpf_program__set_autoload(hist->bpf->progs.block__count, false);
+    bpf_program__set_autoload(hist->bpf->progs.instruction__count,
+                              !hist->each && !hist->needs.blocks);
+    bpf_program__set_autoload(hist->bpf->progs.block__count, !hist->each && hist->needs.blocks);
     bpf_program__set_autoload(hist->bpf->progs.instruction__enter, hist->each);
-    tapvm_error *error = session_load(session, hist->bpf->skeleton);
+    error = session_load(session, hist->bpf->skeleton);
     if (error)
         return error;
     if (hist->each)
@@ -134,6 +190,7 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
         return error ? error : error_out_of_memory();
     histogram_free(hist->table);
     hist->table = empty;
+    hist->placed_instructions = 0;
     return error;
 }
 
@@ -150,13 +207,15 @@ static tapvm_error *option_groups(const char *text, void *groups)
 }
 
 static const struct command_option options[] = {
-    {"--by", "GROUPS", "any of function,tier,thread,source,module,language,process",
+    {"--by", "GROUPS", "any of function,line,tier,thread,source,module,language,process",
      INTO(option_groups, hist, groups)},
+    {"--flat", NULL, "leave out the opcodes, so that --top counts functions or lines",
+     INTO(option_switch, hist, is_flat)},
     {"--top", "N", "only the largest N rows; 0 shows all", INTO(option_count, hist, top)},
     {"--each", NULL, "count each instruction's own event; slow, for checking",
      INTO(option_switch, hist, each)},
     {"--max-keys", "N", "keys in the kernel's map, past which counts go to (other)",
-     INTO(option_positive, hist, max_keys), .preset = "262144"},
+     INTO(option_positive, hist, max_keys)},
     {0},
 };
 
@@ -165,6 +224,7 @@ const struct command hist_command = {
     .summary = "exact counts of executed instructions",
     .examples = "  tapstat hist -p 4242 -d 10s\n"
                 "  tapstat hist --by function --top 10 -- tapvm run app.wasm\n"
+                "  tapstat hist --by line --flat --top 20 -p 4242 -d 10s\n"
                 "  tapstat hist --by module --interval 1s --format json --all\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT |
              TAKES_SYMBOLS,

@@ -12,8 +12,6 @@
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/fsuid.h>
-#include <sys/param.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -226,17 +224,10 @@ static void read_text(void *data)
 {
     struct read *read = data;
     int descriptor = open_as_target(read);
-    if (read->error)
-        return;
-    struct stat status;
-    ssize_t size = 0;
-    if (fstat(descriptor, &status) != 0 || (uint64_t)status.st_size > read->size)
-        read->error = tapvm_error_new(TAPVM_ERROR_LIMIT, "it has over %zu bytes", read->size);
-    else if (!(read->bytes = calloc((size_t)status.st_size + 1, 1)))
-        read->error = error_out_of_memory();
-    else if ((size = pread(descriptor, read->bytes, (size_t)status.st_size, 0)) < 0)
-        read->error = error_from_errno("cannot read it");
-    read->size = (size_t)MAX(size, 0);
+    char *text = NULL;
+    if (!read->error)
+        read->error = plain_file_read(descriptor, read->size, &text, &read->size);
+    read->bytes = (uint8_t *)text;
 }
 
 tapvm_error *target_view_read(struct target_view *view, const char *path, size_t most_bytes,

@@ -11,7 +11,6 @@
 #include <string.h>
 #include <strings.h>
 
-#define MAX_HZ 10000
 #define SUMMARY_SIZE 320
 
 static const struct profile_format {
@@ -179,11 +178,6 @@ static void finish(void *state)
     struct profile *profile = state;
     sampler_free(profile->sampler);
     tree_clear(&profile->tree);
-}
-
-static tapvm_error *option_hz(const char *text, void *hz)
-{
-    return option_up_to(MAX_HZ, text, hz);
 }
 
 static tapvm_error *option_profile_format(const char *text, void *format)

@@ -15,6 +15,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define MAX_HZ 10000
 #define NAMING_PERIOD_NS (100 * NS_PER_MS)
 /* Emptying the kernel's map has stacks sent again, in case their addresses have changed hands. */
 #define COLLECTING_PERIOD_NS (2 * NS_PER_S)
@@ -292,6 +293,11 @@ static tapvm_error *start_beat(struct sampler *sampler, struct beat *beat, uint6
     return error;
 }
 
+tapvm_error *option_hz(const char *text, void *hz)
+{
+    return option_up_to(MAX_HZ, text, hz);
+}
+
 tapvm_error *sampler_open(struct session *session, const struct sampler_options *options,
                           struct tree *tree, struct sampler **made)
 {
@@ -310,6 +316,8 @@ tapvm_error *sampler_open(struct session *session, const struct sampler_options 
     if (!bpf)
         return error_out_of_memory();
     bpf->rodata->is_wall = options->is_wall;
+    bpf->rodata->needs = options->block_needs;
+    bpf_program__set_autoload(bpf->progs.block__count, options->block_needs.blocks);
     tapvm_error *error = session_load(session, bpf->skeleton);
     if (!error)
         error = sums_open(&sampler->sums, bpf->maps.samples, sizeof(struct stack_key),
@@ -324,6 +332,11 @@ tapvm_error *sampler_open(struct session *session, const struct sampler_options 
     if (!error && options->is_wall)
         error = start_beat(sampler, &sampler->wall_beat, NS_PER_S / options->hz, on_wall_beat);
     return error;
+}
+
+const __u64 *sampler_spilled(const struct sampler *sampler)
+{
+    return &sampler->bpf->bss->spilled;
 }
 
 void sampler_free(struct sampler *sampler)

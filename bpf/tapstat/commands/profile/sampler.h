@@ -5,6 +5,7 @@
 #ifndef BPF_TAPSTAT_COMMANDS_PROFILE_SAMPLER_H
 #define BPF_TAPSTAT_COMMANDS_PROFILE_SAMPLER_H
 
+#include "bpf/programs/hist.h"
 #include "bpf/tapstat/commands/profile/tree.h"
 #include "bpf/tapstat/session/session.h"
 
@@ -14,8 +15,12 @@
 struct sampler_options {
     uint32_t hz;
     bool is_wall;
-    struct groups groups; /* processes and threads, as outermost frames */
+    struct groups groups;          /* processes and threads, as outermost frames */
+    struct hist_needs block_needs; /* with `blocks`, its programs also fill the map "counts" */
 };
+
+/* An option_reader for `hz`. */
+tapvm_error *option_hz(const char *text, void *hz);
 
 struct sampler;
 
@@ -28,6 +33,9 @@ void sampler_free(struct sampler *sampler);
 tapvm_error *sampler_add(struct sampler *sampler, struct process *process);
 void sampler_remove(struct sampler *sampler, struct process *process);
 tapvm_error *sampler_collect(struct sampler *sampler);
+
+/* The eBPF program's count of instructions that found no key in "counts". */
+const __u64 *sampler_spilled(const struct sampler *sampler);
 
 /* Before a report: completes the tree. */
 void sampler_end_interval(struct sampler *sampler);
