@@ -1,6 +1,8 @@
 """Each incident of docs/tutorial.md, with the page's own commands."""
 
+import os
 import re
+from pathlib import Path
 
 import pytest
 
@@ -8,8 +10,8 @@ import harness as h
 
 pytestmark = pytest.mark.root
 
-SECTIONS = dict(re.findall(r"^## (\w+)\n(.*?)(?=^## )", (h.ROOT / "docs/tutorial.md").read_text(),
-                           re.MULTILINE | re.DOTALL))
+SECTIONS = dict(re.findall(r"^## ([\w ]+)\n(.*?)(?=^## )",
+                           (h.ROOT / "docs/tutorial.md").read_text(), re.MULTILINE | re.DOTALL))
 
 
 def start_in_background(line, directory):
@@ -21,13 +23,19 @@ def start_in_background(line, directory):
     return shell, pid
 
 
-def follow(title, directory):
-    """Gives the background job, and what each tapstat command printed, by its name."""
+def commands_of(title, directory):
+    """Makes the directory look like a checkout to them."""
+    (directory / "docs").symlink_to(h.ROOT / "docs")
     (directory / "build").mkdir()
     for name in ("tapvm", "tapstat", "examples"):
         (directory / "build" / name).symlink_to(h.BUILD / name)
+    return re.findall(r"^\$ (.*)", SECTIONS[title], re.MULTILINE)
+
+
+def follow(title, directory):
+    """Gives the background job, and what each tapstat command printed, by its name."""
     job, pid, printed = None, "", {}
-    for line in re.findall(r"^\$ (.*)", SECTIONS[title], re.MULTILINE):
+    for line in commands_of(title, directory):
         if line.endswith(" &"):
             job, pid = start_in_background(line, directory)
             continue
@@ -37,6 +45,37 @@ def follow(title, directory):
     return job, printed
 
 
+def follow_shop(title, directory, **awaited):
+    """Runs each tapstat command until it prints the pattern given for it, and returns the matches.
+
+    A reader's own pace gives the requests time to arrive. Here, asking again does.
+    """
+    build, serve, name_it, load, *questions = commands_of(title, directory)
+    path = f"{Path(h.find_go()).parent}:{os.environ['PATH']}"
+    h.run(["sh", "-c", build], cwd=directory, timeout=170,
+          env={"PATH": path, "GOCACHE": h.BUILD / "tests/go-cache"})
+    shop = h.start(["sh", "-c", "exec " + serve.removesuffix("&").replace(":8080", ":0")],
+                   cwd=directory)
+    address = shop.wait_for_line("listening on (.*)", stream="stderr")[1]
+    assert name_it == "shop=$!"
+    h.start(["sh", "-c", load.removesuffix("&").replace("127.0.0.1:8080", address)])
+
+    def ask(line):
+        return h.run(["sh", "-c", line.removeprefix("sudo ")], cwd=directory,
+                     env={"shop": shop.pid}).stdout
+
+    found = {}
+    for line in questions:
+        if command := re.search(r"tapstat (\w+)", line):
+            pattern = re.compile(awaited[command[1]], re.MULTILINE)
+            found[command[1]] = h.wait_for(lambda: pattern.search(ask(line)), pattern.pattern)
+        else:
+            ask(line)
+    shop.wait(status=None)
+    assert found.keys() == awaited.keys()
+    return found
+
+
 def calls_of(function, report):
     row = re.search(rf"^ +([\d,]+) .*  {function}$", report, re.MULTILINE)
     assert row, report
@@ -44,7 +83,7 @@ def calls_of(function, report):
 
 
 def assert_the_quoted_line_is_the_sources(title):
-    name, number, quoted = re.search(r"`(\w+\.c):(\d+)`:\n\n```c\n(.*)", SECTIONS[title]).groups()
+    name, number, quoted = re.search(r"`([\w.]+):(\d+)`:\n\n```\w+\n(.*)", SECTIONS[title]).groups()
     lines = (h.ROOT / "docs/examples/guests" / name).read_text().splitlines()
     assert lines[int(number) - 1].strip() == quoted
 
@@ -82,3 +121,20 @@ def test_a_growing_program_is_traced_to_its_leak(tmp_path):
     allocated, freed = (calls_of(name, printed["calls"]) for name in ("malloc", "free"))
     assert allocated - freed == pytest.approx(allocated / 10, rel=0.2, abs=3)
     assert_the_quoted_line_is_the_sources("Growing")
+
+
+@pytest.mark.go
+def test_a_go_services_slow_requests_are_traced_to_a_sleep(tmp_path):
+    found = follow_shop("Slow requests in Go", tmp_path,
+                        calls=r"^ +[\d,]+ +0 .* main\.\(\*Shop\)\.Quote\n(?s:.*)\.\. 134 ms +[1-9]",
+                        profile=r"([\d.]+)% +\d+  main\.\(\*Shop\)\.Price at \S+/shop.go:35$")
+    assert float(found["profile"][1]) > 50 and "[sleep]" in found["profile"].string
+    assert_the_quoted_line_is_the_sources("Slow requests in Go")
+
+
+@pytest.mark.go
+def test_a_go_services_deadlock_is_traced_to_its_second_lock(tmp_path):
+    two_at_the_second_lock = (r"^2 goroutines \[sync.Mutex.Lock\].*\n(  #.*\n)*"
+                              r"  #\d+ +main\.\(\*Shop\)\.Move .*/shop.go:57$")
+    follow_shop("A deadlock in Go", tmp_path, stacks=two_at_the_second_lock)
+    assert_the_quoted_line_is_the_sources("A deadlock in Go")
