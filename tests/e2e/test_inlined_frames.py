@@ -178,11 +178,18 @@ def test_a_filter_that_matches_only_an_inlined_function_says_where_it_went():
 
 
 @pytest.mark.root
-@pytest.mark.parametrize("command", ["calls", "trace"])
+@pytest.mark.parametrize("command", ["calls", "trace", "hist"])
 def test_tapstat_says_where_an_inlined_function_went(command):
     run = h.run([h.TAPSTAT, command, "--filter", "=ratio", "--", *h.tapvm_run(PROGRAMS["C"]())],
                 status=None)
     assert run.stderr.count(WENT) == 1
+
+
+@pytest.mark.root
+def test_tapstat_says_so_of_a_process_that_was_running_before():
+    vm = live.Vm(h.tapvm_run(chain(2)))
+    run = h.run([h.TAPSTAT, "profile", "--wall", "--filter", "=f0", "-p", vm.pid, "-d", "300ms"])
+    assert "f0 was inlined into __original_main; filter that" in run.stderr
 
 
 # Function 0 is `outer`, and its whole body is inside the calls, each of which is at line 7.

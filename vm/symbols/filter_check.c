@@ -39,7 +39,7 @@ static const char *inlined_into(const void *data, size_t index)
     return wasm_inlined_function(caller->module, caller->function, index);
 }
 
-static void survey_inlined(struct filter_survey *survey, const struct wasm_module *module)
+void filter_check_inlined(struct filter_survey *survey, const struct wasm_module *module)
 {
     for (uint32_t i = module->imported[WASM_FUNCTION]; i < module->function_count; i++) {
         if (!wasm_inlined_function(module, i, 0))
@@ -73,7 +73,7 @@ tapvm_error *filter_check(const struct filter *filter, const struct wasm_module 
         free(name);
     }
     if (!survey.matched)
-        survey_inlined(&survey, module);
+        filter_check_inlined(&survey, module);
     tapvm_error *miss = filter_survey_finish(&survey, "function");
     tapvm_error *import = miss ? check_imports(filter, module) : NULL;
     if (import)

@@ -8,4 +8,7 @@
 /* A warning to show and free, or NULL if the filter is NULL or matches a function with a body. */
 tapvm_error *filter_check(const struct filter *filter, const struct wasm_module *module);
 
+/* filter_survey_add_inlined, for each function of the module. */
+void filter_check_inlined(struct filter_survey *survey, const struct wasm_module *module);
+
 #endif

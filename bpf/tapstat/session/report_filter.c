@@ -29,6 +29,8 @@ void report_filter_warn(struct report_filter *filter)
         filter->has_warned_of_names = true;
         if (filter->names.matched && filter->modules.matched && !filter->has_passed_any)
             message("warning: no %s matches both --filter and --module-filter", filter->nouns.name);
+        if (filter->names.filter && !filter->names.matched && filter->survey_inlined)
+            filter->survey_inlined(filter->context);
         warn_of(filter_survey_finish(&filter->names, filter->nouns.name));
     }
     if ((filter->has_seen_any || filter->has_seen_a_module) && !filter->has_warned_of_modules) {

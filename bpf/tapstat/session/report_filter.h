@@ -8,7 +8,11 @@ struct report_filter {
     struct filter_survey names, modules;
     struct filter_nouns {
         const char *name, *module; /* for the warning, as in "no executed function matches" */
+        bool is_host_call;         /* else the name is a guest function's */
     } nouns;
+    /* May be NULL. Called before the warning that no name matched, to add to `names`. */
+    void (*survey_inlined)(void *context);
+    void *context;
     bool has_seen_any, has_seen_a_module, has_passed_any;
     bool has_warned_of_names, has_warned_of_modules;
 };

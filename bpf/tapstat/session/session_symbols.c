@@ -5,10 +5,24 @@
 #include "bpf/tapstat/target/module_copies.h"
 #include "probes/base/error.h"
 #include "probes/command/message.h"
+#include "vm/symbols/filter_check.h"
 
 static void note_symbols(void *session, struct process *process, const struct copied_module *module)
 {
     held_selection_choose(session, process, module);
+}
+
+/* One process is enough for a hint, and a scope may have thousands. */
+static void survey_inlined(void *context)
+{
+    struct session *session = context;
+    if (session->processes.count > 0)
+        module_copies_try_now(session->copies, session->processes.items[0]);
+    struct filter_survey *survey = &session->filter.names;
+    struct copied_module module;
+    for (size_t i = 0; !survey->inlined && module_copies_at(session->copies, i, &module); i++)
+        if (module.wasm && filter_matches(session->settings->module_filter, module.name))
+            filter_check_inlined(survey, module.wasm);
 }
 
 tapvm_error *session_symbols_open(struct session *session)
@@ -21,6 +35,13 @@ tapvm_error *session_symbols_open(struct session *session)
                                                                 .scans = session->scope->scans,
                                                                 .on_symbols = note_symbols,
                                                                 .context = session});
+    if (session->command->filtered.name && !session->command->filtered.is_host_call) {
+        session->filter.survey_inlined = survey_inlined;
+        session->filter.context = session;
+        /* A launched VM has gone by the time that the filter turns out to match nothing. */
+        if (settings->launch && settings->filter)
+            module_copies_try_all(session->copies);
+    }
     return session->copies ? symbol_paths_open(&settings->symbols, warn_of) : error_out_of_memory();
 }
 

@@ -50,6 +50,7 @@ struct owner {
 struct module_copies {
     struct copies_options options;
     bool wants_all;
+    bool is_quiet; /* nothing but a hint needs all, so a failure to copy is not worth a warning */
     struct copy_pool pool;
     struct set owners, modules, texts;
     uint64_t listing_count;
@@ -65,8 +66,26 @@ struct module_copies *module_copies_new(struct copies_options options)
 
 void module_copies_want_all(struct module_copies *copies)
 {
-    if (copies)
-        copies->wants_all = true;
+    if (!copies)
+        return;
+    copies->wants_all = true;
+    copies->is_quiet = false;
+}
+
+void module_copies_try_all(struct module_copies *copies)
+{
+    if (!copies || copies->wants_all)
+        return;
+    copies->wants_all = true;
+    copies->is_quiet = copies->options.symbols->paths.count == 0;
+}
+
+static void complain(struct module_copies *copies, tapvm_error *warning)
+{
+    if (copies->is_quiet)
+        tapvm_error_free(warning);
+    else
+        copy_pool_warn(&copies->pool, warning);
 }
 
 static bool needs_every_module(const struct module_copies *copies)
@@ -104,6 +123,10 @@ static void copy_module(struct owner *owner, struct known_module *module, const 
     struct module_copies *copies = owner->copies;
     struct copy *copy;
     tapvm_error *error = copy_pool_obtain(&copies->pool, owner->process, item, &copy);
+    if (error && copies->is_quiet && !has_unread_links) {
+        tapvm_error_free(error);
+        return;
+    }
     if (error) {
         copy_pool_warn(&copies->pool,
                        error_prefix(error, "cannot read the symbols of %s in process %d",
@@ -190,8 +213,8 @@ static void note_try(struct owner *owner, uint64_t start_ns, tapvm_error *error)
         now + MAX((now - start_ns) * PAUSE_PER_TRY_TIME, error ? RETRY_PAUSE_NS : 0);
     if (error && needs_every_module(owner->copies) && !process_is_gone(owner->process) &&
         tapvm_error_kind_of(error) != TAPVM_ERROR_UNSUPPORTED)
-        copy_pool_warn(&owner->copies->pool,
-                       error_prefix(error, "cannot list the modules of process %d", owner->pid));
+        complain(owner->copies,
+                 error_prefix(error, "cannot list the modules of process %d", owner->pid));
     else
         tapvm_error_free(error);
 }
@@ -268,11 +291,11 @@ static void reach(struct owner *owner)
     if (error && tapvm_error_kind_of(error) == TAPVM_ERROR_USAGE) {
         owner->has_no_door = true;
         if (needs_every_module(owner->copies))
-            copy_pool_warn(&owner->copies->pool,
-                           error_prefix(error,
-                                        "the VM of process %d is too old for tapstat to read "
-                                        "its modules, or is serving too many tracers",
-                                        owner->pid));
+            complain(owner->copies,
+                     error_prefix(error,
+                                  "the VM of process %d is too old for tapstat to read "
+                                  "its modules, or is serving too many tracers",
+                                  owner->pid));
         else
             tapvm_error_free(error);
     } else if (error) {
@@ -335,6 +358,22 @@ void module_copies_arrive(struct module_copies *copies, struct process *process)
         reach(owner);
 }
 
+void module_copies_try_now(struct module_copies *copies, const struct process *process)
+{
+    struct owner *owner = find_owner(copies, process->pid);
+    if (!owner || owner->process != process || process->has_exited ||
+        process->flush != FLUSH_DONE || copies->wants_all)
+        return;
+    for (size_t i = 0; i < copies->modules.count; i++) {
+        struct known_module *module = copies->modules.items[i];
+        if (module->key.pid == (uint32_t)process->pid && !module->copy)
+            module->address = 0; /* so that the listing takes it for a new one */
+    }
+    module_copies_try_all(copies);
+    list_modules(owner);
+    copies->wants_all = copies->is_quiet = false;
+}
+
 void module_copies_leave(struct module_copies *copies, const struct process *process)
 {
     struct owner *owner = find_owner(copies, process->pid);
@@ -374,9 +413,9 @@ static struct known_module *find_copied(struct module_copies *copies, pid_t pid,
 {
     struct known_module *module = find_module(copies, pid, id);
     if (!module && copies && id && needs_every_module(copies))
-        copy_pool_warn(&copies->pool, usage_error("a module of process %d was out of tapstat's "
-                                                  "reach, so its symbols were not read",
-                                                  pid));
+        complain(copies, usage_error("a module of process %d was out of tapstat's "
+                                     "reach, so its symbols were not read",
+                                     pid));
     /* The id is the target's word. */
     return module && module->copy && (uint32_t)id < module->copy->wasm->function_count ? module
                                                                                        : NULL;

@@ -14,6 +14,11 @@ struct module_copies;
 /* For a command's `start`: copy every module as it loads, and not only those that have symbols. */
 void module_copies_want_all(struct module_copies *copies);
 
+/* For a hint, so with no warning if they fail: the same, or the modules that one process has now.
+ */
+void module_copies_try_all(struct module_copies *copies);
+void module_copies_try_now(struct module_copies *copies, const struct process *process);
+
 /*
  * The module of a function, whose index in it is the low half of the id. NULL if there is no copy,
  * and then a warning has said why. It lasts until after the first report that follows the end of

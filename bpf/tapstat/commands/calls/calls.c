@@ -301,7 +301,7 @@ const struct command hostcalls_command = {
                 "  tapstat hostcalls --by caller -- tapvm run app.wasm\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT |
              TAKES_SYMBOLS,
-    .filtered = {"host call so far", "calling module"},
+    .filtered = {"host call so far", "calling module", .is_host_call = true},
     .options = options,
     .state_size = sizeof(struct calls),
     .start = start_hostcalls,
