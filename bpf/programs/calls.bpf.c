@@ -2,7 +2,7 @@
  * Sums the durations of calls, or streams the slow ones. The VM times each call in its own frame,
  * so a return alone tells all, under recursion and with threads too.
  */
-#include "bpf/programs/selection.bpf.h"
+#include "bpf/programs/captures.bpf.h"
 
 #include "bpf/programs/calls.h"
 #include "bpf/programs/clock.bpf.h"
@@ -11,6 +11,7 @@
 const volatile struct calls_settings settings = {};
 
 SUMS(latencies, struct call_key, struct log2_histogram);
+SUMS(group_latencies, struct call_key, struct group_latency);
 
 /* Calls that got no key, by their error, and how many there have been. */
 SUMS(spill, __u32, struct log2_histogram);
@@ -23,7 +24,7 @@ struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
 } slow_calls SEC(".maps");
 
-static const struct log2_histogram empty;
+static const struct group_latency empty;
 
 static __always_inline void add_to_spill(const struct call *call)
 {
@@ -49,17 +50,41 @@ static __always_inline void add(const struct call *call, __u64 id, const char *n
         add_to_spill(call);
 }
 
-static __always_inline int record(struct call *call, __u64 id, const char *name)
+static __always_inline void add_to_group(struct call *call, __u64 id, const char *name,
+                                         const void *detail,
+                                         const struct tapvm_usdt_capture *capture)
+{
+    call->key.group = capture_group_id(detail, capture);
+    void *sums = current_sums(&group_latencies);
+    struct group_latency *sum = sums ? bpf_map_lookup_elem(sums, &call->key) : NULL;
+    if (sums && !sum && send_function(&call->key.process, id, name)) {
+        sum = add_key(sums, &call->key, &empty);
+        if (sum)
+            capture_group_fill(&sum->group, detail, capture);
+    }
+    if (sum)
+        log2_add(&sum->latency, call->duration_ns);
+    else
+        add_to_spill(call);
+}
+
+/* `detail` and `capture` are NULL for a probe that has no capture. */
+static __always_inline int record(struct call *call, __u64 id, const char *name, const void *detail,
+                                  const struct tapvm_usdt_capture *capture)
 {
     if (settings.needs_thread)
         call->key.thread = current_thread();
-    if (!settings.min_ns) {
-        add(call, id, name);
+    if (!settings.streams) {
+        if (capture && settings.has_groups)
+            add_to_group(call, id, name, detail, capture);
+        else
+            add(call, id, name);
         return 0;
     }
     call->end_ns = bpf_ktime_get_ns();
     if (!send_function(&call->key.process, id, name) ||
-        !send_event(&slow_calls, call, sizeof *call, 0))
+        !(capture ? send_capture(&slow_calls, call, sizeof *call, detail, capture)
+                  : send_event(&slow_calls, call, sizeof *call, 0)))
         count_lost();
     return 0;
 }
@@ -75,7 +100,7 @@ static __always_inline int returned(struct pt_regs *ctx, const char *name, __u64
         return 0;
     /* Before --min, which no piece of a slow call may reach. */
     send_calls_warning(&call.key.process, id, name);
-    return duration_ns < settings.min_ns ? 0 : record(&call, id, name);
+    return duration_ns < settings.min_ns ? 0 : record(&call, id, name, NULL, NULL);
 }
 
 PROBE(function__return, const char *name, __u64 id, __u64 depth, __u64 unwound, __u64 duration_ns)
@@ -87,6 +112,20 @@ PROBE(selected__function__return, const char *name, __u64 id, __u64 depth, __u64
       __u64 duration_ns, __u64 mask)
 {
     return returned(ctx, name, id, depth, unwound, duration_ns, &mask);
+}
+
+PROBE(captured__function__return, const char *name, __u64 id, __u64 depth, __u64 unwound,
+      __u64 duration_ns, const void *detail)
+{
+    struct call call = {.key = {.function_id = id, .error = unwound ? UNNAMED_ERROR : 0},
+                        .duration_ns = duration_ns,
+                        .depth = depth};
+    struct tapvm_usdt_capture capture;
+    if (!probe_process(ctx, &call.key.process) ||
+        !capture_open(&call.key.process, detail, &capture))
+        return 0;
+    send_calls_warning(&call.key.process, id, name);
+    return duration_ns < settings.min_ns ? 0 : record(&call, id, name, detail, &capture);
 }
 
 /* It has no mask, so the call may be one that another tracer selected. */
@@ -128,5 +167,5 @@ PROBE(hostcall__return, const char *import, const char *import_module, const cha
         key->function_id = id;
     else if (settings.needs_module)
         key->function_id = MODULE_OF(id) << 32;
-    return record(&call, id, caller);
+    return record(&call, id, caller, NULL, NULL);
 }

@@ -2,6 +2,7 @@
 #ifndef BPF_PROGRAMS_CALLS_H
 #define BPF_PROGRAMS_CALLS_H
 
+#include "bpf/programs/captures.h"
 #include "bpf/programs/common.h"
 #include "bpf/programs/log2.h"
 
@@ -12,7 +13,9 @@
 #define UNNAMED_ERROR 127
 
 struct calls_settings {
-    __u64 min_ns; /* above 0, calls of at least this long are streamed, and nothing is summed */
+    __u64 min_ns;
+    __u8 streams;    /* calls of at least min_ns, and then nothing is summed */
+    __u8 has_groups; /* sums are by --key or --stack too */
     __u8 needs_thread, needs_caller, needs_module;
 };
 
@@ -21,10 +24,17 @@ struct call_key {
     struct process_key process;
     __u64 function_id;           /* a host call's caller; its index is 0 for needs_module alone */
     __u64 import, import_module; /* NAME_TEXT; only for a host call */
+    __u64 group;                 /* from capture_group_id */
     __u32 thread;
     __u32 error;
 };
 
+struct group_latency {
+    struct log2_histogram latency;
+    struct capture_group group;
+};
+
+/* In a stream, a capture may follow it. */
 struct call {
     struct call_key key;
     __u64 end_ns, duration_ns;

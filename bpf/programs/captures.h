@@ -8,25 +8,35 @@
 #define MAX_CONDITIONS 8
 #define VALUE_KINDS (TAPVM_USDT_BYTES + 1)
 
-/* A power of two that holds any capture. */
-#define MAX_CAPTURE_BYTES 16384
+/* It holds any capture. */
+#define MAX_CAPTURE_BYTES 10240
 
 /* A test on text is an automaton with a bit for each state, as in the shift-and algorithm. */
 #define TEXT_TEST_WORDS 5
 
 struct text_test {
     __u64 advance[256][TEXT_TEST_WORDS]; /* by byte: the states that it leads to from the last */
-    __u64 stay[256][TEXT_TEST_WORDS];    /* by byte: the states that it leads to from themselves */
+    __u64 stay[TEXT_TEST_WORDS];         /* the states that have a star */
     __u64 start[TEXT_TEST_WORDS];
     __u64 accept[TEXT_TEST_WORDS], reject[TEXT_TEST_WORDS];
 };
 
-/* Each value has a rank among those of its kind. It passes if that is in range, or is not. */
+/* Ranks are in the order of the numbers of one kind. That of a text is 1 if it matches, else 0. */
+static inline __attribute__((always_inline)) __u64 rank_of_number(__u64 kind, __u64 bits)
+{
+    const __u64 sign = 1ULL << 63;
+    if (kind == TAPVM_USDT_UNSIGNED)
+        return bits;
+    return kind >= TAPVM_USDT_F32 && bits & sign ? ~bits : bits ^ sign;
+}
+
+/* A value passes if its rank is in the range for its kind or, where that is inverted, is not. */
 struct value_test {
     struct rank_range {
         __u64 least, most;
         __u64 is_inverted;
     } by_kind[VALUE_KINDS];
+    struct text_test text;
 };
 
 struct capture_settings {

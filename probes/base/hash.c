@@ -22,9 +22,14 @@ static void choose_secret(void)
         XXH3_generateSecret(secret, sizeof secret, (void *)getauxval(AT_RANDOM), AT_RANDOM_BYTES);
 }
 
-uint32_t hash_bytes(const void *bytes, size_t size)
+uint64_t hash_bytes_wide(const void *bytes, size_t size)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, choose_secret);
-    return (uint32_t)XXH3_64bits_withSecret(bytes, size, secret, sizeof secret);
+    return XXH3_64bits_withSecret(bytes, size, secret, sizeof secret);
+}
+
+uint32_t hash_bytes(const void *bytes, size_t size)
+{
+    return (uint32_t)hash_bytes_wide(bytes, size);
 }

@@ -7,5 +7,7 @@
 
 /* Differs from one process to the next, so neither it nor an order by it may be shown or stored. */
 uint32_t hash_bytes(const void *bytes, size_t size);
+/* For a hash that stands in for its bytes. */
+uint64_t hash_bytes_wide(const void *bytes, size_t size);
 
 #endif

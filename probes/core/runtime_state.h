@@ -50,15 +50,18 @@ struct instance_report {
 
 /* The guest as an event's callback may read it. */
 struct guest_view {
+    void *store; /* for `event_stack` */
     const uint8_t *memory;
     uint64_t memory_bytes;
     uint32_t parameter_count, result_count;
 
-    /* Go passes arguments and then results in memory. These sizes are 0 where they are unknown. */
+    /* Go passes arguments and then results in memory. */
     bool has_frame;
     uint64_t frame_address;
     uint32_t frame_bytes, results_offset;
-    uint32_t result_bytes; /* of the first result's first word, whose other bytes mean nothing */
+    const void *frame_layout;
+    /* How many of a word's bytes are no padding. 0 if that is unknown. */
+    unsigned (*word_bytes)(const void *frame_layout, uint32_t word);
 };
 
 typedef void stack_visitor(void *data, const struct stack_report *report);

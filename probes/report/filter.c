@@ -14,17 +14,8 @@
 /* Near names are judged by this much of an item, which keeps the search linear in the names. */
 #define NEAR_PATTERN_LIMIT 64
 
-/* A glob is the literal pieces between its stars. A substring and a whole name have one piece. */
-struct item {
-    const char *pieces; /* each ends with NUL */
-    const char *linked; /* those of an item with type arguments, as Go's linker spells them */
-    size_t piece_count;
-    bool is_substring;
-    bool excludes;
-};
-
 struct filter {
-    ARRAY(struct item) items;
+    ARRAY(struct filter_item) items;
     bool has_inclusion;
     bool is_utf8;      /* of `given` */
     char *text;        /* printable */
@@ -57,10 +48,10 @@ static bool is_receiver_star(const char *star, const char *item_start)
 
 /* Reads up to a comma outside brackets, and moves both cursors. False after a last backslash. */
 static bool read_item(const char **cursor, const char *last_bracket, char **storage,
-                      struct item *item)
+                      struct filter_item *item)
 {
     const char *text = skip_spaces(*cursor);
-    *item = (struct item){.pieces = *storage, .piece_count = 1, .excludes = *text == '~'};
+    *item = (struct filter_item){.pieces = *storage, .piece_count = 1, .excludes = *text == '~'};
     text = skip_spaces(text + item->excludes);
     bool is_whole = *text == '=';
     text = skip_spaces(text + is_whole);
@@ -96,7 +87,7 @@ static tapvm_error *read_items(struct filter *filter, const char *text)
     char *storage = filter->pieces;
     const char *last_bracket = strrchr(text, ']');
     for (const char *cursor = text; *cursor;) {
-        struct item item;
+        struct filter_item item;
         if (!read_item(&cursor, last_bracket ? last_bracket : text, &storage, &item))
             return tapvm_error_new(TAPVM_ERROR_USAGE,
                                    "the filter '%s' ends with a backslash that escapes nothing",
@@ -166,8 +157,8 @@ struct filter *filter_of_name(const char *name, size_t size)
     memcpy(filter->pieces, name, size);
     filter->has_inclusion = true;
     filter->text = text_printable(name, size);
-    if (filter->text &&
-        ARRAY_PUSH(&filter->items, (struct item){.pieces = filter->pieces, .piece_count = 1}))
+    if (filter->text && ARRAY_PUSH(&filter->items, (struct filter_item){.pieces = filter->pieces,
+                                                                        .piece_count = 1}))
         return filter;
     filter_free(filter);
     return NULL;
@@ -180,6 +171,14 @@ const char *filter_text(const struct filter *filter)
     return filter->is_utf8 ? filter->given : filter->text;
 }
 
+bool filter_item_at(const struct filter *filter, size_t index, struct filter_item *item)
+{
+    if (!filter || index >= filter->items.count)
+        return false;
+    *item = filter->items.items[index];
+    return true;
+}
+
 void filter_free(struct filter *filter)
 {
     if (!filter)
@@ -190,7 +189,7 @@ void filter_free(struct filter *filter)
 }
 
 /* Taking each inner piece at its first place never rules out a match, so nothing backtracks. */
-static bool glob_matches(const struct item *item, const char *name)
+static bool glob_matches(const struct filter_item *item, const char *name)
 {
     const char *piece = item->pieces;
     size_t size = strlen(piece);
@@ -210,7 +209,7 @@ static bool glob_matches(const struct item *item, const char *name)
     return left >= last_size && strcmp(name + left - last_size, piece) == 0;
 }
 
-static bool item_matches(const struct item *item, const char *name)
+static bool item_matches(const struct filter_item *item, const char *name)
 {
     if (item->piece_count > 1)
         return glob_matches(item, name);
@@ -219,11 +218,12 @@ static bool item_matches(const struct item *item, const char *name)
 }
 
 /* Go's own spelling leaves type arguments out, so they are sought in the linker's. */
-static bool item_matches_either(const struct item *item, const char *name, const char *source_name)
+static bool item_matches_either(const struct filter_item *item, const char *name,
+                                const char *source_name)
 {
     if (item_matches(item, name) || (source_name && item_matches(item, source_name)))
         return true;
-    struct item linked = *item;
+    struct filter_item linked = *item;
     linked.pieces = item->linked;
     return item->linked && source_name && strchr(source_name, '[') && item_matches(&linked, name);
 }
@@ -239,7 +239,7 @@ bool filter_matches_function(const struct filter *filter, const char *name, cons
         return true;
     bool included = !filter->has_inclusion;
     for (size_t i = 0; i < filter->items.count; i++) {
-        const struct item *item = &filter->items.items[i];
+        const struct filter_item *item = &filter->items.items[i];
         if ((item->excludes || !included) && item_matches_either(item, name, source_name)) {
             if (item->excludes)
                 return false;
@@ -270,7 +270,7 @@ static size_t edits_to_occur(const char *pattern, size_t size, const char *name)
     return fewest;
 }
 
-static const char *longest_piece(const struct item *item)
+static const char *longest_piece(const struct filter_item *item)
 {
     const char *piece = item->pieces, *longest = piece;
     size_t longest_size = 0;

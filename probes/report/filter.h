@@ -27,6 +27,18 @@ bool filter_matches(const struct filter *filter, const char *name);
 bool filter_matches_function(const struct filter *filter, const char *name,
                              const char *source_name);
 
+/* A glob is the literal pieces between its stars. A substring and a whole name have one piece. */
+struct filter_item {
+    const char *pieces; /* each ends with NUL */
+    const char *linked; /* those of an item with type arguments, as Go's linker spells them */
+    size_t piece_count;
+    bool is_substring;
+    bool excludes;
+};
+
+/* For matching by other means, as in the kernel. False past the last. */
+bool filter_item_at(const struct filter *filter, size_t index, struct filter_item *item);
+
 #define FILTER_NEAR_NAMES 3
 
 /* Learns whether a filter matches any of a set of names. Start with `{.filter = filter}`. */

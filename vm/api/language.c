@@ -8,6 +8,7 @@
 #include "vm/code/versions.h"
 #include "vm/flow/graph.h"
 #include "vm/runtime/go_calls.h"
+#include "vm/runtime/guest_view.h"
 #include "vm/runtime/inspect.h"
 #include "vm/runtime/open_site.h"
 #include "vm/symbols/aside/build_id.h"
@@ -223,6 +224,10 @@ const struct runtime_hooks wasm_hooks = {
     .take_goroutines = inspect_take_goroutines,
     .code_bytes = inspect_code_bytes,
     .unit_image = unit_image,
+    .view_guest = view_guest,
+    .event_stack = event_stack,
+    .add_call_note = site_add_note,
+    .find_call_note = site_find_note,
     .stack_layout = inspect_stack_layout,
     .locate_interpreted = inspect_locate_interpreted,
     .locate_compiled = inspect_locate_compiled,

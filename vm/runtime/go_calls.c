@@ -157,6 +157,12 @@ static struct go_call *pop_call(struct go_calls *calls, uint32_t g, uint64_t lea
     return call;
 }
 
+static void free_call(struct go_call *call)
+{
+    open_site_drop_notes(&call->site);
+    free(call);
+}
+
 static void fire_unwound(struct go_call *call)
 {
     tapvm_error *error = tapvm_error_new(TAPVM_ERROR_TRAP, "unwound by a panic or runtime.Goexit");
@@ -187,7 +193,7 @@ tapvm_error *go_calls_settle(const struct site_visit *visit)
             kill = fire_returned(call, visit);
         else
             fire_unwound(call);
-        free(call);
+        free_call(call);
     }
     return kill;
 }
@@ -196,7 +202,7 @@ tapvm_error *go_calls_settle(const struct site_visit *visit)
 static void end_goroutine(const tapvm_instance *instance)
 {
     uint32_t g = (uint32_t)word_at(instance, running_stack(instance).sp + GO_WORD_BYTES);
-    for (struct go_call *call; (call = pop_call(instance->go_calls, g, 0)); free(call))
+    for (struct go_call *call; (call = pop_call(instance->go_calls, g, 0)); free_call(call))
         fire_unwound(call);
 }
 
@@ -232,7 +238,7 @@ static tapvm_error *begin_call(const struct site_visit *visit, struct go_stack s
         return NULL;
     if (!kill)
         fire_call_dropped(&call->site.event);
-    free(call);
+    free_call(call);
     return kill;
 }
 
@@ -300,14 +306,14 @@ static struct go_call *pop_any_call(struct go_calls *calls)
 
 void go_calls_unwind(tapvm_instance *instance, const tapvm_error *error)
 {
-    for (struct go_call *call; (call = pop_any_call(instance->go_calls)); free(call))
+    for (struct go_call *call; (call = pop_any_call(instance->go_calls)); free_call(call))
         tapvm_fire_unwind(&call->site.event, error);
 }
 
 static void forget_calls(struct go_calls *calls)
 {
     for (struct go_call *call; (call = pop_any_call(calls));)
-        free(call);
+        free_call(call);
     set_clear(&calls->goroutines);
 }
 

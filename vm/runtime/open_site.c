@@ -1,8 +1,16 @@
 /* Fires a site's enter and its return, and shows its frame to tools. */
 #include "vm/runtime/open_site.h"
 
+#include <stdlib.h>
+
 #include "vm/runtime/depth.h"
 #include "vm/state/instance.h"
+
+struct site_note {
+    struct site_note *next;
+    const void *key;
+    char bytes[];
+};
 
 static void show_operands(struct open_site *open, const struct site_table *table,
                           const struct site *site)
@@ -28,6 +36,8 @@ tapvm_error *open_site_enter(struct open_site *open, const struct site_visit *vi
     open->event.function = visit->frame->function->observed;
     open->event.instruction = visit->site->event == SITE_FUNCTION_ENTER ? NULL : &open->instruction;
     open->event.data = open;
+    open->instance = visit->frame->instance;
+    open->function = visit->frame->function;
     show_frame(open, visit);
     tapvm_error *kill = tapvm_fire_enter(&open->event);
     open->site = NULL;
@@ -46,6 +56,32 @@ tapvm_error *open_site_return(struct open_site *open, const struct site_visit *v
     for (uint32_t i = 0; i < count; i++)
         site_read_operand(&open->event, above + i, &results[count - 1 - i]);
     return tapvm_fire_return(&open->event, results, count);
+}
+
+void *site_add_note(const tapvm_frame *event, const void *key, size_t size)
+{
+    struct open_site *open = event->data;
+    struct site_note *note = malloc(sizeof *note + size);
+    if (!note)
+        return NULL;
+    *note = (struct site_note){.next = open->notes, .key = key};
+    open->notes = note;
+    return note->bytes;
+}
+
+const void *site_find_note(const tapvm_frame *event, const void *key)
+{
+    const struct open_site *open = event->data;
+    for (const struct site_note *note = open->notes; note; note = note->next)
+        if (note->key == key)
+            return note->bytes;
+    return NULL;
+}
+
+void open_site_drop_notes(struct open_site *open)
+{
+    for (struct site_note *note; (note = open->notes); free(note))
+        open->notes = note->next;
 }
 
 bool site_read_local(const tapvm_frame *event, uint32_t index, tapvm_value *value)

@@ -21,6 +21,10 @@ struct open_site {
     tapvm_instruction instruction; /* a copy, since the return may fire from another version */
     struct frame *frame;
     struct open_site *outer;
+    /* A Go call outlasts its frame. */
+    const tapvm_instance *instance;
+    const struct function *function;
+    struct site_note *notes;
 
     /* Where the operands are described. NULL between events, and while unwinding. */
     const struct site *site;
@@ -36,6 +40,11 @@ struct open_site {
 /* Both return an instrument's kill, if there is one. The site has then been left. */
 tapvm_error *open_site_enter(struct open_site *open, const struct site_visit *visit);
 tapvm_error *open_site_return(struct open_site *open, const struct site_visit *visit);
+
+/* What observers keep from the enter to the return. Whoever ends an open site drops them. */
+void *site_add_note(const tapvm_frame *event, const void *key, size_t size);
+const void *site_find_note(const tapvm_frame *event, const void *key);
+void open_site_drop_notes(struct open_site *open);
 
 /* For tapvm_language. */
 bool site_read_local(const tapvm_frame *event, uint32_t index, tapvm_value *value);

@@ -27,6 +27,7 @@ static void close_site(tapvm_store *store, struct open_site **link)
 {
     struct open_site *open = *link;
     *link = open->outer;
+    open_site_drop_notes(open);
     open->outer = store->spare_sites;
     store->spare_sites = open;
 }

@@ -39,6 +39,13 @@ tapvm_error *held_selection_request(struct session *session, struct bpf_object *
     return session->selection.arguments ? NULL : error_out_of_memory();
 }
 
+tapvm_error *held_selection_capture(struct session *session, json_t *program)
+{
+    return json_object_set_new(session->selection.arguments, "capture", program) == 0
+               ? NULL
+               : error_out_of_memory();
+}
+
 void held_selection_forgo(struct bpf_object *object)
 {
     watch_loads(object, false);

@@ -35,7 +35,10 @@ struct held_selection {
 tapvm_error *held_selection_request(struct session *session, struct bpf_object *object,
                                     unsigned selected, const struct filter *opcodes);
 
-/* For `start`, in place of that, when there is nothing to select by. */
+/* After that: has it capture by a program, which it takes over. NULL is no memory. */
+tapvm_error *held_selection_capture(struct session *session, json_t *program);
+
+/* For `start`, in place of those, when there is nothing to select by. */
 void held_selection_forgo(struct bpf_object *object);
 
 /* The rest is the core's. */

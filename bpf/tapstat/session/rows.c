@@ -21,6 +21,8 @@ static int compare_keys(const void *left_row, const void *right_row)
     if (order == 0)
         order = compare_texts(left->caller, right->caller);
     if (order == 0)
+        order = compare_texts(left->group, right->group);
+    if (order == 0)
         order = larger_first(right->pid, left->pid);
     if (order == 0)
         order = larger_first(right->thread, left->thread);

@@ -16,9 +16,10 @@ struct row_key {
         struct {
             const char *name, *module, *caller;
             const char
-                *source_name; /* of the guest's function, which is the caller if there is one */
+                *source_name;  /* of the guest's function, which is the caller if there is one */
+            const char *group; /* what --key and --stack tell rows apart by */
         };
-        const char *texts[4]; /* for a table whose names mean something else */
+        const char *texts[5]; /* for a table whose names mean something else */
     };
 };
 

@@ -7,6 +7,7 @@
 
 #define MAX_EXPRESSION_BYTES 1024 /* of one option's value */
 #define MAX_EXPRESSION_DEPTH 16
+#define MAX_ARGUMENT_COUNT 128
 
 enum expression_kind {
     EXPRESSION_NUMBER,      /* number */

@@ -46,6 +46,7 @@ struct value_scope {
      */
     tapvm_error *(*compile)(struct value_compiler *compiler, const struct expression *expression,
                             bool is_operand, uint8_t *step);
+    bool compiles_result; /* then `compile` gets `ret` too */
     /* Calls value_compiler_show for each parameter. */
     tapvm_error *(*show_arguments)(struct value_compiler *compiler);
 };

@@ -9,6 +9,7 @@
 #include "probes/base/error.h"
 #include "probes/control/protocol.h"
 #include "probes/core/instrumenter_queries.h"
+#include "probes/live/engines/captures.h"
 #include "probes/live/usdt/events.h"
 #include "probes/live/usdt/labels.h"
 
@@ -140,6 +141,19 @@ static void on_function_return(void *data, const tapvm_frame *frame, bool unwoun
                                          unwound, duration_ns, mask);
 }
 
+/* Each selection has values of its own, so their probe fires once for each. */
+static void on_captured_entry(void *data, const tapvm_frame *frame)
+{
+    captures_enter(((const struct watch *)data)->selection->captures, frame);
+}
+
+static void on_captured_return(void *data, const tapvm_frame *frame, bool unwound,
+                               uint64_t duration_ns)
+{
+    const struct watch *watch = data;
+    captures_return(watch->selection->captures, frame, unwound, duration_ns, watch->mask);
+}
+
 static const struct kind {
     enum usdt_probe probe;
     tapvm_tracer_options options;
@@ -153,6 +167,11 @@ static const struct kind {
     {USDT_selected__function__return,
      {.name = "selected__function__return",
       .on_function_return = on_function_return,
+      .no_locals_at_return = true}},
+    {USDT_captured__function__return,
+     {.name = "captured__function__return",
+      .on_function_entry = on_captured_entry,
+      .on_function_return = on_captured_return,
       .no_locals_at_return = true}},
 };
 
@@ -289,6 +308,7 @@ void selection_clear(struct selection *selection)
     filter_free(selection->modules);
     filter_free(selection->opcodes);
     set_clear(&selection->choices);
+    captures_free(selection->captures);
     *selection = (struct selection){0};
 }
 
@@ -306,6 +326,13 @@ void selections_sweep(void)
             selection_clear(&selections[bit]);
 }
 
+struct captures *selections_captures(const void *owner, uint64_t bit)
+{
+    return bit < CONTROL_MAX_SELECTIONS && selections[bit].owner == owner && selections[bit].probes
+               ? selections[bit].captures
+               : NULL;
+}
+
 unsigned selections_count(void)
 {
     unsigned count = 0;
@@ -318,4 +345,5 @@ void selections_after_fork_in_child(void)
 {
     pthread_rwlock_init(&links_lock, NULL);
     pthread_rwlock_init(&choices_lock, NULL);
+    captures_after_fork_in_child();
 }

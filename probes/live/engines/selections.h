@@ -15,28 +15,31 @@ struct selection {
     struct filter *functions;
     struct filter *modules;
     struct filter *opcodes;
-    struct set choices; /* by selections_choose, in place of `functions` */
-    unsigned revision;  /* of those */
-    usdt_set probes;    /* which of the selected__* probes it asks for */
-    const void *owner;  /* the session that holds it */
+    struct set choices;        /* by selections_choose, in place of `functions` */
+    unsigned revision;         /* of those */
+    struct captures *captures; /* may be NULL */
+    usdt_set probes;           /* which of the selected__* probes it asks for */
+    const void *owner;         /* the session that holds it */
 };
 
-#define SELECTED_PROBE_COUNT 3
+#define SELECTED_PROBE_COUNT 4
 
 /* One engine's tracers for each selected__* probe, in the order in which they hear an event. */
 struct selection_watches {
     struct watch *oldest[SELECTED_PROBE_COUNT];
 };
 
-/* Frees the filters. */
+/* Frees the filters and the captures. */
 void selection_clear(struct selection *selection);
 
-/* On success, takes over the filters. */
+/* On success, takes over what it points to. */
 tapvm_error *selections_add(const struct selection *selection, unsigned *bit);
 /* `choices` has a '1' for each selected function from `first_id` on, and a '0' for each other. */
 tapvm_error *selections_choose(const void *owner, unsigned bit, uint64_t first_id,
                                const char *choices);
 void selections_withdraw(const void *owner);
+/* NULL unless the owner holds that selection, and it captures. */
+struct captures *selections_captures(const void *owner, uint64_t bit);
 unsigned selections_count(void);
 
 /*

@@ -5,6 +5,7 @@
 #include "probes/base/text.h"
 #include "probes/control/protocol.h"
 #include "probes/core/instrumenter_queries.h"
+#include "probes/live/engines/captures.h"
 #include "probes/live/engines/engines.h"
 #include "probes/live/engines/selections.h"
 #include "probes/report/output.h"
@@ -121,6 +122,7 @@ static tapvm_error *parse_selection(json_t *request, struct selection *selection
     const char *opcodes = NULL;
     int instructions = 0;
     int calls = 0;
+    json_t *capture = json_object_get(request, "capture");
     json_error_t fault;
     if (json_unpack_ex(request, &fault, 0, "{s?s s?s s?s s?b s?b}", "filter", &functions,
                        "module_filter", &modules, "opcode_filter", &opcodes, "instructions",
@@ -128,12 +130,16 @@ static tapvm_error *parse_selection(json_t *request, struct selection *selection
         return bad_arguments(&fault);
     if (instructions)
         selection->probes |= USDT_BIT(selected__instruction__enter);
-    if (calls)
+    if (calls && capture)
+        selection->probes |= USDT_BIT(captured__function__return);
+    else if (calls)
         selection->probes |=
             USDT_BIT(selected__function__entry) | USDT_BIT(selected__function__return);
     if (!selection->probes)
         return tapvm_error_new(TAPVM_ERROR_USAGE, "a selection needs 'instructions' or 'calls'");
     tapvm_error *error = parse_filter(functions, &selection->functions);
+    if (!error && capture)
+        error = captures_new(capture, &selection->captures);
     if (!error)
         error = parse_filter(modules, &selection->modules);
     return error ? error : parse_filter(opcodes, &selection->opcodes);
@@ -156,6 +162,24 @@ tapvm_error *answer_select(struct call *call)
                                json_pack("{si so}", "bit", (int)bit, "mask",
                                          json_sprintf("0x%" PRIx64, UINT64_C(1) << bit)));
     return NULL;
+}
+
+tapvm_error *answer_capture(struct call *call)
+{
+    json_int_t bit;
+    json_t *program, *functions;
+    json_error_t fault;
+    if (json_unpack_ex(call->request, &fault, 0, "{sI so so}", "bit", &bit, "program", &program,
+                       "functions", &functions) != 0)
+        return bad_arguments(&fault);
+    struct captures *captures = selections_captures(call->session, (uint64_t)bit);
+    if (!captures)
+        return tapvm_error_new(TAPVM_ERROR_USAGE,
+                               "this session holds no selection with that bit and a 'capture'");
+    tapvm_error *error = captures_assign(captures, program, functions);
+    if (!error)
+        call->reply = json_object();
+    return error;
 }
 
 tapvm_error *answer_match(struct call *call)

@@ -5,6 +5,7 @@
 #include "probes/live/requests/request.h"
 
 tapvm_error *answer_select(struct call *call);
+tapvm_error *answer_capture(struct call *call);
 tapvm_error *answer_match(struct call *call);
 tapvm_error *answer_choose(struct call *call);
 

@@ -35,7 +35,8 @@
     X(memory__grow__stack, TEXT, NUMBER, NUMBER, NUMBER, DETAIL)                                   \
     X(trap, TEXT, TEXT, NUMBER, NUMBER, TEXT)                                                      \
     X(module__load, TEXT, NUMBER, NUMBER, NUMBER)                                                  \
-    X(function__dropped, TEXT, NUMBER)
+    X(function__dropped, TEXT, NUMBER)                                                             \
+    X(captured__function__return, TEXT, NUMBER, NUMBER, NUMBER, NUMBER, DETAIL)
 
 #define USDT_TYPE_TEXT const char *
 #define USDT_TYPE_NUMBER uint64_t

@@ -2,6 +2,7 @@
 #include "bpf/tapstat/commands/calls/calls_report.h"
 
 #include "bpf/tapstat/kernel/log2_histogram.h"
+#include "bpf/tapstat/values/value_output.h"
 #include "probes/base/clock.h"
 #include "probes/base/json.h"
 #include "probes/base/quantity.h"
@@ -59,7 +60,7 @@ static json_t *row_json(const void *context, const void *item)
     const struct calls_style *style = context;
     const struct calls_row *row = item;
     /* clang-format off */
-    return with_members(names_json(style, &row->key),
+    return with_members(with_group(names_json(style, &row->key), &row->group),
                         json_pack("{sI sI so* so}",
                                   "calls", (json_int_t)log2_count(&row->latency),
                                   "errors", (json_int_t)errors_of(row),
@@ -80,9 +81,15 @@ static void write_names(const struct row_key *key, FILE *file)
         fprintf(file, " from %s", key->id ? shown_name(key->caller, key->source_name) : "the host");
 }
 
-static void write_title(const struct row_key *key, FILE *file)
+/* `number` counts the rows from 1, and leads from the table to a stack. */
+static void write_title(const struct calls_row *row, size_t number, FILE *file)
 {
+    const struct row_key *key = &row->key;
     write_names(key, file);
+    if (row->group.key)
+        fputs(row->group.key, file);
+    if (row->group.frames)
+        fprintf(file, ", stack %zu", number);
     if (key->pid)
         fprintf(file, ", process %" PRIu32, key->pid);
     if (key->thread)
@@ -105,7 +112,8 @@ static void write_errors(const struct calls_row *row, FILE *file)
 
 #define FIGURES_FORMAT "%13s %9s %9s %9s %9s %9s %9s  "
 
-static void write_row(const struct calls_style *style, const struct calls_row *row, FILE *file)
+static void write_row(const struct calls_style *style, const struct calls_row *row, size_t number,
+                      FILE *file)
 {
     const struct log2_histogram *latency = &row->latency;
     uint64_t calls = log2_count(latency);
@@ -116,7 +124,7 @@ static void write_row(const struct calls_style *style, const struct calls_row *r
             duration_text(log2_quantile(latency, 50), texts[4]),
             duration_text(log2_quantile(latency, 99), texts[5]),
             duration_text(latency->max, texts[6]));
-    write_title(&row->key, file);
+    write_title(row, number, file);
     if (style->is_host && errors_of(row) > 0)
         write_errors(row, file);
     fputc('\n', file);
@@ -139,15 +147,17 @@ static void write_table(const struct calls_style *style, const struct rows *rows
     fprintf(file, FIGURES_FORMAT "function\n", "calls", "errors", "total", "mean",
             "p50 <=", "p99 <=", "max");
     for (size_t i = 0; i < shown; i++)
-        write_row(style, rows->all.items[i], file);
+        write_row(style, rows->all.items[i], i + 1, file);
     if (shown < rows->all.count)
         fprintf(file, FIGURES_FORMAT "(%zu more)\n", "", "", "", "", "", "", "",
                 rows->all.count - shown);
     for (size_t i = 0; i < shown; i++) {
         const struct calls_row *row = rows->all.items[i];
         fputc('\n', file);
-        write_title(&row->key, file);
+        write_title(row, i + 1, file);
         fputc('\n', file);
+        if (row->group.frames)
+            fputs(row->group.frames, file);
         log2_write(&row->latency, LOG2_NS, file);
     }
     fputc('\n', file);
@@ -178,10 +188,11 @@ tapvm_error *calls_write_rows(const struct calls_style *style, struct rows *rows
     return NULL;
 }
 
-/* Slow calls */
+/* Single calls */
 
 static json_t *call_json(const struct calls_style *style, const struct row_key *names,
-                         const struct call *call, struct event_time end)
+                         const struct call *call, const struct call_values *values,
+                         struct event_time end)
 {
     json_t *times =
         json_pack("{sI sI sI}", "time_ns", (json_int_t)end.since_start_ns, "unix_ns",
@@ -190,14 +201,18 @@ static json_t *call_json(const struct calls_style *style, const struct row_key *
                                                  "error", error_name(call->key.error))
                                      : json_pack("{sI sb}", "depth", (json_int_t)call->depth,
                                                  "unwound", call->key.error != 0);
-    return with_members(with_members(times, names_json(style, names)), outcome);
+    json_t *json = with_members(with_members(times, names_json(style, names)), outcome);
+    if (values->capture)
+        json = with_values(json, &style->values, values->capture);
+    return style->values.wants_stack ? with_stack(json, &values->stack) : json;
 }
 
 tapvm_error *calls_write_call(const struct calls_style *style, const struct row_key *names,
-                              const struct call *call, struct event_time end, FILE *file)
+                              const struct call *call, const struct call_values *values,
+                              struct event_time end, FILE *file)
 {
     if (style->format == FORMAT_JSON)
-        return output_json_line(file, call_json(style, names, call, end));
+        return output_json_line(file, call_json(style, names, call, values, end));
     uint64_t time_ns = end.since_start_ns;
     char duration[QUANTITY_TEXT_SIZE];
     fprintf(file, "%4" PRIu64 ".%06" PRIu64 " ", time_ns / NS_PER_S, time_ns % NS_PER_S / 1000);
@@ -205,8 +220,12 @@ tapvm_error *calls_write_call(const struct calls_style *style, const struct row_
         fprintf(file, "%7" PRIu32 " ", names->pid);
     fprintf(file, "%7" PRIu32 " %9s  ", names->thread, duration_text(call->duration_ns, duration));
     write_names(names, file);
+    if (values->capture)
+        values_print(&style->values, values->capture, file);
     if (call->key.error)
         fprintf(file, "  (%s)", style->is_host ? error_name(call->key.error) : "unwound");
     fputc('\n', file);
+    if (style->values.wants_stack)
+        stack_print(&values->stack, file);
     return NULL;
 }

@@ -1,0 +1,285 @@
+/* The steps of a capture program. The detail grows in place: values, then the stack, then texts. */
+#include "probes/capture/capture.h"
+
+#include "probes/base/hash.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#define WORD_BYTES 8
+
+static const struct capture_register NOTHING = {.value.kind = TAPVM_USDT_NULL};
+
+static const struct {
+    uint8_t bytes, kind;
+} SCALARS[CAPTURE_SCALAR_COUNT] = {
+    [CAPTURE_U8] = {1, TAPVM_USDT_UNSIGNED},  [CAPTURE_U16] = {2, TAPVM_USDT_UNSIGNED},
+    [CAPTURE_U32] = {4, TAPVM_USDT_UNSIGNED}, [CAPTURE_U64] = {8, TAPVM_USDT_UNSIGNED},
+    [CAPTURE_I8] = {1, TAPVM_USDT_SIGNED},    [CAPTURE_I16] = {2, TAPVM_USDT_SIGNED},
+    [CAPTURE_I32] = {4, TAPVM_USDT_SIGNED},   [CAPTURE_I64] = {8, TAPVM_USDT_SIGNED},
+    [CAPTURE_F32] = {4, TAPVM_USDT_F32},      [CAPTURE_F64] = {8, TAPVM_USDT_F64},
+};
+
+static struct capture_register number(enum tapvm_usdt_kind kind, uint64_t bits)
+{
+    return (struct capture_register){.value = {.kind = kind, .bits = bits}, .address = bits};
+}
+
+static bool is_integer(const struct capture_register *operand)
+{
+    uint8_t kind = operand->value.kind;
+    return kind == TAPVM_USDT_I32 || kind == TAPVM_USDT_SIGNED || kind == TAPVM_USDT_UNSIGNED;
+}
+
+static uint64_t field_of(uint64_t bits, unsigned first, unsigned width, bool is_signed)
+{
+    bits <<= 64 - first - width;
+    return is_signed ? (uint64_t)((int64_t)bits >> (64 - width)) : bits >> (64 - width);
+}
+
+static struct capture_register scalar(enum capture_scalar type, uint64_t bits)
+{
+    unsigned width = SCALARS[type].bytes * 8U;
+    struct capture_register made = number(
+        SCALARS[type].kind, field_of(bits, 0, width, SCALARS[type].kind == TAPVM_USDT_SIGNED));
+    if (type == CAPTURE_I32)
+        made.address = (uint32_t)bits;
+    if (type == CAPTURE_F32) {
+        float narrow;
+        memcpy(&narrow, &bits, sizeof narrow);
+        memcpy(&made.value.bits, &(double){narrow}, sizeof(double));
+    }
+    return made;
+}
+
+static bool is_in_memory(const struct guest_view *guest, uint64_t address, uint64_t bytes)
+{
+    return guest->memory && address <= guest->memory_bytes &&
+           bytes <= guest->memory_bytes - address;
+}
+
+static struct capture_register load(const struct guest_view *guest, enum capture_scalar type,
+                                    uint64_t address)
+{
+    uint64_t bits = 0;
+    if (!is_in_memory(guest, address, SCALARS[type].bytes))
+        return NOTHING;
+    memcpy(&bits, guest->memory + address, SCALARS[type].bytes);
+    return scalar(type, bits);
+}
+
+static struct capture_register wasm_value(const struct capture_source *source, uint64_t index)
+{
+    if (index >= source->value_count)
+        return NOTHING;
+    const tapvm_value *value = &source->values[index];
+    struct capture_register made;
+    switch (value->type) {
+    case TAPVM_I32:
+        made = scalar(CAPTURE_I32, (uint32_t)value->i32);
+        made.value.kind = TAPVM_USDT_I32;
+        return made;
+    case TAPVM_I64:
+        return scalar(CAPTURE_I64, (uint64_t)value->i64);
+    case TAPVM_F32:
+        return scalar(CAPTURE_F32, (uint32_t)value->i32);
+    case TAPVM_F64:
+        return scalar(CAPTURE_F64, (uint64_t)value->i64);
+    default:
+        return NOTHING;
+    }
+}
+
+static struct capture_register frame_word(const struct guest_view *guest, uint64_t offset)
+{
+    if (offset >= guest->frame_bytes)
+        return NOTHING;
+    struct capture_register word = load(guest, CAPTURE_I64, guest->frame_address + offset);
+    unsigned bytes = guest->word_bytes(guest->frame_layout, (uint32_t)(offset / WORD_BYTES));
+    if (!is_integer(&word) || !bytes)
+        return NOTHING;
+    if (bytes >= WORD_BYTES)
+        return word;
+    /* The rest of the word is padding, which holds whatever was there before. */
+    word = scalar(bytes == 4 ? CAPTURE_I32 : CAPTURE_U64,
+                  field_of(word.value.bits, 0, bytes * 8, false));
+    if (bytes == 4)
+        word.value.kind = TAPVM_USDT_I32;
+    return word;
+}
+
+static struct capture_register copy_bytes(struct capture *capture, const struct guest_view *guest,
+                                          enum tapvm_usdt_kind kind, uint64_t address,
+                                          uint64_t bytes)
+{
+    size_t kept = MIN(bytes, TAPVM_USDT_MAX_TEXT), offset = capture->detail.size;
+    if (!is_in_memory(guest, address, bytes) || kept > sizeof capture->bytes - offset)
+        return NOTHING;
+    memcpy(capture->bytes + offset, guest->memory + address, kept);
+    capture->detail.size += kept;
+    return (struct capture_register){
+        .value = {.bits = hash_bytes_wide(capture->bytes + offset, kept),
+                  .offset = (uint16_t)offset,
+                  .length = (uint16_t)kept,
+                  .kind = kind,
+                  .is_cut = kept < bytes}};
+}
+
+static struct capture_register copy_string(struct capture *capture, const struct guest_view *guest,
+                                           uint64_t address, uint64_t most)
+{
+    if (!is_in_memory(guest, address, 1))
+        return NOTHING;
+    uint64_t wanted = most && most <= TAPVM_USDT_MAX_TEXT ? most : TAPVM_USDT_MAX_TEXT + 1;
+    uint64_t searched = MIN(wanted, guest->memory_bytes - address);
+    size_t length = strnlen((const char *)guest->memory + address, searched);
+    /* It runs into the end of the memory. */
+    if (length == searched && searched < wanted)
+        return NOTHING;
+    return copy_bytes(capture, guest, TAPVM_USDT_TEXT, address, length);
+}
+
+static struct capture_register run_leaf(const struct capture_step *step,
+                                        const struct capture_source *source)
+{
+    const struct guest_view *guest = &source->guest;
+    uint64_t n = (uint64_t)step->n;
+    switch (step->op) {
+    case CAPTURE_constant:
+        return number(TAPVM_USDT_SIGNED, n);
+    case CAPTURE_argument:
+        if (!guest->has_frame)
+            return wasm_value(source, n);
+        return n * WORD_BYTES < guest->results_offset ? frame_word(guest, n * WORD_BYTES) : NOTHING;
+    case CAPTURE_result:
+        return guest->has_frame ? frame_word(guest, guest->results_offset + n * WORD_BYTES)
+                                : wasm_value(source, n);
+    case CAPTURE_frame:
+        return guest->has_frame ? number(TAPVM_USDT_UNSIGNED, guest->frame_address) : NOTHING;
+    default:
+        return NOTHING;
+    }
+}
+
+static struct capture_register run_step(struct capture *capture, const struct capture_step *step,
+                                        const struct capture_source *source)
+{
+    if (step->op < CAPTURE_later)
+        return run_leaf(step, source);
+    const struct guest_view *guest = &source->guest;
+    struct capture_register a = capture->registers[step->a];
+    uint64_t n = (uint64_t)step->n;
+    bool is_float = a.value.kind == TAPVM_USDT_F32 || a.value.kind == TAPVM_USDT_F64;
+    if (step->op == CAPTURE_later ||
+        (step->op == CAPTURE_cast && is_float && SCALARS[n].kind == a.value.kind))
+        return a;
+    if (!is_integer(&a))
+        return NOTHING;
+    switch (step->op) {
+    case CAPTURE_nonzero:
+        return a.value.bits ? a : NOTHING;
+    case CAPTURE_add:
+        a.value.bits += n;
+        a.address += n;
+        a.value.kind = a.value.kind == TAPVM_USDT_I32 ? TAPVM_USDT_SIGNED : a.value.kind;
+        return a;
+    case CAPTURE_load:
+        return load(guest, (enum capture_scalar)n, a.address);
+    case CAPTURE_cast:
+        return scalar((enum capture_scalar)n, a.value.bits);
+    case CAPTURE_field:
+        return number(a.value.kind, field_of(a.value.bits, n % 64, (unsigned)(n / 64),
+                                             a.value.kind != TAPVM_USDT_UNSIGNED));
+    case CAPTURE_string:
+        return copy_string(capture, guest, a.address, n);
+    case CAPTURE_text:
+    case CAPTURE_bytes: {
+        const struct capture_register *length = &capture->registers[step->b];
+        enum tapvm_usdt_kind kind = step->op == CAPTURE_text ? TAPVM_USDT_TEXT : TAPVM_USDT_BYTES;
+        return is_integer(length) ? copy_bytes(capture, guest, kind, a.address, length->value.bits)
+                                  : NOTHING;
+    }
+    default:
+        return NOTHING;
+    }
+}
+
+static void run_steps(struct capture *capture, bool is_late, const struct capture_source *source)
+{
+    const struct capture_program *program = capture->program;
+    for (size_t i = 0; i < program->step_count; i++)
+        if (program->steps[i].is_late == is_late)
+            capture->registers[i] = run_step(capture, &program->steps[i], source);
+        else if (!is_late)
+            capture->registers[i] = NOTHING;
+}
+
+static void copy_stack(struct capture *capture, const struct capture_source *entry)
+{
+    struct tapvm_usdt_capture *detail = &capture->detail;
+    struct tapvm_usdt_place *places = (void *)(capture->bytes + detail->places_offset);
+    detail->place_count = (uint8_t)MIN(entry->place_count, TAPVM_USDT_MAX_PLACES);
+    detail->is_stack_cut = entry->is_stack_cut || detail->place_count < entry->place_count;
+    for (size_t i = 0; i < detail->place_count; i++)
+        places[i] = (struct tapvm_usdt_place){entry->places[i].id, entry->places[i].offset, 0};
+    detail->stack_hash = hash_bytes_wide(places, detail->place_count * sizeof *places);
+    for (size_t i = 0; i < detail->place_count; i++)
+        places[i].tier = entry->places[i].tier;
+    detail->size += detail->place_count * sizeof *places;
+}
+
+void capture_begin(struct capture *capture, const struct capture_program *program,
+                   const struct capture_source *entry)
+{
+    size_t values_end =
+        sizeof capture->detail + program->output_count * sizeof(struct tapvm_usdt_captured);
+    capture->program = program;
+    capture->detail = (struct tapvm_usdt_capture){.size = values_end,
+                                                  .values_offset = sizeof capture->detail,
+                                                  .value_count = program->output_count,
+                                                  .places_offset = (uint16_t)values_end};
+    if (program->wants_stack)
+        copy_stack(capture, entry);
+    run_steps(capture, false, entry);
+}
+
+const struct tapvm_usdt_capture *capture_end(struct capture *capture,
+                                             const struct capture_source *exit, uint64_t selection)
+{
+    const struct capture_program *program = capture->program;
+    if (exit)
+        run_steps(capture, true, exit);
+    struct tapvm_usdt_captured *values = (void *)(capture->bytes + capture->detail.values_offset);
+    for (size_t i = 0; i < program->output_count; i++) {
+        values[i] = capture->registers[program->outputs[i].step].value;
+        values[i].label = program->outputs[i].label;
+    }
+    capture->detail.selection = selection;
+    return &capture->detail;
+}
+
+/* A saved run is the start of the struct, up to the last register in use, and then the detail. */
+static size_t head_size(const struct capture_program *program)
+{
+    return offsetof(struct capture, registers) +
+           program->step_count * sizeof(struct capture_register);
+}
+
+size_t capture_saved_size(const struct capture *capture)
+{
+    return head_size(capture->program) + capture->detail.size;
+}
+
+void capture_save(const struct capture *capture, void *saved)
+{
+    memcpy(mempcpy(saved, capture, head_size(capture->program)), capture->bytes,
+           capture->detail.size);
+}
+
+void capture_restore(struct capture *capture, const void *saved)
+{
+    size_t head = head_size(*(const struct capture_program *const *)saved);
+    const struct tapvm_usdt_capture *detail = (const void *)((const char *)saved + head);
+    memcpy(capture, saved, head);
+    memcpy(capture->bytes, detail, detail->size);
+}

@@ -1,0 +1,151 @@
+/* A run begins at a call's entry, waits in a note on that call, and ends at its return. */
+#include "probes/live/engines/captures.h"
+
+#include "probes/base/error.h"
+#include "probes/base/set.h"
+#include "probes/core/instrumenter_queries.h"
+#include "probes/live/usdt/labels.h"
+#include "probes/live/usdt/usdt_sites.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/param.h>
+
+#define MOST_PARAMETERS 128
+#define MOST_RESULTS 16
+
+struct assignment {
+    uint64_t id;
+    const struct capture_program *program;
+};
+
+/* An open call may still need a program that has been replaced, so none is freed early. */
+struct captures {
+    struct capture_program common;
+    struct set programs;
+    struct set assignments; /* under `assignments_lock` */
+    atomic_bool has_assignments;
+};
+
+static pthread_rwlock_t assignments_lock = PTHREAD_RWLOCK_INITIALIZER;
+
+tapvm_error *captures_new(json_t *program, struct captures **captures)
+{
+    *captures = calloc(1, sizeof **captures);
+    return *captures ? capture_program_parse(program, &(*captures)->common) : error_out_of_memory();
+}
+
+void captures_free(struct captures *captures)
+{
+    if (!captures)
+        return;
+    set_clear(&captures->programs);
+    set_clear(&captures->assignments);
+    free(captures);
+}
+
+static bool assign(struct captures *captures, uint64_t id, const struct capture_program *program)
+{
+    pthread_rwlock_wrlock(&assignments_lock);
+    struct assignment *assignment = set_add_within(&captures->assignments, MAX_CAPTURED_FUNCTIONS,
+                                                   &id, sizeof id, sizeof *assignment);
+    if (assignment)
+        assignment->program = program;
+    captures->has_assignments = true;
+    pthread_rwlock_unlock(&assignments_lock);
+    return assignment != NULL;
+}
+
+tapvm_error *captures_assign(struct captures *captures, json_t *program, const json_t *ids)
+{
+    struct capture_program parsed;
+    tapvm_error *error = capture_program_parse(program, &parsed);
+    if (error)
+        return error;
+    const struct capture_program *kept = set_add_within(&captures->programs, MAX_CAPTURE_PROGRAMS,
+                                                        &parsed, sizeof parsed, sizeof parsed);
+    for (size_t i = 0; kept && i < json_array_size(ids); i++) {
+        if (!json_is_integer(json_array_get(ids, i)))
+            return usage_error("'functions' is not a list of ids");
+        if (!assign(captures, (uint64_t)json_integer_value(json_array_get(ids, i)), kept))
+            kept = NULL;
+    }
+    return kept ? NULL
+                : tapvm_error_new(TAPVM_ERROR_LIMIT,
+                                  "a selection has room for %d capture programs and %d functions; "
+                                  "narrow its filter",
+                                  MAX_CAPTURE_PROGRAMS, MAX_CAPTURED_FUNCTIONS);
+}
+
+static const struct capture_program *program_for(const struct captures *captures,
+                                                 tapvm_function *function)
+{
+    if (!captures->has_assignments)
+        return &captures->common;
+    uint64_t id = tapvm_function_id(function);
+    pthread_rwlock_rdlock(&assignments_lock);
+    const struct assignment *assignment = set_find(&captures->assignments, &id, sizeof id);
+    const struct capture_program *program = assignment ? assignment->program : &captures->common;
+    pthread_rwlock_unlock(&assignments_lock);
+    return program;
+}
+
+static const struct runtime_hooks *hooks_of(const tapvm_frame *frame)
+{
+    return instrumenter_hooks(unit_instrumenter(tapvm_function_unit(tapvm_frame_function(frame))));
+}
+
+void captures_enter(const struct captures *captures, const tapvm_frame *frame)
+{
+    const struct runtime_hooks *hooks = hooks_of(frame);
+    if (!hooks || !hooks->view_guest)
+        return;
+    const struct capture_program *program = program_for(captures, tapvm_frame_function(frame));
+    tapvm_value arguments[MOST_PARAMETERS];
+    struct code_place places[TAPVM_USDT_MAX_PLACES];
+    struct capture_source entry = {.values = arguments, .places = places};
+    hooks->view_guest(frame, false, &entry.guest);
+    while (entry.value_count < MIN(entry.guest.parameter_count, MOST_PARAMETERS) &&
+           tapvm_frame_local(frame, (uint32_t)entry.value_count, &arguments[entry.value_count]))
+        entry.value_count++;
+    if (program->wants_stack)
+        entry.place_count =
+            hooks->event_stack(entry.guest.store, places, COUNT_OF(places), &entry.is_stack_cut);
+
+    struct capture capture;
+    capture_begin(&capture, program, &entry);
+    void *note = hooks->add_call_note(frame, captures, capture_saved_size(&capture));
+    if (note)
+        capture_save(&capture, note);
+}
+
+void captures_return(const struct captures *captures, const tapvm_frame *frame, bool unwound,
+                     uint64_t duration_ns, uint64_t selection)
+{
+    const struct runtime_hooks *hooks = hooks_of(frame);
+    const void *note = hooks && hooks->view_guest ? hooks->find_call_note(frame, captures) : NULL;
+    tapvm_value results[MOST_RESULTS];
+    struct capture_source exit = {.values = results};
+    struct capture capture;
+    if (note)
+        capture_restore(&capture, note);
+    else
+        capture_begin(&capture, &captures->common, &exit);
+    if (note && !unwound)
+        hooks->view_guest(frame, true, &exit.guest);
+    uint32_t count = exit.guest.result_count;
+    while (exit.value_count < MIN(count, MOST_RESULTS) &&
+           tapvm_frame_operand(frame, count - 1 - (uint32_t)exit.value_count,
+                               &results[exit.value_count]))
+        exit.value_count++;
+
+    const struct tapvm_usdt_function *label = label_of(tapvm_frame_function(frame));
+    usdt_fire_captured__function__return(label->short_name, label->id, tapvm_frame_depth(frame),
+                                         unwound, duration_ns,
+                                         capture_end(&capture, unwound ? NULL : &exit, selection));
+}
+
+void captures_after_fork_in_child(void)
+{
+    pthread_rwlock_init(&assignments_lock, NULL);
+}

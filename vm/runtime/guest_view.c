@@ -1,0 +1,60 @@
+#include "vm/runtime/guest_view.h"
+
+#include "vm/runtime/call_stack.h"
+#include "vm/runtime/open_site.h"
+#include "vm/state/instance.h"
+#include "vm/symbols/go/go_runtime.h"
+
+static unsigned go_word_bytes(const void *layout, uint32_t word)
+{
+    const struct go_function *function = layout;
+    unsigned used = word < GO_MAX_DESCRIBED_WORDS ? function->used_bytes[word] : 0;
+    return used ? used : GO_WORD_BYTES;
+}
+
+/* On entry SP points to the return address, which the return pops. The arguments lie above it. */
+static void view_go_frame(const tapvm_instance *instance, const struct function *function,
+                          bool has_returned, struct guest_view *view)
+{
+    const struct go_program *program = go_program_of(instance->module->wasm);
+    const struct go_function *go = program ? go_function(program, function->index) : NULL;
+    /* A few of the runtime's functions take wasm parameters, in place of where to resume. */
+    if (!go || view->parameter_count != 1 || view->result_count != 1)
+        return;
+    view->has_frame = true;
+    view->frame_address =
+        (uint64_t)instance_global(instance, GO_SP_GLOBAL)->i32 + (has_returned ? 0 : GO_WORD_BYTES);
+    view->frame_bytes = go->argument_bytes;
+    view->results_offset = go->results_offset;
+    view->frame_layout = go;
+    view->word_bytes = go_word_bytes;
+}
+
+void view_guest(const tapvm_frame *event, bool has_returned, struct guest_view *view)
+{
+    const struct open_site *open = event->data;
+    const tapvm_instance *instance = open->instance;
+    const struct function *function = open->function;
+    *view =
+        (struct guest_view){.store = instance->store,
+                            .memory = instance->memory_base,
+                            .memory_bytes = instance->memory ? memory_bytes(instance->memory) : 0,
+                            .parameter_count = function->signature->parameter_count,
+                            .result_count = function->signature->result_count};
+    if (instance->go_calls)
+        view_go_frame(instance, function, has_returned, view);
+}
+
+size_t event_stack(void *data, struct code_place *places, size_t most, bool *is_cut)
+{
+    tapvm_store *store = data;
+    size_t count = 0;
+    engine_lock(store->engine);
+    struct call_stack calls = call_stack_open(store, most, false);
+    for (struct call_frame frame; (*is_cut = call_stack_next(&calls, &frame)) && count < most;)
+        places[count++] = call_frame_place(frame);
+    *is_cut |= calls.is_truncated;
+    call_stack_close(&calls);
+    engine_unlock(store->engine);
+    return count;
+}
