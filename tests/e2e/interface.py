@@ -112,6 +112,7 @@ int main(int argc, char **argv) { work(argc, argv); }"""
 GROUPS = "function,line,tier,thread,source,module,language"
 RUN_REPORTS = [f"--histogram={GROUPS}", "--trace", "--trace-compilation=details"]
 OF_A_RUN = [f"hist --by {GROUPS},process", "trace", "calls --by process,thread", "calls --min 0",
+            "calls --show arg0 --key arg0 --stack", "calls --key arg0 --stack",
             "hostcalls --by process,thread,caller", "hostcalls --min 0", "jit --details",
             "annotate --instructions", "jit --summary", "memory", "top"]
 OF_GO = ["hist --by function", "annotate --top 1", "trace", "calls", "calls --min 0", "jit", "top"]

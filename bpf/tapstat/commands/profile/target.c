@@ -4,13 +4,11 @@
 #include "bpf/tapstat/kernel/sent_names.h"
 #include "probes/base/error.h"
 #include "probes/command/message.h"
-#include "probes/control/packet.h"
 #include "probes/core/stack_layout.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 /* Waiting for one process holds up all the others, so a slow one gets a small share of the time. */
 #define QUIET_PER_WAIT 3
@@ -52,45 +50,17 @@ void target_note_outcome(struct target *target, uint64_t asked_ns, tapvm_error *
     tapvm_error_free(error);
 }
 
-static void close_door(struct target *target)
-{
-    if (target->door.socket < 0)
-        return;
-    loop_unwatch(target->process->loop, target->door.socket);
-    close(target->door.socket);
-    target->door.socket = -1;
-}
-
-static tapvm_error *answer_knock(void *context)
-{
-    struct target *target = context;
-    int hold = control_answer(target->door.socket);
-    if (hold < 0) {
-        if (errno != EAGAIN && errno != EPROTO)
-            close_door(target);
-        /* After an exec, a new VM has another layout. */
-        target->is_sampled &= target->door.socket >= 0;
-        return NULL;
-    }
-    tapvm_error *error = target->on_knock.ready(target->on_knock.context);
-    close(hold);
-    return error;
-}
-
 struct target *target_new(struct process *process, struct watch on_knock)
 {
     struct target *target = malloc(sizeof *target);
     if (target)
-        *target = (struct target){.process = process,
-                                  .door.socket = -1,
-                                  .door_watch = {answer_knock, target},
-                                  .on_knock = on_knock};
+        *target = (struct target){.process = process, .on_knock = on_knock};
     return target;
 }
 
 void target_free(struct target *target)
 {
-    close_door(target);
+    linger_close(&target->linger);
     addresses_free(&target->addresses);
     free(target);
 }
@@ -113,35 +83,20 @@ static tapvm_error *ask_layout(struct process *process, struct stack_layout *lay
     return error;
 }
 
-static tapvm_error *open_door(struct target *target)
-{
-    tapvm_error *error = control_connect(target->process->pid, &target->door);
-    if (error) {
-        target->door.socket = -1;
-        return error;
-    }
-    error = control_call(&target->door, "linger", NULL, ANSWER_LIMIT_NS, NULL);
-    if (!error)
-        error = loop_watch(target->process->loop, target->door.socket, &target->door_watch);
-    if (error)
-        close_door(target);
-    return error;
-}
-
 tapvm_error *target_start(struct target *target, int layouts)
 {
     struct stack_layout layout;
     process_is_connected(target->process); /* drops the session of an earlier program */
     tapvm_error *error = ask_layout(target->process, &layout);
-    if (!error && target->door.socket < 0) {
+    if (!error && !target->linger.is_open) {
         addresses_free(&target->addresses);
-        error = open_door(target);
+        error = linger_open(&target->linger, target->process, target->on_knock);
     }
     if (!error && bpf_map_update_elem(layouts, &target->process->pid, &layout, BPF_ANY) < 0)
         error = errno == E2BIG ? tapvm_error_new(TAPVM_ERROR_LIMIT, "there are over %d processes",
                                                  MAX_SAMPLED_PROCESSES)
                                : error_from_errno("cannot write to an eBPF map");
-    target->is_sampled = !error;
+    target->has_layout = !error;
     return error;
 }
 

@@ -5,11 +5,12 @@
 #include "bpf/tapstat/commands/profile/goroutine_samples.h"
 
 struct sent_names;
+#include "bpf/tapstat/target/linger.h"
 
 struct target {
     struct process *process;
     struct addresses addresses;
-    bool is_sampled, has_been_warned_of;
+    bool has_layout, has_been_warned_of;
 
     /* After a failed request it is left alone until then, and until it has answered a flush. */
     uint64_t quiet_until_ns;
@@ -17,9 +18,15 @@ struct target {
     uint64_t failing_since_ns; /* 0 after a request that succeeded */
 
     /* Before its names go, the VM knocks here, and waits while `on_knock` runs. */
-    struct control_client door;
-    struct watch door_watch, on_knock;
+    struct linger linger;
+    struct watch on_knock;
 };
+
+/* An exec closes the session, and the new VM has another layout. */
+static inline bool target_is_sampled(const struct target *target)
+{
+    return target->has_layout && target->linger.is_open;
+}
 
 /* NULL without memory. */
 struct target *target_new(struct process *process, struct watch on_knock);
