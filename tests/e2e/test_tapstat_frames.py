@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 import harness as h
+from observing import launch, reports
 from sampling import HZ, go_tool_pprof, stacks_now
 
 pytestmark = pytest.mark.root
@@ -143,3 +144,39 @@ def test_pprof_has_inlined_calls_as_the_lines_of_one_location(waiter, tmp_path):
     shown = re.findall(r"^ +(\w+)( \(inline\))?$", traces, re.M)
     assert [(name, bool(mark)) for name, mark in reversed(shown) if name in STACK] == [
         (name, name != "descend") for name in STACK]
+
+
+HOARDER = """#include <vector>
+#define INLINE static inline __attribute__((always_inline))
+std::vector<char> *volatile kept;
+INLINE void cache() { kept = new std::vector<char>(3 << 20); }
+INLINE void journal() { kept = new std::vector<char>(1 << 20); }
+__attribute__((noinline)) void serve() {
+    cache();
+    journal();
+}
+int main() { for (int i = 0; i < 4; i++) serve(); }
+"""
+
+
+def test_memory_tells_apart_functions_that_were_inlined_into_one():
+    argv = h.tapvm_run(h.cxx(HOARDER, "hoarder"))
+    text = h.run([h.TAPSTAT, "memory", "--", *argv]).stdout
+    assert re.findall(r"(\w+)\(\) at \S*hoarder\.cpp:(\d+)", text) == [
+        ("cache", "4"), ("serve", "7"), ("journal", "5"), ("serve", "8")]
+    [report] = reports(launch("memory", "--filter", "journal", argv=argv))
+    [row] = report["rows"]
+    assert (row["function"], row["line"]) == ("serve()", 5)
+    assert places(row) == [("journal()", 5), ("serve()", 8)]
+    [frame] = [frame for frame in row["stack"] if frame["id"] == row["id"]]
+    assert places(frame)[-2:] == places(row) and "std::" in places(frame)[0][0]
+    [report] = reports(launch("memory", "--skip", "cache,journal", argv=argv))
+    assert (report["rows"][0]["line"], report["rows"][0].get("inlined")) == (7, None)
+
+
+def test_memory_of_a_stripped_module_has_its_lines_from_symbols(tmp_path):
+    whole, stripped = h.cxx(HOARDER, "hoarder"), tmp_path / "stripped.wasm"
+    h.run(["wasm-strip", whole, "-o", stripped])
+    [report] = reports(launch("memory", "--symbols", whole, argv=h.tapvm_run(stripped)))
+    assert [places(row) for row in report["rows"][:2]] == [[("cache()", 4), ("serve()", 7)],
+                                                           [("journal()", 5), ("serve()", 8)]]

@@ -2,6 +2,7 @@
 #include "bpf/tapstat/commands/memory/memory_report.h"
 #include "bpf/tapstat/session/losses.h"
 #include "bpf/tapstat/session/session.h"
+#include "bpf/tapstat/target/module_copies.h"
 #include "probes/base/error.h"
 #include "probes/base/intern.h"
 #include "probes/command/message.h"
@@ -20,6 +21,8 @@
     "__rust_*,__rdl_*,__rg_*,dlmalloc::*,alloc::*,<alloc::*,core::*,<core::*,<std::*,"             \
     "<T as alloc::*,hashbrown::*,"                                                                 \
     "runtime.*,=wasm_pc_f_loop,_rt0_*"
+/* Inlined templates and generics of those libraries have names that start with any type. */
+#define LIBRARY_FILES "/c++/v1/,/library/core/src/,/library/alloc/src/,/library/std/src/,/hashbrown"
 
 struct memory {
     struct filter *skip;
@@ -27,7 +30,7 @@ struct memory {
 
     struct session *session;
     struct memory_bpf *bpf;
-    struct filter *allocators;
+    struct filter *allocators, *library_files;
     struct growth_counts reported_spill;
     bool has_too_many_modules;
     struct memory_report report;
@@ -64,27 +67,76 @@ static const char *keep_name(struct memory *memory, const struct process_key *pr
                   sent_names_find(memory->session->names, process, kind, id));
 }
 
+/* The probe has the innermost line only; inlined calls come from the tracer's copy of the module.
+ */
+static void add_sources(struct memory *memory, pid_t pid, struct frame_name *frame)
+{
+    const struct wasm_module *module =
+        module_copies_find(memory->session->copies, pid, frame->place.id);
+    if (!module)
+        return;
+    struct source_frame sources[SOURCE_MAX_FRAMES];
+    size_t count = wasm_source_frames(module, (uint32_t)frame->place.id, frame->place.offset,
+                                      sources, COUNT_OF(sources));
+    struct set *texts = &memory->report.inlined;
+    const char *file = sources[0].file ? intern_reply_text(texts, sources[0].file) : NULL;
+    if (file) {
+        frame->file = file;
+        frame->line = sources[0].line;
+    }
+    /* A wrapper of Go's gives way to the function that it has inlined. */
+    const char *source_name =
+        frame->source_name ? intern_reply_text(texts, sources[count - 1].function) : NULL;
+    if (source_name)
+        frame->source_name = source_name;
+    frame_set_inlined(frame, texts, sources, count);
+}
+
+/* False without memory. */
+static bool name_frame(struct memory *memory, const struct process_key *process,
+                       const struct growth_frame *given, struct frame_name *frame)
+{
+    const char *source_name =
+        sent_names_find_source_name(memory->session->names, process, given->function_id);
+    *frame = (struct frame_name){
+        .place = {.id = given->function_id, .offset = given->offset},
+        .name = keep_name(memory, process, NAME_FUNCTION, given->function_id),
+        .source_name = source_name ? intern(&memory->report.names, source_name) : NULL,
+        .file = keep_name(memory, process, NAME_TEXT, given->file),
+        .line = given->line,
+    };
+    add_sources(memory, (pid_t)process->pid, frame);
+    return frame->name && frame->file;
+}
+
 static tapvm_error *keep_stack(struct memory *memory, const struct process_key *process,
                                const struct growth *growth, struct growth_row *row)
 {
     row->frame_count = 0;
-    for (size_t i = 0; i < growth->frame_count; i++) {
-        const struct growth_frame *frame = &growth->frames[i];
-        const char *source_name =
-            sent_names_find_source_name(memory->session->names, process, frame->function_id);
-        row->frames[i] = (struct named_frame){
-            .function = keep_name(memory, process, NAME_FUNCTION, frame->function_id),
-            .source_name = source_name ? intern(&memory->report.names, source_name) : NULL,
-            .file = keep_name(memory, process, NAME_TEXT, frame->file),
-            .function_id = frame->function_id,
-            .line = frame->line,
-            .offset = frame->offset,
-        };
-        if (!row->frames[i].function || !row->frames[i].file)
+    for (size_t i = 0; i < growth->frame_count; i++)
+        if (!name_frame(memory, process, &growth->frames[i], &row->frames[i]))
             return error_out_of_memory();
-    }
     row->frame_count = growth->frame_count;
     return NULL;
+}
+
+static bool is_allocator(const struct memory *memory, const char *name, const char *source_name)
+{
+    return filter_matches(memory->allocators, name) ||
+           (memory->skip && filter_matches_function(memory->skip, name, source_name));
+}
+
+/* The innermost function that was inlined into the frame and is no allocator, or else its own. */
+static size_t level_at_fault(const struct memory *memory, const struct frame_name *frame)
+{
+    size_t level = 0;
+    for (; level + 1 < frame_depth(frame); level++) {
+        struct source_frame source = frame_source(frame, level);
+        if (!is_allocator(memory, source.function, NULL) &&
+            !filter_matches(memory->library_files, source.file))
+            break;
+    }
+    return level;
 }
 
 /* The innermost frame that is no allocator; the innermost of all if there is none. */
@@ -95,8 +147,7 @@ static size_t frame_at_fault(const struct memory *memory, const struct process_k
         uint64_t id = growth->frames[i].function_id;
         const char *name = sent_names_find(memory->session->names, process, NAME_FUNCTION, id);
         const char *source_name = sent_names_find_source_name(memory->session->names, process, id);
-        if (!filter_matches(memory->allocators, name) &&
-            !(memory->skip && filter_matches_function(memory->skip, name, source_name)))
+        if (!is_allocator(memory, name, source_name))
             return i;
     }
     return 0;
@@ -131,13 +182,19 @@ static tapvm_error *add_growth(void *state, const void *key_bytes, const void *v
     if (growth->frame_count == 0)
         return NULL;
     size_t own_frame = frame_at_fault(memory, process, growth);
-    uint64_t id = growth->frames[own_frame].function_id;
-    struct row_key key = {.pid = process->pid,
-                          .id = id,
-                          .name = sent_names_find(names, process, NAME_FUNCTION, id),
-                          .source_name = sent_names_find_source_name(names, process, id),
-                          .module = sent_names_find(names, process, NAME_MODULE, MODULE_OF(id))};
-    if (!report_filter_passes(&memory->session->filter, key.name, key.source_name, key.module))
+    struct frame_name frame;
+    if (!name_frame(memory, process, &growth->frames[own_frame], &frame))
+        return error_out_of_memory();
+    size_t own_level = level_at_fault(memory, &frame);
+    struct row_key key = {
+        .pid = process->pid,
+        .id = frame.place.id,
+        .name = frame.name,
+        .source_name = frame.source_name,
+        .caller = own_level + 1 < frame_depth(&frame) ? frame.inlined[own_level].function : NULL,
+        .module = sent_names_find(names, process, NAME_MODULE, MODULE_OF(frame.place.id))};
+    if (!report_filter_passes(&memory->session->filter, key.name,
+                              key.caller ? key.caller : key.source_name, key.module))
         return NULL;
     if (rows_are_full_for(&memory->report.growths, &key, MAX_KEYS)) {
         memory->session->has_too_many_rows = true;
@@ -150,6 +207,7 @@ static tapvm_error *add_growth(void *state, const void *key_bytes, const void *v
         return NULL;
     row->stack_bytes = growth->counts.grown_bytes;
     row->own_frame = own_frame;
+    row->own_level = own_level;
     return keep_stack(memory, process, growth, row);
 }
 
@@ -158,8 +216,11 @@ static tapvm_error *start(struct session *session, void *state)
     struct memory *memory = state;
     memory->session = session;
     tapvm_error *error = filter_parse(ALLOCATORS, &memory->allocators);
+    if (!error)
+        error = filter_parse(LIBRARY_FILES, &memory->library_files);
     if (error)
         return error;
+    module_copies_want_all(session->copies);
     memory->bpf = memory_bpf__open();
     error = memory->bpf ? session_load(session, memory->bpf->skeleton) : error_out_of_memory();
     if (!error)
@@ -206,6 +267,7 @@ static void finish(void *state)
     struct memory *memory = state;
     memory_report_clear(&memory->report);
     filter_free(memory->allocators);
+    filter_free(memory->library_files);
     memory_bpf__destroy(memory->bpf);
 }
 

@@ -1,6 +1,7 @@
 /* Writes modules' sizes and growth by function. In text, names come last. */
 #include "bpf/tapstat/commands/memory/memory_report.h"
 
+#include "bpf/tapstat/target/frame_output.h"
 #include "probes/base/json.h"
 #include "probes/base/quantity.h"
 
@@ -30,13 +31,13 @@ static void write_module(const struct module_row *row, FILE *file)
             row->key.module);
 }
 
-static void write_frame(const struct named_frame *frame, FILE *file)
+static void write_frame(const struct frame_name *frame, size_t level, FILE *file)
 {
-    const char *name = shown_name(frame->function, frame->source_name);
-    if (*frame->file && frame->line)
-        fprintf(file, "%s at %s:%" PRIu32 "\n", name, frame->file, frame->line);
+    struct source_frame source = frame_source(frame, level);
+    if (*source.file && source.line)
+        fprintf(file, "%s at %s:%" PRIu32 "\n", source.function, source.file, source.line);
     else
-        fprintf(file, "%s at 0x%" PRIx32 "\n", name, frame->offset);
+        fprintf(file, "%s at 0x%" PRIx32 "\n", source.function, frame->place.offset);
 }
 
 static void write_growth(const struct growth_row *row, FILE *file)
@@ -49,11 +50,13 @@ static void write_growth(const struct growth_row *row, FILE *file)
         fprintf(file, "%s\n", row->key.name);
         return;
     }
-    write_frame(&row->frames[row->own_frame], file);
-    size_t end = MIN(row->frame_count, row->own_frame + 1 + CALLERS_IN_TEXT);
-    for (size_t i = row->own_frame + 1; i < end; i++) {
-        fprintf(file, GROWTH_FORMAT "  from ", "", "", "", "");
-        write_frame(&row->frames[i], file);
+    size_t index = row->own_frame, level = row->own_level;
+    for (size_t callers = 0; callers <= CALLERS_IN_TEXT && index < row->frame_count; callers++) {
+        if (callers > 0)
+            fprintf(file, GROWTH_FORMAT "  from ", "", "", "", "");
+        write_frame(&row->frames[index], level, file);
+        level = (level + 1) % frame_depth(&row->frames[index]);
+        index += level == 0;
     }
 }
 
@@ -95,47 +98,52 @@ static json_t *module_json(const void *context, const void *item)
     /* clang-format on */
 }
 
+/* Without the calls that are inlined below `level`. */
+static json_t *frame_json(const struct frame_name *frame, size_t level)
+{
+    struct frame_name outer = *frame;
+    if (level > 0) {
+        outer.file = frame->inlined[level].file;
+        outer.line = frame->inlined[level].line;
+        outer.inlined += level;
+        outer.inlined_count = level + 1 < frame->inlined_count ? frame->inlined_count - level : 0;
+    }
+    json_t *object = with_frame_source(
+        json_pack("{ss so}", "function", frame->name, "id", output_json_id(frame->place.id)),
+        &outer);
+    if (outer.line == 0)
+        json_object_del(object, "line");
+    return object;
+}
+
 static json_t *stack_json(const struct growth_row *row)
 {
     json_t *stack = json_array();
     for (size_t i = 0; i < row->frame_count; i++) {
-        const struct named_frame *frame = &row->frames[i];
-        /* clang-format off */
-        json_t *item = json_pack("{ss ss* so sI ss* so*}",
-                                 "function", frame->function,
-                                 "source_name", frame->source_name,
-                                 "id", output_json_id(frame->function_id),
-                                 "offset", (json_int_t)frame->offset,
-                                 "file", *frame->file ? frame->file : NULL,
-                                 "line", frame->line ? json_integer(frame->line) : NULL);
-        /* clang-format on */
-        stack = with_item(stack, item);
+        const struct frame_name *frame = &row->frames[i];
+        json_t *offset = json_pack("{sI}", "offset", (json_int_t)frame->place.offset);
+        stack = with_item(stack, with_members(frame_json(frame, 0), offset));
     }
-    return stack;
+    return json_pack("{so}", "stack", stack);
 }
 
 static json_t *growth_json(const void *context, const void *item)
 {
     (void)context;
     const struct growth_row *row = item;
-    json_t *stack = row->frame_count ? stack_json(row) : NULL;
-    if (row->frame_count && !stack)
-        return NULL;
-    const json_t *frame = json_array_get(stack, row->own_frame);
     /* clang-format off */
-    return json_pack("{so* ss* ss ss* sO* sO* sO* sI sI sI so*}",
-                     "pid", row->key.pid ? json_integer(row->key.pid) : NULL,
-                     "module", row->key.module,
-                     "function", row->key.name,
-                     "source_name", row->key.source_name,
-                     "id", json_object_get(frame, "id"),
-                     "file", json_object_get(frame, "file"),
-                     "line", json_object_get(frame, "line"),
-                     "grown_bytes", (json_int_t)row->counts.grown_bytes,
-                     "grows", (json_int_t)row->counts.grows,
-                     "refused", (json_int_t)row->counts.refused,
-                     "stack", stack);
+    json_t *object = json_pack("{so* ss* ss}",
+                               "pid", row->key.pid ? json_integer(row->key.pid) : NULL,
+                               "module", row->key.module,
+                               "function", row->key.name);
+    if (row->frame_count > 0)
+        object = with_members(object, frame_json(&row->frames[row->own_frame], row->own_level));
+    object = with_members(object, json_pack("{sI sI sI}",
+                                            "grown_bytes", (json_int_t)row->counts.grown_bytes,
+                                            "grows", (json_int_t)row->counts.grows,
+                                            "refused", (json_int_t)row->counts.refused));
     /* clang-format on */
+    return row->frame_count > 0 ? with_members(object, stack_json(row)) : object;
 }
 
 static int largest_first(const void *left, const void *right)
@@ -174,6 +182,7 @@ tapvm_error *memory_report_write(struct memory_report *report, enum format forma
 void memory_report_clear(struct memory_report *report)
 {
     set_clear(&report->names);
+    set_clear(&report->inlined);
     rows_clear(&report->modules);
     rows_clear(&report->growths);
     report->total = (struct growth_counts){0};

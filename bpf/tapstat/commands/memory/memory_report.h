@@ -5,35 +5,29 @@
 #include "bpf/programs/memory.h"
 #include "bpf/tapstat/session/command.h"
 #include "bpf/tapstat/session/rows.h"
-#include "probes/base/set.h"
+#include "bpf/tapstat/target/frame_names.h"
 
 struct module_row {
     struct row_key key; /* pid, id and module */
     struct module_size size;
 };
 
-struct named_frame {
-    const char *function, *file; /* in the report's `names`; the file is empty when unknown */
-    const char *source_name;     /* likewise, or NULL */
-    uint64_t function_id;
-    uint32_t line, offset;
-};
-
 struct growth_row {
-    struct row_key key; /* pid, id, name and module */
+    struct row_key key; /* of a wasm function; `caller` is the inlined one at fault, if any */
     struct growth_counts counts;
 
     /* The heaviest of its stacks, innermost first. The row (other) has none. */
-    struct named_frame frames[TAPVM_USDT_MAX_FRAMES];
+    struct frame_name frames[TAPVM_USDT_MAX_FRAMES];
     size_t frame_count;
-    size_t own_frame; /* this function's place in it */
+    size_t own_frame,
+        own_level; /* this function's place in it, and in that frame's inlined calls */
     uint64_t stack_bytes;
 };
 
 /* A zeroed one is empty. */
 struct memory_report {
     struct rows modules, growths;
-    struct set names;
+    struct set names, inlined; /* what the frames point to */
     struct growth_counts total;
 };
 
