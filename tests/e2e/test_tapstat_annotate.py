@@ -59,10 +59,16 @@ static void loops(int n) {
     do {
         n++;
     } while (n < 5);
+    for (int i = 0;;) {
+        if (++i > n)
+            break;
+    }
     while (n--) total += fib(2);
 }
 
-static int jumps(int n) {
+static int
+jumps(int n)
+{
     int steps = 0;
 again:
     if (n == 1) goto done;
@@ -85,10 +91,11 @@ static void leave(void) {
 
 int main(int argc, char **argv) {
     for (int i = 1; i < 30; i++) {
-        if (kind(i) < 0 || jumps(i) > 20)
+        if (kind(i) < 0 || jumps(i) > 20) {
             loops(i);
-        else
+        } else if (i & 1) {
             total += fib(i % 9);
+        }
     }
     if (argc > 5)
         total = never(argc);
@@ -143,7 +150,7 @@ def test_coverage_agrees_with_gcov_and_genhtml_takes_it(tier, tmp_path):
     assert {n: lines[n] for n in shared} == {n: gcov[n] for n in shared}
     # The manual lists the kinds of line that have code for only one of the two compilers.
     assert all(source[n].endswith(":") for n in gcov.keys() - shared)
-    assert {source[n] for n in lines.keys() - shared} <= {"}", "do {"}
+    assert {source[n] for n in lines.keys() - shared} <= {"{", "}"}
     functions["main"] = functions.pop("__main_argc_argv", functions.get("main"))
     assert functions.items() >= {(f["name"], f["execution_count"]) for f in theirs["functions"]}
 

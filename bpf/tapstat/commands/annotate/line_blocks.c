@@ -1,9 +1,10 @@
 /*
  * A block has the lines of its instructions, and of the inlined calls that lead to them.
  *
- * `block`, `loop`, `end` and the like do no work, and line tables leave them on whatever line came
- * before. So they do not count, unless their line has nothing else. A block with no line at all
- * takes those of its neighbour, so that passing through it neither leaves a line nor enters one.
+ * `block`, `loop` and `end` do no work, and line tables leave them on whatever line came before. A
+ * forward `br` is often put on a closing brace, as in `} else if (x) {`. So these count only for a
+ * line that has nothing else. A block with no line at all takes those of its neighbour, so that
+ * passing through it neither leaves a line nor enters one.
  */
 #include "bpf/tapstat/commands/annotate/line_blocks.h"
 
@@ -19,6 +20,8 @@
 /* Pairs of a line and a block, in one function. */
 #define MAX_LINE_BLOCKS (1 << 21)
 
+typedef ARRAY(struct line_block) block_array;
+
 /* A source line, in the function itself or in one inlined call. */
 struct line_copy {
     struct line_copy_key {
@@ -26,9 +29,9 @@ struct line_copy {
         const char *file;
         uint32_t caller_column, line;
     } key;
-    ARRAY(struct line_block) blocks;
+    block_array blocks; /* in which it does work */
+    block_array jumps;  /* that end with a `br` of its own */
     uint64_t most_runs; /* of any of its instructions */
-    bool has_work;
 };
 
 struct block_lines {
@@ -54,14 +57,16 @@ struct survey {
 static bool does_work(const struct flow_graph *graph, const struct wasm_step *step)
 {
     enum opcode opcode = step->instruction.opcode;
+    if (opcode == OP_BR)
+        return flow_block(graph, step)->edges->kind == EDGE_BACK;
     if (opcode == OP_END)
         return step == &graph->steps[graph->step_count - 1];
     return opcode != OP_BLOCK && opcode != OP_LOOP && opcode != OP_ELSE;
 }
 
-static bool add_pair(struct survey *survey, struct line_copy *copy, struct line_block block)
+static bool add_pair(struct survey *survey, block_array *blocks, struct line_block block)
 {
-    return ++survey->pair_count <= MAX_LINE_BLOCKS && ARRAY_PUSH(&copy->blocks, block);
+    return ++survey->pair_count <= MAX_LINE_BLOCKS && ARRAY_PUSH(blocks, block);
 }
 
 static bool join(struct survey *survey, struct line_copy *copy, uint32_t block, uint64_t count)
@@ -72,7 +77,7 @@ static bool join(struct survey *survey, struct line_copy *copy, uint32_t block, 
     if (lines->count++ == 0)
         lines->first = survey->members.count;
     return ARRAY_PUSH(&survey->members, copy) &&
-           add_pair(survey, copy, (struct line_block){block, count});
+           add_pair(survey, &copy->blocks, (struct line_block){block, count});
 }
 
 static bool is_glue(const struct survey *survey, uint32_t offset)
@@ -111,7 +116,9 @@ static bool place_step(struct survey *survey, uint32_t index)
         if (!copy ||
             (works && key.file && key.line && !join(survey, copy, block, annotated->count)))
             return false;
-        copy->has_work |= works;
+        if (step->instruction.opcode == OP_BR &&
+            !add_pair(survey, &copy->jumps, (struct line_block){block, annotated->count}))
+            return false;
         copy->most_runs = MAX(copy->most_runs, annotated->count);
         key.caller = copy;
         key.caller_column = frames[depth].column;
@@ -188,7 +195,8 @@ static bool fill_lineless_blocks(struct survey *survey)
         uint64_t runs = survey->runs[block].begun;
         for (size_t i = 0; runs && like != NO_BLOCK && i < survey->blocks[like].count; i++) {
             struct line_copy *copy = survey->members.items[survey->blocks[like].first + i];
-            if (copy->most_runs && !add_pair(survey, copy, (struct line_block){block, runs}))
+            if (copy->most_runs &&
+                !add_pair(survey, &copy->blocks, (struct line_block){block, runs}))
                 return false;
         }
     }
@@ -204,14 +212,14 @@ static bool add_lines(struct survey *survey)
         const struct line_copy *copy = survey->copies.items[i];
         if (!copy->key.file || !copy->key.line)
             continue;
+        const block_array *blocks = copy->blocks.count ? &copy->blocks : &copy->jumps;
         struct annotated_line line = {
             .file = copy->key.file,
             .line = copy->key.line,
             .is_own = !copy->key.caller,
             .is_live = true,
-            .executions = copy->has_work
-                              ? executions_of(counter, copy->blocks.items, copy->blocks.count)
-                              : copy->most_runs,
+            .executions = blocks->count ? executions_of(counter, blocks->items, blocks->count)
+                                        : copy->most_runs,
         };
         has_memory = ARRAY_PUSH(&survey->annotation->lines, line);
     }
@@ -219,13 +227,13 @@ static bool add_lines(struct survey *survey)
     return has_memory;
 }
 
-/* The line of `func` has Go's glue, and may have no other code. */
-static bool add_go_declaration(struct annotation *annotation)
+/* The line that declares the function runs with each call, though it may have no code. */
+static bool add_declaration(struct annotation *annotation)
 {
     tapvm_source start = annotation->start;
     for (size_t i = 0; i < annotation->lines.count; i++) {
         struct annotated_line *line = &annotation->lines.items[i];
-        if (line->is_own && line->line == start.line && line->file == start.file) {
+        if (line->is_own && line->line == start.line && strcmp(line->file, start.file) == 0) {
             line->executions = MAX(line->executions, annotation->calls);
             return true;
         }
@@ -249,7 +257,7 @@ static bool take_survey(struct survey *survey)
     annotation->calls = count_calls(survey);
     lead_resumes_from_their_calls(survey);
     return fill_lineless_blocks(survey) && add_lines(survey) &&
-           (!survey->go || !annotation->start.line || add_go_declaration(annotation));
+           (!annotation->start.file || !annotation->start.line || add_declaration(annotation));
 }
 
 tapvm_error *line_blocks_count(struct annotation *annotation)
@@ -275,8 +283,11 @@ tapvm_error *line_blocks_count(struct annotation *annotation)
                                   annotation->function->name)
                 : error_out_of_memory();
 
-    for (size_t i = 0; i < survey.copies.count; i++)
-        free(((struct line_copy *)survey.copies.items[i])->blocks.items);
+    for (size_t i = 0; i < survey.copies.count; i++) {
+        struct line_copy *copy = survey.copies.items[i];
+        free(copy->blocks.items);
+        free(copy->jumps.items);
+    }
     set_clear(&survey.copies);
     free((void *)survey.members.items);
     free(survey.edges.items);
