@@ -59,10 +59,6 @@ static void loops(int n) {
     do {
         n++;
     } while (n < 5);
-    for (int i = 0;;) {
-        if (++i > n)
-            break;
-    }
     while (n--) total += fib(2);
 }
 
