@@ -27,8 +27,8 @@ def accounts_in(lines):
 class Guest(h.Process):
     """The program, waiting for its next word."""
 
-    def __init__(self, release=None):
-        super().__init__(h.tapvm_run(h.go(SOURCE, release=release)))
+    def __init__(self, release=None, binary=h.TAPVM):
+        super().__init__(with_binary(binary, h.tapvm_run(h.go(SOURCE, release=release))))
         self.obey("start")
 
     def obey(self, word):
@@ -65,14 +65,16 @@ def check_calls(table, accounts):
 
 @pytest.mark.parametrize("tier, release", indirect=["tier"], argvalues=[
     ("compiled", None), *(("interpreted", release) for release in h.GO_RELEASES)])
-def test_calls_are_whole_across_yields_stack_growth_panics_and_exits(tier, release):
-    guest = Guest(release)
-    counter = attach("top", "-p", guest.pid, "--top", 0)
+def test_calls_are_whole_across_yields_stack_growth_panics_and_exits(tier, release, tmp_path):
+    # Counting from the start spares compiling everything twice.
+    binary = private_tapvm(tmp_path)
+    counter = attach("top", "--binary", binary, "--top", 0)
+    guest = Guest(release, binary)
     timer = attach("calls", "-p", guest.pid, "--filter", CALLS)
     accounts = accounts_in(guest.obey("all"))
     guest.close_input()
     check_calls(rows(timer.wait()), accounts)
-    counted = counts(counter.wait())
+    counted = counts(counter.stop(status=0))
     assert all(counted[name] == own.calls for name, own in accounts.items()), counted
     assert "warning" not in counter.stderr + timer.stderr
 

@@ -127,7 +127,10 @@ def test_a_growing_program_is_traced_to_its_leak(tmp_path):
 def test_a_go_services_slow_requests_are_traced_to_a_sleep(tmp_path):
     found = follow_shop("Slow requests in Go", tmp_path,
                         calls=r"^ +[\d,]+ +0 .* main\.\(\*Shop\)\.Quote\n(?s:.*)\.\. 134 ms +[1-9]",
-                        profile=r"([\d.]+)% +\d+  main\.\(\*Shop\)\.Price at \S+/shop.go:35$")
+                        profile=r"([\d.]+)% +\d+  main\.\(\*Shop\)\.Price at \S+/shop.go:35$",
+                        annotate=r"shop.wasm: ([\d,]+) calls(?s:.*)^ +([\d,]+) .* 35 +time.Sleep")
+    calls, sleeps = (int(number.replace(",", "")) for number in found["annotate"].groups())
+    assert sleeps == pytest.approx(calls / 5, abs=4)
     assert float(found["profile"][1]) > 50 and "[sleep]" in found["profile"].string
     assert_the_quoted_line_is_the_sources("Slow requests in Go")
 
