@@ -232,7 +232,7 @@ def test_an_unknown_release_keeps_the_wasm_frames_and_gets_a_warning(tmp_path):
     seen = h.run([h.TAPSTAT, "stacks", "--format", "json", "-p", vm.pid])
     [thread] = h.json_lines(seen.stdout)
     assert "goroutines" not in thread and names(thread)[1] == "wasm_pc_f_loop"
-    assert "go1.99" in seen.stderr and "goroutines are not shown" in seen.stderr
+    assert "go1.99" in seen.stderr and "no lines or goroutines" in seen.stderr
 
 
 def test_counts_are_not_split_by_goroutine():
