@@ -412,7 +412,7 @@ static tapvm_error *describe_miss(const struct filter_survey *survey, const char
         warning,
         "a function that has no entry in a name section is known only by its export or as "
         "func[N]. Stripping drops that section, and so does wasm-opt without -g, which clang runs "
-        "when it is on PATH");
+        "when it is on PATH. --symbols takes the unstripped module");
 }
 
 tapvm_error *filter_survey_finish(struct filter_survey *survey, const char *noun)

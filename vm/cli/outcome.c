@@ -69,13 +69,21 @@ void show_backtrace(const tapvm_error *error)
         show_omission(expected, "left out");
 }
 
+static tapvm_error *with_warning(tapvm_error *all, const struct wasm_module *module,
+                                 const char *text)
+{
+    return all ? error_suffix(all, "%s", text)
+               : tapvm_error_new(TAPVM_ERROR_MALFORMED, "%s: %s", wasm_module_name(module), text);
+}
+
 tapvm_error *source_warnings(const struct wasm_module *module)
 {
     tapvm_error *all = NULL;
+    for (size_t i = 0; i < WASM_MAX_LINKS; i++)
+        if (module->links.warnings[i])
+            all = with_warning(all, module, tapvm_error_message(module->links.warnings[i]));
     for (const char *text; (text = wasm_next_source_warning(module));)
-        all =
-            all ? error_suffix(all, "%s", text)
-                : tapvm_error_new(TAPVM_ERROR_MALFORMED, "%s: %s", wasm_module_name(module), text);
+        all = with_warning(all, module, text);
     return all;
 }
 

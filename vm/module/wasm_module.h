@@ -117,7 +117,8 @@ struct wasm_data {
 struct wasm_links {
     char *paths[WASM_MAX_LINKS]; /* printable; absolute where that can be known */
     size_t count;
-    char *directory; /* the module's own, with a slash at its end; or NULL */
+    char *directory;                       /* the module's own, with a slash at its end; or NULL */
+    tapvm_error *warnings[WASM_MAX_LINKS]; /* for the program that tried them; any may be NULL */
     bool are_read;
 };
 

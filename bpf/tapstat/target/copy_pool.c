@@ -93,7 +93,11 @@ static void follow_links(struct copy *copy, struct process *process, const json_
         if (!link || strlen(link) > MAX_LINK_BYTES)
             continue;
         tapvm_error *failure = target_read_symbols(process, link, &copy->linked[i]);
-        copy->has_linked_symbols |= symbol_link_apply(copy->wasm, link, copy->linked[i], failure);
+        copy->has_linked_symbols |=
+            symbol_link_apply(copy->wasm, i, link, copy->linked[i], failure);
+        if (copy->wasm->links.warnings[i])
+            warn_of_module(wasm_module_name(copy->wasm),
+                           tapvm_error_message(copy->wasm->links.warnings[i]));
     }
 }
 

@@ -15,7 +15,6 @@
 #include "probes/base/plain_file.h"
 #include "probes/base/text.h"
 #include "vm/module/section.h"
-#include "vm/symbols/provider.h"
 
 static void add_link(struct wasm_links *links, const char *path)
 {
@@ -77,8 +76,10 @@ void symbol_links_find(struct wasm_module *module, const char *path)
 
 void symbol_links_free(struct wasm_module *module)
 {
-    for (size_t i = 0; i < module->links.count; i++)
+    for (size_t i = 0; i < WASM_MAX_LINKS; i++) {
         free(module->links.paths[i]);
+        tapvm_error_free(module->links.warnings[i]);
+    }
     free(module->links.directory);
     module->links = (struct wasm_links){0};
 }
@@ -104,33 +105,19 @@ tapvm_error *symbol_link_check(const char *link)
     return NULL;
 }
 
-static const char *warning_of(void *error)
-{
-    return tapvm_error_message(error);
-}
-
-static void free_warning(void *error)
-{
-    tapvm_error_free(error);
-}
-
-/* It answers nothing. Its warning waits until somebody has asked for names or lines. */
-static const struct source_provider complainer = {.close = free_warning, .warning = warning_of};
-
-bool symbol_link_apply(const struct wasm_module *module, const char *link, struct symbol_file *file,
-                       tapvm_error *failure)
+bool symbol_link_apply(struct wasm_module *module, size_t index, const char *link,
+                       struct symbol_file *file, tapvm_error *failure)
 {
     const char *doubt = NULL;
     if (!failure)
         failure = symbol_file_apply(file, module, &doubt);
     if (failure)
-        wasm_add_provider(module, &complainer,
-                          error_suffix(error_prefix(failure, "its link to %s is not used", link),
-                                       "--symbols names a file of your choice"));
+        module->links.warnings[index] =
+            error_suffix(error_prefix(failure, "its link to %s is not used", link),
+                         "--symbols names a file of your choice");
     else if (doubt)
-        wasm_add_provider(
-            module, &complainer,
-            tapvm_error_new(TAPVM_ERROR_INVALID, "%s is taken to match: %s", link, doubt));
+        module->links.warnings[index] =
+            tapvm_error_new(TAPVM_ERROR_INVALID, "%s is taken to match: %s", link, doubt);
     return !failure;
 }
 
@@ -164,7 +151,7 @@ void symbol_links_follow_nearby(struct wasm_module *module)
     for (size_t i = 0; i < links->count; i++) {
         struct symbol_file *file = NULL;
         tapvm_error *error = read_nearby(links->directory, links->paths[i], &file);
-        are_read &= symbol_link_apply(module, links->paths[i], file, error);
+        are_read &= symbol_link_apply(module, i, links->paths[i], file, error);
         symbol_file_release(file);
     }
     links->are_read = are_read;

@@ -22,10 +22,10 @@ tapvm_error *symbol_link_check(const char *link);
 
 /*
  * Applies a linked file, or takes over the `failure` to read it. False if it was of no use. That,
- * and any doubt, become warnings of the module.
+ * and any doubt, become the module's warning of that index.
  */
-bool symbol_link_apply(const struct wasm_module *module, const char *link, struct symbol_file *file,
-                       tapvm_error *failure);
+bool symbol_link_apply(struct wasm_module *module, size_t index, const char *link,
+                       struct symbol_file *file, tapvm_error *failure);
 
 /* Reads and applies those that lie in or under the module's own directory. */
 void symbol_links_follow_nearby(struct wasm_module *module);
