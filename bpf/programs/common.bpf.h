@@ -277,8 +277,18 @@ __noinline int park_name(const struct name_key *name, __u64 text)
     return true;
 }
 
-static __noinline bool send_new_name(const struct name_key *key, const char *text)
+/* These two are not inlined, since each copy of a key would take more of the 512 bytes of stack. */
+static __noinline bool is_name_sent(const struct process_key *process, enum name_kind kind,
+                                    __u64 id)
 {
+    struct name_key key = {.process = *process, .id = id, .kind = kind};
+    return bpf_map_lookup_elem(&names_sent, &key);
+}
+
+static __noinline bool send_new_name(const struct process_key *process, enum name_kind kind,
+                                     __u64 id, const char *text)
+{
+    const struct name_key *key = &(struct name_key){.process = *process, .id = id, .kind = kind};
     enum name_outcome outcome = try_name(key, text, 64);
     if (outcome == NAME_NEEDS_ROOM)
         outcome = try_name(key, text, 512);
@@ -298,8 +308,7 @@ static __noinline bool send_new_name(const struct name_key *key, const char *tex
 static __always_inline bool send_name(const struct process_key *process, enum name_kind kind,
                                       __u64 id, const char *text)
 {
-    struct name_key key = {.process = *process, .id = id, .kind = kind};
-    return bpf_map_lookup_elem(&names_sent, &key) || send_new_name(&key, text);
+    return is_name_sent(process, kind, id) || send_new_name(process, kind, id, text);
 }
 
 static __always_inline const struct tapvm_usdt_function *function_behind(const char *name_argument)
@@ -325,8 +334,7 @@ static __always_inline const char *read_source_name(const char *name_argument)
 static __always_inline void send_warning(const struct process_key *process, enum name_kind kind,
                                          __u64 id, const char *name_argument, __u64 member)
 {
-    struct name_key key = {.process = *process, .id = MODULE_OF(id), .kind = kind};
-    if (bpf_map_lookup_elem(&names_sent, &key))
+    if (is_name_sent(process, kind, MODULE_OF(id)))
         return;
     const struct tapvm_usdt_function *function = function_behind(name_argument);
     __u64 size;
@@ -335,7 +343,7 @@ static __always_inline void send_warning(const struct process_key *process, enum
     if (size > member && read_target(&module, sizeof module, &function->module) &&
         read_target(&warning, sizeof warning, (const char *)function + member) &&
         send_name(process, NAME_MODULE, MODULE_OF(id), module))
-        send_new_name(&key, warning);
+        send_new_name(process, kind, MODULE_OF(id), warning);
 }
 
 /* For a program that counts or times calls. */
@@ -357,24 +365,19 @@ static __always_inline void send_source_warning(const struct process_key *proces
 static __always_inline bool send_spellings(const struct process_key *process, __u64 id,
                                            const char *name_argument, const char *name)
 {
-    struct name_key key = {.process = *process, .id = id, .kind = NAME_FUNCTION};
-    if (bpf_map_lookup_elem(&names_sent, &key))
+    if (is_name_sent(process, NAME_FUNCTION, id))
         return true;
     send_source_warning(process, id, name_argument);
     const char *source_name = read_source_name(name_argument);
-    key.kind = NAME_IN_SOURCE;
-    if (source_name && !send_new_name(&key, source_name))
-        return false;
-    key.kind = NAME_FUNCTION;
-    return send_new_name(&key, name);
+    return (!source_name || send_new_name(process, NAME_IN_SOURCE, id, source_name)) &&
+           send_new_name(process, NAME_FUNCTION, id, name);
 }
 
 /* Sends the whole name and the module of the function behind any probe's *name* argument. */
 static __always_inline bool send_function(const struct process_key *process, __u64 id,
                                           const char *name_argument)
 {
-    struct name_key key = {.process = *process, .id = id, .kind = NAME_FUNCTION};
-    if (bpf_map_lookup_elem(&names_sent, &key))
+    if (is_name_sent(process, NAME_FUNCTION, id))
         return true;
     const struct tapvm_usdt_function *function = function_behind(name_argument);
     const char *name, *module;
