@@ -171,7 +171,7 @@ SECTIONS = {
         Row("symbolize", None, "frames all over Ruby, over llvm-symbolizer", symbolize_time),
     ],
     "The first report of tapstat hist --by line on Ruby": [
-        Row("lines-time", 2, "tapstat's CPU time over the time of llvm-dwarfdump --debug-line",
+        Row("lines-time", 2, "its CPU time over that of llvm-dwarfdump --debug-line",
             first_report_time),
         Row("lines-memory", 300, "tapstat's peak memory", first_report_memory),
     ],

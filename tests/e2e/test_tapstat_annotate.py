@@ -185,7 +185,7 @@ def test_release_rust_counts_the_line_of_an_inlined_call_once_for_each_pass():
 
 
 @pytest.mark.go
-def test_go_lines_and_calls_count_once_across_yields_and_stack_growth(tier):
+def test_go_lines_and_calls_count_once_across_yields_and_stack_growth():
     report = annotate(h.go(GO, "sieve"), "--filter", "=main.sieve,=main.deep")
     counted = executions(report, "/sieve.go")
     assert {name: counted[line] for name, line in lines_of(GO).items()} == {
@@ -215,6 +215,23 @@ def test_samples_fall_on_the_busy_line():
     report = tracer.wait_until(lambda: next((r for r in reports(tracer) if r["samples"] > 9), None))
     samples = {line["line"]: line["samples"] for line in report["rows"][0]["lines"]}
     assert samples[lines_of(source)["busy"]] > report["samples"] / 2
+
+
+def test_a_stripped_module_gets_its_lines_from_symbols(tmp_path):
+    module, stripped = h.c(C, "sieve", O0), tmp_path / "stripped.wasm"
+    h.run(["wasm-strip", module, "-o", stripped])
+    report = annotate(stripped, "--symbols", module, "--filter", "=sieve")
+    assert executions(report, "/sieve.c")[lines_of(C)["found"]] == 168
+
+
+def test_a_trap_leaves_the_rest_of_its_block_uncovered(tier):
+    source = """int main(int argc, char **argv) {
+        volatile int x = 1; // before
+        x = x / (argc - 1); // trap
+        return x; // after
+    }"""
+    counted = executions(annotate(h.c(source, flags=O0), status=134), "/guest.c")
+    assert [counted[line] for line in lines_of(source).values()] == [1, 1, 0]
 
 
 def test_a_filter_for_an_inlined_function_says_where_it_went():

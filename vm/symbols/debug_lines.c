@@ -3,6 +3,7 @@
 
 #include <dwarf.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 struct row {
     Dwarf_Line *line;
@@ -24,12 +25,15 @@ static size_t count_rows_below(const struct libdw *dw, const struct debug_unit *
     return PARTITION_POINT(i, unit->line_count, row_at(dw, unit, i).address < address);
 }
 
+/* Lowers *end to the address of the next row. */
 static Dwarf_Line *find_line(const struct libdw *dw, const struct debug_unit *unit,
-                             struct debug_span span, uint32_t address)
+                             struct debug_span span, uint32_t address, uint32_t *end)
 {
     size_t count = count_rows_below(dw, unit, (Dwarf_Addr)address + 1);
     if (!count)
         return NULL;
+    if (count < unit->line_count)
+        *end = (uint32_t)MIN(*end, row_at(dw, unit, count).address);
     struct row row = row_at(dw, unit, count - 1);
     return row.ends_sequence || row.address < span.start ? NULL : row.line;
 }
@@ -89,6 +93,9 @@ void debug_lines_read(struct debug_info *info, struct debug_unit *unit)
 
 tapvm_source debug_lines_locate(struct debug_info *info, uint32_t function, uint32_t offset)
 {
+    if (function == info->last_row.function && offset >= info->last_row.offset &&
+        offset < info->last_row.end && !info->is_unusable)
+        return info->last_row.source;
     struct debug_unit *unit = debug_unit_of(info, function);
     if (!unit)
         return (tapvm_source){0};
@@ -98,8 +105,9 @@ tapvm_source debug_lines_locate(struct debug_info *info, uint32_t function, uint
     uint32_t address = is_whole ? span.start : offset - info->module->code_section;
     if (address >= span.end || span.start < unit->dropped_end)
         return (tapvm_source){0};
-    Dwarf_Line *line =
-        is_whole ? find_first_line(info->dw, unit, span) : find_line(info->dw, unit, span, address);
+    uint32_t end = span.end;
+    Dwarf_Line *line = is_whole ? find_first_line(info->dw, unit, span)
+                                : find_line(info->dw, unit, span, address, &end);
     const char *file =
         line ? debug_path(info, &unit->root, info->dw->dwarf_linesrc(line, NULL, NULL)) : NULL;
     if (!file)
@@ -107,5 +115,8 @@ tapvm_source debug_lines_locate(struct debug_info *info, uint32_t function, uint
     int number = 0, column = 0;
     info->dw->dwarf_lineno(line, &number);
     info->dw->dwarf_linecol(line, &column);
-    return (tapvm_source){file, (uint32_t)number, number ? (uint32_t)column : 0};
+    tapvm_source source = {file, (uint32_t)number, number ? (uint32_t)column : 0};
+    if (!is_whole)
+        info->last_row = (struct debug_row){function, offset, offset + (end - address), source};
+    return source;
 }

@@ -58,6 +58,10 @@ struct debug_info {
     struct debug_function *functions;      /* one for each of the module's */
     struct set texts;                      /* of struct debug_text */
     uint32_t units_read;
+    struct debug_row {
+        uint32_t function, offset, end;
+        tapvm_source source;
+    } last_row; /* from the offset last asked about, since the next instruction is often next */
     /* For variables/. */
     int64_t steps_left; /* of the present question */
     bool has_read_globals;

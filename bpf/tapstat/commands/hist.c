@@ -13,10 +13,14 @@
 #include "hist.skel.h"
 
 #define MAX_KEYS (1 << 18)
-#define MAX_KEYS_BY_LINE (1 << 20)
-/* Looked up for one report. A target that lies can make each of its blocks as long as a function.
- */
+#define MAX_KEYS_BY_LINE (1 << 19)
+/* In one report. A target that lies can make each of its blocks as long as a function. */
 #define MAX_PLACED_INSTRUCTIONS (1 << 26)
+
+struct block_sum {
+    struct hist_key key;
+    uint64_t count;
+};
 
 struct hist {
     struct groups groups;
@@ -29,6 +33,7 @@ struct hist {
     struct hist_needs needs;
     struct histogram *table;
     uint64_t reported_spill;
+    ARRAY(struct block_sum) blocks; /* until `collect` */
     uint64_t placed_instructions;
 };
 
@@ -85,6 +90,7 @@ static uint32_t add_by_line(struct hist *hist, const struct hist_key *key, struc
         return left;
     struct reader reader = reader_at(wasm, key->offset);
     reader.end = reader.file + wasm->functions[function].end_offset;
+    uint64_t pending = 0; /* for `row`, which a flat table keeps for a whole line */
     for (; left > 0 && hist->placed_instructions < MAX_PLACED_INSTRUCTIONS; left--) {
         struct wasm_instruction instruction;
         read_instruction(&reader, wasm, &instruction);
@@ -92,24 +98,52 @@ static uint32_t add_by_line(struct hist *hist, const struct hist_key *key, struc
         if (reader.error)
             break;
         tapvm_source source = wasm_source(wasm, function, instruction.offset);
+        if (!hist->is_flat || source.line != row.line || source.file != row.file) {
+            add_row(hist, &row, pending);
+            pending = 0;
+        }
+        pending += count;
         row.file = source.file;
         row.line = source.line;
         row.opcode = opcode_rows[instruction.opcode].name;
-        add_row(hist, &row, count);
     }
+    add_row(hist, &row, pending);
     tapvm_error_free(reader.error);
     return left;
+}
+
+static void add_key(struct hist *hist, const struct hist_key *key, uint64_t count)
+{
+    histogram_limit_rows(hist->table, hist->max_keys);
+    struct histogram_key row = name_key(hist, key);
+    if (report_filter_passes(&hist->session->filter, row.function, row.source_name, row.module))
+        add_row(hist, &row,
+                hist->needs.blocks ? count * add_by_line(hist, key, row, count) : count);
 }
 
 static tapvm_error *add_sum(void *state, const void *key, const void *sum)
 {
     struct hist *hist = state;
-    histogram_limit_rows(hist->table, hist->max_keys);
-    struct histogram_key row = name_key(hist, key);
-    if (!report_filter_passes(&hist->session->filter, row.function, row.source_name, row.module))
-        return NULL;
-    uint64_t count = *(const uint64_t *)sum;
-    add_row(hist, &row, hist->needs.blocks ? count * add_by_line(hist, key, row, count) : count);
+    struct block_sum block = {*(const struct hist_key *)key, *(const uint64_t *)sum};
+    if (!hist->needs.blocks || !ARRAY_PUSH(&hist->blocks, block))
+        add_key(hist, &block.key, block.count);
+    return NULL;
+}
+
+static int compare_offsets(const void *left, const void *right)
+{
+    const struct block_sum *a = left, *b = right;
+    return ASCENDING(a->key.offset, b->key.offset);
+}
+
+/* In the order of the code, the line tables and the rows stay in the CPU's cache. */
+static tapvm_error *collect(void *state)
+{
+    struct hist *hist = state;
+    ARRAY_SORT(&hist->blocks, compare_offsets);
+    for (size_t i = 0; i < hist->blocks.count; i++)
+        add_key(hist, &hist->blocks.items[i].key, hist->blocks.items[i].count);
+    hist->blocks.count = 0;
     return NULL;
 }
 
@@ -198,6 +232,7 @@ static void finish(void *state)
 {
     struct hist *hist = state;
     histogram_free(hist->table);
+    free(hist->blocks.items);
     hist_bpf__destroy(hist->bpf);
 }
 
@@ -232,6 +267,7 @@ const struct command hist_command = {
     .options = options,
     .state_size = sizeof(struct hist),
     .start = start,
+    .collect = collect,
     .report = report,
     .finish = finish,
 };

@@ -189,7 +189,7 @@ static const struct command_option options[] = {
     {"--hz", "N", "samples a second of each thread; 999 by default",
      INTO(option_hz, annotate, sampling.hz), .preset = "999"},
     {"--max-keys", "N", "blocks in the kernel's map, past which counts have no line",
-     INTO(option_positive, annotate, max_keys), .preset = "1048576"},
+     INTO(option_positive, annotate, max_keys), .preset = "524288"},
     {"--format", "FORMAT", "text, json, or lcov for line coverage",
      ONE_OF(format_names, annotate, format)},
     {0},
