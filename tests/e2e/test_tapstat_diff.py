@@ -107,7 +107,8 @@ def test_a_sample_counts_for_its_innermost_function_whether_inlined_or_not(diff)
 
 
 @pytest.mark.parametrize("contents", ["\ufeff" + json.dumps(NEW), json.dumps(NEW) + "\r\n\r\n",
-                                      json.dumps({**NEW, "total": 1020.0}, indent=2).replace("\n", "\r\n")])
+                                      json.dumps(NEW, indent=2).replace("\n", "\r\n"),
+                                      json.dumps({**NEW, "total": 1020.0})])
 def test_files_are_read_as_editors_and_jq_leave_them(diff, contents):
     assert changes(diff(OLD, contents, *JSON)) == CHANGES
 

@@ -17,8 +17,8 @@ pytestmark = pytest.mark.root
 # It blocks in a recursion, so every sample of --wall has the same stack.
 WAITER = """#include <wasi/api.h>
 #define INLINE static inline __attribute__((always_inline))
-volatile int kept;
-INLINE void take(void) { char c; __wasi_size_t n; __wasi_iovec_t v = {(void *)&c, 1}; kept = __wasi_fd_read(0, &v, 1, &n); }
+volatile int kept; uint8_t byte; __wasi_size_t size;
+INLINE void take(void) { kept = __wasi_fd_read(0, &(__wasi_iovec_t){&byte, 1}, 1, &size); }
 INLINE void await(void) { take(); kept++; }
 __attribute__((noinline)) void descend(int n);
 INLINE void step(int n) { descend(n - 1); kept++; }

@@ -72,8 +72,8 @@ def wide(request):
 
 
 def nonsense(request):
-    junk = [None, 1.5, "\x1b", {}, [], [[]], [None, {}], {"frames": 7}, {"name": "f", "source_name": 7, "inlined": [7, {"function": "\x1b"}] * 99},
-            {"frames": [7, "", []]}]
+    junk = [None, 1.5, "\x1b", {}, [], [[]], [None, {}], {"frames": 7}, {"frames": [7, "", []]},
+            {"name": "f", "source_name": 7, "inlined": [7, {"function": "\x1b"}] * 99}]
     return {key: random.choices(junk, k=len(request.get(key, junk)))
             for key in ("addresses", "places", "threads")}
 
@@ -113,7 +113,8 @@ def nested(request):
     if "places" not in request and next(rounds) == 8:
         print("enough", flush=True)
     inlined = [{"function": f"f{level}"} for level in range(128)]
-    return {"places": [{"name": f"{id}", "inlined": inlined} for id, _ in request.get("places", [])],
+    places = request.get("places", [])
+    return {"places": [{"name": f"{id}", "inlined": inlined} for id, _ in places],
             "threads": [thread(shuffled_frames(1000))]}
 
 
