@@ -52,7 +52,8 @@ def test_a_debug_file_is_verified_by_its_build_id_or_else_says_so(app, tmp_path)
     debug = s.debug_file(s.unstripped())
     text = crash(app, s.put(tmp_path / "debug", debug))
     assert "only the layout of the functions was checked" in text and frames(text) == true_frames()
-    text = crash(s.put(app, s.with_id(app.read_bytes())), s.put(tmp_path / "debug", s.with_id(debug)))
+    s.put(app, s.with_id(app.read_bytes()))
+    text = crash(app, s.put(tmp_path / "debug", s.with_id(debug)))
     assert "warning" not in text and frames(text) == true_frames()
 
 
@@ -70,7 +71,8 @@ def test_a_debug_file_is_verified_by_its_build_id_or_else_says_so(app, tmp_path)
 ])
 def test_a_file_of_other_code_is_refused_before_the_guest_runs(tmp_path, make, reason):
     app = s.put(tmp_path / "app.wasm", s.with_id(s.strip(s.unstripped())))
-    run = h.run(h.tapvm_run(app, options=["--symbols", s.put(tmp_path / "other", make())]), status=1)
+    other = s.put(tmp_path / "other", make())
+    run = h.run(h.tapvm_run(app, options=["--symbols", other]), status=1)
     assert re.search(reason, run.stderr) and not run.stdout
 
 
@@ -132,7 +134,8 @@ def lines_of(module, *options):
     """The line that `symbolize` gives for each instruction."""
     listing = h.run([h.TAPVM, "dump", module]).stdout
     offsets = [int(word, 16) for word in re.findall(r"^([0-9a-f]{6}): ", listing, re.M)]
-    text = h.run([h.TAPVM, "symbolize", module, *options], input="\n".join(map(hex, offsets))).stdout
+    text = h.run([h.TAPVM, "symbolize", module, *options],
+                 input="\n".join(map(hex, offsets))).stdout
     return re.findall(r"^0x\w+\n.*?(?: at (\S+?:\d+)\S*)?$", text, re.M), offsets
 
 
@@ -140,7 +143,8 @@ def test_a_source_map_gives_lines_even_after_the_code_has_moved(app, tmp_path):
     _, offsets = lines_of(app)
     lines = {offset: None if index % 7 == 3 else index + 1 for index, offset in enumerate(offsets)}
     expected = [f"src/main.ts:{line}" if line else "" for line in lines.values()]
-    path = s.put(app.parent / "app.map", b"\xef\xbb\xbf)]}'\r\n" + s.source_map(lines, sourceRoot="src"))
+    path = s.put(app.parent / "app.map",
+                 b"\xef\xbb\xbf)]}'\r\n" + s.source_map(lines, sourceRoot="src"))
     assert len(expected) > 100 and lines_of(app, "--symbols", path)[0] == expected
     assert "only its offsets were checked" in crash(app, path)
     s.put(app, s.linked(s.with_id(app.read_bytes()), "app.map", b"sourceMappingURL"))

@@ -117,3 +117,13 @@ def test_a_full_tree_cuts_stacks_short_and_loses_no_sample(liar):
     tracer.wait_for_line("; 0 lost", stream="stderr")
     peak_kib = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{tracer.pid}/status").read_text())[1]
     assert int(peak_kib) < 160 << 10
+
+
+@pytest.mark.parametrize("replies, reasons", [
+    ("misplaced", ["m1 .*Bad address", "m2 .*not a WebAssembly module", "m3 .*1024 MiB in all",
+                   "m4 .*too old"]),
+    ("dated", ["a VM of the first release needs an upgrade"])])
+def test_a_module_that_cannot_be_copied_gets_a_warning(liar, tmp_path, replies, reasons):
+    vm = liar("asleep", replies)
+    messages = limited("stacks", "-p", vm.pid, "--symbols", tmp_path).wait().stderr
+    assert [reason for reason in reasons if not re.search(reason, messages)] == []

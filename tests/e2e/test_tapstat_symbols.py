@@ -53,7 +53,8 @@ def test_counts_of_a_brief_command_are_those_of_the_unstripped_module(app, full)
 
 def test_a_selection_goes_by_the_names_that_only_the_tracer_has(app, full):
     calls = launch("calls", "--filter", "h*,~handle", "--symbols", full, module=app)
-    assert [(row["function"], row["calls"]) for row in o.reports(calls)[0]["rows"]] == [("hot_loop", 2)]
+    rows = o.reports(calls)[0]["rows"]
+    assert [(row["function"], row["calls"]) for row in rows] == [("hot_loop", 2)]
     assert "warning" not in calls.stderr
 
     vm = live.Vm(h.tapvm_run(app))
@@ -86,7 +87,8 @@ def test_stacks_profiles_and_growth_have_names_and_lines(app, full, tmp_path):
 @pytest.mark.time_limit(400)
 def test_pprof_finds_the_build_id_in_the_mapping(app, tmp_path):
     path = tmp_path / "out.pprof"
-    h.run([h.TAPSTAT, "profile", "--format", "pprof", "-o", path, "--", *h.tapvm_run(app)], input="L")
+    h.run([h.TAPSTAT, "profile", "--format", "pprof", "-o", path, "--", *h.tapvm_run(app)],
+          input="L")
     raw = go_tool_pprof("-raw", path)
     assert f"app.wasm {s.BUILD_ID}" in raw.partition("Mappings")[2]
 
@@ -106,7 +108,8 @@ def test_each_file_applies_to_the_processes_that_it_matches(app, full, tmp_path)
     assert calls == {"hot_loop": 2, "other_loop": 1}
 
     refusal = "does not match other.wasm: its code differs"
-    assert refusal in h.run([h.TAPSTAT, "hist", "-p", vms[2].pid, "--symbols", full], status=1).stderr
+    attached = h.run([h.TAPSTAT, "hist", "-p", vms[2].pid, "--symbols", full], status=1)
+    assert refusal in attached.stderr and not attached.stdout
     assert refusal in launch("hist", "--symbols", full, module=other, status=1).stderr
 
 

@@ -292,10 +292,11 @@ static void reach(struct owner *owner)
         owner->has_no_door = true;
         if (needs_every_module(owner->copies))
             complain(owner->copies,
-                     error_prefix(error,
-                                  "the VM of process %d is too old for tapstat to read "
-                                  "its modules, or is serving too many tracers",
-                                  owner->pid));
+                     error_prefix(
+                         error,
+                         "tapstat cannot read the modules of process %d, so it has no symbols "
+                         "beyond the VM's own; a VM of the first release needs an upgrade for that",
+                         owner->pid));
         else
             tapvm_error_free(error);
     } else if (error) {
@@ -412,7 +413,8 @@ static struct known_module *find_module(struct module_copies *copies, pid_t pid,
 static struct known_module *find_copied(struct module_copies *copies, pid_t pid, uint64_t id)
 {
     struct known_module *module = find_module(copies, pid, id);
-    if (!module && copies && id && needs_every_module(copies))
+    const struct owner *owner = find_owner(copies, pid);
+    if (!module && copies && id && needs_every_module(copies) && !(owner && owner->has_no_door))
         complain(copies, usage_error("a module of process %d was out of tapstat's "
                                      "reach, so its symbols were not read",
                                      pid));

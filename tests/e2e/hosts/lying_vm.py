@@ -118,7 +118,22 @@ def nested(request):
             "threads": [thread(shuffled_frames(1000))]}
 
 
-REPLIES = {"endless": endless, "wide": wide, "nonsense": nonsense, "bulky": bulky,
+def misplaced(request):
+    """Modules that are not where it says, or that are none."""
+    places = [(1, 100), (BASE, 100), (BASE, 2**40), (None, 100)]
+    return {"threads": [], "modules": [
+        {"name": f"m{number}", "first_id": number << 32, "address": address, "bytes": size,
+         "build_id": "\x1b", "links": [7, "\x1b"]}
+        for number, (address, size) in enumerate(places, 1)]}
+
+
+def dated(request):
+    """As the first release."""
+    return {"error": "no such request"} if request["request"] == "hold_loads" else {"threads": []}
+
+
+REPLIES = {"misplaced": misplaced, "dated": dated,
+           "endless": endless, "wide": wide, "nonsense": nonsense, "bulky": bulky,
            "tangled": tangled, "branching": branching, "nested": nested}
 
 

@@ -165,7 +165,8 @@ tapvm_error *symbol_paths_judge(struct symbol_paths *paths, bool may_match_later
         tapvm_error *verdict =
             path->refusal ? error_prefix(path->refusal, "--symbols")
                           : tapvm_error_new(TAPVM_ERROR_INVALID,
-                                            "--symbols: there was no module for %s", path->text);
+                                            "--symbols: %s was not used, since no module was read",
+                                            path->text);
         path->refusal = NULL;
         if (is_error)
             return verdict;
