@@ -52,6 +52,13 @@ static struct capture_register scalar(enum capture_scalar type, uint64_t bits)
     return made;
 }
 
+static struct capture_register signless_i32(uint64_t bits)
+{
+    struct capture_register made = scalar(CAPTURE_I32, bits);
+    made.value.kind = TAPVM_USDT_I32;
+    return made;
+}
+
 static bool is_in_memory(const struct guest_view *guest, uint64_t address, uint64_t bytes)
 {
     return guest->memory && address <= guest->memory_bytes &&
@@ -73,12 +80,9 @@ static struct capture_register wasm_value(const struct capture_source *source, u
     if (index >= source->value_count)
         return NOTHING;
     const tapvm_value *value = &source->values[index];
-    struct capture_register made;
     switch (value->type) {
     case TAPVM_I32:
-        made = scalar(CAPTURE_I32, (uint32_t)value->i32);
-        made.value.kind = TAPVM_USDT_I32;
-        return made;
+        return signless_i32((uint32_t)value->i32);
     case TAPVM_I64:
         return scalar(CAPTURE_I64, (uint64_t)value->i64);
     case TAPVM_F32:
@@ -90,22 +94,35 @@ static struct capture_register wasm_value(const struct capture_source *source, u
     }
 }
 
-static struct capture_register frame_word(const struct guest_view *guest, uint64_t offset)
+/* Past its `bytes` a word is padding, which holds whatever was there before. */
+static struct capture_register frame_word(const struct guest_view *guest, uint64_t offset,
+                                          unsigned bytes)
 {
-    if (offset >= guest->frame_bytes)
-        return NOTHING;
     struct capture_register word = load(guest, CAPTURE_I64, guest->frame_address + offset);
-    unsigned bytes = guest->word_bytes(guest->frame_layout, (uint32_t)(offset / WORD_BYTES));
-    if (!is_integer(&word) || !bytes)
+    if (offset >= guest->frame_bytes || !bytes || !is_integer(&word))
         return NOTHING;
-    if (bytes >= WORD_BYTES)
-        return word;
-    /* The rest of the word is padding, which holds whatever was there before. */
-    word = scalar(bytes == 4 ? CAPTURE_I32 : CAPTURE_U64,
-                  field_of(word.value.bits, 0, bytes * 8, false));
-    if (bytes == 4)
-        word.value.kind = TAPVM_USDT_I32;
-    return word;
+    if (bytes == sizeof(uint32_t))
+        return signless_i32(word.value.bits);
+    return bytes >= WORD_BYTES
+               ? word
+               : scalar(CAPTURE_U64, field_of(word.value.bits, 0, bytes * 8, false));
+}
+
+static struct capture_register frame_argument(const struct guest_view *guest, uint64_t index)
+{
+    unsigned used = index < guest->described_words ? guest->used_bytes[index] : 0;
+    return index * WORD_BYTES < guest->results_offset
+               ? frame_word(guest, index * WORD_BYTES, used ? used : WORD_BYTES)
+               : NOTHING;
+}
+
+static struct capture_register frame_result(const struct guest_view *guest, uint64_t index)
+{
+    uint64_t offset = guest->results_offset + index * WORD_BYTES;
+    if (index == 0 && guest->is_result_float)
+        return load(guest, guest->result_bytes == WORD_BYTES ? CAPTURE_F64 : CAPTURE_F32,
+                    guest->frame_address + offset);
+    return frame_word(guest, offset, index == 0 ? guest->result_bytes : WORD_BYTES);
 }
 
 static struct capture_register copy_bytes(struct capture *capture, const struct guest_view *guest,
@@ -148,12 +165,9 @@ static struct capture_register run_leaf(const struct capture_step *step,
     case CAPTURE_constant:
         return number(TAPVM_USDT_SIGNED, n);
     case CAPTURE_argument:
-        if (!guest->has_frame)
-            return wasm_value(source, n);
-        return n * WORD_BYTES < guest->results_offset ? frame_word(guest, n * WORD_BYTES) : NOTHING;
+        return guest->has_frame ? frame_argument(guest, n) : wasm_value(source, n);
     case CAPTURE_result:
-        return guest->has_frame ? frame_word(guest, guest->results_offset + n * WORD_BYTES)
-                                : wasm_value(source, n);
+        return guest->has_frame ? frame_result(guest, n) : wasm_value(source, n);
     case CAPTURE_frame:
         return guest->has_frame ? number(TAPVM_USDT_UNSIGNED, guest->frame_address) : NOTHING;
     default:

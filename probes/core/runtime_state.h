@@ -59,9 +59,12 @@ struct guest_view {
     bool has_frame;
     uint64_t frame_address;
     uint32_t frame_bytes, results_offset;
-    const void *frame_layout;
-    /* How many of a word's bytes are no padding. 0 if that is unknown. */
-    unsigned (*word_bytes)(const void *frame_layout, uint32_t word);
+    /* Of each of the first words, how many bytes are no padding; 0 stands for all. */
+    const uint8_t *used_bytes;
+    uint32_t described_words;
+    /* At the return, of the first result's first word. 0 if that is unknown. */
+    uint8_t result_bytes;
+    bool is_result_float;
 };
 
 typedef void stack_visitor(void *data, const struct stack_report *report);

@@ -11,7 +11,7 @@ from signal import SIGINT, SIGKILL
 from attaching import esbuild, failed_requests, first_batch, ruby, service, worst_window
 from by_line import first_report_memory, first_report_time
 from cold import ESBUILD_MINIFY, ESBUILD_VERSION, TINY, peak_memory, wall_time
-from events import event_cost
+from events import event_cost, shown_call_cost
 from growth import (larger_module, megabytes, more_functions, more_threads, seconds,
                     short_and_long_run, tenfold, with_and_without_ahead)
 from pairs import Effort, Figure
@@ -116,6 +116,8 @@ SECTIONS = {
             roughly(warmed_up(tapvm(tracer=("hist", "--each")), tapvm(), guests=SHORT_GUESTS),
                     rounds=3)),
         Row("event", None, "… the time of one such hit", event_cost),
+        Row("calls-show", 1.5, "a call shown with one string over a call that is only timed",
+            shown_call_cost),
     ],
     "From a cold start": [
         Row("tiny", 1.5, "start to exit of a tiny module over wasm3",

@@ -1,15 +1,20 @@
 """What one hit of a USDT probe costs the guest."""
 
 import json
+import subprocess
 import tempfile
+import time
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 from live import Process, run_round
-from pairs import Effort, Figure
+from pairs import Effort, Figure, compare, take_turns
 from setups import TAPSTAT, Failure, guest, need_root, tapvm
 
 UNITS = 2
+LOOKUPS = 20000  # in a round of that guest
+LOOKUP_ROUNDS = 5
 
 
 def microseconds_per_hit() -> float:
@@ -30,3 +35,34 @@ def microseconds_per_hit() -> float:
 def event_cost(effort: Effort) -> Figure:
     need_root()
     return Figure(median(microseconds_per_hit() for _ in range(effort.long_runs)), " µs")
+
+
+def microseconds_per_call(*options: str) -> float:
+    """Of the fastest round. The tracer catches up between rounds, and must lose no call."""
+    with (subprocess.Popen(tapvm().command(guest("lookups")), stdin=subprocess.PIPE,
+                           stdout=subprocess.PIPE, bufsize=0) as vm,
+          tempfile.NamedTemporaryFile() as output):
+        def round_seconds() -> float:
+            assert vm.stdin and vm.stdout
+            time.sleep(0.2)
+            start = time.perf_counter()
+            vm.stdin.write(b".")
+            vm.stdout.read(1)
+            return time.perf_counter() - start
+        round_seconds()
+        with Process([TAPSTAT, "calls", "--filter", "=lookup", *options, "--buffer", "16M",
+                      "--format", "json", "-o", output.name, "-p", str(vm.pid)]) as tapstat:
+            tapstat.wait_for_error("tapstat: attached")
+            seconds = min(round_seconds() for _ in range(LOOKUP_ROUNDS))
+            tapstat.stop()
+        end = json.loads(Path(output.name).read_text().splitlines()[-1])
+    if end.get("events", end.get("total")) != LOOKUPS * LOOKUP_ROUNDS:
+        raise Failure("tapstat calls missed calls")
+    return 1e6 * seconds / LOOKUPS
+
+
+def shown_call_cost(effort: Effort) -> Figure:
+    need_root()
+    shown = partial(microseconds_per_call, "--show", "str(arg0)")
+    return compare(take_turns([shown, microseconds_per_call, microseconds_per_call],
+                              effort.long_runs), "µs")

@@ -18,6 +18,9 @@ $(BUILD)/tests/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o $(FUZZ_SUPPORT) $(INTERNAL_LI
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -fsanitize=fuzzer $(filter %.o,$^) $(INTERNAL_LIBRARY) \
 		$(LIBRARY_LIBS) -o $@
 
+$(BUILD)/tests/fuzz/fuzz_expression: \
+	$(call objects_of,$(addprefix bpf/tapstat/values/,expression.c value_plan.c value_test.c value_output.c))
+
 # It has its own copy of the section's reader, which passes any checksum.
 $(BUILD)/tests/fuzz/fuzz_precompiled: $(BUILD)/obj/tests/fuzz/unchecked_section.o
 $(BUILD)/obj/tests/fuzz/unchecked_section.o: vm/precompiled/code_section.c $(BUILD)/flags

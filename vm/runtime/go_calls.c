@@ -48,7 +48,8 @@ struct go_calls {
     struct set goroutines;
     uint32_t open_count;
     struct known_prologue {
-        bool is_read;
+        bool is_read, is_result_read;
+        struct go_store result;
         struct go_prologue prologue;
     } prologues[]; /* by function */
 };
@@ -255,9 +256,35 @@ static const struct go_prologue *prologue_of(struct go_calls *calls,
 {
     struct known_prologue *known = &calls->prologues[function->index];
     if (!known->is_read)
-        *known = (struct known_prologue){true,
-                                         go_prologue_read(function->module->wasm, function->index)};
+        *known = (struct known_prologue){
+            .is_read = true, .prologue = go_prologue_read(function->module->wasm, function->index)};
     return &known->prologue;
+}
+
+static struct go_store read_result(const struct go_program *program,
+                                   const struct function *function)
+{
+    const struct go_function *go = go_function(program, function->index);
+    if (!go || go->results_offset >= go->argument_bytes)
+        return (struct go_store){0};
+    struct go_store store =
+        go_store_to_frame(function->module->wasm, function->index,
+                          (uint64_t)go->frame_bytes + GO_WORD_BYTES + go->results_offset);
+    /* A large result is copied whole. A wrapper may leave any result to the function it jumps to.
+     */
+    if (!store.bytes && go->role != GO_WRAPPER &&
+        go->argument_bytes - go->results_offset > GO_WORD_BYTES)
+        store.bytes = GO_WORD_BYTES;
+    return store;
+}
+
+struct go_store go_calls_result(const tapvm_instance *instance, const struct function *function)
+{
+    struct known_prologue *known = &instance->go_calls->prologues[function->index];
+    if (!known->is_result_read)
+        known->result = read_result(instance->go_calls->program, function);
+    known->is_result_read = true;
+    return known->result;
 }
 
 /* NULL for any other module, and without memory. */

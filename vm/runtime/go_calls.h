@@ -6,6 +6,7 @@
 #ifndef VM_RUNTIME_GO_CALLS_H
 #define VM_RUNTIME_GO_CALLS_H
 
+#include "vm/flow/go_result.h"
 #include "vm/runtime/open_site.h"
 #include "vm/state/instance.h"
 
@@ -32,6 +33,9 @@ static inline bool go_resumes_at(const struct function *function,
 
 /* At the entry of a wasm frame. False, with nothing fired, if that is a call like any other. */
 bool go_calls_enter(const struct site_visit *visit, tapvm_error **kill);
+
+/* How a function that has been entered writes its first result. */
+struct go_store go_calls_result(const tapvm_instance *instance, const struct function *function);
 
 /* Ends the calls that have left the running goroutine's stack. */
 tapvm_error *go_calls_settle(const struct site_visit *visit);

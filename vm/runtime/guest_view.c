@@ -1,16 +1,10 @@
 #include "vm/runtime/guest_view.h"
 
 #include "vm/runtime/call_stack.h"
+#include "vm/runtime/go_calls.h"
 #include "vm/runtime/open_site.h"
 #include "vm/state/instance.h"
 #include "vm/symbols/go/go_runtime.h"
-
-static unsigned go_word_bytes(const void *layout, uint32_t word)
-{
-    const struct go_function *function = layout;
-    unsigned used = word < GO_MAX_DESCRIBED_WORDS ? function->used_bytes[word] : 0;
-    return used ? used : GO_WORD_BYTES;
-}
 
 /* On entry SP points to the return address, which the return pops. The arguments lie above it. */
 static void view_go_frame(const tapvm_instance *instance, const struct function *function,
@@ -26,8 +20,13 @@ static void view_go_frame(const tapvm_instance *instance, const struct function 
         (uint64_t)instance_global(instance, GO_SP_GLOBAL)->i32 + (has_returned ? 0 : GO_WORD_BYTES);
     view->frame_bytes = go->argument_bytes;
     view->results_offset = go->results_offset;
-    view->frame_layout = go;
-    view->word_bytes = go_word_bytes;
+    view->used_bytes = go->used_bytes;
+    view->described_words = COUNT_OF(go->used_bytes);
+    if (!has_returned)
+        return;
+    struct go_store result = go_calls_result(instance, function);
+    view->result_bytes = result.bytes;
+    view->is_result_float = result.is_float;
 }
 
 void view_guest(const tapvm_frame *event, bool has_returned, struct guest_view *view)

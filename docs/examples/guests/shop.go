@@ -1,4 +1,4 @@
-// A shop's HTTP service for the tutorial. It has two faults: one is slow, and one is a deadlock.
+// A shop's HTTP service for the tutorial. It has two slow paths and a deadlock.
 package main
 
 import (
@@ -61,6 +61,17 @@ func (s *Shop) Move(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintln(w, from.stock, to.stock)
 }
 
+// Orders counts a tenant's open orders, and looks each of them up by itself.
+//
+//go:noinline
+func (s *Shop) Orders(tenant string) (found int) {
+	for range map[string]int{"acme": 1, "globex": 30, "initech": 2}[tenant] {
+		time.Sleep(time.Millisecond) // stands for a query
+		found++
+	}
+	return found
+}
+
 func main() {
 	// `tapvm run --listen` opens the socket. If it blocked, so would every goroutine.
 	const socket = 3
@@ -74,5 +85,8 @@ func main() {
 	shop := &Shop{depots: map[string]*Depot{"north": {stock: 100}, "south": {stock: 100}}}
 	http.HandleFunc("/quote/{item}", shop.Quote)
 	http.HandleFunc("/move/{from}/{to}", shop.Move)
+	http.HandleFunc("/orders/{tenant}", func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintln(w, shop.Orders(r.PathValue("tenant")))
+	})
 	log.Fatal(http.Serve(listener, nil))
 }
