@@ -46,6 +46,10 @@ struct stack_report {
 struct instance_report {
     const tapvm_unit *unit; /* only to compare: it may be unloaded at any moment */
     uint64_t memory_bytes, limit_bytes;
+    uint64_t first_id; /* of the unit's functions, or 0 */
+    /* Its own or an imported memory. NULL until the data segments have been copied in. */
+    const uint8_t *memory;
+    uint64_t visible_bytes; /* of that memory */
 };
 
 /* The guest as an event's callback may read it. */

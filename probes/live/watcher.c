@@ -153,6 +153,11 @@ void live_linger(void)
     wait_for_tracers(WAIT_BEFORE_UNLOAD);
 }
 
+void live_hold_memories(void)
+{
+    wait_for_tracers(WAIT_FOR_MEMORIES);
+}
+
 void live_hold_load(bool has_unread_links)
 {
     wait_for_tracers(has_unread_links ? WAIT_AFTER_LINKED_LOAD : WAIT_AFTER_LOAD);

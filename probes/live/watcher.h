@@ -26,6 +26,8 @@ void live_fire_last_sizes(void);
 void live_linger(void);
 /* Likewise once a unit has loaded, for the tracers that read it themselves. */
 void live_hold_load(bool has_unread_links);
+/* Likewise for those that watch addresses. */
+void live_hold_memories(void);
 
 /* tapvm_perf_map_enable */
 tapvm_error *live_enable_perf_map(void);

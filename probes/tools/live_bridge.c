@@ -55,6 +55,12 @@ void instrumenter_after_load(bool has_unread_links)
         live_hold_load(has_unread_links);
 }
 
+void instrumenter_memories_changed(void)
+{
+    if (TAPVM_PROBES)
+        live_hold_memories();
+}
+
 void instrumenter_before_unload(void)
 {
     if (TAPVM_PROBES)

@@ -21,6 +21,9 @@ void instrumenter_after_load(bool has_unread_links);
 /* While a unit's code is still whole, with no lock held: lets profilers name their samples. */
 void instrumenter_before_unload(void);
 
+/* With no lock held, before a new memory is used and before an old one is unmapped. */
+void instrumenter_memories_changed(void);
+
 /* For machine code that no compilation announces: adds it to the perf map, if that is on. */
 void name_loaded_code(tapvm_function *function, const void *address, uint32_t bytes);
 

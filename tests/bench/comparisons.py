@@ -16,7 +16,7 @@ from growth import (larger_module, megabytes, more_functions, more_threads, seco
                     short_and_long_run, tenfold, with_and_without_ahead)
 from pairs import Effort, Figure
 from precompiled import PRECOMPILED, esbuild_compile_time, esbuild_file_size, esbuild_first_batch
-from profiling import esbuild_profile_cost, profile_cost, split_error, unknown_frames
+from profiling import esbuild_profile_cost, profile_cost, split_error, unknown_frames, watch_cost
 from rewriting import with_counters
 from serving import FLEET_SIZE, exporter_memory, service_throughput, slowest_scrape
 from setups import NODE, SIMD_GUEST, TAPSTAT, WASM3, host, tapvm, tapvm_without_probes, wasmer
@@ -98,6 +98,9 @@ SECTIONS = {
             seconds(with_and_without_ahead)),
         Row("ahead-memory", None, "resident memory over that with --no-counting-ahead",
             megabytes(with_and_without_ahead)),
+    ],
+    "tapstat watch": [
+        Row("watch", 1.01, "with a watched address that is never written over detached", watch_cost),
     ],
     "tapstat profile": [
         Row("profile", 1.02, "with tapstat profile at 99 Hz over detached", profile_cost),

@@ -1,4 +1,4 @@
-"""What tapstat profile costs, and how true its picture is."""
+"""What tapstat profile and watch cost, and how true a profile is."""
 
 import json
 import re
@@ -24,7 +24,7 @@ SPLIT = {"sixty": 60, "thirty": 30, "ten": 10}
 SPLIT_HZ = 999
 
 
-def cost_for(name: str, effort: Effort) -> Figure:
+def cost_for(name: str, effort: Effort, command: list[str]) -> Figure:
     """The clock interrupts every process, so the baseline has to run with no profiler at all."""
     with Process(tapvm().command(guest(name))) as vm:
         warm_up([vm], effort)
@@ -35,7 +35,7 @@ def cost_for(name: str, effort: Effort) -> Figure:
             return run_round(vm, units).milliseconds
 
         def profiled() -> float:
-            with attached(vm, ["profile", "--hz", "99"]):
+            with attached(vm, command):
                 return alone()
         return compare(take_turns([profiled, alone, alone], effort.rounds // 2), "ms")
 
@@ -63,8 +63,17 @@ def esbuild_profile_cost(effort: Effort) -> Figure:
 
 
 def profile_cost(effort: Effort) -> Figure:
+    return mean_cost(effort, ["profile", "--hz", "99"])
+
+
+def watch_cost(effort: Effort) -> Figure:
+    """All four breakpoints, below the guests' data, where nothing writes."""
+    return mean_cost(effort, ["watch", "--address", "0x100+32"])
+
+
+def mean_cost(effort: Effort, command: list[str]) -> Figure:
     need_root()
-    figures = {name: cost_for(name, effort) for name in effort.guests}
+    figures = {name: cost_for(name, effort, command) for name in effort.guests}
     return Figure(geometric_mean(figure.value for figure in figures.values()), "x",
                   geometric_mean(figure.noise or 1 for figure in figures.values()),
                   tuple(f"{name:<10} {figure.value:.3f}x  (itself {figure.noise:.3f}x)"

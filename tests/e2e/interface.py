@@ -101,8 +101,11 @@ def metrics(_):
 
 # It has source lines, grows its memory and fails a host call. With an argument it then blocks.
 GUEST = """#include <unistd.h>
+#include <wasi/api.h>
+size_t sizes[2];
 static inline __attribute__((always_inline)) void work(int argc, char **argv) {
     __builtin_wasm_memory_grow(0, 1);
+    (void)__wasi_args_sizes_get(&sizes[0], &sizes[1]);
     close(99);
     if (argc > 1 && write(1, "up\\n", 3))
         read(0, argv[1], 1);
@@ -114,6 +117,7 @@ RUN_REPORTS = [f"--histogram={GROUPS}", "--trace", "--trace-compilation=details"
 OF_A_RUN = [f"hist --by {GROUPS},process", "trace", "calls --by process,thread", "calls --min 0",
             "calls --show arg0 --key arg0 --stack", "calls --key arg0 --stack",
             "hostcalls --by process,thread,caller", "hostcalls --min 0", "jit --details",
+            "watch --address sizes",
             "annotate --instructions", "jit --summary", "memory", "top"]
 OF_GO = ["hist --by function", "annotate --top 1", "trace", "calls", "calls --min 0", "jit", "top"]
 OF_A_PROCESS = ["stacks", "profile --wall --by process,thread,line -d 500ms", "perf-map", "doctor"]

@@ -22,6 +22,7 @@ GUEST = """(module
   (func $work (export "work") (param $n i32)
     (drop (call $close (memory.grow (i32.const 1))))
     (drop (call $close (i32.const 99)))
+    (i32.store (i32.const 8) (local.get $n))
     (loop $again
       (br_if $again (local.tee $n (i32.sub (local.get $n) (i32.const 1)))))))"""
 
@@ -32,7 +33,7 @@ LINES = [f"hist --by {GROUPS}", f"hist --each --by {GROUPS}",
          "calls --by thread", "calls --filter work --min 0",
          "hostcalls --by caller,thread", "hostcalls --min 0",
          "jit", "jit --details --summary", "memory", "top",
-         "profile --hz 499", "profile --hz 499 --wall"]
+         "watch --address 8+4", "profile --hz 499", "profile --hz 499 --wall"]
 
 PROGRAM = re.compile(r"^(?:PROBE\(|SEC\(.*\)\sint )(\w+)", re.M)
 

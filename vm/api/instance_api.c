@@ -8,6 +8,7 @@
 
 #include "probes/base/error.h"
 #include "probes/core/runtime_hooks.h"
+#include "probes/tools/live_bridge.h"
 #include "vm/api/linker.h"
 #include "vm/code/compiled.h"
 #include "vm/native/native_abi.h"
@@ -176,6 +177,10 @@ tapvm_error *tapvm_instantiate(tapvm_store *store, tapvm_module *module, tapvm_i
     store_arm(store);
     go_guest_adopt(instance);
     error = apply_segments(instance);
+    if (instance->memory) {
+        instance->has_filled_memory = true;
+        instrumenter_memories_changed();
+    }
     if (error)
         fire_trap(store->engine->instrumenter, error, NULL, 0);
     else if (module->wasm->has_start)

@@ -49,6 +49,8 @@ void tapvm_store_free(tapvm_store *store)
     engine_lock(store->engine);
     LIST_REMOVE(store, link);
     engine_unlock(store->engine);
+    if (store->instances)
+        instrumenter_memories_changed();
 
     for (tapvm_instance *instance = store->instances, *next; instance; instance = next) {
         next = instance->next;

@@ -164,6 +164,12 @@ void inspect_visit_instances(void *engine, instance_visitor *visit, void *data)
             struct instance_report report = {.unit = at->module->unit,
                                              .memory_bytes = memory_bytes(&at->own_memory),
                                              .limit_bytes = at->own_memory.limit_bytes};
+            if (at->has_filled_memory) {
+                report.first_id =
+                    at->module->wasm->function_count ? at->module->functions[0].id : 0;
+                report.memory = at->memory_base;
+                report.visible_bytes = memory_bytes(at->memory);
+            }
             visit(data, &report);
         }
     }

@@ -54,8 +54,9 @@ struct tapvm_instance {
     LIST_ENTRY(tapvm_instance) module_link; /* guarded by the engine's lock */
     tapvm_instance *next;                   /* in its store */
     tapvm_counters *tally;
-    struct go_calls *go_calls; /* NULL until a Go call is observed */
-    bool is_not_go;            /* found at its first observed call */
+    struct go_calls *go_calls;      /* NULL until a Go call is observed */
+    bool is_not_go;                 /* found at its first observed call */
+    _Atomic bool has_filled_memory; /* with its data segments; the watcher reads it */
     struct memory own_memory;
     bool *is_element_dropped, *is_data_dropped;
 

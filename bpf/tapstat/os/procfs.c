@@ -115,20 +115,41 @@ bool pids_read(const char *path, pid_array *pids)
     return !failure;
 }
 
-tapvm_error *proc_list(pid_array *pids)
+/* Appends the numbers that name a directory's entries, but for one. Closes it. */
+static tapvm_error *list_numbers(DIR *directory, pid_t except, pid_array *pids)
 {
-    DIR *directory = opendir("/proc");
-    if (!directory)
-        return error_from_errno("cannot read /proc");
-    pid_t self = getpid();
     bool has_memory = true;
     for (struct dirent *entry; has_memory && (entry = readdir(directory));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid > 0 && pid != self)
+        if (pid > 0 && pid != except)
             has_memory = ARRAY_PUSH(pids, pid);
     }
     closedir(directory);
     return has_memory ? NULL : error_out_of_memory();
+}
+
+tapvm_error *proc_list(pid_array *pids)
+{
+    DIR *directory = opendir("/proc");
+    return directory ? list_numbers(directory, getpid(), pids)
+                     : error_from_errno("cannot read /proc");
+}
+
+static int compare_pids(const void *first, const void *second)
+{
+    return ASCENDING(*(const pid_t *)first, *(const pid_t *)second);
+}
+
+tapvm_error *proc_list_threads(pid_t pid, pid_array *threads)
+{
+    char path[sizeof "/proc/-2147483648/task"];
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    DIR *directory = opendir(path);
+    if (!directory)
+        return error_from_errno("cannot read %s", path);
+    tapvm_error *error = list_numbers(directory, 0, threads);
+    ARRAY_SORT(threads, compare_pids);
+    return error;
 }
 
 static tapvm_error *list_children(pid_t pid, pid_array *pids)

@@ -35,6 +35,9 @@ bool pids_read(const char *path, pid_array *pids);
 /* Appends every process but tapstat itself, in rising order. */
 tapvm_error *proc_list(pid_array *pids);
 
+/* Fills an empty array, in rising order. */
+tapvm_error *proc_list_threads(pid_t pid, pid_array *threads);
+
 /* Appends the children of a process's main thread, and theirs in turn. */
 tapvm_error *proc_list_descendants(pid_t pid, pid_array *pids);
 

@@ -109,15 +109,19 @@ static tapvm_error *choose(struct session *session, struct process *process,
                            const struct copied_module *module)
 {
     const struct settings *settings = session->settings;
-    if (!settings->filter || !filter_matches(settings->module_filter, module->name))
-        return NULL;
     struct held_selection *selection = &session->selection;
+    if (!filter_matches(settings->module_filter, module->name))
+        return NULL;
+    const struct selection_refiner *refiner = &selection->refiner;
+    tapvm_error *error =
+        refiner->add_module ? refiner->add_module(refiner->context, process, module) : NULL;
+    if (error || !settings->filter || !module->has_symbols_aside)
+        return error;
     if (!selection->has_matched && !selection->has_matched_better) {
         tapvm_error_free(selection->better_warning);
         selection->better_warning = filter_check(settings->filter, module->wasm);
         selection->has_matched_better = !selection->better_warning;
     }
-    tapvm_error *error = NULL;
     for (uint32_t first = 0; !error && first < module->wasm->function_count;
          first += CONTROL_CHOICES_PER_REQUEST) {
         json_t *arguments = json_pack("{si sI so}", "bit", __builtin_ctzll(process->selection_mask),
@@ -134,10 +138,16 @@ void held_selection_choose(struct session *session, struct process *process,
 {
     tapvm_error *error = process->selection_mask ? choose(session, process, module) : NULL;
     if (error && !process_is_gone(process))
-        warn_of(error_prefix(error, "the filter cannot use the symbols of %s in process %d",
+        warn_of(error_prefix(error, "the selection cannot use the symbols of %s in process %d",
                              module->name, process->pid));
     else
         tapvm_error_free(error);
+}
+
+tapvm_error *held_selection_judge(struct session *session, bool is_complete)
+{
+    const struct selection_refiner *refiner = &session->selection.refiner;
+    return refiner->judge ? refiner->judge(refiner->context, is_complete) : NULL;
 }
 
 static tapvm_error *hold(struct session *session, struct process *process)
@@ -151,7 +161,7 @@ static tapvm_error *hold(struct session *session, struct process *process)
     process->selection_mask = UINT64_C(1) << bit % CONTROL_MAX_SELECTIONS;
     struct copied_module module;
     for (size_t i = 0; module_copies_at(session->copies, i, &module); i++)
-        if (module.pid == process->pid && module.has_symbols_aside)
+        if (module.pid == process->pid && module.wasm)
             held_selection_choose(session, process, &module);
     return publish_mask(session, process->pid, process->selection_mask);
 }

@@ -19,9 +19,19 @@ enum selected {
     SELECT_CALLS = 1 << 1,
 };
 
+/* For a command that has more to tell a VM about each module that the selection covers. */
+struct selection_refiner {
+    tapvm_error *(*add_module)(void *context, struct process *process,
+                               const struct copied_module *module);
+    /* Warns of what has gone wrong so far. It may fail only if no more modules are expected. */
+    tapvm_error *(*judge)(void *context, bool is_complete);
+    void *context;
+};
+
 /* A zeroed one selects nothing. */
 struct held_selection {
     json_t *arguments; /* of the request */
+    struct selection_refiner refiner;
     uint64_t retry_ns;
     json_t *warnings;            /* from the first VM in which a filter matched nothing */
     tapvm_error *better_warning; /* likewise by symbols kept aside, and then the one to show */
@@ -47,7 +57,9 @@ void held_selection_forgo(struct bpf_object *object);
 tapvm_error *held_selection_acquire(struct session *session, struct process *process);
 /* Asks what matches, now that the process has loaded a module. */
 void held_selection_survey(struct session *session, struct process *process);
-/* Tells the VM which functions of a module the filter matches, by names that the VM lacks. */
+/* Asks the refiner, if there is one. */
+tapvm_error *held_selection_judge(struct session *session, bool is_complete);
+/* Tells the VM what the refiner adds, and what the filter matches by names that the VM lacks. */
 void held_selection_choose(struct session *session, struct process *process,
                            const struct copied_module *module);
 void held_selection_drop(struct session *session, const struct process *process);

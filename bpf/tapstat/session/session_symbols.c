@@ -7,9 +7,11 @@
 #include "probes/command/message.h"
 #include "vm/symbols/filter_check.h"
 
-static void note_symbols(void *session, struct process *process, const struct copied_module *module)
+static void note_copy(void *session, struct process *process, const struct copied_module *module)
 {
     held_selection_choose(session, process, module);
+    if (process->selection_mask)
+        tapvm_error_free(held_selection_judge(session, false));
 }
 
 /* One process is enough for a hint, and a scope may have thousands. */
@@ -33,7 +35,7 @@ tapvm_error *session_symbols_open(struct session *session)
     session->copies = module_copies_new((struct copies_options){.symbols = &settings->symbols,
                                                                 .is_launch = settings->launch,
                                                                 .scans = session->scope->scans,
-                                                                .on_symbols = note_symbols,
+                                                                .on_copy = note_copy,
                                                                 .context = session});
     if (session->command->filtered.name && !session->command->filtered.is_host_call) {
         session->filter.survey_inlined = survey_inlined;
@@ -77,5 +79,6 @@ tapvm_error *session_symbols_judge(struct session *session, bool is_over)
         return NULL;
     bool is_complete = is_over || (session->settings->pids.count > 0 &&
                                    module_copies_at(session->copies, 0, &any));
-    return symbol_paths_judge(&session->settings->symbols, !is_complete);
+    return symbol_paths_judge(&session->settings->symbols, !is_complete)
+               ?: held_selection_judge(session, is_complete);
 }

@@ -30,13 +30,17 @@ static tapvm_error *answer_knock(void *context)
 
 tapvm_error *linger_open(struct linger *linger, struct process *process, struct watch on_knock)
 {
-    *linger = (struct linger){
-        .process = process, .door_watch = {answer_knock, linger}, .on_knock = on_knock};
+    *linger = (struct linger){.waits_for_memories = linger->waits_for_memories,
+                              .process = process,
+                              .door_watch = {answer_knock, linger},
+                              .on_knock = on_knock};
     tapvm_error *error = control_connect(process->pid, &linger->door);
     if (error)
         return error;
     linger->is_open = true;
-    error = control_call(&linger->door, "linger", NULL, ANSWER_LIMIT_NS, NULL);
+    error = control_call(&linger->door, "linger",
+                         json_pack("{sb}", "memories", linger->waits_for_memories), ANSWER_LIMIT_NS,
+                         NULL);
     if (!error)
         error = loop_watch(process->loop, linger->door.socket, &linger->door_watch);
     if (error)

@@ -6,7 +6,8 @@
 
 /* It stays in place while it is open. A zeroed one is closed. */
 struct linger {
-    bool is_open; /* false too once the VM has closed it, as an exec does */
+    bool is_open;            /* false too once the VM has closed it, as an exec does */
+    bool waits_for_memories; /* set it before opening, for a knock when one comes or goes */
     struct process *process;
     struct control_client door;
     struct watch door_watch, on_knock;

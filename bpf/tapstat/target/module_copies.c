@@ -142,8 +142,7 @@ static void copy_module(struct owner *owner, struct known_module *module, const 
     module->copy = copy;
     copy->users++;
     struct copied_module copied = describe(module);
-    if (module->has_symbols_aside)
-        copies->options.on_symbols(copies->options.context, owner->process, &copied);
+    copies->options.on_copy(copies->options.context, owner->process, &copied);
 }
 
 static void note_module(struct owner *owner, const json_t *item)
@@ -443,6 +442,12 @@ const char *module_copies_better_name(struct module_copies *copies, pid_t pid, u
     return module && module->has_symbols_aside
                ? copy_function_name(module->copy, (uint32_t)function_id)
                : NULL;
+}
+
+const char *module_copies_name(struct module_copies *copies, pid_t pid, uint64_t function_id)
+{
+    const struct known_module *module = find_module(copies, pid, function_id);
+    return module ? describe(module).name : "";
 }
 
 const char *module_copies_build_id(struct module_copies *copies, pid_t pid, uint64_t function_id)

@@ -47,6 +47,9 @@ bool module_copies_at(struct module_copies *copies, size_t index, struct copied_
 const char *module_copies_better_name(struct module_copies *copies, pid_t pid,
                                       uint64_t function_id);
 
+/* After module_copies_want_all. Printable, or "". */
+const char *module_copies_name(struct module_copies *copies, pid_t pid, uint64_t function_id);
+
 /* Hexadecimal, or "". It needs no copy. */
 const char *module_copies_build_id(struct module_copies *copies, pid_t pid, uint64_t function_id);
 
@@ -60,8 +63,8 @@ struct copies_options {
     struct symbol_paths *symbols;
     bool is_launch; /* then a VM may be kept waiting for longer, and for any module with links */
     bool scans;     /* then a process is asked nothing unless there is a reason */
-    /* For a module with symbols aside. Where it has only just loaded, it has not run yet. */
-    void (*on_symbols)(void *context, struct process *process, const struct copied_module *module);
+    /* For each module that is copied. Where it has only just loaded, it has not run yet. */
+    void (*on_copy)(void *context, struct process *process, const struct copied_module *module);
     void *context;
 };
 

@@ -22,6 +22,7 @@ struct assignment {
 /* An open call may still need a program that has been replaced, so none is freed early. */
 struct captures {
     struct capture_program common;
+    bool is_assigned_only; /* a call that began before its function had a program is not shown */
     struct set programs;
     struct set assignments; /* under `assignments_lock` */
     atomic_bool has_assignments;
@@ -32,7 +33,10 @@ static pthread_rwlock_t assignments_lock = PTHREAD_RWLOCK_INITIALIZER;
 tapvm_error *captures_new(json_t *program, struct captures **captures)
 {
     *captures = calloc(1, sizeof **captures);
-    return *captures ? capture_program_parse(program, &(*captures)->common) : error_out_of_memory();
+    if (!*captures)
+        return error_out_of_memory();
+    (*captures)->is_assigned_only = json_is_true(json_object_get(program, "assigned_only"));
+    return capture_program_parse(program, &(*captures)->common);
 }
 
 void captures_free(struct captures *captures)
@@ -101,6 +105,8 @@ void captures_enter(const struct captures *captures, const tapvm_frame *frame)
     if (!hooks || !hooks->view_guest)
         return;
     const struct capture_program *program = program_for(captures, tapvm_frame_function(frame));
+    if (captures->is_assigned_only && program == &captures->common)
+        return;
     tapvm_value arguments[MOST_PARAMETERS];
     struct code_place places[TAPVM_USDT_MAX_PLACES];
     struct capture_source entry = {.values = arguments, .places = places};
@@ -124,6 +130,8 @@ void captures_return(const struct captures *captures, const tapvm_frame *frame, 
 {
     const struct runtime_hooks *hooks = hooks_of(frame);
     const void *note = hooks && hooks->view_guest ? hooks->find_call_note(frame, captures) : NULL;
+    if (!note && captures->is_assigned_only)
+        return;
     tapvm_value results[MOST_RESULTS];
     struct capture_source exit = {.values = results};
     struct capture capture;

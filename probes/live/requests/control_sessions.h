@@ -17,6 +17,7 @@ enum wait_occasion {
     WAIT_BEFORE_UNLOAD = 1 << 0,
     WAIT_AFTER_LOAD = 1 << 1,
     WAIT_AFTER_LINKED_LOAD = 1 << 2, /* of a unit whose symbols are in files that nobody has read */
+    WAIT_FOR_MEMORIES = 1 << 3,      /* when the reply to `memories` has changed */
 };
 
 /* From now on sessions_linger waits for this session's tracer, on those occasions too. */

@@ -171,6 +171,29 @@ static tapvm_error *answer_hold_loads(struct call *call)
     return NULL;
 }
 
+static void list_memory(void *data, const struct instance_report *instance)
+{
+    if (instance->memory && instance->first_id && page_wants_next(data))
+        page_add(data, json_pack("{sI sI sI}", "first_id", (json_int_t)instance->first_id,
+                                 "address", (json_int_t)(uintptr_t)instance->memory, "bytes",
+                                 (json_int_t)instance->visible_bytes));
+}
+
+static tapvm_error *answer_memories(struct call *call)
+{
+    struct page page;
+    tapvm_error *error = page_open(&page, call->request, "start");
+    if (error)
+        return error;
+    for (size_t i = 0; engines_at(i); i++) {
+        const struct runtime_hooks *hooks = instrumenter_hooks(engines_at(i));
+        if (hooks && hooks->visit_instances)
+            hooks->visit_instances(instrumenter_engine(engines_at(i)), list_memory, &page);
+    }
+    call->reply = page_close(&page, "memories");
+    return NULL;
+}
+
 static tapvm_error *answer_sync(struct call *call)
 {
     engines_sync();
@@ -202,6 +225,7 @@ static const struct {
     {"opcodes", answer_opcodes},           /* the instruction set */
     {"modules", answer_modules},           /* what is loaded */
     {"functions", answer_functions},       /* whole names, by id */
+    {"memories", answer_memories},         /* where each instance's is */
     {"sync", answer_sync},                 /* obey the semaphores now */
     {"flush", answer_flush},               /* that, and fire a batch */
     {"select", answer_select},             /* hold a selection until the session ends */

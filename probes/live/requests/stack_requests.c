@@ -245,7 +245,9 @@ tapvm_error *answer_symbols(struct call *call)
 
 tapvm_error *answer_linger(struct call *call)
 {
-    sessions_wait_for(call->session, WAIT_BEFORE_UNLOAD, CONTROL_LINGER_SECONDS);
+    bool has_memories = json_is_true(json_object_get(call->request, "memories"));
+    sessions_wait_for(call->session, WAIT_BEFORE_UNLOAD | (has_memories ? WAIT_FOR_MEMORIES : 0),
+                      CONTROL_LINGER_SECONDS);
     call->reply = json_object();
     return NULL;
 }

@@ -5,14 +5,18 @@
  *
  * So a parameter whose location is a wasm parameter at the entry is an anchor. The convention
  * places those between two anchors, if it accounts for exactly the wasm parameters between them,
- * and no two changes can have cancelled out. One without a location stays unreadable even then:
- * callers pass anything for a parameter that is not used.
+ * and no two changes can have cancelled out. One without a location must also be one that the code
+ * reads: callers pass anything for a parameter that is not used.
  */
 #include "vm/symbols/variables/debug_parameters.h"
 
 #include <dwarf.h>
+#include <sys/param.h>
 
+#include "vm/module/instruction.h"
 #include "vm/symbols/debug_scopes.h"
+
+#define MAX_SEARCHED_BYTES 65536 /* of a function's code, for the use of a parameter */
 
 struct placing {
     struct debug_info *info;
@@ -22,6 +26,27 @@ struct placing {
     struct parameters *found;
     bool has_hidden_result;
 };
+
+/* Whether the code reads those wasm parameters before it writes them. */
+static bool are_used(const struct placing *placing, uint32_t slot, uint32_t count)
+{
+    const struct wasm_module *module = placing->info->module;
+    const struct wasm_function *body = &module->functions[placing->function];
+    uint32_t end = MIN(body->end_offset, body->code_offset + MAX_SEARCHED_BYTES);
+    uint32_t unseen = (1U << count) - 1;
+    struct wasm_instruction at = {.next_offset = body->code_offset};
+    while (unseen && at.next_offset < end) {
+        wasm_decode(module, at.next_offset, &at);
+        bool is_write = at.opcode == OP_LOCAL_SET || at.opcode == OP_LOCAL_TEE;
+        if ((!is_write && at.opcode != OP_LOCAL_GET) || at.index - slot >= count)
+            continue;
+        uint32_t bit = 1U << (at.index - slot);
+        if (is_write && unseen & bit)
+            return false;
+        unseen &= ~bit;
+    }
+    return !unseen;
+}
 
 static bool fits(const struct passing *passing, const tapvm_type *types, uint32_t count)
 {
@@ -87,7 +112,7 @@ static void place_run(const struct placing *placing, uint32_t first, uint32_t en
         return;
     for (uint32_t i = first; i < end; i++) {
         struct parameter *parameter = &placing->found->items[i];
-        if (parameter->presence != ABSENT)
+        if (parameter->presence != ABSENT || are_used(placing, slot, parameter->passing.slot_count))
             place(parameter, SOURCE_PARAMETER, placing->signature->parameters, slot);
         slot += parameter->passing.slot_count;
     }
@@ -182,8 +207,8 @@ static bool list_parameters(struct placing *placing, enum convention convention)
 }
 
 /*
- * LLVM often loses the location of a structure that C passes by pointer, although callers always
- * copy it. Only link-time optimisation changes the signature of an external function.
+ * LLVM often loses the location of a structure that is passed by pointer. Only link-time
+ * optimisation changes the signature of an external function.
  */
 static void trust_copies(const struct placing *placing)
 {
@@ -193,10 +218,8 @@ static void trust_copies(const struct placing *placing)
         return;
     for (uint32_t i = 0, slot = 0; i < placing->found->count; i++) {
         struct parameter *parameter = &placing->found->items[i];
-        struct type type = type_describe(placing->info, parameter->value.type);
-        if (parameter->presence != PRESENT && parameter->passing.is_indirect &&
-            entry_number(placing->info, &type.entry, DW_AT_calling_convention, 0) !=
-                DW_CC_pass_by_reference)
+        if (parameter->presence == ABSENT && parameter->passing.is_indirect &&
+            are_used(placing, slot, 1))
             place(parameter, SOURCE_PARAMETER, placing->signature->parameters, slot);
         slot += parameter->passing.slot_count;
     }

@@ -3,8 +3,14 @@
 
 #include <stdio.h>
 
+#define MAX_MISSES 8 /* after which it no longer hopes for a shorter name */
+
 void name_list_add(struct name_list *list, const char *scope, const char *name)
 {
+    if (list->left_out > MAX_MISSES) {
+        list->left_out++;
+        return;
+    }
     size_t room = NAME_LIST_BYTES - list->size;
     size_t size = snprintf(list->text + list->size, room, "%s%s%s%s", list->size ? ", " : "",
                            scope ?: "", scope ? "::" : "", name);

@@ -82,7 +82,8 @@ static tapvm_error *read_scalar(const struct source_value *value, const struct t
     }
     number->low_bit += value->low_bit;
     number->bits = value->bits ?: 8 * type->bytes;
-    number->is_signed = type->is_signed;
+    /* The low half of a 128-bit integer has no sign. */
+    number->is_signed = type->is_signed && !value->is_low_half;
     return NULL;
 }
 
@@ -256,6 +257,7 @@ tapvm_error *part_member(struct source_value *value, const char *name)
         (is_high || strcmp(name, "low") == 0)) {
         move(value, is_high ? sizeof(uint64_t) : 0, value->type);
         value->bits = 64;
+        value->is_low_half = !is_high;
         return NULL;
     }
     if (type.kind == TYPE_UNKNOWN)

@@ -124,6 +124,32 @@ tapvm_error *source_find(const struct wasm_module *module, uint32_t function, co
                        name_list_text(&question.parameter_names), globals);
 }
 
+static bool answer_wasm_parameter(struct debug_info *info, struct question *question)
+{
+    uint32_t count = read_parameters(info, question) ? question->parameters->count : 0;
+    for (uint32_t i = 0; i < count; i++) {
+        const struct parameter *parameter = &question->parameters->items[i];
+        const struct source_value *value = &parameter->value;
+        if (parameter->presence == PRESENT && value->type.entry && value->piece_count == 1 &&
+            value->pieces[0].start == (uint64_t)question->index) {
+            *question->value = *value;
+            return true;
+        }
+    }
+    return false;
+}
+
+tapvm_error *source_wasm_parameter(const struct wasm_module *module, uint32_t function,
+                                   uint32_t index, struct source_value *value)
+{
+    struct question question = {answer_wasm_parameter, function, .index = index, .value = value};
+    tapvm_error *error = ask_about_function(module, &question);
+    if (error || question.is_answered)
+        return error;
+    return usage_error("DWARF gives arg%u no type; say what to read, as in u32(arg%u + 8)", index,
+                       index);
+}
+
 static bool answer_result(struct debug_info *info, struct question *question)
 {
     if (!read_parameters(info, question) || question->parameters->result.presence != PRESENT)
@@ -139,7 +165,7 @@ tapvm_error *source_result(const struct wasm_module *module, uint32_t function,
     tapvm_error *error = ask_about_function(module, &question);
     if (error || question.is_answered)
         return error;
-    return tapvm_error_new(TAPVM_ERROR_UNSUPPORTED, "DWARF describes no result that can be read");
+    return usage_error("DWARF gives ret no type; say what to read, as in u32(ret + 8)");
 }
 
 /* The parameters of a C++ pack all have one name. */

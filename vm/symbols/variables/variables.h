@@ -70,6 +70,7 @@ struct source_value {
         bool is_address; /* of the piece, and not its contents */
     } pieces[SOURCE_MAX_PIECES];
     uint32_t low_bit, bits; /* of a bit field; otherwise 0 */
+    bool is_low_half;
 };
 
 /*
@@ -79,6 +80,10 @@ struct source_value {
  */
 tapvm_error *source_find(const struct wasm_module *module, uint32_t function, const char *name,
                          struct source_value *value);
+
+/* The parameter of the source that is exactly the wasm parameter with that index. */
+tapvm_error *source_wasm_parameter(const struct wasm_module *module, uint32_t function,
+                                   uint32_t index, struct source_value *value);
 
 /* Fails if DWARF does not say, or the function has none. It may start from a parameter. */
 tapvm_error *source_result(const struct wasm_module *module, uint32_t function,

@@ -7,6 +7,7 @@
 #include "bpf/tapstat/session/command_options.h"
 #include "bpf/tapstat/session/losses.h"
 #include "bpf/tapstat/session/session.h"
+#include "bpf/tapstat/values/named_captures.h"
 #include "bpf/tapstat/values/value_output.h"
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
@@ -29,6 +30,7 @@ struct calls {
     uint32_t max_keys;
     bool streams, has_groups;
 
+    struct named_captures named;
     struct session *session;
     struct calls_bpf *bpf;
     struct sums spill; /* taken only when it has grown */
@@ -157,7 +159,9 @@ static tapvm_error *request_captures(struct session *session, struct calls *call
         error = value_plan_compile(plan, NULL, &program);
     if (!error)
         error = held_selection_request(session, calls->bpf->obj, SELECT_CALLS, NULL);
-    return error ? error : held_selection_capture(session, capture_program_json(&program));
+    if (!error)
+        error = held_selection_capture(session, capture_program_json(&program));
+    return error ? error : named_captures_open(&calls->named, session, plan);
 }
 
 static tapvm_error *choose_probe(struct session *session, struct calls *calls)
@@ -315,6 +319,7 @@ static void finish(void *state)
     struct calls *calls = state;
     sums_close(&calls->spill);
     rows_clear(&calls->rows);
+    named_captures_close(&calls->named);
     value_plan_free(&calls->style.values);
     calls_bpf__destroy(calls->bpf);
 }
