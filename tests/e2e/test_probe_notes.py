@@ -13,8 +13,10 @@ def table():
 
 
 def test_the_manual_lists_each_probe_with_the_kinds_of_its_arguments():
+    pointers = ("detail", "blocks")
+
     def kind(word):
-        return "TEXT" if word.startswith("*") else "DETAIL" if word == "detail" else "NUMBER"
+        return "TEXT" if word.startswith("*") else "DETAIL" if word in pointers else "NUMBER"
     page = (h.ROOT / "docs/probes.md").read_text()
     reference = page.partition("## Reference")[2].partition("\n## ")[0]
     rows = re.findall(r"^\| `(\w+)` \| (.*?) \|", reference, re.M)

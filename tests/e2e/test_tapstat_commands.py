@@ -160,6 +160,7 @@ def test_odd_and_long_names_are_whole_and_harmless_in_json_and_text(command, tmp
 # Each command that follows a process: its options, and what its output holds after two rounds.
 FOLLOWERS = {
     "hist": ([], r"^ *2 .* memory\.grow$"),
+    "annotate": (["--filter", "work"], r"^work in .*: 2 calls, "),
     "trace": (["--opcode", "memory.grow"], r"^2 events, 0 lost$"),
     "calls": (["--filter", "work"], r"^2 calls in "),
     "hostcalls": ([], r"fd_read  \(2 EBADF\)$"),

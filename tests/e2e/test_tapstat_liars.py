@@ -23,6 +23,7 @@ COMMANDS = [
     "ps", "doctor", "stacks", "perf-map", "select --filter f -- true",
     f"hist {REPEATED} --by function,tier,thread,source,module,language",
     f"hist {WINDOW} --each --by function",
+    f"hist {REPEATED} --by function,line", f"annotate {REPEATED}",
     f"trace {WINDOW} --limit 300", f"trace {WINDOW} --limit 300 --filter f",
     f"calls {REPEATED} --by thread", f"hostcalls {WINDOW} --by caller",
     f"hostcalls {WINDOW} --min 0", f"jit {REPEATED} --summary --details",

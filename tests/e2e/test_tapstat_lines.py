@@ -6,7 +6,7 @@ import pytest
 
 import harness as h
 from observing import (XORS, Threads, Worker, attach, counts, launch, private_tapvm, reports,
-                       work_function)
+                       work_function, worker_module)
 from sources import C, GO, RUST, lines_of
 
 root = pytest.mark.root
@@ -110,6 +110,20 @@ def test_a_function_with_more_blocks_than_one_hit_or_the_map_holds_keeps_its_tot
     cramped = launch("hist", "--by", "line", "--max-keys", 100, argv=h.tapvm_run(module))
     assert reports(cramped)[0]["total"] == hist(module)[0]["total"]
     assert reports(cramped)[0]["rows"][-1]["file"] == "(other)" and "--max-keys" in cramped.stderr
+
+
+@root
+def test_false_blocks_keep_their_total_and_unreadable_ones_are_lost(tmp_path):
+    host = tmp_path / "false_blocks"
+    h.run(["cc", "-I", h.ROOT, "-I", h.ROOT / "include", h.ROOT / "tests/e2e/hosts/false_blocks.c",
+           h.BUILD / "obj/libinternal.a", "-ljansson", "-liberty", "-lm", "-o", host])
+    liar = Worker(argv=[host, worker_module()])
+    tracers = [attach(*command, "-p", liar.pid)
+               for command in (["hist", "--by=line"], ["annotate", "--instructions"])]
+    liar.work(1)
+    for tracer in tracers:
+        [report] = reports(tracer.stop(status=0))
+        assert (report["total"], report["lost"]) == (4 * 500 * 1000, 2)
 
 
 @pytest.mark.parametrize("program", ["tapvm", pytest.param("tapstat", marks=root)])
