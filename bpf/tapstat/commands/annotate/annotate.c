@@ -143,7 +143,7 @@ static tapvm_error *write_report(struct session *session, struct annotate *annot
     };
     for (size_t i = 0; i < count; i++)
         report.instructions += report.functions[i]->instructions;
-    if (window->is_last && count > 0 && !has_any_line(&report))
+    if (window->is_last && !session->has_lost_its_reader && count > 0 && !has_any_line(&report))
         message("warning: none of these functions has source lines; build with -g, or give "
                 "--symbols");
     return writers[annotate->format](&report, output_file(session->output));
