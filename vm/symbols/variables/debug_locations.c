@@ -128,8 +128,10 @@ static enum presence read_pieces(struct location *location, struct reader *reade
 
 static enum presence read_expression(struct location *location, struct wasm_bytes expression)
 {
+    if (!expression.size)
+        return ABSENT;
     struct reader reader = reader_of(location->info->container, expression);
-    enum presence presence = expression.size ? read_pieces(location, &reader) : ABSENT;
+    enum presence presence = read_pieces(location, &reader);
     return finish(&reader) ? presence : ABSENT;
 }
 
