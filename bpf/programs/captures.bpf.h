@@ -10,7 +10,8 @@
 
 #include "bpf/programs/captures.h"
 
-#define TEXT_CHUNK_BYTES 64
+/* A program has 512 bytes of stack for all its calls. */
+#define TEXT_CHUNK_BYTES 24
 
 const volatile struct capture_settings capture_settings SEC(".rodata.captures") = {};
 
@@ -34,6 +35,7 @@ __noinline int advance_states(struct text_states *states, __u64 condition, __u64
         !read_target(chunk, length, (const void *)text))
         return false;
     const volatile struct text_test *test = &capture_settings.tests[condition].text;
+#pragma nounroll
     for (__u32 i = 0; i < sizeof chunk && i < length; i++) {
         const volatile __u64 *advance = test->advance[chunk[i]];
         __u64 carry = 0;
@@ -56,6 +58,7 @@ __noinline int text_matches(__u64 condition, __u64 text, __u64 length, __u64 is_
     struct text_states states;
     for (int word = 0; word < TEXT_TEST_WORDS; word++)
         states.words[word] = test->start[word];
+#pragma nounroll
     for (__u64 done = 0; done < TAPVM_USDT_MAX_TEXT && done < length; done += TEXT_CHUNK_BYTES) {
         __u64 left = length - done;
         if (!advance_states(&states, condition, text + done,
@@ -112,15 +115,15 @@ static __always_inline bool capture_open(const struct process_key *process, cons
 static __always_inline bool send_capture_in(__u64 room, void *ring, const void *head,
                                             __u64 head_size, const void *detail, __u64 size)
 {
-    char *record = bpf_ringbuf_reserve(ring, head_size + room, 0);
+    char *record = __builtin_assume_aligned(bpf_ringbuf_reserve(ring, head_size + room, 0), 8);
     if (!record)
         return fail_for(LOSS_RING_FULL);
     barrier_var(size);
-    if (size > room || bpf_probe_read_kernel(record, head_size, head) != 0 ||
-        !read_target(record + head_size, size, detail)) {
+    if (size > room || !read_target(record + head_size, size, detail)) {
         bpf_ringbuf_discard(record, 0);
         return false;
     }
+    __builtin_memcpy(record, __builtin_assume_aligned(head, 8), head_size);
     bpf_ringbuf_submit(record, 0);
     return true;
 }

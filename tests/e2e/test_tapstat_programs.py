@@ -31,6 +31,8 @@ LINES = [f"hist --by {GROUPS}", f"hist --each --by {GROUPS}",
          f"hist --by {GROUPS},line", "hist --each --by function,line", "annotate", "trace",
          "trace --filter work --operand 0=0..5 --sample 2",
          "calls --by thread", "calls --filter work --min 0",
+         "calls --show arg0,str(0) --where str(0)~~x --where arg0>0",
+         "calls --key str(arg0) --stack --where arg0>0",
          "hostcalls --by caller,thread", "hostcalls --min 0",
          "jit", "jit --details --summary", "memory", "top",
          "watch --address 8+4", "profile --hz 499", "profile --hz 499 --wall"]

@@ -14,6 +14,12 @@
 #define FREE_CPU_NS (500 * NS_PER_MS)
 #define MOST_CPU_NS_PER_BYTE 250
 #define RECORDS_PER_CLOCK_READ 64
+/*
+ * Only a record that finds the ring empty wakes the reader, but that was measured to double what an
+ * event costs the guest. So a reader that keeps up with a busy ring lets records gather first.
+ */
+#define GATHERING_US 500
+#define LEAST_BYTES_TO_GATHER_IN (1 << 20)
 
 struct ring {
     struct ring_buffer *buffer;
@@ -21,6 +27,7 @@ struct ring {
     ring_reader *read;
     void *context;
     size_t size_bytes;
+    uint64_t emptied_ns;
 
     struct drain {
         uint64_t deadline_ns;
@@ -71,9 +78,18 @@ tapvm_error *ring_drain_or_skip(struct ring *ring, uint64_t *skipped)
     return consume(ring, drain);
 }
 
-static tapvm_error *drain_when_ready(void *ring)
+static tapvm_error *drain_when_ready(void *context)
 {
-    return consume(ring, (struct drain){.deadline_ns = now_ns() + LONGEST_TURN_NS});
+    struct ring *ring = context;
+    if (ring->size_bytes >= LEAST_BYTES_TO_GATHER_IN &&
+        now_ns() - ring->emptied_ns < GATHERING_US * 1000)
+        usleep(GATHERING_US);
+    uint64_t deadline_ns = now_ns() + LONGEST_TURN_NS;
+    tapvm_error *error = consume(ring, (struct drain){.deadline_ns = deadline_ns});
+    uint64_t end_ns = now_ns();
+    if (end_ns < deadline_ns && ring->drain.read_bytes < ring->size_bytes)
+        ring->emptied_ns = end_ns;
+    return error;
 }
 
 void ring_set_size(struct bpf_map *map, uint64_t bytes)
