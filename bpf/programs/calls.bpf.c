@@ -150,22 +150,47 @@ static __always_inline __u32 error_of(const char *import_module, __u64 result)
     return result < UNNAMED_ERROR ? result : UNNAMED_ERROR;
 }
 
-PROBE(hostcall__return, const char *import, const char *import_module, const char *caller, __u64 id,
-      __u64 result, __u64 duration_ns)
+static __always_inline int host_returned(struct call *call, const char *import,
+                                         const char *import_module, const char *caller, __u64 id,
+                                         const void *detail,
+                                         const struct tapvm_usdt_capture *capture)
 {
-    struct call call = {.duration_ns = duration_ns, .result = result};
-    struct call_key *key = &call.key;
-    if (duration_ns < settings.min_ns || !probe_process(ctx, &key->process))
-        return 0;
+    struct call_key *key = &call->key;
     if (!send_text(&key->process, import, &key->import) ||
         !send_text(&key->process, import_module, &key->import_module)) {
         count_lost();
         return 0;
     }
-    key->error = error_of(import_module, result);
+    key->error = error_of(import_module, call->result);
     if (settings.needs_caller)
         key->function_id = id;
     else if (settings.needs_module)
         key->function_id = MODULE_OF(id) << 32;
-    return record(&call, id, caller, NULL, NULL);
+    return record(call, id, caller, detail, capture);
+}
+
+PROBE(hostcall__return, const char *import, const char *import_module, const char *caller, __u64 id,
+      __u64 result, __u64 duration_ns)
+{
+    struct call call = {.duration_ns = duration_ns, .result = result};
+    if (duration_ns < settings.min_ns || !probe_process(ctx, &call.key.process))
+        return 0;
+    return host_returned(&call, import, import_module, caller, id, NULL, NULL);
+}
+
+PROBE(captured__hostcall__return, const char *import, const char *import_module, const char *caller,
+      __u64 result, __u64 duration_ns, const void *detail)
+{
+    struct call call = {.duration_ns = duration_ns, .result = result};
+    struct tapvm_usdt_capture capture;
+    if (duration_ns < settings.min_ns || !probe_process(ctx, &call.key.process) ||
+        !capture_open(&call.key.process, detail, &capture))
+        return 0;
+    __u64 id;
+    if (!read_target(&id, sizeof id,
+                     caller - TAPVM_USDT_NAME_OFFSET + offsetof(struct tapvm_usdt_function, id))) {
+        count_lost();
+        return 0;
+    }
+    return host_returned(&call, import, import_module, caller, id, detail, &capture);
 }

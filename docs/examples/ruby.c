@@ -160,9 +160,14 @@ static const char *read_script(const char *path)
 
 int main(int argc, char **argv)
 {
+    const char *directory = argc > 2 && strcmp(argv[1], "--dir") == 0 ? argv[2] : NULL;
+    if (directory) {
+        argc -= 2;
+        argv += 2;
+    }
     bool is_inline = argc > 2 && strcmp(argv[2], "-e") == 0;
     if (argc != (is_inline ? 4 : 3)) {
-        fputs("usage: ruby MODULE (SCRIPT.rb | -e CODE)\n", stderr);
+        fputs("usage: ruby [--dir DIRECTORY] MODULE (SCRIPT.rb | -e CODE)\n", stderr);
         return 2;
     }
     const char *source = is_inline ? argv[3] : read_script(argv[2]);
@@ -177,6 +182,8 @@ int main(int argc, char **argv)
     check(tapvm_store_new(engine, NULL, &store));
     check(tapvm_wasi_new(&wasi));
     check(tapvm_wasi_set_stdio(wasi, STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO));
+    if (directory)
+        check(tapvm_wasi_add_directory(wasi, directory, "/app"));
     check(tapvm_wasi_define(wasi, store));
     define_imports(store);
     check(tapvm_instantiate(store, module, &ruby));

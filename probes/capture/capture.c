@@ -3,10 +3,12 @@
 
 #include "probes/base/hash.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
 #define WORD_BYTES 8
+#define MOST_BUFFERS 1024 /* that one call reads or writes */
 
 static const struct capture_register NOTHING = {.value.kind = TAPVM_USDT_NULL};
 
@@ -125,14 +127,13 @@ static struct capture_register frame_result(const struct guest_view *guest, uint
     return frame_word(guest, offset, index == 0 ? guest->result_bytes : WORD_BYTES);
 }
 
-static struct capture_register copy_bytes(struct capture *capture, const struct guest_view *guest,
-                                          enum tapvm_usdt_kind kind, uint64_t address,
-                                          uint64_t bytes)
+static struct capture_register keep(struct capture *capture, enum tapvm_usdt_kind kind,
+                                    const void *start, uint64_t bytes)
 {
     size_t kept = MIN(bytes, TAPVM_USDT_MAX_TEXT), offset = capture->detail.size;
-    if (!is_in_memory(guest, address, bytes) || kept > sizeof capture->bytes - offset)
+    if (kept > sizeof capture->bytes - offset)
         return NOTHING;
-    memcpy(capture->bytes + offset, guest->memory + address, kept);
+    memcpy(capture->bytes + offset, start, kept);
     capture->detail.size += kept;
     return (struct capture_register){
         .value = {.bits = hash_bytes_wide(capture->bytes + offset, kept),
@@ -140,6 +141,48 @@ static struct capture_register copy_bytes(struct capture *capture, const struct 
                   .length = (uint16_t)kept,
                   .kind = kind,
                   .is_cut = kept < bytes}};
+}
+
+static struct capture_register copy_bytes(struct capture *capture, const struct guest_view *guest,
+                                          enum tapvm_usdt_kind kind, uint64_t address,
+                                          uint64_t bytes)
+{
+    return is_in_memory(guest, address, bytes) ? keep(capture, kind, guest->memory + address, bytes)
+                                               : NOTHING;
+}
+
+/* Each item of the list is an address and a size. */
+static struct capture_register gather(struct capture *capture, const struct guest_view *guest,
+                                      uint64_t list, uint64_t bytes)
+{
+    uint8_t text[TAPVM_USDT_MAX_TEXT];
+    size_t wanted = MIN(bytes, sizeof text);
+    for (size_t i = 0, size = 0; size < wanted; i++) {
+        struct capture_register item = load(guest, CAPTURE_U64, list + i * WORD_BYTES);
+        uint32_t address = (uint32_t)item.value.bits;
+        size_t piece = MIN(item.value.bits >> 32, wanted - size);
+        if (i == MOST_BUFFERS || !is_integer(&item) ||
+            (piece && !is_in_memory(guest, address, piece)))
+            return NOTHING;
+        memcpy(text + size, guest->memory + address, piece);
+        size += piece;
+    }
+    return keep(capture, TAPVM_USDT_TEXT, text, bytes);
+}
+
+static struct capture_register name_file(struct capture *capture, const struct guest_view *guest,
+                                         struct capture_register descriptor, bool has_number)
+{
+    char text[2 * TAPVM_USDT_MAX_TEXT]; /* so that a name which does not fit is marked as cut */
+    uint32_t fd = (uint32_t)descriptor.address;
+    size_t start = has_number ? (size_t)snprintf(text, sizeof text, "%u<", fd) : 0;
+    size_t size = guest->name_file ? guest->name_file(guest->host_frame, fd, text + start,
+                                                      sizeof text - start - 1)
+                                   : 0;
+    if (!size)
+        return has_number ? descriptor : NOTHING;
+    text[start + size] = '>';
+    return keep(capture, TAPVM_USDT_TEXT, text, start + size + has_number);
 }
 
 static struct capture_register copy_string(struct capture *capture, const struct guest_view *guest,
@@ -182,6 +225,7 @@ static struct capture_register run_step(struct capture *capture, const struct ca
         return run_leaf(step, source);
     const struct guest_view *guest = &source->guest;
     struct capture_register a = capture->registers[step->a];
+    const struct capture_register *b = &capture->registers[step->b];
     uint64_t n = (uint64_t)step->n;
     bool is_float = a.value.kind == TAPVM_USDT_F32 || a.value.kind == TAPVM_USDT_F64;
     if (step->op == CAPTURE_later ||
@@ -206,12 +250,18 @@ static struct capture_register run_step(struct capture *capture, const struct ca
                                              a.value.kind != TAPVM_USDT_UNSIGNED));
     case CAPTURE_string:
         return copy_string(capture, guest, a.address, n);
+    case CAPTURE_mask:
+        return number(TAPVM_USDT_UNSIGNED, a.address & n);
+    case CAPTURE_file:
+        return name_file(capture, guest, a, n != 0);
+    case CAPTURE_unless:
+        return is_integer(b) && !b->value.bits ? a : NOTHING;
+    case CAPTURE_gather:
+        return is_integer(b) ? gather(capture, guest, a.address, b->value.bits) : NOTHING;
     case CAPTURE_text:
     case CAPTURE_bytes: {
-        const struct capture_register *length = &capture->registers[step->b];
         enum tapvm_usdt_kind kind = step->op == CAPTURE_text ? TAPVM_USDT_TEXT : TAPVM_USDT_BYTES;
-        return is_integer(length) ? copy_bytes(capture, guest, kind, a.address, length->value.bits)
-                                  : NOTHING;
+        return is_integer(b) ? copy_bytes(capture, guest, kind, a.address, b->value.bits) : NOTHING;
     }
     default:
         return NOTHING;

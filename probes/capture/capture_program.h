@@ -26,6 +26,10 @@
     X(cast, 1)     /* a's low bits as the capture_scalar n */                                      \
     X(field, 1)    /* n / 64 bits of a, from bit n % 64 up, signed if a is */                      \
     X(string, 1)   /* text at a up to a NUL; at most n bytes, unless n is 0 */                     \
+    X(mask, 1)     /* a & n */                                                                     \
+    X(file, 1)     /* the file of WASI's descriptor a; with n = 1, as "3</path>", or else a */     \
+    X(unless, 2)   /* a if b is 0, as after a WASI call that succeeded */                          \
+    X(gather, 2)   /* b bytes of text from the list of WASI's buffers at a */                      \
     X(text, 2)     /* b bytes of text at a */                                                      \
     X(bytes, 2)    /* b bytes at a */
 

@@ -212,10 +212,36 @@ bool instrumenter_hears_hostcalls(const tapvm_instrumenter *instrumenter)
     return atomic_load_explicit(&instrumenter->hostcall_tracers, memory_order_relaxed) != 0;
 }
 
+struct hostcall_note {
+    struct hostcall_note *next;
+    const void *key;
+    char bytes[];
+};
+
+void *hostcall_add_note(const tapvm_hostcall *call, const void *key, size_t size)
+{
+    struct hostcall_event *event = hostcall_event_of(call);
+    struct hostcall_note *note = malloc(sizeof *note + size);
+    if (!note)
+        return NULL;
+    *note = (struct hostcall_note){.next = event->notes, .key = key};
+    event->notes = note;
+    return note->bytes;
+}
+
+const void *hostcall_find_note(const tapvm_hostcall *call, const void *key)
+{
+    for (struct hostcall_note *note = hostcall_event_of(call)->notes; note; note = note->next)
+        if (note->key == key)
+            return note->bytes;
+    return NULL;
+}
+
 void fire_hostcall_entry(tapvm_instrumenter *instrumenter, struct hostcall_event *event)
 {
     uint64_t newest = instrumenter_newest(instrumenter);
     bool timed = false;
+    event->hooks = instrumenter->hooks;
     struct walk walk;
     ROSTER_FOREACH(tapvm_tracer, tracer, &walk, audience(instrumenter, event->call.caller),
                    HEARS_HOSTCALL_ENTRY | HEARS_HOSTCALL_RETURN, newest) {
@@ -240,6 +266,8 @@ void fire_hostcall_return(tapvm_instrumenter *instrumenter, struct hostcall_even
         if (in_scope(tracer, event->call.caller))
             tracer->options.on_hostcall_return(tracer->options.data, &event->call);
     }
+    for (struct hostcall_note *note; (note = event->notes); free(note))
+        event->notes = note->next;
 }
 
 bool instrumenter_hears_growth(const tapvm_instrumenter *instrumenter)

@@ -99,9 +99,21 @@ bool instrumenter_hears_growth(const tapvm_instrumenter *instrumenter);
 
 /* Stays in place from entry to return. */
 struct hostcall_event {
-    tapvm_hostcall call;
-    uint64_t reserved[2]; /* the framework's own: pairs the return with its entry */
+    tapvm_hostcall call; /* first, so that what a tracer gets leads here */
+    struct guest_view guest;
+    const struct runtime_hooks *hooks; /* the framework sets it */
+    struct hostcall_note *notes;       /* the framework frees them after the return */
+    uint64_t reserved[2];              /* the framework's own: pairs the return with its entry */
 };
+
+static inline struct hostcall_event *hostcall_event_of(const tapvm_hostcall *call)
+{
+    return (struct hostcall_event *)call;
+}
+
+/* Like the hooks `add_call_note` and `find_call_note`. */
+void *hostcall_add_note(const tapvm_hostcall *call, const void *key, size_t size);
+const void *hostcall_find_note(const tapvm_hostcall *call, const void *key);
 
 /* In place of a return, for a whole function that was entered. */
 void fire_call_dropped(tapvm_frame *frame);

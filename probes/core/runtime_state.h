@@ -59,6 +59,10 @@ struct guest_view {
     uint64_t memory_bytes;
     uint32_t parameter_count, result_count;
 
+    /* Only in a host call. Like readlink, for one of the guest's descriptors; 0 if it has none. */
+    size_t (*name_file)(const void *host_frame, uint32_t descriptor, char *name, size_t size);
+    const void *host_frame;
+
     /* Go passes arguments and then results in memory. */
     bool has_frame;
     uint64_t frame_address;

@@ -118,6 +118,7 @@ OF_A_RUN = [f"hist --by {GROUPS},process", "trace", "calls --by process,thread",
             "calls --show arg0 --key arg0 --stack", "calls --key arg0 --stack",
             "hostcalls --by process,thread,caller", "hostcalls --min 0", "jit --details",
             "watch --address sizes",
+            "hostcalls --show ret --key ret --stack", "hostcalls --key ret --stack",
             "annotate --instructions", "jit --summary", "memory", "top"]
 OF_GO = ["hist --by function", "annotate --top 1", "trace", "calls", "calls --min 0", "jit", "top"]
 OF_A_PROCESS = ["stacks", "profile --wall --by process,thread,line -d 500ms", "perf-map", "doctor"]

@@ -82,6 +82,30 @@ static tapvm_function *guest_caller(const struct frame *frame)
     return is_found ? walk.function->observed : NULL;
 }
 
+void host_name_files_with(tapvm_store *store, host_file_namer *namer)
+{
+    store->name_file = namer;
+}
+
+static size_t name_file(const void *host_frame, uint32_t descriptor, char *name, size_t size)
+{
+    const struct frame *frame = host_frame;
+    const struct host_function *host = (const struct host_function *)frame->function;
+    host_file_namer *namer = frame->instance->store->name_file;
+    return namer ? namer(host->call, host->data, descriptor, name, size) : 0;
+}
+
+static struct guest_view view_caller(const struct frame *frame)
+{
+    const tapvm_instance *instance = frame->instance;
+    return (struct guest_view){.store = instance->store,
+                               .memory = instance->memory_base,
+                               .memory_bytes =
+                                   instance->memory ? memory_bytes(instance->memory) : 0,
+                               .name_file = name_file,
+                               .host_frame = frame};
+}
+
 static tapvm_error *call_observed(const struct frame *frame, const tapvm_value *arguments,
                                   tapvm_value *results)
 {
@@ -95,8 +119,10 @@ static tapvm_error *call_observed(const struct frame *frame, const tapvm_value *
                                        .arguments = arguments,
                                        .argument_count = host->function.signature->parameter_count,
                                    }};
+    event.guest = view_caller(frame);
     fire_hostcall_entry(store->engine->instrumenter, &event);
     tapvm_error *error = call_parked(frame, arguments, results);
+    event.guest = view_caller(frame);
     event.call.error = error;
     event.call.results = results;
     event.call.result_count = error ? 0 : host->function.signature->result_count;

@@ -40,6 +40,10 @@ struct go_guest {
 };
 
 /* Members are for the thread that uses the store, unless they say otherwise. */
+/* Like readlink, for a descriptor of the host function with this `call` and `data`; 0 if none. */
+typedef size_t host_file_namer(tapvm_host_function *call, void *data, uint32_t descriptor,
+                               char *name, size_t size);
+
 struct tapvm_store {
     /* The innermost frame, always current, so that a profiler can start from it at any moment. */
     _Atomic(struct frame *) top;
@@ -85,6 +89,7 @@ struct tapvm_store {
 
     /* The arguments and results of compiled code that find no register. */
     union slot transfer[WASM_MAX_ARITY];
+    host_file_namer *name_file; /* may be NULL */
 };
 
 /* Just before the store's thread changes `state`. */

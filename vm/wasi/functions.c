@@ -2,10 +2,14 @@
 #include "vm/wasi/functions.h"
 
 #include "probes/base/error.h"
+#include "vm/runtime/host_call.h"
 #include "vm/wasi/signals.h"
 
+#include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 static const struct {
     const char *name;
@@ -48,6 +52,20 @@ static tapvm_error *dispatch(void *data, tapvm_instance *caller, const tapvm_val
     return NULL;
 }
 
+static size_t name_file(tapvm_host_function *call, void *data, uint32_t number, char *name,
+                        size_t size)
+{
+    const struct wasi_binding *binding = data;
+    const struct wasi_descriptor *descriptor =
+        call == dispatch ? descriptors_find(&binding->wasi->descriptors, number) : NULL;
+    if (!descriptor)
+        return 0;
+    char link[sizeof "/proc/thread-self/fd/-2147483648"];
+    snprintf(link, sizeof link, "/proc/thread-self/fd/%d", descriptor->host);
+    ssize_t length = readlinkat(AT_FDCWD, link, name, size);
+    return length < 0 ? 0 : (size_t)length;
+}
+
 static tapvm_error *proc_exit(void *data, tapvm_instance *caller, const tapvm_value *arguments,
                               tapvm_value *results)
 {
@@ -80,6 +98,7 @@ tapvm_error *tapvm_wasi_define(tapvm_wasi *wasi, tapvm_store *store)
     struct rlimit limit;
     wasi->has_file_size_limit =
         getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+    host_name_files_with(store, name_file);
     tapvm_error *error = define_version(wasi, store, false);
     return error ? error : define_version(wasi, store, true);
 }

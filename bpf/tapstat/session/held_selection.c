@@ -46,6 +46,13 @@ tapvm_error *held_selection_capture(struct session *session, json_t *program)
                : error_out_of_memory();
 }
 
+tapvm_error *held_selection_hostcalls(struct session *session, json_t *programs)
+{
+    return json_object_set_new(session->selection.arguments, "hostcalls", programs) == 0
+               ? NULL
+               : error_out_of_memory();
+}
+
 void held_selection_forgo(struct bpf_object *object)
 {
     watch_loads(object, false);
@@ -110,7 +117,8 @@ static tapvm_error *choose(struct session *session, struct process *process,
 {
     const struct settings *settings = session->settings;
     struct held_selection *selection = &session->selection;
-    if (!filter_matches(settings->module_filter, module->name))
+    if (!filter_matches(settings->module_filter, module->name) ||
+        json_object_get(selection->arguments, "hostcalls"))
         return NULL;
     const struct selection_refiner *refiner = &selection->refiner;
     tapvm_error *error =

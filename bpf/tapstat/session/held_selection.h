@@ -48,6 +48,9 @@ tapvm_error *held_selection_request(struct session *session, struct bpf_object *
 /* After that: has it capture by a program, which it takes over. NULL is no memory. */
 tapvm_error *held_selection_capture(struct session *session, json_t *program);
 
+/* After a request for nothing: selects host calls, with their own programs, which it takes over. */
+tapvm_error *held_selection_hostcalls(struct session *session, json_t *programs);
+
 /* For `start`, in place of those, when there is nothing to select by. */
 void held_selection_forgo(struct bpf_object *object);
 

@@ -90,8 +90,10 @@ json_t *captured_json(const struct tapvm_usdt_capture *capture,
 static struct value_label label_of(const struct value_plan *plan,
                                    const struct tapvm_usdt_captured *value)
 {
-    return value->label < plan->labels.count ? plan->labels.items[value->label]
-                                             : (struct value_label){0};
+    if (value->label >= plan->labels.count)
+        return (struct value_label){0};
+    struct value_label label = plan->labels.items[value->label];
+    return label.hides_null && value->kind == TAPVM_USDT_NULL ? (struct value_label){0} : label;
 }
 
 static json_t *decoded_json(const struct value_plan *plan, const struct tapvm_usdt_capture *capture,

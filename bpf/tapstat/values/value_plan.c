@@ -67,6 +67,7 @@ void value_plan_free(struct value_plan *plan)
 static bool is_same_label(const struct value_label *left, const struct value_label *right)
 {
     return left->decode == right->decode && left->context == right->context &&
+           left->hides_null == right->hides_null &&
            (left->name && right->name ? strcmp(left->name, right->name) == 0
                                       : left->name == right->name);
 }
@@ -141,8 +142,9 @@ static tapvm_error *add_value(struct value_compiler *compiler, const struct expr
     compiler->decode = NULL;
     compiler->decode_context = NULL;
     tapvm_error *error = value_compile(compiler, expression, false, &step);
-    struct value_label label = {is_shown ? expression->text : NULL, compiler->decode,
-                                compiler->decode_context};
+    struct value_label label = {.name = is_shown ? expression->text : NULL,
+                                .decode = compiler->decode,
+                                .context = compiler->decode_context};
     return error ? error : value_compiler_show(compiler, step, label);
 }
 

@@ -17,6 +17,7 @@ struct value_label {
     char *name;            /* printable; NULL for a value that is not shown */
     value_decoder *decode; /* may be NULL */
     const void *context;
+    bool hides_null; /* it stands for a parameter that a function may lack */
 };
 
 /* A zeroed one asks for nothing. */

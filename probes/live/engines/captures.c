@@ -2,8 +2,11 @@
 #include "probes/live/engines/captures.h"
 
 #include "probes/base/error.h"
+#include "probes/base/hash.h"
+#include "probes/base/json.h"
 #include "probes/base/set.h"
 #include "probes/core/instrumenter_queries.h"
+#include "probes/live/usdt/events.h"
 #include "probes/live/usdt/labels.h"
 #include "probes/live/usdt/usdt_sites.h"
 
@@ -81,12 +84,10 @@ tapvm_error *captures_assign(struct captures *captures, json_t *program, const j
                                   MAX_CAPTURE_PROGRAMS, MAX_CAPTURED_FUNCTIONS);
 }
 
-static const struct capture_program *program_for(const struct captures *captures,
-                                                 tapvm_function *function)
+static const struct capture_program *program_for(const struct captures *captures, uint64_t id)
 {
     if (!captures->has_assignments)
         return &captures->common;
-    uint64_t id = tapvm_function_id(function);
     pthread_rwlock_rdlock(&assignments_lock);
     const struct assignment *assignment = set_find(&captures->assignments, &id, sizeof id);
     const struct capture_program *program = assignment ? assignment->program : &captures->common;
@@ -104,7 +105,8 @@ void captures_enter(const struct captures *captures, const tapvm_frame *frame)
     const struct runtime_hooks *hooks = hooks_of(frame);
     if (!hooks || !hooks->view_guest)
         return;
-    const struct capture_program *program = program_for(captures, tapvm_frame_function(frame));
+    const struct capture_program *program =
+        program_for(captures, tapvm_function_id(tapvm_frame_function(frame)));
     if (captures->is_assigned_only && program == &captures->common)
         return;
     tapvm_value arguments[MOST_PARAMETERS];
@@ -151,6 +153,76 @@ void captures_return(const struct captures *captures, const tapvm_frame *frame, 
     usdt_fire_captured__function__return(label->short_name, label->id, tapvm_frame_depth(frame),
                                          unwound, duration_ns,
                                          capture_end(&capture, unwound ? NULL : &exit, selection));
+}
+
+/* A selection of host calls has no functions, so an import's names can stand in for an id. */
+static uint64_t import_id(const char *module, const char *name)
+{
+    return hash_bytes_wide(module, strlen(module)) * 3 + hash_bytes_wide(name, strlen(name));
+}
+
+static tapvm_error *assign_imports(struct captures *captures, json_t *program, json_t *imports)
+{
+    json_t *ids = json_array();
+    for (size_t i = 0; i < json_array_size(imports); i++) {
+        const char *module, *name;
+        if (json_unpack(json_array_get(imports, i), "[ss!]", &module, &name) != 0) {
+            json_decref(ids);
+            return usage_error("an import is not [module, name]");
+        }
+        ids = with_item(ids, json_integer((json_int_t)import_id(module, name)));
+    }
+    tapvm_error *error = ids ? captures_assign(captures, program, ids) : error_out_of_memory();
+    json_decref(ids);
+    return error;
+}
+
+tapvm_error *captures_assign_imports(struct captures *captures, json_t *programs)
+{
+    tapvm_error *error = NULL;
+    for (size_t i = 0; !error && i < json_array_size(programs); i++) {
+        json_t *item = json_array_get(programs, i);
+        error = assign_imports(captures, json_object_get(item, "program"),
+                               json_object_get(item, "imports"));
+    }
+    return error;
+}
+
+void captures_enter_host(const struct captures *captures, const tapvm_hostcall *call)
+{
+    const struct hostcall_event *event = hostcall_event_of(call);
+    const struct capture_program *program =
+        program_for(captures, import_id(call->module, call->name));
+    struct code_place places[TAPVM_USDT_MAX_PLACES];
+    struct capture_source entry = {.guest = event->guest,
+                                   .values = call->arguments,
+                                   .value_count = call->argument_count,
+                                   .places = places};
+    if (program->wants_stack && entry.guest.store)
+        entry.place_count = event->hooks->event_stack(entry.guest.store, places, COUNT_OF(places),
+                                                      &entry.is_stack_cut);
+    struct capture capture;
+    capture_begin(&capture, program, &entry);
+    void *note = hostcall_add_note(call, captures, capture_saved_size(&capture));
+    if (note)
+        capture_save(&capture, note);
+}
+
+void captures_return_from_host(const struct captures *captures, const tapvm_hostcall *call,
+                               uint64_t selection)
+{
+    const void *note = hostcall_find_note(call, captures);
+    struct capture capture;
+    if (note)
+        capture_restore(&capture, note);
+    else
+        capture_begin(&capture, &captures->common, &(struct capture_source){0});
+    struct capture_source exit = {.guest = hostcall_event_of(call)->guest,
+                                  .values = call->results,
+                                  .value_count = call->result_count};
+    usdt_fire_captured__hostcall__return(
+        call->name, call->module, label_of(call->caller)->short_name, hostcall_result(call),
+        call->duration_ns, capture_end(&capture, call->error ? NULL : &exit, selection));
 }
 
 void captures_after_fork_in_child(void)

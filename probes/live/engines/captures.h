@@ -4,6 +4,8 @@
 
 #include "probes/capture/capture.h"
 
+#include <tapvm/tracer.h>
+
 #define MAX_CAPTURE_PROGRAMS 4096
 #define MAX_CAPTURED_FUNCTIONS (1 << 18)
 
@@ -21,6 +23,14 @@ tapvm_error *captures_assign(struct captures *captures, json_t *program, const j
 void captures_enter(const struct captures *captures, const tapvm_frame *frame);
 void captures_return(const struct captures *captures, const tapvm_frame *frame, bool unwound,
                      uint64_t duration_ns, uint64_t selection);
+
+/* `programs` is a selection's `hostcalls`: a list of {program, imports: [[module, name], ...]}. */
+tapvm_error *captures_assign_imports(struct captures *captures, json_t *programs);
+
+/* Likewise, for captured__hostcall__return. */
+void captures_enter_host(const struct captures *captures, const tapvm_hostcall *call);
+void captures_return_from_host(const struct captures *captures, const tapvm_hostcall *call,
+                               uint64_t selection);
 
 void captures_after_fork_in_child(void);
 

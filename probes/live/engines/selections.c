@@ -154,6 +154,28 @@ static void on_captured_return(void *data, const tapvm_frame *frame, bool unwoun
     captures_return(watch->selection->captures, frame, unwound, duration_ns, watch->mask);
 }
 
+/* The filter is on the import's name, and the module is the caller's. */
+static bool selects_hostcall(const struct selection *selection, const tapvm_hostcall *call)
+{
+    return filter_matches(selection->functions, call->name) &&
+           filter_matches(selection->modules,
+                          call->caller ? tapvm_unit_name(tapvm_function_unit(call->caller)) : "");
+}
+
+static void on_hostcall_entry(void *data, const tapvm_hostcall *call)
+{
+    const struct watch *watch = data;
+    if (selects_hostcall(watch->selection, call))
+        captures_enter_host(watch->selection->captures, call);
+}
+
+static void on_hostcall_return(void *data, const tapvm_hostcall *call)
+{
+    const struct watch *watch = data;
+    if (selects_hostcall(watch->selection, call))
+        captures_return_from_host(watch->selection->captures, call, watch->mask);
+}
+
 static const struct kind {
     enum usdt_probe probe;
     tapvm_tracer_options options;
@@ -173,6 +195,10 @@ static const struct kind {
       .on_function_entry = on_captured_entry,
       .on_function_return = on_captured_return,
       .no_locals_at_return = true}},
+    {USDT_captured__hostcall__return,
+     {.name = "captured__hostcall__return",
+      .on_hostcall_entry = on_hostcall_entry,
+      .on_hostcall_return = on_hostcall_return}},
 };
 
 _Static_assert(COUNT_OF(KINDS) == SELECTED_PROBE_COUNT, "an engine has one chain a probe");
@@ -190,7 +216,7 @@ static struct watch *start_watch(tapvm_instrumenter *instrumenter, const struct 
     tapvm_tracer_options options = kind->options;
     options.size = sizeof options;
     options.data = watch;
-    options.select_function = select_function;
+    options.select_function = options.on_hostcall_return ? NULL : select_function;
     tapvm_error *error = tapvm_tracer_attach(instrumenter, &options, &watch->tracer);
     if (error) {
         tapvm_error_free(error);

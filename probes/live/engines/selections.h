@@ -22,7 +22,7 @@ struct selection {
     const void *owner;         /* the session that holds it */
 };
 
-#define SELECTED_PROBE_COUNT 4
+#define SELECTED_PROBE_COUNT 5
 
 /* One engine's tracers for each selected__* probe, in the order in which they hear an event. */
 struct selection_watches {

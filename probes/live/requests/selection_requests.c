@@ -77,11 +77,14 @@ static void tally_finish(struct tally *tally, const char *noun, json_t *warnings
 
 static json_t *matches_reply(const struct selection *selection)
 {
+    /* A host call's filter is on imports, of which a unit knows nothing. */
+    const struct filter *functions =
+        selection->probes & USDT_BIT(captured__hostcall__return) ? NULL : selection->functions;
     struct tallies tallies = {.modules.survey.filter = selection->modules,
-                              .functions.survey.filter = selection->functions,
+                              .functions.survey.filter = functions,
                               .opcodes.survey.filter = selection->opcodes};
     engines_visit_units(tally_unit, &tallies);
-    if (selection->functions && !tallies.functions.survey.matched)
+    if (functions && !tallies.functions.survey.matched)
         engines_visit_units(survey_inlined, &tallies);
     size_t engine = 0;
     for (const tapvm_language *language; (language = engines_next_language(&engine));)
@@ -123,6 +126,7 @@ static tapvm_error *parse_selection(json_t *request, struct selection *selection
     int instructions = 0;
     int calls = 0;
     json_t *capture = json_object_get(request, "capture");
+    json_t *hostcalls = json_object_get(request, "hostcalls");
     json_error_t fault;
     if (json_unpack_ex(request, &fault, 0, "{s?s s?s s?s s?b s?b}", "filter", &functions,
                        "module_filter", &modules, "opcode_filter", &opcodes, "instructions",
@@ -135,11 +139,18 @@ static tapvm_error *parse_selection(json_t *request, struct selection *selection
     else if (calls)
         selection->probes |=
             USDT_BIT(selected__function__entry) | USDT_BIT(selected__function__return);
+    if (hostcalls && (selection->probes || !capture || !json_is_array(hostcalls)))
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "'hostcalls' is a list that needs 'capture', and "
+                                                  "excludes 'instructions' and 'calls'");
+    if (hostcalls)
+        selection->probes = USDT_BIT(captured__hostcall__return);
     if (!selection->probes)
         return tapvm_error_new(TAPVM_ERROR_USAGE, "a selection needs 'instructions' or 'calls'");
     tapvm_error *error = parse_filter(functions, &selection->functions);
     if (!error && capture)
         error = captures_new(capture, &selection->captures);
+    if (!error && hostcalls)
+        error = captures_assign_imports(selection->captures, hostcalls);
     if (!error)
         error = parse_filter(modules, &selection->modules);
     return error ? error : parse_filter(opcodes, &selection->opcodes);

@@ -177,7 +177,7 @@ static void on_hostcall_entry(void *data, const tapvm_hostcall *call)
     usdt_fire_hostcall__entry(call->name, call->module, caller->short_name, caller->id, &detail);
 }
 
-static uint64_t first_result(const tapvm_hostcall *call)
+uint64_t hostcall_result(const tapvm_hostcall *call)
 {
     if (call->result_count == 0)
         return 0;
@@ -190,7 +190,7 @@ static void on_hostcall_return(void *data, const tapvm_hostcall *call)
     (void)data;
     const struct tapvm_usdt_function *caller = label_of(call->caller);
     usdt_fire_hostcall__return(call->name, call->module, caller->short_name, caller->id,
-                               first_result(call), call->duration_ns);
+                               hostcall_result(call), call->duration_ns);
 }
 
 static void on_memory_grow(void *data, const tapvm_memory_growth *growth)

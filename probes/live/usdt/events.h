@@ -29,4 +29,7 @@ usdt_set events_count_receivers(void);
 /* instruction__enter when `selections` is 0, else selected__instruction__enter. */
 void events_fire_instruction(const tapvm_frame *frame, uint64_t selections);
 
+/* The first result's bits, with an i32 sign-extended, or 0. */
+uint64_t hostcall_result(const tapvm_hostcall *call);
+
 #endif

@@ -35,6 +35,7 @@
     X(memory__grow__stack, TEXT, NUMBER, NUMBER, NUMBER, DETAIL)                                   \
     X(trap, TEXT, TEXT, NUMBER, NUMBER, TEXT)                                                      \
     X(module__load, TEXT, NUMBER, NUMBER, NUMBER)                                                  \
+    X(captured__hostcall__return, TEXT, TEXT, TEXT, NUMBER, NUMBER, DETAIL)                        \
     X(function__dropped, TEXT, NUMBER)                                                             \
     X(captured__function__return, TEXT, NUMBER, NUMBER, NUMBER, NUMBER, DETAIL)
 

@@ -7,6 +7,7 @@
 #include "bpf/tapstat/session/command_options.h"
 #include "bpf/tapstat/session/losses.h"
 #include "bpf/tapstat/session/session.h"
+#include "bpf/tapstat/values/hostcall_scope.h"
 #include "bpf/tapstat/values/named_captures.h"
 #include "bpf/tapstat/values/value_output.h"
 #include "probes/base/error.h"
@@ -58,7 +59,7 @@ static struct row_key name_key(const struct calls *calls, const struct call_key 
     return row;
 }
 
-/* A selection has filtered guest functions already. Host calls have no such thing. */
+/* A selection has filtered guest functions already. Host calls have one only with values. */
 static bool passes_filters(struct calls *calls, const struct call_key *key, const char *import)
 {
     calls->session->has_observed = true;
@@ -164,6 +165,20 @@ static tapvm_error *request_captures(struct session *session, struct calls *call
     return error ? error : named_captures_open(&calls->named, session, plan);
 }
 
+static tapvm_error *request_hostcalls(struct session *session, struct calls *calls)
+{
+    struct capture_program common;
+    json_t *imports;
+    tapvm_error *error = held_selection_request(session, calls->bpf->obj, 0, NULL);
+    if (!error)
+        error =
+            hostcall_programs(&calls->style.values, session->settings->filter,
+                              &calls->bpf->rodata_captures->capture_settings, &common, &imports);
+    if (!error)
+        error = held_selection_hostcalls(session, imports);
+    return error ? error : held_selection_capture(session, capture_program_json(&common));
+}
+
 static tapvm_error *choose_probe(struct session *session, struct calls *calls)
 {
     const struct settings *settings = session->settings;
@@ -171,13 +186,14 @@ static tapvm_error *choose_probe(struct session *session, struct calls *calls)
     bool is_host = calls->style.is_host;
     bool captures = !value_plan_is_empty(&calls->style.values);
     bool is_selective = !is_host && !captures && (settings->filter || settings->module_filter);
-    bpf_program__set_autoload(bpf->progs.hostcall__return, is_host);
+    bpf_program__set_autoload(bpf->progs.hostcall__return, is_host && !captures);
+    bpf_program__set_autoload(bpf->progs.captured__hostcall__return, is_host && captures);
     bpf_program__set_autoload(bpf->progs.function__return, !is_host && !is_selective && !captures);
     bpf_program__set_autoload(bpf->progs.captured__function__return, !is_host && captures);
     bpf_program__set_autoload(bpf->progs.selected__function__return, is_selective);
     bpf_program__set_autoload(bpf->progs.function__dropped, !is_host);
     if (captures)
-        return request_captures(session, calls);
+        return is_host ? request_hostcalls(session, calls) : request_captures(session, calls);
     if (is_selective)
         return held_selection_request(session, bpf->obj, SELECT_CALLS, NULL);
     held_selection_forgo(bpf->obj);
@@ -249,8 +265,6 @@ static tapvm_error *start_hostcalls(struct session *session, void *state)
 {
     struct calls *calls = state;
     calls->style.is_host = true;
-    if (!value_plan_is_empty(&calls->style.values))
-        return usage_error("only calls has --show, --where, --key and --stack");
     return start(session, calls);
 }
 
@@ -290,6 +304,10 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
     struct calls *calls = state;
     FILE *file = output_file(session->output);
     report_filter_warn(&session->filter);
+    /* With values the VM filters, so tapstat has seen no other names to suggest. */
+    if (window->is_last && !session->has_observed && calls->style.is_host &&
+        !value_plan_is_empty(&calls->style.values))
+        warn_of(hostcall_filter_check(session->settings->filter));
     explain_drops(calls);
     bool has_other = rows_find(&calls->rows, &(struct row_key){.name = OTHER_NAME});
     losses_explain(session,
@@ -397,6 +415,8 @@ const struct command hostcalls_command = {
     .summary = "calls, errors and a latency histogram for each WASI or host function",
     .examples = "  tapstat hostcalls -p 4242 -d 10s\n"
                 "  tapstat hostcalls -p 4242 --filter '~poll_oneoff' --min 10ms\n"
+                "  tapstat hostcalls -p 4242 --show args --where 'ret != 0'\n"
+                "  tapstat hostcalls -p 4242 --filter path_open --key path\n"
                 "  tapstat hostcalls --by caller -- tapvm run app.wasm\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT |
              TAKES_SYMBOLS,
