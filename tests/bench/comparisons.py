@@ -100,7 +100,7 @@ SECTIONS = {
             megabytes(with_and_without_ahead)),
     ],
     "tapstat watch": [
-        Row("watch", 1.01, "with a watched address that is never written over detached", watch_cost),
+        Row("watch", 1.01, "with an address watched and never written over detached", watch_cost),
     ],
     "tapstat profile": [
         Row("profile", 1.02, "with tapstat profile at 99 Hz over detached", profile_cost),

@@ -142,7 +142,7 @@ def wait_until_quiet(processes: Sequence[Process]) -> None:
 
 
 @contextmanager
-def attached(guest: Process, arguments: Sequence[str]) -> Iterator[Process]:
+def attached(guest: Process, arguments: Sequence[str], is_quiet: bool = False) -> Iterator[Process]:
     """Holds tapstat on a guest. At the end, it must still be there and have a report to give."""
     with (tempfile.NamedTemporaryFile() as output,
           Process([TAPSTAT, *arguments, "--format", "json", "-o", output.name,
@@ -151,5 +151,5 @@ def attached(guest: Process, arguments: Sequence[str]) -> Iterator[Process]:
         yield tapstat
         tapstat.stop()
         reports = map(json.loads, Path(output.name).read_text().splitlines())
-        if not any(report.get("total", report.get("events")) for report in reports):
-            raise tapstat.failure("saw nothing")
+        if any(report.get("total", report.get("events")) for report in reports) == is_quiet:
+            raise tapstat.failure("saw events" if is_quiet else "saw nothing")

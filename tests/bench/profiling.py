@@ -35,7 +35,7 @@ def cost_for(name: str, effort: Effort, command: list[str]) -> Figure:
             return run_round(vm, units).milliseconds
 
         def profiled() -> float:
-            with attached(vm, command):
+            with attached(vm, command, is_quiet=command[0] == "watch"):
                 return alone()
         return compare(take_turns([profiled, alone, alone], effort.rounds // 2), "ms")
 

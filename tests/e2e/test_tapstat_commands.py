@@ -167,6 +167,7 @@ FOLLOWERS = {
     "jit": ([], r"^\d+ events?, 0 lost$"),
     "memory": ([], r"^grew by 128 KiB in "),
     "top": (["-i", "1h"], r" work$"),
+    "watch": (["--address", "16+1"], r"^2 events, 0 lost$"),
 }
 # These print at once and end.
 BRIEF = {"ps": [], "doctor": ["-p"], "perf-map": ["-p"]}

@@ -79,7 +79,7 @@ def launched(module, *options, status=0):
 
 def test_args_has_each_parameter_by_name_from_the_first_call_on():
     [shown], run = launched(c_guest("-O2"), "--filter", "=scalars", "--show", "args")
-    [printed] = [json.loads(line) for line in run.stdout.splitlines() if line.startswith('{"tenant')]
+    [printed] = [json.loads(line) for line in run.stdout.splitlines() if line[:5] == '{"ten']
     assert list(shown.items()) == list(printed.items())
 
 

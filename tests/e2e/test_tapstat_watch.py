@@ -85,7 +85,8 @@ def test_it_finds_the_memcpy_that_overruns_into_a_global(tier):
 def test_each_kind_of_write_names_its_instruction_and_data_segments_are_none(tier):
     module = h.wat(WRITER)
     listing = h.run(["wasm-objdump", "-d", module]).stdout
-    opcodes = {int(at, 16): name for at, name in re.findall(r"^ (\w+):[^|]*\| (\S+)", listing, re.M)}
+    opcodes = {int(at, 16): name
+               for at, name in re.findall(r"^ (\w+):[^|]*\| (\S+)", listing, re.M)}
     writes = o.events(o.launch("watch", "--address", "0x40+4", input="A",
                                argv=h.tapvm_run(module, options=["--tier", tier])))
     seen = [(opcodes[write["frames"][0]["offset"]], write["old"], write["new"])
@@ -118,7 +119,8 @@ def test_values_have_their_types_also_from_symbols_kept_aside(tmp_path):
 
 
 def test_text_has_the_change_and_the_stack():
-    run = h.run([h.TAPSTAT, "watch", "--address", "64", "--", *h.tapvm_run(h.wat(WRITER))], input="A")
+    run = h.run([h.TAPSTAT, "watch", "--address", "64", "--", *h.tapvm_run(h.wat(WRITER))],
+                input="A")
     assert re.search(r"64 at 0x40: 9 -> 65  by fd_read\n +#0 +writes .*\n +#1 +main ", run.stdout)
 
 
@@ -133,7 +135,8 @@ def test_it_covers_each_thread_and_instance(tmp_path):
     tracer = o.attach("watch", "--address", "8+4", "-p", host.vm_pid)
     host.go()
     writes = o.events(tracer.wait())
-    assert [(write["old"], write["new"], *functions(write)) for write in writes] == [(5, 6, "work")] * 3
+    seen = [(write["old"], write["new"], *functions(write)) for write in writes]
+    assert seen == [(5, 6, "work")] * 3
     assert len({write["thread"] for write in writes}) == 3
 
 
@@ -159,6 +162,31 @@ def test_writes_that_find_no_room_are_counted():
                                       argv=h.tapvm_run(module)))
     assert end["events"] == len(writes) == 5000 - end["lost"]
     assert all(write["new"] == write["old"] + 1 for write in writes)
+
+
+@pytest.mark.parametrize("modules, count", [("writer", 1), ("other", 0)])
+def test_the_module_filter_chooses_instances(modules, count):
+    run = o.launch("watch", "--address", "8", "--module-filter", modules,
+                   argv=h.tapvm_run(h.wat(STORES, "writer"), options=["--invoke", "work"]))
+    assert len(o.events(run)) == count
+
+
+def test_a_write_in_go_has_the_stack_of_its_goroutine():
+    vm = h.start(h.tapvm_run(h.go("""package main
+        import ("fmt"; "unsafe")
+        var quota int64
+        //go:noinline
+        func set() { quota = 5 }
+        func main() {
+            fmt.Println(uintptr(unsafe.Pointer(&quota)))
+            fmt.Scanln()
+            set()
+        }""")))
+    address = vm.wait_for_line(r"^\d+$")[0]
+    tracer = o.attach("watch", "--address", f"{address}+8", "-p", vm.pid)
+    vm.send("\n")
+    [write] = o.events(tracer.wait())
+    assert (write["new"], *functions(write)[:3]) == (5, "main.set", "main.main", "runtime.main")
 
 
 @pytest.mark.parametrize("what, complaint", [

@@ -29,6 +29,7 @@ enum takes {
     TAKES_OUTPUT = 1 << 11,    /* implied by the lack of those two */
     TAKES_TWO_FILES = 1 << 13, /* in place of a scope; one may be "-" */
     TAKES_SYMBOLS = 1 << 14,   /* it shows or selects functions; the session then has `copies` */
+    TAKES_MODULE_FILTER = 1 << 15, /* alone; TAKES_FILTERS has it too */
     TAKES_RUNNING = TAKES_PID | TAKES_CGROUP | TAKES_BINARY | TAKES_ALL,
     TAKES_ANY_SCOPE = TAKES_RUNNING | TAKES_LAUNCH,
 };

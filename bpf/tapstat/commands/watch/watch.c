@@ -183,8 +183,6 @@ static tapvm_error *start(struct session *session, void *context)
     if (subjects->count == 0)
         return usage_error(
             "say what to watch, as in --address settings.quota or --address 0xdc0+4");
-    if (session->settings->filter)
-        return usage_error("watch shows every writer, so it takes --module-filter but no --filter");
     for (size_t i = 0; i < subjects->count; i++)
         if (subjects->items[i].variable || session->settings->module_filter)
             module_copies_want_all(session->copies);
@@ -282,7 +280,7 @@ const struct command watch_command = {
     .summary = "each write to a variable or an address, and who made it",
     .examples = "  tapstat watch --address settings.quota -p 4242\n"
                 "  tapstat watch --address 0xdc0+4 -- tapvm run app.wasm\n",
-    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_SYMBOLS | TAKES_DURATION | TAKES_FORMAT,
+    .takes = TAKES_ANY_SCOPE | TAKES_MODULE_FILTER | TAKES_SYMBOLS | TAKES_DURATION | TAKES_FORMAT,
     .filtered = {"function", "module with a memory"},
     .options = options,
     .state_size = sizeof(struct watch_state),
