@@ -170,7 +170,8 @@ struct tapvm_usdt_place {
 
 /*
  * The detail of the captured__* probes. It holds no pointer, so a copy of its `size` bytes is
- * whole. Its values, its stack and its texts follow it, where the offsets say.
+ * whole. Its values, its stack and its texts follow it, where the offsets say. That of guest__exit
+ * has only a stack.
  */
 struct tapvm_usdt_capture {
     unsigned long long size;

@@ -23,6 +23,7 @@ struct tapvm_error {
     tapvm_error_kind kind;
     int exit_status;
     int error_number;
+    bool is_reported;
     char *message;
     ARRAY(struct kept_frame) frames;
     ARRAY(char *) texts; /* what the frames point to */
@@ -35,6 +36,14 @@ static tapvm_error out_of_memory = {
 tapvm_error *error_out_of_memory(void)
 {
     return &out_of_memory;
+}
+
+bool error_claim_report(tapvm_error *error)
+{
+    bool is_first = !error->is_reported;
+    if (error != &out_of_memory)
+        error->is_reported = true;
+    return is_first;
 }
 
 /* Messages quote names, paths and requests, and end up on terminals. NULL without memory. */

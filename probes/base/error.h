@@ -27,6 +27,9 @@ tapvm_error *error_suffix(tapvm_error *error, const char *format, ...)
 tapvm_error *error_prefix(tapvm_error *error, const char *format, ...)
     __attribute__((format(printf, 2, 3), returns_nonnull));
 
+/* True only the first time, since one error can end several nested calls. */
+bool error_claim_report(tapvm_error *error);
+
 /* Appends a copy of the frame to the backtrace. Without memory the backtrace stays shorter. */
 void error_add_frame(tapvm_error *error, const tapvm_backtrace_frame *frame,
                      const tapvm_source_frame *sources, size_t source_count);

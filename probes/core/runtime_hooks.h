@@ -115,6 +115,16 @@ static inline struct hostcall_event *hostcall_event_of(const tapvm_hostcall *cal
 void *hostcall_add_note(const tapvm_hostcall *call, const void *key, size_t size);
 const void *hostcall_find_note(const tapvm_hostcall *call, const void *key);
 
+/* A call into a guest, or an instantiation, that ends with an error. */
+struct guest_end {
+    tapvm_unit *unit;
+    const tapvm_error *error;
+    const char *interrupt_cause; /* NULL unless the store was interrupted */
+    /* Like the hook event_stack, and called only if somebody listens. NULL for no frames. */
+    size_t (*stack)(void *store, struct code_place *places, size_t most, bool *is_cut);
+    void *store;
+};
+
 /* In place of a return, for a whole function that was entered. */
 void fire_call_dropped(tapvm_frame *frame);
 

@@ -4,6 +4,7 @@
 #include <tapvm/tools.h>
 
 #include "probes/live/engines/perf_map_file.h"
+#include "probes/live/usdt/guest_ends.h"
 #include "probes/live/watcher.h"
 
 tapvm_error *instrumenter_new_with_hooks(const tapvm_language *language,
@@ -65,6 +66,12 @@ void instrumenter_before_unload(void)
 {
     if (TAPVM_PROBES)
         live_linger();
+}
+
+void fire_guest_end(const struct guest_end *end)
+{
+    if (TAPVM_PROBES)
+        guest_end_fire(end);
 }
 
 void name_loaded_code(tapvm_function *function, const void *address, uint32_t bytes)

@@ -24,6 +24,9 @@ void instrumenter_before_unload(void);
 /* With no lock held, before a new memory is used and before an old one is unmapped. */
 void instrumenter_memories_changed(void);
 
+/* On the guest's thread, while its frames still stand, with no lock held. */
+void fire_guest_end(const struct guest_end *end);
+
 /* For machine code that no compilation announces: adds it to the perf map, if that is on. */
 void name_loaded_code(tapvm_function *function, const void *address, uint32_t bytes);
 

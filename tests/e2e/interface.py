@@ -111,6 +111,7 @@ static inline __attribute__((always_inline)) void work(int argc, char **argv) {
         read(0, argv[1], 1);
 }
 int main(int argc, char **argv) { work(argc, argv); }"""
+FAILING_GUEST = "#include <unistd.h>\nint main(void) { return close(99); }"
 
 GROUPS = "function,line,tier,thread,source,module,language"
 RUN_REPORTS = [f"--histogram={GROUPS}", "--trace", "--trace-compilation=details"]
@@ -166,6 +167,9 @@ def json_keys(directory):
     h.run(h.tapvm_run(go, 0, options=[*of_go, f"--histogram={GROUPS},line", "--format", "json",
                                       "-o", saved]))
     runs.append(("tapstat diff", [h.TAPSTAT, "diff", "--opcodes", *as_json, empty, saved]))
+    failing = h.tapvm_run(h.c(FAILING_GUEST, flags=["-O0", "-g"]))
+    runs.append(("tapstat traps", [h.TAPSTAT, "traps", "--last", 8, "--filter", "main", *as_json,
+                                   "--", "sh", "-c", '"$@" || true', "sh", *failing]))
     for name, argv in runs:
         h.run([*inside, *argv])
         for line in h.json_lines(report.read_text()):

@@ -24,7 +24,8 @@ GUEST = """(module
     (drop (call $close (i32.const 99)))
     (i32.store (i32.const 8) (local.get $n))
     (loop $again
-      (br_if $again (local.tee $n (i32.sub (local.get $n) (i32.const 1)))))))"""
+      (br_if $again (local.tee $n (i32.sub (local.get $n) (i32.const 1)))))
+    unreachable))"""
 
 GROUPS = "function,tier,thread,source,module,language,process"
 LINES = [f"hist --by {GROUPS}", f"hist --each --by {GROUPS}",
@@ -34,6 +35,7 @@ LINES = [f"hist --by {GROUPS}", f"hist --each --by {GROUPS}",
          "calls --show arg0,str(0) --where str(0)~~x --where arg0>0",
          "calls --key str(arg0) --stack --where arg0>0",
          "hostcalls --by caller,thread", "hostcalls --min 0",
+         "traps", "traps --last 64 --filter work",
          "jit", "jit --details --summary", "memory", "top",
          "watch --address 8+4", "profile --hz 499", "profile --hz 499 --wall"]
 

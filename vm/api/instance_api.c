@@ -181,10 +181,13 @@ tapvm_error *tapvm_instantiate(tapvm_store *store, tapvm_module *module, tapvm_i
         instance->has_filled_memory = true;
         instrumenter_memories_changed();
     }
-    if (error)
+    if (error) {
         fire_trap(store->engine->instrumenter, error, NULL, 0);
-    else if (module->wasm->has_start)
+        if (error_claim_report(error))
+            fire_guest_end(&(struct guest_end){.unit = module->unit, .error = error});
+    } else if (module->wasm->has_start) {
         error = tapvm_call(instance->callables[module->wasm->start].target, NULL, 0, NULL, 0);
+    }
     if (!error)
         *made = instance;
     return error;

@@ -10,6 +10,7 @@
 #include "probes/base/array.h"
 #include "probes/base/clock.h"
 #include "probes/base/error.h"
+#include "vm/state/store.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -55,6 +56,7 @@ static void on_timer(int number, siginfo_t *info, void *context)
     if (!is_ours) {
         stop_as_signal(TIMER_SIGNAL);
     } else if (running_store) {
+        running_store->interrupt_cause = first_signal ? "signal" : "timeout";
         tapvm_store_interrupt(running_store);
         start_timer(REPEAT_NS);
     }

@@ -44,16 +44,26 @@ void view_guest(const tapvm_frame *event, bool has_returned, struct guest_view *
         view_go_frame(instance, function, has_returned, view);
 }
 
-size_t event_stack(void *data, struct code_place *places, size_t most, bool *is_cut)
+static size_t copy_stack(tapvm_store *store, bool follows_yield, struct code_place *places,
+                         size_t most, bool *is_cut)
 {
-    tapvm_store *store = data;
     size_t count = 0;
     engine_lock(store->engine);
-    struct call_stack calls = call_stack_open(store, most, false);
+    struct call_stack calls = call_stack_open(store, most, follows_yield);
     for (struct call_frame frame; (*is_cut = call_stack_next(&calls, &frame)) && count < most;)
         places[count++] = call_frame_place(frame);
     *is_cut |= calls.is_truncated;
     call_stack_close(&calls);
     engine_unlock(store->engine);
     return count;
+}
+
+size_t event_stack(void *store, struct code_place *places, size_t most, bool *is_cut)
+{
+    return copy_stack(store, false, places, most, is_cut);
+}
+
+size_t ended_stack(void *store, struct code_place *places, size_t most, bool *is_cut)
+{
+    return copy_stack(store, true, places, most, is_cut);
 }

@@ -6,5 +6,7 @@
 
 void view_guest(const tapvm_frame *event, bool has_returned, struct guest_view *view);
 size_t event_stack(void *store, struct code_place *places, size_t most, bool *is_cut);
+/* The same for a guest that has ended, with the frames of its backtrace. */
+size_t ended_stack(void *store, struct code_place *places, size_t most, bool *is_cut);
 
 #endif

@@ -4,8 +4,10 @@
 #include "probes/base/array.h"
 #include "probes/base/error.h"
 #include "probes/core/runtime_hooks.h"
+#include "probes/tools/live_bridge.h"
 #include "vm/runtime/activation.h"
 #include "vm/runtime/call_stack.h"
+#include "vm/runtime/guest_view.h"
 #include "vm/runtime/site.h"
 #include "vm/state/instance.h"
 
@@ -109,7 +111,8 @@ static void count_unfinished_block(tapvm_store *store, const struct noted_frame 
                                noted->place.offset, noted->place.uncounted == UNCOUNTED_THROUGH);
 }
 
-static void report(tapvm_store *store, tapvm_error *error)
+/* Returns the innermost function, or NULL. */
+static struct function *report(tapvm_store *store, tapvm_error *error)
 {
     /* With a backtrace it comes from a nested call, and was reported there. */
     tapvm_error_kind kind = tapvm_error_kind_of(error);
@@ -120,20 +123,37 @@ static void report(tapvm_store *store, tapvm_error *error)
     if (innermost)
         count_unfinished_block(store, innermost);
     if (!needs_backtrace)
-        return;
+        return stack.stopped.function;
     add_backtrace(error, &stack);
     if (kind == TAPVM_ERROR_TRAP)
         fire_trap(store->engine->instrumenter, error,
                   innermost ? innermost->function->observed : NULL,
                   innermost ? innermost->place.offset : 0);
+    return stack.stopped.function;
+}
+
+static void report_end(tapvm_store *store, const tapvm_error *error,
+                       const struct function *function)
+{
+    const tapvm_module *module =
+        function ? function->module : store->activation->boundary->instance->module;
+    const char *cause = store->interrupt_cause ? store->interrupt_cause : "interrupt";
+    fire_guest_end(&(struct guest_end){.unit = module->unit,
+                                       .error = error,
+                                       .interrupt_cause = store->is_interrupting ? cause : NULL,
+                                       .stack = ended_stack,
+                                       .store = store});
 }
 
 void unwind(tapvm_store *store, tapvm_error *error)
 {
     CHECK(!held_locks);
     struct activation *activation = store->activation;
-    report(store, error);
+    const struct function *innermost = report(store, error);
     open_sites_unwind(store, activation->boundary, error);
+    /* After the calls that it cuts short, so that a tracer has them among the last. */
+    if (error_claim_report(error))
+        report_end(store, error, innermost);
     activation->error = error;
     _longjmp(activation->landing, 1);
 }

@@ -64,6 +64,7 @@ struct tapvm_store {
     atomic_uint thread;       /* the OS id of the thread that last ran it */
     _Atomic pthread_t runner; /* the same thread, by a name that a fork keeps */
     bool is_interrupting;     /* an interrupt is unwinding the outermost call */
+    _Atomic(const char *) interrupt_cause; /* for tracers, if whoever interrupts can say */
 
     struct activation *activation; /* the innermost tapvm_call */
     struct open_site *open_sites;  /* entered and not yet left, innermost first */

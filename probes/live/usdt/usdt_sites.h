@@ -34,6 +34,7 @@
     X(memory__grow, TEXT, NUMBER, NUMBER, NUMBER, TEXT, NUMBER)                                    \
     X(memory__grow__stack, TEXT, NUMBER, NUMBER, NUMBER, DETAIL)                                   \
     X(trap, TEXT, TEXT, NUMBER, NUMBER, TEXT)                                                      \
+    X(guest__exit, TEXT, TEXT, NUMBER, TEXT, DETAIL)                                               \
     X(module__load, TEXT, NUMBER, NUMBER, NUMBER)                                                  \
     X(captured__hostcall__return, TEXT, TEXT, TEXT, NUMBER, NUMBER, DETAIL)                        \
     X(function__dropped, TEXT, NUMBER)                                                             \

@@ -190,9 +190,9 @@ tapvm_error *calls_write_rows(const struct calls_style *style, struct rows *rows
 
 /* Single calls */
 
-static json_t *call_json(const struct calls_style *style, const struct row_key *names,
-                         const struct call *call, const struct call_values *values,
-                         struct event_time end)
+json_t *calls_call_json(const struct calls_style *style, const struct row_key *names,
+                        const struct call *call, const struct call_values *values,
+                        struct event_time end)
 {
     json_t *times =
         json_pack("{sI sI sI}", "time_ns", (json_int_t)end.since_start_ns, "unix_ns",
@@ -212,7 +212,7 @@ tapvm_error *calls_write_call(const struct calls_style *style, const struct row_
                               struct event_time end, FILE *file)
 {
     if (style->format == FORMAT_JSON)
-        return output_json_line(file, call_json(style, names, call, values, end));
+        return output_json_line(file, calls_call_json(style, names, call, values, end));
     uint64_t time_ns = end.since_start_ns;
     char duration[QUANTITY_TEXT_SIZE];
     fprintf(file, "%4" PRIu64 ".%06" PRIu64 " ", time_ns / NS_PER_S, time_ns % NS_PER_S / 1000);

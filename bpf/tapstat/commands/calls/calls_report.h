@@ -36,7 +36,10 @@ struct call_values {
     struct named_stack stack;
 };
 
-/* One call of a stream. */
+/* One call of a stream. The first gives NULL without memory. */
+json_t *calls_call_json(const struct calls_style *style, const struct row_key *names,
+                        const struct call *call, const struct call_values *values,
+                        struct event_time end);
 tapvm_error *calls_write_call(const struct calls_style *style, const struct row_key *names,
                               const struct call *call, const struct call_values *values,
                               struct event_time end, FILE *file);
