@@ -1,6 +1,7 @@
 """tapstat calls with --show, --where, --key and --stack."""
 
 import json
+import re
 import urllib.request
 
 import pytest
@@ -12,6 +13,7 @@ pytestmark = pytest.mark.root
 
 MS = 10**6
 END = 65536
+GO_GUEST = h.ROOT / "tests/e2e/guests/values.go"
 
 # Makes its CALLS for each byte of input, and echoes the byte.
 GUEST = r"""(module
@@ -237,7 +239,7 @@ def test_a_bad_expression_is_refused_before_the_command_runs(option, text, compl
 @pytest.mark.parametrize("tier, release", indirect=["tier"], argvalues=[
     ("compiled", None), *(("interpreted", release) for release in h.GO_RELEASES)])
 def test_go_arguments_are_frame_words_and_ret_is_the_first_result(tier, release):
-    guest = Worker(argv=h.tapvm_run(h.go(h.ROOT / "tests/e2e/guests/values.go", release=release)))
+    guest = Worker(argv=h.tapvm_run(h.go(GO_GUEST, release=release)))
     numbers = attach("calls", "-p", guest.pid, "--filter", "main.do*,~Yield,~func", "--show",
                      "arg0, arg1, ret")
     texts = attach("calls", "-p", guest.pid, "--filter", "=main.doYield", "--show",
@@ -251,6 +253,16 @@ def test_go_arguments_are_frame_words_and_ret_is_the_first_result(tier, release)
         "main.doMany": [1, 2, None]}
     assert sorted(shown(texts.wait())) == [["a", 0, 1], ["bb", 1, 12], ["ccc", 2, 23]]
     assert {callers(line)[:2] for line in events(texts)} == {("main.doYield", "main.main.func1")}
+
+
+@pytest.mark.go
+def test_the_arguments_of_an_unknown_go_release_are_null_and_not_where_to_resume(tmp_path):
+    module = tmp_path / "future.wasm"
+    module.write_bytes(re.sub(rb"go1\.\d\d", b"go1.99", h.go(GO_GUEST).read_bytes()))
+    guest = Worker(argv=h.tapvm_run(module))
+    tracer = attach("calls", "-p", guest.pid, "--filter", "=main.doSum", "--show", "arg0, ret")
+    guest.work(1)
+    assert shown(tracer.stop(status=0)) == [[None, None]] and "warning" in tracer.stderr
 
 
 @pytest.mark.go

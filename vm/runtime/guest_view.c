@@ -10,12 +10,13 @@
 static void view_go_frame(const tapvm_instance *instance, const struct function *function,
                           bool has_returned, struct guest_view *view)
 {
-    const struct go_program *program = go_program_of(instance->module->wasm);
-    const struct go_function *go = program ? go_function(program, function->index) : NULL;
-    /* A few of the runtime's functions take wasm parameters, in place of where to resume. */
-    if (!go || view->parameter_count != 1 || view->result_count != 1)
-        return;
     view->has_frame = true;
+    /* Without Go's tables the frame stays empty, since no entry is known to begin a call. */
+    const struct go_function *go =
+        instance->go_calls ? go_function(go_program_of(instance->module->wasm), function->index)
+                           : NULL;
+    if (!go)
+        return;
     view->frame_address =
         (uint64_t)instance_global(instance, GO_SP_GLOBAL)->i32 + (has_returned ? 0 : GO_WORD_BYTES);
     view->frame_bytes = go->argument_bytes;
@@ -40,7 +41,9 @@ void view_guest(const tapvm_frame *event, bool has_returned, struct guest_view *
                             .memory_bytes = instance->memory ? memory_bytes(instance->memory) : 0,
                             .parameter_count = function->signature->parameter_count,
                             .result_count = function->signature->result_count};
-    if (instance->go_calls)
+    /* A few of Go's own functions take wasm parameters, in place of where to resume. */
+    if (view->parameter_count == 1 && view->result_count == 1 &&
+        go_made_module(instance->module->wasm))
         view_go_frame(instance, function, has_returned, view);
 }
 
