@@ -56,35 +56,35 @@ import "runtime"
 
 //go:noinline
 func deep(n int) int { // deep
-	var pad [64]int
-	if n == 0 {
-		return 0
-	}
-	pad[n%64] = deep(n-1) + 1 // recurse
-	return pad[n%64]
+    var pad [64]int
+    if n == 0 {
+        return 0
+    }
+    pad[n%64] = deep(n-1) + 1 // recurse
+    return pad[n%64]
 }
 
 //go:noinline
 func sieve(limit int, found chan int) { // sieve
-	struck := make([]bool, limit)
-	for n := 2; n < limit; n++ {
-		if struck[n] { // test
-			continue
-		}
-		found <- n // found
-		runtime.Gosched() // yield
-		for m := 2 * n; m < limit; m += n {
-			struck[m] = true
-		}
-	}
-	close(found) // close
+    struck := make([]bool, limit)
+    for n := 2; n < limit; n++ {
+        if struck[n] { // test
+            continue
+        }
+        found <- n // found
+        runtime.Gosched() // yield
+        for m := 2 * n; m < limit; m += n {
+            struck[m] = true
+        }
+    }
+    close(found) // close
 }
 
 func main() {
-	found := make(chan int)
-	go sieve(1000, found)
-	for range found {
-	}
-	deep(500)
+    found := make(chan int)
+    go sieve(1000, found)
+    for range found {
+    }
+    deep(500)
 }
 """

@@ -174,7 +174,8 @@ def test_a_line_has_its_executions_instructions_and_text(flags, tier):
     lines = [line for row in report["rows"] for line in row["lines"]]
     assert all(line["text"] == C.splitlines()[line["line"] - 1]
                for line in lines if line["file"].endswith("/sieve.c"))
-    assert all(line["instructions"] == sum(step["count"] for step in line["code"]) for line in lines)
+    assert all(line["instructions"] == sum(step["count"] for step in line["code"])
+               for line in lines)
     [plain] = reports(launch("hist", argv=h.tapvm_run(module)))
     assert sum(line["instructions"] for line in lines) == report["total"] == plain["total"]
 
@@ -189,7 +190,8 @@ def test_go_lines_and_calls_count_once_across_yields_and_stack_growth():
     report = annotate(h.go(GO, "sieve"), "--filter", "=main.sieve,=main.deep")
     counted = executions(report, "/sieve.go")
     assert {name: counted[line] for name, line in lines_of(GO).items()} == {
-        "deep": 501, "recurse": 500, "sieve": 1, "test": 998, "found": 168, "yield": 168, "close": 1}
+        "deep": 501, "recurse": 500, "sieve": 1, "test": 998, "found": 168, "yield": 168,
+        "close": 1}
     assert {row["source_name"]: row["calls"] for row in report["rows"]} == {
         "main.sieve": 1, "main.deep": 501}
 

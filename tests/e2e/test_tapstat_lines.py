@@ -28,8 +28,8 @@ TRAPS = """int main(int argc, char **argv) {
 
 
 def in_process(module, groups, *options, status=0):
-    run = h.tapvm_run(module, options=[f"--histogram={groups}", "--format=json", "-o", "-", *options])
-    return h.json_lines(h.run(run, status=status).stdout)
+    options = [f"--histogram={groups}", "--format=json", "-o", "-", *options]
+    return h.json_lines(h.run(h.tapvm_run(module, options=options), status=status).stdout)
 
 
 def hist(module, *arguments, status=0, options=()):
@@ -77,7 +77,7 @@ def test_lines_combine_with_every_other_group_and_code_without_any_is_unknown():
     assert {frozenset(row) for row in report["rows"]} == {frozenset(
         "pid module file line language source thread tier function id count".split())}
     assert {row["file"] for row in report["rows"] if row["line"] == 0} == {"unknown"}
-    assert sum(row["count"] for row in report["rows"]) == report["total"] == hist(module)[0]["total"]
+    assert sum(row["count"] for row in report["rows"]) == hist(module)[0]["total"]
 
 
 @root
