@@ -93,7 +93,7 @@ static tapvm_error *parse_step(json_t *json, struct capture_program *program)
     struct capture_step step = {.a = (uint8_t)a, .b = (uint8_t)b, .n = n};
     while (step.op < CAPTURE_OP_COUNT && strcmp(OPS[step.op].name, name) != 0)
         step.op++;
-    uint8_t expected = program->step_count, index;
+    uint8_t expected = program->step_count, index = 0;
     tapvm_error *error = capture_add_step(program, step, &index);
     return error || index == expected ? error : usage_error("a capture program repeats a step");
 }
