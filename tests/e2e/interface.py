@@ -118,7 +118,7 @@ RUN_REPORTS = [f"--histogram={GROUPS}", "--trace", "--trace-compilation=details"
 OF_A_RUN = [f"hist --by {GROUPS},process", "trace", "calls --by process,thread", "calls --min 0",
             "calls --show arg0 --key arg0 --stack", "calls --key arg0 --stack",
             "hostcalls --by process,thread,caller", "hostcalls --min 0", "jit --details",
-            "watch --address sizes",
+            "watch --address sizes", "watch --address sizes[0]",
             "hostcalls --show ret --key ret --stack", "hostcalls --key ret --stack",
             "annotate --instructions", "jit --summary", "memory", "top"]
 OF_GO = ["hist --by function", "annotate --top 1", "trace", "calls", "calls --min 0", "jit", "top"]
@@ -164,7 +164,7 @@ def json_keys(directory):
                   [h.TAPSTAT, *line.split(), *as_json, *scope]) for line in lines]
     saved, empty = directory / "saved.json", directory / "empty.json"
     empty.write_text('{"total": 0, "lost": 0, "rows": []}')
-    h.run(h.tapvm_run(go, 0, options=[*of_go, f"--histogram={GROUPS},line", "--format", "json",
+    h.run(h.tapvm_run(go, 0, options=[*of_go, f"--histogram={GROUPS}", "--format", "json",
                                       "-o", saved]))
     runs.append(("tapstat diff", [h.TAPSTAT, "diff", "--opcodes", *as_json, empty, saved]))
     failing = h.tapvm_run(h.c(FAILING_GUEST, flags=["-O0", "-g"]))

@@ -70,6 +70,15 @@ def test_names_come_from_symbols_kept_aside(tmp_path):
     assert shown == printed
 
 
+def test_names_choose_and_group_calls_in_the_kernel():
+    vm = serve(c_guest("-O2"))
+    tracer = o.attach("calls", "-p", vm.pid, "--filter", "=members", "--where", "order->level < 0",
+                      "--key", "order->customer->name")
+    feed(vm, "ABBD")
+    [report] = o.reports(tracer.stop(status=0))
+    assert {row["key"]: row["calls"] for row in report["rows"]} == {"aA": 1, "aB": 2}
+
+
 def launched(module, *options, status=0):
     """The tracer, whose lines of JSON are on standard output among the guest's."""
     run = o.launch("calls", *options, argv=h.tapvm_run(module), input="A", status=status)

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+import compiling
 import harness as h
 import observing as o
 import stripping
@@ -116,6 +117,25 @@ def test_values_have_their_types_also_from_symbols_kept_aside(tmp_path):
     assert sorted((write["watch"], write["old"], write["new"], write["frames"][0]["line"])
                   for write in writes) == [("settings.level", -1, -3, 12),
                                            ("settings.ratio", 0.5, 1.25, 12)]
+
+
+def test_optimised_code_keeps_each_store_and_its_line():
+    module = h.c("""volatile unsigned state; volatile int quota;
+        __attribute__((noinline)) void spin(void) {
+            for (unsigned i = 0;; i++, state++)
+                if (i % (1 << 24) == 0) {
+                    quota = 1;
+                    quota = 2;
+                }
+        }
+        int main(void) { spin(); }""")
+    vm = h.start(h.tapvm_run(module, options=compiling.LOG))
+    compiling.wait_for_event(vm, event="done", function="spin", level=2)
+    tracer = o.attach("watch", "--address", "quota", "-p", vm.pid)
+    tracer.wait_until(lambda: len(o.reports(tracer)) >= 6)
+    writes = o.events(tracer.stop(status=0))
+    assert {(write["old"], write["new"], write["frames"][0]["line"])
+            for write in writes} == {(2, 1, 5), (1, 2, 6)}
 
 
 def test_text_has_the_change_and_the_stack():

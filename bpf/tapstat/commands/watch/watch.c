@@ -168,8 +168,13 @@ static tapvm_error *on_timer(void *context)
     for (size_t i = 0; i < session->processes.count; i++) {
         struct watched_process *watched = session->processes.items[i]->data;
         uint64_t asked_ns = now_ns();
-        if (watched && !target_is_sampled(watched->target) && target_is_answering(watched->target))
-            target_note_outcome(watched->target, asked_ns, reach(watched));
+        if (!watched || target_is_sampled(watched->target) || !target_is_answering(watched->target))
+            continue;
+        tapvm_error *error = reach(watched);
+        if (target_is_sampled(watched->target))
+            warn_of_gap(watched, error);
+        else
+            target_note_outcome(watched->target, asked_ns, error);
     }
     timer_set(&state->timer, now_ns() + PRINTING_PERIOD_NS);
     return print_writes(state);

@@ -109,7 +109,7 @@ tapvm_error *subject_locate(const struct subject *subject, const struct wasm_mod
     struct source_reading reading;
     error = source_read(&value, &reading);
     const struct source_number *number = &reading.number;
-    if (error || !number->load_count) {
+    if (error || !number->load_count || number->loads[0].bytes < bytes) {
         range->bits = 0;
     } else if (number->load_count == 1 &&
                (reading.form == SOURCE_INTEGER || reading.form == SOURCE_FLOAT)) {
