@@ -35,7 +35,7 @@ def dump_milliseconds(module: str) -> float:
         _, status, usage = os.wait4(dump.pid, 0)
     if status != 0:
         raise Failure("llvm-dwarfdump failed")
-    return (usage.ru_utime + usage.ru_stime) * 1000
+    return float(usage.ru_utime + usage.ru_stime) * 1000
 
 
 def first_report_time(effort: Effort) -> Figure:
