@@ -8,7 +8,8 @@ import harness as h
 
 
 def table():
-    rows = re.findall(r"^ +X\((\w+), (.*?)\)", (h.ROOT / "probes/live/usdt/usdt_sites.h").read_text(), re.M)
+    table = (h.ROOT / "probes/live/usdt/usdt_sites.h").read_text()
+    rows = re.findall(r"^ +X\((\w+), (.*?)\)", table, re.M)
     return {name: kinds.split(", ") for name, kinds in rows}
 
 

@@ -109,7 +109,7 @@ SLOW_LINES = {
 @pytest.mark.parametrize("kind", SLOW_LINES)
 @pytest.mark.parametrize("way", ["interpreted", "level 1", "level 2"])
 def test_samples_fall_on_the_slow_line_and_not_on_the_store_before_it(way, kind):
-    guest = h.c(f"""volatile double seed = 1.5; volatile int cheap, size = 1 << 16; char *volatile heap;
+    guest = h.c(f"""volatile double seed = 1.5; volatile int cheap, size = 1 << 16;
         __attribute__((noinline)) double spin(char *buffer, double x, double y) {{
             for (int i = 0; i < 1000; i++) {{
                 cheap = i;
@@ -117,7 +117,9 @@ def test_samples_fall_on_the_slow_line_and_not_on_the_store_before_it(way, kind)
             }}
             return x;
         }}
-        int main(void) {{ heap = __builtin_malloc(size); for (;;) seed = spin(heap, seed, 1.5); }}""",
+        char *volatile heap;
+        int main(void) {{ heap = __builtin_malloc(size);
+                         for (;;) seed = spin(heap, seed, 1.5); }}""",
                 flags=("-O1", "-g", "-mbulk-memory", "-fno-unroll-loops"))
     options = ["--tier", "interpreted" if way == "interpreted" else "compiled"]
     vm = h.start(h.tapvm_run(guest, options=options),

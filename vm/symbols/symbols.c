@@ -66,7 +66,7 @@ void symbols_free(struct symbols *symbols)
     for (size_t i = 0; i < symbols->sources.count; i++)
         if (!call_on_large_stack(close_source, &symbols->sources.items[i]))
             close_source(&symbols->sources.items[i]);
-    for (uint32_t i = 0; i < symbols->function_count; i++)
+    for (uint32_t i = 0; symbols->frame_names && i < symbols->function_count; i++)
         free(symbols->frame_names[i]);
     free(symbols->frame_names);
     free(symbols->sources.items);

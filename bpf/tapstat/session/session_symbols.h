@@ -14,7 +14,7 @@ tapvm_source session_better_source(const struct session *session, const struct p
 tapvm_error *session_symbols_open(struct session *session);
 
 /* A name_override, with a session as its context. */
-const char *session_better_name(void *session, const struct name_key *key);
+const char *session_better_name(void *context, const struct name_key *key);
 
 /* Once the processes that were there have arrived, and at the end. */
 tapvm_error *session_symbols_judge(struct session *session, bool is_over);

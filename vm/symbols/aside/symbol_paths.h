@@ -12,7 +12,7 @@ struct symbol_paths {
 };
 
 /* An option_reader for a struct symbol_paths. It keeps `text`, and opens nothing yet. */
-tapvm_error *option_symbols(const char *text, void *paths);
+tapvm_error *option_symbols(const char *text, void *value);
 
 /* Reads the files. One that is damaged is left out, with a warning. */
 tapvm_error *symbol_paths_open(struct symbol_paths *paths, void (*warn)(tapvm_error *warning));

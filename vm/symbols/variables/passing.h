@@ -20,7 +20,7 @@ struct passing {
     } slots[2];
 };
 
-struct passing passing_of(struct debug_info *info, struct source_type type,
+struct passing passing_of(struct debug_info *info, struct source_type of,
                           enum convention convention);
 
 #endif

@@ -99,7 +99,7 @@ static tapvm_error *read_address(const struct source_value *value, const struct 
 
 static tapvm_error *follow(struct source_value *value, const struct type *pointer)
 {
-    struct source_number address;
+    struct source_number address = {0};
     tapvm_error *error = read_scalar(value, pointer, &address);
     if (!error && address.low_bit)
         error = unreadable("the pointer shares a parameter with other members");

@@ -33,7 +33,7 @@ struct source_text {
 };
 
 /* An option_reader of OLD=NEW, for a struct source_texts. */
-tapvm_error *option_source_dir(const char *text, void *texts);
+tapvm_error *option_source_dir(const char *text, void *member);
 
 tapvm_error *source_texts_open(struct source_texts *texts, struct module_copies *copies);
 /* Files are read again after this. */

@@ -251,7 +251,7 @@ tapvm_error *comparison_read(struct comparison *comparison, enum side side, cons
     comparison->sides[side].name = name;
     byte_array bytes = {0};
     tapvm_error *error = read_file(path, &bytes);
-    if (!error)
+    if (!error && bytes.items)
         error = add_reports(comparison, side, bytes.items, bytes.items + bytes.count);
     free(bytes.items);
     return error ? error_prefix(error, "%s", name) : NULL;

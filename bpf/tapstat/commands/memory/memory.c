@@ -191,7 +191,9 @@ static tapvm_error *add_growth(void *state, const void *key_bytes, const void *v
         .id = frame.place.id,
         .name = frame.name,
         .source_name = frame.source_name,
-        .caller = own_level + 1 < frame_depth(&frame) ? frame.inlined[own_level].function : NULL,
+        .caller = frame.inlined && own_level + 1 < frame.inlined_count
+                      ? frame.inlined[own_level].function
+                      : NULL,
         .module = sent_names_find(names, process, NAME_MODULE, MODULE_OF(frame.place.id))};
     if (!report_filter_passes(&memory->session->filter, key.name,
                               key.caller ? key.caller : key.source_name, key.module))

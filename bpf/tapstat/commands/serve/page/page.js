@@ -103,7 +103,7 @@ function showRankings({ samples, ranked_samples: rankedSamples, functions, opcod
     element("td", "number", percent(Math.min(row.instructions, total), total)),
   ];
   fill("functions", functions.map(row => [
-    nameCell("code", row.source_name ?? row.labels[1]),
+    nameCell("code", row.source_name || row.labels[1]),
     nameCell("faint optional", row.labels[0]),
     ...share(row, functions),
     element("td", "number optional", count(row.calls / seconds)),
