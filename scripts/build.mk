@@ -46,7 +46,7 @@ tidied = $(patsubst %.c,$(BUILD)/lint/%.tidy,$(1))
 GUEST_SOURCES := $(shell find $(wildcard tests docs) -name '*.c' \( -path '*/guests/*' -o -path '*/service/*' \))
 TIDY_FLAGS = $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(LLVM_CPPFLAGS) -isystem $(SKELETON_DIR) -std=gnu11
 $(call tidied,$(filter %.bpf.c,$(C_SOURCES))): TIDY_FLAGS = $(BPF_FLAGS)
-$(call tidied,$(GUEST_SOURCES)): TIDY_FLAGS = --target=wasm32-wasi -I.
+$(call tidied,$(GUEST_SOURCES)): TIDY_FLAGS = --target=wasm32-wasi -I. -Iinclude
 $(call tidied,$(filter bpf/tapstat/% tests/unit/%,$(C_SOURCES))): $(SKELETONS)
 
 lint-tidy: $(call tidied,$(C_SOURCES))

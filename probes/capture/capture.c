@@ -1,6 +1,7 @@
 /* The steps of a capture program. The detail grows in place: values, then the stack, then texts. */
 #include "probes/capture/capture.h"
 
+#include "probes/base/clock.h"
 #include "probes/base/hash.h"
 
 #include <stdio.h>
@@ -213,9 +214,19 @@ static struct capture_register run_leaf(const struct capture_step *step,
         return guest->has_frame ? frame_result(guest, n) : wasm_value(source, n);
     case CAPTURE_frame:
         return guest->has_frame ? number(TAPVM_USDT_UNSIGNED, guest->frame_address) : NOTHING;
+    case CAPTURE_clock:
+        return number(TAPVM_USDT_UNSIGNED, now_ns());
+    case CAPTURE_goroutine:
+        return guest->goroutine_id_address ? load(guest, CAPTURE_U64, guest->goroutine_id_address)
+                                           : NOTHING;
     default:
         return NOTHING;
     }
+}
+
+uint64_t capture_first_address(const struct capture_source *entry)
+{
+    return run_leaf(&(struct capture_step){.op = CAPTURE_argument}, entry).address;
 }
 
 static struct capture_register run_step(struct capture *capture, const struct capture_step *step,

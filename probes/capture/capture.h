@@ -35,6 +35,9 @@ struct capture {
     };
 };
 
+/* The first argument, as an address. 0 if there is none. */
+uint64_t capture_first_address(const struct capture_source *entry);
+
 /* The program must outlast the run. */
 void capture_begin(struct capture *capture, const struct capture_program *program,
                    const struct capture_source *entry);

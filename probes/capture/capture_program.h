@@ -15,23 +15,25 @@
 /* The name, and how many of the operands `a` and `b` it takes. `n` is the step's number. */
 #define CAPTURE_OPS(X)                                                                             \
     X(null, 0)                                                                                     \
-    X(constant, 0) /* n */                                                                         \
-    X(argument, 0) /* parameter n; in Go, word n of the frame */                                   \
-    X(result, 0)   /* result n, at the return; in Go, word n of the results */                     \
-    X(frame, 0)    /* where Go's arguments start; with n = 1, at the return */                     \
-    X(later, 1)    /* a, but what depends on it is read at the return */                           \
-    X(nonzero, 1)  /* a, or null if it is 0 */                                                     \
-    X(add, 1)      /* a + n */                                                                     \
-    X(load, 1)     /* the capture_scalar n at address a */                                         \
-    X(cast, 1)     /* a's low bits as the capture_scalar n */                                      \
-    X(field, 1)    /* n / 64 bits of a, from bit n % 64 up, signed if a is */                      \
-    X(string, 1)   /* text at a up to a NUL; at most n bytes, unless n is 0 */                     \
-    X(mask, 1)     /* a & n */                                                                     \
-    X(file, 1)     /* the file of WASI's descriptor a; with n = 1, as "3</path>", or else a */     \
-    X(unless, 2)   /* a if b is 0, as after a WASI call that succeeded */                          \
-    X(gather, 2)   /* b bytes of text from the list of WASI's buffers at a */                      \
-    X(text, 2)     /* b bytes of text at a */                                                      \
-    X(bytes, 2)    /* b bytes at a */
+    X(constant, 0)  /* n */                                                                        \
+    X(argument, 0)  /* parameter n; in Go, word n of the frame */                                  \
+    X(result, 0)    /* result n, at the return; in Go, word n of the results */                    \
+    X(frame, 0)     /* where Go's arguments start; with n = 1, at the return */                    \
+    X(clock, 0)     /* the monotonic time, in nanoseconds */                                       \
+    X(goroutine, 0) /* the id of the one that runs */                                              \
+    X(later, 1)     /* a, but what depends on it is read at the return */                          \
+    X(nonzero, 1)   /* a, or null if it is 0 */                                                    \
+    X(add, 1)       /* a + n */                                                                    \
+    X(load, 1)      /* the capture_scalar n at address a */                                        \
+    X(cast, 1)      /* a's low bits as the capture_scalar n */                                     \
+    X(field, 1)     /* n / 64 bits of a, from bit n % 64 up, signed if a is */                     \
+    X(string, 1)    /* text at a up to a NUL; at most n bytes, unless n is 0 */                    \
+    X(mask, 1)      /* a & n */                                                                    \
+    X(file, 1)      /* the file of WASI's descriptor a; with n = 1, as "3</path>", or else a */    \
+    X(unless, 2)    /* a if b is 0, as after a WASI call that succeeded */                         \
+    X(gather, 2)    /* b bytes of text from the list of WASI's buffers at a */                     \
+    X(text, 2)      /* b bytes of text at a */                                                     \
+    X(bytes, 2)     /* b bytes at a */
 
 #define CAPTURE_OP_CONSTANT(name, operands) CAPTURE_##name,
 enum capture_op {

@@ -8,6 +8,13 @@ $(BUILD)/bench/%.wasm: $(addprefix tests/bench/guests/,%.c rounds.c rounds.h)
 	$(Q)$(GUEST_CC) -O2 -g $(WARNINGS) $(GUEST_FLAGS) $(filter %.c,$^) -o $@
 
 $(BUILD)/bench/vision.wasm: GUEST_FLAGS := -msimd128
+$(BUILD)/bench/tracepoint.wasm: GUEST_FLAGS := -Iinclude
+$(BUILD)/bench/tracepoint.wasm: include/tapvm/guest.h
+
+BENCH_GUESTS += $(BUILD)/bench/untraced.wasm
+$(BUILD)/bench/untraced.wasm: $(addprefix tests/bench/guests/,tracepoint.c rounds.c rounds.h)
+	$(call say,WASM)
+	$(Q)$(GUEST_CC) -O2 -g $(WARNINGS) -Iinclude -DUNTRACED $(filter %.c,$^) -o $@
 
 $(BUILD)/bench/%.wasm: tests/bench/guests/%.wat
 	$(call say,WASM)

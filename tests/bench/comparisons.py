@@ -19,7 +19,8 @@ from precompiled import PRECOMPILED, esbuild_compile_time, esbuild_file_size, es
 from profiling import esbuild_profile_cost, profile_cost, split_error, unknown_frames, watch_cost
 from rewriting import with_counters
 from serving import FLEET_SIZE, exporter_memory, service_throughput, slowest_scrape
-from setups import NODE, SIMD_GUEST, TAPSTAT, WASM3, host, tapvm, tapvm_without_probes, wasmer
+from setups import (NODE, SIMD_GUEST, TAPSTAT, TRACEPOINT_GUEST, WASM3, host, tapvm,
+                    tapvm_untraced, tapvm_without_probes, wasmer)
 from symbolizing import symbolize_time
 from warm import on_dprint, roughly, warmed_up, worst_guest
 from watching import (first_counts_milliseconds, first_event_milliseconds, idle_cpu, longest_wait,
@@ -119,6 +120,8 @@ SECTIONS = {
             roughly(warmed_up(tapvm(tracer=("hist", "--each")), tapvm(), guests=SHORT_GUESTS),
                     rounds=3)),
         Row("event", None, "… the time of one such hit", event_cost),
+        Row("tracepoint", 1.01, "a hot loop with a tracepoint that nobody watches over one without",
+            warmed_up(tapvm(), tapvm_untraced(), guests=[TRACEPOINT_GUEST])),
         Row("calls-show", 1.5, "a call shown with one string over a call that is only timed",
             shown_call_cost),
     ],

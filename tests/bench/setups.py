@@ -10,6 +10,7 @@ HERE = Path(__file__).resolve().parent
 BUILD = Path(os.environ.get("TAPVM_BUILD", HERE.parents[1] / "build")).resolve()
 TAPSTAT = str(BUILD / "tapstat")
 SIMD_GUEST = "vision"
+TRACEPOINT_GUEST = "tracepoint"
 
 
 class Unavailable(Exception):
@@ -56,8 +57,9 @@ def guest(name: str) -> Path:
 
 
 def all_guests() -> list[str]:
-    """All but the SIMD one, which has a row of its own because wasm3 cannot run it."""
-    return sorted({path.stem for path in HERE.glob("guests/*.c")} - {"rounds", SIMD_GUEST})
+    """All but two with rows of their own. wasm3 cannot run the SIMD one."""
+    return sorted({path.stem for path in HERE.glob("guests/*.c")}
+                  - {"rounds", SIMD_GUEST, TRACEPOINT_GUEST})
 
 
 def workload(file: str) -> Path:
@@ -69,6 +71,11 @@ def workload(file: str) -> Path:
 
 def tapvm(*options: str, tracer: tuple[str, ...] = (), tracer_leaves: bool = False) -> Setup:
     return Setup(str(BUILD / "tapvm"), ("run", *options), tracer, tracer_leaves)
+
+
+def tapvm_untraced() -> Setup:
+    """Runs the guest's build that has no tracepoint."""
+    return Setup(str(BUILD / "tapvm"), ("run",), prepare=lambda path: path.with_stem("untraced"))
 
 
 def tapvm_without_probes(*options: str) -> Setup:

@@ -6,6 +6,7 @@ import re
 import go_crafting
 import harness as h
 from observing import Namespace
+from tracepoint_guests import build_c
 
 HEADERS = "".join(f"#include <tapvm/{path.name}>\n"
                   for path in sorted(h.ROOT.glob("include/tapvm/*.h")))
@@ -170,6 +171,13 @@ def json_keys(directory):
     failing = h.tapvm_run(h.c(FAILING_GUEST, flags=["-O0", "-g"]))
     runs.append(("tapstat traps", [h.TAPSTAT, "traps", "--last", 8, "--filter", "main", *as_json,
                                    "--", "sh", "-c", '"$@" || true', "sh", *failing]))
+    ordering = ["--", "sh", "-c", 'printf x! | "$@" || true', "sh",
+                *h.tapvm_run(build_c(), options=compiled)]
+    runs += [(f"tapstat events {line}".strip(), [h.TAPSTAT, "events", "--filter", "empty",
+                                                 *line.split(), *as_json, *ordering])
+             for line in ["", "--list", "--count", "--stack"]]
+    h.run([*inside, h.TAPSTAT, "timeline", "--filter", "order", "-o", report, *ordering])
+    yield from (f"tapstat timeline {key}" for key in keys(json.loads(report.read_text())))
     for name, argv in runs:
         h.run([*inside, *argv])
         for line in h.json_lines(report.read_text()):

@@ -19,7 +19,10 @@ pytestmark = [pytest.mark.root, pytest.mark.time_limit(1800)]
 GUEST = """(module
   (import "wasi_snapshot_preview1" "fd_close" (func $close (param i32) (result i32)))
   (memory (export "memory") 1)
+  (data (i32.const 64) "tapvm_tracepoint:app:work\\00i:n")
+  (func $tracepoint (param i32 i32) (drop (i64.const 0x746170766d7470)))
   (func $work (export "work") (param $n i32)
+    (call $tracepoint (i32.const 64) (local.get $n))
     (drop (call $close (memory.grow (i32.const 1))))
     (drop (call $close (i32.const 99)))
     (i32.store (i32.const 8) (local.get $n))
@@ -36,6 +39,7 @@ LINES = [f"hist --by {GROUPS}", f"hist --each --by {GROUPS}",
          "calls --key str(arg0) --stack --where arg0>0",
          "hostcalls --by caller,thread", "hostcalls --min 0",
          "traps", "traps --last 64 --filter work",
+         "events --where n>0", "events --key n --stack", "timeline --filter work",
          "jit", "jit --details --summary", "memory", "top",
          "watch --address 8+4", "profile --hz 499", "profile --hz 499 --wall"]
 

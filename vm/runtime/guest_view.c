@@ -10,6 +10,9 @@
 static void view_go_frame(const tapvm_instance *instance, const struct function *function,
                           bool has_returned, struct guest_view *view)
 {
+    uint64_t g = instance_global(instance, GO_G_GLOBAL)->bits;
+    const struct go_guest *guest = &instance->store->go;
+    view->goroutine_id_address = g && guest->instance == instance ? g + guest->layout.g_id : 0;
     view->has_frame = true;
     /* Without Go's tables the frame stays empty, since no entry is known to begin a call. */
     const struct go_function *go =

@@ -123,7 +123,7 @@ static tapvm_error *choose(struct session *session, struct process *process,
     const struct selection_refiner *refiner = &selection->refiner;
     tapvm_error *error =
         refiner->add_module ? refiner->add_module(refiner->context, process, module) : NULL;
-    if (error || !settings->filter || !module->has_symbols_aside)
+    if (error || !json_object_get(selection->arguments, "filter") || !module->has_symbols_aside)
         return error;
     if (!selection->has_matched && !selection->has_matched_better) {
         tapvm_error_free(selection->better_warning);

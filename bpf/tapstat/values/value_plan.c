@@ -101,6 +101,8 @@ tapvm_error *value_compile(struct value_compiler *compiler, const struct express
         made.op = CAPTURE_constant;
         return capture_add_step(compiler->program, made, step);
     case EXPRESSION_ARGUMENT:
+        if (scope && scope->compiles_arguments)
+            return scope->compile(compiler, expression, is_operand, step);
         made.op = CAPTURE_argument;
         return capture_add_step(compiler->program, made, step);
     case EXPRESSION_RESULT:

@@ -47,7 +47,8 @@ struct value_scope {
      */
     tapvm_error *(*compile)(struct value_compiler *compiler, const struct expression *expression,
                             bool is_operand, uint8_t *step);
-    bool compiles_result; /* then `compile` gets `ret` too */
+    bool compiles_arguments; /* then `compile` gets `arg0` and the like too */
+    bool compiles_result;    /* then `compile` gets `ret` too */
     /* Calls value_compiler_show for each parameter. */
     tapvm_error *(*show_arguments)(struct value_compiler *compiler);
 };

@@ -14,7 +14,6 @@
 #include <stdatomic.h>
 #include <sys/param.h>
 
-#define MOST_PARAMETERS 128
 #define MOST_RESULTS 16
 
 struct assignment {
@@ -100,6 +99,28 @@ static const struct runtime_hooks *hooks_of(const tapvm_frame *frame)
     return instrumenter_hooks(unit_instrumenter(tapvm_function_unit(tapvm_frame_function(frame))));
 }
 
+bool call_entry_read(struct call_entry *entry, const tapvm_frame *frame)
+{
+    const struct runtime_hooks *hooks = hooks_of(frame);
+    struct capture_source *source = &entry->source;
+    *source = (struct capture_source){.values = entry->arguments, .places = entry->places};
+    if (!hooks || !hooks->view_guest)
+        return false;
+    hooks->view_guest(frame, false, &source->guest);
+    size_t count = MIN(source->guest.parameter_count, COUNT_OF(entry->arguments));
+    while (source->value_count < count && tapvm_frame_local(frame, (uint32_t)source->value_count,
+                                                            &entry->arguments[source->value_count]))
+        source->value_count++;
+    return true;
+}
+
+void call_entry_read_stack(struct call_entry *entry, const tapvm_frame *frame)
+{
+    struct capture_source *source = &entry->source;
+    source->place_count = hooks_of(frame)->event_stack(
+        source->guest.store, entry->places, COUNT_OF(entry->places), &source->is_stack_cut);
+}
+
 void captures_enter(const struct captures *captures, const tapvm_frame *frame)
 {
     const struct runtime_hooks *hooks = hooks_of(frame);
@@ -109,19 +130,13 @@ void captures_enter(const struct captures *captures, const tapvm_frame *frame)
         program_for(captures, tapvm_function_id(tapvm_frame_function(frame)));
     if (captures->is_assigned_only && program == &captures->common)
         return;
-    tapvm_value arguments[MOST_PARAMETERS];
-    struct code_place places[TAPVM_USDT_MAX_PLACES];
-    struct capture_source entry = {.values = arguments, .places = places};
-    hooks->view_guest(frame, false, &entry.guest);
-    while (entry.value_count < MIN(entry.guest.parameter_count, MOST_PARAMETERS) &&
-           tapvm_frame_local(frame, (uint32_t)entry.value_count, &arguments[entry.value_count]))
-        entry.value_count++;
+    struct call_entry entry;
+    call_entry_read(&entry, frame);
     if (program->wants_stack)
-        entry.place_count =
-            hooks->event_stack(entry.guest.store, places, COUNT_OF(places), &entry.is_stack_cut);
+        call_entry_read_stack(&entry, frame);
 
     struct capture capture;
-    capture_begin(&capture, program, &entry);
+    capture_begin(&capture, program, &entry.source);
     void *note = hooks->add_call_note(frame, captures, capture_saved_size(&capture));
     if (note)
         capture_save(&capture, note);

@@ -19,6 +19,17 @@ void captures_free(struct captures *captures);
 /* For the calls that begin from now on. `ids` is a list of function ids. For the watcher. */
 tapvm_error *captures_assign(struct captures *captures, json_t *program, const json_t *ids);
 
+/* What a program may read at a function's entry, with room for it. */
+struct call_entry {
+    struct capture_source source;
+    tapvm_value arguments[128];
+    struct code_place places[TAPVM_USDT_MAX_PLACES];
+};
+
+/* False if the runtime cannot show its guest. Otherwise the second may add the stack. */
+bool call_entry_read(struct call_entry *entry, const tapvm_frame *frame);
+void call_entry_read_stack(struct call_entry *entry, const tapvm_frame *frame);
+
 /* From a tracer's callbacks. The second fires captured__function__return. */
 void captures_enter(const struct captures *captures, const tapvm_frame *frame);
 void captures_return(const struct captures *captures, const tapvm_frame *frame, bool unwound,

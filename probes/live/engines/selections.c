@@ -9,6 +9,7 @@
 #include "probes/base/error.h"
 #include "probes/control/protocol.h"
 #include "probes/core/instrumenter_queries.h"
+#include "probes/live/engines/armed_tracepoints.h"
 #include "probes/live/engines/captures.h"
 #include "probes/live/usdt/events.h"
 #include "probes/live/usdt/labels.h"
@@ -176,6 +177,17 @@ static void on_hostcall_return(void *data, const tapvm_hostcall *call)
         captures_return_from_host(watch->selection->captures, call, watch->mask);
 }
 
+static bool select_tracepoint(void *data, tapvm_function *function)
+{
+    return armed_tracepoints_use(((const struct watch *)data)->selection->tracepoints, function);
+}
+
+static void on_tracepoint(void *data, const tapvm_frame *frame)
+{
+    const struct watch *watch = data;
+    armed_tracepoints_hit(watch->selection->tracepoints, frame, watch->mask);
+}
+
 static const struct kind {
     enum usdt_probe probe;
     tapvm_tracer_options options;
@@ -199,9 +211,20 @@ static const struct kind {
      {.name = "captured__hostcall__return",
       .on_hostcall_entry = on_hostcall_entry,
       .on_hostcall_return = on_hostcall_return}},
+    {USDT_captured__tracepoint,
+     {.name = "captured__tracepoint",
+      .on_function_entry = on_tracepoint,
+      .select_function = select_tracepoint}},
 };
 
 _Static_assert(COUNT_OF(KINDS) == SELECTED_PROBE_COUNT, "an engine has one chain a probe");
+
+/* Tracepoints have their own, so that arming one does not cut the calls that are being timed. */
+static unsigned revision_of(const struct selection *selection, enum usdt_probe probe)
+{
+    return probe == USDT_captured__tracepoint ? armed_tracepoints_revision(selection->tracepoints)
+                                              : selection->revision;
+}
 
 static struct watch *start_watch(tapvm_instrumenter *instrumenter, const struct kind *kind,
                                  unsigned bit)
@@ -212,11 +235,12 @@ static struct watch *start_watch(tapvm_instrumenter *instrumenter, const struct 
     *watch = (struct watch){.selection = &selections[bit],
                             .mask = UINT64_C(1) << bit,
                             .probe = kind->probe,
-                            .revision = selections[bit].revision};
+                            .revision = revision_of(&selections[bit], kind->probe)};
     tapvm_tracer_options options = kind->options;
     options.size = sizeof options;
     options.data = watch;
-    options.select_function = options.on_hostcall_return ? NULL : select_function;
+    if (!options.select_function && !options.on_hostcall_return)
+        options.select_function = select_function;
     tapvm_error *error = tapvm_tracer_attach(instrumenter, &options, &watch->tracer);
     if (error) {
         tapvm_error_free(error);
@@ -233,7 +257,8 @@ static uint64_t prune(struct watch **chain, uint64_t wanted)
     uint64_t left = 0;
     for (struct watch **link = chain; *link;) {
         struct watch *watch = *link;
-        if (watch->mask & wanted && watch->revision == watch->selection->revision) {
+        if (watch->mask & wanted &&
+            watch->revision == revision_of(watch->selection, watch->probe)) {
             left |= watch->mask;
             link = &watch->newer;
             continue;
@@ -335,6 +360,7 @@ void selection_clear(struct selection *selection)
     filter_free(selection->opcodes);
     set_clear(&selection->choices);
     captures_free(selection->captures);
+    armed_tracepoints_free(selection->tracepoints);
     *selection = (struct selection){0};
 }
 
@@ -359,6 +385,13 @@ struct captures *selections_captures(const void *owner, uint64_t bit)
                : NULL;
 }
 
+struct armed_tracepoints *selections_tracepoints(const void *owner, uint64_t bit)
+{
+    return bit < CONTROL_MAX_SELECTIONS && selections[bit].owner == owner && selections[bit].probes
+               ? selections[bit].tracepoints
+               : NULL;
+}
+
 unsigned selections_count(void)
 {
     unsigned count = 0;
@@ -372,4 +405,5 @@ void selections_after_fork_in_child(void)
     pthread_rwlock_init(&links_lock, NULL);
     pthread_rwlock_init(&choices_lock, NULL);
     captures_after_fork_in_child();
+    armed_tracepoints_after_fork_in_child();
 }

@@ -20,9 +20,11 @@ struct selection {
     struct captures *captures; /* may be NULL */
     usdt_set probes;           /* which of the selected__* probes it asks for */
     const void *owner;         /* the session that holds it */
+
+    struct armed_tracepoints *tracepoints; /* may be NULL */
 };
 
-#define SELECTED_PROBE_COUNT 5
+#define SELECTED_PROBE_COUNT 6
 
 /* One engine's tracers for each selected__* probe, in the order in which they hear an event. */
 struct selection_watches {
@@ -40,6 +42,8 @@ tapvm_error *selections_choose(const void *owner, unsigned bit, uint64_t first_i
 void selections_withdraw(const void *owner);
 /* NULL unless the owner holds that selection, and it captures. */
 struct captures *selections_captures(const void *owner, uint64_t bit);
+/* Likewise for its tracepoints. */
+struct armed_tracepoints *selections_tracepoints(const void *owner, uint64_t bit);
 unsigned selections_count(void);
 
 /*

@@ -230,6 +230,7 @@ static const struct {
     {"flush", answer_flush},               /* that, and fire a batch */
     {"select", answer_select},             /* hold a selection until the session ends */
     {"capture", answer_capture},           /* give functions a capture program of their own */
+    {"arm", answer_arm},                   /* turn on tracepoints of the guest */
     {"match", answer_match},               /* what a selection would match */
     {"perf_map", answer_perf_map},         /* name compiled code for perf, from now on */
     {"stacks", answer_stacks},             /* what each thread is doing */

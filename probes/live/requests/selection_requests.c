@@ -1,10 +1,12 @@
 /* Reads a tracer's selection, holds it, and tells the tracer what it matches. */
 #include "probes/live/requests/selection_requests.h"
 
+#include "probes/base/error.h"
 #include "probes/base/json.h"
 #include "probes/base/text.h"
 #include "probes/control/protocol.h"
 #include "probes/core/instrumenter_queries.h"
+#include "probes/live/engines/armed_tracepoints.h"
 #include "probes/live/engines/captures.h"
 #include "probes/live/engines/engines.h"
 #include "probes/live/engines/selections.h"
@@ -144,6 +146,12 @@ static tapvm_error *parse_selection(json_t *request, struct selection *selection
                                                   "excludes 'instructions' and 'calls'");
     if (hostcalls)
         selection->probes = USDT_BIT(captured__hostcall__return);
+    if (json_is_true(json_object_get(request, "tracepoints"))) {
+        selection->probes |= USDT_BIT(captured__tracepoint);
+        selection->tracepoints = armed_tracepoints_new();
+        if (!selection->tracepoints)
+            return error_out_of_memory();
+    }
     if (!selection->probes)
         return tapvm_error_new(TAPVM_ERROR_USAGE, "a selection needs 'instructions' or 'calls'");
     tapvm_error *error = parse_filter(functions, &selection->functions);
@@ -188,6 +196,27 @@ tapvm_error *answer_capture(struct call *call)
         return tapvm_error_new(TAPVM_ERROR_USAGE,
                                "this session holds no selection with that bit and a 'capture'");
     tapvm_error *error = captures_assign(captures, program, functions);
+    if (!error)
+        call->reply = json_object();
+    return error;
+}
+
+tapvm_error *answer_arm(struct call *call)
+{
+    json_int_t bit;
+    json_t *functions, *sites;
+    json_error_t fault;
+    if (json_unpack_ex(call->request, &fault, 0, "{sI so so}", "bit", &bit, "functions", &functions,
+                       "sites", &sites) != 0)
+        return bad_arguments(&fault);
+    struct armed_tracepoints *armed = selections_tracepoints(call->session, (uint64_t)bit);
+    if (!armed)
+        return usage_error("this session holds no selection with that bit and 'tracepoints'");
+    tapvm_error *error = armed_tracepoints_add(armed, functions, sites);
+    if (json_array_size(functions) > 0) {
+        engines_mark_stale();
+        engines_sync();
+    }
     if (!error)
         call->reply = json_object();
     return error;

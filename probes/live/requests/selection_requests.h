@@ -6,6 +6,7 @@
 
 tapvm_error *answer_select(struct call *call);
 tapvm_error *answer_capture(struct call *call);
+tapvm_error *answer_arm(struct call *call);
 tapvm_error *answer_match(struct call *call);
 tapvm_error *answer_choose(struct call *call);
 

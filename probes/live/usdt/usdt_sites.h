@@ -38,7 +38,8 @@
     X(module__load, TEXT, NUMBER, NUMBER, NUMBER)                                                  \
     X(captured__hostcall__return, TEXT, TEXT, TEXT, NUMBER, NUMBER, DETAIL)                        \
     X(function__dropped, TEXT, NUMBER)                                                             \
-    X(captured__function__return, TEXT, NUMBER, NUMBER, NUMBER, NUMBER, DETAIL)
+    X(captured__function__return, TEXT, NUMBER, NUMBER, NUMBER, NUMBER, DETAIL)                    \
+    X(captured__tracepoint, NUMBER, DETAIL)
 
 #define USDT_TYPE_TEXT const char *
 #define USDT_TYPE_NUMBER uint64_t
