@@ -92,7 +92,7 @@ def test_an_incomplete_command_line_is_bad_usage(words, message):
     (["--histogram-intervall=1"], "did you mean --histogram-interval?"),
     (["--output", "x"], "did you mean -o?"),
     (["--out=x"], "did you mean -o?"),
-    (["--coredump"], "see `tapvm run --help`"),
+    (["--core"], "did you mean --coredump?"),
     (["--allow-precompile"], "see `tapvm run --help`"),
     (["--allow"], "see `tapvm run --help`"),
     (["--compiled"], "see `tapvm run --help`"),

@@ -53,7 +53,7 @@ def test_the_last_calls_before_a_trap_in_a_running_process(tier):
     assert [(frame["function"], hex(frame["offset"])) for frame in trap["frames"]] == printed
     assert [(call["function"], call["line"]) for call in trap["frames"][0]["inlined"]] == [
         ("ratio", 5), ("handle", 11)]
-    assert [(call["function"], call.get("error"), call.get("unwound")) for call in trap["last"]] == [
+    assert [tuple(map(call.get, ("function", "error", "unwound"))) for call in trap["last"]] == [
         ("handle", None, False), ("fd_write", None, None), ("fd_read", None, None),
         ("fd_close", "EBADF", None), ("handle", None, True)]
     assert "fd_close" in trap["last"][3]["caller"]
@@ -102,7 +102,8 @@ def test_text_has_the_frames_and_then_the_calls(tmp_path):
     h.run([h.TAPSTAT, "traps", "--last", 2, "-o", tmp_path / "report", "--",
            *h.tapvm_run(h.c(SERVICE, "service"))], input="0", status=134)
     assert re.search(r"trap in service.wasm, process \d+, thread \d+: integer divide by zero\n"
-                     r"  #0 +ratio .* inlined .*service.c:5\n(  #.*\n)+  last calls, oldest first:\n"
+                     r"  #0 +ratio .* inlined .*service.c:5\n(  #.*\n)+"
+                     r"  last calls, oldest first:\n"
                      r".* fd_read from .*\n.* fd_close from .*\(EBADF\)\n\n1 event",
                      (tmp_path / "report").read_text())
 
@@ -115,7 +116,18 @@ def test_bad_options_are_refused(options, message):
 
 def test_bpftrace_reads_the_probe():
     vm = serve("(func $work unreachable)")
-    tracer = Tracer('usdt::tapvm:guest__exit { printf("end %s %s %d %d %s\\n", str(arg0), str(arg1),'
-                    " arg2, ((struct tapvm_usdt_capture *)arg4)->place_count, str(arg3)) }", vm.pid)
+    tracer = Tracer('usdt::tapvm:guest__exit { printf("end %s %s %d %d %s\\n", str(arg0), '
+                    "str(arg1), arg2, ((struct tapvm_usdt_capture *)arg4)->place_count, "
+                    "str(arg3)) }", vm.pid)
     vm.send("x")
     assert tracer.result().lines("end") == [["server", "trap", "0", "2", "unreachable", "executed"]]
+
+
+@pytest.mark.go
+def test_a_go_panic_has_the_frames_of_its_goroutine():
+    run = h.tapvm_run(h.go(h.ROOT / "tests/e2e/guests/crashing.go"))
+    [end] = events(launch("traps", argv=run, status=2))
+    assert (end["cause"], end["code"]) == ("exit", 2)
+    assert [(frame["function"], frame["line"]) for frame in end["frames"]
+            if frame["function"].startswith("main.")] == [
+        ("main.inner", 16), ("main.outer", 20), ("main.main", 22)]

@@ -10,6 +10,7 @@
 #include "probes/report/filter.h"
 #include "probes/report/output.h"
 #include "vm/cli/cli_command.h"
+#include "vm/cli/core_listing.h"
 #include "vm/cli/module_file.h"
 #include "vm/cli/outcome.h"
 #include "vm/decode/module_reading.h"
@@ -232,11 +233,22 @@ static bool print_module(const struct wasm_module *module, const struct filter *
     return has_memory;
 }
 
+static tapvm_error *dump_core(const char *path, const struct wasm_module *core,
+                              const struct dump_settings *settings)
+{
+    if (settings->filter)
+        return usage_error("%s is a core dump, which has no code for --filter to choose", path);
+    tapvm_error *error = core_list(core);
+    return error ? error_prefix(error, "%s", path) : flush_standard_output();
+}
+
 static tapvm_error *dump_module(const char *path, struct dump_settings *settings)
 {
     struct wasm_module *module = NULL;
     tapvm_error *error = module_file_decode(path, &settings->symbols, &module);
-    if (!error) {
+    if (!error && module_is_core_dump(module)) {
+        error = dump_core(path, module, settings);
+    } else if (!error) {
         warn_of(wasm_check_sources(module));
         warn_of(filter_check(settings->filter, module));
         error = print_module(module, settings->filter) ? flush_standard_output()
@@ -274,11 +286,12 @@ static void free_settings(void *values)
 const struct cli_command dump_command = {
     .name = "dump",
     .arguments = "MODULE | --instructions",
-    .summary = "list a module, or the instruction set",
+    .summary = "list a module, core dump or opcodes",
     .usage =
         USAGE "\n\n"
               "Validates a module and lists its sections, imports, exports and code. Offsets are\n"
-              "those of traces and backtraces. A module built with -g shows its source lines.",
+              "those of traces and backtraces. A module built with -g shows its source lines.\n"
+              "Of a core dump, it lists the frames and their locals.",
     .examples = "  tapvm dump app.wasm | less\n"
                 "  tapvm dump --filter =main app.wasm",
     .options = options,

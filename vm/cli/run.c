@@ -1,11 +1,13 @@
 /* `tapvm run`: checks all that it can, runs the guest, reports, and frees everything in order. */
 #include "probes/base/quantity.h"
 #include "vm/cli/cli_command.h"
+#include "vm/cli/core_file.h"
 #include "vm/cli/entry.h"
 #include "vm/cli/grants.h"
 #include "vm/cli/module_file.h"
 #include "vm/cli/outcome.h"
 #include "vm/cli/reports.h"
+#include "vm/cli/run_inputs.h"
 #include "vm/cli/stop.h"
 #include "vm/state/module.h"
 #include "vm/tiering/queue.h"
@@ -29,6 +31,7 @@ struct run {
     tapvm_wasi *wasi;
     struct entry entry;
     struct reports *reports;
+    struct core_file *core;
     bool has_loaded;
     bool has_perf_map;
     bool ignores_arguments; /* so that an option among them is surely misplaced */
@@ -65,6 +68,10 @@ static tapvm_error *prepare(struct run *run)
     error = entry_prepare(settings, run->module->wasm, &run->entry);
     if (!error)
         error = tapvm_store_new(run->engine, &settings->store, &run->store);
+    if (!error && settings->core_path)
+        error = run_inputs_protect_from_core(settings);
+    if (!error && settings->core_path)
+        error = core_file_prepare(settings->core_path, run->store, &run->core);
     if (!error)
         error = tapvm_wasi_new(&run->wasi);
     if (!error)
@@ -138,6 +145,7 @@ static void unload(struct run *run)
 static void release(struct run *run)
 {
     tapvm_engine_free(run->engine);
+    core_file_free(run->core);
     free(run->entry.values);
 }
 
@@ -157,6 +165,8 @@ static int run_module(struct run *run)
     if (!outcome)
         outcome = execute(run);
     stop_disarm();
+    bool dumps_core = run->core && is_kind(outcome, TAPVM_ERROR_TRAP);
+    tapvm_error *core_error = dumps_core ? core_file_write(run->core, outcome) : NULL;
     bool shows_sources = run->reports || (outcome && tapvm_error_frame(outcome, 0));
     tapvm_error *source_warning = shows_sources ? source_warnings(run->module->wasm) : NULL;
     unload(run);
@@ -167,6 +177,10 @@ static int run_module(struct run *run)
         close(STDERR_FILENO);
     bool was_stopped = is_kind(outcome, TAPVM_ERROR_KILLED);
     int status = announce(run, outcome);
+    if (core_error)
+        conclude(core_error);
+    else if (dumps_core)
+        message("core dumped to %s", run->settings->core_path);
     warn_of(source_warning);
     hint_at_late_option(run, status != 0 && !was_stopped);
     int report_status = conclude(report_error);

@@ -6,5 +6,7 @@
 
 /* Fails if -o names a module, standard input, or a file among the guest's arguments. */
 tapvm_error *run_inputs_protect(const struct run_settings *settings);
+/* The same for --coredump, which may replace an earlier dump. */
+tapvm_error *run_inputs_protect_from_core(const struct run_settings *settings);
 
 #endif

@@ -104,6 +104,8 @@ const struct command_option run_options[] = {
      INTO(read_size, run_settings, store.max_stack_bytes)},
     {"--timeout", "DURATION", "stop the guest after this long, such as 1.5s",
      INTO(read_duration, run_settings, timeout_ns)},
+    {"--coredump", "FILE", "at a trap, write the stack and the memory there",
+     INTO(option_text, run_settings, core_path)},
 
     {.help = "Compiling:"},
     {"--tier", "TIER",

@@ -57,6 +57,7 @@ struct run_settings {
     tapvm_engine_options engine;
     tapvm_store_options store;
     uint64_t timeout_ns;
+    const char *core_path;
     bool perf_map;
     struct symbol_paths symbols;
     struct report_settings reports;

@@ -47,6 +47,7 @@ static struct frame *build_frames(const struct plan *plan, struct frame *frame,
                                 .ip = plan->frames[i].code->cells + plan->frames[i].position->cell,
                                 .function = function,
                                 .instance = instance};
+        function->native.was_deoptimised = true;
         if (!has_values)
             memset(frame->slots, 0, function_local_count(function) * sizeof(union slot));
         caller = frame;

@@ -5,6 +5,12 @@
 #include "probes/base/text.h"
 #include "vm/runtime/go_guest.h"
 
+static struct call_frame found_by(const struct walk *walk)
+{
+    return (struct call_frame){walk->function, walk_place(walk),
+                               walk->compiled ? NULL : walk->frame};
+}
+
 /* False without memory. Hidden wrappers take some of the frames, so it keeps twice as many. */
 static bool note_wasm_frames(struct call_stack *stack, size_t most, struct go_stack_frames *frames)
 {
@@ -13,7 +19,7 @@ static bool note_wasm_frames(struct call_stack *stack, size_t most, struct go_st
         stack->is_truncated = frames->count / 2 > most;
         if (stack->is_truncated)
             break;
-        struct call_frame frame = {walk.function, walk_place(&walk)};
+        struct call_frame frame = found_by(&walk);
         uint32_t index = walk.function->module == module ? walk.function->index : GO_NO_FUNCTION;
         if (!ARRAY_PUSH(&stack->wasm, frame) ||
             !ARRAY_PUSH(frames, (struct go_stack_frame){index, frame.place.offset,
@@ -47,7 +53,7 @@ bool call_stack_next(struct call_stack *stack, struct call_frame *frame)
     if (!stack->is_go) {
         if (!walk_next(&stack->walk))
             return false;
-        *frame = (struct call_frame){stack->walk.function, walk_place(&stack->walk)};
+        *frame = found_by(&stack->walk);
         return true;
     }
     if (stack->next == stack->go.count)
@@ -55,7 +61,8 @@ bool call_stack_next(struct call_stack *stack, struct call_frame *frame)
     struct go_stack_frame found = stack->go.items[stack->next++];
     if (found.origin == GO_SUSPENDED)
         *frame = (struct call_frame){&stack->store->go.instance->module->functions[found.function],
-                                     {.offset = found.offset, .tier = TIER_SUSPENDED}};
+                                     {.offset = found.offset, .tier = TIER_SUSPENDED},
+                                     NULL};
     else
         *frame = stack->wasm.items[found.origin];
     return true;

@@ -12,6 +12,7 @@
 struct call_frame {
     struct function *function;
     struct walk_place place;
+    const struct frame *interpreted; /* NULL unless the interpreter runs it */
 };
 
 struct call_stack {

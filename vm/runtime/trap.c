@@ -125,6 +125,8 @@ static struct function *report(tapvm_store *store, tapvm_error *error)
     if (!needs_backtrace)
         return stack.stopped.function;
     add_backtrace(error, &stack);
+    if (kind == TAPVM_ERROR_TRAP && store->on_trap)
+        store->on_trap(store->on_trap_data);
     if (kind == TAPVM_ERROR_TRAP)
         fire_trap(store->engine->instrumenter, error,
                   innermost ? innermost->function->observed : NULL,

@@ -61,6 +61,9 @@ struct native_state {
     uint32_t asked_count;
 
     struct job *jobs[VARIANT_COUNT]; /* guarded by the queue's lock */
+
+    /* Set by any thread. Dead locals may then be wrong in its interpreted frames. */
+    atomic_bool was_deoptimised;
 };
 
 #endif

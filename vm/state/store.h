@@ -70,6 +70,10 @@ struct tapvm_store {
     struct open_site *open_sites;  /* entered and not yet left, innermost first */
     struct open_site *spare_sites;
 
+    /* May be NULL. Called at a trap, while the frames still stand. */
+    void (*on_trap)(void *data);
+    void *on_trap_data;
+
     tapvm_engine *engine;
     uint64_t max_memory_bytes;
     uint32_t table_elements;             /* in all its tables */
