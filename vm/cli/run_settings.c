@@ -125,9 +125,8 @@ const struct command_option run_options[] = {
     {"--trace-compilation", "details", "print what the compiler does; details add\nits queue",
      INTO(read_compilations, run_settings, reports.compilations), .value_is_optional = true},
     {"--histogram", "GROUPS",
-     "count executed instructions, grouped by any of\nfunction, line, tier, thread, source, "
-     "module, "
-     "language",
+     "count executed instructions, grouped by any of\nfunction, line, tier, thread, source,\n"
+     "module, language",
      INTO(read_histogram, run_settings, reports.histogram), .value_is_optional = true},
     {"--histogram-interval", "DURATION", "print and reset the histogram this often",
      INTO(read_duration, run_settings, reports.interval_ns)},
