@@ -96,6 +96,9 @@ struct tapvm_usdt_instruction {
     /* What it will touch unless it traps, with `offset=` added. Only memory.copy has both. */
     struct tapvm_usdt_range read;
     struct tapvm_usdt_range written;
+
+    unsigned long long memory; /* as in struct tapvm_usdt_call */
+    unsigned long long memory_bytes;
 };
 
 /* The detail of compile__done. */
@@ -123,7 +126,7 @@ struct tapvm_usdt_frame {
     unsigned int offset;
 };
 
-/* The detail of memory__grow__stack. */
+/* The detail of the *__stack probes and of hostcall__error. */
 struct tapvm_usdt_stack {
     unsigned long long size;
     unsigned long long frame_count;
@@ -136,6 +139,25 @@ struct tapvm_usdt_hostcall {
     unsigned int thread;
     unsigned int argument_count; /* all of them; the first TAPVM_USDT_MAX_VALUES are here */
     struct tapvm_usdt_value arguments[TAPVM_USDT_MAX_VALUES];
+    unsigned long long memory; /* as in struct tapvm_usdt_call */
+    unsigned long long memory_bytes;
+};
+
+/*
+ * The detail of a function's entry, which has its arguments, and of its return, which has its
+ * results. That of selected__function__result has both. A word has a value's bits, zero-extended,
+ * and 0 for a v128 or a reference. In Go the words are those of the function's frame.
+ */
+struct tapvm_usdt_call {
+    unsigned long long size;
+    /* Where the guest's address 0 is, or 0 without a memory. Pages never touched are not resident.
+     */
+    unsigned long long memory;
+    unsigned long long memory_bytes;
+    unsigned int argument_count; /* how many of the words are set */
+    unsigned int result_count;
+    unsigned long long arguments[TAPVM_USDT_MAX_VALUES];
+    unsigned long long results[TAPVM_USDT_MAX_VALUES];
 };
 
 #define TAPVM_USDT_MAX_CAPTURED 32

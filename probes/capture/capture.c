@@ -224,9 +224,10 @@ static struct capture_register run_leaf(const struct capture_step *step,
     }
 }
 
-uint64_t capture_first_address(const struct capture_source *entry)
+struct capture_register capture_read(const struct capture_source *source, enum capture_op op,
+                                     unsigned index)
 {
-    return run_leaf(&(struct capture_step){.op = CAPTURE_argument}, entry).address;
+    return run_leaf(&(struct capture_step){.op = op, .n = index}, source);
 }
 
 static struct capture_register run_step(struct capture *capture, const struct capture_step *step,

@@ -35,9 +35,6 @@ struct capture {
     };
 };
 
-/* The first argument, as an address. 0 if there is none. */
-uint64_t capture_first_address(const struct capture_source *entry);
-
 /* The program must outlast the run. */
 void capture_begin(struct capture *capture, const struct capture_program *program,
                    const struct capture_source *entry);
@@ -46,7 +43,11 @@ void capture_begin(struct capture *capture, const struct capture_program *progra
 const struct tapvm_usdt_capture *capture_end(struct capture *capture,
                                              const struct capture_source *exit, uint64_t selection);
 
-/* Between those two, a run can wait in no more memory than it needs. */
+/* One argument or result, with no program. `address` has its bits. */
+struct capture_register capture_read(const struct capture_source *source, enum capture_op op,
+                                     unsigned index);
+
+/* Between its beginning and its end, a run can wait in no more memory than it needs. */
 size_t capture_saved_size(const struct capture *capture);
 void capture_save(const struct capture *capture, void *saved);
 void capture_restore(struct capture *capture, const void *saved);

@@ -61,10 +61,11 @@ struct runtime_hooks {
     uint64_t (*code_bytes)(void *unit);
     struct unit_image (*unit_image)(void *unit);
 
-    /* These four are for the callbacks of a whole function's events, on the guest's thread. */
+    /* These five are for the callbacks of a whole function's events, on the guest's thread. */
     void (*view_guest)(const tapvm_frame *frame, bool has_returned, struct guest_view *view);
     /* Innermost first. Returns how many. It serves any other event of that store too. */
     size_t (*event_stack)(void *store, struct code_place *places, size_t most, bool *is_cut);
+    size_t (*event_callers)(void *store, tapvm_caller *callers, size_t most);
     /* Memory that lasts as long as the call, aligned like a pointer. NULL if there is none. */
     void *(*add_call_note)(const tapvm_frame *frame, const void *key, size_t size);
     const void *(*find_call_note)(const tapvm_frame *frame, const void *key);

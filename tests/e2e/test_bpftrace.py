@@ -14,7 +14,7 @@ ROUNDS = 3
 PAGE_KIB = 64
 
 # Does a round for each byte of input, and traps at its end. Nothing else in it counts bits. The
-# manual's commands look for a function named sort_orders.
+# manual's commands look for functions named sort_orders and find_customer.
 GUEST = r"""#include <unistd.h>
 volatile unsigned long long bits = 3;
 volatile unsigned quotient, divisor = 7;
@@ -27,11 +27,17 @@ __attribute__((noinline)) void mix(void) {
     for (int i = 0; i < 1000; i++)
         quotient ^= divisor;
 }
+__attribute__((import_module("wasi_snapshot_preview1"), import_name("path_open")))
+int path_open(int, int, const char *, int, int, long long, long long, int, int *);
+__attribute__((noinline)) int find_customer(const char *name, int tries) {
+    usleep(30000);
+    return -tries - path_open(77, 0, name, 4, 0, 0, 0, 0, 0);
+}
 __attribute__((noinline)) void work(void) {
     sort_orders();
     sort_orders();
     mix();
-    usleep(30000);
+    quotient = find_customer("acme", 5);
     close(99);
     quotient = __builtin_wasm_memory_grow(0, 1);
 }
@@ -42,7 +48,7 @@ int main(void) {
         work();
     give_up();
 }"""
-TRAP_PLACE = r"\S*app\.c:21"
+TRAP_PLACE = r"\S*app\.c:27"
 # The guest starts with two pages, so its third round is refused one.
 LIMIT = ["--max-memory", f"{4 * PAGE_KIB}K"]
 
@@ -108,6 +114,13 @@ EXPECTED = {
     "/slow-hostcalls.bt": Expectation(rf"{CLOCK} +\d+ +([3-9]\d|\d{{3,}}) poll_oneoff +0 \w+",
                                       absent=rf"{CLOCK} +\d+ +1?\d "),
     "/wasi-errors.bt": Expectation(r"@errors\[fd_close, 8, \w+\]: 3", absent="fd_write"),
+    "/error-stacks.bt": Expectation(r"@errors\[fd_close, EBADF, \d+\]: 3",
+                                    r"@errors\[path_open, EBADF, \d+\]: 3",
+                                    r" +find_customer +\S*app\.c:17", r" +work +\S*app\.c:24",
+                                    absent=r"(?s)fd_write|find_customer.*find_customer"),
+    "/opens.bt": Expectation(rf"{CLOCK} +\d+ +8 +77 acme"),
+    "/slow-calls.bt": Expectation(rf"{CLOCK} +\d+ +([3-9]\d|\d{{3,}}) "
+                                  r'find_customer\(0x\w+ "acme", 0x5\) = -13'),
     "/blocked.bt": Expectation(rf"{CLOCK} +\d+ +([5-9]\d\d|\d{{4,}}) fd_read +\w+",
                                act=stay_blocked),
     "/memory-growth.bt": Expectation(rf"{CLOCK} +128 +192 granted +app.wasm +work",
@@ -130,6 +143,9 @@ EXPECTED = {
     "compile__done {": Expectation(r"sort_orders: [1-9]\d* bytes in [1-9]\d* us", tier="compiled"),
     "@ns[": Expectation(r"@ns\[sort_orders\]: \W*count\W+6\W+average\W+[1-9]\d*\W+total\W+\d.*",
                         absent="mix", act=work_beside_another_selection),
+    "function__arguments {": Expectation("acme\nacme\nacme", act=work_beside_another_selection),
+    "function__result {": Expectation("-13\n-13\n-13", act=work_beside_another_selection),
+    "@callers[": Expectation(r"@callers\[work\]: 3"),
     "@depth[": Expectation(r"@depth\[work\]: 4", r"@depth\[sort_orders\]: 5"),
     "function__return /arg3/": Expectation("4 give_up", absent="work"),
     "@[str(arg1), arg2, str(arg0)]": Expectation(r"@\[sort_orders, \d+, i32.div_u\]: 6"),

@@ -226,6 +226,7 @@ const struct runtime_hooks wasm_hooks = {
     .unit_image = unit_image,
     .view_guest = view_guest,
     .event_stack = event_stack,
+    .event_callers = event_callers,
     .add_call_note = site_add_note,
     .find_call_note = site_find_note,
     .stack_layout = inspect_stack_layout,

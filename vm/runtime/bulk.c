@@ -6,7 +6,7 @@
 
 #include "probes/base/array.h"
 #include "probes/core/runtime_hooks.h"
-#include "vm/runtime/call_stack.h"
+#include "vm/runtime/guest_view.h"
 #include "vm/runtime/trap.h"
 
 #define MOST_GROWTH_CALLERS 31
@@ -47,17 +47,10 @@ bool memory_init_from(tapvm_instance *instance, uint32_t segment, uint32_t to, u
 /* The function that grows a memory is nearly always an allocator, so its callers matter. */
 static void report_growth(tapvm_store *store, tapvm_memory_growth growth)
 {
-    tapvm_caller callers[MOST_GROWTH_CALLERS];
-    engine_lock(store->engine);
-    struct call_stack stack = call_stack_open(store, MOST_GROWTH_CALLERS + 1, false);
-    struct call_frame frame;
-    call_stack_next(&stack, &frame); /* passes over the function itself */
-    while (growth.caller_count < MOST_GROWTH_CALLERS && call_stack_next(&stack, &frame))
-        callers[growth.caller_count++] =
-            (tapvm_caller){frame.function->observed, frame.place.offset};
-    call_stack_close(&stack);
-    engine_unlock(store->engine);
-    growth.callers = callers;
+    tapvm_caller frames[1 + MOST_GROWTH_CALLERS]; /* the function itself comes first */
+    size_t count = event_callers(store, frames, COUNT_OF(frames));
+    growth.callers = frames + 1;
+    growth.caller_count = count ? count - 1 : 0;
     fire_memory_grow(store->engine->instrumenter, &growth);
 }
 

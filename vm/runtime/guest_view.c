@@ -73,3 +73,16 @@ size_t ended_stack(void *store, struct code_place *places, size_t most, bool *is
 {
     return copy_stack(store, true, places, most, is_cut);
 }
+
+size_t event_callers(void *data, tapvm_caller *callers, size_t most)
+{
+    tapvm_store *store = data;
+    size_t count = 0;
+    engine_lock(store->engine);
+    struct call_stack calls = call_stack_open(store, most, false);
+    for (struct call_frame frame; count < most && call_stack_next(&calls, &frame);)
+        callers[count++] = (tapvm_caller){frame.function->observed, frame.place.offset};
+    call_stack_close(&calls);
+    engine_unlock(store->engine);
+    return count;
+}

@@ -29,9 +29,10 @@ tapvm_error *held_selection_request(struct session *session, struct bpf_object *
     if (object)
         watch_loads(object, session->scope->attaches_to_files);
     /* clang-format off */
-    session->selection.arguments = json_pack("{sb sb ss* ss* ss*}",
+    session->selection.arguments = json_pack("{sb sb sb ss* ss* ss*}",
                                              "instructions", selected & SELECT_INSTRUCTIONS,
                                              "calls", selected & SELECT_CALLS,
+                                             "values", selected & SELECT_VALUES,
                                              "filter", filter_text(settings->filter),
                                              "module_filter", filter_text(settings->module_filter),
                                              "opcode_filter", filter_text(opcodes));

@@ -17,6 +17,7 @@ struct session;
 enum selected {
     SELECT_INSTRUCTIONS = 1 << 0,
     SELECT_CALLS = 1 << 1,
+    SELECT_VALUES = 1 << 2, /* the probes that are made for bpftrace */
 };
 
 /* For a command that has more to tell a VM about each module that the selection covers. */

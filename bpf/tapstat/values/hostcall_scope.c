@@ -10,9 +10,13 @@
 #include "bpf/tapstat/values/wasi_parameters.h"
 #include "probes/base/error.h"
 #include "probes/base/text.h"
+#include "probes/control/protocol.h"
 
 #include <ctype.h>
 #include <inttypes.h>
+
+/* The rest of the request is for the common program and the filters. */
+#define MAX_PROGRAMS_BYTES (CONTROL_MAX_REQUEST_BYTES - 4096)
 
 struct hostcall_scope {
     const struct filter *filter;
@@ -402,6 +406,9 @@ tapvm_error *hostcall_programs(struct value_plan *plan, const struct filter *fil
                                   scope.function->name, capture_program_json(&program)))
             error = error_out_of_memory();
     }
+    if (!error && json_dumpb(*imports, NULL, 0, JSON_COMPACT) > MAX_PROGRAMS_BYTES)
+        error = usage_error("these values are too many to ask of so many WASI functions; ask for "
+                            "fewer, or narrow --filter");
     if (!error)
         error = configure(&scope, plan, settings);
     if (error) {

@@ -107,7 +107,7 @@ void armed_tracepoints_hit(const struct armed_tracepoints *armed, const tapvm_fr
     struct call_entry entry;
     if (!call_entry_read(&entry, frame))
         return;
-    uint64_t address = capture_first_address(&entry.source);
+    uint64_t address = capture_read(&entry.source, CAPTURE_argument, 0).address;
     uint64_t first_id = tapvm_function_id(tapvm_frame_function(frame)) & ~(uint64_t)UINT32_MAX;
     const struct armed_site *site =
         address <= UINT32_MAX ? find(&armed->sites, first_id + address) : NULL;

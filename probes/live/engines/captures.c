@@ -6,6 +6,7 @@
 #include "probes/base/json.h"
 #include "probes/base/set.h"
 #include "probes/core/instrumenter_queries.h"
+#include "probes/live/usdt/call_details.h"
 #include "probes/live/usdt/events.h"
 #include "probes/live/usdt/labels.h"
 #include "probes/live/usdt/usdt_sites.h"
@@ -94,37 +95,24 @@ static const struct capture_program *program_for(const struct captures *captures
     return program;
 }
 
-static const struct runtime_hooks *hooks_of(const tapvm_frame *frame)
-{
-    return instrumenter_hooks(unit_instrumenter(tapvm_function_unit(tapvm_frame_function(frame))));
-}
-
 bool call_entry_read(struct call_entry *entry, const tapvm_frame *frame)
 {
-    const struct runtime_hooks *hooks = hooks_of(frame);
-    struct capture_source *source = &entry->source;
-    *source = (struct capture_source){.values = entry->arguments, .places = entry->places};
-    if (!hooks || !hooks->view_guest)
-        return false;
-    hooks->view_guest(frame, false, &source->guest);
-    size_t count = MIN(source->guest.parameter_count, COUNT_OF(entry->arguments));
-    while (source->value_count < count && tapvm_frame_local(frame, (uint32_t)source->value_count,
-                                                            &entry->arguments[source->value_count]))
-        source->value_count++;
-    return true;
+    entry->source = call_source(frame, false, entry->arguments, COUNT_OF(entry->arguments));
+    entry->source.places = entry->places;
+    return entry->source.guest.store != NULL;
 }
 
 void call_entry_read_stack(struct call_entry *entry, const tapvm_frame *frame)
 {
     struct capture_source *source = &entry->source;
-    source->place_count = hooks_of(frame)->event_stack(
+    source->place_count = guest_hooks_of(frame)->event_stack(
         source->guest.store, entry->places, COUNT_OF(entry->places), &source->is_stack_cut);
 }
 
 void captures_enter(const struct captures *captures, const tapvm_frame *frame)
 {
-    const struct runtime_hooks *hooks = hooks_of(frame);
-    if (!hooks || !hooks->view_guest)
+    const struct runtime_hooks *hooks = guest_hooks_of(frame);
+    if (!hooks)
         return;
     const struct capture_program *program =
         program_for(captures, tapvm_function_id(tapvm_frame_function(frame)));
@@ -145,24 +133,19 @@ void captures_enter(const struct captures *captures, const tapvm_frame *frame)
 void captures_return(const struct captures *captures, const tapvm_frame *frame, bool unwound,
                      uint64_t duration_ns, uint64_t selection)
 {
-    const struct runtime_hooks *hooks = hooks_of(frame);
-    const void *note = hooks && hooks->view_guest ? hooks->find_call_note(frame, captures) : NULL;
+    const struct runtime_hooks *hooks = guest_hooks_of(frame);
+    const void *note = hooks ? hooks->find_call_note(frame, captures) : NULL;
     if (!note && captures->is_assigned_only)
         return;
     tapvm_value results[MOST_RESULTS];
-    struct capture_source exit = {.values = results};
+    struct capture_source exit = {0};
     struct capture capture;
     if (note)
         capture_restore(&capture, note);
     else
         capture_begin(&capture, &captures->common, &exit);
     if (note && !unwound)
-        hooks->view_guest(frame, true, &exit.guest);
-    uint32_t count = exit.guest.result_count;
-    while (exit.value_count < MIN(count, MOST_RESULTS) &&
-           tapvm_frame_operand(frame, count - 1 - (uint32_t)exit.value_count,
-                               &results[exit.value_count]))
-        exit.value_count++;
+        exit = call_source(frame, true, results, COUNT_OF(results));
 
     const struct tapvm_usdt_function *label = label_of(tapvm_frame_function(frame));
     usdt_fire_captured__function__return(label->short_name, label->id, tapvm_frame_depth(frame),

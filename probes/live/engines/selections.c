@@ -11,6 +11,7 @@
 #include "probes/core/instrumenter_queries.h"
 #include "probes/live/engines/armed_tracepoints.h"
 #include "probes/live/engines/captures.h"
+#include "probes/live/usdt/call_details.h"
 #include "probes/live/usdt/events.h"
 #include "probes/live/usdt/labels.h"
 
@@ -31,6 +32,7 @@ struct watch {
     const struct selection *selection;
     uint64_t mask;
     enum usdt_probe probe;
+    unsigned kind; /* its row of KINDS */
     tapvm_tracer *tracer;
     uint64_t since_ns;
     unsigned revision;
@@ -46,12 +48,12 @@ static pthread_rwlock_t links_lock = PTHREAD_RWLOCK_INITIALIZER;
 /* Over each selection's `choices`. Nothing else is taken under it. */
 static pthread_rwlock_t choices_lock = PTHREAD_RWLOCK_INITIALIZER;
 
-/* The event that this thread last fired, and the selections that have yet to hear it. */
-static _Thread_local struct {
+/* For each kind, the event that this thread last fired, and the selections that have yet to hear
+ * it. */
+static _Thread_local struct served {
     const tapvm_frame *frame;
-    enum usdt_probe probe;
     uint64_t mask;
-} served;
+} served[SELECTED_PROBE_COUNT];
 
 /* False if the tracer has left the function to the filter. */
 static bool find_choice(const struct selection *selection, uint64_t id, bool *is_chosen)
@@ -88,7 +90,9 @@ static bool will_hear(struct watch *watch, const tapvm_frame *frame, uint64_t du
     if (watch->probe == USDT_selected__instruction__enter &&
         !select_opcode(watch, tapvm_frame_instruction(frame)->opcode))
         return false;
-    if (watch->probe == USDT_selected__function__return && now_ns() - duration_ns < watch->since_ns)
+    if ((watch->probe == USDT_selected__function__return ||
+         watch->probe == USDT_selected__function__result) &&
+        now_ns() - duration_ns < watch->since_ns)
         return false;
     return select_function(watch, tapvm_frame_function(frame));
 }
@@ -96,10 +100,11 @@ static bool will_hear(struct watch *watch, const tapvm_frame *frame, uint64_t du
 /* The mask to fire with, or 0 when an older watch has fired for this one. */
 static uint64_t claim(const struct watch *watch, const tapvm_frame *frame, uint64_t duration_ns)
 {
-    if (served.frame != frame || served.probe != watch->probe)
-        served.mask = 0;
-    if (served.mask & watch->mask) {
-        served.mask &= ~watch->mask;
+    struct served *last = &served[watch->kind];
+    if (last->frame != frame)
+        last->mask = 0;
+    if (last->mask & watch->mask) {
+        last->mask &= ~watch->mask;
         return 0;
     }
     uint64_t others = 0;
@@ -108,9 +113,7 @@ static uint64_t claim(const struct watch *watch, const tapvm_frame *frame, uint6
         if (will_hear(newer, frame, duration_ns))
             others |= newer->mask;
     pthread_rwlock_unlock(&links_lock);
-    served.frame = frame;
-    served.probe = watch->probe;
-    served.mask = others;
+    *last = (struct served){frame, others};
     return watch->mask | others;
 }
 
@@ -127,8 +130,9 @@ static void on_function_entry(void *data, const tapvm_frame *frame)
     if (!mask)
         return;
     const struct tapvm_usdt_function *label = label_of(tapvm_frame_function(frame));
+    struct tapvm_usdt_call detail = call_detail_on_entry(frame);
     usdt_fire_selected__function__entry(label->short_name, label->id, tapvm_frame_depth(frame),
-                                        mask);
+                                        mask, &detail);
 }
 
 static void on_function_return(void *data, const tapvm_frame *frame, bool unwound,
@@ -140,6 +144,54 @@ static void on_function_return(void *data, const tapvm_frame *frame, bool unwoun
     const struct tapvm_usdt_function *label = label_of(tapvm_frame_function(frame));
     usdt_fire_selected__function__return(label->short_name, label->id, tapvm_frame_depth(frame),
                                          unwound, duration_ns, mask);
+}
+
+static const char *short_name_of(const tapvm_frame *frame)
+{
+    return label_of(tapvm_frame_function(frame))->short_name;
+}
+
+static void on_arguments(void *data, const tapvm_frame *frame)
+{
+    uint64_t mask = claim(data, frame, 0);
+    if (!mask)
+        return;
+    struct tapvm_usdt_call detail = call_detail_on_entry(frame);
+    usdt_fire_selected__function__arguments(short_name_of(frame), mask, detail.memory,
+                                            detail.arguments[0], detail.arguments[1],
+                                            detail.arguments[2]);
+}
+
+static void on_stack(void *data, const tapvm_frame *frame)
+{
+    uint64_t mask = claim(data, frame, 0);
+    if (!mask)
+        return;
+    struct tapvm_usdt_stack stack;
+    uint64_t stack_id =
+        stack_detail(guest_hooks_of(frame), call_source(frame, false, NULL, 0).guest.store, &stack);
+    usdt_fire_selected__function__stack(short_name_of(frame), mask, stack_id, &stack);
+}
+
+static void keep_arguments(void *data, const tapvm_frame *frame)
+{
+    const struct runtime_hooks *hooks = guest_hooks_of(frame);
+    struct tapvm_usdt_call *note = hooks ? hooks->add_call_note(frame, data, sizeof *note) : NULL;
+    if (note)
+        *note = call_detail_on_entry(frame);
+}
+
+static void on_result(void *data, const tapvm_frame *frame, bool unwound, uint64_t duration_ns)
+{
+    uint64_t mask = unwound ? 0 : claim(data, frame, duration_ns);
+    if (!mask)
+        return;
+    const struct runtime_hooks *hooks = guest_hooks_of(frame);
+    const struct tapvm_usdt_call *note = hooks ? hooks->find_call_note(frame, data) : NULL;
+    struct tapvm_usdt_call detail = note ? *note : call_detail(frame);
+    uint64_t result = call_detail_add_results(&detail, frame);
+    usdt_fire_selected__function__result(short_name_of(frame), mask, detail.memory, result,
+                                         duration_ns, &detail);
 }
 
 /* Each selection has values of its own, so their probe fires once for each. */
@@ -202,6 +254,15 @@ static const struct kind {
      {.name = "selected__function__return",
       .on_function_return = on_function_return,
       .no_locals_at_return = true}},
+    {USDT_selected__function__arguments,
+     {.name = "selected__function__arguments", .on_function_entry = on_arguments}},
+    {USDT_selected__function__stack,
+     {.name = "selected__function__stack", .on_function_entry = on_stack}},
+    {USDT_selected__function__result,
+     {.name = "selected__function__result",
+      .on_function_entry = keep_arguments,
+      .on_function_return = on_result,
+      .no_locals_at_return = true}},
     {USDT_captured__function__return,
      {.name = "captured__function__return",
       .on_function_entry = on_captured_entry,
@@ -235,6 +296,7 @@ static struct watch *start_watch(tapvm_instrumenter *instrumenter, const struct 
     *watch = (struct watch){.selection = &selections[bit],
                             .mask = UINT64_C(1) << bit,
                             .probe = kind->probe,
+                            .kind = (unsigned)(kind - KINDS),
                             .revision = revision_of(&selections[bit], kind->probe)};
     tapvm_tracer_options options = kind->options;
     options.size = sizeof options;

@@ -24,7 +24,7 @@ struct selection {
     struct armed_tracepoints *tracepoints; /* may be NULL */
 };
 
-#define SELECTED_PROBE_COUNT 6
+#define SELECTED_PROBE_COUNT 9
 
 /* One engine's tracers for each selected__* probe, in the order in which they hear an event. */
 struct selection_watches {

@@ -141,6 +141,10 @@ static tapvm_error *parse_selection(json_t *request, struct selection *selection
     else if (calls)
         selection->probes |=
             USDT_BIT(selected__function__entry) | USDT_BIT(selected__function__return);
+    if (json_is_true(json_object_get(request, "values")))
+        selection->probes |= USDT_BIT(selected__function__arguments) |
+                             USDT_BIT(selected__function__result) |
+                             USDT_BIT(selected__function__stack);
     if (hostcalls && (selection->probes || !capture || !json_is_array(hostcalls)))
         return tapvm_error_new(TAPVM_ERROR_USAGE, "'hostcalls' is a list that needs 'capture', and "
                                                   "excludes 'instructions' and 'calls'");

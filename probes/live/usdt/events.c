@@ -4,6 +4,7 @@
 #include "probes/base/array.h"
 #include "probes/base/text.h"
 #include "probes/core/instrumenter_queries.h"
+#include "probes/live/usdt/call_details.h"
 #include "probes/live/usdt/compilations.h"
 #include "probes/live/usdt/labels.h"
 
@@ -12,6 +13,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
+#include <tapvm/wasi_errno.h>
 
 _Static_assert(offsetof(struct tapvm_usdt_instruction, selections) ==
                    sizeof(struct tapvm_usdt_count),
@@ -95,6 +97,9 @@ void events_fire_instruction(const tapvm_frame *frame, uint64_t selections)
         detail.operands[detail.operand_count++] = value_detail(&operand);
     if (opcode->traits & TAPVM_TRAIT_MEMORY)
         add_access(frame, &detail);
+    struct guest_view guest = call_source(frame, false, NULL, 0).guest;
+    detail.memory = (uintptr_t)guest.memory;
+    detail.memory_bytes = guest.memory_bytes;
 
     (selections ? usdt_fire_selected__instruction__enter : usdt_fire_instruction__enter)(
         opcode->name, label->short_name, instruction->offset, label->id, opcode->number, &detail);
@@ -146,7 +151,8 @@ static void on_function_entry(void *data, const tapvm_frame *frame)
 {
     (void)data;
     const struct tapvm_usdt_function *label = label_of(tapvm_frame_function(frame));
-    usdt_fire_function__entry(label->short_name, label->id, tapvm_frame_depth(frame));
+    struct tapvm_usdt_call detail = call_detail_on_entry(frame);
+    usdt_fire_function__entry(label->short_name, label->id, tapvm_frame_depth(frame), &detail);
 }
 
 static void on_function_return(void *data, const tapvm_frame *frame, bool unwound,
@@ -154,8 +160,11 @@ static void on_function_return(void *data, const tapvm_frame *frame, bool unwoun
 {
     (void)data;
     const struct tapvm_usdt_function *label = label_of(tapvm_frame_function(frame));
+    struct tapvm_usdt_call detail = call_detail(frame);
+    if (!unwound)
+        call_detail_add_results(&detail, frame);
     usdt_fire_function__return(label->short_name, label->id, tapvm_frame_depth(frame), unwound,
-                               duration_ns);
+                               duration_ns, &detail);
 }
 
 static void on_function_dropped(void *data, const tapvm_frame *frame)
@@ -168,13 +177,17 @@ static void on_function_dropped(void *data, const tapvm_frame *frame)
 static void on_hostcall_entry(void *data, const tapvm_hostcall *call)
 {
     (void)data;
+    const struct guest_view *guest = &hostcall_event_of(call)->guest;
     struct tapvm_usdt_hostcall detail = {.size = sizeof detail,
                                          .thread = call->thread,
-                                         .argument_count = (unsigned)call->argument_count};
+                                         .argument_count = (unsigned)call->argument_count,
+                                         .memory = (uintptr_t)guest->memory,
+                                         .memory_bytes = guest->memory_bytes};
     for (size_t i = 0; i < call->argument_count && i < TAPVM_USDT_MAX_VALUES; i++)
         detail.arguments[i] = value_detail(&call->arguments[i]);
     const struct tapvm_usdt_function *caller = label_of(call->caller);
-    usdt_fire_hostcall__entry(call->name, call->module, caller->short_name, caller->id, &detail);
+    usdt_fire_hostcall__entry(call->name, call->module, caller->short_name, caller->id, &detail,
+                              detail.memory);
 }
 
 uint64_t hostcall_result(const tapvm_hostcall *call)
@@ -193,23 +206,28 @@ static void on_hostcall_return(void *data, const tapvm_hostcall *call)
                                hostcall_result(call), call->duration_ns);
 }
 
+static void on_hostcall_error(void *data, const tapvm_hostcall *call)
+{
+    (void)data;
+#define ERROR_NAME(name) #name,
+    static const char *const names[] = {TAPVM_WASI_ERRNOS(ERROR_NAME)};
+    uint64_t error = hostcall_result(call);
+    if (!error || (strcmp(call->module, "wasi_snapshot_preview1") != 0 &&
+                   strcmp(call->module, "wasi_unstable") != 0))
+        return;
+    const struct hostcall_event *event = hostcall_event_of(call);
+    struct tapvm_usdt_stack stack;
+    uint64_t stack_id = stack_detail(event->hooks, event->guest.store, &stack);
+    usdt_fire_hostcall__error(call->name, error <= COUNT_OF(names) ? names[error - 1] : "unknown",
+                              stack_id, &stack);
+}
+
 static void on_memory_grow(void *data, const tapvm_memory_growth *growth)
 {
     (void)data;
     const struct tapvm_usdt_function *label = label_of(growth->function);
     usdt_fire_memory__grow(label->module, growth->old_bytes, growth->new_bytes, growth->granted,
                            label->short_name, label->id);
-}
-
-static struct tapvm_usdt_frame frame_detail(tapvm_function *function, uint32_t offset)
-{
-    const struct tapvm_usdt_function *label = label_of(function);
-    tapvm_source place = tapvm_function_source(function, offset);
-    return (struct tapvm_usdt_frame){.name = label->short_name,
-                                     .id = label->id,
-                                     .file = usdt_resident(place.file ? place.file : ""),
-                                     .line = place.line,
-                                     .offset = offset};
 }
 
 static void on_memory_grow_with_stack(void *data, const tapvm_memory_growth *growth)
@@ -255,6 +273,7 @@ const struct feed FEEDS[] = {
     {USDT_BIT(function__dropped), {.on_function_dropped = on_function_dropped}},
     {USDT_BIT(hostcall__entry), {.on_hostcall_entry = on_hostcall_entry}},
     {USDT_BIT(hostcall__return), {.on_hostcall_return = on_hostcall_return}},
+    {USDT_BIT(hostcall__error), {.on_hostcall_return = on_hostcall_error}},
     {USDT_BIT(memory__grow), {.on_memory_grow = on_memory_grow}},
     {USDT_BIT(memory__grow__stack), {.on_memory_grow = on_memory_grow_with_stack}},
     {USDT_BIT(trap), {.on_trap = on_trap}},

@@ -17,11 +17,14 @@
     X(batch__done, NUMBER, NUMBER, NUMBER)                                                         \
     X(thread__state, NUMBER, TEXT, TEXT, NUMBER, TEXT, NUMBER)                                     \
     X(module__state, TEXT, NUMBER, NUMBER, NUMBER, NUMBER, NUMBER)                                 \
-    X(function__entry, TEXT, NUMBER, NUMBER)                                                       \
-    X(function__return, TEXT, NUMBER, NUMBER, NUMBER, NUMBER)                                      \
+    X(function__entry, TEXT, NUMBER, NUMBER, DETAIL)                                               \
+    X(function__return, TEXT, NUMBER, NUMBER, NUMBER, NUMBER, DETAIL)                              \
     X(selected__instruction__enter, TEXT, TEXT, NUMBER, NUMBER, NUMBER, DETAIL)                    \
-    X(selected__function__entry, TEXT, NUMBER, NUMBER, NUMBER)                                     \
+    X(selected__function__entry, TEXT, NUMBER, NUMBER, NUMBER, DETAIL)                             \
     X(selected__function__return, TEXT, NUMBER, NUMBER, NUMBER, NUMBER, NUMBER)                    \
+    X(selected__function__arguments, TEXT, NUMBER, NUMBER, NUMBER, NUMBER, NUMBER)                 \
+    X(selected__function__result, TEXT, NUMBER, NUMBER, NUMBER, NUMBER, DETAIL)                    \
+    X(selected__function__stack, TEXT, NUMBER, NUMBER, DETAIL)                                     \
     X(compile__queued, TEXT, NUMBER, NUMBER, NUMBER, NUMBER, TEXT)                                 \
     X(compile__unqueued, TEXT, NUMBER, NUMBER, TEXT, TEXT)                                         \
     X(compile__start, TEXT, NUMBER, NUMBER, NUMBER)                                                \
@@ -29,8 +32,9 @@
     X(compile__failed, TEXT, NUMBER, NUMBER, TEXT)                                                 \
     X(compile__deopt, TEXT, NUMBER, NUMBER, TEXT, NUMBER)                                          \
     X(compile__invalidated, TEXT, NUMBER, NUMBER, TEXT, TEXT)                                      \
-    X(hostcall__entry, TEXT, TEXT, TEXT, NUMBER, DETAIL)                                           \
+    X(hostcall__entry, TEXT, TEXT, TEXT, NUMBER, DETAIL, NUMBER)                                   \
     X(hostcall__return, TEXT, TEXT, TEXT, NUMBER, NUMBER, NUMBER)                                  \
+    X(hostcall__error, TEXT, TEXT, NUMBER, DETAIL)                                                 \
     X(memory__grow, TEXT, NUMBER, NUMBER, NUMBER, TEXT, NUMBER)                                    \
     X(memory__grow__stack, TEXT, NUMBER, NUMBER, NUMBER, DETAIL)                                   \
     X(trap, TEXT, TEXT, NUMBER, NUMBER, TEXT)                                                      \

@@ -1,0 +1,106 @@
+#include "probes/live/usdt/call_details.h"
+
+#include "probes/base/array.h"
+#include "probes/base/hash.h"
+#include "probes/core/instrumenter_queries.h"
+#include "probes/live/usdt/labels.h"
+#include "probes/live/usdt/usdt_sites.h"
+
+#include <sys/param.h>
+
+const struct runtime_hooks *guest_hooks_of(const tapvm_frame *frame)
+{
+    const struct runtime_hooks *hooks =
+        instrumenter_hooks(unit_instrumenter(tapvm_function_unit(tapvm_frame_function(frame))));
+    return hooks && hooks->view_guest ? hooks : NULL;
+}
+
+struct capture_source call_source(const tapvm_frame *frame, bool has_returned, tapvm_value *values,
+                                  size_t most)
+{
+    struct capture_source source = {.values = values};
+    const struct runtime_hooks *hooks = guest_hooks_of(frame);
+    if (hooks)
+        hooks->view_guest(frame, has_returned, &source.guest);
+    uint32_t count = has_returned ? source.guest.result_count : source.guest.parameter_count;
+    for (uint32_t i = 0; i < MIN(count, most); i++, source.value_count++)
+        if (!(has_returned ? tapvm_frame_operand(frame, count - 1 - i, &values[i])
+                           : tapvm_frame_local(frame, i, &values[i])))
+            break;
+    return source;
+}
+
+static struct tapvm_usdt_call memory_detail(const struct guest_view *guest)
+{
+    return (struct tapvm_usdt_call){.size = sizeof(struct tapvm_usdt_call),
+                                    .memory = (uintptr_t)guest->memory,
+                                    .memory_bytes = guest->memory_bytes};
+}
+
+/* Returns how many there are. Go's end at the first that its frame lacks. */
+static unsigned read_words(const struct capture_source *source, enum capture_op op,
+                           unsigned long long words[static TAPVM_USDT_MAX_VALUES])
+{
+    unsigned count = 0;
+    for (; count < TAPVM_USDT_MAX_VALUES; count++) {
+        struct capture_register word = capture_read(source, op, count);
+        if (source->guest.has_frame ? word.value.kind == TAPVM_USDT_NULL
+                                    : count == source->value_count)
+            break;
+        words[count] = word.address;
+    }
+    return count;
+}
+
+struct tapvm_usdt_call call_detail(const tapvm_frame *frame)
+{
+    struct capture_source source = call_source(frame, false, NULL, 0);
+    return memory_detail(&source.guest);
+}
+
+struct tapvm_usdt_call call_detail_on_entry(const tapvm_frame *frame)
+{
+    tapvm_value values[TAPVM_USDT_MAX_VALUES];
+    struct capture_source source = call_source(frame, false, values, COUNT_OF(values));
+    struct tapvm_usdt_call detail = memory_detail(&source.guest);
+    detail.argument_count = read_words(&source, CAPTURE_argument, detail.arguments);
+    return detail;
+}
+
+uint64_t call_detail_add_results(struct tapvm_usdt_call *detail, const tapvm_frame *frame)
+{
+    tapvm_value values[TAPVM_USDT_MAX_VALUES];
+    struct capture_source source = call_source(frame, true, values, COUNT_OF(values));
+    detail->memory_bytes = source.guest.memory_bytes;
+    detail->result_count = read_words(&source, CAPTURE_result, detail->results);
+    struct capture_register first = capture_read(&source, CAPTURE_result, 0);
+    return first.value.kind == TAPVM_USDT_I32 ? first.value.bits : first.address;
+}
+
+struct tapvm_usdt_frame frame_detail(tapvm_function *function, uint32_t offset)
+{
+    const struct tapvm_usdt_function *label = label_of(function);
+    tapvm_source place = tapvm_function_source(function, offset);
+    return (struct tapvm_usdt_frame){.name = label->short_name,
+                                     .id = label->id,
+                                     .file = usdt_resident(place.file ? place.file : ""),
+                                     .line = place.line,
+                                     .offset = offset};
+}
+
+uint64_t stack_detail(const struct runtime_hooks *hooks, void *store,
+                      struct tapvm_usdt_stack *detail)
+{
+    *detail = (struct tapvm_usdt_stack){.size = sizeof *detail};
+    tapvm_caller callers[TAPVM_USDT_MAX_FRAMES];
+    if (hooks && store)
+        detail->frame_count = hooks->event_callers(store, callers, COUNT_OF(callers));
+    uint64_t places[TAPVM_USDT_MAX_FRAMES][2] = {0};
+    for (size_t i = 0; i < detail->frame_count; i++) {
+        detail->frames[i] = frame_detail(callers[i].function, callers[i].offset);
+        places[i][0] = detail->frames[i].id;
+        places[i][1] = callers[i].offset;
+    }
+    /* bpftrace prints the keys of a map with a sign. */
+    return hash_bytes_wide(places, detail->frame_count * sizeof *places) >> 1;
+}
