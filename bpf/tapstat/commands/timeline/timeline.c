@@ -164,7 +164,8 @@ static json_t *describe(const struct timeline *timeline, const struct timeline_r
     /* clang-format off */
     switch (record->kind) {
     case TIMELINE_CALL:
-        return event_json("call", function ? function : "unknown", json_pack("{so sI sb}",
+        return event_json("call", function ? function : "unknown", json_pack("{ss so sI sb}",
+            "function", sent_names_find(names, process, NAME_FUNCTION, id),
             "id", output_json_id(id),
             "depth", (json_int_t)record->call.depth,
             "unwound", record->call.unwound != 0));
