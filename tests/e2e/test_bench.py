@@ -27,7 +27,7 @@ def bench(only, *options, status=0, **env):
 def test_a_guest_gives_the_checksums_of_its_native_build(name, tmp_path):
     native = tmp_path / name
     h.run(["gcc", "-ffp-contract=off", SOURCES / f"{name}.c", SOURCES / "rounds.c", "-lm",
-           "-o", native])
+           f"-I{h.ROOT}/include", "-o", native])
     sizes = "3\n40\n3\n"
     first, second, third = checksums(h.run([native], input=sizes))
     assert first == third != second

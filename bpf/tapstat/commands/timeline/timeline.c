@@ -38,7 +38,7 @@ struct timeline {
 static FILE *begin_item(struct timeline *timeline)
 {
     FILE *file = output_file(timeline->session->output);
-    fputs(timeline->has_begun ? ",\n" : "{\"traceEvents\":[\n", file);
+    fputs(timeline->has_begun ? "," : "{\"traceEvents\":[", file);
     timeline->has_begun = true;
     return file;
 }
@@ -323,7 +323,7 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
     tapvm_error *error = write_losses(timeline, now_ns() - session->clock.offset_ns);
     FILE *file = timeline->has_begun ? output_file(session->output) : begin_item(timeline);
     fprintf(file,
-            "\n],\"displayTimeUnit\":\"ns\",\"events\":%" PRIu64 ",\"lost\":%" PRIu64
+            "],\"displayTimeUnit\":\"ns\",\"events\":%" PRIu64 ",\"lost\":%" PRIu64
             ",\"truncated\":%s,\"unix_ns\":%" PRIu64,
             timeline->written, timeline->shown_lost, timeline->is_cut ? "true" : "false",
             event_clock_read(&session->clock, session->clock.start_ns).unix_ns);
