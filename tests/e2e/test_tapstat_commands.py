@@ -167,6 +167,7 @@ FOLLOWERS = {
     "jit": ([], r"^\d+ events?, 0 lost$"),
     "memory": ([], r"^grew by 128 KiB in "),
     "top": (["-i", "1h"], r" work$"),
+    "traps": (["--last", "4", "--filter", "work"], r"^0 events, 0 lost$"),
     "watch": (["--address", "16+1"], r"^2 events, 0 lost$"),
 }
 # These print at once and end.
@@ -175,11 +176,14 @@ BRIEF = {"ps": [], "doctor": ["-p"], "perf-map": ["-p"]}
 SILENT = {"select", "serve"}
 # These gather nothing from a round; test_tapstat_profile_output.py has their endings.
 SAMPLERS = {"profile", "stacks"}
+# These read files, and follow no process.
+READERS = {"diff"}
 
 
 def test_no_command_is_left_out_of_the_endings():
     overview = h.run([h.TAPSTAT, "--help"]).stdout.split("Commands:")[1].split("\n\n")[0]
-    assert set(re.findall(r"^  (\S+)", overview, re.M)) == {*FOLLOWERS, *BRIEF, *SILENT, *SAMPLERS}
+    assert set(re.findall(r"^  (\S+)", overview, re.M)) == {
+        *FOLLOWERS, *BRIEF, *SILENT, *SAMPLERS, *READERS}
 
 
 @pytest.mark.parametrize("ending", ["ctrl-c", "closed pipe", "full disk", "death"])

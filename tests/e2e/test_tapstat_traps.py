@@ -131,3 +131,19 @@ def test_a_go_panic_has_the_frames_of_its_goroutine():
     assert [(frame["function"], frame["line"]) for frame in end["frames"]
             if frame["function"].startswith("main.")] == [
         ("main.inner", 16), ("main.outer", 20), ("main.main", 22)]
+
+
+def test_an_end_that_passes_through_nested_calls_of_an_embedder_shows_once(tmp_path):
+    module = h.wat("""(module (import "host" "nest" (func $nest)) (import "host" "end" (func $end))
+      (func $inner (export "inner") (call $end)) (func $outer (export "outer") (call $nest)))""")
+    h.run(["cc", f"-I{h.ROOT}/include", f"-L{h.BUILD}", "-o", tmp_path / "host",
+           h.ROOT / "tests/e2e/hosts/nesting_host.c", "-ltapvm"])
+    ends = events(launch("traps", "--last", 1, argv=[tmp_path / "host", module],
+                         env={"LD_LIBRARY_PATH": h.BUILD}))
+    assert [(end["cause"], end["code"]) for end in ends] == [
+        ("exit", -2), ("error", None), ("interrupt", None)]
+    assert ends[1]["message"] == r"no \x1bdatabase"
+    for end in ends:
+        [call] = end["last"]
+        assert functions(end) == ["inner", "outer"]
+        assert (call["import_module"], call["function"], call["caller"]) == ("host", "end", "inner")
