@@ -67,6 +67,7 @@ struct guest_view {
     bool has_frame;
     uint64_t frame_address;
     uint32_t frame_bytes, results_offset;
+    uint64_t likely_frame_address; /* set even where the frame is empty for lack of tables */
     uint64_t goroutine_id_address; /* 0 if there is none */
     /* Of each of the first words, how many bytes are no padding; 0 stands for all. */
     const uint8_t *used_bytes;

@@ -164,6 +164,8 @@ FOLLOWERS = {
     "trace": (["--opcode", "memory.grow"], r"^2 events, 0 lost$"),
     "calls": (["--filter", "work"], r"^2 calls in "),
     "hostcalls": ([], r"fd_read  \(2 EBADF\)$"),
+    "events": ([], r"^0 events, 0 lost$"),
+    "timeline": ([], r'("memory\.grow".*){2}"lost":0,.*}$'),
     "jit": ([], r"^\d+ events?, 0 lost$"),
     "memory": ([], r"^grew by 128 KiB in "),
     "top": (["-i", "1h"], r" work$"),

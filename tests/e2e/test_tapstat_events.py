@@ -1,6 +1,7 @@
 """Guest tracepoints, and `tapstat events` on processes that are already running."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -58,6 +59,16 @@ def test_go():
     lines = events(observe(h.go(GO_GUEST), "--stack"))
     assert [line["values"] for line in lines] == ORDERS
     assert lines[0]["frames"][0]["function"] == "main.main"
+
+
+@pytest.mark.go
+def test_go_without_usable_tables_as_after_wasm_opt(tmp_path):
+    module = tmp_path / "changed.wasm"
+    go = h.go(GO_GUEST).read_bytes()
+    # An unknown release has the same effect, and wasm-opt takes a minute for a Go module.
+    module.write_bytes(re.sub(rb"go1\.\d\d", b"go1.99", go))
+    tracer = observe(module)
+    assert "go1.99" in tracer.stderr and [line["values"] for line in events(tracer)] == ORDERS
 
 
 def test_the_module_runs_on_another_engine():

@@ -94,7 +94,7 @@ tapvm_error *tracepoint_sites_visit(const struct wasm_module *module, tracepoint
              !error && (at = memmem(at, (size_t)(end - at), SITE_PREFIX, strlen(SITE_PREFIX)));
              at++)
             error = visit_site(&memory, segment->address + (uint64_t)(at - start),
-                               go_program_of(module) != NULL, visit, context);
+                               go_made_module(module), visit, context);
     }
     free(memory.segments);
     return error;
