@@ -11,7 +11,7 @@ from signal import SIGINT, SIGKILL
 from attaching import esbuild, failed_requests, first_batch, ruby, service, worst_window
 from by_line import first_report_memory, first_report_time
 from cold import ESBUILD_MINIFY, ESBUILD_VERSION, TINY, peak_memory, wall_time
-from events import event_cost, shown_call_cost
+from events import event_cost, shown_call_cost, shown_hostcall_cost
 from growth import (larger_module, megabytes, more_functions, more_threads, seconds,
                     short_and_long_run, tenfold, with_and_without_ahead)
 from pairs import Effort, Figure
@@ -124,6 +124,8 @@ SECTIONS = {
             warmed_up(tapvm(), tapvm_untraced(), guests=[TRACEPOINT_GUEST])),
         Row("calls-show", 1.5, "a call shown with one string over a call that is only timed",
             shown_call_cost),
+        Row("hostcalls-show", None, "a host call shown with its path over one that is only timed",
+            shown_hostcall_cost),
     ],
     "From a cold start": [
         Row("tiny", 1.5, "start to exit of a tiny module over wasm3",

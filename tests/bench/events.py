@@ -37,9 +37,9 @@ def event_cost(effort: Effort) -> Figure:
     return Figure(median(microseconds_per_hit() for _ in range(effort.long_runs)), " µs")
 
 
-def microseconds_per_call(*options: str) -> float:
+def microseconds_per_call(name: str, *arguments: str) -> float:
     """Of the fastest round. The tracer catches up between rounds, and must lose no call."""
-    with (subprocess.Popen(tapvm().command(guest("lookups")), stdin=subprocess.PIPE,
+    with (subprocess.Popen(tapvm().command(guest(name)), stdin=subprocess.PIPE,
                            stdout=subprocess.PIPE, bufsize=0) as vm,
           tempfile.NamedTemporaryFile() as output):
         def round_seconds() -> float:
@@ -50,19 +50,27 @@ def microseconds_per_call(*options: str) -> float:
             vm.stdout.read(1)
             return time.perf_counter() - start
         round_seconds()
-        with Process([TAPSTAT, "calls", "--filter", "=lookup", *options, "--buffer", "16M",
+        with Process([TAPSTAT, *arguments, "--buffer", "16M",
                       "--format", "json", "-o", output.name, "-p", str(vm.pid)]) as tapstat:
             tapstat.wait_for_error("tapstat: attached")
             seconds = min(round_seconds() for _ in range(LOOKUP_ROUNDS))
             tapstat.stop()
         end = json.loads(Path(output.name).read_text().splitlines()[-1])
     if end.get("events", end.get("total")) != LOOKUPS * LOOKUP_ROUNDS:
-        raise Failure("tapstat calls missed calls")
+        raise Failure(f"tapstat {arguments[0]} missed calls")
     return 1e6 * seconds / LOOKUPS
 
 
-def shown_call_cost(effort: Effort) -> Figure:
+def cost_of_showing(effort: Effort, values: str, name: str, *arguments: str) -> Figure:
     need_root()
-    shown = partial(microseconds_per_call, "--show", "str(arg0)")
-    return compare(take_turns([shown, microseconds_per_call, microseconds_per_call],
-                              effort.long_runs), "µs")
+    timed = partial(microseconds_per_call, name, *arguments)
+    shown = partial(timed, "--show", values)
+    return compare(take_turns([shown, timed, timed], effort.long_runs), "µs")
+
+
+def shown_call_cost(effort: Effort) -> Figure:
+    return cost_of_showing(effort, "str(arg0)", "lookups", "calls", "--filter", "=lookup")
+
+
+def shown_hostcall_cost(effort: Effort) -> Figure:
+    return cost_of_showing(effort, "path", "stats", "hostcalls", "--filter", "=path_filestat_get")
