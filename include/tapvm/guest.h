@@ -60,10 +60,7 @@ __attribute__((always_inline)) static inline tapvm_word_ tapvm_bits_(double valu
 }
 
 #ifdef __cplusplus
-#define TAPVM_PROMOTED_(value) value
 extern "C++" {
-#else
-#define TAPVM_PROMOTED_(value) (1 ? (value) : (value)) /* or an enum fits every overload */
 #endif
 TAPVM_KIND_(int, 'i', (tapvm_word_)value)
 TAPVM_KIND_(long, 'i', (tapvm_word_)value)
@@ -117,9 +114,8 @@ TAPVM_FUNCTION_(8, ~, a, b, c, d, e, f, g, h)
 #endif
 
 #define TAPVM_MEMBERS_(index, value) char letter##index, name##index[sizeof ":" #value];
-#define TAPVM_DESCRIBE_(index, value)                                                              \
-    (char)sizeof *tapvm_letter_(TAPVM_PROMOTED_(value)), ":" #value,
-#define TAPVM_PASS_(index, value) , tapvm_word_of_(TAPVM_PROMOTED_(value))
+#define TAPVM_DESCRIBE_(index, value) (char)sizeof *tapvm_letter_(value), ":" #value,
+#define TAPVM_PASS_(index, value) , tapvm_word_of_(value)
 
 #define TAPVM_TRACEPOINT_(count, event, ...)                                                       \
     do {                                                                                           \

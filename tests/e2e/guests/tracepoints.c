@@ -22,7 +22,7 @@ __attribute__((noinline)) static void pay(int id)
     uint64_t big = UINT64_MAX - 1;
     float rate = 0.5f;
     short change = (short)-id;
-    int *place = (int *)16;
+    void *place = (void *)16;
     TAPVM_TRACEPOINT(shop, kinds, missing, is_late, stage, big, rate, change, place, cart.note);
     close(99);
 }
