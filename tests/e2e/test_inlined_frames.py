@@ -135,6 +135,22 @@ def test_names_come_from_dwarf_when_there_is_no_name_section(tmp_path):
     assert "<scale>" in h.run([h.TAPVM, "dump", "--filter", "=scale", module]).stdout
 
 
+def test_dwarf_that_describes_other_code_gives_a_warning_and_no_name_or_line(tmp_path):
+    """As wasm-opt leaves a module: other code beside the same debug sections."""
+    described = PROGRAMS["C"]().read_bytes()
+    stale = tmp_path / "stale.wasm"
+    stale.write_bytes(
+        h.wat(f'(module (func (export "_start") {"nop " * 30000} unreachable))').read_bytes())
+    headers = h.run(["wasm-objdump", "-h", PROGRAMS["C"]()]).stdout
+    with stale.open("ab") as file:
+        for start, end in re.findall(r'start=(\w+) end=(\w+) .*"\.debug_', headers):
+            contents = described[int(start, 16):int(end, 16)]
+            file.write(c.section(0, contents))
+    error = h.run(h.tapvm_run(stale), status=134).stderr
+    assert re.search(r"#0  _start \(.*\)\n", error), error
+    assert error.count("its DWARF describes other code") == 1
+
+
 def chain(length, padding=""):
     """Function i is at line i + 3. main waits for input, and then they divide by zero."""
     calls = "".join(f"INLINE int f{i}{padding}(int n) {{ return f{i - 1}{padding}(n); }}\n"

@@ -12,6 +12,8 @@
 #include "vm/symbols/name_section.h"
 
 #define MAX_PATH_BYTES 4096
+/* A body's size comes before it, and a tool may or may not count that in. */
+#define SIZE_FIELD_BYTES 5
 
 struct debug_text {
     const char *key; /* libdw's string, which for a file is one for each unit that names it */
@@ -129,6 +131,24 @@ static void add_units(struct debug_info *info)
         debug_note_damage(info);
 }
 
+static bool begins_function(const struct wasm_module *module, uint32_t address)
+{
+    uint32_t first = module->imported[WASM_FUNCTION], count = module->function_count - first;
+    const struct wasm_function *bodies = module->functions + first;
+    uint64_t offset = (uint64_t)module->code_section + address;
+    size_t next = PARTITION_POINT(i, count, bodies[i].code_offset < offset);
+    return next < count && offset + SIZE_FIELD_BYTES >= bodies[next].body_offset;
+}
+
+/* A unit's ranges are whole functions. A tool that moves code may leave the DWARF as it was. */
+static bool describes_other_code(const struct debug_info *info)
+{
+    size_t misfits = 0;
+    for (size_t i = 0; i < info->ranges.count; i++)
+        misfits += !begins_function(info->module, info->ranges.items[i].start);
+    return misfits > 1 && misfits > info->ranges.count / 2;
+}
+
 void debug_units_index(struct debug_info *info)
 {
     info->dw = libdw_open();
@@ -147,6 +167,9 @@ void debug_units_index(struct debug_info *info)
     info->dw->dwarf_new_oom_handler(info->dwarf, libdw_on_out_of_memory);
     add_units(info);
     ARRAY_SORT(&info->ranges, compare_ranges);
+    if (describes_other_code(info))
+        give_up(info, "its DWARF describes other code, so source lines are missing; did a tool "
+                      "such as wasm-opt rewrite it?");
 }
 
 void debug_units_free(struct debug_info *info)
