@@ -29,7 +29,7 @@ COMMANDS = [
     f"hostcalls {WINDOW} --min 0", f"jit {REPEATED} --summary --details",
     f"memory {REPEATED}", f"top {REPEATED}", f"profile {WINDOW} --wall",
     f"events {WINDOW}", f"timeline {WINDOW} --filter f --limit 300",
-    f"traps {WINDOW} --last 8 --filter f",
+    f"traps {WINDOW} --last 8 --filter f", f"watch {WINDOW} --address 16+4",
     f"serve {WINDOW} --listen 127.0.0.1:0 --hostcalls --functions 20",
 ]
 
