@@ -169,7 +169,7 @@ static bool enter_named(struct source_value *value, const char *name)
 static bool unwrap(struct source_value *value, const struct type *type)
 {
     struct entry_walk walk = {.entry = type->entry};
-    struct member member, only;
+    struct member member, only = {0};
     uint32_t count = 0;
     while (type->kind == TYPE_STRUCTURE && walk_next_child(value->info, &walk))
         if (type_member_at(value->info, &walk.entry, &member) &&
