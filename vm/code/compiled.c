@@ -3,11 +3,15 @@
 
 #include <stdlib.h>
 
+#include "probes/base/clock.h"
 #include "probes/core/runtime_hooks.h"
 #include "vm/arch/cpu.h"
 #include "vm/code/arena.h"
 #include "vm/code/versions.h"
 #include "vm/state/instance.h"
+
+/* A profiler asks what its samples mean a moment later, so replaced code is kept this long. */
+#define NAMING_GRACE_NS (500 * NS_PER_MS)
 
 tapvm_compilation compilation_event(tapvm_compilation_event event, const struct recipe *recipe,
                                     uint64_t job)
@@ -185,8 +189,10 @@ void compiled_keep(struct compiled *code)
     bool fits = compiled_fits(code);
     if (fits || (*kept && function->native.installed == *kept))
         install(function, fits ? code : NULL, REASON_BETTER_CODE, "recompilation");
-    if (*kept)
+    if (*kept) {
+        (*kept)->named_until_ns = now_ns() + NAMING_GRACE_NS;
         retire(kept);
+    }
     *kept = code;
 }
 
@@ -234,7 +240,8 @@ bool compiled_sweep(tapvm_engine *engine, uint64_t oldest_epoch)
         next = LIST_NEXT(code, link);
         if (!code->retired_epoch)
             continue;
-        if (code->retired_epoch <= oldest_epoch && code->pinned_epoch < oldest_epoch)
+        if (code->retired_epoch <= oldest_epoch && code->pinned_epoch < oldest_epoch &&
+            now_ns() >= code->named_until_ns)
             destroy(code);
         else
             has_left = true;

@@ -33,6 +33,7 @@ struct compiled {
     LIST_ENTRY(compiled) link;
     uint64_t retired_epoch; /* 0 while its function keeps it */
     uint64_t pinned_epoch;
+    uint64_t named_until_ns;
     struct membership members[]; /* one for each of image.functions */
 };
 
