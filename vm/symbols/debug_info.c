@@ -181,6 +181,7 @@ static void ask_and_close(void *data)
 {
     struct question *question = data;
     question->result = ask(*question);
+    question->result.count |= question->info->describes_other_code;
     close_dwarf(question->info);
 }
 

@@ -167,7 +167,8 @@ void debug_units_index(struct debug_info *info)
     info->dw->dwarf_new_oom_handler(info->dwarf, libdw_on_out_of_memory);
     add_units(info);
     ARRAY_SORT(&info->ranges, compare_ranges);
-    if (describes_other_code(info))
+    info->describes_other_code = describes_other_code(info);
+    if (info->describes_other_code)
         give_up(info, "its DWARF describes other code, so source lines are missing; did a tool "
                       "such as wasm-opt rewrite it?");
 }

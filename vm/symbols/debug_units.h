@@ -47,6 +47,7 @@ struct debug_info {
     bool is_indexed;
     bool is_unusable; /* no question has an answer from now on */
     const char *warning;
+    bool describes_other_code;
     int64_t bytes_left; /* of what a module of this size may cost */
     const struct libdw *dw;
     char *image;
