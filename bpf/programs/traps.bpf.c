@@ -69,7 +69,7 @@ static __always_inline struct past_call *add_call(const struct process_key *proc
                                                   __u64 duration_ns)
 {
     struct history *history = own_history(process);
-    if (!history)
+    if (!history || !settings.last)
         return NULL;
     __u64 index = history->count++ % settings.last;
     barrier_var(index);

@@ -165,7 +165,7 @@ int main(int argc, char **argv)
         argc -= 2;
         argv += 2;
     }
-    bool is_inline = argc > 2 && strcmp(argv[2], "-e") == 0;
+    bool is_inline = argc > 2 && argv[2] && strcmp(argv[2], "-e") == 0;
     if (argc != (is_inline ? 4 : 3)) {
         fputs("usage: ruby [--dir DIRECTORY] MODULE (SCRIPT.rb | -e CODE)\n", stderr);
         return 2;

@@ -7,7 +7,7 @@
 struct core_file;
 
 /* Checks that `path` can be written, and awaits a trap in the store. Free *core in any case. */
-tapvm_error *core_file_prepare(const char *path, tapvm_store *store, struct core_file **core);
+tapvm_error *core_file_prepare(const char *path, tapvm_store *store, struct core_file **made);
 
 /* After the trap, before the store is freed. */
 tapvm_error *core_file_write(struct core_file *core, const tapvm_error *trap);

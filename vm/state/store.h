@@ -50,7 +50,6 @@ struct tapvm_store {
     char *stack_end, *stack; /* see stack.h */
     char *stack_safe_end;    /* as far as it can be filled, whatever is compiled */
     size_t stack_bytes, writable_stack_bytes;
-    bool has_gone_deep;
     uint32_t budget; /* the interpreter's, while it is not in its register */
     uint32_t random_state;
     uint64_t accumulator;     /* likewise, when it resumes after a call */
@@ -59,11 +58,13 @@ struct tapvm_store {
     uintptr_t watermark;      /* compiled frames from this address up must poll */
     uintptr_t return_barrier; /* and from this one: see depth.h */
 
-    atomic_uint requests;     /* set by any thread or signal handler; answered at a safepoint */
-    atomic_int state;         /* written by its thread, but for PARKED to HELD and back */
-    atomic_uint thread;       /* the OS id of the thread that last ran it */
-    _Atomic pthread_t runner; /* the same thread, by a name that a fork keeps */
-    bool is_interrupting;     /* an interrupt is unwinding the outermost call */
+    atomic_uint requests; /* set by any thread or signal handler; answered at a safepoint */
+    atomic_int state;     /* written by its thread, but for PARKED to HELD and back */
+    atomic_uint thread;   /* the OS id of the thread that last ran it */
+    bool is_interrupting; /* an interrupt is unwinding the outermost call */
+    bool has_gone_deep;   /* see stack_trim */
+    atomic_bool is_read_while_idle;        /* see store_hold_idle */
+    _Atomic pthread_t runner;              /* the same thread, by a name that a fork keeps */
     _Atomic(const char *) interrupt_cause; /* for tracers, if whoever interrupts can say */
 
     struct activation *activation; /* the innermost tapvm_call */
@@ -87,7 +88,6 @@ struct tapvm_store {
 
     struct go_guest go;
     struct goroutines *recorded_goroutines; /* until a tracer takes them */
-    atomic_bool is_read_while_idle;         /* see store_hold_idle */
 
     struct recorded_stack recorded;
     _Atomic uint64_t since_ns; /* when `state` last changed, coarsely; the watcher reads it */

@@ -54,7 +54,7 @@ static tapvm_error *add_function(struct named_captures *captures, struct process
         shared->functions = json_array();
     if (!shared ||
         json_array_append_new(shared->functions,
-                              json_integer((json_int_t)(module->first_id + function))) != 0)
+                              json_integer((json_int_t)module->first_id + function)) != 0)
         return error_out_of_memory();
     return json_array_size(shared->functions) < FUNCTIONS_PER_REQUEST
                ? NULL

@@ -92,7 +92,7 @@ uint64_t stack_detail(const struct runtime_hooks *hooks, void *store,
                       struct tapvm_usdt_stack *detail)
 {
     *detail = (struct tapvm_usdt_stack){.size = sizeof *detail};
-    tapvm_caller callers[TAPVM_USDT_MAX_FRAMES];
+    tapvm_caller callers[TAPVM_USDT_MAX_FRAMES] = {0};
     if (hooks && store)
         detail->frame_count = hooks->event_callers(store, callers, COUNT_OF(callers));
     uint64_t places[TAPVM_USDT_MAX_FRAMES][2] = {0};

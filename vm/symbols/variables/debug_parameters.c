@@ -169,13 +169,13 @@ static struct parameter parameter_of(const struct placing *placing, Dwarf_Die *e
 {
     struct debug_info *info = placing->info;
     struct source_type type = entry_type(info, entry);
-    return (struct parameter){.value = {info->module, info, type},
+    return (struct parameter){.value = {.module = info->module, .info = info, .type = type},
                               .passing = passing_of(info, type, convention)};
 }
 
 static bool list_parameters(struct placing *placing, enum convention convention)
 {
-    static const struct passing pointer = {.slot_count = 1, .slots = {{TAPVM_I32}}};
+    static const struct passing pointer = {.slot_count = 1, .slots = {{.type = TAPVM_I32}}};
     struct debug_info *info = placing->info;
     struct parameters *found = placing->found;
     struct parameter *result = &found->result;

@@ -201,7 +201,7 @@ const struct command jit_command = {
                 "  tapstat jit --summary --interval 10s --all\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT |
              TAKES_SYMBOLS,
-    .filtered = {"compiled function", "compiled module"},
+    .filtered = {.name = "compiled function", .module = "compiled module"},
     .options = options,
     .state_size = sizeof(struct jit),
     .start = start,

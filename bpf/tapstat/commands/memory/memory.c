@@ -289,7 +289,7 @@ const struct command memory_command = {
                 "  tapstat memory --skip xmalloc -- tapvm run app.wasm\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT |
              TAKES_SYMBOLS,
-    .filtered = {"growing function", "module"},
+    .filtered = {.name = "growing function", .module = "module"},
     .options = options,
     .state_size = sizeof(struct memory),
     .start = start,

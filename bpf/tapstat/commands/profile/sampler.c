@@ -304,14 +304,15 @@ tapvm_error *sampler_open(struct session *session, const struct sampler_options 
     struct sampler *sampler = *made = malloc(sizeof *sampler);
     if (!sampler)
         return error_out_of_memory();
-    *sampler = (struct sampler){.session = session,
-                                .options = *options,
-                                .tree = tree,
-                                .wall = {.tree = tree,
-                                         .groups = &sampler->options.groups,
-                                         .goroutines = {tree, &sampler->options.groups}},
-                                .bpf = profile_bpf__open(),
-                                .collected_ns = now_ns()};
+    *sampler =
+        (struct sampler){.session = session,
+                         .options = *options,
+                         .tree = tree,
+                         .wall = {.tree = tree,
+                                  .groups = &sampler->options.groups,
+                                  .goroutines = {.tree = tree, .groups = &sampler->options.groups}},
+                         .bpf = profile_bpf__open(),
+                         .collected_ns = now_ns()};
     struct profile_bpf *bpf = sampler->bpf;
     if (!bpf)
         return error_out_of_memory();
