@@ -3,6 +3,7 @@
 
 #include "probes/base/array.h"
 #include "probes/base/error.h"
+#include "probes/base/large_stack.h"
 #include "probes/core/runtime_hooks.h"
 #include "probes/tools/live_bridge.h"
 #include "vm/runtime/activation.h"
@@ -25,7 +26,11 @@ struct noted_frame {
 struct noted_stack {
     struct noted_frame frames[INNERMOST_FRAMES + OUTERMOST_FRAMES];
     size_t count;
-    struct noted_frame stopped; /* the innermost wasm frame, which Go's stack may have left */
+};
+
+struct ending {
+    tapvm_store *store;
+    tapvm_error *error;
 };
 
 tapvm_error *trap_error(enum trap_kind kind)
@@ -64,22 +69,28 @@ static void note_frames(tapvm_store *store, struct noted_stack *stack)
     call_stack_close(&calls);
 }
 
-static void note_stack(tapvm_store *store, bool needs_backtrace, struct noted_stack *stack)
+/* The innermost wasm frame, which Go's stack may have left. Zeroed if there is none. */
+static struct noted_frame stopped_frame(tapvm_store *store)
 {
-    stack->count = 0;
     engine_lock(store->engine);
     struct walk walk = walk_from(store_top(store));
-    stack->stopped = walk_next(&walk) ? (struct noted_frame){walk.function, walk_place(&walk), 0}
-                                      : (struct noted_frame){0};
-    if (needs_backtrace)
-        note_frames(store, stack);
+    struct noted_frame stopped = {0};
+    if (walk_next(&walk))
+        stopped = (struct noted_frame){walk.function, walk_place(&walk), 0};
     engine_unlock(store->engine);
+    return stopped;
 }
 
-static void add_backtrace(tapvm_error *error, const struct noted_stack *stack)
+/* Not inlined, since its frame is too large for a host's smallest threads. */
+__attribute__((noinline)) static void add_backtrace(void *data)
 {
-    for (size_t i = 0; i < stack->count; i++) {
-        const struct noted_frame *noted = &stack->frames[i];
+    const struct ending *ending = data;
+    struct noted_stack stack = {.count = 0};
+    engine_lock(ending->store->engine);
+    note_frames(ending->store, &stack);
+    engine_unlock(ending->store->engine);
+    for (size_t i = 0; i < stack.count; i++) {
+        const struct noted_frame *noted = &stack.frames[i];
         tapvm_function *function = noted->function->observed;
         tapvm_backtrace_frame frame = {
             .module = tapvm_unit_name(tapvm_function_unit(function)),
@@ -90,7 +101,7 @@ static void add_backtrace(tapvm_error *error, const struct noted_stack *stack)
             .source = tapvm_function_source(function, noted->place.offset),
         };
         tapvm_source_frame sources[TAPVM_MAX_SOURCE_FRAMES];
-        error_add_frame(error, &frame, sources,
+        error_add_frame(ending->error, &frame, sources,
                         tapvm_function_frames(function, frame.offset, sources, COUNT_OF(sources)));
     }
 }
@@ -117,21 +128,22 @@ static struct function *report(tapvm_store *store, tapvm_error *error)
     /* With a backtrace it comes from a nested call, and was reported there. */
     tapvm_error_kind kind = tapvm_error_kind_of(error);
     bool needs_backtrace = kind != TAPVM_ERROR_EXIT && !tapvm_error_frame(error, 0);
-    struct noted_stack stack;
-    note_stack(store, needs_backtrace, &stack);
-    const struct noted_frame *innermost = stack.stopped.function ? &stack.stopped : NULL;
+    struct noted_frame stopped = stopped_frame(store);
+    const struct noted_frame *innermost = stopped.function ? &stopped : NULL;
     if (innermost)
         count_unfinished_block(store, innermost);
     if (!needs_backtrace)
-        return stack.stopped.function;
-    add_backtrace(error, &stack);
+        return stopped.function;
+    struct ending ending = {store, error};
+    if (!call_on_large_stack(add_backtrace, &ending))
+        add_backtrace(&ending);
     if (kind == TAPVM_ERROR_TRAP && store->on_trap)
         store->on_trap(store->on_trap_data);
     if (kind == TAPVM_ERROR_TRAP)
         fire_trap(store->engine->instrumenter, error,
                   innermost ? innermost->function->observed : NULL,
                   innermost ? innermost->place.offset : 0);
-    return stack.stopped.function;
+    return stopped.function;
 }
 
 static void report_end(tapvm_store *store, const tapvm_error *error,
