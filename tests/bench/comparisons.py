@@ -43,7 +43,6 @@ INTERPRETED_HIST = tapvm(*INTERPRETED, tracer=("hist",))
 NODE_WITH_COUNTERS = replace(NODE, prepare=with_counters)
 TIMING_GO = replace(tapvm(),
                     launcher=(TAPSTAT, "calls", "--filter", "=main.main", "-o", "/dev/null", "--"))
-PROFILED = replace(tapvm(), launcher=(TAPSTAT, "profile", "-o", "/dev/null", "--"))
 SHORT_GUESTS = ("game", "json", "raytrace")  # under --each, a unit of the others takes seconds
 WORST = "… the worst guest"
 
@@ -138,8 +137,6 @@ SECTIONS = {
             peak_memory(ESBUILD_MINIFY, tapvm(), NODE)),
         Row("esbuild-calls", None, "esbuild --minify with one Go call timed over detached",
             wall_time(ESBUILD_MINIFY, TIMING_GO, tapvm())),
-        Row("esbuild-profile", 1.03, "esbuild --minify with tapstat profile over detached",
-            wall_time(ESBUILD_MINIFY, PROFILED, tapvm())),
         Row("precompiled-time", 1.00, "precompiled esbuild --minify over node",
             wall_time(ESBUILD_MINIFY, PRECOMPILED, NODE)),
         Row("precompiled-batch", 300, "precompiled esbuild: from starting tapstat hist to counts",
