@@ -31,8 +31,12 @@ struct text_states {
 __noinline int advance_states(struct text_states *states, __u64 condition, __u64 text, __u64 length)
 {
     __u8 chunk[TEXT_CHUNK_BYTES] = {};
-    if (!states || condition >= MAX_CONDITIONS || length > sizeof chunk ||
-        !read_target(chunk, length, (const void *)text))
+    if (!states || condition >= MAX_CONDITIONS)
+        return false;
+    /* A copy of its own, since Linux 6.1 forgets the bounds of a value that was spilled. */
+    __u64 size = length;
+    barrier_var(size);
+    if (size > sizeof chunk || !read_target(chunk, size, (const void *)text))
         return false;
     const volatile struct text_test *test = &capture_settings.tests[condition].text;
 #pragma nounroll
