@@ -34,9 +34,10 @@ static bool is_zero(const uint8_t *bytes, size_t size)
 
 static bool add_page(memory_extents *extents, struct memory_extent page, uint64_t least_gap)
 {
-    struct memory_extent *last =
-        extents->items && extents->count ? &extents->items[extents->count - 1] : NULL;
-    if (!last || page.start - (last->start + last->bytes) > least_gap)
+    if (!extents->count)
+        return ARRAY_PUSH(extents, page);
+    struct memory_extent *last = &extents->items[extents->count - 1];
+    if (page.start - (last->start + last->bytes) > least_gap)
         return ARRAY_PUSH(extents, page);
     last->bytes = page.start + page.bytes - last->start;
     return true;
