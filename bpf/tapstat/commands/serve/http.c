@@ -13,6 +13,7 @@
 #include <sys/param.h>
 
 #define MAX_CONNECTIONS 64
+#define MAX_DELAYED_REQUESTS 8
 #define MAX_REQUEST_BYTES (32 << 10)
 /* Past this, clients that do not read keep no further body in memory. */
 #define MAX_UNSENT_BYTES (64 << 20)
@@ -29,6 +30,12 @@ struct client {
     struct MHD_Connection *connection;
     uint64_t deadline_ns;
     size_t body_bytes;
+    uint64_t delay_ns; /* not 0 from the request until its answer */
+    bool is_suspended; /* until the deadline */
+};
+
+struct http_request {
+    struct MHD_Connection *connection;
 };
 
 struct http {
@@ -69,23 +76,32 @@ static struct MHD_Response *fixed(const char *text)
     return MHD_create_response_from_buffer(strlen(text), (void *)text, MHD_RESPMEM_PERSISTENT);
 }
 
-/* NULL once the cause has been shown. */
-static struct MHD_Response *written(const struct http *http, const struct http_route *route,
-                                    size_t *size)
+const char *http_argument(const struct http_request *request, const char *name)
+{
+    const char *value = NULL;
+    if (!MHD_lookup_connection_value_n(request->connection, MHD_GET_ARGUMENT_KIND, name,
+                                       strlen(name), &value, NULL))
+        return NULL;
+    return value ? value : "";
+}
+
+static tapvm_error *write_body(const struct http *http, const struct http_route *route,
+                               struct client *client, struct MHD_Response **response)
 {
     char *body = NULL;
-    FILE *file = open_memstream(&body, size);
-    tapvm_error *error = file ? route->write(http->context, file) : NULL;
+    FILE *file = open_memstream(&body, &client->body_bytes);
+    struct http_request request = {client->connection};
+    tapvm_error *error = file ? route->write(http->context, &request, file) : NULL;
     bool is_whole = file && !ferror(file);
     is_whole &= file && fclose(file) == 0;
-    struct MHD_Response *response =
-        is_whole && !error ? MHD_create_response_from_buffer(*size, body, MHD_RESPMEM_MUST_FREE)
-                           : NULL;
-    if (!response) {
-        warn_of(error ? error : error_out_of_memory());
-        free(body);
-    }
-    return response;
+    *response = is_whole && !error ? MHD_create_response_from_buffer(client->body_bytes, body,
+                                                                     MHD_RESPMEM_MUST_FREE)
+                                   : NULL;
+    if (*response)
+        return NULL;
+    free(body);
+    client->body_bytes = 0;
+    return error ? error : error_out_of_memory();
 }
 
 /* For NULL, a free place. The library's own limit leaves one for each connection. */
@@ -110,7 +126,8 @@ static void note_connection(void *http, struct MHD_Connection *connection, void 
 {
     (void)socket_context;
     if (change == MHD_CONNECTION_NOTIFY_STARTED)
-        *client_of(http, NULL) = (struct client){connection, now_ns() + REQUEST_LIMIT_NS, 0};
+        *client_of(http, NULL) =
+            (struct client){.connection = connection, .deadline_ns = now_ns() + REQUEST_LIMIT_NS};
     else
         *client_of(http, connection) = (struct client){0};
 }
@@ -135,12 +152,50 @@ static enum MHD_Result refuse(struct http *http, struct MHD_Connection *connecti
                                "This host name is not allowed. Use localhost or an IP address, or "
                                "start tapstat serve with --allow-host NAME.\n"},
         [HTTP_BUSY] = {MHD_HTTP_SERVICE_UNAVAILABLE,
-                       "Other clients have yet to read their answers. Try again.\n"},
+                       "Other clients have yet to get or read their answers. Try again.\n"},
         [HTTP_FAILED] = {MHD_HTTP_INTERNAL_SERVER_ERROR,
                          "That failed. tapstat's standard error has the cause.\n"},
     };
     http->error_counts[error]++;
     return respond(connection, refusals[error].status, PLAIN_TEXT, fixed(refusals[error].text));
+}
+
+/* Takes over the error. */
+static enum MHD_Result fail(struct http *http, struct MHD_Connection *connection,
+                            tapvm_error *error)
+{
+    if (tapvm_error_kind_of(error) != TAPVM_ERROR_USAGE) {
+        warn_of(error);
+        return refuse(http, connection, HTTP_FAILED);
+    }
+    char text[512];
+    int size = snprintf(text, sizeof text, "%.500s\n", tapvm_error_message(error));
+    tapvm_error_free(error);
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer((size_t)size, text, MHD_RESPMEM_MUST_COPY);
+    /* With this header, `go tool pprof` shows the text. */
+    if (response)
+        MHD_add_response_header(response, "X-Go-Pprof", "1");
+    return respond(connection, MHD_HTTP_BAD_REQUEST, PLAIN_TEXT, response);
+}
+
+/* The library calls `answer` again once the connection is resumed. */
+static enum MHD_Result put_off(struct http *http, const struct http_route *route,
+                               struct client *client)
+{
+    size_t delayed = 0;
+    for (size_t i = 0; i < MAX_CONNECTIONS; i++)
+        delayed += http->clients[i].is_suspended;
+    if (delayed >= MAX_DELAYED_REQUESTS)
+        return refuse(http, client->connection, HTTP_BUSY);
+    struct http_request request = {client->connection};
+    tapvm_error *error = route->delay(http->context, &request, &client->delay_ns);
+    if (error)
+        return fail(http, client->connection, error);
+    client->deadline_ns = now_ns() + client->delay_ns;
+    client->is_suspended = true;
+    MHD_suspend_connection(client->connection);
+    return MHD_YES;
 }
 
 /* Answers as soon as the headers are in, so that no body is ever read. */
@@ -162,13 +217,18 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
                        fixed("There is no such page. Try /, /metrics or /healthz.\n"));
     if (!may_read(http, connection, route))
         return refuse(http, connection, HTTP_HOST_REFUSED);
-    if (route->write && unsent_bytes(http) > MAX_UNSENT_BYTES)
+    if (route->text)
+        return respond(connection, MHD_HTTP_OK, route->content_type, fixed(route->text));
+    if (route->delay && !client->delay_ns)
+        return put_off(http, route, client);
+    client->delay_ns = 0;
+    if (unsent_bytes(http) > MAX_UNSENT_BYTES)
         return refuse(http, connection, HTTP_BUSY);
-    struct MHD_Response *response =
-        route->write ? written(http, route, &client->body_bytes) : fixed(route->text);
+    struct MHD_Response *response;
+    tapvm_error *error = write_body(http, route, client, &response);
     client->deadline_ns = now_ns() + RESPONSE_LIMIT_NS;
-    if (!response)
-        return refuse(http, connection, HTTP_FAILED);
+    if (error)
+        return fail(http, connection, error);
     return respond(connection, MHD_HTTP_OK, route->content_type, response);
 }
 
@@ -180,7 +240,7 @@ static uint64_t hang_up_on_the_slow(struct http *http, uint64_t time_ns)
         struct client *client = &http->clients[i];
         if (!client->connection)
             continue;
-        if (client->deadline_ns <= time_ns) {
+        if (client->deadline_ns <= time_ns && !client->is_suspended) {
             const union MHD_ConnectionInfo *info =
                 MHD_get_connection_info(client->connection, MHD_CONNECTION_INFO_CONNECTION_FD);
             shutdown(info->connect_fd, SHUT_RDWR);
@@ -192,10 +252,23 @@ static uint64_t hang_up_on_the_slow(struct http *http, uint64_t time_ns)
     return next_ns;
 }
 
+static void resume_until(struct http *http, uint64_t time_ns)
+{
+    for (size_t i = 0; i < MAX_CONNECTIONS; i++) {
+        struct client *client = &http->clients[i];
+        if (client->is_suspended && client->deadline_ns <= time_ns) {
+            client->is_suspended = false;
+            client->deadline_ns = now_ns() + RESPONSE_LIMIT_NS;
+            MHD_resume_connection(client->connection);
+        }
+    }
+}
+
 static tapvm_error *run(void *context)
 {
     struct http *http = context;
     uint64_t start_ns = now_ns();
+    resume_until(http, start_ns);
     MHD_run(http->daemon);
     /* Only a second run reads from new clients, and watches the listener again if there is room. */
     MHD_run(http->daemon);
@@ -222,7 +295,8 @@ tapvm_error *http_open(struct loop *loop, struct address *address, const struct 
     if (error)
         return error;
     // clang-format off
-    new->daemon = MHD_start_daemon(MHD_USE_EPOLL, 0, NULL, NULL, answer, new,
+    new->daemon = MHD_start_daemon(MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME,
+                                   0, NULL, NULL, answer, new,
                                    MHD_OPTION_LISTEN_SOCKET, new->listener,
                                    MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
                                    MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)MAX_REQUEST_BYTES,
@@ -240,6 +314,14 @@ uint64_t http_error_count(const struct http *http, enum http_error error)
     return http->error_counts[error];
 }
 
+uint64_t http_longest_delay_ns(const struct http *http)
+{
+    uint64_t longest_ns = 0;
+    for (size_t i = 0; i < MAX_CONNECTIONS; i++)
+        longest_ns = MAX(longest_ns, http->clients[i].delay_ns);
+    return longest_ns;
+}
+
 void http_close(struct http *http)
 {
     if (!http)
@@ -247,6 +329,7 @@ void http_close(struct http *http)
     if (http->daemon) {
         /* Frees the port at once, though the child that finishes detaching holds a copy. */
         shutdown(http->listener, SHUT_RDWR);
+        resume_until(http, NO_DEADLINE);
         MHD_stop_daemon(http->daemon);
     }
     timer_close(&http->timer);

@@ -66,8 +66,9 @@ static tapvm_error *end_sample(void *state)
 }
 
 /* Reads only the kernel's maps: no request makes a VM do anything, or waits for one. */
-static tapvm_error *write_metrics(void *state, FILE *body)
+static tapvm_error *write_metrics(void *state, const struct http_request *request, FILE *body)
 {
+    (void)request;
     struct serve *serve = state;
     tapvm_error *error = session_collect(serve->session);
     if (!error)
@@ -75,8 +76,9 @@ static tapvm_error *write_metrics(void *state, FILE *body)
     return error;
 }
 
-static tapvm_error *write_page_data(void *state, FILE *body)
+static tapvm_error *write_page_data(void *state, const struct http_request *request, FILE *body)
 {
+    (void)request;
     const struct serve *serve = state;
     return ledger_write_page_data(&serve->ledger, body);
 }
