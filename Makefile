@@ -32,9 +32,9 @@ $(BUILD)/flags: FORCE
 	@echo '$(FLAGS_NOW)' | cmp -s - $@ || echo '$(FLAGS_NOW)' > $@
 
 .PHONY: all clean help FORCE
-all: ## Build tapvm, tapstat and libtapvm
+all: ## Build tapvm, tapstat and the libraries
 
-include vm/build.mk
+include probes/build.mk vm/build.mk
 include $(wildcard bpf/build.mk docs/examples/build.mk tests/build.mk tests/*/build.mk)
 include scripts/build.mk scripts/install/build.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -24,14 +24,17 @@ struct tapvm_error {
     int exit_status;
     int error_number;
     bool is_reported;
+    bool is_shared; /* told by this and not by its address, since each library has one */
     char *message;
     ARRAY(struct kept_frame) frames;
     ARRAY(char *) texts; /* what the frames point to */
     size_t text_bytes;
 };
 
-static tapvm_error out_of_memory = {
-    .kind = TAPVM_ERROR_SYSTEM, .error_number = ENOMEM, .message = "out of memory"};
+static tapvm_error out_of_memory = {.kind = TAPVM_ERROR_SYSTEM,
+                                    .error_number = ENOMEM,
+                                    .is_shared = true,
+                                    .message = "out of memory"};
 
 tapvm_error *error_out_of_memory(void)
 {
@@ -41,7 +44,7 @@ tapvm_error *error_out_of_memory(void)
 bool error_claim_report(tapvm_error *error)
 {
     bool is_first = !error->is_reported;
-    if (error != &out_of_memory)
+    if (!error->is_shared)
         error->is_reported = true;
     return is_first;
 }
@@ -74,7 +77,7 @@ static tapvm_error *format_error(tapvm_error_kind kind, const char *format, va_l
 static tapvm_error *extend(tapvm_error *error, bool is_prefix, const char *format,
                            va_list arguments)
 {
-    char *text = error == &out_of_memory ? NULL : format_printable(format, arguments);
+    char *text = error->is_shared ? NULL : format_printable(format, arguments);
     if (!text)
         return error;
     char *message;
@@ -100,7 +103,7 @@ tapvm_error *tapvm_error_new(tapvm_error_kind kind, const char *format, ...)
 tapvm_error *tapvm_error_new_exit(int status)
 {
     tapvm_error *error = tapvm_error_new(TAPVM_ERROR_EXIT, "exited with status %d", status);
-    if (error != &out_of_memory)
+    if (!error->is_shared)
         error->exit_status = status;
     return error;
 }
@@ -109,7 +112,7 @@ tapvm_error *error_from_errno(const char *format, ...)
 {
     int error_number = errno;
     tapvm_error *error = tapvm_error_new(TAPVM_ERROR_SYSTEM, "%s", strerror(error_number));
-    if (error != &out_of_memory)
+    if (!error->is_shared)
         error->error_number = error_number;
     struct rlimit limit;
     if (error_number == EFBIG && getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
@@ -149,7 +152,7 @@ int error_errno(const tapvm_error *error)
 tapvm_error *error_copy(const tapvm_error *error)
 {
     tapvm_error *copy = tapvm_error_new(error->kind, "%s", error->message);
-    if (copy != &out_of_memory) {
+    if (!copy->is_shared) {
         copy->exit_status = error->exit_status;
         copy->error_number = error->error_number;
     }
@@ -174,7 +177,7 @@ static bool keep_text(tapvm_error *error, const char **text)
 void error_add_frame(tapvm_error *error, const tapvm_backtrace_frame *frame,
                      const tapvm_source_frame *sources, size_t source_count)
 {
-    if (error == &out_of_memory)
+    if (error->is_shared)
         return;
     struct kept_frame kept = {.frame = *frame};
     bool is_whole = keep_text(error, &kept.frame.module) &&
@@ -192,7 +195,7 @@ void error_add_frame(tapvm_error *error, const tapvm_backtrace_frame *frame,
 
 void tapvm_error_free(tapvm_error *error)
 {
-    if (!error || error == &out_of_memory)
+    if (!error || error->is_shared)
         return;
     for (size_t i = 0; i < error->frames.count; i++)
         free(error->frames.items[i].sources.items);

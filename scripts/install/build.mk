@@ -33,7 +33,6 @@ $(BUILD)/copyright: scripts/install/copyright.in LICENSE
 all: $(MANUAL_PAGES) $(BUILD)/copyright
 
 UNITS := $(wildcard scripts/dashboards/*.service)
-SHARED_FILE := libtapvm.so.$(VERSION)
 DASHBOARDS := $(filter-out %.test.yml,$(wildcard scripts/dashboards/*.yml scripts/dashboards/*.json))
 DOCUMENTS = $(sort $(shell find docs -type f ! -name '*.mk'))
 
@@ -45,7 +44,7 @@ endef
 # All that is installed as it is. It calls $(1) with a directory and the files that go there.
 define each_copy
 $(call $(1),$(BINDIR),$(BUILD)/tapvm $(if $(filter 0,$(PROBES)),,$(BUILD)/tapstat))
-$(call $(1),$(LIBDIR),$(BUILD)/libtapvm.a)
+$(call $(1),$(LIBDIR),$(LIBRARIES:%=$(BUILD)/lib%.a))
 $(call $(1),$(INCLUDEDIR)/tapvm,$(wildcard include/tapvm/*.h))
 $(call $(1),$(DATADIR)/man/man1,$(filter %.1,$(MANUAL_PAGES)))
 $(call $(1),$(DATADIR)/man/man7,$(filter %.7,$(MANUAL_PAGES)))
@@ -65,17 +64,22 @@ check_prefix = $(if $(filter /%,$(firstword $(PREFIX)/)),,\
 	$(error PREFIX must be an absolute path, not $(PREFIX)))
 refresh_loader = $(if $(DESTDIR),,$(Q)test "$$(id -u)" != 0 || $(LDCONFIG))
 
+# The shared library of that name, and its pkg-config file.
+define install_shared
+$(Q)install -m 644 $(BUILD)/lib$(1).so '$(DESTDIR)$(LIBDIR)/lib$(1).so.$(VERSION)'
+$(Q)ln -sf lib$(1).so.$(VERSION) '$(DESTDIR)$(LIBDIR)/lib$(1).so.$(SOVERSION)'
+$(Q)ln -sf lib$(1).so.$(SOVERSION) '$(DESTDIR)$(LIBDIR)/lib$(1).so'
+$(Q)sed -e 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|' \
+	-e 's|@VERSION@|$(VERSION)|; s|@LIBS@|$(filter-out -ljansson,$(call libs_of,$(1)))|' \
+	-e '/dir=/s|=$(PREFIX)/|=$${prefix}/|; /^[a-z]*=/s| |\\ |g' \
+	scripts/install/$(1).pc.in | $(call write,$(LIBDIR)/pkgconfig/$(1).pc)
+endef
+
 .PHONY: install uninstall deb
 install: all ## Install under PREFIX (/usr/local), staged in DESTDIR if that is set
 	$(check_prefix)
 	$(call each_copy,copy)
-	$(Q)install -m 644 $(BUILD)/libtapvm.so '$(DESTDIR)$(LIBDIR)/$(SHARED_FILE)'
-	$(Q)ln -sf $(SHARED_FILE) '$(DESTDIR)$(LIBDIR)/$(SONAME)'
-	$(Q)ln -sf $(SONAME) '$(DESTDIR)$(LIBDIR)/libtapvm.so'
-	$(Q)sed -e 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|' \
-		-e 's|@VERSION@|$(VERSION)|; s|@LIBS@|$(filter-out -ljansson,$(LIBRARY_LIBS))|' \
-		-e '/dir=/s|=$(PREFIX)/|=$${prefix}/|; /^[a-z]*=/s| |\\ |g' \
-		scripts/install/tapvm.pc.in | $(call write,$(LIBDIR)/pkgconfig/tapvm.pc)
+	$(foreach name,$(LIBRARIES),$(call install_shared,$(name))$(newline))
 	$(foreach unit,$(UNITS),$(Q)sed -E 's|=/usr(/local)?/bin/|=$(BINDIR)/|' $(unit) | \
 		$(call write,$(UNITDIR)/$(notdir $(unit)))$(newline))
 	$(refresh_loader)
@@ -84,8 +88,8 @@ install: all ## Install under PREFIX (/usr/local), staged in DESTDIR if that is 
 uninstall: ## Remove what install put under the same PREFIX and DESTDIR
 	$(check_prefix)
 	$(call each_copy,remove)
-	$(call remove,$(LIBDIR),$(SHARED_FILE) $(SONAME) libtapvm.so)
-	$(call remove,$(LIBDIR)/pkgconfig,tapvm.pc)
+	$(call remove,$(LIBDIR),$(foreach end,so so.$(SOVERSION) so.$(VERSION),$(LIBRARIES:%=lib%.$(end))))
+	$(call remove,$(LIBDIR)/pkgconfig,$(LIBRARIES:%=%.pc))
 	$(call remove,$(UNITDIR),$(UNITS))
 	$(Q)for own in '$(DESTDIR)$(INCLUDEDIR)' '$(DESTDIR)$(DATADIR)' '$(DESTDIR)$(DATADIR)/doc'; do \
 		test ! -d "$$own/tapvm" || find "$$own/tapvm" -type d -empty -delete; done

@@ -250,7 +250,7 @@ def _vm_image(pid):
     starts = {fields[5]: int(fields[0].partition("-")[0], 16)
               for fields in reversed(mappings) if len(fields) == 6}
     for path, address in starts.items():
-        if "/libtapvm.so" in path:
+        if re.search(r"/libtapvm(-instrument)?\.so", path):
             return f"/proc/{pid}/root{path}", address
     return f"/proc/{pid}/exe", starts[os.readlink(f"/proc/{pid}/exe")]
 

@@ -26,14 +26,27 @@ def type_of(node):
     return node["type"]["qualType"]
 
 
+def exports_of(library):
+    table = h.run(["nm", "--dynamic", "--defined-only", h.BUILD / f"{library}.so"]).stdout
+    exports = dict(re.findall(r" [^A] (\w+)(\S*)", table))
+    archive = h.run(["nm", "--extern-only", "--defined-only", h.BUILD / f"{library}.a"]).stdout
+    assert set(exports) == set(re.findall(r" [A-Z] (\w+)$", archive, re.M))
+    return exports
+
+
 def symbols(_):
     types = {node["name"]: type_of(node)
              for kind in ("FunctionDecl", "VarDecl") for node in declarations(kind)}
-    table = h.run(["nm", "--dynamic", "--defined-only", h.BUILD / "libtapvm.so"]).stdout
-    exports = dict(re.findall(r" [^A] (\w+)(\S*)", table))
-    archive = h.run(["nm", "--extern-only", "--defined-only", h.BUILD / "libtapvm.a"]).stdout
-    assert set(exports) == set(types) == set(re.findall(r" [A-Z] (\w+)$", archive, re.M))
+    exports = exports_of("libtapvm")
+    assert set(exports) == set(types)
     return [f"{name}{version}: {types[name]}" for name, version in exports.items()]
+
+
+def framework_symbols(_):
+    """Their types are pinned with those of libtapvm, which has them all."""
+    exports = exports_of("libtapvm-instrument")
+    assert exports.items() <= exports_of("libtapvm").items()
+    return [name + version for name, version in exports.items()]
 
 
 def members(record):

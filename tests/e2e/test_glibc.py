@@ -7,7 +7,7 @@ import pytest
 import harness as h
 
 
-@pytest.mark.parametrize("binary", ["tapvm", "tapstat", "libtapvm.so"])
+@pytest.mark.parametrize("binary", ["tapvm", "tapstat", "libtapvm.so", "libtapvm-instrument.so"])
 def test_no_symbol_needs_a_glibc_after_2_34(binary):
     table = h.run(["nm", "--dynamic", "--undefined-only", h.BUILD / binary]).stdout
     needs = {name: int(minor) for name, minor in re.findall(r"(\w+)@GLIBC_2\.(\d+)", table)}

@@ -164,11 +164,15 @@ def test_the_runtime_needs_llvm_and_no_bpf_and_the_tracer_the_reverse(packages):
     def depends(name):
         field = h.run(["dpkg-deb", "--field", packages[name], "Depends"]).stdout
         return {item.split()[0] for item in field.split(",")}
-    assert sorted(packages) == ["libtapvm-dev", "libtapvm0", "tapstat", "tapvm"]
+    assert sorted(packages) == ["libtapvm-dev", "libtapvm-instrument-dev", "libtapvm-instrument0",
+                                "libtapvm0", "tapstat", "tapvm"]
+    assert depends("libtapvm-instrument0") == {"libc6", "libjansson4"}
+    assert depends("libtapvm-instrument-dev") == {"libtapvm-instrument0", "libjansson-dev"}
     assert depends("tapvm") == depends("libtapvm0") == {
         "libc6", "libjansson4", "libllvm19", "libdw1"}
     assert depends("tapstat") & {"libbpf1", "libllvm19", "tapvm", "libtapvm0"} == {"libbpf1"}
-    assert depends("libtapvm-dev") == {"libtapvm0", "libjansson-dev", "libiberty-dev"}
+    assert depends("libtapvm-dev") == {
+        "libtapvm0", "libtapvm-instrument-dev", "libjansson-dev", "libiberty-dev"}
 
 
 def test_the_notices_name_each_file_that_is_linked_from_libiberty(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 import harness as h
 import interface
 
-KINDS = ["symbols", "layouts", "probes", "flags", "metrics",
+KINDS = ["symbols", "framework_symbols", "layouts", "probes", "flags", "metrics",
          pytest.param("json_keys", marks=pytest.mark.root),
          pytest.param("goroutine_keys", marks=[pytest.mark.root, pytest.mark.go])]
 

@@ -25,7 +25,7 @@ def test_the_manual_lists_each_probe_with_the_kinds_of_its_arguments():
     assert {name: [kind(word) for word in words.split(", ")] for name, words in rows} == table()
 
 
-@pytest.mark.parametrize("binary", ["tapvm", "libtapvm.so"])
+@pytest.mark.parametrize("binary", ["tapvm", "libtapvm.so", "libtapvm-instrument.so"])
 def test_each_probe_has_one_site_one_semaphore_and_its_arguments_in_registers(binary):
     notes = h.probe_notes(h.BUILD / binary)
     assert sorted((name, len(operands)) for name, _, operands in notes) == sorted(
