@@ -87,7 +87,7 @@ static void every_section_is_read_with_imports_first(void **state)
     assert_int_equal(module->function_count, 3);
     assert_int_equal(module->imported[WASM_FUNCTION], 1);
     assert_int_equal(wasm_function_signature(module, 0)->parameters[0], TAPVM_F32);
-    assert_int_equal(module->memory.max, 2);
+    assert_int_equal(module->memories[0].max, 2);
     assert_false(module->tables[0].limits.has_max);
     assert_int_equal(module->globals[1].initial.bits[0], (uint64_t)-2);
     assert_int_equal(module->start, 1);

@@ -25,8 +25,9 @@ static void raise_bounds_trap(void *store)
 static bool is_guard(const tapvm_store *store, const void *address)
 {
     for (const tapvm_instance *instance = store->instances; instance; instance = instance->next)
-        if (instance->memory && memory_is_guard(instance->memory, address))
-            return true;
+        for (uint32_t i = 0; i < instance->module->wasm->memory_count; i++)
+            if (memory_is_guard(instance->memories[i], address))
+                return true;
     return false;
 }
 

@@ -23,6 +23,18 @@ static struct table *own_table(tapvm_instance *instance, uint32_t index)
                             instance_table_offset(instance->module->wasm, index));
 }
 
+static void release_memories(tapvm_instance *instance)
+{
+    for (uint32_t i = 0; instance->memories && i < instance->module->wasm->memory_count; i++) {
+        struct memory *memory = instance->memories[i];
+        const tapvm_instance *reporter = instance;
+        if (memory)
+            atomic_compare_exchange_strong(&memory->reporter, &reporter, NULL);
+        memory_release(memory);
+    }
+    free((void *)instance->memories);
+}
+
 void instance_free(tapvm_instance *instance)
 {
     engine_lock(instance->module->engine);
@@ -34,7 +46,7 @@ void instance_free(tapvm_instance *instance)
         instance->store->table_elements -= own_table(instance, i)->size;
         free((void *)own_table(instance, i)->items);
     }
-    memory_release(&instance->own_memory);
+    release_memories(instance);
     go_calls_free(instance);
     free((void *)instance->tables);
     free(instance->is_element_dropped);
@@ -73,9 +85,11 @@ static tapvm_instance *allocate(tapvm_store *store, tapvm_module *module)
     module->references++;
     make_callables(instance);
     instance->tables = calloc(wasm->table_count + 1, sizeof(struct table *));
+    instance->memories = calloc(wasm->memory_count + 1, sizeof(struct memory *));
     instance->is_element_dropped = calloc(wasm->element_count + 1, sizeof(bool));
     instance->is_data_dropped = calloc(wasm->data_count + 1, sizeof(bool));
-    if (!instance->tables || !instance->is_element_dropped || !instance->is_data_dropped) {
+    if (!instance->tables || !instance->memories || !instance->is_element_dropped ||
+        !instance->is_data_dropped) {
         instance_free(instance);
         return NULL;
     }
@@ -103,6 +117,22 @@ static tapvm_error *make_tables(tapvm_instance *instance)
     return NULL;
 }
 
+static tapvm_error *make_memories(tapvm_instance *instance)
+{
+    const struct wasm_module *wasm = instance->module->wasm;
+    for (uint32_t i = wasm->imported[WASM_MEMORY]; i < wasm->memory_count; i++) {
+        tapvm_error *error = memory_new(wasm->memories[i], instance->store->max_memory_bytes,
+                                        &instance->memories[i]);
+        if (error)
+            return error;
+    }
+    for (uint32_t i = 0; i < wasm->memory_count; i++)
+        instance_reports_memory(instance, i);
+    instance->memory = instance->memories[0];
+    instance->memory_base = instance->memory ? instance->memory->base : NULL;
+    return NULL;
+}
+
 static tapvm_error *make_counters(tapvm_instance *instance)
 {
     const tapvm_module *module = instance->module;
@@ -121,15 +151,12 @@ static tapvm_error *prepare(tapvm_instance *instance)
     tapvm_error *error = link_imports(instance);
     if (!error)
         error = make_tables(instance);
-    if (!error && wasm->has_memory && !instance->memory) {
-        instance->memory = &instance->own_memory;
-        error = memory_init(instance->memory, wasm->memory, instance->store->max_memory_bytes);
-    }
+    if (!error)
+        error = make_memories(instance);
     if (!error && TAPVM_PROBES)
         error = make_counters(instance);
     if (error)
         return error;
-    instance->memory_base = instance->memory ? instance->memory->base : NULL;
     for (uint32_t i = wasm->imported[WASM_GLOBAL]; i < wasm->global_count; i++)
         *instance_global(instance, i) = instance_evaluate(instance, &wasm->globals[i].initial);
     return NULL;

@@ -123,11 +123,24 @@ static tapvm_error *check_signature(const tapvm_signature *wanted, const tapvm_s
 
 static tapvm_error *check_limits(struct wasm_limits wanted, struct wasm_limits given, uint64_t size)
 {
+    if (wanted.is_64_bit != given.is_64_bit)
+        return mismatch(given.is_64_bit ? "it is 64-bit, and the module expects 32-bit"
+                                        : "it is 32-bit, and the module expects 64-bit");
+    if (wanted.is_shared != given.is_shared)
+        return mismatch(given.is_shared ? "it is shared, and the module expects one that is not"
+                                        : "it is not shared, and the module expects one that is");
     if (size < wanted.min)
         return mismatch("it is smaller than the module expects");
     if (wanted.has_max && (!given.has_max || given.max > wanted.max))
         return mismatch("it may grow larger than the module allows");
     return NULL;
+}
+
+static tapvm_error *link_memory(tapvm_instance *instance, uint32_t index, struct memory *memory)
+{
+    instance->memories[index] = memory_retain(memory);
+    return check_limits(instance->module->wasm->memories[index], memory->declared,
+                        memory_bytes(memory) / WASM_PAGE_BYTES);
 }
 
 static tapvm_error *link_export(tapvm_instance *instance, uint32_t index, tapvm_instance *source,
@@ -147,9 +160,7 @@ static tapvm_error *link_export(tapvm_instance *instance, uint32_t index, tapvm_
         return check_limits(wasm->tables[index].limits, table->declared.limits, table->size);
     }
     case WASM_MEMORY:
-        instance->memory = source->memory;
-        return check_limits(wasm->memory, source->memory->declared,
-                            memory_bytes(source->memory) / WASM_PAGE_BYTES);
+        return link_memory(instance, index, source->memories[export->index]);
     default: {
         const struct wasm_global *given = &source->module->wasm->globals[export->index];
         instance_global_slot(instance, index)->ref = instance_global(source, export->index);

@@ -231,9 +231,9 @@ static void print_process(const struct core_listing *listing)
     uint64_t saved = 0;
     for (uint32_t i = 0; i < dump->data_count; i++)
         saved += dump->datas[i].bytes.size;
-    if (dump->has_memory)
+    if (dump->memory_count)
         printf("memory: %" PRIu64 " bytes, of which %" PRIu64 " are in data segments\n",
-               (uint64_t)dump->memory.min * WASM_PAGE_BYTES, saved);
+               dump->memories[0].min * WASM_PAGE_BYTES, saved);
     for (uint32_t i = dump->imported[WASM_GLOBAL]; i < dump->global_count; i++) {
         const struct wasm_global *global = &dump->globals[i];
         tapvm_value value = {.type = global->type};

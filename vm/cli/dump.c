@@ -1,4 +1,5 @@
 /* Lists a module's imports, exports and code, with file offsets and source lines. */
+#include <inttypes.h>
 #include <tapvm/descriptor.h>
 
 #include <stdlib.h>
@@ -53,9 +54,9 @@ static void print_signature(const tapvm_signature *signature)
 
 static void print_limits(struct wasm_limits limits, const char *unit)
 {
-    printf(" %u", limits.min);
+    printf(" %" PRIu64, limits.min);
     if (limits.has_max)
-        printf(" to %u", limits.max);
+        printf(" to %" PRIu64, limits.max);
     printf(" %s", unit);
 }
 
@@ -68,7 +69,7 @@ static void print_item(const struct wasm_module *module, enum wasm_extern_kind k
     else if (kind == WASM_TABLE)
         print_limits(module->tables[index].limits, type_name(module->tables[index].type));
     else if (kind == WASM_MEMORY)
-        print_limits(module->memory, "pages");
+        print_limits(module->memories[index], "pages");
     else
         printf(module->globals[index].is_mutable ? " (mut %s)" : " %s",
                type_name(module->globals[index].type));

@@ -153,11 +153,10 @@ static uint32_t add_table(struct reader *reader, struct wasm_module *module)
 static uint32_t add_memory(struct reader *reader, struct wasm_module *module)
 {
     const uint8_t *where = reader->at;
-    module->memory = read_limits(reader, WASM_MEMORY);
-    if (module->has_memory)
+    module->memories[module->memory_count] = read_limits(reader, WASM_MEMORY);
+    if (module->memory_count)
         reader_fail_proposal(reader, where, PROPOSAL_MULTI_MEMORY);
-    module->has_memory = true;
-    return 0;
+    return module->memory_count++;
 }
 
 static uint32_t add_global(struct reader *reader, struct wasm_module *module)
@@ -202,6 +201,7 @@ static void read_imports(struct decoder *decoder)
     module->imports = allocate(reader, count, sizeof(*module->imports));
     module->functions = allocate(reader, count, sizeof(*module->functions));
     module->tables = allocate(reader, count, sizeof(*module->tables));
+    module->memories = allocate(reader, count, sizeof(*module->memories));
     module->globals = allocate(reader, count, sizeof(*module->globals));
     for (uint32_t i = 0; next_item(reader, "import", i, count); i++) {
         struct wasm_import *import = &module->imports[i];
@@ -249,10 +249,12 @@ static void read_tables(struct decoder *decoder)
 static void read_memories(struct decoder *decoder)
 {
     struct reader *reader = &decoder->reader;
-    uint32_t first = decoder->module->has_memory;
-    uint32_t end = first + read_count(reader, WASM_MAX_ITEMS, "memories");
-    for (uint32_t i = first; next_item(reader, "memory", i, end); i++)
-        add_memory(reader, decoder->module);
+    struct wasm_module *module = decoder->module;
+    uint32_t end = module->memory_count + read_count(reader, WASM_MAX_ITEMS, "memories");
+    module->memories =
+        extend(reader, module->memories, module->memory_count, end, sizeof(*module->memories));
+    while (next_item(reader, "memory", module->memory_count, end))
+        add_memory(reader, module);
 }
 
 /* A function that is named outside the code may be named by ref.func inside it. */
@@ -399,7 +401,7 @@ static void read_exports(struct decoder *decoder)
         else if (export->kind == WASM_TABLE)
             read_index(reader, module->table_count, "table", &export->index);
         else if (export->kind == WASM_MEMORY)
-            read_index(reader, module->has_memory, "memory", &export->index);
+            read_index(reader, module->memory_count, "memory", &export->index);
         else
             read_index(reader, module->global_count, "global", &export->index);
     }
@@ -535,13 +537,13 @@ static void read_data(struct decoder *decoder, struct wasm_data *data)
     struct reader *reader = &decoder->reader;
     const uint8_t *where = reader->at;
     uint32_t flags = read_segment_flags(reader, SEGMENT_INDEXED);
-    uint32_t memory = flags & SEGMENT_INDEXED ? read_u32(reader) : 0;
+    data->memory = flags & SEGMENT_INDEXED ? read_u32(reader) : 0;
     data->mode = flags & SEGMENT_INACTIVE ? WASM_PASSIVE : WASM_ACTIVE;
     if (data->mode == WASM_ACTIVE)
         data->offset = read_constant(decoder, TAPVM_I32);
     data->bytes = read_sized(reader);
-    if (data->mode == WASM_ACTIVE && (memory || !decoder->module->has_memory))
-        reader_fail(reader, where, TAPVM_ERROR_INVALID, "unknown memory %u", memory);
+    if (data->mode == WASM_ACTIVE && data->memory >= decoder->module->memory_count)
+        reader_fail(reader, where, TAPVM_ERROR_INVALID, "unknown memory %u", data->memory);
 }
 
 static void read_datas(struct decoder *decoder)

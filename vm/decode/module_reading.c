@@ -171,6 +171,7 @@ void wasm_module_free(struct wasm_module *module)
     free(module->imports);
     free(module->functions);
     free(module->tables);
+    free(module->memories);
     free(module->globals);
     free(module->exports);
     free(module->sorted_exports);

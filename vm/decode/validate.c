@@ -223,7 +223,7 @@ static void check_table_access(struct validator *validator, enum opcode opcode)
 
 static inline void expect_memory(struct validator *validator)
 {
-    if (!validator->module->has_memory)
+    if (!validator->module->memory_count)
         stack_fail(&validator->stack, "unknown memory 0");
 }
 

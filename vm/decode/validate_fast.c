@@ -96,7 +96,7 @@ static inline unsigned skip_instruction(const struct scope *scope, struct window
     case OP_I32_LOAD ... OP_I64_STORE32: {
         const struct opcode_effect *effect = &opcode_effects[opcode];
         size = number_size(at + 2);
-        bool is_plain = scope->module->has_memory && size <= SAFE_BYTES_OF_32_BITS &&
+        bool is_plain = scope->module->memory_count && size <= SAFE_BYTES_OF_32_BITS &&
                         at[1] <= __builtin_ctz(effect->access_bytes);
         return is_plain && apply(window, effect) ? 2 + size : 0;
     }

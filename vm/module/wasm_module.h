@@ -44,8 +44,10 @@ enum wasm_extern_kind {
 };
 
 struct wasm_limits {
-    uint32_t min, max;
+    uint64_t min, max; /* in pages or elements */
     bool has_max;
+    bool is_64_bit; /* its addresses are i64 */
+    bool is_shared; /* between threads; only a memory can be */
 };
 
 /* A constant expression, which in WebAssembly 2.0 is one instruction. */
@@ -106,6 +108,7 @@ struct wasm_element {
 
 struct wasm_data {
     enum wasm_segment_mode mode;
+    uint32_t memory;
     struct wasm_constant offset;
     struct wasm_bytes bytes;
 };
@@ -129,6 +132,7 @@ struct wasm_module {
     struct wasm_import *imports;
     struct wasm_function *functions;
     struct wasm_table *tables;
+    struct wasm_limits *memories;
     struct wasm_global *globals;
     struct wasm_export *exports;
     struct wasm_element *elements;
@@ -137,8 +141,8 @@ struct wasm_module {
     uint32_t export_count, element_count, data_count;
     uint32_t imported[WASM_GLOBAL + 1]; /* how many of each kind */
     uint32_t counter_count;
-    bool has_memory, has_start;
-    struct wasm_limits memory;
+    uint32_t memory_count;
+    bool has_start;
     uint32_t start;
     struct wasm_links links;
 

@@ -54,14 +54,15 @@ static void report_growth(tapvm_store *store, tapvm_memory_growth growth)
     fire_memory_grow(store->engine->instrumenter, &growth);
 }
 
-static uint32_t memory_grow(tapvm_instance *instance, uint32_t function, uint32_t offset,
-                            uint32_t pages)
+static uint32_t grow_and_report(tapvm_instance *instance, uint32_t function, uint32_t offset,
+                                uint32_t pages)
 {
+    uint64_t old_bytes = memory_grow(instance->memory, pages);
     tapvm_memory_growth growth = {.function = instance->module->functions[function].observed,
                                   .offset = offset,
-                                  .old_bytes = memory_bytes(instance->memory)};
+                                  .granted = old_bytes != MEMORY_GROW_FAILED};
+    growth.old_bytes = growth.granted ? old_bytes : memory_bytes(instance->memory);
     growth.new_bytes = growth.old_bytes + (uint64_t)pages * WASM_PAGE_BYTES;
-    growth.granted = memory_resize(instance->memory, growth.new_bytes);
     if (TAPVM_PROBES && instrumenter_hears_growth(instance->store->engine->instrumenter))
         report_growth(instance->store, growth);
     return growth.granted ? (uint32_t)(growth.old_bytes / WASM_PAGE_BYTES) : GROW_FAILED;
@@ -155,7 +156,7 @@ void run_rare_instruction(tapvm_instance *instance, uint32_t function, uint32_t 
         operands[0].bits = memory_bytes(instance->memory) / WASM_PAGE_BYTES;
         break;
     case OP_MEMORY_GROW:
-        operands[0].bits = memory_grow(instance, function, offset, operands[0].i32);
+        operands[0].bits = grow_and_report(instance, function, offset, operands[0].i32);
         break;
     case OP_MEMORY_INIT:
         if (!memory_init_from(instance, instruction.index, operands[0].i32, operands[1].i32,

@@ -161,9 +161,13 @@ void inspect_visit_instances(void *engine, instance_visitor *visit, void *data)
     tapvm_store *store;
     LIST_FOREACH(store, &((tapvm_engine *)engine)->stores, link) {
         for (const tapvm_instance *at = store->instances; at; at = at->next) {
-            struct instance_report report = {.unit = at->module->unit,
-                                             .memory_bytes = memory_bytes(&at->own_memory),
-                                             .limit_bytes = at->own_memory.limit_bytes};
+            struct instance_report report = {.unit = at->module->unit};
+            for (uint32_t i = 0; i < at->module->wasm->memory_count; i++) {
+                if (!instance_reports_memory(at, i))
+                    continue;
+                report.memory_bytes += memory_bytes(at->memories[i]);
+                report.limit_bytes += at->memories[i]->limit_bytes;
+            }
             if (at->has_filled_memory) {
                 report.first_id =
                     at->module->wasm->function_count ? at->module->functions[0].id : 0;

@@ -20,3 +20,14 @@ void instance_settle_chain(const tapvm_instance *instance, struct function *func
     if (chains)
         chains_settle(chains, offset, instance->counters[TAPVM_COMPILED]);
 }
+
+bool instance_reports_memory(const tapvm_instance *instance, uint32_t index)
+{
+    struct memory *memory = instance->memories[index];
+    for (uint32_t i = 0; i < index; i++)
+        if (instance->memories[i] == memory)
+            return false;
+    const tapvm_instance *reporter = NULL;
+    return atomic_compare_exchange_strong(&memory->reporter, &reporter, instance) ||
+           reporter == instance;
+}

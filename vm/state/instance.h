@@ -38,7 +38,7 @@ struct tapvm_instance {
     tapvm_store *store;
     uint8_t *memory_base;
     uint64_t *counters[TAPVM_COMPILED + 1]; /* the arrays of `tally`, by tier */
-    struct memory *memory;                  /* NULL when it has none */
+    struct memory *memory;                  /* the first, or NULL when it has none */
     struct table **tables;
     tapvm_module *module;
 
@@ -57,7 +57,7 @@ struct tapvm_instance {
     struct go_calls *go_calls;      /* NULL until a Go call is observed */
     bool is_not_go;                 /* found at its first observed call */
     _Atomic bool has_filled_memory; /* with its data segments; the watcher reads it */
-    struct memory own_memory;
+    struct memory **memories;       /* it holds a reference to each */
     bool *is_element_dropped, *is_data_dropped;
 
     tapvm_callable callables[];
@@ -99,6 +99,9 @@ static inline bool value_belongs_to(const tapvm_value *value, const tapvm_store 
     return value->type != TAPVM_FUNCREF || !value->ref ||
            ((const tapvm_callable *)value->ref)->instance->store == store;
 }
+
+/* Whether this is the instance whose reports include that memory. The first to ask becomes it. */
+bool instance_reports_memory(const tapvm_instance *instance, uint32_t index);
 
 union slot instance_evaluate(const tapvm_instance *instance, const struct wasm_constant *constant);
 

@@ -2,58 +2,106 @@
 #include "vm/state/linear_memory.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 
 #include "probes/base/error.h"
 
-#define RESERVED_BYTES ((UINT64_C(1) << 33) + WASM_PAGE_BYTES)
-
 /* Huge pages spare a large heap most of its faults and TLB misses, but would bloat a small one. */
 #define SMALL_PAGES_BYTES (UINT64_C(4) << 20)
 
-tapvm_error *memory_init(struct memory *memory, struct wasm_limits limits, uint64_t max_bytes)
+static uint64_t largest_bytes(struct wasm_limits limits)
 {
-    uint64_t initial_bytes = (uint64_t)limits.min * WASM_PAGE_BYTES;
-    if (initial_bytes > max_bytes)
+    return limits.is_64_bit ? MEMORY64_MAX_BYTES : (uint64_t)WASM_MAX_PAGES * WASM_PAGE_BYTES;
+}
+
+static uint64_t reserved_bytes(struct wasm_limits limits)
+{
+    return 2 * largest_bytes(limits) + WASM_PAGE_BYTES;
+}
+
+static tapvm_error *map(struct memory *memory)
+{
+    uint64_t reserved = reserved_bytes(memory->declared);
+    void *base =
+        mmap(NULL, reserved, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (base == MAP_FAILED)
+        return error_from_errno("cannot reserve %" PRIu64 " GiB of address space for the guest's "
+                                "memory (see `ulimit -v`)",
+                                reserved >> 30);
+    memory->base = base;
+    madvise(memory->base + SMALL_PAGES_BYTES, reserved - SMALL_PAGES_BYTES, MADV_HUGEPAGE);
+    if (memory_grow(memory, memory->declared.min) == MEMORY_GROW_FAILED)
+        return error_from_errno("cannot map %" PRIu64 " bytes of guest memory",
+                                memory->declared.min * WASM_PAGE_BYTES);
+    return NULL;
+}
+
+tapvm_error *memory_new(struct wasm_limits limits, uint64_t max_bytes, struct memory **made)
+{
+    uint64_t largest = largest_bytes(limits);
+    if (limits.min > largest / WASM_PAGE_BYTES)
+        return tapvm_error_new(TAPVM_ERROR_LIMIT,
+                               "a memory starts with %" PRIu64
+                               " pages, and none can be larger than %" PRIu64 " GiB",
+                               limits.min, largest >> 30);
+    if (limits.min * WASM_PAGE_BYTES > max_bytes)
         return tapvm_error_new(TAPVM_ERROR_LIMIT,
                                "the module starts with %" PRIu64 " bytes of memory, more than the "
                                "limit of %" PRIu64 "; raise the limit",
-                               initial_bytes, max_bytes);
-    void *base =
-        mmap(NULL, RESERVED_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (base == MAP_FAILED)
-        return error_from_errno("cannot reserve 8 GiB of address space for the guest's memory "
-                                "(see `ulimit -v`)");
-    uint64_t max_pages = limits.has_max ? limits.max : WASM_MAX_PAGES;
-    memory->base = base;
-    memory->limit_bytes = MIN(max_pages, max_bytes / WASM_PAGE_BYTES) * WASM_PAGE_BYTES;
-    memory->declared = limits;
-    madvise(memory->base + SMALL_PAGES_BYTES, RESERVED_BYTES - SMALL_PAGES_BYTES, MADV_HUGEPAGE);
-    if (!memory_resize(memory, initial_bytes))
-        return error_from_errno("cannot map %" PRIu64 " bytes of guest memory", initial_bytes);
-    return NULL;
+                               limits.min * WASM_PAGE_BYTES, max_bytes);
+    struct memory *memory = malloc(sizeof(*memory));
+    if (!memory)
+        return error_out_of_memory();
+    uint64_t most_pages = MIN(largest, max_bytes) / WASM_PAGE_BYTES;
+    if (limits.has_max)
+        most_pages = MIN(most_pages, limits.max);
+    *memory = (struct memory){.limit_bytes = most_pages * WASM_PAGE_BYTES,
+                              .declared = limits,
+                              .references = 1,
+                              .growth_lock = PTHREAD_MUTEX_INITIALIZER};
+    tapvm_error *error = map(memory);
+    if (error)
+        memory_release(memory);
+    else
+        *made = memory;
+    return error;
+}
+
+struct memory *memory_retain(struct memory *memory)
+{
+    memory->references++;
+    return memory;
 }
 
 void memory_release(struct memory *memory)
 {
+    if (!memory || --memory->references)
+        return;
     if (memory->base)
-        munmap(memory->base, RESERVED_BYTES);
+        munmap(memory->base, reserved_bytes(memory->declared));
+    pthread_mutex_destroy(&memory->growth_lock);
+    free(memory);
 }
 
-bool memory_resize(struct memory *memory, uint64_t new_bytes)
+uint64_t memory_grow(struct memory *memory, uint64_t pages)
 {
+    pthread_mutex_lock(&memory->growth_lock);
     uint64_t old_bytes = memory_bytes(memory);
-    if (new_bytes > memory->limit_bytes ||
-        (new_bytes > old_bytes &&
-         mprotect(memory->base + old_bytes, new_bytes - old_bytes, PROT_READ | PROT_WRITE) != 0))
-        return false;
-    memory->size_bytes = new_bytes;
-    return true;
+    bool is_granted = pages <= (memory->limit_bytes - old_bytes) / WASM_PAGE_BYTES &&
+                      (!pages || mprotect(memory->base + old_bytes, pages * WASM_PAGE_BYTES,
+                                          PROT_READ | PROT_WRITE) == 0);
+    if (is_granted)
+        memory->size_bytes = old_bytes + pages * WASM_PAGE_BYTES;
+    pthread_mutex_unlock(&memory->growth_lock);
+    return is_granted ? old_bytes : MEMORY_GROW_FAILED;
 }
 
 bool memory_is_guard(const struct memory *memory, const void *address)
 {
     uint64_t offset = (uintptr_t)address - (uintptr_t)memory->base;
-    return offset >= memory_bytes(memory) && offset < RESERVED_BYTES;
+    /* Another thread may have grown a shared memory since the fault. */
+    return offset < reserved_bytes(memory->declared) &&
+           (memory->declared.is_shared || offset >= memory_bytes(memory));
 }

@@ -1,34 +1,51 @@
 /*
- * Linear memory. It reserves every address that a 32-bit index and offset can reach, so it never
- * moves and an access needs no check: beyond the current size it faults.
+ * Linear memory. It reserves every address that an access can form, so it never moves and an access
+ * needs no bounds check: beyond the current size it faults.
+ *
+ * A 32-bit memory reserves 8 GiB, for a 32-bit index plus a 32-bit offset. For a 64-bit memory,
+ * every tier first clamps the index and the offset to MEMORY64_MAX_BYTES, which is past the end of
+ * any memory, and the reservation is twice that.
+ *
+ * A memory is counted, and belongs to no store: each instance that uses it holds a reference. Any
+ * thread may call these functions.
  */
 #ifndef VM_STATE_LINEAR_MEMORY_H
 #define VM_STATE_LINEAR_MEMORY_H
 
+#include <pthread.h>
 #include <stdatomic.h>
 
 #include "vm/module/wasm_module.h"
 
+#define MEMORY64_MAX_BYTES (UINT64_C(1) << 36)
+#define MEMORY_GROW_FAILED UINT64_MAX
+
 struct memory {
     uint8_t *base;
-    _Atomic uint64_t size_bytes;  /* written by the store's thread; the watcher reads it too */
-    _Atomic uint64_t limit_bytes; /* the least of its own maximum and the store's; read likewise */
+    _Atomic uint64_t size_bytes; /* only rises, under `growth_lock`, once the pages are mapped */
+    uint64_t limit_bytes;        /* the least of its own maximum and its maker's */
     struct wasm_limits declared;
+    atomic_size_t references;
+    pthread_mutex_t growth_lock; /* no other lock is taken under it */
+    /* The one instance whose reports include it, so that it is counted once; or NULL. */
+    _Atomic(const tapvm_instance *) reporter;
 };
 
-tapvm_error *memory_init(struct memory *memory, struct wasm_limits limits, uint64_t max_bytes);
-/* Accepts a zeroed one. */
+/* The caller has the one reference. */
+tapvm_error *memory_new(struct wasm_limits limits, uint64_t max_bytes, struct memory **made);
+struct memory *memory_retain(struct memory *memory);
+/* Accepts NULL. */
 void memory_release(struct memory *memory);
 
-/* False, with nothing changed, past the limit or when the OS refuses. */
-bool memory_resize(struct memory *memory, uint64_t new_bytes);
+/* Returns the old size in bytes; or MEMORY_GROW_FAILED, past the limit or when the OS refuses. */
+uint64_t memory_grow(struct memory *memory, uint64_t pages);
 
-/* Safe in a signal handler. */
+/* Whether a fault at this address is an access out of bounds. Safe in a signal handler. */
 bool memory_is_guard(const struct memory *memory, const void *address);
 
 static inline uint64_t memory_bytes(const struct memory *memory)
 {
-    return atomic_load_explicit(&memory->size_bytes, memory_order_relaxed);
+    return atomic_load_explicit(&memory->size_bytes, memory_order_acquire);
 }
 
 #endif
