@@ -16,6 +16,8 @@ typedef struct tapvm_store tapvm_store;
 typedef struct tapvm_instance tapvm_instance;
 /* A function of one instance, or of the host. It is also what a funcref points to. */
 typedef struct tapvm_callable tapvm_callable;
+/* What an exception is thrown with and caught by. */
+typedef struct tapvm_exception_tag tapvm_exception_tag;
 
 typedef enum tapvm_tiering {
     TAPVM_TIERING_AUTO,        /* interpret, and compile hot functions in the background */

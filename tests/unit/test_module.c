@@ -192,8 +192,6 @@ static void each_missing_proposal_is_named(void **state)
     static const char *const cases[][2] = {
         {"(memory 1 1 shared)", "the threads proposal"},
         {"(func atomic.fence)", "the threads proposal"},
-        {"(tag)", "the exceptions proposal"},
-        {"(import \"a\" \"b\" (tag))", "the exceptions proposal"},
         {"(func try catch_all end)", "the exceptions proposal"},
         {"(type (struct))", "the GC proposal"},
         {"(memory i64 1)", "the memory64 proposal"},

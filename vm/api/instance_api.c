@@ -49,6 +49,8 @@ void instance_free(tapvm_instance *instance)
     release_memories(instance);
     go_calls_free(instance);
     free((void *)instance->tables);
+    free((void *)instance->tags);
+    free(instance->own_tags);
     free(instance->is_element_dropped);
     free(instance->is_data_dropped);
     tapvm_module_free(instance->module);
@@ -133,6 +135,24 @@ static tapvm_error *make_memories(tapvm_instance *instance)
     return NULL;
 }
 
+static tapvm_error *make_tags(tapvm_instance *instance)
+{
+    const tapvm_module *module = instance->module;
+    uint32_t count = module->wasm->tag_count;
+    instance->tags = calloc(count + 1, sizeof(void *));
+    instance->own_tags = calloc(count + 1, sizeof(*instance->own_tags));
+    if (!instance->tags || !instance->own_tags)
+        return error_out_of_memory();
+    for (uint32_t i = 0; i < count; i++) {
+        instance->own_tags[i] =
+            (tapvm_exception_tag){.signature = module->signatures[module->wasm->tags[i]],
+                                  .instance = instance,
+                                  .index = i};
+        instance->tags[i] = &instance->own_tags[i];
+    }
+    return NULL;
+}
+
 static tapvm_error *make_counters(tapvm_instance *instance)
 {
     const tapvm_module *module = instance->module;
@@ -148,7 +168,9 @@ static tapvm_error *make_counters(tapvm_instance *instance)
 static tapvm_error *prepare(tapvm_instance *instance)
 {
     const struct wasm_module *wasm = instance->module->wasm;
-    tapvm_error *error = link_imports(instance);
+    tapvm_error *error = make_tags(instance);
+    if (!error)
+        error = link_imports(instance);
     if (!error)
         error = make_tables(instance);
     if (!error)

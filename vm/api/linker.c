@@ -103,7 +103,7 @@ static const struct definition *find(const tapvm_store *store, struct wasm_bytes
     return name && !key.name ? NULL : set_find(&all->by_name, &key, sizeof(key));
 }
 
-static const char *const kind_names[] = {"function", "table", "memory", "global"};
+static const char *const kind_names[] = {"function", "table", "memory", "global", "tag"};
 
 static tapvm_error *mismatch(const char *problem)
 {
@@ -159,6 +159,10 @@ static tapvm_error *link_export(tapvm_instance *instance, uint32_t index, tapvm_
             return mismatch("its elements have another type");
         return check_limits(wasm->tables[index].limits, table->declared.limits, table->size);
     }
+    case WASM_TAG:
+        instance->tags[index] = source->tags[export->index];
+        return check_signature(instance->own_tags[index].signature,
+                               instance->tags[index]->signature);
     case WASM_MEMORY:
         return link_memory(instance, index, source->memories[export->index]);
     default: {

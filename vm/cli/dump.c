@@ -62,10 +62,12 @@ static void print_limits(struct wasm_limits limits, const char *unit)
 
 static void print_item(const struct wasm_module *module, enum wasm_extern_kind kind, uint32_t index)
 {
-    static const char *const kinds[] = {"func", "table", "memory", "global"};
+    static const char *const kinds[] = {"func", "table", "memory", "global", "tag"};
     printf(": %s[%u]", kinds[kind], index);
     if (kind == WASM_FUNCTION)
         print_signature(wasm_function_signature(module, index));
+    else if (kind == WASM_TAG)
+        print_signature(wasm_tag_signature(module, index));
     else if (kind == WASM_TABLE)
         print_limits(module->tables[index].limits, type_name(module->tables[index].type));
     else if (kind == WASM_MEMORY)

@@ -15,7 +15,6 @@
 #include "vm/module/proposal.h"
 #include "vm/module/section.h"
 
-#define TAG_KIND 4
 #define TABLE_WITH_INITIALIZER 0x40
 
 enum limits_flag {
@@ -132,7 +131,7 @@ static struct wasm_limits read_limits(struct reader *reader, enum wasm_extern_ki
     return limits;
 }
 
-/* These four add an item to its index space, which has room for it, and return its index. */
+/* These add an item to its index space, which has room for it, and return its index. */
 
 static uint32_t add_function(struct reader *reader, struct wasm_module *module)
 {
@@ -170,30 +169,33 @@ static uint32_t add_global(struct reader *reader, struct wasm_module *module)
     return module->global_count++;
 }
 
-static enum wasm_extern_kind read_extern_kind(struct reader *reader, bool is_import)
+static uint32_t add_tag(struct reader *reader, struct wasm_module *module)
+{
+    const uint8_t *where = reader->at;
+    uint32_t index = module->tag_count++;
+    if (read_byte(reader) != 0)
+        reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "malformed tag attribute");
+    if (read_index(reader, module->type_count, "type", &module->tags[index]) &&
+        wasm_tag_signature(module, index)->result_count)
+        reader_fail(reader, where, TAPVM_ERROR_INVALID, "non-empty tag result type");
+    return index;
+}
+
+static enum wasm_extern_kind read_extern_kind(struct reader *reader)
 {
     const uint8_t *where = reader->at;
     uint8_t kind = read_byte(reader);
-    if (kind == TAG_KIND) {
-        if (is_import)
-            skip_tag_type(reader);
-        else
-            read_u32(reader);
-        reader_fail_proposal(reader, where, PROPOSAL_EXCEPTIONS);
-    } else if (kind > WASM_GLOBAL) {
-        reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "malformed %s kind %u", reader->item,
-                    kind);
-    }
-    return kind <= WASM_GLOBAL ? kind : WASM_FUNCTION;
+    if (kind <= WASM_TAG)
+        return kind;
+    reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "malformed %s kind %u", reader->item, kind);
+    return WASM_FUNCTION;
 }
 
 static void read_imports(struct decoder *decoder)
 {
     static uint32_t (*const add[])(struct reader *, struct wasm_module *) = {
-        [WASM_FUNCTION] = add_function,
-        [WASM_TABLE] = add_table,
-        [WASM_MEMORY] = add_memory,
-        [WASM_GLOBAL] = add_global,
+        [WASM_FUNCTION] = add_function, [WASM_TABLE] = add_table, [WASM_MEMORY] = add_memory,
+        [WASM_GLOBAL] = add_global,     [WASM_TAG] = add_tag,
     };
     struct reader *reader = &decoder->reader;
     struct wasm_module *module = decoder->module;
@@ -203,11 +205,12 @@ static void read_imports(struct decoder *decoder)
     module->tables = allocate(reader, count, sizeof(*module->tables));
     module->memories = allocate(reader, count, sizeof(*module->memories));
     module->globals = allocate(reader, count, sizeof(*module->globals));
+    module->tags = allocate(reader, count, sizeof(*module->tags));
     for (uint32_t i = 0; next_item(reader, "import", i, count); i++) {
         struct wasm_import *import = &module->imports[i];
         import->module = read_name(reader);
         import->name = read_name(reader);
-        import->kind = read_extern_kind(reader, true);
+        import->kind = read_extern_kind(reader);
         import->index = add[import->kind](reader, module);
         module->imported[import->kind]++;
     }
@@ -255,6 +258,16 @@ static void read_memories(struct decoder *decoder)
         extend(reader, module->memories, module->memory_count, end, sizeof(*module->memories));
     while (next_item(reader, "memory", module->memory_count, end))
         add_memory(reader, module);
+}
+
+static void read_tags(struct decoder *decoder)
+{
+    struct reader *reader = &decoder->reader;
+    struct wasm_module *module = decoder->module;
+    uint32_t end = module->tag_count + read_count(reader, WASM_MAX_ITEMS, "tags");
+    module->tags = extend(reader, module->tags, module->tag_count, end, sizeof(*module->tags));
+    while (next_item(reader, "tag", module->tag_count, end))
+        add_tag(reader, module);
 }
 
 /* A function that is named outside the code may be named by ref.func inside it. */
@@ -395,13 +408,15 @@ static void read_exports(struct decoder *decoder)
     for (uint32_t i = 0; next_item(reader, "export", i, module->export_count); i++) {
         struct wasm_export *export = &module->exports[i];
         export->name = read_name(reader);
-        export->kind = read_extern_kind(reader, false);
+        export->kind = read_extern_kind(reader);
         if (export->kind == WASM_FUNCTION)
             export->index = read_function_reference(decoder);
         else if (export->kind == WASM_TABLE)
             read_index(reader, module->table_count, "table", &export->index);
         else if (export->kind == WASM_MEMORY)
             read_index(reader, module->memory_count, "memory", &export->index);
+        else if (export->kind == WASM_TAG)
+            read_index(reader, module->tag_count, "tag", &export->index);
         else
             read_index(reader, module->global_count, "global", &export->index);
     }
@@ -563,12 +578,19 @@ static const struct {
     enum section_id id;
     void (*read)(struct decoder *);
 } known_sections[] = {
-    {SECTION_TYPE, read_types},         {SECTION_IMPORT, read_imports},
-    {SECTION_FUNCTION, read_functions}, {SECTION_TABLE, read_tables},
-    {SECTION_MEMORY, read_memories},    {SECTION_GLOBAL, read_globals},
-    {SECTION_EXPORT, read_exports},     {SECTION_START, read_start},
-    {SECTION_ELEMENT, read_elements},   {SECTION_DATA_COUNT, read_data_count},
-    {SECTION_CODE, read_code},          {SECTION_DATA, read_datas},
+    {SECTION_TYPE, read_types},
+    {SECTION_IMPORT, read_imports},
+    {SECTION_FUNCTION, read_functions},
+    {SECTION_TABLE, read_tables},
+    {SECTION_MEMORY, read_memories},
+    {SECTION_TAG, read_tags},
+    {SECTION_GLOBAL, read_globals},
+    {SECTION_EXPORT, read_exports},
+    {SECTION_START, read_start},
+    {SECTION_ELEMENT, read_elements},
+    {SECTION_DATA_COUNT, read_data_count},
+    {SECTION_CODE, read_code},
+    {SECTION_DATA, read_datas},
 };
 
 /* All frames come first, so that a truncated file is called that, whatever else it holds. */

@@ -173,6 +173,7 @@ void wasm_module_free(struct wasm_module *module)
     free(module->tables);
     free(module->memories);
     free(module->globals);
+    free(module->tags);
     free(module->exports);
     free(module->sorted_exports);
     free(module->elements);

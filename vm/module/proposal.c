@@ -74,14 +74,6 @@ void reader_fail_proposal(struct reader *reader, const uint8_t *where, enum prop
                 proposals[proposal].name, proposals[proposal].advice);
 }
 
-void skip_tag_type(struct reader *reader)
-{
-    const uint8_t *where = reader->at;
-    if (read_byte(reader) != 0)
-        reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "malformed tag attribute");
-    read_u32(reader);
-}
-
 void reader_fail_opcode(struct reader *reader, const uint8_t *where, uint8_t prefix, uint32_t code)
 {
     enum proposal proposal = find_proposal(opcode_ranges, COUNT_OF(opcode_ranges), prefix, code);

@@ -26,8 +26,6 @@ enum proposal {
  */
 void reader_fail_proposal(struct reader *reader, const uint8_t *where, enum proposal proposal);
 
-void skip_tag_type(struct reader *reader);
-
 /* Each fails for an encoding that tapvm does not know: with its proposal, or else as malformed. */
 void reader_fail_opcode(struct reader *reader, const uint8_t *where, uint8_t prefix, uint32_t code);
 void reader_fail_type(struct reader *reader, const uint8_t *where, uint8_t code,

@@ -5,19 +5,16 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "vm/module/proposal.h"
-
 #define MAGIC "\0asm"
 #define MAGIC_BYTES 4
 #define COMPONENT_LAYER 1
 #define FIRST_COMPONENT_VERSION 0x0a
-#define TAG_SECTION 13
 
 const char *section_name(enum section_id id)
 {
     static const char *const names[SECTION_ID_COUNT] = {
         "custom", "type",  "import",  "function", "table", "memory",    "global",
-        "export", "start", "element", "code",     "data",  "datacount",
+        "export", "start", "element", "code",     "data",  "datacount", "tag",
     };
     return names[id];
 }
@@ -87,18 +84,6 @@ static bool size_is_cut_off(const struct reader *reader)
     return at == reader->end;
 }
 
-static void refuse_tags(struct reader *reader, const uint8_t *where, uint32_t size)
-{
-    const uint8_t *file_end = reader->end;
-    reader->end = reader->at + size;
-    for (uint32_t count = read_u32(reader); count > 0 && !reader->error; count--)
-        skip_tag_type(reader);
-    if (reader_left(reader))
-        reader_fail(reader, reader->at, TAPVM_ERROR_MALFORMED, "section size mismatch");
-    reader_fail_proposal(reader, where, PROPOSAL_EXCEPTIONS);
-    reader->at = reader->end = file_end;
-}
-
 bool read_section(struct reader *reader, struct section *section)
 {
     if (reader->error || !reader_left(reader))
@@ -106,14 +91,12 @@ bool read_section(struct reader *reader, struct section *section)
     const uint8_t *where = reader->at;
     uint8_t id = read_byte(reader);
     reader->section = id < SECTION_ID_COUNT ? section_name(id) : NULL;
-    if (id >= SECTION_ID_COUNT && id != TAG_SECTION)
+    if (id >= SECTION_ID_COUNT)
         reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "malformed section id %u", id);
     uint32_t size = size_is_cut_off(reader) ? UINT32_MAX : read_u32(reader);
     if (size > reader_left(reader))
         reader_fail(reader, reader->end, TAPVM_ERROR_MALFORMED,
                     "the file is truncated: it ends inside this section; build or copy it again");
-    if (id == TAG_SECTION && !reader->error)
-        refuse_tags(reader, where, size);
     if (reader->error)
         return false;
     *section = (struct section){.id = id, .contents = {reader->at, size}};

@@ -23,6 +23,7 @@ enum section_id {
     SECTION_CODE,
     SECTION_DATA,
     SECTION_DATA_COUNT,
+    SECTION_TAG,
     SECTION_ID_COUNT,
 };
 

@@ -41,6 +41,7 @@ enum wasm_extern_kind {
     WASM_TABLE,
     WASM_MEMORY,
     WASM_GLOBAL,
+    WASM_TAG,
 };
 
 struct wasm_limits {
@@ -134,12 +135,13 @@ struct wasm_module {
     struct wasm_table *tables;
     struct wasm_limits *memories;
     struct wasm_global *globals;
+    uint32_t *tags; /* indices into types */
     struct wasm_export *exports;
     struct wasm_element *elements;
     struct wasm_data *datas;
     uint32_t type_count, import_count, function_count, table_count, global_count;
-    uint32_t export_count, element_count, data_count;
-    uint32_t imported[WASM_GLOBAL + 1]; /* how many of each kind */
+    uint32_t tag_count, export_count, element_count, data_count;
+    uint32_t imported[WASM_TAG + 1]; /* how many of each kind */
     uint32_t counter_count;
     uint32_t memory_count;
     bool has_start;
@@ -164,6 +166,12 @@ static inline const tapvm_signature *wasm_function_signature(const struct wasm_m
                                                              uint32_t function)
 {
     return &module->types[module->functions[function].type];
+}
+
+static inline const tapvm_signature *wasm_tag_signature(const struct wasm_module *module,
+                                                        uint32_t tag)
+{
+    return &module->types[module->tags[tag]];
 }
 
 #endif

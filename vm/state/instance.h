@@ -12,6 +12,7 @@
 
 #include <tapvm/language.h>
 
+#include "vm/state/exception_tag.h"
 #include "vm/state/linear_memory.h"
 #include "vm/state/module.h"
 #include "vm/state/store.h"
@@ -58,6 +59,8 @@ struct tapvm_instance {
     bool is_not_go;                 /* found at its first observed call */
     _Atomic bool has_filled_memory; /* with its data segments; the watcher reads it */
     struct memory **memories;       /* it holds a reference to each */
+    const tapvm_exception_tag **tags; /* by index, imported or not */
+    tapvm_exception_tag *own_tags;
     bool *is_element_dropped, *is_data_dropped;
 
     tapvm_callable callables[];
