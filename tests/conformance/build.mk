@@ -10,11 +10,13 @@ $(SPEC_RUNNER): $(call objects_of,$(call sources_in,tests/conformance)) $(BUILD)
 e2e-programs: $(SPEC_RUNNER)
 
 # TIER is a value of --tier. STRESS is a seed, with which engines change tier at random points.
+# ONLY has patterns for the names of the scripts to run, such as 'atomic memory_*'.
 STRESS_ENVIRONMENT := $(if $(STRESS),TAPVM_STRESS_SEED='$(STRESS)')
 
 .PHONY: conformance
-conformance: $(if $(SUITE),$(SPEC_RUNNER)) $(if $(WASI_SUITE),$(BUILD)/tapvm) ## Run the .wast files under SUITE=DIR, or wasi-testsuite in WASI_SUITE=DIR
+conformance: $(if $(SUITE),$(SPEC_RUNNER)) $(if $(WASI_SUITE),$(BUILD)/tapvm) ## Run the spec scripts under SUITE=DIR, or wasi-testsuite in WASI_SUITE=DIR
 	$(if $(SUITE)$(WASI_SUITE),,$(error name a suite: make conformance SUITE=DIR, or WASI_SUITE=DIR))
 	$(if $(WASI_SUITE),$(Q)$(STRESS_ENVIRONMENT) $(PYTHON) tests/conformance/wasi_suite.py \
 		$(if $(TIER),--tier '$(TIER)') $(BUILD)/tapvm '$(WASI_SUITE)')
-	$(if $(SUITE),$(Q)$(STRESS_ENVIRONMENT) $(SPEC_RUNNER) '$(SUITE)' $(if $(TIER),'$(TIER)'))
+	$(if $(SUITE),$(Q)$(STRESS_ENVIRONMENT) $(SPEC_RUNNER) '$(SUITE)' '$(or $(TIER),auto)' \
+		$(if $(ONLY),'$(ONLY)'))

@@ -1,7 +1,12 @@
-/* Runs every .wast file under a directory through wast2json and libtapvm, and prints the totals. */
+/*
+ * Runs every script under a directory on libtapvm, and prints the totals. A script is a .wast file,
+ * which wast2json converts, or a .json file that is converted already, with its modules beside it.
+ */
 #include <err.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <fts.h>
+#include <libgen.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,7 +32,8 @@ static const char spectest_text[] = "(module\n"
                                     "  (table (export \"table\") 10 20 funcref)\n"
                                     "  (memory (export \"memory\") 1 2))\n";
 
-static char *scratch;
+static char *scratch, *spectest;
+static const char *only; /* patterns for the names of scripts, with spaces between; or NULL */
 static tapvm_tiering tiering;
 
 static bool run_program(const char *const *argv)
@@ -47,6 +53,7 @@ static void remove_scratch(void)
 {
     run_program((const char *[]){"rm", "-rf", scratch, NULL});
     free(scratch);
+    free(spectest);
 }
 
 static void enter_scratch(void)
@@ -67,20 +74,48 @@ static void build_spectest(void)
         err(EXIT_FAILURE, "cannot write spectest.wat");
     if (!run_program((const char *[]){"wat2wasm", "spectest.wat", "-o", "spectest.wasm", NULL}))
         errx(EXIT_FAILURE, "the runner needs wat2wasm and wast2json; install wabt");
+    if (!(spectest = realpath("spectest.wasm", NULL)))
+        err(EXIT_FAILURE, "spectest.wasm");
 }
 
-static tapvm_error *run_file(const char *path, struct tally *tally)
+static tapvm_error *run_json(const char *path, const char *json, struct tally *tally)
 {
-    if (!run_program((const char *[]){"wast2json", path, "-o", "script.json", NULL}))
-        return tapvm_error_new(TAPVM_ERROR_USAGE, "wast2json cannot convert it");
     json_error_t problem;
-    json_t *script = json_load_file("script.json", JSON_ALLOW_NUL, &problem);
-    if (!script)
-        return tapvm_error_new(TAPVM_ERROR_USAGE, "wast2json's output: %s", problem.text);
-    tapvm_error *error =
-        spec_script_run(path, json_object_get(script, "commands"), "spectest.wasm", tiering, tally);
+    json_t *script = json_load_file(json, JSON_ALLOW_NUL, &problem);
+    const json_t *commands = json_object_get(script, "commands");
+    tapvm_error *error = json_is_array(commands)
+                             ? spec_script_run(path, commands, spectest, tiering, tally)
+                             : tapvm_error_new(TAPVM_ERROR_USAGE, "not a converted script: %s",
+                                               script ? "it has no commands" : problem.text);
     json_decref(script);
     return error;
+}
+
+static tapvm_error *run_converted(const char *path, struct tally *tally)
+{
+    if (chdir(dirname(strdupa(path))) != 0)
+        return tapvm_error_new(TAPVM_ERROR_SYSTEM, "%s", strerror(errno));
+    return run_json(path, path, tally);
+}
+
+static tapvm_error *run_text(const char *path, struct tally *tally)
+{
+    if (chdir(scratch) != 0)
+        return tapvm_error_new(TAPVM_ERROR_SYSTEM, "%s", strerror(errno));
+    if (!run_program((const char *[]){"wast2json", path, "-o", "script.json", NULL}))
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "wast2json cannot convert it");
+    return run_json(path, "script.json", tally);
+}
+
+static bool is_chosen(const char *file, const char *extension)
+{
+    if (!only)
+        return true;
+    char *name = strndupa(file, (size_t)(extension - file)), *rest = strdupa(only);
+    for (const char *pattern; (pattern = strsep(&rest, " ,"));)
+        if (fnmatch(pattern, name, 0) == 0)
+            return true;
+    return false;
 }
 
 static int by_name(const FTSENT **first, const FTSENT **second)
@@ -93,9 +128,11 @@ static tapvm_error *visit(const FTSENT *entry, struct tally *tally)
     const char *extension = strrchr(entry->fts_name, '.');
     if (entry->fts_errno)
         return tapvm_error_new(TAPVM_ERROR_SYSTEM, "%s", strerror(entry->fts_errno));
-    if (entry->fts_info == FTS_F && extension && strcmp(extension, ".wast") == 0)
-        return run_file(entry->fts_path, tally);
-    return NULL;
+    if (entry->fts_info != FTS_F || !extension || !is_chosen(entry->fts_name, extension))
+        return NULL;
+    if (strcmp(extension, ".wast") == 0)
+        return run_text(entry->fts_path, tally);
+    return strcmp(extension, ".json") == 0 ? run_converted(entry->fts_path, tally) : NULL;
 }
 
 static void run_tree(char *root, struct tally *tally)
@@ -127,9 +164,10 @@ static tapvm_tiering tiering_named(const char *name)
 
 int main(int argc, char **argv)
 {
-    if (argc != 2 && argc != 3)
-        errx(2, "usage: spec-runner (DIRECTORY | FILE.wast) [TIER]");
-    tiering = argc == 3 ? tiering_named(argv[2]) : TAPVM_TIERING_AUTO;
+    if (argc < 2 || argc > 4)
+        errx(2, "usage: spec-runner (DIRECTORY | SCRIPT) [TIER [PATTERNS]]");
+    only = argc > 3 ? argv[3] : NULL;
+    tiering = argc > 2 ? tiering_named(argv[2]) : TAPVM_TIERING_AUTO;
     char *root = realpath(argv[1], NULL);
     if (!root)
         err(EXIT_FAILURE, "%s", argv[1]);
@@ -140,7 +178,7 @@ int main(int argc, char **argv)
     run_tree(root, &tally);
     free(root);
     if (!tally.passed && !tally.failed)
-        errx(EXIT_FAILURE, "no .wast file with a command to run under %s", argv[1]);
+        errx(EXIT_FAILURE, "no .wast file or .json script with a command to run under %s", argv[1]);
     tally.failed += tally.compiler_faults;
     if (tally.compilations)
         printf("%u compilations, %u deoptimisations\n", tally.compilations, tally.deoptimisations);

@@ -1,6 +1,7 @@
 /*
  * What each command of a spec script means.
  * https://github.com/WebAssembly/wabt/blob/main/docs/wast2json.md
+ * `wasm-tools json-from-wast` writes the same form, with a few more commands.
  */
 #include "tests/conformance/spec_script.h"
 
@@ -9,6 +10,7 @@
 #include <tapvm/tracer.h>
 
 #include "probes/base/array.h"
+#include "tests/conformance/spec_stale.h"
 #include "tests/conformance/spec_value.h"
 
 #define MAX_VALUES 1000
@@ -16,7 +18,8 @@
 struct script {
     tapvm_engine *engine;
     tapvm_store *store;
-    json_t *instances; /* pointers as integers, by name; "" is the latest */
+    json_t *instances;   /* pointers as integers, by name; "" is the latest */
+    json_t *definitions; /* the file of each module that is not instantiated at once, likewise */
     tapvm_value arguments[MAX_VALUES], results[MAX_VALUES];
     size_t result_count;
 };
@@ -55,10 +58,17 @@ static tapvm_error *make_engine(tapvm_tiering tiering, struct tally *tally, tapv
 
 #define failure(...) tapvm_error_new(TAPVM_ERROR_USAGE, __VA_ARGS__)
 
+/* A module that was quoted as text has a binary too, if it is well-formed. */
+static const char *binary_of(const json_t *command)
+{
+    bool is_text = strcmp(text_at(command, "module_type"), "text") == 0;
+    return text_at(command, is_text ? "binary_filename" : "filename");
+}
+
 static tapvm_error *try_loading(struct script *script, const json_t *command)
 {
     tapvm_module *module;
-    tapvm_error *error = tapvm_module_load(script->engine, text_at(command, "filename"), &module);
+    tapvm_error *error = tapvm_module_load(script->engine, binary_of(command), &module);
     if (!error)
         tapvm_module_free(module);
     return error;
@@ -78,7 +88,7 @@ static tapvm_error *instantiate(struct script *script, const char *file, tapvm_i
 static tapvm_error *try_instantiating(struct script *script, const json_t *command)
 {
     tapvm_instance *instance;
-    return instantiate(script, text_at(command, "filename"), &instance);
+    return instantiate(script, binary_of(command), &instance);
 }
 
 static tapvm_instance *find_instance(const struct script *script, const char *name)
@@ -87,14 +97,33 @@ static tapvm_instance *find_instance(const struct script *script, const char *na
     return (tapvm_instance *)(intptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
 }
 
-static tapvm_error *run_module(struct script *script, const json_t *command)
+static tapvm_error *add_instance(struct script *script, const char *file, const char *name)
 {
     tapvm_instance *instance = NULL;
-    tapvm_error *error = instantiate(script, text_at(command, "filename"), &instance);
+    tapvm_error *error = instantiate(script, file, &instance);
     json_int_t address = error ? 0 : (intptr_t)instance;
     json_object_set_new(script->instances, "", json_integer(address));
-    json_object_set_new(script->instances, text_at(command, "name"), json_integer(address));
+    json_object_set_new(script->instances, name, json_integer(address));
     return error;
+}
+
+static tapvm_error *run_module(struct script *script, const json_t *command)
+{
+    return add_instance(script, binary_of(command), text_at(command, "name"));
+}
+
+static tapvm_error *run_definition(struct script *script, const json_t *command)
+{
+    json_t *file = json_string(binary_of(command));
+    json_object_set(script->definitions, "", file);
+    json_object_set_new(script->definitions, text_at(command, "name"), file);
+    return try_loading(script, command);
+}
+
+static tapvm_error *run_instance(struct script *script, const json_t *command)
+{
+    return add_instance(script, text_at(script->definitions, text_at(command, "module")),
+                        text_at(command, "instance"));
 }
 
 static tapvm_error *run_register(struct script *script, const json_t *command)
@@ -108,14 +137,16 @@ static tapvm_error *run_register(struct script *script, const json_t *command)
 static tapvm_error *invoke(struct script *script, tapvm_callable *callable, const json_t *arguments)
 {
     size_t count = json_array_size(arguments);
-    if (count > MAX_VALUES)
-        return failure("too many arguments");
+    const tapvm_signature *signature = tapvm_callable_signature(callable);
+    if (count != signature->parameter_count)
+        return failure("it takes %u arguments", signature->parameter_count);
     for (size_t i = 0; i < count; i++) {
-        tapvm_error *error = spec_value_parse(json_array_get(arguments, i), &script->arguments[i]);
+        tapvm_error *error = spec_value_parse(json_array_get(arguments, i),
+                                              signature->parameters[i], &script->arguments[i]);
         if (error)
             return error;
     }
-    script->result_count = tapvm_callable_signature(callable)->result_count;
+    script->result_count = signature->result_count;
     return tapvm_call(callable, script->arguments, count, script->results, script->result_count);
 }
 
@@ -155,6 +186,13 @@ static bool is_the_trap(const tapvm_error *error, const char *text)
            strncmp(tapvm_error_message(error), text, strlen(text)) == 0;
 }
 
+static bool is_uncaught(const tapvm_error *error, const char *text)
+{
+    (void)text;
+    static const char start[] = "uncaught exception";
+    return strncmp(tapvm_error_message(error), start, strlen(start)) == 0;
+}
+
 static bool is_unlinkable(const tapvm_error *error, const char *text)
 {
     (void)text;
@@ -180,10 +218,13 @@ static const struct command_type {
     bool (*is_expected)(const tapvm_error *error, const char *text);
 } command_types[] = {
     {"module", run_module, NULL},
+    {"module_definition", run_definition, NULL},
+    {"module_instance", run_instance, NULL},
     {"register", run_register, NULL},
     {"action", run_action, NULL},
     {"assert_return", run_assert_return, NULL},
     {"assert_trap", run_action, is_the_trap},
+    {"assert_exception", run_action, is_uncaught},
     {"assert_exhaustion", run_action, is_the_trap},
     {"assert_malformed", try_loading, is_malformed},
     {"assert_invalid", try_loading, is_invalid},
@@ -219,14 +260,16 @@ static void run_commands(struct script *script, const char *path, const json_t *
 {
     for (size_t i = 0; i < json_array_size(commands); i++) {
         const json_t *command = json_array_get(commands, i);
-        if (strcmp(text_at(command, "module_type"), "text") == 0) {
+        json_int_t line = json_integer_value(json_object_get(command, "line"));
+        bool is_only_text = json_object_get(command, "filename") && !*binary_of(command);
+        if (is_only_text || spec_is_stale(path, line)) {
             tally->skipped++;
             continue;
         }
         tapvm_error *error = run_command(script, command);
         if (error)
-            printf("%s:%lld: %s: %s\n", path, json_integer_value(json_object_get(command, "line")),
-                   text_at(command, "type"), tapvm_error_message(error));
+            printf("%s:%lld: %s: %s\n", path, line, text_at(command, "type"),
+                   tapvm_error_message(error));
         ++*(error ? &tally->failed : &tally->passed);
         tapvm_error_free(error);
     }
@@ -244,7 +287,7 @@ static tapvm_error *set_up(struct script *script, const char *spectest)
 tapvm_error *spec_script_run(const char *path, const json_t *commands, const char *spectest,
                              tapvm_tiering tiering, struct tally *tally)
 {
-    struct script script = {.instances = json_object()};
+    struct script script = {.instances = json_object(), .definitions = json_object()};
     tapvm_error *error = make_engine(tiering, tally, &script.engine);
     if (!error)
         error = set_up(&script, spectest);
@@ -255,5 +298,6 @@ tapvm_error *spec_script_run(const char *path, const json_t *commands, const cha
     if (script.engine)
         tapvm_engine_free(script.engine);
     json_decref(script.instances);
+    json_decref(script.definitions);
     return error;
 }

@@ -15,7 +15,7 @@ struct tally {
 };
 
 /*
- * `commands` is wast2json's list, and its modules are in the working directory, as is `spectest`.
+ * `commands` is wast2json's list, and its modules are in the working directory.
  * Prints each failed command with `path` and its line. An error means that it could not start.
  */
 tapvm_error *spec_script_run(const char *path, const json_t *commands, const char *spectest,

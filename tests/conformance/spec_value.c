@@ -19,8 +19,6 @@ static const struct scalar {
     {"i64", TAPVM_I64, 8, 0, 0},
     {"f32", TAPVM_F32, 4, UINT64_C(1) << 31, 0x7fc00000},
     {"f64", TAPVM_F64, 8, UINT64_C(1) << 63, UINT64_C(0x7ff8) << 48},
-    {"funcref", TAPVM_FUNCREF, sizeof(void *), 0, 0},
-    {"externref", TAPVM_EXTERNREF, sizeof(void *), 0, 0},
 };
 
 const char *text_at(const json_t *object, const char *key)
@@ -60,16 +58,51 @@ static tapvm_error *unknown_type(const json_t *written)
     return tapvm_error_new(TAPVM_ERROR_USAGE, "unknown type '%s'", text_at(written, "type"));
 }
 
-/* Host reference N is the pointer N + 1, since 0 is the null reference. */
+/* One converter writes integers with a sign, and the other without. */
 static uint64_t written_bits(const struct scalar *scalar, const char *text)
 {
-    if (strcmp(text, "null") == 0)
-        return 0;
-    return strtoull(text, NULL, 10) + (scalar->type == TAPVM_EXTERNREF);
+    return strtoull(text, NULL, 10) & (UINT64_MAX >> (64 - 8 * scalar->size));
 }
 
-tapvm_error *spec_value_parse(const json_t *written, tapvm_value *value)
+static bool is_reference(const json_t *written)
 {
+    return strstr(text_at(written, "type"), "ref");
+}
+
+/* "refnull" is any null, and "nullfuncref" and its like have no other value. */
+static bool is_null(const json_t *written)
+{
+    return strstr(text_at(written, "type"), "null") ||
+           strcmp(text_at(written, "value"), "null") == 0;
+}
+
+static void *written_reference(const json_t *written)
+{
+    static uint64_t host_objects[256];
+    size_t number = strtoul(text_at(written, "value"), NULL, 10);
+    return is_null(written) ? NULL : &host_objects[number % COUNT_OF(host_objects)];
+}
+
+static bool reference_matches(const json_t *expected, const tapvm_value *value)
+{
+    const char *type = text_at(expected, "type");
+    if (value->type < TAPVM_FUNCREF)
+        return false;
+    if (strcmp(type, "refnull") != 0 &&
+        ((strstr(type, "func") != NULL) != (value->type == TAPVM_FUNCREF) ||
+         (strstr(type, "extern") != NULL) != (value->type == TAPVM_EXTERNREF)))
+        return false;
+    if (is_null(expected) || json_object_get(expected, "value"))
+        return value->ref == written_reference(expected);
+    return value->ref != NULL;
+}
+
+tapvm_error *spec_value_parse(const json_t *written, tapvm_type parameter, tapvm_value *value)
+{
+    if (is_reference(written)) {
+        *value = (tapvm_value){.type = parameter, .ref = written_reference(written)};
+        return NULL;
+    }
     const struct scalar *scalar = find_scalar(written);
     if (!scalar)
         return unknown_type(written);
@@ -90,8 +123,28 @@ static bool bits_match(const struct scalar *scalar, const char *expected, uint64
     return bits == written_bits(scalar, expected);
 }
 
+static tapvm_error *check_either(const json_t *choices, const tapvm_value *value)
+{
+    for (size_t i = 0; i < json_array_size(choices); i++) {
+        tapvm_error *error = spec_value_check(json_array_get(choices, i), value);
+        if (!error)
+            return NULL;
+        tapvm_error_free(error);
+    }
+    return tapvm_error_new(TAPVM_ERROR_USAGE, "got none of the %zu results that are allowed",
+                           json_array_size(choices));
+}
+
 tapvm_error *spec_value_check(const json_t *expected, const tapvm_value *value)
 {
+    if (strcmp(text_at(expected, "type"), "either") == 0)
+        return check_either(json_object_get(expected, "values"), value);
+    if (is_reference(expected))
+        return reference_matches(expected, value)
+                   ? NULL
+                   : tapvm_error_new(TAPVM_ERROR_USAGE, "expected %s %s, got %p of type %d",
+                                     text_at(expected, "type"), text_at(expected, "value"),
+                                     value->ref, value->type);
     const struct scalar *scalar = find_scalar(expected);
     if (!scalar)
         return unknown_type(expected);

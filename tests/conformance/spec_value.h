@@ -9,9 +9,10 @@
 /* The string under that key, or "". */
 const char *text_at(const json_t *object, const char *key);
 
-tapvm_error *spec_value_parse(const json_t *written, tapvm_value *value);
+/* A reference takes the type of its `parameter`. */
+tapvm_error *spec_value_parse(const json_t *written, tapvm_type parameter, tapvm_value *value);
 
-/* An error unless the value is the expected one, or one of the NaNs that it stands for. */
+/* An error unless the value is the expected one, or one of those that it stands for. */
 tapvm_error *spec_value_check(const json_t *expected, const tapvm_value *value);
 
 #endif

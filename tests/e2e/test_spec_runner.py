@@ -1,5 +1,6 @@
 """The spec runner must notice each way in which a command can go wrong."""
 
+import json
 import re
 
 import harness as h
@@ -63,3 +64,30 @@ def test_an_empty_directory_and_an_unreadable_script_are_failures(tmp_path):
 def test_a_suite_of_which_nothing_runs_is_a_failure(tmp_path):
     (tmp_path / "a.wast").write_text('(assert_malformed (module quote "(") "token")')
     assert "no .wast file" in h.run([RUNNER, tmp_path], status=1).stderr
+
+
+def test_a_converted_script_is_run_beside_its_modules_and_chosen_by_name(tmp_path):
+    def returns(*expected):
+        return {"type": "assert_return", "expected": expected,
+                "action": {"type": "invoke", "module": "I", "field": "f", "args": []}}
+
+    def either(*values):
+        return {"type": "either", "values": [{"type": "i32", "value": each} for each in values]}
+
+    commands = [
+        {"type": "module_definition", "name": "M", "filename": "m.wasm", "module_type": "binary"},
+        {"type": "module_instance", "instance": "I", "module": "M"},
+        returns(either("1", "-2"), {"type": "refnull"}),
+        returns(either("1", "2"), {"type": "refnull"}),
+        returns(either("-2"), {"type": "funcref"}),
+        returns(either("-2"), {"type": "nullexternref"}),
+        {**returns(), "type": "assert_exception"}]
+    module = h.wat('(func (export "f") (result i32 funcref) i32.const -2 ref.null func)')
+    (tmp_path / "m.wasm").write_bytes(module.read_bytes())
+    (tmp_path / "a.json").write_text(json.dumps(
+        {"commands": [{**each, "line": line} for line, each in enumerate(commands, 1)]}))
+    (tmp_path / "b.json").write_text("{}")
+    text = h.run([RUNNER, tmp_path, "auto", "x a*"], status=1).stdout
+    assert re.findall(r"a\.json:(\d+):", text) == ["4", "5", "6", "7"]
+    assert text.endswith("3 passed, 4 failed, 0 skipped\n")
+    assert "b.json: not a converted script" in h.run([RUNNER, tmp_path], status=1).stdout

@@ -84,7 +84,7 @@ static void the_programs_run_every_instruction_and_end_in_every_way(void **state
         uint64_t total = 0;
         for (size_t function = 0; function < MAX_FUNCTIONS; function++)
             total += counts.executed[function][opcode];
-        if (!total)
+        if (!total && is_generated(opcode))
             fail_msg("no program ran %s", opcode_rows[opcode].name);
     }
 }

@@ -62,8 +62,8 @@ static void the_dump_has_a_line_for_each_instruction(void **state)
         lines += text[i] == '\n';
     tapvm_instruction_set(&count);
     assert_int_equal(lines, 1 + count);
-    assert_non_null(strstr(
-        text, "0x28       i32.load                      align offset      [i32] -> [i32]\n"));
+    assert_non_null(strstr(text, "0x28       i32.load                            "
+                                 "align offset            [i32] -> [i32]\n"));
     assert_int_equal(fclose(stream), 0);
     free(text);
 }

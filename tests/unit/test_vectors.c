@@ -172,7 +172,7 @@ static void instantiate_for_each(struct fixture *f, bool (*accepts)(const struct
     size_t size;
     FILE *stream = open_memstream(&text, &size);
     assert_non_null(stream);
-    for (enum opcode opcode = OP_V128_LOAD; opcode < OPCODE_COUNT; opcode++) {
+    for (enum opcode opcode = OP_V128_LOAD; opcode <= OP_F64X2_CONVERT_LOW_I32X4_U; opcode++) {
         const tapvm_opcode *row = &opcode_rows[opcode];
         if (!accepts(&opcode_effects[opcode]))
             continue;
@@ -205,7 +205,7 @@ static void an_access_one_byte_past_the_end_traps_and_writes_nothing(void **stat
     size_t size;
     uint8_t *last = tapvm_instance_memory(f->instance, &size) + LAST_VECTOR;
     uint32_t function = 0;
-    for (enum opcode opcode = OP_V128_LOAD; opcode < OPCODE_COUNT; opcode++) {
+    for (enum opcode opcode = OP_V128_LOAD; opcode <= OP_F64X2_CONVERT_LOW_I32X4_U; opcode++) {
         if (!is_access(&opcode_effects[opcode]))
             continue;
         const char *name = opcode_rows[opcode].name;
@@ -237,7 +237,7 @@ static void a_load_traps_as_itself_whatever_uses_it(void **state)
     struct fixture *f = *state;
     instantiate_for_each(f, takes_vector, write_loaded_inputs);
     uint32_t function = 0;
-    for (enum opcode opcode = OP_V128_LOAD; opcode < OPCODE_COUNT; opcode++) {
+    for (enum opcode opcode = OP_V128_LOAD; opcode <= OP_F64X2_CONVERT_LOW_I32X4_U; opcode++) {
         const struct opcode_effect *effect = &opcode_effects[opcode];
         const char *name = opcode_rows[opcode].name;
         for (unsigned i = 0; takes_vector(effect) && i < effect->input_count; i++) {

@@ -148,8 +148,8 @@ static void print_new_line(tapvm_source source, tapvm_source *shown)
 
 static bool print_immediates(struct listing *listing, const struct wasm_instruction *instruction)
 {
-    /* A byte of a br_table takes at most four characters. */
-    size_t size = 4 * (size_t)(instruction->next_offset - instruction->offset) + VALUE_TEXT_SIZE;
+    /* A byte of a try_table's clause takes at most ten characters. */
+    size_t size = 10 * (size_t)(instruction->next_offset - instruction->offset) + VALUE_TEXT_SIZE;
     if (!ARRAY_RESERVE(&listing->immediates, size))
         return false;
     wasm_format_immediates(listing->module, instruction, listing->immediates.items, size);
@@ -175,7 +175,7 @@ static bool print_code(struct listing *listing, uint32_t function)
     while (instruction.next_offset < body->end_offset) {
         wasm_decode(listing->module, instruction.next_offset, &instruction);
         enum opcode opcode = instruction.opcode;
-        if (depth && (opcode == OP_END || opcode == OP_ELSE))
+        if (depth && (opcode_closes_block(opcode) || opcode_divides_block(opcode)))
             depth--;
         print_new_line(wasm_source(listing->module, function, instruction.offset), &shown);
         printf("%0*x: %*s%s", OFFSET_DIGITS, instruction.offset, 2 * MIN(depth, MAX_INDENT_DEPTH),
@@ -183,7 +183,7 @@ static bool print_code(struct listing *listing, uint32_t function)
         if (!print_immediates(listing, &instruction))
             return false;
         putchar('\n');
-        if (opcode_opens_block(opcode) || opcode == OP_ELSE)
+        if (opcode_opens_block(opcode) || opcode_divides_block(opcode))
             depth++;
     }
     return true;

@@ -12,6 +12,7 @@
 #include "vm/decode/validate_fast.h"
 #include "vm/module/encoding.h"
 #include "vm/module/instruction.h"
+#include "vm/module/proposal.h"
 
 struct validator {
     struct type_stack stack;
@@ -431,7 +432,7 @@ static void prefer_malformed(struct validator *validator, const uint8_t *code)
         struct wasm_instruction instruction;
         read_instruction(&again, validator->module, &instruction);
         open_blocks += opcode_opens_block(instruction.opcode);
-        open_blocks -= instruction.opcode == OP_END;
+        open_blocks -= opcode_closes_block(instruction.opcode);
     }
     expect_end_of_body(&again, open_blocks);
     if (again.error) {
@@ -449,7 +450,12 @@ static void check_code(struct validator *validator)
     while (reader->at < reader->end && stack->controls.count) {
         skip_plain_code(stack, validator->module, validator->local_types, validator->local_count);
         stack->instruction = reader->at;
-        check_instruction(validator, read_opcode(reader));
+        enum opcode opcode = read_opcode(reader);
+        enum proposal missing = opcode_missing_proposal(opcode);
+        if (missing)
+            reader_fail_proposal(reader, stack->instruction, missing);
+        else
+            check_instruction(validator, opcode);
     }
     expect_end_of_body(reader, stack->controls.count);
     if (reader->error && tapvm_error_kind_of(reader->error) == TAPVM_ERROR_INVALID)

@@ -16,6 +16,51 @@ static void read_labels(struct reader *reader, struct wasm_instruction *instruct
         read_u32(reader);
 }
 
+struct wasm_catch read_catch(struct reader *reader)
+{
+    enum {
+        KEEPS_REF = 1,
+        CATCHES_ALL = 2
+    };
+    const uint8_t *where = reader->at;
+    uint8_t flags = read_byte(reader);
+    if (flags > (KEEPS_REF | CATCHES_ALL))
+        reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "malformed catch clause");
+    struct wasm_catch clause = {.has_tag = !(flags & CATCHES_ALL), .keeps_ref = flags & KEEPS_REF};
+    if (clause.has_tag)
+        clause.tag = read_u32(reader);
+    clause.label = read_u32(reader);
+    return clause;
+}
+
+static void read_catches(struct reader *reader, struct wasm_instruction *instruction)
+{
+    instruction->catch_count = read_u32(reader);
+    instruction->catches_offset = reader_offset(reader);
+    for (uint32_t i = 0; i < instruction->catch_count && !reader->error; i++)
+        read_catch(reader);
+}
+
+/* An index too large to keep is too large to be valid, and stays so. */
+static int32_t read_heap_code(struct reader *reader)
+{
+    int64_t code = read_signed(reader, 33);
+    return code == (int32_t)code ? (int32_t)code : INT32_MAX;
+}
+
+static void read_label_cast(struct reader *reader, struct wasm_instruction *instruction)
+{
+    const uint8_t *where = reader->at;
+    uint8_t flags = read_byte(reader);
+    if (flags > 3)
+        reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "malformed cast flags");
+    instruction->cast.source_is_nullable = flags & 1;
+    instruction->cast.target_is_nullable = flags & 2;
+    instruction->cast.label = read_u32(reader);
+    instruction->cast.source = read_heap_code(reader);
+    instruction->cast.target = read_heap_code(reader);
+}
+
 void read_instruction(struct reader *reader, const struct wasm_module *module,
                       struct wasm_instruction *instruction)
 {
@@ -28,8 +73,24 @@ void read_instruction(struct reader *reader, const struct wasm_module *module,
     case IMMEDIATE_BLOCK:
         instruction->block = read_block_type(reader, module);
         break;
+    case IMMEDIATE_CATCHES:
+        instruction->block = read_block_type(reader, module);
+        read_catches(reader, instruction);
+        break;
     case IMMEDIATE_LABELS:
         read_labels(reader, instruction);
+        break;
+    case IMMEDIATE_CAST:
+        instruction->cast.target = read_heap_code(reader);
+        instruction->cast.target_is_nullable =
+            instruction->opcode == OP_REF_TEST_NULL || instruction->opcode == OP_REF_CAST_NULL;
+        break;
+    case IMMEDIATE_LABEL_CAST:
+        read_label_cast(reader, instruction);
+        break;
+    case IMMEDIATE_ORDERING:
+        if (read_byte(reader))
+            reader_fail(reader, reader->at - 1, TAPVM_ERROR_MALFORMED, "zero byte expected");
         break;
     case IMMEDIATE_VALUE_TYPE:
         for (uint32_t count = read_u32(reader); count > 0 && !reader->error; count--)
@@ -46,6 +107,8 @@ void read_instruction(struct reader *reader, const struct wasm_module *module,
     case IMMEDIATE_ELEMENT:
     case IMMEDIATE_MEMORY:
     case IMMEDIATE_DATA:
+    case IMMEDIATE_TAG:
+    case IMMEDIATE_TYPE:
         instruction->index = read_u32(reader);
         break;
     case IMMEDIATE_TYPE_TABLE:
@@ -53,6 +116,7 @@ void read_instruction(struct reader *reader, const struct wasm_module *module,
     case IMMEDIATE_ELEMENT_TABLE:
     case IMMEDIATE_MEMORIES:
     case IMMEDIATE_DATA_MEMORY:
+    case IMMEDIATE_TYPES ... IMMEDIATE_TYPE_ELEMENT:
         instruction->index = read_u32(reader);
         instruction->second_index = read_u32(reader);
         break;
@@ -94,6 +158,14 @@ uint32_t wasm_next_label(const struct wasm_module *module, uint32_t *offset)
     return label;
 }
 
+struct wasm_catch wasm_next_catch(const struct wasm_module *module, uint32_t *offset)
+{
+    struct reader reader = reader_at(module, *offset);
+    struct wasm_catch clause = read_catch(&reader);
+    *offset = reader_offset(&reader);
+    return clause;
+}
+
 /* The default label is last, so reading backwards finds it without a walk over the table. */
 static uint32_t default_label(const struct wasm_module *module,
                               const struct wasm_instruction *instruction)
@@ -121,6 +193,18 @@ uint32_t wasm_raw_immediates(const struct wasm_module *module,
     case IMMEDIATE_BLOCK:
         values[0] = (uint64_t)raw_block_type(module, instruction);
         return 1;
+    case IMMEDIATE_CATCHES:
+        values[0] = (uint64_t)raw_block_type(module, instruction);
+        values[1] = instruction->catch_count;
+        return 2;
+    case IMMEDIATE_CAST:
+        values[0] = (uint64_t)instruction->cast.target;
+        return 1;
+    case IMMEDIATE_LABEL_CAST:
+        values[0] = instruction->cast.label;
+        values[1] = (uint64_t)instruction->cast.source;
+        values[2] = (uint64_t)instruction->cast.target;
+        return 3;
     case IMMEDIATE_LABELS:
         values[0] = instruction->table.count;
         values[1] = default_label(module, instruction);
@@ -134,6 +218,7 @@ uint32_t wasm_raw_immediates(const struct wasm_module *module,
     case IMMEDIATE_ELEMENT_TABLE:
     case IMMEDIATE_MEMORIES:
     case IMMEDIATE_DATA_MEMORY:
+    case IMMEDIATE_TYPES ... IMMEDIATE_TYPE_ELEMENT:
         values[0] = instruction->index;
         values[1] = instruction->second_index;
         return 2;
@@ -201,6 +286,33 @@ static void add_labels(struct words *words, const struct wasm_module *module,
         add_word(words, "%u", wasm_next_label(module, &offset));
 }
 
+static void add_catches(struct words *words, const struct wasm_module *module,
+                        const struct wasm_instruction *instruction)
+{
+    uint32_t offset = instruction->catches_offset;
+    while (offset < instruction->next_offset && words->length < words->size) {
+        struct wasm_catch clause = wasm_next_catch(module, &offset);
+        const char *suffix = clause.keeps_ref ? "_ref" : "";
+        if (clause.has_tag)
+            add_word(words, "(catch%s %u %u)", suffix, clause.tag, clause.label);
+        else
+            add_word(words, "(catch_all%s %u)", suffix, clause.label);
+    }
+}
+
+static void add_cast_type(struct words *words, int32_t code, bool is_nullable)
+{
+    /* From the code -12, which is the byte 0x74, downwards. */
+    static const char *const abstract[] = {"noexn", "nofunc", "noextern", "none",
+                                           "func",  "extern", "any",      "eq",
+                                           "i31",   "struct", "array",    "exn"};
+    add_word(words, "%s", is_nullable ? "(ref null" : "(ref");
+    if (code >= 0)
+        add_word(words, "%d)", code);
+    else
+        add_word(words, "%s)", abstract[-12 - code]);
+}
+
 static void add_access(struct words *words, const struct wasm_instruction *instruction)
 {
     uint32_t align = 1U << instruction->memory.align_log2;
@@ -232,6 +344,19 @@ static void add_immediates(struct words *words, const struct wasm_module *module
     case IMMEDIATE_NONE:
     case IMMEDIATE_MEMORY:
     case IMMEDIATE_MEMORIES:
+    case IMMEDIATE_ORDERING:
+        break;
+    case IMMEDIATE_CATCHES:
+        add_block_type(words, module, instruction);
+        add_catches(words, module, instruction);
+        break;
+    case IMMEDIATE_CAST:
+        add_cast_type(words, instruction->cast.target, instruction->cast.target_is_nullable);
+        break;
+    case IMMEDIATE_LABEL_CAST:
+        add_word(words, "%u", instruction->cast.label);
+        add_cast_type(words, instruction->cast.source, instruction->cast.source_is_nullable);
+        add_cast_type(words, instruction->cast.target, instruction->cast.target_is_nullable);
         break;
     case IMMEDIATE_BLOCK:
         add_block_type(words, module, instruction);
@@ -251,6 +376,7 @@ static void add_immediates(struct words *words, const struct wasm_module *module
         add_word(words, "%s", instruction->type == TAPVM_FUNCREF ? "func" : "extern");
         break;
     case IMMEDIATE_TABLES:
+    case IMMEDIATE_TYPES ... IMMEDIATE_TYPE_ELEMENT:
         add_word(words, "%u %u", instruction->index, instruction->second_index);
         break;
     case IMMEDIATE_ELEMENT_TABLE:

@@ -9,7 +9,7 @@ struct wasm_instruction {
     uint32_t offset;
     uint32_t next_offset;
     union {
-        /* A label, function, local, global, table, segment or lane; two in the binary's order. */
+        /* Any kind of index, a lane or a count; two in the binary's order. */
         struct {
             uint32_t index, second_index;
         };
@@ -20,10 +20,19 @@ struct wasm_instruction {
         struct {
             uint32_t count, labels_offset;
         } table;
-        const tapvm_signature *block; /* of block, loop and if; lives as long as the module */
-        uint64_t bits[2];             /* of a constant, zero-extended */
-        uint8_t lanes[VECTOR_BYTES];  /* of a shuffle */
-        tapvm_type type;              /* of ref.null and the typed select */
+        struct {
+            const tapvm_signature *block; /* of what opens one; lives as long as the module */
+            uint32_t catch_count, catches_offset; /* of try_table: see wasm_next_catch */
+        };
+        /* Heap types as encoded: the index of a type, or the negative code of an abstract one. */
+        struct {
+            uint32_t label; /* this and the source are those of br_on_cast and br_on_cast_fail */
+            int32_t source, target;
+            bool source_is_nullable, target_is_nullable;
+        } cast;
+        uint64_t bits[2];            /* of a constant, zero-extended */
+        uint8_t lanes[VECTOR_BYTES]; /* of a shuffle */
+        tapvm_type type;             /* of ref.null and the typed select */
     };
 };
 
@@ -45,6 +54,16 @@ static inline const tapvm_signature *wasm_call_signature(const struct wasm_modul
 
 /* Reads the br_table label at *offset and moves past it. */
 uint32_t wasm_next_label(const struct wasm_module *module, uint32_t *offset);
+
+struct wasm_catch {
+    bool has_tag;   /* else it catches all */
+    bool keeps_ref; /* the label takes the exception too */
+    uint32_t tag, label;
+};
+
+/* Reads the try_table clause at *offset and moves past it. */
+struct wasm_catch wasm_next_catch(const struct wasm_module *module, uint32_t *offset);
+struct wasm_catch read_catch(struct reader *reader);
 
 /* As numbers, in the order that the opcode's row names them. Returns how many. */
 uint32_t wasm_raw_immediates(const struct wasm_module *module,

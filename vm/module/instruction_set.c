@@ -4,7 +4,7 @@
 #include "probes/base/error.h"
 #include "vm/module/opcode.h"
 
-#define COLUMNS "%-10s %-29s %-17s "
+#define COLUMNS "%-10s %-35s %-23s "
 
 const tapvm_opcode *tapvm_instruction_set(size_t *count)
 {

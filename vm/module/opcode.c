@@ -31,6 +31,17 @@
 #define IMMEDIATES_TEXT_LANE_OF_4 "lane"
 #define IMMEDIATES_TEXT_LANE_OF_8 "lane"
 #define IMMEDIATES_TEXT_LANE_OF_16 "lane"
+#define IMMEDIATES_TEXT_TAG "tag"
+#define IMMEDIATES_TEXT_CATCHES "blocktype count"
+#define IMMEDIATES_TEXT_TYPE "type"
+#define IMMEDIATES_TEXT_TYPES "type type"
+#define IMMEDIATES_TEXT_TYPE_FIELD "type field"
+#define IMMEDIATES_TEXT_TYPE_COUNT "type count"
+#define IMMEDIATES_TEXT_TYPE_DATA "type data"
+#define IMMEDIATES_TEXT_TYPE_ELEMENT "type element"
+#define IMMEDIATES_TEXT_CAST "heaptype"
+#define IMMEDIATES_TEXT_LABEL_CAST "label heaptype heaptype"
+#define IMMEDIATES_TEXT_ORDERING "ordering"
 
 /* Each word of the type columns, as: separator, text, how many values, is it fixed, its type. */
 #define WORD__(pick) pick("", "", 0, true, 0)
@@ -42,6 +53,8 @@
 #define WORD_FUNCREF(pick) pick(" ", "funcref", 1, true, TAPVM_FUNCREF)
 #define WORD_ANY(pick) pick(" ", "t", 1, false, 0)
 #define WORD_REF(pick) pick(" ", "ref", 1, false, 0)
+#define WORD_REF_I32(pick) pick(" ", "ref i32", 2, false, 0)
+#define WORD_I64_I64(pick) pick(" ", "i64 i64", 2, false, TAPVM_I64)
 #define WORD_MANY(pick) pick(" ", "t*", 0, false, 0)
 
 #define TEXT(separator, text, count, is_fixed, type) text

@@ -44,6 +44,17 @@ enum immediate_kind {
     IMMEDIATE_LANE_OF_4,
     IMMEDIATE_LANE_OF_8,
     IMMEDIATE_LANE_OF_16,
+    IMMEDIATE_TAG,
+    IMMEDIATE_CATCHES,
+    IMMEDIATE_TYPE,
+    IMMEDIATE_TYPES,
+    IMMEDIATE_TYPE_FIELD,
+    IMMEDIATE_TYPE_COUNT,
+    IMMEDIATE_TYPE_DATA,
+    IMMEDIATE_TYPE_ELEMENT,
+    IMMEDIATE_CAST,
+    IMMEDIATE_LABEL_CAST,
+    IMMEDIATE_ORDERING,
 };
 
 /* An operator's fixed stack effect. Those that depend on their context have `is_fixed` false. */
@@ -63,16 +74,37 @@ extern const struct opcode_effect opcode_effects[OPCODE_COUNT];
 
 #define VECTOR_BYTES 16
 
-/* Blocks, branches and `unreachable`; not calls. */
+/* Blocks, branches, throws and `unreachable`; not calls. */
 static inline bool opcode_is_control(enum opcode opcode)
 {
-    return opcode <= OP_RETURN && opcode != OP_NOP;
+    switch (opcode) {
+    case OP_UNREACHABLE:
+    case OP_BLOCK ... OP_RETURN:
+    case OP_DELEGATE ... OP_CATCH_ALL:
+    case OP_TRY_TABLE:
+    case OP_BR_ON_NULL ... OP_BR_ON_NON_NULL:
+    case OP_BR_ON_CAST ... OP_BR_ON_CAST_FAIL:
+        return true;
+    default:
+        return false;
+    }
 }
 
-/* `block`, `loop` and `if`, each of which an `end` closes. */
 static inline bool opcode_opens_block(enum opcode opcode)
 {
-    return opcode == OP_BLOCK || opcode == OP_LOOP || opcode == OP_IF;
+    return opcode == OP_BLOCK || opcode == OP_LOOP || opcode == OP_IF || opcode == OP_TRY ||
+           opcode == OP_TRY_TABLE;
+}
+
+/* Those that end one arm of a block and begin the next. */
+static inline bool opcode_divides_block(enum opcode opcode)
+{
+    return opcode == OP_ELSE || opcode == OP_CATCH || opcode == OP_CATCH_ALL;
+}
+
+static inline bool opcode_closes_block(enum opcode opcode)
+{
+    return opcode == OP_END || opcode == OP_DELEGATE;
 }
 
 static inline bool opcode_is_call(enum opcode opcode)
@@ -82,7 +114,12 @@ static inline bool opcode_is_call(enum opcode opcode)
 
 static inline bool opcode_is_vector(enum opcode opcode)
 {
-    return opcode >= OP_V128_LOAD;
+    return opcode >= OP_V128_LOAD && opcode < OP_MEMORY_ATOMIC_NOTIFY;
+}
+
+static inline bool opcode_is_atomic(enum opcode opcode)
+{
+    return opcode >= OP_MEMORY_ATOMIC_NOTIFY;
 }
 
 /* How many lanes its lane immediate chooses from; 0 if it has none. */
@@ -103,7 +140,7 @@ static inline unsigned opcode_lane_count(const struct opcode_effect *effect)
 #define OPCODE_LAST_PREFIX 0xfe
 
 /* The numbers in use fold into a small table: a page for each prefix, and one for no prefix. */
-#define OPCODE_PAGE_CODES 256
+#define OPCODE_PAGE_CODES 288
 #define OPCODE_PAGE(prefix) ((prefix) ? (prefix)-OPCODE_FIRST_PREFIX + 1 : 0)
 #define OPCODE_PAGE_COUNT (OPCODE_PAGE(OPCODE_LAST_PREFIX) + 1)
 extern const uint16_t opcode_pages[OPCODE_PAGE_COUNT][OPCODE_PAGE_CODES]; /* opcode + 1, or 0 */

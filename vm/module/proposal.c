@@ -32,20 +32,6 @@ struct code_range {
     enum proposal proposal;
 };
 
-static const struct code_range opcode_ranges[] = {
-    {0, 0x06, 0x0a, PROPOSAL_EXCEPTIONS}, /* try … throw_ref */
-    {0, 0x12, 0x13, PROPOSAL_TAIL_CALLS},
-    {0, 0x14, 0x15, PROPOSAL_FUNCTION_REFERENCES}, /* call_ref, return_call_ref */
-    {0, 0x18, 0x19, PROPOSAL_EXCEPTIONS},          /* delegate, catch_all */
-    {0, 0x1f, 0x1f, PROPOSAL_EXCEPTIONS},          /* try_table */
-    {0, 0xd3, 0xd3, PROPOSAL_GC},                  /* ref.eq */
-    {0, 0xd4, 0xd6, PROPOSAL_FUNCTION_REFERENCES}, /* ref.as_non_null … br_on_non_null */
-    {0xfb, 0x00, 0x1e, PROPOSAL_GC},
-    {0xfc, 0x13, 0x16, PROPOSAL_WIDE_ARITHMETIC},
-    {0xfd, 0x100, 0x113, PROPOSAL_RELAXED_SIMD},
-    {0xfe, 0x00, 0x4e, PROPOSAL_THREADS},
-};
-
 static const struct code_range type_ranges[] = {
     {0, 0x4e, 0x50, PROPOSAL_GC},                  /* rec, sub */
     {0, 0x5e, 0x5f, PROPOSAL_GC},                  /* array, struct */
@@ -76,10 +62,7 @@ void reader_fail_proposal(struct reader *reader, const uint8_t *where, enum prop
 
 void reader_fail_opcode(struct reader *reader, const uint8_t *where, uint8_t prefix, uint32_t code)
 {
-    enum proposal proposal = find_proposal(opcode_ranges, COUNT_OF(opcode_ranges), prefix, code);
-    if (proposal)
-        reader_fail_proposal(reader, where, proposal);
-    else if (prefix)
+    if (prefix)
         reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "illegal opcode 0x%02x 0x%x", prefix,
                     code);
     else

@@ -26,6 +26,41 @@ enum proposal {
  */
 void reader_fail_proposal(struct reader *reader, const uint8_t *where, enum proposal proposal);
 
+/* The proposal of an instruction that has its row, but that no tier runs yet. */
+static inline enum proposal opcode_missing_proposal(enum opcode opcode)
+{
+    switch (opcode) {
+    case OP_TRY ... OP_THROW_REF:
+    case OP_DELEGATE ... OP_CATCH_ALL:
+    case OP_TRY_TABLE:
+        return PROPOSAL_EXCEPTIONS;
+
+    case OP_RETURN_CALL ... OP_RETURN_CALL_INDIRECT:
+    case OP_RETURN_CALL_REF:
+        return PROPOSAL_TAIL_CALLS;
+
+    case OP_CALL_REF:
+    case OP_REF_AS_NON_NULL ... OP_BR_ON_NON_NULL:
+        return PROPOSAL_FUNCTION_REFERENCES;
+
+    case OP_REF_EQ:
+    case OP_STRUCT_NEW ... OP_I31_GET_U:
+        return PROPOSAL_GC;
+
+    case OP_I64_ADD128 ... OP_I64_MUL_WIDE_U:
+        return PROPOSAL_WIDE_ARITHMETIC;
+
+    case OP_I8X16_RELAXED_SWIZZLE ... OP_I32X4_RELAXED_DOT_I8X16_I7X16_ADD_S:
+        return PROPOSAL_RELAXED_SIMD;
+
+    case OP_MEMORY_ATOMIC_NOTIFY ... OP_I64_ATOMIC_RMW32_CMPXCHG_U:
+        return PROPOSAL_THREADS;
+
+    default:
+        return PROPOSAL_NONE;
+    }
+}
+
 /* Each fails for an encoding that tapvm does not know: with its proposal, or else as malformed. */
 void reader_fail_opcode(struct reader *reader, const uint8_t *where, uint8_t prefix, uint32_t code);
 void reader_fail_type(struct reader *reader, const uint8_t *where, uint8_t code,

@@ -9,6 +9,7 @@
 #define TESTS_UNIT_SUPPORT_GENERATOR_H
 
 #include "tests/unit/support/binary.h"
+#include "vm/module/proposal.h"
 
 #define GENERATED_MAX_RESULTS 12
 
@@ -27,5 +28,11 @@ binary generate_accesses(uint64_t seed);
 
 /* The next number of a seeded sequence; any state will do. */
 uint64_t next_random(uint64_t *state);
+
+/* Whether the programs can have the instruction. */
+static inline bool is_generated(enum opcode opcode)
+{
+    return !opcode_missing_proposal(opcode);
+}
 
 #endif

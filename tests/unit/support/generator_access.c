@@ -39,7 +39,8 @@ void generate_load(struct generator *g, tapvm_type type)
     for (;;) {
         enum opcode opcode = below(g, OPCODE_COUNT);
         const struct opcode_effect *effect = &opcode_effects[opcode];
-        if (effect->access_bytes && effect->input_count == 1 && effect->result == type) {
+        if (is_generated(opcode) && effect->access_bytes && effect->input_count == 1 &&
+            effect->result == type) {
             emit_address(g);
             emit_with_immediates(g, opcode);
             return;
@@ -118,7 +119,8 @@ static enum opcode random_store(struct generator *g)
 {
     for (;;) {
         enum opcode opcode = below(g, OPCODE_COUNT);
-        if (opcode_effects[opcode].access_bytes && !opcode_effects[opcode].result_count)
+        if (is_generated(opcode) && opcode_effects[opcode].access_bytes &&
+            !opcode_effects[opcode].result_count)
             return opcode;
     }
 }

@@ -190,7 +190,8 @@ void emit_with_immediates(struct generator *g, enum opcode opcode)
 static bool is_operator(enum opcode opcode)
 {
     const struct opcode_effect *effect = &opcode_effects[opcode];
-    return effect->is_fixed && effect->input_count && effect->result_count &&
+    return is_generated(opcode) && effect->is_fixed && effect->input_count &&
+           effect->result_count &&
            (effect->immediates == IMMEDIATE_NONE || effect->access_bytes ||
             opcode_is_vector(opcode));
 }
