@@ -21,6 +21,7 @@
 #define TAPVM_API __attribute__((visibility("default")))
 #endif
 
+/* A reference has the top type of its hierarchy here: a `(ref $point)` is a TAPVM_ANYREF. */
 typedef enum tapvm_type {
     TAPVM_I32,
     TAPVM_I64,
@@ -29,6 +30,8 @@ typedef enum tapvm_type {
     TAPVM_V128,
     TAPVM_FUNCREF,
     TAPVM_EXTERNREF,
+    TAPVM_ANYREF, /* a struct, an array, an i31, or a host's reference that was converted */
+    TAPVM_EXNREF,
 } tapvm_type;
 
 typedef struct tapvm_value {

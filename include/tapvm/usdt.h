@@ -37,7 +37,8 @@ struct tapvm_usdt_function {
 struct tapvm_usdt_value {
     unsigned long long low;  /* the value's bits; those of an i32 or f32 are zero-extended */
     unsigned long long high; /* the upper half of a v128, else 0 */
-    unsigned long long type; /* 0 i32, 1 i64, 2 f32, 3 f64, 4 v128, 5 funcref, 6 externref */
+    /* 0 i32, 1 i64, 2 f32, 3 f64, 4 v128, 5 funcref, 6 externref, 7 anyref, 8 exnref */
+    unsigned long long type;
 };
 
 /* Bytes of the guest's memory; none when `bytes` is 0. */

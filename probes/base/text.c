@@ -185,8 +185,10 @@ const char *type_name(tapvm_type type)
         [TAPVM_V128] = "v128",
         [TAPVM_FUNCREF] = "funcref",
         [TAPVM_EXTERNREF] = "externref",
+        [TAPVM_ANYREF] = "anyref",
+        [TAPVM_EXNREF] = "exnref",
     };
-    return type <= TAPVM_EXTERNREF ? names[type] : "unknown";
+    return type <= TAPVM_EXNREF ? names[type] : "unknown";
 }
 
 const char *tier_name(tapvm_tier tier)

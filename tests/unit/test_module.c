@@ -193,7 +193,6 @@ static void each_missing_proposal_is_named(void **state)
         {"(memory 1 1 shared)", "the threads proposal"},
         {"(func atomic.fence)", "the threads proposal"},
         {"(func try catch_all end)", "the exceptions proposal"},
-        {"(type (struct))", "the GC proposal"},
         {"(memory i64 1)", "the memory64 proposal"},
         {"(func return_call 0)", "the tail calls proposal"},
         {"(global i32 (i32.add (i32.const 1) (i32.const 2)))", "the extended const proposal"},

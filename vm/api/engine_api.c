@@ -8,6 +8,7 @@
 #include "vm/api/faults.h"
 #include "vm/api/language.h"
 #include "vm/arch/cpu.h"
+#include "vm/state/defined_type.h"
 #include "vm/state/store.h"
 #include "vm/tiering/queue.h"
 
@@ -62,7 +63,7 @@ void tapvm_engine_free(tapvm_engine *engine)
     if (!engine)
         return;
     tapvm_instrumenter_free(engine->instrumenter);
-    set_clear(&engine->signatures);
+    defined_types_free(engine);
     free((void *)engine->compiled_by_address.items);
     fork_guard_remove(&engine->fork_guard);
     pthread_mutex_destroy(&engine->lock);

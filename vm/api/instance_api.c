@@ -104,6 +104,7 @@ static tapvm_error *make_tables(tapvm_instance *instance)
     for (uint32_t i = wasm->imported[WASM_TABLE]; i < wasm->table_count; i++) {
         struct table *table = instance->tables[i] = own_table(instance, i);
         table->declared = wasm->tables[i];
+        table->element_type = module_value_type(instance->module, table->declared.exact);
         uint32_t size = table->declared.limits.min;
         if (size > STORE_MAX_TABLE_ELEMENTS - instance->store->table_elements)
             return tapvm_error_new(

@@ -112,7 +112,7 @@ static tapvm_error *mismatch(const char *problem)
 
 static tapvm_error *check_signature(const tapvm_signature *wanted, const tapvm_signature *given)
 {
-    if (wanted == given)
+    if (signature_matches(given, wanted))
         return NULL;
     char wanted_text[SIGNATURE_TEXT_SIZE];
     char given_text[SIGNATURE_TEXT_SIZE];
@@ -136,6 +136,17 @@ static tapvm_error *check_limits(struct wasm_limits wanted, struct wasm_limits g
     return NULL;
 }
 
+static tapvm_error *check_global(const tapvm_module *module, uint32_t index, struct value_type given,
+                                 bool is_mutable)
+{
+    const struct wasm_global *global = &module->wasm->globals[index];
+    struct value_type wanted = module_value_type(module, global->exact);
+    if (is_mutable != global->is_mutable ||
+        !(is_mutable ? value_type_equals(given, wanted) : value_type_matches(given, wanted)))
+        return mismatch("it has another type or mutability");
+    return NULL;
+}
+
 static tapvm_error *link_memory(tapvm_instance *instance, uint32_t index, struct memory *memory)
 {
     instance->memories[index] = memory_retain(memory);
@@ -155,7 +166,7 @@ static tapvm_error *link_export(tapvm_instance *instance, uint32_t index, tapvm_
     }
     case WASM_TABLE: {
         struct table *table = instance->tables[index] = source->tables[export->index];
-        if (table->declared.type != wasm->tables[index].type)
+        if (!value_type_equals(table->element_type, module_value_type(instance->module, wasm->tables[index].exact)))
             return mismatch("its elements have another type");
         return check_limits(wasm->tables[index].limits, table->declared.limits, table->size);
     }
@@ -168,10 +179,7 @@ static tapvm_error *link_export(tapvm_instance *instance, uint32_t index, tapvm_
     default: {
         const struct wasm_global *given = &source->module->wasm->globals[export->index];
         instance_global_slot(instance, index)->ref = instance_global(source, export->index);
-        if (given->type != wasm->globals[index].type ||
-            given->is_mutable != wasm->globals[index].is_mutable)
-            return mismatch("it has another type or mutability");
-        return NULL;
+        return check_global(instance->module, index, module_value_type(source->module, given->exact), given->is_mutable);
     }
     }
 }

@@ -12,7 +12,7 @@
 #include "vm/decode/module_reading.h"
 #include "vm/precompiled/code_loading.h"
 #include "vm/precompiled/code_section.h"
-#include "vm/state/signature.h"
+#include "vm/state/defined_type.h"
 #include "vm/symbols/symbols.h"
 #include "vm/tiering/queue.h"
 #include "vm/upcalls.h"
@@ -48,16 +48,12 @@ static bool make_functions(tapvm_module *module)
     const struct wasm_module *wasm = module->wasm;
     module->signatures = calloc(wasm->type_count + 1, sizeof(const tapvm_signature *));
     module->functions = calloc(wasm->function_count + 1, sizeof(*module->functions));
-    if (!module->signatures || !module->functions)
+    if (!module->signatures || !module->functions ||
+        !defined_types_intern(module->engine, wasm->types, wasm->type_count, module->signatures))
         return false;
-    for (uint32_t i = 0; i < wasm->type_count; i++) {
-        module->signatures[i] = signature_intern(module->engine, &wasm->types[i]);
-        if (!module->signatures[i])
-            return false;
-    }
     for (uint32_t i = 0; i < wasm->function_count; i++) {
         const struct wasm_function *body = &wasm->functions[i];
-        size_t operand_count = MAX(body->max_height, wasm->types[body->type].result_count);
+        size_t operand_count = MAX(body->max_height, wasm->types[body->type].exact.result_count);
         module->functions[i] = (struct function){
             .entry = entry_that_chooses,
             .frame_bytes = frame_bytes_for(body->local_count + operand_count),

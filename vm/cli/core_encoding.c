@@ -84,7 +84,7 @@ static void put_locals(struct core_bytes *out, const struct call_frame *frame)
             continue;
         }
         bool is_zero = is_new && i >= function->signature->parameter_count;
-        put_byte(out, wasm_type_codes[types[i]]);
+        put_byte(out, wasm_type_code(types[i]));
         put_number(out, types[i], is_zero ? &(union slot){0} : &frame->interpreted->slots[i]);
     }
 }
@@ -220,10 +220,10 @@ static void put_constant(struct core_bytes *out, tapvm_type type, const union sl
     static const char *const opcodes[] = {
         [TAPVM_I32] = "\x41",        [TAPVM_I64] = "\x42",      [TAPVM_F32] = "\x43",
         [TAPVM_F64] = "\x44",        [TAPVM_V128] = "\xfd\x0c", [TAPVM_FUNCREF] = REF_NULL,
-        [TAPVM_EXTERNREF] = REF_NULL};
+        [TAPVM_EXTERNREF] = REF_NULL, [TAPVM_ANYREF] = REF_NULL, [TAPVM_EXNREF] = REF_NULL};
     put_bytes(out, opcodes[type], strlen(opcodes[type]));
     if (type_is_reference(type))
-        put_byte(out, wasm_type_codes[type]);
+        put_byte(out, wasm_type_code(type));
     else
         put_number(out, type, slot);
     put_byte(out, END_CODE);
@@ -235,7 +235,7 @@ static void write_globals(struct encoder *encoder, const tapvm_instance *instanc
     struct core_bytes *out = &encoder->section;
     put_unsigned(out, wasm->global_count);
     for (uint32_t i = 0; i < wasm->global_count; i++) {
-        put_byte(out, wasm_type_codes[wasm->globals[i].type]);
+        put_byte(out, wasm_type_code(wasm->globals[i].type));
         put_byte(out, false); /* mutable */
         put_constant(out, wasm->globals[i].type, instance_global(instance, i));
     }

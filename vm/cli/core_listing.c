@@ -155,13 +155,13 @@ static tapvm_value read_number(struct reader *reader)
 {
     const uint8_t *where = reader->at;
     uint8_t code = read_byte(reader);
-    if (code == wasm_type_codes[TAPVM_I32])
+    if (code == wasm_type_code(TAPVM_I32))
         return (tapvm_value){.type = TAPVM_I32, .i64 = read_signed(reader, 32)};
-    if (code == wasm_type_codes[TAPVM_I64])
+    if (code == wasm_type_code(TAPVM_I64))
         return (tapvm_value){.type = TAPVM_I64, .i64 = read_signed(reader, 64)};
-    if (code == wasm_type_codes[TAPVM_F32])
+    if (code == wasm_type_code(TAPVM_F32))
         return (tapvm_value){.type = TAPVM_F32, .i64 = (int64_t)read_fixed(reader, 4)};
-    if (code != wasm_type_codes[TAPVM_F64])
+    if (code != wasm_type_code(TAPVM_F64))
         reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "unknown type of value 0x%02x", code);
     return (tapvm_value){.type = TAPVM_F64, .i64 = (int64_t)read_fixed(reader, 8)};
 }

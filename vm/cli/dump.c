@@ -33,20 +33,20 @@ struct dump_settings {
 struct listing {
     const struct wasm_module *module;
     ARRAY(char) immediates;
-    tapvm_type local_types[WASM_MAX_LOCALS];
+    wasm_type local_types[WASM_MAX_LOCALS];
 };
 
-static void print_types(const char *keyword, const tapvm_type *types, uint32_t count)
+static void print_types(const char *keyword, const wasm_type *types, uint32_t count)
 {
     if (!count)
         return;
     printf(" (%s", keyword);
     for (uint32_t i = 0; i < count; i++)
-        printf(" %s", type_name(types[i]));
+        printf(" %s", wasm_type_text(types[i]).text);
     putchar(')');
 }
 
-static void print_signature(const tapvm_signature *signature)
+static void print_signature(const struct wasm_signature *signature)
 {
     print_types("param", signature->parameters, signature->parameter_count);
     print_types("result", signature->results, signature->result_count);
@@ -65,16 +65,17 @@ static void print_item(const struct wasm_module *module, enum wasm_extern_kind k
     static const char *const kinds[] = {"func", "table", "memory", "global", "tag"};
     printf(": %s[%u]", kinds[kind], index);
     if (kind == WASM_FUNCTION)
-        print_signature(wasm_function_signature(module, index));
+        print_signature(&module->types[module->functions[index].type].exact);
     else if (kind == WASM_TAG)
-        print_signature(wasm_tag_signature(module, index));
+        print_signature(&module->types[module->tags[index]].exact);
     else if (kind == WASM_TABLE)
-        print_limits(module->tables[index].limits, type_name(module->tables[index].type));
+        print_limits(module->tables[index].limits,
+                     wasm_type_text(module->tables[index].exact).text);
     else if (kind == WASM_MEMORY)
         print_limits(module->memories[index], "pages");
     else
         printf(module->globals[index].is_mutable ? " (mut %s)" : " %s",
-               type_name(module->globals[index].type));
+               wasm_type_text(module->globals[index].exact).text);
     putchar('\n');
 }
 
@@ -123,8 +124,8 @@ static bool print_interface(const struct wasm_module *module)
 static void print_locals(struct listing *listing, uint32_t function)
 {
     const struct wasm_module *module = listing->module;
-    const tapvm_type *types = listing->local_types;
-    wasm_local_types(module, function, listing->local_types);
+    const wasm_type *types = listing->local_types;
+    wasm_exact_local_types(module, function, listing->local_types);
     uint32_t count = module->functions[function].local_count;
     uint32_t first = wasm_function_signature(module, function)->parameter_count;
     for (uint32_t last = first; last < count; last++) {
@@ -133,7 +134,7 @@ static void print_locals(struct listing *listing, uint32_t function)
         printf("%*s  local %u", OFFSET_DIGITS, "", first);
         if (last > first)
             printf("..%u", last);
-        printf(" %s\n", type_name(types[first]));
+        printf(" %s\n", wasm_type_text(types[first]).text);
         first = last + 1;
     }
 }
@@ -192,7 +193,7 @@ static bool print_code(struct listing *listing, uint32_t function)
 static bool print_function(struct listing *listing, uint32_t function, const char *name)
 {
     printf("\nfunc[%u] <%s>", function, name);
-    print_signature(wasm_function_signature(listing->module, function));
+    print_signature(&listing->module->types[listing->module->functions[function].type].exact);
     const char *language = wasm_function_language(listing->module, function);
     if (language)
         printf(" ;; %s", language);

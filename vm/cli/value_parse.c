@@ -77,7 +77,7 @@ static const char *spelling_of(tapvm_type type)
 {
     if (type == TAPVM_F32 || type == TAPVM_F64)
         return "a number such as 1.5, 2e-3, inf or nan";
-    if (type == TAPVM_FUNCREF || type == TAPVM_EXTERNREF)
+    if (type >= TAPVM_FUNCREF)
         return "null";
     return "a whole number such as -7 or 0xff";
 }

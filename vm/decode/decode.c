@@ -10,6 +10,8 @@
 
 #include "probes/base/array.h"
 #include "probes/base/text.h"
+#include "vm/decode/item_list.h"
+#include "vm/decode/type_section.h"
 #include "vm/decode/validate.h"
 #include "vm/module/encoding.h"
 #include "vm/module/proposal.h"
@@ -39,67 +41,9 @@ struct decoder {
     uint32_t element_item_count;
 };
 
-/* The length of a list whose items take a byte at least, which bounds what is allocated for it. */
-static uint32_t read_count(struct reader *reader, uint32_t limit, const char *items)
-{
-    const uint8_t *where = reader->at;
-    uint32_t count = read_u32(reader);
-    if (count > reader_left(reader))
-        reader_fail(reader, where, TAPVM_ERROR_MALFORMED,
-                    "length out of bounds: %u %s cannot fit in %u bytes", count, items,
-                    reader_left(reader));
-    else if (count > limit)
-        reader_fail(reader, where, TAPVM_ERROR_LIMIT, "more than %u %s", limit, items);
-    return reader->error ? 0 : count;
-}
-
-/* Zeroed. NULL only with a failure in the reader. */
-static void *allocate(struct reader *reader, size_t count, size_t item_size)
-{
-    void *items = calloc(MAX(count, 1), item_size);
-    if (!items)
-        reader_fail_without_memory(reader);
-    return items;
-}
-
-/* Starts the item at `index`, unless the list is over or broken. */
-static bool next_item(struct reader *reader, const char *item, uint32_t index, uint32_t end)
-{
-    bool has_next = index < end && !reader->error;
-    reader->item = has_next ? item : NULL;
-    reader->index = index;
-    return has_next;
-}
-
-static const tapvm_type *read_type_list(struct reader *reader, tapvm_type **pool, uint32_t *count,
-                                        const char *items)
-{
-    tapvm_type *types = *pool;
-    *count = read_count(reader, WASM_MAX_ARITY, items);
-    for (uint32_t i = 0; i < *count; i++)
-        types[i] = read_value_type(reader);
-    *pool += *count;
-    return types;
-}
-
 static void read_types(struct decoder *decoder)
 {
-    struct reader *reader = &decoder->reader;
-    struct wasm_module *module = decoder->module;
-    module->type_count = read_count(reader, WASM_MAX_ITEMS, "types");
-    module->types = allocate(reader, module->type_count, sizeof(*module->types));
-    tapvm_type *pool = module->type_pool = allocate(reader, reader_left(reader), sizeof(*pool));
-    if (!module->types || !pool)
-        return;
-    for (uint32_t i = 0; next_item(reader, "type", i, module->type_count); i++) {
-        const uint8_t *where = reader->at;
-        uint8_t form = read_byte(reader);
-        if (form != WASM_FUNCTION_TYPE_CODE)
-            reader_fail_type(reader, where, form, "function type");
-        tapvm_signature *type = &module->types[i];
-        type->parameters = read_type_list(reader, &pool, &type->parameter_count, "parameters");
-        type->results = read_type_list(reader, &pool, &type->result_count, "results");
-    }
+    read_type_section(&decoder->reader, decoder->module);
 }
 
 static struct wasm_limits read_limits(struct reader *reader, enum wasm_extern_kind kind)
@@ -135,7 +79,7 @@ static struct wasm_limits read_limits(struct reader *reader, enum wasm_extern_ki
 
 static uint32_t add_function(struct reader *reader, struct wasm_module *module)
 {
-    read_index(reader, module->type_count, "type", &module->functions[module->function_count].type);
+    read_function_type(reader, module, &module->functions[module->function_count].type);
     return module->function_count++;
 }
 
@@ -144,7 +88,10 @@ static uint32_t add_table(struct reader *reader, struct wasm_module *module)
     struct wasm_table *table = &module->tables[module->table_count];
     if (reader_left(reader) && *reader->at == TABLE_WITH_INITIALIZER)
         reader_fail_proposal(reader, reader->at, PROPOSAL_FUNCTION_REFERENCES);
-    table->type = read_reference_type(reader);
+    table->exact = read_reference_type(reader, module);
+    table->type = wasm_erase(table->exact);
+    if (table->exact & WASM_NON_NULL)
+        reader_fail_proposal(reader, reader->at, PROPOSAL_FUNCTION_REFERENCES);
     table->limits = read_limits(reader, WASM_TABLE);
     return module->table_count++;
 }
@@ -161,11 +108,9 @@ static uint32_t add_memory(struct reader *reader, struct wasm_module *module)
 static uint32_t add_global(struct reader *reader, struct wasm_module *module)
 {
     struct wasm_global *global = &module->globals[module->global_count];
-    global->type = read_value_type(reader);
-    uint8_t mutability = read_byte(reader);
-    if (mutability > 1)
-        reader_fail(reader, reader->at - 1, TAPVM_ERROR_MALFORMED, "malformed mutability");
-    global->is_mutable = mutability;
+    global->exact = read_value_type(reader, module);
+    global->type = wasm_erase(global->exact);
+    global->is_mutable = read_mutability(reader);
     return module->global_count++;
 }
 
@@ -175,7 +120,7 @@ static uint32_t add_tag(struct reader *reader, struct wasm_module *module)
     uint32_t index = module->tag_count++;
     if (read_byte(reader) != 0)
         reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "malformed tag attribute");
-    if (read_index(reader, module->type_count, "type", &module->tags[index]) &&
+    if (read_function_type(reader, module, &module->tags[index]) &&
         wasm_tag_signature(module, index)->result_count)
         reader_fail(reader, where, TAPVM_ERROR_INVALID, "non-empty tag result type");
     return index;
@@ -279,7 +224,7 @@ static uint32_t read_function_reference(struct decoder *decoder)
     return index;
 }
 
-static tapvm_type read_constant_global(struct decoder *decoder, uint64_t *bits)
+static wasm_type read_constant_global(struct decoder *decoder, uint64_t *bits)
 {
     struct reader *reader = &decoder->reader;
     const uint8_t *where = reader->at;
@@ -291,12 +236,12 @@ static tapvm_type read_constant_global(struct decoder *decoder, uint64_t *bits)
     else if (decoder->module->globals[index].is_mutable)
         reader_fail(reader, where, TAPVM_ERROR_INVALID,
                     "constant expression required: global %u is mutable", index);
-    return reader->error ? TAPVM_I32 : decoder->module->globals[index].type;
+    return reader->error ? TAPVM_I32 : decoder->module->globals[index].exact;
 }
 
 /* Reads what follows the constant's opcode, which is at `where`. Returns the type of its value. */
-static tapvm_type read_constant_operand(struct decoder *decoder, const uint8_t *where,
-                                        struct wasm_constant *constant)
+static wasm_type read_constant_operand(struct decoder *decoder, const uint8_t *where,
+                                       struct wasm_constant *constant)
 {
     struct reader *reader = &decoder->reader;
     const struct opcode_effect *effect = &opcode_effects[constant->opcode];
@@ -307,9 +252,10 @@ static tapvm_type read_constant_operand(struct decoder *decoder, const uint8_t *
         break;
     case OP_REF_FUNC:
         constant->bits[0] = read_function_reference(decoder);
-        break;
+        return reader->error ? TAPVM_FUNCREF
+                             : wasm_function_reference(decoder->module, constant->bits[0]);
     case OP_REF_NULL:
-        return read_heap_type(reader);
+        return read_heap_type(reader, decoder->module);
     case OP_GLOBAL_GET:
         return read_constant_global(decoder, &constant->bits[0]);
     case OP_I32_ADD ... OP_I32_MUL:
@@ -322,7 +268,7 @@ static tapvm_type read_constant_operand(struct decoder *decoder, const uint8_t *
     return effect->result;
 }
 
-static struct wasm_constant read_constant(struct decoder *decoder, tapvm_type expected)
+static struct wasm_constant read_constant(struct decoder *decoder, wasm_type expected)
 {
     struct reader *reader = &decoder->reader;
     const uint8_t *start = reader->at, *arithmetic = NULL;
@@ -334,11 +280,11 @@ static struct wasm_constant read_constant(struct decoder *decoder, tapvm_type ex
         if (opcode == OP_END)
             break;
         constant.opcode = opcode;
-        tapvm_type found = read_constant_operand(decoder, where, &constant);
+        wasm_type found = read_constant_operand(decoder, where, &constant);
         uint32_t inputs = opcode_effects[opcode].input_count;
-        if (found != expected)
+        if (!wasm_matches(decoder->module, found, expected))
             reader_fail(reader, start, TAPVM_ERROR_INVALID, "type mismatch: expected %s, found %s",
-                        type_name(expected), type_name(found));
+                        wasm_type_text(expected).text, wasm_type_text(found).text);
         else if (count < inputs)
             reader_fail(reader, where, TAPVM_ERROR_INVALID, "type mismatch: %s lacks an operand",
                         opcode_rows[opcode].name);
@@ -363,7 +309,7 @@ static void read_globals(struct decoder *decoder)
         extend(reader, module->globals, module->global_count, end, sizeof(*module->globals));
     while (next_item(reader, "global", module->global_count, end)) {
         struct wasm_global *global = &module->globals[add_global(reader, module)];
-        global->initial = read_constant(decoder, global->type);
+        global->initial = read_constant(decoder, global->exact);
     }
 }
 
@@ -446,15 +392,15 @@ static uint32_t read_segment_flags(struct reader *reader, uint32_t highest)
     return flags;
 }
 
-static tapvm_type read_element_type(struct reader *reader, uint32_t flags)
+static wasm_type read_element_type(struct reader *reader, const struct wasm_module *module,
+                                   uint32_t flags)
 {
-    if (!(flags & (SEGMENT_INACTIVE | SEGMENT_INDEXED)))
-        return TAPVM_FUNCREF;
+    bool is_written = flags & (SEGMENT_INACTIVE | SEGMENT_INDEXED);
     if (flags & SEGMENT_EXPRESSIONS)
-        return read_reference_type(reader);
-    if (read_byte(reader))
+        return is_written ? read_reference_type(reader, module) : TAPVM_FUNCREF;
+    if (is_written && read_byte(reader))
         reader_fail(reader, reader->at - 1, TAPVM_ERROR_MALFORMED, "malformed element kind");
-    return TAPVM_FUNCREF;
+    return TAPVM_FUNCREF | WASM_NON_NULL;
 }
 
 static void read_element_items(struct decoder *decoder, struct wasm_element *element,
@@ -469,7 +415,7 @@ static void read_element_items(struct decoder *decoder, struct wasm_element *ele
     element->items = allocate(reader, element->item_count, sizeof(*element->items));
     for (uint32_t i = 0; i < element->item_count && !reader->error; i++) {
         if (flags & SEGMENT_EXPRESSIONS)
-            element->items[i] = read_constant(decoder, element->type);
+            element->items[i] = read_constant(decoder, element->exact);
         else
             element->items[i] =
                 (struct wasm_constant){OP_REF_FUNC, {read_function_reference(decoder)}};
@@ -489,15 +435,16 @@ static void read_element(struct decoder *decoder, struct wasm_element *element)
         element->table = flags & SEGMENT_INDEXED ? read_u32(reader) : 0;
         element->offset = read_constant(decoder, TAPVM_I32);
     }
-    element->type = read_element_type(reader, flags);
+    element->exact = read_element_type(reader, module, flags);
+    element->type = wasm_erase(element->exact);
     read_element_items(decoder, element, flags);
     if (element->mode != WASM_ACTIVE)
         return;
     if (element->table >= module->table_count)
         reader_fail(reader, where, TAPVM_ERROR_INVALID, "unknown table %u", element->table);
-    else if (module->tables[element->table].type != element->type)
+    else if (!wasm_matches(module, element->exact, module->tables[element->table].exact))
         reader_fail(reader, where, TAPVM_ERROR_INVALID, "type mismatch: table %u cannot hold %s",
-                    element->table, type_name(element->type));
+                    element->table, wasm_type_text(element->exact).text);
 }
 
 static void read_elements(struct decoder *decoder)

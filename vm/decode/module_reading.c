@@ -168,6 +168,8 @@ void wasm_module_free(struct wasm_module *module)
         free(module->elements[i].items);
     free(module->types);
     free(module->type_pool);
+    free(module->exact_pool);
+    free(module->field_pool);
     free(module->imports);
     free(module->functions);
     free(module->tables);

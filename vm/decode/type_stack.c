@@ -23,9 +23,29 @@ void stack_fail(struct type_stack *stack, const char *format, ...)
     reader_fail(&stack->reader, stack->instruction, TAPVM_ERROR_INVALID, "%s: %s", name, message);
 }
 
-static const char *describe(tapvm_type type)
+static struct type_text describe(wasm_type type)
 {
-    return type == TYPE_UNKNOWN ? "a value" : type_name(type);
+    if (wasm_erase(type) != TYPE_UNKNOWN)
+        return wasm_type_text(type);
+    return type == TYPE_UNKNOWN ? (struct type_text){"a value"} : (struct type_text){"a reference"};
+}
+
+bool stack_charge(struct type_stack *stack, uint32_t comparisons)
+{
+    stack->comparisons_left -= comparisons;
+    if (stack->comparisons_left < 0)
+        reader_fail(&stack->reader, stack->instruction, TAPVM_ERROR_LIMIT,
+                    "the code compares too many long lists of types");
+    return stack->comparisons_left >= 0;
+}
+
+static bool matches(const struct type_stack *stack, wasm_type found, wasm_type expected)
+{
+    if (found == expected || found == TYPE_UNKNOWN || expected == TYPE_UNKNOWN)
+        return true;
+    if (found == TYPE_UNKNOWN_REFERENCE)
+        return type_is_reference(expected);
+    return wasm_matches(stack->module, found, expected);
 }
 
 static bool reserve_height(struct type_stack *stack, uint32_t height)
@@ -39,27 +59,35 @@ static bool reserve_height(struct type_stack *stack, uint32_t height)
     return true;
 }
 
-void stack_push_higher(struct type_stack *stack, tapvm_type type)
+void stack_push_higher(struct type_stack *stack, wasm_type type)
 {
     if (reserve_height(stack, stack->height + 1))
         stack->types[stack->height++] = type;
 }
 
-tapvm_type stack_pop_checked(struct type_stack *stack, tapvm_type expected)
+wasm_type stack_pop_checked(struct type_stack *stack, wasm_type expected)
 {
     if (stack->height == stack->floor) {
         if (!stack_control(stack, 0)->is_unreachable)
-            stack_fail(stack, "type mismatch: expected %s, found nothing", describe(expected));
+            stack_fail(stack, "type mismatch: expected %s, found nothing", describe(expected).text);
         return TYPE_UNKNOWN;
     }
-    tapvm_type found = stack->types[--stack->height];
-    if (found != expected && found != TYPE_UNKNOWN && expected != TYPE_UNKNOWN)
-        stack_fail(stack, "type mismatch: expected %s, found %s", describe(expected),
-                   describe(found));
+    wasm_type found = stack->types[--stack->height];
+    if (!matches(stack, found, expected))
+        stack_fail(stack, "type mismatch: expected %s, found %s", describe(expected).text,
+                   describe(found).text);
     return found;
 }
 
-void stack_push_all(struct type_stack *stack, const tapvm_type *types, uint32_t count)
+wasm_type stack_pop_reference(struct type_stack *stack)
+{
+    wasm_type found = stack_pop_checked(stack, TYPE_UNKNOWN);
+    if (!type_is_reference(found))
+        stack_fail(stack, "type mismatch: expected a reference, found %s", describe(found).text);
+    return found;
+}
+
+void stack_push_all(struct type_stack *stack, const wasm_type *types, uint32_t count)
 {
     if (!count || !reserve_height(stack, stack->height + count))
         return;
@@ -67,16 +95,21 @@ void stack_push_all(struct type_stack *stack, const tapvm_type *types, uint32_t 
     stack->height += count;
 }
 
-static bool same_types(const tapvm_type *first, const tapvm_type *second, uint32_t count)
+bool stack_types_match(struct type_stack *stack, const wasm_type *subs, const wasm_type *supers,
+                       uint32_t count)
 {
-    return !count || memcmp(first, second, count * sizeof(*first)) == 0;
+    if (!count || memcmp(subs, supers, count * sizeof(*subs)) == 0)
+        return true;
+    if (!stack_charge(stack, count))
+        return false;
+    for (uint32_t i = 0; i < count; i++)
+        if (!matches(stack, subs[i], supers[i]))
+            return false;
+    return true;
 }
 
-/*
- * A byte or two of code can name a thousand types, so they are compared in bulk. Only a `select`
- * of two unknowns pushes an unknown, which therefore always lies on the block's floor.
- */
-void stack_expect_all(struct type_stack *stack, const tapvm_type *types, uint32_t count)
+/* Only a `select` of two unknowns pushes an unknown, which so always lies on the block's floor. */
+void stack_expect_all(struct type_stack *stack, const wasm_type *types, uint32_t count)
 {
     if (!count)
         return;
@@ -85,21 +118,21 @@ void stack_expect_all(struct type_stack *stack, const tapvm_type *types, uint32_
         known--;
     known = MIN(known, count);
     if ((known == count || stack_control(stack, 0)->is_unreachable) &&
-        same_types(stack->types + stack->height - known, types + count - known, known))
+        stack_types_match(stack, stack->types + stack->height - known, types + count - known, known))
         return;
     while (count) /* to say which one is wrong */
         stack_pop_checked(stack, types[--count]);
 }
 
-void stack_pop_all(struct type_stack *stack, const tapvm_type *types, uint32_t count)
+void stack_pop_all(struct type_stack *stack, const wasm_type *types, uint32_t count)
 {
     stack_expect_all(stack, types, count);
     stack->height -= MIN(count, stack->height - stack->floor);
 }
 
-static void push_control(struct type_stack *stack, enum opcode opcode, const tapvm_signature *type)
+static void push_control(struct type_stack *stack, enum opcode opcode, const struct wasm_signature *type)
 {
-    struct control control = {.type = type, .floor = stack->height, .opcode = opcode};
+    struct control control = {.type = *type, .first_set = (uint32_t)stack->set_locals.count, .floor = stack->height, .opcode = opcode};
     if (stack->controls.count > WASM_MAX_NESTING)
         reader_fail(&stack->reader, stack->instruction, TAPVM_ERROR_LIMIT,
                     "blocks nest more than %u deep", WASM_MAX_NESTING);
@@ -108,26 +141,28 @@ static void push_control(struct type_stack *stack, enum opcode opcode, const tap
     stack->floor = stack->height;
 }
 
-void stack_begin(struct type_stack *stack, const tapvm_signature *type)
+void stack_begin(struct type_stack *stack, const struct wasm_signature *type)
 {
     stack->height = stack->max_height = 0;
-    stack->controls.count = 0;
+    stack->controls.count = stack->set_locals.count = 0;
     push_control(stack, OP_BLOCK, type);
 }
 
-void stack_open(struct type_stack *stack, enum opcode opcode, const tapvm_signature *type)
+void stack_open(struct type_stack *stack, enum opcode opcode, const struct wasm_signature *type)
 {
     stack_pop_all(stack, type->parameters, type->parameter_count);
     push_control(stack, opcode, type);
     stack_push_all(stack, type->parameters, type->parameter_count);
 }
 
-static void pop_results(struct type_stack *stack, const tapvm_signature *type)
+static void pop_results(struct type_stack *stack, const struct wasm_signature *type)
 {
     stack_pop_all(stack, type->results, type->result_count);
     if (stack->height != stack->floor)
         stack_fail(stack, "type mismatch: %s is left on the stack",
-                   describe(stack->types[stack->height - 1]));
+                   describe(stack->types[stack->height - 1]).text);
+    while (stack->set_locals.count > stack_control(stack, 0)->first_set)
+        stack->local_types[stack->set_locals.items[--stack->set_locals.count]] |= LOCAL_IS_UNSET;
 }
 
 void stack_else(struct type_stack *stack)
@@ -135,20 +170,20 @@ void stack_else(struct type_stack *stack)
     struct control *control = stack_control(stack, 0);
     if (control->opcode != OP_IF)
         reader_fail(&stack->reader, stack->instruction, TAPVM_ERROR_MALFORMED, "else without if");
-    pop_results(stack, control->type);
+    pop_results(stack, &control->type);
     control->opcode = OP_ELSE;
     control->is_unreachable = false;
-    stack_push_all(stack, control->type->parameters, control->type->parameter_count);
+    stack_push_all(stack, control->type.parameters, control->type.parameter_count);
 }
 
 void stack_end(struct type_stack *stack)
 {
     const struct control *control = stack_control(stack, 0);
-    const tapvm_signature *type = control->type;
+    const struct wasm_signature *type = &control->type;
     pop_results(stack, type);
     if (control->opcode == OP_IF &&
         (type->parameter_count != type->result_count ||
-         !same_types(type->parameters, type->results, type->result_count)))
+         !stack_types_match(stack, type->parameters, type->results, type->result_count)))
         stack_fail(stack, "type mismatch: an if without else must leave the types that it takes");
     if (--stack->controls.count)
         stack->floor = stack_control(stack, 0)->floor;
@@ -159,4 +194,11 @@ void stack_make_unreachable(struct type_stack *stack)
 {
     stack->height = stack->floor;
     stack_control(stack, 0)->is_unreachable = true;
+}
+
+void stack_note_set(struct type_stack *stack, uint32_t local)
+{
+    stack->local_types[local] &= ~LOCAL_IS_UNSET;
+    if (!ARRAY_PUSH(&stack->set_locals, local))
+        reader_fail_without_memory(&stack->reader);
 }

@@ -9,10 +9,15 @@
 #include "vm/module/reader.h"
 
 /* What unreachable code finds when it pops an empty stack. It matches every type. */
-#define TYPE_UNKNOWN ((tapvm_type)(TAPVM_EXTERNREF + 1))
+#define TYPE_UNKNOWN WASM_ERASED_MASK
+/* The same, once it is known not to be null. It matches every type of reference. */
+#define TYPE_UNKNOWN_REFERENCE (TYPE_UNKNOWN | WASM_NON_NULL)
+/* In `local_types`, for a local that cannot be null and has no value yet. */
+#define LOCAL_IS_UNSET (1U << 31)
 
 struct control {
-    const tapvm_signature *type;
+    struct wasm_signature type;
+    uint32_t first_set; /* in `set_locals` */
     uint32_t floor;  /* the height below its operands */
     uint16_t opcode; /* OP_BLOCK, OP_LOOP, OP_IF or OP_ELSE */
     bool is_unreachable;
@@ -20,20 +25,34 @@ struct control {
 
 struct type_stack {
     struct reader reader;
+    const struct wasm_module *module;
     const uint8_t *instruction; /* the one being checked, which errors name */
-    tapvm_type *types;          /* room for WASM_MAX_HEIGHT */
+    wasm_type *types;          /* room for WASM_MAX_HEIGHT */
     uint32_t height, max_height;
     uint32_t floor; /* a copy of the innermost block's */
     ARRAY(struct control) controls;
+    wasm_type *local_types;
+    ARRAY(uint32_t) set_locals; /* each is unset again at the end of the block that set it */
+    int64_t comparisons_left;   /* see stack_charge */
 };
 
 /* Fails as invalid, at the current instruction and with its name. */
 void stack_fail(struct type_stack *stack, const char *format, ...)
     __attribute__((format(printf, 2, 3), cold));
 
-void stack_push_higher(struct type_stack *stack, tapvm_type type);
+/*
+ * A byte or two of code can name a thousand types. Equal lists are compared in bulk, and the rest
+ * one by one, out of an allowance that grows with the module's size.
+ */
+bool stack_charge(struct type_stack *stack, uint32_t comparisons);
 
-static inline void stack_push(struct type_stack *stack, tapvm_type type)
+/* Whether each of the first list is a subtype of its partner. */
+bool stack_types_match(struct type_stack *stack, const wasm_type *subs, const wasm_type *supers,
+                       uint32_t count);
+
+void stack_push_higher(struct type_stack *stack, wasm_type type);
+
+static inline void stack_push(struct type_stack *stack, wasm_type type)
 {
     if (__builtin_expect(stack->height < stack->max_height, true))
         stack->types[stack->height++] = type;
@@ -41,10 +60,11 @@ static inline void stack_push(struct type_stack *stack, tapvm_type type)
         stack_push_higher(stack, type);
 }
 
-/* Returns the type that was there. TYPE_UNKNOWN accepts any. */
-tapvm_type stack_pop_checked(struct type_stack *stack, tapvm_type expected);
+/* Both return the type that was there, which may be a subtype. TYPE_UNKNOWN accepts any. */
+wasm_type stack_pop_checked(struct type_stack *stack, wasm_type expected);
+wasm_type stack_pop_reference(struct type_stack *stack);
 
-static inline void stack_pop(struct type_stack *stack, tapvm_type expected)
+static inline void stack_pop(struct type_stack *stack, wasm_type expected)
 {
     if (__builtin_expect(
             stack->height > stack->floor && stack->types[stack->height - 1] == expected, true))
@@ -54,9 +74,9 @@ static inline void stack_pop(struct type_stack *stack, tapvm_type expected)
 }
 
 /* In all three the deepest type is first. */
-void stack_push_all(struct type_stack *stack, const tapvm_type *types, uint32_t count);
-void stack_pop_all(struct type_stack *stack, const tapvm_type *types, uint32_t count);
-void stack_expect_all(struct type_stack *stack, const tapvm_type *types, uint32_t count);
+void stack_push_all(struct type_stack *stack, const wasm_type *types, uint32_t count);
+void stack_pop_all(struct type_stack *stack, const wasm_type *types, uint32_t count);
+void stack_expect_all(struct type_stack *stack, const wasm_type *types, uint32_t count);
 
 static inline struct control *stack_control(const struct type_stack *stack, uint32_t depth)
 {
@@ -64,11 +84,12 @@ static inline struct control *stack_control(const struct type_stack *stack, uint
 }
 
 /* Starts a function, whose body is the outermost block. */
-void stack_begin(struct type_stack *stack, const tapvm_signature *type);
+void stack_begin(struct type_stack *stack, const struct wasm_signature *type);
 /* The block takes its parameters from the stack, and finds them on its own. */
-void stack_open(struct type_stack *stack, enum opcode opcode, const tapvm_signature *type);
+void stack_open(struct type_stack *stack, enum opcode opcode, const struct wasm_signature *type);
 void stack_else(struct type_stack *stack);
 void stack_end(struct type_stack *stack);
 void stack_make_unreachable(struct type_stack *stack);
+void stack_note_set(struct type_stack *stack, uint32_t local);
 
 #endif

@@ -8,11 +8,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "probes/base/text.h"
 #include "vm/decode/validate_fast.h"
 #include "vm/module/encoding.h"
 #include "vm/module/instruction.h"
 #include "vm/module/proposal.h"
+
+#define FREE_COMPARISONS 10000000
+#define COMPARISONS_PER_BYTE 16
 
 struct validator {
     struct type_stack stack;
@@ -20,12 +22,13 @@ struct validator {
     const struct code_context *context;
     uint32_t counter_count;
     uint32_t local_count, module_local_count;
-    uint8_t local_types[WASM_MAX_LOCALS];
-    tapvm_type operand_types[WASM_MAX_HEIGHT];
+    uint32_t plain_locals; /* how many come before the first that starts unset */
+    wasm_type local_types[WASM_MAX_LOCALS];
+    wasm_type operand_types[WASM_MAX_HEIGHT];
 };
 
 struct type_list {
-    const tapvm_type *types;
+    const wasm_type *types;
     uint32_t count;
 };
 
@@ -37,7 +40,7 @@ static inline void apply_fixed_effect(struct type_stack *stack, const struct opc
         stack_push(stack, effect->result);
 }
 
-static void apply_signature(struct type_stack *stack, const tapvm_signature *type)
+static void apply_signature(struct type_stack *stack, const struct wasm_signature *type)
 {
     stack_pop_all(stack, type->parameters, type->parameter_count);
     stack_push_all(stack, type->results, type->result_count);
@@ -46,13 +49,11 @@ static void apply_signature(struct type_stack *stack, const tapvm_signature *typ
 static void check_block(struct validator *validator, enum opcode opcode)
 {
     struct type_stack *stack = &validator->stack;
-    const tapvm_signature *type = read_block_type(&stack->reader, validator->module);
+    struct wasm_signature type;
+    read_block_type(&stack->reader, validator->module, &type);
     if (opcode == OP_IF)
         stack_pop(stack, TAPVM_I32);
-    if (type)
-        stack_open(stack, opcode, type);
-    else
-        stack_fail(stack, "unknown type");
+    stack_open(stack, opcode, &type);
 }
 
 /* The types that a branch to the next label carries. */
@@ -63,8 +64,8 @@ static inline struct type_list read_label(struct type_stack *stack)
         return (struct type_list){0};
     const struct control *control = stack_control(stack, depth);
     if (control->opcode == OP_LOOP)
-        return (struct type_list){control->type->parameters, control->type->parameter_count};
-    return (struct type_list){control->type->results, control->type->result_count};
+        return (struct type_list){control->type.parameters, control->type.parameter_count};
+    return (struct type_list){control->type.results, control->type.result_count};
 }
 
 static void check_branch(struct type_stack *stack, enum opcode opcode)
@@ -99,7 +100,7 @@ static void check_branch_table(struct type_stack *stack)
 
 static void check_return(struct type_stack *stack)
 {
-    const tapvm_signature *type = stack->controls.items[0].type;
+    const struct wasm_signature *type = &stack->controls.items[0].type;
     stack_pop_all(stack, type->results, type->result_count);
     stack_make_unreachable(stack);
 }
@@ -107,10 +108,10 @@ static void check_return(struct type_stack *stack)
 static void check_select(struct type_stack *stack)
 {
     stack_pop(stack, TAPVM_I32);
-    tapvm_type type = stack_pop_checked(stack, TYPE_UNKNOWN);
+    wasm_type type = stack_pop_checked(stack, TYPE_UNKNOWN);
+    if (type != TYPE_UNKNOWN && type_is_reference(type))
+        stack_fail(stack, "type mismatch: choosing a reference needs a result type");
     stack_pop_checked(stack, type);
-    if (type_is_reference(type))
-        stack_fail(stack, "type mismatch: choosing a %s needs a result type", type_name(type));
     stack_push(stack, type);
 }
 
@@ -118,27 +119,28 @@ static void check_typed_select(struct type_stack *stack)
 {
     if (read_u32(&stack->reader) != 1)
         stack_fail(stack, "invalid result arity: there must be one result type");
-    tapvm_type type = read_value_type(&stack->reader);
+    wasm_type type = read_value_type(&stack->reader, stack->module);
     stack_pop(stack, TAPVM_I32);
     stack_pop(stack, type);
     stack_pop(stack, type);
     stack_push(stack, type);
 }
 
-static void check_is_null(struct type_stack *stack)
+static inline void check_local(struct validator *validator, enum opcode opcode)
 {
-    tapvm_type type = stack_pop_checked(stack, TYPE_UNKNOWN);
-    if (type != TYPE_UNKNOWN && !type_is_reference(type))
-        stack_fail(stack, "type mismatch: expected a reference, found %s", type_name(type));
-    stack_push(stack, TAPVM_I32);
-}
-
-static inline tapvm_type read_local(struct validator *validator)
-{
+    struct type_stack *stack = &validator->stack;
     uint32_t index;
-    if (!read_index(&validator->stack.reader, validator->local_count, "local", &index))
-        return TAPVM_I32;
-    return validator->local_types[index];
+    if (!read_index(&stack->reader, validator->local_count, "local", &index))
+        return;
+    if (validator->local_types[index] & LOCAL_IS_UNSET) {
+        if (opcode == OP_LOCAL_GET)
+            stack_fail(stack, "uninitialized local %u", index);
+        stack_note_set(stack, index);
+    }
+    if (opcode != OP_LOCAL_GET)
+        stack_pop(stack, validator->local_types[index]);
+    if (opcode != OP_LOCAL_SET)
+        stack_push(stack, validator->local_types[index]);
 }
 
 static void check_global(struct validator *validator, enum opcode opcode)
@@ -149,9 +151,9 @@ static void check_global(struct validator *validator, enum opcode opcode)
         return;
     const struct wasm_global *global = &validator->module->globals[index];
     if (opcode == OP_GLOBAL_GET)
-        stack_push(stack, global->type);
+        stack_push(stack, global->exact);
     else if (global->is_mutable)
-        stack_pop(stack, global->type);
+        stack_pop(stack, global->exact);
     else
         stack_fail(stack, "global is immutable");
 }
@@ -160,58 +162,58 @@ static void check_call(struct validator *validator)
 {
     uint32_t index;
     if (read_index(&validator->stack.reader, validator->module->function_count, "function", &index))
-        apply_signature(&validator->stack, wasm_function_signature(validator->module, index));
+        apply_signature(&validator->stack, &validator->module->types[validator->module->functions[index].type].exact);
 }
 
 static void check_function_reference(struct validator *validator)
 {
     uint32_t index;
-    if (read_index(&validator->stack.reader, validator->module->function_count, "function",
-                   &index) &&
-        !validator->context->is_referenced[index])
+    if (!read_index(&validator->stack.reader, validator->module->function_count, "function", &index))
+        return;
+    if (!validator->context->is_referenced[index])
         stack_fail(&validator->stack, "undeclared function reference %u", index);
+    stack_push(&validator->stack, wasm_function_reference(validator->module, index));
 }
 
 /* Both return the type of the elements. */
-static tapvm_type read_table(struct validator *validator)
+static wasm_type read_table(struct validator *validator)
 {
     uint32_t index;
     if (!read_index(&validator->stack.reader, validator->module->table_count, "table", &index))
         return TAPVM_FUNCREF;
-    return validator->module->tables[index].type;
+    return validator->module->tables[index].exact;
 }
 
-static tapvm_type read_element(struct validator *validator)
+static wasm_type read_element(struct validator *validator)
 {
     uint32_t index;
     if (!read_index(&validator->stack.reader, validator->module->element_count, "elem segment",
                     &index))
         return TAPVM_FUNCREF;
-    return validator->module->elements[index].type;
+    return validator->module->elements[index].exact;
 }
 
-static void expect_table_of(struct validator *validator, tapvm_type expected)
+static void expect_elements(struct validator *validator, wasm_type found, wasm_type expected)
 {
-    tapvm_type found = read_table(validator);
-    if (found != expected)
-        stack_fail(&validator->stack, "type mismatch: expected a table of %s, found one of %s",
-                   type_name(expected), type_name(found));
+    if (!wasm_matches(validator->module, found, expected))
+        stack_fail(&validator->stack, "type mismatch: expected elements of %s, found %s",
+                   wasm_type_text(expected).text, wasm_type_text(found).text);
 }
 
 static void check_indirect_call(struct validator *validator)
 {
     uint32_t index;
-    if (!read_index(&validator->stack.reader, validator->module->type_count, "type", &index))
+    if (!read_function_type(&validator->stack.reader, validator->module, &index))
         return;
-    expect_table_of(validator, TAPVM_FUNCREF);
+    expect_elements(validator, read_table(validator), TAPVM_FUNCREF);
     stack_pop(&validator->stack, TAPVM_I32);
-    apply_signature(&validator->stack, &validator->module->types[index]);
+    apply_signature(&validator->stack, &validator->module->types[index].exact);
 }
 
 static void check_table_access(struct validator *validator, enum opcode opcode)
 {
     struct type_stack *stack = &validator->stack;
-    tapvm_type type = read_table(validator);
+    wasm_type type = read_table(validator);
     if (opcode != OP_TABLE_SET)
         stack_pop(stack, TAPVM_I32);
     if (opcode != OP_TABLE_GET)
@@ -265,6 +267,7 @@ static void read_lane(struct type_stack *stack, unsigned lane_count)
 static inline __attribute__((always_inline)) void
 check_immediates(struct validator *validator, const struct opcode_effect *effect)
 {
+    wasm_type source, target;
     switch (effect->immediates) {
     case IMMEDIATE_NONE:
         break;
@@ -277,20 +280,19 @@ check_immediates(struct validator *validator, const struct opcode_effect *effect
     case IMMEDIATE_I64:
         read_signed(&validator->stack.reader, 64);
         break;
-    case IMMEDIATE_FUNCTION:
-        check_function_reference(validator);
-        break;
     case IMMEDIATE_TABLE:
         read_table(validator);
         break;
     case IMMEDIATE_TABLES:
-        expect_table_of(validator, read_table(validator));
+        target = read_table(validator);
+        expect_elements(validator, read_table(validator), target);
         break;
     case IMMEDIATE_ELEMENT:
         read_element(validator);
         break;
     case IMMEDIATE_ELEMENT_TABLE:
-        expect_table_of(validator, read_element(validator));
+        source = read_element(validator);
+        expect_elements(validator, source, read_table(validator));
         break;
     case IMMEDIATE_MEMORY:
         read_memory(validator);
@@ -379,17 +381,10 @@ static inline void check_instruction(struct validator *validator, enum opcode op
         check_typed_select(stack);
         break;
     case OP_LOCAL_GET:
-        stack_push(stack, read_local(validator));
-        break;
     case OP_LOCAL_SET:
-        stack_pop(stack, read_local(validator));
+    case OP_LOCAL_TEE:
+        check_local(validator, opcode);
         break;
-    case OP_LOCAL_TEE: {
-        tapvm_type type = read_local(validator);
-        stack_pop(stack, type);
-        stack_push(stack, type);
-        break;
-    }
     case OP_GLOBAL_GET:
     case OP_GLOBAL_SET:
         check_global(validator, opcode);
@@ -401,10 +396,14 @@ static inline void check_instruction(struct validator *validator, enum opcode op
         check_table_access(validator, opcode);
         break;
     case OP_REF_NULL:
-        stack_push(stack, read_heap_type(&stack->reader));
+        stack_push(stack, read_heap_type(&stack->reader, stack->module));
         break;
     case OP_REF_IS_NULL:
-        check_is_null(stack);
+        stack_pop_reference(stack);
+        stack_push(stack, TAPVM_I32);
+        break;
+    case OP_REF_FUNC:
+        check_function_reference(validator);
         break;
     default:
         check_immediates(validator, &opcode_effects[opcode]);
@@ -435,9 +434,11 @@ static void prefer_malformed(struct validator *validator, const uint8_t *code)
         open_blocks -= opcode_closes_block(instruction.opcode);
     }
     expect_end_of_body(&again, open_blocks);
-    if (again.error) {
+    if (again.error && tapvm_error_kind_of(again.error) != TAPVM_ERROR_INVALID) {
         tapvm_error_free(reader->error);
         reader->error = again.error;
+    } else {
+        tapvm_error_free(again.error);
     }
 }
 
@@ -448,7 +449,7 @@ static void check_code(struct validator *validator)
     const uint8_t *code = reader->at;
     /* A failure moves the reader to its end, and so leaves the loop too. */
     while (reader->at < reader->end && stack->controls.count) {
-        skip_plain_code(stack, validator->module, validator->local_types, validator->local_count);
+        skip_plain_code(stack, validator->module, validator->plain_locals);
         stack->instruction = reader->at;
         enum opcode opcode = read_opcode(reader);
         enum proposal missing = opcode_missing_proposal(opcode);
@@ -462,18 +463,23 @@ static void check_code(struct validator *validator)
         prefer_malformed(validator, code);
 }
 
-static void read_locals(struct validator *validator, const tapvm_signature *type)
+static void read_locals(struct validator *validator, const struct wasm_signature *type)
 {
     struct reader *reader = &validator->stack.reader;
     const uint8_t *where = reader->at;
-    uint64_t total = type->parameter_count;
+    uint64_t total = validator->plain_locals = type->parameter_count;
     for (uint32_t i = 0; i < total; i++)
         validator->local_types[i] = type->parameters[i];
     for (uint32_t runs = read_u32(reader); runs > 0 && !reader->error; runs--) {
         uint32_t count = read_u32(reader);
-        tapvm_type local_type = read_value_type(reader);
+        wasm_type local_type = read_value_type(reader, validator->module);
+        if (local_type & WASM_NON_NULL)
+            local_type |= LOCAL_IS_UNSET;
+        else if (validator->plain_locals == total)
+            validator->plain_locals += count;
         if (total + count <= WASM_MAX_LOCALS)
-            memset(validator->local_types + total, (int)local_type, count);
+            for (uint32_t i = 0; i < count; i++)
+                validator->local_types[total + i] = local_type;
         total += count;
     }
     if (total - type->parameter_count > UINT32_MAX)
@@ -498,7 +504,7 @@ static void check_body(struct validator *validator, struct wasm_function *functi
         reader_fail(reader, body.data, TAPVM_ERROR_LIMIT, "the body is larger than %u MiB",
                     WASM_MAX_BODY_BYTES >> 20);
 
-    const tapvm_signature *type = &validator->module->types[function->type];
+    const struct wasm_signature *type = &validator->module->types[function->type].exact;
     function->body_offset = reader_offset(reader);
     read_locals(validator, type);
     function->local_count = validator->local_count;
@@ -520,7 +526,8 @@ void validate_bodies(struct reader *reader, struct wasm_module *module,
         reader_fail_without_memory(reader);
         return;
     }
-    validator->stack = (struct type_stack){.reader = *reader, .types = validator->operand_types};
+    validator->stack = (struct type_stack){.reader = *reader, .module = module, .types = validator->operand_types, .local_types = validator->local_types,
+ .comparisons_left = FREE_COMPARISONS + (int64_t)COMPARISONS_PER_BYTE * reader_left(reader)};
     validator->module = module;
     validator->context = context;
     validator->counter_count = validator->module_local_count = 0;
@@ -534,20 +541,32 @@ void validate_bodies(struct reader *reader, struct wasm_module *module,
     reader->error = own->error;
     module->counter_count = validator->counter_count;
     free(validator->stack.controls.items);
+    free(validator->stack.set_locals.items);
     free(validator);
+}
+
+static void list_locals(const struct wasm_module *module, uint32_t function, wasm_type mask,
+                        wasm_type *types)
+{
+    if (function < module->imported[WASM_FUNCTION])
+        return;
+    const struct wasm_signature *signature = &module->types[module->functions[function].type].exact;
+    for (uint32_t i = 0; i < signature->parameter_count; i++)
+        *types++ = signature->parameters[i] & mask;
+    struct reader reader = reader_at(module, module->functions[function].body_offset);
+    for (uint32_t runs = read_u32(&reader); runs > 0; runs--) {
+        uint32_t count = read_u32(&reader);
+        for (wasm_type type = read_value_type(&reader, module); count > 0; count--)
+            *types++ = type & mask;
+    }
 }
 
 void wasm_local_types(const struct wasm_module *module, uint32_t function, tapvm_type *types)
 {
-    if (function < module->imported[WASM_FUNCTION])
-        return;
-    const tapvm_signature *signature = wasm_function_signature(module, function);
-    for (uint32_t i = 0; i < signature->parameter_count; i++)
-        *types++ = signature->parameters[i];
-    struct reader reader = reader_at(module, module->functions[function].body_offset);
-    for (uint32_t runs = read_u32(&reader); runs > 0; runs--) {
-        uint32_t count = read_u32(&reader);
-        for (tapvm_type type = read_value_type(&reader); count > 0; count--)
-            *types++ = type;
-    }
+    list_locals(module, function, WASM_ERASED_MASK, types);
+}
+
+void wasm_exact_local_types(const struct wasm_module *module, uint32_t function, wasm_type *types)
+{
+    list_locals(module, function, ~0U, types);
 }

@@ -26,10 +26,10 @@ static inline unsigned number_size(const uint8_t *at)
 
 /* The operands of the innermost block. Each change is false, and none, if it does not fit. */
 struct window {
-    tapvm_type *floor, *top, *ceiling;
+    wasm_type *floor, *top, *ceiling;
 };
 
-static inline bool push(struct window *window, tapvm_type type)
+static inline bool push(struct window *window, wasm_type type)
 {
     if (window->top == window->ceiling)
         return false;
@@ -37,12 +37,12 @@ static inline bool push(struct window *window, tapvm_type type)
     return true;
 }
 
-static inline bool top_is(const struct window *window, tapvm_type type)
+static inline bool top_is(const struct window *window, wasm_type type)
 {
     return window->top > window->floor && window->top[-1] == type;
 }
 
-static inline bool pop(struct window *window, tapvm_type type)
+static inline bool pop(struct window *window, wasm_type type)
 {
     if (!top_is(window, type))
         return false;
@@ -56,7 +56,7 @@ static inline bool apply(struct window *window, const struct opcode_effect *effe
     unsigned count = effect->input_count;
     if (window->top - window->floor < count)
         return false;
-    tapvm_type *first = window->top - count;
+    wasm_type *first = window->top - count;
     if (first[0] != effect->inputs[0] || first[count - 1] != effect->inputs[count - 1])
         return false;
     first[0] = effect->result;
@@ -66,7 +66,7 @@ static inline bool apply(struct window *window, const struct opcode_effect *effe
 
 struct scope {
     const struct wasm_module *module;
-    const uint8_t *local_types;
+    const wasm_type *local_types;
     uint32_t short_locals, short_globals; /* how many have an index of one byte */
 };
 
@@ -85,7 +85,7 @@ static inline unsigned skip_instruction(const struct scope *scope, struct window
     case OP_LOCAL_TEE:
         return index < scope->short_locals && top_is(window, scope->local_types[index]) ? 2 : 0;
     case OP_GLOBAL_GET:
-        return index < scope->short_globals && push(window, scope->module->globals[index].type) ? 2
+        return index < scope->short_globals && push(window, scope->module->globals[index].exact) ? 2
                                                                                                 : 0;
     case OP_I32_CONST:
         size = number_size(at + 1);
@@ -107,10 +107,9 @@ static inline unsigned skip_instruction(const struct scope *scope, struct window
     }
 }
 
-void skip_plain_code(struct type_stack *stack, const struct wasm_module *module,
-                     const uint8_t *local_types, uint32_t local_count)
+void skip_plain_code(struct type_stack *stack, const struct wasm_module *module, uint32_t plain_locals)
 {
-    const struct scope scope = {module, local_types, MIN(local_count, LEB_MORE),
+    const struct scope scope = {module, stack->local_types, MIN(plain_locals, LEB_MORE),
                                 MIN(module->global_count, LEB_MORE)};
     struct window window = {stack->types + stack->floor, stack->types + stack->height,
                             stack->types + stack->max_height};

@@ -10,20 +10,27 @@
 #define WASM_FUNCTION_TYPE_CODE 0x60
 #define WASM_EMPTY_BLOCK_CODE 0x40
 
-/* The byte that stands for each tapvm_type. */
-extern const uint8_t wasm_type_codes[TAPVM_EXTERNREF + 1];
+/* After a failure each of these still returns something that is safe to use. */
+wasm_type read_value_type(struct reader *reader, const struct wasm_module *module);
+wasm_type read_reference_type(struct reader *reader, const struct wasm_module *module);
+/* As a reference that may be null. */
+wasm_type read_heap_type(struct reader *reader, const struct wasm_module *module);
+bool read_mutability(struct reader *reader);
 
-static inline bool type_is_reference(tapvm_type type)
+/* The index of a type of that form. NULL after a failure. */
+const struct wasm_defined_type *read_type_index(struct reader *reader,
+                                                const struct wasm_module *module,
+                                                enum wasm_form form, uint32_t *index);
+
+static inline bool read_function_type(struct reader *reader, const struct wasm_module *module,
+                                      uint32_t *index)
 {
-    return type == TAPVM_FUNCREF || type == TAPVM_EXTERNREF;
+    return read_type_index(reader, module, WASM_FUNCTION_FORM, index);
 }
 
-/* After a failure each of these still returns something that is safe to use. */
-tapvm_type read_value_type(struct reader *reader);
-tapvm_type read_reference_type(struct reader *reader);
-tapvm_type read_heap_type(struct reader *reader);
-/* Except that this gives NULL, and no failure, for a type that the module does not have. */
-const tapvm_signature *read_block_type(struct reader *reader, const struct wasm_module *module);
+/* Returns it erased. All that it gives lives as long as the module. `exact` may be NULL. */
+const tapvm_signature *read_block_type(struct reader *reader, const struct wasm_module *module,
+                                       struct wasm_signature *exact);
 
 enum opcode read_rare_opcode(struct reader *reader);
 

@@ -41,24 +41,22 @@ static void read_catches(struct reader *reader, struct wasm_instruction *instruc
         read_catch(reader);
 }
 
-/* An index too large to keep is too large to be valid, and stays so. */
-static int32_t read_heap_code(struct reader *reader)
+static void read_label_cast(struct reader *reader, const struct wasm_module *module,
+                            struct wasm_instruction *instruction)
 {
-    int64_t code = read_signed(reader, 33);
-    return code == (int32_t)code ? (int32_t)code : INT32_MAX;
-}
-
-static void read_label_cast(struct reader *reader, struct wasm_instruction *instruction)
-{
+    enum {
+        SOURCE_IS_NULLABLE = 1,
+        TARGET_IS_NULLABLE = 2
+    };
     const uint8_t *where = reader->at;
     uint8_t flags = read_byte(reader);
-    if (flags > 3)
+    if (flags > (SOURCE_IS_NULLABLE | TARGET_IS_NULLABLE))
         reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "malformed cast flags");
-    instruction->cast.source_is_nullable = flags & 1;
-    instruction->cast.target_is_nullable = flags & 2;
     instruction->cast.label = read_u32(reader);
-    instruction->cast.source = read_heap_code(reader);
-    instruction->cast.target = read_heap_code(reader);
+    instruction->cast.source =
+        read_heap_type(reader, module) | (flags & SOURCE_IS_NULLABLE ? 0 : WASM_NON_NULL);
+    instruction->cast.target =
+        read_heap_type(reader, module) | (flags & TARGET_IS_NULLABLE ? 0 : WASM_NON_NULL);
 }
 
 void read_instruction(struct reader *reader, const struct wasm_module *module,
@@ -71,22 +69,22 @@ void read_instruction(struct reader *reader, const struct wasm_module *module,
     case IMMEDIATE_NONE:
         break;
     case IMMEDIATE_BLOCK:
-        instruction->block = read_block_type(reader, module);
+        instruction->block = read_block_type(reader, module, NULL);
         break;
     case IMMEDIATE_CATCHES:
-        instruction->block = read_block_type(reader, module);
+        instruction->block = read_block_type(reader, module, NULL);
         read_catches(reader, instruction);
         break;
     case IMMEDIATE_LABELS:
         read_labels(reader, instruction);
         break;
     case IMMEDIATE_CAST:
-        instruction->cast.target = read_heap_code(reader);
-        instruction->cast.target_is_nullable =
-            instruction->opcode == OP_REF_TEST_NULL || instruction->opcode == OP_REF_CAST_NULL;
+        instruction->cast.target = read_heap_type(reader, module);
+        if (instruction->opcode == OP_REF_TEST || instruction->opcode == OP_REF_CAST)
+            instruction->cast.target |= WASM_NON_NULL;
         break;
     case IMMEDIATE_LABEL_CAST:
-        read_label_cast(reader, instruction);
+        read_label_cast(reader, module, instruction);
         break;
     case IMMEDIATE_ORDERING:
         if (read_byte(reader))
@@ -94,10 +92,10 @@ void read_instruction(struct reader *reader, const struct wasm_module *module,
         break;
     case IMMEDIATE_VALUE_TYPE:
         for (uint32_t count = read_u32(reader); count > 0 && !reader->error; count--)
-            instruction->type = read_value_type(reader);
+            instruction->exact_type = read_value_type(reader, module);
         break;
     case IMMEDIATE_HEAP_TYPE:
-        instruction->type = read_heap_type(reader);
+        instruction->exact_type = read_heap_type(reader, module);
         break;
     case IMMEDIATE_LABEL:
     case IMMEDIATE_FUNCTION:
@@ -184,6 +182,12 @@ static int64_t raw_block_type(const struct wasm_module *module,
     return read_signed(&reader, 33);
 }
 
+/* As encoded: the index of a type, or the negative number of an abstract one. */
+static uint64_t raw_heap_type(wasm_type type)
+{
+    return type & WASM_DEFINED ? wasm_index_of(type) : (uint64_t)wasm_type_code(type) - LEB_MORE;
+}
+
 uint32_t wasm_raw_immediates(const struct wasm_module *module,
                              const struct wasm_instruction *instruction, uint64_t values[static 3])
 {
@@ -198,12 +202,12 @@ uint32_t wasm_raw_immediates(const struct wasm_module *module,
         values[1] = instruction->catch_count;
         return 2;
     case IMMEDIATE_CAST:
-        values[0] = (uint64_t)instruction->cast.target;
+        values[0] = raw_heap_type(instruction->cast.target);
         return 1;
     case IMMEDIATE_LABEL_CAST:
         values[0] = instruction->cast.label;
-        values[1] = (uint64_t)instruction->cast.source;
-        values[2] = (uint64_t)instruction->cast.target;
+        values[1] = raw_heap_type(instruction->cast.source);
+        values[2] = raw_heap_type(instruction->cast.target);
         return 3;
     case IMMEDIATE_LABELS:
         values[0] = instruction->table.count;
@@ -211,7 +215,7 @@ uint32_t wasm_raw_immediates(const struct wasm_module *module,
         return 2;
     case IMMEDIATE_VALUE_TYPE:
     case IMMEDIATE_HEAP_TYPE:
-        values[0] = wasm_type_codes[instruction->type];
+        values[0] = wasm_type_code(instruction->exact_type);
         return 1;
     case IMMEDIATE_TYPE_TABLE:
     case IMMEDIATE_TABLES:
@@ -272,10 +276,11 @@ static void add_block_type(struct words *words, const struct wasm_module *module
                            const struct wasm_instruction *instruction)
 {
     int64_t raw = raw_block_type(module, instruction);
+    struct reader reader = reader_at(module, instruction->offset + 1);
     if (raw >= 0)
         add_word(words, "(type %u)", (uint32_t)raw);
     else if (instruction->block->result_count)
-        add_word(words, "(result %s)", type_name(instruction->block->results[0]));
+        add_word(words, "(result %s)", wasm_type_text(read_value_type(&reader, module)).text);
 }
 
 static void add_labels(struct words *words, const struct wasm_module *module,
@@ -300,17 +305,9 @@ static void add_catches(struct words *words, const struct wasm_module *module,
     }
 }
 
-static void add_cast_type(struct words *words, int32_t code, bool is_nullable)
+static void add_cast_type(struct words *words, wasm_type type)
 {
-    /* From the code -12, which is the byte 0x74, downwards. */
-    static const char *const abstract[] = {"noexn", "nofunc", "noextern", "none",
-                                           "func",  "extern", "any",      "eq",
-                                           "i31",   "struct", "array",    "exn"};
-    add_word(words, "%s", is_nullable ? "(ref null" : "(ref");
-    if (code >= 0)
-        add_word(words, "%d)", code);
-    else
-        add_word(words, "%s)", abstract[-12 - code]);
+    add_word(words, "(ref %s%s)", type & WASM_NON_NULL ? "" : "null ", wasm_heap_text(type).text);
 }
 
 static void add_access(struct words *words, const struct wasm_instruction *instruction)
@@ -351,12 +348,12 @@ static void add_immediates(struct words *words, const struct wasm_module *module
         add_catches(words, module, instruction);
         break;
     case IMMEDIATE_CAST:
-        add_cast_type(words, instruction->cast.target, instruction->cast.target_is_nullable);
+        add_cast_type(words, instruction->cast.target);
         break;
     case IMMEDIATE_LABEL_CAST:
         add_word(words, "%u", instruction->cast.label);
-        add_cast_type(words, instruction->cast.source, instruction->cast.source_is_nullable);
-        add_cast_type(words, instruction->cast.target, instruction->cast.target_is_nullable);
+        add_cast_type(words, instruction->cast.source);
+        add_cast_type(words, instruction->cast.target);
         break;
     case IMMEDIATE_BLOCK:
         add_block_type(words, module, instruction);
@@ -370,10 +367,10 @@ static void add_immediates(struct words *words, const struct wasm_module *module
         add_word(words, "(type %u)", instruction->index);
         break;
     case IMMEDIATE_VALUE_TYPE:
-        add_word(words, "(result %s)", type_name(instruction->type));
+        add_word(words, "(result %s)", wasm_type_text(instruction->exact_type).text);
         break;
     case IMMEDIATE_HEAP_TYPE:
-        add_word(words, "%s", instruction->type == TAPVM_FUNCREF ? "func" : "extern");
+        add_word(words, "%s", wasm_heap_text(instruction->exact_type).text);
         break;
     case IMMEDIATE_TABLES:
     case IMMEDIATE_TYPES ... IMMEDIATE_TYPE_ELEMENT:

@@ -24,15 +24,13 @@ struct wasm_instruction {
             const tapvm_signature *block; /* of what opens one; lives as long as the module */
             uint32_t catch_count, catches_offset; /* of try_table: see wasm_next_catch */
         };
-        /* Heap types as encoded: the index of a type, or the negative code of an abstract one. */
         struct {
             uint32_t label; /* this and the source are those of br_on_cast and br_on_cast_fail */
-            int32_t source, target;
-            bool source_is_nullable, target_is_nullable;
+            wasm_type source, target;
         } cast;
         uint64_t bits[2];            /* of a constant, zero-extended */
         uint8_t lanes[VECTOR_BYTES]; /* of a shuffle */
-        tapvm_type type;             /* of ref.null and the typed select */
+        wasm_type exact_type;        /* of ref.null and the typed select */
     };
 };
 
@@ -44,12 +42,12 @@ struct reader;
 void read_instruction(struct reader *reader, const struct wasm_module *module,
                       struct wasm_instruction *instruction);
 
-/* Of the callee of a `call` or a `call_indirect`. */
+/* Of the callee, in any kind of call. */
 static inline const tapvm_signature *wasm_call_signature(const struct wasm_module *module,
                                                          const struct wasm_instruction *call)
 {
     return call->opcode == OP_CALL ? wasm_function_signature(module, call->index)
-                                   : &module->types[call->index];
+                                   : &module->types[call->index].signature;
 }
 
 /* Reads the br_table label at *offset and moves past it. */

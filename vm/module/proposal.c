@@ -1,8 +1,6 @@
 /* Which encodings belong to which proposal, and what a user can do about each. */
 #include "vm/module/proposal.h"
 
-#include "probes/base/array.h"
-
 static const struct {
     const char *name, *advice;
 } proposals[] = {
@@ -26,31 +24,6 @@ static const struct {
     [PROPOSAL_CUSTOM_PAGE_SIZES] = {"custom page sizes", "link with the usual pages of 64 KiB"},
 };
 
-struct code_range {
-    uint8_t prefix;
-    uint32_t first, last;
-    enum proposal proposal;
-};
-
-static const struct code_range type_ranges[] = {
-    {0, 0x4e, 0x50, PROPOSAL_GC},                  /* rec, sub */
-    {0, 0x5e, 0x5f, PROPOSAL_GC},                  /* array, struct */
-    {0, 0x63, 0x64, PROPOSAL_FUNCTION_REFERENCES}, /* ref null, ref */
-    {0, 0x69, 0x69, PROPOSAL_EXCEPTIONS},          /* exnref */
-    {0, 0x6a, 0x6e, PROPOSAL_GC},                  /* arrayref … anyref */
-    {0, 0x71, 0x73, PROPOSAL_GC},                  /* the null types */
-    {0, 0x74, 0x74, PROPOSAL_EXCEPTIONS},          /* nullexnref */
-};
-
-static enum proposal find_proposal(const struct code_range *ranges, size_t count, uint8_t prefix,
-                                   uint32_t code)
-{
-    for (size_t i = 0; i < count; i++)
-        if (ranges[i].prefix == prefix && ranges[i].first <= code && code <= ranges[i].last)
-            return ranges[i].proposal;
-    return PROPOSAL_NONE;
-}
-
 void reader_fail_proposal(struct reader *reader, const uint8_t *where, enum proposal proposal)
 {
     /* A second memory is well-formed in WebAssembly 2.0, which has a rule of validation for it. */
@@ -67,14 +40,4 @@ void reader_fail_opcode(struct reader *reader, const uint8_t *where, uint8_t pre
                     code);
     else
         reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "illegal opcode 0x%02x", code);
-}
-
-void reader_fail_type(struct reader *reader, const uint8_t *where, uint8_t code,
-                      const char *expected)
-{
-    enum proposal proposal = find_proposal(type_ranges, COUNT_OF(type_ranges), 0, code);
-    if (proposal)
-        reader_fail_proposal(reader, where, proposal);
-    else
-        reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "malformed %s 0x%02x", expected, code);
 }

@@ -61,9 +61,6 @@ static inline enum proposal opcode_missing_proposal(enum opcode opcode)
     }
 }
 
-/* Each fails for an encoding that tapvm does not know: with its proposal, or else as malformed. */
 void reader_fail_opcode(struct reader *reader, const uint8_t *where, uint8_t prefix, uint32_t code);
-void reader_fail_type(struct reader *reader, const uint8_t *where, uint8_t code,
-                      const char *expected);
 
 #endif

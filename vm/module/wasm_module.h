@@ -9,6 +9,7 @@
 #include <tapvm/tapvm.h>
 
 #include "vm/module/opcode.h"
+#include "vm/module/wasm_type.h"
 
 #define WASM_PAGE_BYTES 65536
 #define WASM_MAX_PAGES 65536
@@ -16,11 +17,14 @@
 #define WASM_MAX_LOCALS 50000 /* parameters included */
 #define WASM_MAX_MODULE_BYTES (1U << 30)
 #define WASM_MAX_BODY_BYTES (8U << 20)
-#define WASM_MAX_ITEMS 1000000             /* of each kind: types, functions, exports … */
-#define WASM_MAX_MODULE_ELEMENTS 10000000U /* in all element segments together */
-#define WASM_MAX_MODULE_LOCALS 100000000U  /* in all functions together */
-#define WASM_MAX_NESTING 1000000           /* of blocks */
-#define WASM_MAX_HEIGHT 50000              /* of a function's operand stack */
+#define WASM_MAX_ITEMS 1000000               /* of each kind: types, functions, exports … */
+#define WASM_MAX_MODULE_ELEMENTS 10000000U   /* in all element segments together */
+#define WASM_MAX_MODULE_LOCALS 100000000U    /* in all functions together */
+#define WASM_MAX_MODULE_TYPE_PARTS 10000000U /* fields, parameters, results and supertypes */
+#define WASM_MAX_FIELDS 10000                /* of a struct, and operands of array.new_fixed */
+#define WASM_MAX_SUBTYPE_DEPTH 63
+#define WASM_MAX_NESTING 1000000 /* of blocks */
+#define WASM_MAX_HEIGHT 50000    /* of a function's operand stack */
 
 struct wasm_bytes {
     const uint8_t *data;
@@ -69,13 +73,16 @@ struct wasm_function {
     uint32_t first_counter;
 };
 
+/* In a table, a global and an element segment, `type` is the erased form of `exact`. */
 struct wasm_table {
     tapvm_type type;
+    wasm_type exact;
     struct wasm_limits limits;
 };
 
 struct wasm_global {
     tapvm_type type;
+    wasm_type exact;
     bool is_mutable;
     struct wasm_constant initial; /* unless imported */
 };
@@ -101,6 +108,7 @@ enum wasm_segment_mode {
 struct wasm_element {
     enum wasm_segment_mode mode;
     tapvm_type type;
+    wasm_type exact;
     uint32_t table;
     struct wasm_constant offset;
     struct wasm_constant *items;
@@ -129,7 +137,7 @@ struct wasm_links {
 /* Each index space has its imports first. */
 struct wasm_module {
     struct wasm_bytes bytes;
-    tapvm_signature *types;
+    struct wasm_defined_type *types;
     struct wasm_import *imports;
     struct wasm_function *functions;
     struct wasm_table *tables;
@@ -149,7 +157,9 @@ struct wasm_module {
     struct wasm_links links;
 
     /* The rest is private to vm/module. */
-    tapvm_type *type_pool; /* what `types` point into */
+    tapvm_type *type_pool; /* these three are what `types` point into */
+    wasm_type *exact_pool;
+    struct wasm_field *field_pool;
     const struct wasm_export **sorted_exports;
     uint32_t code_section; /* offset of that section's contents, from which DWARF counts */
     struct symbols *symbols;
@@ -159,19 +169,26 @@ struct wasm_module {
 const struct wasm_export *wasm_find_export(const struct wasm_module *module, const void *name,
                                            size_t name_size);
 
-/* Writes the types of the function's local_count locals. */
+/* Both write the types of the function's local_count locals. */
 void wasm_local_types(const struct wasm_module *module, uint32_t function, tapvm_type *types);
+void wasm_exact_local_types(const struct wasm_module *module, uint32_t function, wasm_type *types);
 
 static inline const tapvm_signature *wasm_function_signature(const struct wasm_module *module,
                                                              uint32_t function)
 {
-    return &module->types[module->functions[function].type];
+    return &module->types[module->functions[function].type].signature;
+}
+
+/* The type of a `ref.func` of it. */
+static inline wasm_type wasm_function_reference(const struct wasm_module *module, uint32_t function)
+{
+    return module->types[module->functions[function].type].references[1];
 }
 
 static inline const tapvm_signature *wasm_tag_signature(const struct wasm_module *module,
                                                         uint32_t tag)
 {
-    return &module->types[module->tags[tag]];
+    return &module->types[module->tags[tag]].signature;
 }
 
 #endif

@@ -27,7 +27,8 @@ struct tapvm_engine {
     pthread_mutex_t lock;
     struct fork_guard fork_guard;
     LIST_HEAD(, tapvm_store) stores;
-    struct set signatures;
+    struct set type_groups;
+    ARRAY(struct defined_type *) types; /* by id */
     struct code *retired; /* out of use, but perhaps still on some stack */
     LIST_HEAD(, compiled) compiled;
     ARRAY(struct compiled *) compiled_by_address; /* the same, sorted */

@@ -22,6 +22,7 @@ struct table {
     uint32_t size;
     size_t capacity;
     struct wasm_table declared;
+    struct value_type element_type;
 };
 
 struct tapvm_callable {

@@ -5,6 +5,7 @@
 #include "probes/core/runtime_hooks.h"
 #include "vm/flow/chains.h"
 #include "vm/module/wasm_module.h"
+#include "vm/state/defined_type.h"
 #include "vm/state/engine.h"
 #include "vm/state/frame.h"
 #include "vm/state/native_state.h"
@@ -78,6 +79,16 @@ static inline uint32_t function_body_bytes(const struct function *function)
 {
     const struct wasm_function *body = &function->module->wasm->functions[function->index];
     return body->end_offset - body->body_offset;
+}
+
+static inline const struct defined_type *module_type(const tapvm_module *module, uint32_t index)
+{
+    return defined_type_of(module->signatures[index]);
+}
+
+static inline struct value_type module_value_type(const tapvm_module *module, wasm_type type)
+{
+    return value_type_in(module->signatures, type);
 }
 
 /* False for the frame of a boundary, a gate or a host function. */

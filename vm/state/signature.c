@@ -2,36 +2,23 @@
 #include "vm/state/signature.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "probes/base/error.h"
 #include "probes/base/text.h"
-#include "vm/module/wasm_module.h"
-#include "vm/state/engine.h"
+#include "vm/state/defined_type.h"
 
-/* The key is the types, and then the number of parameters. The struct follows it. */
 const tapvm_signature *signature_intern(tapvm_engine *engine, const tapvm_signature *signature)
 {
-    uint32_t parameters = signature->parameter_count, results = signature->result_count;
-    size_t key_size = ((size_t)parameters + results + 1) * sizeof(tapvm_type);
-    tapvm_type *key = malloc(key_size);
-    if (!key)
-        return NULL;
-    for (uint32_t i = 0; i < parameters + results; i++)
-        key[i] = i < parameters ? signature->parameters[i] : signature->results[i - parameters];
-    key[parameters + results] = (tapvm_type)parameters;
-    size_t offset = roundup(key_size, _Alignof(tapvm_signature));
-
-    engine_lock(engine);
-    tapvm_type *types = set_add(&engine->signatures, key, key_size, offset + sizeof(*signature));
-    tapvm_signature *interned = types ? (tapvm_signature *)((char *)types + offset) : NULL;
-    if (interned && !interned->parameters)
-        *interned = (tapvm_signature){types, types + parameters, parameters, results};
-    engine_unlock(engine);
-    free(key);
-    return interned;
+    struct wasm_defined_type type = {.exact = {.parameters = signature->parameters,
+                                               .results = signature->results,
+                                               .parameter_count = signature->parameter_count,
+                                               .result_count = signature->result_count},
+                                     .supertype = WASM_NO_SUPERTYPE,
+                                     .group_size = 1,
+                                     .is_final = true};
+    const tapvm_signature *interned;
+    return defined_types_intern(engine, &type, 1, &interned) ? interned : NULL;
 }
 
 /* Returns the text after the last type name. */
@@ -41,10 +28,10 @@ static const char *parse_types(const char *text, tapvm_type *types, uint32_t *co
         text += strspn(text, " \t,");
         size_t length = strcspn(text, " \t,-");
         tapvm_type type = TAPVM_I32;
-        while (type <= TAPVM_EXTERNREF && (strlen(type_name(type)) != length ||
+        while (type <= TAPVM_EXNREF && (strlen(type_name(type)) != length ||
                                            strncasecmp(text, type_name(type), length) != 0))
             type++;
-        if (type > TAPVM_EXTERNREF || *count == WASM_MAX_ARITY)
+        if (type > TAPVM_EXNREF || *count == WASM_MAX_ARITY)
             return text;
         types[(*count)++] = type;
         text += length;

@@ -1,4 +1,4 @@
-/* An engine keeps one copy of each signature, so that equal signatures are equal pointers. */
+/* The signatures that hosts write, as types of the engine: see defined_type.h. */
 #ifndef VM_STATE_SIGNATURE_H
 #define VM_STATE_SIGNATURE_H
 

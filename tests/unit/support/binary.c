@@ -43,7 +43,7 @@ void put_name(binary *out, const char *name)
 
 void put_type(binary *out, tapvm_type type)
 {
-    put_byte(out, wasm_type_codes[type]);
+    put_byte(out, wasm_type_code(type));
 }
 
 void put_opcode(binary *out, enum opcode opcode)

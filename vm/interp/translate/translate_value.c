@@ -319,7 +319,7 @@ void translate_value(struct translator *t)
     case OP_F64_CONST:
         return push(t, (struct operand){.bits = instruction->bits[0], .type = result_type});
     case OP_REF_NULL:
-        return push(t, (struct operand){.type = instruction->type});
+        return push(t, (struct operand){.type = wasm_erase(instruction->exact_type)});
     case OP_REF_IS_NULL:
         return translate_unary(t, TAPVM_I64, TAPVM_I32);
     case OP_I32_WRAP_I64:

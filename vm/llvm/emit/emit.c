@@ -250,7 +250,8 @@ static void declare_function(struct emitter *e)
     e->byte = llvm.IntTypeInContext(e->context, 8);
     e->i32 = e->types[TAPVM_I32] = llvm.IntTypeInContext(e->context, 32);
     e->i64 = e->types[TAPVM_I64] = llvm.IntTypeInContext(e->context, 64);
-    e->types[TAPVM_FUNCREF] = e->types[TAPVM_EXTERNREF] = e->i64;
+    for (tapvm_type reference = TAPVM_FUNCREF; reference < TYPE_COUNT; reference++)
+        e->types[reference] = e->i64;
     e->types[TAPVM_F32] = llvm.FloatTypeInContext(e->context);
     e->types[TAPVM_F64] = llvm.DoubleTypeInContext(e->context);
     e->types[TAPVM_V128] = llvm.VectorType(e->i64, 2);

@@ -125,7 +125,7 @@ void emit_value(struct emitter *e)
     case OP_F64_CONST:
         return emit_constant(e);
     case OP_REF_NULL:
-        return push_value(e, instruction->type, constant_i64(e, 0));
+        return push_value(e, wasm_erase(instruction->exact_type), constant_i64(e, 0));
     case OP_REF_IS_NULL:
         return push_value(e, TAPVM_I32,
                           test_integers(e, LLVMIntEQ, pop_value(e), constant_i64(e, 0)));

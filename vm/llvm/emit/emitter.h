@@ -21,7 +21,7 @@
 #include "vm/runtime/trap.h"
 #include "vm/state/instance.h"
 
-#define TYPE_COUNT (TAPVM_EXTERNREF + 1)
+#define TYPE_COUNT (TAPVM_EXNREF + 1)
 
 enum storage {
     IN_REGISTERS, /* allocas that are promoted */

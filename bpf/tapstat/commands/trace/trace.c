@@ -56,7 +56,7 @@ static void unpack_operands(const struct trace_event *event, tapvm_value *operan
     for (size_t i = 0; i < event->operand_count; i++) {
         const struct tapvm_usdt_value *from = &event->operands[event->operand_count - 1 - i];
         uint64_t halves[] = {from->low, from->high};
-        operands[i].type = (tapvm_type)MIN(from->type, TAPVM_EXTERNREF);
+        operands[i].type = (tapvm_type)MIN(from->type, TAPVM_EXNREF);
         memcpy(operands[i].v128, halves, sizeof halves);
     }
 }
