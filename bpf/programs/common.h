@@ -31,6 +31,14 @@ enum name_kind {
     NAME_CALLS_WARNING,  /* MODULE_OF(function id); tapstat shows it on arrival */
     NAME_SOURCE_WARNING, /* likewise */
     NAME_IN_SOURCE,      /* the function id; sent before NAME_FUNCTION, if there is one */
+    /* `cgroups` of struct label_ids. Each hierarchy's path from its end: "x.service/y.slice//" */
+    NAME_CGROUPS,
+};
+
+/* What an event's labels are made from: see labels.bpf.h. */
+struct label_ids {
+    __u64 module; /* a NAME_TEXT, or 0 without labels */
+    __u64 cgroups;
 };
 
 #define MODULE_OF(function_id) ((function_id) >> 32)

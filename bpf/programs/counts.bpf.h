@@ -5,6 +5,7 @@
 #include "bpf/programs/common.bpf.h"
 
 #include "bpf/programs/hist.h"
+#include "bpf/programs/labels.bpf.h"
 
 const volatile struct hist_needs needs = {};
 
@@ -22,6 +23,7 @@ static __always_inline bool send_names(const struct hist_key *key, const char *n
         send_source_warning(process, id, name);
     return (!needs.function || send_spellings(process, id, name, detail->name)) &&
            (!needs.module || send_name(process, NAME_MODULE, MODULE_OF(id), detail->module)) &&
+           (!needs.labels || send_labels(process, detail->module, &key->labels)) &&
            (!needs.source || send_name(process, NAME_SOURCE, id, detail->source)) &&
            (!needs.language || send_name(process, NAME_LANGUAGE, id, detail->language));
 }
@@ -45,6 +47,8 @@ static __always_inline bool start_key(struct pt_regs *ctx, __u64 id, const void 
     }
     key->function_id = needed_part(id);
     key->thread = needs.thread ? detail->thread : 0;
+    if (needs.labels)
+        find_labels(&key->process, detail->module, &key->labels);
     key->tier = needs.tier && detail->tier;
     return true;
 }

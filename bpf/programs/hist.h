@@ -6,7 +6,7 @@
 
 /* What the groups and filters need. The rest stays 0 in every key, so that the map stays small. */
 struct hist_needs {
-    __u8 function, module, source, language, thread, tier, blocks;
+    __u8 function, module, source, language, thread, tier, blocks, labels;
 };
 
 struct hist_key {
@@ -16,6 +16,7 @@ struct hist_key {
     __u32 opcode : 31;
     __u32 tier : 1;
     __u32 offset, instructions; /* of a block */
+    struct label_ids labels;
 };
 
 #endif

@@ -90,6 +90,15 @@ typedef enum tapvm_error_kind {
     TAPVM_ERROR_LITE_PROBED,
 } tapvm_error_kind;
 
+/*
+ * Tells a module from its namesakes in metrics and reports. The key is a valid name of a label in
+ * Prometheus, and none that is built in. The value is any text.
+ */
+typedef struct tapvm_label {
+    const char *key;
+    const char *value;
+} tapvm_label;
+
 /* One guest frame of a backtrace. Its strings belong to the error. */
 typedef struct tapvm_backtrace_frame {
     const char *module;

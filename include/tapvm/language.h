@@ -98,6 +98,9 @@ typedef struct tapvm_unit_options {
     uint32_t counter_count;
     uint64_t bytes;
     uint64_t load_duration_ns;
+    const tapvm_label *labels; /* copied, like the next */
+    size_t label_count;
+    const char *build_id; /* may be NULL */
 } tapvm_unit_options;
 
 /*

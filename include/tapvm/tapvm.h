@@ -54,6 +54,22 @@ TAPVM_API tapvm_error *tapvm_module_parse(tapvm_engine *engine, const char *name
                                           size_t size, tapvm_module **module);
 TAPVM_API tapvm_error *tapvm_module_load(tapvm_engine *engine, const char *path,
                                          tapvm_module **module);
+
+/* Zero is the default of every member but `size`. The texts are copied. */
+typedef struct tapvm_module_options {
+    size_t size;
+    const char *name; /* in place of the module's own, and of its file's */
+    const tapvm_label *labels;
+    size_t label_count; /* at most 16 */
+} tapvm_module_options;
+
+TAPVM_API tapvm_error *tapvm_module_parse_with(tapvm_engine *engine, const void *bytes, size_t size,
+                                               const tapvm_module_options *options,
+                                               tapvm_module **module);
+TAPVM_API tapvm_error *tapvm_module_load_with(tapvm_engine *engine, const char *path,
+                                              const tapvm_module_options *options,
+                                              tapvm_module **module);
+
 /* The module is unloaded once the stores that instantiated it are freed too. */
 TAPVM_API void tapvm_module_free(tapvm_module *module);
 TAPVM_API tapvm_unit *tapvm_module_unit(tapvm_module *module);

@@ -34,6 +34,16 @@ struct tapvm_usdt_function {
     const char *source_warning; /* why its module has no lines, though it should; mostly empty */
 };
 
+/*
+ * One of these ends where a loaded module's name starts, in any `module` argument or member. So it
+ * can grow only at its start. In a VM that has none, `name` does not lead back to that name.
+ */
+struct tapvm_usdt_module {
+    unsigned long long labels_id; /* equal for equal labels in one process; 0 without any */
+    const char *labels;           /* a JSON object: those of the host, and "build_id" */
+    const char *name;
+};
+
 struct tapvm_usdt_value {
     unsigned long long low;  /* the value's bits; those of an i32 or f32 are zero-extended */
     unsigned long long high; /* the upper half of a v128, else 0 */

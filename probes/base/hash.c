@@ -33,3 +33,8 @@ uint32_t hash_bytes(const void *bytes, size_t size)
 {
     return (uint32_t)hash_bytes_wide(bytes, size);
 }
+
+uint32_t checksum_bytes(const void *bytes, size_t size)
+{
+    return (uint32_t)XXH3_64bits(bytes, size);
+}

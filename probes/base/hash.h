@@ -9,5 +9,7 @@
 uint32_t hash_bytes(const void *bytes, size_t size);
 /* For a hash that stands in for its bytes. */
 uint64_t hash_bytes_wide(const void *bytes, size_t size);
+/* The same in every process, so it may be shown, and is no hash for a table. */
+uint32_t checksum_bytes(const void *bytes, size_t size);
 
 #endif

@@ -3,10 +3,12 @@
 #include <string.h>
 
 #include "probes/base/error.h"
+#include "probes/base/label.h"
 #include "probes/base/sized_struct.h"
 #include "probes/core/probe_site.h"
 #include "probes/core/prober.h"
 #include "probes/core/tracer.h"
+#include "probes/core/unit_identity.h"
 
 /* Function ids are unique in the process, whatever the engine. */
 static _Atomic uint64_t units_ever_loaded;
@@ -21,7 +23,7 @@ static void unit_free(tapvm_unit *unit)
         free(function->listing);
     }
     free(unit->counted_functions);
-    free(unit->name);
+    unit_identity_free(unit->name);
     free(unit);
 }
 
@@ -36,7 +38,7 @@ static tapvm_unit *unit_new(tapvm_instrumenter *instrumenter, const tapvm_unit_o
     unit->bytes = options->bytes;
     unit->function_count = options->function_count;
     unit->counter_count = options->counter_count;
-    unit->name = strdup(options->name ? options->name : "");
+    unit->name = unit_identity_new(options);
     unit->counted_functions =
         calloc(BITSET_WORDS(unit->function_count) + 1, sizeof *unit->counted_functions);
     if (!unit->name || !unit->counted_functions) {
@@ -76,6 +78,8 @@ tapvm_error *tapvm_unit_load(tapvm_instrumenter *instrumenter, const tapvm_unit_
     *unit = NULL;
     tapvm_unit_options given;
     tapvm_error *error = options_copy(&given, sizeof given, options);
+    if (!error)
+        error = label_check_all(given.labels, given.label_count);
     if (error)
         return error;
     uint64_t number = ++units_ever_loaded;

@@ -4,6 +4,7 @@
 #include "probes/base/array.h"
 #include "probes/base/text.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static const char *const names[] = {
@@ -15,7 +16,12 @@ static const char *const names[] = {
 
 const char *group_name(enum group group)
 {
-    return names[group];
+    return group < GROUP_LABEL ? names[group] : "label";
+}
+
+const char *groups_name(const struct groups *groups, enum group group)
+{
+    return group < GROUP_LABEL ? names[group] : groups->labels[group - GROUP_LABEL];
 }
 
 bool groups_have(const struct groups *groups, enum group group)
@@ -26,39 +32,63 @@ bool groups_have(const struct groups *groups, enum group group)
     return false;
 }
 
-static tapvm_error *append(struct groups *groups, const char *word, size_t size, bool *has_opcode)
+static tapvm_error *find_label(struct groups *groups, const char *key, enum group *group)
 {
-    enum group group = 0;
-    while (group < COUNT_OF(names) && !text_is_word(word, size, names[group]))
-        group++;
-    if (group == COUNT_OF(names))
-        return tapvm_error_new(TAPVM_ERROR_USAGE,
-                               "'%.*s' is not a group: choose from function, tier, thread, source, "
-                               "module, language, process and line",
-                               (int)size, word);
-    if (*has_opcode)
-        return tapvm_error_new(TAPVM_ERROR_USAGE,
-                               "the opcode is always innermost, so '%s' cannot follow it",
-                               names[group]);
-    if (groups_have(groups, group))
-        return tapvm_error_new(TAPVM_ERROR_USAGE, "the group '%s' is named twice", names[group]);
-    *has_opcode = group == GROUP_OPCODE;
-    if (!*has_opcode)
-        groups->items[groups->count++] = group;
+    size_t index = 0;
+    while (index < groups->label_count && strcmp(groups->labels[index], key) != 0)
+        index++;
+    if (index == MAX_GROUP_LABELS)
+        return tapvm_error_new(TAPVM_ERROR_USAGE, "at most %d labels can be groups",
+                               MAX_GROUP_LABELS);
+    if (index == groups->label_count)
+        memcpy(groups->labels[groups->label_count++], key, strlen(key) + 1);
+    *group = GROUP_LABEL + index;
     return NULL;
 }
 
-static tapvm_error *parse(const char *text, struct groups *groups)
+static tapvm_error *find_group(struct groups *groups, const char *word, size_t size,
+                               bool takes_labels, enum group *group)
 {
-    *groups = (struct groups){0};
-    bool has_opcode = false;
+    for (*group = 0; *group < COUNT_OF(names); ++*group)
+        if (text_is_word(word, size, names[*group]))
+            return NULL;
+    char key[MAX_LABEL_KEY_BYTES + 2];
+    snprintf(key, sizeof key, "%.*s", (int)size, word);
+    tapvm_error *fault = label_is_found(key) ? NULL : label_check_key(key);
+    bool is_key = !fault;
+    tapvm_error_free(fault);
+    if (takes_labels && is_key)
+        return find_label(groups, key, group);
+    return tapvm_error_new(TAPVM_ERROR_USAGE,
+                           "'%.*s' is not a group: choose from function, tier, thread, source, "
+                           "module, language, process and line%s",
+                           (int)size, word, takes_labels ? ", or name a label" : "");
+}
+
+/* A group that an earlier text has named is no fault. */
+static tapvm_error *add(const char *text, bool takes_labels, struct groups *groups)
+{
+    unsigned named = 0;
     while (text && *text) {
         const char *word = text, *end = strchrnul(text, ',');
         size_t size = text_trim(&word, (size_t)(end - text));
-        tapvm_error *error = size ? append(groups, word, size, &has_opcode) : NULL;
+        text = end + (*end == ',');
+        if (size == 0)
+            continue;
+        enum group group;
+        tapvm_error *error = find_group(groups, word, size, takes_labels, &group);
         if (error)
             return error;
-        text = end + (*end == ',');
+        if (named & 1U << GROUP_OPCODE)
+            return tapvm_error_new(TAPVM_ERROR_USAGE,
+                                   "the opcode is always innermost, so '%s' cannot follow it",
+                                   groups_name(groups, group));
+        if (named & 1U << group)
+            return tapvm_error_new(TAPVM_ERROR_USAGE, "the group '%s' is named twice",
+                                   groups_name(groups, group));
+        named |= 1U << group;
+        if (group != GROUP_OPCODE && !groups_have(groups, group))
+            groups->items[groups->count++] = group;
     }
     return NULL;
 }
@@ -73,22 +103,23 @@ static tapvm_error *refuse_goroutine(tapvm_error *error, const struct groups *gr
 
 tapvm_error *groups_parse(const char *text, struct groups *groups)
 {
-    return refuse_goroutine(parse(text, groups), groups);
+    *groups = (struct groups){0};
+    return groups_add(text, groups);
 }
 
 tapvm_error *groups_add(const char *text, struct groups *groups)
 {
-    return refuse_goroutine(groups_add_for_profile(text, groups), groups);
+    return refuse_goroutine(add(text, false, groups), groups);
+}
+
+tapvm_error *groups_add_with_labels(const char *text, struct groups *groups)
+{
+    return refuse_goroutine(add(text, true, groups), groups);
 }
 
 tapvm_error *groups_add_for_profile(const char *text, struct groups *groups)
 {
-    struct groups added;
-    tapvm_error *error = parse(text, &added);
-    for (size_t i = 0; !error && i < added.count; i++)
-        if (!groups_have(groups, added.items[i]))
-            groups->items[groups->count++] = added.items[i];
-    return error;
+    return add(text, true, groups);
 }
 
 tapvm_error *groups_flatten(struct groups *groups)
@@ -105,6 +136,6 @@ char *groups_text(const struct groups *groups, char text[static GROUPS_TEXT_SIZE
     char *end = text;
     *end = '\0';
     for (size_t i = 0; i < groups->count; i++)
-        end = stpcpy(stpcpy(end, i ? "," : ""), names[groups->items[i]]);
+        end = stpcpy(stpcpy(end, i ? "," : ""), group_name(groups->items[i]));
     return text;
 }

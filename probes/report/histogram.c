@@ -55,8 +55,12 @@ static bool keep_member(struct histogram *histogram, enum group group,
         return (kept->module = keep_text(histogram, given->module));
     case GROUP_LANGUAGE:
         return (kept->language = keep_text(histogram, given->language));
-    default:
+    case GROUP_OPCODE:
         return (kept->opcode = keep_text(histogram, given->opcode));
+    default:
+        kept->labels[group - GROUP_LABEL] =
+            keep_text(histogram, given->labels[group - GROUP_LABEL]);
+        return kept->labels[group - GROUP_LABEL];
     }
 }
 
@@ -162,8 +166,10 @@ struct cell cell_of(const struct histogram_row *row, enum group group)
         return (struct cell){.text = key->module};
     case GROUP_LANGUAGE:
         return (struct cell){.text = key->language};
-    default:
+    case GROUP_OPCODE:
         return (struct cell){.text = key->opcode};
+    default:
+        return (struct cell){.text = row->is_other ? OTHER_NAME : key->labels[group - GROUP_LABEL]};
     }
 }
 

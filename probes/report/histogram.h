@@ -22,6 +22,7 @@ struct histogram_key {
     const char *module;
     const char *language;
     const char *opcode;
+    const char *labels[MAX_GROUP_LABELS]; /* values, in the order of the groups' keys */
 };
 
 struct histogram_row {

@@ -1,12 +1,13 @@
 /* Writes a histogram as one line of JSON, or hands it to the text form. */
 #include "probes/report/histogram_rows.h"
 
-static bool set_cell(json_t *object, enum group group, struct cell cell)
+static bool set_cell(json_t *object, const struct groups *groups, enum group group,
+                     struct cell cell)
 {
     if (group == GROUP_LINE)
         return json_object_set_new(object, "file", json_string(cell.text)) == 0 &&
                json_object_set_new(object, "line", json_integer((json_int_t)cell.number)) == 0;
-    const char *key = group == GROUP_PROCESS ? "pid" : group_name(group);
+    const char *key = group == GROUP_PROCESS ? "pid" : groups_name(groups, group);
     json_t *value = cell.text ? json_string(cell.text) : json_integer((json_int_t)cell.number);
     return json_object_set_new(object, key, value) == 0;
 }
@@ -33,7 +34,7 @@ static json_t *row_json(const void *context, size_t index)
     for (size_t level = 0; is_whole && level < level_count(groups); level++) {
         enum group group = group_at(groups, level);
         is_whole = group == GROUP_FUNCTION ? set_function(object, &row->key)
-                                           : set_cell(object, group, cell_of(row, group));
+                                           : set_cell(object, groups, group, cell_of(row, group));
     }
     if (is_whole && json_object_set_new(object, "count", json_integer((json_int_t)row->count)) == 0)
         return object;

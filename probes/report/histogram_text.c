@@ -127,6 +127,8 @@ static void write_name(const struct page *page, enum group group, struct cell ce
 {
     if (!cell.text)
         fprintf(page->file, "%s %" PRIu64 "\n", group_name(group), cell.number);
+    else if (group >= GROUP_LABEL && !*cell.text)
+        fprintf(page->file, "(no %s)\n", groups_name(page->groups, group));
     else if (group == GROUP_LINE && cell.number)
         fprintf(page->file, "%s:%" PRIu64 "\n", cell.text, cell.number);
     else if (group == GROUP_FUNCTION && page->namesakes.count > 0 &&
@@ -199,7 +201,8 @@ static void write_heading(const struct page *page)
 {
     fprintf(page->file, "%*s  %6s  %*s  ", page->count_columns, "count", "share", BAR_COLUMNS, "");
     for (size_t level = 0; level < level_count(page->groups); level++)
-        fprintf(page->file, "%s%s", level ? " > " : "", group_name(group_at(page->groups, level)));
+        fprintf(page->file, "%s%s", level ? " > " : "",
+                groups_name(page->groups, group_at(page->groups, level)));
     fputc('\n', page->file);
 }
 

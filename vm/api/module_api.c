@@ -6,6 +6,7 @@
 
 #include "probes/base/clock.h"
 #include "probes/base/error.h"
+#include "probes/base/sized_struct.h"
 #include "probes/tools/live_bridge.h"
 #include "vm/code/compiled.h"
 #include "vm/code/versions.h"
@@ -13,6 +14,7 @@
 #include "vm/precompiled/code_loading.h"
 #include "vm/precompiled/code_section.h"
 #include "vm/state/defined_type.h"
+#include "vm/symbols/aside/build_id.h"
 #include "vm/symbols/symbols.h"
 #include "vm/tiering/queue.h"
 #include "vm/upcalls.h"
@@ -65,9 +67,11 @@ static bool make_functions(tapvm_module *module)
     return true;
 }
 
-static tapvm_error *announce(tapvm_module *module, uint64_t started_ns)
+static tapvm_error *announce(tapvm_module *module, const tapvm_module_options *given,
+                             uint64_t started_ns)
 {
     const struct wasm_module *wasm = module->wasm;
+    struct build_id build_id = wasm_build_id(wasm);
     tapvm_unit_options options = {
         .size = sizeof(options),
         .data = module,
@@ -76,6 +80,9 @@ static tapvm_error *announce(tapvm_module *module, uint64_t started_ns)
         .counter_count = wasm->counter_count,
         .bytes = wasm->bytes.size,
         .load_duration_ns = now_ns() - started_ns,
+        .labels = given->labels,
+        .label_count = given->label_count,
+        .build_id = build_id.text,
     };
     instrumenter_catch_up();
     tapvm_error *error = tapvm_unit_load(module->engine->instrumenter, &options, &module->unit);
@@ -93,9 +100,11 @@ static tapvm_error *announce(tapvm_module *module, uint64_t started_ns)
 }
 
 tapvm_error *module_adopt(tapvm_engine *engine, struct wasm_module *wasm,
-                          struct wasm_trailer trailer, uint64_t started_ns, tapvm_module **made)
+                          struct wasm_trailer trailer, const tapvm_module_options *options,
+                          uint64_t started_ns, tapvm_module **made)
 {
-    tapvm_module *module = calloc(1, sizeof(*module));
+    bool is_named = !options->name || wasm_module_rename(wasm, options->name);
+    tapvm_module *module = is_named ? calloc(1, sizeof(*module)) : NULL;
     if (!module) {
         trailer_close(&trailer);
         wasm_module_free(wasm);
@@ -104,7 +113,7 @@ tapvm_error *module_adopt(tapvm_engine *engine, struct wasm_module *wasm,
     *module = (tapvm_module){.engine = engine, .wasm = wasm, .references = 1};
     precompiled_open(module, trailer);
     tapvm_error *error =
-        make_functions(module) ? announce(module, started_ns) : error_out_of_memory();
+        make_functions(module) ? announce(module, options, started_ns) : error_out_of_memory();
     if (error)
         free_module(module);
     else
@@ -112,22 +121,54 @@ tapvm_error *module_adopt(tapvm_engine *engine, struct wasm_module *wasm,
     return error;
 }
 
+static tapvm_error *read_options(tapvm_module_options *copy, const tapvm_module_options *given)
+{
+    tapvm_error *error = options_copy(copy, sizeof *copy, given);
+    return error || !copy->name || *copy->name ? error : usage_error("a module's name is empty");
+}
+
+static tapvm_error *parse(tapvm_engine *engine, const char *fallback_name, const void *bytes,
+                          size_t size, const tapvm_module_options *given, tapvm_module **module)
+{
+    uint64_t started_ns = now_ns();
+    tapvm_module_options options;
+    struct wasm_module *wasm;
+    tapvm_error *error = read_options(&options, given);
+    if (!error)
+        error = wasm_module_parse(fallback_name ? fallback_name : "module", bytes, size, &wasm);
+    return error
+               ? error
+               : module_adopt(engine, wasm, (struct wasm_trailer){0}, &options, started_ns, module);
+}
+
 tapvm_error *tapvm_module_parse(tapvm_engine *engine, const char *name, const void *bytes,
                                 size_t size, tapvm_module **module)
 {
-    uint64_t started_ns = now_ns();
-    struct wasm_module *wasm;
-    tapvm_error *error = wasm_module_parse(name ? name : "module", bytes, size, &wasm);
-    return error ? error : module_adopt(engine, wasm, (struct wasm_trailer){0}, started_ns, module);
+    return parse(engine, name, bytes, size, NULL, module);
+}
+
+tapvm_error *tapvm_module_parse_with(tapvm_engine *engine, const void *bytes, size_t size,
+                                     const tapvm_module_options *options, tapvm_module **module)
+{
+    return parse(engine, NULL, bytes, size, options, module);
 }
 
 tapvm_error *tapvm_module_load(tapvm_engine *engine, const char *path, tapvm_module **module)
 {
+    return tapvm_module_load_with(engine, path, NULL, module);
+}
+
+tapvm_error *tapvm_module_load_with(tapvm_engine *engine, const char *path,
+                                    const tapvm_module_options *options, tapvm_module **module)
+{
     uint64_t started_ns = now_ns();
+    tapvm_module_options copy;
     struct wasm_module *wasm;
     struct wasm_trailer trailer;
-    tapvm_error *error = wasm_module_load_without(path, PRECOMPILED_SECTION, &wasm, &trailer);
-    return error ? error : module_adopt(engine, wasm, trailer, started_ns, module);
+    tapvm_error *error = read_options(&copy, options);
+    if (!error)
+        error = wasm_module_load_without(path, PRECOMPILED_SECTION, &wasm, &trailer);
+    return error ? error : module_adopt(engine, wasm, trailer, &copy, started_ns, module);
 }
 
 void tapvm_module_free(tapvm_module *module)

@@ -4,8 +4,11 @@
 
 #include "vm/module/trailer.h"
 
+#include <tapvm/tapvm.h>
+
 /* The second half of loading. Takes `wasm` and `trailer` over, on failure too. */
 tapvm_error *module_adopt(tapvm_engine *engine, struct wasm_module *wasm,
-                          struct wasm_trailer trailer, uint64_t started_ns, tapvm_module **made);
+                          struct wasm_trailer trailer, const tapvm_module_options *options,
+                          uint64_t started_ns, tapvm_module **made);
 
 #endif

@@ -108,7 +108,7 @@ static tapvm_error *compile_file(const char *path, const struct compile_settings
     tapvm_module *module = NULL;
     tapvm_error *error = tapvm_engine_new(&engine_options, &engine);
     if (!error)
-        error = module_file_load(engine, path, NULL, &module);
+        error = module_file_load(engine, path, NULL, &(tapvm_module_options){0}, &module);
     if (!error)
         error = tapvm_module_compile(module, settings->output_path, &compile_options);
     end_progress(&progress);

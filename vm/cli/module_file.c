@@ -97,13 +97,13 @@ static tapvm_error *decode(const char *path, struct symbol_paths *symbols, const
 }
 
 tapvm_error *module_file_load(tapvm_engine *engine, const char *path, struct symbol_paths *symbols,
-                              tapvm_module **module)
+                              const tapvm_module_options *options, tapvm_module **module)
 {
     uint64_t started_ns = now_ns();
     struct wasm_module *wasm;
     struct wasm_trailer trailer;
     tapvm_error *error = decode(path, symbols, PRECOMPILED_SECTION, &wasm, &trailer);
-    return error ? error : module_adopt(engine, wasm, trailer, started_ns, module);
+    return error ? error : module_adopt(engine, wasm, trailer, options, started_ns, module);
 }
 
 tapvm_error *module_file_decode(const char *path, struct symbol_paths *symbols,

@@ -20,7 +20,7 @@ const char *module_file_name(const char *path);
 
 /* Both apply `symbols`, or else the module's own links. With NULL they apply neither. */
 tapvm_error *module_file_load(tapvm_engine *engine, const char *path, struct symbol_paths *symbols,
-                              tapvm_module **module);
+                              const tapvm_module_options *options, tapvm_module **module);
 /* For a listing, which needs no engine. */
 tapvm_error *module_file_decode(const char *path, struct symbol_paths *symbols,
                                 struct wasm_module **module);

@@ -58,9 +58,13 @@ static tapvm_error *prepare(struct run *run)
     const struct run_settings *settings = run->settings;
     tapvm_engine_options options = settings->engine;
     options.on_warning = show_warning;
+    tapvm_module_options identity = {.name = settings->name,
+                                     .labels = settings->labels.items,
+                                     .label_count = settings->labels.count};
     tapvm_error *error = tapvm_engine_new(&options, &run->engine);
     if (!error)
-        error = module_file_load(run->engine, settings->module_path, run->symbols, &run->module);
+        error = module_file_load(run->engine, settings->module_path, run->symbols, &identity,
+                                 &run->module);
     if (error)
         return error;
     run->has_loaded = true;

@@ -3,6 +3,7 @@
 
 #include "probes/base/clock.h"
 #include "probes/base/error.h"
+#include "probes/base/label.h"
 #include "probes/base/quantity.h"
 #include "probes/base/text.h"
 #include "vm/cli/cli_command.h"
@@ -38,6 +39,25 @@ static tapvm_error *read_variable(const char *text, void *list)
         return usage_error("'%s' has no name: write NAME=VALUE or NAME", text);
     const char *value = *name_end ? name_end + 1 : getenv(text);
     return value ? add_pair(list, text, name_end, value) : NULL;
+}
+
+static tapvm_error *read_name(const char *text, void *name)
+{
+    return *text ? option_text(text, name) : usage_error("the name is empty");
+}
+
+static tapvm_error *read_label(const char *text, void *list)
+{
+    label_list *labels = list;
+    const char *equals = strchr(text, '=');
+    if (!equals)
+        return usage_error("'%s' is not KEY=VALUE, as in tenant=acme", text);
+    size_t size = text_trim(&text, (size_t)(equals - text));
+    char *key = strndup(text, size);
+    if (key && ARRAY_PUSH(labels, ((tapvm_label){key, equals + 1})))
+        return label_check_all(labels->items, labels->count);
+    free(key);
+    return error_out_of_memory();
 }
 
 static tapvm_error *read_listener(const char *text, void *list)
@@ -106,6 +126,12 @@ const struct command_option run_options[] = {
      INTO(read_duration, run_settings, timeout_ns)},
     {"--coredump", "FILE", "at a trap, write the stack and the memory there",
      INTO(option_text, run_settings, core_path)},
+
+    {.help = "In metrics, profiles and reports:"},
+    {"--name", "NAME", "the module's name, in place of its own",
+     INTO(read_name, run_settings, name)},
+    {"--label", "KEY=VALUE", "a label, such as tenant=acme; may be repeated",
+     INTO(read_label, run_settings, labels)},
 
     {.help = "Compiling:"},
     {"--tier", "TIER",
@@ -225,5 +251,8 @@ void run_settings_free(void *values)
     free_pairs(&settings->directories);
     free_pairs(&settings->variables);
     free(settings->listeners.items);
+    for (size_t i = 0; i < settings->labels.count; i++)
+        free((char *)settings->labels.items[i].key);
+    free(settings->labels.items);
     symbol_paths_free(&settings->symbols);
 }

@@ -20,6 +20,7 @@ struct pair {
 
 typedef ARRAY(struct pair) pair_list;
 typedef ARRAY(struct address) address_list;
+typedef ARRAY(tapvm_label) label_list; /* the keys are from malloc */
 
 enum compilation_report {
     COMPILATIONS_NONE,
@@ -51,6 +52,8 @@ struct run_settings {
     char **arguments;
     size_t argument_count;
     const char *invoke;
+    const char *name;
+    label_list labels;
     pair_list directories;
     pair_list variables;
     address_list listeners;

@@ -108,6 +108,16 @@ const char *names_module(const struct names *names)
     return names->module;
 }
 
+bool names_rename_module(struct names *names, const char *name)
+{
+    char *printable = text_printable(name, strlen(name));
+    if (printable) {
+        free(names->module);
+        names->module = printable;
+    }
+    return printable;
+}
+
 static struct wasm_bytes function_subsection(const struct wasm_module *container)
 {
     return find_subsection(container, wasm_custom_section(container, "name"), FUNCTION_NAMES);

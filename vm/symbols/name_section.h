@@ -20,6 +20,8 @@ void names_borrow(struct names *names, const struct wasm_module *container);
 uint64_t names_count_functions(const struct wasm_module *container);
 
 const char *names_module(const struct names *names);
+/* Before any other thread has them. False without memory. */
+bool names_rename_module(struct names *names, const char *name);
 
 /* NULL without memory. */
 const struct function_names *names_of_function(struct names *names, uint32_t function);

@@ -196,6 +196,11 @@ const char *wasm_module_name(const struct wasm_module *module)
     return names_module(module->symbols->names);
 }
 
+bool wasm_module_rename(struct wasm_module *module, const char *name)
+{
+    return names_rename_module(module->symbols->names, name);
+}
+
 static bool answer_with(const char *(*get)(void *, uint32_t), struct question *question,
                         const struct source *source)
 {

@@ -25,6 +25,8 @@ struct symbols *symbols_new(const struct wasm_module *module, const char *fallba
 void symbols_free(struct symbols *symbols);
 
 const char *wasm_module_name(const struct wasm_module *module);
+/* Before any other thread has the module. False without memory. */
+bool wasm_module_rename(struct wasm_module *module, const char *name);
 
 /*
  * From the name section, demangled; else a provider's name, an export's, or "func[N]". From malloc;

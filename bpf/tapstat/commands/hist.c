@@ -1,10 +1,13 @@
 /* tapstat hist: exact counts of executed instructions, summed in the kernel. */
 #include "bpf/programs/hist.h"
+#include "bpf/tapstat/session/label_groups.h"
 #include "bpf/tapstat/session/losses.h"
 #include "bpf/tapstat/session/session.h"
 #include "bpf/tapstat/target/module_copies.h"
+#include "bpf/tapstat/target/target_labels.h"
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
+#include "probes/base/set.h"
 #include "probes/command/message.h"
 #include "probes/report/histogram.h"
 #include "vm/module/instruction.h"
@@ -35,6 +38,16 @@ struct hist {
     uint64_t reported_spill;
     ARRAY(struct block_sum) blocks; /* until `collect` */
     uint64_t placed_instructions;
+    struct set label_sets; /* of struct label_set, until `collect` */
+    bool has_seen_label[MAX_GROUP_LABELS];
+};
+
+struct label_set {
+    struct label_set_key {
+        struct process_key process;
+        struct label_ids ids;
+    } key;
+    json_t *labels;
 };
 
 static struct hist_needs needs_of(const struct groups *groups, const struct settings *settings)
@@ -47,6 +60,7 @@ static struct hist_needs needs_of(const struct groups *groups, const struct sett
         .thread = groups_have(groups, GROUP_THREAD),
         .tier = groups_have(groups, GROUP_TIER),
         .blocks = groups_have(groups, GROUP_LINE),
+        .labels = groups->label_count > 0,
     };
 }
 
@@ -112,10 +126,31 @@ static uint32_t add_by_line(struct hist *hist, const struct hist_key *key, struc
     return left;
 }
 
+static void name_labels(struct hist *hist, const struct hist_key *key, struct histogram_key *row)
+{
+    struct label_set_key wanted = {key->process, key->labels};
+    struct label_set *set = set_add(&hist->label_sets, &wanted, sizeof wanted, sizeof *set);
+    if (set && !set->labels)
+        set->labels = target_labels_sent(hist->session->names, &key->process, key->labels);
+    for (size_t i = 0; set && i < hist->groups.label_count; i++) {
+        row->labels[i] = label_in(set->labels, hist->groups.labels[i]);
+        hist->has_seen_label[i] |= *row->labels[i] != '\0';
+    }
+}
+
+static void forget_labels(struct hist *hist)
+{
+    for (size_t i = 0; i < hist->label_sets.count; i++)
+        json_decref(((struct label_set *)hist->label_sets.items[i])->labels);
+    set_clear(&hist->label_sets);
+}
+
 static void add_key(struct hist *hist, const struct hist_key *key, uint64_t count)
 {
     histogram_limit_rows(hist->table, hist->max_keys);
     struct histogram_key row = name_key(hist, key);
+    if (hist->needs.labels)
+        name_labels(hist, key, &row);
     if (report_filter_passes(&hist->session->filter, row.function, row.source_name, row.module))
         add_row(hist, &row,
                 hist->needs.blocks ? count * add_by_line(hist, key, row, count) : count);
@@ -144,7 +179,20 @@ static tapvm_error *collect(void *state)
     for (size_t i = 0; i < hist->blocks.count; i++)
         add_key(hist, &hist->blocks.items[i].key, hist->blocks.items[i].count);
     hist->blocks.count = 0;
+    forget_labels(hist);
     return NULL;
+}
+
+static tapvm_error *check_labels(struct session *session, const struct groups *groups)
+{
+    static const char *const json_keys[] = {"count", "id", "pid", "file", "source_name"};
+    for (size_t i = 0; session->settings->format == FORMAT_JSON && i < groups->label_count; i++)
+        for (size_t j = 0; j < COUNT_OF(json_keys); j++)
+            if (strcmp(groups->labels[i], json_keys[j]) == 0)
+                return usage_error("the label '%s' cannot be a group in JSON, where that key "
+                                   "means something else",
+                                   json_keys[j]);
+    return label_groups_check(session, groups);
 }
 
 static tapvm_error *start(struct session *session, void *state)
@@ -152,6 +200,8 @@ static tapvm_error *start(struct session *session, void *state)
     struct hist *hist = state;
     hist->session = session;
     tapvm_error *error = hist->is_flat ? groups_flatten(&hist->groups) : NULL;
+    if (!error)
+        error = check_labels(session, &hist->groups);
     if (error)
         return error;
     hist->needs = needs_of(&hist->groups, session->settings);
@@ -211,6 +261,8 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
     explain_losses(hist, add_spill(hist));
     session->has_observed = session->filter.has_seen_any;
     report_filter_warn(&session->filter);
+    if (session->has_observed)
+        label_groups_warn(&hist->groups, hist->has_seen_label);
     explain_no_events(session, window, "guest code was counted", HINT_OF_STACKS);
     struct histogram_style style = {.format = session->settings->format,
                                     .top = hist->top,
@@ -233,16 +285,19 @@ static void finish(void *state)
     struct hist *hist = state;
     histogram_free(hist->table);
     free(hist->blocks.items);
+    forget_labels(hist);
     hist_bpf__destroy(hist->bpf);
 }
 
 static tapvm_error *option_groups(const char *text, void *groups)
 {
-    return groups_add(text, groups);
+    return groups_add_with_labels(text, groups);
 }
 
 static const struct command_option options[] = {
-    {"--by", "GROUPS", "any of function,line,tier,thread,source,module,language,process",
+    {"--by", "GROUPS",
+     "any of function,line,tier,thread,source,module,language,process,\nand labels: "
+     "container,pod_uid,unit,build_id, or a key of --label",
      INTO(option_groups, hist, groups)},
     {"--flat", NULL, "leave out the opcodes, so that --top counts functions or lines",
      INTO(option_switch, hist, is_flat)},

@@ -68,6 +68,7 @@ void process_free(struct process *process)
     if (process->pidfd >= 0)
         close(process->pidfd);
     tapvm_error_free(process->flush_error);
+    json_decref(process->labels);
     free(process);
 }
 

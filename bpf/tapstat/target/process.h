@@ -21,6 +21,10 @@ struct process {
     struct module_copies *copies; /* the session's, from its arrival on; may be NULL */
     bool has_stalled;             /* a read from its memory or its files */
 
+    /* For target_labels */
+    json_t *labels; /* by the module's id */
+    uint64_t labels_retry_ns;
+
     /* The last flush */
     enum flush_state {
         FLUSH_DONE,

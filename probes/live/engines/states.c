@@ -72,7 +72,7 @@ static bool fire_module(void *data, tapvm_unit *unit)
     const struct usages *usages = data;
     const struct usage *found = set_find(&usages->by_unit, (const void *)&unit, sizeof(void *));
     struct usage usage = found ? *found : (struct usage){0};
-    usdt_fire_module__state(tapvm_unit_name(unit), usage.memory_bytes, usage.limit_bytes,
+    usdt_fire_module__state(module_argument(unit), usage.memory_bytes, usage.limit_bytes,
                             usages->hooks->code_bytes(unit_data(unit)), unit_number(unit),
                             usage.instances);
     return true;

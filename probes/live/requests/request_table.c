@@ -8,6 +8,7 @@
 #include "probes/control/launch.h"
 #include "probes/control/protocol.h"
 #include "probes/core/instrumenter_queries.h"
+#include "probes/core/unit_identity.h"
 #include "probes/live/engines/engines.h"
 #include "probes/live/engines/perf_map_file.h"
 #include "probes/live/engines/selections.h"
@@ -103,12 +104,14 @@ static bool list_module(void *data, tapvm_unit *unit)
 {
     struct page *page = data;
     if (page_wants_next(page))
-        page_add(page,
-                 with_members(json_pack("{so sI sI sI}", "name", name_text(tapvm_unit_name(unit)),
-                                        "bytes", (json_int_t)unit_bytes(unit), "functions",
-                                        (json_int_t)tapvm_unit_function_count(unit), "first_id",
-                                        first_id(unit)),
-                              image_members(unit)));
+        page_add(
+            page,
+            with_members(
+                json_pack("{so so sI sI sI}", "name", name_text(tapvm_unit_name(unit)), "labels",
+                          json_loads(unit_identity(tapvm_unit_name(unit))->labels, 0, NULL),
+                          "bytes", (json_int_t)unit_bytes(unit), "functions",
+                          (json_int_t)tapvm_unit_function_count(unit), "first_id", first_id(unit)),
+                image_members(unit)));
     return !page->full;
 }
 

@@ -258,7 +258,7 @@ static void on_trap(void *data, const tapvm_error *trap, tapvm_function *functio
 static void on_unit_load(void *data, tapvm_unit *unit, uint64_t bytes, uint64_t duration_ns)
 {
     (void)data;
-    usdt_fire_module__load(tapvm_unit_name(unit), bytes, tapvm_unit_function_count(unit),
+    usdt_fire_module__load(module_argument(unit), bytes, tapvm_unit_function_count(unit),
                            duration_ns);
 }
 

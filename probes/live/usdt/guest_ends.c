@@ -1,6 +1,7 @@
 #include "probes/live/usdt/guest_ends.h"
 
 #include "probes/base/array.h"
+#include "probes/live/usdt/labels.h"
 #include "probes/live/usdt/usdt_sites.h"
 
 #include <tapvm/usdt.h>
@@ -41,6 +42,6 @@ void guest_end_fire(const struct guest_end *end)
             (struct tapvm_usdt_place){places[i].id, places[i].offset, places[i].tier};
     bool is_exit = tapvm_error_kind_of(end->error) == TAPVM_ERROR_EXIT;
     int64_t code = is_exit ? tapvm_error_exit_status(end->error) : 0;
-    usdt_fire_guest__exit(tapvm_unit_name(end->unit), cause_of(end), (uint64_t)code,
+    usdt_fire_guest__exit(module_argument(end->unit), cause_of(end), (uint64_t)code,
                           tapvm_error_message(end->error), &detail);
 }

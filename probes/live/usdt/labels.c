@@ -4,6 +4,7 @@
 #include "probes/base/fork_guard.h"
 #include "probes/base/set.h"
 #include "probes/core/instrumenter_queries.h"
+#include "probes/core/unit_identity.h"
 #include "probes/live/usdt/short_names.h"
 #include "probes/live/usdt/usdt_sites.h"
 
@@ -95,6 +96,13 @@ static const struct tapvm_usdt_function *labels_of(tapvm_unit *unit)
     return labels ? labels : keep(unit, make_labels(unit));
 }
 
+const char *module_argument(const tapvm_unit *unit)
+{
+    const char *name = tapvm_unit_name(unit);
+    usdt_resident(unit_identity(name)->labels);
+    return name;
+}
+
 const struct tapvm_usdt_function *label_of(tapvm_function *function)
 {
     static const char empty[] = "";
@@ -115,5 +123,7 @@ const struct tapvm_usdt_function *label_of(tapvm_function *function)
     usdt_resident(label->source_warning);
     usdt_resident(label->name);
     usdt_resident(label->module);
+    if (labels)
+        module_argument(tapvm_function_unit(function));
     return (const struct tapvm_usdt_function *)label;
 }

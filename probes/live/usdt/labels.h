@@ -11,6 +11,9 @@
  */
 const struct tapvm_usdt_function *label_of(tapvm_function *function);
 
+/* The unit's name for a probe, with all of its struct tapvm_usdt_module resident. */
+const char *module_argument(const tapvm_unit *unit);
+
 /* When the unit is unloaded. */
 void labels_forget(const tapvm_unit *unit);
 

@@ -1,30 +1,11 @@
 /* Bounds the size of labels on their way into a set of rows. */
 #include "bpf/tapstat/commands/serve/sheet.h"
 
-#include "probes/base/text.h"
-
-#include <stdio.h>
-#include <string.h>
-#include <zlib.h>
-
-#define CUT_MARK_BYTES (sizeof "...01234567" - 1)
-
-static const char *shorten(const char *text, char room[static MAX_LABEL_BYTES + 1])
-{
-    size_t size = strlen(text);
-    if (size <= MAX_LABEL_BYTES)
-        return text;
-    snprintf(room, MAX_LABEL_BYTES + 1, "%.*s...%08lx",
-             (int)text_fitting_size(text, MAX_LABEL_BYTES - CUT_MARK_BYTES), text,
-             crc32_z(0, (const Bytef *)text, size));
-    return room;
-}
-
 struct sheet_row *sheet_find(struct sheet *sheet, struct row_key labels, bool may_add)
 {
     char room[MAX_LABELS][MAX_LABEL_BYTES + 1];
     for (size_t i = 0; i < MAX_LABELS && labels.texts[i]; i++)
-        labels.texts[i] = shorten(labels.texts[i], room[i]);
+        labels.texts[i] = label_shorten(labels.texts[i], room[i]);
     size_t row_size = sizeof(struct sheet_row) + sheet->value_count * sizeof(uint64_t);
     return may_add ? rows_find_or_add(&sheet->rows, &labels, row_size)
                    : rows_find(&sheet->rows, &labels);

@@ -3,14 +3,12 @@
 #define BPF_TAPSTAT_COMMANDS_SERVE_SHEET_H
 
 #include "bpf/tapstat/session/rows.h"
+#include "probes/base/label.h"
 #include "probes/report/output.h"
 
 #define MAX_LABELS 3
 
-/* A longer label is cut, and ends in "..." and a checksum of the whole, so that it stays apart. */
-#define MAX_LABEL_BYTES 256
-
-/* Printable texts. */
+/* Printable texts. The first MAX_LABELS are cut by label_shorten. */
 #define LABELS(...) ((struct row_key){.texts = {__VA_ARGS__}})
 
 struct sheet_row {
