@@ -52,7 +52,9 @@ struct frame *function_begin(struct frame *frame);
 struct frame *safepoint_at_loop(struct frame *frame);
 struct frame *enter_compiled_loop(struct frame *frame, uint32_t offset);
 
-/* From compiled code. Returns NULL to go on, or the outermost of the frames to fill and leave to.
+/*
+ * From compiled code. Returns NULL to go on, or the outermost of the frames to fill and leave to,
+ * or the clause that has caught an exception.
  */
 CALLED_BY_STUB struct frame *native_poll(tapvm_instance *instance, const struct native_link *link);
 

@@ -88,6 +88,7 @@ typedef enum tapvm_error_kind {
     TAPVM_ERROR_NO_SUCH_SITE,
     TAPVM_ERROR_NOT_INSTRUMENTABLE,
     TAPVM_ERROR_LITE_PROBED,
+    TAPVM_ERROR_EXCEPTION, /* one that the guest did not catch: see tapvm_error_exception */
 } tapvm_error_kind;
 
 /*

@@ -121,6 +121,18 @@ typedef tapvm_error *tapvm_host_function(void *data, tapvm_instance *caller,
                                          const tapvm_value *arguments, tapvm_value *results);
 
 /*
+ * A TAPVM_ERROR_EXCEPTION stands for an exception, as long as that is among the last 16 for which
+ * its store made errors. A host function throws by returning one: a new one, or one that came out
+ * of tapvm_call. The first function gives another kind of error if the values do not fit the tag.
+ * The second returns the tag, and the first `most` values; NULL for any other error.
+ */
+TAPVM_API tapvm_error *tapvm_error_new_exception(tapvm_store *store, const tapvm_exception_tag *tag,
+                                                 const tapvm_value *values, size_t value_count);
+TAPVM_API const tapvm_exception_tag *tapvm_error_exception(const tapvm_error *error,
+                                                           tapvm_store *store, tapvm_value *values,
+                                                           size_t most);
+
+/*
  * Both make names importable, and a later definition hides an earlier one. A signature reads like
  * "i32 i64 -> f64", or "->" for none. Strings are copied.
  */

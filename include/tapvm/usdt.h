@@ -217,4 +217,16 @@ struct tapvm_usdt_capture {
     unsigned char is_stack_cut;
 };
 
+/* The detail of exception__throw and exception__catch. */
+struct tapvm_usdt_exception {
+    unsigned long long size;
+    const char *module;
+    unsigned long long memory; /* as in struct tapvm_usdt_call */
+    unsigned long long memory_bytes;
+    unsigned long long value_count; /* of the payload; the first TAPVM_USDT_MAX_VALUES are here */
+    struct tapvm_usdt_value values[TAPVM_USDT_MAX_VALUES];
+    struct tapvm_usdt_capture stack; /* like that of guest__exit, with the places that follow */
+    struct tapvm_usdt_place places[TAPVM_USDT_MAX_PLACES];
+};
+
 #endif

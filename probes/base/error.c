@@ -23,6 +23,7 @@ struct tapvm_error {
     tapvm_error_kind kind;
     int exit_status;
     int error_number;
+    uint64_t serial;
     bool is_reported;
     bool is_shared; /* told by this and not by its address, since each library has one */
     char *message;
@@ -47,6 +48,17 @@ bool error_claim_report(tapvm_error *error)
     if (!error->is_shared)
         error->is_reported = true;
     return is_first;
+}
+
+void error_set_serial(tapvm_error *error, uint64_t serial)
+{
+    if (error != &out_of_memory)
+        error->serial = serial;
+}
+
+uint64_t error_serial(const tapvm_error *error)
+{
+    return error->serial;
 }
 
 /* Messages quote names, paths and requests, and end up on terminals. NULL without memory. */

@@ -27,6 +27,17 @@ tapvm_error *error_suffix(tapvm_error *error, const char *format, ...)
 tapvm_error *error_prefix(tapvm_error *error, const char *format, ...)
     __attribute__((format(printf, 2, 3), returns_nonnull));
 
+/* A number by which whoever made the error knows it again. It is 0 at first, and in a copy. */
+void error_set_serial(tapvm_error *error, uint64_t serial);
+uint64_t error_serial(const tapvm_error *error);
+
+/* A trap or an uncaught exception: the guest's own failure. False for NULL. */
+static inline bool error_is_crash(const tapvm_error *error)
+{
+    return error && (tapvm_error_kind_of(error) == TAPVM_ERROR_TRAP ||
+                     tapvm_error_kind_of(error) == TAPVM_ERROR_EXCEPTION);
+}
+
 /* True only the first time, since one error can end several nested calls. */
 bool error_claim_report(tapvm_error *error);
 

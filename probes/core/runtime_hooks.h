@@ -116,13 +116,27 @@ static inline struct hostcall_event *hostcall_event_of(const tapvm_hostcall *cal
 void *hostcall_add_note(const tapvm_hostcall *call, const void *key, size_t size);
 const void *hostcall_find_note(const tapvm_hostcall *call, const void *key);
 
+/* Like the hook event_stack. */
+typedef size_t stack_reader(void *store, struct code_place *places, size_t most, bool *is_cut);
+
+/* An exception, where it is thrown or caught. */
+struct exception_event {
+    bool is_catch, is_rethrow;
+    const char *tag; /* printable */
+    tapvm_function *function;
+    uint32_t offset;
+    uint32_t value_count; /* of its payload, of which the first are here */
+    tapvm_value values[16];
+    struct guest_view guest;
+    stack_reader *stack;
+};
+
 /* A call into a guest, or an instantiation, that ends with an error. */
 struct guest_end {
     tapvm_unit *unit;
     const tapvm_error *error;
     const char *interrupt_cause; /* NULL unless the store was interrupted */
-    /* Like the hook event_stack, and called only if somebody listens. NULL for no frames. */
-    size_t (*stack)(void *store, struct code_place *places, size_t most, bool *is_cut);
+    stack_reader *stack;         /* called only if somebody listens; NULL for no frames */
     void *store;
 };
 

@@ -4,6 +4,7 @@
 #include <tapvm/tools.h>
 
 #include "probes/live/engines/perf_map_file.h"
+#include "probes/live/usdt/exceptions.h"
 #include "probes/live/usdt/guest_ends.h"
 #include "probes/live/watcher.h"
 
@@ -72,6 +73,17 @@ void fire_guest_end(const struct guest_end *end)
 {
     if (TAPVM_PROBES)
         guest_end_fire(end);
+}
+
+bool exceptions_are_traced(bool is_catch)
+{
+    return TAPVM_PROBES && exceptions_have_tracer(is_catch);
+}
+
+void fire_exception(const struct exception_event *event)
+{
+    if (TAPVM_PROBES)
+        exceptions_fire(event);
 }
 
 void name_loaded_code(tapvm_function *function, const void *address, uint32_t bytes)

@@ -27,6 +27,10 @@ void instrumenter_memories_changed(void);
 /* On the guest's thread, while its frames still stand, with no lock held. */
 void fire_guest_end(const struct guest_end *end);
 
+/* Likewise, and only if the first says that the event has a tracer. */
+bool exceptions_are_traced(bool is_catch);
+void fire_exception(const struct exception_event *event);
+
 /* For machine code that no compilation announces: adds it to the perf map, if that is on. */
 void name_loaded_code(tapvm_function *function, const void *address, uint32_t bytes);
 

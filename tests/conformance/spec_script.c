@@ -189,8 +189,7 @@ static bool is_the_trap(const tapvm_error *error, const char *text)
 static bool is_uncaught(const tapvm_error *error, const char *text)
 {
     (void)text;
-    static const char start[] = "uncaught exception";
-    return strncmp(tapvm_error_message(error), start, strlen(start)) == 0;
+    return tapvm_error_kind_of(error) == TAPVM_ERROR_EXCEPTION;
 }
 
 static bool is_unlinkable(const tapvm_error *error, const char *text)

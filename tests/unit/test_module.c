@@ -192,9 +192,7 @@ static void each_missing_proposal_is_named(void **state)
     static const char *const cases[][2] = {
         {"(memory 1 1 shared)", "the threads proposal"},
         {"(func atomic.fence)", "the threads proposal"},
-        {"(func try catch_all end)", "the exceptions proposal"},
         {"(memory i64 1)", "the memory64 proposal"},
-        {"(func return_call 0)", "the tail calls proposal"},
         {"(global i32 (i32.add (i32.const 1) (i32.const 2)))", "the extended const proposal"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)

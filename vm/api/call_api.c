@@ -4,6 +4,8 @@
 #include "vm/arch/cpu.h"
 #include "vm/interp/ops/interpreter.h"
 #include "vm/runtime/activation.h"
+#include "vm/runtime/exception.h"
+#include "vm/runtime/exception_error.h"
 #include "vm/runtime/stack.h"
 #include "vm/runtime/trap.h"
 #include "vm/state/instance.h"
@@ -64,6 +66,8 @@ static void run(tapvm_store *store, const tapvm_callable *callable, const tapvm_
         slot_from_value(&frame->slots[i], &arguments[i], signature->parameters[i]);
     frame->ip = function_entry(callable->function);
     interpret(frame);
+    if (exception_is_in_flight(store))
+        exception_escape(store);
 }
 
 /* A function of its own, so that no variable changes between the jump and its landing. */
@@ -87,11 +91,18 @@ static tapvm_error *activate(const tapvm_callable *callable, const tapvm_value *
     activation.store = store;
     activation.boundary = push_boundary(store, callable->instance);
     activation.error = NULL;
+    activation.uncaught = NULL;
+    activation.outer_exception = store->heap.exception;
+    store->heap.exception = NULL;
     store->activation = current_activation = &activation;
 
     run_guarded(&activation, callable, arguments, outer_on_thread);
 
     float_mode_swap(activation.hosts_float_mode);
+    if (store->heap.exception != activation.outer_exception) {
+        store->heap.exception = activation.outer_exception;
+        store_arm(store);
+    }
     store->stack_end = stack_end;
     current_activation = outer_on_thread;
     store->activation = outer_in_store;

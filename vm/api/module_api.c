@@ -34,6 +34,7 @@ static void free_module(tapvm_module *module)
         versions_free(module);
         for (uint32_t i = 0; i < module->wasm->function_count; i++) {
             free(module->functions[i].local_types);
+            handlers_free(module->functions[i].handlers);
             free(module->functions[i].native.chains);
             free(module->functions[i].native.branch_counts);
         }

@@ -7,6 +7,7 @@
 #include "probes/tools/live_bridge.h"
 #include "vm/api/instance_api.h"
 #include "vm/api/linker.h"
+#include "vm/runtime/heap.h"
 #include "vm/runtime/site.h"
 #include "vm/runtime/stack.h"
 #include "vm/state/instance.h"
@@ -57,7 +58,9 @@ void tapvm_store_free(tapvm_store *store)
         instance_free(instance);
     }
     definitions_free(store->definitions);
+    heap_free(store);
     open_sites_free(store);
+    set_clear(&store->tag_names);
     free(store->recorded.frames);
     goroutines_free(store->recorded_goroutines);
     stack_unmap(store);

@@ -100,7 +100,7 @@ static int explain(const tapvm_error *error)
         return guest_status(tapvm_error_exit_status(error));
     message("%s%s", kind == TAPVM_ERROR_TRAP ? "trap: " : "", tapvm_error_message(error));
     show_backtrace(error);
-    if (kind == TAPVM_ERROR_TRAP)
+    if (error_is_crash(error))
         return STATUS_TRAP;
     return kind == TAPVM_ERROR_USAGE ? STATUS_USAGE : EXIT_FAILURE;
 }

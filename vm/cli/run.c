@@ -1,4 +1,5 @@
 /* `tapvm run`: checks all that it can, runs the guest, reports, and frees everything in order. */
+#include "probes/base/error.h"
 #include "probes/base/quantity.h"
 #include "vm/cli/cli_command.h"
 #include "vm/cli/core_file.h"
@@ -100,7 +101,7 @@ static tapvm_error *execute(struct run *run)
     tapvm_instance *instance;
     tapvm_error *error = tapvm_instantiate(run->store, run->module, &instance);
     /* A start function may have run and failed, and that is worth a report too. */
-    if (!error || is_kind(error, TAPVM_ERROR_TRAP) || is_kind(error, TAPVM_ERROR_EXIT) ||
+    if (!error || error_is_crash(error) || is_kind(error, TAPVM_ERROR_EXIT) ||
         is_kind(error, TAPVM_ERROR_KILLED))
         reports_start(run->reports);
     return error ? error : entry_call(&run->entry, instance);
@@ -169,7 +170,7 @@ static int run_module(struct run *run)
     if (!outcome)
         outcome = execute(run);
     stop_disarm();
-    bool dumps_core = run->core && is_kind(outcome, TAPVM_ERROR_TRAP);
+    bool dumps_core = run->core && error_is_crash(outcome);
     tapvm_error *core_error = dumps_core ? core_file_write(run->core, outcome) : NULL;
     bool shows_sources = run->reports || (outcome && tapvm_error_frame(outcome, 0));
     tapvm_error *source_warning = shows_sources ? source_warnings(run->module->wasm) : NULL;

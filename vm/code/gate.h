@@ -32,10 +32,11 @@ struct __attribute__((may_alias)) gate {
     const struct native_link *volatile exit;
 
     struct native_link fault;    /* `exit` points here after a fault */
-    const struct compiled *code; /* the outermost frame's */
+    const struct compiled *code; /* the outermost frame's, unless a tail call has replaced that */
     uint32_t entered_heat;    /* from 1, while the outermost frame is one that came in at a loop */
     struct frame *resumed;    /* the innermost frame that a deoptimisation has rebuilt */
     const union slot *result; /* of the call that that frame has just made, if it has one */
+    bool is_handed_back; /* the replaced frame has become a call for the interpreter to begin */
 
     /* The depth of the frame that this link returns into: see depth.h. */
     const struct native_link *noted_link;

@@ -16,18 +16,22 @@ struct step_events {
 static inline struct step_events step_events_for(enum opcode opcode, unsigned needs)
 {
     bool returns = needs & TAPVM_NEEDS_RETURN;
+    /* The runtime fires the return of one that never goes on: see vm/runtime/site.h. */
+    bool goes_on =
+        opcode != OP_UNREACHABLE && !opcode_is_throw(opcode) && !opcode_is_tail_call(opcode);
     return (struct step_events){
         .enter = returns ? SITE_ENTER : SITE_ENTER_ONLY,
-        .returns_before = returns && opcode_is_control(opcode) && opcode != OP_UNREACHABLE,
-        .returns_after = returns && !opcode_is_control(opcode),
+        .returns_before = returns && goes_on && opcode_is_control(opcode),
+        .returns_after = returns && goes_on && !opcode_is_control(opcode),
         .after = opcode_is_call(opcode) ? AT_RESUMED : AT_RETURNED,
     };
 }
 
-/* The `else` or `end` that closes the unreachable code which starts at this step. */
+/* The `else`, `end` or the like that closes the unreachable code which starts at this step. */
 static inline const struct wasm_step *wasm_skip_unreachable(const struct wasm_step *step)
 {
-    while (step->instruction.opcode != OP_ELSE && step->instruction.opcode != OP_END)
+    while (!opcode_divides_block(step->instruction.opcode) &&
+           !opcode_closes_block(step->instruction.opcode))
         step += step->span + 1;
     return step;
 }

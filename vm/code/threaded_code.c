@@ -12,6 +12,7 @@ void code_free(struct code *code)
     site_table_free(&code->sites);
     free(code->positions);
     free(code->origins);
+    free(code->landings);
     free(code->cells);
     free(code);
 }

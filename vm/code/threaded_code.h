@@ -20,7 +20,7 @@
 /* Bits, so that a search can ask for several. */
 enum position_kind {
     AT_LOOP = 1 << 0,     /* the first op of a loop */
-    AT_CALL = 1 << 1,     /* after a call op, whose last cell names the slot for the results */
+    AT_CALL = 1 << 1,     /* after a throw, or a call op, whose last cell is the results' slot */
     AT_FAULT = 1 << 2,    /* one cell into an op that can trap */
     AT_BEGUN = 1 << 3,    /* after the op that fires the function's enter */
     AT_ENTERED = 1 << 4,  /* after the op that fires an instruction's enter */
@@ -44,6 +44,11 @@ struct op_origin {
     uint32_t offset;
 };
 
+/* Where a catch clause goes on, with its values in the slots from this one up. */
+struct landing {
+    uint32_t cell, slot;
+};
+
 /* What a version does besides running: TAPVM_NEEDS_* bits, or this one. */
 #define NEEDS_STEPPING (1U << 31) /* every site fires, so every instruction is a safepoint */
 
@@ -53,6 +58,7 @@ struct code {
     cell *cells;
     struct position *positions;
     struct op_origin *origins; /* for samples */
+    struct landing *landings;  /* for each clause of vm/flow/handlers.h */
     struct site_table sites;
     atomic_bool is_stale; /* it has been retired */
 

@@ -118,7 +118,8 @@ void stack_expect_all(struct type_stack *stack, const wasm_type *types, uint32_t
         known--;
     known = MIN(known, count);
     if ((known == count || stack_control(stack, 0)->is_unreachable) &&
-        stack_types_match(stack, stack->types + stack->height - known, types + count - known, known))
+        stack_types_match(stack, stack->types + stack->height - known, types + count - known,
+                          known))
         return;
     while (count) /* to say which one is wrong */
         stack_pop_checked(stack, types[--count]);
@@ -130,9 +131,13 @@ void stack_pop_all(struct type_stack *stack, const wasm_type *types, uint32_t co
     stack->height -= MIN(count, stack->height - stack->floor);
 }
 
-static void push_control(struct type_stack *stack, enum opcode opcode, const struct wasm_signature *type)
+static void push_control(struct type_stack *stack, enum opcode opcode,
+                         const struct wasm_signature *type)
 {
-    struct control control = {.type = *type, .first_set = (uint32_t)stack->set_locals.count, .floor = stack->height, .opcode = opcode};
+    struct control control = {.type = *type,
+                              .first_set = (uint32_t)stack->set_locals.count,
+                              .floor = stack->height,
+                              .opcode = opcode};
     if (stack->controls.count > WASM_MAX_NESTING)
         reader_fail(&stack->reader, stack->instruction, TAPVM_ERROR_LIMIT,
                     "blocks nest more than %u deep", WASM_MAX_NESTING);
@@ -176,11 +181,26 @@ void stack_else(struct type_stack *stack)
     stack_push_all(stack, control->type.parameters, control->type.parameter_count);
 }
 
+void stack_catch(struct type_stack *stack, enum opcode opcode)
+{
+    struct control *control = stack_control(stack, 0);
+    if (control->opcode != OP_TRY && control->opcode != OP_CATCH)
+        return reader_fail(&stack->reader, stack->instruction, TAPVM_ERROR_MALFORMED,
+                           "catch without try, or after catch_all");
+    pop_results(stack, &control->type);
+    if (control->opcode == OP_TRY)
+        stack_push(stack, TAPVM_EXNREF);
+    stack->floor = control->floor = stack->height;
+    control->opcode = opcode;
+    control->is_unreachable = false;
+}
+
 void stack_end(struct type_stack *stack)
 {
     const struct control *control = stack_control(stack, 0);
     const struct wasm_signature *type = &control->type;
     pop_results(stack, type);
+    stack->height -= control_is_catch(control);
     if (control->opcode == OP_IF &&
         (type->parameter_count != type->result_count ||
          !stack_types_match(stack, type->parameters, type->results, type->result_count)))

@@ -18,16 +18,21 @@
 struct control {
     struct wasm_signature type;
     uint32_t first_set; /* in `set_locals` */
-    uint32_t floor;  /* the height below its operands */
-    uint16_t opcode; /* OP_BLOCK, OP_LOOP, OP_IF or OP_ELSE */
+    uint32_t floor;     /* the height below its operands */
+    uint16_t opcode;    /* that opened it, or its present arm */
     bool is_unreachable;
 };
+
+static inline bool control_is_catch(const struct control *control)
+{
+    return control->opcode == OP_CATCH || control->opcode == OP_CATCH_ALL;
+}
 
 struct type_stack {
     struct reader reader;
     const struct wasm_module *module;
     const uint8_t *instruction; /* the one being checked, which errors name */
-    wasm_type *types;          /* room for WASM_MAX_HEIGHT */
+    wasm_type *types;           /* room for WASM_MAX_HEIGHT */
     uint32_t height, max_height;
     uint32_t floor; /* a copy of the innermost block's */
     ARRAY(struct control) controls;
@@ -88,6 +93,8 @@ void stack_begin(struct type_stack *stack, const struct wasm_signature *type);
 /* The block takes its parameters from the stack, and finds them on its own. */
 void stack_open(struct type_stack *stack, enum opcode opcode, const struct wasm_signature *type);
 void stack_else(struct type_stack *stack);
+/* Begins a legacy catch, below whose operands the tiers may keep its exception. */
+void stack_catch(struct type_stack *stack, enum opcode opcode);
 void stack_end(struct type_stack *stack);
 void stack_make_unreachable(struct type_stack *stack);
 void stack_note_set(struct type_stack *stack, uint32_t local);

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "vm/decode/validate_exception.h"
 #include "vm/decode/validate_fast.h"
 #include "vm/module/encoding.h"
 #include "vm/module/instruction.h"
@@ -20,6 +21,7 @@ struct validator {
     struct type_stack stack;
     const struct wasm_module *module;
     const struct code_context *context;
+    struct wasm_function *function;
     uint32_t counter_count;
     uint32_t local_count, module_local_count;
     uint32_t plain_locals; /* how many come before the first that starts unset */
@@ -40,10 +42,19 @@ static inline void apply_fixed_effect(struct type_stack *stack, const struct opc
         stack_push(stack, effect->result);
 }
 
-static void apply_signature(struct type_stack *stack, const struct wasm_signature *type)
+static void apply_call(struct validator *validator, enum opcode opcode,
+                       const struct wasm_signature *type)
 {
+    struct type_stack *stack = &validator->stack;
     stack_pop_all(stack, type->parameters, type->parameter_count);
-    stack_push_all(stack, type->results, type->result_count);
+    if (!opcode_is_tail_call(opcode))
+        return stack_push_all(stack, type->results, type->result_count);
+    const struct wasm_signature *own = &stack->controls.items[0].type;
+    if (type->result_count != own->result_count ||
+        !stack_types_match(stack, type->results, own->results, own->result_count))
+        stack_fail(stack, "type mismatch: the callee's results are not this function's");
+    validator->function->has_tail_call = true;
+    stack_make_unreachable(stack);
 }
 
 static void check_block(struct validator *validator, enum opcode opcode)
@@ -158,17 +169,19 @@ static void check_global(struct validator *validator, enum opcode opcode)
         stack_fail(stack, "global is immutable");
 }
 
-static void check_call(struct validator *validator)
+static void check_call(struct validator *validator, enum opcode opcode)
 {
     uint32_t index;
     if (read_index(&validator->stack.reader, validator->module->function_count, "function", &index))
-        apply_signature(&validator->stack, &validator->module->types[validator->module->functions[index].type].exact);
+        apply_call(validator, opcode,
+                   &validator->module->types[validator->module->functions[index].type].exact);
 }
 
 static void check_function_reference(struct validator *validator)
 {
     uint32_t index;
-    if (!read_index(&validator->stack.reader, validator->module->function_count, "function", &index))
+    if (!read_index(&validator->stack.reader, validator->module->function_count, "function",
+                    &index))
         return;
     if (!validator->context->is_referenced[index])
         stack_fail(&validator->stack, "undeclared function reference %u", index);
@@ -200,14 +213,14 @@ static void expect_elements(struct validator *validator, wasm_type found, wasm_t
                    wasm_type_text(expected).text, wasm_type_text(found).text);
 }
 
-static void check_indirect_call(struct validator *validator)
+static void check_indirect_call(struct validator *validator, enum opcode opcode)
 {
     uint32_t index;
     if (!read_function_type(&validator->stack.reader, validator->module, &index))
         return;
     expect_elements(validator, read_table(validator), TAPVM_FUNCREF);
     stack_pop(&validator->stack, TAPVM_I32);
-    apply_signature(&validator->stack, &validator->module->types[index].exact);
+    apply_call(validator, opcode, &validator->module->types[index].exact);
 }
 
 static void check_table_access(struct validator *validator, enum opcode opcode)
@@ -350,10 +363,16 @@ static inline void check_control(struct validator *validator, enum opcode opcode
         check_return(stack);
         break;
     case OP_CALL:
-        check_call(validator);
+    case OP_RETURN_CALL:
+        check_call(validator, opcode);
         break;
     case OP_CALL_INDIRECT:
-        check_indirect_call(validator);
+    case OP_RETURN_CALL_INDIRECT:
+        check_indirect_call(validator, opcode);
+        break;
+    case OP_CATCH ... OP_THROW_REF:
+    case OP_DELEGATE ... OP_CATCH_ALL:
+        check_exception_instruction(stack, opcode);
         break;
     default:
         check_branch(stack, opcode);
@@ -365,8 +384,15 @@ static inline void check_instruction(struct validator *validator, enum opcode op
     struct type_stack *stack = &validator->stack;
     switch (opcode) {
     case OP_UNREACHABLE:
-    case OP_LOOP ... OP_CALL_INDIRECT:
+    case OP_LOOP ... OP_ELSE:
+    case OP_CATCH ... OP_RETURN_CALL_INDIRECT:
+    case OP_DELEGATE ... OP_CATCH_ALL:
         check_control(validator, opcode);
+        break;
+    case OP_TRY:
+    case OP_TRY_TABLE:
+        validator->function->has_try = true;
+        check_exception_instruction(stack, opcode);
         break;
     case OP_BLOCK:
         check_block(validator, opcode);
@@ -505,6 +531,7 @@ static void check_body(struct validator *validator, struct wasm_function *functi
                     WASM_MAX_BODY_BYTES >> 20);
 
     const struct wasm_signature *type = &validator->module->types[function->type].exact;
+    validator->function = function;
     function->body_offset = reader_offset(reader);
     read_locals(validator, type);
     function->local_count = validator->local_count;
@@ -526,8 +553,12 @@ void validate_bodies(struct reader *reader, struct wasm_module *module,
         reader_fail_without_memory(reader);
         return;
     }
-    validator->stack = (struct type_stack){.reader = *reader, .module = module, .types = validator->operand_types, .local_types = validator->local_types,
- .comparisons_left = FREE_COMPARISONS + (int64_t)COMPARISONS_PER_BYTE * reader_left(reader)};
+    validator->stack = (struct type_stack){
+        .reader = *reader,
+        .module = module,
+        .types = validator->operand_types,
+        .local_types = validator->local_types,
+        .comparisons_left = FREE_COMPARISONS + (int64_t)COMPARISONS_PER_BYTE * reader_left(reader)};
     validator->module = module;
     validator->context = context;
     validator->counter_count = validator->module_local_count = 0;

@@ -9,9 +9,11 @@
 #include "probes/base/array.h"
 
 struct label {
-    uint32_t opener;     /* index of its `block`, `loop` or `if` among the steps */
-    uint32_t false_edge; /* of an `if` */
-    enum edge_kind kind; /* of a branch to it */
+    uint32_t opener;               /* index of the instruction that opens it, among the steps */
+    uint32_t false_edge;           /* of an `if` */
+    enum edge_kind kind;           /* of a branch to it */
+    uint32_t active_try;           /* the one that first sees what is thrown here, or NO_TRY */
+    uint32_t own_try, last_clause; /* of a try */
     uint16_t arity;
     bool is_joined; /* control can arrive past its `end` without running it */
 };
@@ -21,6 +23,7 @@ struct builder {
     ARRAY(struct wasm_step) steps;
     ARRAY(struct flow_edge) edges;
     ARRAY(struct label) labels;
+    struct handlers handlers;
     size_t most_blocks;
     bool has_failed;
 };
@@ -28,18 +31,29 @@ struct builder {
 /* From the step being read to just after the step `to`; a forward edge, to after its `end`. */
 static inline void add_edge(struct builder *b, enum edge_kind kind, size_t to, size_t label)
 {
-    struct flow_edge edge = {kind, (uint32_t)b->steps.count, (uint32_t)to, (uint32_t)label};
+    struct flow_edge edge = {kind, (uint32_t)b->steps.count, (uint32_t)to, {(uint32_t)label}};
     b->has_failed |= !ARRAY_PUSH(&b->edges, edge);
+}
+
+static inline struct label *label_at(const struct builder *b, size_t depth)
+{
+    return &b->labels.items[b->labels.count - 1 - depth];
+}
+
+static inline struct label *target_label(struct builder *b, size_t depth)
+{
+    struct label *label = label_at(b, depth);
+    if (label->kind == EDGE_BACK)
+        b->steps.items[label->opener].ends_block = true;
+    else
+        label->is_joined = true;
+    return label;
 }
 
 /* Returns how many values the branch carries. */
 static inline uint16_t add_branch(struct builder *b, size_t depth)
 {
-    struct label *label = &b->labels.items[b->labels.count - 1 - depth];
-    if (label->kind == EDGE_BACK)
-        b->steps.items[label->opener].ends_block = true;
-    else
-        label->is_joined = true;
+    const struct label *label = target_label(b, depth);
     add_edge(b, label->kind, label->opener, label - b->labels.items);
     return label->arity;
 }
@@ -49,6 +63,7 @@ static void open_label(struct builder *b, enum edge_kind kind, uint32_t arity)
     struct label label = {.opener = (uint32_t)b->steps.count,
                           .false_edge = (uint32_t)b->edges.count,
                           .kind = kind,
+                          .active_try = b->labels.count ? label_at(b, 0)->active_try : NO_TRY,
                           .arity = (uint16_t)arity};
     b->has_failed |= !ARRAY_PUSH(&b->labels, label);
 }
@@ -68,6 +83,84 @@ static void close_label(struct builder *b, struct wasm_step *end)
         b->steps.items[label->opener].span = (uint32_t)b->steps.count - label->opener;
     if (end->ends_block)
         add_edge(b, b->labels.count ? EDGE_FALLTHROUGH : EDGE_RETURN, b->steps.count, 0);
+}
+
+static void open_try(struct builder *b, const struct wasm_instruction *instruction)
+{
+    struct try_block try_block = {.first_clause = NO_CLAUSE, .outer = label_at(b, 0)->active_try};
+    open_label(b, EDGE_FORWARD, instruction->block->result_count);
+    struct label *label = label_at(b, 0);
+    label->active_try = label->own_try = (uint32_t)b->handlers.tries.count;
+    label->last_clause = NO_CLAUSE;
+    b->has_failed |= !ARRAY_PUSH(&b->handlers.tries, try_block);
+}
+
+/* To the innermost label's try. */
+static void add_clause(struct builder *b, struct catch_clause clause)
+{
+    struct label *label = label_at(b, 0);
+    uint32_t number = (uint32_t)b->handlers.clauses.count;
+    clause.owner = label->own_try;
+    clause.next = NO_CLAUSE;
+    b->has_failed = b->has_failed || !ARRAY_PUSH(&b->handlers.clauses, clause);
+    if (b->has_failed)
+        return;
+    if (label->last_clause == NO_CLAUSE)
+        b->handlers.tries.items[clause.owner].first_clause = number;
+    else
+        b->handlers.clauses.items[label->last_clause].next = number;
+    label->last_clause = number;
+}
+
+static void read_try_table(struct builder *b, const struct wasm_instruction *table)
+{
+    open_try(b, table);
+    for (uint32_t at = table->catches_offset; at < table->next_offset && !b->has_failed;) {
+        struct wasm_catch read = wasm_next_catch(b->module, &at);
+        const struct label *label = target_label(b, read.label + 1);
+        add_clause(b,
+                   (struct catch_clause){.offset = table->offset,
+                                         .tag = read.has_tag ? read.tag : ANY_TAG,
+                                         .kept = read.keeps_ref ? KEPT_ABOVE : KEPT_NOWHERE,
+                                         .edge = {.kind = label->kind,
+                                                  .to = label->opener,
+                                                  .label = (uint32_t)(label - b->labels.items)}});
+    }
+}
+
+static void read_legacy_catch(struct builder *b, const struct wasm_instruction *instruction)
+{
+    add_branch(b, 0);
+    label_at(b, 0)->active_try = label_at(b, 1)->active_try;
+    add_clause(b, (struct catch_clause){.offset = instruction->offset,
+                                        .tag = instruction->opcode == OP_CATCH ? instruction->index
+                                                                               : ANY_TAG,
+                                        .edge = {.kind = EDGE_FALLTHROUGH,
+                                                 .to = (uint32_t)b->steps.count,
+                                                 .label = (uint32_t)b->labels.count - 1}});
+}
+
+static void add_throw(struct builder *b, const struct wasm_step *step)
+{
+    struct throw_site site = {step->instruction.offset, label_at(b, 0)->active_try};
+    add_edge(b, EDGE_THROW, 0, site.first_try);
+    if (site.first_try != NO_TRY)
+        b->has_failed |= !ARRAY_PUSH(&b->handlers.sites, site);
+}
+
+static void read_call(struct builder *b, struct wasm_step *step)
+{
+    const struct wasm_instruction *call = &step->instruction;
+    const tapvm_signature *type = wasm_call_signature(b->module, call);
+    uint32_t input_count = type->parameter_count + !opcode_is_direct_call(call->opcode);
+    if (opcode_is_tail_call(call->opcode)) {
+        add_edge(b, EDGE_TAIL_CALL, 0, 0);
+        return end_block(step, input_count, 0);
+    }
+    add_edge(b, EDGE_AFTER_CALL, b->steps.count, 0);
+    if (label_at(b, 0)->active_try != NO_TRY)
+        add_throw(b, step);
+    end_block(step, input_count, type->result_count);
 }
 
 /* The rule of each instruction: its stack effect, whether it ends a block, and its edges. */
@@ -108,13 +201,31 @@ static void read_step(struct builder *b, struct wasm_step *step)
         return end_block(step, arity + 1, 0);
     case OP_RETURN:
         return end_block(step, add_branch(b, b->labels.count - 1), 0);
-    case OP_CALL:
-    case OP_CALL_INDIRECT: {
-        const tapvm_signature *type = wasm_call_signature(b->module, instruction);
-        bool takes_index = instruction->opcode == OP_CALL_INDIRECT;
-        add_edge(b, EDGE_AFTER_CALL, b->steps.count, 0);
-        return end_block(step, type->parameter_count + takes_index, type->result_count);
-    }
+    case OP_CALL ... OP_RETURN_CALL_REF:
+        return read_call(b, step);
+    case OP_TRY:
+        return open_try(b, instruction);
+    case OP_TRY_TABLE:
+        return read_try_table(b, instruction);
+    case OP_CATCH:
+    case OP_CATCH_ALL:
+        read_legacy_catch(b, instruction);
+        return end_block(step, 0, 0);
+    case OP_DELEGATE:
+        b->handlers.tries.items[label_at(b, 0)->own_try].outer =
+            label_at(b, instruction->index + 1)->active_try;
+        return close_label(b, step);
+    case OP_THROW:
+        add_throw(b, step);
+        return end_block(step, wasm_tag_signature(b->module, instruction->index)->parameter_count,
+                         0);
+    case OP_THROW_REF:
+        add_throw(b, step);
+        return end_block(step, 1, 0);
+    case OP_RETHROW:
+        b->handlers.clauses.items[label_at(b, instruction->index)->last_clause].kept = KEPT_BELOW;
+        add_throw(b, step);
+        return end_block(step, 0, 0);
     default:
         step->input_count = opcode_effects[instruction->opcode].input_count;
         step->result_count = opcode_effects[instruction->opcode].result_count;
@@ -167,24 +278,52 @@ static void number_blocks(struct flow_graph *graph, uint32_t first_counter)
     graph->block_count = count;
 }
 
+/* Makes the edge lead to a block in place of a step, and returns that. */
+static inline struct basic_block *resolve_edge(struct flow_graph *graph, struct flow_edge *edge)
+{
+    if (edge->kind == EDGE_RETURN || edge->kind == EDGE_TAIL_CALL || edge->kind == EDGE_THROW) {
+        edge->to = graph->block_count;
+        return &graph->blocks[edge->to];
+    }
+    const struct wasm_step *named = &graph->steps[edge->to];
+    const struct wasm_step *before = named + (edge->kind == EDGE_FORWARD ? named->span : 0);
+    edge->to = flow_block_number(graph, before) + 1;
+    if (before != named)
+        graph->blocks[edge->to].opening = flow_block_number(graph, named);
+    return &graph->blocks[edge->to];
+}
+
+/* A handler has no one predecessor, since the block that throws to it may also go on. */
+static void reach_handlers(struct flow_graph *graph, uint32_t first_try)
+{
+    struct try_block *tries = graph->handlers.tries.items;
+    const struct catch_clause *clauses = graph->handlers.clauses.items;
+    for (uint32_t at = first_try; at != NO_TRY && !tries[at].is_reached; at = tries[at].outer) {
+        tries[at].is_reached = true;
+        for (uint32_t i = tries[at].first_clause; i != NO_CLAUSE; i = clauses[i].next)
+            graph->blocks[clauses[i].edge.to].predecessor = MANY_BLOCKS;
+    }
+}
+
 /* One pass settles reachability, since a back edge is reached only through its header. */
 static void connect_blocks(struct flow_graph *graph, size_t edge_count)
 {
+    for (size_t i = 0; i < graph->handlers.clauses.count; i++)
+        resolve_edge(graph, &graph->handlers.clauses.items[i].edge);
     for (struct flow_edge *edge = graph->edges; edge < graph->edges + edge_count; edge++) {
-        const struct wasm_step *last = &graph->steps[edge->from], *named = &graph->steps[edge->to];
+        const struct wasm_step *last = &graph->steps[edge->from];
         if (!last->ends_block) /* a `loop` that nothing targets */
             continue;
-        const struct wasm_step *before = named + (edge->kind == EDGE_FORWARD ? named->span : 0);
         edge->from = flow_block_number(graph, last);
-        edge->to =
-            edge->kind == EDGE_RETURN ? graph->block_count : flow_block_number(graph, before) + 1;
-        struct basic_block *from = &graph->blocks[edge->from], *to = &graph->blocks[edge->to];
+        struct basic_block *from = &graph->blocks[edge->from], *to = resolve_edge(graph, edge);
         if (!from->edge_count++)
             from->edges = edge;
-        if (before != named)
-            to->opening = flow_block_number(graph, named);
-        if (from->predecessor != NO_BLOCK && to->predecessor != edge->from)
+        if (from->predecessor == NO_BLOCK)
+            continue;
+        if (to->predecessor != edge->from)
             to->predecessor = to->predecessor == NO_BLOCK ? edge->from : MANY_BLOCKS;
+        if (edge->kind == EDGE_THROW)
+            reach_handlers(graph, edge->first_try);
     }
 }
 
@@ -193,8 +332,10 @@ bool flow_graph_build(const struct wasm_module *module, uint32_t function, struc
     struct builder b = {.module = module};
     bool is_read = read_body(&b, function);
     free(b.labels.items);
-    *graph = (struct flow_graph){
-        .steps = b.steps.items, .step_count = (uint32_t)b.steps.count, .edges = b.edges.items};
+    *graph = (struct flow_graph){.steps = b.steps.items,
+                                 .step_count = (uint32_t)b.steps.count,
+                                 .edges = b.edges.items,
+                                 .handlers = b.handlers};
     graph->blocks = is_read ? reallocarray(NULL, b.most_blocks + 1, sizeof(*graph->blocks)) : NULL;
     if (!graph->blocks)
         return false;
@@ -208,6 +349,35 @@ void flow_graph_free(struct flow_graph *graph)
     free(graph->steps);
     free(graph->blocks);
     free(graph->edges);
+    handlers_clear(&graph->handlers);
+}
+
+struct handlers *flow_find_handlers(const struct wasm_module *module, uint32_t function)
+{
+    struct flow_graph graph;
+    struct handlers *handlers =
+        flow_graph_build(module, function, &graph) ? malloc(sizeof(*handlers)) : NULL;
+    if (handlers) {
+        *handlers = graph.handlers;
+        graph.handlers = (struct handlers){0};
+    }
+    flow_graph_free(&graph);
+    return handlers;
+}
+
+uint32_t clause_types(const struct wasm_module *module, const struct catch_clause *clause,
+                      tapvm_type types[static MOST_CAUGHT_VALUES])
+{
+    uint32_t count = 0;
+    if (clause->kept == KEPT_BELOW)
+        types[count++] = TAPVM_EXNREF;
+    const tapvm_signature *tag =
+        clause->tag == ANY_TAG ? NULL : wasm_tag_signature(module, clause->tag);
+    for (uint32_t i = 0; tag && i < tag->parameter_count; i++)
+        types[count++] = tag->parameters[i];
+    if (clause->kept == KEPT_ABOVE)
+        types[count++] = TAPVM_EXNREF;
+    return count;
 }
 
 tapvm_instruction wasm_step_describe(const struct wasm_module *module, const struct wasm_step *step)

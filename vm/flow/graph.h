@@ -2,14 +2,15 @@
  * A function's control-flow graph: its instructions (steps), basic blocks, edges and loops. Both
  * tiers and the framework take their blocks from here, so they agree on what each counter means.
  *
- * A block ends with a branch, `if`, `else`, `return`, `unreachable` or a call, with the function's
- * `end`, with a `loop` that a branch targets, and with an `end` that control can jump past: that
- * of an `if`, or of a `block` that a branch targets. Unreachable code has blocks like any other.
+ * A block ends with a branch, `if`, `else`, a legacy catch, `return`, `unreachable`, a throw or a
+ * call, with the function's `end`, with a `loop` that a branch or a clause targets, and with an
+ * `end` or `delegate` that control can jump past. Unreachable code has blocks like any other.
  * Blocks are numbered from 0 in the order of the code, and an empty exit block follows the last.
  */
 #ifndef VM_FLOW_GRAPH_H
 #define VM_FLOW_GRAPH_H
 
+#include "vm/flow/handlers.h"
 #include "vm/module/instruction.h"
 
 #define NO_BLOCK UINT32_MAX
@@ -18,30 +19,14 @@
 struct wasm_step {
     struct wasm_instruction instruction;
     uint32_t counter; /* of its block, among the module's counters */
-    uint32_t span;    /* of a `block`, `loop` or `if`: how many steps later its `end` is */
+    uint32_t span;    /* of one that opens a label: how many steps later its `end` is */
     /*
      * What tools see it take and leave. A branch takes the values that it carries, then its
-     * condition or index; so does `return`. `if` takes its condition. Other control has none.
+     * condition or index; so does `return`. `if` takes its condition, and a throw its payload or
+     * reference. Other control has none.
      */
     uint16_t input_count, result_count;
     bool ends_block;
-};
-
-/* How control passes. A trap has no edge. An analysis must assume the worst of a kind it omits. */
-enum edge_kind {
-    EDGE_FALLTHROUGH,
-    EDGE_FORWARD,    /* a branch past an `end`, or the false edge of an `if` */
-    EDGE_LOOP_ENTRY, /* from the block that ends with `loop` to the next, the loop's header */
-    EDGE_BACK,       /* a branch to a loop's header */
-    EDGE_AFTER_CALL, /* taken when the callee returns */
-    EDGE_RETURN,     /* to the exit block */
-    EDGE_THREADED,   /* a back edge that find_shortcuts has led past the header */
-};
-
-struct flow_edge {
-    enum edge_kind kind;
-    uint32_t from, to;
-    uint32_t label; /* of a branch, counted from the function's own, which is 0 */
 };
 
 struct basic_block {
@@ -60,6 +45,7 @@ struct flow_graph {
     struct wasm_step *steps;
     struct basic_block *blocks;
     struct flow_edge *edges;
+    struct handlers handlers;
     uint32_t step_count, block_count; /* without the exit block, whose number is `block_count` */
 };
 
@@ -80,6 +66,15 @@ static inline struct basic_block *flow_block(const struct flow_graph *graph,
 {
     return &graph->blocks[flow_block_number(graph, step)];
 }
+
+/* For handlers_free. NULL without memory. */
+struct handlers *flow_find_handlers(const struct wasm_module *module, uint32_t function);
+
+#define MOST_CAUGHT_VALUES (WASM_MAX_ARITY + 1)
+
+/* Writes the types of the values that a clause gives to its handler. Returns how many. */
+uint32_t clause_types(const struct wasm_module *module, const struct catch_clause *clause,
+                      tapvm_type types[static MOST_CAUGHT_VALUES]);
 
 /* The step as tools see it. */
 tapvm_instruction wasm_step_describe(const struct wasm_module *module,

@@ -46,8 +46,8 @@ void read_instruction(struct reader *reader, const struct wasm_module *module,
 static inline const tapvm_signature *wasm_call_signature(const struct wasm_module *module,
                                                          const struct wasm_instruction *call)
 {
-    return call->opcode == OP_CALL ? wasm_function_signature(module, call->index)
-                                   : &module->types[call->index].signature;
+    return opcode_is_direct_call(call->opcode) ? wasm_function_signature(module, call->index)
+                                               : &module->types[call->index].signature;
 }
 
 /* Reads the br_table label at *offset and moves past it. */

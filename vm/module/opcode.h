@@ -112,6 +112,22 @@ static inline bool opcode_is_call(enum opcode opcode)
     return opcode_rows[opcode].traits & TAPVM_TRAIT_CALL;
 }
 
+static inline bool opcode_is_direct_call(enum opcode opcode)
+{
+    return opcode == OP_CALL || opcode == OP_RETURN_CALL;
+}
+
+static inline bool opcode_is_tail_call(enum opcode opcode)
+{
+    return opcode == OP_RETURN_CALL || opcode == OP_RETURN_CALL_INDIRECT ||
+           opcode == OP_RETURN_CALL_REF;
+}
+
+static inline bool opcode_is_throw(enum opcode opcode)
+{
+    return opcode == OP_THROW || opcode == OP_RETHROW || opcode == OP_THROW_REF;
+}
+
 static inline bool opcode_is_vector(enum opcode opcode)
 {
     return opcode >= OP_V128_LOAD && opcode < OP_MEMORY_ATOMIC_NOTIFY;

@@ -7,16 +7,12 @@ static const struct {
     [PROPOSAL_RELAXED_SIMD] = {"relaxed SIMD", "rebuild without it (clang: -mno-relaxed-simd)"},
     [PROPOSAL_THREADS] = {"threads", "rebuild without -pthread and -matomics, for wasm32-wasip1 "
                                      "and not wasm32-wasip1-threads"},
-    [PROPOSAL_EXCEPTIONS] = {"exceptions", "rebuild without them (clang: -fno-exceptions and no "
-                                           "-fwasm-exceptions; rustc: -C panic=abort)"},
     [PROPOSAL_GC] = {"GC", "build with a compiler that keeps its heap in linear memory"},
     [PROPOSAL_FUNCTION_REFERENCES] = {"function references",
                                       "rebuild with plain funcref and call_indirect"},
     [PROPOSAL_MEMORY64] = {"memory64", "rebuild for wasm32 and not wasm64"},
     [PROPOSAL_MULTI_MEMORY] = {"multi-memory",
                                "merge the memories (wasm-opt --multi-memory-lowering)"},
-    [PROPOSAL_TAIL_CALLS] = {"tail calls", "rebuild without them (clang: -mno-tail-call; "
-                                           "rustc: -C target-feature=-tail-call)"},
     [PROPOSAL_EXTENDED_CONST] = {"extended const",
                                  "rebuild without it (clang: -mno-extended-const)"},
     [PROPOSAL_WIDE_ARITHMETIC] = {"wide arithmetic",

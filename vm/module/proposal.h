@@ -8,12 +8,10 @@ enum proposal {
     PROPOSAL_NONE,
     PROPOSAL_RELAXED_SIMD,
     PROPOSAL_THREADS,
-    PROPOSAL_EXCEPTIONS,
     PROPOSAL_GC,
     PROPOSAL_FUNCTION_REFERENCES,
     PROPOSAL_MEMORY64,
     PROPOSAL_MULTI_MEMORY,
-    PROPOSAL_TAIL_CALLS,
     PROPOSAL_EXTENDED_CONST,
     PROPOSAL_WIDE_ARITHMETIC,
     PROPOSAL_CUSTOM_PAGE_SIZES,
@@ -30,15 +28,7 @@ void reader_fail_proposal(struct reader *reader, const uint8_t *where, enum prop
 static inline enum proposal opcode_missing_proposal(enum opcode opcode)
 {
     switch (opcode) {
-    case OP_TRY ... OP_THROW_REF:
-    case OP_DELEGATE ... OP_CATCH_ALL:
-    case OP_TRY_TABLE:
-        return PROPOSAL_EXCEPTIONS;
-
-    case OP_RETURN_CALL ... OP_RETURN_CALL_INDIRECT:
     case OP_RETURN_CALL_REF:
-        return PROPOSAL_TAIL_CALLS;
-
     case OP_CALL_REF:
     case OP_REF_AS_NON_NULL ... OP_BR_ON_NON_NULL:
         return PROPOSAL_FUNCTION_REFERENCES;

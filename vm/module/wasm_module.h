@@ -71,6 +71,7 @@ struct wasm_function {
     uint32_t max_height;  /* of the operand stack */
     /* Its blocks' counters. It reserves one for each instruction that could end a block. */
     uint32_t first_counter;
+    bool has_try, has_tail_call;
 };
 
 /* In a table, a global and an element segment, `type` is the erased form of `exact`. */

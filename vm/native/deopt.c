@@ -2,6 +2,7 @@
 #include "vm/native/deopt.h"
 
 #include "vm/code/versions.h"
+#include "vm/runtime/exception.h"
 #include "vm/runtime/site.h"
 #include "vm/runtime/stack.h"
 #include "vm/state/instance.h"
@@ -59,7 +60,7 @@ static struct frame *build_frames(const struct plan *plan, struct frame *frame,
 /* After a call, the interpreter may expect a lone result in a local and in its accumulator. */
 static const union slot *lone_result(const struct frame *frame, const struct native_site *site)
 {
-    if (site->kind != AT_CALL)
+    if (site->kind != AT_CALL || exception_is_in_flight(frame->instance->store))
         return NULL;
     const struct wasm_module *wasm = frame->function->module->wasm;
     struct wasm_instruction call;
@@ -115,5 +116,5 @@ struct frame *deopt_finish(tapvm_store *store, struct gate *gate)
     /* So that it looks for other code at its very next loop. */
     store->budget = 1;
     store_set_top(store, frame);
-    return frame;
+    return exception_is_in_flight(store) ? exception_unwind(store, frame) : frame;
 }

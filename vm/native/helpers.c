@@ -3,6 +3,7 @@
 #include "vm/native/deopt.h"
 #include "vm/native/native_abi.h"
 #include "vm/runtime/bulk.h"
+#include "vm/runtime/exception.h"
 #include "vm/runtime/site.h"
 #include "vm/runtime/trap.h"
 #include "vm/upcalls.h"
@@ -76,6 +77,27 @@ static void rare(tapvm_instance *instance, uint32_t function, uint32_t offset)
 {
     struct gate *gate = LEAVE_COMPILED_CODE(instance);
     run_rare_instruction(instance, function, offset, instance->store->transfer);
+    gate->exit = NULL;
+}
+
+static void throw_new(tapvm_instance *instance, uint32_t tag)
+{
+    struct gate *gate = LEAVE_COMPILED_CODE(instance);
+    exception_throw(instance, tag, instance->store->transfer);
+    gate->exit = NULL;
+}
+
+static void throw_again(tapvm_instance *instance)
+{
+    struct gate *gate = LEAVE_COMPILED_CODE(instance);
+    exception_rethrow(instance->store, instance->store->transfer->ref);
+    gate->exit = NULL;
+}
+
+static void end_call(tapvm_instance *instance)
+{
+    struct gate *gate = LEAVE_COMPILED_CODE(instance);
+    open_sites_tail_call(store_top(instance->store)->caller, TAPVM_COMPILED);
     gate->exit = NULL;
 }
 

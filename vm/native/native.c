@@ -6,6 +6,7 @@
 #include "vm/native/deopt.h"
 #include "vm/native/native_abi.h"
 #include "vm/runtime/activation.h"
+#include "vm/runtime/exception.h"
 #include "vm/runtime/stack.h"
 #include "vm/state/instance.h"
 #include "vm/upcalls.h"
@@ -64,6 +65,22 @@ static void receive(union slot *slots, const tapvm_type *types, uint32_t count, 
     }
 }
 
+/* For the top frame, whose call has come from compiled code. */
+static void begin_call(struct frame *frame)
+{
+    tapvm_instance *instance = frame->instance;
+    tapvm_store *store = instance->store;
+    if (instance->native_budget < 0 || store->budget <= CROSSING_COST ||
+        instance->stack_limit == TRIPPED_STACK_LIMIT) {
+        instance->native_budget = native_budget_for(store);
+        safepoint_at_entry(frame);
+        store_arm(store);
+    } else {
+        store->budget -= CROSSING_COST;
+    }
+    frame->ip = function_entry(frame->function);
+}
+
 struct frame *native_run(struct frame *frame, const struct compiled *code, uint32_t loop)
 {
     tapvm_instance *instance = frame->instance;
@@ -96,7 +113,15 @@ struct frame *native_run(struct frame *frame, const struct compiled *code, uint3
 
     if (gate->resumed)
         return deopt_finish(store, gate);
+    if (exception_is_in_flight(store))
+        return exception_unwind(store, frame->caller);
     store_set_top(store, frame);
+    if (gate->is_handed_back) {
+        if (stack_may_be_full(store, frame, frame->function->frame_bytes))
+            stack_check(store);
+        begin_call(frame);
+        return frame;
+    }
     receive(frame->slots, signature->results, signature->result_count, true, &registers, store);
     frame->ip = ip_that_returns;
     return frame;
@@ -114,6 +139,20 @@ static void interpret_for_native(struct frame *frame, struct frame *boundary,
     frame_gate(boundary->caller)->exit = NULL;
 }
 
+/* The outermost compiled frame has jumped to the stub, so the one that it replaced is free. */
+static void hand_back(struct frame *top, const tapvm_callable *callable,
+                      struct registers *registers)
+{
+    const tapvm_signature *signature = callable->signature;
+    struct frame *frame = top->caller;
+    frame->function = callable->function;
+    frame->instance = callable->instance;
+    receive(frame->slots, signature->parameters, signature->parameter_count, false, registers,
+            callable->instance->store);
+    clear_slots(&frame->slots[signature->parameter_count]);
+    frame_gate(top)->is_handed_back = true;
+}
+
 /* Compiled code comes here when its callee has no code, or has code whose entry check failed. */
 void native_call_slowly(tapvm_callable *callable, struct registers *registers,
                         const struct native_link *link)
@@ -121,22 +160,36 @@ void native_call_slowly(tapvm_callable *callable, struct registers *registers,
     tapvm_instance *instance = callable->instance;
     tapvm_store *store = instance->store;
     const tapvm_signature *signature = callable->signature;
-    frame_gate(store_top(store))->exit = link;
+    struct gate *gate = frame_gate(store_top(store));
+    if (link->caller == gate->entry)
+        return hand_back(store_top(store), callable, registers);
+    gate->exit = link;
     struct frame *boundary = push_boundary(store, instance);
     struct frame *frame = push_first_frame(store, callable);
     receive(frame->slots, signature->parameters, signature->parameter_count, false, registers,
             store);
 
-    if (instance->native_budget < 0 || store->budget <= CROSSING_COST ||
-        instance->stack_limit == TRIPPED_STACK_LIMIT) {
-        instance->native_budget = native_budget_for(store);
-        safepoint_at_entry(frame);
-        store_arm(store);
-    } else {
-        store->budget -= CROSSING_COST;
-    }
-    frame->ip = function_entry(callable->function);
+    begin_call(frame);
     interpret_for_native(frame, boundary, signature, registers);
+}
+
+struct frame *native_meet_exception(tapvm_instance *instance, const struct compiled *code,
+                                    const struct native_site *site)
+{
+    tapvm_store *store = instance->store;
+    const struct frame *top = store_top(store);
+    bool is_outermost = frame_gate(top)->exit->caller->caller == frame_gate(top)->entry;
+    for (; site; site = image_parent_site(&code->image, site)) {
+        struct function *function = &instance->module->functions[site->function];
+        uint32_t clause =
+            exception_meet(instance, (struct met_frame){function, site->offset, TAPVM_COMPILED},
+                           is_outermost && !site->parent ? top->caller : NULL);
+        if (clause != NO_CLAUSE) {
+            exception_take(store, function, clause, store->transfer);
+            return (struct frame *)poll_answer_for(clause);
+        }
+    }
+    return free_guest_stack(store);
 }
 
 void native_resume(tapvm_callable *callable, struct registers *registers,
@@ -146,6 +199,8 @@ void native_resume(tapvm_callable *callable, struct registers *registers,
     struct gate *gate = frame_gate(store_top(store));
     /* The interpreter called this frame and takes it back, so coming and going never nests. */
     if (link->caller == gate->entry)
+        return;
+    if (!gate->resumed) /* an exception passes */
         return;
     gate->exit = link;
     struct frame *boundary = push_boundary(store, callable->instance);

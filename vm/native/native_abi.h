@@ -7,6 +7,12 @@
  * in store->transfer, each at its own index. The first result is returned in a register, and the
  * rest in store->transfer. Nothing is passed on the stack, so one stub serves every signature, and
  * a function can always tail-call one.
+ *
+ * A tail call is a jump to the callee's entry point. Code that has a frame of the interpreter's
+ * first calls HELPER_END_CALL. If the callee is interpreted and takes the place of the outermost
+ * compiled frame, the stub returns to the interpreter that called, so the tiers never nest deeper.
+ *
+ * vm/runtime/exception.h has the protocol for exceptions.
  */
 #ifndef VM_NATIVE_NATIVE_ABI_H
 #define VM_NATIVE_NATIVE_ABI_H
@@ -30,6 +36,12 @@ static inline bool take_register(struct register_use *use, tapvm_type type)
     if (type_is_in_vector(type))
         return use->vectors++ < VECTOR_REGISTERS;
     return use->integers++ < INTEGER_REGISTERS;
+}
+
+/* What the poll after a call answers when this clause has caught. It is odd, unlike any frame. */
+static inline uintptr_t poll_answer_for(uint32_t clause)
+{
+    return (uintptr_t)clause << 1 | 1;
 }
 
 enum helper {

@@ -11,6 +11,8 @@ struct activation {
     tapvm_store *store;
     struct frame *boundary;
     tapvm_error *volatile error;
+    const struct exception_history *uncaught; /* if that is what ends it */
+    void *outer_exception; /* in flight when an event's callback made this call */
     unsigned hosts_float_mode;
     jmp_buf landing;
 };

@@ -1,8 +1,11 @@
 #include "vm/runtime/call_stack.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "probes/base/text.h"
+#include "vm/runtime/activation.h"
+#include "vm/runtime/exception.h"
 #include "vm/runtime/go_guest.h"
 
 static struct call_frame found_by(const struct walk *walk)
@@ -32,6 +35,11 @@ static bool note_wasm_frames(struct call_stack *stack, size_t most, struct go_st
 struct call_stack call_stack_open(tapvm_store *store, size_t most, bool follows_yield)
 {
     struct call_stack stack = {.store = store, .walk = walk_from(store_top(store))};
+    stack.uncaught = store->activation ? store->activation->uncaught : NULL;
+    if (stack.uncaught) {
+        stack.is_truncated = stack.uncaught->frame_count > MOST_MET_FRAMES;
+        return stack;
+    }
     const struct go_runtime *runtime = go_guest_runtime(store);
     struct go_stack_frames wasm = {0};
     stack.is_go = runtime && note_wasm_frames(&stack, most, &wasm);
@@ -50,8 +58,13 @@ struct call_stack call_stack_open(tapvm_store *store, size_t most, bool follows_
 
 bool call_stack_next(struct call_stack *stack, struct call_frame *frame)
 {
+    if (stack->uncaught && stack->next < MIN(stack->uncaught->frame_count, MOST_MET_FRAMES)) {
+        struct met_frame met = stack->uncaught->frames[stack->next++];
+        *frame = (struct call_frame){met.function, {.offset = met.offset, .tier = met.tier}, NULL};
+        return true;
+    }
     if (!stack->is_go) {
-        if (!walk_next(&stack->walk))
+        if (stack->is_truncated || !walk_next(&stack->walk))
             return false;
         *frame = found_by(&stack->walk);
         return true;
@@ -70,7 +83,10 @@ bool call_stack_next(struct call_stack *stack, struct call_frame *frame)
 
 uint32_t call_stack_depth(const struct call_stack *stack)
 {
-    return stack->is_go ? (uint32_t)stack->go.count : count_guest_frames(store_top(stack->store));
+    if (stack->is_go)
+        return (uint32_t)stack->go.count + stack->is_truncated;
+    return count_guest_frames(store_top(stack->store)) +
+           (stack->uncaught ? stack->uncaught->frame_count : 0);
 }
 
 void call_stack_close(struct call_stack *stack)

@@ -10,6 +10,7 @@
 #include "vm/arch/cpu.h"
 #include "vm/code/walk.h"
 #include "vm/runtime/activation.h"
+#include "vm/runtime/exception_error.h"
 #include "vm/runtime/trap.h"
 #include "vm/state/instance.h"
 #include "vm/state/signature.h"
@@ -145,8 +146,8 @@ void host_call(struct frame *frame)
     tapvm_error *error = is_observed ? call_observed(frame, arguments, results)
                                      : call_parked(frame, arguments, results);
     if (error)
-        unwind(store, error);
-    for (uint32_t i = 0; i < signature->result_count; i++) {
+        exception_raise_error(store, error);
+    for (uint32_t i = 0; !error && i < signature->result_count; i++) {
         results[i].type = signature->results[i];
         if (!value_belongs_to(&results[i], store))
             unwind(store, tapvm_error_new(TAPVM_ERROR_USAGE,

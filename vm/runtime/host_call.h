@@ -20,7 +20,10 @@ void host_function_free(struct host_function *host);
 /* Lets tracers show which file a descriptor stands for. */
 void host_name_files_with(tapvm_store *store, host_file_namer *namer);
 
-/* Runs the top frame, a host function's, from its arguments to its results in the same slots. */
+/*
+ * Runs the top frame, a host function's, from its arguments to its results in the same slots, or
+ * to an exception in flight.
+ */
 void host_call(struct frame *frame);
 
 #endif

@@ -58,6 +58,13 @@ tapvm_error *open_site_return(struct open_site *open, const struct site_visit *v
     return tapvm_fire_return(&open->event, results, count);
 }
 
+tapvm_error *open_site_return_early(struct open_site *open, tapvm_tier tier)
+{
+    static const struct site without_operands = {.event = SITE_FUNCTION_RETURN};
+    show_frame(open, &(struct site_visit){open->frame, NULL, &without_operands, tier});
+    return tapvm_fire_return(&open->event, &(tapvm_value){0}, 0);
+}
+
 void *site_add_note(const tapvm_frame *event, const void *key, size_t size)
 {
     struct open_site *open = event->data;

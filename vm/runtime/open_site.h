@@ -40,6 +40,8 @@ struct open_site {
 /* Both return an instrument's kill, if there is one. The site has then been left. */
 tapvm_error *open_site_enter(struct open_site *open, const struct site_visit *visit);
 tapvm_error *open_site_return(struct open_site *open, const struct site_visit *visit);
+/* Likewise at a tail call, where no results are known. */
+tapvm_error *open_site_return_early(struct open_site *open, tapvm_tier tier);
 
 /* What observers keep from the enter to the return. Whoever ends an open site drops them. */
 void *site_add_note(const tapvm_frame *event, const void *key, size_t size);

@@ -8,6 +8,7 @@
 #include "vm/runtime/open_site.h"
 #include "vm/runtime/trap.h"
 #include "vm/state/instance.h"
+#include "vm/upcalls.h"
 
 uint8_t *site_needs_of_steps(struct function *function, const struct wasm_step *steps, size_t count,
                              bool wants_all)
@@ -92,6 +93,28 @@ void site_fire(struct frame *frame, const struct site_table *table, uint32_t ind
     tapvm_error *kill = is_return ? leave(&visit) : enter(&visit);
     if (kill)
         unwind(frame->instance->store, kill);
+}
+
+void open_sites_throw(const struct frame *frame, bool is_caught, const tapvm_error *error)
+{
+    tapvm_store *store = frame->instance->store;
+    while (frame_has_open_sites(store, frame) &&
+           (!is_caught || store->open_sites->event.instruction)) {
+        tapvm_fire_unwind(&store->open_sites->event, error);
+        close_site(store, &store->open_sites);
+    }
+}
+
+void open_sites_tail_call(const struct frame *frame, tapvm_tier tier)
+{
+    tapvm_store *store = frame->instance->store;
+    while (frame_has_open_sites(store, frame)) {
+        tapvm_error *kill = open_site_return_early(store->open_sites, tier);
+        close_site(store, &store->open_sites);
+        if (kill)
+            unwind(store, kill);
+    }
+    safepoint_catch_up(store);
 }
 
 struct open_site **open_sites_after(const struct frame *frame, struct open_site **link)

@@ -4,7 +4,8 @@
 
 #include "vm/code/site_table.h"
 #include "vm/flow/graph.h"
-#include "vm/state/frame.h"
+#include "vm/runtime/open_site.h"
+#include "vm/state/store.h"
 
 /* What each step needs, as TAPVM_NEEDS_* bits. From malloc; NULL without memory. */
 uint8_t *site_needs_of_steps(struct function *function, const struct wasm_step *steps, size_t count,
@@ -14,8 +15,16 @@ uint8_t *site_needs_of_steps(struct function *function, const struct wasm_step *
 void site_fire(struct frame *frame, const struct site_table *table, uint32_t index,
                tapvm_tier tier);
 
-/* A site that was entered and has not yet been left. A store lists them innermost first. */
-struct open_site;
+/* A store lists its open sites innermost first, so this holds only for its top frame. */
+static inline bool frame_has_open_sites(const tapvm_store *store, const struct frame *frame)
+{
+    return TAPVM_PROBES && store->open_sites && store->open_sites->frame == frame;
+}
+
+/* An exception cuts short the top frame's instruction, and its call unless it is caught there. */
+void open_sites_throw(const struct frame *frame, bool is_caught, const tapvm_error *error);
+/* A tail call ends both, before its callee begins. It unwinds like site_fire. */
+void open_sites_tail_call(const struct frame *frame, tapvm_tier tier);
 
 /* Given the link to a frame's first open site: the link past its last. */
 struct open_site **open_sites_after(const struct frame *frame, struct open_site **link);

@@ -8,6 +8,7 @@
 #include "probes/tools/live_bridge.h"
 #include "vm/runtime/activation.h"
 #include "vm/runtime/call_stack.h"
+#include "vm/runtime/exception.h"
 #include "vm/runtime/guest_view.h"
 #include "vm/runtime/site.h"
 #include "vm/state/instance.h"
@@ -60,8 +61,7 @@ void trap_raise_at_element(tapvm_instance *instance, uint32_t table_index, uint3
 static void note_frames(tapvm_store *store, struct noted_stack *stack)
 {
     struct call_stack calls = call_stack_open(store, MOST_SUSPENDED_FRAMES, true);
-    /* Callers that are unknown show as a frame that is left out. */
-    uint32_t depth = call_stack_depth(&calls) + calls.is_truncated;
+    uint32_t depth = call_stack_depth(&calls);
     for (struct call_frame frame; call_stack_next(&calls, &frame); depth--)
         if (stack->count < INNERMOST_FRAMES || depth <= OUTERMOST_FRAMES)
             stack->frames[stack->count++] =
@@ -72,6 +72,10 @@ static void note_frames(tapvm_store *store, struct noted_stack *stack)
 /* The innermost wasm frame, which Go's stack may have left. Zeroed if there is none. */
 static struct noted_frame stopped_frame(tapvm_store *store)
 {
+    const struct exception_history *uncaught = store->activation->uncaught;
+    if (uncaught && uncaught->frame_count)
+        return (struct noted_frame){.function = uncaught->frames->function,
+                                    .place.offset = uncaught->frames->offset};
     engine_lock(store->engine);
     struct walk walk = walk_from(store_top(store));
     struct noted_frame stopped = {0};
@@ -122,6 +126,12 @@ static void count_unfinished_block(tapvm_store *store, const struct noted_frame 
                                noted->place.offset, noted->place.uncounted == UNCOUNTED_THROUGH);
 }
 
+/* An exception that leaves a nested call is the host function's, to handle or to throw on. */
+static bool is_final(const tapvm_store *store)
+{
+    return !store->activation->uncaught || !store->activation->boundary->caller;
+}
+
 /* Returns the innermost function, or NULL. */
 static struct function *report(tapvm_store *store, tapvm_error *error)
 {
@@ -137,9 +147,10 @@ static struct function *report(tapvm_store *store, tapvm_error *error)
     struct ending ending = {store, error};
     if (!call_on_large_stack(add_backtrace, &ending))
         add_backtrace(&ending);
-    if (kind == TAPVM_ERROR_TRAP && store->on_trap)
+    bool is_crash = error_is_crash(error) && is_final(store);
+    if (is_crash && store->on_trap)
         store->on_trap(store->on_trap_data);
-    if (kind == TAPVM_ERROR_TRAP)
+    if (is_crash)
         fire_trap(store->engine->instrumenter, error,
                   innermost ? innermost->function->observed : NULL,
                   innermost ? innermost->place.offset : 0);
@@ -166,7 +177,7 @@ void unwind(tapvm_store *store, tapvm_error *error)
     const struct function *innermost = report(store, error);
     open_sites_unwind(store, activation->boundary, error);
     /* After the calls that it cuts short, so that a tracer has them among the last. */
-    if (error_claim_report(error))
+    if (is_final(store) && error_claim_report(error))
         report_end(store, error, innermost);
     activation->error = error;
     _longjmp(activation->landing, 1);

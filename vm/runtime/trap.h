@@ -1,4 +1,4 @@
-/* Ending a guest early: by a trap, a kill, an exit or a host function's error. */
+/* Ending a guest early: by a trap, an uncaught exception, a kill, an exit or a host's error. */
 #ifndef VM_RUNTIME_TRAP_H
 #define VM_RUNTIME_TRAP_H
 
@@ -12,6 +12,8 @@
     X(DIVIDE_BY_ZERO, "integer divide by zero")                                                    \
     X(INTEGER_OVERFLOW, "integer overflow")                                                        \
     X(INVALID_CONVERSION, "invalid conversion to integer")                                         \
+    X(HEAP_EXHAUSTED, "heap exhausted")                                                            \
+    X(NULL_EXCEPTION, "null exception reference")                                                  \
     X(STACK_EXHAUSTED, "call stack exhausted")
 
 enum trap_kind {

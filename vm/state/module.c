@@ -30,3 +30,15 @@ const struct chains *function_chains(struct function *function)
     free(chains);
     return known;
 }
+
+const struct handlers *function_handlers(struct function *function)
+{
+    struct handlers *known = atomic_load(&function->handlers);
+    if (known)
+        return known;
+    struct handlers *handlers = flow_find_handlers(function->module->wasm, function->index);
+    if (atomic_compare_exchange_strong(&function->handlers, &known, handlers))
+        return handlers;
+    handlers_free(handlers);
+    return known;
+}

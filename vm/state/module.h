@@ -31,7 +31,8 @@ struct function {
     struct code *current;        /* NULL until the next call translates it */
     struct code *versions;       /* all that is not yet freed */
 
-    _Atomic(tapvm_type *) local_types; /* set once, by whoever first needs it */
+    _Atomic(tapvm_type *) local_types;   /* set once, by whoever first needs it */
+    _Atomic(struct handlers *) handlers; /* likewise */
     struct native_state native;
 };
 
@@ -97,8 +98,9 @@ static inline bool frame_is_guest(const struct frame *frame)
     return frame->function && frame->function->module;
 }
 
-/* From any thread. Both belong to the function, and are NULL without memory. */
+/* From any thread. These belong to the function, and are NULL without memory. */
 const tapvm_type *function_local_types(struct function *function);
 const struct chains *function_chains(struct function *function);
+const struct handlers *function_handlers(struct function *function);
 
 #endif

@@ -22,7 +22,8 @@ void store_request(tapvm_store *store, enum store_request request)
 void store_arm(tapvm_store *store)
 {
     uintptr_t watermark = MIN(store->watermark, store->return_barrier);
-    set_limits(store, store->native_limit, store->engine->stress_seed ? 0 : watermark);
+    bool polls_always = store->heap.exception || store->engine->stress_seed;
+    set_limits(store, store->native_limit, polls_always ? 0 : watermark);
     /* After the stores, so that a request that came meanwhile is not wiped out. */
     if (store->requests)
         set_limits(store, TRIPPED_STACK_LIMIT, 0);

@@ -7,8 +7,10 @@
 #include "vm/module/wasm_module.h"
 #include "vm/state/engine.h"
 #include "vm/state/frame.h"
+#include "vm/state/heap_state.h"
 
 #define STORE_MAX_TABLE_ELEMENTS 10000000U
+#define MOST_HOST_EXCEPTIONS 16
 
 enum store_state {
     STORE_IDLE,    /* no frames */
@@ -71,6 +73,11 @@ struct tapvm_store {
     struct open_site *open_sites;  /* entered and not yet left, innermost first */
     struct open_site *spare_sites;
 
+    struct heap heap;
+    /* Those that errors stand for, newest first: see vm/runtime/exception_error.h. */
+    struct exception *host_exceptions[MOST_HOST_EXCEPTIONS];
+    struct set tag_names;
+
     /* May be NULL. Called at a trap, while the frames still stand. */
     void (*on_trap)(void *data);
     void *on_trap_data;
@@ -93,8 +100,8 @@ struct tapvm_store {
     _Atomic uint64_t since_ns; /* when `state` last changed, coarsely; the watcher reads it */
 
     /* The arguments and results of compiled code that find no register. */
-    union slot transfer[WASM_MAX_ARITY];
-    host_file_namer *name_file; /* may be NULL */
+    union slot transfer[WASM_MAX_ARITY + 1]; /* a handler gets a payload, and its exception */
+    host_file_namer *name_file;              /* may be NULL */
 };
 
 /* Just before the store's thread changes `state`. */

@@ -16,6 +16,7 @@
 enum subsection_id {
     MODULE_NAME,
     FUNCTION_NAMES,
+    TAG_NAMES = 11,
 };
 
 struct names {
@@ -193,4 +194,37 @@ const struct function_names *names_of_function(struct names *names, uint32_t fun
         return &made[function];
     free(made);
     return &known[function];
+}
+
+static struct wasm_bytes listed_tag_name(const struct wasm_module *module, uint32_t tag)
+{
+    struct wasm_bytes found = {0};
+    struct wasm_bytes subsection =
+        find_subsection(module, wasm_custom_section(module, "name"), TAG_NAMES);
+    if (!subsection.size)
+        return found;
+    struct reader reader = reader_of(module, subsection);
+    for (uint32_t count = read_u32(&reader); count > 0 && !reader.error; count--) {
+        uint32_t index = read_u32(&reader);
+        struct wasm_bytes name = read_sized(&reader);
+        if (index == tag)
+            offer_name(&found, name);
+    }
+    tapvm_error_free(reader.error);
+    return found;
+}
+
+char *wasm_tag_name(const struct wasm_module *module, uint32_t tag)
+{
+    struct wasm_bytes name = listed_tag_name(module, tag);
+    for (uint32_t i = 0; i < module->import_count; i++)
+        if (module->imports[i].kind == WASM_TAG && module->imports[i].index == tag)
+            offer_name(&name, module->imports[i].name);
+    for (uint32_t i = 0; i < module->export_count; i++)
+        if (module->exports[i].kind == WASM_TAG && module->exports[i].index == tag)
+            offer_name(&name, module->exports[i].name);
+    if (name.size)
+        return readable(name, false);
+    char *numbered;
+    return asprintf(&numbered, "tag[%u]", tag) < 0 ? NULL : numbered;
 }

@@ -46,6 +46,7 @@
 #include "vm/native/deopt.h"
 #include "vm/native/native.h"
 #include "vm/runtime/depth.h"
+#include "vm/runtime/exception.h"
 #include "vm/runtime/go_calls.h"
 #include "vm/runtime/inspect.h"
 #include "vm/runtime/site.h"
@@ -236,6 +237,8 @@ struct frame *native_poll(tapvm_instance *instance, const struct native_link *li
 
     const char *reason = reason_to_leave(store, code, site);
     struct frame *frames = reason ? deopt_begin(instance, code, site, reason) : NULL;
+    if (!frames && exception_is_in_flight(store))
+        frames = native_meet_exception(instance, code, site);
     /* The stale frame that the watermark stood for is gone. */
     if (!reason && (uintptr_t)link->caller >= store->watermark)
         store_find_watermark(store);

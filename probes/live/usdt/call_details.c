@@ -6,6 +6,7 @@
 #include "probes/live/usdt/labels.h"
 #include "probes/live/usdt/usdt_sites.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 const struct runtime_hooks *guest_hooks_of(const tapvm_frame *frame)
@@ -77,6 +78,14 @@ uint64_t call_detail_add_results(struct tapvm_usdt_call *detail, const tapvm_fra
     return first.value.kind == TAPVM_USDT_I32 ? first.value.bits : first.address;
 }
 
+struct tapvm_usdt_value value_detail(const tapvm_value *value)
+{
+    uint64_t halves[2] = {0};
+    bool narrow = value->type == TAPVM_I32 || value->type == TAPVM_F32;
+    memcpy(halves, value->v128, value->type == TAPVM_V128 ? 16 : narrow ? 4 : 8);
+    return (struct tapvm_usdt_value){.low = halves[0], .high = halves[1], .type = value->type};
+}
+
 struct tapvm_usdt_frame frame_detail(tapvm_function *function, uint32_t offset)
 {
     const struct tapvm_usdt_function *label = label_of(function);
@@ -103,4 +112,20 @@ uint64_t stack_detail(const struct runtime_hooks *hooks, void *store,
     }
     /* bpftrace prints the keys of a map with a sign. */
     return hash_bytes_wide(places, detail->frame_count * sizeof *places) >> 1;
+}
+
+void places_detail(stack_reader *read, void *store, struct tapvm_usdt_capture *capture,
+                   struct tapvm_usdt_place places[static TAPVM_USDT_MAX_PLACES])
+{
+    struct code_place found[TAPVM_USDT_MAX_PLACES];
+    bool is_cut = false;
+    size_t count = read ? read(store, found, COUNT_OF(found), &is_cut) : 0;
+    *capture = (struct tapvm_usdt_capture){.size = sizeof *capture +
+                                                   TAPVM_USDT_MAX_PLACES * sizeof *places,
+                                           .values_offset = sizeof *capture,
+                                           .places_offset = sizeof *capture,
+                                           .place_count = (unsigned char)count,
+                                           .is_stack_cut = is_cut};
+    for (size_t i = 0; i < count; i++)
+        places[i] = (struct tapvm_usdt_place){found[i].id, found[i].offset, found[i].tier};
 }

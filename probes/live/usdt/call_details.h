@@ -22,5 +22,10 @@ uint64_t call_detail_add_results(struct tapvm_usdt_call *detail, const tapvm_fra
 uint64_t stack_detail(const struct runtime_hooks *hooks, void *store,
                       struct tapvm_usdt_stack *detail);
 struct tapvm_usdt_frame frame_detail(tapvm_function *function, uint32_t offset);
+struct tapvm_usdt_value value_detail(const tapvm_value *value);
+
+/* Makes a capture that has only a stack, in the `places` that follow it. `read` may be NULL. */
+void places_detail(stack_reader *read, void *store, struct tapvm_usdt_capture *capture,
+                   struct tapvm_usdt_place places[static TAPVM_USDT_MAX_PLACES]);
 
 #endif

@@ -36,14 +36,6 @@ usdt_set events_count_receivers(void)
     return count_receivers;
 }
 
-static struct tapvm_usdt_value value_detail(const tapvm_value *value)
-{
-    uint64_t halves[2] = {0};
-    bool narrow = value->type == TAPVM_I32 || value->type == TAPVM_F32;
-    memcpy(halves, value->v128, value->type == TAPVM_V128 ? 16 : narrow ? 4 : 8);
-    return (struct tapvm_usdt_value){.low = halves[0], .high = halves[1], .type = value->type};
-}
-
 static struct tapvm_usdt_count origin_detail(tapvm_function *function,
                                              const struct tapvm_usdt_function *label,
                                              uint32_t thread, tapvm_tier tier)

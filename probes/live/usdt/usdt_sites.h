@@ -43,6 +43,8 @@
     X(captured__hostcall__return, TEXT, TEXT, TEXT, NUMBER, NUMBER, DETAIL)                        \
     X(function__dropped, TEXT, NUMBER)                                                             \
     X(captured__function__return, TEXT, NUMBER, NUMBER, NUMBER, NUMBER, DETAIL)                    \
+    X(exception__throw, TEXT, TEXT, NUMBER, NUMBER, DETAIL, NUMBER)                                \
+    X(exception__catch, TEXT, TEXT, NUMBER, NUMBER, DETAIL)                                        \
     X(captured__tracepoint, NUMBER, DETAIL)
 
 #define USDT_TYPE_TEXT const char *

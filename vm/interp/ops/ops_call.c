@@ -1,5 +1,6 @@
 /* The handlers that push and pop frames. A guest call never grows the native stack. */
 #include "vm/interp/ops/handler.h"
+#include "vm/runtime/exception.h"
 #include "vm/runtime/host_call.h"
 #include "vm/runtime/stack.h"
 
@@ -58,14 +59,17 @@ OUT_OF_LINE static OP(check_stack)
     TAIL return RUN(ip);
 }
 
-#define ENTER(callee, call, argument_count, has_vectors)                                           \
-    frame = push_frame(frame, call, argument_count, has_vectors, callee, instance);                \
+#define BEGIN(callee)                                                                              \
     if (UNLIKELY(stack_may_be_full(instance->store, frame, (callee)->frame_bytes)))                \
         TAIL return PASS_TO(check_stack, ip);                                                      \
     if (UNLIKELY(--budget == 0))                                                                   \
         TAIL return PASS_TO(poll_at_entry, ip);                                                    \
     ip = function_entry(callee);                                                                   \
     TAIL return RUN(ip);
+
+#define ENTER(callee, call, argument_count, has_vectors)                                           \
+    frame = push_frame(frame, call, argument_count, has_vectors, callee, instance);                \
+    BEGIN(callee)
 
 #define CALL_HANDLER(name, argument_count)                                                         \
     TERMINATOR(name, {                                                                             \
@@ -104,18 +108,74 @@ OUT_OF_LINE static OP(trap_at_element)
     trap_raise_at_element(instance, OPERAND(1), SLOT(0)->i32);
 }
 
+#define FIND_ELEMENT(callable)                                                                     \
+    const struct table *table = instance->tables[OPERAND(1)];                                      \
+    const tapvm_callable *callable =                                                               \
+        SLOT(0)->i32 < table->size ? table->items[SLOT(0)->i32] : NULL;                            \
+    if (UNLIKELY(!callable || callable->signature != pointer_at(&OPERAND(2))))                     \
+        TAIL return PASS_TO(trap_at_element, ip);
+
 #define CALL_INDIRECT_HANDLER(name, has_vectors)                                                   \
-    TERMINATOR(name, {                                                                             \
-        const struct table *table = instance->tables[OPERAND(1)];                                  \
-        const tapvm_callable *callable =                                                           \
-            SLOT(0)->i32 < table->size ? table->items[SLOT(0)->i32] : NULL;                        \
-        if (UNLIKELY(!callable || callable->signature != pointer_at(&OPERAND(2))))                 \
-            TAIL return PASS_TO(trap_at_element, ip);                                              \
-        ENTER_CALLABLE(callable, CALL_OPERANDS(4), has_vectors)                                    \
-    })                                                                                             \
+    TERMINATOR(name,                                                                               \
+               {FIND_ELEMENT(callable) ENTER_CALLABLE(callable, CALL_OPERANDS(4), has_vectors)})   \
     const struct terminator name##_op = HANDLERS_OF(name);
 CALL_INDIRECT_HANDLER(call_indirect, false)
 CALL_INDIRECT_HANDLER(call_indirect_with_vectors, true)
+
+/* The frame, which has the arguments in its first slots, becomes the callee's. */
+#define TAKE_OVER(callable, argument_count)                                                        \
+    struct function *callee = (callable)->function;                                                \
+    instance = (callable)->instance;                                                               \
+    memory = instance->memory_base;                                                                \
+    clear_slots(&frame->slots[argument_count]);                                                    \
+    frame->function = callee;                                                                      \
+    frame->instance = instance;                                                                    \
+    BEGIN(callee)
+
+/* Observers read the old locals, and may have this very code freed. */
+OUT_OF_LINE static void end_observed_call(struct frame *frame, const struct call_operands *call)
+{
+    size_t count = call->argument_count;
+    union slot arguments[count + 1];
+    for (size_t i = 0; i < count; i++)
+        arguments[i] = *slot_at(frame, call->arguments[i]);
+    note_return_address(frame, call, count);
+    open_sites_tail_call(frame, TAPVM_INTERPRETED);
+    memcpy(frame->slots, arguments, count * sizeof(*arguments));
+}
+
+/* In these two `ip` points to the call's operands, and `acc` is the callable. */
+OUT_OF_LINE static OP(replace_observed_frame)
+{
+    const tapvm_callable *callable = (const tapvm_callable *)acc;
+    end_observed_call(frame, (const struct call_operands *)ip);
+    FORGET_ACCUMULATORS();
+    TAKE_OVER(callable, callable->signature->parameter_count)
+}
+
+OUT_OF_LINE static OP(replace_frame)
+{
+    if (UNLIKELY(frame_has_open_sites(instance->store, frame)))
+        TAIL return PASS_TO(replace_observed_frame, ip);
+    const struct call_operands *call = (const struct call_operands *)ip;
+    for (size_t i = 0; i < call->argument_count; i++) {
+        /* In halves, since a whole slot would stall after a scalar's narrow write. */
+        const volatile uint64_t *from = &slot_at(frame, call->arguments[i])->bits;
+        uint64_t halves[] = {from[0], from[1]};
+        memcpy(&frame->slots[i], halves, sizeof(halves));
+    }
+    TAKE_OVER((const tapvm_callable *)acc, call->argument_count)
+}
+
+#define REPLACE_FRAME(callable, first_operand)                                                     \
+    acc = (uintptr_t)(callable);                                                                   \
+    TAIL return PASS_TO(replace_frame, &OPERAND(first_operand));
+
+TERMINATOR(tail_call, REPLACE_FRAME(instance->callables[OPERAND(0)].target, 1))
+const struct terminator tail_call_op = HANDLERS_OF(tail_call);
+
+TERMINATOR(tail_call_indirect, {FIND_ELEMENT(callable) REPLACE_FRAME(callable, 4)})
+const struct terminator tail_call_indirect_op = HANDLERS_OF(tail_call_indirect);
 
 #define POP_FRAME()                                                                                \
     frame = frame->caller;                                                                         \
@@ -167,6 +227,9 @@ static OP(return_first_slots)
 static OP(call_host)
 {
     host_call(frame);
+    if (UNLIKELY(exception_is_in_flight(instance->store))) {
+        CONTINUE_WITH(exception_unwind(instance->store, frame))
+    }
     FORGET_ACCUMULATORS();
     TAIL return PASS_TO(return_first_slots, ip);
 }

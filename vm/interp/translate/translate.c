@@ -80,8 +80,11 @@ static void translate_steps(struct translator *t)
                                             t->code->needs & NEEDS_STEPPING);
     else
         find_shortcuts(&t->graph);
-    t->has_failed =
-        !t->local_types || !t->stack || !t->code->origins || (has_sites && !t->step_needs);
+    size_t clause_count = t->graph.handlers.clauses.count;
+    if (clause_count)
+        t->code->landings = calloc(clause_count, sizeof(struct landing));
+    t->has_failed = (clause_count && !t->code->landings) || !t->local_types || !t->stack ||
+                    !t->code->origins || (has_sites && !t->step_needs);
     if (!t->has_failed)
         translate_body(t);
 

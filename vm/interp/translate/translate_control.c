@@ -265,10 +265,65 @@ static void translate_else(struct translator *t)
     restart_stack(t, label, label->signature->parameters, label->signature->parameter_count);
 }
 
+static void set_landing(struct translator *t, uint32_t clause, const struct label *label)
+{
+    t->code->landings[clause] = (struct landing){here(t), slot_at_height(t, label->height)};
+}
+
+/* Each clause lands on a jump to its label, which polls as any other does. */
+static void translate_try_table(struct translator *t)
+{
+    const struct handlers *handlers = &t->graph.handlers;
+    uint32_t clause = handlers_clause_at(handlers, t->step->instruction.offset), body = 0;
+    translate_block(t);
+    if (clause == NO_CLAUSE || t->has_failed)
+        return;
+    emit_op(t, jump_op.plain);
+    emit_pending_target(t, &body);
+    for (; clause != NO_CLAUSE; clause = handlers->clauses.items[clause].next) {
+        struct label *label = &t->labels.items[handlers->clauses.items[clause].edge.label];
+        set_landing(t, clause, label);
+        emit_op(t, jump_op.plain);
+        emit_target(t, label);
+    }
+    bind(t, &body);
+}
+
+static void translate_catch(struct translator *t)
+{
+    struct label *label = innermost_label(t);
+    if (t->is_reachable)
+        translate_br(t, label);
+    uint32_t number = handlers_clause_at(&t->graph.handlers, t->step->instruction.offset);
+    const struct catch_clause *clause = &t->graph.handlers.clauses.items[number];
+    set_landing(t, number, label);
+    t->is_reachable = true;
+    t->acc_slot = NO_SLOT;
+    label->holds_exception = clause->kept == KEPT_BELOW;
+    tapvm_type types[MOST_CAUGHT_VALUES];
+    restart_stack(t, label, types, clause_types(t->wasm, clause, types));
+}
+
+static void translate_throw(struct translator *t)
+{
+    const struct wasm_instruction *instruction = &t->step->instruction;
+    uint32_t height = t->height - t->step->input_count;
+    if (instruction->opcode == OP_RETHROW)
+        height = t->labels.items[t->labels.count - 1 - instruction->index].height;
+    settle_all(t);
+    emit_terminator(t, instruction->opcode == OP_THROW ? &throw_op : &rethrow_op);
+    emit_cell(t, slot_at_height(t, height));
+    if (instruction->opcode == OP_THROW)
+        emit_cell(t, instruction->index);
+    mark_last_position(t);
+}
+
 static void translate_end(struct translator *t)
 {
     struct label *label = innermost_label(t);
     bool ends_function = t->labels.count == 1;
+    if (t->is_reachable && label->holds_exception)
+        translate_br(t, label);
     if (t->is_reachable && ends_function && !fires_function_return(t))
         emit_return(t, true);
     bool is_merge = label->branches || label->else_jump;
@@ -305,7 +360,15 @@ void translate_control(struct translator *t)
     case OP_ELSE:
         return translate_else(t);
     case OP_END:
+    case OP_DELEGATE:
         return translate_end(t);
+    case OP_TRY_TABLE:
+        return translate_try_table(t);
+    case OP_CATCH:
+    case OP_CATCH_ALL:
+        return translate_catch(t);
+    case OP_THROW ... OP_THROW_REF:
+        return translate_throw(t);
     case OP_BR:
     case OP_RETURN:
         if (block->edges->kind == EDGE_THREADED && block->edges->to > block->edges->from)

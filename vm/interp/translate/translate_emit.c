@@ -62,6 +62,13 @@ void mark_position(struct translator *t, enum position_kind kind, uint32_t offse
                                       .fires_return = fires_return});
 }
 
+void mark_last_position(struct translator *t)
+{
+    mark_position(t, AT_CALL, t->step->instruction.offset);
+    emit_cell(t, 0); /* so that the position lies within the code */
+    t->is_reachable = false;
+}
+
 unsigned needs_of_step(const struct translator *t, const struct wasm_step *step)
 {
     return t->step_needs ? t->step_needs[step - t->graph.steps] : 0;

@@ -28,7 +28,7 @@ struct operand {
 };
 
 struct label {
-    enum opcode opcode; /* OP_BLOCK, OP_LOOP or OP_IF; the function's own is a block */
+    enum opcode opcode; /* that opened it; the function's own is a block */
     const tapvm_signature *signature;
     uint32_t height;     /* of the stack below its parameters */
     uint32_t start;      /* a loop's first cell */
@@ -36,6 +36,7 @@ struct label {
     uint32_t else_jump;  /* likewise for an if's false arm */
     uint32_t stub_table; /* the br_table that last made `stub`, the moves on the way here */
     uint32_t stub;
+    bool holds_exception; /* in a legacy catch, below the other operands */
 };
 
 struct translator {
@@ -75,6 +76,8 @@ void emit_count(struct translator *t, uint32_t counter);
 /* Notes that the next op can trap, at the current step. */
 void mark_fault(struct translator *t);
 void mark_position(struct translator *t, enum position_kind kind, uint32_t offset);
+/* After the op of a throw or a tail call, at which the frame stands as at a call, but for good. */
+void mark_last_position(struct translator *t);
 /* The next step, unless an event separates it from this one. */
 const struct wasm_step *fusable_next(const struct translator *t);
 unsigned needs_of_step(const struct translator *t, const struct wasm_step *step);

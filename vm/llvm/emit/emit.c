@@ -157,16 +157,10 @@ static void take_arguments(struct emitter *e)
     const tapvm_signature *signature = e->scope->function->signature;
     LLVMValueRef arguments[signature->parameter_count + 1];
     struct register_use use = {0};
-    unsigned next_register = 1;
-    for (uint32_t i = 0; i < signature->parameter_count; i++) {
-        tapvm_type type = signature->parameters[i];
-        if (e->frame)
-            arguments[i] = load_field(e, e->types[type], slot_address(e, e->frame, i), 0);
-        else
-            arguments[i] = take_register(&use, type)
-                               ? llvm.GetParam(e->function, next_register++)
-                               : load_field(e, e->types[type], transfer_slot(e, i), 0);
-    }
+    for (uint32_t i = 0; i < signature->parameter_count; i++)
+        arguments[i] = e->frame ? load_field(e, e->types[signature->parameters[i]],
+                                             slot_address(e, e->frame, i), 0)
+                                : next_argument(e, &use, i);
     start_locals(e, arguments);
 }
 
@@ -258,8 +252,8 @@ static void declare_function(struct emitter *e)
     e->pointer = llvm.PointerTypeInContext(e->context, 0);
     e->nothing = llvm.VoidTypeInContext(e->context);
 
-    e->function = e->unit->function = llvm.AddFunction(
-        e->unit->module, "f", native_function_type(e, e->recipe->function->signature));
+    e->function_type = own_function_type(e);
+    e->function = e->unit->function = llvm.AddFunction(e->unit->module, "f", e->function_type);
     llvm.AddAttributeAtIndex(e->function, LLVMAttributeFunctionIndex,
                              named_attribute(e, "nounwind"));
     add_attribute(e, "frame-pointer", "all");
@@ -296,6 +290,8 @@ bool emit_function(const struct recipe *recipe, struct ir_unit *unit, struct ima
                         .prologue = llvm.CreateBuilderInContext(unit->context)};
     declare_function(&e);
     e.has_failed = !open_scope(&e, &scope, recipe->function);
+    e.dispatches = calloc(scope.graph.handlers.tries.count + 1, sizeof(*e.dispatches));
+    e.has_failed |= !e.dispatches;
     if (e.storage == IN_REGISTERS && scope.liveness.loop_weight > MOST_LOOP_WEIGHT)
         e.storage = IN_ALLOCAS;
     unit->is_promotable = e.storage == IN_REGISTERS;
@@ -303,6 +299,7 @@ bool emit_function(const struct recipe *recipe, struct ir_unit *unit, struct ima
         emit_body(&e);
     close_scope(&scope);
     free((void *)e.entries.items);
+    free(e.dispatches);
     llvm.DisposeBuilder(e.builder);
     llvm.DisposeBuilder(e.prologue);
     return !e.has_failed;

@@ -11,7 +11,7 @@
 #define MOST_INLINED_BYTES 4000
 #define MOST_INLINED_LOCALS 64
 
-LLVMTypeRef native_function_type(const struct emitter *e, const tapvm_signature *signature)
+static LLVMTypeRef native_function_type(const struct emitter *e, const tapvm_signature *signature)
 {
     LLVMTypeRef types[MOST_REGISTERS] = {e->pointer};
     unsigned count = 1;
@@ -23,13 +23,80 @@ LLVMTypeRef native_function_type(const struct emitter *e, const tapvm_signature 
     return llvm.FunctionType(result, types, count, false);
 }
 
+static bool makes_tail_calls(const struct emitter *e)
+{
+    return e->wasm->functions[e->recipe->function->index].has_tail_call;
+}
+
+/*
+ * LLVM guarantees a tail call only between equal prototypes. So a function that makes any is
+ * declared with all the registers, and calls as if its callee were too.
+ */
+LLVMTypeRef own_function_type(const struct emitter *e)
+{
+    const tapvm_signature *signature = e->recipe->function->signature;
+    if (!makes_tail_calls(e))
+        return native_function_type(e, signature);
+    tapvm_type types[INTEGER_REGISTERS + VECTOR_REGISTERS];
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        types[i] = i < INTEGER_REGISTERS ? TAPVM_I64 : TAPVM_V128;
+    return native_function_type(e, &(tapvm_signature){.parameters = types,
+                                                      .parameter_count = COUNT_OF(types),
+                                                      .results = signature->results,
+                                                      .result_count = signature->result_count});
+}
+
+/* The position in that prototype of the register that was just taken. */
+static unsigned wide_position(const struct register_use *use, tapvm_type type)
+{
+    return type_is_in_vector(type) ? INTEGER_REGISTERS + use->vectors : use->integers;
+}
+
+static LLVMTypeRef lanes_of(const struct emitter *e, tapvm_type type)
+{
+    return llvm.VectorType(e->types[type], type == TAPVM_F32 ? 4 : 2);
+}
+
+static LLVMValueRef widen(const struct emitter *e, LLVMValueRef value, tapvm_type type)
+{
+    if (type == TAPVM_I32)
+        return convert(e, LLVMZExt, value, e->i64);
+    if (type != TAPVM_F32 && type != TAPVM_F64)
+        return value;
+    value = llvm.BuildInsertElement(e->builder, llvm.GetUndef(lanes_of(e, type)), value,
+                                    constant_i32(e, 0), "");
+    return convert(e, LLVMBitCast, value, e->types[TAPVM_V128]);
+}
+
+static LLVMValueRef narrow(const struct emitter *e, LLVMValueRef value, tapvm_type type)
+{
+    if (type == TAPVM_I32)
+        return convert(e, LLVMTrunc, value, e->i32);
+    if (type != TAPVM_F32 && type != TAPVM_F64)
+        return value;
+    return llvm.BuildExtractElement(e->builder, convert(e, LLVMBitCast, value, lanes_of(e, type)),
+                                    constant_i32(e, 0), "");
+}
+
+LLVMValueRef next_argument(const struct emitter *e, struct register_use *use, uint32_t index)
+{
+    tapvm_type type = e->recipe->function->signature->parameters[index];
+    if (!take_register(use, type))
+        return load_field(e, e->types[type], transfer_slot(e, index), 0);
+    if (makes_tail_calls(e))
+        return narrow(e, llvm.GetParam(e->function, wide_position(use, type)), type);
+    return llvm.GetParam(e->function, MIN(use->integers, INTEGER_REGISTERS) +
+                                          MIN(use->vectors, VECTOR_REGISTERS));
+}
+
 static bool should_inline(const struct emitter *e, const struct function *callee)
 {
     const struct wasm_function *body = &e->wasm->functions[callee->index];
     uint32_t bytes = function_body_bytes(callee);
     bool is_hot = !e->recipe->is_precompiled &&
                   function_heat(callee) * 64 > function_heat(e->recipe->function);
-    if (e->storage != IN_REGISTERS || callee->index < e->wasm->imported[WASM_FUNCTION] ||
+    if (e->storage != IN_REGISTERS || body->has_try || body->has_tail_call ||
+        callee->index < e->wasm->imported[WASM_FUNCTION] ||
         bytes > (is_hot ? HOT_CALLEE_BYTES : SMALL_CALLEE_BYTES) ||
         e->inlined_bytes + bytes > MOST_INLINED_BYTES || e->scope->depth == MOST_INLINE_DEPTH ||
         body->local_count + body->max_height > MOST_INLINED_LOCALS)
@@ -122,12 +189,46 @@ static void dispatch(struct emitter *e, const tapvm_signature *signature, LLVMVa
     e->calling_frame_bytes = MAX(e->calling_frame_bytes, frame_bytes);
 }
 
+/* `registers` fit the function's own type. */
+static void jump_to(const struct emitter *e, LLVMValueRef entry, LLVMValueRef *registers)
+{
+    LLVMValueRef call = llvm.BuildCall2(e->builder, e->function_type, entry, registers,
+                                        llvm.CountParams(e->function), "");
+    llvm.SetTailCallKind(call, LLVMTailCallKindMustTail);
+    if (e->recipe->function->signature->result_count)
+        llvm.BuildRet(e->builder, call);
+    else
+        llvm.BuildRetVoid(e->builder);
+}
+
+static void dispatch_in_place(struct emitter *e, const tapvm_signature *signature,
+                              LLVMValueRef callable, const LLVMValueRef *arguments)
+{
+    if (needs_frame(e->recipe->needs))
+        call_helper(e, HELPER_END_CALL, NULL, 0);
+    LLVMValueRef registers[MOST_REGISTERS] = {callable};
+    for (unsigned i = 1; i < MOST_REGISTERS; i++)
+        registers[i] = llvm.GetUndef(llvm.TypeOf(llvm.GetParam(e->function, i)));
+    struct register_use use = {0};
+    for (uint32_t i = 0; i < signature->parameter_count; i++) {
+        tapvm_type type = signature->parameters[i];
+        if (take_register(&use, type))
+            registers[wide_position(&use, type)] = widen(e, arguments[i], type);
+        else
+            store_slot(e, transfer_slot(e, i), arguments[i]);
+    }
+    jump_to(e, load_field(e, e->pointer, callable, offsetof(tapvm_callable, native)), registers);
+    e->unit->dispatched_calls++; /* which gives it the entry check, where such a loop polls */
+    e->is_reachable = false;
+}
+
 void emit_call(struct emitter *e)
 {
     const struct wasm_step *step = e->scope->step;
     const struct wasm_instruction *call = &step->instruction;
     const tapvm_signature *signature = wasm_call_signature(e->wasm, call);
-    bool is_direct = call->opcode == OP_CALL;
+    bool is_direct = opcode_is_direct_call(call->opcode),
+         is_tail = opcode_is_tail_call(call->opcode);
     LLVMValueRef element = is_direct ? NULL : pop_value(e);
     LLVMValueRef arguments[signature->parameter_count + 1];
     for (uint32_t i = signature->parameter_count; i-- > 0;)
@@ -135,12 +236,14 @@ void emit_call(struct emitter *e)
     raise_block_counter(e, step->counter);
 
     struct function *functions = e->recipe->function->module->functions;
-    if (is_direct && should_inline(e, &functions[call->index]))
+    if (is_direct && !is_tail && should_inline(e, &functions[call->index]))
         return emit_inlined(e, &functions[call->index], arguments);
     begin_site(e, AT_CALL);
-    dispatch(e, signature,
-             is_direct ? direct_callable(e, call->index) : indirect_callable(e, call, element),
-             arguments);
+    LLVMValueRef callable =
+        is_direct ? direct_callable(e, call->index) : indirect_callable(e, call, element);
+    if (is_tail)
+        return dispatch_in_place(e, signature, callable, arguments);
+    dispatch(e, signature, callable, arguments);
     /* A tool that was attached during the call must see the rest of this frame. */
     emit_safepoint_after_call(e);
 }
@@ -165,11 +268,5 @@ void emit_tail_call(struct emitter *e, enum helper helper)
         LLVMValueRef parameter = llvm.GetParam(e->function, i);
         registers[i] = helper == HELPER_RESUME ? llvm.GetUndef(llvm.TypeOf(parameter)) : parameter;
     }
-    LLVMValueRef call = llvm.BuildCall2(e->builder, native_function_type(e, function->signature),
-                                        helper_address(e, helper), registers, count, "");
-    llvm.SetTailCallKind(call, LLVMTailCallKindMustTail);
-    if (function->signature->result_count)
-        llvm.BuildRet(e->builder, call);
-    else
-        llvm.BuildRetVoid(e->builder);
+    jump_to(e, helper_address(e, helper), registers);
 }

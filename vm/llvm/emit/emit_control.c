@@ -220,9 +220,48 @@ static void emit_else(struct emitter *e)
     begin_else_arm(e, innermost_target(e));
 }
 
+static void emit_catch(struct emitter *e)
+{
+    if (e->is_reachable)
+        emit_br(e);
+    uint32_t clause =
+        handlers_clause_at(&e->scope->graph.handlers, e->scope->step->instruction.offset);
+    LLVMBasicBlockRef block = clause_block(e, clause);
+    if (!block)
+        return;
+    struct target *target = innermost_target(e);
+    restart_at(e, block, target, NULL, 0);
+    tapvm_type types[MOST_CAUGHT_VALUES];
+    uint32_t count = receive_caught(e, clause, target->height, types);
+    for (uint32_t i = 0; i < count; i++)
+        push_value(e, types[i], NULL);
+}
+
+static void emit_table_clauses(struct emitter *e, const struct wasm_instruction *try_table)
+{
+    const struct handlers *handlers = &e->scope->graph.handlers;
+    LLVMBasicBlockRef current = llvm.GetInsertBlock(e->builder), block;
+    for (uint32_t clause = handlers_clause_at(handlers, try_table->offset);
+         clause != NO_CLAUSE && e->unit->moves_left >= 0 && (block = clause_block(e, clause));
+         clause = handlers->clauses.items[clause].next) {
+        struct target *target = target_of(e, &handlers->clauses.items[clause].edge);
+        tapvm_type types[MOST_CAUGHT_VALUES];
+        llvm.PositionBuilderAtEnd(e->builder, block);
+        receive_caught(e, clause, target->height, types);
+        llvm.BuildBr(e->builder, block_of(e, target));
+    }
+    llvm.PositionBuilderAtEnd(e->builder, current);
+}
+
 static void emit_end(struct emitter *e)
 {
     struct target *target = innermost_target(e);
+    enum opcode opener = target->opener ? target->opener->instruction.opcode : OP_BLOCK;
+    if (opener == OP_TRY_TABLE)
+        emit_table_clauses(e, &target->opener->instruction);
+    /* A legacy catch may hold its exception below the results, which a jump leaves behind. */
+    if (opener == OP_TRY && e->is_reachable && e->scope->step->ends_block)
+        block_of(e, target);
     if (e->is_reachable && e->scope->step->ends_block)
         end_counted_block(e);
     if (!is_loop(target) && (target->block || target->else_arm)) {
@@ -254,7 +293,13 @@ void emit_control(struct emitter *e)
     case OP_ELSE:
         return emit_else(e);
     case OP_END:
+    case OP_DELEGATE:
         return emit_end(e);
+    case OP_CATCH:
+    case OP_CATCH_ALL:
+        return emit_catch(e);
+    case OP_THROW ... OP_THROW_REF:
+        return emit_throw(e);
     case OP_BR:
     case OP_RETURN:
         return emit_br(e);

@@ -121,17 +121,25 @@ static void leave_if_given(struct emitter *e, LLVMValueRef frames, LLVMBasicBloc
     llvm.PositionBuilderAtEnd(e->builder, stay);
 }
 
-/* A frame leaves to `place`, with the locals that are live at the current step. */
-static void poll_if(struct emitter *e, LLVMValueRef condition, enum position_kind kind,
-                    const struct wasm_step *place)
+/* A frame leaves with the locals that are live at the current step. */
+void emit_poll(struct emitter *e, enum position_kind kind, const struct wasm_step *place,
+               LLVMBasicBlockRef stay)
 {
-    LLVMBasicBlockRef stay = branch_if_rarely(e, condition);
     const struct wasm_step *step = e->scope->step;
     e->scope->step = place;
     begin_site(e, kind);
     e->scope->step = step;
     e->unit->moves_left -= kind == AT_LOOP ? MOVES_PER_LOOP : MOVES_PER_CALL;
-    leave_if_given(e, call_poll(e), stay);
+    LLVMValueRef answer = call_poll(e);
+    if (kind == AT_CALL)
+        catch_if_told(e, answer);
+    leave_if_given(e, answer, stay);
+}
+
+static void poll_if(struct emitter *e, LLVMValueRef condition, enum position_kind kind,
+                    const struct wasm_step *place)
+{
+    emit_poll(e, kind, place, branch_if_rarely(e, condition));
 }
 
 static LLVMValueRef entering_frame(const struct emitter *e)

@@ -45,6 +45,12 @@ struct target {
     LLVMBasicBlockRef stub;
 };
 
+/* Of a try, once something can throw to it. */
+struct try_dispatch {
+    LLVMBasicBlockRef block;
+    LLVMValueRef choice; /* its switch */
+};
+
 /* The function itself, or a call that is being inlined. */
 struct scope {
     struct scope *outer;
@@ -84,6 +90,7 @@ struct emitter {
     LLVMBuilderRef builder;
     LLVMBuilderRef prologue; /* appends to the entry block, which dominates all */
     LLVMValueRef function;
+    LLVMTypeRef function_type;
     LLVMTypeRef types[TYPE_COUNT];
     LLVMTypeRef flag, byte, i32, i64, pointer, nothing;
 
@@ -94,6 +101,9 @@ struct emitter {
     ARRAY(LLVMBasicBlockRef) entries; /* for each of image->entry_loops */
     LLVMBasicBlockRef leave;    /* stores the locals unless they are in registers, and resumes */
     LLVMValueRef leaving_frame; /* a variable that tells `leave` where */
+
+    struct try_dispatch *dispatches; /* for each try of the outermost scope */
+    LLVMValueRef caught;             /* a variable with the answer of the poll that has caught */
 };
 
 static inline LLVMValueRef apply(const struct emitter *e, LLVMOpcode code, LLVMValueRef a,
@@ -183,6 +193,17 @@ void settle_values(struct emitter *e);
 
 void emit_control(struct emitter *e);
 
+/* emit_exception.c */
+
+void emit_throw(struct emitter *e);
+/* After a call's poll: goes to the handler that its answer names, and continues if it names none.
+ */
+void catch_if_told(struct emitter *e, LLVMValueRef answer);
+/* Past its try's body: a new block to which the clause leads. NULL if nothing throws to it. */
+LLVMBasicBlockRef clause_block(struct emitter *e, uint32_t clause);
+/* There: writes the clause's values to the operands from this height up. Like clause_types. */
+uint32_t receive_caught(struct emitter *e, uint32_t clause, uint32_t height, tapvm_type *types);
+
 /* emit_numeric.c. False for any other instruction. */
 
 bool emit_numeric(struct emitter *e);
@@ -208,7 +229,9 @@ void emit_bulk_memory(struct emitter *e);
 
 /* emit_call.c */
 
-LLVMTypeRef native_function_type(const struct emitter *e, const tapvm_signature *signature);
+LLVMTypeRef own_function_type(const struct emitter *e);
+/* Reads the next parameter of the function that is compiled. */
+LLVMValueRef next_argument(const struct emitter *e, struct register_use *use, uint32_t index);
 void emit_call(struct emitter *e);
 /* Returns the top of the stack to the native caller. */
 void emit_native_return(struct emitter *e);
@@ -223,6 +246,9 @@ void emit_loop_safepoint(struct emitter *e);
 /* At a backward shortcut, which stands for a turn of this loop. */
 void emit_shortcut_safepoint(struct emitter *e, const struct target *loop);
 void emit_safepoint_after_call(struct emitter *e);
+/* Continues in `stay`, unless the frame leaves to `place` or catches. */
+void emit_poll(struct emitter *e, enum position_kind kind, const struct wasm_step *place,
+               LLVMBasicBlockRef stay);
 void emit_probe(struct emitter *e, enum site_event event, enum position_kind kind);
 /* Of the whole function. These need only its arguments, or its results, in the frame. */
 void emit_entry_probe(struct emitter *e);

@@ -78,7 +78,7 @@ static void write_steps(const struct listing_page *page, const struct annotated_
                       share_text(page, step->samples, share), "");
         fprintf(page->file, "    %06" PRIx32 ": %s%s%s", step->instruction->offset,
                 opcode_rows[step->instruction->opcode].name, *immediates ? " " : "", immediates);
-        char *callee = step->instruction->opcode == OP_CALL
+        char *callee = opcode_is_direct_call(step->instruction->opcode)
                            ? wasm_function_name(wasm, step->instruction->index)
                            : NULL;
         if (callee)
