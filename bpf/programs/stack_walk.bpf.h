@@ -10,7 +10,7 @@
 #include "bpf/programs/goroutine.bpf.h"
 #include "bpf/programs/profile.h"
 #include "bpf/programs/watch.h"
-#include "probes/core/stack_layout.h"
+#include <tapvm/stack_layout.h>
 
 #include <linux/bpf_perf_event.h>
 
@@ -23,11 +23,11 @@ struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, MAX_SAMPLED_PROCESSES);
     __type(key, __u32);
-    __type(value, struct stack_layout);
+    __type(value, struct tapvm_stack_layout);
 } layouts SEC(".maps");
 
 struct walk {
-    struct stack_layout layout;
+    struct tapvm_stack_layout layout;
     struct pt_regs user;
     __u64 top;
     __u64 frame; /* the next guest frame; 0 at the end */
@@ -185,7 +185,7 @@ static __always_inline void step_in_gate(struct walk *walk)
 
 static __always_inline void step_to_caller(struct walk *walk)
 {
-    const struct stack_layout *layout = &walk->layout;
+    const struct tapvm_stack_layout *layout = &walk->layout;
     __u64 frame = walk->frame;
     if (bpf_probe_read_user(&walk->frame, sizeof frame, (void *)(frame + layout->frame_caller))) {
         add_frame(&walk->record, FRAME_BROKEN, 0);
@@ -236,7 +236,7 @@ static long step_in_goroutine(__u32 index, void *unused)
 static __always_inline void walk_stack(struct walk *walk)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    const struct stack_layout *layout = &walk->layout;
+    const struct tapvm_stack_layout *layout = &walk->layout;
     __u64 thread = BPF_CORE_READ((struct task_struct___with_thread *)task, thread.fsbase);
     __u64 activation = word_at(thread + layout->thread_activation);
     if (!activation) {
@@ -262,7 +262,7 @@ static __always_inline struct walk *begin_walk(struct bpf_perf_event_data *ctx)
     struct process_key process;
     if (!current_process(&process))
         return NULL;
-    const struct stack_layout *layout = bpf_map_lookup_elem(&layouts, &process.pid);
+    const struct tapvm_stack_layout *layout = bpf_map_lookup_elem(&layouts, &process.pid);
     struct walk *walk = this_walk();
     if (!layout || !walk)
         return NULL;

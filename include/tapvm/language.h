@@ -29,7 +29,8 @@ enum tapvm_wanted {
  * A block is a run of instructions that execute together, but for a trap. Each has one counter,
  * which running code raises when it reaches the block's end. `counter` is the block's index among
  * the unit's counters. A function's blocks have consecutive counters, and its first block runs once
- * a call.
+ * a call. If a jump can reach a function's first instruction, as when it starts with a loop, give
+ * it an empty first block: visit a NULL `instruction` first, and raise that counter on each call.
  */
 typedef bool tapvm_code_visitor(void *data, const tapvm_instruction *instruction, uint32_t counter);
 
@@ -83,6 +84,9 @@ typedef struct tapvm_language {
     /* The callee of each call that was inlined into a function, at any depth. NULL past the last.
      */
     const char *(*inlined_function)(void *unit, uint32_t function, size_t index);
+
+    /* Stacks, sampling, traps and the like: see <tapvm/runtime.h>. */
+    const struct tapvm_runtime *runtime;
 } tapvm_language;
 
 /* The table must outlive the instrumenter. Unload every unit before freeing it. */
@@ -105,7 +109,7 @@ typedef struct tapvm_unit_options {
 
 /*
  * Sets *unit first, then runs the probers: callbacks may arrive before it returns. A failure leaves
- * nothing loaded, and *unit NULL.
+ * nothing loaded, and *unit NULL. It may wait for a tracer that must not miss the unit's start.
  */
 TAPVM_API tapvm_error *tapvm_unit_load(tapvm_instrumenter *instrumenter,
                                        const tapvm_unit_options *options, tapvm_unit **unit);

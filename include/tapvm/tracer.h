@@ -43,6 +43,7 @@ typedef struct tapvm_hostcall {
 typedef struct tapvm_caller {
     tapvm_function *function;
     uint32_t offset;
+    tapvm_tier tier;
 } tapvm_caller;
 
 typedef struct tapvm_memory_growth {

@@ -4,6 +4,12 @@
 #include <string.h>
 #include <sys/param.h>
 
+void sized_copy(void *copy, size_t copy_size, const void *given, size_t given_size)
+{
+    memset(copy, 0, copy_size);
+    memcpy(copy, given, MIN(given_size, copy_size));
+}
+
 tapvm_error *options_copy(void *copy, size_t copy_size, const void *given)
 {
     memset(copy, 0, copy_size);

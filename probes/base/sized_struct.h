@@ -10,4 +10,7 @@
  */
 tapvm_error *options_copy(void *copy, size_t copy_size, const void *given);
 
+/* For a struct that a language fills, where a member that this library lacks does no harm. */
+void sized_copy(void *copy, size_t copy_size, const void *given, size_t given_size);
+
 #endif

@@ -62,13 +62,13 @@ static struct capture_register signless_i32(uint64_t bits)
     return made;
 }
 
-static bool is_in_memory(const struct guest_view *guest, uint64_t address, uint64_t bytes)
+static bool is_in_memory(const tapvm_guest_view *guest, uint64_t address, uint64_t bytes)
 {
     return guest->memory && address <= guest->memory_bytes &&
            bytes <= guest->memory_bytes - address;
 }
 
-static struct capture_register load(const struct guest_view *guest, enum capture_scalar type,
+static struct capture_register load(const tapvm_guest_view *guest, enum capture_scalar type,
                                     uint64_t address)
 {
     uint64_t bits = 0;
@@ -98,7 +98,7 @@ static struct capture_register wasm_value(const struct capture_source *source, u
 }
 
 /* Past its `bytes` a word is padding, which holds whatever was there before. */
-static struct capture_register frame_word(const struct guest_view *guest, uint64_t offset,
+static struct capture_register frame_word(const tapvm_guest_view *guest, uint64_t offset,
                                           unsigned bytes)
 {
     struct capture_register word = load(guest, CAPTURE_I64, guest->frame_address + offset);
@@ -111,7 +111,7 @@ static struct capture_register frame_word(const struct guest_view *guest, uint64
                : scalar(CAPTURE_U64, field_of(word.value.bits, 0, bytes * 8, false));
 }
 
-static struct capture_register frame_argument(const struct guest_view *guest, uint64_t index)
+static struct capture_register frame_argument(const tapvm_guest_view *guest, uint64_t index)
 {
     unsigned used = index < guest->described_words ? guest->used_bytes[index] : 0;
     return index * WORD_BYTES < guest->results_offset
@@ -119,7 +119,7 @@ static struct capture_register frame_argument(const struct guest_view *guest, ui
                : NOTHING;
 }
 
-static struct capture_register frame_result(const struct guest_view *guest, uint64_t index)
+static struct capture_register frame_result(const tapvm_guest_view *guest, uint64_t index)
 {
     uint64_t offset = guest->results_offset + index * WORD_BYTES;
     if (index == 0 && guest->is_result_float)
@@ -144,7 +144,7 @@ static struct capture_register keep(struct capture *capture, enum tapvm_usdt_kin
                   .is_cut = kept < bytes}};
 }
 
-static struct capture_register copy_bytes(struct capture *capture, const struct guest_view *guest,
+static struct capture_register copy_bytes(struct capture *capture, const tapvm_guest_view *guest,
                                           enum tapvm_usdt_kind kind, uint64_t address,
                                           uint64_t bytes)
 {
@@ -153,7 +153,7 @@ static struct capture_register copy_bytes(struct capture *capture, const struct 
 }
 
 /* Each item of the list is an address and a size. */
-static struct capture_register gather(struct capture *capture, const struct guest_view *guest,
+static struct capture_register gather(struct capture *capture, const tapvm_guest_view *guest,
                                       uint64_t list, uint64_t bytes)
 {
     uint8_t text[TAPVM_USDT_MAX_TEXT];
@@ -171,7 +171,7 @@ static struct capture_register gather(struct capture *capture, const struct gues
     return keep(capture, TAPVM_USDT_TEXT, text, bytes);
 }
 
-static struct capture_register name_file(struct capture *capture, const struct guest_view *guest,
+static struct capture_register name_file(struct capture *capture, const tapvm_guest_view *guest,
                                          struct capture_register descriptor, bool has_number)
 {
     char text[2 * TAPVM_USDT_MAX_TEXT]; /* so that a name which does not fit is marked as cut */
@@ -186,7 +186,7 @@ static struct capture_register name_file(struct capture *capture, const struct g
     return keep(capture, TAPVM_USDT_TEXT, text, start + size + has_number);
 }
 
-static struct capture_register copy_string(struct capture *capture, const struct guest_view *guest,
+static struct capture_register copy_string(struct capture *capture, const tapvm_guest_view *guest,
                                            uint64_t address, uint64_t most)
 {
     if (!is_in_memory(guest, address, 1))
@@ -203,7 +203,7 @@ static struct capture_register copy_string(struct capture *capture, const struct
 static struct capture_register run_leaf(const struct capture_step *step,
                                         const struct capture_source *source)
 {
-    const struct guest_view *guest = &source->guest;
+    const tapvm_guest_view *guest = &source->guest;
     uint64_t n = (uint64_t)step->n;
     switch (step->op) {
     case CAPTURE_constant:
@@ -235,7 +235,7 @@ static struct capture_register run_step(struct capture *capture, const struct ca
 {
     if (step->op < CAPTURE_later)
         return run_leaf(step, source);
-    const struct guest_view *guest = &source->guest;
+    const tapvm_guest_view *guest = &source->guest;
     struct capture_register a = capture->registers[step->a];
     const struct capture_register *b = &capture->registers[step->b];
     uint64_t n = (uint64_t)step->n;

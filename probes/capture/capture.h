@@ -3,14 +3,15 @@
 #define PROBES_CAPTURE_CAPTURE_H
 
 #include "probes/capture/capture_program.h"
-#include "probes/core/runtime_state.h"
+
+#include <tapvm/wasm_runtime.h>
 
 /* What a program may read, at the entry or at the return. */
 struct capture_source {
-    struct guest_view guest;
+    tapvm_guest_view guest;
     const tapvm_value *values; /* the arguments on entry, and the results at the return */
     size_t value_count;
-    const struct code_place *places; /* on entry, if the program wants the stack */
+    const tapvm_place *places; /* on entry, if the program wants the stack */
     size_t place_count;
     bool is_stack_cut;
 };

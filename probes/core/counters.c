@@ -12,8 +12,9 @@
 #include "probes/base/error.h"
 #include "probes/base/fork_guard.h"
 #include "probes/core/listing.h"
-#include "probes/core/runtime_hooks.h"
 #include "probes/core/tracer.h"
+
+#include <tapvm/wasm_runtime.h>
 
 #define TIER_COUNT 2
 
@@ -54,8 +55,8 @@ void tapvm_function_begin_counting(tapvm_function *function)
                                                                    << (function->index % 64);
 }
 
-tapvm_error *counters_new_with_array(tapvm_unit *unit, uint32_t thread, uint64_t *compiled,
-                                     tapvm_counters **counters)
+tapvm_error *tapvm_counters_new_with_array(tapvm_unit *unit, uint32_t thread, uint64_t *compiled,
+                                           tapvm_counters **counters)
 {
     *counters = NULL;
     size_t array_bytes = unit->counter_count * sizeof(uint64_t);
@@ -104,7 +105,7 @@ tapvm_error *counters_new_with_array(tapvm_unit *unit, uint32_t thread, uint64_t
 
 tapvm_error *tapvm_counters_new(tapvm_unit *unit, uint32_t thread, tapvm_counters **counters)
 {
-    return counters_new_with_array(unit, thread, NULL, counters);
+    return tapvm_counters_new_with_array(unit, thread, NULL, counters);
 }
 
 uint64_t *tapvm_counters_array(tapvm_counters *counters, tapvm_tier tier)
@@ -286,8 +287,8 @@ static void collect_function(tapvm_counters *counters, tapvm_function *function,
 
     tapvm_instrumenter *instrumenter = counters->unit->instrumenter;
     const uint32_t *links = NULL;
-    if (tier == TAPVM_COMPILED && instrumenter->hooks) {
-        links = instrumenter->hooks->compiled_links(counters->unit->data, function->index);
+    if (tier == TAPVM_COMPILED && instrumenter->wasm.compiled_links) {
+        links = instrumenter->wasm.compiled_links(counters->unit->data, function->index);
         if (!links)
             return;
     }

@@ -9,7 +9,7 @@
 #include "probes/core/probe_site.h"
 #include "probes/core/tracer.h"
 
-/* What the framework keeps in the `reserved` of a frame or, the first two, of a host call. */
+/* What the framework keeps in the `reserved` of a frame. */
 enum {
     NEWEST_AT_ENTER, /* later observers missed the enter; 0 once the site has been left */
     STARTED_NS,
@@ -183,7 +183,7 @@ void tapvm_fire_unwind(tapvm_frame *frame, const tapvm_error *error)
     }
 }
 
-void fire_call_dropped(tapvm_frame *frame)
+void tapvm_fire_call_dropped(tapvm_frame *frame)
 {
     uint64_t newest = leave_site(frame);
     frame->reserved[UNWINDING] = true;
@@ -193,114 +193,5 @@ void fire_call_dropped(tapvm_frame *frame)
     ROSTER_FOREACH(tapvm_tracer, tracer, &walk, &frame->function->tracers, HEARS_FUNCTION_DROPPED,
                    newest) {
         tracer->options.on_function_dropped(tracer->options.data, frame);
-    }
-}
-
-/* An event without a site is in the scope of its function, and else in the engine's alone. */
-static roster_slot *audience(tapvm_instrumenter *instrumenter, tapvm_function *function)
-{
-    return function ? &function->tracers : &instrumenter->tracers;
-}
-
-static bool in_scope(const tapvm_tracer *tracer, const tapvm_function *function)
-{
-    return function || (tracer->unit_number == 0 && !tracer->options.select_function);
-}
-
-bool instrumenter_hears_hostcalls(const tapvm_instrumenter *instrumenter)
-{
-    return atomic_load_explicit(&instrumenter->hostcall_tracers, memory_order_relaxed) != 0;
-}
-
-struct hostcall_note {
-    struct hostcall_note *next;
-    const void *key;
-    char bytes[];
-};
-
-void *hostcall_add_note(const tapvm_hostcall *call, const void *key, size_t size)
-{
-    struct hostcall_event *event = hostcall_event_of(call);
-    struct hostcall_note *note = malloc(sizeof *note + size);
-    if (!note)
-        return NULL;
-    *note = (struct hostcall_note){.next = event->notes, .key = key};
-    event->notes = note;
-    return note->bytes;
-}
-
-const void *hostcall_find_note(const tapvm_hostcall *call, const void *key)
-{
-    for (struct hostcall_note *note = hostcall_event_of(call)->notes; note; note = note->next)
-        if (note->key == key)
-            return note->bytes;
-    return NULL;
-}
-
-void fire_hostcall_entry(tapvm_instrumenter *instrumenter, struct hostcall_event *event)
-{
-    uint64_t newest = instrumenter_newest(instrumenter);
-    bool timed = false;
-    event->hooks = instrumenter->hooks;
-    struct walk walk;
-    ROSTER_FOREACH(tapvm_tracer, tracer, &walk, audience(instrumenter, event->call.caller),
-                   HEARS_HOSTCALL_ENTRY | HEARS_HOSTCALL_RETURN, newest) {
-        if (!in_scope(tracer, event->call.caller))
-            continue;
-        timed |= tracer->options.on_hostcall_return != NULL;
-        if (tracer->options.on_hostcall_entry)
-            tracer->options.on_hostcall_entry(tracer->options.data, &event->call);
-    }
-    event->reserved[NEWEST_AT_ENTER] = newest;
-    event->reserved[STARTED_NS] = timed ? now_ns() : 0;
-}
-
-void fire_hostcall_return(tapvm_instrumenter *instrumenter, struct hostcall_event *event)
-{
-    if (!event->reserved[STARTED_NS])
-        return;
-    event->call.duration_ns = now_ns() - event->reserved[STARTED_NS];
-    struct walk walk;
-    ROSTER_FOREACH(tapvm_tracer, tracer, &walk, audience(instrumenter, event->call.caller),
-                   HEARS_HOSTCALL_RETURN, event->reserved[NEWEST_AT_ENTER]) {
-        if (in_scope(tracer, event->call.caller))
-            tracer->options.on_hostcall_return(tracer->options.data, &event->call);
-    }
-    for (struct hostcall_note *note; (note = event->notes); free(note))
-        event->notes = note->next;
-}
-
-bool instrumenter_hears_growth(const tapvm_instrumenter *instrumenter)
-{
-    return atomic_load_explicit(&instrumenter->growth_tracers, memory_order_relaxed) != 0;
-}
-
-void fire_memory_grow(tapvm_instrumenter *instrumenter, const tapvm_memory_growth *growth)
-{
-    struct walk walk;
-    ROSTER_FOREACH(tapvm_tracer, tracer, &walk, audience(instrumenter, growth->function),
-                   HEARS_MEMORY_GROW, instrumenter_newest(instrumenter)) {
-        if (in_scope(tracer, growth->function))
-            tracer->options.on_memory_grow(tracer->options.data, growth);
-    }
-}
-
-void fire_trap(tapvm_instrumenter *instrumenter, const tapvm_error *trap, tapvm_function *function,
-               uint32_t offset)
-{
-    struct walk walk;
-    ROSTER_FOREACH(tapvm_tracer, tracer, &walk, audience(instrumenter, function), HEARS_TRAP,
-                   instrumenter_newest(instrumenter)) {
-        if (in_scope(tracer, function))
-            tracer->options.on_trap(tracer->options.data, trap, function, offset);
-    }
-}
-
-void fire_compilation(tapvm_instrumenter *instrumenter, const tapvm_compilation *event)
-{
-    struct walk walk;
-    ROSTER_FOREACH(tapvm_tracer, tracer, &walk, &event->function->tracers, HEARS_COMPILATION,
-                   instrumenter_newest(instrumenter)) {
-        tracer->options.on_compilation(tracer->options.data, event);
     }
 }

@@ -104,7 +104,7 @@ static bool visit_without_counter(void *data, const tapvm_instruction *instructi
 {
     (void)counter;
     const struct instruction_visitor *visitor = data;
-    return visitor->visit(visitor->data, instruction);
+    return !instruction || visitor->visit(visitor->data, instruction);
 }
 
 tapvm_error *tapvm_function_instructions(tapvm_function *function,
@@ -130,10 +130,10 @@ void tapvm_function_immediates(tapvm_function *function, uint32_t offset, char *
 
 unsigned tapvm_function_needs(const tapvm_function *function)
 {
-    return function->needs & ~NEEDS_LOCALS_AT_RETURN;
+    return function->needs & ~TAPVM_NEEDS_LOCALS_AT_RETURN;
 }
 
-unsigned function_all_needs(const tapvm_function *function)
+unsigned tapvm_function_all_needs(const tapvm_function *function)
 {
     return function->needs;
 }
@@ -142,7 +142,7 @@ void function_update_needs(tapvm_function *function, bool sites_changed, const c
 {
     unsigned needs = function->tracer_needs | function->probe_needs;
     if (function->probe_needs & TAPVM_NEEDS_RETURN)
-        needs |= NEEDS_LOCALS_AT_RETURN;
+        needs |= TAPVM_NEEDS_LOCALS_AT_RETURN;
     if (function->active_sites)
         needs |= TAPVM_NEEDS_SITES;
     if (needs == function->needs && !sites_changed)

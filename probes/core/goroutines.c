@@ -1,8 +1,9 @@
-#include "probes/core/goroutines.h"
+/* Frees what an engine has reported about goroutines. */
+#include <tapvm/wasm_runtime.h>
 
 #include <stdlib.h>
 
-void goroutines_free(struct goroutines *goroutines)
+void tapvm_goroutines_free(tapvm_goroutines *goroutines)
 {
     if (!goroutines)
         return;

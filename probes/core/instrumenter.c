@@ -17,7 +17,14 @@ static tapvm_error *check_language(const tapvm_language *language)
     return NULL;
 }
 
-__thread unsigned held_locks;
+static tapvm_error *copy_runtime(tapvm_instrumenter *instrumenter)
+{
+    tapvm_runtime *runtime = &instrumenter->runtime;
+    return options_copy(runtime, sizeof *runtime, instrumenter->language.runtime)
+               ?: options_copy(&instrumenter->frame_chain, sizeof instrumenter->frame_chain,
+                               runtime->frame_chain)
+               ?: options_copy(&instrumenter->wasm, sizeof instrumenter->wasm, runtime->wasm);
+}
 
 void instrumenter_destroy(tapvm_instrumenter *instrumenter)
 {
@@ -37,8 +44,8 @@ void instrumenter_destroy(tapvm_instrumenter *instrumenter)
     free(instrumenter);
 }
 
-tapvm_error *instrumenter_create(const tapvm_language *language, const struct runtime_hooks *hooks,
-                                 void *engine, tapvm_instrumenter **instrumenter)
+tapvm_error *instrumenter_create(const tapvm_language *language, void *engine,
+                                 tapvm_instrumenter **instrumenter)
 {
     *instrumenter = NULL;
     tapvm_language table;
@@ -53,7 +60,6 @@ tapvm_error *instrumenter_create(const tapvm_language *language, const struct ru
         return error_out_of_memory();
     *made = (tapvm_instrumenter){
         .language = table,
-        .hooks = hooks,
         .engine = engine,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .collecting = PTHREAD_MUTEX_INITIALIZER,
@@ -66,8 +72,7 @@ tapvm_error *instrumenter_create(const tapvm_language *language, const struct ru
     };
     fork_guard_add(&made->lock_guard);
     fork_guard_add(&made->collecting_guard);
-    if (!made->opcode_sums || !made->opcode_counts)
-        error = error_out_of_memory();
+    error = made->opcode_sums && made->opcode_counts ? copy_runtime(made) : error_out_of_memory();
 
     if (error)
         instrumenter_destroy(made);
@@ -90,9 +95,14 @@ const tapvm_language *instrumenter_language(const tapvm_instrumenter *instrument
     return &instrumenter->language;
 }
 
-const struct runtime_hooks *instrumenter_hooks(const tapvm_instrumenter *instrumenter)
+const tapvm_runtime *instrumenter_runtime(const tapvm_instrumenter *instrumenter)
 {
-    return instrumenter->hooks;
+    return &instrumenter->runtime;
+}
+
+const tapvm_wasm_runtime *instrumenter_wasm(const tapvm_instrumenter *instrumenter)
+{
+    return &instrumenter->wasm;
 }
 
 void *instrumenter_engine(const tapvm_instrumenter *instrumenter)

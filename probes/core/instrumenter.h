@@ -13,18 +13,24 @@
 
 #include "probes/base/array.h"
 #include "probes/base/fork_guard.h"
+#include "probes/base/lock_order.h"
 #include "probes/core/instrumenter_queries.h"
-#include "probes/core/lock_order.h"
 #include "probes/core/roster.h"
+
+#define EVENT_KINDS 4
 
 struct tapvm_instrumenter {
     tapvm_language language;
-    const struct runtime_hooks *hooks;
+    /* Copies of its optional tables, zero where it gave none. */
+    tapvm_runtime runtime;
+    tapvm_frame_chain frame_chain;
+    tapvm_wasm_runtime wasm;
     void *engine;
 
     /* Written under `lock`, read anywhere. */
     roster_slot tracers, probers, listeners, tag_trap;
-    atomic_uint counting_tracers, hostcall_tracers, growth_tracers;
+    atomic_uint counting_tracers;
+    atomic_uint event_tracers[EVENT_KINDS]; /* by the bit of a tapvm_events */
     /*
      * The serial of the last observer to attach, raised once that one is on all of its rosters. An
      * enter notes it, so that the return goes to the same observers.

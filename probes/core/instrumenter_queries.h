@@ -2,11 +2,20 @@
 #ifndef PROBES_CORE_INSTRUMENTER_QUERIES_H
 #define PROBES_CORE_INSTRUMENTER_QUERIES_H
 
-#include "probes/core/runtime_hooks.h"
+#include <tapvm/wasm_runtime.h>
+
+/* The calls of <tapvm/language.h> with like names, without live tracing. */
+tapvm_error *instrumenter_create(const tapvm_language *language, void *engine,
+                                 tapvm_instrumenter **instrumenter);
+void instrumenter_destroy(tapvm_instrumenter *instrumenter);
+tapvm_error *unit_load(tapvm_instrumenter *instrumenter, const tapvm_unit_options *options,
+                       tapvm_unit **unit);
+void unit_unload(tapvm_unit *unit);
 
 const tapvm_language *instrumenter_language(const tapvm_instrumenter *instrumenter);
-/* NULL when the language gave none. */
-const struct runtime_hooks *instrumenter_hooks(const tapvm_instrumenter *instrumenter);
+/* All zero when the language gave none. */
+const tapvm_runtime *instrumenter_runtime(const tapvm_instrumenter *instrumenter);
+const tapvm_wasm_runtime *instrumenter_wasm(const tapvm_instrumenter *instrumenter);
 void *instrumenter_engine(const tapvm_instrumenter *instrumenter);
 
 /*
@@ -17,8 +26,7 @@ void instrumenter_visit_units(tapvm_instrumenter *instrumenter,
                               bool (*visit)(void *data, tapvm_unit *unit), void *data);
 
 tapvm_instrumenter *unit_instrumenter(const tapvm_unit *unit);
-/* The `data` and `bytes` that it was loaded with. */
-void *unit_data(const tapvm_unit *unit);
+/* The `bytes` that it was loaded with. */
 uint64_t unit_bytes(const tapvm_unit *unit);
 /* The high 32 bits of its functions' ids. */
 uint32_t unit_number(const tapvm_unit *unit);
@@ -26,6 +34,16 @@ uint32_t unit_number(const tapvm_unit *unit);
 /* What the language's `source_name` and `inlined_function` say, or NULL. */
 const char *function_source_name(const tapvm_function *function);
 const char *function_inlined(const tapvm_function *function, size_t index);
+
+/* tapvm_is_heard, for the events that tracers have callbacks for. */
+bool tracers_await(const tapvm_instrumenter *instrumenter, unsigned events);
+
+/* Of a host call that a tracer is given. The view is all zero if the language gave none. */
+const tapvm_runtime *hostcall_runtime(const tapvm_hostcall *call);
+tapvm_guest_view hostcall_guest(const tapvm_hostcall *call);
+/* Memory that lasts as long as the call, aligned like a pointer. NULL if there is none. */
+void *hostcall_add_note(const tapvm_hostcall *call, const void *key, size_t size);
+const void *hostcall_find_note(const tapvm_hostcall *call, const void *key);
 
 /* So many instructions in a row, from the one at `offset`, have each run `count` times. */
 struct block_count {

@@ -7,7 +7,8 @@
 #include "probes/base/array.h"
 #include "probes/base/error.h"
 #include "probes/core/instrumenter.h"
-#include "probes/core/runtime_hooks.h"
+
+#include <tapvm/wasm_runtime.h>
 
 struct draft {
     tapvm_function *function;
@@ -25,20 +26,37 @@ static bool is_in_order(const struct draft *draft, const tapvm_instruction *inst
     if (counter >= draft->function->unit->counter_count)
         return false;
     size_t count = draft->offsets.count;
-    return count == 0 || (instruction->offset > draft->offsets.items[count - 1] &&
-                          counter >= draft->first_counter + draft->block_starts.count - 1);
+    if (count == 0)
+        return draft->block_starts.count == 0 || counter > draft->first_counter;
+    return instruction->offset > draft->offsets.items[count - 1] &&
+           counter >= draft->first_counter + draft->block_starts.count - 1;
+}
+
+/* The empty block that counts a function's calls. */
+static bool add_entry_block(struct draft *draft, uint32_t counter)
+{
+    draft->first_counter = counter;
+    if (draft->block_starts.count > 0 || counter >= draft->function->unit->counter_count)
+        draft->error = usage_error("%s: only a function's first block may be visited without an "
+                                   "instruction, and it needs a counter",
+                                   tapvm_function_name(draft->function));
+    else if (!ARRAY_PUSH(&draft->block_starts, 0))
+        draft->error = error_out_of_memory();
+    return !draft->error;
 }
 
 static bool add_instruction(void *data, const tapvm_instruction *instruction, uint32_t counter)
 {
     struct draft *draft = data;
+    if (!instruction)
+        return add_entry_block(draft, counter);
     if (!is_in_order(draft, instruction, counter)) {
         draft->error = tapvm_error_new(
             TAPVM_ERROR_USAGE, "%s+0x%x: the language's offsets or counters are out of order",
             tapvm_function_name(draft->function), instruction->offset);
         return false;
     }
-    if (draft->offsets.count == 0)
+    if (draft->block_starts.count == 0)
         draft->first_counter = counter;
 
     bool fits = true;
@@ -54,10 +72,13 @@ static bool add_instruction(void *data, const tapvm_instruction *instruction, ui
 
 static uint32_t find_call_block(const tapvm_function *function, const struct listing *listing)
 {
-    const struct runtime_hooks *hooks = function->unit->instrumenter->hooks;
-    uint32_t offset = hooks ? hooks->call_offset(function->unit->data, function->index) : 0;
+    const tapvm_wasm_runtime *wasm = &function->unit->instrumenter->wasm;
+    uint32_t offset =
+        wasm->call_offset ? wasm->call_offset(function->unit->data, function->index) : 0;
     uint32_t instruction;
-    return listing_find(listing, offset, &instruction) ? listing_block_of(listing, instruction) : 0;
+    return offset && listing_find(listing, offset, &instruction)
+               ? listing_block_of(listing, instruction)
+               : 0;
 }
 
 /* NULL without memory. */

@@ -33,7 +33,7 @@ static unsigned needs_of(unsigned interests)
     return (interests & HEARS_INSTRUCTION ? TAPVM_NEEDS_SITES : 0) |
            (interests & HEARS_FUNCTION_ENTRY ? TAPVM_NEEDS_ENTER : 0) |
            (interests & HEARS_FUNCTION_RETURN ? TAPVM_NEEDS_ENTER | TAPVM_NEEDS_RETURN : 0) |
-           (interests & HEARS_LOCALS_AT_RETURN ? NEEDS_LOCALS_AT_RETURN : 0) |
+           (interests & HEARS_LOCALS_AT_RETURN ? TAPVM_NEEDS_LOCALS_AT_RETURN : 0) |
            (interests & HEARS_COUNTS ? TAPVM_NEEDS_COUNTS : 0);
 }
 
@@ -167,10 +167,11 @@ static void tally(const tapvm_tracer *tracer, int change)
 {
     if (tracer->observer.interests & HEARS_COUNTS)
         tracer->instrumenter->counting_tracers += change;
-    if (tracer->observer.interests & HEARS_HOSTCALLS)
-        tracer->instrumenter->hostcall_tracers += change;
-    if (tracer->observer.interests & HEARS_MEMORY_GROW)
-        tracer->instrumenter->growth_tracers += change;
+    static const unsigned hearers[EVENT_KINDS] = {HEARS_TRAP, HEARS_HOSTCALLS, HEARS_MEMORY_GROW,
+                                                  HEARS_COMPILATION};
+    for (size_t kind = 0; kind < EVENT_KINDS; kind++)
+        if (tracer->observer.interests & hearers[kind])
+            tracer->instrumenter->event_tracers[kind] += change;
 }
 
 /* A tracer that counts comes and goes right after a collection, so its window is its own. */

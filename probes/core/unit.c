@@ -72,8 +72,8 @@ static tapvm_error *link_unit(tapvm_unit *unit)
     return error;
 }
 
-tapvm_error *tapvm_unit_load(tapvm_instrumenter *instrumenter, const tapvm_unit_options *options,
-                             tapvm_unit **unit)
+tapvm_error *unit_load(tapvm_instrumenter *instrumenter, const tapvm_unit_options *options,
+                       tapvm_unit **unit)
 {
     *unit = NULL;
     tapvm_unit_options given;
@@ -102,16 +102,14 @@ tapvm_error *tapvm_unit_load(tapvm_instrumenter *instrumenter, const tapvm_unit_
     tracers_hear_load(made, given.load_duration_ns);
     error = probers_visit_new_unit(made);
     if (error) {
-        tapvm_unit_unload(made);
+        unit_unload(made);
         *unit = NULL;
     }
     return error;
 }
 
-void tapvm_unit_unload(tapvm_unit *unit)
+void unit_unload(tapvm_unit *unit)
 {
-    if (!unit)
-        return;
     tapvm_instrumenter *instrumenter = unit->instrumenter;
     instrumenter_lock(instrumenter);
     unit->unloading = true;
@@ -149,7 +147,7 @@ tapvm_instrumenter *unit_instrumenter(const tapvm_unit *unit)
     return unit->instrumenter;
 }
 
-void *unit_data(const tapvm_unit *unit)
+void *tapvm_unit_data(const tapvm_unit *unit)
 {
     return unit->data;
 }

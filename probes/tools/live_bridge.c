@@ -1,19 +1,20 @@
-/* Passes a runtime's calls on to probes/live. */
-#include "probes/tools/live_bridge.h"
-
+/* Passes a runtime's calls on to probes/live. In a build with PROBES=0 there is none. */
 #include <tapvm/tools.h>
 
+#include "probes/base/error.h"
+#include "probes/base/sized_struct.h"
+#include "probes/core/guest_stack.h"
+#include "probes/core/instrumenter_queries.h"
 #include "probes/live/engines/perf_map_file.h"
 #include "probes/live/usdt/exceptions.h"
 #include "probes/live/usdt/guest_ends.h"
 #include "probes/live/watcher.h"
 
-tapvm_error *instrumenter_new_with_hooks(const tapvm_language *language,
-                                         const struct runtime_hooks *hooks, void *engine,
-                                         tapvm_instrumenter **instrumenter)
+tapvm_error *tapvm_instrumenter_new(const tapvm_language *language, void *engine,
+                                    tapvm_instrumenter **instrumenter)
 {
-    /* The watcher may call a hook at once, and the hook may look for its instrumenter. */
-    tapvm_error *error = instrumenter_create(language, hooks, engine, instrumenter);
+    /* The watcher may call the language at once, which may look for its instrumenter. */
+    tapvm_error *error = instrumenter_create(language, engine, instrumenter);
     if (error)
         return error;
     error = TAPVM_PROBES ? live_register(*instrumenter) : NULL;
@@ -22,12 +23,6 @@ tapvm_error *instrumenter_new_with_hooks(const tapvm_language *language,
         *instrumenter = NULL;
     }
     return error;
-}
-
-tapvm_error *tapvm_instrumenter_new(const tapvm_language *language, void *engine,
-                                    tapvm_instrumenter **instrumenter)
-{
-    return instrumenter_new_with_hooks(language, NULL, engine, instrumenter);
 }
 
 void tapvm_instrumenter_free(tapvm_instrumenter *instrumenter)
@@ -39,54 +34,88 @@ void tapvm_instrumenter_free(tapvm_instrumenter *instrumenter)
     instrumenter_destroy(instrumenter);
 }
 
-void fire_last_sizes(void)
+void tapvm_fire_last_sizes(void)
 {
     if (TAPVM_PROBES)
         live_fire_last_sizes();
 }
 
-void instrumenter_catch_up(void)
+void tapvm_catch_up(void)
 {
     if (TAPVM_PROBES)
         live_catch_up();
 }
 
-void instrumenter_after_load(bool has_unread_links)
+static bool has_unread_links(const tapvm_unit *unit)
 {
-    if (TAPVM_PROBES)
-        live_hold_load(has_unread_links);
+    const tapvm_wasm_runtime *wasm = instrumenter_wasm(unit_instrumenter(unit));
+    tapvm_unit_image image = {.size = sizeof image};
+    if (wasm->unit_image)
+        wasm->unit_image(tapvm_unit_data(unit), &image);
+    return image.link_count > 0 && !image.has_read_links;
 }
 
-void instrumenter_memories_changed(void)
+tapvm_error *tapvm_unit_load(tapvm_instrumenter *instrumenter, const tapvm_unit_options *options,
+                             tapvm_unit **unit)
+{
+    tapvm_catch_up();
+    tapvm_error *error = unit_load(instrumenter, options, unit);
+    if (TAPVM_PROBES && !error) {
+        /* Tracers copy it, and choose its functions, before any of them runs. */
+        live_hold_load(has_unread_links(*unit));
+        live_catch_up();
+    }
+    return error;
+}
+
+void tapvm_unit_unload(tapvm_unit *unit)
+{
+    if (!unit)
+        return;
+    if (TAPVM_PROBES)
+        live_linger();
+    const tapvm_runtime *runtime = instrumenter_runtime(unit_instrumenter(unit));
+    if (runtime->release_code)
+        runtime->release_code(tapvm_unit_data(unit));
+    unit_unload(unit);
+}
+
+void tapvm_thread_set_state(tapvm_thread *thread, tapvm_thread_state state, const char *host_module,
+                            const char *host_call)
+{
+    if (state != TAPVM_THREAD_IDLE && thread_record_is_idle(thread))
+        tapvm_catch_up();
+    thread_record_set_state(thread, state, host_module, host_call);
+}
+
+void tapvm_memories_changed(void)
 {
     if (TAPVM_PROBES)
         live_hold_memories();
 }
 
-void instrumenter_before_unload(void)
+void tapvm_fire_guest_end(const tapvm_guest_end *end)
 {
+    tapvm_guest_end whole;
+    sized_copy(&whole, sizeof whole, end, end->size);
+    if (TAPVM_PROBES && error_claim_report(whole.error))
+        guest_end_fire(&whole);
+}
+
+bool tapvm_is_heard(const tapvm_instrumenter *instrumenter, unsigned events)
+{
+    return TAPVM_PROBES && (tracers_await(instrumenter, events) || exceptions_have_tracer(events));
+}
+
+void tapvm_fire_exception(const tapvm_exception_event *event)
+{
+    tapvm_exception_event whole;
+    sized_copy(&whole, sizeof whole, event, event->size);
     if (TAPVM_PROBES)
-        live_linger();
+        exceptions_fire(&whole);
 }
 
-void fire_guest_end(const struct guest_end *end)
-{
-    if (TAPVM_PROBES)
-        guest_end_fire(end);
-}
-
-bool exceptions_are_traced(bool is_catch)
-{
-    return TAPVM_PROBES && exceptions_have_tracer(is_catch);
-}
-
-void fire_exception(const struct exception_event *event)
-{
-    if (TAPVM_PROBES)
-        exceptions_fire(event);
-}
-
-void name_loaded_code(tapvm_function *function, const void *address, uint32_t bytes)
+void tapvm_name_machine_code(tapvm_function *function, const void *address, uint32_t bytes)
 {
     if (TAPVM_PROBES)
         perf_map_add(function, address, bytes);

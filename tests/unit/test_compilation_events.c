@@ -206,7 +206,7 @@ static void counting_waits_for_its_code_while_the_plain_code_runs(void **state)
 static void counting_does_not_wait_for_code_that_is_compiled_meanwhile(void **state)
 {
     struct rig *rig = *state;
-    bool (*is_ready)(void *) = instrumenter_hooks(rig->instrumenter)->counting_is_ready;
+    bool (*is_ready)(void *) = instrumenter_runtime(rig->instrumenter)->counting_is_ready;
     struct program *program = rig_load(rig, &text_sum);
     program_run(program);
     assert_false(is_ready(rig->engine));
@@ -229,7 +229,7 @@ static void count_code(void *count, tapvm_function *function, const void *addres
 static unsigned pieces_of_code(const struct rig *rig)
 {
     unsigned count = 0;
-    instrumenter_hooks(rig->instrumenter)->visit_compiled(rig->engine, count_code, &count);
+    instrumenter_runtime(rig->instrumenter)->visit_machine_code(rig->engine, count_code, &count);
     return count;
 }
 

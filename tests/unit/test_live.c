@@ -7,7 +7,6 @@
 #include "probes/control/client.h"
 #include "probes/control/packet.h"
 #include "probes/live/usdt/usdt_sites.h"
-#include "probes/tools/live_bridge.h"
 #include "tests/unit/support/eventually.h"
 #include "tests/unit/support/wat.h"
 
@@ -21,6 +20,7 @@
 #include <unistd.h>
 
 #include <cmocka.h>
+#include <tapvm/wasm_runtime.h>
 
 enum {
     PARSE,
@@ -118,7 +118,7 @@ static void each_semaphore_turns_on_only_what_it_needs(void **state)
         assert_int_equal(json_is_true(json_object_get(reply, "counting")),
                          cases[i].needs == TAPVM_NEEDS_COUNTS);
         *cases[i].semaphore = 0;
-        instrumenter_catch_up();
+        tapvm_catch_up();
         assert_int_equal(needs(PARSE), 0);
     }
 }

@@ -10,7 +10,7 @@
 
 #include <cmocka.h>
 
-#include "probes/core/lock_order.h"
+#include "probes/base/lock_order.h"
 #include "tests/unit/support/child.h"
 
 static void nest(void *ranks)

@@ -1,6 +1,5 @@
 /* tapvm_call: checks the arguments, enters the store, and runs the guest. */
 #include "probes/base/text.h"
-#include "probes/tools/live_bridge.h"
 #include "vm/arch/cpu.h"
 #include "vm/interp/ops/interpreter.h"
 #include "vm/runtime/activation.h"
@@ -117,7 +116,7 @@ static tapvm_error *call_outermost(const tapvm_callable *callable, const tapvm_v
                                    tapvm_value *results)
 {
     tapvm_store *store = callable->instance->store;
-    instrumenter_catch_up();
+    tapvm_catch_up();
     store_note_change(store);
     bind_to_thread(store);
     store->native_base = (uintptr_t)__builtin_frame_address(0);

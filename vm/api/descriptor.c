@@ -7,7 +7,6 @@
 
 #include "probes/base/error.h"
 #include "probes/base/sized_struct.h"
-#include "probes/core/instrumenter_queries.h"
 #include "vm/state/module.h"
 #include "vm/symbols/symbols.h"
 
@@ -37,7 +36,7 @@ bool tapvm_module_equal(const tapvm_module *first, const tapvm_module *second)
 static tapvm_error *read_sources(void *data, tapvm_function *function)
 {
     (void)data;
-    const tapvm_module *module = unit_data(tapvm_function_unit(function));
+    const tapvm_module *module = tapvm_unit_data(tapvm_function_unit(function));
     if ((uint32_t)tapvm_function_id(function) != module->wasm->imported[WASM_FUNCTION])
         return NULL;
     wasm_read_sources(module->wasm);

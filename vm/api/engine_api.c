@@ -4,7 +4,6 @@
 #include "probes/base/clock.h"
 #include "probes/base/error.h"
 #include "probes/base/sized_struct.h"
-#include "probes/tools/live_bridge.h"
 #include "vm/api/faults.h"
 #include "vm/api/language.h"
 #include "vm/arch/cpu.h"
@@ -46,7 +45,7 @@ tapvm_error *tapvm_engine_new(const tapvm_engine_options *given, tapvm_engine **
     engine->forces_level_2 = forced && *forced;
     faults_install_handlers();
     compiler_prepare_for_exit();
-    error = instrumenter_new_with_hooks(&wasm_language, &wasm_hooks, engine, &engine->instrumenter);
+    error = tapvm_instrumenter_new(&wasm_language, engine, &engine->instrumenter);
     if (error) {
         free(engine);
         return error;

@@ -7,8 +7,6 @@
 #include <stdlib.h>
 
 #include "probes/base/error.h"
-#include "probes/core/runtime_hooks.h"
-#include "probes/tools/live_bridge.h"
 #include "vm/api/linker.h"
 #include "vm/code/compiled.h"
 #include "vm/native/native_abi.h"
@@ -158,8 +156,8 @@ static tapvm_error *make_counters(tapvm_instance *instance)
 {
     const tapvm_module *module = instance->module;
     uint64_t *compiled = (uint64_t *)((char *)instance + instance_counter_offset(module->wasm, 0));
-    tapvm_error *error =
-        counters_new_with_array(module->unit, instance->store->thread, compiled, &instance->tally);
+    tapvm_error *error = tapvm_counters_new_with_array(module->unit, instance->store->thread,
+                                                       compiled, &instance->tally);
     for (tapvm_tier tier = TAPVM_INTERPRETED; !error && tier <= TAPVM_COMPILED; tier++)
         instance->counters[tier] = tapvm_counters_array(instance->tally, tier);
     return error;
@@ -229,12 +227,12 @@ tapvm_error *tapvm_instantiate(tapvm_store *store, tapvm_module *module, tapvm_i
     error = apply_segments(instance);
     if (instance->memory) {
         instance->has_filled_memory = true;
-        instrumenter_memories_changed();
+        tapvm_memories_changed();
     }
     if (error) {
-        fire_trap(store->engine->instrumenter, error, NULL, 0);
-        if (error_claim_report(error))
-            fire_guest_end(&(struct guest_end){.unit = module->unit, .error = error});
+        tapvm_fire_trap(store->engine->instrumenter, error, NULL, 0);
+        tapvm_fire_guest_end(&(tapvm_guest_end){
+            .size = sizeof(tapvm_guest_end), .unit = module->unit, .error = error});
     } else if (module->wasm->has_start) {
         error = tapvm_call(instance->callables[module->wasm->start].target, NULL, 0, NULL, 0);
     }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "probes/base/error.h"
+#include "vm/code/compiled.h"
 #include "vm/code/reclaim.h"
 #include "vm/code/versions.h"
 #include "vm/flow/graph.h"
@@ -14,6 +15,7 @@
 #include "vm/symbols/aside/build_id.h"
 #include "vm/symbols/go/go_program.h"
 #include "vm/symbols/symbols.h"
+#include "vm/tiering/queue.h"
 #include "vm/tiering/tiering.h"
 
 static const struct wasm_module *wasm_of(void *unit)
@@ -118,26 +120,6 @@ static void locate_access(const tapvm_frame *frame, tapvm_range *read, tapvm_ran
         *read = (tapvm_range){unsigned_input(frame, 1), written->bytes};
 }
 
-const tapvm_language wasm_language = {
-    .size = sizeof(wasm_language),
-    .name = "WebAssembly",
-    .opcodes = opcode_rows,
-    .opcode_count = OPCODE_COUNT,
-    .describe = describe,
-    .visit_code = visit_code,
-    .invalidate = invalidate,
-    .publish = publish,
-    .locate = locate,
-    .format_immediates = format_immediates,
-    .read_local = site_read_local,
-    .read_operand = site_read_operand,
-    .depth = site_depth,
-    .locate_access = locate_access,
-    .locate_frames = locate_frames,
-    .source_name = source_name,
-    .inlined_function = inlined_function,
-};
-
 static uint32_t threads_behind(void *engine)
 {
     return engine_stores_behind(engine);
@@ -179,9 +161,7 @@ static const char *calls_warning(void *unit)
     return "";
 }
 
-static void visit_compiled(void *data,
-                           void (*visit)(void *, tapvm_function *, const void *, uint32_t),
-                           void *visit_data)
+static void visit_compiled(void *data, tapvm_machine_code_visitor *visit, void *visit_data)
 {
     tapvm_engine *engine = data;
     const struct compiled *code;
@@ -196,41 +176,79 @@ static void tick(void *engine)
     engine_sweep(engine);
 }
 
-static struct unit_image unit_image(void *unit)
+static void release_code(void *unit)
 {
-    const struct wasm_module *wasm = wasm_of(unit);
-    struct unit_image image = {.bytes = wasm->bytes.data,
-                               .links = wasm->links.paths,
-                               .link_count = wasm->links.count,
-                               .has_read_links = wasm->links.are_read};
-    struct build_id id = wasm_build_id(wasm);
-    _Static_assert(sizeof id.text == sizeof image.build_id, "the whole id fits");
-    memcpy(image.build_id, id.text, sizeof id.text);
-    return image;
+    tapvm_module *module = unit;
+    const char *cause = compiler_unload_cause();
+    queue_cancel(module, cause);
+    engine_lock(module->engine);
+    compiled_unload(module, cause);
+    engine_unlock(module->engine);
 }
 
-const struct runtime_hooks wasm_hooks = {
-    .threads_behind = threads_behind,
-    .counting_is_ready = counting_is_ready,
+static void unit_image(void *unit, tapvm_unit_image *image)
+{
+    const struct wasm_module *wasm = wasm_of(unit);
+    image->bytes = wasm->bytes.data;
+    image->links = wasm->links.paths;
+    image->link_count = wasm->links.count;
+    image->has_read_links = wasm->links.are_read;
+    struct build_id id = wasm_build_id(wasm);
+    _Static_assert(sizeof id.text == sizeof image->build_id, "the whole id fits");
+    memcpy(image->build_id, id.text, sizeof id.text);
+}
+
+static const tapvm_wasm_runtime wasm_runtime = {
+    .size = sizeof(wasm_runtime),
     .compiled_links = compiled_links,
     .call_offset = call_offset,
-    .calls_warning = calls_warning,
-    .source_warning = source_warning,
-    .tick = tick,
-    .visit_compiled = visit_compiled,
-    .ask_for_stacks = inspect_ask_for_stacks,
-    .visit_stacks = inspect_visit_stacks,
-    .visit_instances = inspect_visit_instances,
-    .take_goroutines = inspect_take_goroutines,
-    .code_bytes = inspect_code_bytes,
     .unit_image = unit_image,
-    .view_guest = view_guest,
-    .event_stack = event_stack,
-    .event_callers = event_callers,
     .add_call_note = site_add_note,
     .find_call_note = site_find_note,
+    .visit_stacks = inspect_visit_stacks,
+    .take_goroutines = inspect_take_goroutines,
     .stack_layout = inspect_stack_layout,
-    .locate_interpreted = inspect_locate_interpreted,
     .locate_compiled = inspect_locate_compiled,
     .unwind_goroutine = inspect_unwind_goroutine,
+};
+
+static const tapvm_runtime runtime = {
+    .size = sizeof(runtime),
+    .fires = TAPVM_EVENTS_TRAPS | TAPVM_EVENTS_HOSTCALLS | TAPVM_EVENTS_GROWTH |
+             TAPVM_EVENTS_COMPILATIONS | TAPVM_EVENTS_THROWS | TAPVM_EVENTS_CATCHES,
+    .read_stack = event_stack,
+    .view_call = view_guest,
+    .ask_for_stacks = inspect_ask_for_stacks,
+    .locate_position = inspect_locate_interpreted,
+    .visit_instances = inspect_visit_instances,
+    .visit_machine_code = visit_compiled,
+    .code_bytes = inspect_code_bytes,
+    .release_code = release_code,
+    .threads_behind = threads_behind,
+    .counting_is_ready = counting_is_ready,
+    .tick = tick,
+    .calls_warning = calls_warning,
+    .source_warning = source_warning,
+    .wasm = &wasm_runtime,
+};
+
+const tapvm_language wasm_language = {
+    .size = sizeof(wasm_language),
+    .name = "WebAssembly",
+    .opcodes = opcode_rows,
+    .opcode_count = OPCODE_COUNT,
+    .describe = describe,
+    .visit_code = visit_code,
+    .invalidate = invalidate,
+    .publish = publish,
+    .locate = locate,
+    .format_immediates = format_immediates,
+    .read_local = site_read_local,
+    .read_operand = site_read_operand,
+    .depth = site_depth,
+    .locate_access = locate_access,
+    .locate_frames = locate_frames,
+    .source_name = source_name,
+    .inlined_function = inlined_function,
+    .runtime = &runtime,
 };

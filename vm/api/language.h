@@ -2,10 +2,9 @@
 #ifndef VM_API_LANGUAGE_H
 #define VM_API_LANGUAGE_H
 
-#include "probes/core/runtime_hooks.h"
+#include <tapvm/wasm_runtime.h>
 
-/* Their `engine` is a tapvm_engine, and their `unit` a tapvm_module. */
+/* Its `engine` is a tapvm_engine, and its `unit` a tapvm_module. */
 extern const tapvm_language wasm_language;
-extern const struct runtime_hooks wasm_hooks;
 
 #endif

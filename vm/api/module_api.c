@@ -7,8 +7,6 @@
 #include "probes/base/clock.h"
 #include "probes/base/error.h"
 #include "probes/base/sized_struct.h"
-#include "probes/tools/live_bridge.h"
-#include "vm/code/compiled.h"
 #include "vm/code/versions.h"
 #include "vm/decode/module_reading.h"
 #include "vm/precompiled/code_loading.h"
@@ -16,20 +14,11 @@
 #include "vm/state/defined_type.h"
 #include "vm/symbols/aside/build_id.h"
 #include "vm/symbols/symbols.h"
-#include "vm/tiering/queue.h"
 #include "vm/upcalls.h"
 
 static void free_module(tapvm_module *module)
 {
-    instrumenter_before_unload();
-    if (module->unit) {
-        const char *cause = compiler_unload_cause();
-        queue_cancel(module, cause);
-        engine_lock(module->engine);
-        compiled_unload(module, cause);
-        engine_unlock(module->engine);
-        tapvm_unit_unload(module->unit);
-    }
+    tapvm_unit_unload(module->unit);
     if (module->functions) {
         versions_free(module);
         for (uint32_t i = 0; i < module->wasm->function_count; i++) {
@@ -85,7 +74,6 @@ static tapvm_error *announce(tapvm_module *module, const tapvm_module_options *g
         .label_count = given->label_count,
         .build_id = build_id.text,
     };
-    instrumenter_catch_up();
     tapvm_error *error = tapvm_unit_load(module->engine->instrumenter, &options, &module->unit);
     if (error) {
         module->unit = NULL;
@@ -96,7 +84,6 @@ static tapvm_error *announce(tapvm_module *module, const tapvm_module_options *g
         function->observed = tapvm_unit_function(module->unit, i);
         function->id = tapvm_function_id(function->observed);
     }
-    instrumenter_after_load(wasm->links.count > 0 && !wasm->links.are_read);
     return NULL;
 }
 

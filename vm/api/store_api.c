@@ -3,8 +3,6 @@
 
 #include "probes/base/error.h"
 #include "probes/base/sized_struct.h"
-#include "probes/core/goroutines.h"
-#include "probes/tools/live_bridge.h"
 #include "vm/api/instance_api.h"
 #include "vm/api/linker.h"
 #include "vm/runtime/heap.h"
@@ -46,12 +44,12 @@ void tapvm_store_free(tapvm_store *store)
     if (!store)
         return;
     if (store->instances)
-        fire_last_sizes();
+        tapvm_fire_last_sizes();
     engine_lock(store->engine);
     LIST_REMOVE(store, link);
     engine_unlock(store->engine);
     if (store->instances)
-        instrumenter_memories_changed();
+        tapvm_memories_changed();
 
     for (tapvm_instance *instance = store->instances, *next; instance; instance = next) {
         next = instance->next;
@@ -62,7 +60,7 @@ void tapvm_store_free(tapvm_store *store)
     open_sites_free(store);
     set_clear(&store->tag_names);
     free(store->recorded.frames);
-    goroutines_free(store->recorded_goroutines);
+    tapvm_goroutines_free(store->recorded_goroutines);
     stack_unmap(store);
     free(store);
 }

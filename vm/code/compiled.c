@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "probes/base/clock.h"
-#include "probes/core/runtime_hooks.h"
 #include "vm/arch/cpu.h"
 #include "vm/code/arena.h"
 #include "vm/code/versions.h"
@@ -30,10 +29,10 @@ tapvm_compilation compilation_event(tapvm_compilation_event event, const struct 
     };
 }
 
-void compilation_fire(const struct function *function, const tapvm_compilation *event)
+void compilation_fire(const tapvm_compilation *event)
 {
     if (TAPVM_PROBES)
-        fire_compilation(function->module->engine->instrumenter, event);
+        tapvm_fire_compilation(event, sizeof *event);
 }
 
 static struct compiled *place(const struct recipe *recipe, struct image *image, uint64_t job)
@@ -146,7 +145,7 @@ static void report_invalidated(const struct compiled *code, const char *reason, 
     event.cause = cause;
     event.code_address = code->address;
     event.code_bytes = code->image.size;
-    compilation_fire(code->recipe.function, &event);
+    compilation_fire(&event);
 }
 
 const uint8_t *compiled_entry_point(const struct function *function)

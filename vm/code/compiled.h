@@ -72,6 +72,6 @@ void compiled_unload(tapvm_module *module, const char *cause);
 /* With or without the lock: an event about this recipe, for the caller to finish and fire. */
 tapvm_compilation compilation_event(tapvm_compilation_event event, const struct recipe *recipe,
                                     uint64_t job);
-void compilation_fire(const struct function *function, const tapvm_compilation *event);
+void compilation_fire(const tapvm_compilation *event);
 
 #endif

@@ -75,7 +75,7 @@ static void report(const struct compiled *code, uint32_t offset, const char *rea
     tapvm_compilation event = compilation_event(TAPVM_COMPILE_DEOPT, &code->recipe, code->job);
     event.reason = reason;
     event.offset = offset;
-    compilation_fire(code->recipe.function, &event);
+    compilation_fire(&event);
 }
 
 struct frame *deopt_begin(tapvm_instance *instance, const struct compiled *code,

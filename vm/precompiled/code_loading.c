@@ -5,7 +5,6 @@
 
 #include "probes/base/error.h"
 #include "probes/base/fork_guard.h"
-#include "probes/tools/live_bridge.h"
 #include "vm/code/arena.h"
 #include "vm/code/compiled.h"
 #include "vm/code/versions.h"
@@ -100,7 +99,7 @@ static tapvm_error *load_if_pending(struct function *function, unsigned needs)
     image_free(&image);
     if (!code)
         return error ? error : tapvm_error_new(TAPVM_ERROR_SYSTEM, "there is no room for code");
-    name_loaded_code(function->observed, code->address, code->image.size);
+    tapvm_name_machine_code(function->observed, code->address, code->image.size);
 
     engine_lock(engine);
     compiled_keep(code);

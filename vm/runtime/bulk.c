@@ -5,7 +5,6 @@
 #include "vm/runtime/bulk.h"
 
 #include "probes/base/array.h"
-#include "probes/core/runtime_hooks.h"
 #include "vm/runtime/guest_view.h"
 #include "vm/runtime/trap.h"
 
@@ -48,10 +47,11 @@ bool memory_init_from(tapvm_instance *instance, uint32_t segment, uint32_t to, u
 static void report_growth(tapvm_store *store, tapvm_memory_growth growth)
 {
     tapvm_caller frames[1 + MOST_GROWTH_CALLERS]; /* the function itself comes first */
-    size_t count = event_callers(store, frames, COUNT_OF(frames));
+    bool is_cut;
+    size_t count = event_stack(store, frames, COUNT_OF(frames), &is_cut);
     growth.callers = frames + 1;
     growth.caller_count = count ? count - 1 : 0;
-    fire_memory_grow(store->engine->instrumenter, &growth);
+    tapvm_fire_memory_grow(&growth, sizeof growth);
 }
 
 static uint32_t grow_and_report(tapvm_instance *instance, uint32_t function, uint32_t offset,
@@ -63,7 +63,7 @@ static uint32_t grow_and_report(tapvm_instance *instance, uint32_t function, uin
                                   .granted = old_bytes != MEMORY_GROW_FAILED};
     growth.old_bytes = growth.granted ? old_bytes : memory_bytes(instance->memory);
     growth.new_bytes = growth.old_bytes + (uint64_t)pages * WASM_PAGE_BYTES;
-    if (TAPVM_PROBES && instrumenter_hears_growth(instance->store->engine->instrumenter))
+    if (TAPVM_PROBES && tapvm_is_heard(instance->store->engine->instrumenter, TAPVM_EVENTS_GROWTH))
         report_growth(instance->store, growth);
     return growth.granted ? (uint32_t)(growth.old_bytes / WASM_PAGE_BYTES) : GROW_FAILED;
 }

@@ -37,9 +37,9 @@ bool call_stack_next(struct call_stack *stack, struct call_frame *frame);
 uint32_t call_stack_depth(const struct call_stack *stack);
 void call_stack_close(struct call_stack *stack);
 
-static inline struct code_place call_frame_place(struct call_frame frame)
+static inline tapvm_place call_frame_place(struct call_frame frame)
 {
-    return (struct code_place){frame.function->id, frame.place.offset, frame.place.tier};
+    return (tapvm_place){frame.function->id, frame.place.offset, frame.place.tier};
 }
 
 #endif

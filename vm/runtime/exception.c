@@ -2,7 +2,6 @@
 #include "vm/runtime/exception.h"
 
 #include "probes/base/error.h"
-#include "probes/tools/live_bridge.h"
 #include "vm/code/versions.h"
 #include "vm/runtime/exception_error.h"
 #include "vm/runtime/guest_view.h"
@@ -50,19 +49,22 @@ static void fire(const tapvm_instance *instance, struct met_frame place, bool is
     tapvm_store *store = instance->store;
     const struct exception *exception = store->heap.exception;
     const tapvm_signature *signature = exception->signature;
-    struct exception_event event = {.is_catch = is_catch,
-                                    .is_rethrow = is_rethrow,
-                                    .tag = exception_tag_name(store, exception->tag),
-                                    .function = place.function->observed,
-                                    .offset = place.offset,
-                                    .value_count = signature->parameter_count,
-                                    .guest = {.store = store, .memory = instance->memory_base},
-                                    .stack = event_stack};
+    tapvm_value values[16];
+    tapvm_exception_event event = {.size = sizeof event,
+                                   .is_catch = is_catch,
+                                   .is_rethrow = is_rethrow,
+                                   .tag = exception_tag_name(store, exception->tag),
+                                   .function = place.function->observed,
+                                   .offset = place.offset,
+                                   .value_count = signature->parameter_count,
+                                   .values = values,
+                                   .memory = instance->memory_base,
+                                   .stack = store};
     if (instance->memory)
-        event.guest.memory_bytes = memory_bytes(instance->memory);
-    for (uint32_t i = 0; i < event.value_count && i < COUNT_OF(event.values); i++)
-        event.values[i] = slot_to_value(&exception->values[i], signature->parameters[i]);
-    fire_exception(&event);
+        event.memory_bytes = memory_bytes(instance->memory);
+    for (uint32_t i = 0; i < event.value_count && i < COUNT_OF(values); i++)
+        values[i] = slot_to_value(&exception->values[i], signature->parameters[i]);
+    tapvm_fire_exception(&event);
 }
 
 static void note_frame(const tapvm_instance *instance, struct met_frame place)
@@ -70,7 +72,8 @@ static void note_frame(const tapvm_instance *instance, struct met_frame place)
     struct exception_history *history = exception_history(instance->store->heap.exception);
     uint32_t count = history->frame_count;
     bool is_rethrow = history->is_just_thrown && count;
-    if (history->is_just_thrown && exceptions_are_traced(false))
+    if (history->is_just_thrown &&
+        tapvm_is_heard(instance->store->engine->instrumenter, TAPVM_EVENTS_THROWS))
         fire(instance, place, false, is_rethrow);
     history->is_just_thrown = false;
     /* The frame that caught it is there already, at the call that it came out of. */
@@ -111,7 +114,7 @@ uint32_t exception_meet(const tapvm_instance *instance, struct met_frame place,
         tapvm_error_free(error);
         safepoint_catch_up(store);
     }
-    if (clause != NO_CLAUSE && exceptions_are_traced(true)) {
+    if (clause != NO_CLAUSE && tapvm_is_heard(store->engine->instrumenter, TAPVM_EVENTS_CATCHES)) {
         place.offset = function_handlers(place.function)->clauses.items[clause].offset;
         fire(instance, place, true, false);
     }

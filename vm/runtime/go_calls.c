@@ -23,7 +23,6 @@
 
 #include "probes/base/error.h"
 #include "probes/base/set.h"
-#include "probes/core/runtime_hooks.h"
 #include "vm/code/versions.h"
 #include "vm/flow/go_prologue.h"
 #include "vm/symbols/go/go_runtime.h"
@@ -238,7 +237,7 @@ static tapvm_error *begin_call(const struct site_visit *visit, struct go_stack s
     if (!kill && push_call(instance->go_calls, stack.g, call))
         return NULL;
     if (!kill)
-        fire_call_dropped(&call->site.event);
+        tapvm_fire_call_dropped(&call->site.event);
     free_call(call);
     return kill;
 }

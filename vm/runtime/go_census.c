@@ -9,6 +9,8 @@
 #include "vm/runtime/call_stack.h"
 #include "vm/runtime/go_guest.h"
 
+#define MOST_DISTINCT_GOROUTINE_FRAMES 500000
+
 #define LINE_BYTES 64
 #define PREFETCHED_LINES 6
 #define PREFETCH_DISTANCE_BYTES (UINT64_C(4) * GO_WORD_BYTES) /* in the list */
@@ -17,13 +19,13 @@
 struct likeness {
     uint64_t start_pc, creator_pc, is_cut;
     const char *state;
-    uint64_t pcs[MOST_STACK_FRAMES]; /* only those in use are part of the key */
+    uint64_t pcs[TAPVM_MAX_STACK_FRAMES]; /* only those in use are part of the key */
 };
 
 struct census {
     tapvm_store *store;
     const struct go_runtime *runtime;
-    struct goroutines *result;
+    tapvm_goroutines *result;
     size_t frame_count, distinct_frame_count;
 
     struct set known; /* each item is a likeness, and then its latest group's index + 1 */
@@ -32,18 +34,18 @@ struct census {
     struct go_stack_frames frames;
 };
 
-static struct code_place suspended_place(const struct census *census, struct go_stack_frame frame)
+static tapvm_place suspended_place(const struct census *census, struct go_stack_frame frame)
 {
     const struct function *functions = census->store->go.instance->module->functions;
-    return (struct code_place){functions[frame.function].id, frame.offset, TIER_SUSPENDED};
+    return (tapvm_place){functions[frame.function].id, frame.offset, TIER_SUSPENDED};
 }
 
 /* NULL without memory. */
-static struct goroutine_group *add_group(struct census *census)
+static tapvm_goroutine_group *add_group(struct census *census)
 {
     const struct likeness *likeness = &census->likeness;
     const struct go_program *program = census->runtime->program;
-    struct goroutine_group group = {
+    tapvm_goroutine_group group = {
         .state = likeness->state,
         .is_system = go_is_system_goroutine(census->runtime, likeness->start_pc, likeness->state),
         .is_cut = likeness->is_cut};
@@ -52,14 +54,14 @@ static struct goroutine_group *add_group(struct census *census)
         uint32_t offset = go_offset_of(program, go_call_pc(likeness->creator_pc));
         group.creator = suspended_place(census, (struct go_stack_frame){creator, offset, 0});
     }
-    struct goroutines *result = census->result;
+    tapvm_goroutines *result = census->result;
     return ARRAY_PUSH(&result->groups, group) ? &result->groups.items[result->groups.count - 1]
                                               : NULL;
 }
 
 static bool add_suspended_group(struct census *census)
 {
-    struct goroutine_group *group = add_group(census);
+    tapvm_goroutine_group *group = add_group(census);
     census->frames.count = 0;
     if (!group ||
         !go_stack_add_pcs(census->runtime, census->pcs.items, census->pcs.count, &census->frames) ||
@@ -76,7 +78,7 @@ static bool add_suspended(struct census *census, uint64_t g, uint64_t id)
 {
     struct likeness *likeness = &census->likeness;
     struct go_stack stack = go_guest_stack(census->store, g);
-    likeness->is_cut = go_stack_of_suspended(census->runtime, &stack, MOST_STACK_FRAMES,
+    likeness->is_cut = go_stack_of_suspended(census->runtime, &stack, TAPVM_MAX_STACK_FRAMES,
                                              &census->pcs) == GO_STACK_TRUNCATED;
     for (size_t i = 0; i < census->pcs.count; i++)
         likeness->pcs[i] = census->pcs.items[i];
@@ -87,8 +89,8 @@ static bool add_suspended(struct census *census, uint64_t g, uint64_t id)
     if (!item)
         return false;
     size_t *number = (size_t *)(item + key_size);
-    struct goroutines *result = census->result;
-    if (!*number || result->groups.items[*number - 1].ids.count == MOST_IDS_IN_GROUP) {
+    tapvm_goroutines *result = census->result;
+    if (!*number || result->groups.items[*number - 1].ids.count == TAPVM_MAX_IDS_IN_GROUP) {
         if (!add_suspended_group(census))
             return false;
         *number = result->groups.count;
@@ -99,13 +101,13 @@ static bool add_suspended(struct census *census, uint64_t g, uint64_t id)
 /* Between two calls of a library's exports, its goroutine has no frames. */
 static bool add_current(struct census *census, struct call_stack *stack, uint64_t id)
 {
-    struct goroutine_group *group = add_group(census);
+    tapvm_goroutine_group *group = add_group(census);
     if (!group)
         return false;
     group->is_current = true;
     group->is_cut = stack->is_truncated;
     for (struct call_frame frame; call_stack_next(stack, &frame);) {
-        if (group->frames.count == MOST_STACK_FRAMES) {
+        if (group->frames.count == TAPVM_MAX_STACK_FRAMES) {
             group->is_cut = true;
             break;
         }
@@ -151,7 +153,8 @@ static void prefetch_after(const struct census *census, uint64_t item)
 
 static bool has_room(const struct census *census, uint64_t goroutine_count)
 {
-    return goroutine_count < MOST_GOROUTINES && census->frame_count < MOST_GOROUTINE_FRAMES &&
+    return goroutine_count < TAPVM_MAX_GOROUTINES &&
+           census->frame_count < TAPVM_MAX_GOROUTINE_FRAMES &&
            census->distinct_frame_count < MOST_DISTINCT_GOROUTINE_FRAMES;
 }
 
@@ -183,22 +186,22 @@ static bool add_all(struct census *census, struct call_stack *stack)
     return true;
 }
 
-struct goroutines *go_census_take(tapvm_store *store)
+tapvm_goroutines *go_census_take(tapvm_store *store)
 {
     uint64_t started_ns = now_ns();
     struct census census = {.store = store,
                             .runtime = go_guest_runtime(store),
-                            .result = calloc(1, sizeof(struct goroutines))};
+                            .result = calloc(1, sizeof(tapvm_goroutines))};
     /* One that is just yielding may not have saved its place yet. */
     bool follows_yield = go_guest_running(store, false) != 0;
-    struct call_stack stack = call_stack_open(store, MOST_STACK_FRAMES, follows_yield);
+    struct call_stack stack = call_stack_open(store, TAPVM_MAX_STACK_FRAMES, follows_yield);
     bool has_memory = census.result && add_all(&census, &stack);
     call_stack_close(&stack);
     set_clear(&census.known);
     free(census.pcs.items);
     free(census.frames.items);
     if (!has_memory) {
-        goroutines_free(census.result);
+        tapvm_goroutines_free(census.result);
         return NULL;
     }
     census.result->taken_ns = now_ns();

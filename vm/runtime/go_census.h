@@ -2,10 +2,11 @@
 #ifndef VM_RUNTIME_GO_CENSUS_H
 #define VM_RUNTIME_GO_CENSUS_H
 
-#include "probes/core/goroutines.h"
 #include "vm/state/store.h"
 
+#include <tapvm/wasm_runtime.h>
+
 /* With the engine's lock held, and a store that has a Go runtime at rest. NULL without memory. */
-struct goroutines *go_census_take(tapvm_store *store);
+tapvm_goroutines *go_census_take(tapvm_store *store);
 
 #endif

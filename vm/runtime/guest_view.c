@@ -8,7 +8,7 @@
 
 /* On entry SP points to the return address, which the return pops. The arguments lie above it. */
 static void view_go_frame(const tapvm_instance *instance, const struct function *function,
-                          bool has_returned, struct guest_view *view)
+                          bool has_returned, tapvm_guest_view *view)
 {
     const struct wasm_module *wasm = instance->module->wasm;
     if (wasm->global_count > GO_SP_GLOBAL && wasm->globals[GO_SP_GLOBAL].type == TAPVM_I32)
@@ -35,56 +35,45 @@ static void view_go_frame(const tapvm_instance *instance, const struct function 
     view->is_result_float = result.is_float;
 }
 
-void view_guest(const tapvm_frame *event, bool has_returned, struct guest_view *view)
+void view_guest(const tapvm_frame *event, bool has_returned, tapvm_guest_view *view)
 {
     const struct open_site *open = event->data;
     const tapvm_instance *instance = open->instance;
     const struct function *function = open->function;
     *view =
-        (struct guest_view){.store = instance->store,
-                            .memory = instance->memory_base,
-                            .memory_bytes = instance->memory ? memory_bytes(instance->memory) : 0,
-                            .parameter_count = function->signature->parameter_count,
-                            .result_count = function->signature->result_count};
+        (tapvm_guest_view){.size = view->size,
+                           .stack = instance->store,
+                           .memory = instance->memory_base,
+                           .memory_bytes = instance->memory ? memory_bytes(instance->memory) : 0,
+                           .parameter_count = function->signature->parameter_count,
+                           .result_count = function->signature->result_count};
     /* A few of Go's own functions take wasm parameters, in place of where to resume. */
     if (view->parameter_count == 1 && view->result_count == 1 &&
         go_made_module(instance->module->wasm))
         view_go_frame(instance, function, has_returned, view);
 }
 
-static size_t copy_stack(tapvm_store *store, bool follows_yield, struct code_place *places,
-                         size_t most, bool *is_cut)
+static size_t copy_stack(tapvm_store *store, bool follows_yield, tapvm_caller *frames, size_t most,
+                         bool *is_cut)
 {
     size_t count = 0;
     engine_lock(store->engine);
     struct call_stack calls = call_stack_open(store, most, follows_yield);
     for (struct call_frame frame; (*is_cut = call_stack_next(&calls, &frame)) && count < most;)
-        places[count++] = call_frame_place(frame);
+        frames[count++] =
+            (tapvm_caller){frame.function->observed, frame.place.offset, frame.place.tier};
     *is_cut |= calls.is_truncated;
     call_stack_close(&calls);
     engine_unlock(store->engine);
     return count;
 }
 
-size_t event_stack(void *store, struct code_place *places, size_t most, bool *is_cut)
+size_t event_stack(void *store, tapvm_caller *frames, size_t most, bool *is_cut)
 {
-    return copy_stack(store, false, places, most, is_cut);
+    return copy_stack(store, false, frames, most, is_cut);
 }
 
-size_t ended_stack(void *store, struct code_place *places, size_t most, bool *is_cut)
+size_t ended_stack(void *store, tapvm_caller *frames, size_t most, bool *is_cut)
 {
-    return copy_stack(store, true, places, most, is_cut);
-}
-
-size_t event_callers(void *data, tapvm_caller *callers, size_t most)
-{
-    tapvm_store *store = data;
-    size_t count = 0;
-    engine_lock(store->engine);
-    struct call_stack calls = call_stack_open(store, most, false);
-    for (struct call_frame frame; count < most && call_stack_next(&calls, &frame);)
-        callers[count++] = (tapvm_caller){frame.function->observed, frame.place.offset};
-    call_stack_close(&calls);
-    engine_unlock(store->engine);
-    return count;
+    return copy_stack(store, true, frames, most, is_cut);
 }

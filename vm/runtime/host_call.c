@@ -6,7 +6,6 @@
 
 #include "probes/base/error.h"
 #include "probes/base/text.h"
-#include "probes/core/runtime_hooks.h"
 #include "vm/arch/cpu.h"
 #include "vm/code/walk.h"
 #include "vm/runtime/activation.h"
@@ -96,15 +95,15 @@ static size_t name_file(const void *host_frame, uint32_t descriptor, char *name,
     return namer ? namer(host->call, host->data, descriptor, name, size) : 0;
 }
 
-static struct guest_view view_caller(const struct frame *frame)
+static tapvm_guest_view view_caller(const struct frame *frame)
 {
     const tapvm_instance *instance = frame->instance;
-    return (struct guest_view){.store = instance->store,
-                               .memory = instance->memory_base,
-                               .memory_bytes =
-                                   instance->memory ? memory_bytes(instance->memory) : 0,
-                               .name_file = name_file,
-                               .host_frame = frame};
+    return (tapvm_guest_view){.size = sizeof(tapvm_guest_view),
+                              .stack = instance->store,
+                              .memory = instance->memory_base,
+                              .memory_bytes = instance->memory ? memory_bytes(instance->memory) : 0,
+                              .name_file = name_file,
+                              .host_frame = frame};
 }
 
 static tapvm_error *call_observed(const struct frame *frame, const tapvm_value *arguments,
@@ -112,22 +111,25 @@ static tapvm_error *call_observed(const struct frame *frame, const tapvm_value *
 {
     const struct host_function *host = (const struct host_function *)frame->function;
     tapvm_store *store = frame->instance->store;
-    struct hostcall_event event = {.call = {
-                                       .module = host->module,
-                                       .name = host->name,
-                                       .caller = guest_caller(frame),
-                                       .thread = store->thread,
-                                       .arguments = arguments,
-                                       .argument_count = host->function.signature->parameter_count,
-                                   }};
-    event.guest = view_caller(frame);
-    fire_hostcall_entry(store->engine->instrumenter, &event);
+    tapvm_guest_view guest = view_caller(frame);
+    tapvm_hostcall_event event = {.size = sizeof event,
+                                  .instrumenter = store->engine->instrumenter,
+                                  .guest = &guest,
+                                  .call = {
+                                      .module = host->module,
+                                      .name = host->name,
+                                      .caller = guest_caller(frame),
+                                      .thread = store->thread,
+                                      .arguments = arguments,
+                                      .argument_count = host->function.signature->parameter_count,
+                                  }};
+    tapvm_fire_hostcall_entry(&event);
     tapvm_error *error = call_parked(frame, arguments, results);
-    event.guest = view_caller(frame);
+    guest = view_caller(frame);
     event.call.error = error;
     event.call.results = results;
     event.call.result_count = error ? 0 : host->function.signature->result_count;
-    fire_hostcall_return(store->engine->instrumenter, &event);
+    tapvm_fire_hostcall_return(&event);
     return error;
 }
 
@@ -142,7 +144,8 @@ void host_call(struct frame *frame)
     for (uint32_t i = 0; i < signature->result_count; i++)
         results[i] = slot_to_value(&(union slot){.v128 = {0}}, signature->results[i]);
 
-    bool is_observed = TAPVM_PROBES && instrumenter_hears_hostcalls(store->engine->instrumenter);
+    bool is_observed =
+        TAPVM_PROBES && tapvm_is_heard(store->engine->instrumenter, TAPVM_EVENTS_HOSTCALLS);
     tapvm_error *error = is_observed ? call_observed(frame, arguments, results)
                                      : call_parked(frame, arguments, results);
     if (error)

@@ -33,7 +33,7 @@ void inspect_ask_for_stacks(void *engine)
         if (store->state == STORE_IDLE)
             continue;
         if (!store->recorded.frames)
-            store->recorded.frames = calloc(MOST_STACK_FRAMES, sizeof(struct code_place));
+            store->recorded.frames = calloc(TAPVM_MAX_STACK_FRAMES, sizeof(tapvm_place));
         if (store->recorded.frames)
             store_request(store, REQUEST_STACK);
     }
@@ -44,41 +44,44 @@ void inspect_record_stack(tapvm_store *store)
 {
     engine_lock(store->engine);
     atomic_fetch_and(&store->requests, ~(unsigned)REQUEST_STACK);
-    record(store, MOST_STACK_FRAMES, &store->recorded);
+    record(store, TAPVM_MAX_STACK_FRAMES, &store->recorded);
     store->recorded.answered_ns = now_ns();
     engine_unlock(store->engine);
 }
 
-static struct stack_report report_of(tapvm_store *store, enum thread_state state,
-                                     const struct recorded_stack *stack)
+static tapvm_stack_report report_of(tapvm_store *store, tapvm_thread_state state,
+                                    const struct recorded_stack *stack)
 {
-    return (struct stack_report){.thread = store->thread,
-                                 .state = state,
-                                 .since_ns = store->since_ns,
-                                 .host_module = "",
-                                 .host_call = "",
-                                 .frames = stack->frames,
-                                 .frame_count = stack->frame_count,
-                                 .is_cut = stack->is_cut,
-                                 .answered_ns = stack->answered_ns,
-                                 .is_go = go_guest_runtime(store) != NULL,
-                                 .goroutine = stack->goroutine};
+    return (tapvm_stack_report){.size = sizeof(tapvm_stack_report),
+                                .thread = store->thread,
+                                .state = state,
+                                .since_ns = store->since_ns,
+                                .host_module = "",
+                                .host_call = "",
+                                .frames = stack->frames,
+                                .frame_count = stack->frame_count,
+                                .is_cut = stack->is_cut,
+                                .answered_ns = stack->answered_ns,
+                                .is_go = go_guest_runtime(store) != NULL,
+                                .goroutine = stack->goroutine};
 }
 
-static void visit_held(tapvm_store *store, uint32_t most_frames, stack_visitor *visit, void *data)
+static void visit_held(tapvm_store *store, uint32_t most_frames, tapvm_stack_visitor *visit,
+                       void *data)
 {
-    struct code_place frames[MOST_STACK_FRAMES];
+    tapvm_place frames[TAPVM_MAX_STACK_FRAMES];
     struct recorded_stack stack = {.frames = frames};
     record(store, most_frames, &stack);
     const struct host_function *host = (const struct host_function *)store_top(store)->function;
-    struct stack_report report = report_of(store, THREAD_BLOCKED, &stack);
+    tapvm_stack_report report = report_of(store, TAPVM_THREAD_BLOCKED, &stack);
     report.host_module = host->module;
     report.host_call = host->name;
     store_release(store);
     visit(data, &report);
 }
 
-void inspect_visit_stacks(void *engine, uint32_t most_frames, stack_visitor *visit, void *data)
+void inspect_visit_stacks(void *engine, uint32_t most_frames, tapvm_stack_visitor *visit,
+                          void *data)
 {
     engine_lock(engine);
     tapvm_store *store;
@@ -86,10 +89,10 @@ void inspect_visit_stacks(void *engine, uint32_t most_frames, stack_visitor *vis
         if (store_hold(store)) {
             visit_held(store, most_frames, visit, data);
         } else if (store->thread) {
-            struct stack_report report =
+            tapvm_stack_report report =
                 store->state == STORE_IDLE
-                    ? report_of(store, THREAD_IDLE, &(struct recorded_stack){0})
-                    : report_of(store, THREAD_RUNNING, &store->recorded);
+                    ? report_of(store, TAPVM_THREAD_IDLE, &(struct recorded_stack){0})
+                    : report_of(store, TAPVM_THREAD_RUNNING, &store->recorded);
             visit(data, &report);
         }
     }
@@ -102,7 +105,7 @@ void inspect_record_goroutines(tapvm_store *store)
     /* They may have been taken meanwhile, during a host call. */
     if (atomic_fetch_and(&store->requests, ~(unsigned)REQUEST_GOROUTINES) & REQUEST_GOROUTINES &&
         go_guest_runtime(store)) {
-        goroutines_free(store->recorded_goroutines);
+        tapvm_goroutines_free(store->recorded_goroutines);
         store->recorded_goroutines = go_census_take(store);
     }
     engine_unlock(store->engine);
@@ -124,13 +127,13 @@ static tapvm_store *latest_go_store(tapvm_engine *engine, uint32_t thread)
     return latest;
 }
 
-static struct goroutines *take_goroutines(tapvm_store *store, uint64_t since_ns)
+static tapvm_goroutines *take_goroutines(tapvm_store *store, uint64_t since_ns)
 {
-    struct goroutines *taken = store->recorded_goroutines;
+    tapvm_goroutines *taken = store->recorded_goroutines;
     store->recorded_goroutines = NULL;
     if (taken && taken->taken_ns >= since_ns)
         return taken;
-    goroutines_free(taken);
+    tapvm_goroutines_free(taken);
     if (store_hold(store)) {
         taken = go_census_take(store);
         store_release(store);
@@ -145,23 +148,23 @@ static struct goroutines *take_goroutines(tapvm_store *store, uint64_t since_ns)
     return taken;
 }
 
-struct goroutines *inspect_take_goroutines(void *engine, uint32_t thread, uint64_t since_ns)
+tapvm_goroutines *inspect_take_goroutines(void *engine, uint32_t thread, uint64_t since_ns)
 {
     engine_lock(engine);
     tapvm_store *store = latest_go_store(engine, thread);
-    struct goroutines *taken =
+    tapvm_goroutines *taken =
         store && go_guest_runtime(store) ? take_goroutines(store, since_ns) : NULL;
     engine_unlock(engine);
     return taken;
 }
 
-void inspect_visit_instances(void *engine, instance_visitor *visit, void *data)
+void inspect_visit_instances(void *engine, tapvm_instance_visitor *visit, void *data)
 {
     engine_lock(engine);
     tapvm_store *store;
     LIST_FOREACH(store, &((tapvm_engine *)engine)->stores, link) {
         for (const tapvm_instance *at = store->instances; at; at = at->next) {
-            struct instance_report report = {.unit = at->module->unit};
+            tapvm_instance_report report = {.size = sizeof report, .unit = at->module->unit};
             for (uint32_t i = 0; i < at->module->wasm->memory_count; i++) {
                 if (!instance_reports_memory(at, i))
                     continue;

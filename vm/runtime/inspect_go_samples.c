@@ -7,26 +7,26 @@
 
 static int by_index(const void *index, const void *word)
 {
-    return ASCENDING(*(const uint64_t *)index, ((const struct sampled_word *)word)->index);
+    return ASCENDING(*(const uint64_t *)index, ((const tapvm_sampled_word *)word)->index);
 }
 
 /* Addresses count from the word below SP. */
 static uint64_t read_sampled(const void *memory, uint64_t address)
 {
-    const struct goroutine_sample *sample = memory;
+    const tapvm_goroutine_sample *sample = memory;
     uint64_t index = address / GO_WORD_BYTES;
-    const struct sampled_word *word =
+    const tapvm_sampled_word *word =
         sample->words.count
             ? bsearch(&index, sample->words.items, sample->words.count, sizeof(*word), by_index)
             : NULL;
     return word ? word->value : 0;
 }
 
-static bool wasm_frames_of(const tapvm_module *module, const struct goroutine_sample *sample,
+static bool wasm_frames_of(const tapvm_module *module, const tapvm_goroutine_sample *sample,
                            struct go_stack_frames *wasm)
 {
     for (uint32_t i = 0; i < sample->frames.count; i++) {
-        struct code_place place = sample->frames.items[i];
+        tapvm_place place = sample->frames.items[i];
         uint64_t index = place.id - module->functions[0].id;
         uint32_t function = index < module->wasm->function_count ? (uint32_t)index : GO_NO_FUNCTION;
         if (!ARRAY_PUSH(wasm, (struct go_stack_frame){function, place.offset, i}))
@@ -35,24 +35,24 @@ static bool wasm_frames_of(const tapvm_module *module, const struct goroutine_sa
     return true;
 }
 
-static bool add_places(const tapvm_module *module, const struct goroutine_sample *sample,
-                       const struct go_stack_frames *frames, struct unwound_goroutine *unwound)
+static bool add_places(const tapvm_module *module, const tapvm_goroutine_sample *sample,
+                       const struct go_stack_frames *frames, tapvm_unwound_goroutine *unwound)
 {
-    for (size_t i = 0; i < frames->count && i < MOST_STACK_FRAMES; i++) {
+    for (size_t i = 0; i < frames->count && i < TAPVM_MAX_STACK_FRAMES; i++) {
         struct go_stack_frame frame = frames->items[i];
-        struct code_place place = frame.origin == GO_SUSPENDED
-                                      ? (struct code_place){module->functions[frame.function].id,
-                                                            frame.offset, TIER_SUSPENDED}
-                                      : sample->frames.items[frame.origin];
+        tapvm_place place =
+            frame.origin == GO_SUSPENDED
+                ? (tapvm_place){module->functions[frame.function].id, frame.offset, TIER_SUSPENDED}
+                : sample->frames.items[frame.origin];
         if (!ARRAY_PUSH(&unwound->frames, place))
             return false;
     }
-    unwound->is_cut |= frames->count > MOST_STACK_FRAMES;
+    unwound->is_cut |= frames->count > TAPVM_MAX_STACK_FRAMES;
     return true;
 }
 
-bool inspect_unwind_goroutine(void *unit, const struct goroutine_sample *sample,
-                              struct unwound_goroutine *unwound)
+bool inspect_unwind_goroutine(void *unit, const tapvm_goroutine_sample *sample,
+                              tapvm_unwound_goroutine *unwound)
 {
     tapvm_module *module = unit;
     engine_lock(module->engine);
@@ -68,7 +68,7 @@ bool inspect_unwind_goroutine(void *unit, const struct goroutine_sample *sample,
     bool is_unwound = runtime && wasm_frames_of(module, sample, &wasm);
     if (is_unwound) {
         enum go_stack_end end =
-            go_stack_of_running(runtime, &stack, &wasm, MOST_STACK_FRAMES, &frames);
+            go_stack_of_running(runtime, &stack, &wasm, TAPVM_MAX_STACK_FRAMES, &frames);
         unwound->is_cut = end == GO_STACK_TRUNCATED;
         unwound->is_of_scheduler = end == GO_STACK_OF_SCHEDULER;
         is_unwound = add_places(module, sample, &frames, unwound);

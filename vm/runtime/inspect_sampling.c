@@ -12,13 +12,15 @@ _Static_assert(offsetof(struct host_function, function) == 0, "a frame leads to 
 _Static_assert(offsetof(struct native_link, caller) == 0 &&
                    offsetof(struct native_link, return_address) == sizeof(void *),
                "samplers follow links as they do frame pointers");
-_Static_assert(MOST_INLINE_DEPTH < MOST_INLINED_FRAMES, "a reply holds all that an address means");
+_Static_assert(MOST_INLINE_DEPTH < TAPVM_MAX_INLINED_FRAMES,
+               "a reply holds all that an address means");
 
-struct stack_layout inspect_stack_layout(void)
+void inspect_stack_layout(struct tapvm_stack_layout *layout)
 {
     uintptr_t code_start, code_end;
     arena_range(&code_start, &code_end);
-    return (struct stack_layout){
+    *layout = (struct tapvm_stack_layout){
+        .size = layout->size,
         .thread_activation = (intptr_t)&current_activation - (intptr_t)__builtin_thread_pointer(),
         .activation_store = offsetof(struct activation, store),
         .store_top = offsetof(tapvm_store, top),
@@ -36,7 +38,7 @@ struct stack_layout inspect_stack_layout(void)
     };
 }
 
-struct code_place inspect_locate_interpreted(void *unit, uint32_t index, uintptr_t ip)
+tapvm_caller inspect_locate_interpreted(void *unit, uint32_t index, uintptr_t ip)
 {
     tapvm_module *module = unit;
     /* The address is only a tracer's word, so nothing reads from it. */
@@ -46,19 +48,18 @@ struct code_place inspect_locate_interpreted(void *unit, uint32_t index, uintptr
     uint32_t offset = code ? code_offset_before(code, frame.ip) : 0;
     engine_unlock(module->engine);
     offset = offset ?: module->wasm->functions[index].code_offset;
-    return (struct code_place){frame.function->id, offset, TAPVM_INTERPRETED};
+    return (tapvm_caller){frame.function->observed, offset, TAPVM_INTERPRETED};
 }
 
-size_t inspect_locate_compiled(void *engine, uintptr_t address,
-                               struct code_place places[static MOST_INLINED_FRAMES])
+size_t inspect_locate_compiled(void *engine, uintptr_t address, tapvm_place *places)
 {
     size_t count = 0;
     engine_lock(engine);
     const struct compiled *code = compiled_at(engine, address);
     for (const struct native_site *site = code ? compiled_site_at(code, address) : NULL;
-         site && count < MOST_INLINED_FRAMES; site = image_parent_site(&code->image, site)) {
+         site && count < TAPVM_MAX_INLINED_FRAMES; site = image_parent_site(&code->image, site)) {
         const struct function *function = &code->recipe.function->module->functions[site->function];
-        places[count++] = (struct code_place){function->id, site->offset, TAPVM_COMPILED};
+        places[count++] = (tapvm_place){function->id, site->offset, TAPVM_COMPILED};
     }
     engine_unlock(engine);
     return count;

@@ -97,7 +97,7 @@ bool site_read_local(const tapvm_frame *event, uint32_t index, tapvm_value *valu
     if (!open->site || index >= function_local_count(open->frame->function))
         return false;
     if (open->site->event == SITE_FUNCTION_RETURN &&
-        !(function_needs(open->frame->function) & NEEDS_LOCALS_AT_RETURN))
+        !(function_needs(open->frame->function) & TAPVM_NEEDS_LOCALS_AT_RETURN))
         return false;
     *value = slot_to_value(&open->frame->slots[index], open->frame->function->local_types[index]);
     return true;

@@ -4,8 +4,6 @@
 #include "probes/base/array.h"
 #include "probes/base/error.h"
 #include "probes/base/large_stack.h"
-#include "probes/core/runtime_hooks.h"
-#include "probes/tools/live_bridge.h"
 #include "vm/runtime/activation.h"
 #include "vm/runtime/call_stack.h"
 #include "vm/runtime/exception.h"
@@ -95,18 +93,8 @@ __attribute__((noinline)) static void add_backtrace(void *data)
     engine_unlock(ending->store->engine);
     for (size_t i = 0; i < stack.count; i++) {
         const struct noted_frame *noted = &stack.frames[i];
-        tapvm_function *function = noted->function->observed;
-        tapvm_backtrace_frame frame = {
-            .module = tapvm_unit_name(tapvm_function_unit(function)),
-            .function = tapvm_function_name(function),
-            .function_id = noted->function->id,
-            .offset = noted->place.offset,
-            .depth = noted->depth,
-            .source = tapvm_function_source(function, noted->place.offset),
-        };
-        tapvm_source_frame sources[TAPVM_MAX_SOURCE_FRAMES];
-        error_add_frame(ending->error, &frame, sources,
-                        tapvm_function_frames(function, frame.offset, sources, COUNT_OF(sources)));
+        tapvm_error_add_frame(ending->error, noted->function->observed, noted->place.offset,
+                              noted->depth);
     }
 }
 
@@ -151,23 +139,24 @@ static struct function *report(tapvm_store *store, tapvm_error *error)
     if (is_crash && store->on_trap)
         store->on_trap(store->on_trap_data);
     if (is_crash)
-        fire_trap(store->engine->instrumenter, error,
-                  innermost ? innermost->function->observed : NULL,
-                  innermost ? innermost->place.offset : 0);
+        tapvm_fire_trap(store->engine->instrumenter, error,
+                        innermost ? innermost->function->observed : NULL,
+                        innermost ? innermost->place.offset : 0);
     return stopped.function;
 }
 
-static void report_end(tapvm_store *store, const tapvm_error *error,
-                       const struct function *function)
+static void report_end(tapvm_store *store, tapvm_error *error, const struct function *function)
 {
     const tapvm_module *module =
         function ? function->module : store->activation->boundary->instance->module;
     const char *cause = store->interrupt_cause ? store->interrupt_cause : "interrupt";
-    fire_guest_end(&(struct guest_end){.unit = module->unit,
-                                       .error = error,
-                                       .interrupt_cause = store->is_interrupting ? cause : NULL,
-                                       .stack = ended_stack,
-                                       .store = store});
+    tapvm_fire_guest_end(
+        &(tapvm_guest_end){.size = sizeof(tapvm_guest_end),
+                           .unit = module->unit,
+                           .error = error,
+                           .interrupt_cause = store->is_interrupting ? cause : NULL,
+                           .read_stack = ended_stack,
+                           .stack = store});
 }
 
 void unwind(tapvm_store *store, tapvm_error *error)
@@ -177,7 +166,7 @@ void unwind(tapvm_store *store, tapvm_error *error)
     const struct function *innermost = report(store, error);
     open_sites_unwind(store, activation->boundary, error);
     /* After the calls that it cuts short, so that a tracer has them among the last. */
-    if (is_final(store) && error_claim_report(error))
+    if (is_final(store))
         report_end(store, error, innermost);
     activation->error = error;
     _longjmp(activation->landing, 1);

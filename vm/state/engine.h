@@ -8,8 +8,8 @@
 #include <tapvm/tapvm.h>
 
 #include "probes/base/fork_guard.h"
+#include "probes/base/lock_order.h"
 #include "probes/base/set.h"
-#include "probes/core/lock_order.h"
 
 struct tapvm_engine {
     tapvm_instrumenter *instrumenter;
@@ -29,7 +29,7 @@ struct tapvm_engine {
     LIST_HEAD(, tapvm_store) stores;
     struct set type_groups;
     ARRAY(struct defined_type *) types; /* by id */
-    struct code *retired; /* out of use, but perhaps still on some stack */
+    struct code *retired;               /* out of use, but perhaps still on some stack */
     LIST_HEAD(, compiled) compiled;
     ARRAY(struct compiled *) compiled_by_address; /* the same, sorted */
     bool has_retired_compiled;

@@ -2,7 +2,6 @@
 #ifndef VM_STATE_MODULE_H
 #define VM_STATE_MODULE_H
 
-#include "probes/core/runtime_hooks.h"
 #include "vm/flow/chains.h"
 #include "vm/module/wasm_module.h"
 #include "vm/state/defined_type.h"
@@ -10,6 +9,8 @@
 #include "vm/state/frame.h"
 #include "vm/state/native_state.h"
 #include "vm/symbols/go/go_runtime.h"
+
+#include <tapvm/wasm_runtime.h>
 
 /* Shared by every instance of its module. A host function has one too, with no module. */
 struct function {
@@ -63,7 +64,7 @@ static inline const cell *function_entry(const struct function *function)
 
 static inline unsigned function_needs(const struct function *function)
 {
-    return TAPVM_PROBES ? function_all_needs(function->observed) | function->own_needs : 0;
+    return TAPVM_PROBES ? tapvm_function_all_needs(function->observed) | function->own_needs : 0;
 }
 
 static inline uint64_t function_heat(const struct function *function)

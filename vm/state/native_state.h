@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
-#include "probes/core/runtime_hooks.h"
+#include <tapvm/wasm_runtime.h>
 
 #define MOST_ASKED_LOOPS 6
 
@@ -26,7 +26,7 @@ static inline bool needs_frame(unsigned needs)
 /* Then it keeps its locals and operands there throughout, and inlines nothing. */
 static inline bool needs_values_in_frame(unsigned needs)
 {
-    return needs & (TAPVM_NEEDS_SITES | NEEDS_LOCALS_AT_RETURN);
+    return needs & (TAPVM_NEEDS_SITES | TAPVM_NEEDS_LOCALS_AT_RETURN);
 }
 
 static inline enum variant variant_for(unsigned needs)

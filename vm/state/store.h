@@ -3,11 +3,12 @@
 #define VM_STATE_STORE_H
 
 #include "probes/base/clock.h"
-#include "probes/core/runtime_state.h"
 #include "vm/module/wasm_module.h"
 #include "vm/state/engine.h"
 #include "vm/state/frame.h"
 #include "vm/state/heap_state.h"
+
+#include <tapvm/wasm_runtime.h>
 
 #define STORE_MAX_TABLE_ELEMENTS 10000000U
 #define MOST_HOST_EXCEPTIONS 16
@@ -28,7 +29,7 @@ enum store_request {
 
 /* A store's last answer. Guarded by the engine's lock; the store frees `frames`. */
 struct recorded_stack {
-    struct code_place *frames; /* room for MOST_STACK_FRAMES, from the first request on */
+    tapvm_place *frames; /* room for TAPVM_MAX_STACK_FRAMES, from the first request on */
     uint32_t frame_count;
     bool is_cut;
     uint64_t answered_ns;
@@ -37,7 +38,7 @@ struct recorded_stack {
 
 /* A store's newest Go instance, if it has one. Guarded by the engine's lock. */
 struct go_guest {
-    struct goroutine_layout layout; /* for samplers */
+    struct tapvm_goroutine_layout layout; /* for samplers */
     tapvm_instance *instance;
 };
 
@@ -94,7 +95,7 @@ struct tapvm_store {
     uint64_t moved_epoch; /* its frames were moved in this one */
 
     struct go_guest go;
-    struct goroutines *recorded_goroutines; /* until a tracer takes them */
+    tapvm_goroutines *recorded_goroutines; /* until a tracer takes them */
 
     struct recorded_stack recorded;
     _Atomic uint64_t since_ns; /* when `state` last changed, coarsely; the watcher reads it */

@@ -38,7 +38,7 @@ static void report_end(const struct job *job, tapvm_compilation_event kind, cons
     tapvm_compilation event = compilation_event(kind, &job->recipe, job->id);
     event.reason = reason;
     event.cause = cause;
-    compilation_fire(job->recipe.function, &event);
+    compilation_fire(&event);
 }
 
 void job_report_unqueued(const struct job *job, const char *reason, const char *cause)
@@ -106,7 +106,7 @@ bool job_start(struct job *job, struct toolchain *toolchain)
 
     tapvm_compilation event = compilation_event(TAPVM_COMPILE_START, recipe, job->id);
     event.waited_ns = now_ns() - job->queued_ns;
-    compilation_fire(function, &event);
+    compilation_fire(&event);
     job->report = compilation_event(TAPVM_COMPILE_DONE, recipe, job->id);
     job->compilation.report = &job->report;
     job->toolchain = toolchain;
@@ -153,7 +153,7 @@ void job_end(struct job *job)
     /* Before it can run, so that a perf map has it and no deoptimisation precedes this. */
     job->report.code_address = code->address;
     job->report.code_bytes = code->image.size;
-    compilation_fire(function, &job->report);
+    compilation_fire(&job->report);
 
     engine_lock(engine);
     compiled_keep(code);

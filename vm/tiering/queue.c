@@ -40,7 +40,6 @@ static struct {
     pthread_cond_t changed;
     TAILQ_HEAD(, job) jobs; /* the running ones too */
     uint32_t waiting;
-    uint64_t last_id;
     bool is_shut_down, is_forked;
     bool has_tried_llvm;
     struct worker foreground, background;
@@ -290,7 +289,7 @@ static void add_job(struct function *function, unsigned needs, enum level level,
     struct job *job = calloc(1, sizeof(*job));
     if (!job)
         return;
-    job->id = ++queue.last_id;
+    job->id = tapvm_new_job_id();
     job->recipe = (struct recipe){.function = function, .needs = needs, .level = level};
     job->urgency = urgency;
     job->queued_ns = now_ns();
@@ -300,7 +299,7 @@ static void add_job(struct function *function, unsigned needs, enum level level,
     tapvm_compilation event = compilation_event(TAPVM_COMPILE_QUEUED, &job->recipe, job->id);
     event.hotness = function_heat(function);
     event.queue_length = ++queue.waiting;
-    compilation_fire(function, &event);
+    compilation_fire(&event);
 }
 
 void queue_submit(struct function *function, unsigned needs, enum level level, enum urgency urgency)

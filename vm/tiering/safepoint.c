@@ -28,7 +28,7 @@
  * then hold the store, walk its frames and pin their code for it. The holder has the engine's lock,
  * and a thread that finds its store held waits for that lock.
  *
- * Locks, outermost first (probes/core/lock_order.h):
+ * Locks, outermost first (probes/base/lock_order.h):
  *
  *     live          the engines that the watcher follows, selections and control sessions
  *     collecting    the framework's reading of counters

@@ -2,15 +2,15 @@
 #include "bpf/tapstat/target/goroutine_snapshot.h"
 
 #include "probes/base/error.h"
-#include "probes/core/goroutines.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <tapvm/wasm_runtime.h>
 
 /* An honest VM stops just past its own limits. */
-#define MAX_GOROUTINES (2 * MOST_GOROUTINES)
-#define MAX_FRAMES (2 * MOST_GOROUTINE_FRAMES)
+#define MAX_GOROUTINES (2 * TAPVM_MAX_GOROUTINES)
+#define MAX_FRAMES (2 * TAPVM_MAX_GOROUTINE_FRAMES)
 
 static void free_group(struct alike_goroutines *group)
 {
@@ -32,7 +32,7 @@ static tapvm_error *add_group(struct goroutine_snapshot *snapshot, const json_t 
     const json_t *ids = json_object_get(given, "ids"), *frames = json_object_get(given, "frames");
     const json_t *creator = json_array_get(json_object_get(given, "created_by"), 0);
     size_t id_count = json_array_size(ids);
-    size_t frame_count = MIN(json_array_size(frames), MOST_STACK_FRAMES);
+    size_t frame_count = MIN(json_array_size(frames), TAPVM_MAX_STACK_FRAMES);
     if (id_count == 0)
         return NULL;
     snapshot->count += id_count;

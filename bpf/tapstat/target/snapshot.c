@@ -2,11 +2,11 @@
 #include "bpf/tapstat/target/snapshot.h"
 
 #include "probes/base/error.h"
-#include "probes/core/runtime_state.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <tapvm/wasm_runtime.h>
 
 #define MAX_THREADS (1 << 16)
 #define MAX_FRAMES (1 << 22)
@@ -38,7 +38,7 @@ static const char *text_member(struct snapshot *snapshot, const json_t *object, 
 static tapvm_error *add_thread(struct snapshot *snapshot, const json_t *given)
 {
     const json_t *frames = json_object_get(given, "frames");
-    size_t count = MIN(json_array_size(frames), MOST_STACK_FRAMES);
+    size_t count = MIN(json_array_size(frames), TAPVM_MAX_STACK_FRAMES);
     snapshot->frame_count += count;
     if (snapshot->threads.count == MAX_THREADS || snapshot->frame_count > MAX_FRAMES)
         return tapvm_error_new(TAPVM_ERROR_LIMIT, "it has over %d threads or %d frames",

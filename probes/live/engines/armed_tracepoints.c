@@ -108,7 +108,7 @@ void armed_tracepoints_hit(const struct armed_tracepoints *armed, const tapvm_fr
     if (!call_entry_read(&entry, frame))
         return;
     /* After wasm-opt, Go's tables are of no use. A frame that starts with a site is a true one. */
-    struct guest_view *guest = &entry.source.guest;
+    tapvm_guest_view *guest = &entry.source.guest;
     if (guest->has_frame && !guest->frame_bytes) {
         guest->frame_address = guest->likely_frame_address;
         guest->frame_bytes = guest->results_offset = COUNT_OF(entry.arguments) * sizeof(uint64_t);

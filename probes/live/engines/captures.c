@@ -5,6 +5,7 @@
 #include "probes/base/hash.h"
 #include "probes/base/json.h"
 #include "probes/base/set.h"
+#include "probes/core/guest_stack.h"
 #include "probes/core/instrumenter_queries.h"
 #include "probes/live/usdt/call_details.h"
 #include "probes/live/usdt/events.h"
@@ -99,20 +100,20 @@ bool call_entry_read(struct call_entry *entry, const tapvm_frame *frame)
 {
     entry->source = call_source(frame, false, entry->arguments, COUNT_OF(entry->arguments));
     entry->source.places = entry->places;
-    return entry->source.guest.store != NULL;
+    return entry->source.guest.stack != NULL;
 }
 
 void call_entry_read_stack(struct call_entry *entry, const tapvm_frame *frame)
 {
     struct capture_source *source = &entry->source;
-    source->place_count = guest_hooks_of(frame)->event_stack(
-        source->guest.store, entry->places, COUNT_OF(entry->places), &source->is_stack_cut);
+    source->place_count =
+        stack_read_places(runtime_of_frame(frame)->read_stack, source->guest.stack, entry->places,
+                          COUNT_OF(entry->places), &source->is_stack_cut);
 }
 
 void captures_enter(const struct captures *captures, const tapvm_frame *frame)
 {
-    const struct runtime_hooks *hooks = guest_hooks_of(frame);
-    if (!hooks)
+    if (!runtime_of_frame(frame)->view_call)
         return;
     const struct capture_program *program =
         program_for(captures, tapvm_function_id(tapvm_frame_function(frame)));
@@ -125,7 +126,7 @@ void captures_enter(const struct captures *captures, const tapvm_frame *frame)
 
     struct capture capture;
     capture_begin(&capture, program, &entry.source);
-    void *note = hooks->add_call_note(frame, captures, capture_saved_size(&capture));
+    void *note = call_add_note(frame, captures, capture_saved_size(&capture));
     if (note)
         capture_save(&capture, note);
 }
@@ -133,8 +134,7 @@ void captures_enter(const struct captures *captures, const tapvm_frame *frame)
 void captures_return(const struct captures *captures, const tapvm_frame *frame, bool unwound,
                      uint64_t duration_ns, uint64_t selection)
 {
-    const struct runtime_hooks *hooks = guest_hooks_of(frame);
-    const void *note = hooks ? hooks->find_call_note(frame, captures) : NULL;
+    const void *note = call_find_note(frame, captures);
     if (!note && captures->is_assigned_only)
         return;
     tapvm_value results[MOST_RESULTS];
@@ -188,17 +188,16 @@ tapvm_error *captures_assign_imports(struct captures *captures, json_t *programs
 
 void captures_enter_host(const struct captures *captures, const tapvm_hostcall *call)
 {
-    const struct hostcall_event *event = hostcall_event_of(call);
     const struct capture_program *program =
         program_for(captures, import_id(call->module, call->name));
-    struct code_place places[TAPVM_USDT_MAX_PLACES];
-    struct capture_source entry = {.guest = event->guest,
+    tapvm_place places[TAPVM_USDT_MAX_PLACES];
+    struct capture_source entry = {.guest = hostcall_guest(call),
                                    .values = call->arguments,
                                    .value_count = call->argument_count,
                                    .places = places};
-    if (program->wants_stack && entry.guest.store)
-        entry.place_count = event->hooks->event_stack(entry.guest.store, places, COUNT_OF(places),
-                                                      &entry.is_stack_cut);
+    if (program->wants_stack)
+        entry.place_count = stack_read_places(hostcall_runtime(call)->read_stack, entry.guest.stack,
+                                              places, COUNT_OF(places), &entry.is_stack_cut);
     struct capture capture;
     capture_begin(&capture, program, &entry);
     void *note = hostcall_add_note(call, captures, capture_saved_size(&capture));
@@ -215,9 +214,8 @@ void captures_return_from_host(const struct captures *captures, const tapvm_host
         capture_restore(&capture, note);
     else
         capture_begin(&capture, &captures->common, &(struct capture_source){0});
-    struct capture_source exit = {.guest = hostcall_event_of(call)->guest,
-                                  .values = call->results,
-                                  .value_count = call->result_count};
+    struct capture_source exit = {
+        .guest = hostcall_guest(call), .values = call->results, .value_count = call->result_count};
     usdt_fire_captured__hostcall__return(
         call->name, call->module, label_of(call->caller)->short_name, hostcall_result(call),
         call->duration_ns, capture_end(&capture, call->error ? NULL : &exit, selection));

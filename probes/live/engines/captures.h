@@ -23,7 +23,7 @@ tapvm_error *captures_assign(struct captures *captures, json_t *program, const j
 struct call_entry {
     struct capture_source source;
     tapvm_value arguments[128];
-    struct code_place places[TAPVM_USDT_MAX_PLACES];
+    tapvm_place places[TAPVM_USDT_MAX_PLACES];
 };
 
 /* False if the runtime cannot show its guest. Otherwise the second may add the stack. */

@@ -32,7 +32,8 @@ struct engine {
     tapvm_instrumenter *instrumenter;
     tapvm_tracer *lifecycle;
     struct selection_watches watches;
-    usdt_set fed;          /* the probes whose feeds are attached */
+    usdt_set fed; /* the probes whose feeds are attached */
+    bool keeps_frames;
     tapvm_tracer *feeds[]; /* by row of FEEDS; NULL while detached */
 };
 
@@ -41,6 +42,7 @@ pthread_mutex_t engines_lock = PTHREAD_MUTEX_INITIALIZER;
 static ARRAY(struct engine *) engines;
 static uint64_t sequence;
 static uint64_t batch_due_ns;
+static int sampler_count;
 static bool is_incomplete; /* a feed is not attached yet: the watcher retries, guest calls do not */
 
 /* The probes last obeyed. Stored under the lock once all is in place; loaded by any thread. */
@@ -74,9 +76,9 @@ static const tapvm_tracer_options LIFECYCLE = {
  */
 static bool is_ready_for(const struct engine *engine, const struct feed *feed)
 {
-    const struct runtime_hooks *hooks = instrumenter_hooks(engine->instrumenter);
-    return !feed->options.on_counts || !hooks || !hooks->counting_is_ready ||
-           hooks->counting_is_ready(instrumenter_engine(engine->instrumenter));
+    const tapvm_runtime *runtime = instrumenter_runtime(engine->instrumenter);
+    return !feed->options.on_counts || !runtime->counting_is_ready ||
+           runtime->counting_is_ready(instrumenter_engine(engine->instrumenter));
 }
 
 /* NULL if it has to wait, or there is no memory. */
@@ -114,6 +116,20 @@ static bool apply(struct engine *engine, usdt_set attached)
     return complete;
 }
 
+static void tell_of_samplers(struct engine *engine, bool is_sampled)
+{
+    const tapvm_runtime *runtime = instrumenter_runtime(engine->instrumenter);
+    if (runtime->keep_frames && engine->keeps_frames != is_sampled)
+        runtime->keep_frames(instrumenter_engine(engine->instrumenter), is_sampled);
+    engine->keeps_frames = is_sampled;
+}
+
+void engines_count_samplers(int change)
+{
+    sampler_count += change;
+    engines_mark_stale();
+}
+
 tapvm_error *engines_add(tapvm_instrumenter *instrumenter)
 {
     struct engine *engine = calloc(1, sizeof *engine + FEED_COUNT * sizeof(tapvm_tracer *));
@@ -143,6 +159,7 @@ void engines_remove(tapvm_instrumenter *instrumenter)
             continue;
         engines.items[i] = engines.items[--engines.count];
         apply(engine, 0);
+        tell_of_samplers(engine, false);
         perf_map_release(instrumenter);
         tapvm_tracer_detach(engine->lifecycle);
         free(engine);
@@ -213,8 +230,10 @@ void engines_sync(void)
         return;
     redirect_counts(attached & COUNT_PROBES);
     is_incomplete = false;
-    for (size_t i = 0; i < engines.count; i++)
+    for (size_t i = 0; i < engines.count; i++) {
         is_incomplete |= !apply(engines.items[i], attached);
+        tell_of_samplers(engines.items[i], sampler_count > 0);
+    }
     selections_sweep();
     obeyed = attached;
 }
@@ -224,12 +243,12 @@ struct batch_status engines_status(void)
     struct batch_status status = {.sequence = sequence, .counting = events_count_receivers()};
     for (size_t i = 0; i < engines.count; i++) {
         const struct engine *engine = engines.items[i];
-        const struct runtime_hooks *hooks = instrumenter_hooks(engine->instrumenter);
-        void *runtime = instrumenter_engine(engine->instrumenter);
+        const tapvm_runtime *runtime = instrumenter_runtime(engine->instrumenter);
         if (!(engine->fed & COUNT_PROBES))
             status.counting = false;
-        if (hooks && hooks->threads_behind)
-            status.threads_behind += hooks->threads_behind(runtime);
+        if (runtime->threads_behind)
+            status.threads_behind +=
+                runtime->threads_behind(instrumenter_engine(engine->instrumenter));
     }
     return status;
 }
@@ -260,9 +279,9 @@ void engines_tick(void)
     engines_sync();
     for (size_t i = 0; i < engines.count; i++) {
         tapvm_instrumenter *instrumenter = engines.items[i]->instrumenter;
-        const struct runtime_hooks *hooks = instrumenter_hooks(instrumenter);
-        if (hooks && hooks->tick)
-            hooks->tick(instrumenter_engine(instrumenter));
+        const tapvm_runtime *runtime = instrumenter_runtime(instrumenter);
+        if (runtime->tick)
+            runtime->tick(instrumenter_engine(instrumenter));
     }
     if (obeyed & USDT_BIT(thread__state))
         threads_ask_for_stacks();

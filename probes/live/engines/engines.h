@@ -10,7 +10,7 @@
 
 #include <tapvm/language.h>
 
-#include "probes/core/lock_order.h"
+#include "probes/base/lock_order.h"
 
 extern pthread_mutex_t engines_lock;
 
@@ -32,6 +32,9 @@ void engines_sync(void);
 bool engines_are_incomplete(void);
 /* After a change that the semaphores do not show, such as a new selection. */
 void engines_mark_stale(void);
+
+/* A sampler has come (1) or gone (-1). The engines hear of it at the next sync. */
+void engines_count_samplers(int change);
 
 struct batch_status {
     uint64_t sequence; /* of the last batch, from 1 */

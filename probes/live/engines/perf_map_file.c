@@ -79,7 +79,7 @@ void perf_map_add(tapvm_function *function, const void *address, uint32_t bytes)
 
 static void on_compilation(void *data, const tapvm_compilation *event)
 {
-    if (event->event == TAPVM_COMPILE_DONE)
+    if (event->event == TAPVM_COMPILE_DONE && event->code_address)
         write_line(data, event->function, event->code_address, event->code_bytes);
 }
 
@@ -183,9 +183,9 @@ static tapvm_error *list_engines(void)
         tapvm_error *error = follow(engines_at(i));
         if (error)
             return error;
-        const struct runtime_hooks *hooks = instrumenter_hooks(engines_at(i));
-        if (hooks && hooks->visit_compiled)
-            hooks->visit_compiled(instrumenter_engine(engines_at(i)), write_line, NULL);
+        const tapvm_runtime *runtime = instrumenter_runtime(engines_at(i));
+        if (runtime->visit_machine_code)
+            runtime->visit_machine_code(instrumenter_engine(engines_at(i)), write_line, NULL);
     }
     return NULL;
 }

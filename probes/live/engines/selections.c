@@ -168,15 +168,14 @@ static void on_stack(void *data, const tapvm_frame *frame)
     if (!mask)
         return;
     struct tapvm_usdt_stack stack;
-    uint64_t stack_id =
-        stack_detail(guest_hooks_of(frame), call_source(frame, false, NULL, 0).guest.store, &stack);
+    uint64_t stack_id = stack_detail(runtime_of_frame(frame),
+                                     call_source(frame, false, NULL, 0).guest.stack, &stack);
     usdt_fire_selected__function__stack(short_name_of(frame), mask, stack_id, &stack);
 }
 
 static void keep_arguments(void *data, const tapvm_frame *frame)
 {
-    const struct runtime_hooks *hooks = guest_hooks_of(frame);
-    struct tapvm_usdt_call *note = hooks ? hooks->add_call_note(frame, data, sizeof *note) : NULL;
+    struct tapvm_usdt_call *note = call_add_note(frame, data, sizeof *note);
     if (note)
         *note = call_detail_on_entry(frame);
 }
@@ -186,8 +185,7 @@ static void on_result(void *data, const tapvm_frame *frame, bool unwound, uint64
     uint64_t mask = unwound ? 0 : claim(data, frame, duration_ns);
     if (!mask)
         return;
-    const struct runtime_hooks *hooks = guest_hooks_of(frame);
-    const struct tapvm_usdt_call *note = hooks ? hooks->find_call_note(frame, data) : NULL;
+    const struct tapvm_usdt_call *note = call_find_note(frame, data);
     struct tapvm_usdt_call detail = note ? *note : call_detail(frame);
     uint64_t result = call_detail_add_results(&detail, frame);
     usdt_fire_selected__function__result(short_name_of(frame), mask, detail.memory, result,

@@ -3,6 +3,7 @@
 
 #include "probes/base/clock.h"
 #include "probes/base/set.h"
+#include "probes/base/sized_struct.h"
 #include "probes/core/instrumenter_queries.h"
 #include "probes/live/engines/by_id.h"
 #include "probes/live/engines/engines.h"
@@ -17,7 +18,7 @@
 static uint64_t innermost_id(const struct guest_thread *thread)
 {
     bool is_stale =
-        thread->state == THREAD_RUNNING && now_ns() - thread->answered_ns > STALE_ANSWER_NS;
+        thread->state == TAPVM_THREAD_RUNNING && now_ns() - thread->answered_ns > STALE_ANSWER_NS;
     return thread->frames.count == 0 || is_stale ? 0 : thread->frames.items[0].id;
 }
 
@@ -48,22 +49,24 @@ struct usage {
 };
 
 struct usages {
-    const struct runtime_hooks *hooks;
+    const tapvm_runtime *runtime;
     struct set by_unit; /* of struct usage */
     bool failed;
 };
 
-static void add_instance(void *data, const struct instance_report *report)
+static void add_instance(void *data, const tapvm_instance_report *given)
 {
     struct usages *usages = data;
+    tapvm_instance_report report;
+    sized_copy(&report, sizeof report, given, given->size);
     struct usage *usage =
-        set_add(&usages->by_unit, (const void *)&report->unit, sizeof(void *), sizeof *usage);
+        set_add(&usages->by_unit, (const void *)&report.unit, sizeof(void *), sizeof *usage);
     if (!usage) {
         usages->failed = true;
         return;
     }
-    usage->memory_bytes += report->memory_bytes;
-    usage->limit_bytes += report->limit_bytes;
+    usage->memory_bytes += report.memory_bytes;
+    usage->limit_bytes += report.limit_bytes;
     usage->instances++;
 }
 
@@ -72,18 +75,19 @@ static bool fire_module(void *data, tapvm_unit *unit)
     const struct usages *usages = data;
     const struct usage *found = set_find(&usages->by_unit, (const void *)&unit, sizeof(void *));
     struct usage usage = found ? *found : (struct usage){0};
+    uint64_t (*code_bytes)(void *) = usages->runtime->code_bytes;
     usdt_fire_module__state(module_argument(unit), usage.memory_bytes, usage.limit_bytes,
-                            usages->hooks->code_bytes(unit_data(unit)), unit_number(unit),
+                            code_bytes ? code_bytes(tapvm_unit_data(unit)) : 0, unit_number(unit),
                             usage.instances);
     return true;
 }
 
 static void fire_modules(tapvm_instrumenter *instrumenter)
 {
-    struct usages usages = {.hooks = instrumenter_hooks(instrumenter)};
-    if (!usages.hooks || !usages.hooks->visit_instances)
+    struct usages usages = {.runtime = instrumenter_runtime(instrumenter)};
+    if (!usages.runtime->visit_instances)
         return;
-    usages.hooks->visit_instances(instrumenter_engine(instrumenter), add_instance, &usages);
+    usages.runtime->visit_instances(instrumenter_engine(instrumenter), add_instance, &usages);
     if (!usages.failed)
         instrumenter_visit_units(instrumenter, fire_module, &usages);
     set_clear(&usages.by_unit);

@@ -2,6 +2,7 @@
 #include "probes/live/engines/threads.h"
 
 #include "probes/base/clock.h"
+#include "probes/core/guest_stack.h"
 #include "probes/core/instrumenter_queries.h"
 #include "probes/live/engines/engines.h"
 
@@ -13,10 +14,11 @@
 
 void threads_ask_for_stacks(void)
 {
+    thread_records_ask();
     for (size_t i = 0; engines_at(i); i++) {
-        const struct runtime_hooks *hooks = instrumenter_hooks(engines_at(i));
-        if (hooks && hooks->ask_for_stacks)
-            hooks->ask_for_stacks(instrumenter_engine(engines_at(i)));
+        const tapvm_runtime *runtime = instrumenter_runtime(engines_at(i));
+        if (runtime->ask_for_stacks)
+            runtime->ask_for_stacks(instrumenter_engine(engines_at(i)));
     }
 }
 
@@ -28,7 +30,7 @@ static void thread_free(struct guest_thread *thread)
 }
 
 static void add_frames(struct guest_threads *threads, struct guest_thread *thread,
-                       const struct code_place *frames, size_t count, bool is_cut)
+                       const tapvm_place *frames, size_t count, bool is_cut)
 {
     for (size_t i = 0; i < count && !thread->is_cut; i++) {
         if (thread->frames.count == threads->most_frames)
@@ -39,7 +41,7 @@ static void add_frames(struct guest_threads *threads, struct guest_thread *threa
     thread->is_cut |= is_cut;
 }
 
-static void add_stack(void *data, const struct stack_report *report)
+static void add_stack(void *data, const tapvm_stack_report *report)
 {
     struct guest_threads *threads = data;
     struct guest_thread thread = {.thread = report->thread,
@@ -72,7 +74,7 @@ static int innermost_first(const void *left_item, const void *right_item)
 /* A store outlasts the thread that last ran it. */
 static bool has_exited(const struct guest_thread *thread)
 {
-    return thread->state == THREAD_IDLE && tgkill(getpid(), (pid_t)thread->thread, 0) != 0 &&
+    return thread->state == TAPVM_THREAD_IDLE && tgkill(getpid(), (pid_t)thread->thread, 0) != 0 &&
            errno == ESRCH;
 }
 
@@ -99,11 +101,12 @@ struct guest_threads threads_take(uint32_t most_frames)
 {
     struct guest_threads threads = {.most_frames = most_frames};
     for (size_t i = 0; engines_at(i); i++) {
-        const struct runtime_hooks *hooks = instrumenter_hooks(engines_at(i));
-        if (hooks && hooks->visit_stacks)
-            hooks->visit_stacks(instrumenter_engine(engines_at(i)), most_frames, add_stack,
-                                &threads);
+        const tapvm_wasm_runtime *wasm = instrumenter_wasm(engines_at(i));
+        if (wasm->visit_stacks)
+            wasm->visit_stacks(instrumenter_engine(engines_at(i)), most_frames, add_stack,
+                               &threads);
     }
+    thread_records_visit(most_frames, add_stack, &threads);
     if (threads.list.items)
         join_stacks(&threads);
     return threads;
@@ -116,10 +119,11 @@ void threads_free(struct guest_threads *threads)
     free(threads->list.items);
 }
 
-const char *thread_state_name(enum thread_state state)
+const char *thread_state_name(tapvm_thread_state state)
 {
-    static const char *const names[] = {
-        [THREAD_IDLE] = "idle", [THREAD_BLOCKED] = "blocked", [THREAD_RUNNING] = "running"};
+    static const char *const names[] = {[TAPVM_THREAD_IDLE] = "idle",
+                                        [TAPVM_THREAD_BLOCKED] = "blocked",
+                                        [TAPVM_THREAD_RUNNING] = "running"};
     return names[state];
 }
 

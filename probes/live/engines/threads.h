@@ -3,15 +3,16 @@
 #define PROBES_LIVE_ENGINES_THREADS_H
 
 #include "probes/base/array.h"
-#include "probes/core/runtime_state.h"
+
+#include <tapvm/wasm_runtime.h>
 
 /* Its state is that of its innermost stack, and its frames are those of all, innermost first. */
 struct guest_thread {
     uint32_t thread;
-    enum thread_state state;
-    uint64_t since_ns, answered_ns; /* as in struct stack_report */
+    tapvm_thread_state state;
+    uint64_t since_ns, answered_ns; /* as in tapvm_stack_report */
     char *host_module, *host_call;
-    ARRAY(struct code_place) frames;
+    tapvm_places frames;
     bool is_cut, is_go;
     uint64_t goroutine;
 };
@@ -29,7 +30,7 @@ struct guest_threads threads_take(uint32_t most_frames);
 void threads_free(struct guest_threads *threads);
 
 /* "idle", "blocked" or "running" */
-const char *thread_state_name(enum thread_state state);
+const char *thread_state_name(tapvm_thread_state state);
 uint64_t thread_age_ns(const struct guest_thread *thread);
 
 #endif

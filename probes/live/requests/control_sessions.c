@@ -53,6 +53,7 @@ static struct wait {
     unsigned occasions, seconds;
 } waits[CONTROL_MAX_SESSIONS];
 static atomic_int awaited_count;
+static bool is_sampler[CONTROL_MAX_SESSIONS];
 
 /* Keeps clear of 0 to 2, which a process that started without them would hand to its guest. */
 static struct endpoint adopt(int descriptor)
@@ -111,6 +112,13 @@ void sessions_wait_for(const void *session, unsigned occasions, unsigned seconds
     set_wait(session, (struct wait){occasions, seconds});
 }
 
+void sessions_set_sampler(const void *session, bool samples)
+{
+    bool *was = &is_sampler[(const struct endpoint *)session - sessions];
+    engines_count_samplers(samples - *was);
+    *was = samples;
+}
+
 bool sessions_may_linger(void)
 {
     return awaited_count > 0;
@@ -138,6 +146,7 @@ void sessions_linger(enum wait_occasion occasion)
 static void end_session(struct endpoint *session)
 {
     set_wait(session, (struct wait){0});
+    sessions_set_sampler(session, false);
     release(session);
     selections_withdraw(session);
     goroutine_pages_drop(session);

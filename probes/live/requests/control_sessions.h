@@ -13,6 +13,9 @@ tapvm_error *sessions_open_door(void);
 /* Closes the door and ends every session. Safe in a forked child, whose parent keeps them. */
 void sessions_close_all(void);
 
+/* Whether its tracer follows the frames of this process from outside. */
+void sessions_set_sampler(const void *session, bool samples);
+
 enum wait_occasion {
     WAIT_BEFORE_UNLOAD = 1 << 0,
     WAIT_AFTER_LOAD = 1 << 1,

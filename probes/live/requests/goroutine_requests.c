@@ -1,16 +1,17 @@
 /* Gives a tracer a thread's goroutines, all from one snapshot, and unwinds its samples of Go. */
 #include "probes/live/requests/goroutine_requests.h"
 
+#include "probes/base/array.h"
 #include "probes/base/clock.h"
 #include "probes/base/error.h"
 #include "probes/base/json.h"
-#include "probes/core/goroutines.h"
 #include "probes/core/instrumenter_queries.h"
 #include "probes/live/engines/by_id.h"
 #include "probes/live/engines/engines.h"
 #include "probes/live/requests/stack_requests.h"
 
 #include <stdlib.h>
+#include <tapvm/wasm_runtime.h>
 
 /* A further tracer takes the place of the one that began first. */
 #define MOST_READERS 8
@@ -18,7 +19,7 @@
 /* Guarded by the engines' lock. */
 static struct reader_of_pages {
     const void *session;
-    struct goroutines *goroutines;
+    tapvm_goroutines *goroutines;
 } readers[MOST_READERS];
 
 static struct reader_of_pages *reader_for(const void *session)
@@ -34,11 +35,11 @@ void goroutine_pages_drop(const void *session)
     struct reader_of_pages *reader = reader_for(session);
     if (!reader)
         return;
-    goroutines_free(reader->goroutines);
+    tapvm_goroutines_free(reader->goroutines);
     *reader = (struct reader_of_pages){0};
 }
 
-static void keep_for(const void *session, struct goroutines *goroutines)
+static void keep_for(const void *session, tapvm_goroutines *goroutines)
 {
     struct reader_of_pages *reader = reader_for(NULL);
     if (!reader) {
@@ -46,12 +47,12 @@ static void keep_for(const void *session, struct goroutines *goroutines)
         for (size_t i = 1; i < MOST_READERS; i++)
             if (readers[i].goroutines->taken_ns < reader->goroutines->taken_ns)
                 reader = &readers[i];
-        goroutines_free(reader->goroutines);
+        tapvm_goroutines_free(reader->goroutines);
     }
     *reader = (struct reader_of_pages){session, goroutines};
 }
 
-static json_t *group_item(const struct goroutine_group *group)
+static json_t *group_item(const tapvm_goroutine_group *group)
 {
     json_t *ids = json_array();
     for (size_t i = 0; i < group->ids.count; i++)
@@ -62,19 +63,19 @@ static json_t *group_item(const struct goroutine_group *group)
                      places_item(&group->creator, group->creator.id != 0));
 }
 
-static struct goroutines *take(uint32_t thread, uint64_t since_ns)
+static tapvm_goroutines *take(uint32_t thread, uint64_t since_ns)
 {
-    struct goroutines *goroutines = NULL;
+    tapvm_goroutines *goroutines = NULL;
     for (size_t i = 0; !goroutines && engines_at(i); i++) {
-        const struct runtime_hooks *hooks = instrumenter_hooks(engines_at(i));
-        if (hooks && hooks->take_goroutines)
+        const tapvm_wasm_runtime *wasm = instrumenter_wasm(engines_at(i));
+        if (wasm->take_goroutines)
             goroutines =
-                hooks->take_goroutines(instrumenter_engine(engines_at(i)), thread, since_ns);
+                wasm->take_goroutines(instrumenter_engine(engines_at(i)), thread, since_ns);
     }
     return goroutines;
 }
 
-static json_t *page_of(struct page *page, const struct goroutines *goroutines)
+static json_t *page_of(struct page *page, const tapvm_goroutines *goroutines)
 {
     for (size_t i = 0; i < goroutines->groups.count && !page->full; i++)
         if (page_wants_next(page))
@@ -97,7 +98,7 @@ tapvm_error *answer_goroutines(struct call *call)
         return error;
     if (page.start == 0) {
         goroutine_pages_drop(call->session);
-        struct goroutines *taken = take((uint32_t)thread, (uint64_t)since_ns);
+        tapvm_goroutines *taken = take((uint32_t)thread, (uint64_t)since_ns);
         if (taken)
             keep_for(call->session, taken);
     }
@@ -125,24 +126,24 @@ static uint64_t number_of(const json_t *object, const char *key)
     return (uint64_t)json_integer_value(json_object_get(object, key));
 }
 
-static bool read_sample(const json_t *given, struct goroutine_sample *sample)
+static bool read_sample(const json_t *given, tapvm_goroutine_sample *sample)
 {
     sample->stack_bytes = number_of(given, "stack_bytes");
     sample->known_bytes = number_of(given, "known_bytes");
     sample->saved_pc = number_of(given, "saved_pc");
     const json_t *words = json_object_get(given, "words"),
                  *frames = json_object_get(given, "frames");
-    bool is_read = json_array_size(words) / 2 <= MOST_SAMPLED_WORDS &&
-                   json_array_size(frames) <= MOST_STACK_FRAMES;
+    bool is_read = json_array_size(words) / 2 <= TAPVM_MAX_SAMPLED_WORDS &&
+                   json_array_size(frames) <= TAPVM_MAX_STACK_FRAMES;
     for (size_t i = 0; is_read && i + 1 < json_array_size(words); i += 2)
         is_read = ARRAY_PUSH(&sample->words,
-                             (struct sampled_word){number_at(words, i), number_at(words, i + 1)});
+                             (tapvm_sampled_word){number_at(words, i), number_at(words, i + 1)});
     for (size_t i = 0; is_read && i < json_array_size(frames); i++) {
         const json_t *frame = json_array_get(frames, i);
-        is_read = ARRAY_PUSH(
-            &sample->frames,
-            (struct code_place){number_at(frame, 0), (uint32_t)number_at(frame, 1),
-                                number_at(frame, 2) ? TAPVM_COMPILED : TAPVM_INTERPRETED});
+        is_read =
+            ARRAY_PUSH(&sample->frames,
+                       (tapvm_place){number_at(frame, 0), (uint32_t)number_at(frame, 1),
+                                     number_at(frame, 2) ? TAPVM_COMPILED : TAPVM_INTERPRETED});
     }
     return is_read;
 }
@@ -157,11 +158,11 @@ static void unwind_sample(void *data, size_t index, tapvm_function *function)
     (void)index;
     struct unwinding *unwinding = data;
     const tapvm_unit *unit = function ? tapvm_function_unit(function) : NULL;
-    const struct runtime_hooks *hooks = unit ? instrumenter_hooks(unit_instrumenter(unit)) : NULL;
-    struct goroutine_sample sample = {0};
-    struct unwound_goroutine unwound = {0};
-    if (hooks && hooks->unwind_goroutine && read_sample(unwinding->given, &sample) &&
-        hooks->unwind_goroutine(unit_data(unit), &sample, &unwound))
+    const tapvm_wasm_runtime *wasm = unit ? instrumenter_wasm(unit_instrumenter(unit)) : NULL;
+    tapvm_goroutine_sample sample = {0};
+    tapvm_unwound_goroutine unwound = {0};
+    if (wasm && wasm->unwind_goroutine && read_sample(unwinding->given, &sample) &&
+        wasm->unwind_goroutine(tapvm_unit_data(unit), &sample, &unwound))
         unwinding->answer = json_pack(
             "{so sb sb}", "frames", places_item(unwound.frames.items, unwound.frames.count),
             "truncated", unwound.is_cut, "scheduler", unwound.is_of_scheduler);

@@ -4,6 +4,7 @@
 #include "probes/base/array.h"
 #include "probes/base/error.h"
 #include "probes/base/json.h"
+#include "probes/base/sized_struct.h"
 #include "probes/base/text.h"
 #include "probes/control/launch.h"
 #include "probes/control/protocol.h"
@@ -14,6 +15,7 @@
 #include "probes/live/engines/selections.h"
 #include "probes/live/requests/control_sessions.h"
 #include "probes/live/requests/goroutine_requests.h"
+#include "probes/live/requests/offers.h"
 #include "probes/live/requests/request.h"
 #include "probes/live/requests/selection_requests.h"
 #include "probes/live/requests/stack_requests.h"
@@ -36,6 +38,16 @@ static bool count_unit(void *data, tapvm_unit *unit)
     return true;
 }
 
+static json_t *languages_item(void)
+{
+    json_t *list = json_array();
+    size_t engine = 0;
+    for (const tapvm_language *language; (language = engines_next_language(&engine));)
+        list = with_item(list, json_pack("{ss? so}", "name", language->name, "offers",
+                                         offers_of(engines_at(engine - 1))));
+    return list;
+}
+
 static tapvm_error *answer_describe(struct call *call)
 {
     /* More engines than this would not fit in a reply. */
@@ -50,10 +62,11 @@ static tapvm_error *answer_describe(struct call *call)
                                                   instrumenter_language(engines_at(count))->name));
     json_int_t modules = 0;
     engines_visit_units(count_unit, &modules);
-    call->reply = with_members(
-        status_reply(), json_pack("{ss si so sI sI si}", "release", TAPVM_VERSION, "pid", getpid(),
-                                  "engines", list, "engine_count", (json_int_t)count, "modules",
-                                  modules, "selections", (int)selections_count()));
+    call->reply = with_members(status_reply(),
+                               json_pack("{ss si so sI sI si so}", "release", TAPVM_VERSION, "pid",
+                                         getpid(), "engines", list, "engine_count",
+                                         (json_int_t)count, "modules", modules, "selections",
+                                         (int)selections_count(), "languages", languages_item()));
     return NULL;
 }
 
@@ -89,10 +102,11 @@ static json_int_t first_id(tapvm_unit *unit)
 
 static json_t *image_members(tapvm_unit *unit)
 {
-    const struct runtime_hooks *hooks = instrumenter_hooks(unit_instrumenter(unit));
-    if (!hooks || !hooks->unit_image)
+    const tapvm_wasm_runtime *wasm = instrumenter_wasm(unit_instrumenter(unit));
+    if (!wasm->unit_image)
         return json_object();
-    struct unit_image image = hooks->unit_image(unit_data(unit));
+    tapvm_unit_image image = {.size = sizeof image};
+    wasm->unit_image(tapvm_unit_data(unit), &image);
     json_t *links = json_array();
     for (size_t i = 0; i < image.link_count; i++)
         links = with_item(links, json_string(image.links[i]));
@@ -174,12 +188,14 @@ static tapvm_error *answer_hold_loads(struct call *call)
     return NULL;
 }
 
-static void list_memory(void *data, const struct instance_report *instance)
+static void list_memory(void *data, const tapvm_instance_report *given)
 {
-    if (instance->memory && instance->first_id && page_wants_next(data))
-        page_add(data, json_pack("{sI sI sI}", "first_id", (json_int_t)instance->first_id,
-                                 "address", (json_int_t)(uintptr_t)instance->memory, "bytes",
-                                 (json_int_t)instance->visible_bytes));
+    tapvm_instance_report instance;
+    sized_copy(&instance, sizeof instance, given, given->size);
+    if (instance.memory && instance.first_id && page_wants_next(data))
+        page_add(data, json_pack("{sI sI sI}", "first_id", (json_int_t)instance.first_id, "address",
+                                 (json_int_t)(uintptr_t)instance.memory, "bytes",
+                                 (json_int_t)instance.visible_bytes));
 }
 
 static tapvm_error *answer_memories(struct call *call)
@@ -189,9 +205,9 @@ static tapvm_error *answer_memories(struct call *call)
     if (error)
         return error;
     for (size_t i = 0; engines_at(i); i++) {
-        const struct runtime_hooks *hooks = instrumenter_hooks(engines_at(i));
-        if (hooks && hooks->visit_instances)
-            hooks->visit_instances(instrumenter_engine(engines_at(i)), list_memory, &page);
+        const tapvm_runtime *runtime = instrumenter_runtime(engines_at(i));
+        if (runtime->visit_instances)
+            runtime->visit_instances(instrumenter_engine(engines_at(i)), list_memory, &page);
     }
     call->reply = page_close(&page, "memories");
     return NULL;

@@ -7,6 +7,7 @@
 #include "probes/base/near_line.h"
 #include "probes/base/text.h"
 #include "probes/control/protocol.h"
+#include "probes/core/guest_stack.h"
 #include "probes/core/instrumenter_queries.h"
 #include "probes/live/engines/by_id.h"
 #include "probes/live/engines/engines.h"
@@ -28,7 +29,7 @@ static json_t *text_within(const char *text, size_t limit)
     return json_stringn(text, text_fitting_size(text, limit));
 }
 
-json_t *places_item(const struct code_place *places, size_t count)
+json_t *places_item(const tapvm_place *places, size_t count)
 {
     json_t *list = json_array();
     for (size_t i = 0; i < count; i++) {
@@ -41,7 +42,7 @@ json_t *places_item(const struct code_place *places, size_t count)
 
 static json_t *thread_item(const struct guest_thread *thread, uint64_t since_ns)
 {
-    bool is_known = thread->state != THREAD_RUNNING || thread->answered_ns >= since_ns;
+    bool is_known = thread->state != TAPVM_THREAD_RUNNING || thread->answered_ns >= since_ns;
     return json_pack(
         "{sI ss sI so so sb so sb so*}", "thread", (json_int_t)thread->thread, "state",
         thread_state_name(thread->state), "age_ns", (json_int_t)thread_age_ns(thread),
@@ -66,7 +67,7 @@ tapvm_error *answer_stacks(struct call *call)
         return error;
     if (asks)
         threads_ask_for_stacks();
-    struct guest_threads threads = threads_take(MOST_STACK_FRAMES);
+    struct guest_threads threads = threads_take(TAPVM_MAX_STACK_FRAMES);
     page.failed = threads.failed;
     for (size_t i = 0; i < threads.list.count && !page.full; i++) {
         page.position = threads.list.items[i].thread;
@@ -80,18 +81,25 @@ tapvm_error *answer_stacks(struct call *call)
 
 tapvm_error *answer_stack_layout(struct call *call)
 {
+    struct tapvm_stack_layout layout = {.size = sizeof layout};
+    bool can_be_sampled = false;
     for (size_t i = 0; engines_at(i); i++) {
-        const struct runtime_hooks *hooks = instrumenter_hooks(engines_at(i));
-        if (!hooks || !hooks->stack_layout)
-            continue;
-        struct stack_layout layout = hooks->stack_layout();
+        const tapvm_wasm_runtime *wasm = instrumenter_wasm(engines_at(i));
+        if (wasm->stack_layout)
+            wasm->stack_layout(&layout);
+        can_be_sampled |= wasm->stack_layout || instrumenter_runtime(engines_at(i))->frame_chain;
+    }
+    if (!can_be_sampled)
+        return tapvm_error_new(TAPVM_ERROR_UNSUPPORTED,
+                               "it has no engine whose stacks can be sampled");
+    layout.thread_chain = thread_chain_offset();
+    sessions_set_sampler(call->session, true);
+    engines_sync();
 #define FORMAT(name) "sI"
 #define PAIR(name) , #name, layout.name
-        call->reply = json_pack("{" STACK_LAYOUT(FORMAT) LATER_STACK_LAYOUT(
-            FORMAT) "}" STACK_LAYOUT(PAIR) LATER_STACK_LAYOUT(PAIR));
-        return NULL;
-    }
-    return tapvm_error_new(TAPVM_ERROR_UNSUPPORTED, "it has no engine whose stacks can be sampled");
+    call->reply = json_pack("{" TAPVM_STACK_LAYOUT(FORMAT) TAPVM_LATER_STACK_LAYOUT(
+        FORMAT) "}" TAPVM_STACK_LAYOUT(PAIR) TAPVM_LATER_STACK_LAYOUT(PAIR));
+    return NULL;
 }
 
 /* A list of [function id, number] pairs, and an answer to each. */
@@ -144,24 +152,30 @@ static tapvm_error *answer_batch(struct call *call, const char *key, batch_visit
     return NULL;
 }
 
-static size_t locate_compiled(uintptr_t address, struct code_place *places)
+static size_t locate_compiled(uintptr_t address, tapvm_place *places)
 {
     size_t count = 0;
     for (size_t i = 0; count == 0 && engines_at(i); i++) {
-        const struct runtime_hooks *hooks = instrumenter_hooks(engines_at(i));
-        if (hooks && hooks->locate_compiled)
-            count = hooks->locate_compiled(instrumenter_engine(engines_at(i)), address, places);
+        const tapvm_wasm_runtime *wasm = instrumenter_wasm(engines_at(i));
+        if (wasm->locate_compiled)
+            count = wasm->locate_compiled(instrumenter_engine(engines_at(i)), address, places);
     }
     return count;
 }
 
-static size_t locate_interpreted(tapvm_function *function, uintptr_t ip, struct code_place *place)
+static size_t locate_interpreted(tapvm_function *function, uintptr_t ip, tapvm_place *place)
 {
     const tapvm_unit *unit = tapvm_function_unit(function);
-    const struct runtime_hooks *hooks = instrumenter_hooks(unit_instrumenter(unit));
-    if (!hooks || !hooks->locate_interpreted || !tapvm_function_has_body(function))
+    const tapvm_runtime *runtime = instrumenter_runtime(unit_instrumenter(unit));
+    uint64_t id = tapvm_function_id(function);
+    tapvm_caller found = {.offset = TAPVM_WHOLE_FUNCTION};
+    if (tapvm_function_has_body(function) && runtime->locate_position)
+        found = runtime->locate_position(tapvm_unit_data(unit), (uint32_t)id, ip);
+    else if (!runtime->frame_chain)
         return 0;
-    *place = hooks->locate_interpreted(unit_data(unit), (uint32_t)tapvm_function_id(function), ip);
+    else if (tapvm_function_has_body(function))
+        found.offset = (uint32_t)ip;
+    *place = (tapvm_place){id, found.offset, found.tier};
     return 1;
 }
 
@@ -169,7 +183,7 @@ static void locate(void *data, size_t index, tapvm_function *function)
 {
     struct batch *batch = data;
     uintptr_t address = member_of(batch->pairs, index, 1);
-    struct code_place places[MOST_INLINED_FRAMES];
+    tapvm_place places[TAPVM_MAX_INLINED_FRAMES];
     size_t count = 0;
     if (function)
         count = locate_interpreted(function, address, places);
@@ -211,8 +225,9 @@ static json_t *inlined_item(const tapvm_source_frame *frames, size_t count)
 
 static json_t *warning_item(const tapvm_unit *unit)
 {
-    const struct runtime_hooks *hooks = instrumenter_hooks(unit_instrumenter(unit));
-    const char *warning = hooks ? hooks->source_warning(unit_data(unit)) : "";
+    const tapvm_runtime *runtime = instrumenter_runtime(unit_instrumenter(unit));
+    const char *warning =
+        runtime->source_warning ? runtime->source_warning(tapvm_unit_data(unit)) : "";
     return *warning ? text_within(warning, LONGEST_INLINED_NAME) : NULL;
 }
 

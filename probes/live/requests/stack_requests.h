@@ -2,8 +2,9 @@
 #ifndef PROBES_LIVE_REQUESTS_STACK_REQUESTS_H
 #define PROBES_LIVE_REQUESTS_STACK_REQUESTS_H
 
-#include "probes/core/runtime_state.h"
 #include "probes/live/requests/request.h"
+
+#include <tapvm/wasm_runtime.h>
 
 tapvm_error *answer_stacks(struct call *call);
 tapvm_error *answer_stack_layout(struct call *call);
@@ -12,6 +13,6 @@ tapvm_error *answer_symbols(struct call *call);
 tapvm_error *answer_linger(struct call *call);
 
 /* A list of frames, each as [id, offset, tier]. */
-json_t *places_item(const struct code_place *places, size_t count);
+json_t *places_item(const tapvm_place *places, size_t count);
 
 #endif

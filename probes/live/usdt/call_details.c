@@ -2,6 +2,7 @@
 
 #include "probes/base/array.h"
 #include "probes/base/hash.h"
+#include "probes/core/guest_stack.h"
 #include "probes/core/instrumenter_queries.h"
 #include "probes/live/usdt/labels.h"
 #include "probes/live/usdt/usdt_sites.h"
@@ -9,20 +10,35 @@
 #include <string.h>
 #include <sys/param.h>
 
-const struct runtime_hooks *guest_hooks_of(const tapvm_frame *frame)
+static const tapvm_instrumenter *instrumenter_of(const tapvm_frame *frame)
 {
-    const struct runtime_hooks *hooks =
-        instrumenter_hooks(unit_instrumenter(tapvm_function_unit(tapvm_frame_function(frame))));
-    return hooks && hooks->view_guest ? hooks : NULL;
+    return unit_instrumenter(tapvm_function_unit(tapvm_frame_function(frame)));
+}
+
+const tapvm_runtime *runtime_of_frame(const tapvm_frame *frame)
+{
+    return instrumenter_runtime(instrumenter_of(frame));
+}
+
+void *call_add_note(const tapvm_frame *frame, const void *key, size_t size)
+{
+    const tapvm_wasm_runtime *wasm = instrumenter_wasm(instrumenter_of(frame));
+    return wasm->add_call_note ? wasm->add_call_note(frame, key, size) : NULL;
+}
+
+const void *call_find_note(const tapvm_frame *frame, const void *key)
+{
+    const tapvm_wasm_runtime *wasm = instrumenter_wasm(instrumenter_of(frame));
+    return wasm->find_call_note ? wasm->find_call_note(frame, key) : NULL;
 }
 
 struct capture_source call_source(const tapvm_frame *frame, bool has_returned, tapvm_value *values,
                                   size_t most)
 {
-    struct capture_source source = {.values = values};
-    const struct runtime_hooks *hooks = guest_hooks_of(frame);
-    if (hooks)
-        hooks->view_guest(frame, has_returned, &source.guest);
+    struct capture_source source = {.guest.size = sizeof source.guest, .values = values};
+    const tapvm_runtime *runtime = runtime_of_frame(frame);
+    if (runtime->view_call)
+        runtime->view_call(frame, has_returned, &source.guest);
     uint32_t count = has_returned ? source.guest.result_count : source.guest.parameter_count;
     for (uint32_t i = 0; i < MIN(count, most); i++, source.value_count++)
         if (!(has_returned ? tapvm_frame_operand(frame, count - 1 - i, &values[i])
@@ -31,7 +47,7 @@ struct capture_source call_source(const tapvm_frame *frame, bool has_returned, t
     return source;
 }
 
-static struct tapvm_usdt_call memory_detail(const struct guest_view *guest)
+static struct tapvm_usdt_call memory_detail(const tapvm_guest_view *guest)
 {
     return (struct tapvm_usdt_call){.size = sizeof(struct tapvm_usdt_call),
                                     .memory = (uintptr_t)guest->memory,
@@ -97,13 +113,13 @@ struct tapvm_usdt_frame frame_detail(tapvm_function *function, uint32_t offset)
                                      .offset = offset};
 }
 
-uint64_t stack_detail(const struct runtime_hooks *hooks, void *store,
-                      struct tapvm_usdt_stack *detail)
+uint64_t stack_detail(const tapvm_runtime *runtime, void *stack, struct tapvm_usdt_stack *detail)
 {
     *detail = (struct tapvm_usdt_stack){.size = sizeof *detail};
     tapvm_caller callers[TAPVM_USDT_MAX_FRAMES] = {0};
-    if (hooks && store)
-        detail->frame_count = hooks->event_callers(store, callers, COUNT_OF(callers));
+    bool is_cut;
+    if (runtime->read_stack && stack)
+        detail->frame_count = runtime->read_stack(stack, callers, COUNT_OF(callers), &is_cut);
     uint64_t places[TAPVM_USDT_MAX_FRAMES][2] = {0};
     for (size_t i = 0; i < detail->frame_count; i++) {
         detail->frames[i] = frame_detail(callers[i].function, callers[i].offset);
@@ -114,12 +130,12 @@ uint64_t stack_detail(const struct runtime_hooks *hooks, void *store,
     return hash_bytes_wide(places, detail->frame_count * sizeof *places) >> 1;
 }
 
-void places_detail(stack_reader *read, void *store, struct tapvm_usdt_capture *capture,
+void places_detail(tapvm_stack_reader *read, void *stack, struct tapvm_usdt_capture *capture,
                    struct tapvm_usdt_place places[static TAPVM_USDT_MAX_PLACES])
 {
-    struct code_place found[TAPVM_USDT_MAX_PLACES];
+    tapvm_place found[TAPVM_USDT_MAX_PLACES];
     bool is_cut = false;
-    size_t count = read ? read(store, found, COUNT_OF(found), &is_cut) : 0;
+    size_t count = stack_read_places(read, stack, found, COUNT_OF(found), &is_cut);
     *capture = (struct tapvm_usdt_capture){.size = sizeof *capture +
                                                    TAPVM_USDT_MAX_PLACES * sizeof *places,
                                            .values_offset = sizeof *capture,

@@ -3,10 +3,14 @@
 #define PROBES_LIVE_USDT_CALL_DETAILS_H
 
 #include "probes/capture/capture.h"
-#include "probes/core/runtime_hooks.h"
 
-/* NULL for a language that cannot show its guests. */
-const struct runtime_hooks *guest_hooks_of(const tapvm_frame *frame);
+#include <tapvm/wasm_runtime.h>
+
+const tapvm_runtime *runtime_of_frame(const tapvm_frame *frame);
+
+/* Memory that lasts as long as the call, aligned like a pointer. NULL if there is none. */
+void *call_add_note(const tapvm_frame *frame, const void *key, size_t size);
+const void *call_find_note(const tapvm_frame *frame, const void *key);
 
 /* The memory, and up to `most` arguments or results, which it puts in `values`. */
 struct capture_source call_source(const tapvm_frame *frame, bool has_returned, tapvm_value *values,
@@ -18,14 +22,13 @@ struct tapvm_usdt_call call_detail_on_entry(const tapvm_frame *frame);
 /* Adds the results, and renews the memory's size. Gives the first, with an i32 sign-extended. */
 uint64_t call_detail_add_results(struct tapvm_usdt_call *detail, const tapvm_frame *frame);
 
-/* Gives the stack's id. It is empty without hooks. */
-uint64_t stack_detail(const struct runtime_hooks *hooks, void *store,
-                      struct tapvm_usdt_stack *detail);
+/* Gives the stack's id. It is empty if the language cannot read it. */
+uint64_t stack_detail(const tapvm_runtime *runtime, void *stack, struct tapvm_usdt_stack *detail);
 struct tapvm_usdt_frame frame_detail(tapvm_function *function, uint32_t offset);
 struct tapvm_usdt_value value_detail(const tapvm_value *value);
 
 /* Makes a capture that has only a stack, in the `places` that follow it. `read` may be NULL. */
-void places_detail(stack_reader *read, void *store, struct tapvm_usdt_capture *capture,
+void places_detail(tapvm_stack_reader *read, void *stack, struct tapvm_usdt_capture *capture,
                    struct tapvm_usdt_place places[static TAPVM_USDT_MAX_PLACES]);
 
 #endif

@@ -89,7 +89,7 @@ void events_fire_instruction(const tapvm_frame *frame, uint64_t selections)
         detail.operands[detail.operand_count++] = value_detail(&operand);
     if (opcode->traits & TAPVM_TRAIT_MEMORY)
         add_access(frame, &detail);
-    struct guest_view guest = call_source(frame, false, NULL, 0).guest;
+    tapvm_guest_view guest = call_source(frame, false, NULL, 0).guest;
     detail.memory = (uintptr_t)guest.memory;
     detail.memory_bytes = guest.memory_bytes;
 
@@ -169,12 +169,12 @@ static void on_function_dropped(void *data, const tapvm_frame *frame)
 static void on_hostcall_entry(void *data, const tapvm_hostcall *call)
 {
     (void)data;
-    const struct guest_view *guest = &hostcall_event_of(call)->guest;
+    tapvm_guest_view guest = hostcall_guest(call);
     struct tapvm_usdt_hostcall detail = {.size = sizeof detail,
                                          .thread = call->thread,
                                          .argument_count = (unsigned)call->argument_count,
-                                         .memory = (uintptr_t)guest->memory,
-                                         .memory_bytes = guest->memory_bytes};
+                                         .memory = (uintptr_t)guest.memory,
+                                         .memory_bytes = guest.memory_bytes};
     for (size_t i = 0; i < call->argument_count && i < TAPVM_USDT_MAX_VALUES; i++)
         detail.arguments[i] = value_detail(&call->arguments[i]);
     const struct tapvm_usdt_function *caller = label_of(call->caller);
@@ -207,9 +207,8 @@ static void on_hostcall_error(void *data, const tapvm_hostcall *call)
     if (!error || (strcmp(call->module, "wasi_snapshot_preview1") != 0 &&
                    strcmp(call->module, "wasi_unstable") != 0))
         return;
-    const struct hostcall_event *event = hostcall_event_of(call);
     struct tapvm_usdt_stack stack;
-    uint64_t stack_id = stack_detail(event->hooks, event->guest.store, &stack);
+    uint64_t stack_id = stack_detail(hostcall_runtime(call), hostcall_guest(call).stack, &stack);
     usdt_fire_hostcall__error(call->name, error <= COUNT_OF(names) ? names[error - 1] : "unknown",
                               stack_id, &stack);
 }

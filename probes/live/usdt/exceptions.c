@@ -1,26 +1,31 @@
 #include "probes/live/usdt/exceptions.h"
 
 #include "probes/base/array.h"
+#include "probes/core/instrumenter_queries.h"
 #include "probes/live/usdt/call_details.h"
 #include "probes/live/usdt/labels.h"
 #include "probes/live/usdt/usdt_sites.h"
 
-bool exceptions_have_tracer(bool is_catch)
+bool exceptions_have_tracer(unsigned events)
 {
-    return is_catch ? tapvm_exception__catch_semaphore : tapvm_exception__throw_semaphore;
+    return (events & TAPVM_EVENTS_THROWS && tapvm_exception__throw_semaphore) ||
+           (events & TAPVM_EVENTS_CATCHES && tapvm_exception__catch_semaphore);
 }
 
-void exceptions_fire(const struct exception_event *event)
+void exceptions_fire(const tapvm_exception_event *event)
 {
     const struct tapvm_usdt_function *label = label_of(event->function);
     struct tapvm_usdt_exception detail = {.size = sizeof detail,
                                           .module = label->module,
-                                          .memory = (uintptr_t)event->guest.memory,
-                                          .memory_bytes = event->guest.memory_bytes,
+                                          .memory = (uintptr_t)event->memory,
+                                          .memory_bytes = event->memory_bytes,
                                           .value_count = event->value_count};
-    for (size_t i = 0; i < event->value_count && i < COUNT_OF(event->values); i++)
+    for (size_t i = 0; i < event->value_count && i < COUNT_OF(detail.values); i++)
         detail.values[i] = value_detail(&event->values[i]);
-    places_detail(event->stack, event->guest.store, &detail.stack, detail.places);
+    const tapvm_instrumenter *instrumenter =
+        unit_instrumenter(tapvm_function_unit(event->function));
+    places_detail(instrumenter_runtime(instrumenter)->read_stack, event->stack, &detail.stack,
+                  detail.places);
     if (event->is_catch)
         usdt_fire_exception__catch(event->tag, label->short_name, label->id, event->offset,
                                    &detail);

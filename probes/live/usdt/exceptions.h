@@ -2,9 +2,10 @@
 #ifndef PROBES_LIVE_USDT_EXCEPTIONS_H
 #define PROBES_LIVE_USDT_EXCEPTIONS_H
 
-#include "probes/core/runtime_hooks.h"
+#include <tapvm/runtime.h>
 
-bool exceptions_have_tracer(bool is_catch);
-void exceptions_fire(const struct exception_event *event);
+/* Of these tapvm_events. */
+bool exceptions_have_tracer(unsigned events);
+void exceptions_fire(const tapvm_exception_event *event);
 
 #endif

@@ -11,7 +11,7 @@ struct end_detail {
     struct tapvm_usdt_place places[TAPVM_USDT_MAX_PLACES];
 };
 
-static const char *cause_of(const struct guest_end *end)
+static const char *cause_of(const tapvm_guest_end *end)
 {
     switch (tapvm_error_kind_of(end->error)) {
     case TAPVM_ERROR_TRAP:
@@ -27,12 +27,29 @@ static const char *cause_of(const struct guest_end *end)
     }
 }
 
-void guest_end_fire(const struct guest_end *end)
+/* Up to the first gap in it. */
+static void backtrace_detail(const tapvm_error *error, struct end_detail *detail)
+{
+    uint32_t depth = 1;
+    size_t count = 0;
+    for (const tapvm_backtrace_frame *frame;
+         count < TAPVM_USDT_MAX_PLACES && (frame = tapvm_error_frame(error, count)) &&
+         (count == 0 || frame->depth + 1 == depth);
+         depth = frame->depth)
+        detail->places[count++] =
+            (struct tapvm_usdt_place){frame->function_id, frame->offset, TAPVM_INTERPRETED};
+    detail->capture.place_count = (unsigned char)count;
+    detail->capture.is_stack_cut = depth > 1;
+}
+
+void guest_end_fire(const tapvm_guest_end *end)
 {
     if (!tapvm_guest__exit_semaphore)
         return;
     struct end_detail detail = {0};
-    places_detail(end->stack, end->store, &detail.capture, detail.places);
+    places_detail(end->read_stack, end->stack, &detail.capture, detail.places);
+    if (!end->read_stack)
+        backtrace_detail(end->error, &detail);
     bool is_exit = tapvm_error_kind_of(end->error) == TAPVM_ERROR_EXIT;
     int64_t code = is_exit ? tapvm_error_exit_status(end->error) : 0;
     usdt_fire_guest__exit(module_argument(end->unit), cause_of(end), (uint64_t)code,

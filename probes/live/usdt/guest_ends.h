@@ -2,9 +2,9 @@
 #ifndef PROBES_LIVE_USDT_GUEST_ENDS_H
 #define PROBES_LIVE_USDT_GUEST_ENDS_H
 
-#include "probes/core/runtime_hooks.h"
+#include <tapvm/wasm_runtime.h>
 
 /* While the probe has no tracer, this is one load. */
-void guest_end_fire(const struct guest_end *end);
+void guest_end_fire(const tapvm_guest_end *end);
 
 #endif

@@ -64,9 +64,10 @@ static struct tapvm_usdt_function *make_labels(tapvm_unit *unit)
         return NULL;
     const char *module = tapvm_unit_name(unit);
     unsigned module_length = (unsigned)strlen(module);
-    const struct runtime_hooks *hooks = instrumenter_hooks(unit_instrumenter(unit));
-    const char *calls_warning = hooks ? hooks->calls_warning(unit_data(unit)) : "";
-    const char *source_warning = hooks ? hooks->source_warning(unit_data(unit)) : "";
+    const tapvm_runtime *runtime = instrumenter_runtime(unit_instrumenter(unit));
+    void *data = tapvm_unit_data(unit);
+    const char *calls_warning = runtime->calls_warning ? runtime->calls_warning(data) : "";
+    const char *source_warning = runtime->source_warning ? runtime->source_warning(data) : "";
     for (uint32_t i = 0; i < count; i++) {
         tapvm_function *function = tapvm_unit_function(unit, i);
         const char *name = tapvm_function_name(function);

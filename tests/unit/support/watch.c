@@ -145,7 +145,7 @@ static void note_invalidation(void *unit, uint32_t function, const char *cause)
 {
     for (size_t i = 0; i < spied_rig->programs.count; i++) {
         tapvm_unit *loaded = spied_rig->programs.items[i]->unit;
-        if (loaded && unit_data(loaded) == unit)
+        if (loaded && tapvm_unit_data(loaded) == unit)
             note(invalidations, "%s:%s", tapvm_function_name(tapvm_unit_function(loaded, function)),
                  cause);
     }

@@ -1,7 +1,7 @@
 /* Resolves sampled addresses through the control channel. */
 #include "bpf/tapstat/commands/profile/addresses.h"
 
-#include "probes/core/runtime_state.h"
+#include <tapvm/wasm_runtime.h>
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -12,7 +12,7 @@ struct address {
     struct sampled_frame frame;
     bool is_wanted;
     size_t name_count;
-    struct frame_name *names[MOST_INLINED_FRAMES]; /* innermost first */
+    struct frame_name *names[TAPVM_MAX_INLINED_FRAMES]; /* innermost first */
 };
 
 static void want_one(struct addresses *addresses, const struct sampled_frame *frame)
@@ -50,7 +50,7 @@ static void take_frames(void *context, size_t index, const json_t *frames)
     struct address *address = addresses->wanted.items[index];
     if (json_array_size(frames) == 0)
         return;
-    address->name_count = MIN(json_array_size(frames), MOST_INLINED_FRAMES);
+    address->name_count = MIN(json_array_size(frames), TAPVM_MAX_INLINED_FRAMES);
     for (size_t i = 0; i < address->name_count; i++)
         address->names[i] = frame_names_add(&addresses->names, json_array_get(frames, i));
 }

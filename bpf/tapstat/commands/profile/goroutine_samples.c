@@ -2,13 +2,14 @@
 
 #include "probes/base/error.h"
 #include "probes/base/json.h"
-#include "probes/core/goroutines.h"
 
 #include <stdlib.h>
+#include <tapvm/wasm_runtime.h>
 
 /* A request must hold one sample: a frame takes about 30 bytes, and a word about 17. */
 #define MAX_ASKED_FRAMES 440
-_Static_assert(MAX_SAMPLED_WORDS <= MOST_SAMPLED_WORDS, "the VM takes all that the kernel keeps");
+_Static_assert(MAX_SAMPLED_WORDS <= TAPVM_MAX_SAMPLED_WORDS,
+               "the VM takes all that the kernel keeps");
 
 static json_t *place_json(struct place place)
 {
@@ -68,7 +69,7 @@ static void take_sample(void *context, size_t index, const json_t *answer)
     sample->is_truncated |= json_is_true(json_object_get(answer, "truncated"));
     sample->is_answered = true;
     sample->is_of_goroutine = !json_is_true(json_object_get(answer, "scheduler"));
-    for (size_t i = 0; i < json_array_size(frames) && i < MOST_STACK_FRAMES; i++) {
+    for (size_t i = 0; i < json_array_size(frames) && i < TAPVM_MAX_STACK_FRAMES; i++) {
         const json_t *given = json_array_get(frames, i);
         uint64_t own_index = (uint64_t)json_integer_value(json_array_get(given, 1));
         struct unwound_frame frame = {0};

@@ -4,7 +4,7 @@
 #include "bpf/tapstat/kernel/sent_names.h"
 #include "probes/base/error.h"
 #include "probes/command/message.h"
-#include "probes/core/stack_layout.h"
+#include <tapvm/stack_layout.h>
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -65,7 +65,7 @@ void target_free(struct target *target)
     free(target);
 }
 
-static tapvm_error *ask_layout(struct process *process, struct stack_layout *layout)
+static tapvm_error *ask_layout(struct process *process, struct tapvm_stack_layout *layout)
 {
     json_t *reply;
     tapvm_error *error = process_call(process, "stack_layout", NULL, &reply);
@@ -74,9 +74,10 @@ static tapvm_error *ask_layout(struct process *process, struct stack_layout *lay
 #define FORMAT(name) "sI"
 #define PAIR(name) , #name, &layout->name
 #define OPTIONAL(name) "s?I"
-    *layout = (struct stack_layout){0};
-    if (json_unpack(reply, "{" STACK_LAYOUT(FORMAT) LATER_STACK_LAYOUT(OPTIONAL) "}" STACK_LAYOUT(
-                               PAIR) LATER_STACK_LAYOUT(PAIR)) != 0)
+    *layout = (struct tapvm_stack_layout){0};
+    if (json_unpack(reply, "{" TAPVM_STACK_LAYOUT(FORMAT)
+                               TAPVM_LATER_STACK_LAYOUT(OPTIONAL) "}" TAPVM_STACK_LAYOUT(PAIR)
+                                   TAPVM_LATER_STACK_LAYOUT(PAIR)) != 0)
         error = usage_error("this tapstat cannot read its stacks; use the "
                             "one that came with that tapvm");
     json_decref(reply);
@@ -85,7 +86,7 @@ static tapvm_error *ask_layout(struct process *process, struct stack_layout *lay
 
 tapvm_error *target_start(struct target *target, int layouts)
 {
-    struct stack_layout layout;
+    struct tapvm_stack_layout layout;
     process_is_connected(target->process); /* drops the session of an earlier program */
     tapvm_error *error = ask_layout(target->process, &layout);
     if (!error && !target->linger.is_open) {

@@ -3,8 +3,8 @@
  * nothing unless TAPVM_CHECKS is 1, as in the sanitized test builds. The essay in
  * vm/tiering/safepoint.c says what each lock is for.
  */
-#ifndef PROBES_CORE_LOCK_ORDER_H
-#define PROBES_CORE_LOCK_ORDER_H
+#ifndef PROBES_BASE_LOCK_ORDER_H
+#define PROBES_BASE_LOCK_ORDER_H
 
 #include <assert.h>
 #include <pthread.h>
