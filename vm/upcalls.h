@@ -62,6 +62,9 @@ CALLED_BY_STUB struct frame *native_poll(tapvm_instance *instance, const struct 
 void safepoint_at_entry(struct frame *frame);
 int32_t native_budget_for(tapvm_store *store);
 
+/* When the interpreted top frame stands just after a wait. */
+void safepoint_after_wait(tapvm_store *store);
+
 /* When the top frame cannot move: it has not begun, or it is not a guest's. */
 void safepoint_between_calls(tapvm_store *store);
 

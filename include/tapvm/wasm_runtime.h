@@ -26,6 +26,14 @@ typedef struct tapvm_places {
     size_t count, capacity;
 } tapvm_places;
 
+/* A thread waits to be notified of an address, where it found the value that it expected. */
+typedef struct tapvm_address_wait {
+    uint64_t address, expected;
+    int64_t timeout_ns; /* negative for none */
+    uint32_t memory;    /* its index in the module */
+    uint32_t bytes;     /* of the value; 0 where there is no wait */
+} tapvm_address_wait;
+
 /* One guest stack. A thread has several if it has used several stores. */
 typedef struct tapvm_stack_report {
     size_t size;
@@ -42,6 +50,7 @@ typedef struct tapvm_stack_report {
 
     bool is_go;
     uint64_t goroutine; /* the id of the one that the frames belong to, or 0 */
+    tapvm_address_wait wait; /* with one, `host_call` is the instruction, and has no module */
 } tapvm_stack_report;
 
 typedef void tapvm_stack_visitor(void *data, const tapvm_stack_report *report);

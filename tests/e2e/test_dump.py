@@ -118,7 +118,7 @@ def test_the_instruction_set_is_listed():
     (b"(module)", "wat2wasm"),
     (b"\0asm\x0d\0\1\0", "component"),
     (b"\0asm\1\0\0\0\1\4\1", "section type, offset 0xb: the file is truncated"),
-    (b"\0asm\1\0\0\0\5\4\1\3\1\1", "section memory, memory 0, offset 0xb: needs the threads"),
+    (b"\0asm\1\0\0\0\5\4\1\x08\1\0", "section memory, memory 0, offset 0xb: needs the custom"),
 ])
 def test_a_bad_file_gets_one_line_with_its_name_and_the_cause(tmp_path, command, contents, cause):
     path = tmp_path / "bad.wasm"

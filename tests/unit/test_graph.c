@@ -205,7 +205,7 @@ static void expect_scanned_successors(const struct wasm_module *module,
         assert_true(
             ARRAY_PUSH(&found, scan_for_target(graph, block->last, wasm_next_label(module, &at))));
     if (opcode == OP_IF || opcode == OP_BR_IF || opcode == OP_LOOP || opcode == OP_END ||
-        opcode_is_call(opcode))
+        opcode_is_call(opcode) || opcode_is_wait(opcode))
         assert_true(ARRAY_PUSH(&found, number + 1));
     assert_int_equal(block->edge_count, found.count);
     for (size_t i = 0; i < found.count; i++) {

@@ -172,7 +172,7 @@ static void what_no_proposal_allows_is_not_called_unsupported(void **state)
     expect_error(try_bytes(BYTES("\0asm\1\0\0\0\x0d\3\1\1\0")), TAPVM_ERROR_MALFORMED, "attribute");
     expect_error(try_bytes(BYTES("\0asm\1\0\0\0\2\5\1\0\0\4\0")), TAPVM_ERROR_MALFORMED,
                  "unexpected end");
-    expect_error(try_bytes(BYTES("\0asm\1\0\0\0\5\3\1\2\0")), TAPVM_ERROR_MALFORMED, "maximum");
+    expect_error(try_bytes(BYTES("\0asm\1\0\0\0\5\3\1\2\0")), TAPVM_ERROR_INVALID, "maximum");
     expect_error(try_text("(global i64 (i32.add (i32.const 1) (i32.const 2)))"),
                  TAPVM_ERROR_INVALID, "expected i64, found i32");
     expect_error(try_text("(global i32 (i32.add (i32.const 1)))"), TAPVM_ERROR_INVALID,
@@ -190,8 +190,6 @@ static void each_missing_proposal_is_named(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
-        {"(memory 1 1 shared)", "the threads proposal"},
-        {"(func atomic.fence)", "the threads proposal"},
         {"(memory i64 1)", "the memory64 proposal"},
         {"(global i32 (i32.add (i32.const 1) (i32.const 2)))", "the extended const proposal"},
     };

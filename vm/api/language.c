@@ -113,6 +113,8 @@ static void locate_access(const tapvm_frame *frame, tapvm_range *read, tapvm_ran
         uint64_t offset = instruction->immediates[1];
         *(effect->result_count > 0 ? read : written) =
             (tapvm_range){unsigned_input(frame, 0) + offset, effect->access_bytes};
+        if (opcode >= OP_I32_ATOMIC_RMW_ADD)
+            *written = *read;
     }
     if (opcode == OP_MEMORY_COPY || opcode == OP_MEMORY_FILL || opcode == OP_MEMORY_INIT)
         *written = (tapvm_range){unsigned_input(frame, 0), unsigned_input(frame, 2)};

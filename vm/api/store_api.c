@@ -68,6 +68,7 @@ void tapvm_store_free(tapvm_store *store)
 void tapvm_store_interrupt(tapvm_store *store)
 {
     store_request(store, REQUEST_INTERRUPT);
+    store_wake(store);
 }
 
 bool tapvm_store_is_interrupted(const tapvm_store *store)

@@ -23,7 +23,7 @@ static inline struct step_events step_events_for(enum opcode opcode, unsigned ne
         .enter = returns ? SITE_ENTER : SITE_ENTER_ONLY,
         .returns_before = returns && goes_on && opcode_is_control(opcode),
         .returns_after = returns && goes_on && !opcode_is_control(opcode),
-        .after = opcode_is_call(opcode) ? AT_RESUMED : AT_RETURNED,
+        .after = opcode_is_call(opcode) || opcode_is_wait(opcode) ? AT_RESUMED : AT_RETURNED,
     };
 }
 

@@ -55,16 +55,14 @@ static struct wasm_limits read_limits(struct reader *reader, enum wasm_extern_ki
     if (flags & ~(LIMITS_MAX | proposed))
         reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "malformed limits flags 0x%02x", flags);
     else if ((flags & LIMITS_SHARED) && !(flags & LIMITS_MAX))
-        reader_fail(reader, where, TAPVM_ERROR_MALFORMED,
-                    "malformed limits flags 0x%02x: a shared memory has a maximum", flags);
+        reader_fail(reader, where, TAPVM_ERROR_INVALID, "shared memory must have maximum");
     else if (flags & LIMITS_64_BIT)
         reader_fail_proposal(reader, where, PROPOSAL_MEMORY64);
-    else if (flags & LIMITS_SHARED)
-        reader_fail_proposal(reader, where, PROPOSAL_THREADS);
     else if (flags & LIMITS_PAGE_SIZE)
         reader_fail_proposal(reader, where, PROPOSAL_CUSTOM_PAGE_SIZES);
 
-    struct wasm_limits limits = {.min = read_u32(reader), .has_max = flags & LIMITS_MAX};
+    struct wasm_limits limits = {
+        .min = read_u32(reader), .has_max = flags & LIMITS_MAX, .is_shared = flags & LIMITS_SHARED};
     limits.max = limits.has_max ? read_u32(reader) : 0;
     if (kind == WASM_MEMORY && MAX(limits.min, limits.max) > WASM_MAX_PAGES)
         reader_fail(reader, where, TAPVM_ERROR_INVALID,

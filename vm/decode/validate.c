@@ -267,6 +267,9 @@ static inline void read_access(struct validator *validator, const struct opcode_
     expect_memory(validator);
     if (align_log2 > (uint32_t)__builtin_ctz(effect->access_bytes))
         stack_fail(&validator->stack, "alignment must not be larger than natural");
+    else if (opcode_is_atomic((enum opcode)(effect - opcode_effects)) &&
+             1U << align_log2 != effect->access_bytes)
+        stack_fail(&validator->stack, "atomic alignment must be natural");
 }
 
 static void read_lane(struct type_stack *stack, unsigned lane_count)
@@ -286,6 +289,9 @@ check_immediates(struct validator *validator, const struct opcode_effect *effect
         break;
     case IMMEDIATE_ACCESS:
         read_access(validator, effect);
+        break;
+    case IMMEDIATE_ORDERING:
+        read_ordering(&validator->stack.reader);
         break;
     case IMMEDIATE_I32:
         read_signed(&validator->stack.reader, 32);
@@ -483,6 +489,7 @@ static void check_code(struct validator *validator)
             reader_fail_proposal(reader, stack->instruction, missing);
         else
             check_instruction(validator, opcode);
+        validator->counter_count += opcode_is_wait(opcode);
     }
     expect_end_of_body(reader, stack->controls.count);
     if (reader->error && tapvm_error_kind_of(reader->error) == TAPVM_ERROR_INVALID)

@@ -226,6 +226,10 @@ static void read_step(struct builder *b, struct wasm_step *step)
         b->handlers.clauses.items[label_at(b, instruction->index)->last_clause].kept = KEPT_BELOW;
         add_throw(b, step);
         return end_block(step, 0, 0);
+    case OP_MEMORY_ATOMIC_WAIT32:
+    case OP_MEMORY_ATOMIC_WAIT64:
+        add_edge(b, EDGE_AFTER_CALL, b->steps.count, 0);
+        return end_block(step, opcode_effects[instruction->opcode].input_count, 1);
     default:
         step->input_count = opcode_effects[instruction->opcode].input_count;
         step->result_count = opcode_effects[instruction->opcode].result_count;

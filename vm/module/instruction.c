@@ -33,6 +33,12 @@ struct wasm_catch read_catch(struct reader *reader)
     return clause;
 }
 
+void read_ordering(struct reader *reader)
+{
+    if (read_byte(reader))
+        reader_fail(reader, reader->at - 1, TAPVM_ERROR_MALFORMED, "zero byte expected");
+}
+
 static void read_catches(struct reader *reader, struct wasm_instruction *instruction)
 {
     instruction->catch_count = read_u32(reader);
@@ -87,8 +93,7 @@ void read_instruction(struct reader *reader, const struct wasm_module *module,
         read_label_cast(reader, module, instruction);
         break;
     case IMMEDIATE_ORDERING:
-        if (read_byte(reader))
-            reader_fail(reader, reader->at - 1, TAPVM_ERROR_MALFORMED, "zero byte expected");
+        read_ordering(reader);
         break;
     case IMMEDIATE_VALUE_TYPE:
         for (uint32_t count = read_u32(reader); count > 0 && !reader->error; count--)

@@ -63,6 +63,9 @@ struct wasm_catch {
 struct wasm_catch wasm_next_catch(const struct wasm_module *module, uint32_t *offset);
 struct wasm_catch read_catch(struct reader *reader);
 
+/* Of atomic.fence, which has only one. */
+void read_ordering(struct reader *reader);
+
 /* As numbers, in the order that the opcode's row names them. Returns how many. */
 uint32_t wasm_raw_immediates(const struct wasm_module *module,
                              const struct wasm_instruction *instruction, uint64_t values[static 3]);

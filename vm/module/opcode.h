@@ -138,6 +138,12 @@ static inline bool opcode_is_atomic(enum opcode opcode)
     return opcode >= OP_MEMORY_ATOMIC_NOTIFY;
 }
 
+/* A wait may never end, so like a call it ends its block, and a safepoint follows it. */
+static inline bool opcode_is_wait(enum opcode opcode)
+{
+    return opcode == OP_MEMORY_ATOMIC_WAIT32 || opcode == OP_MEMORY_ATOMIC_WAIT64;
+}
+
 /* How many lanes its lane immediate chooses from; 0 if it has none. */
 static inline unsigned opcode_lane_count(const struct opcode_effect *effect)
 {

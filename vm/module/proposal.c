@@ -5,8 +5,6 @@ static const struct {
     const char *name, *advice;
 } proposals[] = {
     [PROPOSAL_RELAXED_SIMD] = {"relaxed SIMD", "rebuild without it (clang: -mno-relaxed-simd)"},
-    [PROPOSAL_THREADS] = {"threads", "rebuild without -pthread and -matomics, for wasm32-wasip1 "
-                                     "and not wasm32-wasip1-threads"},
     [PROPOSAL_GC] = {"GC", "build with a compiler that keeps its heap in linear memory"},
     [PROPOSAL_FUNCTION_REFERENCES] = {"function references",
                                       "rebuild with plain funcref and call_indirect"},

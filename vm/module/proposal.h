@@ -7,7 +7,6 @@
 enum proposal {
     PROPOSAL_NONE,
     PROPOSAL_RELAXED_SIMD,
-    PROPOSAL_THREADS,
     PROPOSAL_GC,
     PROPOSAL_FUNCTION_REFERENCES,
     PROPOSAL_MEMORY64,
@@ -42,9 +41,6 @@ static inline enum proposal opcode_missing_proposal(enum opcode opcode)
 
     case OP_I8X16_RELAXED_SWIZZLE ... OP_I32X4_RELAXED_DOT_I8X16_I7X16_ADD_S:
         return PROPOSAL_RELAXED_SIMD;
-
-    case OP_MEMORY_ATOMIC_NOTIFY ... OP_I64_ATOMIC_RMW32_CMPXCHG_U:
-        return PROPOSAL_THREADS;
 
     default:
         return PROPOSAL_NONE;

@@ -65,7 +65,7 @@ static const union slot *lone_result(const struct frame *frame, const struct nat
     const struct wasm_module *wasm = frame->function->module->wasm;
     struct wasm_instruction call;
     wasm_decode(wasm, site->offset, &call);
-    if (wasm_call_signature(wasm, &call)->result_count != 1)
+    if (!opcode_is_wait(call.opcode) && wasm_call_signature(wasm, &call)->result_count != 1)
         return NULL;
     return &frame->slots[function_local_count(frame->function) + site->height - 1];
 }

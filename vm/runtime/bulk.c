@@ -5,6 +5,7 @@
 #include "vm/runtime/bulk.h"
 
 #include "probes/base/array.h"
+#include "vm/runtime/atomics.h"
 #include "vm/runtime/guest_view.h"
 #include "vm/runtime/trap.h"
 
@@ -163,6 +164,12 @@ void run_rare_instruction(tapvm_instance *instance, uint32_t function, uint32_t 
                               operands[2].i32))
             trap_raise(instance->store, TRAP_MEMORY_BOUNDS);
         break;
+    case OP_MEMORY_ATOMIC_NOTIFY ... OP_MEMORY_ATOMIC_WAIT64: {
+        struct atomic_access access = atomic_access_of(&instruction);
+        operands[0].bits =
+            atomic_run(instance, &access, operands[0].bits, operands[1].bits, operands[2].bits);
+        break;
+    }
     case OP_DATA_DROP:
         instance->is_data_dropped[instruction.index] = true;
         break;

@@ -72,10 +72,17 @@ static void visit_held(tapvm_store *store, uint32_t most_frames, tapvm_stack_vis
     tapvm_place frames[TAPVM_MAX_STACK_FRAMES];
     struct recorded_stack stack = {.frames = frames};
     record(store, most_frames, &stack);
-    const struct host_function *host = (const struct host_function *)store_top(store)->function;
     tapvm_stack_report report = report_of(store, TAPVM_THREAD_BLOCKED, &stack);
-    report.host_module = host->module;
-    report.host_call = host->name;
+    if (store->wait) {
+        bool is_narrow = store->wait->bytes == sizeof(uint32_t);
+        report.wait = *store->wait;
+        report.host_call =
+            opcode_rows[is_narrow ? OP_MEMORY_ATOMIC_WAIT32 : OP_MEMORY_ATOMIC_WAIT64].name;
+    } else {
+        const struct host_function *host = (const struct host_function *)store_top(store)->function;
+        report.host_module = host->module;
+        report.host_call = host->name;
+    }
     store_release(store);
     visit(data, &report);
 }

@@ -14,7 +14,9 @@
     X(INVALID_CONVERSION, "invalid conversion to integer")                                         \
     X(HEAP_EXHAUSTED, "heap exhausted")                                                            \
     X(NULL_EXCEPTION, "null exception reference")                                                  \
-    X(STACK_EXHAUSTED, "call stack exhausted")
+    X(STACK_EXHAUSTED, "call stack exhausted")                                                     \
+    X(UNALIGNED_ATOMIC, "unaligned atomic")                                                        \
+    X(UNSHARED_WAIT, "expected shared memory")
 
 enum trap_kind {
     NO_TRAP,

@@ -60,7 +60,9 @@ tapvm_error *memory_new(struct wasm_limits limits, uint64_t max_bytes, struct me
     *memory = (struct memory){.limit_bytes = most_pages * WASM_PAGE_BYTES,
                               .declared = limits,
                               .references = 1,
-                              .growth_lock = PTHREAD_MUTEX_INITIALIZER};
+                              .growth_lock = PTHREAD_MUTEX_INITIALIZER,
+                              .waiters_lock = PTHREAD_MUTEX_INITIALIZER};
+    TAILQ_INIT(&memory->waiters);
     tapvm_error *error = map(memory);
     if (error)
         memory_release(memory);
@@ -82,6 +84,7 @@ void memory_release(struct memory *memory)
     if (memory->base)
         munmap(memory->base, reserved_bytes(memory->declared));
     pthread_mutex_destroy(&memory->growth_lock);
+    pthread_mutex_destroy(&memory->waiters_lock);
     free(memory);
 }
 

@@ -14,6 +14,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/queue.h>
 
 #include "vm/module/wasm_module.h"
 
@@ -29,6 +30,8 @@ struct memory {
     pthread_mutex_t growth_lock; /* no other lock is taken under it */
     /* The one instance whose reports include it, so that it is counted once; or NULL. */
     _Atomic(const tapvm_instance *) reporter;
+    pthread_mutex_t waiters_lock; /* no other lock is taken under this one either */
+    TAILQ_HEAD(, waiter) waiters; /* see vm/runtime/waiting.c */
 };
 
 /* The caller has the one reference. */

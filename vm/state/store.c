@@ -1,7 +1,10 @@
 /* Requests to a store's thread, and the hand-over of its stack while it waits in the host. */
 #include "vm/state/store.h"
 
+#include <linux/futex.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "vm/state/instance.h"
 
@@ -17,6 +20,12 @@ void store_request(tapvm_store *store, enum store_request request)
 {
     atomic_fetch_or(&store->requests, request);
     set_limits(store, TRIPPED_STACK_LIMIT, 0);
+}
+
+void store_wake(tapvm_store *store)
+{
+    store->wakeups++;
+    syscall(SYS_futex, &store->wakeups, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
 }
 
 void store_arm(tapvm_store *store)

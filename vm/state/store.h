@@ -16,7 +16,7 @@
 enum store_state {
     STORE_IDLE,    /* no frames */
     STORE_RUNNING, /* in guest code, or in an event's callback */
-    STORE_PARKED,  /* in a host function, so its frames are at rest */
+    STORE_PARKED,  /* in a host function or a wait, so its frames are at rest */
     STORE_HELD,    /* parked, while another thread that has the engine's lock reads them */
 };
 
@@ -103,6 +103,8 @@ struct tapvm_store {
     /* The arguments and results of compiled code that find no register. */
     union slot transfer[WASM_MAX_ARITY + 1]; /* a handler gets a payload, and its exception */
     host_file_namer *name_file;              /* may be NULL */
+    const tapvm_address_wait *wait;         /* set while that is why it is parked */
+    atomic_uint wakeups;                     /* the futex on which it then sleeps: see store_wake */
 };
 
 /* Just before the store's thread changes `state`. */
@@ -136,6 +138,9 @@ static inline bool store_is_at_rest(const tapvm_store *store)
 /* Safe in a signal handler. */
 void store_request(tapvm_store *store, enum store_request request);
 
+/* Has a waiting store look again at why it waits. Safe in a signal handler. */
+void store_wake(tapvm_store *store);
+
 /* Sets the limits that compiled code polls, from the store's own and its pending requests. */
 void store_arm(tapvm_store *store);
 
@@ -147,7 +152,7 @@ static inline bool store_one_in(tapvm_store *store, uint32_t chances)
     return store_random(store, chances) == 0;
 }
 
-/* Around a host function. Unparking waits while the store is held. */
+/* Around a host function or a wait. Unparking waits while the store is held. */
 void store_park(tapvm_store *store);
 void store_unpark(tapvm_store *store);
 

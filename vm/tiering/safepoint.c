@@ -7,9 +7,9 @@
  * frames move over. Plain and counting versions are kept, so that attaching again is instant. One
  * with probed sites, or one that better code has replaced, is retired.
  *
- * Safepoints. A frame can move at each turn of a loop and on return from a call, where all versions
- * agree on the place of every local and operand (vm/state/frame.h). Only a store's own thread moves
- * its frames. Any other sets a bit in store->requests, and never waits for the answer.
+ * Safepoints. A frame can move at each turn of a loop and after a call or a wait, where all
+ * versions agree on the place of every local and operand (vm/state/frame.h). Only a store's own
+ * thread moves its frames. Any other sets a bit in store->requests, and never waits for the answer.
  *
  *   - The interpreter spends a budget on calls and taken branches, and looks when it runs out.
  *   - Compiled code compares its stack pointer with instance->stack_limit on entry, and its frame
@@ -24,9 +24,9 @@
  * without a pin from that time. No thread can reach it then: a call reads only installed code, and
  * whatever a thread read before its last safepoint was on its stack there, and so was pinned.
  *
- * A thread in a host function may never return, so it parks its store first. Another thread can
- * then hold the store, walk its frames and pin their code for it. The holder has the engine's lock,
- * and a thread that finds its store held waits for that lock.
+ * A thread in a host function or a wait may never return, so it parks its store first. Another
+ * thread can then hold the store, walk its frames and pin their code for it. The holder has the
+ * engine's lock, and a thread that finds its store held waits for that lock.
  *
  * Locks, outermost first (probes/base/lock_order.h):
  *
@@ -253,6 +253,11 @@ void safepoint_catch_up(tapvm_store *store)
         return;
     catch_up(store, 0);
     store_arm(store);
+}
+
+void safepoint_after_wait(tapvm_store *store)
+{
+    answer_requests(store, AT_CALL);
 }
 
 void safepoint_between_calls(tapvm_store *store)

@@ -48,6 +48,7 @@ static void add_stack(void *data, const tapvm_stack_report *report)
                                   .state = report->state,
                                   .since_ns = report->since_ns,
                                   .answered_ns = report->answered_ns,
+                                  .wait = report->wait,
                                   .is_go = report->is_go,
                                   .goroutine = report->goroutine,
                                   .host_module = strdup(report->host_module),

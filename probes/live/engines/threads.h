@@ -12,6 +12,7 @@ struct guest_thread {
     tapvm_thread_state state;
     uint64_t since_ns, answered_ns; /* as in tapvm_stack_report */
     char *host_module, *host_call;
+    tapvm_address_wait wait;
     tapvm_places frames;
     bool is_cut, is_go;
     uint64_t goroutine;

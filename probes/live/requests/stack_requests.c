@@ -40,17 +40,29 @@ json_t *places_item(const tapvm_place *places, size_t count)
     return list;
 }
 
+/* NULL unless there is one. */
+static json_t *wait_item(const tapvm_address_wait *wait)
+{
+    if (!wait->bytes)
+        return NULL;
+    return json_pack("{sI sI sI sI so*}", "memory", (json_int_t)wait->memory, "address",
+                     (json_int_t)wait->address, "bytes", (json_int_t)wait->bytes, "expected",
+                     (json_int_t)wait->expected, "timeout_ns",
+                     wait->timeout_ns < 0 ? NULL : json_integer(wait->timeout_ns));
+}
+
 static json_t *thread_item(const struct guest_thread *thread, uint64_t since_ns)
 {
     bool is_known = thread->state != TAPVM_THREAD_RUNNING || thread->answered_ns >= since_ns;
     return json_pack(
-        "{sI ss sI so so sb so sb so*}", "thread", (json_int_t)thread->thread, "state",
+        "{sI ss sI so so sb so sb so* so*}", "thread", (json_int_t)thread->thread, "state",
         thread_state_name(thread->state), "age_ns", (json_int_t)thread_age_ns(thread),
         "import_module", text_within(thread->host_module, LONGEST_HOST_NAME), "host_call",
         text_within(thread->host_call, LONGEST_HOST_NAME), "answered", is_known, "frames",
         places_item(thread->frames.items, is_known ? thread->frames.count : 0), "truncated",
         is_known && thread->is_cut, "goroutine",
-        thread->is_go ? json_integer(is_known ? (json_int_t)thread->goroutine : 0) : NULL);
+        thread->is_go ? json_integer(is_known ? (json_int_t)thread->goroutine : 0) : NULL, "wait",
+        wait_item(&thread->wait));
 }
 
 /* Here a position is a thread's id. */

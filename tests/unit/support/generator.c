@@ -161,25 +161,25 @@ static void put_functions(binary *module)
     put_section(module, SECTION_FUNCTION, &out);
 }
 
-static void put_limits(binary *out, uint32_t min, uint32_t max)
+static void put_limits(binary *out, uint32_t min, uint32_t max, bool is_shared)
 {
-    put_byte(out, true);
+    put_byte(out, is_shared ? 3 : 1);
     put_unsigned(out, min);
     put_unsigned(out, max);
 }
 
-static void put_tables_and_memory(binary *module)
+static void put_tables_and_memory(const struct generator *g, binary *module)
 {
     binary out = {0};
     put_unsigned(&out, EXTERNREF_TABLE + 1);
     for (uint32_t table = 0; table <= EXTERNREF_TABLE; table++) {
         put_type(&out, table == EXTERNREF_TABLE ? TAPVM_EXTERNREF : TAPVM_FUNCREF);
-        put_limits(&out, TABLE_SIZE, 2 * TABLE_SIZE);
+        put_limits(&out, TABLE_SIZE, 2 * TABLE_SIZE, false);
     }
     put_section(module, SECTION_TABLE, &out);
 
     put_unsigned(&out, 1);
-    put_limits(&out, 1, MAX_PAGES);
+    put_limits(&out, 1, MAX_PAGES, g->has_shared_memory);
     put_section(module, SECTION_MEMORY, &out);
 }
 
@@ -271,7 +271,7 @@ static binary write_module(struct generator *g)
     put_preamble(&module);
     put_types(g, &module);
     put_functions(&module);
-    put_tables_and_memory(&module);
+    put_tables_and_memory(g, &module);
     put_globals(g, &module);
     put_exports(g, &module);
     put_elements(&module);
@@ -282,7 +282,7 @@ static binary write_module(struct generator *g)
 
 binary generate_program(uint64_t seed)
 {
-    struct generator g = {.random = seed};
+    struct generator g = {.random = seed, .has_shared_memory = seed % 2};
     g.hazard = 8U << below(&g, 7);
     return write_module(&g);
 }

@@ -39,7 +39,7 @@ void generate_load(struct generator *g, tapvm_type type)
     for (;;) {
         enum opcode opcode = below(g, OPCODE_COUNT);
         const struct opcode_effect *effect = &opcode_effects[opcode];
-        if (is_generated(opcode) && effect->access_bytes && effect->input_count == 1 &&
+        if (!opcode_is_atomic(opcode) && effect->access_bytes && effect->input_count == 1 &&
             effect->result == type) {
             emit_address(g);
             emit_with_immediates(g, opcode);
@@ -119,7 +119,7 @@ static enum opcode random_store(struct generator *g)
 {
     for (;;) {
         enum opcode opcode = below(g, OPCODE_COUNT);
-        if (is_generated(opcode) && opcode_effects[opcode].access_bytes &&
+        if (!opcode_is_atomic(opcode) && opcode_effects[opcode].access_bytes &&
             !opcode_effects[opcode].result_count)
             return opcode;
     }
@@ -162,6 +162,32 @@ void emit_update(struct generator *g)
     (one_in(g, 2) ? generate_constant : generate_value)(g, opcode_effects[update.load].result);
     emit(g, update.first_operator + below(g, update.last_operator - update.first_operator + 1));
     emit_access(g, update.store, offset);
+}
+
+/* No other thread runs, so a wait gets no time. */
+void emit_atomic(struct generator *g)
+{
+    static const enum opcode waits[] = {OP_MEMORY_ATOMIC_WAIT32, OP_MEMORY_ATOMIC_WAIT64};
+    enum opcode opcode = one_in(g, 6) ? PICK(g, waits)
+                                      : OP_MEMORY_ATOMIC_NOTIFY +
+                                            below(g, OPCODE_COUNT - OP_MEMORY_ATOMIC_NOTIFY);
+    if (opcode == OP_ATOMIC_FENCE ||
+        (opcode_is_wait(opcode) && !g->has_shared_memory && !takes_risk(g)))
+        return emit_indexed(g, OP_ATOMIC_FENCE, 0);
+    const struct opcode_effect *effect = &opcode_effects[opcode];
+    int32_t mask = takes_risk(g) ? -1 : -effect->access_bytes;
+    emit_address(g);
+    emit_with_constant(g, OP_I32_AND, mask);
+    for (unsigned i = 1; i < effect->input_count; i++) {
+        if (opcode_is_wait(opcode) && i == 2)
+            emit_indexed(g, OP_I64_CONST, 0);
+        else
+            (one_in(g, 2) ? generate_constant : generate_value)(g, effect->inputs[i]);
+    }
+    emit_indexed(g, opcode, (uint32_t)__builtin_ctz(effect->access_bytes));
+    put_unsigned(&g->code, random_offset(g) & (uint32_t)mask);
+    if (effect->result_count)
+        emit_sink(g, effect->result);
 }
 
 /* Its value is dropped, or turns out not to matter. It must trap all the same. */

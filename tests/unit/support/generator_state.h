@@ -51,6 +51,7 @@ struct generator {
     ARRAY(struct shape) shapes; /* the type section; function N has type N */
     uint32_t pointer_count;     /* of each function's parameters; 0 but in a program of accesses */
     uint32_t pointers_used;
+    bool has_shared_memory;
     /* The function being written. Its last TYPE_COUNT locals are scratch. */
     binary code;
     tapvm_type locals[MAX_LOCALS];
@@ -118,6 +119,7 @@ void emit_address(struct generator *g);
 void generate_load(struct generator *g, tapvm_type type);
 void emit_store(struct generator *g);
 void emit_update(struct generator *g);
+void emit_atomic(struct generator *g);
 void emit_dead_load(struct generator *g);
 void emit_code_of_accesses(struct generator *g);
 void emit_pointer_arguments(struct generator *g);

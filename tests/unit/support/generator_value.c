@@ -190,7 +190,7 @@ void emit_with_immediates(struct generator *g, enum opcode opcode)
 static bool is_operator(enum opcode opcode)
 {
     const struct opcode_effect *effect = &opcode_effects[opcode];
-    return is_generated(opcode) && effect->is_fixed && effect->input_count &&
+    return is_generated(opcode) && !opcode_is_atomic(opcode) && effect->is_fixed && effect->input_count &&
            effect->result_count &&
            (effect->immediates == IMMEDIATE_NONE || effect->access_bytes ||
             opcode_is_vector(opcode));
@@ -454,7 +454,7 @@ void emit_effect(struct generator *g)
     static void (*const effects[])(struct generator *) = {
         emit_store,       emit_store,      emit_store,        emit_store,
         emit_store,       emit_update,     emit_dead_load,    emit_bulk_memory,
-        emit_table_write, emit_table_copy, emit_segment_drop,
+        emit_table_write, emit_table_copy, emit_segment_drop, emit_atomic, emit_atomic,
     };
     if (one_in(g, 3)) {
         effects[below(g, COUNT_OF(effects))](g);

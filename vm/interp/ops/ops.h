@@ -113,6 +113,11 @@ op_handler op_vector_copy, op_vector_select;
 op_handler op_vector_global_get, op_imported_vector_global_get;
 op_handler op_vector_global_set, op_imported_vector_global_set;
 
+/* three input slots, a struct atomic_access, result slot */
+#define ATOMIC_INPUTS 3
+op_handler op_atomic;
+extern const struct terminator wait_op;
+
 op_handler op_memory_copy, op_memory_fill; /* three slots */
 op_handler op_in_runtime;                  /* first operand's slot, the instruction's offset */
 op_handler op_unreachable;

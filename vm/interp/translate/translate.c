@@ -33,6 +33,8 @@ static void translate_step(struct translator *t)
         translate_control(t);
     else if (opcode_is_call(opcode))
         translate_call(t);
+    else if (opcode_is_atomic(opcode))
+        translate_atomic(t);
     else if (!translate_vector(t))
         translate_value(t);
     if (events.returns_after)

@@ -135,6 +135,10 @@ void translate_branch_on(struct translator *t, struct test test);
 
 void translate_call(struct translator *t);
 
+/* translate_atomic.c */
+
+void translate_atomic(struct translator *t);
+
 /* translate_vector.c. False for a step that has nothing to do with vectors. */
 
 bool translate_vector(struct translator *t);

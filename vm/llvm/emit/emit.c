@@ -99,6 +99,8 @@ static void emit_step(struct emitter *e)
         emit_control(e);
     else if (opcode_is_call(opcode))
         emit_call(e);
+    else if (opcode_is_atomic(opcode))
+        emit_atomic(e);
     else
         emit_value(e);
     if (events.returns_after)

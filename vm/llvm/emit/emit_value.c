@@ -66,14 +66,14 @@ static void emit_select(struct emitter *e)
     push_value(e, e->scope->stack[e->scope->height].type, choose(e, condition, if_true, if_false));
 }
 
-static void emit_rare(struct emitter *e)
+void emit_rare(struct emitter *e, enum position_kind kind)
 {
     const struct wasm_step *step = e->scope->step;
     for (uint32_t i = step->input_count; i-- > 0;)
         store_slot(e, transfer_slot(e, i), pop_value(e));
     LLVMValueRef arguments[] = {constant_i32(e, e->scope->function->index),
                                 constant_i32(e, step->instruction.offset)};
-    begin_site(e, AT_FAULT);
+    begin_site(e, kind);
     call_helper(e, HELPER_RARE, arguments, COUNT_OF(arguments));
     tapvm_type type = rare_result_type(e->wasm, &step->instruction);
     if (step->result_count)
@@ -91,7 +91,7 @@ static void emit_operator(struct emitter *e)
     else if (effect->access_bytes)
         emit_store(e, effect);
     else if (!emit_numeric(e))
-        emit_rare(e);
+        emit_rare(e, AT_FAULT);
 }
 
 void emit_value(struct emitter *e)

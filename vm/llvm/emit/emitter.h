@@ -218,10 +218,16 @@ void emit_vector(struct emitter *e);
 /* emit_value.c: variables, memory, tables and references */
 
 void emit_value(struct emitter *e);
+/* Leaves the current step to run_rare_instruction, at a site of that kind. */
+void emit_rare(struct emitter *e, enum position_kind kind);
 LLVMValueRef guest_address(struct emitter *e, LLVMValueRef index);
 /* Takes the index from the stack, and begins the site at which the access may fault. */
 LLVMValueRef begin_access(struct emitter *e);
 LLVMValueRef as_guest_access(LLVMValueRef access);
+
+/* emit_atomic.c */
+
+void emit_atomic(struct emitter *e);
 
 /* emit_bulk.c */
 

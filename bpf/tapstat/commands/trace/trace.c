@@ -19,7 +19,7 @@
 #define DEFAULT_LIMIT 100000
 
 /* All that an address test needs instrumented. */
-#define ACCESS_OPCODES "load,store,=memory.copy,=memory.fill,=memory.init"
+#define ACCESS_OPCODES "load,store,.atomic.,=memory.copy,=memory.fill,=memory.init"
 
 struct limit {
     bool is_given;
