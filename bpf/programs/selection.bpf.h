@@ -19,6 +19,7 @@ static __always_inline bool is_selected(const struct process_key *process, __u64
     return own && (*own & mask);
 }
 
+#ifndef HAS_OWN_MODULE_LOAD
 /* With --binary and --all, a VM may start to run, or even end, before a scan has found it. */
 PROBE(module__load, const char *module)
 {
@@ -27,5 +28,6 @@ PROBE(module__load, const char *module)
         __sync_fetch_and_add(&core_counters.unselected_loads, 1);
     return 0;
 }
+#endif
 
 #endif

@@ -1,6 +1,9 @@
 /* Tallies all the cheap probes in one map, and passes on each batch's list of modules. */
 #include "bpf/programs/common.bpf.h"
 
+#define HAS_OWN_MODULE_LOAD
+#include "bpf/programs/labels.bpf.h"
+#include "bpf/programs/selection.bpf.h"
 #include "bpf/programs/serve.h"
 
 #define STATE_RING_BYTES (1 << 20)
@@ -47,6 +50,7 @@ static __noinline bool add(struct tally_key *key, const struct strings *strings,
                            __u64 amount)
 {
     key->module = hash_text(strings->module);
+    find_labels(&key->process, strings->module, &key->labels);
     for (int i = 0; i < 2; i++)
         if (strings->texts[i] && !key->texts[i])
             key->texts[i] = hash_text(strings->texts[i]);
@@ -57,6 +61,7 @@ static __noinline bool add(struct tally_key *key, const struct strings *strings,
     struct tally zero = {};
     struct tally *tally = bpf_map_lookup_elem(sums, key);
     if (!tally && may_add_key(sums, key, &zero) && send_string(key, key->module, strings->module) &&
+        send_labels(&key->process, strings->module, &key->labels) &&
         (!strings->texts[0] || send_string(key, key->texts[0], strings->texts[0])) &&
         (!strings->texts[1] || send_string(key, key->texts[1], strings->texts[1])))
         tally = add_key(sums, key, &zero);
@@ -123,7 +128,7 @@ static __always_inline const char *module_of(const char *name_argument)
     return module;
 }
 
-static __always_inline __u32 duration_bucket(__u64 duration_ns)
+static __noinline __u32 duration_bucket(__u64 duration_ns)
 {
     /* Without branches, so that the verifier has one path to check. */
     __u32 bucket = 0;
@@ -205,6 +210,46 @@ PROBE(module__load, const char *module)
     return add_event(ctx, (struct tally_key){.kind = TALLY_LOAD}, (struct strings){module}, 0);
 }
 
+PROBE(guest__exit, const char *module, const char *cause, __u64 code)
+{
+    struct tally_key key = {.kind = TALLY_EXIT,
+                            .variant = code < LARGE_EXIT_CODE ? code : LARGE_EXIT_CODE};
+    return add_event(ctx, key, (struct strings){module, {cause}}, 0);
+}
+
+PROBE(hostcall__failed, const char *import, const char *error, const char *name)
+{
+    struct tally_key key = {.kind = TALLY_HOSTCALL_ERROR};
+    return add_event(ctx, key, (struct strings){module_of(name), {import, error}}, 0);
+}
+
+PROBE(module__cpu, const char *module, __u64 cpu_ns)
+{
+    return add_event(ctx, (struct tally_key){.kind = TALLY_CPU}, (struct strings){module}, cpu_ns);
+}
+
+PROBE(selected__function__return, const char *name, __u64 id, __u64 depth, __u64 unwound,
+      __u64 duration_ns, __u64 mask)
+{
+    struct tally_key key = {.kind = TALLY_CALL, .variant = duration_bucket(duration_ns)};
+    if (!probe_process(ctx, &key.process) || !is_selected(&key.process, mask))
+        return 0;
+    struct strings strings = {module_of(name)};
+    if (!read_target(&strings.texts[0], sizeof(char *), &function_behind(name)->name) ||
+        !add(&key, &strings, 1, duration_ns))
+        count_lost();
+    return 0;
+}
+
+/* It has no mask, so the call may be one that another tracer selected. */
+PROBE(function__dropped, const char *name)
+{
+    struct process_key process;
+    if (probe_process(ctx, &process))
+        count_lost();
+    return 0;
+}
+
 /* tapstat reads these each second anyway, so it is woken only when the ring is filling up. */
 static __always_inline bool send_state(struct state_record *record)
 {
@@ -213,12 +258,29 @@ static __always_inline bool send_state(struct state_record *record)
                       is_filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
+static __always_inline bool send_state_of(const char *module, struct state_record *record)
+{
+    find_labels(&record->process, module, &record->labels);
+    return send_text(&record->process, module, &record->module) &&
+           send_labels(&record->process, module, &record->labels) && send_state(record);
+}
+
+PROBE(thread__state, __u64 thread, const char *state, const char *host_call, __u64 age_ns,
+      const char *name)
+{
+    struct state_record record = {.age_ns = age_ns};
+    if (probe_process(ctx, &record.process) &&
+        !(send_text(&record.process, state, &record.thread_state) &&
+          send_state_of(module_of(name), &record)))
+        count_lost();
+    return 0;
+}
+
 PROBE(module__state, const char *module, __u64 memory_bytes, __u64 limit_bytes, __u64 code_bytes)
 {
     struct state_record record = {
         .memory_bytes = memory_bytes, .limit_bytes = limit_bytes, .code_bytes = code_bytes};
-    if (probe_process(ctx, &record.process) &&
-        !(send_text(&record.process, module, &record.module) && send_state(&record)))
+    if (probe_process(ctx, &record.process) && !send_state_of(module, &record))
         count_lost();
     return 0;
 }

@@ -17,6 +17,10 @@ enum tally_kind {
     TALLY_TRAP,        /* message */
     TALLY_GROWTH,      /* 1 if granted */
     TALLY_LOAD,
+    TALLY_EXIT,           /* cause; code, or LARGE_EXIT_CODE */
+    TALLY_HOSTCALL_ERROR, /* import, error */
+    TALLY_CPU,            /* nanoseconds */
+    TALLY_CALL,           /* name; duration bucket; nanoseconds */
     TALLY_KEYS, /* 1 for those of functions; the count is of the keys that the process has added */
 };
 
@@ -27,6 +31,7 @@ enum tally_kind {
 struct tally_key {
     struct process_key process;
     __u64 module;
+    struct label_ids labels;
     __u64 texts[2]; /* 0 where there is none */
     __u32 kind;
     __u32 variant;
@@ -40,6 +45,9 @@ struct tally {
 struct serve_spill {
     struct tally tallies[2][2];
 };
+
+/* Stands for every code that a process's status could not hold. */
+#define LARGE_EXIT_CODE 256
 
 /* A trap's reason is its message up to the first number, and at most this long. */
 #define TRAP_REASON_BYTES 63
@@ -56,10 +64,12 @@ static inline __attribute__((always_inline)) __u64 duration_bound_ns(__u32 bucke
     return bound_ns;
 }
 
-/* A batch is a record for each module, and then one whose `module` is 0. */
+/* A batch is a record for each thread and each module, and then one whose `module` is 0. */
 struct state_record {
     struct process_key process;
     __u64 module;
+    struct label_ids labels;
+    __u64 thread_state, age_ns; /* the first is 0 unless the record is a thread's */
     __u64 memory_bytes, limit_bytes, code_bytes;
     __u64 is_counted; /* in the last record: the batch left out no running code */
 };

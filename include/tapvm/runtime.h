@@ -203,6 +203,12 @@ typedef struct tapvm_guest_end {
 /* After the unwinding. An error that ends several nested calls is reported once. */
 TAPVM_API void tapvm_fire_guest_end(const tapvm_guest_end *end);
 
+/*
+ * Before a call from the host: this thread's CPU time is now the unit's. Returns the unit, or NULL,
+ * to pass once the call has ended. It reads a clock only while a tracer asks for that time.
+ */
+TAPVM_API tapvm_unit *tapvm_switch_unit(tapvm_unit *unit);
+
 /* `size` is the struct's sizeof. Its `function` is not NULL. */
 TAPVM_API void tapvm_fire_memory_grow(const tapvm_memory_growth *growth, size_t size);
 /* Before instances are freed, so that tracers hear the sizes of a brief program too. */

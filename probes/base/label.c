@@ -68,14 +68,15 @@ tapvm_error *label_check_all(const tapvm_label *labels, size_t count)
     return NULL;
 }
 
-const char *label_shorten(const char *text, char room[static MAX_LABEL_BYTES + 1])
+const char *label_shorten(const char *text, char room[static MAX_LABEL_BYTES + 1],
+                          uint32_t (*checksum)(const void *bytes, size_t size))
 {
     size_t size = strlen(text);
     if (size <= MAX_LABEL_BYTES)
         return text;
     snprintf(room, MAX_LABEL_BYTES + 1, "%.*s...%08x",
              (int)text_fitting_size(text, MAX_LABEL_BYTES - CUT_MARK_BYTES), text,
-             checksum_bytes(text, size));
+             checksum(text, size));
     return room;
 }
 
@@ -83,7 +84,7 @@ char *label_value(const char *text)
 {
     char room[MAX_LABEL_BYTES + 1];
     char *whole = text_printable(text, strlen(text));
-    char *value = whole ? strdup(label_shorten(whole, room)) : NULL;
+    char *value = whole ? strdup(label_shorten(whole, room, checksum_bytes)) : NULL;
     free(whole);
     return value;
 }

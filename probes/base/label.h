@@ -24,7 +24,8 @@ tapvm_error *label_check_all(const tapvm_label *labels, size_t count);
  * Printable `text`, or else its start in `room`, followed by "..." and a checksum of the whole, so
  * that long values stay apart.
  */
-const char *label_shorten(const char *text, char room[static MAX_LABEL_BYTES + 1]);
+const char *label_shorten(const char *text, char room[static MAX_LABEL_BYTES + 1],
+                          uint32_t (*checksum)(const void *bytes, size_t size));
 
 /* Any text as a value: printable and short. From malloc; NULL without memory. */
 char *label_value(const char *text);

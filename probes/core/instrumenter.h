@@ -87,6 +87,7 @@ struct tapvm_unit {
     uint32_t function_count;
     uint32_t counter_count;
 
+    _Atomic uint64_t cpu_ns;             /* raised and taken by any thread */
     _Atomic uint64_t *counted_functions; /* a bit for each that has had counting code */
     _Atomic(tapvm_counters *) counters;  /* pushed anywhere; walked and cut while `collecting` */
 

@@ -30,6 +30,8 @@ tapvm_instrumenter *unit_instrumenter(const tapvm_unit *unit);
 uint64_t unit_bytes(const tapvm_unit *unit);
 /* The high 32 bits of its functions' ids. */
 uint32_t unit_number(const tapvm_unit *unit);
+/* CPU time that has not been reported yet. */
+_Atomic uint64_t *unit_cpu_ns(tapvm_unit *unit);
 
 /* What the language's `source_name` and `inlined_function` say, or NULL. */
 const char *function_source_name(const tapvm_function *function);

@@ -162,6 +162,11 @@ uint32_t unit_number(const tapvm_unit *unit)
     return unit->number;
 }
 
+_Atomic uint64_t *unit_cpu_ns(tapvm_unit *unit)
+{
+    return &unit->cpu_ns;
+}
+
 const char *tapvm_unit_name(const tapvm_unit *unit)
 {
     return unit->name;

@@ -5,6 +5,7 @@
 #include "probes/base/sized_struct.h"
 #include "probes/core/guest_stack.h"
 #include "probes/core/instrumenter_queries.h"
+#include "probes/live/engines/cpu_times.h"
 #include "probes/live/engines/perf_map_file.h"
 #include "probes/live/usdt/exceptions.h"
 #include "probes/live/usdt/guest_ends.h"
@@ -100,6 +101,11 @@ void tapvm_fire_guest_end(const tapvm_guest_end *end)
     sized_copy(&whole, sizeof whole, end, end->size);
     if (TAPVM_PROBES && error_claim_report(whole.error))
         guest_end_fire(&whole);
+}
+
+tapvm_unit *tapvm_switch_unit(tapvm_unit *unit)
+{
+    return TAPVM_PROBES ? cpu_times_switch(unit) : NULL;
 }
 
 bool tapvm_is_heard(const tapvm_instrumenter *instrumenter, unsigned events)

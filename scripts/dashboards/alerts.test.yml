@@ -131,3 +131,85 @@ tests:
             exp_annotations:
               summary: "The exporter on a leaves out 3 processes: denied"
               description: A VM among them is in no metric. The exporter's log has the cause.
+
+  - name: the first failure of a series fires for ten minutes, and a clean end or a signal does not
+    interval: 1m
+    input_series:
+      - series: tapvm_last_exit_timestamp_seconds{instance="a", module="m", cause="exit", code="2"}
+        values: _x3 170x20
+      - series: tapvm_last_exit_timestamp_seconds{instance="a", module="m", cause="exit", code="0"}
+        values: 0+60x23
+      - series: tapvm_last_exit_timestamp_seconds{instance="a", module="m", cause="signal", code="0"}
+        values: 0+60x23
+    alert_rule_test:
+      - alertname: TapvmGuestFailed
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, module: m, cause: exit, code: "2"}
+            exp_annotations:
+              summary: m on a ended with exit, code 2
+              description: Go exits with code 2 after a panic. `tapstat traps` shows the next one's stack.
+      - alertname: TapvmGuestFailed
+        eval_time: 13m
+
+  - name: a full disk fires at its first error, and a missing file does not
+    interval: 1m
+    input_series:
+      - series: up{job="tapvm", instance="a"}
+        values: 1x40
+      - series: tapvm_hostcall_errors_total{job="tapvm", instance="a", module="m", import="fd_write", error="ENOSPC"}
+        values: _x20 1x20
+      - series: tapvm_hostcall_errors_total{job="tapvm", instance="a", module="m", import="path_open", error="ENOENT"}
+        values: 0+100x40
+    alert_rule_test:
+      - alertname: TapvmHostcallErrors
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: tapvm, instance: a, module: m, import: fd_write, error: ENOSPC}
+            exp_annotations:
+              summary: fd_write fails with ENOSPC in m on a
+              description: "`tapstat hostcalls` shows the calls and their callers."
+      - alertname: TapvmHostcallErrors
+        eval_time: 38m
+
+  - name: a thread that spins fires, and one that waits does not
+    interval: 1m
+    input_series:
+      - series: tapvm_thread_longest_state_seconds{instance="a", module="m", state="running"}
+        values: 0+60x10
+      - series: tapvm_thread_longest_state_seconds{instance="a", module="m", state="blocked"}
+        values: 0+60x10
+    alert_rule_test:
+      - alertname: TapvmThreadStuck
+        eval_time: 4m
+      - alertname: TapvmThreadStuck
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, module: m, state: running}
+            exp_annotations:
+              summary: A thread of m on a has run for 6m 0s with no host call
+              description: "`tapstat stacks` shows where it is."
+
+  - name: a function with 5% of slow calls fires, and one with none does not
+    interval: 1m
+    input_series:
+      - series: tapvm_call_duration_seconds_bucket{instance="a", module="m", function="slow", le="1"}
+        values: 0+95x20
+      - series: tapvm_call_duration_seconds_bucket{instance="a", module="m", function="slow", le="3"}
+        values: 0+100x20
+      - series: tapvm_call_duration_seconds_bucket{instance="a", module="m", function="slow", le="+Inf"}
+        values: 0+100x20
+      - series: tapvm_call_duration_seconds_bucket{instance="a", module="m", function="quick", le="1"}
+        values: 0+100x20
+      - series: tapvm_call_duration_seconds_bucket{instance="a", module="m", function="quick", le="3"}
+        values: 0+100x20
+      - series: tapvm_call_duration_seconds_bucket{instance="a", module="m", function="quick", le="+Inf"}
+        values: 0+100x20
+    alert_rule_test:
+      - alertname: TapvmSlowCalls
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a, module: m, function: slow}
+            exp_annotations:
+              summary: slow of m on a is slow
+              description: Over 1% of its calls take over a second. `tapstat calls --min 1s` shows them.

@@ -18,7 +18,8 @@ from pairs import Effort, Figure
 from precompiled import PRECOMPILED, esbuild_compile_time, esbuild_file_size, esbuild_first_batch
 from profiling import esbuild_profile_cost, profile_cost, split_error, unknown_frames, watch_cost
 from rewriting import with_counters
-from serving import FLEET_SIZE, exporter_memory, service_throughput, slowest_scrape
+from serving import (BRIEF_VMS, FLEET_SIZE, LARGE_FLEET_SIZE, exporter_memory, memory_under_churn,
+                     scrape_growth, service_throughput, slowest_scrape)
 from setups import (NODE, SIMD_GUEST, TAPSTAT, TRACEPOINT_GUEST, WASM3, host, tapvm,
                     tapvm_untraced, tapvm_without_probes, wasmer)
 from symbolizing import symbolize_time
@@ -173,6 +174,11 @@ SECTIONS = {
         Row("serve-scrape-settled", 100, "… once they have stopped",
             partial(slowest_scrape, is_settled=True)),
         Row("serve-memory", 64, "… the exporter's peak memory", exporter_memory),
+        Row("serve-scrape-growth", 12,
+            f"a scrape of {LARGE_FLEET_SIZE} settled VMs, over one of {FLEET_SIZE}", scrape_growth),
+        Row("serve-churn", 1.05,
+            f"memory after {BRIEF_VMS:,} brief VMs with new labels, over that after a fifth",
+            memory_under_churn),
     ],
     "tapvm symbolize": [
         Row("symbolize", None, "frames all over Ruby, over llvm-symbolizer", symbolize_time),

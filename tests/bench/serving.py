@@ -1,6 +1,7 @@
 """What tapstat serve costs a service, and what a host full of VMs costs tapstat serve."""
 
 import re
+import resource
 import shutil
 import subprocess
 import tempfile
@@ -14,13 +15,16 @@ from itertools import cycle
 from pathlib import Path
 from statistics import median
 
-from live import Process, run_round, wait_until_quiet
+from live import PATIENCE_SECONDS, Process, run_round, wait_until_quiet
 from pairs import Effort, Figure, compare, take_turns
+from rewriting import assemble
 from setups import BUILD, TAPSTAT, Failure, find_program, guest, need_root
 
 WARM_UP_SECONDS = 5
 MOST_ROUNDS = 16  # of a second each, the shortest run that wrk makes
 FLEET_SIZE = 50
+LARGE_FLEET_SIZE = 500
+BRIEF_VMS = 10_000
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -42,12 +46,12 @@ class Exporter:
 
 
 @contextmanager
-def exporting() -> Iterator[Exporter]:
+def exporting(*options: str) -> Iterator[Exporter]:
     need_root()
     with tempfile.TemporaryDirectory() as directory:
         tapvm = Path(shutil.copy(BUILD / "tapvm", directory))
         command = [TAPSTAT, "serve", "--listen", "127.0.0.1:0", "--binary", str(tapvm)]
-        with Process(command) as serve:
+        with Process([*command, *options]) as serve:
             yield Exporter(serve, serve.wait_for_error(r"on (http.+)\n.* attached")[1], tapvm)
 
 
@@ -142,3 +146,67 @@ def exporter_memory(effort: Effort) -> Figure:
     seen = fleet(effort)
     return Figure(seen.resident_bytes / 1e6, " MB",
                   details=(f"the kernel holds {seen.kernel_bytes / 1e6:.1f} MB for its maps",))
+
+
+@cache
+def echo() -> Path:
+    """Answers each line of one byte with itself, until its input ends."""
+    return assemble("echo", """
+        (import "wasi_snapshot_preview1" "fd_read" (func $in (param i32 i32 i32 i32) (result i32)))
+        (import "wasi_snapshot_preview1" "fd_write"
+          (func $out (param i32 i32 i32 i32) (result i32)))
+        (memory (export "memory") 1)
+        (data (i32.const 0) "\\10\\00\\00\\00\\01\\00\\00\\00")
+        (func (export "_start")
+          (loop $next
+            (drop (call $in (i32.const 0) (i32.const 0) (i32.const 1) (i32.const 8)))
+            (if (i32.load (i32.const 8)) (then
+              (drop (call $out (i32.const 1) (i32.const 0) (i32.const 1) (i32.const 8)))
+              (br $next)))))""")
+
+
+def tenant_command(exporter: Exporter, number: int) -> list[str]:
+    return [str(exporter.tapvm), "run", "--label", f"tenant={number}", str(echo())]
+
+
+def settled_scrapes(vm_count: int, rounds: int) -> list[float]:
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    with exporting("--labels", "tenant") as exporter, ExitStack() as stack:
+        for number in range(vm_count):
+            vm = stack.enter_context(Process(tenant_command(exporter, number)))
+            vm.send("")
+            vm.receive()
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while exporter.scrape().count("\ntapvm_memory_bytes{") < vm_count:
+            if time.monotonic() > deadline:
+                raise exporter.process.failure("did not find every VM")
+            time.sleep(0.2)
+        milliseconds = []
+        for _ in range(3 * rounds):
+            time.sleep(0.1)
+            milliseconds.append(scrape_after_work(exporter, [], settles=False))
+        exporter.check(module_count=1)
+    return milliseconds
+
+
+def scrape_growth(effort: Effort) -> Figure:
+    many, few = (median(settled_scrapes(count, effort.rounds))
+                 for count in (LARGE_FLEET_SIZE, FLEET_SIZE))
+    return Figure(many / few, details=(f"{many:.1f} ms against {few:.1f} ms",))
+
+
+def memory_under_churn(_: Effort) -> Figure:
+    """The first fifth fills the exporter's room for labels."""
+    megabytes = []
+    with exporting("--labels", "tenant") as exporter:
+        for number in range(1, BRIEF_VMS + 1):
+            subprocess.run(tenant_command(exporter, number), stdin=subprocess.DEVNULL, check=True)
+            if number % (BRIEF_VMS // 20) == 0:
+                metrics = exporter.scrape()
+                megabytes.append(exporter.process.resident_megabytes())
+        exits = sum(map(int, re.findall(r'^tapvm_exits_total.*code="0".* (\d+)$', metrics, re.M)))
+        if exits != BRIEF_VMS:
+            raise exporter.process.failure(f"counted {exits} exits of {BRIEF_VMS}")
+    early, late = megabytes[3], megabytes[-1]
+    return Figure(late / early, details=(f"{late:.1f} MB against {early:.1f} MB",))

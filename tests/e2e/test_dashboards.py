@@ -40,7 +40,7 @@ def test_prometheus_scrapes_two_exporters_and_answers_every_query_of_the_dashboa
     compiled = ["--tier", "compiled"]
     # It is in compiled code when the exporter comes, which gives a deoptimisation.
     worker = Worker(argv=with_binary(first, h.tapvm_run(worker_module(), options=compiled)))
-    exporters = [Exporter("--binary", first, "--hostcalls", "--functions", 10),
+    exporters = [Exporter("--binary", first, "--hostcalls", "--functions", 10, "--latency", "work"),
                  Exporter("--binary", second)]
     prometheus = start_prometheus(tmp_path, exporters)
 
@@ -60,8 +60,11 @@ def test_prometheus_scrapes_two_exporters_and_answers_every_query_of_the_dashboa
                                (exporters[1].address, "finite.wasm")}
     assert totals()[exporters[1].address, "finite.wasm"] == exact > 10**6
 
-    trapping = h.wat(f"""(module {work_function()}
-                           (func (export "_start") (call $work) unreachable))""", "trapping")
+    trapping = h.wat(f"""(module
+        (import "wasi_snapshot_preview1" "fd_close" (func $close (param i32) (result i32)))
+        (memory (export "memory") 1) {work_function()}
+        (func (export "_start") (call $work) (call $close (i32.const 99)) unreachable))""",
+                     "trapping")
     unanswered = dashboard_queries()
 
     def answer_more():

@@ -73,7 +73,8 @@ def test_every_program_loads_and_names_the_guests_function(tmp_path):
         assert "work" in report.read_text() and "were lost" not in tracer.stderr, tracer
 
     binary = private_tapvm(tmp_path)
-    exporter = Exporter("-v", "--hostcalls", "--functions", "10", "--binary", binary, prefix=inside)
+    exporter = Exporter("-v", "--hostcalls", "--functions", "10", "--latency", "work",
+                        "--binary", binary, prefix=inside)
     loaded |= loaded_by(exporter, "serve")
     Worker(binary=binary, prefix=inside).work(1)
     exporter.scrape_until(lambda scrape: scrape.xors() == 2 * XORS)

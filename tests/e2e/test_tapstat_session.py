@@ -239,8 +239,8 @@ def test_ps_lists_vms_with_their_modules_and_states(tmp_path):
     assert (second["file"], second["namespace_pid"]) == (f"{tmp_path}/odd\\x1bname", 1)
 
     lines = h.run([*inside, h.TAPSTAT, "ps"]).stdout.splitlines()
-    assert lines[2].split() == [str(second["pid"]), "1", "root", "counting", "contained.wasm",
-                                second["file"]]
+    assert lines[2].split()[:6] == [str(second["pid"]), "1", "root", "counting", "contained.wasm",
+                                    second["file"]]
 
 
 def test_doctor_without_root_checks_the_kernel_and_asks_for_root(unprivileged_tapstat):

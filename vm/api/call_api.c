@@ -121,7 +121,9 @@ static tapvm_error *call_outermost(const tapvm_callable *callable, const tapvm_v
     bind_to_thread(store);
     store->native_base = (uintptr_t)__builtin_frame_address(0);
     store_start(store);
+    tapvm_unit *outer_unit = tapvm_switch_unit(callable->instance->module->unit);
     tapvm_error *error = activate(callable, arguments, results);
+    tapvm_switch_unit(outer_unit);
     stack_trim(store);
     store_note_change(store);
     atomic_store_explicit(&store->state, STORE_IDLE, memory_order_release);

@@ -96,6 +96,15 @@ static bool is_kind(const tapvm_error *error, tapvm_error_kind kind)
     return error && tapvm_error_kind_of(error) == kind;
 }
 
+/* A command that returns has exited with status 0, though it never said so. */
+static void report_return(const struct run *run)
+{
+    tapvm_error *ending = tapvm_error_new_exit(0);
+    tapvm_fire_guest_end(&(tapvm_guest_end){
+        .size = sizeof(tapvm_guest_end), .unit = run->module->unit, .error = ending});
+    tapvm_error_free(ending);
+}
+
 static tapvm_error *execute(struct run *run)
 {
     tapvm_instance *instance;
@@ -104,7 +113,11 @@ static tapvm_error *execute(struct run *run)
     if (!error || error_is_crash(error) || is_kind(error, TAPVM_ERROR_EXIT) ||
         is_kind(error, TAPVM_ERROR_KILLED))
         reports_start(run->reports);
-    return error ? error : entry_call(&run->entry, instance);
+    if (!error)
+        error = entry_call(&run->entry, instance);
+    if (!error)
+        report_return(run);
+    return error;
 }
 
 /* Takes the guest's outcome, and returns the exit status. */

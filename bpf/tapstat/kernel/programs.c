@@ -88,9 +88,12 @@ static bool is_probe(const struct bpf_program *program)
            strcmp(bpf_program__section_name(program), "usdt") == 0;
 }
 
-/* A VM from before this probe drops no calls. */
-static bool may_be_missing(const char *probe)
+static bool may_be_missing(const struct programs *programs, const char *probe)
 {
+    for (const char *const *name = programs->optional_probes; name && *name; name++)
+        if (strcmp(probe, *name) == 0)
+            return true;
+    /* A VM from before this probe drops no calls. */
     return strcmp(probe, "function__dropped") == 0;
 }
 
@@ -130,7 +133,7 @@ tapvm_error *programs_attach(struct programs *programs, int file, pid_t pid,
         const char *probe = bpf_program__name(program);
         struct bpf_link *link =
             bpf_program__attach_usdt(program, pid, path, "tapvm", probe, &options);
-        if (!link && errno == ENOENT && may_be_missing(probe))
+        if (!link && errno == ENOENT && may_be_missing(programs, probe))
             continue;
         if (!link) {
             error = attach_failure(probe);

@@ -26,6 +26,8 @@ struct programs {
     struct bpf_object *object; /* the command's */
     uint64_t attachment_count;
     link_array retired;
+    /* The command may list probes that it can do without in an older VM. It ends with NULL. */
+    const char *const *optional_probes;
 };
 
 /* Fails unless that many descriptors are free. Without them, libbpf takes features for missing. */

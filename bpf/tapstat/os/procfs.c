@@ -1,6 +1,7 @@
 /* Reads /proc. */
 #include "bpf/tapstat/os/procfs.h"
 
+#include "probes/base/clock.h"
 #include "probes/base/error.h"
 
 #include <dirent.h>
@@ -57,6 +58,30 @@ bool proc_status_read(pid_t pid, struct proc_status *status)
     fclose(file);
     errno = failure;
     return is_whole;
+}
+
+uint64_t proc_age_ns(pid_t pid)
+{
+    enum {
+        NAME_FIELD = 2,
+        START_FIELD = 22,
+    };
+    char path[32], text[1024] = "";
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return 0;
+    text[fread(text, 1, sizeof text - 1, file)] = '\0';
+    fclose(file);
+    /* The name may hold spaces and brackets. */
+    const char *field = strrchr(text, ')');
+    for (int i = NAME_FIELD; field && i < START_FIELD; i++)
+        field = strchr(field + 1, ' ');
+    if (!field)
+        return 0;
+    uint64_t start_ns = strtoull(field, NULL, 10) * (NS_PER_S / (uint64_t)sysconf(_SC_CLK_TCK));
+    uint64_t time_ns = clock_ns(CLOCK_BOOTTIME);
+    return time_ns > start_ns ? time_ns - start_ns : 0;
 }
 
 bool proc_is_gone(pid_t pid)

@@ -21,6 +21,9 @@ struct proc_status {
 /* False with errno, which is ESRCH if there is no such process or thread. */
 bool proc_status_read(pid_t pid, struct proc_status *status);
 
+/* The time since it started; 0 if that cannot be read. */
+uint64_t proc_age_ns(pid_t pid);
+
 /* Whether it has exited, or never was. Needs no free descriptor. */
 bool proc_is_gone(pid_t pid);
 

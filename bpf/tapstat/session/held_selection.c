@@ -28,6 +28,7 @@ tapvm_error *held_selection_request(struct session *session, struct bpf_object *
     const struct settings *settings = session->settings;
     if (object)
         watch_loads(object, session->scope->attaches_to_files);
+    session->selection.filter = settings->filter;
     /* clang-format off */
     session->selection.arguments = json_pack("{sb sb sb ss* ss* ss*}",
                                              "instructions", selected & SELECT_INSTRUCTIONS,
@@ -38,6 +39,15 @@ tapvm_error *held_selection_request(struct session *session, struct bpf_object *
                                              "opcode_filter", filter_text(opcodes));
     /* clang-format on */
     return session->selection.arguments ? NULL : error_out_of_memory();
+}
+
+tapvm_error *held_selection_filter(struct session *session, const struct filter *filter)
+{
+    session->selection.filter = filter;
+    json_t *text = json_string(filter_text(filter));
+    return json_object_set_new(session->selection.arguments, "filter", text) == 0
+               ? NULL
+               : error_out_of_memory();
 }
 
 tapvm_error *held_selection_capture(struct session *session, json_t *program)
@@ -128,14 +138,14 @@ static tapvm_error *choose(struct session *session, struct process *process,
         return error;
     if (!selection->has_matched && !selection->has_matched_better) {
         tapvm_error_free(selection->better_warning);
-        selection->better_warning = filter_check(settings->filter, module->wasm);
+        selection->better_warning = filter_check(selection->filter, module->wasm);
         selection->has_matched_better = !selection->better_warning;
     }
     for (uint32_t first = 0; !error && first < module->wasm->function_count;
          first += CONTROL_CHOICES_PER_REQUEST) {
         json_t *arguments = json_pack("{si sI so}", "bit", __builtin_ctzll(process->selection_mask),
                                       "id", (json_int_t)module->first_id + first, "choices",
-                                      choices_of(settings->filter, module->wasm, first));
+                                      choices_of(selection->filter, module->wasm, first));
         error =
             arguments ? process_call(process, "choose", arguments, NULL) : error_out_of_memory();
     }

@@ -31,7 +31,8 @@ struct selection_refiner {
 
 /* A zeroed one selects nothing. */
 struct held_selection {
-    json_t *arguments; /* of the request */
+    json_t *arguments;           /* of the request */
+    const struct filter *filter; /* of functions */
     struct selection_refiner refiner;
     uint64_t retry_ns;
     json_t *warnings;            /* from the first VM in which a filter matched nothing */
@@ -45,6 +46,9 @@ struct held_selection {
  */
 tapvm_error *held_selection_request(struct session *session, struct bpf_object *object,
                                     unsigned selected, const struct filter *opcodes);
+
+/* After that: selects the functions by another filter than --filter, which must outlast it. */
+tapvm_error *held_selection_filter(struct session *session, const struct filter *filter);
 
 /* After that: has it capture by a program, which it takes over. NULL is no memory. */
 tapvm_error *held_selection_capture(struct session *session, json_t *program);

@@ -59,15 +59,17 @@ static struct module_key key_of(uint64_t function_id)
     return key;
 }
 
-static void keep_common(json_t *common, const json_t *labels)
+void target_labels_keep_common(json_t **common, json_t *labels)
 {
+    if (!*common)
+        *common = json_copy(labels);
     const char *key;
     json_t *value;
     void *next;
-    json_object_foreach_safe(common, next, key, value)
+    json_object_foreach_safe(*common, next, key, value)
     {
         if (!json_equal(value, json_object_get(labels, key)))
-            json_object_del(common, key);
+            json_object_del(*common, key);
     }
 }
 
@@ -78,10 +80,7 @@ static void add_modules(json_t *known, const json_t *own, const json_t *modules,
         uint64_t id = (uint64_t)json_integer_value(json_object_get(module, "first_id"));
         json_t *labels = with_members(json_deep_copy(own),
                                       target_labels_checked(json_object_get(module, "labels")));
-        if (*common)
-            keep_common(*common, labels);
-        else
-            *common = json_copy(labels);
+        target_labels_keep_common(common, labels);
         json_object_set_new(known, key_of(id).text, labels);
     }
 }

@@ -26,6 +26,9 @@ bool target_has_label(struct process *process, const char *key);
 /* The well-formed ones among the labels that a VM gave for a module. NULL without memory. */
 json_t *target_labels_checked(json_t *given);
 
+/* Leaves in *common, which starts as NULL, what all the labels given to it so far agree on. */
+void target_labels_keep_common(json_t **common, json_t *labels);
+
 /*
  * The same as target_labels for the ids of send_labels(), which serve for a process that has
  * exited too. The caller releases them.

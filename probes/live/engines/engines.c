@@ -5,6 +5,7 @@
 #include "probes/base/clock.h"
 #include "probes/base/error.h"
 #include "probes/core/instrumenter_queries.h"
+#include "probes/live/engines/cpu_times.h"
 #include "probes/live/engines/perf_map_file.h"
 #include "probes/live/engines/selections.h"
 #include "probes/live/engines/states.h"
@@ -16,7 +17,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#define BATCH_PROBES (COUNT_PROBES | STATE_PROBES | USDT_BIT(batch__done))
+#define BATCH_PROBES (COUNT_PROBES | STATE_PROBES | USDT_BIT(module__cpu) | USDT_BIT(batch__done))
 
 /* Large batches come less often, so as to take about a twentieth of a core. */
 #define SHORTEST_PERIOD_NS (100 * NS_PER_MS)
@@ -53,6 +54,7 @@ static atomic_bool batch_wanted;
 static void on_unit_unload(void *data, tapvm_unit *unit)
 {
     (void)data;
+    cpu_times_fire_last(unit);
     labels_forget(unit);
     batch_wanted = true;
 }
@@ -235,6 +237,7 @@ void engines_sync(void)
         tell_of_samplers(engines.items[i], sampler_count > 0);
     }
     selections_sweep();
+    cpu_times_sync();
     obeyed = attached;
 }
 
@@ -264,6 +267,7 @@ void engines_fire_batch(void)
     uint64_t start_cpu_ns = thread_cpu_ns();
     batch_wanted = false;
     collect();
+    cpu_times_fire();
     states_fire();
     sequence++;
     struct batch_status status = engines_status();

@@ -198,19 +198,37 @@ static void on_hostcall_return(void *data, const tapvm_hostcall *call)
                                hostcall_result(call), call->duration_ns);
 }
 
-static void on_hostcall_error(void *data, const tapvm_hostcall *call)
+/* NULL unless it is a WASI call that failed. */
+static const char *error_name(const tapvm_hostcall *call)
 {
-    (void)data;
 #define ERROR_NAME(name) #name,
     static const char *const names[] = {TAPVM_WASI_ERRNOS(ERROR_NAME)};
     uint64_t error = hostcall_result(call);
     if (!error || (strcmp(call->module, "wasi_snapshot_preview1") != 0 &&
                    strcmp(call->module, "wasi_unstable") != 0))
+        return NULL;
+    return error <= COUNT_OF(names) ? names[error - 1] : "unknown";
+}
+
+static void on_hostcall_error(void *data, const tapvm_hostcall *call)
+{
+    (void)data;
+    const char *error = error_name(call);
+    if (!error)
         return;
     struct tapvm_usdt_stack stack;
     uint64_t stack_id = stack_detail(hostcall_runtime(call), hostcall_guest(call).stack, &stack);
-    usdt_fire_hostcall__error(call->name, error <= COUNT_OF(names) ? names[error - 1] : "unknown",
-                              stack_id, &stack);
+    usdt_fire_hostcall__error(call->name, error, stack_id, &stack);
+}
+
+static void on_hostcall_failed(void *data, const tapvm_hostcall *call)
+{
+    (void)data;
+    const char *error = error_name(call);
+    if (!error)
+        return;
+    const struct tapvm_usdt_function *caller = label_of(call->caller);
+    usdt_fire_hostcall__failed(call->name, error, caller->short_name, caller->id);
 }
 
 static void on_memory_grow(void *data, const tapvm_memory_growth *growth)
@@ -265,6 +283,7 @@ const struct feed FEEDS[] = {
     {USDT_BIT(hostcall__entry), {.on_hostcall_entry = on_hostcall_entry}},
     {USDT_BIT(hostcall__return), {.on_hostcall_return = on_hostcall_return}},
     {USDT_BIT(hostcall__error), {.on_hostcall_return = on_hostcall_error}},
+    {USDT_BIT(hostcall__failed), {.on_hostcall_return = on_hostcall_failed}},
     {USDT_BIT(memory__grow), {.on_memory_grow = on_memory_grow}},
     {USDT_BIT(memory__grow__stack), {.on_memory_grow = on_memory_grow_with_stack}},
     {USDT_BIT(trap), {.on_trap = on_trap}},

@@ -17,6 +17,7 @@
     X(batch__done, NUMBER, NUMBER, NUMBER)                                                         \
     X(thread__state, NUMBER, TEXT, TEXT, NUMBER, TEXT, NUMBER)                                     \
     X(module__state, TEXT, NUMBER, NUMBER, NUMBER, NUMBER, NUMBER)                                 \
+    X(module__cpu, TEXT, NUMBER, NUMBER)                                                           \
     X(function__entry, TEXT, NUMBER, NUMBER, DETAIL)                                               \
     X(function__return, TEXT, NUMBER, NUMBER, NUMBER, NUMBER, DETAIL)                              \
     X(selected__instruction__enter, TEXT, TEXT, NUMBER, NUMBER, NUMBER, DETAIL)                    \
@@ -35,6 +36,7 @@
     X(hostcall__entry, TEXT, TEXT, TEXT, NUMBER, DETAIL, NUMBER)                                   \
     X(hostcall__return, TEXT, TEXT, TEXT, NUMBER, NUMBER, NUMBER)                                  \
     X(hostcall__error, TEXT, TEXT, NUMBER, DETAIL)                                                 \
+    X(hostcall__failed, TEXT, TEXT, TEXT, NUMBER)                                                  \
     X(memory__grow, TEXT, NUMBER, NUMBER, NUMBER, TEXT, NUMBER)                                    \
     X(memory__grow__stack, TEXT, NUMBER, NUMBER, NUMBER, DETAIL)                                   \
     X(trap, TEXT, TEXT, NUMBER, NUMBER, TEXT)                                                      \

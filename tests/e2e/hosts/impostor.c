@@ -31,6 +31,10 @@ static void fire_all(const char *argument, const char *text, uint64_t number)
     usdt_fire_hostcall__return(argument, argument, name, number, number, number);
     usdt_fire_trap(argument, name, number, number, argument);
     usdt_fire_memory__grow(argument, number, number, number, name, number);
+    usdt_fire_guest__exit(argument, argument, number, argument, NULL);
+    usdt_fire_hostcall__failed(argument, argument, name, number);
+    usdt_fire_module__cpu(argument, number, number);
+    usdt_fire_thread__state(number, argument, argument, number, name, number);
     usdt_fire_module__load(argument, number, number, number);
     usdt_fire_module__state(argument, number, number % 2, number, number, number);
 }

@@ -23,9 +23,13 @@ struct entry {
     enum tally_kind kind;
     pid_t pid;
     const char *module, *texts[2];
+    const struct module_labels *labels;
     uint32_t variant;
     struct tally tally;
 };
+
+/* The labels of one of a module's series. `series` is what --labels adds. */
+#define SERIES(series, ...) ((struct row_key){.texts = {__VA_ARGS__, [SERIES_LABELS] = (series)}})
 
 void ledger_init(struct ledger *ledger, const struct session *session, size_t max_series,
                  size_t max_functions)
@@ -38,6 +42,7 @@ void ledger_init(struct ledger *ledger, const struct session *session, size_t ma
 
 void ledger_free(struct ledger *ledger)
 {
+    series_labels_free(&ledger->labels);
     metrics_free(&ledger->metrics);
     activity_free(&ledger->activity);
     rows_clear(&ledger->functions.rows);
@@ -49,7 +54,8 @@ static void add_instructions(struct ledger *ledger, const struct entry *entry)
     uint32_t tier = entry->variant;
     uint64_t count = entry->tally.amount;
     metrics_add(&ledger->metrics, METRIC_INSTRUCTIONS,
-                LABELS(entry->module, entry->texts[0], tier_name(tier)), count);
+                SERIES(entry->labels->series, entry->module, entry->texts[0], tier_name(tier)),
+                count);
     activity_add_opcode(&ledger->activity, entry->texts[0], tier, count);
     ledger->activity.current.figures[FIGURE_INTERPRETED + tier] += count;
     struct vm *vm = vms_find(&ledger->vms, entry->pid);
@@ -59,14 +65,14 @@ static void add_instructions(struct ledger *ledger, const struct entry *entry)
 
 static void add_function(struct ledger *ledger, const struct entry *entry)
 {
-    struct row_key labels = LABELS(entry->module, entry->texts[0]);
+    struct row_key labels = SERIES(entry->labels->series, entry->module, entry->texts[0]);
     const char *source_name = entry->texts[1] && *entry->texts[1] ? entry->texts[1] : NULL;
     activity_add_function(&ledger->activity, LABELS(entry->module, entry->texts[0], source_name),
                           entry->variant, &entry->tally);
     if (ledger->metrics.limits[METRIC_FUNCTION_CALLS] == 0)
         return;
     if (!filter_matches_function(ledger->session->settings->filter, entry->texts[0], source_name))
-        labels = LABELS(OTHER_NAME, OTHER_NAME);
+        labels = SERIES(ledger->labels.other.series, OTHER_NAME, OTHER_NAME);
     struct sheet_row *row = sheet_find(&ledger->functions, labels, true);
     if (!row) {
         ledger->metrics.dropped++;
@@ -84,25 +90,43 @@ static void add_traps(struct ledger *ledger, const struct entry *entry)
     while (size < limit && !(message[size] == ' ' && isdigit((unsigned char)message[size + 1])))
         size++;
     *(char *)mempcpy(reason, message, size) = '\0';
-    metrics_add(&ledger->metrics, METRIC_TRAPS, LABELS(entry->module, reason), entry->tally.count);
+    metrics_add(&ledger->metrics, METRIC_TRAPS,
+                SERIES(entry->labels->series, entry->module, reason), entry->tally.count);
     activity_add_traps(&ledger->activity, LABELS(entry->module, reason), entry->tally.count);
 }
 
+/* A full metric keeps the cause and the code, since alerts tell failures by them. */
+static void add_exits(struct metrics *metrics, const struct entry *entry)
+{
+    static const char *const causes[] = {"exit",      "trap", "timeout", "signal",
+                                         "interrupt", "kill", "error",   "exception"};
+    const char *cause = OTHER_NAME;
+    for (size_t i = 0; i < COUNT_OF(causes); i++)
+        if (strcmp(entry->texts[0], causes[i]) == 0)
+            cause = causes[i];
+    char code[sizeof OTHER_NAME] = OTHER_NAME;
+    if (entry->variant < LARGE_EXIT_CODE)
+        snprintf(code, sizeof code, "%u", entry->variant);
+    struct row_key labels = SERIES(entry->labels->series, entry->module, cause, code);
+    metrics_add(metrics, METRIC_EXITS, labels, entry->tally.count);
+    metrics_keep_highest(metrics, METRIC_LAST_EXIT, labels, unix_now_ns());
+}
+
 /* Prometheus sees no increase in a series' first sample, so those that alerts need start at 0. */
-static void open_series(struct metrics *metrics, const char *module)
+static void open_series(struct metrics *metrics, const char *module, const char *series)
 {
     static const char *const outcomes[] = {"done", "failed", "unqueued"};
     for (size_t i = 0; i < COUNT_OF(outcomes); i++)
-        metrics_add(metrics, METRIC_COMPILATIONS, LABELS(module, outcomes[i]), 0);
-    metrics_add(metrics, METRIC_MEMORY_GROWTHS, LABELS(module, "refused"), 0);
-    metrics_observe(metrics, METRIC_COMPILE_DURATION, LABELS(module), 0, 0, 0);
+        metrics_add(metrics, METRIC_COMPILATIONS, SERIES(series, module, outcomes[i]), 0);
+    metrics_add(metrics, METRIC_MEMORY_GROWTHS, SERIES(series, module, "refused"), 0);
+    metrics_observe(metrics, METRIC_COMPILE_DURATION, SERIES(series, module), 0, 0, 0);
 }
 
 static void add_entry(struct ledger *ledger, const struct entry *entry)
 {
     struct metrics *metrics = &ledger->metrics;
     uint64_t *figures = ledger->activity.current.figures;
-    const char *module = entry->module, *text = entry->texts[0];
+    const char *module = entry->module, *text = entry->texts[0], *series = entry->labels->series;
     uint64_t count = entry->tally.count;
     switch (entry->kind) {
     case TALLY_INSTRUCTIONS:
@@ -112,43 +136,64 @@ static void add_entry(struct ledger *ledger, const struct entry *entry)
         add_function(ledger, entry);
         break;
     case TALLY_COMPILED:
-        metrics_add(metrics, METRIC_COMPILATIONS, LABELS(module, "done"), count);
-        metrics_observe(metrics, METRIC_COMPILE_DURATION, LABELS(module), entry->variant, count,
-                        entry->tally.amount);
+        metrics_add(metrics, METRIC_COMPILATIONS, SERIES(series, module, "done"), count);
+        metrics_observe(metrics, METRIC_COMPILE_DURATION, SERIES(series, module), entry->variant,
+                        count, entry->tally.amount);
         figures[FIGURE_COMPILATIONS] += count;
         break;
     case TALLY_FAILED:
-        metrics_add(metrics, METRIC_COMPILATIONS, LABELS(module, "failed"), count);
+        metrics_add(metrics, METRIC_COMPILATIONS, SERIES(series, module, "failed"), count);
         figures[FIGURE_FAILURES] += count;
         break;
     case TALLY_UNQUEUED:
-        metrics_add(metrics, METRIC_COMPILATIONS, LABELS(module, "unqueued"), count);
+        metrics_add(metrics, METRIC_COMPILATIONS, SERIES(series, module, "unqueued"), count);
         break;
     case TALLY_DEOPT:
-        metrics_add(metrics, METRIC_DEOPTIMIZATIONS, LABELS(module, text), count);
+        metrics_add(metrics, METRIC_DEOPTIMIZATIONS, SERIES(series, module, text), count);
         figures[strcmp(text, TRACER_REASON) ? FIGURE_OTHER_DEOPTS : FIGURE_TRACER_DEOPTS] += count;
         break;
     case TALLY_INVALIDATED:
-        metrics_add(metrics, METRIC_INVALIDATIONS, LABELS(module, text, entry->texts[1]), count);
+        metrics_add(metrics, METRIC_INVALIDATIONS, SERIES(series, module, text, entry->texts[1]),
+                    count);
         break;
     case TALLY_HOSTCALL:
-        metrics_observe(metrics, METRIC_HOSTCALL_DURATION, LABELS(module, text), entry->variant,
-                        count, entry->tally.amount);
+        metrics_observe(metrics, METRIC_HOSTCALL_DURATION, SERIES(series, module, text),
+                        entry->variant, count, entry->tally.amount);
         break;
     case TALLY_TRAP:
         add_traps(ledger, entry);
         break;
     case TALLY_GROWTH:
         metrics_add(metrics, METRIC_MEMORY_GROWTHS,
-                    LABELS(module, entry->variant ? "granted" : "refused"), count);
+                    SERIES(series, module, entry->variant ? "granted" : "refused"), count);
         break;
     case TALLY_LOAD:
-        metrics_add(metrics, METRIC_MODULE_LOADS, LABELS(module), count);
-        open_series(metrics, module);
+        metrics_add(metrics, METRIC_MODULE_LOADS, SERIES(series, module), count);
+        open_series(metrics, module, series);
+        break;
+    case TALLY_EXIT:
+        add_exits(metrics, entry);
+        break;
+    case TALLY_HOSTCALL_ERROR:
+        metrics_add(metrics, METRIC_HOSTCALL_ERRORS, SERIES(series, module, text, entry->texts[1]),
+                    count);
+        break;
+    case TALLY_CPU:
+        metrics_add(metrics, METRIC_CPU, SERIES(series, module), entry->tally.amount);
+        break;
+    case TALLY_CALL:
+        metrics_observe(metrics, METRIC_CALL_DURATION, SERIES(series, module, text), entry->variant,
+                        count, entry->tally.amount);
         break;
     case TALLY_KEYS:
         break;
     }
+}
+
+const struct module_labels *ledger_labels(struct ledger *ledger, const struct process_key *process,
+                                          struct label_ids ids)
+{
+    return series_labels_find(&ledger->labels, ledger->session->names, process, ids);
 }
 
 tapvm_error *ledger_add_tally(void *context, const void *key_bytes, const void *tally)
@@ -163,8 +208,11 @@ tapvm_error *ledger_add_tally(void *context, const void *key_bytes, const void *
                                     sent_names_find_text(names, &key->process, key->texts[1])},
                           .variant = key->variant,
                           .tally = *(const struct tally *)tally};
-    if (filter_matches(ledger->session->settings->module_filter, entry.module))
-        add_entry(ledger, &entry);
+    if (entry.kind == TALLY_KEYS ||
+        !filter_matches(ledger->session->settings->module_filter, entry.module))
+        return NULL;
+    entry.labels = ledger_labels(ledger, &key->process, key->labels);
+    add_entry(ledger, &entry);
     return NULL;
 }
 
@@ -177,6 +225,7 @@ static void add_spill(struct ledger *ledger, const struct serve_spill *spill)
             struct entry entry = {.kind = kind,
                                   .module = OTHER_NAME,
                                   .texts = {OTHER_NAME},
+                                  .labels = &ledger->labels.other,
                                   .variant = tier,
                                   .tally = {all.count - old->count, all.amount - old->amount}};
             *old = all;
@@ -199,6 +248,22 @@ void ledger_end_collection(struct ledger *ledger, const struct serve_spill *spil
                     row->values[FUNCTION_CALLS]);
     }
     rows_clear(&ledger->functions.rows);
+    series_labels_end_collection(&ledger->labels);
+}
+
+/* A thread that is in no function has the module "", and waits for add_thread_gauges. */
+static bool add_state(struct ledger *ledger, struct vm *vm, const char *module,
+                      const struct state_record *record)
+{
+    const struct module_labels *labels = ledger_labels(ledger, &record->process, record->labels);
+    struct row_key key = SERIES(labels->series, module);
+    if (!record->thread_state) {
+        key.texts[ALL_LABELS] = labels->all_text;
+        return vms_add_module(&ledger->vms, vm, key, record);
+    }
+    key.texts[1] =
+        sent_names_find_text(ledger->session->names, &record->process, record->thread_state);
+    return vms_add_thread(vm, key, record);
 }
 
 void ledger_add_state(struct ledger *ledger, const struct state_record *record)
@@ -208,19 +273,40 @@ void ledger_add_state(struct ledger *ledger, const struct state_record *record)
         return;
     const char *module =
         sent_names_find_text(ledger->session->names, &record->process, record->module);
+    const struct filter *filter = ledger->session->settings->module_filter;
     if (!record->module)
         vms_end_batch(&ledger->vms, vm, record->is_counted);
-    else if (filter_matches(ledger->session->settings->module_filter, module))
-        ledger->metrics.dropped += !vms_add_module(&ledger->vms, vm, module, record);
+    else if (!filter || (*module && filter_matches(filter, module)))
+        ledger->metrics.dropped += !add_state(ledger, vm, module, record);
 }
 
 static void add_module_gauges(struct metrics *metrics, const struct sheet_row *module)
 {
-    metrics_add(metrics, METRIC_MEMORY, module->labels, module->values[MODULE_MEMORY_BYTES]);
-    metrics_add(metrics, METRIC_MEMORY_LIMIT, module->labels, module->values[MODULE_LIMIT_BYTES]);
-    metrics_add(metrics, METRIC_CODE, module->labels, module->values[MODULE_CODE_BYTES]);
-    metrics_raise(metrics, METRIC_MEMORY_FULLEST, module->labels, module_fullness(module));
-    open_series(metrics, module->labels.texts[0]);
+    const char *name = module->labels.texts[0], *series = module->labels.texts[SERIES_LABELS];
+    struct row_key labels = SERIES(series, name);
+    metrics_add(metrics, METRIC_MEMORY, labels, module->values[MODULE_MEMORY_BYTES]);
+    metrics_add(metrics, METRIC_MEMORY_LIMIT, labels, module->values[MODULE_LIMIT_BYTES]);
+    metrics_add(metrics, METRIC_CODE, labels, module->values[MODULE_CODE_BYTES]);
+    metrics_raise(metrics, METRIC_MEMORY_FULLEST, labels, module_fullness(module));
+    open_series(metrics, name, series);
+    /* The usual failures of a module that lives on. A Go panic is the exit with code 2. */
+    static const char *const failures[][2] = {
+        {"exit", "1"}, {"exit", "2"}, {"trap", "0"}, {"timeout", "0"}};
+    for (size_t i = 0; i < COUNT_OF(failures); i++)
+        metrics_add(metrics, METRIC_EXITS, SERIES(series, name, failures[i][0], failures[i][1]), 0);
+}
+
+static void add_thread_gauges(struct metrics *metrics, const struct vm *vm)
+{
+    for (size_t i = 0; i < sheet_count(&vm->threads); i++) {
+        const struct sheet_row *row = sheet_at(&vm->threads, i), *owner = row;
+        if (!*row->labels.texts[0] && sheet_count(&vm->modules) == 1)
+            owner = sheet_at(&vm->modules, 0);
+        struct row_key labels = SERIES(owner->labels.texts[SERIES_LABELS], owner->labels.texts[0],
+                                       row->labels.texts[1]);
+        metrics_add(metrics, METRIC_THREADS, labels, row->values[THREAD_COUNT]);
+        metrics_keep_highest(metrics, METRIC_THREAD_AGE, labels, row->values[THREAD_LONGEST_NS]);
+    }
 }
 
 static void set_metric(struct metrics *metrics, enum metric metric, const char *label,
@@ -265,6 +351,7 @@ static struct reason_count dropped_at(const void *source, size_t index)
         {"foreign", kernel.foreign},
         {"backlog", ledger->session->skipped},
         {"no_memory", ledger->metrics.dropped},
+        {"labels_full", ledger->labels.refused},
         {"ranking_full", ledger->activity.unranked_count},
         {0},
     };
@@ -302,8 +389,9 @@ static json_t *reasons_json(reason_at *at, const void *source)
 
 void ledger_write_metrics(struct ledger *ledger, const struct http *http, FILE *file)
 {
-    static const enum metric module_gauges[] = {METRIC_MEMORY, METRIC_MEMORY_LIMIT,
-                                                METRIC_MEMORY_FULLEST, METRIC_CODE};
+    static const enum metric module_gauges[] = {METRIC_MEMORY,         METRIC_MEMORY_LIMIT,
+                                                METRIC_MEMORY_FULLEST, METRIC_CODE,
+                                                METRIC_THREADS,        METRIC_THREAD_AGE};
     struct metrics *metrics = &ledger->metrics;
     for (size_t i = 0; i < COUNT_OF(module_gauges); i++)
         metrics_clear(metrics, module_gauges[i]);
@@ -313,6 +401,7 @@ void ledger_write_metrics(struct ledger *ledger, const struct http *http, FILE *
         uncounted += vm->is_uncounted;
         for (size_t j = 0; j < sheet_count(&vm->modules); j++)
             add_module_gauges(metrics, sheet_at(&vm->modules, j));
+        add_thread_gauges(metrics, vm);
     }
     set_metric(metrics, METRIC_PROCESSES, NULL, ledger->vms.all.count);
     set_metric(metrics, METRIC_UNCOUNTED, NULL, uncounted);

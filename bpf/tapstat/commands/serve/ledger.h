@@ -5,11 +5,13 @@
 #include "bpf/tapstat/commands/serve/activity.h"
 #include "bpf/tapstat/commands/serve/http.h"
 #include "bpf/tapstat/commands/serve/metrics.h"
+#include "bpf/tapstat/commands/serve/series_labels.h"
 #include "bpf/tapstat/session/session.h"
 
 struct ledger {
     const struct session *session;
     struct metrics metrics;
+    struct series_labels labels; /* the caller initialises it */
     struct activity activity;
     struct vms vms;
     struct sheet functions;   /* for the metrics, during one collection */
@@ -24,6 +26,10 @@ void ledger_free(struct ledger *ledger);
 /* One collection is all the tallies that were taken, and then its end. `context` is the ledger. */
 tapvm_error *ledger_add_tally(void *context, const void *key_bytes, const void *tally);
 void ledger_end_collection(struct ledger *ledger, const struct serve_spill *spill);
+
+/* Good until the end of the next collection. */
+const struct module_labels *ledger_labels(struct ledger *ledger, const struct process_key *process,
+                                          struct label_ids ids);
 
 void ledger_add_state(struct ledger *ledger, const struct state_record *record);
 

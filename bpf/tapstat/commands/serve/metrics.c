@@ -72,8 +72,11 @@ static bool is_full(const struct metrics *metrics, enum metric metric)
     return sheet_count(&metrics->sheets[metric]) >= metrics->limits[metric];
 }
 
-static struct row_key spilled_labels(enum metric metric, struct row_key labels)
+static struct row_key spilled_labels(const struct metrics *metrics, enum metric metric,
+                                     struct row_key labels)
 {
+    if (labels.texts[SERIES_LABELS])
+        labels.texts[SERIES_LABELS] = metrics->other_series;
     for (size_t i = 0; i < MAX_LABELS; i++)
         if (definitions[metric].labels[i].is_open)
             labels.texts[i] = OTHER_NAME;
@@ -87,7 +90,7 @@ static uint64_t *values_to_update(struct metrics *metrics, enum metric metric,
     struct sheet *sheet = &metrics->sheets[metric];
     struct sheet_row *row = sheet_find(sheet, labels, !is_full(metrics, metric));
     if (!row)
-        row = sheet_find(sheet, spilled_labels(metric, labels), true);
+        row = sheet_find(sheet, spilled_labels(metrics, metric, labels), true);
     if (!row) {
         metrics->dropped++;
         return NULL;
@@ -113,20 +116,26 @@ void metrics_observe(struct metrics *metrics, enum metric metric, struct row_key
     }
 }
 
-void metrics_raise(struct metrics *metrics, enum metric metric, struct row_key labels, double ratio)
+void metrics_keep_highest(struct metrics *metrics, enum metric metric, struct row_key labels,
+                          uint64_t value)
 {
     uint64_t *values = values_to_update(metrics, metric, labels);
     if (values)
-        values[VALUE] = MAX(values[VALUE], (uint64_t)(MIN(ratio, 1) * RATIO_UNIT));
+        values[VALUE] = MAX(values[VALUE], value);
 }
 
-static void drop_old_series(struct sheet *sheet, uint64_t time_ns)
+void metrics_raise(struct metrics *metrics, enum metric metric, struct row_key labels, double ratio)
+{
+    metrics_keep_highest(metrics, metric, labels, (uint64_t)(MIN(ratio, 1) * RATIO_UNIT));
+}
+
+static void keep_only(struct sheet *sheet, series_test *passes, const void *context)
 {
     size_t kept = 0;
     void **rows = sheet->rows.all.items;
     for (size_t i = 0; i < sheet_count(sheet); i++) {
         struct sheet_row *row = rows[i];
-        if (time_ns - row->values[UPDATED_NS] < SERIES_KEEP_NS) {
+        if (passes(context, row)) {
             rows[i] = rows[kept];
             rows[kept++] = row;
         }
@@ -134,24 +143,43 @@ static void drop_old_series(struct sheet *sheet, uint64_t time_ns)
     rows_truncate(&sheet->rows, kept);
 }
 
+void metrics_keep_only(struct metrics *metrics, series_test *passes, const void *context)
+{
+    for (size_t i = 0; i < METRIC_COUNT; i++)
+        keep_only(&metrics->sheets[i], passes, context);
+}
+
+static bool is_recent(const void *context, const struct sheet_row *row)
+{
+    const struct metrics *metrics = context;
+    return metrics->time_ns - row->values[UPDATED_NS] < SERIES_KEEP_NS;
+}
+
 void metrics_advance(struct metrics *metrics, uint64_t time_ns)
 {
     metrics->time_ns = time_ns;
     for (size_t i = 0; i < METRIC_COUNT; i++)
         if (is_full(metrics, i))
-            drop_old_series(&metrics->sheets[i], time_ns);
+            keep_only(&metrics->sheets[i], is_recent, metrics);
 }
 
 /* Labels are printable, so they hold no newline. */
-static void write_escaped(const char *text, FILE *file)
+void metrics_write_label(char separator, const char *key, const char *value, FILE *file)
 {
-    while (*text) {
-        size_t plain = strcspn(text, "\\\"");
-        fwrite(text, 1, plain, file);
-        text += plain;
-        if (*text)
-            fprintf(file, "\\%c", *text++);
+    fprintf(file, "%c%s=\"", separator, key);
+    while (*value) {
+        size_t plain = strcspn(value, "\\\"");
+        fwrite(value, 1, plain, file);
+        value += plain;
+        if (*value)
+            fprintf(file, "\\%c", *value++);
     }
+    fputc('"', file);
+}
+
+static void write_seconds(uint64_t ns, FILE *file)
+{
+    fprintf(file, "%" PRIu64 ".%09" PRIu64 "\n", ns / NS_PER_S, ns % NS_PER_S);
 }
 
 /* Up to the value. `bound` is a bucket's, or NULL. */
@@ -160,11 +188,10 @@ static void write_series(const struct definition *metric, const char *suffix,
 {
     fputs(metric->name, file);
     fputs(suffix, file);
-    for (size_t i = 0; i < MAX_LABELS && metric->labels[i].name; i++) {
-        fprintf(file, "%c%s=\"", i ? ',' : '{', metric->labels[i].name);
-        write_escaped(row->labels.texts[i], file);
-        fputc('"', file);
-    }
+    for (size_t i = 0; i < MAX_LABELS && metric->labels[i].name; i++)
+        metrics_write_label(i ? ',' : '{', metric->labels[i].name, row->labels.texts[i], file);
+    if (row->labels.texts[SERIES_LABELS])
+        fputs(row->labels.texts[SERIES_LABELS], file);
     if (bound)
         fprintf(file, ",le=\"%s\"", bound);
     fputs(metric->labels[0].name ? "} " : " ", file);
@@ -182,9 +209,8 @@ static void write_histogram(const struct definition *metric, const struct sheet_
         write_series(metric, "_bucket", row, bound, file);
         fprintf(file, "%" PRIu64 "\n", count);
     }
-    uint64_t sum_ns = row->values[VALUE];
     write_series(metric, "_sum", row, NULL, file);
-    fprintf(file, "%" PRIu64 ".%09" PRIu64 "\n", sum_ns / NS_PER_S, sum_ns % NS_PER_S);
+    write_seconds(row->values[VALUE], file);
     write_series(metric, "_count", row, NULL, file);
     fprintf(file, "%" PRIu64 "\n", count);
 }
@@ -198,6 +224,8 @@ static void write_row(const struct definition *metric, const struct sheet_row *r
     write_series(metric, "", row, NULL, file);
     if (metric->type == RATIO)
         fprintf(file, "%g\n", (double)row->values[VALUE] / RATIO_UNIT);
+    else if (strstr(metric->name, "_seconds"))
+        write_seconds(row->values[VALUE], file);
     else
         fprintf(file, "%" PRIu64 "\n", row->values[VALUE]);
 }

@@ -20,6 +20,7 @@ enum metric {
 struct metrics {
     struct sheet sheets[METRIC_COUNT];
     size_t limits[METRIC_COUNT]; /* of rows; those of (other) may come on top */
+    const char *other_series;    /* the SERIES_LABELS of those */
     uint64_t time_ns;
     uint64_t dropped; /* updates that found no memory */
 };
@@ -35,7 +36,9 @@ void metrics_add(struct metrics *metrics, enum metric metric, struct row_key lab
 void metrics_observe(struct metrics *metrics, enum metric metric, struct row_key labels,
                      uint32_t bucket, uint64_t count, uint64_t sum_ns);
 
-/* Keeps the highest of the ratios given. */
+/* Both keep the highest value given. The second is for a ratio. */
+void metrics_keep_highest(struct metrics *metrics, enum metric metric, struct row_key labels,
+                          uint64_t value);
 void metrics_raise(struct metrics *metrics, enum metric metric, struct row_key labels,
                    double ratio);
 
@@ -45,6 +48,12 @@ void metrics_clear(struct metrics *metrics, enum metric metric);
 /* Sets the time of the updates to come, and frees the old series of full metrics. */
 void metrics_advance(struct metrics *metrics, uint64_t time_ns);
 
+/* Frees the series of every metric that fail a test. */
+typedef bool series_test(const void *context, const struct sheet_row *row);
+void metrics_keep_only(struct metrics *metrics, series_test *passes, const void *context);
+
 void metrics_write(const struct metrics *metrics, FILE *file);
+/* `value` is printable. */
+void metrics_write_label(char separator, const char *key, const char *value, FILE *file);
 
 #endif

@@ -26,6 +26,9 @@ struct serve {
     struct hosts hosts;
     uint32_t max_functions, max_series;
     bool times_hostcalls;
+    struct label_keys label_keys;
+    uint32_t max_label_sets;
+    struct filter *timed_functions;
 
     struct session *session;
     struct serve_bpf *bpf;
@@ -96,13 +99,28 @@ static const struct http_route routes[] = {
     {0},
 };
 
+static tapvm_error *select_timed_functions(struct serve *serve)
+{
+    bpf_program__set_autoload(serve->bpf->progs.selected__function__return, serve->timed_functions);
+    bpf_program__set_autoload(serve->bpf->progs.function__dropped, serve->timed_functions);
+    if (!serve->timed_functions)
+        return NULL;
+    tapvm_error *error = held_selection_request(serve->session, NULL, SELECT_CALLS, NULL);
+    return error ? error : held_selection_filter(serve->session, serve->timed_functions);
+}
+
 static tapvm_error *load_programs(struct serve *serve)
 {
     serve->bpf = serve_bpf__open();
     if (!serve->bpf)
         return error_out_of_memory();
     bpf_program__set_autoload(serve->bpf->progs.hostcall__return, serve->times_hostcalls);
-    tapvm_error *error = session_load(serve->session, serve->bpf->skeleton);
+    static const char *const newer_probes[] = {"guest__exit", "hostcall__failed", "module__cpu",
+                                               NULL};
+    serve->session->programs.optional_probes = newer_probes;
+    tapvm_error *error = select_timed_functions(serve);
+    if (!error)
+        error = session_load(serve->session, serve->bpf->skeleton);
     if (!error)
         error = sums_open(&serve->tallies, serve->bpf->maps.tallies, sizeof(struct tally_key),
                           sizeof(struct tally), MAX_KEYS);
@@ -115,6 +133,8 @@ static tapvm_error *start(struct session *session, void *state)
     serve->session = session;
     serve->sample_watch = (struct watch){end_sample, serve};
     ledger_init(&serve->ledger, session, serve->max_series, serve->max_functions);
+    series_labels_init(&serve->ledger.labels, &serve->label_keys, serve->max_label_sets,
+                       &serve->ledger.metrics);
     if (session->settings->filter && !serve->max_functions)
         return usage_error("--filter picks the functions that get labels; add --functions N");
     tapvm_error *error =
@@ -153,6 +173,7 @@ static void finish(void *state)
     timer_close(&serve->sample_timer);
     sums_close(&serve->tallies);
     ledger_free(&serve->ledger);
+    filter_free(serve->timed_functions);
     serve_bpf__destroy(serve->bpf);
 }
 
@@ -166,6 +187,11 @@ static tapvm_error *option_hosts(const char *text, void *hosts)
     return hosts_add(hosts, text);
 }
 
+static tapvm_error *option_labels(const char *text, void *keys)
+{
+    return label_keys_add(keys, text);
+}
+
 static const struct command_option options[] = {
     {"--listen", "ADDR:PORT", DEFAULT_ADDRESS " by default; port 0 takes a free one",
      INTO(option_address, serve, address), .preset = DEFAULT_ADDRESS},
@@ -175,6 +201,14 @@ static const struct command_option options[] = {
      INTO(option_switch, serve, times_hostcalls)},
     {"--functions", "N", "give up to N functions labels of their own",
      INTO(option_positive, serve, max_functions)},
+    {"--labels", "LIST",
+     "add these to the modules' series: container,\npod_uid, unit, build_id, or keys of --label",
+     INTO(option_labels, serve, label_keys)},
+    {"--latency", "FILTER", "time the calls of these functions",
+     INTO(option_filter, serve, timed_functions)},
+    {"--max-label-sets", "N",
+     "combinations of the values of --labels, past\nwhich they are (other)",
+     INTO(option_positive, serve, max_label_sets), .preset = "1000"},
     {"--max-series", "N", "series of each metric, past which values go to (other)",
      INTO(option_positive, serve, max_series), .preset = "20000"},
     {0},
@@ -185,6 +219,7 @@ const struct command serve_command = {
     .summary = "every VM on this host, to Prometheus and on a live page",
     .examples = "  tapstat serve\n"
                 "  tapstat serve --all --binary /usr/bin/tapvm --listen 0.0.0.0:19435\n"
+                "  tapstat serve --labels tenant,container --latency =handle_request\n"
                 "  tapstat serve -p 4242 --hostcalls --functions 50\n",
     .takes = TAKES_ANY_SCOPE | TAKES_NO_SCOPE | TAKES_FILTERS | TAKES_DURATION,
     .options = options,

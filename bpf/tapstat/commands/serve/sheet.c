@@ -1,11 +1,19 @@
 /* Bounds the size of labels on their way into a set of rows. */
 #include "bpf/tapstat/commands/serve/sheet.h"
 
+#include <zlib.h>
+
+/* It is part of a series' identity, so it cannot change. */
+static uint32_t crc_of(const void *bytes, size_t size)
+{
+    return (uint32_t)crc32_z(0, bytes, size);
+}
+
 struct sheet_row *sheet_find(struct sheet *sheet, struct row_key labels, bool may_add)
 {
     char room[MAX_LABELS][MAX_LABEL_BYTES + 1];
     for (size_t i = 0; i < MAX_LABELS && labels.texts[i]; i++)
-        labels.texts[i] = label_shorten(labels.texts[i], room[i]);
+        labels.texts[i] = label_shorten(labels.texts[i], room[i], crc_of);
     size_t row_size = sizeof(struct sheet_row) + sheet->value_count * sizeof(uint64_t);
     return may_add ? rows_find_or_add(&sheet->rows, &labels, row_size)
                    : rows_find(&sheet->rows, &labels);

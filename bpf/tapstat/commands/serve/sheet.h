@@ -11,6 +11,12 @@
 /* Printable texts. The first MAX_LABELS are cut by label_shorten. */
 #define LABELS(...) ((struct row_key){.texts = {__VA_ARGS__}})
 
+/* The texts after those, or NULL. See struct module_labels. */
+enum {
+    SERIES_LABELS = MAX_LABELS, /* as they stand in a series: `,tenant="acme"` */
+    ALL_LABELS,
+};
+
 struct sheet_row {
     struct row_key labels;
     uint64_t values[];

@@ -2,11 +2,13 @@
 #include "bpf/tapstat/commands/serve/vms.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 /* Past a limit on their names, modules share a row. No process can take another's first few. */
 #define ASSURED_NAMES 16
 #define MAX_PROCESS_NAMES 10000
 #define MAX_TOTAL_NAMES 100000
+#define MAX_THREAD_ROWS 1024
 
 /* Of the first VM with a higher pid. A pid's new holder may arrive before its old one leaves. */
 static size_t index_after(const struct vms *vms, pid_t pid)
@@ -21,7 +23,8 @@ struct vm *vms_add(struct vms *vms, pid_t pid)
         return NULL;
     *vm = (struct vm){.pid = pid,
                       .modules.value_count = MODULE_VALUE_COUNT,
-                      .next_modules.value_count = MODULE_VALUE_COUNT};
+                      .next_modules.value_count = MODULE_VALUE_COUNT,
+                      .next_threads.value_count = THREAD_VALUE_COUNT};
     size_t index = index_after(vms, pid);
     ARRAY_INSERT(&vms->all, index, vm);
     return vm;
@@ -36,6 +39,8 @@ void vms_remove(struct vms *vms, struct vm *vm)
     vms->name_count -= sheet_count(&vm->modules) + sheet_count(&vm->next_modules);
     rows_clear(&vm->modules.rows);
     rows_clear(&vm->next_modules.rows);
+    rows_clear(&vm->threads.rows);
+    rows_clear(&vm->next_threads.rows);
     free(vm);
 }
 
@@ -45,14 +50,16 @@ struct vm *vms_find(const struct vms *vms, pid_t pid)
     return index > 0 && vms->all.items[index - 1]->pid == pid ? vms->all.items[index - 1] : NULL;
 }
 
-bool vms_add_module(struct vms *vms, struct vm *vm, const char *name,
+bool vms_add_module(struct vms *vms, struct vm *vm, struct row_key labels,
                     const struct state_record *record)
 {
     struct sheet *modules = &vm->next_modules;
     size_t count = sheet_count(modules);
     size_t limit = vms->name_count < MAX_TOTAL_NAMES ? MAX_PROCESS_NAMES : ASSURED_NAMES;
-    struct sheet_row *row = sheet_find(modules, LABELS(name), count < limit);
-    if (!row && !(row = sheet_find(modules, LABELS(OTHER_NAME), true)))
+    struct sheet_row *row = sheet_find(modules, labels, count < limit);
+    labels.texts[0] = OTHER_NAME;
+    labels.texts[ALL_LABELS] = NULL;
+    if (!row && !(row = sheet_find(modules, labels, true)))
         return false;
     vms->name_count += sheet_count(modules) - count;
     row->values[MODULE_MEMORY_BYTES] += record->memory_bytes;
@@ -61,12 +68,26 @@ bool vms_add_module(struct vms *vms, struct vm *vm, const char *name,
     return true;
 }
 
+bool vms_add_thread(struct vm *vm, struct row_key labels, const struct state_record *record)
+{
+    struct sheet *threads = &vm->next_threads;
+    struct sheet_row *row = sheet_find(threads, labels, sheet_count(threads) < MAX_THREAD_ROWS);
+    if (row) {
+        row->values[THREAD_COUNT]++;
+        row->values[THREAD_LONGEST_NS] = MAX(row->values[THREAD_LONGEST_NS], record->age_ns);
+    }
+    return row;
+}
+
 void vms_end_batch(struct vms *vms, struct vm *vm, bool is_counted)
 {
     vms->name_count -= sheet_count(&vm->modules);
     rows_clear(&vm->modules.rows);
     vm->modules = vm->next_modules;
     vm->next_modules = (struct sheet){.value_count = MODULE_VALUE_COUNT};
+    rows_clear(&vm->threads.rows);
+    vm->threads = vm->next_threads;
+    vm->next_threads = (struct sheet){.value_count = THREAD_VALUE_COUNT};
     vm->is_uncounted = !is_counted;
 }
 

@@ -7,7 +7,7 @@
 
 #include <sys/types.h>
 
-/* The values of a module's row. Modules of one name share it. */
+/* The values of a module's row. Modules of one name and the same labels share it. */
 enum {
     MODULE_MEMORY_BYTES,
     MODULE_LIMIT_BYTES,
@@ -15,13 +15,21 @@ enum {
     MODULE_VALUE_COUNT,
 };
 
+/* The values of a row of threads, which share their module and their state. */
+enum {
+    THREAD_COUNT,
+    THREAD_LONGEST_NS,
+    THREAD_VALUE_COUNT,
+};
+
 struct vm {
     pid_t pid;
     bool is_uncounted;
-    struct sheet modules;      /* labelled by name */
+    struct sheet modules;      /* labelled by name, SERIES_LABELS and ALL_LABELS */
     struct sheet next_modules; /* of the batch that is arriving */
-    uint64_t instructions[2];  /* by tier, since the page's last sample */
-    uint64_t sampled[2];       /* in that sample */
+    struct sheet threads, next_threads;
+    uint64_t instructions[2]; /* by tier, since the page's last sample */
+    uint64_t sampled[2];      /* in that sample */
 };
 
 /* A zeroed one is empty. */
@@ -37,9 +45,10 @@ void vms_remove(struct vms *vms, struct vm *vm);
 /* NULL for a process that has left, or that no scan has found yet. */
 struct vm *vms_find(const struct vms *vms, pid_t pid);
 
-/* False without memory. */
-bool vms_add_module(struct vms *vms, struct vm *vm, const char *name,
+/* Both are false without memory, and the second also without room. */
+bool vms_add_module(struct vms *vms, struct vm *vm, struct row_key labels,
                     const struct state_record *record);
+bool vms_add_thread(struct vm *vm, struct row_key labels, const struct state_record *record);
 void vms_end_batch(struct vms *vms, struct vm *vm, bool is_counted);
 
 /* Memory over its limit; 0 for a module that has none. */
