@@ -125,15 +125,15 @@ static __always_inline void copy_history(struct ended_guest *end, __u64 bytes)
     end->call_count = is_copied ? history->count : 0;
 }
 
-PROBE(guest__exit, const char *module, const char *cause, __u64 code, const char *message,
-      const void *detail)
+/* A throw has no cause. */
+static __always_inline int send_end(const struct process_key *process, const char *module,
+                                    const char *cause, __u64 code, const char *message,
+                                    const void *stack)
 {
-    struct process_key process;
-    if (!probe_process(ctx, &process) || !is_failure(cause, code))
-        return 0;
-    __u64 module_id, cause_id, message_id;
-    if (!send_text(&process, module, &module_id) || !send_text(&process, cause, &cause_id) ||
-        !send_text(&process, message, &message_id)) {
+    __u64 module_id, cause_id = 0, message_id;
+    if (!send_text(process, module, &module_id) ||
+        (cause && !send_text(process, cause, &cause_id)) ||
+        !send_text(process, message, &message_id)) {
         count_lost();
         return 0;
     }
@@ -144,7 +144,8 @@ PROBE(guest__exit, const char *module, const char *cause, __u64 code, const char
         count_lost();
         return 0;
     }
-    end->process = process;
+    end->process = *process;
+    end->is_throw = !cause;
     end->time_ns = bpf_ktime_get_ns();
     end->module = module_id;
     end->cause = cause_id;
@@ -152,11 +153,34 @@ PROBE(guest__exit, const char *module, const char *cause, __u64 code, const char
     end->code = code;
     end->thread = current_thread();
     copy_history(end, history_bytes);
-    if (read_target(&end->stack, sizeof end->stack, detail)) {
+    if (read_target(&end->stack, sizeof end->stack, stack)) {
         bpf_ringbuf_submit(end, 0);
     } else {
         bpf_ringbuf_discard(end, 0);
         count_lost();
     }
     return 0;
+}
+
+PROBE(guest__exit, const char *module, const char *cause, __u64 code, const char *message,
+      const void *detail)
+{
+    struct process_key process;
+    if (!probe_process(ctx, &process) || !is_failure(cause, code))
+        return 0;
+    return send_end(&process, module, cause, code, message, detail);
+}
+
+PROBE(exception__throw, const char *tag, const char *name, __u64 id, __u64 offset,
+      const struct tapvm_usdt_exception *detail, __u64 is_rethrow)
+{
+    struct process_key process;
+    const char *module;
+    if (is_rethrow || !probe_process(ctx, &process))
+        return 0;
+    if (!read_target(&module, sizeof module, &detail->module)) {
+        count_lost();
+        return 0;
+    }
+    return send_end(&process, module, NULL, 0, tag, &detail->stack);
 }

@@ -37,7 +37,8 @@ struct ended_guest {
     __u64 time_ns;
     __u64 module, cause, message; /* NAME_TEXT */
     __s64 code;
-    __u64 thread;
+    __u32 thread;
+    __u32 is_throw; /* then it has no cause, and the guest may go on */
     struct ended_stack stack;
     __u64 call_count;         /* so far. Call N, from 0, is at N % settings.last */
     struct past_call calls[]; /* settings.last of them */

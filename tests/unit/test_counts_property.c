@@ -62,6 +62,8 @@ static void the_programs_run_every_instruction_and_end_in_every_way(void **state
         "out of bounds memory access",
         "out of bounds table access",
         "undefined element",
+        "uncaught exception",
+        "null exception reference",
         "uninitialized element",
         "indirect call type mismatch",
     };

@@ -47,9 +47,9 @@ static void print_edges(FILE *out, const struct wasm_module *module, const struc
 {
     (void)module;
     static const char *const kinds[] = {
-        [EDGE_FALLTHROUGH] = "",    [EDGE_FORWARD] = "br",    [EDGE_LOOP_ENTRY] = "loop",
-        [EDGE_BACK] = "back",       [EDGE_RETURN] = "return", [EDGE_AFTER_CALL] = "call",
-        [EDGE_THREADED] = "thread",
+        [EDGE_FALLTHROUGH] = "",    [EDGE_FORWARD] = "br",     [EDGE_LOOP_ENTRY] = "loop",
+        [EDGE_BACK] = "back",       [EDGE_RETURN] = "return",  [EDGE_AFTER_CALL] = "call",
+        [EDGE_THREADED] = "thread", [EDGE_TAIL_CALL] = "tail", [EDGE_THROW] = "throw",
     };
     const struct basic_block *block = &graph->blocks[number];
     fputs(block->predecessor == NO_BLOCK ? " dead" : block->edge_count ? "" : " trap", out);
@@ -169,8 +169,8 @@ static const struct wasm_step *scan_out(const struct flow_graph *graph,
 {
     for (int64_t open = depth; (step += direction) >= graph->steps;) {
         enum opcode opcode = step->instruction.opcode;
-        open += direction * (opcode_opens_block(opcode) - (opcode == OP_END));
-        if (open < 0 || (!open && stops_at_else && opcode == OP_ELSE))
+        open += direction * (opcode_opens_block(opcode) - opcode_closes_block(opcode));
+        if (open < 0 || (!open && stops_at_else && opcode_divides_block(opcode)))
             return step;
     }
     return NULL;
@@ -186,6 +186,17 @@ static uint32_t scan_for_target(const struct flow_graph *graph, const struct was
     return flow_block_number(graph, before) + 1;
 }
 
+/* The opener of the innermost try whose body has the step, or NULL. */
+static const struct wasm_step *scan_for_try(const struct flow_graph *graph,
+                                            const struct wasm_step *step)
+{
+    for (const struct wasm_step *at = step; (at = scan_out(graph, at, -1, 0, false));)
+        if (at->instruction.opcode == OP_TRY_TABLE ||
+            (at->instruction.opcode == OP_TRY && scan_out(graph, at, 1, 0, true) > step))
+            return at;
+    return NULL;
+}
+
 static void expect_scanned_successors(const struct wasm_module *module,
                                       const struct flow_graph *graph, uint32_t number)
 {
@@ -193,9 +204,10 @@ static void expect_scanned_successors(const struct wasm_module *module,
     const struct wasm_instruction *last = &block->last->instruction;
     enum opcode opcode = last->opcode;
     ARRAY(uint32_t) found = {0};
-    if (opcode == OP_BR || opcode == OP_BR_IF || opcode == OP_ELSE)
-        assert_true(ARRAY_PUSH(
-            &found, scan_for_target(graph, block->last, opcode == OP_ELSE ? 0 : last->index)));
+    if (opcode == OP_BR || opcode == OP_BR_IF || opcode_divides_block(opcode))
+        assert_true(
+            ARRAY_PUSH(&found, scan_for_target(graph, block->last,
+                                               opcode_divides_block(opcode) ? 0 : last->index)));
     if (opcode == OP_IF)
         assert_true(ARRAY_PUSH(
             &found, flow_block_number(graph, scan_out(graph, block->last, 1, 0, true)) + 1));
@@ -204,9 +216,12 @@ static void expect_scanned_successors(const struct wasm_module *module,
     for (uint32_t at = last->table.labels_offset; opcode == OP_BR_TABLE && at < last->next_offset;)
         assert_true(
             ARRAY_PUSH(&found, scan_for_target(graph, block->last, wasm_next_label(module, &at))));
-    if (opcode == OP_IF || opcode == OP_BR_IF || opcode == OP_LOOP || opcode == OP_END ||
-        opcode_is_call(opcode) || opcode_is_wait(opcode))
+    if (opcode == OP_IF || opcode == OP_BR_IF || opcode == OP_LOOP || opcode_closes_block(opcode) ||
+        opcode_is_wait(opcode) || (opcode_is_call(opcode) && !opcode_is_tail_call(opcode)))
         assert_true(ARRAY_PUSH(&found, number + 1));
+    if (opcode_is_throw(opcode) || opcode_is_tail_call(opcode) ||
+        (opcode_is_call(opcode) && scan_for_try(graph, block->last)))
+        assert_true(ARRAY_PUSH(&found, graph->block_count));
     assert_int_equal(block->edge_count, found.count);
     for (size_t i = 0; i < found.count; i++) {
         assert_int_equal(block->edges[i].from, number);
@@ -231,6 +246,14 @@ static void search(const struct flow_graph *graph, uint32_t from, uint32_t avoid
     is_seen[from] = true;
     for (uint32_t i = 0; i < graph->blocks[from].edge_count; i++)
         search(graph, graph->blocks[from].edges[i].to, avoided, is_seen);
+    const struct handlers *handlers = &graph->handlers;
+    for (uint32_t at = from < graph->block_count
+                           ? handlers_try_at(handlers, graph->blocks[from].last->instruction.offset)
+                           : NO_TRY;
+         at != NO_TRY; at = handlers->tries.items[at].outer)
+        for (size_t i = 0; i < handlers->clauses.count; i++)
+            if (handlers->clauses.items[i].owner == at)
+                search(graph, handlers->clauses.items[i].edge.to, avoided, is_seen);
 }
 
 static bool is_reached(const struct flow_graph *graph, uint32_t block, uint32_t avoided)

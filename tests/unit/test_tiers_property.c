@@ -152,7 +152,7 @@ struct diary {
 /* The bits of a NaN and the address behind a reference may differ between runs. */
 static void note_value(FILE *file, const tapvm_value *value)
 {
-    if (value->type == TAPVM_FUNCREF || value->type == TAPVM_EXTERNREF)
+    if (type_is_reference(value->type))
         fputs(value->ref ? " ref" : " null", file);
     else if (value->type == TAPVM_I32 || value->type == TAPVM_I64)
         fprintf(file, " %" PRId64, value->type == TAPVM_I32 ? value->i32 : value->i64);

@@ -180,9 +180,17 @@ static void keep_arguments(void *data, const tapvm_frame *frame)
         *note = call_detail_on_entry(frame);
 }
 
+/* A call that ends in a tail call does not, unless its function returns nothing. */
+static bool knows_results(const tapvm_frame *frame)
+{
+    tapvm_value value;
+    return tapvm_frame_operand(frame, 0, &value) ||
+           !call_source(frame, true, NULL, 0).guest.result_count;
+}
+
 static void on_result(void *data, const tapvm_frame *frame, bool unwound, uint64_t duration_ns)
 {
-    uint64_t mask = unwound ? 0 : claim(data, frame, duration_ns);
+    uint64_t mask = unwound || !knows_results(frame) ? 0 : claim(data, frame, duration_ns);
     if (!mask)
         return;
     const struct tapvm_usdt_call *note = call_find_note(frame, data);

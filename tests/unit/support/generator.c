@@ -55,7 +55,7 @@ uint32_t add_shape(struct generator *g, struct shape shape)
     return (uint32_t)g->shapes.count - 1;
 }
 
-/* The host's, the other functions', and then the entry points'. */
+/* The host's, the other functions', the entry points', and then the tags'. */
 static void choose_signatures(struct generator *g)
 {
     add_shape(g, (struct shape){{2, {TAPVM_I32, TAPVM_I64}}, {1, {TAPVM_I64}}});
@@ -73,6 +73,9 @@ static void choose_signatures(struct generator *g)
     }
     for (uint32_t i = 1; i < FUNCTION_COUNT; i++)
         add_shape(g, (struct shape){.results = g->shapes.items[i].results});
+    for (uint32_t i = 0; i < TAG_COUNT; i++)
+        add_shape(
+            g, (struct shape){.parameters = g->unwinds ? random_list(g) : (struct type_list){0}});
 }
 
 static void write_function(struct generator *g, struct shape shape)
@@ -81,12 +84,14 @@ static void write_function(struct generator *g, struct shape shape)
         g->locals[g->local_count] = shape.parameters.types[g->local_count];
     /* Few locals of a type make it likely that one is written while the stack still holds it. */
     uint32_t declared = (2 + below(g, 2)) * TYPE_COUNT;
-    put_unsigned(&g->code, declared);
+    put_unsigned(&g->code, declared + 1);
     for (uint32_t i = 0; i < declared; i++) {
         g->locals[g->local_count++] = value_types[i % TYPE_COUNT];
         put_unsigned(&g->code, 1);
         put_type(&g->code, value_types[i % TYPE_COUNT]);
     }
+    put_unsigned(&g->code, 1);
+    put_type(&g->code, TAPVM_EXNREF);
     if (g->pointer_count)
         emit_code_of_accesses(g);
     else
@@ -183,6 +188,17 @@ static void put_tables_and_memory(const struct generator *g, binary *module)
     put_section(module, SECTION_MEMORY, &out);
 }
 
+static void put_tags(binary *module)
+{
+    binary out = {0};
+    put_unsigned(&out, TAG_COUNT);
+    for (uint32_t i = 0; i < TAG_COUNT; i++) {
+        put_byte(&out, 0);
+        put_unsigned(&out, FIRST_TAG_TYPE + i);
+    }
+    put_section(module, SECTION_TAG, &out);
+}
+
 static void put_globals(struct generator *g, binary *module)
 {
     put_unsigned(&g->code, GLOBAL_COUNT);
@@ -272,6 +288,7 @@ static binary write_module(struct generator *g)
     put_types(g, &module);
     put_functions(&module);
     put_tables_and_memory(g, &module);
+    put_tags(&module);
     put_globals(g, &module);
     put_exports(g, &module);
     put_elements(&module);
@@ -282,7 +299,7 @@ static binary write_module(struct generator *g)
 
 binary generate_program(uint64_t seed)
 {
-    struct generator g = {.random = seed, .has_shared_memory = seed % 2};
+    struct generator g = {.random = seed, .has_shared_memory = seed % 2, .unwinds = seed % 4 >= 2};
     g.hazard = 8U << below(&g, 7);
     return write_module(&g);
 }

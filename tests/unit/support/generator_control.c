@@ -2,6 +2,7 @@
  */
 #include "tests/unit/support/generator_state.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "vm/module/encoding.h"
@@ -68,7 +69,9 @@ static void open_block(struct generator *g, enum opcode opcode, struct shape sha
     else
         put_byte(&g->code, WASM_EMPTY_BLOCK_CODE);
     g->labels[g->label_count++] =
-        (struct generated_label){opcode == OP_LOOP ? shape.parameters : shape.results, is_target};
+        (struct generated_label){.carried = opcode == OP_LOOP ? shape.parameters : shape.results,
+                                 .is_target = is_target,
+                                 .is_try = opcode == OP_TRY || opcode == OP_TRY_TABLE};
 }
 
 static void close_block(struct generator *g)
@@ -175,9 +178,65 @@ static void emit_branch_table(struct generator *g, uint32_t fallback)
     put_unsigned(&g->code, fallback);
 }
 
+static struct type_list payload_of(const struct generator *g, uint32_t tag)
+{
+    return tag < TAG_COUNT ? g->shapes.items[FIRST_TAG_TYPE + tag].parameters : nothing;
+}
+
+/* The message of one that nobody catches shows its payload, and so the bits of a NaN. */
+static void emit_throw(struct generator *g)
+{
+    for (uint32_t depth = 0; depth < g->label_count; depth++)
+        if (label_at(g, depth)->is_catch && one_in(g, 2))
+            return emit_indexed(g, OP_RETHROW, depth);
+    if (!takes_risk(g)) {
+        emit_indexed(g, OP_LOCAL_GET, g->local_count);
+        emit(g, OP_REF_IS_NULL);
+        emit(g, OP_I32_EQZ);
+    } else {
+        put_i32(&g->code, true);
+    }
+    open_block(g, OP_IF, (struct shape){0}, false);
+    emit_indexed(g, OP_LOCAL_GET, g->local_count);
+    emit(g, OP_THROW_REF);
+    close_block(g);
+    uint32_t tag = below(g, TAG_COUNT);
+    struct type_list payload = payload_of(g, tag);
+    for (uint32_t i = 0; i < payload.count; i++) {
+        generate_value(g, payload.types[i]);
+        emit_nan_cleaning(g, payload.types[i]);
+    }
+    emit_indexed(g, OP_THROW, tag);
+}
+
+static void emit_callee(struct generator *g, uint32_t callee, bool is_tail)
+{
+    emit_values(g, g->shapes.items[callee].parameters);
+    if (!one_in(g, 3))
+        return emit_indexed(g, is_tail ? OP_RETURN_CALL : OP_CALL, callee);
+    bool is_risky = one_in(g, g->hazard / 4);
+    if (is_risky)
+        generate_value(g, TAPVM_I32);
+    else
+        put_i32(&g->code, (int32_t)callee);
+    emit_indexed(g, is_tail ? OP_RETURN_CALL_INDIRECT : OP_CALL_INDIRECT, callee);
+    put_unsigned(&g->code, is_risky && one_in(g, 2) ? FUNCREF_TABLE : CALL_TABLE);
+}
+
+/* The function's own results fit, if no other's do. */
+static void emit_tail_call(struct generator *g)
+{
+    uint32_t callee = below(g, FUNCTION_COUNT);
+    while (!same_list(g->shapes.items[callee].results, g->labels[0].carried))
+        callee = (callee + 1) % FUNCTION_COUNT;
+    emit_callee(g, callee, true);
+}
+
 /* Control does not come back, so what follows is dead, and may use values that are not there. */
 static void emit_exit(struct generator *g)
 {
+    if (g->unwinds && one_in(g, 4))
+        return one_in(g, 2) ? emit_throw(g) : emit_tail_call(g);
     uint32_t depth = one_in(g, 8) ? g->label_count - 1 : random_label(g);
     if (one_in(g, 3))
         generate_value(g, random_type(g)); /* for the branch to discard */
@@ -259,20 +318,86 @@ static void emit_conditional_branch(struct generator *g, struct type_list result
 static void emit_call(struct generator *g, struct type_list results)
 {
     uint32_t callee = below(g, FUNCTION_COUNT);
-    struct shape shape = g->shapes.items[callee];
-    emit_values(g, shape.parameters);
-    if (one_in(g, 3)) {
-        bool is_risky = one_in(g, g->hazard / 4);
-        if (is_risky)
-            generate_value(g, TAPVM_I32);
-        else
-            put_i32(&g->code, (int32_t)callee);
-        emit_indexed(g, OP_CALL_INDIRECT, callee);
-        put_unsigned(&g->code, is_risky && one_in(g, 2) ? FUNCREF_TABLE : CALL_TABLE);
-    } else {
-        emit_indexed(g, OP_CALL, callee);
+    emit_callee(g, callee, false);
+    emit_conversion(g, g->shapes.items[callee].results, results);
+}
+
+static void emit_try_arm(struct generator *g, struct type_list have, struct type_list want)
+{
+    emit_arm(g, have, want);
+    if (one_in(g, 2)) {
+        emit_call(g, nothing);
+    } else if (label_at(g, 0)->is_try || one_in(g, 2)) {
+        generate_value(g, TAPVM_I32);
+        open_block(g, OP_IF, (struct shape){0}, false);
+        emit_throw(g);
+        close_block(g);
     }
-    emit_conversion(g, shape.results, results);
+}
+
+static void emit_legacy_try(struct generator *g, struct shape shape)
+{
+    open_block(g, OP_TRY, shape, true);
+    emit_try_arm(g, shape.parameters, shape.results);
+    if (one_in(g, 4)) {
+        g->label_count--;
+        return emit_indexed(g, OP_DELEGATE, random_label(g));
+    }
+    g->labels[g->label_count - 1].is_try = false;
+    g->labels[g->label_count - 1].is_catch = true;
+    for (uint32_t tag = 0; tag <= TAG_COUNT; tag++) {
+        if (one_in(g, tag < TAG_COUNT ? 2 : 4))
+            continue;
+        if (tag < TAG_COUNT)
+            emit_indexed(g, OP_CATCH, tag);
+        else
+            emit(g, OP_CATCH_ALL);
+        emit_try_arm(g, payload_of(g, tag), shape.results);
+    }
+    close_block(g);
+}
+
+/* TAG_COUNT stands for all tags. */
+static void put_clause(binary *out, uint32_t tag, bool keeps_ref, uint32_t depth)
+{
+    put_byte(out, (uint8_t)((tag == TAG_COUNT) << 1 | keeps_ref));
+    if (tag < TAG_COUNT)
+        put_unsigned(out, tag);
+    put_unsigned(out, depth);
+}
+
+/* One clause has a handler of its own, and others lead to whatever labels take their payloads. */
+static void emit_try_table(struct generator *g, struct shape shape)
+{
+    uint32_t tag = one_in(g, 2) ? TAG_COUNT : below(g, TAG_COUNT), count = 1;
+    bool keeps_ref = one_in(g, 2);
+    struct shape caught = {shape.parameters, payload_of(g, tag)};
+    if (keeps_ref)
+        caught.results.types[caught.results.count++] = TAPVM_EXNREF;
+    open_block(g, OP_BLOCK, shape, true);
+    open_block(g, OP_BLOCK, caught, !keeps_ref);
+    binary clauses = {0};
+    for (uint32_t other = 0; other <= TAG_COUNT; other++) {
+        uint32_t depth = random_label(g);
+        if (same_list(label_at(g, depth)->carried, payload_of(g, other))) {
+            put_clause(&clauses, other, false, depth);
+            count++;
+        }
+    }
+    put_clause(&clauses, tag, keeps_ref, 0);
+    open_block(g, OP_TRY_TABLE, shape, true);
+    put_unsigned(&g->code, count);
+    for (size_t i = 0; i < clauses.count; i++)
+        put_byte(&g->code, clauses.items[i]);
+    free(clauses.items);
+    emit_try_arm(g, shape.parameters, shape.results);
+    close_block(g);
+    emit_indexed(g, OP_BR, 1);
+    close_block(g);
+    if (keeps_ref)
+        emit_indexed(g, OP_LOCAL_SET, g->local_count);
+    emit_try_arm(g, payload_of(g, tag), shape.results);
+    close_block(g);
 }
 
 static void emit_structure(struct generator *g, struct type_list results)
@@ -281,8 +406,10 @@ static void emit_structure(struct generator *g, struct type_list results)
     if (one_in(g, 3))
         shape.parameters = one_in(g, 2) ? results : random_list(g);
     emit_values(g, shape.parameters);
-    uint32_t choice = below(g, 8);
-    if (choice < 3) {
+    uint32_t choice = below(g, g->unwinds ? 12 : 8);
+    if (choice >= 8) {
+        (choice % 2 ? emit_legacy_try : emit_try_table)(g, shape);
+    } else if (choice < 3) {
         emit_if(g, shape);
     } else if (choice < 5) {
         emit_loop(g, shape);
@@ -327,7 +454,7 @@ void emit_statement(struct generator *g)
 
 void emit_function_code(struct generator *g, struct type_list results)
 {
-    g->labels[0] = (struct generated_label){results, true};
+    g->labels[0] = (struct generated_label){.carried = results, .is_target = true};
     g->label_count = 1;
     emit_return_without_fuel(g);
     /* Locals that stayed zero would make most operators trivial. */

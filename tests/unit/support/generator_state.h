@@ -27,6 +27,8 @@ enum {
     PASSIVE_SEGMENT = 1,
     DATA_BYTES = 256,
     POINTER_COUNT = 8,
+    TAG_COUNT = 3,
+    FIRST_TAG_TYPE = 2 * FUNCTION_COUNT - 1,
 };
 
 extern const tapvm_type value_types[TYPE_COUNT];
@@ -42,7 +44,8 @@ struct shape {
 
 struct generated_label {
     struct type_list carried;
-    bool is_target; /* false for a loop that checks its fuel only at its bottom */
+    bool is_target;        /* false for a loop that checks its fuel only at its bottom */
+    bool is_try, is_catch; /* in which of its arms the code is */
 };
 
 struct generator {
@@ -52,7 +55,8 @@ struct generator {
     uint32_t pointer_count;     /* of each function's parameters; 0 but in a program of accesses */
     uint32_t pointers_used;
     bool has_shared_memory;
-    /* The function being written. Its last TYPE_COUNT locals are scratch. */
+    bool unwinds; /* it has exceptions and tail calls */
+    /* The function being written. Its last TYPE_COUNT locals are scratch, and then an exnref. */
     binary code;
     tapvm_type locals[MAX_LOCALS];
     uint32_t local_count;

@@ -58,8 +58,10 @@ static void settle_ready(struct solver *solver)
 }
 
 /* All returns are one more edge, to a block that takes any amount. */
-static void solve(struct solver *solver, const struct block_runs *runs, uint32_t block_count)
+static void solve(struct solver *solver, const struct flow_graph *graph,
+                  const struct block_runs *runs)
 {
+    uint32_t block_count = graph->block_count;
     for (uint32_t i = 0; i < solver->edges->count; i++) {
         const struct counted_edge *edge = &solver->edges->items[i];
         struct side *ends[] = {way_out(solver, edge->from), way_in(solver, edge->to)};
@@ -68,6 +70,9 @@ static void solve(struct solver *solver, const struct block_runs *runs, uint32_t
             ends[end]->unknown_edges ^= i;
         }
     }
+    /* Nothing says how often a handler was thrown to, so its way in never settles an edge. */
+    for (size_t i = 0; i < graph->handlers.clauses.count; i++)
+        way_in(solver, graph->handlers.clauses.items[i].edge.to)->unknown_count += 2;
     *way_in(solver, block_count) = (struct side){.left = UINT64_MAX, .unknown_count = UINT32_MAX};
     for (uint32_t block = 0; block < block_count; block++) {
         way_in(solver, block)->left = runs[block].begun;
@@ -121,7 +126,7 @@ bool edges_count(const struct flow_graph *graph, struct block_runs *runs, edge_a
     has_memory =
         has_memory && solver.sides && solver.is_known && ARRAY_RESERVE(&solver.ready, 2 * blocks);
     if (has_memory)
-        solve(&solver, runs, graph->block_count);
+        solve(&solver, graph, runs);
     free((void *)solver.ready.items);
     free(solver.is_known);
     free(solver.sides);

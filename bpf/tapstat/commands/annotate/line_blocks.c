@@ -61,7 +61,8 @@ static bool does_work(const struct flow_graph *graph, const struct wasm_step *st
         return flow_block(graph, step)->edges->kind == EDGE_BACK;
     if (opcode == OP_END)
         return step == &graph->steps[graph->step_count - 1];
-    return opcode != OP_BLOCK && opcode != OP_LOOP && opcode != OP_ELSE;
+    return opcode == OP_IF || !(opcode_opens_block(opcode) || opcode_divides_block(opcode) ||
+                                opcode_closes_block(opcode));
 }
 
 static bool add_pair(struct survey *survey, block_array *blocks, struct line_block block)
@@ -169,7 +170,9 @@ static void lead_resumes_from_their_calls(struct survey *survey)
 
 static uint32_t only_successor(const struct basic_block *block)
 {
-    return block->edge_count == 1 ? block->edges->to : NO_BLOCK;
+    return block->edge_count == 1 || (block->edge_count && block->edges->kind == EDGE_AFTER_CALL)
+               ? block->edges->to
+               : NO_BLOCK;
 }
 
 static void take_after(struct survey *survey, uint32_t block, uint32_t neighbour)

@@ -17,6 +17,7 @@
 struct traps {
     uint32_t last;
     uint64_t ring_bytes;
+    bool shows_throws;
 
     struct session *session;
     struct traps_bpf *bpf;
@@ -26,6 +27,11 @@ struct traps {
 static const char *sent_text(const struct traps *traps, const struct ended_guest *end, uint64_t id)
 {
     return sent_names_find(traps->session->names, &end->process, NAME_TEXT, id);
+}
+
+static const char *cause_of(const struct traps *traps, const struct ended_guest *end)
+{
+    return end->is_throw ? "throw" : sent_text(traps, end, end->cause);
 }
 
 static size_t kept_calls(const struct traps *traps, const struct ended_guest *end)
@@ -115,7 +121,7 @@ static tapvm_error *add_calls(const struct traps *traps, const struct ended_gues
 static tapvm_error *write_json(const struct traps *traps, const struct ended_guest *end,
                                const struct named_stack *stack, struct event_time time, FILE *file)
 {
-    const char *cause = sent_text(traps, end, end->cause);
+    const char *cause = cause_of(traps, end);
     /* clang-format off */
     json_t *json = with_stack(
         json_pack("{sI sI sI sI ss ss ss so}",
@@ -144,10 +150,10 @@ static tapvm_error *write_json(const struct traps *traps, const struct ended_gue
 static tapvm_error *write_text(const struct traps *traps, const struct ended_guest *end,
                                const struct named_stack *stack, struct event_time time, FILE *file)
 {
-    fprintf(file, "%4" PRIu64 ".%06" PRIu64 " %s in %s, process %u, thread %llu: %s\n",
+    fprintf(file, "%4" PRIu64 ".%06" PRIu64 " %s in %s, process %u, thread %u: %s\n",
             time.since_start_ns / NS_PER_S, time.since_start_ns % NS_PER_S / 1000,
-            sent_text(traps, end, end->cause), sent_text(traps, end, end->module), end->process.pid,
-            end->thread, sent_text(traps, end, end->message));
+            cause_of(traps, end), sent_text(traps, end, end->module), end->process.pid, end->thread,
+            sent_text(traps, end, end->message));
     stack_print(stack, file);
     if (traps->last)
         fputs(end->call_count ? "  last calls, oldest first:\n" : "  no calls since the attach\n",
@@ -195,6 +201,7 @@ static tapvm_error *start(struct session *session, void *state)
     ring_set_size(bpf->maps.ends, traps->ring_bytes);
     bpf_program__set_autoload(bpf->progs.hostcall__return, traps->last > 0);
     bpf_program__set_autoload(bpf->progs.selected__function__return, is_selective);
+    bpf_program__set_autoload(bpf->progs.exception__throw, traps->shows_throws);
     tapvm_error *error = NULL;
     if (is_selective)
         error = held_selection_request(session, bpf->obj, SELECT_CALLS, NULL);
@@ -240,6 +247,8 @@ static void finish(void *state)
 static const struct command_option options[] = {
     {"--last", "N", "add the thread's last N host calls, and calls that match --filter",
      INTO(option_positive, traps, last)},
+    {"--thrown", NULL, "add each exception where it is thrown, caught or not",
+     INTO(option_switch, traps, shows_throws)},
     {"--buffer", "SIZE", "of the kernel's ring buffer; 4M by default",
      INTO(option_ring_size, traps, ring_bytes), .preset = "4M"},
     {0},
@@ -247,7 +256,7 @@ static const struct command_option options[] = {
 
 const struct command traps_command = {
     .name = "traps",
-    .summary = "each trap, failing exit and timeout, with its stack",
+    .summary = "each trap, uncaught exception, failing exit and timeout, with its stack",
     .examples = "  tapstat traps --all\n"
                 "  tapstat traps -p 4242 --last 20 --filter handle_request\n"
                 "  tapstat traps --format json -- tapvm run app.wasm\n",
