@@ -43,6 +43,8 @@ tapvm_error *tapvm_engine_new(const tapvm_engine_options *given, tapvm_engine **
         engine->stress_seed = (uint32_t)strtoul(seed, NULL, 10) * 2 + 1;
     const char *forced = secure_getenv("TAPVM_FORCE_LEVEL_2");
     engine->forces_level_2 = forced && *forced;
+    const char *collects = secure_getenv("TAPVM_COLLECT_ALWAYS");
+    engine->collects_always = collects && *collects;
     faults_install_handlers();
     compiler_prepare_for_exit();
     error = tapvm_instrumenter_new(&wasm_language, engine, &engine->instrumenter);

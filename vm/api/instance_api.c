@@ -49,6 +49,9 @@ void instance_free(tapvm_instance *instance)
     free((void *)instance->tables);
     free((void *)instance->tags);
     free(instance->own_tags);
+    for (uint32_t i = 0; instance->element_values && i < instance->module->wasm->element_count; i++)
+        free((void *)instance->element_values[i]);
+    free((void *)instance->element_values);
     free(instance->is_element_dropped);
     free(instance->is_data_dropped);
     tapvm_module_free(instance->module);
@@ -87,9 +90,10 @@ static tapvm_instance *allocate(tapvm_store *store, tapvm_module *module)
     instance->tables = calloc(wasm->table_count + 1, sizeof(struct table *));
     instance->memories = calloc(wasm->memory_count + 1, sizeof(struct memory *));
     instance->is_element_dropped = calloc(wasm->element_count + 1, sizeof(bool));
+    instance->element_values = calloc(wasm->element_count + 1, sizeof(void **));
     instance->is_data_dropped = calloc(wasm->data_count + 1, sizeof(bool));
     if (!instance->tables || !instance->memories || !instance->is_element_dropped ||
-        !instance->is_data_dropped) {
+        !instance->element_values || !instance->is_data_dropped) {
         instance_free(instance);
         return NULL;
     }

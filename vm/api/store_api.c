@@ -5,7 +5,7 @@
 #include "probes/base/sized_struct.h"
 #include "vm/api/instance_api.h"
 #include "vm/api/linker.h"
-#include "vm/runtime/heap.h"
+#include "vm/heap/heap.h"
 #include "vm/runtime/site.h"
 #include "vm/runtime/stack.h"
 #include "vm/state/instance.h"

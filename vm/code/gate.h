@@ -33,6 +33,7 @@ struct __attribute__((may_alias)) gate {
 
     struct native_link fault;    /* `exit` points here after a fault */
     const struct compiled *code; /* the outermost frame's, unless a tail call has replaced that */
+    bool uses_frame;             /* that code keeps its values in the replaced frame */
     uint32_t entered_heat;    /* from 1, while the outermost frame is one that came in at a loop */
     struct frame *resumed;    /* the innermost frame that a deoptimisation has rebuilt */
     const union slot *result; /* of the call that that frame has just made, if it has one */

@@ -103,7 +103,8 @@ struct frame *native_run(struct frame *frame, const struct compiled *code, uint3
     record.frame =
         (struct frame){.caller = frame, .function = &gate_function, .instance = instance};
     struct gate *gate = frame_gate(&record.frame);
-    *gate = (struct gate){.code = code, .entered_heat = loop != 0};
+    *gate = (struct gate){
+        .code = code, .uses_frame = needs_frame(code->recipe.needs), .entered_heat = loop != 0};
     frame->ip = NULL;
     instance->entering_frame = frame;
     instance->entering_loop = loop;

@@ -3,9 +3,9 @@
 
 #include "probes/base/error.h"
 #include "vm/code/versions.h"
+#include "vm/heap/heap.h"
 #include "vm/runtime/exception_error.h"
 #include "vm/runtime/guest_view.h"
-#include "vm/runtime/heap.h"
 #include "vm/runtime/site.h"
 #include "vm/runtime/trap.h"
 #include "vm/upcalls.h"

@@ -20,7 +20,7 @@
 #ifndef VM_RUNTIME_EXCEPTION_H
 #define VM_RUNTIME_EXCEPTION_H
 
-#include "vm/state/instance.h"
+#include "vm/state/heap_object.h"
 
 #define MOST_MET_FRAMES 48
 

@@ -12,11 +12,19 @@
     X(DIVIDE_BY_ZERO, "integer divide by zero")                                                    \
     X(INTEGER_OVERFLOW, "integer overflow")                                                        \
     X(INVALID_CONVERSION, "invalid conversion to integer")                                         \
-    X(HEAP_EXHAUSTED, "heap exhausted")                                                            \
     X(NULL_EXCEPTION, "null exception reference")                                                  \
     X(STACK_EXHAUSTED, "call stack exhausted")                                                     \
     X(UNALIGNED_ATOMIC, "unaligned atomic")                                                        \
-    X(UNSHARED_WAIT, "expected shared memory")
+    X(UNSHARED_WAIT, "expected shared memory")                                                     \
+    X(NULL_REFERENCE, "null reference")                                                            \
+    X(NULL_FUNCTION, "null function reference")                                                    \
+    X(NULL_STRUCT, "null structure reference")                                                     \
+    X(NULL_ARRAY, "null array reference")                                                          \
+    X(NULL_I31, "null i31 reference")                                                              \
+    X(ARRAY_BOUNDS, "out of bounds array access")                                                  \
+    X(CAST_FAILURE, "cast failure")                                                                \
+    X(HEAP_EXHAUSTED,                                                                              \
+      "heap exhausted: the guest's live objects leave no room under its memory limit")
 
 enum trap_kind {
     NO_TRAP,

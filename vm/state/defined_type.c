@@ -68,8 +68,11 @@ static void fill(struct defined_type *type, const struct wasm_defined_type *sour
     struct wasm_field *fields = memcpy(erased + count, source->fields, count * sizeof(*fields));
     uint32_t *offsets = (uint32_t *)(fields + count);
     for (uint32_t i = 0; i < count; i++)
-        if (can_point_into_heap(parts[i].shape))
+        if (can_point_into_heap(parts[i].shape) && erased[i] != TAPVM_EXTERNREF)
             offsets[type->reference_count++] = fields[i].offset;
+    for (uint32_t i = 0; i < count; i++)
+        if (erased[i] == TAPVM_EXTERNREF)
+            offsets[type->reference_count + type->extern_count++] = fields[i].offset;
     type->fields = fields;
     type->reference_offsets = offsets;
 }

@@ -20,12 +20,13 @@ struct defined_type {
     tapvm_signature signature;      /* first, so that an interned signature is its type */
     const struct value_type *parts; /* the parameters, or the fields, and then the results */
     const struct wasm_field *fields;
-    const uint32_t *reference_offsets; /* of the fields that can point into the heap */
-    uint32_t reference_count;
+    /* Of the fields that can point into the heap: first those that are no externrefs. */
+    const uint32_t *reference_offsets;
+    uint32_t reference_count, extern_count;
     uint32_t field_bytes;
     uint32_t id; /* dense in its engine */
     uint32_t depth;
-    uint8_t form;                            /* enum wasm_form */
+    uint8_t form;                            /* enum wasm_form, or see heap_object.h */
     const struct defined_type *supertypes[]; /* by depth, then itself, then NULL */
 };
 

@@ -17,6 +17,7 @@ struct tapvm_engine {
     uint64_t started_ns;
     uint32_t stress_seed;          /* not 0: change tiers at random, to test them */
     bool forces_level_2;           /* for tests, whose programs end before they are hot */
+    bool collects_always;          /* for tests: at every allocation */
     _Atomic tapvm_tiering tiering; /* becomes INTERPRETED if LLVM is missing */
     _Atomic uint64_t first_hot_ns; /* when a function first deserved compiling */
     /* Raised, under the lock, each time that running frames are asked to move to new code. */

@@ -56,13 +56,14 @@ struct tapvm_instance {
     LIST_ENTRY(tapvm_instance) module_link; /* guarded by the engine's lock */
     tapvm_instance *next;                   /* in its store */
     tapvm_counters *tally;
-    struct go_calls *go_calls;      /* NULL until a Go call is observed */
-    bool is_not_go;                 /* found at its first observed call */
-    _Atomic bool has_filled_memory; /* with its data segments; the watcher reads it */
-    struct memory **memories;       /* it holds a reference to each */
+    struct go_calls *go_calls;        /* NULL until a Go call is observed */
+    bool is_not_go;                   /* found at its first observed call */
+    _Atomic bool has_filled_memory;   /* with its data segments; the watcher reads it */
+    struct memory **memories;         /* it holds a reference to each */
     const tapvm_exception_tag **tags; /* by index, imported or not */
     tapvm_exception_tag *own_tags;
     bool *is_element_dropped, *is_data_dropped;
+    void ***element_values; /* of each segment whose items are not plain constants; else NULL */
 
     tapvm_callable callables[];
 };
