@@ -10,8 +10,8 @@ ifeq ($(PROBES),0)
 PROBES_SOURCES := $(filter-out probes/live/% probes/control/%,$(PROBES_SOURCES))
 endif
 # The tracer's end of the control channel and the programs' own plumbing are no part of a library.
-PROGRAM_SOURCES := $(filter probes/command/% probes/control/client.c probes/control/locate.c,\
-	$(PROBES_SOURCES))
+PROGRAM_SOURCES := $(filter-out probes/command/option% probes/command/report_tools.c,\
+	$(filter probes/command/% probes/control/client.c probes/control/locate.c,$(PROBES_SOURCES)))
 SHARED_ONLY_SOURCES := probes/tools/shared_scope.c
 FRAMEWORK_OBJECTS := $(call objects_of,\
 	$(filter-out $(PROGRAM_SOURCES) $(SHARED_ONLY_SOURCES),$(PROBES_SOURCES)))

@@ -105,21 +105,34 @@ static __always_inline bool has_reached_limit(__u64 count)
     return settings.limit && count >= settings.limit;
 }
 
-/* The verifier wants both sizes constant. False if the event is lost. */
+/* NULL if the language formats no values, or the VM is older than that. */
+static __always_inline const void *texts_of(const struct head *head,
+                                            const struct tapvm_usdt_instruction *detail)
+{
+    const void *texts = NULL;
+    if (head->origin.size > offsetof(struct tapvm_usdt_instruction, operand_texts) &&
+        head->operand_count)
+        bpf_probe_read_user((void *)&texts, sizeof texts, (const void *)&detail->operand_texts);
+    return texts;
+}
+
+/* The verifier wants all sizes constant. False if the event is lost. */
 static __always_inline bool send(const struct trace_event *fixed,
                                  const struct tapvm_usdt_instruction *detail, __u32 operand_room,
-                                 __u32 immediates_room)
+                                 __u32 immediates_room, const void *texts, __u32 text_bytes)
 {
     __u32 operand_bytes = operand_room * sizeof(struct tapvm_usdt_value);
-    struct trace_event *event =
-        bpf_ringbuf_reserve(&events, sizeof *event + operand_bytes + immediates_room, 0);
+    struct trace_event *event = bpf_ringbuf_reserve(
+        &events, sizeof *event + operand_bytes + text_bytes + immediates_room, 0);
     if (!event)
         return fail_for(LOSS_RING_FULL);
     *event = *fixed;
     event->operand_room = operand_room;
-    bool is_whole =
-        read_target(event->operands, operand_bytes, detail->operands) &&
-        read_text(&event->operands[operand_room], immediates_room, detail->immediates) > 0;
+    event->has_texts = text_bytes > 0;
+    char *rest = (char *)&event->operands[operand_room];
+    bool is_whole = (!text_bytes || read_target(rest, text_bytes, texts)) &&
+                    read_target(event->operands, operand_bytes, detail->operands) &&
+                    read_text(rest + text_bytes, immediates_room, detail->immediates) > 0;
     if (is_whole && !has_reached_limit(__sync_fetch_and_add(&delivered, 1)))
         bpf_ringbuf_submit(event, 0);
     else
@@ -131,10 +144,18 @@ static __always_inline bool send_in_least_room(const struct trace_event *event,
                                                const struct head *head,
                                                const struct tapvm_usdt_instruction *detail)
 {
+    const void *texts = texts_of(head, detail);
     /* Zeroes follow the immediates. */
-    if (event->operand_count <= FEW_OPERANDS && !head->immediates[SHORT_IMMEDIATES - 1])
-        return send(event, detail, FEW_OPERANDS, SHORT_IMMEDIATES);
-    return send(event, detail, TAPVM_USDT_MAX_VALUES, TAPVM_USDT_IMMEDIATES_SIZE);
+    bool is_small = event->operand_count <= FEW_OPERANDS && !head->immediates[SHORT_IMMEDIATES - 1];
+    if (texts && is_small)
+        return send(event, detail, FEW_OPERANDS, SHORT_IMMEDIATES, texts,
+                    FEW_OPERANDS * sizeof(struct tapvm_usdt_text));
+    if (texts)
+        return send(event, detail, TAPVM_USDT_MAX_VALUES, TAPVM_USDT_IMMEDIATES_SIZE, texts,
+                    TAPVM_USDT_MAX_VALUES * sizeof(struct tapvm_usdt_text));
+    if (is_small)
+        return send(event, detail, FEW_OPERANDS, SHORT_IMMEDIATES, NULL, 0);
+    return send(event, detail, TAPVM_USDT_MAX_VALUES, TAPVM_USDT_IMMEDIATES_SIZE, NULL, 0);
 }
 
 static __always_inline int trace(struct pt_regs *ctx, const char *opcode, const char *name,

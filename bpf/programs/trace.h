@@ -60,7 +60,10 @@ struct trace_settings {
     struct address_test addresses;
 };
 
-/* Room for `operand_room` operands follows, the top of the stack first, and then the immediates. */
+/*
+ * Room for `operand_room` operands follows, the top of the stack first. Then come as many texts of
+ * them if it has those, and the immediates.
+ */
 struct trace_event {
     struct process_key process;
     __u64 time_ns;
@@ -71,6 +74,7 @@ struct trace_event {
     __u32 line, offset, thread, opcode;
     __u32 input_count;
     __u8 operand_count, operand_room; /* count <= room <= TAPVM_USDT_MAX_VALUES */
+    __u8 has_texts;
     struct tapvm_usdt_value operands[];
 };
 

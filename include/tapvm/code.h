@@ -87,8 +87,14 @@ TAPVM_API tapvm_tier tapvm_frame_tier(const tapvm_frame *frame);
 TAPVM_API uint32_t tapvm_frame_thread(const tapvm_frame *frame);
 /* Guest calls in progress, this one included. */
 TAPVM_API uint32_t tapvm_frame_depth(const tapvm_frame *frame);
-/* Both are false past the last value, and in an exceptional return. Operand 0 is the top. */
+/*
+ * Both are false past the last value. Operand 0 is the top. In an exceptional return WebAssembly
+ * has locals and no operands, and another language has what it chooses to give.
+ */
 TAPVM_API bool tapvm_frame_local(const tapvm_frame *frame, uint32_t index, tapvm_value *value);
 TAPVM_API bool tapvm_frame_operand(const tapvm_frame *frame, uint32_t index, tapvm_value *value);
+/* Writes one of the frame's values or results as its language would, printable and cut to fit. */
+TAPVM_API void tapvm_frame_format_value(const tapvm_frame *frame, const tapvm_value *value,
+                                        char *text, size_t size);
 
 #endif

@@ -5,6 +5,7 @@
 #ifndef TAPVM_DESCRIPTOR_H
 #define TAPVM_DESCRIPTOR_H
 
+#include <tapvm/language.h>
 #include <tapvm/tapvm.h>
 
 #include <stdio.h>
@@ -39,5 +40,13 @@ typedef struct tapvm_engine_config {
 
 /* Applies to every function that exists and every one loaded later, until the engine is freed. */
 TAPVM_API tapvm_error *tapvm_engine_update(tapvm_engine *engine, const tapvm_engine_config *config);
+
+/* The same for any language. Only these three are in libtapvm-instrument. */
+
+/* Its name and its instruction set. Good as long as the instrumenter. */
+TAPVM_API const tapvm_language *tapvm_instrumenter_language(const tapvm_instrumenter *instrumenter);
+TAPVM_API tapvm_error *tapvm_language_dump(const tapvm_language *language, FILE *stream);
+TAPVM_API tapvm_error *tapvm_instrumenter_update(tapvm_instrumenter *instrumenter,
+                                                 const tapvm_engine_config *config);
 
 #endif

@@ -84,6 +84,20 @@ typedef struct tapvm_language {
     /* The callee of each call that was inlined into a function, at any depth. NULL past the last.
      */
     const char *(*inlined_function)(void *unit, uint32_t function, size_t index);
+    /* Writes any bytes and a NUL. False leaves the value to be shown by its tapvm_type. */
+    bool (*format_value)(const tapvm_frame *frame, const tapvm_value *value, char *text,
+                         size_t size);
+    /* Like `locate`, for the last character of that instruction's or function's source. */
+    tapvm_source (*locate_end)(void *unit, uint32_t function, uint32_t offset);
+    /* For the switch `source_information`: reads now what `locate` would read when first asked. */
+    tapvm_error *(*read_source)(void *unit, uint32_t function);
+    /*
+     * A tracer has come or gone. `needs` is what all of them need together, in whichever functions.
+     * It is for a language that learns of its functions only while it watches them run.
+     */
+    void (*tracers_changed)(void *engine, unsigned needs);
+    /* Whether read_local and read_operand may be called during tapvm_fire_unwind. */
+    bool reads_unwinding_frames;
 
     /* Stacks, sampling, traps and the like: see <tapvm/runtime.h>. */
     const struct tapvm_runtime *runtime;
@@ -93,6 +107,11 @@ typedef struct tapvm_language {
 TAPVM_API tapvm_error *tapvm_instrumenter_new(const tapvm_language *language, void *engine,
                                               tapvm_instrumenter **instrumenter);
 TAPVM_API void tapvm_instrumenter_free(tapvm_instrumenter *instrumenter);
+/*
+ * An error if the language has broken a rule that counts rest on. From then on no tracer gets any,
+ * and histograms and tapstat give this error. Most breaches are found by a collection.
+ */
+TAPVM_API tapvm_error *tapvm_instrumenter_check(const tapvm_instrumenter *instrumenter);
 
 typedef struct tapvm_unit_options {
     size_t size;
@@ -105,6 +124,8 @@ typedef struct tapvm_unit_options {
     const tapvm_label *labels; /* copied, like the next */
     size_t label_count;
     const char *build_id; /* may be NULL */
+    /* Room for tapvm_unit_add_function, which counter_count must have too. Unused room is free. */
+    uint64_t spare_functions;
 } tapvm_unit_options;
 
 /*
@@ -115,6 +136,22 @@ TAPVM_API tapvm_error *tapvm_unit_load(tapvm_instrumenter *instrumenter,
                                        const tapvm_unit_options *options, tapvm_unit **unit);
 /* None of its code may be running, and its counters must have been freed. */
 TAPVM_API void tapvm_unit_unload(tapvm_unit *unit);
+
+/*
+ * Gives the unit its next function, whose index is tapvm_unit_function_count before the call. One
+ * thread at a time adds to a unit. Callbacks may arrive before it returns, but after *function is
+ * set. That stays NULL only for TAPVM_ERROR_LIMIT, when the unit has no room.
+ */
+TAPVM_API tapvm_error *tapvm_unit_add_function(tapvm_unit *unit, tapvm_function **function);
+/*
+ * For code that changes. Collects what the old code has counted, calls `change`, and asks
+ * visit_code again; the function is then invalidated, and the probers visit it. `change` may call
+ * only what code.h declares. The new code may have any counters that no other function has, and the
+ * old code must raise no more. A probe stays where an instruction with the same traits starts at
+ * its offset; any other stays valid, but never fires again.
+ */
+TAPVM_API tapvm_error *tapvm_function_relist(tapvm_function *function, void (*change)(void *data),
+                                             void *data);
 
 /* What code must do for its observers. A new need is followed by `invalidate` at once. */
 enum tapvm_need {

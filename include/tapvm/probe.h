@@ -49,6 +49,8 @@ typedef struct tapvm_instrument_options {
     /* A trap, an exit or a host function's error unwinds the site. Not called for a kill. */
     void (*on_exceptional_return)(void *data, const tapvm_frame *frame, const tapvm_error *error);
     const char *name; /* the cause given when this instrument invalidates code; copied */
+    /* After either of those two returns. `error` is NULL for the first kind. */
+    void (*on_any_return)(void *data, const tapvm_frame *frame, const tapvm_error *error);
 } tapvm_instrument_options;
 
 /* `instrument` may be NULL, for one that stays as long as the unit. */
@@ -71,6 +73,9 @@ TAPVM_API void tapvm_frame_kill(const tapvm_frame *frame, const char *reason);
 typedef void tapvm_lite_receiver(void *data, const tapvm_frame *frame);
 TAPVM_API tapvm_error *tapvm_probe_lite(tapvm_function *function, uint32_t offset,
                                         tapvm_lite_receiver *receiver, void *data);
+/* The same with an instrument's callbacks, so that it can hear returns of both kinds. */
+TAPVM_API tapvm_error *tapvm_probe_lite_with(tapvm_function *function, uint32_t offset,
+                                             const tapvm_instrument_options *options);
 
 /* A tag is known by its address, and must outlive the probes that carry it: make it static. */
 typedef struct tapvm_tag {
@@ -92,6 +97,11 @@ TAPVM_API const tapvm_tag *tapvm_standard_tag(tapvm_standard_tag_id id);
 
 /* Adding a tag that the probe already has does nothing. */
 TAPVM_API tapvm_error *tapvm_probe_add_tag(tapvm_probe *probe, const tapvm_tag *tag);
+/* The value stays the caller's. Another value for a tag that is there is TAPVM_ERROR_USAGE. */
+TAPVM_API tapvm_error *tapvm_probe_add_tag_value(tapvm_probe *probe, const tapvm_tag *tag,
+                                                 void *value);
+/* NULL if the probe lacks the tag, or the tag a value. */
+TAPVM_API void *tapvm_probe_tag_value(const tapvm_probe *probe, const tapvm_tag *tag);
 TAPVM_API bool tapvm_probe_has_tag(const tapvm_probe *probe, const tapvm_tag *tag);
 /* In order of tagging; NULL past the last. */
 TAPVM_API const tapvm_tag *tapvm_probe_tag(const tapvm_probe *probe, size_t index);
@@ -99,7 +109,7 @@ TAPVM_API const tapvm_tag *tapvm_probe_tag(const tapvm_probe *probe, size_t inde
 typedef struct tapvm_prober_options {
     size_t size;
     void *data;
-    /* Gets each function with a body as its unit loads. An error fails the load. */
+    /* Gets each function with a body as it is loaded, added or relisted. An error fails that. */
     tapvm_error *(*visit)(void *data, tapvm_function *function);
     /* Also visit the units that are already loaded. An error there fails the registration. */
     bool visit_loaded;
@@ -123,6 +133,8 @@ typedef struct tapvm_listener_options {
     void (*on_probing_end)(void *data, tapvm_unit *unit);
     void (*on_probe)(void *data, tapvm_probe *probe);
     void (*on_tag)(void *data, tapvm_probe *probe, const tapvm_tag *tag);
+    /* Right after on_tag, for every tag. `value` is NULL for one that has none. */
+    void (*on_tag_value)(void *data, tapvm_probe *probe, const tapvm_tag *tag, void *value);
 } tapvm_listener_options;
 
 /* `listener` may be NULL. */
@@ -143,6 +155,9 @@ typedef struct tapvm_source_section {
     uint32_t first_line, first_column;
     uint32_t last_line, last_column;
 } tapvm_source_section;
+
+/* The source that the site stands for. False where the language does not say where that ends. */
+TAPVM_API bool tapvm_probe_extent(const tapvm_probe *probe, tapvm_source_section *extent);
 
 /* A NULL tag finds every probe. */
 TAPVM_API tapvm_error *tapvm_probes_with_tag(tapvm_instrumenter *instrumenter, const tapvm_tag *tag,

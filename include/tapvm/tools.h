@@ -123,6 +123,19 @@ TAPVM_API tapvm_error *tapvm_compilation_log_attach(tapvm_instrumenter *instrume
 /* As for the printer. */
 TAPVM_API tapvm_error *tapvm_compilation_log_detach(tapvm_compilation_log *log);
 
+typedef struct tapvm_reports tapvm_reports;
+
+/*
+ * Gives a program the report options of `tapvm run`, such as --trace, --filter, --histogram and
+ * --histogram-interval, and attaches what they ask for. It takes them out of main's arguments, up
+ * to "--" or the first word that is neither an option nor the value of one of these. Their strings
+ * must stay. *reports is NULL if none is asked for.
+ */
+TAPVM_API tapvm_error *tapvm_reports_open(tapvm_instrumenter *instrumenter, int *argc, char **argv,
+                                          tapvm_reports **reports);
+/* Writes the last report, and frees the reports even when it fails. Accepts NULL. */
+TAPVM_API tapvm_error *tapvm_reports_close(tapvm_reports *reports);
+
 /*
  * Names the machine code of every engine in this process, present and future, in /tmp/perf-PID.map
  * for perf and bpftrace. It stays on, and the file outlasts the process. Calling again is harmless,

@@ -51,6 +51,11 @@ struct tapvm_usdt_value {
     unsigned long long type;
 };
 
+/* A value as its language formats it. Empty if the language leaves that to the value's type. */
+struct tapvm_usdt_text {
+    char text[TAPVM_USDT_NAME_SIZE];
+};
+
 /* Bytes of the guest's memory; none when `bytes` is 0. */
 struct tapvm_usdt_range {
     unsigned long long address;
@@ -110,6 +115,8 @@ struct tapvm_usdt_instruction {
 
     unsigned long long memory; /* as in struct tapvm_usdt_call */
     unsigned long long memory_bytes;
+    /* TAPVM_USDT_MAX_VALUES of them, like `operands`. NULL in a language that formats no values. */
+    const struct tapvm_usdt_text *operand_texts;
 };
 
 /* The detail of compile__done. */

@@ -3,11 +3,11 @@
 
 #include "probes/base/error.h"
 #include "probes/base/text.h"
-#include "probes/command/program.h"
 #include "probes/report/filter.h"
 
 #include <assert.h>
 #include <ctype.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -116,8 +116,8 @@ static tapvm_error *unknown(const struct option_parser *parser, const char *word
     }
     if (meant)
         return usage_error("unknown option %.*s: did you mean %s?", (int)size, word, meant->name);
-    return usage_error("unknown option %.*s: see `%s %s --help`", (int)size, word,
-                       this_program->name, parser->command);
+    return usage_error("unknown option %.*s: see `%s %s --help`", (int)size, word, parser->program,
+                       parser->command);
 }
 
 static tapvm_error *read_choice(const char *const *choices, const char *text, unsigned *member)
@@ -184,10 +184,18 @@ static tapvm_error *read_word(struct option_parser *parser, const char *word)
                   : unknown(parser, word);
 }
 
+bool options_word_is_next(const struct option_parser *parser)
+{
+    const char *word = *parser->words;
+    return word && *word == '-' && word[1];
+}
+
 tapvm_error *options_read(struct option_parser *parser)
 {
-    for (const char *word;
-         !parser->wants_help && (word = *parser->words) && *word == '-' && word[1];) {
+    while (!parser->wants_help && options_word_is_next(parser)) {
+        const char *word = *parser->words;
+        if (parser->stops_at_unknown && !find(parser, word, strcspn(word, "=")))
+            return NULL;
         parser->words++;
         parser->has_read_dashes = strcmp(word, "--") == 0;
         tapvm_error *error = parser->has_read_dashes ? NULL : read_word(parser, word);

@@ -30,11 +30,12 @@ struct command_option {
 #define ONE_OF(names, tag, member) .choices = (names), .offset = offsetof(struct tag, member)
 
 struct option_parser {
-    const char *command;
+    const char *program, *command; /* for messages; the first only without `is_gnu` */
     char **words;   /* those not read yet, and then NULL; the settings may point into them */
     unsigned takes; /* for `only_with` */
     /* As getopt_long: unambiguous prefixes, "-vp42", and values that look like options. */
     bool is_gnu;
+    bool stops_at_unknown; /* and at "--", and leaves that word unread */
     bool wants_help, has_read_dashes;
     size_t count;
     struct bound_option {
@@ -50,6 +51,8 @@ void options_free(struct option_parser *parser);
 
 /* Reads up to the first word that is not an option, past "--", or past a request for help. */
 tapvm_error *options_read(struct option_parser *parser);
+/* Whether the next word has the form of an option. */
+bool options_word_is_next(const struct option_parser *parser);
 void options_print_help(const struct option_parser *parser);
 
 /* Readers, each with the type of its member. */

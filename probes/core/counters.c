@@ -12,6 +12,7 @@
 #include "probes/base/error.h"
 #include "probes/base/fork_guard.h"
 #include "probes/core/listing.h"
+#include "probes/core/misuse.h"
 #include "probes/core/tracer.h"
 
 #include <tapvm/wasm_runtime.h>
@@ -61,7 +62,7 @@ tapvm_error *tapvm_counters_new_with_array(tapvm_unit *unit, uint32_t thread, ui
     *counters = NULL;
     size_t array_bytes = unit->counter_count * sizeof(uint64_t);
     size_t tier_bytes =
-        2 * array_bytes + ((size_t)unit->function_count + 1) * sizeof(struct function_state);
+        2 * array_bytes + ((size_t)unit->most_functions + 1) * sizeof(struct function_state);
     size_t mapping_bytes = TIER_COUNT * tier_bytes;
     char *mapping = mmap(NULL, mapping_bytes, PROT_READ | PROT_WRITE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -138,8 +139,16 @@ void tapvm_counters_add_partial(tapvm_counters *counters, tapvm_function *functi
 {
     const struct listing *listing = listing_or_null(function);
     uint32_t stop;
-    if (!listing || !listing_find(listing, offset, &stop))
+    if (!listing)
         return;
+    if (!listing_find(listing, offset, &stop)) {
+        if (function->unit->counter_owners)
+            misuse_note(function->unit->instrumenter,
+                        usage_error("%s+0x%x: tapvm_counters_add_partial got an offset at which no "
+                                    "instruction starts",
+                                    tapvm_function_name(function), offset));
+        return;
+    }
     uint32_t block = listing_block_of(listing, stop);
     uint32_t start = listing->block_starts[block];
     struct function_state *state = &counters->tiers[tier].functions[function->index];
@@ -189,8 +198,10 @@ static uint64_t take_remnant(tapvm_counters *counters, struct function_state *st
     for (size_t i = 0; i < remnant->blocks.count; i++) {
         const struct block_count *block = &remnant->blocks.items[i];
         uint32_t start;
-        listing_find(listing, block->offset, &start);
-        add_block(instrumenter, listing, start, block->instructions, block->count);
+        /* It may be of code that has been relisted since. */
+        if (listing_find(listing, block->offset, &start) &&
+            block->instructions <= listing->instruction_count - start)
+            add_block(instrumenter, listing, start, block->instructions, block->count);
     }
     uint64_t calls = remnant->calls;
     free(remnant->blocks.items);
@@ -253,6 +264,8 @@ static size_t list_opcodes(tapvm_instrumenter *instrumenter)
 
 static void deliver(tapvm_instrumenter *instrumenter, const tapvm_counts *all)
 {
+    if (instrumenter->misuse)
+        return;
     tapvm_opcode_count *selected =
         instrumenter->opcode_counts + instrumenter->language.opcode_count;
     struct walk walk;
@@ -311,12 +324,38 @@ static void collect_function(tapvm_counters *counters, tapvm_function *function,
 static void collect(tapvm_counters *counters)
 {
     tapvm_unit *unit = counters->unit;
+    for (tapvm_tier tier = 0; unit->counter_owners && tier < TIER_COUNT; tier++)
+        misuse_check_counters(unit, counters->tiers[tier].raised);
     for (size_t word = 0; word < BITSET_WORDS(unit->function_count); word++) {
         for (uint64_t bits = unit->counted_functions[word]; bits; bits &= bits - 1) {
             tapvm_function *function = &unit->functions[word * 64 + __builtin_ctzll(bits)];
             const struct listing *listing = listing_or_null(function);
             for (tapvm_tier tier = 0; listing && tier < TIER_COUNT; tier++)
                 collect_function(counters, function, listing, tier);
+        }
+    }
+}
+
+void counters_collect_function(tapvm_function *function)
+{
+    for (tapvm_counters *counters = function->unit->counters; counters; counters = counters->next)
+        for (tapvm_tier tier = 0; function_is_counted(function) && tier < TIER_COUNT; tier++)
+            collect_function(counters, function, function->listing, tier);
+}
+
+void counters_restart_function(tapvm_function *function)
+{
+    const struct listing *listing = function->listing;
+    for (tapvm_counters *counters = function->unit->counters; counters; counters = counters->next) {
+        for (struct tier_counters *tier = counters->tiers; tier < counters->tiers + TIER_COUNT;
+             tier++) {
+            uint64_t sum = 0;
+            for (uint32_t i = 0; i < listing->block_count; i++) {
+                uint32_t counter = listing->first_counter + i;
+                tier->seen[counter] = __atomic_load_n(&tier->raised[counter], __ATOMIC_RELAXED);
+                sum += tier->seen[counter];
+            }
+            tier->functions[function->index].seen_sum = sum;
         }
     }
 }

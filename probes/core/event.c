@@ -6,6 +6,7 @@
  * instruction that an instrument killed, nor time the function's own instruments.
  */
 #include "probes/base/clock.h"
+#include "probes/base/error.h"
 #include "probes/core/probe_site.h"
 #include "probes/core/tracer.h"
 
@@ -28,17 +29,21 @@ static tapvm_probe *probe_of(const tapvm_frame *frame)
                      frame->instruction ? frame->instruction->offset : TAPVM_WHOLE_FUNCTION);
 }
 
+static bool is_readable(const tapvm_frame *frame)
+{
+    return !frame->reserved[UNWINDING] || instrumenter_of(frame)->language.reads_unwinding_frames;
+}
+
 bool tapvm_frame_local(const tapvm_frame *frame, uint32_t index, tapvm_value *value)
 {
     const tapvm_language *language = &instrumenter_of(frame)->language;
-    return !frame->reserved[UNWINDING] && language->read_local &&
-           language->read_local(frame, index, value);
+    return is_readable(frame) && language->read_local && language->read_local(frame, index, value);
 }
 
 bool tapvm_frame_operand(const tapvm_frame *frame, uint32_t index, tapvm_value *value)
 {
     const tapvm_language *language = &instrumenter_of(frame)->language;
-    return !frame->reserved[UNWINDING] && language->read_operand &&
+    return is_readable(frame) && language->read_operand &&
            language->read_operand(frame, index, value);
 }
 
@@ -65,6 +70,31 @@ unsigned tapvm_instruction_needs(tapvm_function *function, const tapvm_instructi
 {
     const tapvm_probe *probe = site_find(function, instruction->offset);
     return (probe ? probe->needs : 0) | tracers_need(function, instruction->opcode);
+}
+
+/* A lite probe's callbacks, if it was there at the enter that noted `newest`. */
+static const tapvm_instrument_options *lite_of(const tapvm_probe *probe, uint64_t newest)
+{
+    return probe && probe->lite && probe->lite->serial <= newest ? &probe->lite->options : NULL;
+}
+
+/* `gone` is NULL for a lite probe. An instrument may dispose of itself in the first callback. */
+static void tell_return(const tapvm_instrument_options *options, const atomic_bool *gone,
+                        const tapvm_frame *frame, const tapvm_value *results, size_t result_count)
+{
+    if (options->on_return)
+        options->on_return(options->data, frame, results, result_count);
+    if (options->on_any_return && !(gone && *gone))
+        options->on_any_return(options->data, frame, NULL);
+}
+
+static void tell_unwind(const tapvm_instrument_options *options, const atomic_bool *gone,
+                        const tapvm_frame *frame, const tapvm_error *error)
+{
+    if (options->on_exceptional_return)
+        options->on_exceptional_return(options->data, frame, error);
+    if (options->on_any_return && !(gone && *gone))
+        options->on_any_return(options->data, frame, error);
 }
 
 static void enter_probe(tapvm_probe *probe, const tapvm_frame *frame, uint64_t newest)
@@ -121,13 +151,18 @@ static void trace_return(const tapvm_frame *frame, uint64_t newest, bool unwound
 
 tapvm_error *tapvm_fire_enter(tapvm_frame *frame)
 {
+    if (!frame->function ||
+        (frame->instruction && !has_opcode(instrumenter_of(frame), frame->instruction->opcode)))
+        return usage_error("tapvm_fire_enter needs a frame with a function, and an opcode that "
+                           "points into the language's table");
     uint64_t newest = instrumenter_newest(instrumenter_of(frame));
     frame->reserved[NEWEST_AT_ENTER] = newest;
     frame->reserved[STARTED_NS] = frame->reserved[KILL] = frame->reserved[UNWINDING] = 0;
 
     tapvm_probe *probe = probe_of(frame);
-    if (probe && probe->receive)
-        probe->receive(probe->data, frame);
+    const tapvm_instrument_options *lite = lite_of(probe, newest);
+    if (lite && lite->on_enter)
+        lite->on_enter(lite->data, frame);
     else if (probe)
         enter_probe(probe, frame, newest);
     if (probe && !probe->needs)
@@ -159,11 +194,14 @@ tapvm_error *tapvm_fire_return(tapvm_frame *frame, const tapvm_value *results, s
     uint64_t newest = leave_site(frame);
     trace_return(frame, newest, false);
     tapvm_probe *probe = probe_of(frame);
-    if (probe) {
+    if (lite_of(probe, newest)) {
+        tell_return(&probe->lite->options, NULL, frame, results, result_count);
+    } else if (probe) {
         struct walk walk;
         ROSTER_FOREACH(tapvm_instrument, instrument, &walk, &probe->instruments, HEARS_RETURN,
                        newest) {
-            instrument->options.on_return(instrument->options.data, frame, results, result_count);
+            tell_return(&instrument->options, &instrument->observer.gone, frame, results,
+                        result_count);
         }
     }
     return take_kill(frame);
@@ -177,9 +215,11 @@ void tapvm_fire_unwind(tapvm_frame *frame, const tapvm_error *error)
     tapvm_probe *probe = probe_of(frame);
     if (!probe || tapvm_error_kind_of(error) == TAPVM_ERROR_KILLED)
         return;
+    if (lite_of(probe, newest))
+        tell_unwind(&probe->lite->options, NULL, frame, error);
     struct walk walk;
     ROSTER_FOREACH(tapvm_instrument, instrument, &walk, &probe->instruments, HEARS_UNWIND, newest) {
-        instrument->options.on_exceptional_return(instrument->options.data, frame, error);
+        tell_unwind(&instrument->options, &instrument->observer.gone, frame, error);
     }
 }
 

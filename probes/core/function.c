@@ -1,8 +1,11 @@
 /* What tools may ask about a function or a frame, and what a function's code must do for them. */
 #include <stdlib.h>
 
+#include "probes/base/text.h"
 #include "probes/core/instrumenter.h"
 #include "probes/core/instrumenter_queries.h"
+
+#define MOST_VALUE_BYTES 1024
 
 static const tapvm_language *language_of(const tapvm_function *function)
 {
@@ -178,4 +181,32 @@ uint32_t tapvm_frame_depth(const tapvm_frame *frame)
 {
     const tapvm_language *language = language_of(frame->function);
     return language->depth ? language->depth(frame) : 0;
+}
+
+/* Text that does not fit ends in dots. */
+static void copy_to_fit(char *to, size_t size, const char *text)
+{
+    const char *mark = strlen(text) >= size && size > sizeof "..." ? "..." : "";
+    stpcpy(mempcpy(to, text, text_fitting_size(text, size - 1 - strlen(mark))), mark);
+}
+
+bool frame_value_text(const tapvm_frame *frame, const tapvm_value *value, char *text, size_t size)
+{
+    const tapvm_language *language = language_of(frame->function);
+    char raw[MOST_VALUE_BYTES];
+    raw[0] = '\0';
+    if (!language->format_value || !language->format_value(frame, value, raw, sizeof raw))
+        return false;
+    char *printable = text_printable(raw, strnlen(raw, sizeof raw));
+    copy_to_fit(text, size, printable ? printable : "?");
+    free(printable);
+    return true;
+}
+
+void tapvm_frame_format_value(const tapvm_frame *frame, const tapvm_value *value, char *text,
+                              size_t size)
+{
+    char plain[VALUE_TEXT_SIZE];
+    if (size > 0 && !frame_value_text(frame, value, text, size))
+        copy_to_fit(text, size, value_text(value, plain));
 }

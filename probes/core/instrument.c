@@ -35,9 +35,7 @@ tapvm_error *tapvm_instrument_attach(tapvm_probe *probe, const tapvm_instrument_
     if (!made)
         return error_out_of_memory();
     *made = (tapvm_instrument){
-        .observer.interests = (given.on_enter ? HEARS_ENTER : 0) |
-                              (given.on_return ? HEARS_RETURN : 0) |
-                              (given.on_exceptional_return ? HEARS_UNWIND : 0),
+        .observer.interests = instrument_interests(&given),
         .probe = probe,
         .options = given,
     };

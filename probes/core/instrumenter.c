@@ -14,6 +14,9 @@ static tapvm_error *check_language(const tapvm_language *language)
     if (!language->opcodes || language->opcode_count == 0 || language->opcode_count > UINT16_MAX)
         return tapvm_error_new(TAPVM_ERROR_USAGE, "a language must have from 1 to %d opcodes",
                                UINT16_MAX);
+    for (size_t i = 0; i < language->opcode_count; i++)
+        if (!language->opcodes[i].name)
+            return usage_error("row %zu of the language's opcodes has no name", i);
     return NULL;
 }
 
@@ -38,6 +41,7 @@ void instrumenter_destroy(tapvm_instrumenter *instrumenter)
     pthread_mutex_destroy(&instrumenter->lock);
     pthread_mutex_destroy(&instrumenter->collecting);
     pthread_cond_destroy(&instrumenter->unit_unpinned);
+    tapvm_error_free(instrumenter->misuse);
     free(instrumenter->opcode_sums);
     free(instrumenter->opcode_counts);
     free(instrumenter->block_counts.items);

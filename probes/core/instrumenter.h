@@ -37,6 +37,9 @@ struct tapvm_instrumenter {
      */
     _Atomic uint64_t newest;
 
+    atomic_uint switches;          /* those of tapvm_instrumenter_update that are on */
+    _Atomic(tapvm_error *) misuse; /* set once, by any thread */
+
     pthread_mutex_t lock;
     pthread_cond_t unit_unpinned;
     TAILQ_HEAD(, tapvm_unit) units;
@@ -61,7 +64,7 @@ struct tapvm_function {
     atomic_bool knows_language;
     _Atomic(const char *) language;
     _Atomic(char *) name;
-    _Atomic(struct listing *) listing;
+    _Atomic(struct listing *) listing; /* replaced by a relisting, while `collecting` */
 
     /* Written under the instrumenter's lock, read anywhere. */
     roster_slot tracers; /* those that select it */
@@ -82,10 +85,15 @@ struct tapvm_unit {
     void *data;
     char *name;
     uint64_t bytes;
-    uint64_t newest_at_load; /* observers with a higher serial came after it */
-    uint32_t number;         /* the high half of its functions' ids; from 1 */
-    uint32_t function_count;
+    uint64_t newest_at_load;         /* observers with a higher serial came after it */
+    uint32_t number;                 /* the high half of its functions' ids; from 1 */
+    _Atomic uint32_t function_count; /* raised under the instrumenter's lock */
+    uint32_t most_functions;
     uint32_t counter_count;
+    atomic_uint revision; /* raised after a function is added or relisted */
+
+    /* For misuse.c, by counter. NULL for WebAssembly, whose millions would make that costly. */
+    _Atomic(tapvm_function *) *counter_owners;
 
     _Atomic uint64_t cpu_ns;             /* raised and taken by any thread */
     _Atomic uint64_t *counted_functions; /* a bit for each that has had counting code */
@@ -102,6 +110,11 @@ struct tapvm_unit {
 
 #define BITSET_WORDS(bits) (((size_t)(bits) + 63) / 64)
 
+static inline bool function_is_counted(const tapvm_function *function)
+{
+    return function->unit->counted_functions[function->index / 64] >> (function->index % 64) & 1;
+}
+
 void instrumenter_lock(tapvm_instrumenter *instrumenter);
 /* Also publishes what was invalidated under the lock. */
 void instrumenter_unlock(tapvm_instrumenter *instrumenter);
@@ -115,6 +128,12 @@ static inline size_t opcode_index(const tapvm_instrumenter *instrumenter,
                                   const tapvm_opcode *opcode)
 {
     return (size_t)(opcode - instrumenter->language.opcodes);
+}
+
+static inline bool has_opcode(const tapvm_instrumenter *instrumenter, const tapvm_opcode *opcode)
+{
+    return (uintptr_t)opcode - (uintptr_t)instrumenter->language.opcodes <
+           instrumenter->language.opcode_count * sizeof *opcode;
 }
 
 /* Under the lock: numbers a new observer and puts it on its only roster. A failure frees it. */

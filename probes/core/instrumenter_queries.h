@@ -32,6 +32,13 @@ uint64_t unit_bytes(const tapvm_unit *unit);
 uint32_t unit_number(const tapvm_unit *unit);
 /* CPU time that has not been reported yet. */
 _Atomic uint64_t *unit_cpu_ns(tapvm_unit *unit);
+/* The most functions that it can come to have. */
+uint32_t unit_most_functions(const tapvm_unit *unit);
+/* It rises whenever a function is added or relisted. */
+unsigned unit_revision(const tapvm_unit *unit);
+
+/* A value as its language formats it, printable. False if the language leaves that to its type. */
+bool frame_value_text(const tapvm_frame *frame, const tapvm_value *value, char *text, size_t size);
 
 /* What the language's `source_name` and `inlined_function` say, or NULL. */
 const char *function_source_name(const tapvm_function *function);

@@ -33,7 +33,8 @@ tapvm_error *tapvm_listener_add(tapvm_instrumenter *instrumenter,
     *made = (tapvm_listener){
         .observer.interests = (given.on_probing_start ? HEARS_START : 0) |
                               (given.on_probing_end ? HEARS_END : 0) |
-                              (given.on_probe ? HEARS_PROBE : 0) | (given.on_tag ? HEARS_TAG : 0),
+                              (given.on_probe ? HEARS_PROBE : 0) |
+                              (given.on_tag || given.on_tag_value ? HEARS_TAG : 0),
         .instrumenter = instrumenter,
         .options = given,
     };
@@ -80,12 +81,15 @@ void listeners_hear_probe(tapvm_probe *probe)
     }
 }
 
-void listeners_hear_tag(tapvm_probe *probe, const tapvm_tag *tag)
+void listeners_hear_tag(tapvm_probe *probe, const tapvm_tag *tag, void *value)
 {
     tapvm_instrumenter *instrumenter = probe_instrumenter(probe);
     struct walk walk;
     ROSTER_FOREACH(tapvm_listener, listener, &walk, &instrumenter->listeners, HEARS_TAG,
                    instrumenter_newest(instrumenter)) {
-        listener->options.on_tag(listener->options.data, probe, tag);
+        if (listener->options.on_tag)
+            listener->options.on_tag(listener->options.data, probe, tag);
+        if (listener->options.on_tag_value && !listener->observer.gone)
+            listener->options.on_tag_value(listener->options.data, probe, tag, value);
     }
 }

@@ -9,6 +9,6 @@ uint64_t listeners_hear_start(tapvm_unit *unit);
 void listeners_hear_end(tapvm_unit *unit, uint64_t newest);
 
 void listeners_hear_probe(tapvm_probe *probe);
-void listeners_hear_tag(tapvm_probe *probe, const tapvm_tag *tag);
+void listeners_hear_tag(tapvm_probe *probe, const tapvm_tag *tag, void *value);
 
 #endif

@@ -5,8 +5,10 @@
 #include <string.h>
 
 #include "probes/base/array.h"
+#include "probes/base/clock.h"
 #include "probes/base/error.h"
 #include "probes/core/instrumenter.h"
+#include "probes/core/misuse.h"
 
 #include <tapvm/wasm_runtime.h>
 
@@ -19,17 +21,21 @@ struct draft {
     ARRAY(uint16_t) opcodes;
 };
 
-/* A language's slip here would otherwise become a wild read in every collection. */
-static bool is_in_order(const struct draft *draft, const tapvm_instruction *instruction,
-                        uint32_t counter)
+/* A language's slip here would otherwise become a wild read in every collection. NULL if none. */
+static const char *find_slip(const struct draft *draft, const tapvm_instruction *instruction,
+                             uint32_t counter)
 {
-    if (counter >= draft->function->unit->counter_count)
-        return false;
+    const tapvm_unit *unit = draft->function->unit;
     size_t count = draft->offsets.count;
-    if (count == 0)
-        return draft->block_starts.count == 0 || counter > draft->first_counter;
-    return instruction->offset > draft->offsets.items[count - 1] &&
-           counter >= draft->first_counter + draft->block_starts.count - 1;
+    if (!has_opcode(unit->instrumenter, instruction->opcode))
+        return "its opcode does not point into the language's table";
+    if (counter >= unit->counter_count)
+        return "its counter is not below the unit's counter_count";
+    bool is_in_order = count == 0
+                           ? draft->block_starts.count == 0 || counter > draft->first_counter
+                           : instruction->offset > draft->offsets.items[count - 1] &&
+                                 counter >= draft->first_counter + draft->block_starts.count - 1;
+    return is_in_order ? NULL : "the language's offsets or counters are out of order";
 }
 
 /* The empty block that counts a function's calls. */
@@ -50,10 +56,10 @@ static bool add_instruction(void *data, const tapvm_instruction *instruction, ui
     struct draft *draft = data;
     if (!instruction)
         return add_entry_block(draft, counter);
-    if (!is_in_order(draft, instruction, counter)) {
-        draft->error = tapvm_error_new(
-            TAPVM_ERROR_USAGE, "%s+0x%x: the language's offsets or counters are out of order",
-            tapvm_function_name(draft->function), instruction->offset);
+    const char *slip = find_slip(draft, instruction, counter);
+    if (slip) {
+        draft->error = usage_error("%s+0x%x: %s", tapvm_function_name(draft->function),
+                                   instruction->offset, slip);
         return false;
     }
     if (draft->block_starts.count == 0)
@@ -90,7 +96,7 @@ static struct listing *pack(const struct draft *draft)
                                      count * sizeof(uint16_t));
     if (!listing)
         return NULL;
-    listing->instruction_count = (uint32_t)count;
+    *listing = (struct listing){.instruction_count = (uint32_t)count};
     listing->block_count = (uint32_t)blocks;
     listing->first_counter = draft->first_counter;
     listing->block_starts = (uint32_t *)(listing + 1);
@@ -106,25 +112,22 @@ static struct listing *pack(const struct draft *draft)
     return listing;
 }
 
-static tapvm_error *build(tapvm_function *function)
+static tapvm_error *build(tapvm_function *function, struct listing **listing)
 {
     const tapvm_unit *unit = function->unit;
     struct draft draft = {.function = function};
     tapvm_error *error = unit->instrumenter->language.visit_code(unit->data, function->index,
                                                                  add_instruction, &draft);
+    if (draft.error && tapvm_error_kind_of(draft.error) == TAPVM_ERROR_USAGE)
+        misuse_note(unit->instrumenter, error_copy(draft.error));
     if (error)
         tapvm_error_free(draft.error);
     else
         error = draft.error;
 
-    if (!error) {
-        struct listing *none = NULL;
-        struct listing *listing = pack(&draft);
-        if (!listing)
-            error = error_out_of_memory();
-        else if (!atomic_compare_exchange_strong(&function->listing, &none, listing))
-            free(listing);
-    }
+    *listing = error ? NULL : pack(&draft);
+    if (!error && !*listing)
+        error = error_out_of_memory();
     free(draft.block_starts.items);
     free(draft.offsets.items);
     free(draft.opcodes.items);
@@ -133,9 +136,43 @@ static tapvm_error *build(tapvm_function *function)
 
 tapvm_error *listing_of(tapvm_function *function, const struct listing **listing)
 {
-    tapvm_error *error = function->listing ? NULL : build(function);
+    struct listing *made = NULL, *none = NULL;
+    tapvm_error *error = function->listing ? NULL : build(function, &made);
+    if (made && atomic_compare_exchange_strong(&function->listing, &none, made))
+        misuse_claim_counters(function, made);
+    else
+        free(made);
     *listing = function->listing;
     return error;
+}
+
+static bool keeps_instructions(const struct listing *listing, const struct listing *old)
+{
+    for (uint32_t i = 0, at; i < old->instruction_count; i++)
+        if (!listing_find(listing, old->offsets[i], &at) || listing->opcodes[at] != old->opcodes[i])
+            return false;
+    return true;
+}
+
+tapvm_error *listing_renew(tapvm_function *function)
+{
+    struct listing *made, *old = function->listing;
+    tapvm_error *error = build(function, &made);
+    if (!made)
+        return error;
+    made->older = old;
+    made->rewritten_ns = keeps_instructions(made, old) ? old->rewritten_ns : now_ns();
+    function->listing = made;
+    misuse_claim_counters(function, made);
+    return NULL;
+}
+
+void listing_free(struct listing *listing)
+{
+    for (struct listing *older; listing; listing = older) {
+        older = listing->older;
+        free(listing);
+    }
 }
 
 /* How many of the ascending `values` are at most `limit`. */

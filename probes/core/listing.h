@@ -6,6 +6,8 @@
 
 /* One allocation, which never changes and belongs to the function. */
 struct listing {
+    struct listing *older; /* the one that it replaced, which some thread may still be reading */
+    uint64_t rewritten_ns; /* when a relisting last did more than add instructions, or 0 */
     uint32_t instruction_count;
     uint32_t block_count;
     uint32_t first_counter;
@@ -17,6 +19,11 @@ struct listing {
 
 /* Any thread, without a lock. The function must have a body. */
 tapvm_error *listing_of(tapvm_function *function, const struct listing **listing);
+
+/* While `collecting`: lists the function again. After a failure it keeps its listing. */
+tapvm_error *listing_renew(tapvm_function *function);
+/* With those that it replaced. Accepts NULL. */
+void listing_free(struct listing *listing);
 
 /* False when no instruction starts at `offset`. */
 bool listing_find(const struct listing *listing, uint32_t offset, uint32_t *instruction);

@@ -46,7 +46,8 @@ static bool search_unit(void *data, tapvm_unit *unit)
     instrumenter_lock(unit->instrumenter);
     for (size_t i = 0; i < unit->probes.count && search->fits; i++) {
         tapvm_probe *probe = unit->probes.items[i];
-        if (!probe->receive && (!search->tag || tapvm_probe_has_tag(probe, search->tag)))
+        if (!probe->lite && !probe->is_retired &&
+            (!search->tag || tapvm_probe_has_tag(probe, search->tag)))
             search->fits = ARRAY_PUSH(&search->found, probe);
     }
     instrumenter_unlock(unit->instrumenter);

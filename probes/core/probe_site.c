@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "probes/base/error.h"
+#include "probes/base/sized_struct.h"
 #include "probes/core/listener.h"
 #include "probes/core/listing.h"
 #include "probes/core/tracer.h"
@@ -77,7 +78,7 @@ static bool reserve_slot(tapvm_function *function)
     table->outgrown = old;
     table->mask = (uint32_t)(size - 1);
     for (size_t i = 0; i < old_size; i++)
-        if (old->slots[i])
+        if (old->slots[i] && !old->slots[i]->is_retired)
             table_insert(table, old->slots[i]);
     function->sites = table;
     return true;
@@ -93,7 +94,12 @@ static tapvm_probe *add_probe(const tapvm_probe *model)
         return NULL;
     }
     *probe = *model;
+    tapvm_instrumenter *instrumenter = probe_instrumenter(probe);
+    if (probe->lite)
+        probe->lite->serial = instrumenter->newest + 1;
     table_insert(function->sites, probe);
+    if (probe->lite)
+        instrumenter->newest = probe->lite->serial;
     probe_update_needs(probe, "lite probe");
     return probe;
 }
@@ -101,9 +107,11 @@ static tapvm_probe *add_probe(const tapvm_probe *model)
 /* Gives the site's probe: one like `model` if it had none. */
 static tapvm_error *claim_site(tapvm_probe *model, tapvm_probe **probe, bool *is_new)
 {
-    tapvm_error *error = inspect_site(model->function, model->offset, &model->opcode);
+    const tapvm_opcode *opcode;
+    tapvm_error *error = inspect_site(model->function, model->offset, &opcode);
     if (error)
         return error;
+    model->opcode = opcode;
     tapvm_instrumenter *instrumenter = probe_instrumenter(model);
     instrumenter_lock(instrumenter);
     tapvm_probe *present = site_find(model->function, model->offset);
@@ -112,7 +120,7 @@ static tapvm_error *claim_site(tapvm_probe *model, tapvm_probe **probe, bool *is
 
     if (!claimed)
         return error_out_of_memory();
-    if (present && present->receive)
+    if (present && present->lite)
         return refuse(TAPVM_ERROR_LITE_PROBED, model->function, model->offset,
                       "it is already lite-probed");
     *probe = claimed;
@@ -131,22 +139,42 @@ tapvm_error *tapvm_probe_at(tapvm_function *function, uint32_t offset, tapvm_pro
     return error;
 }
 
-tapvm_error *tapvm_probe_lite(tapvm_function *function, uint32_t offset,
-                              tapvm_lite_receiver *receiver, void *data)
+tapvm_error *tapvm_probe_lite_with(tapvm_function *function, uint32_t offset,
+                                   const tapvm_instrument_options *options)
 {
+    tapvm_instrument_options given;
     tapvm_error *error = require_probes("attach a lite probe");
+    if (!error)
+        error = options_copy(&given, sizeof given, options);
     if (error)
         return error;
-    if (!receiver)
+    unsigned interests = instrument_interests(&given);
+    if (!interests)
         return tapvm_error_new(TAPVM_ERROR_USAGE, "a lite probe needs a receiver");
+    tapvm_probe model = {.function = function,
+                         .offset = offset,
+                         .lite = malloc(sizeof *model.lite),
+                         .entering = interests == HEARS_ENTER,
+                         .returning = interests != HEARS_ENTER};
+    if (!model.lite)
+        return error_out_of_memory();
+    model.lite->options = given;
     bool is_new = false;
-    tapvm_probe model = {.function = function, .offset = offset, .receive = receiver, .data = data};
     tapvm_probe *probe;
     error = claim_site(&model, &probe, &is_new);
+    if (!is_new)
+        free(model.lite);
     if (!error && !is_new)
         return refuse(TAPVM_ERROR_USAGE, function, offset,
                       "it already has a probe; attach an instrument to that");
     return error;
+}
+
+tapvm_error *tapvm_probe_lite(tapvm_function *function, uint32_t offset,
+                              tapvm_lite_receiver *receiver, void *data)
+{
+    tapvm_instrument_options options = {.size = sizeof options, .data = data, .on_enter = receiver};
+    return tapvm_probe_lite_with(function, offset, &options);
 }
 
 bool tapvm_can_probe(tapvm_function *function, uint32_t offset)
@@ -158,7 +186,7 @@ bool tapvm_can_probe(tapvm_function *function, uint32_t offset)
         return false;
     }
     const tapvm_probe *probe = site_find(function, offset);
-    return !probe || !probe->receive;
+    return !probe || !probe->lite;
 }
 
 /*
@@ -188,10 +216,10 @@ void probe_update_needs(tapvm_probe *probe, const char *cause)
     uint8_t needs = 0;
     if (probe->returning)
         needs = TAPVM_NEEDS_ENTER | TAPVM_NEEDS_RETURN;
-    else if (probe->entering || probe->trapped || probe->receive)
+    else if (probe->entering || probe->trapped)
         needs = TAPVM_NEEDS_ENTER;
     uint8_t old = probe->needs;
-    if (needs == old)
+    if (needs == old || probe->is_retired)
         return;
     probe->needs = needs;
 
@@ -210,6 +238,27 @@ void probe_update_needs(tapvm_probe *probe, const char *cause)
         function_update_needs(function, has_changed, cause);
 }
 
+void sites_follow_listing(tapvm_function *function)
+{
+    const struct site_table *table = function->sites;
+    const struct listing *listing = function->listing;
+    for (size_t i = 0; table && i <= table->mask; i++) {
+        tapvm_probe *probe = table->slots[i];
+        if (!probe || !probe->opcode || probe->is_retired)
+            continue;
+        const tapvm_opcode *opcode = NULL;
+        uint32_t at;
+        if (listing_find(listing, probe->offset, &at))
+            opcode = &function->unit->instrumenter->language.opcodes[listing->opcodes[at]];
+        if (opcode && opcode->traits == tapvm_probe_opcode(probe)->traits) {
+            probe->opcode = opcode;
+        } else {
+            probe->is_retired = true;
+            function->active_sites -= probe->needs != 0;
+        }
+    }
+}
+
 static void probe_free(tapvm_probe *probe)
 {
     roster_clear(&probe->instruments);
@@ -217,6 +266,7 @@ static void probe_free(tapvm_probe *probe)
         next = tagging->next;
         free(tagging);
     }
+    free(probe->lite);
     free(probe);
 }
 
@@ -250,5 +300,22 @@ const tapvm_opcode *tapvm_probe_opcode(const tapvm_probe *probe)
 
 tapvm_source tapvm_probe_source(const tapvm_probe *probe)
 {
-    return tapvm_function_source(probe->function, probe->offset);
+    return probe->is_retired ? (tapvm_source){0}
+                             : tapvm_function_source(probe->function, probe->offset);
+}
+
+bool tapvm_probe_extent(const tapvm_probe *probe, tapvm_source_section *extent)
+{
+    const tapvm_function *function = probe->function;
+    const tapvm_language *language = &probe_instrumenter(probe)->language;
+    if (!language->locate_end || probe->is_retired)
+        return false;
+    tapvm_source first = tapvm_probe_source(probe);
+    tapvm_source last = language->locate_end(function->unit->data, function->index, probe->offset);
+    *extent = (tapvm_source_section){.file = first.file,
+                                     .first_line = first.line,
+                                     .first_column = first.column,
+                                     .last_line = last.line,
+                                     .last_column = last.column};
+    return first.file && first.line && last.line;
 }

@@ -28,20 +28,26 @@ struct tag_trap {
 
 struct tagging {
     const tapvm_tag *tag;
+    void *value;
     _Atomic(struct tagging *) next;
 };
 
-/* It lives as long as its unit. A lite probe is one that has `receive`; no user sees it. */
+struct lite_instrument {
+    uint64_t serial; /* as of an observer */
+    tapvm_instrument_options options;
+};
+
+/* It lives as long as its unit. No user sees a lite probe. */
 struct tapvm_probe {
     tapvm_function *function;
-    const tapvm_opcode *opcode; /* NULL for the whole function */
-    tapvm_lite_receiver *receive;
-    void *data;
+    _Atomic(const tapvm_opcode *) opcode; /* NULL for the whole function */
+    struct lite_instrument *lite;         /* NULL unless it is a lite probe */
     uint32_t offset;
 
     /* Written under the instrumenter's lock, read anywhere. */
     _Atomic uint8_t needs;
     atomic_bool trapped;
+    atomic_bool is_retired; /* a relisting took its instruction away */
     roster_slot instruments;
     _Atomic(struct tagging *) tags; /* only ever appended to */
 
@@ -68,7 +74,7 @@ static inline tapvm_probe *site_find(const tapvm_function *function, uint32_t of
         return NULL;
     for (uint32_t i = hash_bytes(&offset, sizeof offset);; i++) {
         tapvm_probe *probe = table->slots[i & table->mask];
-        if (!probe || probe->offset == offset)
+        if (!probe || (probe->offset == offset && !probe->is_retired))
             return probe;
     }
 }
@@ -83,6 +89,16 @@ void probe_update_needs(tapvm_probe *probe, const char *cause);
 
 /* Without the lock, when code has fired at a probe that needs nothing. */
 void site_note_idle_event(tapvm_function *function);
+
+/* Under the lock, after a relisting. The caller updates the function's needs. */
+void sites_follow_listing(tapvm_function *function);
+
+static inline unsigned instrument_interests(const tapvm_instrument_options *options)
+{
+    return (options->on_enter ? HEARS_ENTER : 0) |
+           (options->on_return || options->on_any_return ? HEARS_RETURN : 0) |
+           (options->on_exceptional_return || options->on_any_return ? HEARS_UNWIND : 0);
+}
 
 void sites_free(tapvm_unit *unit);
 

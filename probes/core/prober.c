@@ -16,9 +16,10 @@ struct tapvm_prober {
     tapvm_prober_options options;
 };
 
-static tapvm_error *visit_functions(const tapvm_prober *prober, tapvm_unit *unit)
+static tapvm_error *visit_functions(const tapvm_prober *prober, tapvm_unit *unit, uint32_t first,
+                                    uint32_t end)
 {
-    for (uint32_t i = 0; i < unit->function_count && !prober->observer.gone; i++) {
+    for (uint32_t i = first; i < end && !prober->observer.gone; i++) {
         tapvm_function *function = &unit->functions[i];
         tapvm_error *error =
             function->has_body ? prober->options.visit(prober->options.data, function) : NULL;
@@ -29,20 +30,30 @@ static tapvm_error *visit_functions(const tapvm_prober *prober, tapvm_unit *unit
     return NULL;
 }
 
-tapvm_error *probers_visit_new_unit(tapvm_unit *unit)
+static tapvm_error *visit_with_all(tapvm_unit *unit, uint32_t first, uint32_t end, uint64_t newest)
 {
     tapvm_error *error = NULL;
     uint64_t heard_start = 0; /* a prober's own serial keeps it from staying 0 */
     struct walk walk;
     ROSTER_FOREACH(tapvm_prober, prober, &walk, &unit->instrumenter->probers, VISITS_FUNCTIONS,
-                   unit->newest_at_load) {
+                   newest) {
         if (!heard_start)
             heard_start = listeners_hear_start(unit);
         if (!error)
-            error = visit_functions(prober, unit);
+            error = visit_functions(prober, unit, first, end);
     }
     listeners_hear_end(unit, heard_start);
     return error;
+}
+
+tapvm_error *probers_visit_new_unit(tapvm_unit *unit)
+{
+    return visit_with_all(unit, 0, unit->function_count, unit->newest_at_load);
+}
+
+tapvm_error *probers_visit_function(tapvm_function *function, uint64_t newest)
+{
+    return visit_with_all(function->unit, function->index, function->index + 1, newest);
 }
 
 struct catching_up {
@@ -57,7 +68,7 @@ static bool visit_if_older(void *data, tapvm_unit *unit)
     if (unit->newest_at_load >= state->prober->observer.serial)
         return true;
     uint64_t heard_start = listeners_hear_start(unit);
-    state->error = visit_functions(state->prober, unit);
+    state->error = visit_functions(state->prober, unit, 0, unit->function_count);
     listeners_hear_end(unit, heard_start);
     return !state->error;
 }

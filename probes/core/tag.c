@@ -12,12 +12,12 @@ static void set_trapped(tapvm_probe *probe, bool trapped)
 }
 
 /* Under the lock. False without memory. */
-static bool append_tag(tapvm_probe *probe, const tapvm_tag *tag)
+static bool append_tag(tapvm_probe *probe, const tapvm_tag *tag, void *value)
 {
     struct tagging *tagging = malloc(sizeof *tagging);
     if (!tagging)
         return false;
-    *tagging = (struct tagging){.tag = tag};
+    *tagging = (struct tagging){.tag = tag, .value = value};
     _Atomic(struct tagging *) *end = &probe->tags;
     while (*end)
         end = &(*end)->next;
@@ -27,28 +27,52 @@ static bool append_tag(tapvm_probe *probe, const tapvm_tag *tag)
     return true;
 }
 
-tapvm_error *tapvm_probe_add_tag(tapvm_probe *probe, const tapvm_tag *tag)
+static tapvm_error *add_tag(tapvm_probe *probe, const tapvm_tag *tag, void *value)
 {
     if (!tag || !tag->name)
         return tapvm_error_new(TAPVM_ERROR_USAGE, "a tag needs a name");
     tapvm_instrumenter *instrumenter = probe_instrumenter(probe);
     instrumenter_lock(instrumenter);
     bool is_new = !tapvm_probe_has_tag(probe, tag);
-    bool failed = is_new && !append_tag(probe, tag);
+    bool failed = is_new && !append_tag(probe, tag, value);
     instrumenter_unlock(instrumenter);
     if (failed)
         return error_out_of_memory();
     if (is_new)
-        listeners_hear_tag(probe, tag);
+        listeners_hear_tag(probe, tag, value);
     return NULL;
+}
+
+tapvm_error *tapvm_probe_add_tag(tapvm_probe *probe, const tapvm_tag *tag)
+{
+    return add_tag(probe, tag, NULL);
+}
+
+tapvm_error *tapvm_probe_add_tag_value(tapvm_probe *probe, const tapvm_tag *tag, void *value)
+{
+    tapvm_error *error = add_tag(probe, tag, value);
+    if (!error && tapvm_probe_tag_value(probe, tag) != value)
+        return usage_error("the probe has the tag %s already, with another value", tag->name);
+    return error;
+}
+
+static const struct tagging *find_tag(const tapvm_probe *probe, const tapvm_tag *tag)
+{
+    const struct tagging *tagging = probe->tags;
+    while (tagging && tagging->tag != tag)
+        tagging = tagging->next;
+    return tagging;
 }
 
 bool tapvm_probe_has_tag(const tapvm_probe *probe, const tapvm_tag *tag)
 {
-    for (const struct tagging *tagging = probe->tags; tagging; tagging = tagging->next)
-        if (tagging->tag == tag)
-            return true;
-    return false;
+    return find_tag(probe, tag) != NULL;
+}
+
+void *tapvm_probe_tag_value(const tapvm_probe *probe, const tapvm_tag *tag)
+{
+    const struct tagging *tagging = find_tag(probe, tag);
+    return tagging ? tagging->value : NULL;
 }
 
 const tapvm_tag *tapvm_probe_tag(const tapvm_probe *probe, size_t index)

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "probes/base/error.h"
 #include "probes/base/sized_struct.h"
@@ -81,12 +82,13 @@ static bool covers_unit(const tapvm_tracer *tracer, const tapvm_unit *unit)
 /* False stops the series: memory ran out. */
 typedef bool function_step(tapvm_tracer *tracer, tapvm_function *function);
 
-static bool step_through_unit(tapvm_tracer *tracer, tapvm_unit *unit, function_step *step)
+static bool step_through_unit(tapvm_tracer *tracer, tapvm_unit *unit, uint32_t first,
+                              function_step *step)
 {
     if (!covers_unit(tracer, unit) || !(tracer->observer.interests & ~(unsigned)HEARS_UNITS))
         return true;
-    for (uint32_t i = tracer->first_function; i < tracer->end_function && i < unit->function_count;
-         i++)
+    for (uint32_t i = MAX(first, tracer->first_function);
+         i < tracer->end_function && i < unit->function_count; i++)
         if (unit->functions[i].has_body && !step(tracer, &unit->functions[i]))
             return false;
     return true;
@@ -96,7 +98,7 @@ static bool step_through_scope(tapvm_tracer *tracer, function_step *step)
 {
     tapvm_unit *unit;
     TAILQ_FOREACH(unit, &tracer->instrumenter->units, link) {
-        if (!step_through_unit(tracer, unit, step))
+        if (!step_through_unit(tracer, unit, 0, step))
             return false;
     }
     return true;
@@ -184,8 +186,21 @@ static void begin_change(tapvm_instrumenter *instrumenter, bool counts)
     instrumenter_lock(instrumenter);
 }
 
+static void tell_language(const tapvm_instrumenter *instrumenter)
+{
+    const struct roster *roster = instrumenter->tracers;
+    unsigned interests = 0;
+    for (uint32_t i = 0; roster && i < roster->count; i++)
+        if (!roster->entries[i]->gone)
+            interests |= roster->entries[i]->interests;
+    instrumenter->language.tracers_changed(instrumenter->engine,
+                                           needs_of(interests) & ~TAPVM_NEEDS_LOCALS_AT_RETURN);
+}
+
 static void end_change(tapvm_instrumenter *instrumenter, bool counts)
 {
+    if (instrumenter->language.tracers_changed)
+        tell_language(instrumenter);
     instrumenter_unlock(instrumenter);
     if (counts)
         lock_release(&instrumenter->collecting, LOCK_COLLECTING);
@@ -258,16 +273,16 @@ void tapvm_tracer_detach(tapvm_tracer *tracer)
         observer_finish(&tracer->observer);
 }
 
-tapvm_error *tracers_adopt_unit(tapvm_unit *unit)
+tapvm_error *tracers_adopt_functions(tapvm_unit *unit, uint32_t first)
 {
     const struct roster *roster = unit->instrumenter->tracers;
     for (uint32_t i = 0; roster && i < roster->count; i++) {
         tapvm_tracer *tracer = (tapvm_tracer *)roster->entries[i];
         if (tracer->observer.gone)
             continue;
-        if (!step_through_unit(tracer, unit, join_if_selected))
+        if (!step_through_unit(tracer, unit, first, join_if_selected))
             return error_out_of_memory();
-        step_through_unit(tracer, unit, update_needs);
+        step_through_unit(tracer, unit, first, update_needs);
     }
     return NULL;
 }

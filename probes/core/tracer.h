@@ -37,8 +37,8 @@ static inline bool tracer_selects_opcode(const tapvm_tracer *tracer, const tapvm
     return tracer->opcodes[index / 64] >> (index % 64) & 1;
 }
 
-/* Under the lock: applies the engine's tracers to a new unit. */
-tapvm_error *tracers_adopt_unit(tapvm_unit *unit);
+/* Under the lock: applies the engine's tracers to the unit's new functions, from `first` on. */
+tapvm_error *tracers_adopt_functions(tapvm_unit *unit, uint32_t first);
 
 /* What the function's tracers need at its instructions with this opcode. Takes no lock. */
 unsigned tracers_need(tapvm_function *function, const tapvm_opcode *opcode);

@@ -5,6 +5,7 @@
 #include "probes/base/error.h"
 #include "probes/base/label.h"
 #include "probes/base/sized_struct.h"
+#include "probes/core/misuse.h"
 #include "probes/core/probe_site.h"
 #include "probes/core/prober.h"
 #include "probes/core/tracer.h"
@@ -20,44 +21,48 @@ static void unit_free(tapvm_unit *unit)
         tapvm_function *function = &unit->functions[i];
         roster_clear(&function->tracers);
         free(function->name);
-        free(function->listing);
+        listing_free(function->listing);
     }
     free(unit->counted_functions);
     unit_identity_free(unit->name);
+    free((void *)unit->counter_owners);
     free(unit);
 }
 
 /* NULL without memory. */
 static tapvm_unit *unit_new(tapvm_instrumenter *instrumenter, const tapvm_unit_options *options)
 {
-    tapvm_unit *unit = calloc(1, sizeof *unit + options->function_count * sizeof(tapvm_function));
+    uint32_t most_functions = (uint32_t)(options->function_count + options->spare_functions);
+    tapvm_unit *unit = calloc(1, sizeof *unit + most_functions * sizeof(tapvm_function));
     if (!unit)
         return NULL;
     unit->instrumenter = instrumenter;
     unit->data = options->data;
     unit->bytes = options->bytes;
     unit->function_count = options->function_count;
+    unit->most_functions = most_functions;
     unit->counter_count = options->counter_count;
     unit->name = unit_identity_new(options);
     unit->counted_functions =
-        calloc(BITSET_WORDS(unit->function_count) + 1, sizeof *unit->counted_functions);
-    if (!unit->name || !unit->counted_functions) {
+        calloc(BITSET_WORDS(most_functions) + 1, sizeof *unit->counted_functions);
+    bool is_checked = !instrumenter_wasm(instrumenter)->compiled_links;
+    if (is_checked)
+        unit->counter_owners = calloc((size_t)unit->counter_count + 1, sizeof(tapvm_function *));
+    if (!unit->name || !unit->counted_functions || (is_checked && !unit->counter_owners)) {
         unit_free(unit);
         return NULL;
     }
     return unit;
 }
 
-static void describe_functions(tapvm_unit *unit)
+static void describe_function(tapvm_unit *unit, uint32_t index)
 {
-    for (uint32_t i = 0; i < unit->function_count; i++) {
-        tapvm_function_info info = {0};
-        unit->instrumenter->language.describe(unit->data, i, 0, &info);
-        free(info.name);
-        unit->functions[i].unit = unit;
-        unit->functions[i].index = i;
-        unit->functions[i].has_body = info.has_body;
-    }
+    tapvm_function_info info = {0};
+    unit->instrumenter->language.describe(unit->data, index, 0, &info);
+    free(info.name);
+    unit->functions[index].unit = unit;
+    unit->functions[index].index = index;
+    unit->functions[index].has_body = info.has_body;
 }
 
 static tapvm_error *link_unit(tapvm_unit *unit)
@@ -65,7 +70,7 @@ static tapvm_error *link_unit(tapvm_unit *unit)
     tapvm_instrumenter *instrumenter = unit->instrumenter;
     instrumenter_lock(instrumenter);
     unit->newest_at_load = instrumenter->newest;
-    tapvm_error *error = tracers_adopt_unit(unit);
+    tapvm_error *error = tracers_adopt_functions(unit, 0);
     if (!error)
         TAILQ_INSERT_TAIL(&instrumenter->units, unit, link);
     instrumenter_unlock(instrumenter);
@@ -82,6 +87,9 @@ tapvm_error *unit_load(tapvm_instrumenter *instrumenter, const tapvm_unit_option
         error = label_check_all(given.labels, given.label_count);
     if (error)
         return error;
+    if (given.spare_functions > UINT32_MAX - given.function_count)
+        return tapvm_error_new(TAPVM_ERROR_LIMIT, "a unit can have at most %u functions",
+                               UINT32_MAX);
     uint64_t number = ++units_ever_loaded;
     if (number > UINT32_MAX)
         return tapvm_error_new(TAPVM_ERROR_LIMIT, "a process can load at most %u modules in all",
@@ -92,7 +100,8 @@ tapvm_error *unit_load(tapvm_instrumenter *instrumenter, const tapvm_unit_option
     made->number = (uint32_t)number;
 
     *unit = made;
-    describe_functions(made);
+    for (uint32_t i = 0; i < made->function_count; i++)
+        describe_function(made, i);
     error = link_unit(made);
     if (error) {
         unit_free(made);
@@ -108,6 +117,28 @@ tapvm_error *unit_load(tapvm_instrumenter *instrumenter, const tapvm_unit_option
     return error;
 }
 
+tapvm_error *tapvm_unit_add_function(tapvm_unit *unit, tapvm_function **function)
+{
+    *function = NULL;
+    uint32_t index = unit->function_count;
+    if (index == unit->most_functions)
+        return tapvm_error_new(TAPVM_ERROR_LIMIT,
+                               "cannot add a function to %s: it has room for %u; load it with more "
+                               "spare_functions",
+                               unit->name, index);
+    *function = &unit->functions[index];
+    describe_function(unit, index);
+
+    tapvm_instrumenter *instrumenter = unit->instrumenter;
+    instrumenter_lock(instrumenter);
+    unit->function_count = index + 1;
+    tapvm_error *error = tracers_adopt_functions(unit, index);
+    uint64_t newest = instrumenter->newest;
+    instrumenter_unlock(instrumenter);
+    unit->revision++;
+    return error ? error : probers_visit_function(*function, newest);
+}
+
 void unit_unload(tapvm_unit *unit)
 {
     tapvm_instrumenter *instrumenter = unit->instrumenter;
@@ -118,6 +149,9 @@ void unit_unload(tapvm_unit *unit)
     TAILQ_REMOVE(&instrumenter->units, unit, link);
     instrumenter_unlock(instrumenter);
 
+    if (unit->counters)
+        misuse_note(instrumenter,
+                    usage_error("%s was unloaded before tapvm_counters_free", unit->name));
     tracers_hear_unload(unit);
     unit_free(unit);
 }
@@ -165,6 +199,16 @@ uint32_t unit_number(const tapvm_unit *unit)
 _Atomic uint64_t *unit_cpu_ns(tapvm_unit *unit)
 {
     return &unit->cpu_ns;
+}
+
+uint32_t unit_most_functions(const tapvm_unit *unit)
+{
+    return unit->most_functions;
+}
+
+unsigned unit_revision(const tapvm_unit *unit)
+{
+    return unit->revision;
 }
 
 const char *tapvm_unit_name(const tapvm_unit *unit)

@@ -18,8 +18,12 @@
 
 #define OPERAND_TEXT_SIZE (sizeof "externref:" + VALUE_TEXT_SIZE)
 
-static char *operand_text(const tapvm_value *operand, char text[static OPERAND_TEXT_SIZE])
+static const char *operand_text(const struct trace_line *line, size_t index,
+                                char text[static OPERAND_TEXT_SIZE])
 {
+    if (line->operand_texts && *line->operand_texts[index].text)
+        return line->operand_texts[index].text;
+    const tapvm_value *operand = &line->operands[index];
     char value[VALUE_TEXT_SIZE];
     snprintf(text, OPERAND_TEXT_SIZE, "%s:%s", type_name(operand->type),
              value_text(operand, value));
@@ -31,7 +35,7 @@ static json_t *operands_json(const struct trace_line *line)
     json_t *array = json_array();
     for (size_t i = 0; i < line->operand_count; i++) {
         char text[OPERAND_TEXT_SIZE];
-        array = with_item(array, json_string(operand_text(&line->operands[i], text)));
+        array = with_item(array, output_json_text(operand_text(line, i, text)));
     }
     return array;
 }
@@ -105,7 +109,7 @@ static void put_operands(struct pen *pen, const struct trace_line *line)
         char text[OPERAND_TEXT_SIZE];
         if (i > 0 || line->operands_left_out)
             put(pen, " ");
-        put(pen, operand_text(&line->operands[i], text));
+        put(pen, operand_text(line, i, text));
     }
     put(pen, "]");
 }

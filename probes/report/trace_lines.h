@@ -5,6 +5,7 @@
 #include "probes/report/output.h"
 
 #include <tapvm/language.h>
+#include <tapvm/usdt.h>
 
 /* Strings may hold any bytes. */
 struct trace_line {
@@ -21,6 +22,7 @@ struct trace_line {
     const char *opcode;
     const char *immediates;      /* NULL or empty for none */
     const tapvm_value *operands; /* the instruction's inputs in order: the top of the stack last */
+    const struct tapvm_usdt_text *operand_texts; /* in the same order, or NULL */
     size_t operand_count;
     size_t operands_left_out;  /* inputs before those, which the tracer could not carry */
     tapvm_range read, written; /* shown unless empty */

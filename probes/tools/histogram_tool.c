@@ -189,6 +189,10 @@ static tapvm_error *take_snapshot(tapvm_histogram *histogram, bool resets,
                                   tapvm_snapshot **snapshot)
 {
     tapvm_instrumenter_collect(histogram->instrumenter);
+    *snapshot = NULL;
+    tapvm_error *misuse = tapvm_instrumenter_check(histogram->instrumenter);
+    if (misuse)
+        return misuse;
     pthread_mutex_lock(&histogram->lock);
     uint64_t time_ns = now_ns();
     struct histogram *next =

@@ -9,6 +9,7 @@
 #include "probes/tools/stream.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 /* Enough for all but calls with many arguments, which use the heap. */
 #define FEW_OPERANDS 8
@@ -20,16 +21,18 @@ struct tapvm_printer {
     bool with_time;
 };
 
-/* Fills `operands` from its end, where the top of the stack belongs. */
-static void read_operands(const tapvm_frame *frame, tapvm_value *operands, uint32_t room,
-                          struct trace_line *line)
+/* Fills both arrays from their ends, where the top of the stack belongs. */
+static void read_operands(const tapvm_frame *frame, tapvm_value *operands,
+                          struct tapvm_usdt_text *texts, uint32_t room, struct trace_line *line)
 {
-    uint32_t count = 0;
-    while (count < room && tapvm_frame_operand(frame, count, &operands[room - 1 - count]))
-        count++;
-    line->operands = operands + room - count;
-    line->operand_count = count;
-    line->operands_left_out = tapvm_frame_instruction(frame)->input_count - count;
+    uint32_t at = room;
+    for (; at > 0 && tapvm_frame_operand(frame, room - at, &operands[at - 1]); at--)
+        if (!frame_value_text(frame, &operands[at - 1], texts[at - 1].text, sizeof texts->text))
+            texts[at - 1].text[0] = '\0';
+    line->operands = operands + at;
+    line->operand_texts = texts + at;
+    line->operand_count = room - at;
+    line->operands_left_out = tapvm_frame_instruction(frame)->input_count - (room - at);
 }
 
 static tapvm_error *write_line(struct stream *stream, void *data)
@@ -61,9 +64,13 @@ static void print_instruction(void *data, const tapvm_frame *frame)
     };
     uint32_t wanted = instruction->input_count;
     tapvm_value few[FEW_OPERANDS];
-    tapvm_value *many = wanted > FEW_OPERANDS ? calloc(wanted, sizeof *many) : NULL;
-    read_operands(frame, many ? many : few, many || wanted < FEW_OPERANDS ? wanted : FEW_OPERANDS,
-                  &line);
+    struct tapvm_usdt_text few_texts[FEW_OPERANDS];
+    tapvm_value *many =
+        wanted > FEW_OPERANDS ? calloc(wanted, sizeof *many + sizeof *few_texts) : NULL;
+    if (many)
+        read_operands(frame, many, (struct tapvm_usdt_text *)(many + wanted), wanted, &line);
+    else
+        read_operands(frame, few, few_texts, MIN(wanted, FEW_OPERANDS), &line);
     stream_write(&printer->stream, write_line, &line);
     free(many);
 }

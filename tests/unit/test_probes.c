@@ -291,6 +291,56 @@ static void an_exceptional_return_carries_the_trap_which_a_kill_cannot_replace(v
     expect_transcript(&seen, "integer divide by zero, operands 0");
 }
 
+static void note_any_return(void *data, const tapvm_frame *frame, const tapvm_error *error)
+{
+    note_site(data, frame);
+    note(data, "%s", error ? "unwound" : "returned");
+}
+
+static void one_callback_hears_any_return_of_an_instrument_or_a_lite_probe(void **state)
+{
+    const struct program_text *texts[] = {&text_call, &text_trap};
+    struct transcript seen = {0};
+    tapvm_instrument_options options = {
+        .size = sizeof options, .data = &seen, .on_any_return = note_any_return};
+    for (size_t i = 0; i < COUNT_OF(texts); i++) {
+        struct program *program = rig_load(*state, texts[i]);
+        attach_instrument(program_probe(program, "run", NULL, 0), options);
+        assert_no_error(tapvm_probe_lite_with(program_function(program, "sum"),
+                                              TAPVM_WHOLE_FUNCTION, &options));
+        int32_t result;
+        tapvm_error_free(program_try(program, 0, &result));
+    }
+    expect_transcript(&seen, "sum returned run returned sum unwound run unwound");
+}
+
+static void note_locals(void *data, const tapvm_frame *frame, const tapvm_error *error)
+{
+    (void)error;
+    tapvm_value value;
+    note_site(data, frame);
+    for (uint32_t i = 0; tapvm_frame_local(frame, i, &value); i++)
+        note(data, "%d", value.i32);
+}
+
+static void an_exceptional_return_shows_the_locals_as_the_trap_left_them(void **state)
+{
+    struct program *program = rig_load(
+        *state,
+        &(struct program_text){
+            .wat = "(module (memory 1) (func $peek (param i32) (result i32) (local i32)"
+                   "  (local.set 1 (i32.const 5)) (local.set 1 (i32.load (local.get 0)))"
+                   "  (local.set 0 (i32.const 6)) (local.get 1))" FUNC_RUN
+                   "(local i32) (local.set 0 (i32.const 9)) (call $peek (i32.const -8))))"});
+    struct transcript seen = {0};
+    tapvm_instrument_options options = {.data = &seen, .on_exceptional_return = note_locals};
+    attach_instrument(program_probe(program, "peek", NULL, 0), options);
+    attach_instrument(program_probe(program, "run", "call", 0), options);
+    int32_t result;
+    expect_failure(program_try(program, 0, &result), TAPVM_ERROR_TRAP, "out of bounds");
+    expect_transcript(&seen, "peek -8 5 call 9");
+}
+
 static void kill_on_enter(void *data, const tapvm_frame *frame)
 {
     (void)data;
@@ -470,6 +520,8 @@ int main(void)
         IN_BOTH(a_call_returns_with_its_value_after_the_callee_does),
         IN_BOTH(a_trap_is_an_exceptional_return_from_each_entered_site),
         IN_BOTH(an_exceptional_return_carries_the_trap_which_a_kill_cannot_replace),
+        IN_BOTH(one_callback_hears_any_return_of_an_instrument_or_a_lite_probe),
+        IN_WASM(an_exceptional_return_shows_the_locals_as_the_trap_left_them),
         IN_BOTH(a_kill_ends_the_call_and_is_no_exceptional_return),
         IN_BOTH(a_lite_receiver_can_kill),
         IN_BOTH(a_callback_can_dispose_of_its_own_instrument_and_of_another),

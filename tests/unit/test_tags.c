@@ -409,9 +409,33 @@ static void a_tag_trap_can_clear_itself_and_kill(void **state)
     assert_int_equal(program_run(program), 13);
 }
 
+static void note_tag_value(void *data, tapvm_probe *probe, const tapvm_tag *tag, void *value)
+{
+    assert_ptr_equal(tapvm_probe_tag_value(probe, tag), value);
+    note(data, "%s=%s", tag->name, value ? (char *)value : "none");
+}
+
+static void a_tag_carries_one_value_which_listeners_receive(void **state)
+{
+    static char six[] = "six", seven[] = "seven";
+    struct transcript seen = {0};
+    add_listener(*state, (tapvm_listener_options){.data = &seen, .on_tag_value = note_tag_value});
+    tapvm_probe *probe = program_probe(rig_load(*state, &text_sum), "run", "const", 0);
+    assert_no_error(tapvm_probe_add_tag_value(probe, &value_tag, six));
+    assert_no_error(tapvm_probe_add_tag_value(probe, &value_tag, six));
+    assert_no_error(tapvm_probe_add_tag(probe, &value_tag));
+    assert_no_error(tapvm_probe_add_tag(probe, &add_tag));
+    expect_failure(tapvm_probe_add_tag_value(probe, &value_tag, seven), TAPVM_ERROR_USAGE,
+                   "another value");
+    expect_transcript(&seen, "VALUE=six ADD=none");
+    /* Neither language says where a site's source ends. */
+    assert_false(tapvm_probe_extent(probe, &(tapvm_source_section){0}));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        IN_BOTH(a_tag_carries_one_value_which_listeners_receive),
         IN_BOTH(a_prober_tags_what_a_listener_hears_and_lookup_finds),
         IN_BOTH(a_listener_hears_what_is_new_until_it_is_removed),
         IN_BOTH(a_prober_visits_the_functions_loaded_while_it_is_registered),

@@ -197,6 +197,9 @@ static void on_unwind(void *data, const tapvm_frame *frame, const tapvm_error *e
 {
     struct diary *diary = data;
     note_site(diary->file, tapvm_error_message(error), frame);
+    tapvm_value value;
+    for (uint32_t i = 0; tapvm_frame_local(frame, i, &value); i++)
+        note_value(diary->file, &value);
 }
 
 static void on_function_return(void *data, const tapvm_frame *frame, bool unwound,
@@ -332,7 +335,8 @@ static void note_results(void *data, const tapvm_frame *frame, bool unwound, uin
     tapvm_value value;
     for (uint32_t i = 0; tapvm_frame_operand(frame, i, &value); i++)
         note_value(((struct diary *)data)->file, &value);
-    assert_false(tapvm_frame_local(frame, 0, &value));
+    /* A kill at the entry unwinds a frame that still shows its arguments. */
+    assert_true(unwound || !tapvm_frame_local(frame, 0, &value));
 }
 
 /* So that the others may be inlined into these. */

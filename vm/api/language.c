@@ -76,6 +76,15 @@ static size_t locate_frames(void *unit, uint32_t function, uint32_t offset,
     return count;
 }
 
+/* Sources are read a module at a time, at its first function with a body. */
+static tapvm_error *read_source(void *unit, uint32_t function)
+{
+    if (function != wasm_of(unit)->imported[WASM_FUNCTION])
+        return NULL;
+    wasm_read_sources(wasm_of(unit));
+    return wasm_check_sources(wasm_of(unit));
+}
+
 static const char *source_name(void *unit, uint32_t function)
 {
     return wasm_function_source_name(wasm_of(unit), function);
@@ -252,5 +261,7 @@ const tapvm_language wasm_language = {
     .locate_frames = locate_frames,
     .source_name = source_name,
     .inlined_function = inlined_function,
+    .read_source = read_source,
+    .reads_unwinding_frames = true,
     .runtime = &runtime,
 };

@@ -77,7 +77,8 @@ static int dispatch(char **words)
     void *settings = calloc(1, command->settings_size);
     if (!settings)
         return conclude(error_out_of_memory());
-    struct option_parser parser = {.command = command->name, .words = words + 1};
+    struct option_parser parser = {
+        .program = "tapvm", .command = command->name, .words = words + 1};
     options_add(&parser, command->options, settings);
     int status = parse_and_run(command, &parser, settings);
     options_free(&parser);

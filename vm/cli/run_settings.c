@@ -1,7 +1,6 @@
 /* The options of `tapvm run`: one table, from which they are read and their help is printed. */
 #include "vm/cli/run_settings.h"
 
-#include "probes/base/clock.h"
 #include "probes/base/error.h"
 #include "probes/base/label.h"
 #include "probes/base/quantity.h"
@@ -77,33 +76,10 @@ static tapvm_error *read_size(const char *text, void *bytes)
     return error;
 }
 
-static tapvm_error *read_duration(const char *text, void *duration_ns)
-{
-    tapvm_error *error = duration_parse(text, duration_ns);
-    if (!error && *(uint64_t *)duration_ns < NS_PER_MS)
-        error = usage_error("the duration must be at least 1ms");
-    return error;
-}
-
-static tapvm_error *read_histogram(const char *text, void *member)
-{
-    struct histogram_request *request = member;
-    request->is_wanted = true;
-    return groups_add(text, &request->groups);
-}
-
 static const char *const tiers[] = {[TAPVM_TIERING_AUTO] = "auto",
                                     [TAPVM_TIERING_INTERPRETED] = "interpreted",
                                     [TAPVM_TIERING_COMPILED] = "compiled",
                                     NULL};
-
-static tapvm_error *read_compilations(const char *text, void *report)
-{
-    if (text && !text_is_word(text, strlen(text), "details"))
-        return usage_error("its only value is 'details', not '%s'", text);
-    *(enum compilation_report *)report = text ? COMPILATIONS_DETAILED : COMPILATIONS_BRIEF;
-    return NULL;
-}
 
 const struct command_option run_options[] = {
     {.help = "What the guest may reach (nothing by default; each may be repeated):"},
@@ -123,7 +99,7 @@ const struct command_option run_options[] = {
     {"--max-stack", "SIZE", "the limit of the call stack; 128M by default",
      INTO(read_size, run_settings, store.max_stack_bytes)},
     {"--timeout", "DURATION", "stop the guest after this long, such as 1.5s",
-     INTO(read_duration, run_settings, timeout_ns)},
+     INTO(option_interval, run_settings, timeout_ns)},
     {"--coredump", "FILE", "at a trap, write the stack and the memory there",
      INTO(option_text, run_settings, core_path)},
 
@@ -146,28 +122,7 @@ const struct command_option run_options[] = {
      INTO(option_switch, run_settings, perf_map)},
 
     {.help = "Reports (no root needed):"},
-    {"--trace", NULL, "print each instruction before it runs; slow",
-     INTO(option_switch, run_settings, reports.trace)},
-    {"--trace-compilation", "details", "print what the compiler does; details add\nits queue",
-     INTO(read_compilations, run_settings, reports.compilations), .value_is_optional = true},
-    {"--histogram", "GROUPS",
-     "count executed instructions, grouped by any of\nfunction, line, tier, thread, source,\n"
-     "module, language",
-     INTO(read_histogram, run_settings, reports.histogram), .value_is_optional = true},
-    {"--histogram-interval", "DURATION", "print and reset the histogram this often",
-     INTO(read_duration, run_settings, reports.interval_ns)},
-    {"--top", "N", "keep the histogram's N largest rows",
-     INTO(option_count, run_settings, reports.top)},
-    {"--flat", NULL, "leave out the histogram's opcodes",
-     INTO(option_switch, run_settings, reports.is_flat)},
-    {"--filter", "FILTER", "only these functions: part, =whole, gl*b, ~not",
-     INTO(option_filter, run_settings, reports.filter)},
-    {"--module-filter", "FILTER", "only these modules",
-     INTO(option_filter, run_settings, reports.module_filter)},
-    {"--format", "text|json", "text by default; JSON is one object a line",
-     INTO(option_format, run_settings, reports.format)},
-    {"-o", "FILE", "in place of standard error; - is standard output",
-     INTO(option_text, run_settings, reports.path), .known_as = "--output"},
+    REPORT_OPTIONS(run_settings),
 
     {.help = "Help:"},
     HELP_OPTIONS,
@@ -207,11 +162,7 @@ tapvm_error *run_settings_complete(struct run_settings *settings, const char *mo
     settings->arguments = rest;
     while (rest[settings->argument_count])
         settings->argument_count++;
-    if (settings->reports.interval_ns)
-        settings->reports.histogram.is_wanted = true;
-    return settings->reports.is_flat && settings->reports.histogram.is_wanted
-               ? groups_flatten(&settings->reports.histogram.groups)
-               : NULL;
+    return report_settings_complete(&settings->reports);
 }
 
 /* A guest's own --format or --timeout often has a value that ours would refuse. */
@@ -219,7 +170,7 @@ static bool reads_as_option(char *word, char *next)
 {
     struct run_settings scratch = {0};
     char *words[] = {word, next && *next != '-' ? next : NULL, NULL};
-    struct option_parser parser = {.command = "run", .words = words};
+    struct option_parser parser = {.program = "tapvm", .command = "run", .words = words};
     options_add(&parser, run_options, &scratch);
     tapvm_error *error = options_read(&parser);
     bool is_option = !error && parser.words > words && !parser.has_read_dashes &&

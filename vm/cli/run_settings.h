@@ -4,10 +4,7 @@
 
 #include "probes/base/array.h"
 #include "probes/command/address.h"
-#include "probes/command/options.h"
-#include "probes/report/filter.h"
-#include "probes/report/groups.h"
-#include "probes/report/output.h"
+#include "probes/command/report_tools.h"
 #include "vm/symbols/aside/symbol_paths.h"
 
 #include <tapvm/tapvm.h>
@@ -21,30 +18,6 @@ struct pair {
 typedef ARRAY(struct pair) pair_list;
 typedef ARRAY(struct address) address_list;
 typedef ARRAY(tapvm_label) label_list; /* the keys are from malloc */
-
-enum compilation_report {
-    COMPILATIONS_NONE,
-    COMPILATIONS_BRIEF,
-    COMPILATIONS_DETAILED,
-};
-
-struct histogram_request {
-    bool is_wanted;
-    struct groups groups;
-};
-
-struct report_settings {
-    bool trace;
-    enum compilation_report compilations;
-    struct histogram_request histogram;
-    uint64_t interval_ns;
-    uint64_t top;
-    bool is_flat;
-    struct filter *filter;
-    struct filter *module_filter;
-    enum format format;
-    const char *path;
-};
 
 /* Strings point into argv. */
 struct run_settings {

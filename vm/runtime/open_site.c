@@ -38,6 +38,8 @@ tapvm_error *open_site_enter(struct open_site *open, const struct site_visit *vi
     open->event.data = open;
     open->instance = visit->frame->instance;
     open->function = visit->frame->function;
+    open->keeps_locals =
+        open->event.instruction || function_needs(visit->frame->function) & TAPVM_NEEDS_LOCALS_AT_RETURN;
     show_frame(open, visit);
     tapvm_error *kill = tapvm_fire_enter(&open->event);
     open->site = NULL;
@@ -63,6 +65,14 @@ tapvm_error *open_site_return_early(struct open_site *open, tapvm_tier tier)
     static const struct site without_operands = {.event = SITE_FUNCTION_RETURN};
     show_frame(open, &(struct site_visit){open->frame, NULL, &without_operands, tier});
     return tapvm_fire_return(&open->event, &(tapvm_value){0}, 0);
+}
+
+void open_site_unwind(struct open_site *open, const tapvm_error *error)
+{
+    open->site = NULL;
+    open->is_unwinding = true;
+    tapvm_fire_unwind(&open->event, error);
+    open->is_unwinding = false;
 }
 
 void *site_add_note(const tapvm_frame *event, const void *key, size_t size)
@@ -91,13 +101,20 @@ void open_site_drop_notes(struct open_site *open)
         open->notes = note->next;
 }
 
+/* Optimised code keeps them in registers, unless an observer of returns may want them. */
+static bool has_locals(const struct open_site *open)
+{
+    if (!open->site && !(open->is_unwinding && open->keeps_locals))
+        return false;
+    bool is_function_end =
+        open->site ? open->site->event == SITE_FUNCTION_RETURN : !open->event.instruction;
+    return !is_function_end || function_needs(open->frame->function) & TAPVM_NEEDS_LOCALS_AT_RETURN;
+}
+
 bool site_read_local(const tapvm_frame *event, uint32_t index, tapvm_value *value)
 {
     const struct open_site *open = event->data;
-    if (!open->site || index >= function_local_count(open->frame->function))
-        return false;
-    if (open->site->event == SITE_FUNCTION_RETURN &&
-        !(function_needs(open->frame->function) & TAPVM_NEEDS_LOCALS_AT_RETURN))
+    if (!has_locals(open) || index >= function_local_count(open->frame->function))
         return false;
     *value = slot_to_value(&open->frame->slots[index], open->frame->function->local_types[index]);
     return true;

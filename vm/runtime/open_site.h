@@ -32,6 +32,9 @@ struct open_site {
     /* Tools read operands in order, so remember the last one's node. */
     uint32_t cursor_index, cursor_node;
 
+    bool keeps_locals; /* its code had them in the frame at the enter */
+    bool is_unwinding; /* and that frame still stands */
+
     /* A Go call has many frames in its life, so it keeps a depth of its own. */
     uint32_t go_depth;
     bool is_go_call;
@@ -42,6 +45,9 @@ tapvm_error *open_site_enter(struct open_site *open, const struct site_visit *vi
 tapvm_error *open_site_return(struct open_site *open, const struct site_visit *visit);
 /* Likewise at a tail call, where no results are known. */
 tapvm_error *open_site_return_early(struct open_site *open, tapvm_tier tier);
+
+/* While its frame still stands, so that tools can read the locals. */
+void open_site_unwind(struct open_site *open, const tapvm_error *error);
 
 /* What observers keep from the enter to the return. Whoever ends an open site drops them. */
 void *site_add_note(const tapvm_frame *event, const void *key, size_t size);

@@ -100,7 +100,7 @@ void open_sites_throw(const struct frame *frame, bool is_caught, const tapvm_err
     tapvm_store *store = frame->instance->store;
     while (frame_has_open_sites(store, frame) &&
            (!is_caught || store->open_sites->event.instruction)) {
-        tapvm_fire_unwind(&store->open_sites->event, error);
+        open_site_unwind(store->open_sites, error);
         close_site(store, &store->open_sites);
     }
 }
@@ -137,7 +137,7 @@ void open_sites_keep(const struct frame *frame, struct open_site **link, bool fu
 void open_sites_unwind(tapvm_store *store, const struct frame *boundary, const tapvm_error *error)
 {
     while (store->open_sites && store->open_sites->frame > boundary) {
-        tapvm_fire_unwind(&store->open_sites->event, error);
+        open_site_unwind(store->open_sites, error);
         close_site(store, &store->open_sites);
     }
     go_calls_unwind(boundary->instance, error);

@@ -22,7 +22,6 @@ struct tapvm_engine {
     _Atomic uint64_t first_hot_ns; /* when a function first deserved compiling */
     /* Raised, under the lock, each time that running frames are asked to move to new code. */
     _Atomic uint64_t epoch;
-    atomic_uint switches; /* what tapvm_engine_update has turned on */
 
     /* Guards the rest, and every function's versions. */
     pthread_mutex_t lock;

@@ -63,6 +63,18 @@ static void add_access(const tapvm_frame *frame, struct tapvm_usdt_instruction *
     detail->written = (struct tapvm_usdt_range){written.address, written.bytes};
 }
 
+static void add_operand_texts(const tapvm_frame *frame, struct tapvm_usdt_instruction *detail,
+                              struct tapvm_usdt_text texts[static TAPVM_USDT_MAX_VALUES])
+{
+    tapvm_unit *unit = tapvm_function_unit(tapvm_frame_function(frame));
+    if (!instrumenter_language(unit_instrumenter(unit))->format_value)
+        return;
+    detail->operand_texts = memset(texts, 0, TAPVM_USDT_MAX_VALUES * sizeof *texts);
+    tapvm_value operand;
+    for (uint32_t i = 0; i < detail->operand_count && tapvm_frame_operand(frame, i, &operand); i++)
+        frame_value_text(frame, &operand, texts[i].text, sizeof texts[i].text);
+}
+
 void events_fire_instruction(const tapvm_frame *frame, uint64_t selections)
 {
     tapvm_function *function = tapvm_frame_function(frame);
@@ -87,6 +99,8 @@ void events_fire_instruction(const tapvm_frame *frame, uint64_t selections)
     while (detail.operand_count < TAPVM_USDT_MAX_VALUES &&
            tapvm_frame_operand(frame, detail.operand_count, &operand))
         detail.operands[detail.operand_count++] = value_detail(&operand);
+    struct tapvm_usdt_text texts[TAPVM_USDT_MAX_VALUES];
+    add_operand_texts(frame, &detail, texts);
     if (opcode->traits & TAPVM_TRAIT_MEMORY)
         add_access(frame, &detail);
     tapvm_guest_view guest = call_source(frame, false, NULL, 0).guest;

@@ -28,6 +28,14 @@ static void add_index(struct tapvm_usdt_function *function, size_t index)
     stpcpy(stpcpy(end, cut ? CUT_MARK : ""), suffix);
 }
 
+void short_name_assign(struct tapvm_usdt_function *function, size_t index, bool is_taken)
+{
+    if (is_taken || function->name_length > LONGEST || ends_like_an_index(function->name))
+        add_index(function, index);
+    else
+        memcpy(function->short_name, function->name, function->name_length);
+}
+
 static int compare_names(const void *left, const void *right, void *data)
 {
     const struct tapvm_usdt_function *functions = data;
@@ -47,11 +55,7 @@ bool short_names_assign(struct tapvm_usdt_function *functions, size_t count)
     for (size_t i = 0; i < count; i++) {
         struct tapvm_usdt_function *function = &functions[order[i]];
         bool like_next = i + 1 < count && compare_names(&order[i], &order[i + 1], functions) == 0;
-        if (like_previous || like_next || function->name_length > LONGEST ||
-            ends_like_an_index(function->name))
-            add_index(function, order[i]);
-        else
-            memcpy(function->short_name, function->name, function->name_length);
+        short_name_assign(function, order[i], like_previous || like_next);
         like_previous = like_next;
     }
     free(order);

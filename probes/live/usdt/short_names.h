@@ -12,4 +12,7 @@
  */
 bool short_names_assign(struct tapvm_usdt_function *functions, size_t count);
 
+/* For one more, named after the others. `is_taken` says that one of them has its name. */
+void short_name_assign(struct tapvm_usdt_function *function, size_t index, bool is_taken);
+
 #endif

@@ -33,6 +33,9 @@ void write_local(const struct emitter *e, uint32_t index, LLVMValueRef value)
 {
     const struct scope *scope = e->scope;
     write_variable(e, variable(e, &scope->locals[index], scope->local_types[index], index), value);
+    /* An exceptional return shows the locals, so this store may not pass an access that faults. */
+    if (e->storage == IN_FRAME)
+        llvm.SetVolatile(llvm.GetLastInstruction(llvm.GetInsertBlock(e->builder)), true);
 }
 
 static LLVMValueRef operand_variable(const struct emitter *e, struct scope *scope, uint32_t height,

@@ -61,6 +61,19 @@ static void unpack_operands(const struct trace_event *event, tapvm_value *operan
     }
 }
 
+/* Returns where the immediates are, which follow the texts. */
+static const char *unpack_texts(const struct trace_event *event, struct tapvm_usdt_text *texts)
+{
+    const struct tapvm_usdt_text *from = (const void *)&event->operands[event->operand_room];
+    if (!event->has_texts)
+        return (const char *)from;
+    for (size_t i = 0; i < event->operand_count; i++) {
+        texts[i] = from[event->operand_count - 1 - i];
+        texts[i].text[sizeof texts->text - 1] = '\0';
+    }
+    return (const char *)&from[event->operand_room];
+}
+
 static tapvm_error *write_event(void *state, const void *record, size_t size)
 {
     (void)size;
@@ -71,6 +84,8 @@ static tapvm_error *write_event(void *state, const void *record, size_t size)
     const char *file = sent_names_find(session->names, &event->process, NAME_TEXT, event->file);
     tapvm_value operands[TAPVM_USDT_MAX_VALUES];
     unpack_operands(event, operands);
+    struct tapvm_usdt_text texts[TAPVM_USDT_MAX_VALUES];
+    const char *immediates = unpack_texts(event, texts);
     trace->lost_so_far = MAX(trace->lost_so_far, event->lost_before);
     bool shows_pid = settings->format == FORMAT_JSON || settings->spans_processes;
     struct event_time time = event_clock_read(&session->clock, event->time_ns);
@@ -88,7 +103,8 @@ static tapvm_error *write_event(void *state, const void *record, size_t size)
             sent_names_find_source_name(session->names, &event->process, event->function_id),
         .offset = event->offset,
         .opcode = sent_names_find(session->names, &event->process, NAME_OPCODE, event->opcode),
-        .immediates = (const char *)&event->operands[event->operand_room],
+        .immediates = immediates,
+        .operand_texts = event->has_texts ? texts : NULL,
         .operands = operands,
         .operand_count = event->operand_count,
         .operands_left_out = event->input_count - event->operand_count,
