@@ -73,7 +73,10 @@ class Process:
 
     def receive(self) -> str:
         assert self.popen.stdout
-        if not select.select([self.popen.stdout], [], [], PATIENCE_SECONDS)[0]:
+        # A large fleet has descriptors that are too high for select().
+        poll = select.poll()
+        poll.register(self.popen.stdout, select.POLLIN)
+        if not poll.poll(PATIENCE_SECONDS * 1000):
             raise self.failure(f"said nothing for {PATIENCE_SECONDS} s")
         if not (line := self.popen.stdout.readline()):
             raise self.failure("ended early")

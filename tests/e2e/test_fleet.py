@@ -317,3 +317,12 @@ def test_latency_times_only_the_chosen_functions(tapvm):
     assert scrape.by("function", f"{name}_count", tenant="acme") == {"work": 25}
     assert 0 < scrape.sum(f"{name}_sum") < 60
     assert not other.scrape().select(f"{name}_count", function="work")
+    exporter.stop(status=0)
+
+
+@pytest.mark.root
+@pytest.mark.go
+def test_a_go_panic_is_an_exit_with_code_2(tapvm):
+    exporter = Exporter("--binary", tapvm)
+    h.run(labelled(tapvm, h.go(h.ROOT / "tests/e2e/guests/crashing.go")), status=2)
+    assert exits(exporter.scrape()) == {("exit", "2"): 1}

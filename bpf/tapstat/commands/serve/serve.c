@@ -173,7 +173,6 @@ static void finish(void *state)
     timer_close(&serve->sample_timer);
     sums_close(&serve->tallies);
     ledger_free(&serve->ledger);
-    filter_free(serve->timed_functions);
     serve_bpf__destroy(serve->bpf);
 }
 
