@@ -261,7 +261,7 @@ static void descriptors_stop_at_their_limit(void **state)
     for (uint32_t expected = 3; expected < WASI_MAX_DESCRIPTORS; expected++) {
         assert_int_equal(descriptors_reserve(&table, &number), 0);
         assert_int_equal(number, expected);
-        descriptors_put(&table, number, unreal);
+        assert_int_equal(descriptors_put(&table, number, unreal), 0);
     }
     assert_int_equal(descriptors_reserve(&table, &number), EMFILE);
     descriptors_close(&table, 1000);

@@ -19,13 +19,7 @@
 tapvm_error *tapvm_wasi_new(tapvm_wasi **wasi)
 {
     *wasi = calloc(1, sizeof **wasi);
-    uint32_t number;
-    /* Reserving the first ordinary number makes the standard slots too. */
-    if (*wasi && descriptors_reserve(&(*wasi)->descriptors, &number) == 0)
-        return NULL;
-    tapvm_wasi_free(*wasi);
-    *wasi = NULL;
-    return error_out_of_memory();
+    return *wasi ? NULL : error_out_of_memory();
 }
 
 static void strings_free(struct wasi_strings *strings)
@@ -43,8 +37,6 @@ void tapvm_wasi_free(tapvm_wasi *wasi)
     strings_free(&wasi->variables);
     descriptors_free(&wasi->descriptors);
     free(wasi->bindings);
-    free(wasi->polled.items);
-    free(wasi->waits.items);
     free(wasi);
 }
 
@@ -119,9 +111,7 @@ static int share_standard(tapvm_wasi *wasi, uint32_t number, int host)
     if ((status & O_ACCMODE) == O_WRONLY)
         descriptor.rights &= ~(uint64_t)RIGHT_FD_READ;
     int error = descriptor.host < 0 ? errno : descriptor_classify(&descriptor);
-    if (!error)
-        descriptors_put(&wasi->descriptors, number, descriptor);
-    return error;
+    return error ? error : descriptors_put(&wasi->descriptors, number, descriptor);
 }
 
 tapvm_error *tapvm_wasi_set_stdio(tapvm_wasi *wasi, int input, int output, int error)
@@ -140,10 +130,9 @@ static tapvm_error *add_descriptor(tapvm_wasi *wasi, struct wasi_descriptor desc
 {
     uint32_t number;
     int error = descriptors_reserve(&wasi->descriptors, &number);
-    if (!error) {
-        descriptors_put(&wasi->descriptors, number, descriptor);
-        return NULL;
-    }
+    if (!error)
+        return descriptors_put(&wasi->descriptors, number, descriptor) ? error_out_of_memory()
+                                                                       : NULL;
     close(descriptor.host);
     free(descriptor.preopened_as);
     if (error == ENOMEM)

@@ -4,9 +4,6 @@
 
 #include "vm/wasi/descriptors.h"
 
-#include <limits.h>
-#include <poll.h>
-#include <sys/uio.h>
 #include <tapvm/wasi.h>
 
 struct wasi_strings {
@@ -14,19 +11,15 @@ struct wasi_strings {
     size_t total_bytes; /* with each one's NUL */
 };
 
+/* Once a guest runs, only its descriptors change. */
 struct tapvm_wasi {
     struct wasi_strings arguments;
     struct wasi_strings variables; /* NAME=VALUE */
     struct wasi_descriptors descriptors;
-    struct wasi_binding *bindings; /* owned: the `data` of each host function */
-    bool has_file_size_limit;      /* so that a call may raise SIGXFSZ */
+    struct wasi_binding *bindings;   /* owned: the `data` of each host function */
+    atomic_bool has_file_size_limit; /* so that a call may raise SIGXFSZ */
     /* If set, hears each write to a standard descriptor whose reader has gone, before the guest. */
     void (*on_broken_output)(void);
-
-    /* Space for the call in progress, kept so that reads, writes and polls need not allocate. */
-    struct iovec buffers[IOV_MAX];
-    ARRAY(struct pollfd) polled;
-    ARRAY(struct wasi_wait) waits;
 };
 
 /* tapvm_wasi_add_directory, without cleaning the guest's name for it. */

@@ -9,64 +9,138 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static const struct wasi_descriptor free_slot = {.host = -1};
+/* Its address marks a reserved slot. */
+static struct wasi_descriptor reserved;
 
-struct wasi_descriptor *descriptors_find(struct wasi_descriptors *table, uint32_t number)
+static void close_files(const struct wasi_descriptor *descriptor)
 {
-    if (number >= table->slots.count || table->slots.items[number].host < 0)
-        return NULL;
-    return &table->slots.items[number];
+    close(descriptor->host);
+    if (descriptor->reopened)
+        close(descriptor->reopened);
+    free(descriptor->preopened_as);
+    free(descriptor->entry_offsets.items);
+}
+
+void descriptor_release(struct wasi_descriptor *descriptor)
+{
+    if (!descriptor || descriptor == &reserved || --descriptor->references)
+        return;
+    close_files(descriptor);
+    pthread_mutex_destroy(&descriptor->lock);
+    free(descriptor);
+}
+
+/* This and the next three need the table's lock. */
+static struct wasi_descriptor *find(const struct wasi_descriptors *table, uint32_t number)
+{
+    struct wasi_descriptor *found = number < table->slots.count ? table->slots.items[number] : NULL;
+    return found == &reserved ? NULL : found;
+}
+
+static bool make_slot(struct wasi_descriptors *table, size_t number)
+{
+    while (table->slots.count <= number)
+        if (!ARRAY_PUSH(&table->slots, NULL))
+            return false;
+    return true;
+}
+
+/* Returns what was there. A close can block, so that is released after the lock. */
+static struct wasi_descriptor *replace(struct wasi_descriptors *table, uint32_t number,
+                                       struct wasi_descriptor *descriptor)
+{
+    struct wasi_descriptor *old = table->slots.items[number];
+    table->slots.items[number] = descriptor;
+    if (!descriptor && number < table->lowest_free)
+        table->lowest_free = number;
+    return old;
+}
+
+static int reserve(struct wasi_descriptors *table, uint32_t *number)
+{
+    if (table->lowest_free < FIRST_ORDINARY_DESCRIPTOR)
+        table->lowest_free = FIRST_ORDINARY_DESCRIPTOR;
+    while (table->lowest_free < table->slots.count && table->slots.items[table->lowest_free])
+        table->lowest_free++;
+    if (table->lowest_free >= WASI_MAX_DESCRIPTORS)
+        return EMFILE;
+    if (!make_slot(table, table->lowest_free))
+        return ENOMEM;
+    *number = (uint32_t)table->lowest_free;
+    replace(table, *number, &reserved);
+    return 0;
+}
+
+struct wasi_descriptor *descriptors_get(struct wasi_descriptors *table, uint32_t number)
+{
+    pthread_mutex_lock(&table->lock);
+    struct wasi_descriptor *descriptor = find(table, number);
+    if (descriptor)
+        descriptor->references++;
+    pthread_mutex_unlock(&table->lock);
+    return descriptor;
 }
 
 int descriptors_reserve(struct wasi_descriptors *table, uint32_t *number)
 {
-    if (table->lowest_free < FIRST_ORDINARY_DESCRIPTOR)
-        table->lowest_free = FIRST_ORDINARY_DESCRIPTOR;
-    while (descriptors_find(table, (uint32_t)table->lowest_free))
-        table->lowest_free++;
-    if (table->lowest_free >= WASI_MAX_DESCRIPTORS)
-        return EMFILE;
-    while (table->slots.count <= table->lowest_free) {
-        if (!ARRAY_PUSH(&table->slots, free_slot))
-            return ENOMEM;
+    pthread_mutex_lock(&table->lock);
+    int error = reserve(table, number);
+    pthread_mutex_unlock(&table->lock);
+    return error;
+}
+
+void descriptors_cancel(struct wasi_descriptors *table, uint32_t number)
+{
+    pthread_mutex_lock(&table->lock);
+    replace(table, number, NULL);
+    pthread_mutex_unlock(&table->lock);
+}
+
+int descriptors_put(struct wasi_descriptors *table, uint32_t number,
+                    struct wasi_descriptor descriptor)
+{
+    struct wasi_descriptor *kept = malloc(sizeof(*kept));
+    if (kept) {
+        *kept = descriptor;
+        kept->references = 1;
+        pthread_mutex_init(&kept->lock, NULL);
+    } else {
+        close_files(&descriptor);
     }
-    *number = (uint32_t)table->lowest_free;
-    return 0;
+    pthread_mutex_lock(&table->lock);
+    bool has_slot = make_slot(table, number);
+    struct wasi_descriptor *unused = has_slot ? replace(table, number, kept) : kept;
+    pthread_mutex_unlock(&table->lock);
+    descriptor_release(unused);
+    return kept && has_slot ? 0 : ENOMEM;
 }
 
-void descriptors_put(struct wasi_descriptors *table, uint32_t number,
-                     struct wasi_descriptor descriptor)
+int descriptors_close(struct wasi_descriptors *table, uint32_t number)
 {
-    struct wasi_descriptor *slot = &table->slots.items[number];
-    if (slot->host >= 0)
-        close(slot->host);
-    if (slot->reopened)
-        close(slot->reopened);
-    free(slot->preopened_as);
-    free(slot->entry_offsets.items);
-    *slot = descriptor;
+    pthread_mutex_lock(&table->lock);
+    struct wasi_descriptor *closed = find(table, number) ? replace(table, number, NULL) : NULL;
+    pthread_mutex_unlock(&table->lock);
+    int error = closed ? 0 : EBADF;
+    descriptor_release(closed);
+    return error;
 }
 
-void descriptors_close(struct wasi_descriptors *table, uint32_t number)
+int descriptors_move(struct wasi_descriptors *table, uint32_t from, uint32_t to)
 {
-    descriptors_put(table, number, free_slot);
-    if (number < table->lowest_free)
-        table->lowest_free = number;
-}
-
-void descriptors_move(struct wasi_descriptors *table, uint32_t from, uint32_t to)
-{
-    struct wasi_descriptor moved = table->slots.items[from];
-    table->slots.items[from] = free_slot;
-    descriptors_close(table, from);
-    descriptors_put(table, to, moved);
+    pthread_mutex_lock(&table->lock);
+    bool are_open = find(table, from) && find(table, to);
+    struct wasi_descriptor *closed =
+        are_open ? replace(table, to, replace(table, from, NULL)) : NULL;
+    pthread_mutex_unlock(&table->lock);
+    descriptor_release(closed);
+    return are_open ? 0 : EBADF;
 }
 
 void descriptors_free(struct wasi_descriptors *table)
 {
     for (uint32_t number = 0; number < table->slots.count; number++)
-        descriptors_close(table, number);
-    free(table->slots.items);
+        descriptor_release(table->slots.items[number]);
+    free((void *)table->slots.items);
 }
 
 int descriptor_classify(struct wasi_descriptor *descriptor)
@@ -114,7 +188,7 @@ static int reopen_nonblocking(int host, int access)
     return moved < 0 ? 0 : moved;
 }
 
-int descriptor_set_flags(struct wasi_descriptor *descriptor, uint32_t flags)
+static int set_flags(struct wasi_descriptor *descriptor, uint32_t flags)
 {
     int status = fcntl(descriptor->host, F_GETFL);
     if (status < 0)
@@ -135,4 +209,12 @@ int descriptor_set_flags(struct wasi_descriptor *descriptor, uint32_t flags)
     const uint32_t changeable = FDFLAG_APPEND | FDFLAG_NONBLOCK;
     descriptor->flags = (uint16_t)((descriptor->flags & ~changeable) | (flags & changeable));
     return 0;
+}
+
+int descriptor_set_flags(struct wasi_descriptor *descriptor, uint32_t flags)
+{
+    pthread_mutex_lock(&descriptor->lock);
+    int error = set_flags(descriptor, flags);
+    pthread_mutex_unlock(&descriptor->lock);
+    return error;
 }

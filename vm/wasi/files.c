@@ -6,28 +6,15 @@
 #include <string.h>
 #include <unistd.h>
 
-static uint32_t take_open_number(struct wasi_call *call)
-{
-    uint32_t number = take_u32(call);
-    call_descriptor(call, number, 0);
-    return number;
-}
-
 int wasi_fd_close(struct wasi_call *call)
 {
-    uint32_t number = take_open_number(call);
-    if (!call->error)
-        descriptors_close(&call->wasi->descriptors, number);
-    return call->error;
+    return descriptors_close(&call->wasi->descriptors, take_u32(call));
 }
 
 int wasi_fd_renumber(struct wasi_call *call)
 {
-    uint32_t from = take_open_number(call);
-    uint32_t to = take_open_number(call);
-    if (!call->error)
-        descriptors_move(&call->wasi->descriptors, from, to);
-    return call->error;
+    uint32_t from = take_u32(call);
+    return descriptors_move(&call->wasi->descriptors, from, take_u32(call));
 }
 
 static const char *take_preopened_name(struct wasi_call *call)
@@ -97,8 +84,9 @@ int wasi_fd_fdstat_set_rights(struct wasi_call *call)
         return call->error;
     if (rights & ~descriptor->rights || inherited_rights & ~descriptor->inherited_rights)
         return ENOTCAPABLE;
-    descriptor->rights = rights;
-    descriptor->inherited_rights = inherited_rights;
+    /* Not assigned, which could undo what another thread has just dropped. */
+    descriptor->rights &= rights;
+    descriptor->inherited_rights &= inherited_rights;
     return 0;
 }
 
@@ -238,6 +226,15 @@ static int listing_add(struct listing *listing, const struct dirent64 *entry)
     return 0;
 }
 
+static int listing_seek(const struct listing *listing)
+{
+    const struct wasi_descriptor *directory = listing->directory;
+    if (listing->cookie > directory->entry_offsets.count)
+        return EINVAL;
+    off_t start = listing->cookie ? directory->entry_offsets.items[listing->cookie - 1] : 0;
+    return errno_of(lseek(directory->host, start, SEEK_SET));
+}
+
 static int listing_fill(struct listing *listing)
 {
     _Alignas(struct dirent64) char batch[4096];
@@ -266,13 +263,13 @@ int wasi_fd_readdir(struct wasi_call *call)
     guest_u32 *used = take_pointer(call, sizeof *used);
     if (call->error)
         return call->error;
-    if (cookie > directory->entry_offsets.count)
-        return EINVAL;
-    off_t start = cookie ? directory->entry_offsets.items[cookie - 1] : 0;
-    if (lseek(directory->host, start, SEEK_SET) < 0)
-        return errno;
     struct listing listing = {.directory = directory, .buffer = buffer, .cookie = cookie};
-    int error = listing_fill(&listing);
-    *used = (uint32_t)listing.used;
+    pthread_mutex_lock(&directory->lock);
+    int error = listing_seek(&listing);
+    if (!error) {
+        error = listing_fill(&listing);
+        *used = (uint32_t)listing.used;
+    }
+    pthread_mutex_unlock(&directory->lock);
     return error;
 }

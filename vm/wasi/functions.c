@@ -49,6 +49,7 @@ static tapvm_error *dispatch(void *data, tapvm_instance *caller, const tapvm_val
     };
     call.memory = tapvm_instance_memory(caller, &call.memory_size);
     results[0].i32 = wasi_errno_of(perform(binding->function, &call));
+    call_end(&call);
     return NULL;
 }
 
@@ -56,13 +57,14 @@ static size_t name_file(tapvm_host_function *call, void *data, uint32_t number, 
                         size_t size)
 {
     const struct wasi_binding *binding = data;
-    const struct wasi_descriptor *descriptor =
-        call == dispatch ? descriptors_find(&binding->wasi->descriptors, number) : NULL;
+    struct wasi_descriptor *descriptor =
+        call == dispatch ? descriptors_get(&binding->wasi->descriptors, number) : NULL;
     if (!descriptor)
         return 0;
     char link[sizeof "/proc/thread-self/fd/-2147483648"];
     snprintf(link, sizeof link, "/proc/thread-self/fd/%d", descriptor->host);
     ssize_t length = readlinkat(AT_FDCWD, link, name, size);
+    descriptor_release(descriptor);
     return length < 0 ? 0 : (size_t)length;
 }
 
@@ -73,6 +75,15 @@ static tapvm_error *proc_exit(void *data, tapvm_instance *caller, const tapvm_va
     return tapvm_error_new_exit(arguments[0].i32);
 }
 
+static bool make_bindings(tapvm_wasi *wasi)
+{
+    wasi->bindings = calloc(2 * COUNT_OF(table), sizeof *wasi->bindings);
+    for (size_t i = 0; wasi->bindings && i < 2 * COUNT_OF(table); i++)
+        wasi->bindings[i] =
+            (struct wasi_binding){wasi, table[i % COUNT_OF(table)].function, i >= COUNT_OF(table)};
+    return wasi->bindings;
+}
+
 static tapvm_error *define_version(tapvm_wasi *wasi, tapvm_store *store, bool is_preview0)
 {
     const char *module = is_preview0 ? "wasi_unstable" : "wasi_snapshot_preview1";
@@ -80,7 +91,6 @@ static tapvm_error *define_version(tapvm_wasi *wasi, tapvm_store *store, bool is
     for (size_t i = 0; i < COUNT_OF(table); i++) {
         if (is_preview0 && table[i].function == wasi_sock_accept)
             continue;
-        bindings[i] = (struct wasi_binding){wasi, table[i].function, is_preview0};
         tapvm_error *error = tapvm_store_define_function(
             store, module, table[i].name, table[i].signature, dispatch, &bindings[i]);
         if (error)
@@ -91,9 +101,7 @@ static tapvm_error *define_version(tapvm_wasi *wasi, tapvm_store *store, bool is
 
 tapvm_error *tapvm_wasi_define(tapvm_wasi *wasi, tapvm_store *store)
 {
-    if (!wasi->bindings)
-        wasi->bindings = calloc(2 * COUNT_OF(table), sizeof *wasi->bindings);
-    if (!wasi->bindings)
+    if (!wasi->bindings && !make_bindings(wasi))
         return error_out_of_memory();
     struct rlimit limit;
     wasi->has_file_size_limit =

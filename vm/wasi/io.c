@@ -10,6 +10,7 @@
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 
@@ -17,7 +18,7 @@
 /* Poll promises a pipe room for PIPE_BUF bytes. A terminal's smallest buffer has this many. */
 #define TERMINAL_ROOM 256
 
-/* One read or write of the context's `buffers`. */
+/* One read or write of a list of buffers. */
 struct transfer {
     const struct wasi_descriptor *descriptor;
     struct msghdr message; /* what is still to be moved */
@@ -172,8 +173,7 @@ static struct transfer take_transfer(struct wasi_call *call, uint64_t rights)
         .direction = rights & RIGHT_FD_READ ? POLLIN : POLLOUT,
     };
     transfer.descriptor = take_descriptor(call, rights);
-    transfer.message.msg_iov = call->wasi->buffers;
-    transfer.message.msg_iovlen = (size_t)take_buffers(call);
+    transfer.message.msg_iovlen = take_buffers(call, &transfer.message.msg_iov);
     /* Buffers may overlap, and so hold more than the guest's count can. */
     for (size_t i = 0; i < transfer.message.msg_iovlen; i++) {
         struct iovec *buffer = &transfer.message.msg_iov[i];
@@ -279,9 +279,7 @@ static int accept_connection(int listener)
 
 int wasi_sock_accept(struct wasi_call *call)
 {
-    /* This comes first because it may move the listener. */
-    uint32_t number = 0;
-    call_fail(call, descriptors_reserve(&call->wasi->descriptors, &number));
+    call_reserve_descriptor(call);
     const struct wasi_descriptor *listener = take_descriptor(call, RIGHT_SOCK_ACCEPT);
     uint32_t flags = take_flags(call, FDFLAG_NONBLOCK);
     guest_u32 *result = take_pointer(call, sizeof *result);
@@ -293,11 +291,8 @@ int wasi_sock_accept(struct wasi_call *call)
             .flags = (uint16_t)flags,
             .rights = listener->inherited_rights,
         };
-        if (connection.host >= 0) {
-            descriptors_put(&call->wasi->descriptors, number, connection);
-            *result = number;
-            return 0;
-        }
+        if (connection.host >= 0)
+            return call_put_descriptor(call, connection, result);
         error = recover(call, listener, POLLIN);
     }
     return error;

@@ -85,9 +85,7 @@ static int check_open(const struct wasi_descriptor *directory, uint32_t how, uin
 
 int wasi_path_open(struct wasi_call *call)
 {
-    /* This comes first because it may move the directory. */
-    uint32_t number = 0;
-    call_fail(call, descriptors_reserve(&call->wasi->descriptors, &number));
+    call_reserve_descriptor(call);
     struct place place;
     take_lookup(call, RIGHT_PATH_OPEN, &place);
     uint32_t how = take_flags(call, OFLAGS_ALL);
@@ -109,11 +107,7 @@ int wasi_path_open(struct wasi_call *call)
         .inherited_rights = inherited_rights & place.directory->inherited_rights,
     };
     int error = call->error ? call->error : descriptor_classify(&opened);
-    if (error)
-        return error;
-    descriptors_put(&call->wasi->descriptors, number, opened);
-    *result = number;
-    return 0;
+    return error ? error : call_put_descriptor(call, opened, result);
 }
 
 int wasi_path_filestat_get(struct wasi_call *call)

@@ -3,6 +3,8 @@
 
 #include "probes/base/clock.h"
 
+#include <poll.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
 
@@ -13,10 +15,18 @@
 /* A checked copy of a subscription: the guest's own may lie where its events are written. */
 struct wasi_wait {
     uint64_t userdata;
-    uint64_t deadline_ns; /* for a clock; monotonic */
-    uint32_t slot;        /* for a descriptor; in the context's `polled` */
+    uint64_t deadline_ns;               /* for a clock; monotonic */
+    struct wasi_descriptor *descriptor; /* a reference, or NULL */
+    uint32_t slot;                      /* of that, in `polled` */
     int error;
     uint8_t type;
+};
+
+/* Both have room for every subscription. */
+struct plan {
+    ARRAY(struct wasi_wait) waits;
+    ARRAY(struct pollfd) polled;
+    uint64_t deadline_ns;
 };
 
 static int plan_clock(const struct wasi_subscription *subscription, uint64_t start_ns,
@@ -48,20 +58,22 @@ static short events_of(const struct wasi_wait *wait)
 }
 
 /* A descriptor gets one slot however often it is named: poll takes no more than RLIMIT_NOFILE. */
-static int plan_descriptor(tapvm_wasi *wasi, uint32_t number, struct wasi_wait *wait)
+static int plan_descriptor(tapvm_wasi *wasi, struct plan *plan, uint32_t number,
+                           struct wasi_wait *wait)
 {
-    struct wasi_descriptor *descriptor = descriptors_find(&wasi->descriptors, number);
+    struct wasi_descriptor *descriptor = wait->descriptor =
+        descriptors_get(&wasi->descriptors, number);
     if (!descriptor)
         return EBADF;
     if (!(descriptor->rights & RIGHT_POLL_FD_READWRITE))
         return ENOTCAPABLE;
-    if (descriptor->poll_slot >= wasi->polled.count ||
-        wasi->polled.items[descriptor->poll_slot].fd != descriptor->host) {
-        descriptor->poll_slot = (uint32_t)wasi->polled.count;
-        wasi->polled.items[wasi->polled.count++] = (struct pollfd){.fd = descriptor->host};
+    wait->slot = atomic_load_explicit(&descriptor->poll_slot, memory_order_relaxed);
+    if (wait->slot >= plan->polled.count || plan->polled.items[wait->slot].fd != descriptor->host) {
+        wait->slot = (uint32_t)plan->polled.count;
+        atomic_store_explicit(&descriptor->poll_slot, wait->slot, memory_order_relaxed);
+        plan->polled.items[plan->polled.count++] = (struct pollfd){.fd = descriptor->host};
     }
-    wait->slot = descriptor->poll_slot;
-    struct pollfd *polled = &wasi->polled.items[wait->slot];
+    struct pollfd *polled = &plan->polled.items[wait->slot];
     polled->events = (short)(polled->events | events_of(wait));
     return 0;
 }
@@ -81,32 +93,28 @@ static struct wasi_subscription subscription_at(const struct wasi_call *call, co
     };
 }
 
-/* Fills the context's `waits` and `polled`, and finds when the wait must end. */
-static int plan(struct wasi_call *call, const void *subscriptions, uint32_t count,
-                uint64_t *deadline_ns)
+static int make_plan(struct wasi_call *call, const void *subscriptions, uint32_t count,
+                     struct plan *plan)
 {
-    tapvm_wasi *wasi = call->wasi;
-    if (!ARRAY_RESERVE(&wasi->waits, count) || !ARRAY_RESERVE(&wasi->polled, count))
+    if (!ARRAY_RESERVE(&plan->waits, count) || !ARRAY_RESERVE(&plan->polled, count))
         return ENOMEM;
-    wasi->waits.count = count;
-    wasi->polled.count = 0;
     uint64_t start_ns = now_ns();
     for (uint32_t i = 0; i < count; i++) {
         struct wasi_subscription subscription = subscription_at(call, subscriptions, i);
-        struct wasi_wait *wait = &wasi->waits.items[i];
+        struct wasi_wait *wait = &plan->waits.items[plan->waits.count++];
         *wait = (struct wasi_wait){
             .userdata = subscription.userdata, .deadline_ns = NEVER, .type = subscription.type};
         if (wait->type == EVENT_CLOCK)
             wait->error = plan_clock(&subscription, start_ns, wait);
         else if (wait->type == EVENT_FD_READ || wait->type == EVENT_FD_WRITE)
-            wait->error = plan_descriptor(wasi, subscription.subject, wait);
+            wait->error = plan_descriptor(call->wasi, plan, subscription.subject, wait);
         else
             return EINVAL;
         /* An error is an event, and one that is ready now. */
         if (wait->error)
             wait->deadline_ns = 0;
-        if (wait->deadline_ns < *deadline_ns)
-            *deadline_ns = wait->deadline_ns;
+        if (wait->deadline_ns < plan->deadline_ns)
+            plan->deadline_ns = wait->deadline_ns;
     }
     return 0;
 }
@@ -116,34 +124,35 @@ static int plan(struct wasi_call *call, const void *subscriptions, uint32_t coun
  * that was left, but poll with its deadline. So ppoll gets only the last fraction of a millisecond.
  * Returns as they do.
  */
-static int wait_towards(tapvm_wasi *wasi, uint64_t deadline_ns)
+static int wait_towards(const struct plan *plan)
 {
+    uint64_t deadline_ns = plan->deadline_ns;
     if (deadline_ns == NEVER)
-        return poll(wasi->polled.items, wasi->polled.count, -1);
+        return poll(plan->polled.items, plan->polled.count, -1);
     uint64_t now = now_ns(), left_ns = deadline_ns > now ? deadline_ns - now : 0;
-    if (wasi->polled.count == 0 && left_ns > 0) {
+    if (plan->polled.count == 0 && left_ns > 0) {
         struct timespec deadline = timespec_from_ns(deadline_ns);
         errno = clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &deadline, NULL);
         return errno ? -1 : 0;
     }
     if (left_ns >= NS_PER_MS)
-        return poll(wasi->polled.items, wasi->polled.count, (int)MIN(left_ns / NS_PER_MS, INT_MAX));
+        return poll(plan->polled.items, plan->polled.count, (int)MIN(left_ns / NS_PER_MS, INT_MAX));
     struct timespec left = timespec_from_ns(left_ns);
-    return ppoll(wasi->polled.items, wasi->polled.count, &left, NULL);
+    return ppoll(plan->polled.items, plan->polled.count, &left, NULL);
 }
 
-static int wait_until(struct wasi_call *call, uint64_t deadline_ns)
+static int wait_as_planned(struct wasi_call *call, const struct plan *plan)
 {
     int ready, error;
     do {
-        ready = wait_towards(call->wasi, deadline_ns);
+        ready = wait_towards(plan);
         error = errno_of(ready);
-    } while (ready == 0 ? now_ns() < deadline_ns : call_should_retry(call, error));
+    } while (ready == 0 ? now_ns() < plan->deadline_ns : call_should_retry(call, error));
     return error;
 }
 
 /* Whether the wait is over, and if so its event. */
-static bool collect(const tapvm_wasi *wasi, const struct wasi_wait *wait, uint64_t now,
+static bool collect(const struct plan *plan, const struct wasi_wait *wait, uint64_t now,
                     struct wasi_event *event)
 {
     *event = (struct wasi_event){
@@ -151,7 +160,7 @@ static bool collect(const tapvm_wasi *wasi, const struct wasi_wait *wait, uint64
     if (wait->error || wait->type == EVENT_CLOCK)
         return wait->deadline_ns <= now;
     /* After POLLERR the guest learns the cause from its next read or write. */
-    const struct pollfd *polled = &wasi->polled.items[wait->slot];
+    const struct pollfd *polled = &plan->polled.items[wait->slot];
     if (!(polled->revents & (events_of(wait) | POLLHUP | POLLERR | POLLNVAL)))
         return false;
     event->flags = polled->revents & POLLHUP ? EVENT_HANGUP : 0;
@@ -175,20 +184,22 @@ int wasi_poll_oneoff(struct wasi_call *call)
     struct wasi_event *events = call_memory(call, events_address, count * sizeof *events);
     guest_u32 *result = take_pointer(call, sizeof *result);
 
-    uint64_t deadline_ns = NEVER;
-    int error = call->error ? call->error : plan(call, subscriptions, count, &deadline_ns);
+    struct plan plan = {.deadline_ns = NEVER};
+    int error = call->error ? call->error : make_plan(call, subscriptions, count, &plan);
     if (!error)
-        error = wait_until(call, deadline_ns);
-    if (error)
-        return error;
+        error = wait_as_planned(call, &plan);
 
     uint32_t ready = 0;
     uint64_t now = now_ns();
-    for (uint32_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < plan.waits.count; i++) {
         struct wasi_event event;
-        if (collect(call->wasi, &call->wasi->waits.items[i], now, &event))
+        if (!error && collect(&plan, &plan.waits.items[i], now, &event))
             events[ready++] = event;
+        descriptor_release(plan.waits.items[i].descriptor);
     }
-    *result = ready;
-    return 0;
+    free(plan.waits.items);
+    free(plan.polled.items);
+    if (!error)
+        *result = ready;
+    return error;
 }

@@ -4,7 +4,31 @@
 #include "probes/base/clock.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
+
+void call_end(struct wasi_call *call)
+{
+    for (uint32_t i = 0; i < call->descriptor_count; i++)
+        descriptor_release(call->descriptors[i]);
+    if (call->reserved_number)
+        descriptors_cancel(&call->wasi->descriptors, call->reserved_number);
+    free(call->many_buffers);
+}
+
+void call_reserve_descriptor(struct wasi_call *call)
+{
+    call_fail(call, descriptors_reserve(&call->wasi->descriptors, &call->reserved_number));
+}
+
+int call_put_descriptor(struct wasi_call *call, struct wasi_descriptor opened, guest_u32 *number)
+{
+    int error = descriptors_put(&call->wasi->descriptors, call->reserved_number, opened);
+    if (!error)
+        *number = call->reserved_number;
+    call->reserved_number = 0;
+    return error;
+}
 
 void call_fail(struct wasi_call *call, int error)
 {
@@ -43,7 +67,8 @@ static int error_for_missing(const struct wasi_descriptor *descriptor, uint64_t 
 
 struct wasi_descriptor *call_descriptor(struct wasi_call *call, uint32_t number, uint64_t rights)
 {
-    struct wasi_descriptor *descriptor = descriptors_find(&call->wasi->descriptors, number);
+    struct wasi_descriptor *descriptor = descriptors_get(&call->wasi->descriptors, number);
+    call->descriptors[call->descriptor_count++] = descriptor;
     if (descriptor && descriptor->rights & RIGHT_FD_SEEK)
         rights &= ~(uint64_t)RIGHT_FD_TELL; /* which that one implies */
     if (descriptor && !(rights & ~descriptor->rights))
@@ -84,30 +109,37 @@ void take_path(struct wasi_call *call, char path[PATH_MAX])
         return;
     if (text.iov_len >= PATH_MAX) {
         call_fail(call, ENAMETOOLONG);
-    } else if (memchr(text.iov_base, '\0', text.iov_len)) {
-        call_fail(call, EINVAL);
-    } else {
-        memcpy(path, text.iov_base, text.iov_len);
-        path[text.iov_len] = '\0';
+        return;
     }
+    memcpy(path, text.iov_base, text.iov_len);
+    path[text.iov_len] = '\0';
+    if (strlen(path) != text.iov_len)
+        call_fail(call, EINVAL);
 }
 
-int take_buffers(struct wasi_call *call)
+size_t take_buffers(struct wasi_call *call, struct iovec **buffers)
 {
     uint32_t address = take_u32(call);
     uint32_t count = take_u32(call);
-    if (count > COUNT_OF(call->wasi->buffers)) {
+    if (count > IOV_MAX) {
         call_fail(call, EINVAL);
         return 0;
     }
-    const struct wasi_iovec *list = call_memory(call, address, count * sizeof *list);
+    const volatile struct wasi_iovec *list = call_memory(call, address, count * sizeof *list);
     if (!list)
         return 0;
-    for (uint32_t i = 0; i < count; i++) {
-        call->wasi->buffers[i].iov_base = call_memory(call, list[i].address, list[i].size);
-        call->wasi->buffers[i].iov_len = list[i].size;
+    if (count > FEW_BUFFERS)
+        call->many_buffers = malloc(count * sizeof(struct iovec));
+    *buffers = count > FEW_BUFFERS ? call->many_buffers : call->few_buffers;
+    if (!*buffers) {
+        call_fail(call, ENOMEM);
+        return 0;
     }
-    return (int)count;
+    for (uint32_t i = 0; i < count; i++) {
+        uint32_t size = list[i].size;
+        (*buffers)[i] = (struct iovec){call_memory(call, list[i].address, size), size};
+    }
+    return count;
 }
 
 void take_times(struct wasi_call *call, struct timespec times[2])

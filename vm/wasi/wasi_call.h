@@ -1,12 +1,21 @@
 /*
  * One call from a guest. A function takes its arguments in order, and each take checks what it
  * returns. The first fault stays in `error`, which the function tests once, before it acts.
+ * Another of the guest's threads may write its memory meanwhile, so what is checked is a copy.
  */
 #ifndef VM_WASI_WASI_CALL_H
 #define VM_WASI_WASI_CALL_H
 
 #include "vm/wasi/context.h"
 #include "vm/wasi/host_mapping.h"
+
+#include <limits.h>
+#include <sys/uio.h>
+
+/* For the two directories of a rename. */
+#define MOST_CALL_DESCRIPTORS 2
+/* As many as a call can have without allocating. */
+#define FEW_BUFFERS 4
 
 struct wasi_call {
     tapvm_wasi *wasi;
@@ -16,7 +25,19 @@ struct wasi_call {
     const tapvm_value *next_argument;
     int error;
     bool is_preview0; /* through "wasi_unstable" */
+
+    /* What it holds until call_end. */
+    struct wasi_descriptor *descriptors[MOST_CALL_DESCRIPTORS];
+    uint32_t descriptor_count;
+    uint32_t reserved_number; /* or 0 */
+    struct iovec *many_buffers, few_buffers[FEW_BUFFERS];
 };
+
+void call_end(struct wasi_call *call);
+
+/* Reserves a number for what the call will open, and then gives that its place and `*number`. */
+void call_reserve_descriptor(struct wasi_call *call);
+int call_put_descriptor(struct wasi_call *call, struct wasi_descriptor opened, guest_u32 *number);
 
 /* Keeps the first error. */
 void call_fail(struct wasi_call *call, int error);
@@ -58,8 +79,8 @@ off_t take_offset(struct wasi_call *call);
 /* These take two arguments: an address and a count. */
 struct iovec take_buffer(struct wasi_call *call);
 void take_path(struct wasi_call *call, char path[PATH_MAX]);
-/* Fills the context's `buffers`, and returns how many. */
-int take_buffers(struct wasi_call *call);
+/* The list is the call's own copy. Returns its length. */
+size_t take_buffers(struct wasi_call *call, struct iovec **buffers);
 
 /* Takes three: the times of access and modification, and the flags that say which to set. */
 void take_times(struct wasi_call *call, struct timespec times[2]);

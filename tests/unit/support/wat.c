@@ -60,8 +60,8 @@ uint8_t *run_filter(const char *const *argv, const char *input, size_t *size)
 uint8_t *wat_bytes(const char *text, unsigned options, size_t *size)
 {
     const char *argv[12] = {"wat2wasm", "-", "--output=/dev/stdout", "--enable-exceptions",
-                            "--enable-tail-call"};
-    size_t count = 5;
+                            "--enable-tail-call", "--enable-threads"};
+    size_t count = 6;
     if (!(options & WAT_NO_NAMES))
         argv[count++] = "--debug-names";
     if (options & WAT_UNCHECKED) {
