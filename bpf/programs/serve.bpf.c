@@ -179,14 +179,14 @@ PROBE(hostcall__return, const char *import, const char *import_module, const cha
     return add_event(ctx, key, (struct strings){module_of(name), {import}}, duration_ns);
 }
 
-/* "undefined element 7" and "undefined element 8" get one id, which keeps the names few. */
+/* Messages that differ only in an element or a payload get one id, which keeps the names few. */
 static __noinline __u64 hash_trap_reason(const char *message)
 {
     char text[TRAP_REASON_BYTES + 1] = {};
     read_text(text, sizeof text, message);
     __u64 hash = 1;
     for (int i = 0; i < TRAP_REASON_BYTES; i++) {
-        if (text[i] == ' ' && (__u8)(text[i + 1] - '0') <= 9)
+        if (text[i] == '(' || (text[i] == ' ' && (__u8)(text[i + 1] - '0') <= 9))
             break;
         hash = hash * 0x9e3779b97f4a7c15 + (__u8)text[i];
     }

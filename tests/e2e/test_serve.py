@@ -116,6 +116,16 @@ def test_compilations_growth_and_traps_are_counted(exporter, tapvm):
     assert scrape.by("tier", "tapvm_instructions_total", **labels) == {"compiled": 2 * 8}
 
 
+def test_uncaught_exceptions_are_counted_by_their_tag_and_not_their_payload(exporter, tapvm):
+    module = h.wat("""(module (tag $oops (export "oops") (param i32))
+      (func (export "fail") (param i32) (throw $oops (local.get 0))))""", "throwing",
+                   ["--enable-exceptions"])
+    for payload in (7, 8):
+        run(tapvm, module, payload, options=["--invoke", "fail"], status=134)
+    assert exporter.scrape().by("reason", "tapvm_traps_total", module="throwing.wasm") == {
+        "uncaught exception: oops": 2}
+
+
 def test_odd_names_stay_whole_and_apart_in_the_metrics_and_the_page(exporter, tapvm, tmp_path):
     shown = {b'say "hi"': 'say "hi"', b"back\\slash": "back\\slash", b"a\nb": "a\\x0ab",
              b"nul\0end": "nul\\x00end", b"\x1b[2J": "\\x1b[2J", "名前".encode(): "名前",

@@ -87,7 +87,8 @@ static void add_traps(struct ledger *ledger, const struct entry *entry)
     char reason[TRAP_REASON_BYTES + 1];
     const char *message = entry->texts[0];
     size_t size = 0, limit = text_fitting_size(message, TRAP_REASON_BYTES);
-    while (size < limit && !(message[size] == ' ' && isdigit((unsigned char)message[size + 1])))
+    while (size < limit && message[size] != '(' &&
+           !(message[size] == ' ' && isdigit((unsigned char)message[size + 1])))
         size++;
     *(char *)mempcpy(reason, message, size) = '\0';
     metrics_add(&ledger->metrics, METRIC_TRAPS,
