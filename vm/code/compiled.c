@@ -76,6 +76,19 @@ struct compiled *compiled_at(tapvm_engine *engine, uintptr_t address)
     return code && address - (uintptr_t)code->address < code->image.size ? code : NULL;
 }
 
+const struct polled_site *compiled_poll_at(tapvm_store *store, uintptr_t address)
+{
+    struct polled_site *known = &store->polled[(address ^ address >> 8) % COUNT_OF(store->polled)];
+    uint64_t freed_count = store->engine->freed_count;
+    if (known->address == address && known->freed_count == freed_count)
+        return known;
+    engine_lock(store->engine);
+    const struct compiled *code = compiled_at(store->engine, address);
+    engine_unlock(store->engine);
+    *known = (struct polled_site){address, freed_count, code, compiled_site_at(code, address)};
+    return known;
+}
+
 static bool make_known(struct compiled *code)
 {
     tapvm_module *module = code->recipe.function->module;
@@ -122,6 +135,7 @@ static void destroy(struct compiled *code)
     ARRAY_REMOVE(&module->engine->compiled_by_address, index);
     LIST_REMOVE(code, link);
     module->native_bytes -= code->image.size;
+    module->engine->freed_count++;
     release(code);
 }
 

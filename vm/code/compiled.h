@@ -11,6 +11,7 @@
 #include <tapvm/compilation.h>
 
 #include "vm/code/recipe.h"
+#include "vm/state/store.h"
 
 #define REASON_INSTRUMENTATION "instrumentation changed"
 #define REASON_BETTER_CODE "better code"
@@ -60,6 +61,12 @@ static inline const struct native_site *compiled_site_at(const struct compiled *
 {
     return image_site_at(&code->image, (uint32_t)(address - (uintptr_t)code->address));
 }
+
+/*
+ * Without the lock: both, for code that the store's own thread is running. It remembers its
+ * answers, since an exception polls in each frame that it meets. Good until the next call.
+ */
+const struct polled_site *compiled_poll_at(tapvm_store *store, uintptr_t address);
 
 /* Notes that a function's needs changed. Nothing switches until compiled_apply_changes. */
 void compiled_note_change(struct function *function);

@@ -22,6 +22,7 @@ struct tapvm_engine {
     _Atomic uint64_t first_hot_ns; /* when a function first deserved compiling */
     /* Raised, under the lock, each time that running frames are asked to move to new code. */
     _Atomic uint64_t epoch;
+    _Atomic uint64_t freed_count; /* of compiled code; raised under the lock */
 
     /* Guards the rest, and every function's versions. */
     pthread_mutex_t lock;

@@ -11,8 +11,8 @@
 static void set_limits(tapvm_store *store, uintptr_t stack_limit, uintptr_t watermark)
 {
     for (tapvm_instance *instance = store->instances; instance; instance = instance->next) {
-        instance->stack_limit = stack_limit;
-        instance->watermark = watermark;
+        atomic_store_explicit(&instance->stack_limit, stack_limit, memory_order_relaxed);
+        atomic_store_explicit(&instance->watermark, watermark, memory_order_relaxed);
     }
 }
 
@@ -33,8 +33,8 @@ void store_arm(tapvm_store *store)
     uintptr_t watermark = MIN(store->watermark, store->return_barrier);
     bool polls_always = store->heap.exception || store->engine->stress_seed;
     set_limits(store, store->native_limit, polls_always ? 0 : watermark);
-    /* After the stores, so that a request that came meanwhile is not wiped out. */
-    if (store->requests)
+    /* An update, like a request's: either this sees that one, or its stores come after these. */
+    if (atomic_fetch_or(&store->requests, 0))
         set_limits(store, TRIPPED_STACK_LIMIT, 0);
 }
 

@@ -42,6 +42,14 @@ struct go_guest {
     tapvm_instance *instance;
 };
 
+/* It holds until the engine next frees compiled code, whose addresses may then be used again. */
+struct polled_site {
+    uintptr_t address;
+    uint64_t freed_count;
+    const struct compiled *code;
+    const struct native_site *site;
+};
+
 /* Members are for the thread that uses the store, unless they say otherwise. */
 /* Like readlink, for a descriptor of the host function with this `call` and `data`; 0 if none. */
 typedef size_t host_file_namer(tapvm_host_function *call, void *data, uint32_t descriptor,
@@ -102,8 +110,9 @@ struct tapvm_store {
 
     /* The arguments and results of compiled code that find no register. */
     union slot transfer[WASM_MAX_ARITY + 1]; /* a handler gets a payload, and its exception */
+    struct polled_site polled[256];          /* see compiled_poll_at */
     host_file_namer *name_file;              /* may be NULL */
-    const tapvm_address_wait *wait;         /* set while that is why it is parked */
+    const tapvm_address_wait *wait;          /* set while that is why it is parked */
     atomic_uint wakeups;                     /* the futex on which it then sleeps: see store_wake */
 };
 

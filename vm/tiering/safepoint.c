@@ -221,10 +221,9 @@ struct frame *native_poll(tapvm_instance *instance, const struct native_link *li
     tapvm_store *store = instance->store;
     struct gate *gate = frame_gate(store_top(store));
     gate->exit = link;
-    engine_lock(store->engine);
-    const struct compiled *code = compiled_at(store->engine, link->return_address - 1);
-    engine_unlock(store->engine);
-    const struct native_site *site = compiled_site_at(code, link->return_address - 1);
+    const struct polled_site *polled = compiled_poll_at(store, link->return_address - 1);
+    const struct compiled *code = polled->code;
+    const struct native_site *site = polled->site;
     depth_follow_return(store, gate, &code->image, site);
     if (instance->native_budget < 0) {
         instance->native_budget = native_budget_for(store);
@@ -237,12 +236,13 @@ struct frame *native_poll(tapvm_instance *instance, const struct native_link *li
 
     const char *reason = reason_to_leave(store, code, site);
     struct frame *frames = reason ? deopt_begin(instance, code, site, reason) : NULL;
-    if (!frames && exception_is_in_flight(store))
-        frames = native_meet_exception(instance, code, site);
     /* The stale frame that the watermark stood for is gone. */
     if (!reason && (uintptr_t)link->caller >= store->watermark)
         store_find_watermark(store);
-    store_arm(store);
+    if (!exception_is_in_flight(store))
+        store_arm(store); /* else the end of its flight does */
+    else if (!frames)
+        frames = native_meet_exception(instance, code, site);
     gate->exit = NULL;
     return frames;
 }
