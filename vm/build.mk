@@ -15,7 +15,7 @@ $(BUILD)/libtapvm.a $(BUILD)/libtapvm.so: $(LIBRARY_OBJECTS)
 # Handlers pass control by tail calls, which gcc makes only when it optimises. What LTO would
 # inline into them could take a local's address, and so turn such a call into a real one.
 $(BUILD)/obj/vm/interp/ops/%.o: FILE_CFLAGS := -O2 -foptimize-sibling-calls \
-	-fomit-frame-pointer -fno-stack-protector -fno-math-errno \
+	-fomit-frame-pointer -fno-stack-protector -fno-math-errno -ffp-contract=off \
 	$(CPU_HANDLER_CFLAGS) -fno-tree-vectorize -fno-lto
 
 $(INTERNAL_LIBRARY): $(LIBRARY_OBJECTS) $(call objects_of,$(PROGRAM_SOURCES))

@@ -94,7 +94,7 @@ TAPVM_API tapvm_error *tapvm_module_compile(tapvm_module *module, const char *pa
 /* Zero is the default of every member but `size`. */
 typedef struct tapvm_store_options {
     size_t size;
-    uint64_t max_memory_bytes; /* for each linear memory; by default 4 GiB */
+    uint64_t max_memory_bytes; /* for an instance's memories together; by default 16 GiB */
     uint64_t max_stack_bytes;  /* for the guest's frames; 4 MiB to 16 GiB, by default 128 MiB */
 } tapvm_store_options;
 
@@ -153,7 +153,10 @@ TAPVM_API tapvm_callable *tapvm_instance_function(tapvm_instance *instance, cons
 TAPVM_API bool tapvm_instance_global(const tapvm_instance *instance, const char *name,
                                      size_t name_size, tapvm_value *value);
 
-/* The linear memory, or NULL with size 0. It never moves and never shrinks. */
+/*
+ * The memory that is exported as "memory", or else the first; or NULL with size 0. It never moves
+ * and never shrinks.
+ */
 TAPVM_API uint8_t *tapvm_instance_memory(const tapvm_instance *instance, size_t *size);
 
 typedef struct tapvm_signature {

@@ -179,18 +179,21 @@ static void what_no_proposal_allows_is_not_called_unsupported(void **state)
                  "lacks an operand");
 }
 
-static void a_second_memory_is_invalid_and_names_its_proposal(void **state)
+static void a_module_has_at_most_100_memories(void **state)
 {
     (void)state;
-    expect_error(try_text("(import \"a\" \"b\" (memory 1)) (memory 1)"), TAPVM_ERROR_INVALID,
-                 "the multi-memory proposal");
+    char text[2048] = "(import \"a\" \"b\" (memory 1))", *end = text + strlen(text);
+    for (int i = 1; i < WASM_MAX_MEMORIES; i++)
+        end = stpcpy(end, "(memory 1)");
+    assert_no_error(try_text(text));
+    stpcpy(end, "(memory 1)");
+    expect_error(try_text(text), TAPVM_ERROR_LIMIT, "more than 100 memories");
 }
 
 static void each_missing_proposal_is_named(void **state)
 {
     (void)state;
     static const char *const cases[][2] = {
-        {"(memory i64 1)", "the memory64 proposal"},
         {"(global i32 (i32.add (i32.const 1) (i32.const 2)))", "the extended const proposal"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
@@ -199,7 +202,8 @@ static void each_missing_proposal_is_named(void **state)
     expect_error(try_code(BYTES("\xd0\0")), TAPVM_ERROR_UNSUPPORTED, "function references");
     expect_error(try_code(BYTES("\x02\x64\0")), TAPVM_ERROR_UNSUPPORTED, "function references");
     expect_error(try_code(BYTES("\xfb\x1c")), TAPVM_ERROR_UNSUPPORTED, "the GC proposal");
-    expect_error(try_code(BYTES("\xfd\x80\2")), TAPVM_ERROR_UNSUPPORTED, "relaxed SIMD");
+    expect_error(try_bytes(BYTES("\0asm\1\0\0\0\5\4\1\x08\1\0")), TAPVM_ERROR_UNSUPPORTED,
+                 "custom page sizes");
 }
 
 static void a_file_cut_inside_any_section_is_called_truncated(void **state)
@@ -381,7 +385,7 @@ int main(void)
         cmocka_unit_test(other_kinds_of_file_are_named),
         cmocka_unit_test(each_missing_proposal_is_named),
         cmocka_unit_test(what_no_proposal_allows_is_not_called_unsupported),
-        cmocka_unit_test(a_second_memory_is_invalid_and_names_its_proposal),
+        cmocka_unit_test(a_module_has_at_most_100_memories),
         cmocka_unit_test(a_file_cut_inside_any_section_is_called_truncated),
         cmocka_unit_test(a_module_with_a_changed_byte_is_refused_or_fit_to_read),
         cmocka_unit_test(each_limit_is_reached_and_one_more_is_refused),

@@ -8,10 +8,10 @@
 #include <cmocka.h>
 
 #include "probes/base/array.h"
+#include "tests/unit/support/generator.h"
 #include "tests/unit/support/wat.h"
 #include "vm/decode/module_reading.h"
 #include "vm/flow/graph.h"
-#include "vm/module/proposal.h"
 
 /* The last function of a module. */
 struct outline {
@@ -50,7 +50,7 @@ static void each_plain_operator_agrees_with_wabt(void **state)
         const struct opcode_effect *effect = &opcode_effects[opcode];
         assert_true(opcode == 0 || row->number > row[-1].number);
         unsigned lanes = opcode_lane_count(effect);
-        if (!effect->is_fixed || opcode_missing_proposal(opcode) ||
+        if (!effect->is_fixed || !is_generated(opcode) ||
             (effect->immediates != IMMEDIATE_NONE && !effect->access_bytes && !lanes))
             continue;
         fprintf(stream, "(func (param %s) (result %s)", row->inputs, row->results);

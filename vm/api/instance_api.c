@@ -4,6 +4,7 @@
  */
 #include "vm/api/instance_api.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "probes/base/error.h"
@@ -107,11 +108,11 @@ static tapvm_error *make_tables(tapvm_instance *instance)
         struct table *table = instance->tables[i] = own_table(instance, i);
         table->declared = wasm->tables[i];
         table->element_type = module_value_type(instance->module, table->declared.exact);
-        uint32_t size = table->declared.limits.min;
+        uint64_t size = table->declared.limits.min;
         if (size > STORE_MAX_TABLE_ELEMENTS - instance->store->table_elements)
             return tapvm_error_new(
                 TAPVM_ERROR_LIMIT,
-                "table %u has %u elements; the limit is %u in all tables together", i, size,
+                "table %u has %" PRIu64 " elements; the limit is %u in all tables together", i, size,
                 STORE_MAX_TABLE_ELEMENTS);
         table->items = calloc(size + 1, sizeof(void *));
         if (!table->items)
@@ -126,10 +127,15 @@ static tapvm_error *make_memories(tapvm_instance *instance)
 {
     const struct wasm_module *wasm = instance->module->wasm;
     for (uint32_t i = wasm->imported[WASM_MEMORY]; i < wasm->memory_count; i++) {
-        tapvm_error *error = memory_new(wasm->memories[i], instance->store->max_memory_bytes,
+        tapvm_error *error = memory_new(wasm->memories[i], store_memory_limit(instance->store),
                                         &instance->memories[i]);
         if (error)
             return error;
+        if (instance_memory_bytes(instance) > store_memory_limit(instance->store))
+            return tapvm_error_new(TAPVM_ERROR_LIMIT,
+                                   "the module's memories together start with more than the limit "
+                                   "of %" PRIu64 " bytes; raise the limit",
+                                   store_memory_limit(instance->store));
     }
     for (uint32_t i = 0; i < wasm->memory_count; i++)
         instance_reports_memory(instance, i);
@@ -194,14 +200,14 @@ static tapvm_error *apply_segments(tapvm_instance *instance)
         const struct wasm_element *element = &wasm->elements[i];
         if (element->mode == WASM_ACTIVE &&
             !table_init(instance, element->table, i,
-                        instance_evaluate(instance, &element->offset).i32, 0, element->item_count))
+                        instance_evaluate(instance, &element->offset).bits, 0, element->item_count))
             return trap_error(TRAP_TABLE_BOUNDS);
         instance->is_element_dropped[i] = element->mode != WASM_PASSIVE;
     }
     for (uint32_t i = 0; i < wasm->data_count; i++) {
         const struct wasm_data *data = &wasm->datas[i];
         if (data->mode == WASM_ACTIVE &&
-            !memory_init_from(instance, i, instance_evaluate(instance, &data->offset).i32, 0,
+            !memory_init_from(instance, data->memory, i, instance_evaluate(instance, &data->offset).bits, 0,
                               data->bytes.size))
             return trap_error(TRAP_MEMORY_BOUNDS);
         instance->is_data_dropped[i] = data->mode != WASM_PASSIVE;
@@ -272,6 +278,7 @@ bool tapvm_instance_global(const tapvm_instance *instance, const char *name, siz
 
 uint8_t *tapvm_instance_memory(const tapvm_instance *instance, size_t *size)
 {
-    *size = instance->memory ? memory_bytes(instance->memory) : 0;
-    return instance->memory_base;
+    const struct memory *memory = instance_main_memory(instance);
+    *size = memory ? memory_bytes(memory) : 0;
+    return memory ? memory->base : NULL;
 }

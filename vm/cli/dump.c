@@ -54,7 +54,7 @@ static void print_signature(const struct wasm_signature *signature)
 
 static void print_limits(struct wasm_limits limits, const char *unit)
 {
-    printf(" %" PRIu64, limits.min);
+    printf("%s%s %" PRIu64, limits.is_shared ? " shared" : "", limits.is_64_bit ? " i64" : "", limits.min);
     if (limits.has_max)
         printf(" to %" PRIu64, limits.max);
     printf(" %s", unit);

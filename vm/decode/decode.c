@@ -46,6 +46,24 @@ static void read_types(struct decoder *decoder)
     read_type_section(&decoder->reader, decoder->module);
 }
 
+const char *wasm_limits_problem(struct wasm_limits limits, enum wasm_extern_kind kind)
+{
+    uint64_t largest = limits.has_max ? MAX(limits.min, limits.max) : limits.min;
+    if (limits.is_shared && kind != WASM_MEMORY)
+        return "a table cannot be shared";
+    if (limits.is_shared && !limits.has_max)
+        return "shared memory must have maximum";
+    if (kind == WASM_MEMORY && limits.is_64_bit && largest > WASM_MAX_PAGES_64)
+        return "memory size must be at most 2^48 pages";
+    if (kind == WASM_MEMORY && !limits.is_64_bit && largest > WASM_MAX_PAGES)
+        return "memory size must be at most 65536 pages (4GiB)";
+    if (!limits.is_64_bit && largest > UINT32_MAX)
+        return "table size must be at most 2^32-1";
+    if (limits.has_max && limits.min > limits.max)
+        return "size minimum must not be greater than maximum";
+    return NULL;
+}
+
 static struct wasm_limits read_limits(struct reader *reader, enum wasm_extern_kind kind)
 {
     const uint8_t *where = reader->at;
@@ -54,22 +72,19 @@ static struct wasm_limits read_limits(struct reader *reader, enum wasm_extern_ki
         LIMITS_64_BIT | (kind == WASM_MEMORY ? LIMITS_SHARED | LIMITS_PAGE_SIZE : 0);
     if (flags & ~(LIMITS_MAX | proposed))
         reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "malformed limits flags 0x%02x", flags);
-    else if ((flags & LIMITS_SHARED) && !(flags & LIMITS_MAX))
-        reader_fail(reader, where, TAPVM_ERROR_INVALID, "shared memory must have maximum");
-    else if (flags & LIMITS_64_BIT)
-        reader_fail_proposal(reader, where, PROPOSAL_MEMORY64);
-    else if (flags & LIMITS_PAGE_SIZE)
-        reader_fail_proposal(reader, where, PROPOSAL_CUSTOM_PAGE_SIZES);
 
-    struct wasm_limits limits = {
-        .min = read_u32(reader), .has_max = flags & LIMITS_MAX, .is_shared = flags & LIMITS_SHARED};
-    limits.max = limits.has_max ? read_u32(reader) : 0;
-    if (kind == WASM_MEMORY && MAX(limits.min, limits.max) > WASM_MAX_PAGES)
-        reader_fail(reader, where, TAPVM_ERROR_INVALID,
-                    "memory size must be at most %u pages (4GiB)", WASM_MAX_PAGES);
-    if (limits.has_max && limits.min > limits.max)
-        reader_fail(reader, where, TAPVM_ERROR_INVALID,
-                    "size minimum must not be greater than maximum");
+    struct wasm_limits limits = {.min = read_u64(reader),
+                                 .has_max = flags & LIMITS_MAX,
+                                 .is_64_bit = flags & LIMITS_64_BIT,
+                                 .is_shared = flags & LIMITS_SHARED};
+    limits.max = limits.has_max ? read_u64(reader) : 0;
+    if (flags & LIMITS_PAGE_SIZE) {
+        read_u32(reader);
+        reader_fail_proposal(reader, where, PROPOSAL_CUSTOM_PAGE_SIZES);
+    }
+    const char *problem = wasm_limits_problem(limits, kind);
+    if (problem)
+        reader_fail(reader, where, TAPVM_ERROR_INVALID, "%s", problem);
     return limits;
 }
 
@@ -96,10 +111,10 @@ static uint32_t add_table(struct reader *reader, struct wasm_module *module)
 
 static uint32_t add_memory(struct reader *reader, struct wasm_module *module)
 {
-    const uint8_t *where = reader->at;
+    if (module->memory_count == WASM_MAX_MEMORIES)
+        reader_fail(reader, reader->at, TAPVM_ERROR_LIMIT, "more than %u memories",
+                    WASM_MAX_MEMORIES);
     module->memories[module->memory_count] = read_limits(reader, WASM_MEMORY);
-    if (module->memory_count)
-        reader_fail_proposal(reader, where, PROPOSAL_MULTI_MEMORY);
     return module->memory_count++;
 }
 
@@ -365,6 +380,10 @@ static void read_exports(struct decoder *decoder)
             read_index(reader, module->global_count, "global", &export->index);
     }
     sort_exports(reader, module);
+    const struct wasm_export *named =
+        reader->error ? NULL : wasm_find_export(module, "memory", strlen("memory"));
+    if (named && named->kind == WASM_MEMORY)
+        module->main_memory = named->index;
 }
 
 static void read_start(struct decoder *decoder)
@@ -431,7 +450,9 @@ static void read_element(struct decoder *decoder, struct wasm_element *element)
         element->mode = flags & SEGMENT_INDEXED ? WASM_DECLARED : WASM_PASSIVE;
     } else {
         element->table = flags & SEGMENT_INDEXED ? read_u32(reader) : 0;
-        element->offset = read_constant(decoder, TAPVM_I32);
+        bool is_64_bit =
+            element->table < module->table_count && module->tables[element->table].limits.is_64_bit;
+        element->offset = read_constant(decoder, is_64_bit ? TAPVM_I64 : TAPVM_I32);
     }
     element->exact = read_element_type(reader, module, flags);
     element->type = wasm_erase(element->exact);
@@ -499,10 +520,13 @@ static void read_data(struct decoder *decoder, struct wasm_data *data)
     uint32_t flags = read_segment_flags(reader, SEGMENT_INDEXED);
     data->memory = flags & SEGMENT_INDEXED ? read_u32(reader) : 0;
     data->mode = flags & SEGMENT_INACTIVE ? WASM_PASSIVE : WASM_ACTIVE;
+    const struct wasm_module *module = decoder->module;
+    bool is_64_bit =
+        data->memory < module->memory_count && module->memories[data->memory].is_64_bit;
     if (data->mode == WASM_ACTIVE)
-        data->offset = read_constant(decoder, TAPVM_I32);
+        data->offset = read_constant(decoder, is_64_bit ? TAPVM_I64 : TAPVM_I32);
     data->bytes = read_sized(reader);
-    if (data->mode == WASM_ACTIVE && data->memory >= decoder->module->memory_count)
+    if (data->mode == WASM_ACTIVE && data->memory >= module->memory_count)
         reader_fail(reader, where, TAPVM_ERROR_INVALID, "unknown memory %u", data->memory);
 }
 

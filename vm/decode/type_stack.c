@@ -149,6 +149,8 @@ static void push_control(struct type_stack *stack, enum opcode opcode,
 void stack_begin(struct type_stack *stack, const struct wasm_signature *type)
 {
     stack->height = stack->max_height = 0;
+    stack->memory = stack->module->main_memory;
+    stack->names_memory = false;
     stack->controls.count = stack->set_locals.count = 0;
     push_control(stack, OP_BLOCK, type);
 }

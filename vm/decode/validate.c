@@ -10,6 +10,7 @@
 
 #include "vm/decode/validate_exception.h"
 #include "vm/decode/validate_fast.h"
+#include "vm/decode/validate_storage.h"
 #include "vm/module/encoding.h"
 #include "vm/module/instruction.h"
 #include "vm/module/proposal.h"
@@ -188,107 +189,29 @@ static void check_function_reference(struct validator *validator)
     stack_push(&validator->stack, wasm_function_reference(validator->module, index));
 }
 
-/* Both return the type of the elements. */
-static wasm_type read_table(struct validator *validator)
-{
-    uint32_t index;
-    if (!read_index(&validator->stack.reader, validator->module->table_count, "table", &index))
-        return TAPVM_FUNCREF;
-    return validator->module->tables[index].exact;
-}
-
-static wasm_type read_element(struct validator *validator)
-{
-    uint32_t index;
-    if (!read_index(&validator->stack.reader, validator->module->element_count, "elem segment",
-                    &index))
-        return TAPVM_FUNCREF;
-    return validator->module->elements[index].exact;
-}
-
-static void expect_elements(struct validator *validator, wasm_type found, wasm_type expected)
-{
-    if (!wasm_matches(validator->module, found, expected))
-        stack_fail(&validator->stack, "type mismatch: expected elements of %s, found %s",
-                   wasm_type_text(expected).text, wasm_type_text(found).text);
-}
-
 static void check_indirect_call(struct validator *validator, enum opcode opcode)
 {
     uint32_t index;
     if (!read_function_type(&validator->stack.reader, validator->module, &index))
         return;
-    expect_elements(validator, read_table(validator), TAPVM_FUNCREF);
-    stack_pop(&validator->stack, TAPVM_I32);
+    check_call_table(&validator->stack);
     apply_call(validator, opcode, &validator->module->types[index].exact);
 }
 
-static void check_table_access(struct validator *validator, enum opcode opcode)
+static void check_wide_arithmetic(struct type_stack *stack, const struct opcode_effect *effect)
 {
-    struct type_stack *stack = &validator->stack;
-    wasm_type type = read_table(validator);
-    if (opcode != OP_TABLE_SET)
-        stack_pop(stack, TAPVM_I32);
-    if (opcode != OP_TABLE_GET)
-        stack_pop(stack, type);
-    if (opcode == OP_TABLE_SET || opcode == OP_TABLE_FILL)
-        stack_pop(stack, TAPVM_I32);
-    else
-        stack_push(stack, opcode == OP_TABLE_GET ? type : TAPVM_I32);
-}
-
-static inline void expect_memory(struct validator *validator)
-{
-    if (!validator->module->memory_count)
-        stack_fail(&validator->stack, "unknown memory 0");
-}
-
-static void read_memory(struct validator *validator)
-{
-    struct reader *reader = &validator->stack.reader;
-    if (read_byte(reader))
-        reader_fail(reader, reader->at - 1, TAPVM_ERROR_MALFORMED, "zero byte expected");
-    expect_memory(validator);
-}
-
-static void read_data(struct validator *validator)
-{
-    struct reader *reader = &validator->stack.reader;
-    if (validator->context->lacks_data_count)
-        reader_fail(reader, reader->at, TAPVM_ERROR_MALFORMED, "data count section required");
-    uint32_t index;
-    read_index(reader, validator->context->data_count, "data segment", &index);
-}
-
-static inline void read_access(struct validator *validator, const struct opcode_effect *effect)
-{
-    uint32_t align_log2 = read_u32(&validator->stack.reader);
-    read_u32(&validator->stack.reader);
-    expect_memory(validator);
-    if (align_log2 > (uint32_t)__builtin_ctz(effect->access_bytes))
-        stack_fail(&validator->stack, "alignment must not be larger than natural");
-    else if (opcode_is_atomic((enum opcode)(effect - opcode_effects)) &&
-             1U << align_log2 != effect->access_bytes)
-        stack_fail(&validator->stack, "atomic alignment must be natural");
-}
-
-static void read_lane(struct type_stack *stack, unsigned lane_count)
-{
-    uint8_t lane = read_byte(&stack->reader);
-    if (lane >= lane_count)
-        stack_fail(stack, "invalid lane index %u: the last is %u", lane, lane_count - 1);
+    for (unsigned i = 0; i < effect->input_count; i++)
+        stack_pop(stack, TAPVM_I64);
+    stack_push(stack, TAPVM_I64);
+    stack_push(stack, TAPVM_I64);
 }
 
 /* The immediates of an instruction whose stack effect does not depend on them. */
 static inline __attribute__((always_inline)) void
 check_immediates(struct validator *validator, const struct opcode_effect *effect)
 {
-    wasm_type source, target;
     switch (effect->immediates) {
     case IMMEDIATE_NONE:
-        break;
-    case IMMEDIATE_ACCESS:
-        read_access(validator, effect);
         break;
     case IMMEDIATE_ORDERING:
         read_ordering(&validator->stack.reader);
@@ -299,41 +222,9 @@ check_immediates(struct validator *validator, const struct opcode_effect *effect
     case IMMEDIATE_I64:
         read_signed(&validator->stack.reader, 64);
         break;
-    case IMMEDIATE_TABLE:
-        read_table(validator);
-        break;
-    case IMMEDIATE_TABLES:
-        target = read_table(validator);
-        expect_elements(validator, read_table(validator), target);
-        break;
-    case IMMEDIATE_ELEMENT:
-        read_element(validator);
-        break;
-    case IMMEDIATE_ELEMENT_TABLE:
-        source = read_element(validator);
-        expect_elements(validator, source, read_table(validator));
-        break;
-    case IMMEDIATE_MEMORY:
-        read_memory(validator);
-        break;
-    case IMMEDIATE_MEMORIES:
-        read_memory(validator);
-        read_memory(validator);
-        break;
-    case IMMEDIATE_DATA:
-        read_data(validator);
-        break;
-    case IMMEDIATE_DATA_MEMORY:
-        read_data(validator);
-        read_memory(validator);
-        break;
     case IMMEDIATE_SHUFFLE:
         for (unsigned i = 0; i < VECTOR_BYTES; i++)
             read_lane(&validator->stack, 2 * VECTOR_BYTES);
-        break;
-    case IMMEDIATE_LANE_ACCESS:
-        read_access(validator, effect);
-        read_lane(&validator->stack, opcode_lane_count(effect));
         break;
     case IMMEDIATE_LANE_OF_2 ... IMMEDIATE_LANE_OF_16:
         read_lane(&validator->stack, opcode_lane_count(effect));
@@ -421,11 +312,16 @@ static inline void check_instruction(struct validator *validator, enum opcode op
     case OP_GLOBAL_SET:
         check_global(validator, opcode);
         break;
-    case OP_TABLE_GET:
-    case OP_TABLE_SET:
-    case OP_TABLE_GROW:
-    case OP_TABLE_FILL:
-        check_table_access(validator, opcode);
+    case OP_TABLE_GET ... OP_TABLE_SET:
+    case OP_TABLE_INIT ... OP_TABLE_FILL:
+        check_table_instruction(stack, opcode);
+        break;
+    case OP_MEMORY_SIZE ... OP_MEMORY_GROW:
+    case OP_MEMORY_INIT ... OP_MEMORY_FILL:
+        check_memory_instruction(stack, validator->context, opcode);
+        break;
+    case OP_I64_ADD128 ... OP_I64_MUL_WIDE_U:
+        check_wide_arithmetic(stack, &opcode_effects[opcode]);
         break;
     case OP_REF_NULL:
         stack_push(stack, read_heap_type(&stack->reader, stack->module));
@@ -438,6 +334,8 @@ static inline void check_instruction(struct validator *validator, enum opcode op
         check_function_reference(validator);
         break;
     default:
+        if (opcode_effects[opcode].access_bytes)
+            return check_access(stack, opcode);
         check_immediates(validator, &opcode_effects[opcode]);
         apply_fixed_effect(stack, &opcode_effects[opcode]);
     }
@@ -548,6 +446,7 @@ static void check_body(struct validator *validator, struct wasm_function *functi
     check_code(validator);
     function->end_offset = reader_offset(reader);
     function->max_height = validator->stack.max_height;
+    function->memory = validator->stack.memory;
     reader->end = section_end;
 }
 

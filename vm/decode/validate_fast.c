@@ -68,6 +68,7 @@ struct scope {
     const struct wasm_module *module;
     const wasm_type *local_types;
     uint32_t short_locals, short_globals; /* how many have an index of one byte */
+    bool has_plain_memory; /* only one, of 32 bits */
 };
 
 /* Returns the instruction's size, or 0 to leave it alone. */
@@ -96,7 +97,7 @@ static inline unsigned skip_instruction(const struct scope *scope, struct window
     case OP_I32_LOAD ... OP_I64_STORE32: {
         const struct opcode_effect *effect = &opcode_effects[opcode];
         size = number_size(at + 2);
-        bool is_plain = scope->module->memory_count && size <= SAFE_BYTES_OF_32_BITS &&
+        bool is_plain = scope->has_plain_memory && size <= SAFE_BYTES_OF_32_BITS &&
                         at[1] <= __builtin_ctz(effect->access_bytes);
         return is_plain && apply(window, effect) ? 2 + size : 0;
     }
@@ -110,7 +111,8 @@ static inline unsigned skip_instruction(const struct scope *scope, struct window
 void skip_plain_code(struct type_stack *stack, const struct wasm_module *module, uint32_t plain_locals)
 {
     const struct scope scope = {module, stack->local_types, MIN(plain_locals, LEB_MORE),
-                                MIN(module->global_count, LEB_MORE)};
+                                MIN(module->global_count, LEB_MORE),
+ module->memory_count == 1 && !module->memories[0].is_64_bit};
     struct window window = {stack->types + stack->floor, stack->types + stack->height,
                             stack->types + stack->max_height};
     const uint8_t *at = stack->reader.at, *end = stack->reader.end;

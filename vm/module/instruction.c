@@ -1,6 +1,7 @@
 /* Decodes instructions and writes their immediates as text. */
 #include "vm/module/instruction.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,6 +15,21 @@ static void read_labels(struct reader *reader, struct wasm_instruction *instruct
     instruction->table.labels_offset = reader_offset(reader);
     for (uint32_t i = 0; i <= instruction->table.count && !reader->error; i++)
         read_u32(reader);
+}
+
+struct wasm_access read_memarg(struct reader *reader)
+{
+    enum {
+        HAS_INDEX = 1 << 6
+    };
+    const uint8_t *where = reader->at;
+    uint32_t flags = read_u32(reader);
+    if (flags >= 2 * HAS_INDEX)
+        reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "malformed memop flags 0x%x", flags);
+    struct wasm_access access = {.align_log2 = flags % HAS_INDEX};
+    access.index = flags & HAS_INDEX ? read_u32(reader) : 0;
+    access.offset = read_u64(reader);
+    return access;
 }
 
 struct wasm_catch read_catch(struct reader *reader)
@@ -125,8 +141,7 @@ void read_instruction(struct reader *reader, const struct wasm_module *module,
         break;
     case IMMEDIATE_ACCESS:
     case IMMEDIATE_LANE_ACCESS:
-        instruction->memory.align_log2 = read_u32(reader);
-        instruction->memory.offset = read_u32(reader);
+        instruction->memory = read_memarg(reader);
         if (kind == IMMEDIATE_LANE_ACCESS)
             instruction->memory.lane = read_byte(reader);
         break;
@@ -318,8 +333,10 @@ static void add_cast_type(struct words *words, wasm_type type)
 static void add_access(struct words *words, const struct wasm_instruction *instruction)
 {
     uint32_t align = 1U << instruction->memory.align_log2;
+    if (instruction->memory.index)
+        add_word(words, "%u", instruction->memory.index);
     if (instruction->memory.offset)
-        add_word(words, "offset=%u", instruction->memory.offset);
+        add_word(words, "offset=%" PRIu64, instruction->memory.offset);
     if (align != opcode_effects[instruction->opcode].access_bytes)
         add_word(words, "align=%u", align);
 }
@@ -344,9 +361,20 @@ static void add_immediates(struct words *words, const struct wasm_module *module
 {
     switch (opcode_effects[instruction->opcode].immediates) {
     case IMMEDIATE_NONE:
-    case IMMEDIATE_MEMORY:
-    case IMMEDIATE_MEMORIES:
     case IMMEDIATE_ORDERING:
+        break;
+    case IMMEDIATE_MEMORY:
+        if (instruction->index)
+            add_word(words, "%u", instruction->index);
+        break;
+    case IMMEDIATE_MEMORIES:
+        if (instruction->index || instruction->second_index)
+            add_word(words, "%u %u", instruction->index, instruction->second_index);
+        break;
+    case IMMEDIATE_DATA_MEMORY:
+        if (instruction->second_index)
+            add_word(words, "%u", instruction->second_index);
+        add_word(words, "%u", instruction->index);
         break;
     case IMMEDIATE_CATCHES:
         add_block_type(words, module, instruction);

@@ -4,6 +4,13 @@
 
 #include "vm/module/wasm_module.h"
 
+/* The immediates of a load, a store or an atomic instruction. */
+struct wasm_access {
+    uint64_t offset;
+    uint32_t index; /* of the memory */
+    uint8_t align_log2, lane;
+};
+
 struct wasm_instruction {
     enum opcode opcode;
     uint32_t offset;
@@ -13,9 +20,7 @@ struct wasm_instruction {
         struct {
             uint32_t index, second_index;
         };
-        struct {
-            uint32_t align_log2, offset, lane;
-        } memory;
+        struct wasm_access memory;
         /* Read the `count` labels and then the default one with wasm_next_label. */
         struct {
             uint32_t count, labels_offset;
@@ -41,6 +46,17 @@ void wasm_decode(const struct wasm_module *module, uint32_t offset,
 struct reader;
 void read_instruction(struct reader *reader, const struct wasm_module *module,
                       struct wasm_instruction *instruction);
+
+/* All but the lane. */
+struct wasm_access read_memarg(struct reader *reader);
+
+/* Whether it is a load, a store or an atomic instruction on anything but a 32-bit memory 0. */
+static inline bool wasm_is_far_access(const struct wasm_module *module,
+                                      const struct wasm_instruction *instruction)
+{
+    return opcode_effects[instruction->opcode].access_bytes &&
+           (instruction->memory.index || module->memories[0].is_64_bit);
+}
 
 /* Of the callee, in any kind of call. */
 static inline const tapvm_signature *wasm_call_signature(const struct wasm_module *module,

@@ -102,3 +102,33 @@ const uint16_t opcode_pages[OPCODE_PAGE_COUNT][OPCODE_PAGE_CODES] = {
 #include "vm/module/opcodes.def"
 #undef OPCODE
 };
+
+enum opcode opcode_without_relaxing(enum opcode opcode)
+{
+    switch (opcode) {
+    case OP_I8X16_RELAXED_SWIZZLE:
+        return OP_I8X16_SWIZZLE;
+    case OP_I32X4_RELAXED_TRUNC_F32X4_S:
+        return OP_I32X4_TRUNC_SAT_F32X4_S;
+    case OP_I32X4_RELAXED_TRUNC_F32X4_U:
+        return OP_I32X4_TRUNC_SAT_F32X4_U;
+    case OP_I32X4_RELAXED_TRUNC_F64X2_S_ZERO:
+        return OP_I32X4_TRUNC_SAT_F64X2_S_ZERO;
+    case OP_I32X4_RELAXED_TRUNC_F64X2_U_ZERO:
+        return OP_I32X4_TRUNC_SAT_F64X2_U_ZERO;
+    case OP_I8X16_RELAXED_LANESELECT ... OP_I64X2_RELAXED_LANESELECT:
+        return OP_V128_BITSELECT;
+    case OP_F32X4_RELAXED_MIN:
+        return OP_F32X4_MIN;
+    case OP_F32X4_RELAXED_MAX:
+        return OP_F32X4_MAX;
+    case OP_F64X2_RELAXED_MIN:
+        return OP_F64X2_MIN;
+    case OP_F64X2_RELAXED_MAX:
+        return OP_F64X2_MAX;
+    case OP_I16X8_RELAXED_Q15MULR_S:
+        return OP_I16X8_Q15MULR_SAT_S;
+    default:
+        return opcode;
+    }
+}

@@ -144,6 +144,19 @@ static inline bool opcode_is_wait(enum opcode opcode)
     return opcode == OP_MEMORY_ATOMIC_WAIT32 || opcode == OP_MEMORY_ATOMIC_WAIT64;
 }
 
+static inline bool opcode_is_wide(enum opcode opcode)
+{
+    return opcode >= OP_I64_ADD128 && opcode <= OP_I64_MUL_WIDE_U;
+}
+
+/*
+ * Relaxed SIMD means the same in every tier and on every CPU, or attaching a tracer would change a
+ * guest's results. It follows the specification's deterministic profile, in which most operators
+ * are an older one, which this returns. The rest stay themselves: a multiply-add rounds twice, and
+ * a dot product takes both inputs as signed and saturates each sum of two products.
+ */
+enum opcode opcode_without_relaxing(enum opcode opcode);
+
 /* How many lanes its lane immediate chooses from; 0 if it has none. */
 static inline unsigned opcode_lane_count(const struct opcode_effect *effect)
 {

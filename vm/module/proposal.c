@@ -4,26 +4,17 @@
 static const struct {
     const char *name, *advice;
 } proposals[] = {
-    [PROPOSAL_RELAXED_SIMD] = {"relaxed SIMD", "rebuild without it (clang: -mno-relaxed-simd)"},
     [PROPOSAL_GC] = {"GC", "build with a compiler that keeps its heap in linear memory"},
     [PROPOSAL_FUNCTION_REFERENCES] = {"function references",
                                       "rebuild with plain funcref and call_indirect"},
-    [PROPOSAL_MEMORY64] = {"memory64", "rebuild for wasm32 and not wasm64"},
-    [PROPOSAL_MULTI_MEMORY] = {"multi-memory",
-                               "merge the memories (wasm-opt --multi-memory-lowering)"},
     [PROPOSAL_EXTENDED_CONST] = {"extended const",
                                  "rebuild without it (clang: -mno-extended-const)"},
-    [PROPOSAL_WIDE_ARITHMETIC] = {"wide arithmetic",
-                                  "rebuild without it (clang: -mno-wide-arithmetic)"},
     [PROPOSAL_CUSTOM_PAGE_SIZES] = {"custom page sizes", "link with the usual pages of 64 KiB"},
 };
 
 void reader_fail_proposal(struct reader *reader, const uint8_t *where, enum proposal proposal)
 {
-    /* A second memory is well-formed in WebAssembly 2.0, which has a rule of validation for it. */
-    tapvm_error_kind kind =
-        proposal == PROPOSAL_MULTI_MEMORY ? TAPVM_ERROR_INVALID : TAPVM_ERROR_UNSUPPORTED;
-    reader_fail(reader, where, kind, "needs the %s proposal, which tapvm lacks; %s",
+    reader_fail(reader, where, TAPVM_ERROR_UNSUPPORTED, "needs the %s proposal, which tapvm lacks; %s",
                 proposals[proposal].name, proposals[proposal].advice);
 }
 

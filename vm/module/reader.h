@@ -60,6 +60,13 @@ static inline uint32_t read_u32(struct reader *reader)
     return (uint32_t)read_leb(reader, 32, false);
 }
 
+static inline uint64_t read_u64(struct reader *reader)
+{
+    if (reader->at < reader->end && *reader->at < LEB_MORE)
+        return *reader->at++;
+    return read_leb(reader, 64, false);
+}
+
 static inline int64_t read_signed(struct reader *reader, unsigned bits)
 {
     if (reader->at < reader->end && *reader->at < LEB_MORE)

@@ -13,6 +13,8 @@
 
 #define WASM_PAGE_BYTES 65536
 #define WASM_MAX_PAGES 65536
+#define WASM_MAX_PAGES_64 (UINT64_C(1) << 48)
+#define WASM_MAX_MEMORIES 100
 #define WASM_MAX_ARITY 1000   /* parameters, and results, of one type */
 #define WASM_MAX_LOCALS 50000 /* parameters included */
 #define WASM_MAX_MODULE_BYTES (1U << 30)
@@ -55,11 +57,21 @@ struct wasm_limits {
     bool is_shared; /* between threads; only a memory can be */
 };
 
+/* Why they are not valid for a memory or a table; or NULL. */
+const char *wasm_limits_problem(struct wasm_limits limits, enum wasm_extern_kind kind);
+
+static inline tapvm_type wasm_address_type(struct wasm_limits limits)
+{
+    return limits.is_64_bit ? TAPVM_I64 : TAPVM_I32;
+}
+
 /* A constant expression, which in WebAssembly 2.0 is one instruction. */
 struct wasm_constant {
     enum opcode opcode; /* a const, OP_REF_NULL, OP_REF_FUNC or OP_GLOBAL_GET */
     uint64_t bits[2];   /* the value, zero-extended, or in [0] the index */
 };
+
+#define WASM_SEVERAL_MEMORIES UINT32_MAX
 
 struct wasm_function {
     uint32_t type; /* index into types */
@@ -72,6 +84,8 @@ struct wasm_function {
     /* Its blocks' counters. It reserves one for each instruction that could end a block. */
     uint32_t first_counter;
     bool has_try, has_tail_call;
+    /* What its pointers point into: the one memory that its code names, or else the main one. */
+    uint32_t memory; /* may be WASM_SEVERAL_MEMORIES */
 };
 
 /* In a table, a global and an element segment, `type` is the erased form of `exact`. */
@@ -153,6 +167,7 @@ struct wasm_module {
     uint32_t imported[WASM_TAG + 1]; /* how many of each kind */
     uint32_t counter_count;
     uint32_t memory_count;
+    uint32_t main_memory; /* the one that is exported as "memory", or else 0 */
     bool has_start;
     uint32_t start;
     struct wasm_links links;

@@ -10,6 +10,7 @@
 
 typedef void VOID;
 typedef uint32_t U32;
+typedef uint64_t U64;
 typedef tapvm_instance *INSTANCE;
 typedef struct frame *FRAMES;
 #define HELPER(id, function, result, ...) static result function(__VA_ARGS__);
@@ -48,7 +49,7 @@ static void trap(tapvm_instance *instance, uint32_t kind)
     trap_raise(instance->store, kind);
 }
 
-static void trap_at_element(tapvm_instance *instance, uint32_t table, uint32_t element)
+static void trap_at_element(tapvm_instance *instance, uint32_t table, uint64_t element)
 {
     LEAVE_COMPILED_CODE(instance);
     trap_raise_at_element(instance, table, element);
@@ -61,16 +62,16 @@ static void finish_bulk(tapvm_instance *instance, struct gate *gate, bool is_in_
     gate->exit = NULL;
 }
 
-static void copy(tapvm_instance *instance, uint32_t to, uint32_t from, uint32_t size)
+static void copy(tapvm_instance *instance, uint64_t to, uint64_t from, uint64_t size)
 {
     struct gate *gate = LEAVE_COMPILED_CODE(instance);
-    finish_bulk(instance, gate, memory_copy(instance, to, from, size));
+    finish_bulk(instance, gate, memory_copy(instance->memory, instance->memory, to, from, size));
 }
 
-static void fill(tapvm_instance *instance, uint32_t to, uint32_t value, uint32_t size)
+static void fill(tapvm_instance *instance, uint64_t to, uint32_t value, uint64_t size)
 {
     struct gate *gate = LEAVE_COMPILED_CODE(instance);
-    finish_bulk(instance, gate, memory_fill(instance, to, value, size));
+    finish_bulk(instance, gate, memory_fill(instance->memory, to, (uint8_t)value, size));
 }
 
 static void rare(tapvm_instance *instance, uint32_t function, uint32_t offset)

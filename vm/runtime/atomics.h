@@ -39,8 +39,8 @@ struct atomic_access {
 
 static inline struct atomic_access atomic_access_of(const struct wasm_instruction *instruction)
 {
-    return (struct atomic_access){.offset = MIN(instruction->memory.offset, MEMORY64_MAX_BYTES),
-                                  .memory = 0,
+    return (struct atomic_access){.offset = memory64_clamp(instruction->memory.offset),
+                                  .memory = instruction->memory.index,
                                   .opcode = instruction->opcode};
 }
 

@@ -1,6 +1,8 @@
 /* Unwinds a guest, and tells its observers. */
 #include "vm/runtime/trap.h"
 
+#include <inttypes.h>
+
 #include "probes/base/array.h"
 #include "probes/base/error.h"
 #include "probes/base/large_stack.h"
@@ -45,7 +47,7 @@ void trap_raise(tapvm_store *store, enum trap_kind kind)
     unwind(store, trap_error(kind));
 }
 
-void trap_raise_at_element(tapvm_instance *instance, uint32_t table_index, uint32_t element)
+void trap_raise_at_element(tapvm_instance *instance, uint32_t table_index, uint64_t element)
 {
     const struct table *table = instance->tables[table_index];
     const char *problem = "indirect call type mismatch at element";
@@ -53,7 +55,7 @@ void trap_raise_at_element(tapvm_instance *instance, uint32_t table_index, uint3
         problem = "undefined element";
     else if (!table->items[element])
         problem = "uninitialized element";
-    unwind(instance->store, tapvm_error_new(TAPVM_ERROR_TRAP, "%s %u", problem, element));
+    unwind(instance->store, tapvm_error_new(TAPVM_ERROR_TRAP, "%s %" PRIu64, problem, element));
 }
 
 static void note_frames(tapvm_store *store, struct noted_stack *stack)

@@ -41,7 +41,7 @@ tapvm_error *trap_error(enum trap_kind kind);
  */
 _Noreturn void trap_raise(tapvm_store *store, enum trap_kind kind);
 /* For a call_indirect that cannot call that element. */
-_Noreturn void trap_raise_at_element(tapvm_instance *instance, uint32_t table, uint32_t element);
+_Noreturn void trap_raise_at_element(tapvm_instance *instance, uint32_t table, uint64_t element);
 _Noreturn void unwind(tapvm_store *store, tapvm_error *error);
 
 #endif

@@ -21,12 +21,29 @@ void instance_settle_chain(const tapvm_instance *instance, struct function *func
         chains_settle(chains, offset, instance->counters[TAPVM_COMPILED]);
 }
 
+/* A module may import one memory twice. */
+static bool is_repeated(const tapvm_instance *instance, uint32_t index)
+{
+    for (uint32_t i = 0; i < index; i++)
+        if (instance->memories[i] == instance->memories[index])
+            return true;
+    return false;
+}
+
+uint64_t instance_memory_bytes(const tapvm_instance *instance)
+{
+    uint64_t used = 0;
+    for (uint32_t i = 0; i < instance->module->wasm->memory_count; i++)
+        if (instance->memories[i] && !is_repeated(instance, i))
+            used += memory_bytes(instance->memories[i]);
+    return used;
+}
+
 bool instance_reports_memory(const tapvm_instance *instance, uint32_t index)
 {
     struct memory *memory = instance->memories[index];
-    for (uint32_t i = 0; i < index; i++)
-        if (instance->memories[i] == memory)
-            return false;
+    if (is_repeated(instance, index))
+        return false;
     const tapvm_instance *reporter = NULL;
     return atomic_compare_exchange_strong(&memory->reporter, &reporter, instance) ||
            reporter == instance;

@@ -105,6 +105,15 @@ static inline bool value_belongs_to(const tapvm_value *value, const tapvm_store 
            ((const tapvm_callable *)value->ref)->instance->store == store;
 }
 
+/* The one that the host reads and writes for it. NULL when it has none. */
+static inline struct memory *instance_main_memory(const tapvm_instance *instance)
+{
+    return instance->memories[instance->module->wasm->main_memory];
+}
+
+/* Of all its memories that exist so far. */
+uint64_t instance_memory_bytes(const tapvm_instance *instance);
+
 /* Whether this is the instance whose reports include that memory. The first to ask becomes it. */
 bool instance_reports_memory(const tapvm_instance *instance, uint32_t index);
 

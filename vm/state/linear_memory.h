@@ -51,4 +51,10 @@ static inline uint64_t memory_bytes(const struct memory *memory)
     return atomic_load_explicit(&memory->size_bytes, memory_order_acquire);
 }
 
+/* What stands for an index or an offset of a 64-bit memory in the sum that makes an address. */
+static inline uint64_t memory64_clamp(uint64_t value)
+{
+    return value < MEMORY64_MAX_BYTES ? value : MEMORY64_MAX_BYTES;
+}
+
 #endif

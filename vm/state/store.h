@@ -12,6 +12,7 @@
 
 #define STORE_MAX_TABLE_ELEMENTS 10000000U
 #define MOST_HOST_EXCEPTIONS 16
+#define STORE_DEFAULT_MEMORY_BYTES (UINT64_C(16) << 30)
 
 enum store_state {
     STORE_IDLE,    /* no frames */
@@ -115,6 +116,13 @@ struct tapvm_store {
     const tapvm_address_wait *wait;          /* set while that is why it is parked */
     atomic_uint wakeups;                     /* the futex on which it then sleeps: see store_wake */
 };
+
+/* Of the linear memories of one instance, together. */
+static inline uint64_t store_memory_limit(const tapvm_store *store)
+{
+    return store->max_memory_bytes == UINT64_MAX ? STORE_DEFAULT_MEMORY_BYTES
+                                                 : store->max_memory_bytes;
+}
 
 /* Just before the store's thread changes `state`. */
 static inline void store_note_change(tapvm_store *store)

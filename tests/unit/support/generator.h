@@ -32,7 +32,9 @@ uint64_t next_random(uint64_t *state);
 /* Whether the programs can have the instruction. */
 static inline bool is_generated(enum opcode opcode)
 {
-    return !opcode_missing_proposal(opcode);
+    bool is_relaxed =
+        opcode >= OP_I8X16_RELAXED_SWIZZLE && opcode <= OP_I32X4_RELAXED_DOT_I8X16_I7X16_ADD_S;
+    return !opcode_missing_proposal(opcode) && !is_relaxed && !opcode_is_wide(opcode);
 }
 
 #endif

@@ -34,6 +34,12 @@ static LLVMValueRef add_pairs(struct emitter *e, struct operation *op)
                                      : call_sse(e, op->row->intrinsic, op->inputs[0], ones);
 }
 
+static LLVMValueRef add_dot_of_bytes(struct emitter *e, struct operation *op)
+{
+    LLVMValueRef sums = call_sse(e, op->row->intrinsic, dot_of_bytes(e, op), integers(e, I16X8, 1));
+    return apply(e, LLVMAdd, sums, as_shape(e, I32X4, op->inputs[2]));
+}
+
 /* LLVM's saturating conversions go lane by lane. cvtt* gives INT32_MIN when out of range. */
 
 static LLVMValueRef f32_to_signed(struct emitter *e, struct operation *op)

@@ -43,6 +43,14 @@ INLINE s16x8 q15_product(v128 a, v128 b)
     return product ^ (product == INT16_MIN);
 }
 
+/* pmaddubsw would take one input as unsigned. */
+INLINE v128 dot_of_bytes(v128 a, v128 b)
+{
+    s16x8 even = ((s16x8)((u16x8)a << 8) >> 8) * ((s16x8)((u16x8)b << 8) >> 8);
+    s16x8 odd = ((s16x8)a >> 8) * ((s16x8)b >> 8);
+    return _mm_adds_epi16((v128)even, (v128)odd);
+}
+
 /*
  * minps and maxps give their second input for two zeros, so both orders are merged for the sign.
  * Adding makes a NaN quiet.

@@ -118,7 +118,17 @@ op_handler op_vector_global_set, op_imported_vector_global_set;
 op_handler op_atomic;
 extern const struct terminator wait_op;
 
-op_handler op_memory_copy, op_memory_fill; /* three slots */
+/* Around an access that is not to a 32-bit memory 0. They leave the accumulators alone. */
+op_handler op_aim;    /* memory, what to add to its base (2 cells) */
+op_handler op_aim_64; /* the same, and the slot of the index */
+op_handler op_aim_at_first;
+
+/* The slots of the low and the high half of the result, and then those of the inputs. */
+extern op_handler *const wide_ops[OPCODE_COUNT];
+
+/* three slots; for memory 0 */
+op_handler op_memory_copy, op_memory_fill, op_memory64_copy, op_memory64_fill;
+
 op_handler op_in_runtime;                  /* first operand's slot, the instruction's offset */
 op_handler op_unreachable;
 /* the offset of a loop that polls would seldom hit, but where compiled code can be entered */

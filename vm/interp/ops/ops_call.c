@@ -105,13 +105,13 @@ CALL_BY_INDEX_HANDLER(call_with_vectors, true)
 OUT_OF_LINE static OP(trap_at_element)
 {
     note_return_address(frame, CALL_OPERANDS(4), CALL_OPERANDS(4)->argument_count);
-    trap_raise_at_element(instance, OPERAND(1), SLOT(0)->i32);
+    trap_raise_at_element(instance, OPERAND(1), SLOT(0)->bits);
 }
 
 #define FIND_ELEMENT(callable)                                                                     \
     const struct table *table = instance->tables[OPERAND(1)];                                      \
     const tapvm_callable *callable =                                                               \
-        SLOT(0)->i32 < table->size ? table->items[SLOT(0)->i32] : NULL;                            \
+        SLOT(0)->bits < table->size ? table->items[SLOT(0)->bits] : NULL;                            \
     if (UNLIKELY(!callable || callable->signature != pointer_at(&OPERAND(2))))                     \
         TAIL return PASS_TO(trap_at_element, ip);
 

@@ -84,22 +84,47 @@ op_forms *const sum_load_ops[OPCODE_COUNT] = {
 #include CPU_ACCESS_ROWS
 };
 
-/* A long copy spends budget like the loop that it stands for, so that polls stay frequent. */
-INLINE uint32_t spend_on_bytes(uint32_t budget, uint32_t size)
-{
-    uint32_t cost = size / 256;
-    return cost < budget ? budget - cost : 1;
-}
-
-#define BULK_HANDLER(name, function)                                                               \
+/*
+ * Any other access is the same op between these: they aim the `memory` register so that the op's
+ * own sum, of the low halves of the index and the offset, ends at the right address.
+ */
+#define AIM_HANDLER(name, cells, index)                                                            \
     OP(name)                                                                                       \
     {                                                                                              \
+        uint64_t distance = INPUT(i64, CODE, 1) + memory64_clamp(index) - (uint32_t)(index);       \
+        memory = (uint8_t *)((uintptr_t)instance->memories[OPERAND(0)]->base + distance);          \
+        TAIL return NEXT(cells);                                                                   \
+    }
+AIM_HANDLER(op_aim, 3, 0)
+AIM_HANDLER(op_aim_64, 4, SLOT(3)->bits)
+
+OP(op_aim_at_first)
+{
+    memory = instance->memory_base;
+    TAIL return NEXT(0);
+}
+
+/* A long copy spends budget like the loop that it stands for, so that polls stay frequent. */
+INLINE uint32_t spend_on_bytes(uint32_t budget, uint64_t size)
+{
+    uint64_t cost = size / 256;
+    return cost < budget ? budget - (uint32_t)cost : 1;
+}
+
+#define BULK_HANDLER(name, type, call)                                                             \
+    OP(name)                                                                                       \
+    {                                                                                              \
+        type to = INPUT(type, SLOT, 0), source = INPUT(type, SLOT, 1), size = INPUT(type, SLOT, 2); \
         frame->ip = ip + 1; /* for a sample that falls in libc */                                  \
-        if (UNLIKELY(!function(instance, SLOT(0)->i32, SLOT(1)->i32, SLOT(2)->i32)))               \
+        if (UNLIKELY(!(call)))                                                                     \
             TAIL return op_trap(ip, frame, memory, TRAP_MEMORY_BOUNDS, instance, budget, 0, 0);    \
-        budget = spend_on_bytes(budget, SLOT(2)->i32);                                             \
+        budget = spend_on_bytes(budget, size);                                                     \
         FORGET_ACCUMULATORS();                                                                     \
         TAIL return NEXT(3);                                                                       \
     }
-BULK_HANDLER(op_memory_copy, memory_copy)
-BULK_HANDLER(op_memory_fill, memory_fill)
+#define COPY memory_copy(instance->memory, instance->memory, to, source, size)
+#define FILL memory_fill(instance->memory, to, (uint8_t)source, size)
+BULK_HANDLER(op_memory_copy, i32, COPY)
+BULK_HANDLER(op_memory_fill, i32, FILL)
+BULK_HANDLER(op_memory64_copy, i64, COPY)
+BULK_HANDLER(op_memory64_fill, i64, FILL)

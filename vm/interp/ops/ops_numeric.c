@@ -69,3 +69,27 @@ op_forms *const numeric_ops[OPCODE_COUNT] = {
 #define BINARY UNARY
 #include "vm/interp/ops/numeric.def"
 };
+
+typedef unsigned __int128 u128;
+
+#define HALF(n) INPUT(i64, SLOT, 2 + (n))
+#define WHOLE(n) ((u128)HALF((n) + 1) << 64 | HALF(n))
+#define WIDE(id, input_count, expression)                                                          \
+    static OP(id)                                                                                  \
+    {                                                                                              \
+        u128 result = (expression);                                                                \
+        SLOT(0)->bits = (uint64_t)result;                                                          \
+        SLOT(1)->bits = acc = (uint64_t)(result >> 64);                                            \
+        TAIL return NEXT(2 + (input_count));                                                       \
+    }
+WIDE(add128, 4, WHOLE(0) + WHOLE(2))
+WIDE(sub128, 4, WHOLE(0) - WHOLE(2))
+WIDE(multiply_signed, 2, (u128)((__int128)(int64_t)HALF(0) * (int64_t)HALF(1)))
+WIDE(multiply_unsigned, 2, (u128)HALF(0) * HALF(1))
+
+op_handler *const wide_ops[OPCODE_COUNT] = {
+    [OP_I64_ADD128] = add128,
+    [OP_I64_SUB128] = sub128,
+    [OP_I64_MUL_WIDE_S] = multiply_signed,
+    [OP_I64_MUL_WIDE_U] = multiply_unsigned,
+};

@@ -19,6 +19,16 @@
         TAIL return NEXT(3);                                                                       \
     }
 
+#define TERNARY(id, type, expression)                                                              \
+    static OP(id)                                                                                  \
+    {                                                                                              \
+        type a = INPUT(type, SLOT, 1);                                                             \
+        type b = INPUT(type, SLOT, 2);                                                             \
+        type c = INPUT(type, SLOT, 3);                                                             \
+        SET_VECTOR(expression);                                                                    \
+        TAIL return NEXT(4);                                                                       \
+    }
+
 #define TEST(id, type, expression)                                                                 \
     static OP(id)                                                                                  \
     {                                                                                              \
@@ -62,6 +72,7 @@
 #include "vm/interp/ops/vector_ops.def"
 #undef UNARY
 #undef BINARY
+#undef TERNARY
 #undef TEST
 #undef SHIFT
 #undef REPLACE
@@ -80,19 +91,12 @@ static OP(shuffle)
     TAIL return NEXT(3 + VECTOR_CELLS);
 }
 
-static OP(select_bits)
-{
-    v128 mask = INPUT(v128, SLOT, 3);
-    SET_VECTOR((INPUT(v128, SLOT, 1) & mask) | (INPUT(v128, SLOT, 2) & ~mask));
-    TAIL return NEXT(4);
-}
-
 op_handler *const vector_ops[OPCODE_COUNT] = {
     [OP_V128_CONST] = constant,
     [OP_I8X16_SHUFFLE] = shuffle,
-    [OP_V128_BITSELECT] = select_bits,
 #define UNARY(id, ...) [OP_##id] = (id),
 #define BINARY UNARY
+#define TERNARY UNARY
 #define TEST UNARY
 #define SHIFT UNARY
 #define REPLACE UNARY

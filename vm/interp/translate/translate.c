@@ -35,6 +35,8 @@ static void translate_step(struct translator *t)
         translate_call(t);
     else if (opcode_is_atomic(opcode))
         translate_atomic(t);
+    else if (wasm_is_far_access(t->wasm, &t->step->instruction))
+        translate_far_access(t);
     else if (!translate_vector(t))
         translate_value(t);
     if (events.returns_after)

@@ -44,9 +44,7 @@ void translate_call(struct translator *t)
     bool is_tail = opcode_is_tail_call(call->opcode);
     if (!opcode_is_direct_call(call->opcode)) {
         struct operand index = pop(t);
-        if (index.slot == NO_SLOT)
-            settle(t, &index);
-        index_slot = index.slot;
+        index_slot = exact_slot(t, &index);
     }
     truncate_stack(t, t->height - signature->parameter_count);
     struct operand *arguments = &t->stack[t->height];

@@ -123,7 +123,8 @@ static void translate_binary(struct translator *t, const struct opcode_effect *e
     tapvm_type type = effect->inputs[0];
     tapvm_type result_type = effect->result;
     const struct wasm_step *next = opcode == OP_I32_ADD ? fusable_next(t) : NULL;
-    bool loads = next && sum_load_ops[next->instruction.opcode];
+    bool loads = next && sum_load_ops[next->instruction.opcode] &&
+                 !wasm_is_far_access(t->wasm, &next->instruction);
     if (loads) {
         t->step = next;
         forms = sum_load_ops[next->instruction.opcode];
@@ -140,8 +141,45 @@ static void translate_binary(struct translator *t, const struct opcode_effect *e
     emit_input(t, left, type, places[0]);
     emit_input(t, right, type, places[1]);
     if (loads)
-        emit_cell(t, next->instruction.memory.offset);
+        emit_cell(t, (uint32_t)next->instruction.memory.offset);
     finish_result(t, result, result_type, result_type);
+}
+
+static void translate_wide(struct translator *t)
+{
+    const struct wasm_step *step = t->step;
+    uint32_t inputs[4];
+    for (uint32_t i = step->input_count; i-- > 0;) {
+        struct operand input = pop(t);
+        inputs[i] = exact_slot(t, &input);
+    }
+    uint32_t low = slot_at_height(t, t->height);
+    push(t, (struct operand){.slot = low, .type = TAPVM_I64});
+    struct result high = plan_result(t);
+    emit_op(t, wide_ops[step->instruction.opcode]);
+    emit_cell(t, low);
+    emit_cell(t, high.slot);
+    for (uint32_t i = 0; i < step->input_count; i++)
+        emit_cell(t, inputs[i]);
+    finish_result(t, high, TAPVM_I64, TAPVM_I64);
+}
+
+void translate_far_access(struct translator *t)
+{
+    const struct wasm_access *access = &t->step->instruction.memory;
+    bool is_64_bit = t->wasm->memories[access->index].is_64_bit;
+    uint32_t index_slot =
+        is_64_bit ? exact_slot(t, &t->stack[t->height - t->step->input_count]) : NO_SLOT;
+    emit_op(t, is_64_bit ? op_aim_64 : op_aim);
+    emit_cell(t, access->index);
+    emit_wide(t, memory64_clamp(access->offset) - (uint32_t)access->offset);
+    if (is_64_bit)
+        emit_cell(t, index_slot);
+    if (!translate_vector(t))
+        translate_value(t);
+    /* With a 64-bit memory 0, every access aims for itself. */
+    if (!t->wasm->memories[0].is_64_bit)
+        emit_op(t, op_aim_at_first);
 }
 
 static void translate_load(struct translator *t, tapvm_type type)
@@ -154,7 +192,7 @@ static void translate_load(struct translator *t, tapvm_type type)
     emit_op(t, (*access_ops[load->opcode])[place][0]);
     emit_cell(t, result.slot);
     emit_input(t, &address, TAPVM_I32, place);
-    emit_cell(t, load->memory.offset);
+    emit_cell(t, (uint32_t)load->memory.offset);
     finish_result(t, result, type, type);
 }
 
@@ -171,7 +209,7 @@ static void translate_store(struct translator *t, tapvm_type type)
     emit_op(t, (*access_ops[store->opcode])[address_place][value_place]);
     emit_input(t, &address, TAPVM_I32, address_place);
     emit_input(t, &value, type, value_place);
-    emit_cell(t, store->memory.offset);
+    emit_cell(t, (uint32_t)store->memory.offset);
 }
 
 /* The same bits under another type. Go's code is full of these. */
@@ -244,15 +282,18 @@ static void translate_global_set(struct translator *t, uint32_t index)
     emit_cell(t, instance_global_offset(t->wasm, index));
 }
 
-static void translate_bulk_memory(struct translator *t, op_handler *handler)
+static void translate_bulk_memory(struct translator *t)
 {
+    static op_handler *const handlers[2][2] = {{op_memory_fill, op_memory_copy},
+                                               {op_memory64_fill, op_memory64_copy}};
+    bool copies = t->step->instruction.opcode == OP_MEMORY_COPY;
     truncate_stack(t, t->height - 3);
     struct operand *inputs = &t->stack[t->height];
     for (int i = 0; i < 3; i++)
         if (inputs[i].slot == NO_SLOT)
             settle(t, &inputs[i]);
     mark_fault(t);
-    emit_op(t, handler);
+    emit_op(t, handlers[t->wasm->memories[0].is_64_bit][copies]);
     for (int i = 0; i < 3; i++)
         emit_cell(t, inputs[i].slot);
     t->acc_slot = NO_SLOT;
@@ -280,6 +321,8 @@ static void translate_operator(struct translator *t)
         translate_load(t, effect->result);
     else if (access_ops[opcode])
         translate_store(t, effect->inputs[1]);
+    else if (opcode_is_wide(opcode))
+        translate_wide(t);
     else if (!numeric_ops[opcode])
         translate_rare(t);
     else if (fuse_with_branch(t, effect))
@@ -330,9 +373,8 @@ void translate_value(struct translator *t)
     case OP_F64_REINTERPRET_I64:
         return translate_retyping(t, result_type);
     case OP_MEMORY_COPY:
-        return translate_bulk_memory(t, op_memory_copy);
     case OP_MEMORY_FILL:
-        return translate_bulk_memory(t, op_memory_fill);
+        return bulk_is_in_first_memory(instruction) ? translate_bulk_memory(t) : translate_rare(t);
     default:
         return translate_operator(t);
     }

@@ -8,7 +8,7 @@ static op_handler *vector_handler(const struct translator *t)
     const struct wasm_instruction *instruction = &t->step->instruction;
     enum opcode opcode = instruction->opcode;
     if (opcode_is_vector(opcode))
-        return opcode_effects[opcode].access_bytes ? vector_access_ops[opcode] : vector_ops[opcode];
+        return vector_access_ops[opcode] ?: vector_ops[opcode_without_relaxing(opcode)];
     if (opcode == OP_SELECT || opcode == OP_SELECT_TYPED)
         return t->stack[t->height - 2].type == TAPVM_V128 ? op_vector_select : NULL;
     if ((opcode != OP_GLOBAL_GET && opcode != OP_GLOBAL_SET) ||
@@ -27,10 +27,10 @@ static void emit_immediates(struct translator *t, const struct wasm_instruction 
         emit_cell(t, instance_global_offset(t->wasm, instruction->index));
         break;
     case IMMEDIATE_ACCESS:
-        emit_cell(t, instruction->memory.offset);
+        emit_cell(t, (uint32_t)instruction->memory.offset);
         break;
     case IMMEDIATE_LANE_ACCESS:
-        emit_cell(t, instruction->memory.offset);
+        emit_cell(t, (uint32_t)instruction->memory.offset);
         emit_cell(t, instruction->memory.lane);
         break;
     case IMMEDIATE_LANE_OF_2 ... IMMEDIATE_LANE_OF_16:

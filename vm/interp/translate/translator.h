@@ -146,6 +146,8 @@ bool translate_vector(struct translator *t);
 /* translate_value.c: everything else */
 
 void translate_value(struct translator *t);
+/* See wasm_is_far_access. */
+void translate_far_access(struct translator *t);
 /* Chooses the places of an op's two inputs, out of those that have handlers. */
 void place_pair(struct translator *t, struct operand *left, struct operand *right, tapvm_type type,
                 enum place places[static 2]);

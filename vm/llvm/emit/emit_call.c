@@ -136,10 +136,11 @@ static void require(struct emitter *e, LLVMValueRef condition, LLVMBasicBlockRef
 static LLVMValueRef indirect_callable(struct emitter *e, const struct wasm_instruction *call,
                                       LLVMValueRef element)
 {
+    LLVMValueRef index = convert(e, LLVMZExt, element, e->i64);
     LLVMBasicBlockRef current = llvm.GetInsertBlock(e->builder);
     LLVMBasicBlockRef trap = new_block(e);
     llvm.PositionBuilderAtEnd(e->builder, trap);
-    LLVMValueRef arguments[] = {constant_i32(e, call->second_index), element};
+    LLVMValueRef arguments[] = {constant_i32(e, call->second_index), index};
     call_helper(e, HELPER_TRAP_AT_ELEMENT, arguments, COUNT_OF(arguments));
     llvm.BuildUnreachable(e->builder);
     llvm.PositionBuilderAtEnd(e->builder, current);
@@ -149,9 +150,8 @@ static LLVMValueRef indirect_callable(struct emitter *e, const struct wasm_instr
             ? load_item(e, e->instance, offsetof(tapvm_instance, tables), call->second_index)
             : field_address(e, e->instance, instance_table_offset(e->wasm, call->second_index));
     LLVMValueRef size = load_field(e, e->i32, table, offsetof(struct table, size));
-    require(e, test_integers(e, LLVMIntULT, element, size), trap);
+    require(e, test_integers(e, LLVMIntULT, element, convert(e, LLVMZExt, size, llvm.TypeOf(element))), trap);
     LLVMValueRef items = load_field(e, e->pointer, table, offsetof(struct table, items));
-    LLVMValueRef index = convert(e, LLVMZExt, element, e->i64);
     LLVMValueRef callable =
         load_field(e, e->pointer, llvm.BuildGEP2(e->builder, e->pointer, items, &index, 1, ""), 0);
     require(e, test_integers(e, LLVMIntNE, callable, llvm.ConstNull(e->pointer)), trap);

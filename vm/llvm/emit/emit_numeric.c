@@ -209,6 +209,32 @@ bool emit_numeric(struct emitter *e)
     return true;
 }
 
+/* The signedness is that of a product's factors. Any other input is two halves. */
+static LLVMValueRef pop_wide(struct emitter *e, enum opcode opcode, LLVMTypeRef wide)
+{
+    LLVMValueRef top =
+        convert(e, opcode == OP_I64_MUL_WIDE_S ? LLVMSExt : LLVMZExt, pop_value(e), wide);
+    if (opcode == OP_I64_MUL_WIDE_S || opcode == OP_I64_MUL_WIDE_U)
+        return top;
+    return apply(e, LLVMOr, apply(e, LLVMShl, top, llvm.ConstInt(wide, 64, false)),
+                 convert(e, LLVMZExt, pop_value(e), wide));
+}
+
+void emit_wide_arithmetic(struct emitter *e)
+{
+    enum opcode opcode = e->scope->step->instruction.opcode;
+    LLVMTypeRef wide = llvm.IntTypeInContext(e->context, 128);
+    LLVMValueRef right = pop_wide(e, opcode, wide);
+    LLVMValueRef left = pop_wide(e, opcode, wide);
+    LLVMOpcode code = opcode == OP_I64_ADD128   ? LLVMAdd
+                      : opcode == OP_I64_SUB128 ? LLVMSub
+                                                : LLVMMul;
+    LLVMValueRef result = apply(e, code, left, right);
+    LLVMValueRef high = apply(e, LLVMLShr, result, llvm.ConstInt(wide, 64, false));
+    push_value(e, TAPVM_I64, convert(e, LLVMTrunc, result, e->i64));
+    push_value(e, TAPVM_I64, convert(e, LLVMTrunc, high, e->i64));
+}
+
 void emit_constant(struct emitter *e)
 {
     const struct wasm_instruction *instruction = &e->scope->step->instruction;

@@ -8,17 +8,34 @@ static bool is_signed_load(enum opcode opcode)
            opcode == OP_I64_LOAD16_S || opcode == OP_I64_LOAD32_S;
 }
 
-LLVMValueRef guest_address(struct emitter *e, LLVMValueRef index)
+static LLVMValueRef memory_base(struct emitter *e, uint32_t index)
 {
-    index = convert(e, LLVMZExt, index, e->i64);
-    LLVMValueRef memory = instance_constant(e, &e->memory, offsetof(tapvm_instance, memory_base));
-    return llvm.BuildGEP2(e->builder, e->byte, memory, &index, 1, "");
+    LLVMValueRef *cache = &e->memories[index];
+    if (index == 0 || *cache)
+        return instance_constant(e, cache, offsetof(tapvm_instance, memory_base));
+    LLVMBuilderRef builder = e->builder;
+    e->builder = e->prologue;
+    LLVMValueRef all = load_field(e, e->pointer, e->instance, offsetof(tapvm_instance, memories));
+    LLVMValueRef memory = load_field(e, e->pointer, all, index * sizeof(void *));
+    *cache = load_field(e, e->pointer, memory, offsetof(struct memory, base));
+    e->builder = builder;
+    return *cache;
+}
+
+LLVMValueRef guest_address(struct emitter *e, uint32_t memory, LLVMValueRef index)
+{
+    LLVMValueRef most = constant_i64(e, MEMORY64_MAX_BYTES);
+    index = e->wasm->memories[memory].is_64_bit
+                ? choose(e, test_integers(e, LLVMIntULT, index, most), index, most)
+                : convert(e, LLVMZExt, index, e->i64);
+    return llvm.BuildGEP2(e->builder, e->byte, memory_base(e, memory), &index, 1, "");
 }
 
 LLVMValueRef begin_access(struct emitter *e)
 {
-    LLVMValueRef address = guest_address(e, pop_value(e));
-    address = field_address(e, address, e->scope->step->instruction.memory.offset);
+    const struct wasm_access *access = &e->scope->step->instruction.memory;
+    LLVMValueRef address = guest_address(e, access->index, pop_value(e));
+    address = field_address(e, address, memory64_clamp(access->offset));
     begin_site(e, AT_FAULT);
     return address;
 }
@@ -90,6 +107,8 @@ static void emit_operator(struct emitter *e)
         emit_load(e, effect);
     else if (effect->access_bytes)
         emit_store(e, effect);
+    else if (opcode_is_wide(opcode))
+        emit_wide_arithmetic(e);
     else if (!emit_numeric(e))
         emit_rare(e, AT_FAULT);
 }
@@ -131,7 +150,9 @@ void emit_value(struct emitter *e)
                           test_integers(e, LLVMIntEQ, pop_value(e), constant_i64(e, 0)));
     case OP_MEMORY_COPY:
     case OP_MEMORY_FILL:
-        return emit_bulk_memory(e);
+        if (!emit_bulk_memory(e))
+            emit_rare(e, AT_FAULT);
+        return;
     default:
         return emit_operator(e);
     }

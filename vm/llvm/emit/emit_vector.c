@@ -153,6 +153,22 @@ static LLVMValueRef add_halves(struct emitter *e, struct operation *op)
                  apply(e, LLVMAnd, op->inputs[0], integers(e, I32X4, 0xffff)));
 }
 
+/* The signed bytes at the even or the odd places, as lanes of twice their width. */
+static LLVMValueRef alternate_bytes(struct emitter *e, LLVMValueRef a, bool are_odd)
+{
+    LLVMValueRef byte_bits = integers(e, I16X8, 8);
+    return apply(e, LLVMAShr, are_odd ? a : apply(e, LLVMShl, a, byte_bits), byte_bits);
+}
+
+static LLVMValueRef dot_of_bytes(struct emitter *e, struct operation *op)
+{
+    LLVMValueRef products[2];
+    for (unsigned are_odd = 0; are_odd < 2; are_odd++)
+        products[are_odd] = apply(e, LLVMMul, alternate_bytes(e, op->inputs[0], are_odd),
+                                  alternate_bytes(e, op->inputs[1], are_odd));
+    return call_intrinsic(e, "llvm.sadd.sat", shape_type(e, I16X8), 1, products, 2);
+}
+
 /* Floats */
 
 static void hide_inputs(struct emitter *e, struct operation *op)
@@ -165,6 +181,15 @@ static LLVMValueRef arithmetic(struct emitter *e, struct operation *op)
 {
     hide_inputs(e, op);
     return binary(e, op);
+}
+
+/* LLVM fuses the two only when it is asked to. */
+static LLVMValueRef multiply_and_add(struct emitter *e, struct operation *op)
+{
+    hide_inputs(e, op);
+    LLVMValueRef product = hide_float(e, apply(e, LLVMFMul, op->inputs[0], op->inputs[1]));
+    return op->row->code == LLVMFAdd ? apply(e, LLVMFAdd, product, op->inputs[2])
+                                     : apply(e, LLVMFSub, op->inputs[2], product);
 }
 
 static LLVMValueRef compare_floats(struct emitter *e, struct operation *op)
@@ -221,7 +246,7 @@ void emit_vector(struct emitter *e)
     const struct opcode_effect *effect = &opcode_effects[instruction->opcode];
     if (effect->access_bytes)
         return emit_vector_access(e);
-    struct operation op = {.row = &rows[instruction->opcode],
+    struct operation op = {.row = &rows[opcode_without_relaxing(instruction->opcode)],
                            .instruction = instruction,
                            .input_count = effect->input_count};
     for (unsigned i = op.input_count; i-- > 0;) {

@@ -96,7 +96,7 @@ struct emitter {
 
     LLVMValueRef instance;
     /* Loaded in the prologue, at first use. */
-    LLVMValueRef memory, frame;
+    LLVMValueRef memories[WASM_MAX_MEMORIES], frame;
 
     ARRAY(LLVMBasicBlockRef) entries; /* for each of image->entry_loops */
     LLVMBasicBlockRef leave;    /* stores the locals unless they are in registers, and resumes */
@@ -207,6 +207,7 @@ uint32_t receive_caught(struct emitter *e, uint32_t clause, uint32_t height, tap
 /* emit_numeric.c. False for any other instruction. */
 
 bool emit_numeric(struct emitter *e);
+void emit_wide_arithmetic(struct emitter *e);
 void emit_constant(struct emitter *e);
 /* The same float or vector of floats, hidden from LLVM where it must be: see fences.h. */
 LLVMValueRef hide_float(struct emitter *e, LLVMValueRef value);
@@ -220,7 +221,7 @@ void emit_vector(struct emitter *e);
 void emit_value(struct emitter *e);
 /* Leaves the current step to run_rare_instruction, at a site of that kind. */
 void emit_rare(struct emitter *e, enum position_kind kind);
-LLVMValueRef guest_address(struct emitter *e, LLVMValueRef index);
+LLVMValueRef guest_address(struct emitter *e, uint32_t memory, LLVMValueRef index);
 /* Takes the index from the stack, and begins the site at which the access may fault. */
 LLVMValueRef begin_access(struct emitter *e);
 LLVMValueRef as_guest_access(LLVMValueRef access);
@@ -229,9 +230,9 @@ LLVMValueRef as_guest_access(LLVMValueRef access);
 
 void emit_atomic(struct emitter *e);
 
-/* emit_bulk.c */
+/* emit_bulk.c. False, with nothing emitted, for what it leaves to run_rare_instruction. */
 
-void emit_bulk_memory(struct emitter *e);
+bool emit_bulk_memory(struct emitter *e);
 
 /* emit_call.c */
 
