@@ -165,12 +165,12 @@ void emit_update(struct generator *g)
 }
 
 /* No other thread runs, so a wait gets no time. */
-void emit_atomic(struct generator *g)
+void generate_atomic(struct generator *g)
 {
     static const enum opcode waits[] = {OP_MEMORY_ATOMIC_WAIT32, OP_MEMORY_ATOMIC_WAIT64};
-    enum opcode opcode = one_in(g, 6) ? PICK(g, waits)
-                                      : OP_MEMORY_ATOMIC_NOTIFY +
-                                            below(g, OPCODE_COUNT - OP_MEMORY_ATOMIC_NOTIFY);
+    enum opcode opcode =
+        one_in(g, 6) ? PICK(g, waits)
+                     : OP_MEMORY_ATOMIC_NOTIFY + below(g, OPCODE_COUNT - OP_MEMORY_ATOMIC_NOTIFY);
     if (opcode == OP_ATOMIC_FENCE ||
         (opcode_is_wait(opcode) && !g->has_shared_memory && !takes_risk(g)))
         return emit_indexed(g, OP_ATOMIC_FENCE, 0);

@@ -123,7 +123,7 @@ void emit_address(struct generator *g);
 void generate_load(struct generator *g, tapvm_type type);
 void emit_store(struct generator *g);
 void emit_update(struct generator *g);
-void emit_atomic(struct generator *g);
+void generate_atomic(struct generator *g);
 void emit_dead_load(struct generator *g);
 void emit_code_of_accesses(struct generator *g);
 void emit_pointer_arguments(struct generator *g);

@@ -190,8 +190,8 @@ void emit_with_immediates(struct generator *g, enum opcode opcode)
 static bool is_operator(enum opcode opcode)
 {
     const struct opcode_effect *effect = &opcode_effects[opcode];
-    return is_generated(opcode) && !opcode_is_atomic(opcode) && effect->is_fixed && effect->input_count &&
-           effect->result_count &&
+    return is_generated(opcode) && !opcode_is_atomic(opcode) && effect->is_fixed &&
+           effect->input_count && effect->result_count &&
            (effect->immediates == IMMEDIATE_NONE || effect->access_bytes ||
             opcode_is_vector(opcode));
 }
@@ -452,9 +452,9 @@ static void emit_segment_drop(struct generator *g)
 void emit_effect(struct generator *g)
 {
     static void (*const effects[])(struct generator *) = {
-        emit_store,       emit_store,      emit_store,        emit_store,
-        emit_store,       emit_update,     emit_dead_load,    emit_bulk_memory,
-        emit_table_write, emit_table_copy, emit_segment_drop, emit_atomic, emit_atomic,
+        emit_store,        emit_store,      emit_store,       emit_store,       emit_store,
+        emit_update,       emit_dead_load,  emit_bulk_memory, emit_table_write, emit_table_copy,
+        emit_segment_drop, generate_atomic, generate_atomic,
     };
     if (one_in(g, 3)) {
         effects[below(g, COUNT_OF(effects))](g);
