@@ -36,6 +36,11 @@ struct walk {
     __u64 link;  /* the next frame pointer */
     __u64 entry; /* the one at which its compiled frames end; 0 outside a gate */
 
+    /* Within the frame chains of other languages */
+    struct tapvm_sampled_stack chain;
+    __u64 next_chain;
+    __u64 chains_end; /* those that began further out on the native stack are left for later */
+
     bool is_after_instruction; /* as at a breakpoint, which fires when the write is done */
 
     struct stack_scan scan;
@@ -183,6 +188,15 @@ static __always_inline void step_in_gate(struct walk *walk)
     walk->entry = 0;
 }
 
+static __always_inline void add_host_call(struct walk *walk, __u64 name)
+{
+    __u64 name_id;
+    if (send_text(&walk->record.key.process, (const char *)name, &name_id))
+        add_frame(&walk->record, FRAME_HOST, name_id);
+    else
+        add_frame(&walk->record, FRAME_BROKEN, 0);
+}
+
 static __always_inline void step_to_caller(struct walk *walk)
 {
     const struct tapvm_stack_layout *layout = &walk->layout;
@@ -206,12 +220,7 @@ static __always_inline void step_to_caller(struct walk *walk)
         add_frame(&walk->record, id, ip);
         return;
     }
-    const char *name = (const char *)word_at(function + layout->host_function_name);
-    __u64 name_id;
-    if (send_text(&walk->record.key.process, name, &name_id))
-        add_frame(&walk->record, FRAME_HOST, name_id);
-    else
-        add_frame(&walk->record, FRAME_BROKEN, 0);
+    add_host_call(walk, word_at(function + layout->host_function_name));
 }
 
 /* Returns 1 to end the loop. */
@@ -227,6 +236,52 @@ static long step(__u32 index, void *unused)
     return 0;
 }
 
+/* False if it is further out than `chains_end`. */
+static __always_inline bool enter_chain(struct walk *walk)
+{
+    if (bpf_probe_read_user(&walk->chain, sizeof walk->chain, (void *)walk->next_chain))
+        add_frame(&walk->record, FRAME_BROKEN, 0);
+    if (walk->chain.native_stack > walk->chains_end)
+        return false;
+    walk->next_chain = walk->chain.outer;
+    if (walk->chain.host_call)
+        add_host_call(walk, walk->chain.host_call);
+    if (walk->chain.top)
+        walk->frame = word_at(walk->chain.top);
+    else
+        add_frame(&walk->record, FRAME_BROKEN, 0);
+    return true;
+}
+
+/* Returns 1 to end the loop. */
+static long step_in_chains(__u32 index, void *unused)
+{
+    struct walk *walk = this_walk();
+    if (!walk || walk->record.is_truncated)
+        return 1;
+    __u64 frame = walk->frame;
+    if (!frame)
+        return !walk->next_chain || !enter_chain(walk);
+    const struct tapvm_sampled_stack *chain = &walk->chain;
+    if (bpf_probe_read_user(&walk->frame, sizeof frame, (void *)(frame + chain->frame_caller))) {
+        add_frame(&walk->record, FRAME_BROKEN, 0);
+        return 0;
+    }
+    __u64 function = word_at(frame + chain->frame_function);
+    if (function)
+        add_frame(&walk->record, word_at(function + chain->function_id) ?: FRAME_BROKEN,
+                  word_at(frame + chain->frame_position));
+    return 0;
+}
+
+static __always_inline void walk_chains(struct walk *walk, __u64 end)
+{
+    walk->frame = 0;
+    walk->chains_end = end;
+    if (walk->next_chain && bpf_loop(MAX_STEPS, step_in_chains, NULL, 0) == MAX_STEPS)
+        walk->record.is_truncated = true;
+}
+
 static long step_in_goroutine(__u32 index, void *unused)
 {
     struct walk *walk = this_walk();
@@ -238,11 +293,14 @@ static __always_inline void walk_stack(struct walk *walk)
     struct task_struct *task = bpf_get_current_task_btf();
     const struct tapvm_stack_layout *layout = &walk->layout;
     __u64 thread = BPF_CORE_READ((struct task_struct___with_thread *)task, thread.fsbase);
-    __u64 activation = word_at(thread + layout->thread_activation);
-    if (!activation) {
+    __u64 activation = layout->thread_activation ? word_at(thread + layout->thread_activation) : 0;
+    walk->next_chain = layout->thread_chain ? word_at(thread + layout->thread_chain) : 0;
+    if (!activation && !walk->next_chain)
         bpf_get_current_comm(walk->record.thread_name, THREAD_NAME_SIZE);
+    /* One language may call another. An activation lies on the native stack, which grows down. */
+    walk_chains(walk, activation ?: ~0ULL);
+    if (!activation)
         return;
-    }
     /* The interrupt's own registers are the kernel's if it came during a system call or a fault. */
     bpf_probe_read_kernel(&walk->user, sizeof walk->user, (void *)bpf_task_pt_regs(task));
     __u64 store = word_at(activation + layout->activation_store);
@@ -251,6 +309,7 @@ static __always_inline void walk_stack(struct walk *walk)
     walk->entry = 0;
     if (bpf_loop(MAX_STEPS, step, NULL, 0) == MAX_STEPS)
         walk->record.is_truncated = true;
+    walk_chains(walk, ~0ULL);
     if (layout->store_goroutines &&
         find_goroutine(&walk->scan, store + layout->store_goroutines, &walk->record.goroutine))
         bpf_loop(MAX_SCANNED_BYTES / CHUNK_BYTES, step_in_goroutine, NULL, 0);

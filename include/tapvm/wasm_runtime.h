@@ -48,8 +48,11 @@ typedef struct tapvm_stack_report {
     bool is_cut;
     uint64_t answered_ns; /* when that was, by CLOCK_MONOTONIC; 0 if it has never answered */
 
+    /* Of a blocked one: an address in the thread's native stack, to tell which of two is inner. */
+    uintptr_t native_stack;
+
     bool is_go;
-    uint64_t goroutine; /* the id of the one that the frames belong to, or 0 */
+    uint64_t goroutine;      /* the id of the one that the frames belong to, or 0 */
     tapvm_address_wait wait; /* with one, `host_call` is the instruction, and has no module */
 } tapvm_stack_report;
 

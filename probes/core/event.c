@@ -7,6 +7,7 @@
  */
 #include "probes/base/clock.h"
 #include "probes/base/error.h"
+#include "probes/core/notes.h"
 #include "probes/core/probe_site.h"
 #include "probes/core/tracer.h"
 
@@ -14,9 +15,12 @@
 enum {
     NEWEST_AT_ENTER, /* later observers missed the enter; 0 once the site has been left */
     STARTED_NS,
-    KILL,     /* an error, or 0 */
-    UNWINDING /* nonzero in an exceptional return */
+    KILL, /* an error, UNWINDING or 0 */
+    NOTES,
 };
+
+/* In an exceptional return, where there can be no kill. */
+#define UNWINDING 1
 
 static tapvm_instrumenter *instrumenter_of(const tapvm_frame *frame)
 {
@@ -31,7 +35,8 @@ static tapvm_probe *probe_of(const tapvm_frame *frame)
 
 static bool is_readable(const tapvm_frame *frame)
 {
-    return !frame->reserved[UNWINDING] || instrumenter_of(frame)->language.reads_unwinding_frames;
+    return frame->reserved[KILL] != UNWINDING ||
+           instrumenter_of(frame)->language.reads_unwinding_frames;
 }
 
 bool tapvm_frame_local(const tapvm_frame *frame, uint32_t index, tapvm_value *value)
@@ -49,7 +54,7 @@ bool tapvm_frame_operand(const tapvm_frame *frame, uint32_t index, tapvm_value *
 
 void tapvm_frame_kill(const tapvm_frame *frame, const char *reason)
 {
-    if (frame->reserved[KILL] || frame->reserved[UNWINDING])
+    if (frame->reserved[KILL])
         return;
     /* Callbacks get the frame as const so that this is their only way to change it. */
     ((tapvm_frame *)frame)->reserved[KILL] =
@@ -63,7 +68,21 @@ static tapvm_error *take_kill(tapvm_frame *frame)
         tapvm_error *error;
     } kill = {frame->reserved[KILL]};
     frame->reserved[KILL] = 0;
-    return kill.error;
+    return kill.bits == UNWINDING ? NULL : kill.error;
+}
+
+void *call_add_note(const tapvm_frame *frame, const void *key, size_t size)
+{
+    const tapvm_wasm_runtime *wasm = &instrumenter_of(frame)->wasm;
+    return wasm->add_call_note ? wasm->add_call_note(frame, key, size)
+                               : notes_add(&((tapvm_frame *)frame)->reserved[NOTES], key, size);
+}
+
+const void *call_find_note(const tapvm_frame *frame, const void *key)
+{
+    const tapvm_wasm_runtime *wasm = &instrumenter_of(frame)->wasm;
+    return wasm->find_call_note ? wasm->find_call_note(frame, key)
+                                : notes_find(frame->reserved[NOTES], key);
 }
 
 unsigned tapvm_instruction_needs(tapvm_function *function, const tapvm_instruction *instruction)
@@ -157,7 +176,7 @@ tapvm_error *tapvm_fire_enter(tapvm_frame *frame)
                            "points into the language's table");
     uint64_t newest = instrumenter_newest(instrumenter_of(frame));
     frame->reserved[NEWEST_AT_ENTER] = newest;
-    frame->reserved[STARTED_NS] = frame->reserved[KILL] = frame->reserved[UNWINDING] = 0;
+    frame->reserved[STARTED_NS] = frame->reserved[KILL] = frame->reserved[NOTES] = 0;
 
     tapvm_probe *probe = probe_of(frame);
     const tapvm_instrument_options *lite = lite_of(probe, newest);
@@ -193,6 +212,7 @@ tapvm_error *tapvm_fire_return(tapvm_frame *frame, const tapvm_value *results, s
 {
     uint64_t newest = leave_site(frame);
     trace_return(frame, newest, false);
+    notes_free(&frame->reserved[NOTES]);
     tapvm_probe *probe = probe_of(frame);
     if (lite_of(probe, newest)) {
         tell_return(&probe->lite->options, NULL, frame, results, result_count);
@@ -210,8 +230,9 @@ tapvm_error *tapvm_fire_return(tapvm_frame *frame, const tapvm_value *results, s
 void tapvm_fire_unwind(tapvm_frame *frame, const tapvm_error *error)
 {
     uint64_t newest = leave_site(frame);
-    frame->reserved[UNWINDING] = true;
+    frame->reserved[KILL] = UNWINDING;
     trace_return(frame, newest, true);
+    notes_free(&frame->reserved[NOTES]);
     tapvm_probe *probe = probe_of(frame);
     if (!probe || tapvm_error_kind_of(error) == TAPVM_ERROR_KILLED)
         return;
@@ -226,7 +247,7 @@ void tapvm_fire_unwind(tapvm_frame *frame, const tapvm_error *error)
 void tapvm_fire_call_dropped(tapvm_frame *frame)
 {
     uint64_t newest = leave_site(frame);
-    frame->reserved[UNWINDING] = true;
+    frame->reserved[KILL] = UNWINDING;
     if (!(frame->function->needs & TAPVM_NEEDS_RETURN))
         return;
     struct walk walk;

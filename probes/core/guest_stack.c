@@ -158,6 +158,7 @@ void thread_record_set_state(tapvm_thread *thread, tapvm_thread_state state,
 
     pthread_mutex_lock(&thread->lock);
     thread->report.state = state;
+    thread->report.native_stack = is_blocked ? thread->sampled.native_stack : 0;
     thread->report.since_ns = coarse_now_ns();
     thread->report.host_module = is_blocked && host_module ? host_module : "";
     thread->report.host_call = is_blocked && host_call ? host_call : "";

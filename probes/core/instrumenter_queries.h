@@ -53,6 +53,9 @@ tapvm_guest_view hostcall_guest(const tapvm_hostcall *call);
 /* Memory that lasts as long as the call, aligned like a pointer. NULL if there is none. */
 void *hostcall_add_note(const tapvm_hostcall *call, const void *key, size_t size);
 const void *hostcall_find_note(const tapvm_hostcall *call, const void *key);
+/* The same for a whole function, from a tracer that hears its return. */
+void *call_add_note(const tapvm_frame *frame, const void *key, size_t size);
+const void *call_find_note(const tapvm_frame *frame, const void *key);
 
 /* So many instructions in a row, from the one at `offset`, have each run `count` times. */
 struct block_count {

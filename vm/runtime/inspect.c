@@ -82,6 +82,7 @@ static void visit_held(tapvm_store *store, uint32_t most_frames, tapvm_stack_vis
         const struct host_function *host = (const struct host_function *)store_top(store)->function;
         report.host_module = host->module;
         report.host_call = host->name;
+        report.native_stack = (uintptr_t)store->activation;
     }
     store_release(store);
     visit(data, &report);

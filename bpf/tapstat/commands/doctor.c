@@ -180,6 +180,23 @@ static void suggest_bpftrace(struct doctor *doctor, const struct process *proces
         is_program ? program : process->location.file, only_this);
 }
 
+static void list_offers(struct doctor *doctor, const json_t *description)
+{
+    struct language_offers languages[MAX_LANGUAGES];
+    size_t count = language_offers_read(description, languages);
+    for (const struct language_offers *at = languages; at < languages + count; at++) {
+        char offered[256] = "counts, instructions, calls", lacked[256] = "";
+        for (enum offer offer = 0; offer < OFFER_COUNT; offer++) {
+            char *list = at->offers & 1U << offer ? offered : lacked;
+            snprintf(list + strlen(list), sizeof lacked - strlen(list), "%s%s", *list ? ", " : "",
+                     offer_name(offer));
+        }
+        say(doctor, "language", VERDICT_OK, "%s offers %s", at->name, offered);
+        if (*lacked)
+            say(doctor, "language", VERDICT_NOTE, "%s lacks %s", at->name, lacked);
+    }
+}
+
 /* Takes over the process. */
 static void check_target(struct doctor *doctor, struct process *process)
 {
@@ -194,6 +211,7 @@ static void check_target(struct doctor *doctor, struct process *process)
         say(doctor, "control", VERDICT_OK, "tapvm %.40s answers, and is %s",
             release ? release : "?",
             json_is_true(json_object_get(reply, "counting")) ? "counting" : "not counting");
+        list_offers(doctor, reply);
     }
     json_decref(reply);
     suggest_bpftrace(doctor, process);

@@ -343,6 +343,7 @@ const struct command events_command = {
                 "  tapstat events --key customer -- tapvm run app.wasm\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT |
              TAKES_SYMBOLS,
+    .needs = OFFER_BIT(tracepoints),
     .filtered = {"tracepoint", "module with a tracepoint", .is_host_call = true},
     .options = options,
     .state_size = sizeof(struct guest_events),

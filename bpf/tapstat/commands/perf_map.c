@@ -68,6 +68,7 @@ const struct command perf_map_command = {
     .examples = "  tapstat perf-map -p 4242 && perf record -g -p 4242\n"
                 "  tapstat perf-map --all\n",
     .takes = TAKES_ANY_SCOPE | TAKES_DURATION | TAKES_FORMAT,
+    .needs = OFFER_BIT(machine_code),
     .state_size = sizeof(struct perf_map),
     .start = start,
     .arrive = arrive,

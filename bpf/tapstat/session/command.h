@@ -4,6 +4,7 @@
 
 #include "bpf/tapstat/os/procfs.h"
 #include "bpf/tapstat/session/report_filter.h"
+#include "bpf/tapstat/target/language_offers.h"
 #include "probes/command/options.h"
 #include "probes/report/output.h"
 #include "vm/symbols/aside/symbol_paths.h"
@@ -73,6 +74,7 @@ struct command {
     const char *summary;  /* one line */
     const char *examples; /* whole lines */
     unsigned takes;
+    unsigned needs, uses;                 /* what a language must offer: see support.h */
     struct filter_nouns filtered;         /* if it uses session->filter */
     const struct command_option *options; /* ends with a zeroed row; may be NULL */
     size_t state_size;                    /* the state starts zeroed, then receives the options */

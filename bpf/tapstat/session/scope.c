@@ -91,6 +91,8 @@ tapvm_error *scope_admit(struct session *session, struct process *process)
     /* What the last holder of this pid did must get its names before they are replaced. */
     tapvm_error *error =
         module_copies_remember(session->copies, process->pid) ? session_collect(session) : NULL;
+    if (!error)
+        error = support_check(session, process);
     module_copies_arrive(session->copies, process);
     if (!error)
         error = held_selection_acquire(session, process);

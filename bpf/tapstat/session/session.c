@@ -328,6 +328,9 @@ static tapvm_error *follow(struct session *session)
     session->has_no_report |= lack && !session->has_seen_a_vm;
     session->has_no_report |= session->child.status != 0 && is_launch_unobserved(session);
     keep_first(&error, lack);
+    tapvm_error *refusal = support_verdict(session);
+    session->has_no_report |= refusal != NULL;
+    keep_first(&error, refusal);
     keep_first(&error, session_symbols_judge(session, true));
     return error;
 }
@@ -362,6 +365,7 @@ static void free_session(struct session *session, link_array *spent)
     sent_names_free(session->names);
     held_selection_free(&session->selection);
     scan_free(&session->scan);
+    support_free(&session->support);
     if (session->command->finish)
         session->command->finish(session->state);
     module_copies_free(session->copies);
@@ -411,6 +415,7 @@ int session_run(const struct command *command, struct settings *settings, void *
     struct session session = {.settings = settings,
                               .output = output,
                               .command = command,
+                              .support = {.needs = command->needs, .uses = command->uses},
                               .filter = {.names.filter = settings->filter,
                                          .modules.filter = settings->module_filter,
                                          .nouns = command->filtered},

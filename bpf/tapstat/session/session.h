@@ -13,6 +13,7 @@
 #include "bpf/tapstat/session/command.h"
 #include "bpf/tapstat/session/held_selection.h"
 #include "bpf/tapstat/session/scan.h"
+#include "bpf/tapstat/session/support.h"
 #include "bpf/tapstat/target/process.h"
 
 struct scope;
@@ -30,6 +31,7 @@ struct session {
     struct sent_names *names;     /* from session_load on */
     struct module_copies *copies; /* with TAKES_SYMBOLS */
     struct report_filter filter;
+    struct support support;
     struct event_clock clock; /* from session_load on, for programs that include clock.bpf.h */
     ARRAY(struct process *) processes;
     uint64_t start_ns;      /* when the first window opened */

@@ -151,12 +151,18 @@ bool process_is_connected(struct process *process)
 tapvm_error *process_call(struct process *process, const char *request, json_t *arguments,
                           json_t **reply)
 {
+    return process_call_within(process, request, arguments, ANSWER_LIMIT_NS, reply);
+}
+
+tapvm_error *process_call_within(struct process *process, const char *request, json_t *arguments,
+                                 uint64_t limit_ns, json_t **reply)
+{
     tapvm_error *error = process_connect(process, &process->control);
     if (error) {
         json_decref(arguments);
         return error;
     }
-    error = control_call(&process->control, request, arguments, ANSWER_LIMIT_NS, reply);
+    error = control_call(&process->control, request, arguments, limit_ns, reply);
     /* Replies come in order, so that call has passed over the one to an earlier flush. */
     if (!error && process->flush != FLUSH_FAILED)
         end_flush(process, NULL);

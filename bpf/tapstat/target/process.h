@@ -75,6 +75,8 @@ tapvm_error *process_connect(const struct process *process, struct control_clien
  */
 tapvm_error *process_call(struct process *process, const char *request, json_t *arguments,
                           json_t **reply);
+tapvm_error *process_call_within(struct process *process, const char *request, json_t *arguments,
+                                 uint64_t limit_ns, json_t **reply);
 
 /* From now on the loop keeps `has_exited` and the flush's members up to date. */
 tapvm_error *process_watch(struct process *process, struct loop *loop);

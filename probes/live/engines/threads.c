@@ -49,6 +49,7 @@ static void add_stack(void *data, const tapvm_stack_report *report)
                                   .since_ns = report->since_ns,
                                   .answered_ns = report->answered_ns,
                                   .wait = report->wait,
+                                  .native_stack = report->native_stack,
                                   .is_go = report->is_go,
                                   .goroutine = report->goroutine,
                                   .host_module = strdup(report->host_module),
@@ -60,7 +61,7 @@ static void add_stack(void *data, const tapvm_stack_report *report)
     }
 }
 
-/* A host call may call into another store. That one is running, or else it blocked later. */
+/* A host call may call into another store or language. That is running, or blocked deeper. */
 static int innermost_first(const void *left_item, const void *right_item)
 {
     const struct guest_thread *left = left_item;
@@ -69,6 +70,8 @@ static int innermost_first(const void *left_item, const void *right_item)
         return ASCENDING(left->thread, right->thread);
     if (left->state != right->state)
         return ASCENDING(right->state, left->state);
+    if (left->native_stack != right->native_stack)
+        return ASCENDING(left->native_stack, right->native_stack);
     return ASCENDING(right->since_ns, left->since_ns);
 }
 

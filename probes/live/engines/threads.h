@@ -11,6 +11,7 @@ struct guest_thread {
     uint32_t thread;
     tapvm_thread_state state;
     uint64_t since_ns, answered_ns; /* as in tapvm_stack_report */
+    uintptr_t native_stack;
     char *host_module, *host_call;
     tapvm_address_wait wait;
     tapvm_places frames;

@@ -10,26 +10,10 @@
 #include <string.h>
 #include <sys/param.h>
 
-static const tapvm_instrumenter *instrumenter_of(const tapvm_frame *frame)
-{
-    return unit_instrumenter(tapvm_function_unit(tapvm_frame_function(frame)));
-}
-
 const tapvm_runtime *runtime_of_frame(const tapvm_frame *frame)
 {
-    return instrumenter_runtime(instrumenter_of(frame));
-}
-
-void *call_add_note(const tapvm_frame *frame, const void *key, size_t size)
-{
-    const tapvm_wasm_runtime *wasm = instrumenter_wasm(instrumenter_of(frame));
-    return wasm->add_call_note ? wasm->add_call_note(frame, key, size) : NULL;
-}
-
-const void *call_find_note(const tapvm_frame *frame, const void *key)
-{
-    const tapvm_wasm_runtime *wasm = instrumenter_wasm(instrumenter_of(frame));
-    return wasm->find_call_note ? wasm->find_call_note(frame, key) : NULL;
+    return instrumenter_runtime(
+        unit_instrumenter(tapvm_function_unit(tapvm_frame_function(frame))));
 }
 
 struct capture_source call_source(const tapvm_frame *frame, bool has_returned, tapvm_value *values,

@@ -8,10 +8,6 @@
 
 const tapvm_runtime *runtime_of_frame(const tapvm_frame *frame);
 
-/* Memory that lasts as long as the call, aligned like a pointer. NULL if there is none. */
-void *call_add_note(const tapvm_frame *frame, const void *key, size_t size);
-const void *call_find_note(const tapvm_frame *frame, const void *key);
-
 /* The memory, and up to `most` arguments or results, which it puts in `values`. */
 struct capture_source call_source(const tapvm_frame *frame, bool has_returned, tapvm_value *values,
                                   size_t most);

@@ -202,6 +202,7 @@ const struct command annotate_command = {
                 "  tapstat annotate --top 1 --instructions -- tapvm run app.wasm\n"
                 "  tapstat annotate --format lcov -o app.info -p 4242 -d 10m\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_SYMBOLS,
+    .uses = OFFER_BIT(lines) | OFFER_BIT(sampling),
     .filtered = {.name = "function", .module = "module"},
     .options = options,
     .state_size = sizeof(struct annotate),

@@ -254,6 +254,11 @@ static tapvm_error *start_calls(struct session *session, void *state)
     struct calls *calls = state;
     if (calls->style.by.caller)
         return usage_error("only hostcalls has --by caller; `tapstat profile` shows callers");
+    const struct value_plan *values = &calls->style.values;
+    if (values->shown.count || values->conditions.count || values->key)
+        session->support.needs |= OFFER_BIT(values);
+    if (values->wants_stack)
+        session->support.needs |= OFFER_BIT(call_stacks);
     tapvm_error *error = start(session, calls);
     if (!error && !session->settings->filter)
         message("without --filter, every call costs a microsecond or two while it is timed, which "
@@ -420,6 +425,7 @@ const struct command hostcalls_command = {
                 "  tapstat hostcalls --by caller -- tapvm run app.wasm\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT |
              TAKES_SYMBOLS,
+    .needs = OFFER_BIT(hostcalls),
     .filtered = {"host call so far", "calling module", .is_host_call = true},
     .options = options,
     .state_size = sizeof(struct calls),

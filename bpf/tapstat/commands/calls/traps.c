@@ -261,6 +261,7 @@ const struct command traps_command = {
                 "  tapstat traps -p 4242 --last 20 --filter handle_request\n"
                 "  tapstat traps --format json -- tapvm run app.wasm\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_FORMAT | TAKES_SYMBOLS,
+    .needs = OFFER_BIT(traps),
     .filtered = {.name = "function", .module = "module that ended"},
     .options = options,
     .state_size = sizeof(struct traps),

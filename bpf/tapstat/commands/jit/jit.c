@@ -201,6 +201,7 @@ const struct command jit_command = {
                 "  tapstat jit --summary --interval 10s --all\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT |
              TAKES_SYMBOLS,
+    .needs = OFFER_BIT(compilations),
     .filtered = {.name = "compiled function", .module = "compiled module"},
     .options = options,
     .state_size = sizeof(struct jit),

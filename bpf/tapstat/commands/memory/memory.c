@@ -289,6 +289,7 @@ const struct command memory_command = {
                 "  tapstat memory --skip xmalloc -- tapvm run app.wasm\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT |
              TAKES_SYMBOLS,
+    .needs = OFFER_BIT(growth) | OFFER_BIT(sizes),
     .filtered = {.name = "growing function", .module = "module"},
     .options = options,
     .state_size = sizeof(struct memory),

@@ -228,6 +228,7 @@ const struct command profile_command = {
                 "  tapstat profile --wall -p 4242 -d 10s\n"
                 "  tapstat profile --format pprof -o app.pprof -- tapvm run app.wasm\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_SYMBOLS,
+    .needs = OFFER_BIT(sampling),
     .filtered = {.name = "sampled function", .module = "sampled module"},
     .options = options,
     .state_size = sizeof(struct profile),

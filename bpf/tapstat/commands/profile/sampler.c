@@ -259,7 +259,7 @@ static tapvm_error *on_naming_beat(void *context)
     for (size_t i = 0; i < sampler->session->processes.count; i++) {
         struct target *target = target_to_ask(sampler, i);
         uint64_t asked_ns = now_ns();
-        if (target && !target_is_sampled(target))
+        if (target && (!target_is_sampled(target) || target->lacks_wasm))
             target_note_outcome(target, asked_ns, target_start(target, layouts_of(sampler)));
     }
     return now_ns() - sampler->collected_ns >= COLLECTING_PERIOD_NS ? sampler_collect(sampler)

@@ -98,6 +98,7 @@ tapvm_error *target_start(struct target *target, int layouts)
                                                  MAX_SAMPLED_PROCESSES)
                                : error_from_errno("cannot write to an eBPF map");
     target->has_layout = !error;
+    target->lacks_wasm = !error && layout.thread_chain && !layout.thread_activation;
     return error;
 }
 

@@ -11,6 +11,7 @@ struct target {
     struct process *process;
     struct addresses addresses;
     bool has_layout, has_been_warned_of;
+    bool lacks_wasm; /* so its layout will change if it makes a WebAssembly engine */
 
     /* After a failed request it is left alone until then, and until it has answered a flush. */
     uint64_t quiet_until_ns;

@@ -194,6 +194,7 @@ const struct command stacks_command = {
                 "  tapstat stacks --all --format json\n"
                 "  tapstat stacks -i 1s -- tapvm run app.wasm\n",
     .takes = TAKES_ANY_SCOPE | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT | TAKES_SYMBOLS,
+    .needs = OFFER_BIT(stacks),
     .start = start,
     .report = report,
 };

@@ -360,6 +360,7 @@ const struct command timeline_command = {
     .examples = "  tapstat timeline -p 4242 --filter handle_request,render -d 5s -o trace.json\n"
                 "  tapstat timeline --values -o trace.json -- tapvm run app.wasm\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_FORMAT | TAKES_SYMBOLS,
+    .uses = OFFER_BIT(traps) | OFFER_BIT(hostcalls) | OFFER_BIT(growth) | OFFER_BIT(compilations),
     .options = options,
     .state_size = sizeof(struct timeline),
     .start = start,

@@ -286,6 +286,7 @@ const struct command watch_command = {
     .examples = "  tapstat watch --address settings.quota -p 4242\n"
                 "  tapstat watch --address 0xdc0+4 -- tapvm run app.wasm\n",
     .takes = TAKES_ANY_SCOPE | TAKES_MODULE_FILTER | TAKES_SYMBOLS | TAKES_DURATION | TAKES_FORMAT,
+    .needs = OFFER_BIT(watchpoints),
     .filtered = {.name = "function", .module = "module with a memory"},
     .options = options,
     .state_size = sizeof(struct watch_state),
