@@ -32,3 +32,17 @@ $(EXAMPLE_HOSTS): $(BUILD)/%: docs/%.c $(BUILD)/libtapvm.a
 $(BUILD)/examples/embed-shared: docs/examples/embed.c $(BUILD)/libtapvm.so
 	$(call say,LD)
 	$(Q)$(EXAMPLE_CC) $< -L$(BUILD) -ltapvm -Wl,-rpath,'$$ORIGIN/..' -o $@
+
+# Pebble, a language on the framework alone, and its twin without it for `make bench`. Aligned
+# functions keep the interpreter's loop alike in the two, wherever the linker puts it.
+PEBBLE_FILES := $(wildcard docs/examples/pebble/*.[ch] docs/examples/pebble/*.def)
+PEBBLE_CC = $(EXAMPLE_CC) -D_GNU_SOURCE -falign-functions=4096
+examples: $(BUILD)/examples/pebble $(BUILD)/examples/pebble-unobserved
+
+$(BUILD)/examples/pebble: $(filter-out %/unobserved.c,$(PEBBLE_FILES)) $(BUILD)/libtapvm-instrument.a
+	$(call say,LD)
+	$(Q)$(PEBBLE_CC) $(filter %.c %.a,$^) $(FRAMEWORK_LIBS) -o $@
+
+$(BUILD)/examples/pebble-unobserved: $(filter-out %/observe.c,$(PEBBLE_FILES))
+	$(call say,LD)
+	$(Q)$(PEBBLE_CC) $(filter %.c,$^) -o $@
