@@ -11,7 +11,9 @@ e2e-programs: $(SPEC_RUNNER)
 
 # TIER is a value of --tier. STRESS is a seed, with which engines change tier at random points.
 # ONLY has patterns for the names of the scripts to run, such as 'atomic memory_*'.
-STRESS_ENVIRONMENT := $(if $(STRESS),TAPVM_STRESS_SEED='$(STRESS)')
+# COLLECT=1 has them collect the heap at every allocation.
+STRESS_ENVIRONMENT := $(if $(STRESS),TAPVM_STRESS_SEED='$(STRESS)') \
+	$(if $(COLLECT),TAPVM_COLLECT_ALWAYS=1)
 
 .PHONY: conformance
 conformance: $(if $(SUITE),$(SPEC_RUNNER)) $(if $(WASI_SUITE),$(BUILD)/tapvm) ## Run the spec scripts under SUITE=DIR, or wasi-testsuite in WASI_SUITE=DIR

@@ -141,7 +141,7 @@ static tapvm_error *invoke(struct script *script, tapvm_callable *callable, cons
     if (count != signature->parameter_count)
         return failure("it takes %u arguments", signature->parameter_count);
     for (size_t i = 0; i < count; i++) {
-        tapvm_error *error = spec_value_parse(json_array_get(arguments, i),
+        tapvm_error *error = spec_value_parse(script->store, json_array_get(arguments, i),
                                               signature->parameters[i], &script->arguments[i]);
         if (error)
             return error;
@@ -176,7 +176,7 @@ static tapvm_error *run_assert_return(struct script *script, const json_t *comma
         return failure("expected %zu results, got %zu", json_array_size(expected),
                        script->result_count);
     for (size_t i = 0; i < script->result_count && !error; i++)
-        error = spec_value_check(json_array_get(expected, i), &script->results[i]);
+        error = spec_value_check(script->store, json_array_get(expected, i), &script->results[i]);
     return error;
 }
 

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <tapvm/reference.h>
 
 #include "probes/base/array.h"
 
@@ -83,7 +84,25 @@ static void *written_reference(const json_t *written)
     return is_null(written) ? NULL : &host_objects[number % COUNT_OF(host_objects)];
 }
 
-static bool reference_matches(const json_t *expected, const tapvm_value *value)
+static bool is_host_reference(tapvm_store *store, const json_t *expected, tapvm_value value)
+{
+    tapvm_error *error = value.type == TAPVM_ANYREF ? tapvm_reference_convert(store, &value) : NULL;
+    tapvm_error_free(error);
+    return !error && value.ref == written_reference(expected);
+}
+
+static bool has_kind(const char *type, tapvm_reference_kind kind)
+{
+    bool is_i31 = kind == TAPVM_REFERENCE_I31, is_struct = kind == TAPVM_REFERENCE_STRUCT,
+         is_array = kind == TAPVM_REFERENCE_ARRAY;
+    if (strcmp(type, "eqref") == 0)
+        return is_i31 || is_struct || is_array;
+    return kind > TAPVM_REFERENCE_NULL && (strcmp(type, "i31ref") != 0 || is_i31) &&
+           (strcmp(type, "structref") != 0 || is_struct) &&
+           (strcmp(type, "arrayref") != 0 || is_array);
+}
+
+static bool reference_matches(tapvm_store *store, const json_t *expected, const tapvm_value *value)
 {
     const char *type = text_at(expected, "type");
     if (value->type < TAPVM_FUNCREF)
@@ -93,15 +112,18 @@ static bool reference_matches(const json_t *expected, const tapvm_value *value)
          (strstr(type, "extern") != NULL) != (value->type == TAPVM_EXTERNREF)))
         return false;
     if (is_null(expected) || json_object_get(expected, "value"))
-        return value->ref == written_reference(expected);
-    return value->ref != NULL;
+        return is_host_reference(store, expected, *value);
+    return has_kind(type, tapvm_reference_kind_of(store, value));
 }
 
-tapvm_error *spec_value_parse(const json_t *written, tapvm_type parameter, tapvm_value *value)
+tapvm_error *spec_value_parse(tapvm_store *store, const json_t *written, tapvm_type parameter,
+                              tapvm_value *value)
 {
     if (is_reference(written)) {
-        *value = (tapvm_value){.type = parameter, .ref = written_reference(written)};
-        return NULL;
+        bool is_any = parameter == TAPVM_ANYREF;
+        *value = (tapvm_value){.type = is_any ? TAPVM_EXTERNREF : parameter,
+                               .ref = written_reference(written)};
+        return is_any ? tapvm_reference_convert(store, value) : NULL;
     }
     const struct scalar *scalar = find_scalar(written);
     if (!scalar)
@@ -123,10 +145,11 @@ static bool bits_match(const struct scalar *scalar, const char *expected, uint64
     return bits == written_bits(scalar, expected);
 }
 
-static tapvm_error *check_either(const json_t *choices, const tapvm_value *value)
+static tapvm_error *check_either(tapvm_store *store, const json_t *choices,
+                                 const tapvm_value *value)
 {
     for (size_t i = 0; i < json_array_size(choices); i++) {
-        tapvm_error *error = spec_value_check(json_array_get(choices, i), value);
+        tapvm_error *error = spec_value_check(store, json_array_get(choices, i), value);
         if (!error)
             return NULL;
         tapvm_error_free(error);
@@ -135,12 +158,12 @@ static tapvm_error *check_either(const json_t *choices, const tapvm_value *value
                            json_array_size(choices));
 }
 
-tapvm_error *spec_value_check(const json_t *expected, const tapvm_value *value)
+tapvm_error *spec_value_check(tapvm_store *store, const json_t *expected, const tapvm_value *value)
 {
     if (strcmp(text_at(expected, "type"), "either") == 0)
-        return check_either(json_object_get(expected, "values"), value);
+        return check_either(store, json_object_get(expected, "values"), value);
     if (is_reference(expected))
-        return reference_matches(expected, value)
+        return reference_matches(store, expected, value)
                    ? NULL
                    : tapvm_error_new(TAPVM_ERROR_USAGE, "expected %s %s, got %p of type %d",
                                      text_at(expected, "type"), text_at(expected, "value"),

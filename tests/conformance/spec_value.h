@@ -10,9 +10,10 @@
 const char *text_at(const json_t *object, const char *key);
 
 /* A reference takes the type of its `parameter`. */
-tapvm_error *spec_value_parse(const json_t *written, tapvm_type parameter, tapvm_value *value);
+tapvm_error *spec_value_parse(tapvm_store *store, const json_t *written, tapvm_type parameter,
+                              tapvm_value *value);
 
 /* An error unless the value is the expected one, or one of those that it stands for. */
-tapvm_error *spec_value_check(const json_t *expected, const tapvm_value *value);
+tapvm_error *spec_value_check(tapvm_store *store, const json_t *expected, const tapvm_value *value);
 
 #endif

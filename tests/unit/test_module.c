@@ -190,18 +190,9 @@ static void a_module_has_at_most_100_memories(void **state)
     expect_error(try_text(text), TAPVM_ERROR_LIMIT, "more than 100 memories");
 }
 
-static void each_missing_proposal_is_named(void **state)
+static void a_missing_proposal_is_named(void **state)
 {
     (void)state;
-    static const char *const cases[][2] = {
-        {"(global i32 (i32.add (i32.const 1) (i32.const 2)))", "the extended const proposal"},
-    };
-    for (size_t i = 0; i < COUNT_OF(cases); i++)
-        expect_error(try_text(cases[i][0]), TAPVM_ERROR_UNSUPPORTED, cases[i][1]);
-    expect_error(try_code(BYTES("\x14\0")), TAPVM_ERROR_UNSUPPORTED, "function references");
-    expect_error(try_code(BYTES("\xd0\0")), TAPVM_ERROR_UNSUPPORTED, "function references");
-    expect_error(try_code(BYTES("\x02\x64\0")), TAPVM_ERROR_UNSUPPORTED, "function references");
-    expect_error(try_code(BYTES("\xfb\x1c")), TAPVM_ERROR_UNSUPPORTED, "the GC proposal");
     expect_error(try_bytes(BYTES("\0asm\1\0\0\0\5\4\1\x08\1\0")), TAPVM_ERROR_UNSUPPORTED,
                  "custom page sizes");
 }
@@ -383,7 +374,7 @@ int main(void)
         cmocka_unit_test(plain_instructions_are_checked_in_long_functions_too),
         cmocka_unit_test(damaged_code_is_malformed_even_if_a_type_is_wrong_first),
         cmocka_unit_test(other_kinds_of_file_are_named),
-        cmocka_unit_test(each_missing_proposal_is_named),
+        cmocka_unit_test(a_missing_proposal_is_named),
         cmocka_unit_test(what_no_proposal_allows_is_not_called_unsupported),
         cmocka_unit_test(a_module_has_at_most_100_memories),
         cmocka_unit_test(a_file_cut_inside_any_section_is_called_truncated),

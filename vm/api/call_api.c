@@ -5,6 +5,7 @@
 #include "vm/runtime/activation.h"
 #include "vm/runtime/exception.h"
 #include "vm/runtime/exception_error.h"
+#include "vm/heap/references.h"
 #include "vm/runtime/stack.h"
 #include "vm/runtime/trap.h"
 #include "vm/state/instance.h"
@@ -33,8 +34,12 @@ static tapvm_error *check_call(const tapvm_callable *callable, const tapvm_value
         if (arguments[i].type != signature->parameters[i])
             return tapvm_error_new(TAPVM_ERROR_USAGE, "argument %zu must be %s", i,
                                    type_name(signature->parameters[i]));
-        if (!value_belongs_to(&arguments[i], callable->instance->store))
-            return tapvm_error_new(TAPVM_ERROR_USAGE, "argument %zu is another store's funcref", i);
+        const char *problem = type_is_reference(arguments[i].type)
+                                  ? value_problem(callable->instance->store, &arguments[i],
+                                                  defined_type_of(signature)->parts[i])
+                                  : NULL;
+        if (problem)
+            return tapvm_error_new(TAPVM_ERROR_USAGE, "argument %zu is %s", i, problem);
     }
     return NULL;
 }

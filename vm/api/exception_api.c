@@ -2,6 +2,7 @@
 #include "probes/base/text.h"
 #include "vm/runtime/exception.h"
 #include "vm/runtime/exception_error.h"
+#include "vm/heap/references.h"
 #include "vm/runtime/trap.h"
 
 tapvm_error *tapvm_error_new_exception(tapvm_store *store, const tapvm_exception_tag *tag,
@@ -14,10 +15,14 @@ tapvm_error *tapvm_error_new_exception(tapvm_store *store, const tapvm_exception
         return tapvm_error_new(TAPVM_ERROR_USAGE, "the tag takes %u values, not %zu",
                                signature->parameter_count, value_count);
     for (size_t i = 0; i < value_count; i++)
-        if (values[i].type != signature->parameters[i] || !value_belongs_to(&values[i], store))
+        if (values[i].type != signature->parameters[i] ||
+            value_problem(store, &values[i], defined_type_of(signature)->parts[i]))
             return tapvm_error_new(TAPVM_ERROR_USAGE, "value %zu must be this store's %s", i,
                                    type_name(signature->parameters[i]));
+    struct heap_root root = {.words = values, .bytes = value_count * sizeof(*values)};
+    LIST_INSERT_HEAD(&store->heap.roots, &root, link);
     struct exception *exception = exception_new(store, tag);
+    LIST_REMOVE(&root, link);
     if (!exception)
         return trap_error(TRAP_HEAP_EXHAUSTED);
     for (size_t i = 0; i < value_count; i++)

@@ -14,6 +14,7 @@
 #include "vm/runtime/bulk.h"
 #include "vm/runtime/go_calls.h"
 #include "vm/runtime/go_guest.h"
+#include "vm/runtime/objects/initializers.h"
 #include "vm/runtime/trap.h"
 
 static struct table *own_table(tapvm_instance *instance, uint32_t index)
@@ -176,7 +177,6 @@ static tapvm_error *make_counters(tapvm_instance *instance)
 /* All that can fail without a trace, before any other instance can see this one. */
 static tapvm_error *prepare(tapvm_instance *instance)
 {
-    const struct wasm_module *wasm = instance->module->wasm;
     tapvm_error *error = make_tags(instance);
     if (!error)
         error = link_imports(instance);
@@ -186,31 +186,44 @@ static tapvm_error *prepare(tapvm_instance *instance)
         error = make_memories(instance);
     if (!error && TAPVM_PROBES)
         error = make_counters(instance);
-    if (error)
+    return error;
+}
+
+static tapvm_error *apply_element(tapvm_instance *instance, uint32_t index)
+{
+    const struct wasm_element *element = &instance->module->wasm->elements[index];
+    union slot offset;
+    tapvm_error *error = evaluate_constant(instance, &element->offset, &offset);
+    if (error || table_init(instance, element->table, index, offset.bits, 0, element->item_count))
         return error;
-    for (uint32_t i = wasm->imported[WASM_GLOBAL]; i < wasm->global_count; i++)
-        *instance_global(instance, i) = instance_evaluate(instance, &wasm->globals[i].initial);
-    return NULL;
+    return trap_error(TRAP_TABLE_BOUNDS);
+}
+
+static tapvm_error *apply_data(tapvm_instance *instance, uint32_t index)
+{
+    const struct wasm_data *data = &instance->module->wasm->datas[index];
+    union slot offset;
+    tapvm_error *error = evaluate_constant(instance, &data->offset, &offset);
+    if (error || memory_init_from(instance, data->memory, index, offset.bits, 0, data->bytes.size))
+        return error;
+    return trap_error(TRAP_MEMORY_BOUNDS);
 }
 
 static tapvm_error *apply_segments(tapvm_instance *instance)
 {
     const struct wasm_module *wasm = instance->module->wasm;
     for (uint32_t i = 0; i < wasm->element_count; i++) {
-        const struct wasm_element *element = &wasm->elements[i];
-        if (element->mode == WASM_ACTIVE &&
-            !table_init(instance, element->table, i,
-                        instance_evaluate(instance, &element->offset).bits, 0, element->item_count))
-            return trap_error(TRAP_TABLE_BOUNDS);
-        instance->is_element_dropped[i] = element->mode != WASM_PASSIVE;
+        tapvm_error *error =
+            wasm->elements[i].mode == WASM_ACTIVE ? apply_element(instance, i) : NULL;
+        if (error)
+            return error;
+        instance->is_element_dropped[i] = wasm->elements[i].mode != WASM_PASSIVE;
     }
     for (uint32_t i = 0; i < wasm->data_count; i++) {
-        const struct wasm_data *data = &wasm->datas[i];
-        if (data->mode == WASM_ACTIVE &&
-            !memory_init_from(instance, data->memory, i, instance_evaluate(instance, &data->offset).bits, 0,
-                              data->bytes.size))
-            return trap_error(TRAP_MEMORY_BOUNDS);
-        instance->is_data_dropped[i] = data->mode != WASM_PASSIVE;
+        tapvm_error *error = wasm->datas[i].mode == WASM_ACTIVE ? apply_data(instance, i) : NULL;
+        if (error)
+            return error;
+        instance->is_data_dropped[i] = wasm->datas[i].mode != WASM_PASSIVE;
     }
     return NULL;
 }
@@ -233,8 +246,10 @@ tapvm_error *tapvm_instantiate(tapvm_store *store, tapvm_module *module, tapvm_i
     instance->next = store->instances;
     store->instances = instance;
     store_arm(store);
+    error = run_initializers(instance);
     go_guest_adopt(instance);
-    error = apply_segments(instance);
+    if (!error)
+        error = apply_segments(instance);
     if (instance->memory) {
         instance->has_filled_memory = true;
         tapvm_memories_changed();

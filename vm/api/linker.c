@@ -116,9 +116,15 @@ static tapvm_error *check_signature(const tapvm_signature *wanted, const tapvm_s
         return NULL;
     char wanted_text[SIGNATURE_TEXT_SIZE];
     char given_text[SIGNATURE_TEXT_SIZE];
+    if (strcmp(signature_text(wanted, wanted_text), signature_text(given, given_text)) == 0)
+        return tapvm_error_new(
+            TAPVM_ERROR_LINK,
+            "incompatible import type: both are written (%s), but they differ in "
+            "their references, supertypes or recursion groups",
+            wanted_text);
     return tapvm_error_new(TAPVM_ERROR_LINK,
                            "incompatible import type: the module expects (%s), but it is (%s)",
-                           signature_text(wanted, wanted_text), signature_text(given, given_text));
+                           wanted_text, given_text);
 }
 
 static tapvm_error *check_limits(struct wasm_limits wanted, struct wasm_limits given, uint64_t size)
@@ -136,8 +142,8 @@ static tapvm_error *check_limits(struct wasm_limits wanted, struct wasm_limits g
     return NULL;
 }
 
-static tapvm_error *check_global(const tapvm_module *module, uint32_t index, struct value_type given,
-                                 bool is_mutable)
+static tapvm_error *check_global(const tapvm_module *module, uint32_t index,
+                                 struct value_type given, bool is_mutable)
 {
     const struct wasm_global *global = &module->wasm->globals[index];
     struct value_type wanted = module_value_type(module, global->exact);
@@ -166,7 +172,8 @@ static tapvm_error *link_export(tapvm_instance *instance, uint32_t index, tapvm_
     }
     case WASM_TABLE: {
         struct table *table = instance->tables[index] = source->tables[export->index];
-        if (!value_type_equals(table->element_type, module_value_type(instance->module, wasm->tables[index].exact)))
+        if (!value_type_equals(table->element_type,
+                               module_value_type(instance->module, wasm->tables[index].exact)))
             return mismatch("its elements have another type");
         return check_limits(wasm->tables[index].limits, table->declared.limits, table->size);
     }
@@ -179,7 +186,8 @@ static tapvm_error *link_export(tapvm_instance *instance, uint32_t index, tapvm_
     default: {
         const struct wasm_global *given = &source->module->wasm->globals[export->index];
         instance_global_slot(instance, index)->ref = instance_global(source, export->index);
-        return check_global(instance->module, index, module_value_type(source->module, given->exact), given->is_mutable);
+        return check_global(instance->module, index,
+                            module_value_type(source->module, given->exact), given->is_mutable);
     }
     }
 }
@@ -206,7 +214,9 @@ static tapvm_error *link_import(tapvm_instance *instance, const struct wasm_impo
     if (export)
         return link_export(instance, import->index, source->instance, export);
     tapvm_callable *callable = &instance->callables[import->index];
-    callable->function = &host->host->function;
+    callable->function = host_function_for(host->host, callable->signature);
+    if (!callable->function)
+        return error_out_of_memory();
     return check_signature(callable->signature, callable->function->signature);
 }
 

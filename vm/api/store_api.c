@@ -5,6 +5,7 @@
 #include "probes/base/sized_struct.h"
 #include "vm/api/instance_api.h"
 #include "vm/api/linker.h"
+#include "vm/api/reference_api.h"
 #include "vm/heap/heap.h"
 #include "vm/runtime/site.h"
 #include "vm/runtime/stack.h"
@@ -56,6 +57,7 @@ void tapvm_store_free(tapvm_store *store)
         instance_free(instance);
     }
     definitions_free(store->definitions);
+    handles_free(store);
     heap_free(store);
     open_sites_free(store);
     set_clear(&store->tag_names);

@@ -238,7 +238,8 @@ static void print_process(const struct core_listing *listing)
         const struct wasm_global *global = &dump->globals[i];
         tapvm_value value = {.type = global->type};
         memcpy(value.v128, global->initial.bits, sizeof value.v128);
-        bool is_known = !type_is_reference(value.type) && global->initial.opcode != OP_GLOBAL_GET;
+        bool is_known = !type_is_reference(value.type) && global->initial.opcode != OP_GLOBAL_GET &&
+                        global->initial.opcode != WASM_EXPRESSION;
         char text[VALUE_TEXT_SIZE];
         printf("global %u: %s %s\n", i, type_name(value.type),
                is_known ? value_text(&value, text) : "missing");

@@ -10,11 +10,11 @@
 
 #include "probes/base/array.h"
 #include "probes/base/text.h"
+#include "vm/decode/constant.h"
 #include "vm/decode/item_list.h"
 #include "vm/decode/type_section.h"
 #include "vm/decode/validate.h"
 #include "vm/module/encoding.h"
-#include "vm/module/proposal.h"
 #include "vm/module/section.h"
 
 #define TABLE_WITH_INITIALIZER 0x40
@@ -36,10 +36,16 @@ struct decoder {
     struct reader reader;
     struct wasm_module *module;
     struct wasm_bytes sections[SECTION_ID_COUNT]; /* `data` is NULL for those that are absent */
-    bool *is_referenced;
+    struct constant_reader constants;
     uint32_t declared_data_count;
     uint32_t element_item_count;
 };
+
+static struct wasm_constant read_constant(struct decoder *decoder, wasm_type expected)
+{
+    return read_constant_expression(&decoder->constants, &decoder->reader, decoder->module,
+                                    decoder->module->global_count, expected);
+}
 
 static void read_types(struct decoder *decoder)
 {
@@ -80,7 +86,7 @@ static struct wasm_limits read_limits(struct reader *reader, enum wasm_extern_ki
     limits.max = limits.has_max ? read_u64(reader) : 0;
     if (flags & LIMITS_PAGE_SIZE) {
         read_u32(reader);
-        reader_fail_proposal(reader, where, PROPOSAL_CUSTOM_PAGE_SIZES);
+        reader_fail(reader, where, TAPVM_ERROR_UNSUPPORTED, "needs the custom page sizes proposal, which tapvm lacks; link with the usual " "pages of 64 KiB");
     }
     const char *problem = wasm_limits_problem(limits, kind);
     if (problem)
@@ -99,12 +105,8 @@ static uint32_t add_function(struct reader *reader, struct wasm_module *module)
 static uint32_t add_table(struct reader *reader, struct wasm_module *module)
 {
     struct wasm_table *table = &module->tables[module->table_count];
-    if (reader_left(reader) && *reader->at == TABLE_WITH_INITIALIZER)
-        reader_fail_proposal(reader, reader->at, PROPOSAL_FUNCTION_REFERENCES);
     table->exact = read_reference_type(reader, module);
     table->type = wasm_erase(table->exact);
-    if (table->exact & WASM_NON_NULL)
-        reader_fail_proposal(reader, reader->at, PROPOSAL_FUNCTION_REFERENCES);
     table->limits = read_limits(reader, WASM_TABLE);
     return module->table_count++;
 }
@@ -196,6 +198,23 @@ static void read_functions(struct decoder *decoder)
         add_function(reader, module);
 }
 
+static void read_table(struct decoder *decoder)
+{
+    struct reader *reader = &decoder->reader;
+    const uint8_t *where = reader->at;
+    bool has_initial = reader_left(reader) && *where == TABLE_WITH_INITIALIZER;
+    reader->at += has_initial;
+    if (has_initial && read_byte(reader))
+        reader_fail(reader, where + 1, TAPVM_ERROR_MALFORMED, "zero byte expected");
+    struct wasm_table *table = &decoder->module->tables[add_table(reader, decoder->module)];
+    table->initial = has_initial ? read_constant(decoder, table->exact)
+                                 : (struct wasm_constant){.opcode = OP_REF_NULL};
+    if (!has_initial && (table->exact & WASM_NON_NULL))
+        reader_fail(reader, where, TAPVM_ERROR_INVALID,
+                    "type mismatch: a table of %s needs a first value",
+                    wasm_type_text(table->exact).text);
+}
+
 static void read_tables(struct decoder *decoder)
 {
     struct reader *reader = &decoder->reader;
@@ -204,7 +223,7 @@ static void read_tables(struct decoder *decoder)
     module->tables =
         extend(reader, module->tables, module->table_count, end, sizeof(*module->tables));
     while (next_item(reader, "table", module->table_count, end))
-        add_table(reader, module);
+        read_table(decoder);
 }
 
 static void read_memories(struct decoder *decoder)
@@ -233,84 +252,8 @@ static uint32_t read_function_reference(struct decoder *decoder)
 {
     uint32_t index;
     if (read_index(&decoder->reader, decoder->module->function_count, "function", &index))
-        decoder->is_referenced[index] = true;
+        decoder->constants.is_referenced[index] = true;
     return index;
-}
-
-static wasm_type read_constant_global(struct decoder *decoder, uint64_t *bits)
-{
-    struct reader *reader = &decoder->reader;
-    const uint8_t *where = reader->at;
-    uint32_t index = read_u32(reader);
-    *bits = index;
-    if (index >= decoder->module->imported[WASM_GLOBAL])
-        reader_fail(reader, where, TAPVM_ERROR_INVALID,
-                    "unknown global %u: a constant can read only imported globals", index);
-    else if (decoder->module->globals[index].is_mutable)
-        reader_fail(reader, where, TAPVM_ERROR_INVALID,
-                    "constant expression required: global %u is mutable", index);
-    return reader->error ? TAPVM_I32 : decoder->module->globals[index].exact;
-}
-
-/* Reads what follows the constant's opcode, which is at `where`. Returns the type of its value. */
-static wasm_type read_constant_operand(struct decoder *decoder, const uint8_t *where,
-                                       struct wasm_constant *constant)
-{
-    struct reader *reader = &decoder->reader;
-    const struct opcode_effect *effect = &opcode_effects[constant->opcode];
-    switch (constant->opcode) {
-    case OP_I32_CONST ... OP_F64_CONST:
-    case OP_V128_CONST:
-        read_constant_bits(reader, effect->immediates, constant->bits);
-        break;
-    case OP_REF_FUNC:
-        constant->bits[0] = read_function_reference(decoder);
-        return reader->error ? TAPVM_FUNCREF
-                             : wasm_function_reference(decoder->module, constant->bits[0]);
-    case OP_REF_NULL:
-        return read_heap_type(reader, decoder->module);
-    case OP_GLOBAL_GET:
-        return read_constant_global(decoder, &constant->bits[0]);
-    case OP_I32_ADD ... OP_I32_MUL:
-    case OP_I64_ADD ... OP_I64_MUL:
-        break;
-    default:
-        reader_fail(reader, where, TAPVM_ERROR_INVALID, "constant expression required, found %s",
-                    opcode_rows[constant->opcode].name);
-    }
-    return effect->result;
-}
-
-static struct wasm_constant read_constant(struct decoder *decoder, wasm_type expected)
-{
-    struct reader *reader = &decoder->reader;
-    const uint8_t *start = reader->at, *arithmetic = NULL;
-    struct wasm_constant constant = {0};
-    uint32_t count = 0; /* of the values on the stack, which can only all have the result's type */
-    while (!reader->error) {
-        const uint8_t *where = reader->at;
-        enum opcode opcode = read_opcode(reader);
-        if (opcode == OP_END)
-            break;
-        constant.opcode = opcode;
-        wasm_type found = read_constant_operand(decoder, where, &constant);
-        uint32_t inputs = opcode_effects[opcode].input_count;
-        if (!wasm_matches(decoder->module, found, expected))
-            reader_fail(reader, start, TAPVM_ERROR_INVALID, "type mismatch: expected %s, found %s",
-                        wasm_type_text(expected).text, wasm_type_text(found).text);
-        else if (count < inputs)
-            reader_fail(reader, where, TAPVM_ERROR_INVALID, "type mismatch: %s lacks an operand",
-                        opcode_rows[opcode].name);
-        if (inputs && !arithmetic)
-            arithmetic = where;
-        count += 1 - inputs;
-    }
-    if (count != 1)
-        reader_fail(reader, start, TAPVM_ERROR_INVALID,
-                    "type mismatch: expected one constant, found %u", count);
-    else if (arithmetic)
-        reader_fail_proposal(reader, arithmetic, PROPOSAL_EXTENDED_CONST);
-    return constant;
 }
 
 static void read_globals(struct decoder *decoder)
@@ -322,7 +265,8 @@ static void read_globals(struct decoder *decoder)
         extend(reader, module->globals, module->global_count, end, sizeof(*module->globals));
     while (next_item(reader, "global", module->global_count, end)) {
         struct wasm_global *global = &module->globals[add_global(reader, module)];
-        global->initial = read_constant(decoder, global->exact);
+        global->initial = read_constant_expression(&decoder->constants, reader, module,
+                                                   module->global_count - 1, global->exact);
     }
 }
 
@@ -436,6 +380,7 @@ static void read_element_items(struct decoder *decoder, struct wasm_element *ele
         else
             element->items[i] =
                 (struct wasm_constant){OP_REF_FUNC, {read_function_reference(decoder)}};
+        element->has_expressions |= element->items[i].opcode == WASM_EXPRESSION;
     }
 }
 
@@ -505,7 +450,7 @@ static void read_code(struct decoder *decoder)
     decoder->module->code_section = reader_offset(reader);
     expect_body_count(decoder, where, read_u32(reader));
     struct code_context context = {
-        .is_referenced = decoder->is_referenced,
+        .is_referenced = decoder->constants.is_referenced,
         .data_count = decoder->declared_data_count,
         .lacks_data_count =
             decoder->sections[SECTION_DATA].data && !decoder->sections[SECTION_DATA_COUNT].data,
@@ -610,8 +555,9 @@ tapvm_error *decode_module(struct wasm_module *module)
     for (size_t rank = 0; rank < COUNT_OF(known_sections) && !decoder.reader.error; rank++) {
         read_known_section(&decoder, rank);
         if (known_sections[rank].id == SECTION_FUNCTION)
-            decoder.is_referenced = allocate(&decoder.reader, module->function_count, sizeof(bool));
+            decoder.constants.is_referenced =
+                allocate(&decoder.reader, module->function_count, sizeof(bool));
     }
-    free(decoder.is_referenced);
+    constant_reader_free(&decoder.constants);
     return decoder.reader.error;
 }

@@ -90,6 +90,20 @@ static inline struct control *stack_control(const struct type_stack *stack, uint
     return &stack->controls.items[stack->controls.count - 1 - depth];
 }
 
+struct type_list {
+    const wasm_type *types;
+    uint32_t count;
+};
+
+/* The types that a branch to it carries. */
+static inline struct type_list stack_label(const struct type_stack *stack, uint32_t depth)
+{
+    const struct control *control = stack_control(stack, depth);
+    if (control->opcode == OP_LOOP)
+        return (struct type_list){control->type.parameters, control->type.parameter_count};
+    return (struct type_list){control->type.results, control->type.result_count};
+}
+
 /* Starts a function, whose body is the outermost block. */
 void stack_begin(struct type_stack *stack, const struct wasm_signature *type);
 /* The block takes its parameters from the stack, and finds them on its own. */

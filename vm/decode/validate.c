@@ -10,10 +10,10 @@
 
 #include "vm/decode/validate_exception.h"
 #include "vm/decode/validate_fast.h"
+#include "vm/decode/validate_object.h"
 #include "vm/decode/validate_storage.h"
 #include "vm/module/encoding.h"
 #include "vm/module/instruction.h"
-#include "vm/module/proposal.h"
 
 #define FREE_COMPARISONS 10000000
 #define COMPARISONS_PER_BYTE 16
@@ -28,11 +28,6 @@ struct validator {
     uint32_t plain_locals; /* how many come before the first that starts unset */
     wasm_type local_types[WASM_MAX_LOCALS];
     wasm_type operand_types[WASM_MAX_HEIGHT];
-};
-
-struct type_list {
-    const wasm_type *types;
-    uint32_t count;
 };
 
 static inline void apply_fixed_effect(struct type_stack *stack, const struct opcode_effect *effect)
@@ -74,10 +69,7 @@ static inline struct type_list read_label(struct type_stack *stack)
     uint32_t depth;
     if (!read_index(&stack->reader, (uint32_t)stack->controls.count, "label", &depth))
         return (struct type_list){0};
-    const struct control *control = stack_control(stack, depth);
-    if (control->opcode == OP_LOOP)
-        return (struct type_list){control->type.parameters, control->type.parameter_count};
-    return (struct type_list){control->type.results, control->type.result_count};
+    return stack_label(stack, depth);
 }
 
 static void check_branch(struct type_stack *stack, enum opcode opcode)
@@ -198,6 +190,15 @@ static void check_indirect_call(struct validator *validator, enum opcode opcode)
     apply_call(validator, opcode, &validator->module->types[index].exact);
 }
 
+static void check_reference_call(struct validator *validator, enum opcode opcode)
+{
+    uint32_t index;
+    if (!read_function_type(&validator->stack.reader, validator->module, &index))
+        return;
+    stack_pop(&validator->stack, validator->module->types[index].references[0]);
+    apply_call(validator, opcode, &validator->module->types[index].exact);
+}
+
 static void check_wide_arithmetic(struct type_stack *stack, const struct opcode_effect *effect)
 {
     for (unsigned i = 0; i < effect->input_count; i++)
@@ -267,6 +268,14 @@ static inline void check_control(struct validator *validator, enum opcode opcode
     case OP_RETURN_CALL_INDIRECT:
         check_indirect_call(validator, opcode);
         break;
+    case OP_CALL_REF:
+    case OP_RETURN_CALL_REF:
+        check_reference_call(validator, opcode);
+        break;
+    case OP_BR_ON_NULL ... OP_BR_ON_NON_NULL:
+    case OP_BR_ON_CAST ... OP_BR_ON_CAST_FAIL:
+        check_object_instruction(stack, validator->context, opcode);
+        break;
     case OP_CATCH ... OP_THROW_REF:
     case OP_DELEGATE ... OP_CATCH_ALL:
         check_exception_instruction(stack, opcode);
@@ -282,7 +291,9 @@ static inline void check_instruction(struct validator *validator, enum opcode op
     switch (opcode) {
     case OP_UNREACHABLE:
     case OP_LOOP ... OP_ELSE:
-    case OP_CATCH ... OP_RETURN_CALL_INDIRECT:
+    case OP_CATCH ... OP_RETURN_CALL_REF:
+    case OP_BR_ON_NULL ... OP_BR_ON_NON_NULL:
+    case OP_BR_ON_CAST ... OP_BR_ON_CAST_FAIL:
     case OP_DELEGATE ... OP_CATCH_ALL:
         check_control(validator, opcode);
         break;
@@ -329,6 +340,11 @@ static inline void check_instruction(struct validator *validator, enum opcode op
     case OP_REF_IS_NULL:
         stack_pop_reference(stack);
         stack_push(stack, TAPVM_I32);
+        break;
+    case OP_REF_EQ ... OP_REF_AS_NON_NULL:
+    case OP_STRUCT_NEW ... OP_REF_CAST_NULL:
+    case OP_ANY_CONVERT_EXTERN ... OP_I31_GET_U:
+        check_object_instruction(stack, validator->context, opcode);
         break;
     case OP_REF_FUNC:
         check_function_reference(validator);
@@ -381,13 +397,7 @@ static void check_code(struct validator *validator)
     while (reader->at < reader->end && stack->controls.count) {
         skip_plain_code(stack, validator->module, validator->plain_locals);
         stack->instruction = reader->at;
-        enum opcode opcode = read_opcode(reader);
-        enum proposal missing = opcode_missing_proposal(opcode);
-        if (missing)
-            reader_fail_proposal(reader, stack->instruction, missing);
-        else
-            check_instruction(validator, opcode);
-        validator->counter_count += opcode_is_wait(opcode);
+        check_instruction(validator, read_opcode(reader));
     }
     expect_end_of_body(reader, stack->controls.count);
     if (reader->error && tapvm_error_kind_of(reader->error) == TAPVM_ERROR_INVALID)
@@ -443,7 +453,8 @@ static void check_body(struct validator *validator, struct wasm_function *functi
     function->code_offset = reader_offset(reader);
     function->first_counter = validator->counter_count;
     stack_begin(&validator->stack, type);
-    check_code(validator);
+    if (!reader->error)
+        check_code(validator);
     function->end_offset = reader_offset(reader);
     function->max_height = validator->stack.max_height;
     function->memory = validator->stack.memory;

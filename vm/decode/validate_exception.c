@@ -18,14 +18,11 @@ static void check_clause(struct type_stack *stack, struct wasm_catch clause)
     const struct wasm_signature *tag = clause.has_tag ? payload_of(stack, clause.tag) : &no_payload;
     if (clause.label >= stack->controls.count)
         return stack_fail(stack, "unknown label %u", clause.label);
-    const struct control *label = stack_control(stack, clause.label);
-    bool is_loop = label->opcode == OP_LOOP;
-    const wasm_type *types = is_loop ? label->type.parameters : label->type.results;
-    uint32_t count = is_loop ? label->type.parameter_count : label->type.result_count;
-    if (count != tag->parameter_count + clause.keeps_ref ||
-        !stack_types_match(stack, tag->parameters, types, tag->parameter_count) ||
-        (clause.keeps_ref &&
-         !wasm_matches(stack->module, TAPVM_EXNREF | WASM_NON_NULL, types[count - 1])))
+    struct type_list carried = stack_label(stack, clause.label);
+    if (carried.count != tag->parameter_count + clause.keeps_ref ||
+        !stack_types_match(stack, tag->parameters, carried.types, tag->parameter_count) ||
+        (clause.keeps_ref && !wasm_matches(stack->module, TAPVM_EXNREF | WASM_NON_NULL,
+                                           carried.types[carried.count - 1])))
         stack_fail(stack, "type mismatch: label %u does not take what its clause catches",
                    clause.label);
 }

@@ -195,6 +195,12 @@ static void read_step(struct builder *b, struct wasm_step *step)
         arity = add_branch(b, instruction->index);
         add_edge(b, EDGE_FALLTHROUGH, b->steps.count, 0);
         return end_block(step, arity + 1, arity);
+    case OP_BR_ON_NULL ... OP_BR_ON_NON_NULL:
+    case OP_BR_ON_CAST ... OP_BR_ON_CAST_FAIL:
+        /* With the reference, which only br_on_null's label does not take. */
+        arity = add_branch(b, instruction->index) + (instruction->opcode == OP_BR_ON_NULL);
+        add_edge(b, EDGE_FALLTHROUGH, b->steps.count, 0);
+        return end_block(step, arity, arity - (instruction->opcode == OP_BR_ON_NON_NULL));
     case OP_BR_TABLE:
         for (uint32_t at = instruction->table.labels_offset; at < instruction->next_offset;)
             arity = add_branch(b, wasm_next_label(b->module, &at));
@@ -231,7 +237,7 @@ static void read_step(struct builder *b, struct wasm_step *step)
         add_edge(b, EDGE_AFTER_CALL, b->steps.count, 0);
         return end_block(step, opcode_effects[instruction->opcode].input_count, 1);
     default:
-        step->input_count = opcode_effects[instruction->opcode].input_count;
+        step->input_count = (uint16_t)wasm_input_count(b->module, instruction);
         step->result_count = opcode_effects[instruction->opcode].result_count;
     }
 }

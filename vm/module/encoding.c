@@ -1,7 +1,6 @@
 /* The binary encodings of types and opcodes. */
 #include "vm/module/encoding.h"
 
-#include "vm/module/proposal.h"
 
 #define NULLABLE_REFERENCE_CODE 0x63
 #define REFERENCE_CODE 0x64
@@ -150,7 +149,9 @@ enum opcode read_rare_opcode(struct reader *reader)
         code = read_u32(reader);
     }
     enum opcode opcode = opcode_find(prefix, code);
-    if (opcode == OPCODE_COUNT)
-        reader_fail_opcode(reader, where, prefix, code);
+    if (opcode == OPCODE_COUNT && prefix)
+        reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "illegal opcode 0x%02x 0x%x", prefix, code);
+    else if (opcode == OPCODE_COUNT)
+        reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "illegal opcode 0x%02x", code);
     return reader->error ? OP_NOP : opcode;
 }

@@ -168,6 +168,27 @@ __attribute__((flatten)) void wasm_decode(const struct wasm_module *module, uint
     read_instruction(&reader, module, instruction);
 }
 
+tapvm_type wasm_object_result(const struct wasm_module *module,
+                              const struct wasm_instruction *instruction)
+{
+    switch (instruction->opcode) {
+    case OP_STRUCT_GET:
+    case OP_ARRAY_GET:
+        return module->types[instruction->index].signature.parameters[instruction->second_index];
+    case OP_REF_CAST ... OP_REF_CAST_NULL:
+        return wasm_erase(instruction->cast.target);
+    case OP_EXTERN_CONVERT_ANY:
+        return TAPVM_EXTERNREF;
+    case OP_STRUCT_NEW ... OP_STRUCT_NEW_DEFAULT:
+    case OP_ARRAY_NEW ... OP_ARRAY_NEW_ELEM:
+    case OP_ANY_CONVERT_EXTERN:
+    case OP_REF_I31:
+        return TAPVM_ANYREF;
+    default:
+        return opcode_effects[instruction->opcode].result;
+    }
+}
+
 uint32_t wasm_next_label(const struct wasm_module *module, uint32_t *offset)
 {
     struct reader reader = reader_at(module, *offset);

@@ -30,7 +30,7 @@ struct wasm_instruction {
             uint32_t catch_count, catches_offset; /* of try_table: see wasm_next_catch */
         };
         struct {
-            uint32_t label; /* this and the source are those of br_on_cast and br_on_cast_fail */
+            uint32_t label; /* also `index`; only the two branches have it, and a source */
             wasm_type source, target;
         } cast;
         uint64_t bits[2];            /* of a constant, zero-extended */
@@ -65,6 +65,21 @@ static inline const tapvm_signature *wasm_call_signature(const struct wasm_modul
     return opcode_is_direct_call(call->opcode) ? wasm_function_signature(module, call->index)
                                                : &module->types[call->index].signature;
 }
+
+/* Of an instruction that is no call and no control. */
+static inline uint32_t wasm_input_count(const struct wasm_module *module,
+                                        const struct wasm_instruction *instruction)
+{
+    if (instruction->opcode == OP_STRUCT_NEW)
+        return module->types[instruction->index].signature.parameter_count;
+    return instruction->opcode == OP_ARRAY_NEW_FIXED
+               ? instruction->second_index
+               : opcode_effects[instruction->opcode].input_count;
+}
+
+/* Of ref.func, or of an instruction on objects but ref.as_non_null, if it has a result. */
+tapvm_type wasm_object_result(const struct wasm_module *module,
+                              const struct wasm_instruction *instruction);
 
 /* Reads the br_table label at *offset and moves past it. */
 uint32_t wasm_next_label(const struct wasm_module *module, uint32_t *offset);

@@ -128,6 +128,17 @@ static inline bool opcode_is_throw(enum opcode opcode)
     return opcode == OP_THROW || opcode == OP_RETHROW || opcode == OP_THROW_REF;
 }
 
+/* Those of typed references and of garbage collection, but for calls. Four of them branch. */
+static inline bool opcode_is_on_objects(enum opcode opcode)
+{
+    return opcode >= OP_REF_EQ && opcode <= OP_I31_GET_U;
+}
+
+static inline bool opcode_is_reference_call(enum opcode opcode)
+{
+    return opcode == OP_CALL_REF || opcode == OP_RETURN_CALL_REF;
+}
+
 static inline bool opcode_is_vector(enum opcode opcode)
 {
     return opcode >= OP_V128_LOAD && opcode < OP_MEMORY_ATOMIC_NOTIFY;

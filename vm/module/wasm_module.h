@@ -65,9 +65,12 @@ static inline tapvm_type wasm_address_type(struct wasm_limits limits)
     return limits.is_64_bit ? TAPVM_I64 : TAPVM_I32;
 }
 
-/* A constant expression, which in WebAssembly 2.0 is one instruction. */
+/* In place of a constant's opcode. Its `bits` are then its offset, and the height of its stack. */
+#define WASM_EXPRESSION OP_BLOCK
+
+/* A constant expression. Most are one plain instruction. */
 struct wasm_constant {
-    enum opcode opcode; /* a const, OP_REF_NULL, OP_REF_FUNC or OP_GLOBAL_GET */
+    enum opcode opcode; /* a const, OP_REF_NULL, OP_REF_FUNC, OP_GLOBAL_GET or WASM_EXPRESSION */
     uint64_t bits[2];   /* the value, zero-extended, or in [0] the index */
 };
 
@@ -93,6 +96,7 @@ struct wasm_table {
     tapvm_type type;
     wasm_type exact;
     struct wasm_limits limits;
+    struct wasm_constant initial; /* unless imported */
 };
 
 struct wasm_global {
@@ -128,6 +132,7 @@ struct wasm_element {
     struct wasm_constant offset;
     struct wasm_constant *items;
     uint32_t item_count;
+    bool has_expressions; /* some item is a WASM_EXPRESSION */
 };
 
 struct wasm_data {

@@ -82,6 +82,11 @@ struct wasm_field {
     bool is_mutable;
 };
 
+static inline bool field_is_packed(const struct wasm_field *field)
+{
+    return field->bytes < sizeof(uint32_t);
+}
+
 #define WASM_NO_SUPERTYPE UINT32_MAX
 
 /* An entry of the type section. A struct's fields, and an array's one, are its parameters. */

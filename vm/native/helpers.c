@@ -1,9 +1,11 @@
 /* What compiled code calls in the runtime, other than functions. */
 #include "vm/arch/cpu.h"
+#include "vm/heap/heap.h"
 #include "vm/native/deopt.h"
 #include "vm/native/native_abi.h"
 #include "vm/runtime/bulk.h"
 #include "vm/runtime/exception.h"
+#include "vm/runtime/objects/object_instructions.h"
 #include "vm/runtime/site.h"
 #include "vm/runtime/trap.h"
 #include "vm/upcalls.h"
@@ -13,6 +15,7 @@ typedef uint32_t U32;
 typedef uint64_t U64;
 typedef tapvm_instance *INSTANCE;
 typedef struct frame *FRAMES;
+typedef struct object *OBJECT;
 #define HELPER(id, function, result, ...) static result function(__VA_ARGS__);
 #define STUB(...)
 #include "vm/native/helpers.def"
@@ -99,6 +102,27 @@ static void end_call(tapvm_instance *instance)
 {
     struct gate *gate = LEAVE_COMPILED_CODE(instance);
     open_sites_tail_call(store_top(instance->store)->caller, TAPVM_COMPILED);
+    gate->exit = NULL;
+}
+
+static struct object *allocate(tapvm_instance *instance, uint32_t bytes)
+{
+    struct gate *gate = LEAVE_COMPILED_CODE(instance);
+    struct object *object = heap_allocate(instance->store, bytes, false);
+    if (!object)
+        trap_raise(instance->store, TRAP_HEAP_EXHAUSTED);
+    gate->exit = NULL;
+    return object;
+}
+
+static void on_object(tapvm_instance *instance, uint32_t opcode, uint32_t index,
+                      uint32_t second_index)
+{
+    struct gate *gate = LEAVE_COMPILED_CODE(instance);
+    enum trap_kind kind =
+        run_object_instruction(instance, opcode, index, second_index, instance->store->transfer);
+    if (kind)
+        trap_raise(instance->store, kind);
     gate->exit = NULL;
 }
 

@@ -104,7 +104,7 @@ bool table_init(tapvm_instance *instance, uint32_t table_index, uint32_t segment
         !fits(to, count, table->size))
         return false;
     for (uint32_t i = 0; i < count; i++)
-        table->items[to + i] = instance_evaluate(instance, &element->items[from + i]).ref;
+        table->items[to + i] = instance_element(instance, segment, from + i);
     return true;
 }
 
@@ -179,9 +179,6 @@ void run_rare_instruction(tapvm_instance *instance, uint32_t function, uint32_t 
     struct wasm_instruction instruction;
     wasm_decode(instance->module->wasm, offset, &instruction);
     switch (instruction.opcode) {
-    case OP_REF_FUNC:
-        operands[0].ref = instance->callables[instruction.index].target;
-        break;
     case OP_MEMORY_SIZE:
         operands[0].bits = memory_bytes(instance->memories[instruction.index]) / WASM_PAGE_BYTES;
         break;
@@ -221,5 +218,5 @@ tapvm_type rare_result_type(const struct wasm_module *wasm,
         return wasm_address_type(wasm->tables[instruction->index].limits);
     if (instruction->opcode == OP_TABLE_GET)
         return wasm->tables[instruction->index].type;
-    return instruction->opcode == OP_REF_FUNC ? TAPVM_FUNCREF : TAPVM_I32;
+    return TAPVM_I32;
 }

@@ -10,6 +10,7 @@
 #include "vm/code/walk.h"
 #include "vm/runtime/activation.h"
 #include "vm/runtime/exception_error.h"
+#include "vm/heap/references.h"
 #include "vm/runtime/trap.h"
 #include "vm/state/instance.h"
 #include "vm/state/signature.h"
@@ -50,7 +51,28 @@ void host_function_free(struct host_function *host)
         return;
     free(host->module);
     free(host->name);
-    free(host);
+    for (struct host_function *next; host; host = next) {
+        next = host->retyped;
+        free(host);
+    }
+}
+
+struct function *host_function_for(struct host_function *host, const tapvm_signature *wanted)
+{
+    /* In an interned signature the results follow the parameters. */
+    const tapvm_signature *own = host->function.signature;
+    if (own == wanted || own->parameter_count != wanted->parameter_count ||
+        own->result_count != wanted->result_count ||
+        memcmp(own->parameters, wanted->parameters,
+               (own->parameter_count + own->result_count) * sizeof(tapvm_type)) != 0)
+        return &host->function;
+    struct host_function *copy = malloc(sizeof(*copy));
+    if (!copy)
+        return NULL;
+    memcpy(copy, host, sizeof(*copy));
+    copy->function.signature = wanted;
+    host->retyped = copy;
+    return &copy->function;
 }
 
 static tapvm_error *call_parked(const struct frame *frame, const tapvm_value *arguments,
@@ -151,10 +173,14 @@ void host_call(struct frame *frame)
     if (error)
         exception_raise_error(store, error);
     for (uint32_t i = 0; !error && i < signature->result_count; i++) {
-        results[i].type = signature->results[i];
-        if (!value_belongs_to(&results[i], store))
-            unwind(store, tapvm_error_new(TAPVM_ERROR_USAGE,
-                                          "a host function returned another store's funcref"));
+        const char *problem =
+            type_is_reference(signature->results[i])
+                ? value_problem(store, &results[i],
+                                defined_type_of(signature)->parts[signature->parameter_count + i])
+                : NULL;
+        if (problem)
+            unwind(store,
+                   tapvm_error_new(TAPVM_ERROR_USAGE, "a host function returned %s", problem));
         slot_from_value(&frame->slots[i], &results[i], signature->results[i]);
     }
     if (store_has_requests(store))

@@ -9,13 +9,21 @@ struct host_function {
     struct function function; /* first, so that a frame's function leads here */
     tapvm_host_function *call;
     void *data;
-    char *module, *name; /* printable */
+    char *module, *name;           /* printable */
+    struct host_function *retyped; /* a list of its copies, which share its names */
 };
 
 tapvm_error *host_function_new(tapvm_engine *engine, const char *module, const char *name,
                                const char *signature_text, tapvm_host_function *call, void *data,
                                struct host_function **made);
 void host_function_free(struct host_function *host);
+
+/*
+ * A host writes only top types, so its function serves any import whose type erases to its own. The
+ * copy that this gives has the import's type, against which its results are checked. It belongs to
+ * the host function. Any other type gives the function itself. NULL without memory.
+ */
+struct function *host_function_for(struct host_function *host, const tapvm_signature *wanted);
 
 /* Lets tracers show which file a descriptor stands for. */
 void host_name_files_with(tapvm_store *store, host_file_namer *namer);

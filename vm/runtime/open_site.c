@@ -53,7 +53,8 @@ tapvm_error *open_site_return(struct open_site *open, const struct site_visit *v
     uint32_t count = site->event == SITE_RETURN ? site->instruction.result_count
                                                 : visit->frame->function->signature->result_count;
     /* A branch returns before it runs, so its condition still lies on top of its values. */
-    uint32_t above = site->instruction.opcode == &opcode_rows[OP_BR_IF];
+    uint32_t above = site->instruction.opcode == &opcode_rows[OP_BR_IF] ||
+                     site->instruction.opcode == &opcode_rows[OP_BR_ON_NON_NULL];
     tapvm_value results[count + 1];
     for (uint32_t i = 0; i < count; i++)
         site_read_operand(&open->event, above + i, &results[count - 1 - i]);

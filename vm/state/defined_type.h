@@ -43,7 +43,8 @@ static inline bool defined_type_matches(const struct defined_type *sub,
 
 static inline bool signature_matches(const tapvm_signature *sub, const tapvm_signature *super)
 {
-    return sub == super || defined_type_matches(defined_type_of(sub), defined_type_of(super));
+    return __builtin_expect(sub == super, true) ||
+           defined_type_matches(defined_type_of(sub), defined_type_of(super));
 }
 
 /* `interned` are the types of the module that wrote it. It may be NULL for an abstract type. */

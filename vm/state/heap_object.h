@@ -62,12 +62,9 @@ static inline size_t struct_bytes(const struct defined_type *type)
     return sizeof(struct object) + type->field_bytes;
 }
 
-/* Of a field or an element. A packed one comes zero-extended. */
-static inline union slot field_read(const void *from, unsigned bytes)
+static inline char *array_element(struct array *array, uint32_t index)
 {
-    union slot value = {.v128 = {0}};
-    memcpy(&value, from, bytes);
-    return value;
+    return array->elements + (size_t)index * array->type->fields->bytes;
 }
 
 /* Constant sizes, so that none of these is a call. */

@@ -13,6 +13,13 @@ union slot instance_evaluate(const tapvm_instance *instance, const struct wasm_c
     return value;
 }
 
+void *instance_element(const tapvm_instance *instance, uint32_t segment, uint32_t item)
+{
+    if (instance->element_values[segment])
+        return instance->element_values[segment][item];
+    return instance_evaluate(instance, &instance->module->wasm->elements[segment].items[item]).ref;
+}
+
 void instance_settle_chain(const tapvm_instance *instance, struct function *function,
                            uint32_t offset)
 {

@@ -98,13 +98,6 @@ static inline union slot *instance_global(const tapvm_instance *instance, uint32
     return index < instance->module->wasm->imported[WASM_GLOBAL] ? slot->ref : slot;
 }
 
-/* False for a funcref of another store, whose frames could not share a stack with this one's. */
-static inline bool value_belongs_to(const tapvm_value *value, const tapvm_store *store)
-{
-    return value->type != TAPVM_FUNCREF || !value->ref ||
-           ((const tapvm_callable *)value->ref)->instance->store == store;
-}
-
 /* The one that the host reads and writes for it. NULL when it has none. */
 static inline struct memory *instance_main_memory(const tapvm_instance *instance)
 {
@@ -117,7 +110,10 @@ uint64_t instance_memory_bytes(const tapvm_instance *instance);
 /* Whether this is the instance whose reports include that memory. The first to ask becomes it. */
 bool instance_reports_memory(const tapvm_instance *instance, uint32_t index);
 
+/* Of any constant but a WASM_EXPRESSION. */
 union slot instance_evaluate(const tapvm_instance *instance, const struct wasm_constant *constant);
+
+void *instance_element(const tapvm_instance *instance, uint32_t segment, uint32_t item);
 
 /* Compiled code stops at this offset: see chains_settle. */
 void instance_settle_chain(const tapvm_instance *instance, struct function *function,

@@ -7,7 +7,7 @@
 #include "vm/interp/ops/ops.h"
 #include "vm/runtime/site.h"
 #include "vm/runtime/trap.h"
-#include "vm/state/instance.h"
+#include "vm/state/heap_object.h"
 #include "vm/upcalls.h"
 
 #include CPU_HANDLER_ASSEMBLY
@@ -79,6 +79,10 @@ INLINE op_handler *handler_at(const cell *at)
 {
     return (op_handler *)pointer_at(at);
 }
+
+#define CAST_SUCCEEDS(n)                                                                           \
+    reference_matches((union slot){.bits = SLOT(n)->bits},                                         \
+                      (struct value_type){OPERAND((n) + 1), pointer_at(&OPERAND((n) + 2))})
 
 typedef uint32_t i32;
 typedef uint64_t i64;

@@ -76,6 +76,9 @@ extern const struct terminator call_with_vectors_op, call_indirect_with_vectors_
  */
 extern const struct terminator tail_call_op, tail_call_indirect_op;
 
+/* reference slot, then as call_import_op from the frame bytes on */
+extern const struct terminator call_ref_op, call_ref_with_vectors_op, tail_call_ref_op;
+
 /* first slot of the payload, tag */
 extern const struct terminator throw_op;
 /* slot */
@@ -128,6 +131,34 @@ extern op_handler *const wide_ops[OPCODE_COUNT];
 
 /* three slots; for memory 0 */
 op_handler op_memory_copy, op_memory_fill, op_memory64_copy, op_memory64_fill;
+
+/* How a field or an element is stored, and extended when it is read. */
+enum field_form {
+    FIELD_S8,
+    FIELD_U8,
+    FIELD_S16,
+    FIELD_U16,
+    FIELD_32,
+    FIELD_64,
+    FIELD_128,
+};
+
+extern const struct field_ops {
+    op_handler *struct_get[IN_ACC + 1]; /* result, struct, offset */
+    op_handler *array_get[IN_ACC + 1];  /* result, array slot, index */
+    op_handler *struct_set;             /* struct slot, value slot, offset */
+    op_handler *array_set;              /* array slot, index slot, value slot */
+} field_ops[];
+
+/* A cast's reference slot, the shape of its type, and its defined type (2 cells) */
+#define CAST_CELLS 4
+/* cast, target; by whether it branches when the cast succeeds */
+extern const struct terminator cast_branch_ops[2];
+/* result, input slots, and then a cast's type or a function's index */
+extern op_handler *const reference_ops[OPCODE_COUNT];
+/* result, type (2 cells), size class, cell bytes, count; each field's slot, offset and bytes */
+op_handler op_struct_new;
+op_handler op_object_in_runtime; /* first operand's slot, opcode, its two immediates */
 
 op_handler op_in_runtime;                  /* first operand's slot, the instruction's offset */
 op_handler op_unreachable;

@@ -70,6 +70,17 @@ const struct terminator branch_ops[CONDITION_COUNT][PLACE_COUNT][PLACE_COUNT] = 
 #include "vm/interp/ops/conditions.def"
 };
 
+#define CAST_BRANCH_HANDLER(name, if_succeeds)                                                     \
+    TERMINATOR(name, {                                                                             \
+        if (CAST_SUCCEEDS(0) != (if_succeeds))                                                     \
+            TAIL return NEXT(CAST_CELLS + 1);                                                      \
+        BRANCH_TO(&OPERAND(CAST_CELLS))                                                            \
+    })
+CAST_BRANCH_HANDLER(if_cast_fails, false)
+CAST_BRANCH_HANDLER(if_cast_succeeds, true)
+const struct terminator cast_branch_ops[] = {HANDLERS_OF(if_cast_fails),
+                                             HANDLERS_OF(if_cast_succeeds)};
+
 #define TABLE_JUMP_HANDLER(place)                                                                  \
     TERMINATOR(table_jump_##place, {                                                               \
         const cell *count = &OPERAND(CELLS(i32, place));                                           \

@@ -112,7 +112,7 @@ OUT_OF_LINE static OP(trap_at_element)
     const struct table *table = instance->tables[OPERAND(1)];                                      \
     const tapvm_callable *callable =                                                               \
         SLOT(0)->bits < table->size ? table->items[SLOT(0)->bits] : NULL;                            \
-    if (UNLIKELY(!callable || callable->signature != pointer_at(&OPERAND(2))))                     \
+    if (UNLIKELY(!callable || !signature_matches(callable->signature, pointer_at(&OPERAND(2)))))   \
         TAIL return PASS_TO(trap_at_element, ip);
 
 #define CALL_INDIRECT_HANDLER(name, has_vectors)                                                   \
@@ -121,6 +121,24 @@ OUT_OF_LINE static OP(trap_at_element)
     const struct terminator name##_op = HANDLERS_OF(name);
 CALL_INDIRECT_HANDLER(call_indirect, false)
 CALL_INDIRECT_HANDLER(call_indirect_with_vectors, true)
+
+OUT_OF_LINE static OP(trap_at_null_function)
+{
+    note_return_address(frame, CALL_OPERANDS(1), CALL_OPERANDS(1)->argument_count);
+    trap_raise(instance->store, TRAP_NULL_FUNCTION);
+}
+
+#define TAKE_REFERENCE(callable)                                                                   \
+    const tapvm_callable *callable = SLOT(0)->ref;                                                 \
+    if (UNLIKELY(!callable))                                                                       \
+        TAIL return PASS_TO(trap_at_null_function, ip);
+
+#define CALL_REF_HANDLER(name, has_vectors)                                                        \
+    TERMINATOR(name,                                                                               \
+               {TAKE_REFERENCE(callable) ENTER_CALLABLE(callable, CALL_OPERANDS(1), has_vectors)}) \
+    const struct terminator name##_op = HANDLERS_OF(name);
+CALL_REF_HANDLER(call_ref, false)
+CALL_REF_HANDLER(call_ref_with_vectors, true)
 
 /* The frame, which has the arguments in its first slots, becomes the callee's. */
 #define TAKE_OVER(callable, argument_count)                                                        \
@@ -176,6 +194,9 @@ const struct terminator tail_call_op = HANDLERS_OF(tail_call);
 
 TERMINATOR(tail_call_indirect, {FIND_ELEMENT(callable) REPLACE_FRAME(callable, 4)})
 const struct terminator tail_call_indirect_op = HANDLERS_OF(tail_call_indirect);
+
+TERMINATOR(tail_call_ref, {TAKE_REFERENCE(callable) REPLACE_FRAME(callable, 1)})
+const struct terminator tail_call_ref_op = HANDLERS_OF(tail_call_ref);
 
 #define POP_FRAME()                                                                                \
     frame = frame->caller;                                                                         \

@@ -17,7 +17,11 @@ static void emit_callee(struct translator *t, const tapvm_signature *signature, 
     tapvm_module *module = t->function->module;
     bool has_vectors = takes_vectors(signature);
     bool is_tail = opcode_is_tail_call(call->opcode);
-    if (!opcode_is_direct_call(call->opcode)) {
+    if (opcode_is_reference_call(call->opcode)) {
+        const struct terminator *op = has_vectors ? &call_ref_with_vectors_op : &call_ref_op;
+        emit_terminator(t, is_tail ? &tail_call_ref_op : op);
+        emit_cell(t, index_slot);
+    } else if (!opcode_is_direct_call(call->opcode)) {
         const struct terminator *op =
             has_vectors ? &call_indirect_with_vectors_op : &call_indirect_op;
         emit_terminator(t, is_tail ? &tail_call_indirect_op : op);

@@ -138,6 +138,11 @@ static void translate_block(struct translator *t)
 /* All but the target. */
 static void emit_test(struct translator *t, struct test *test, bool negated)
 {
+    if (test->is_cast) {
+        emit_terminator(t, &cast_branch_ops[(test->condition ^ negated) == IF_I64_EQ]);
+        emit_cell(t, test->left.slot);
+        return emit_cast_type(t);
+    }
     enum place places[2];
     place_pair(t, &test->left, &test->right, test->type, places);
     emit_terminator(t, &branch_ops[test->condition ^ negated][places[0]][places[1]]);
@@ -374,6 +379,9 @@ void translate_control(struct translator *t)
         if (block->edges->kind == EDGE_THREADED && block->edges->to > block->edges->from)
             emit_count(t, t->graph.blocks[block->skipped].last->counter);
         return translate_br(t, label_of_edge(t, 0));
+    case OP_BR_ON_NULL ... OP_BR_ON_NON_NULL:
+    case OP_BR_ON_CAST ... OP_BR_ON_CAST_FAIL:
+        return translate_reference_branch(t);
     case OP_BR_TABLE:
         return translate_br_table(t);
     default:

@@ -365,6 +365,8 @@ void translate_value(struct translator *t)
         return push(t, (struct operand){.type = wasm_erase(instruction->exact_type)});
     case OP_REF_IS_NULL:
         return translate_unary(t, TAPVM_I64, TAPVM_I32);
+    case OP_REF_FUNC ... OP_I31_GET_U:
+        return translate_object(t);
     case OP_I32_WRAP_I64:
     case OP_I64_EXTEND_I32_U:
     case OP_I32_REINTERPRET_F32:

@@ -124,11 +124,12 @@ struct test {
     enum condition condition;
     struct operand left, right;
     tapvm_type type;
+    bool is_cast; /* then IF_I64_EQ asks whether `left` passes the current step's cast */
 };
 
 void open_function_label(struct translator *t);
 void translate_control(struct translator *t);
-/* The current step is a br_if or an if, and its condition is this test. */
+/* The current step is a conditional branch or an if, and its condition is this test. */
 void translate_branch_on(struct translator *t, struct test test);
 
 /* translate_call.c */
@@ -142,6 +143,14 @@ void translate_atomic(struct translator *t);
 /* translate_vector.c. False for a step that has nothing to do with vectors. */
 
 bool translate_vector(struct translator *t);
+
+/* translate_object.c */
+
+void translate_object(struct translator *t);
+/* br_on_null, br_on_cast and their opposites */
+void translate_reference_branch(struct translator *t);
+/* The cells of the type that the current step casts to. */
+void emit_cast_type(struct translator *t);
 
 /* translate_value.c: everything else */
 

@@ -155,11 +155,19 @@ static LLVMValueRef indirect_callable(struct emitter *e, const struct wasm_instr
     LLVMValueRef callable =
         load_field(e, e->pointer, llvm.BuildGEP2(e->builder, e->pointer, items, &index, 1, ""), 0);
     require(e, test_integers(e, LLVMIntNE, callable, llvm.ConstNull(e->pointer)), trap);
-    LLVMValueRef wanted =
-        load_item(e, e->instance, offsetof(tapvm_instance, signatures), call->index);
     LLVMValueRef given = load_field(e, e->pointer, callable, offsetof(tapvm_callable, signature));
-    require(e, test_integers(e, LLVMIntEQ, wanted, given), trap);
+    require(e, is_subtype_of(e, given, call->index), trap);
     return callable;
+}
+
+/* Its trap belongs to the call's site, whose block is counted already. */
+static LLVMValueRef referenced_callable(struct emitter *e, LLVMValueRef reference)
+{
+    LLVMBasicBlockRef usual = branch_if_rarely(e, is_null_reference(e, reference));
+    call_helper(e, HELPER_TRAP, (LLVMValueRef[]){constant_i32(e, TRAP_NULL_FUNCTION)}, 1);
+    llvm.BuildUnreachable(e->builder);
+    llvm.PositionBuilderAtEnd(e->builder, usual);
+    return convert(e, LLVMIntToPtr, reference, e->pointer);
 }
 
 static void dispatch(struct emitter *e, const tapvm_signature *signature, LLVMValueRef callable,
@@ -239,8 +247,10 @@ void emit_call(struct emitter *e)
     if (is_direct && !is_tail && should_inline(e, &functions[call->index]))
         return emit_inlined(e, &functions[call->index], arguments);
     begin_site(e, AT_CALL);
-    LLVMValueRef callable =
-        is_direct ? direct_callable(e, call->index) : indirect_callable(e, call, element);
+    LLVMValueRef callable = is_direct ? direct_callable(e, call->index)
+                            : opcode_is_reference_call(call->opcode)
+                                ? referenced_callable(e, element)
+                                : indirect_callable(e, call, element);
     if (is_tail)
         return dispatch_in_place(e, signature, callable, arguments);
     dispatch(e, signature, callable, arguments);

@@ -149,14 +149,31 @@ static void emit_br(struct emitter *e)
     e->is_reachable = false;
 }
 
-static void emit_br_if(struct emitter *e)
+static void emit_br_if(struct emitter *e, LLVMValueRef condition)
 {
-    LLVMValueRef condition = pop_condition(e);
     end_counted_block(e);
     LLVMBasicBlockRef taken = emit_edge(e, current_block(e)->edges);
     LLVMBasicBlockRef not_taken = new_block(e);
     branch_on(e, condition, taken, not_taken);
     enter_block(e, not_taken);
+}
+
+static void emit_reference_branch(struct emitter *e, const struct wasm_instruction *branch)
+{
+    tapvm_type type = e->scope->stack[e->scope->height - 1].type;
+    LLVMValueRef reference = pop_value(e);
+    LLVMValueRef condition = branch->opcode >= OP_BR_ON_CAST
+                                 ? reference_is(e, reference, branch->cast.target)
+                                 : is_null_reference(e, reference);
+    if (branch->opcode == OP_BR_ON_NON_NULL || branch->opcode == OP_BR_ON_CAST_FAIL)
+        condition = llvm.BuildNot(e->builder, condition, "");
+    if (branch->opcode != OP_BR_ON_NULL)
+        push_value(e, type, reference);
+    emit_br_if(e, condition);
+    if (branch->opcode == OP_BR_ON_NULL)
+        push_value(e, type, reference);
+    else if (branch->opcode == OP_BR_ON_NON_NULL)
+        drop_values(e, 1);
 }
 
 static LLVMBasicBlockRef table_edge(struct emitter *e, const struct flow_edge *edge)
@@ -304,7 +321,10 @@ void emit_control(struct emitter *e)
     case OP_RETURN:
         return emit_br(e);
     case OP_BR_IF:
-        return emit_br_if(e);
+        return emit_br_if(e, pop_condition(e));
+    case OP_BR_ON_NULL ... OP_BR_ON_NON_NULL:
+    case OP_BR_ON_CAST ... OP_BR_ON_CAST_FAIL:
+        return emit_reference_branch(e, &e->scope->step->instruction);
     case OP_BR_TABLE:
         return emit_br_table(e);
     default:

@@ -146,8 +146,9 @@ void emit_value(struct emitter *e)
     case OP_REF_NULL:
         return push_value(e, wasm_erase(instruction->exact_type), constant_i64(e, 0));
     case OP_REF_IS_NULL:
-        return push_value(e, TAPVM_I32,
-                          test_integers(e, LLVMIntEQ, pop_value(e), constant_i64(e, 0)));
+        return push_value(e, TAPVM_I32, is_null_reference(e, pop_value(e)));
+    case OP_REF_FUNC ... OP_I31_GET_U:
+        return emit_object(e);
     case OP_MEMORY_COPY:
     case OP_MEMORY_FILL:
         if (!emit_bulk_memory(e))

@@ -97,6 +97,7 @@ struct emitter {
     LLVMValueRef instance;
     /* Loaded in the prologue, at first use. */
     LLVMValueRef memories[WASM_MAX_MEMORIES], frame;
+    LLVMValueRef new_object, cast_answer; /* variables, made there too */
 
     ARRAY(LLVMBasicBlockRef) entries; /* for each of image->entry_loops */
     LLVMBasicBlockRef leave;    /* stores the locals unless they are in registers, and resumes */
@@ -229,6 +230,15 @@ LLVMValueRef as_guest_access(LLVMValueRef access);
 /* emit_atomic.c */
 
 void emit_atomic(struct emitter *e);
+
+/* emit_object.c */
+
+void emit_object(struct emitter *e);
+LLVMValueRef is_null_reference(const struct emitter *e, LLVMValueRef reference);
+/* It may go on in another block. */
+LLVMValueRef reference_is(struct emitter *e, LLVMValueRef reference, wasm_type type);
+/* `found` points to a defined_type, and `index` is among the module's types. */
+LLVMValueRef is_subtype_of(const struct emitter *e, LLVMValueRef found, uint32_t index);
 
 /* emit_bulk.c. False, with nothing emitted, for what it leaves to run_rare_instruction. */
 
