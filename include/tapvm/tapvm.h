@@ -18,6 +18,9 @@ typedef struct tapvm_instance tapvm_instance;
 typedef struct tapvm_callable tapvm_callable;
 /* What an exception is thrown with and caught by. */
 typedef struct tapvm_exception_tag tapvm_exception_tag;
+typedef struct tapvm_memory tapvm_memory;
+typedef struct tapvm_table tapvm_table;
+typedef struct tapvm_global tapvm_global;
 
 typedef enum tapvm_tiering {
     TAPVM_TIERING_AUTO,        /* interpret, and compile hot functions in the background */
@@ -113,9 +116,9 @@ TAPVM_API void tapvm_store_interrupt(tapvm_store *store);
 TAPVM_API bool tapvm_store_is_interrupted(const tapvm_store *store);
 
 /*
- * `caller` is the instance that imported the function. The results arrive zeroed, with their types
- * set. A returned error unwinds the guest and comes out of tapvm_call. It may call guests again,
- * and must not leave by longjmp or a C++ exception.
+ * `caller` is the instance that imported the function, or else an empty one. The results arrive
+ * zeroed, with their types set. A returned error unwinds the guest and comes out of tapvm_call. It
+ * may call guests again, and must not leave by longjmp or a C++ exception.
  */
 typedef tapvm_error *tapvm_host_function(void *data, tapvm_instance *caller,
                                          const tapvm_value *arguments, tapvm_value *results);
@@ -174,5 +177,120 @@ TAPVM_API const tapvm_signature *tapvm_callable_signature(const tapvm_callable *
  */
 TAPVM_API tapvm_error *tapvm_call(tapvm_callable *callable, const tapvm_value *arguments,
                                   size_t argument_count, tapvm_value *results, size_t result_count);
+
+/* Imports and exports of every kind */
+
+typedef enum tapvm_extern_kind {
+    TAPVM_EXTERN_FUNCTION,
+    TAPVM_EXTERN_TABLE,
+    TAPVM_EXTERN_MEMORY,
+    TAPVM_EXTERN_GLOBAL,
+    TAPVM_EXTERN_TAG,
+} tapvm_extern_kind;
+
+/* Each belongs to its store. Only a memory may be given to another store, which then keeps it. */
+typedef struct tapvm_extern {
+    tapvm_extern_kind kind;
+    union {
+        tapvm_callable *function;
+        tapvm_table *table;
+        tapvm_memory *memory;
+        tapvm_global *global;
+        const tapvm_exception_tag *tag;
+    };
+} tapvm_extern;
+
+/* In elements of a table, or in a memory's pages of 64 KiB. */
+typedef struct tapvm_limits {
+    uint64_t min, max;
+    bool has_max;
+    bool is_64_bit; /* its addresses are i64 */
+    bool is_shared; /* a memory that several threads may use at once; it needs a maximum */
+} tapvm_limits;
+
+/* The members that its kind does not use are zero. One from the library lasts as its engine does.
+ */
+typedef struct tapvm_extern_type {
+    tapvm_extern_kind kind;
+    tapvm_type type;                  /* of a global, or of a table's elements */
+    bool is_mutable;                  /* of a global */
+    const tapvm_signature *signature; /* of a function or a tag */
+    tapvm_limits limits;              /* of a table or a memory */
+    /* Private: what a tapvm_type cannot say of a reference. Zero in a type that you write. */
+    struct {
+        const void *definition;
+        uint32_t shape;
+    } exact;
+} tapvm_extern_type;
+
+/* The names point into the module. They are UTF-8, may hold NUL, and do not end with one. */
+typedef struct tapvm_import {
+    const char *module, *name;
+    size_t module_size, name_size;
+    tapvm_extern_type type;
+} tapvm_import;
+
+typedef struct tapvm_export {
+    const char *name;
+    size_t name_size;
+    tapvm_extern_type type;
+} tapvm_export;
+
+/* In the module's own order. False past the last. */
+TAPVM_API uint32_t tapvm_module_import_count(const tapvm_module *module);
+TAPVM_API bool tapvm_module_import(const tapvm_module *module, uint32_t index,
+                                   tapvm_import *import);
+TAPVM_API uint32_t tapvm_module_export_count(const tapvm_module *module);
+TAPVM_API bool tapvm_module_export(const tapvm_module *module, uint32_t index,
+                                   tapvm_export *described);
+
+/* Like tapvm_instantiate, with one item for each import, in their order. Names play no part. */
+TAPVM_API tapvm_error *tapvm_instantiate_with(tapvm_store *store, tapvm_module *module,
+                                              const tapvm_extern *imports, size_t import_count,
+                                              tapvm_instance **instance);
+
+/* Makes one item importable by name, like tapvm_store_define_function. */
+TAPVM_API tapvm_error *tapvm_store_define(tapvm_store *store, const char *module, const char *name,
+                                          tapvm_extern item);
+
+/* False if there is no such export. */
+TAPVM_API bool tapvm_instance_export(tapvm_instance *instance, const char *name, size_t name_size,
+                                     tapvm_extern *item);
+
+/* The minimum of a table or a memory is its present size. */
+TAPVM_API tapvm_extern_type tapvm_extern_type_of(tapvm_extern item);
+
+/*
+ * These make objects that last as long as the store. The type may be one that you write, or an
+ * import's. A NULL `value` is zero, or a null reference. A function's two names are what tracers
+ * call it; they are copied.
+ */
+TAPVM_API tapvm_error *tapvm_callable_new(tapvm_store *store, const tapvm_extern_type *type,
+                                          const char *module, const char *name,
+                                          tapvm_host_function *function, void *data,
+                                          tapvm_callable **callable);
+TAPVM_API tapvm_error *tapvm_memory_new(tapvm_store *store, const tapvm_limits *limits,
+                                        tapvm_memory **memory);
+TAPVM_API tapvm_error *tapvm_table_new(tapvm_store *store, const tapvm_extern_type *type,
+                                       const tapvm_value *value, tapvm_table **table);
+TAPVM_API tapvm_error *tapvm_global_new(tapvm_store *store, const tapvm_extern_type *type,
+                                        const tapvm_value *value, tapvm_global **global);
+TAPVM_API tapvm_error *tapvm_exception_tag_new(tapvm_store *store, const tapvm_extern_type *type,
+                                               const tapvm_exception_tag **tag);
+
+/* Any thread may call these two. The bytes never move or shrink. `old_pages` may be NULL. */
+TAPVM_API uint8_t *tapvm_memory_data(const tapvm_memory *memory, size_t *size);
+TAPVM_API tapvm_error *tapvm_memory_grow(tapvm_memory *memory, uint64_t pages, uint64_t *old_pages);
+
+TAPVM_API uint64_t tapvm_table_size(const tapvm_table *table);
+TAPVM_API tapvm_error *tapvm_table_get(const tapvm_table *table, uint64_t index,
+                                       tapvm_value *value);
+TAPVM_API tapvm_error *tapvm_table_set(tapvm_table *table, uint64_t index,
+                                       const tapvm_value *value);
+TAPVM_API tapvm_error *tapvm_table_grow(tapvm_table *table, uint64_t count,
+                                        const tapvm_value *value);
+
+TAPVM_API tapvm_value tapvm_global_get(const tapvm_global *global);
+TAPVM_API tapvm_error *tapvm_global_set(tapvm_global *global, const tapvm_value *value);
 
 #endif

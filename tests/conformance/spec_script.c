@@ -274,10 +274,28 @@ static void run_commands(struct script *script, const char *path, const json_t *
     }
 }
 
+/* What the text of the spectest module cannot say to wat2wasm. */
+static tapvm_error *define_newer_items(tapvm_store *store)
+{
+    tapvm_extern table = {.kind = TAPVM_EXTERN_TABLE}, memory = {.kind = TAPVM_EXTERN_MEMORY};
+    tapvm_extern_type type = {.kind = TAPVM_EXTERN_TABLE,
+                              .type = TAPVM_FUNCREF,
+                              .limits = {.min = 10, .max = 20, .has_max = true, .is_64_bit = true}};
+    tapvm_limits shared = {.min = 1, .max = 2, .has_max = true, .is_shared = true};
+    tapvm_error *error = tapvm_table_new(store, &type, NULL, &table.table);
+    if (!error)
+        error = tapvm_memory_new(store, &shared, &memory.memory);
+    if (!error)
+        error = tapvm_store_define(store, "spectest", "table64", table);
+    return error ? error : tapvm_store_define(store, "spectest", "shared_memory", memory);
+}
+
 static tapvm_error *set_up(struct script *script, const char *spectest)
 {
     tapvm_instance *instance = NULL;
     tapvm_error *error = tapvm_store_new(script->engine, NULL, &script->store);
+    if (!error)
+        error = define_newer_items(script->store);
     if (!error)
         error = instantiate(script, spectest, &instance);
     return error ? error : tapvm_store_define_instance(script->store, "spectest", instance);

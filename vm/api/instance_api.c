@@ -51,6 +51,7 @@ void instance_free(tapvm_instance *instance)
     free((void *)instance->tables);
     free((void *)instance->tags);
     free(instance->own_tags);
+    free(instance->global_handles);
     for (uint32_t i = 0; instance->element_values && i < instance->module->wasm->element_count; i++)
         free((void *)instance->element_values[i]);
     free((void *)instance->element_values);
@@ -91,11 +92,12 @@ static tapvm_instance *allocate(tapvm_store *store, tapvm_module *module)
     make_callables(instance);
     instance->tables = calloc(wasm->table_count + 1, sizeof(struct table *));
     instance->memories = calloc(wasm->memory_count + 1, sizeof(struct memory *));
+    instance->global_handles = calloc(wasm->global_count + 1, sizeof(tapvm_global));
     instance->is_element_dropped = calloc(wasm->element_count + 1, sizeof(bool));
     instance->element_values = calloc(wasm->element_count + 1, sizeof(void **));
     instance->is_data_dropped = calloc(wasm->data_count + 1, sizeof(bool));
-    if (!instance->tables || !instance->memories || !instance->is_element_dropped ||
-        !instance->element_values || !instance->is_data_dropped) {
+    if (!instance->tables || !instance->memories || !instance->global_handles ||
+        !instance->is_element_dropped || !instance->element_values || !instance->is_data_dropped) {
         instance_free(instance);
         return NULL;
     }
@@ -107,14 +109,15 @@ static tapvm_error *make_tables(tapvm_instance *instance)
     const struct wasm_module *wasm = instance->module->wasm;
     for (uint32_t i = wasm->imported[WASM_TABLE]; i < wasm->table_count; i++) {
         struct table *table = instance->tables[i] = own_table(instance, i);
+        table->store = instance->store;
         table->declared = wasm->tables[i];
         table->element_type = module_value_type(instance->module, table->declared.exact);
         uint64_t size = table->declared.limits.min;
         if (size > STORE_MAX_TABLE_ELEMENTS - instance->store->table_elements)
-            return tapvm_error_new(
-                TAPVM_ERROR_LIMIT,
-                "table %u has %" PRIu64 " elements; the limit is %u in all tables together", i, size,
-                STORE_MAX_TABLE_ELEMENTS);
+            return tapvm_error_new(TAPVM_ERROR_LIMIT,
+                                   "table %u has %" PRIu64
+                                   " elements; the limit is %u in all tables together",
+                                   i, size, STORE_MAX_TABLE_ELEMENTS);
         table->items = calloc(size + 1, sizeof(void *));
         if (!table->items)
             return error_out_of_memory();
@@ -157,6 +160,7 @@ static tapvm_error *make_tags(tapvm_instance *instance)
         instance->own_tags[i] =
             (tapvm_exception_tag){.signature = module->signatures[module->wasm->tags[i]],
                                   .instance = instance,
+                                  .store = instance->store,
                                   .index = i};
         instance->tags[i] = &instance->own_tags[i];
     }
@@ -175,11 +179,11 @@ static tapvm_error *make_counters(tapvm_instance *instance)
 }
 
 /* All that can fail without a trace, before any other instance can see this one. */
-static tapvm_error *prepare(tapvm_instance *instance)
+static tapvm_error *prepare(tapvm_instance *instance, const tapvm_extern *imports)
 {
     tapvm_error *error = make_tags(instance);
     if (!error)
-        error = link_imports(instance);
+        error = link_imports(instance, imports);
     if (!error)
         error = make_tables(instance);
     if (!error)
@@ -228,7 +232,8 @@ static tapvm_error *apply_segments(tapvm_instance *instance)
     return NULL;
 }
 
-tapvm_error *tapvm_instantiate(tapvm_store *store, tapvm_module *module, tapvm_instance **made)
+static tapvm_error *instantiate(tapvm_store *store, tapvm_module *module,
+                                const tapvm_extern *imports, tapvm_instance **made)
 {
     if (module->engine != store->engine)
         return tapvm_error_new(TAPVM_ERROR_USAGE,
@@ -236,7 +241,7 @@ tapvm_error *tapvm_instantiate(tapvm_store *store, tapvm_module *module, tapvm_i
     tapvm_instance *instance = allocate(store, module);
     if (!instance)
         return error_out_of_memory();
-    tapvm_error *error = prepare(instance);
+    tapvm_error *error = prepare(instance, imports);
     if (error) {
         instance_free(instance);
         return error;
@@ -264,6 +269,22 @@ tapvm_error *tapvm_instantiate(tapvm_store *store, tapvm_module *module, tapvm_i
     if (!error)
         *made = instance;
     return error;
+}
+
+tapvm_error *tapvm_instantiate(tapvm_store *store, tapvm_module *module, tapvm_instance **instance)
+{
+    return instantiate(store, module, NULL, instance);
+}
+
+tapvm_error *tapvm_instantiate_with(tapvm_store *store, tapvm_module *module,
+                                    const tapvm_extern *imports, size_t import_count,
+                                    tapvm_instance **instance)
+{
+    size_t given = imports ? import_count : 0;
+    if (given != module->wasm->import_count)
+        return usage_error("the module has %u imports, but %zu were given",
+                           module->wasm->import_count, given);
+    return instantiate(store, module, imports, instance);
 }
 
 tapvm_store *tapvm_instance_store(const tapvm_instance *instance)

@@ -4,8 +4,8 @@
 
 #include "vm/state/instance.h"
 
-/* Fills in the instance's imported functions, tables, memory and globals. */
-tapvm_error *link_imports(tapvm_instance *instance);
+/* Fills in the instance's imports: from `items`, by position, or by name if that is NULL. */
+tapvm_error *link_imports(tapvm_instance *instance, const tapvm_extern *items);
 
 /* Accepts NULL. */
 void definitions_free(struct definitions *definitions);

@@ -3,6 +3,7 @@
 
 #include "probes/base/error.h"
 #include "probes/base/sized_struct.h"
+#include "vm/api/host_objects.h"
 #include "vm/api/instance_api.h"
 #include "vm/api/linker.h"
 #include "vm/api/reference_api.h"
@@ -58,6 +59,7 @@ void tapvm_store_free(tapvm_store *store)
     }
     definitions_free(store->definitions);
     handles_free(store);
+    host_objects_free(store);
     heap_free(store);
     open_sites_free(store);
     set_clear(&store->tag_names);

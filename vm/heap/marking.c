@@ -3,6 +3,7 @@
  * is taken for a reference if it points into an allocated object.
  */
 #include "vm/heap/marking.h"
+#include "vm/state/host_object.h"
 
 #include <sys/param.h>
 
@@ -161,6 +162,15 @@ static void mark_instance(struct marker *marker, const tapvm_instance *instance)
                        wasm->elements[i].item_count * sizeof(void *));
 }
 
+static void mark_host_object(struct marker *marker, const struct host_object *object)
+{
+    if (object->kind == TAPVM_EXTERN_GLOBAL &&
+        wasm_erase(object->global.type.shape) > TAPVM_FUNCREF)
+        mark_words(marker, &object->value, sizeof(void *));
+    if (object->kind == TAPVM_EXTERN_TABLE && object->table.declared.type > TAPVM_FUNCREF)
+        mark_words(marker, object->table.items, object->table.size * sizeof(void *));
+}
+
 bool mark_reachable(tapvm_store *store, uint64_t *root_bytes)
 {
     __builtin_unwind_init(); /* saves every register in which a caller may hold a reference */
@@ -178,6 +188,8 @@ bool mark_reachable(tapvm_store *store, uint64_t *root_bytes)
     mark_words(&marker, store->host_exceptions, sizeof(store->host_exceptions));
     for (const tapvm_instance *instance = store->instances; instance; instance = instance->next)
         mark_instance(&marker, instance);
+    for (const struct host_object *object = store->host_objects; object; object = object->next)
+        mark_host_object(&marker, object);
     const struct heap_root *root;
     LIST_FOREACH(root, &heap->roots, link)
         mark_words(&marker, root->words, root->bytes);

@@ -13,20 +13,15 @@
 #include "vm/heap/references.h"
 #include "vm/runtime/trap.h"
 #include "vm/state/instance.h"
-#include "vm/state/signature.h"
 #include "vm/upcalls.h"
 
-tapvm_error *host_function_new(tapvm_engine *engine, const char *module, const char *name,
-                               const char *signature_text, tapvm_host_function *call, void *data,
-                               struct host_function **made)
+struct host_function *host_function_new(const char *module, const char *name,
+                                        const tapvm_signature *signature, tapvm_host_function *call,
+                                        void *data)
 {
-    const tapvm_signature *signature;
-    tapvm_error *error = signature_parse(engine, signature_text, &signature);
-    if (error)
-        return error;
     struct host_function *host = malloc(sizeof(*host));
     if (!host)
-        return error_out_of_memory();
+        return NULL;
     *host = (struct host_function){
         .function.entry = entry_that_calls_host,
         .function.frame_bytes =
@@ -39,10 +34,9 @@ tapvm_error *host_function_new(tapvm_engine *engine, const char *module, const c
     };
     if (!host->module || !host->name) {
         host_function_free(host);
-        return error_out_of_memory();
+        return NULL;
     }
-    *made = host;
-    return NULL;
+    return host;
 }
 
 void host_function_free(struct host_function *host)

@@ -13,9 +13,10 @@ struct host_function {
     struct host_function *retyped; /* a list of its copies, which share its names */
 };
 
-tapvm_error *host_function_new(tapvm_engine *engine, const char *module, const char *name,
-                               const char *signature_text, tapvm_host_function *call, void *data,
-                               struct host_function **made);
+/* The signature is interned. NULL without memory. */
+struct host_function *host_function_new(const char *module, const char *name,
+                                        const tapvm_signature *signature, tapvm_host_function *call,
+                                        void *data);
 void host_function_free(struct host_function *host);
 
 /*

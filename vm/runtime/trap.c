@@ -151,6 +151,9 @@ static void report_end(tapvm_store *store, tapvm_error *error, const struct func
 {
     const tapvm_module *module =
         function ? function->module : store->activation->boundary->instance->module;
+    /* A host has called its own function, so no guest has ended. */
+    if (!module->unit)
+        return;
     const char *cause = store->interrupt_cause ? store->interrupt_cause : "interrupt";
     tapvm_fire_guest_end(
         &(tapvm_guest_end){.size = sizeof(tapvm_guest_end),

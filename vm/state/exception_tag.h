@@ -8,8 +8,9 @@
 struct tapvm_exception_tag {
     const tapvm_signature *signature; /* interned; its parameters are the payload's types */
     const tapvm_instance *instance;   /* NULL if the host made it */
-    uint32_t index;                   /* in that instance's module */
-    const char *name;                 /* NULL until exception_tag_name is asked */
+    const tapvm_store *store;
+    uint32_t index;   /* in that instance's module */
+    const char *name; /* NULL until exception_tag_name is asked */
 };
 
 #endif

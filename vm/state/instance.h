@@ -23,6 +23,15 @@ struct table {
     size_t capacity;
     struct wasm_table declared;
     struct value_type element_type;
+    tapvm_store *store;
+};
+
+/* A host's handle for a global. */
+struct tapvm_global {
+    tapvm_store *store;
+    union slot *value;
+    struct value_type type;
+    bool is_mutable;
 };
 
 struct tapvm_callable {
@@ -62,6 +71,7 @@ struct tapvm_instance {
     struct memory **memories;         /* it holds a reference to each */
     const tapvm_exception_tag **tags; /* by index, imported or not */
     tapvm_exception_tag *own_tags;
+    tapvm_global *global_handles; /* by index; zeroed until it is imported or asked for */
     bool *is_element_dropped, *is_data_dropped;
     void ***element_values; /* of each segment whose items are not plain constants; else NULL */
 

@@ -97,6 +97,8 @@ struct tapvm_store {
     uint32_t table_elements;             /* in all its tables */
     _Atomic(tapvm_instance *) instances; /* only ever prepended to, so any thread may walk it */
     struct definitions *definitions;
+    struct host_object *host_objects; /* newest first */
+    tapvm_instance *host_instance;    /* of the host's callables; not among `instances` */
 
     /* Guarded by the engine's lock. */
     LIST_ENTRY(tapvm_store) link;
