@@ -350,6 +350,7 @@ static inline void check_instruction(struct validator *validator, enum opcode op
         check_function_reference(validator);
         break;
     default:
+        validator->counter_count += opcode_is_wait(opcode);
         if (opcode_effects[opcode].access_bytes)
             return check_access(stack, opcode);
         check_immediates(validator, &opcode_effects[opcode]);
