@@ -25,8 +25,11 @@ test-unit: $(UNIT_TESTS) ## Run the cmocka tests
 # Other makefiles add what the end-to-end tests run.
 e2e-programs: all
 
+# The tests mostly wait, so there are more workers than cores. Each takes whole files.
+WORKERS ?= $(shell cores=$$(nproc); echo $$((cores < 6 ? 2 * cores : 12)))
+
 test-e2e: e2e-programs ## Run the end-to-end tests; TESTS='-k NAME' picks some
-	$(PYTEST) tests/e2e $(TESTS)
+	$(PYTEST) --numprocesses $(WORKERS) --dist loadfile tests/e2e $(TESTS)
 
 SOAK_SECONDS ?= 1200
 SOAK_SEED ?= 1

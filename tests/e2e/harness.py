@@ -1,5 +1,7 @@
 """What the end-to-end tests share: guest compilers, programs under a time limit, and tracers."""
 
+import contextlib
+import fcntl
 import hashlib
 import json
 import os
@@ -62,6 +64,18 @@ def wait_for(condition, what="the condition", timeout=LIMIT_SECONDS):
         time.sleep(pause)
         pause = min(2 * pause, 0.05)
     return value
+
+
+@contextlib.contextmanager
+def alone_in(directory):
+    """Makes the directory, and keeps out the other workers that run tests."""
+    directory.mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def json_lines(text):
@@ -186,12 +200,11 @@ def _compile(source, name, suffix, command, env=None):
     key = hashlib.sha256(repr((source, name, command, env)).encode()).hexdigest()[:16]
     directory = BUILD / "tests/guests" / key
     module = directory / f"{name}.wasm"
-    if not module.exists():
-        directory.mkdir(parents=True, exist_ok=True)
-        (directory / f"{name}{suffix}").write_text(source)
-        partial = directory / f"{os.getpid()}.partial"
-        run([*command, "-o", partial, f"{name}{suffix}"], cwd=directory, env=env, timeout=300)
-        partial.rename(module)
+    with alone_in(directory):
+        if not module.exists():
+            (directory / f"{name}{suffix}").write_text(source)
+            run([*command, "-o", "partial", f"{name}{suffix}"], cwd=directory, env=env, timeout=300)
+            (directory / "partial").rename(module)
     return module
 
 
