@@ -109,3 +109,12 @@ deb: all ## Make the Debian packages in build/deb
 		$(addprefix $(DEB_DIR)/work/debian/,changelog control)
 	$(Q)cd $(DEB_DIR)/work && MAKEFLAGS=-s DEB_RULES_REQUIRES_ROOT=no DH_QUIET=1 \
 		LLVM_PACKAGE=libllvm$$($(LLVM_CONFIG) --version | cut -d. -f1) debian/rules binary
+
+PODMAN ?= podman
+IMAGE_DIR ?= $(BUILD)/image
+
+.PHONY: image
+image: all ## Make the container images tapstat and tapvm, with podman
+	$(Q)scripts/deploy/gather-image $(BUILD) "$$($(LLVM_CONFIG) --version | cut -d. -f1)" $(IMAGE_DIR)
+	$(Q)for name in tapstat tapvm; do $(PODMAN) build --quiet --file scripts/deploy/Containerfile \
+		--target $$name --tag $$name:$(VERSION) $(IMAGE_DIR) || exit; done

@@ -1,6 +1,7 @@
 """Markers, time limits and clean-up for every end-to-end test."""
 
 import os
+import shutil
 import signal
 
 import pytest
@@ -17,6 +18,8 @@ OPTIONAL = {
     "go": (harness.find_go, "Go 1.21 or later, on PATH or in GO"),
     "workloads": (lambda: os.environ.get("WORKLOADS"), "WORKLOADS (see docs/development.md)"),
     "no_probes": (lambda: os.environ.get("NO_PROBES_BUILD"), "a PROBES=0 build in NO_PROBES_BUILD"),
+    "podman": (lambda: shutil.which("podman"), "podman (scripts/install-packages deploy)"),
+    "kubernetes": (lambda: os.environ.get("KUBERNETES"), "Kubernetes' programs, in KUBERNETES"),
 }
 LEFT_OUT = pytest.StashKey()
 

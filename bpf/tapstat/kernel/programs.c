@@ -239,7 +239,7 @@ bool programs_serve_a_living_process(const struct programs *programs,
     for (void *last = NULL; bpf_map_get_next_key(claims, last, &process) == 0; last = &process) {
         uint64_t owner;
         if (bpf_map_lookup_elem(claims, &process, &owner) == 0 && owner == attachment->number &&
-            kill((pid_t)process.pid, 0) == 0)
+            (kill((pid_t)process.pid, 0) == 0 || errno == EPERM))
             return true;
     }
     return false;
