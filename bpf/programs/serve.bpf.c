@@ -3,6 +3,7 @@
 
 #define HAS_OWN_MODULE_LOAD
 #include "bpf/programs/labels.bpf.h"
+#include "bpf/programs/sampling.bpf.h"
 #include "bpf/programs/selection.bpf.h"
 #include "bpf/programs/serve.h"
 

@@ -16,10 +16,11 @@
 static const char *const found_keys[] = {LABEL_BUILD_ID, LABEL_CONTAINER, LABEL_POD_UID,
                                          LABEL_UNIT};
 
-/* The labels of the exporter's series, and then the other groups of a report. */
+/* The labels of the exporter's series and profiles, and the other groups of a report. */
 static const char *const taken_keys[] = {
-    "module", "opcode", "tier", "function", "outcome", "reason",   "cause",   "import", "code",
-    "error",  "state",  "le",   "thread",   "source",  "language", "process", "line",   "goroutine",
+    "module",   "opcode",  "tier",  "function",  "outcome",  "reason", "cause",
+    "import",   "code",    "error", "state",     "le",       "thread", "source",
+    "language", "process", "line",  "goroutine", "activity",
 };
 
 static bool is_among(const char *key, const char *const *keys, size_t count)

@@ -38,7 +38,8 @@ def stacks_now(*scope, prefix=()):
 def go_tool_pprof(*arguments):
     quick_build = {"GOCACHE": h.BUILD / "tests/go-cache",
                    "GOFLAGS": "'-gcflags=all=-N -l -dwarf=false'"}
-    return h.run([h.find_go(), "tool", "pprof", *arguments], env=quick_build, timeout=360).stdout
+    with h.alone_in(h.BUILD / "tests/pprof"):  # or each worker would build it
+        return h.run([h.find_go(), "tool", "pprof", *arguments], env=quick_build, timeout=360).stdout
 
 
 def names(row):

@@ -9,6 +9,7 @@
 #include "probes/report/output.h"
 #include "vm/symbols/aside/symbol_paths.h"
 
+#include <string.h>
 #include <sys/types.h>
 
 struct process;
@@ -60,6 +61,14 @@ struct settings {
     const char *output_path;
     bool verbose;
 };
+
+/* Whether each interval gets a file of its own, with its time in place of this mark. */
+#define TIME_MARK "%t"
+static inline bool has_dated_output(const struct settings *settings)
+{
+    return settings->interval_ns && settings->output_path &&
+           strstr(settings->output_path, TIME_MARK);
+}
 
 /* The time that a report covers. */
 struct window {

@@ -122,6 +122,33 @@ static tapvm_error *write_report(struct session *session, const struct window *w
     return error || waits ? error : output_release(session->output);
 }
 
+/* The file is named for the start of its interval, and appears when it is whole. */
+static tapvm_error *write_dated_report(struct session *session, const struct window *window)
+{
+    uint64_t start_ns = window->unix_ns - window->duration_ns;
+    struct tm time;
+    char date[sizeof "20270101T023000"], path[PATH_MAX];
+    strftime(date, sizeof date, "%Y%m%dT%H%M%S",
+             gmtime_r(&(time_t){(time_t)(start_ns / NS_PER_S)}, &time));
+    const char *pattern = session->settings->output_path, *mark = strstr(pattern, TIME_MARK);
+    if (snprintf(path, sizeof path, "%.*s%s.%03uZ%s", (int)(mark - pattern), pattern, date,
+                 (unsigned)(start_ns % NS_PER_S / NS_PER_MS), mark + strlen(TIME_MARK)) >= PATH_MAX)
+        return usage_error("the name of -o is too long");
+
+    struct output *undated = session->output, *dated;
+    tapvm_error *error = output_open(path, STDOUT_FILENO, &dated);
+    if (error)
+        return error;
+    output_hold(dated);
+    session->output = dated;
+    error = session->command->report(session, session->state, window);
+    session->output = undated;
+    if (!error)
+        return output_close(dated);
+    output_abandon(dated);
+    return error;
+}
+
 static tapvm_error *report(struct session *session, bool is_last)
 {
     tapvm_error *error = flush_all(session);
@@ -134,7 +161,8 @@ static tapvm_error *report(struct session *session, bool is_last)
                             .is_last = is_last};
     session->window_start_ns = end_ns;
     session->reported_lost = lost;
-    keep_first(&error, write_report(session, &window));
+    keep_first(&error, has_dated_output(session->settings) ? write_dated_report(session, &window)
+                                                           : write_report(session, &window));
     module_copies_sweep(session->copies);
     if (flush_warn_of_gaps(session) && is_last && !session->scope->scans)
         keep_first(&error, tapvm_error_new(TAPVM_ERROR_SYSTEM, "the report may be incomplete"));
@@ -309,7 +337,9 @@ static tapvm_error *open_window(struct session *session)
     if (error)
         return error;
     session->start_ns = session->window_start_ns = now_ns();
-    output_start(session->output);
+    session->has_no_report = has_dated_output(session->settings);
+    if (!session->has_no_report)
+        output_start(session->output);
     watch_output(session);
     announce(session);
     flush_warn_of_gaps(session);

@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-void linger_close(struct linger *linger)
+void linger_close(struct linger_session *linger)
 {
     if (!linger->is_open)
         return;
@@ -16,7 +16,7 @@ void linger_close(struct linger *linger)
 
 static tapvm_error *answer_knock(void *context)
 {
-    struct linger *linger = context;
+    struct linger_session *linger = context;
     int hold = control_answer(linger->door.socket);
     if (hold < 0) {
         if (errno != EAGAIN && errno != EPROTO)
@@ -28,12 +28,13 @@ static tapvm_error *answer_knock(void *context)
     return error;
 }
 
-tapvm_error *linger_open(struct linger *linger, struct process *process, struct watch on_knock)
+tapvm_error *linger_open(struct linger_session *linger, struct process *process,
+                         struct watch on_knock)
 {
-    *linger = (struct linger){.waits_for_memories = linger->waits_for_memories,
-                              .process = process,
-                              .door_watch = {answer_knock, linger},
-                              .on_knock = on_knock};
+    *linger = (struct linger_session){.waits_for_memories = linger->waits_for_memories,
+                                      .process = process,
+                                      .door_watch = {answer_knock, linger},
+                                      .on_knock = on_knock};
     tapvm_error *error = control_connect(process->pid, &linger->door);
     if (error)
         return error;

@@ -5,7 +5,7 @@
 #include "bpf/tapstat/target/process.h"
 
 /* It stays in place while it is open. A zeroed one is closed. */
-struct linger {
+struct linger_session {
     bool is_open;            /* false too once the VM has closed it, as an exec does */
     bool waits_for_memories; /* set it before opening, for a knock when one comes or goes */
     struct process *process;
@@ -14,7 +14,8 @@ struct linger {
 };
 
 /* The VM waits, and answers other requests, until `on_knock` has returned. */
-tapvm_error *linger_open(struct linger *linger, struct process *process, struct watch on_knock);
-void linger_close(struct linger *linger);
+tapvm_error *linger_open(struct linger_session *linger, struct process *process,
+                         struct watch on_knock);
+void linger_close(struct linger_session *linger);
 
 #endif

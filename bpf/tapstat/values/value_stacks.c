@@ -16,7 +16,7 @@
 
 struct stack_names {
     struct frame_names names;
-    struct linger linger;
+    struct linger_session linger;
     uint64_t retry_ns;
     bool has_warned;
 };

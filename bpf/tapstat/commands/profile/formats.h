@@ -13,11 +13,13 @@ struct profile_report {
     uint64_t unix_ns; /* of its end */
     uint32_t hz;
     bool is_wall;
-    size_t group_count;  /* the labels that start each stack */
-    uint64_t top;        /* rows of a table; 0 for all */
-    const char *summary; /* those figures in a sentence */
+    size_t group_count; /* the labels that start each stack */
+    uint64_t top;       /* rows of a table; 0 for all */
+    char summary[320];  /* those figures in a sentence, from profile_summarise */
     uint64_t left_out; /* samples; set by a writer that had to cut the report to MAX_REPORT_BYTES */
 };
+
+void profile_summarise(struct profile_report *report);
 
 typedef tapvm_error *profile_writer(struct profile_report *report, FILE *file);
 profile_writer write_folded, write_table, write_json, write_flame_graph, write_pprof;

@@ -26,10 +26,14 @@ struct go_thread {
     ARRAY(struct waiting) waiting;
 };
 
-static bool add_waiting(struct goroutine_wall *wall, struct go_thread *thread,
-                        const struct alike_goroutines *group, uint64_t id, uint64_t count)
+static bool add_waiting(struct goroutine_wall *wall, const struct target *target,
+                        struct go_thread *thread, const struct alike_goroutines *group, uint64_t id,
+                        uint64_t count)
 {
-    struct path path = path_start(wall->tree, wall->groups, thread->key, id, group->is_truncated);
+    const struct frame_name *innermost = group->frames.count ? group->frames.items[0] : NULL;
+    struct stack_owner owner = {thread->key, id, target_labels_for(target, wall->start, innermost)};
+    struct path path = {.tree = wall->tree};
+    path_add_owner(&path, &wall->start->groups, owner, group->is_truncated);
     for (size_t i = group->frames.count; i-- > 0 && !path.is_cut;)
         path_add_frame(&path, group->frames.items[i]);
     path_add_label(&path, "%s", group->state);
@@ -37,19 +41,19 @@ static bool add_waiting(struct goroutine_wall *wall, struct go_thread *thread,
 }
 
 /* The thread's own samples cover the one that runs. The runtime's idle ones would only be noise. */
-static bool note_waiting(struct goroutine_wall *wall, struct go_thread *thread,
-                         const struct goroutine_snapshot *snapshot)
+static bool note_waiting(struct goroutine_wall *wall, const struct target *target,
+                         struct go_thread *thread, const struct goroutine_snapshot *snapshot)
 {
-    bool is_split = groups_have(wall->groups, GROUP_GOROUTINE), has_memory = true;
+    bool is_split = groups_have(&wall->start->groups, GROUP_GOROUTINE), has_memory = true;
     thread->waiting.count = 0;
     for (size_t i = 0; has_memory && i < snapshot->groups.count; i++) {
         const struct alike_goroutines *group = &snapshot->groups.items[i];
         if (group->is_current || group->is_system)
             continue;
         if (!is_split)
-            has_memory = add_waiting(wall, thread, group, 0, group->ids.count);
+            has_memory = add_waiting(wall, target, thread, group, 0, group->ids.count);
         for (size_t k = 0; is_split && has_memory && k < group->ids.count; k++)
-            has_memory = add_waiting(wall, thread, group, group->ids.items[k], 1);
+            has_memory = add_waiting(wall, target, thread, group, group->ids.items[k], 1);
     }
     return has_memory;
 }
@@ -70,7 +74,7 @@ static tapvm_error *refresh(struct goroutine_wall *wall, struct target *target,
         thread->due_ns = now_ns() + MIN(pause_ns, thread->last_pause_ns) * RUN_PER_PAUSE;
         thread->last_pause_ns = pause_ns;
         thread->is_listed = true;
-        error = note_waiting(wall, thread, &snapshot) ? NULL : error_out_of_memory();
+        error = note_waiting(wall, target, thread, &snapshot) ? NULL : error_out_of_memory();
         if ((snapshot.left_out > 0 || !snapshot.is_listed) && !wall->has_warned) {
             message("warning: process %d cannot list all its goroutines, so some get no samples",
                     target->process->pid);

@@ -7,10 +7,10 @@
 
 #include "bpf/tapstat/commands/profile/target.h"
 
-/* Start with `tree` and `groups`. */
+/* Start with `tree` and `start`. */
 struct goroutine_wall {
     struct tree *tree;
-    const struct groups *groups;
+    struct stack_start *start;
     struct set threads;
     bool has_warned;
 };

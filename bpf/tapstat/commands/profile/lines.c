@@ -5,6 +5,7 @@
 #include "bpf/tapstat/target/frame_output.h"
 #include "probes/base/error.h"
 #include "probes/base/json.h"
+#include "probes/base/quantity.h"
 #include "probes/base/text.h"
 
 #include <inttypes.h>
@@ -167,4 +168,16 @@ tapvm_error *write_json(struct profile_report *report, FILE *file)
     }
     fputs("]}\n", file);
     return NULL;
+}
+
+void profile_summarise(struct profile_report *report)
+{
+    char parts[6][QUANTITY_TEXT_SIZE];
+    const struct tree_totals *totals = &report->totals;
+    snprintf(report->summary, sizeof report->summary,
+             "%s %s at %u Hz in %s; %s lost, %s truncated; %s of %s frames unknown",
+             count_text(totals->samples, parts[0]), totals->samples == 1 ? "sample" : "samples",
+             report->hz, duration_text(report->duration_ns, parts[1]),
+             count_text(report->lost, parts[2]), count_text(totals->truncated, parts[3]),
+             count_text(totals->unknown_frames, parts[4]), count_text(totals->frames, parts[5]));
 }

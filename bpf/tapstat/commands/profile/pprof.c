@@ -29,6 +29,10 @@ enum field {
 
     SAMPLE_LOCATION_ID = 1,
     SAMPLE_VALUE = 2,
+    SAMPLE_LABEL = 3,
+
+    LABEL_KEY = 1,
+    LABEL_STRING = 2,
 
     MAPPING_ID = 1,
     MAPPING_MEMORY_LIMIT = 3,
@@ -59,6 +63,9 @@ enum wire_type {
 
 /* Added to zlib's window bits, this asks for gzip's header. */
 #define GZIP_WRAPPER 16
+
+/* In a sample: three field numbers, a length and two strings' numbers. */
+#define MAX_TAG_BYTES 12
 
 /* A zeroed one is empty. */
 struct message {
@@ -204,10 +211,18 @@ static void put_location(struct encoder *encoder, const struct profile_location 
 static void put_sample(struct encoder *encoder, const struct profile_node *innermost,
                        uint64_t period_ns)
 {
-    struct message locations = {0};
-    for (const struct profile_node *node = innermost; node; node = node->parent)
-        put_varint(&locations, node->location->number);
-    struct message sample = {0};
+    struct message sample = {0}, locations = {0};
+    for (const struct profile_node *node = innermost; node; node = node->parent) {
+        const struct profile_function *function = node->location->function;
+        if (function->kind != KIND_TAG) {
+            put_varint(&locations, node->location->number);
+            continue;
+        }
+        struct message label = {0};
+        put_number(&label, LABEL_KEY, string_number(encoder, function->module));
+        put_number(&label, LABEL_STRING, string_number(encoder, function->name));
+        put_message(&sample, SAMPLE_LABEL, &label);
+    }
     put_message(&sample, SAMPLE_LOCATION_ID, &locations);
     put_number(&sample, SAMPLE_VALUE, innermost->samples);
     put_number(&sample, SAMPLE_VALUE, innermost->samples * period_ns);
@@ -240,8 +255,11 @@ static void put_profile(struct encoder *encoder, const struct profile_report *re
     put_number(profile, PROFILE_COMMENT, string_number(encoder, report->summary));
 
     const struct tree *tree = report->tree;
-    for (size_t i = 0; i < tree->locations.count; i++)
-        put_location(encoder, tree->locations.items[i]);
+    for (size_t i = 0; i < tree->locations.count; i++) {
+        const struct profile_location *location = tree->locations.items[i];
+        if (location->function->kind != KIND_TAG)
+            put_location(encoder, location);
+    }
     for (size_t i = 0; i < tree->nodes.count; i++) {
         const struct profile_node *node = tree->nodes.items[i];
         if (node->samples)
@@ -252,6 +270,8 @@ static void put_profile(struct encoder *encoder, const struct profile_report *re
 /* A sample holds only the number of each location, as a varint. */
 static size_t pprof_price(const struct profile_location *location)
 {
+    if (location->function->kind == KIND_TAG)
+        return MAX_TAG_BYTES;
     return 1 + (size_t)(63 - __builtin_clzll(location->number)) / 7;
 }
 

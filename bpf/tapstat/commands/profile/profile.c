@@ -11,8 +11,6 @@
 #include <string.h>
 #include <strings.h>
 
-#define SUMMARY_SIZE 320
-
 static const struct profile_format {
     const char *name;
     const char *suffix; /* of an output file that implies it */
@@ -67,9 +65,11 @@ static tapvm_error *start(struct session *session, void *state)
     const struct settings *settings = session->settings;
     if (!profile->format)
         profile->format = format_of_path(settings->output_path);
-    if (settings->interval_ns && !profile->format->can_repeat)
-        return usage_error("a file of %s holds one profile; --interval needs folded, table or json",
-                           profile->format->name);
+    if (settings->interval_ns && !profile->format->can_repeat && !has_dated_output(settings))
+        return usage_error(
+            "a file of %s holds one profile; --interval needs folded, table or json, "
+            "or %%t in the name of -o",
+            profile->format->name);
     if (profile->format->is_binary && output_is_terminal(session->output))
         return usage_error("pprof is binary; give -o FILE");
 
@@ -77,11 +77,12 @@ static tapvm_error *start(struct session *session, void *state)
         return usage_error("--top cuts a table; add --format table");
 
     struct sampler_options *sampling = &profile->sampling;
+    sampling->hz = sampling->hz ?: DEFAULT_HZ;
     /* pprof has lines in any case, and its readers group by them. */
     profile->tree.is_by_line =
-        take_line(&sampling->groups) && profile->format->write != write_pprof;
-    if (sampling->groups.count == 0 && settings->spans_processes)
-        sampling->groups = (struct groups){.count = 1, .items = {GROUP_PROCESS}};
+        take_line(&sampling->start.groups) && profile->format->write != write_pprof;
+    if (sampling->start.groups.count == 0 && settings->spans_processes)
+        sampling->start.groups = (struct groups){.count = 1, .items = {GROUP_PROCESS}};
     return sampler_open(session, sampling, &profile->tree, &profile->sampler);
 }
 
@@ -99,18 +100,6 @@ static void leave(void *state, struct process *process)
 static tapvm_error *collect(void *state)
 {
     return sampler_collect(((struct profile *)state)->sampler);
-}
-
-static void summarise(const struct profile_report *report, char text[static SUMMARY_SIZE])
-{
-    char parts[6][QUANTITY_TEXT_SIZE];
-    const struct tree_totals *totals = &report->totals;
-    snprintf(text, SUMMARY_SIZE,
-             "%s %s at %u Hz in %s; %s lost, %s truncated; %s of %s frames unknown",
-             count_text(totals->samples, parts[0]), totals->samples == 1 ? "sample" : "samples",
-             report->hz, duration_text(report->duration_ns, parts[1]),
-             count_text(report->lost, parts[2]), count_text(totals->truncated, parts[3]),
-             count_text(totals->unknown_frames, parts[4]), count_text(totals->frames, parts[5]));
 }
 
 static void warn_of_full_tree(const struct tree *tree)
@@ -136,16 +125,14 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
 {
     struct profile *profile = state;
     sampler_end_interval(profile->sampler);
-    char summary[SUMMARY_SIZE];
     struct profile_report report = {.tree = &profile->tree,
                                     .lost = window->lost + profile->tree.dropped,
                                     .duration_ns = window->duration_ns,
                                     .unix_ns = window->unix_ns,
                                     .hz = profile->sampling.hz,
                                     .is_wall = profile->sampling.is_wall,
-                                    .group_count = profile->sampling.groups.count,
-                                    .top = profile->top,
-                                    .summary = summary};
+                                    .group_count = profile->sampling.start.groups.count,
+                                    .top = profile->top};
     warn_of_full_tree(&profile->tree);
     tapvm_error *error = tree_prepare(&profile->tree, &session->filter, &report.totals);
     session->has_observed |= report.totals.frames > 0 || session->filter.has_seen_a_module;
@@ -156,12 +143,12 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
                                                   .max_keys = MAX_STACKS,
                                                   .for_map = "lower --hz",
                                                   .for_ring = "lower --hz"});
-    summarise(&report, summary);
+    profile_summarise(&report);
     error = profile->format->write(&report, output_file(session->output));
     if (!error)
         error = output_flush(session->output);
     warn_of_large_report(&report);
-    message("%s", summary);
+    message("%s", report.summary);
     if (window->is_last && report.totals.frames == 0 && !report.is_wall &&
         !session->settings->filter)
         message("no guest code was seen on a CPU; --wall shows where threads wait");
@@ -197,22 +184,23 @@ static tapvm_error *option_groups(const char *text, void *value)
     tapvm_error *error = groups_add_for_profile(text, value);
     for (size_t i = 0; !error && i < groups->count; i++)
         if (groups->items[i] != GROUP_LINE && groups->items[i] != GROUP_PROCESS &&
-            groups->items[i] != GROUP_THREAD && groups->items[i] != GROUP_GOROUTINE)
-            error =
-                usage_error("a profile is split by line, process, thread or goroutine, not by %s",
-                            group_name(groups->items[i]));
+            groups->items[i] != GROUP_THREAD && groups->items[i] != GROUP_GOROUTINE &&
+            groups->items[i] < GROUP_LABEL)
+            error = usage_error(
+                "a profile is split by line, process, thread, goroutine or a label, not by %s",
+                group_name(groups->items[i]));
     return error;
 }
 
 static const struct command_option options[] = {
-    /* 99 is not a round number, which would keep step with a guest's own timers. */
     {"--hz", "N", "samples a second of each thread; 99 by default",
-     INTO(option_hz, profile, sampling.hz), .preset = "99"},
+     INTO(option_hz, profile, sampling.hz)},
     {"--wall", NULL, "also sample threads and goroutines that are blocked or idle",
      INTO(option_switch, profile, sampling.is_wall)},
     {"--by", "GROUPS",
-     "line splits each function; or start each stack with its\nprocess, thread or goroutine",
-     INTO(option_groups, profile, sampling.groups)},
+     "line splits each function; or start each stack with its\nprocess, thread, goroutine, or the "
+     "label of that key",
+     INTO(option_groups, profile, sampling.start.groups)},
     {"--format", "FORMAT",
      "folded, table, svg, pprof or json; by default as -o's name ends,\nor folded",
      INTO(option_profile_format, profile, format)},

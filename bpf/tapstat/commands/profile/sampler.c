@@ -5,7 +5,7 @@
 #include "bpf/tapstat/commands/profile/wall.h"
 #include "bpf/tapstat/kernel/sums.h"
 #include "bpf/tapstat/os/timer.h"
-#include "bpf/tapstat/session/scope.h"
+#include "bpf/tapstat/session/label_groups.h"
 #include "probes/base/error.h"
 #include "probes/command/message.h"
 
@@ -41,13 +41,15 @@ struct sampler {
     struct sampler_options options;
     struct tree *tree;
 
-    struct profile_bpf *bpf;
+    struct profile_bpf *bpf; /* NULL if the session has programs of its own */
+    int layouts;
     struct sums sums;
     struct ring *ring;
     struct clocks clocks;
     struct beat naming_beat, wall_beat;
     uint64_t collected_ns;
 
+    ARRAY(struct target *) targets; /* oldest first: after an exec, two may have one pid */
     ARRAY(struct stack_record *) unnamed;
     struct set counted;
     struct wall wall;
@@ -65,23 +67,19 @@ static tapvm_error *keep_record(void *context, const void *record, size_t size)
     return NULL;
 }
 
-static struct target *target_of(const struct sampler *sampler, const struct stack_record *record,
-                                struct target *leaving)
+static struct target *target_of(const struct sampler *sampler, pid_t pid)
 {
-    pid_t pid = (pid_t)record->key.process.pid;
-    if (leaving && leaving->process->pid == pid)
-        return leaving;
-    for (size_t i = 0; i < sampler->session->processes.count; i++)
-        if (sampler->session->processes.items[i]->pid == pid)
-            return sampler->session->processes.items[i]->data;
+    for (size_t i = 0; i < sampler->targets.count; i++)
+        if (sampler->targets.items[i]->process->pid == pid)
+            return sampler->targets.items[i];
     return NULL;
 }
 
-/* The target at this place among the session's processes, if it is worth asking now. */
+/* The target at this place, if it is worth asking now. */
 static struct target *target_to_ask(const struct sampler *sampler, size_t index)
 {
-    struct target *target = sampler->session->processes.items[index]->data;
-    return target && target_is_answering(target) ? target : NULL;
+    struct target *target = sampler->targets.items[index];
+    return target_is_answering(target) ? target : NULL;
 }
 
 static bool name_stack(struct sampler *sampler, const struct stack_record *record,
@@ -92,7 +90,7 @@ static bool name_stack(struct sampler *sampler, const struct stack_record *recor
     if (!stack)
         return false;
     stack->path = target_path(target, record, unwound, sampler->session->names,
-                              &sampler->options.groups, sampler->tree);
+                              &sampler->options.start, sampler->tree);
     stack->thread = thread_of(record);
     stack->counts_due++;
     return true;
@@ -101,18 +99,15 @@ static bool name_stack(struct sampler *sampler, const struct stack_record *recor
 static size_t cache_bytes(const struct sampler *sampler)
 {
     size_t bytes = 0;
-    for (size_t i = 0; i < sampler->session->processes.count; i++) {
-        const struct target *target = sampler->session->processes.items[i]->data;
-        bytes += target ? addresses_bytes(&target->addresses) : 0;
-    }
+    for (size_t i = 0; i < sampler->targets.count; i++)
+        bytes += addresses_bytes(&sampler->targets.items[i]->addresses);
     return bytes;
 }
 
 /* After each use. When all together are too large, only one that is over its share gives way. */
 static void trim_cache(const struct sampler *sampler, struct addresses *cache)
 {
-    bool is_over_share =
-        addresses_bytes(cache) * sampler->session->processes.count > MAX_CACHE_BYTES;
+    bool is_over_share = addresses_bytes(cache) * sampler->targets.count > MAX_CACHE_BYTES;
     if (addresses_are_filling(cache) || (is_over_share && cache_bytes(sampler) > MAX_CACHE_BYTES))
         addresses_free(cache);
 }
@@ -151,11 +146,8 @@ static int by_pid(const void *left_item, const void *right_item)
     return ASCENDING(left, right);
 }
 
-/*
- * One process at a time, so that only one cache is ever past its limit. `leaving` is a target that
- * is no longer among the session's processes, or NULL.
- */
-static tapvm_error *name_stacks(struct sampler *sampler, struct target *leaving)
+/* One process at a time, so that only one cache is ever past its limit. */
+static tapvm_error *name_stacks(struct sampler *sampler)
 {
     tapvm_error *error = ring_drain(sampler->ring);
     struct stack_record **records = sampler->unnamed.items;
@@ -167,8 +159,9 @@ static tapvm_error *name_stacks(struct sampler *sampler, struct target *leaving)
     for (size_t first = 0, end; first < count; first = end) {
         for (end = first + 1; end < count && by_pid(&records[first], &records[end]) == 0;)
             end++;
-        has_memory &= name_stacks_of(sampler, target_of(sampler, records[first], leaving),
-                                     &records[first], end - first);
+        has_memory &=
+            name_stacks_of(sampler, target_of(sampler, (pid_t)records[first]->key.process.pid),
+                           &records[first], end - first);
     }
     sampler->unnamed.count = 0;
     return error || has_memory ? error : error_out_of_memory();
@@ -180,7 +173,7 @@ static tapvm_error *add_count(void *context, const void *key, const void *count)
     struct counted_stack *stack = set_find(&sampler->counted, key, sizeof(struct stack_key));
     if (!stack || stack->counts_due == 0) {
         /* It was sent just before the maps were switched. */
-        tapvm_error *error = name_stacks(sampler, NULL);
+        tapvm_error *error = name_stacks(sampler);
         if (error)
             return error;
         stack = set_find(&sampler->counted, key, sizeof(struct stack_key));
@@ -210,7 +203,7 @@ static void forget_counted(struct sampler *sampler)
 tapvm_error *sampler_collect(struct sampler *sampler)
 {
     sampler->collected_ns = now_ns();
-    tapvm_error *error = name_stacks(sampler, NULL);
+    tapvm_error *error = name_stacks(sampler);
     if (!error)
         error = sums_take(&sampler->sums, add_count, sampler);
     if (!error)
@@ -220,7 +213,10 @@ tapvm_error *sampler_collect(struct sampler *sampler)
 
 void sampler_end_interval(struct sampler *sampler)
 {
+    struct stack_start *start = &sampler->options.start;
     wall_settle(&sampler->wall);
+    if (sampler->tree->nodes.count > 0)
+        label_groups_warn(&start->groups, start->has_seen_label);
 }
 
 void sampler_begin_interval(struct sampler *sampler)
@@ -230,17 +226,9 @@ void sampler_begin_interval(struct sampler *sampler)
         return;
     /* All that points into the tree goes with it. The few samples that await a count are lost. */
     set_clear(&sampler->counted);
-    for (size_t i = 0; i < sampler->session->processes.count; i++) {
-        struct target *target = sampler->session->processes.items[i]->data;
-        if (target)
-            addresses_free(&target->addresses);
-    }
+    for (size_t i = 0; i < sampler->targets.count; i++)
+        addresses_free(&sampler->targets.items[i]->addresses);
     tree_clear(sampler->tree);
-}
-
-static int layouts_of(const struct sampler *sampler)
-{
-    return bpf_map__fd(sampler->bpf->maps.layouts);
 }
 
 /* How many periods have passed since the last call. */
@@ -256,14 +244,14 @@ static tapvm_error *on_naming_beat(void *context)
 {
     struct sampler *sampler = context;
     take_ticks(&sampler->naming_beat);
-    for (size_t i = 0; i < sampler->session->processes.count; i++) {
+    for (size_t i = 0; i < sampler->targets.count; i++) {
         struct target *target = target_to_ask(sampler, i);
         uint64_t asked_ns = now_ns();
         if (target && (!target_is_sampled(target) || target->lacks_wasm))
-            target_note_outcome(target, asked_ns, target_start(target, layouts_of(sampler)));
+            target_note_outcome(target, asked_ns, target_start(target, sampler->layouts));
     }
     return now_ns() - sampler->collected_ns >= COLLECTING_PERIOD_NS ? sampler_collect(sampler)
-                                                                    : name_stacks(sampler, NULL);
+                                                                    : name_stacks(sampler);
 }
 
 /* Ticks that tapstat was too busy for count too, for the stacks as they are now. */
@@ -271,7 +259,7 @@ static tapvm_error *on_wall_beat(void *context)
 {
     struct sampler *sampler = context;
     uint64_t ticks = take_ticks(&sampler->wall_beat);
-    for (size_t i = 0; i < sampler->session->processes.count; i++) {
+    for (size_t i = 0; i < sampler->targets.count; i++) {
         struct target *target = target_to_ask(sampler, i);
         uint64_t asked_ns = now_ns();
         if (!target || !target_is_sampled(target))
@@ -298,40 +286,66 @@ tapvm_error *option_hz(const char *text, void *hz)
     return option_up_to(MAX_HZ, text, hz);
 }
 
-tapvm_error *sampler_open(struct session *session, const struct sampler_options *options,
-                          struct tree *tree, struct sampler **made)
+tapvm_error *sampler_start(struct session *session, const struct sampler_options *options,
+                           struct tree *tree, struct sampler **made)
 {
     struct sampler *sampler = *made = malloc(sizeof *sampler);
     if (!sampler)
         return error_out_of_memory();
-    *sampler =
-        (struct sampler){.session = session,
-                         .options = *options,
-                         .tree = tree,
-                         .wall = {.tree = tree,
-                                  .groups = &sampler->options.groups,
-                                  .goroutines = {.tree = tree, .groups = &sampler->options.groups}},
-                         .bpf = profile_bpf__open(),
-                         .collected_ns = now_ns()};
-    struct profile_bpf *bpf = sampler->bpf;
+    const struct bpf_object *object = session->programs.object;
+    struct stack_start *start = &sampler->options.start;
+    *sampler = (struct sampler){
+        .session = session,
+        .options = *options,
+        .tree = tree,
+        .layouts = bpf_object__find_map_fd_by_name(object, "layouts"),
+        .wall = {.tree = tree, .start = start, .goroutines = {.tree = tree, .start = start}},
+        .collected_ns = now_ns()};
+    tapvm_error *error = sums_open(&sampler->sums, bpf_object__find_map_by_name(object, "samples"),
+                                   sizeof(struct stack_key), sizeof(uint64_t), MAX_STACKS);
+    if (!error)
+        error = ring_open(&session->loop, bpf_object__find_map_by_name(object, "stack_ring"),
+                          keep_record, sampler, &sampler->ring);
+    if (!error)
+        error = clocks_start(&sampler->clocks, bpf_object__find_program_by_name(object, "sample"),
+                             options->hz);
+    if (!error)
+        error = start_beat(sampler, &sampler->naming_beat, NAMING_PERIOD_NS, on_naming_beat);
+    if (!error && options->is_wall)
+        error = start_beat(sampler, &sampler->wall_beat, NS_PER_S / options->hz, on_wall_beat);
+    return error;
+}
+
+void sampler_leave_out(struct bpf_object *object)
+{
+    bpf_program__set_autoload(bpf_object__find_program_by_name(object, "sample"), false);
+    /* These two take memory even while they are empty. */
+    bpf_map__set_autocreate(bpf_object__find_map_by_name(object, "stack_ring"), false);
+    bpf_map__set_autocreate(bpf_object__find_map_by_name(object, "layouts"), false);
+}
+
+tapvm_error *sampler_open(struct session *session, const struct sampler_options *options,
+                          struct tree *tree, struct sampler **made)
+{
+    *made = NULL;
+    tapvm_error *error = label_groups_check(session, &options->start.groups);
+    if (error)
+        return error;
+    struct profile_bpf *bpf = profile_bpf__open();
     if (!bpf)
         return error_out_of_memory();
     bpf->rodata->is_wall = options->is_wall;
     bpf->rodata->needs = options->block_needs;
     bpf_program__set_autoload(bpf->progs.block__count, options->block_needs.blocks);
-    tapvm_error *error = session_load(session, bpf->skeleton);
+    error = session_load(session, bpf->skeleton);
     if (!error)
-        error = sums_open(&sampler->sums, bpf->maps.samples, sizeof(struct stack_key),
-                          sizeof(uint64_t), MAX_STACKS);
-    if (!error)
-        error =
-            ring_open(&session->loop, bpf->maps.stack_ring, keep_record, sampler, &sampler->ring);
-    if (!error)
-        error = clocks_start(&sampler->clocks, bpf->progs.sample, options->hz);
-    if (!error)
-        error = start_beat(sampler, &sampler->naming_beat, NAMING_PERIOD_NS, on_naming_beat);
-    if (!error && options->is_wall)
-        error = start_beat(sampler, &sampler->wall_beat, NS_PER_S / options->hz, on_wall_beat);
+        error = sampler_start(session, options, tree, made);
+    if (*made) {
+        (*made)->bpf = bpf;
+    } else {
+        session->programs.object = NULL;
+        profile_bpf__destroy(bpf);
+    }
     return error;
 }
 
@@ -353,6 +367,7 @@ void sampler_free(struct sampler *sampler)
     for (size_t i = 0; i < sampler->unnamed.count; i++)
         free(sampler->unnamed.items[i]);
     free((void *)sampler->unnamed.items);
+    free((void *)sampler->targets.items);
     set_clear(&sampler->counted);
     wall_clear(&sampler->wall);
     free(sampler);
@@ -360,17 +375,19 @@ void sampler_free(struct sampler *sampler)
 
 static tapvm_error *name_before_unload(void *sampler)
 {
-    return name_stacks(sampler, NULL);
+    return name_stacks(sampler);
 }
 
 tapvm_error *sampler_add(struct sampler *sampler, struct process *process)
 {
-    struct target *target = process->data =
-        target_new(process, (struct watch){name_before_unload, sampler});
+    if (!ARRAY_RESERVE(&sampler->targets, sampler->targets.count + 1))
+        return error_out_of_memory();
+    struct target *target = target_new(process, (struct watch){name_before_unload, sampler});
     if (!target)
         return error_out_of_memory();
+    sampler->targets.items[sampler->targets.count++] = target;
     uint64_t asked_ns = now_ns();
-    tapvm_error *error = target_start(target, layouts_of(sampler));
+    tapvm_error *error = target_start(target, sampler->layouts);
     if (error && sampler->session->settings->pids.count > 0 &&
         tapvm_error_kind_of(error) != TAPVM_ERROR_UNSUPPORTED)
         return error_prefix(error, "cannot profile process %d", process->pid);
@@ -380,12 +397,16 @@ tapvm_error *sampler_add(struct sampler *sampler, struct process *process)
 
 void sampler_remove(struct sampler *sampler, struct process *process)
 {
-    if (!process->data)
+    for (size_t i = 0; i < sampler->targets.count; i++) {
+        struct target *target = sampler->targets.items[i];
+        if (target->process != process)
+            continue;
+        warn_of(name_stacks(sampler));
+        ARRAY_REMOVE(&sampler->targets, i);
+        target_free(target);
+        /* After an exec, the pid's next program may be in the map already. */
+        if (!target_of(sampler, process->pid))
+            bpf_map_delete_elem(sampler->layouts, &process->pid);
         return;
-    /* After an exec, the pid's next program may be in the map already. */
-    const struct process *successor = scope_find(sampler->session, process->pid);
-    if (!successor || !successor->data)
-        bpf_map_delete_elem(layouts_of(sampler), &process->pid);
-    warn_of(name_stacks(sampler, process->data));
-    target_free(process->data);
+    }
 }

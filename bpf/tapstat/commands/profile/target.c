@@ -2,13 +2,16 @@
 #include "bpf/tapstat/commands/profile/target.h"
 
 #include "bpf/tapstat/kernel/sent_names.h"
+#include "bpf/tapstat/target/target_labels.h"
 #include "probes/base/error.h"
 #include "probes/command/message.h"
 #include <tapvm/stack_layout.h>
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Waiting for one process holds up all the others, so a slow one gets a small share of the time. */
 #define QUIET_PER_WAIT 3
@@ -127,16 +130,75 @@ static void add_sampled(struct path *path, const struct target *target,
         path_add_frame(path, NULL);
 }
 
+const json_t *target_labels_for(const struct target *target, struct stack_start *start,
+                                const struct frame_name *frame)
+{
+    if (!target || (!start->has_tags && start->groups.label_count == 0))
+        return NULL;
+    const json_t *labels = target_labels(target->process, frame ? frame->place.id : 0);
+    for (size_t i = 0; i < start->groups.label_count; i++)
+        start->has_seen_label[i] |= *label_in(labels, start->groups.labels[i]) != '\0';
+    return labels;
+}
+
+/* NULL if no guest frame is known. */
+static const struct frame_name *innermost_named(const struct target *target,
+                                                const struct stack_record *record)
+{
+    for (size_t i = 0; target && i < record->frame_count; i++) {
+        struct frame_name *const *names;
+        if (is_guest(&record->frames[i]) &&
+            addresses_find(&target->addresses, &record->frames[i], &names) > 0 && names[0] &&
+            names[0]->name)
+            return names[0];
+    }
+    return NULL;
+}
+
+/* Outside a call into a guest, the name of the thread tells. */
+static const char *activity_of(const struct stack_record *record)
+{
+    const char *thread = record->thread_name;
+    if (!*thread)
+        return "guest";
+    if (strncmp(thread, "tapvm-compile", THREAD_NAME_SIZE) == 0 ||
+        strncmp(thread, "tapvm-optimise", THREAD_NAME_SIZE) == 0)
+        return "compiler";
+    return strncmp(thread, "tapvm-watcher", THREAD_NAME_SIZE) == 0 ? "runtime" : "host";
+}
+
+static void add_tags(struct path *path, const struct stack_record *record,
+                     const struct frame_name *frame, const json_t *labels)
+{
+    char pid[sizeof "4294967295"];
+    snprintf(pid, sizeof pid, "%u", record->key.process.pid);
+    path_add_tag(path, TAG_PROCESS, pid);
+    path_add_tag(path, TAG_ACTIVITY, activity_of(record));
+    if (frame)
+        path_add_tag(path, TAG_MODULE, frame->module);
+    const char *key;
+    json_t *value;
+    json_object_foreach((json_t *)labels, key, value)
+        path_add_tag(path, key, json_string_value(value));
+}
+
 struct path target_path(const struct target *target, const struct stack_record *record,
                         const struct unwound_sample *unwound, struct sent_names *names,
-                        const struct groups *groups, struct tree *tree)
+                        struct stack_start *start, struct tree *tree)
 {
     bool is_truncated =
         unwound ? unwound->is_truncated : record->is_truncated || is_sample_in_go(record);
     if (unwound && unwound->frames.count == 0)
         unwound = NULL;
-    uint64_t goroutine = unwound && unwound->is_of_goroutine ? record->goroutine.id : 0;
-    struct path path = path_start(tree, groups, thread_of(record), goroutine, is_truncated);
+    const struct frame_name *innermost = innermost_named(target, record);
+    struct stack_owner owner = {.thread = thread_of(record),
+                                .goroutine =
+                                    unwound && unwound->is_of_goroutine ? record->goroutine.id : 0,
+                                .labels = target_labels_for(target, start, innermost)};
+    struct path path = {.tree = tree};
+    if (start->has_tags)
+        add_tags(&path, record, innermost, owner.labels);
+    path_add_owner(&path, &start->groups, owner, is_truncated);
     if (record->frame_count == 0 && record->thread_name[0])
         path_add_label(&path, "native %.*s", THREAD_NAME_SIZE, record->thread_name);
     else if (record->frame_count == 0)

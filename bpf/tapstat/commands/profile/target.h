@@ -3,9 +3,21 @@
 #define BPF_TAPSTAT_COMMANDS_PROFILE_TARGET_H
 
 #include "bpf/tapstat/commands/profile/goroutine_samples.h"
+#include "bpf/tapstat/target/linger.h"
 
 struct sent_names;
-#include "bpf/tapstat/target/linger.h"
+
+/* The tags that a stack has beside the labels of its process and module. */
+#define TAG_PROCESS "process"
+#define TAG_MODULE "module"     /* of the innermost guest frame, if there is one */
+#define TAG_ACTIVITY "activity" /* guest, compiler, runtime or host */
+
+/* What each stack starts with. */
+struct stack_start {
+    struct groups groups;
+    bool has_tags;
+    bool has_seen_label[MAX_GROUP_LABELS];
+};
 
 struct target {
     struct process *process;
@@ -19,7 +31,7 @@ struct target {
     uint64_t failing_since_ns; /* 0 after a request that succeeded */
 
     /* Before its names go, the VM knocks here, and waits while `on_knock` runs. */
-    struct linger linger;
+    struct linger_session linger;
     struct watch on_knock;
 };
 
@@ -46,7 +58,11 @@ void target_want_stack(struct target *target, const struct stack_record *record)
 /* `target` may be NULL, and then the stack's guest frames are unknown. So may `unwound`. */
 struct path target_path(const struct target *target, const struct stack_record *record,
                         const struct unwound_sample *unwound, struct sent_names *names,
-                        const struct groups *groups, struct tree *tree);
+                        struct stack_start *start, struct tree *tree);
+
+/* Those of the frame's module, or for NULL the process's. NULL unless `start` needs them. */
+const json_t *target_labels_for(const struct target *target, struct stack_start *start,
+                                const struct frame_name *frame);
 
 static inline struct thread_key thread_of(const struct stack_record *record)
 {

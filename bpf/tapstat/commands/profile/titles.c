@@ -25,7 +25,7 @@ static struct name_use *use_of(struct set *uses, const struct profile_function *
 
 static void note_use(struct name_use *use, const struct profile_function *function)
 {
-    if (function->kind == KIND_HOST)
+    if (function->kind == KIND_HOST || function->kind == KIND_TAG)
         return;
     if (!use->first)
         use->first = function;

@@ -3,6 +3,7 @@
 
 #include "bpf/tapstat/commands/profile/titles.h"
 #include "bpf/tapstat/session/report_filter.h"
+#include "bpf/tapstat/target/target_labels.h"
 #include "probes/base/error.h"
 #include "probes/base/text.h"
 
@@ -94,14 +95,25 @@ static void add_node(struct path *path, const struct profile_location *location)
         path_cut(path);
 }
 
-static void add_placeless(struct path *path, enum frame_kind kind, const char *name)
+static void add_placeless(struct path *path, struct profile_function function)
 {
     if (path->is_cut)
         return;
-    struct profile_location location = {
-        .function = add_function(path->tree, (struct profile_function){.name = name, .kind = kind}),
-        .file = ""};
+    struct profile_location location = {.function = add_function(path->tree, function), .file = ""};
     add_node(path, add_location(path->tree, location));
+}
+
+/* Takes its function, its file and what was inlined from `lines`. NULL without room. */
+static const struct profile_location *add_location_with(struct tree *tree,
+                                                        struct profile_location location,
+                                                        const struct profile_line *lines,
+                                                        size_t depth)
+{
+    location.function = lines[depth - 1].function;
+    location.file = lines[0].file;
+    if (depth > 1)
+        location.inlined = intern_reply_bytes(&tree->texts, lines, depth * sizeof *lines);
+    return depth == 1 || location.inlined ? add_location(tree, location) : NULL;
 }
 
 /* NULL without room. */
@@ -117,21 +129,17 @@ static const struct profile_location *location_of(struct tree *tree, const struc
         if (!lines[level].function)
             return NULL;
     }
-    struct profile_location location = {.function = lines[depth - 1].function,
-                                        .file = lines[0].file,
-                                        .line = frame->line,
+    struct profile_location location = {.line = frame->line,
                                         .offset = frame->place.offset,
                                         .tier = frame->place.tier,
                                         .inlined_count = frame->inlined_count};
-    if (depth > 1)
-        location.inlined = intern_reply_bytes(&tree->texts, lines, depth * sizeof *lines);
-    return depth == 1 || location.inlined ? add_location(tree, location) : NULL;
+    return add_location_with(tree, location, lines, depth);
 }
 
 void path_add_frame(struct path *path, struct frame_name *frame)
 {
     if (!frame || !frame->name) {
-        add_placeless(path, KIND_UNKNOWN, "[unknown]");
+        add_placeless(path, (struct profile_function){.name = "[unknown]", .kind = KIND_UNKNOWN});
     } else if (!path->is_cut) {
         if (!frame->note)
             frame->note = location_of(path->tree, frame);
@@ -143,37 +151,122 @@ void path_add_host(struct path *path, const char *name)
 {
     char cut[MAX_HOST_NAME_BYTES + 1];
     snprintf(cut, sizeof cut, "%.*s", (int)text_fitting_size(name, MAX_HOST_NAME_BYTES), name);
-    add_placeless(path, KIND_HOST, cut);
+    add_placeless(path, (struct profile_function){.name = cut, .kind = KIND_HOST});
 }
 
 void path_add_label(struct path *path, const char *format, ...)
 {
-    char text[128];
+    char text[MAX_LABEL_KEY_BYTES + MAX_LABEL_BYTES + 2];
     char label[sizeof text + 2];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     snprintf(label, sizeof label, "[%s]", text);
-    add_placeless(path, KIND_LABEL, label);
+    add_placeless(path, (struct profile_function){.name = label, .kind = KIND_LABEL});
 }
 
-struct path path_start(struct tree *tree, const struct groups *groups, struct thread_key thread,
-                       uint64_t goroutine, bool is_truncated)
+void path_add_owner(struct path *path, const struct groups *groups, struct stack_owner owner,
+                    bool is_truncated)
 {
-    struct path path = {.tree = tree};
     for (size_t i = 0; i < groups->count; i++) {
-        if (groups->items[i] != GROUP_GOROUTINE)
-            path_add_label(&path, "%s %u", group_name(groups->items[i]),
-                           groups->items[i] == GROUP_PROCESS ? thread.pid : thread.thread);
-        else if (goroutine)
-            path_add_label(&path, "goroutine %llu", (unsigned long long)goroutine);
+        enum group group = groups->items[i];
+        const char *name = groups_name(groups, group);
+        if (group == GROUP_PROCESS || group == GROUP_THREAD)
+            path_add_label(path, "%s %u", name,
+                           group == GROUP_PROCESS ? owner.thread.pid : owner.thread.thread);
+        else if (group == GROUP_GOROUTINE && owner.goroutine)
+            path_add_label(path, "%s %llu", name, (unsigned long long)owner.goroutine);
+        else if (*label_in(owner.labels, name))
+            path_add_label(path, "%s %s", name, label_in(owner.labels, name));
         else
-            path_add_label(&path, "no goroutine");
+            path_add_label(path, "no %s", name);
     }
     if (is_truncated)
-        path_add_label(&path, TRUNCATED_LABEL);
-    return path;
+        path_add_label(path, TRUNCATED_LABEL);
+}
+
+void path_add_tag(struct path *path, const char *key, const char *value)
+{
+    add_placeless(path, (struct profile_function){.name = value, .module = key, .kind = KIND_TAG});
+}
+
+static const struct profile_function *copy_function(struct tree *tree,
+                                                    const struct profile_function *original)
+{
+    struct profile_function function = *original;
+    function.number = 0;
+    function.title = NULL;
+    if (function.file)
+        function.file = intern_reply_text(&tree->texts, function.file);
+    return add_function(tree, function);
+}
+
+/* NULL without room. */
+static const struct profile_location *copy_location(struct tree *tree,
+                                                    const struct profile_location *original)
+{
+    struct profile_line lines[SOURCE_MAX_FRAMES];
+    size_t depth = location_depth(original);
+    for (size_t level = 0; level < depth; level++) {
+        struct profile_line line = location_line(original, level);
+        lines[level] = (struct profile_line){copy_function(tree, line.function),
+                                             intern_reply_text(&tree->texts, line.file), line.line};
+        if (!lines[level].function || !lines[level].file)
+            return NULL;
+    }
+    struct profile_location location = *original;
+    location.number = 0;
+    return add_location_with(tree, location, lines, depth);
+}
+
+/* What a copy keeps for each node of the original. */
+struct copied_node {
+    struct path path;
+    bool is_needed;
+};
+
+static void copy_nodes(const struct tree *from, const struct tree_copying *copying,
+                       struct copied_node *nodes, const struct profile_location **locations)
+{
+    for (size_t i = from->nodes.count; i-- > 0;) {
+        const struct profile_node *node = from->nodes.items[i];
+        nodes[node->number].is_needed |= copying->samples[node->number] > 0;
+        nodes[node->parent ? node->parent->number : 0].is_needed |= nodes[node->number].is_needed;
+    }
+    for (size_t i = 0; i < from->nodes.count; i++) {
+        const struct profile_node *node = from->nodes.items[i];
+        const struct profile_function *function = node->location->function;
+        if (!nodes[node->number].is_needed)
+            continue;
+        struct path *path = &nodes[node->number].path;
+        *path = nodes[node->parent ? node->parent->number : 0].path;
+        if (!path->is_cut && (function->kind != KIND_TAG || !copying->keeps_tag ||
+                              copying->keeps_tag(copying->context, function->module))) {
+            const struct profile_location **location = &locations[node->location->number];
+            if (!*location)
+                *location = copy_location(path->tree, node->location);
+            add_node(path, *location);
+        }
+        path_count(path, copying->samples[node->number]);
+        if (copying->copies)
+            copying->copies[node->number] = path->node;
+    }
+}
+
+tapvm_error *tree_copy(const struct tree *from, const struct tree_copying *copying, struct tree *to)
+{
+    struct copied_node *nodes = calloc(from->nodes.count + 1, sizeof *nodes);
+    const struct profile_location **locations =
+        calloc(from->locations.count + 1, sizeof(const struct profile_location *));
+    bool has_memory = nodes && locations;
+    if (has_memory) {
+        nodes[0].path.tree = to;
+        copy_nodes(from, copying, nodes, locations);
+    }
+    free(nodes);
+    free((void *)locations);
+    return has_memory ? NULL : error_out_of_memory();
 }
 
 void path_count(const struct path *path, uint64_t samples)
@@ -190,7 +283,7 @@ static bool passes(const struct profile_function *function, struct report_filter
         return true;
     /* A profile of labels alone has samples too, and its reader should learn where they went. */
     filter->has_seen_any = true;
-    return function->kind != KIND_LABEL && function->kind != KIND_UNKNOWN &&
+    return (is_guest_code(function) || function->kind == KIND_HOST) &&
            report_filter_passes(filter, function->name, function->source_name, function->module);
 }
 
@@ -208,7 +301,7 @@ static void add_totals(struct tree *tree, const bool *function_passes, struct an
         const struct profile_function *function = node->location->function;
         struct ancestry *stack = &ancestries[node->number];
         *stack = ancestries[node->parent ? node->parent->number : 0];
-        stack->frames += function->kind != KIND_LABEL;
+        stack->frames += function->kind != KIND_LABEL && function->kind != KIND_TAG;
         stack->unknown_frames += function->kind == KIND_UNKNOWN;
         for (size_t level = 0; level < location_depth(node->location); level++)
             stack->passes |= function_passes[location_line(node->location, level).function->number];

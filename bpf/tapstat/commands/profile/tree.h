@@ -17,6 +17,8 @@ enum frame_kind {
     KIND_HOST,
     KIND_LABEL, /* no function at all, such as "[kernel]" */
     KIND_UNKNOWN,
+    KIND_TAG, /* a label in pprof's sense, before all frames: `module` is its key, `name` its value
+               */
 };
 
 /* In each of these three, the members before `number` are its key. Numbers count from 1. */
@@ -87,7 +89,7 @@ struct tree {
     uint64_t dropped; /* samples that found no stack, or no memory */
 };
 
-/* Follows one stack from its outermost frame inwards. */
+/* Follows one stack from its outermost frame inwards. Start with `tree`. */
 struct path {
     struct tree *tree;
     struct profile_node *node;
@@ -98,9 +100,17 @@ struct thread_key {
     uint32_t pid, thread;
 };
 
-/* With a label for each of `groups`, which are processes, threads and goroutines (0: none). */
-struct path path_start(struct tree *tree, const struct groups *groups, struct thread_key thread,
-                       uint64_t goroutine, bool is_truncated);
+/* Whose a stack is. */
+struct stack_owner {
+    struct thread_key thread;
+    uint64_t goroutine;   /* or 0 */
+    const json_t *labels; /* or NULL */
+};
+
+/* Adds a label for each of `groups`: processes, threads, goroutines and the owner's labels. */
+void path_add_owner(struct path *path, const struct groups *groups, struct stack_owner owner,
+                    bool is_truncated);
+void path_add_tag(struct path *path, const char *key, const char *value);
 /* NULL, and a frame without a name, are an unknown frame. Its `note` then points into the tree. */
 void path_add_frame(struct path *path, struct frame_name *frame);
 void path_add_host(struct path *path, const char *name);
@@ -110,6 +120,19 @@ void path_add_label(struct path *path, const char *format, ...)
 /* Ends it with a frame that stands for all that there is no room for. */
 void path_cut(struct path *path);
 void path_count(const struct path *path, uint64_t samples);
+
+/* What to copy of a tree. Both lists go by the number of a node. */
+struct tree_copying {
+    const uint64_t *samples;
+    struct profile_node *
+        *copies; /* receives those of the nodes with samples; NULL without memory */
+    bool (*keeps_tag)(const void *context, const char *key); /* NULL keeps all */
+    const void *context;
+};
+
+/* Adds those stacks to `to`, which is by line if `from` is. */
+tapvm_error *tree_copy(const struct tree *from, const struct tree_copying *copying,
+                       struct tree *to);
 
 /* In samples; the last two count every frame of each. */
 struct tree_totals {

@@ -8,6 +8,7 @@
 struct running_thread {
     struct thread_key key;
     uint64_t ticks, cpu_samples;
+    json_t *labels; /* its process's */
 };
 
 static struct running_thread *running_thread(struct wall *wall, struct thread_key key)
@@ -16,22 +17,28 @@ static struct running_thread *running_thread(struct wall *wall, struct thread_ke
                           sizeof(struct running_thread));
 }
 
-static void add_ticks(struct wall *wall, pid_t pid, const struct thread_snapshot *thread,
-                      uint64_t ticks)
+static void add_ticks(struct wall *wall, const struct target *target,
+                      const struct thread_snapshot *thread, uint64_t ticks)
 {
-    struct thread_key key = {(uint32_t)pid, thread->id};
+    struct thread_key key = {(uint32_t)target->process->pid, thread->id};
     if (thread_is(thread, "running")) {
         struct running_thread *running = running_thread(wall, key);
-        if (running)
-            running->ticks += ticks;
+        if (!running)
+            return;
+        running->ticks += ticks;
+        if (!running->labels)
+            running->labels = json_incref((json_t *)target_labels_for(target, wall->start, NULL));
         return;
     }
     /* Go's scheduler blocks when all goroutines wait, and they have samples of their own. */
     if (thread->is_go && !thread->goroutine && thread_is(thread, "blocked") &&
         goroutine_wall_has_waiting(&wall->goroutines, key))
         return;
-    struct path path =
-        path_start(wall->tree, wall->groups, key, thread->goroutine, thread->is_truncated);
+    const struct frame_name *innermost = thread->frames.count ? thread->frames.items[0] : NULL;
+    struct stack_owner owner = {key, thread->goroutine,
+                                target_labels_for(target, wall->start, innermost)};
+    struct path path = {.tree = wall->tree};
+    path_add_owner(&path, &wall->start->groups, owner, thread->is_truncated);
     for (size_t i = thread->frames.count; i-- > 0;)
         path_add_frame(&path, thread->frames.items[i]);
     if (thread_is(thread, "idle"))
@@ -51,7 +58,7 @@ tapvm_error *wall_tick(struct wall *wall, struct target *target, uint64_t ticks)
         const struct thread_snapshot *thread = &snapshot.threads.items[i];
         if (thread->is_go)
             error = goroutine_wall_tick(&wall->goroutines, target, thread->id, ticks);
-        add_ticks(wall, target->process->pid, thread, ticks);
+        add_ticks(wall, target, thread, ticks);
     }
     snapshot_free(&snapshot);
     return error;
@@ -71,7 +78,10 @@ void wall_settle(struct wall *wall)
         /* The two clocks are out of step, so they differ by one even when nothing waits. */
         if (thread->ticks <= thread->cpu_samples + 1)
             continue;
-        struct path path = path_start(wall->tree, wall->groups, thread->key, 0, false);
+        struct path path = {.tree = wall->tree};
+        path_add_owner(&path, &wall->start->groups,
+                       (struct stack_owner){.thread = thread->key, .labels = thread->labels},
+                       false);
         path_add_label(&path, "waiting for a CPU");
         path_count(&path, thread->ticks - thread->cpu_samples);
     }
@@ -80,6 +90,8 @@ void wall_settle(struct wall *wall)
 
 void wall_clear(struct wall *wall)
 {
+    for (size_t i = 0; i < wall->running.count; i++)
+        json_decref(((struct running_thread *)wall->running.items[i])->labels);
     set_clear(&wall->running);
     goroutine_wall_clear(&wall->goroutines);
 }

@@ -8,10 +8,10 @@
 
 #include "bpf/tapstat/commands/profile/goroutine_wall.h"
 
-/* Start with `tree` and `groups`, here and in `goroutines`. */
+/* Start with `tree` and `start`, here and in `goroutines`. */
 struct wall {
     struct tree *tree;
-    const struct groups *groups;
+    struct stack_start *start;
     struct set running;
     struct goroutine_wall goroutines;
 };

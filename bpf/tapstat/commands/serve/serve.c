@@ -1,6 +1,7 @@
 /* tapstat serve: an exporter for Prometheus, and a live page. */
 #include "bpf/tapstat/commands/serve/http.h"
 #include "bpf/tapstat/commands/serve/ledger.h"
+#include "bpf/tapstat/commands/serve/pprof_route.h"
 #include "bpf/tapstat/kernel/sums.h"
 #include "bpf/tapstat/os/embed.h"
 #include "bpf/tapstat/os/timer.h"
@@ -25,15 +26,17 @@ struct serve {
     struct address address;
     struct hosts hosts;
     uint32_t max_functions, max_series;
-    bool times_hostcalls;
     struct label_keys label_keys;
     uint32_t max_label_sets;
     struct filter *timed_functions;
+    bool times_hostcalls, samples;
+    uint32_t hz;
 
     struct session *session;
     struct serve_bpf *bpf;
     struct sums tallies;
     struct ledger ledger;
+    struct history history;
     struct http *http;
     struct timer sample_timer;
     struct watch sample_watch;
@@ -63,6 +66,8 @@ static tapvm_error *end_sample(void *state)
     tapvm_error *error = session_collect(serve->session);
     activity_end_sample(&ledger->activity, &ledger->vms, now);
     metrics_advance(&ledger->metrics, now);
+    if (!error && serve->samples)
+        error = history_advance(&serve->history, http_longest_delay_ns(serve->http));
     /* From the end, so that however long a collection takes, clients get their turn. */
     timer_set(&serve->sample_timer, now_ns() + SAMPLE_NS);
     return error;
@@ -86,9 +91,23 @@ static tapvm_error *write_page_data(void *state, const struct http_request *requ
     return ledger_write_page_data(&serve->ledger, body);
 }
 
+static tapvm_error *delay_profile(void *state, const struct http_request *request,
+                                  uint64_t *delay_ns)
+{
+    return pprof_route_duration(&((struct serve *)state)->history, request, delay_ns);
+}
+
+static tapvm_error *write_profile(void *state, const struct http_request *request, FILE *body)
+{
+    const struct serve *serve = state;
+    return pprof_route_write(&serve->history, &serve->label_keys, request, body);
+}
+
 static const struct http_route routes[] = {
     {"/metrics", "text/plain; version=0.0.4; charset=utf-8", .write = write_metrics,
      .is_for_any_host = true},
+    {"/debug/pprof/profile", "application/octet-stream", .write = write_profile,
+     .delay = delay_profile},
     {"/healthz", "text/plain; charset=utf-8", .text = "ok\n"},
     {"/", "text/html; charset=utf-8", .text = index_html},
     {"/page/page.css", "text/css; charset=utf-8", .text = page_css},
@@ -118,9 +137,13 @@ static tapvm_error *load_programs(struct serve *serve)
     static const char *const newer_probes[] = {"guest__exit", "hostcall__failed", "module__cpu",
                                                NULL};
     serve->session->programs.optional_probes = newer_probes;
+    if (!serve->samples)
+        sampler_leave_out(serve->bpf->obj);
     tapvm_error *error = select_timed_functions(serve);
     if (!error)
         error = session_load(serve->session, serve->bpf->skeleton);
+    if (!error && serve->samples)
+        error = history_open(&serve->history, serve->session, serve->hz ?: DEFAULT_HZ);
     if (!error)
         error = sums_open(&serve->tallies, serve->bpf->maps.tallies, sizeof(struct tally_key),
                           sizeof(struct tally), MAX_KEYS);
@@ -137,6 +160,8 @@ static tapvm_error *start(struct session *session, void *state)
                        &serve->ledger.metrics);
     if (session->settings->filter && !serve->max_functions)
         return usage_error("--filter picks the functions that get labels; add --functions N");
+    if (serve->hz && !serve->samples)
+        return usage_error("--hz is the rate of --profile; add that");
     tapvm_error *error =
         http_open(&session->loop, &serve->address, &serve->hosts, routes, serve, &serve->http);
     if (!error)
@@ -156,12 +181,16 @@ static tapvm_error *arrive(struct session *session, void *state, struct process 
     (void)session;
     struct serve *serve = state;
     process->data = vms_add(&serve->ledger.vms, process->pid);
-    return process->data ? NULL : error_out_of_memory();
+    if (!process->data)
+        return error_out_of_memory();
+    return serve->samples ? sampler_add(serve->history.sampler, process) : NULL;
 }
 
 static void leave(void *state, struct process *process)
 {
     struct serve *serve = state;
+    if (serve->history.sampler)
+        sampler_remove(serve->history.sampler, process);
     if (process->data)
         vms_remove(&serve->ledger.vms, process->data);
 }
@@ -170,6 +199,7 @@ static void finish(void *state)
 {
     struct serve *serve = state;
     http_close(serve->http);
+    history_close(&serve->history);
     timer_close(&serve->sample_timer);
     sums_close(&serve->tallies);
     ledger_free(&serve->ledger);
@@ -208,6 +238,9 @@ static const struct command_option options[] = {
     {"--max-label-sets", "N",
      "combinations of the values of --labels, past\nwhich they are (other)",
      INTO(option_positive, serve, max_label_sets), .preset = "1000"},
+    {"--profile", NULL, "sample stacks all the time, for the page and /debug/pprof/profile",
+     INTO(option_switch, serve, samples)},
+    {"--hz", "N", "samples a second of each thread; 99 by default", INTO(option_hz, serve, hz)},
     {"--max-series", "N", "series of each metric, past which values go to (other)",
      INTO(option_positive, serve, max_series), .preset = "20000"},
     {0},
