@@ -7,7 +7,8 @@
 #include "bpf/programs/selection.bpf.h"
 #include "bpf/programs/serve.h"
 
-#define STATE_RING_BYTES (1 << 20)
+/* Three seconds of the batches of 500 VMs. */
+#define STATE_RING_BYTES (4 << 20)
 /* Between two collections: this many for functions, and as many again for all else. */
 #define MAX_PROCESS_KEYS 32768
 
@@ -254,7 +255,7 @@ PROBE(function__dropped, const char *name)
 /* tapstat reads these each second anyway, so it is woken only when the ring is filling up. */
 static __always_inline bool send_state(struct state_record *record)
 {
-    bool is_filling = bpf_ringbuf_query(&states, BPF_RB_AVAIL_DATA) > STATE_RING_BYTES / 4;
+    bool is_filling = bpf_ringbuf_query(&states, BPF_RB_AVAIL_DATA) > STATE_RING_BYTES / 16;
     return send_event(&states, record, sizeof *record,
                       is_filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }

@@ -42,7 +42,9 @@ class Exporter:
         metrics = self.scrape()
         counted = set(re.findall(r'^tapvm_instructions_total\{module="(.+?)"', metrics, re.M))
         if len(counted) != module_count or "\ntapstat_lost_events_total 0\n" not in metrics:
-            raise self.process.failure("missed some of what ran")
+            drops = re.findall(r"^tapstat_dropped_updates_total(.+ [1-9]\d*)$", metrics, re.M)
+            raise self.process.failure(f"missed some of what ran: it has {len(counted)} modules, "
+                                       f"and dropped {drops}")
 
 
 @contextmanager
