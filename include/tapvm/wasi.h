@@ -1,9 +1,9 @@
 /*
  * WASI preview 1: the arguments, environment, files and sockets that a guest may reach.
  *
- * A context starts with none of them, not even standard descriptors. It is used by one thread at a
- * time, like the store that it is defined in. Strings are copied and descriptors are duplicated, so
- * the caller keeps its own, and nothing that the guest closes is closed for the host.
+ * A context starts with none of them, not even standard descriptors. Set it up on one thread; the
+ * guest's threads then share it. Strings are copied and descriptors are duplicated, so the caller
+ * keeps its own, and nothing that the guest closes is closed for the host.
  *
  * A guest's proc_exit comes out of tapvm_call as TAPVM_ERROR_EXIT. To end a guest that is blocked
  * in WASI, call tapvm_store_interrupt, then send its thread a signal whose handler was installed
@@ -44,5 +44,34 @@ TAPVM_API tapvm_error *tapvm_wasi_add_listener(tapvm_wasi *wasi, int socket);
 
 /* Makes the modules "wasi_snapshot_preview1" and "wasi_unstable" importable in `store`. */
 TAPVM_API tapvm_error *tapvm_wasi_define(tapvm_wasi *wasi, tapvm_store *store);
+
+/* Zero is the default of every member but `size`. */
+typedef struct tapvm_wasi_thread_options {
+    size_t size;
+    uint32_t max_threads; /* that the guest has spawned and that still run; by default 1,024 */
+    /* On each new thread: defines in its store what the module imports from the host itself. */
+    tapvm_error *(*define_imports)(void *data, tapvm_store *store);
+    void *data;
+} tapvm_wasi_thread_options;
+
+/*
+ * wasi-threads. Makes "wasi" "thread-spawn" importable in `store`, and makes there each shared
+ * memory that `module` imports. A new thread gets a store with the same limits, WASI, the shared
+ * memories of its parent, and an instance of its own. `options` may be NULL.
+ *
+ * A trap, an exit or any other error in a spawned thread interrupts all the others, and `store`,
+ * whose call then ends with TAPVM_ERROR_KILLED. To wake threads from system calls, the first spawn
+ * in the process installs a handler for the highest real-time signal that has none.
+ */
+TAPVM_API tapvm_error *tapvm_wasi_define_threads(tapvm_wasi *wasi, tapvm_store *store,
+                                                 tapvm_module *module,
+                                                 const tapvm_wasi_thread_options *options);
+
+/*
+ * Ends the spawned threads and waits for them, as freeing that store does too. Call it while the
+ * store is idle. It takes `outcome`, which is what the store's last call returned, and returns the
+ * guest's: the error of a thread that failed first, or else `outcome`, which may be NULL.
+ */
+TAPVM_API tapvm_error *tapvm_wasi_join_threads(tapvm_wasi *wasi, tapvm_error *outcome);
 
 #endif

@@ -16,6 +16,15 @@ $(BUILD)/bench/untraced.wasm: $(addprefix tests/bench/guests/,tracepoint.c round
 	$(call say,WASM)
 	$(Q)$(GUEST_CC) -O2 -g $(WARNINGS) -Iinclude -DUNTRACED $(filter %.c,$^) -o $@
 
+# Debian's C library has no threads, and only the main thread calls it.
+BENCH_GUESTS += $(BUILD)/bench/parallel.wasm
+$(BUILD)/bench/parallel.wasm: $(addprefix tests/bench/guests/,raytrace.c threads/pool.c rounds.c rounds.h) \
+		tests/e2e/guests/spawn.h
+	$(call say,WASM)
+	$(Q)$(GUEST_CC) -O2 -g $(WARNINGS) -matomics -mbulk-memory $(filter %.c,$^) -o $@ \
+		-Wl,--export=__wasm_call_ctors \
+		-Wl,--shared-memory,--import-memory,--max-memory=16777216,--no-check-features
+
 $(BUILD)/bench/%.wasm: tests/bench/guests/%.wat
 	$(call say,WASM)
 	$(Q)wat2wasm $< -o $@

@@ -23,7 +23,7 @@ from serving import (BRIEF_VMS, FLEET_SIZE, LARGE_FLEET_SIZE, exporter_memory, m
 from setups import (NODE, SIMD_GUEST, TAPSTAT, TRACEPOINT_GUEST, WASM3, host, tapvm,
                     tapvm_untraced, tapvm_without_probes, wasmer)
 from symbolizing import symbolize_time
-from warm import on_dprint, roughly, warmed_up, worst_guest
+from warm import on_dprint, roughly, two_threads_over_one, warmed_up, worst_guest
 from watching import (first_counts_milliseconds, first_event_milliseconds, idle_cpu, longest_wait,
                       recovery_milliseconds, while_busy)
 
@@ -165,6 +165,11 @@ SECTIONS = {
             Row(f"{load.__name__}-window", 2.0, f"{name}: usual throughput over the worst 250 ms",
                 worst_window(load)),
         ]
+    ],
+    "Two threads over one, where 0.555 is 1.8 times the work": [
+        Row("threads", 0.555, "time for the same work", two_threads_over_one()),
+        Row("threads-hist", 0.555, "… with tapstat hist attached to both",
+            two_threads_over_one("hist")),
     ],
     "tapstat serve": [
         Row("serve", 1.11, "the service: throughput alone over that with the exporter",

@@ -14,7 +14,7 @@ from statistics import geometric_mean, median
 from live import Process, Round, attached, finish_round, run_round, wait_until_quiet
 from pairs import Effort, Figure, median_ratio, take_turns
 from rewriting import dprint
-from setups import Failure, Setup, guest
+from setups import Failure, Setup, guest, tapvm
 
 ROUND_MILLISECONDS = 30
 FIRST_PASS_MILLISECONDS = 50
@@ -178,6 +178,11 @@ def on_dprint(*setups: Setup) -> Callable[[Effort], Figure]:
     """It takes long to warm up, and is so large that the placement of its code evens out."""
     return lambda effort: warmed_up(*setups, guests=[DPRINT])(
         replace(effort, processes=1, warm_up_passes=effort.warm_up_passes + DPRINT_EXTRA_PASSES))
+
+
+def two_threads_over_one(*tracer: str) -> Callable[[Effort], Figure]:
+    two, one = (tapvm("--env", f"THREADS={count}", tracer=tracer) for count in (2, 1))
+    return warmed_up(two, one, guests=["parallel"])
 
 
 def roughly(measure: Callable[[Effort], Figure], rounds: int) -> Callable[[Effort], Figure]:

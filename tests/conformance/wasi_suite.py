@@ -1,4 +1,4 @@
-"""Runs the prebuilt preview 1 tests of WebAssembly/wasi-testsuite.
+"""Runs the prebuilt preview 1 and wasi-threads tests of WebAssembly/wasi-testsuite.
 
 A test is a module, perhaps with a JSON file beside it that gives its arguments, environment and
 directories, and the status and output to expect.
@@ -6,6 +6,7 @@ directories, and the status and output to expect.
 
 import argparse
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from pathlib import Path
 
 LIMIT_SECONDS = 60
 TARGET = "wasm32-wasip1"
+THREADS = "wasi-threads"
 
 # Makes the Rust tests insist on the error numbers of Unix, where they would accept several.
 STRICT_ERRORS = "ERRNO_MODE_UNIX=1"
@@ -52,9 +54,13 @@ def find_fault(run: list[str], module: Path) -> str | None:
         test = read_specification(module)
     except (TypeError, ValueError) as error:
         return f"cannot read its JSON file: {error}"
-    with tempfile.TemporaryDirectory() as scratch:
+    # The tests of threads need a read of the input to block.
+    reader, writer = os.pipe()
+    with tempfile.TemporaryDirectory() as scratch, open(reader), open(writer, "w") as more_input:
+        if THREADS not in module.parts:
+            more_input.close()
         try:
-            result = subprocess.run(command_for(run, module, test, Path(scratch)), input="",
+            result = subprocess.run(command_for(run, module, test, Path(scratch)), stdin=reader,
                                     capture_output=True, errors="backslashreplace",
                                     timeout=LIMIT_SECONDS)
         except (OSError, subprocess.TimeoutExpired) as error:
@@ -75,7 +81,7 @@ def main() -> int:
     options = parser.parse_args()
     run = [str(options.tapvm.resolve()), "run", "--tier", options.tier]
     modules = sorted(options.directory.resolve().rglob("*.wasm"))
-    runnable = [module for module in modules if TARGET in module.parts]
+    runnable = [module for module in modules if {TARGET, THREADS} & set(module.parts)]
     if not runnable:
         parser.error(f"no {TARGET} modules under {options.directory}; "
                      "the branch prod/testsuite-all has them prebuilt")

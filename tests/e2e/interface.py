@@ -6,6 +6,7 @@ import re
 import go_crafting
 import harness as h
 from observing import Namespace
+from threaded import start_timed_wait, waiters
 from tracepoint_guests import build_c
 
 HEADERS = "".join(f"#include <tapvm/{path.name}>\n"
@@ -191,6 +192,8 @@ def json_keys(directory):
              for line in ["", "--list", "--count", "--stack"]]
     h.run([*inside, h.TAPSTAT, "timeline", "--filter", "order", "-o", report, *ordering])
     yield from (f"tapstat timeline {key}" for key in keys(json.loads(report.read_text())))
+    [waiter] = waiters(start_timed_wait().pid)
+    yield from (f"tapstat stacks {key}" for key in keys(waiter) if key.startswith(".wait"))
     for name, argv in runs:
         h.run([*inside, *argv])
         for line in h.json_lines(report.read_text()):

@@ -33,7 +33,8 @@ def endless_reply(request):
     """Has the right form, but no list ends and no name or id repeats."""
     thread = {"thread": next(serials), "state": "running", "host_call": name(), "answered": True,
               "import_module": name(), "age_ns": 2**63 - 1, "frames": frames(1100),
-              "goroutine": -1}
+              "goroutine": -1,
+              "wait": {"address": -next(serials), "bytes": -1, "expected": -1, "timeout_ns": "x"}}
     group = {"ids": [-1] * 500, "state": name(), "frames": frames(1100), "created_by": frames(2)}
     symbol = {"name": name(16000), "module": name(), "file": name(4000), "line": -1}
     return {

@@ -35,6 +35,13 @@ def test_a_guest_gives_the_checksums_of_its_native_build(name, tmp_path):
     assert checksums(guest) == [first, second, third]
 
 
+def test_the_parallel_guest_gives_the_same_checksum_on_any_number_of_threads():
+    module = h.BUILD / "bench/parallel.wasm"
+    one, three = (checksums(h.run(h.tapvm_run(module, 9, 40, options=["--env", f"THREADS={n}"])))
+                  for n in (1, 3))
+    assert one == three and len(set(one)) == 2
+
+
 def test_a_comparison_is_printed_beside_its_noise_and_target_and_is_listed_and_drawn(tmp_path):
     result = bench("probes", "--chart", tmp_path / "chart.svg", "--table", tmp_path / "figures.md")
     result.wait_for_line(r"^  [\d.]+x \(itself [\d.]+x\), target [\d.]+x: (met|missed)$")

@@ -8,7 +8,7 @@ import pytest
 
 import harness as h
 
-SPEC_STAGES = {"interpreted", "compiled", "stress"}
+SPEC_STAGES = {"interpreted", "compiled", "stress", "collecting"}
 
 MAKE = f"""\
 [ "$1" = conformance ] || exit 0
@@ -51,15 +51,15 @@ def test_without_shared_material_its_stages_are_left_out(tmp_path):
 
 
 def test_a_suite_that_passes_is_run_in_each_tier(tmp_path):
-    write_shared(tmp_path, "spec/a.wast", "(module)")
+    write_shared(tmp_path, "spec3/a.wast", "(module)")
     assert SPEC_STAGES <= outcomes(tmp_path, 0).keys()
 
 
 @pytest.mark.parametrize("name, text", [
     pytest.param("README.md", "", id="missing"),
-    pytest.param("spec/LICENSE", "", id="empty"),
-    pytest.param("spec/a.wast", "(module", id="unreadable"),
-    pytest.param("spec/a.wast", '(assert_malformed (module quote "(") "")', id="all-skipped"),
+    pytest.param("spec3/LICENSE", "", id="empty"),
+    pytest.param("spec3/a.wast", "(module", id="unreadable"),
+    pytest.param("spec3/a.wast", '(assert_malformed (module quote "(") "")', id="all-skipped"),
 ])
 def test_a_suite_that_does_not_run_fails(tmp_path, name, text):
     write_shared(tmp_path, name, text)
@@ -71,5 +71,5 @@ def test_a_wasi_suite_that_is_named_and_missing_fails(tmp_path):
 
 
 def test_stages_that_are_cut_short_fail(tmp_path):
-    write_shared(tmp_path, "spec/a.wast", "(module)")
+    write_shared(tmp_path, "spec3/a.wast", "(module)")
     assert failures(tmp_path, make='[ "$1" != conformance ] || kill $PPID') == {"aside"}

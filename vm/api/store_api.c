@@ -45,6 +45,8 @@ void tapvm_store_free(tapvm_store *store)
 {
     if (!store)
         return;
+    if (store->before_free)
+        store->before_free(store->before_free_data);
     if (store->instances)
         tapvm_fire_last_sizes();
     engine_lock(store->engine);

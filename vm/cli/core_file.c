@@ -21,7 +21,7 @@ struct core_file {
     const char *path, *name;
     int directory;
     char draft[NAME_MAX];
-    tapvm_store *store;
+    tapvm_store *store; /* of the thread that trapped */
     struct core_stack stack;
 };
 
@@ -47,10 +47,11 @@ static tapvm_error *check_destination(struct core_file *core)
     return NULL;
 }
 
-static void record_stack(void *data)
+static void record_stack(void *data, tapvm_store *store)
 {
     struct core_file *core = data;
-    core_stack_record(&core->stack, core->store);
+    core->store = store;
+    core_stack_record(&core->stack, store);
 }
 
 tapvm_error *core_file_prepare(const char *path, tapvm_store *store, struct core_file **made)

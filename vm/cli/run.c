@@ -83,6 +83,8 @@ static tapvm_error *prepare(struct run *run)
         error = grants_apply(run->wasi, settings);
     if (!error)
         error = tapvm_wasi_define(run->wasi, run->store);
+    if (!error)
+        error = tapvm_wasi_define_threads(run->wasi, run->store, run->module, &settings->threads);
     if (!error && settings->perf_map)
         error = tapvm_perf_map_enable();
     run->has_perf_map = !error && settings->perf_map;
@@ -115,6 +117,7 @@ static tapvm_error *execute(struct run *run)
         reports_start(run->reports);
     if (!error)
         error = entry_call(&run->entry, instance);
+    error = tapvm_wasi_join_threads(run->wasi, error);
     if (!error)
         report_return(run);
     return error;

@@ -12,6 +12,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define MOST_THREADS 65535
+
 static tapvm_error *add_pair(pair_list *list, const char *left, const char *left_end,
                              const char *right)
 {
@@ -81,6 +83,11 @@ static const char *const tiers[] = {[TAPVM_TIERING_AUTO] = "auto",
                                     [TAPVM_TIERING_COMPILED] = "compiled",
                                     NULL};
 
+static tapvm_error *read_max_threads(const char *text, void *member)
+{
+    return option_up_to(MOST_THREADS, text, member);
+}
+
 const struct command_option run_options[] = {
     {.help = "What the guest may reach (nothing by default; each may be repeated):"},
     {"--dir", "HOST[::GUEST]", "a directory, which the guest sees as GUEST",
@@ -98,6 +105,8 @@ const struct command_option run_options[] = {
      INTO(read_size, run_settings, store.max_memory_bytes)},
     {"--max-stack", "SIZE", "the limit of the call stack; 128M by default",
      INTO(read_size, run_settings, store.max_stack_bytes)},
+    {"--max-threads", "N", "how many spawned threads may run at once;\n1,024 by default",
+     INTO(read_max_threads, run_settings, threads.max_threads)},
     {"--timeout", "DURATION", "stop the guest after this long, such as 1.5s",
      INTO(option_interval, run_settings, timeout_ns)},
     {"--coredump", "FILE", "at a trap, write the stack and the memory there",
@@ -157,6 +166,7 @@ tapvm_error *run_settings_complete(struct run_settings *settings, const char *mo
     if (is_stray_details(before_module, module))
         return usage_error("details follows an equals sign: --trace-compilation=details");
     settings->engine.size = sizeof settings->engine;
+    settings->threads.size = sizeof settings->threads;
     settings->store.size = sizeof settings->store;
     settings->module_path = module;
     settings->arguments = rest;

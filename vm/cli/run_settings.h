@@ -7,7 +7,7 @@
 #include "probes/command/report_tools.h"
 #include "vm/symbols/aside/symbol_paths.h"
 
-#include <tapvm/tapvm.h>
+#include <tapvm/wasi.h>
 
 /* "HOST::GUEST" or "NAME=VALUE". `left` is from malloc. */
 struct pair {
@@ -32,6 +32,7 @@ struct run_settings {
     address_list listeners;
     tapvm_engine_options engine;
     tapvm_store_options store;
+    tapvm_wasi_thread_options threads;
     uint64_t timeout_ns;
     const char *core_path;
     bool perf_map;

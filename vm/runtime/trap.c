@@ -122,6 +122,12 @@ static bool is_final(const tapvm_store *store)
     return !store->activation->uncaught || !store->activation->boundary->caller;
 }
 
+static bool follows_sibling(const tapvm_store *store)
+{
+    const char *cause = store->interrupt_cause;
+    return store->is_interrupting && cause && strcmp(cause, INTERRUPT_BY_SIBLING) == 0;
+}
+
 /* Returns the innermost function, or NULL. */
 static struct function *report(tapvm_store *store, tapvm_error *error)
 {
@@ -132,14 +138,14 @@ static struct function *report(tapvm_store *store, tapvm_error *error)
     const struct noted_frame *innermost = stopped.function ? &stopped : NULL;
     if (innermost)
         count_unfinished_block(store, innermost);
-    if (!needs_backtrace)
+    if (!needs_backtrace || follows_sibling(store))
         return stopped.function;
     struct ending ending = {store, error};
     if (!call_on_large_stack(add_backtrace, &ending))
         add_backtrace(&ending);
     bool is_crash = error_is_crash(error) && is_final(store);
     if (is_crash && store->on_trap)
-        store->on_trap(store->on_trap_data);
+        store->on_trap(store->on_trap_data, store);
     if (is_crash)
         tapvm_fire_trap(store->engine->instrumenter, error,
                         innermost ? innermost->function->observed : NULL,
@@ -171,7 +177,7 @@ void unwind(tapvm_store *store, tapvm_error *error)
     const struct function *innermost = report(store, error);
     open_sites_unwind(store, activation->boundary, error);
     /* After the calls that it cuts short, so that a tracer has them among the last. */
-    if (is_final(store))
+    if (is_final(store) && !follows_sibling(store))
         report_end(store, error, innermost);
     activation->error = error;
     _longjmp(activation->landing, 1);

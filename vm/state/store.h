@@ -28,6 +28,9 @@ enum store_request {
     REQUEST_GOROUTINES = 1 << 3,
 };
 
+/* An `interrupt_cause`: the guest has ended on another thread, which alone reports that. */
+#define INTERRUPT_BY_SIBLING ""
+
 /* A store's last answer. Guarded by the engine's lock; the store frees `frames`. */
 struct recorded_stack {
     tapvm_place *frames; /* room for TAPVM_MAX_STACK_FRAMES, from the first request on */
@@ -89,8 +92,11 @@ struct tapvm_store {
     struct set tag_names;
 
     /* May be NULL. Called at a trap, while the frames still stand. */
-    void (*on_trap)(void *data);
+    void (*on_trap)(void *data, tapvm_store *store);
     void *on_trap_data;
+    /* May be NULL. Called while the store is still whole. */
+    void (*before_free)(void *data);
+    void *before_free_data;
 
     tapvm_engine *engine;
     uint64_t max_memory_bytes;

@@ -4,6 +4,7 @@
 #include "probes/base/error.h"
 #include "vm/wasi/guest_path.h"
 #include "vm/wasi/sandbox.h"
+#include "vm/wasi/thread_group.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -33,6 +34,7 @@ void tapvm_wasi_free(tapvm_wasi *wasi)
 {
     if (!wasi)
         return;
+    thread_group_free(wasi->threads);
     strings_free(&wasi->arguments);
     strings_free(&wasi->variables);
     descriptors_free(&wasi->descriptors);

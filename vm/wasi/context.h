@@ -11,7 +11,7 @@ struct wasi_strings {
     size_t total_bytes; /* with each one's NUL */
 };
 
-/* Once a guest runs, only its descriptors change. */
+/* Once a guest runs, only its descriptors and threads change. */
 struct tapvm_wasi {
     struct wasi_strings arguments;
     struct wasi_strings variables; /* NAME=VALUE */
@@ -20,6 +20,10 @@ struct tapvm_wasi {
     atomic_bool has_file_size_limit; /* so that a call may raise SIGXFSZ */
     /* If set, hears each write to a standard descriptor whose reader has gone, before the guest. */
     void (*on_broken_output)(void);
+
+    struct thread_group *threads; /* NULL unless they are defined */
+    tapvm_wasi_thread_options thread_options;
+    atomic_bool has_refused_thread;
 };
 
 /* tapvm_wasi_add_directory, without cleaning the guest's name for it. */

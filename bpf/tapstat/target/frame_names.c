@@ -236,5 +236,6 @@ void frame_names_clear(struct frame_names *names)
 {
     set_clear(&names->places);
     set_clear(&names->texts);
+    set_clear(&names->variables);
     names->fetched = 0;
 }

@@ -53,7 +53,8 @@ void frame_improve(struct frame_name *frame, struct set *texts, struct module_co
 struct frame_names {
     struct set places;
     struct set texts;
-    size_t fetched; /* how many of the places */
+    struct set variables; /* see waited_addresses.c */
+    size_t fetched;       /* how many of the places */
 };
 
 /* From a frame in a reply. It lasts until frame_names_clear. NULL without room or memory. */

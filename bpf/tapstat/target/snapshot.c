@@ -35,6 +35,21 @@ static const char *text_member(struct snapshot *snapshot, const json_t *object, 
     return text ? text : "unknown";
 }
 
+static uint64_t number_member(const json_t *object, const char *key)
+{
+    return (uint64_t)json_integer_value(json_object_get(object, key));
+}
+
+static tapvm_address_wait read_wait(const json_t *given)
+{
+    const json_t *timeout = json_object_get(given, "timeout_ns");
+    return (tapvm_address_wait){.address = number_member(given, "address"),
+                                .expected = number_member(given, "expected"),
+                                .timeout_ns = timeout ? json_integer_value(timeout) : -1,
+                                .memory = (uint32_t)number_member(given, "memory"),
+                                .bytes = (uint32_t)number_member(given, "bytes")};
+}
+
 static tapvm_error *add_thread(struct snapshot *snapshot, const json_t *given)
 {
     const json_t *frames = json_object_get(given, "frames");
@@ -44,14 +59,15 @@ static tapvm_error *add_thread(struct snapshot *snapshot, const json_t *given)
         return tapvm_error_new(TAPVM_ERROR_LIMIT, "it has over %d threads or %d frames",
                                MAX_THREADS, MAX_FRAMES);
     struct thread_snapshot thread = {
-        .id = (uint32_t)json_integer_value(json_object_get(given, "thread")),
+        .id = (uint32_t)number_member(given, "thread"),
         .state = text_member(snapshot, given, "state"),
         .host_call = text_member(snapshot, given, "host_call"),
         .import_module = text_member(snapshot, given, "import_module"),
-        .age_ns = (uint64_t)json_integer_value(json_object_get(given, "age_ns")),
+        .age_ns = number_member(given, "age_ns"),
         .has_answered = json_is_true(json_object_get(given, "answered")),
         .is_go = json_object_get(given, "goroutine") != NULL,
-        .goroutine = (uint64_t)json_integer_value(json_object_get(given, "goroutine")),
+        .goroutine = number_member(given, "goroutine"),
+        .wait = read_wait(json_object_get(given, "wait")),
         .is_truncated =
             json_is_true(json_object_get(given, "truncated")) || count < json_array_size(frames),
     };

@@ -4,12 +4,16 @@
 
 #include "bpf/tapstat/target/frame_names.h"
 
+#include <tapvm/wasm_runtime.h>
+
 struct thread_snapshot {
     uint32_t id;
     const char *state, *host_call, *import_module; /* printable */
     uint64_t age_ns;
     bool has_answered, is_truncated, is_go;
-    uint64_t goroutine;                /* the one that the frames belong to, or 0 */
+    uint64_t goroutine; /* the one that the frames belong to, or 0 */
+    tapvm_address_wait wait;
+    const char *variable;              /* at its address, or NULL: see waited_addresses.h */
     ARRAY(struct frame_name *) frames; /* innermost first; NULL where there was no room */
 };
 

@@ -39,16 +39,22 @@ __attribute__((noinline)) static void note_progress(uint32_t seed)
     progress = seed;
 }
 
-static void run_round(const char *size)
+__attribute__((weak)) uint64_t run_units(uint32_t units)
 {
-    uint32_t units = strtoul(size, NULL, 10);
     uint64_t checksum = 0;
-    uint64_t start_ns = now_ns();
     for (uint32_t seed = 1; seed <= units; seed++) {
         if (seed % UNITS_BETWEEN_NOTES == 1)
             note_progress(seed);
         checksum = mix(checksum, run_unit(seed));
     }
+    return checksum;
+}
+
+static void run_round(const char *size)
+{
+    uint32_t units = strtoul(size, NULL, 10);
+    uint64_t start_ns = now_ns();
+    uint64_t checksum = run_units(units);
     printf("%016" PRIx64 " %" PRIu64 "\n", checksum, now_ns() - start_ns);
     fflush(stdout);
 }

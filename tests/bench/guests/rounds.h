@@ -28,4 +28,7 @@ static inline uint64_t mix(uint64_t checksum, uint64_t value)
     return checksum ^ checksum >> 32;
 }
 
+/* One after another, unless the guest is linked with threads/pool.c. Returns their checksum. */
+uint64_t run_units(uint32_t units);
+
 #endif

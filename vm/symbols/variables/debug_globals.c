@@ -6,6 +6,7 @@
 #include "probes/base/error.h"
 #include "vm/symbols/debug_scopes.h"
 #include "vm/symbols/variables/debug_locations.h"
+#include "vm/symbols/variables/value_parts.h"
 
 struct debug_global {
     Dwarf_Die entry;
@@ -202,6 +203,27 @@ bool debug_find_global(struct debug_info *info, uint32_t function, const char *n
         *error = tapvm_error_new(TAPVM_ERROR_UNSUPPORTED, "'%s' %s", name,
                                  presence == ABSENT ? "is optimised out" : "has no fixed address");
     return best != NO_MATCH;
+}
+
+const char *debug_global_at(struct debug_info *info, uint64_t address, uint32_t *offset)
+{
+    read_globals(info);
+    for (size_t i = 0; i < info->globals.count && info->steps_left >= 0; i++) {
+        struct debug_global *global = &info->globals.items[i];
+        struct source_value value = {.module = info->module, .info = info};
+        value.type = entry_type(info, &global->entry);
+        if (locate_global(info, &global->entry, &value) != PRESENT)
+            continue;
+        uint32_t start = 0, size = 0;
+        tapvm_error *error = part_extent(&value, &start, &size);
+        bool holds_it = !error && address - start < size;
+        tapvm_error_free(error);
+        if (holds_it) {
+            *offset = (uint32_t)(address - start);
+            return global->name;
+        }
+    }
+    return NULL;
 }
 
 void debug_list_globals(struct debug_info *info, uint32_t function, struct name_list *list)

@@ -9,6 +9,9 @@
 bool debug_find_global(struct debug_info *info, uint32_t function, const char *name,
                        struct source_value *value, tapvm_error **error);
 
+/* See source_variable_at. */
+const char *debug_global_at(struct debug_info *info, uint64_t address, uint32_t *offset);
+
 /* Those of the function's unit come first. */
 void debug_list_globals(struct debug_info *info, uint32_t function, struct name_list *list);
 

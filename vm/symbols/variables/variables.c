@@ -243,3 +243,19 @@ tapvm_error *source_extent(const struct source_value *value, uint32_t *address, 
     struct source_value copy = *value;
     return ask_about_value(&copy, &(struct question){.address = address, .size = size});
 }
+
+static bool answer_variable_at(struct debug_info *info, struct question *question)
+{
+    question->name = debug_global_at(info, (uint64_t)question->index, question->address);
+    return question->name;
+}
+
+const char *source_variable_at(const struct wasm_module *module, uint64_t address, uint32_t *offset)
+{
+    struct question question = {
+        .answer = answer_variable_at, .index = (int64_t)address, .address = offset};
+    tapvm_error *error = ask(module, &question);
+    const char *name = error ? NULL : question.name;
+    tapvm_error_free(error);
+    return name;
+}

@@ -1,7 +1,7 @@
 /* Samples threads through the control channel. */
 #include "bpf/tapstat/commands/profile/wall.h"
 
-#include "bpf/tapstat/target/snapshot.h"
+#include "bpf/tapstat/target/waited_addresses.h"
 
 #define MAX_RUNNING_THREADS (1 << 16)
 
@@ -41,7 +41,10 @@ static void add_ticks(struct wall *wall, const struct target *target,
     path_add_owner(&path, &wall->start->groups, owner, thread->is_truncated);
     for (size_t i = thread->frames.count; i-- > 0;)
         path_add_frame(&path, thread->frames.items[i]);
-    if (thread_is(thread, "idle"))
+    char address[ADDRESS_LABEL_SIZE];
+    if (thread->wait.bytes)
+        path_add_label(&path, "waiting on %s", waited_address_label(thread, address));
+    else if (thread_is(thread, "idle"))
         path_add_label(&path, "idle");
     else
         path_add_host(&path, thread->host_call);
@@ -54,6 +57,8 @@ tapvm_error *wall_tick(struct wall *wall, struct target *target, uint64_t ticks)
     tapvm_error *error = snapshot_take(&snapshot, target->process);
     if (!error)
         error = frame_names_fetch(snapshot.names, target->process);
+    if (!error)
+        waited_addresses_name(&snapshot, target->process);
     for (size_t i = 0; !error && i < snapshot.threads.count; i++) {
         const struct thread_snapshot *thread = &snapshot.threads.items[i];
         if (thread->is_go)

@@ -1,5 +1,6 @@
 /* tapstat stacks: what each guest thread is doing now. It loads no eBPF program. */
 #include "bpf/tapstat/commands/stacks/goroutine_report.h"
+#include "bpf/tapstat/commands/stacks/wait_report.h"
 #include "bpf/tapstat/session/session.h"
 #include "bpf/tapstat/target/frame_output.h"
 #include "bpf/tapstat/target/snapshot.h"
@@ -38,12 +39,13 @@ static tapvm_error *gather(struct process *process, struct snapshot *snapshot)
 static json_t *thread_json(pid_t pid, uint64_t unix_ns, const struct thread_snapshot *thread)
 {
     json_t *frames = frames_json(thread->frames.items, thread->frames.count);
-    return json_pack("{si sI sI ss sI ss ss sb sb so so*}", "pid", pid, "unix_ns",
+    return json_pack("{si sI sI ss sI ss ss sb sb so so* so*}", "pid", pid, "unix_ns",
                      (json_int_t)unix_ns, "thread", (json_int_t)thread->id, "state", thread->state,
                      "age_ns", (json_int_t)thread->age_ns, "host_call", thread->host_call,
                      "import_module", thread->import_module, "answered", thread->has_answered,
                      "truncated", thread->is_truncated, "frames", frames, "goroutine",
-                     thread->goroutine ? json_integer((json_int_t)thread->goroutine) : NULL);
+                     thread->goroutine ? json_integer((json_int_t)thread->goroutine) : NULL, "wait",
+                     wait_json(thread));
 }
 
 static void print_thread(pid_t pid, const struct thread_snapshot *thread, FILE *file)
@@ -51,7 +53,9 @@ static void print_thread(pid_t pid, const struct thread_snapshot *thread, FILE *
     char age[QUANTITY_TEXT_SIZE];
     fprintf(file, "process %d, thread %u: %s for %s", pid, thread->id, thread->state,
             duration_text(thread->age_ns, age));
-    if (thread_is(thread, "blocked"))
+    if (thread->wait.bytes)
+        wait_print(thread, file);
+    else if (thread_is(thread, "blocked"))
         fprintf(file, " in %s (%s)", thread->host_call, thread->import_module);
     else if (thread_is(thread, "idle"))
         fputs(" in the embedder's own code", file);
@@ -135,6 +139,8 @@ static tapvm_error *show_threads(struct session *session, struct process *proces
     tapvm_error *error = NULL;
     for (size_t i = 0; !error && i < snapshot->threads.count; i++)
         error = show_thread(session, process, snapshot, &snapshot->threads.items[i]);
+    if (!error && session->settings->format != FORMAT_JSON)
+        error = waiters_print(process->pid, snapshot, output_file(session->output));
     return error;
 }
 
@@ -157,6 +163,8 @@ static tapvm_error *show_process(struct session *session, struct process *proces
     struct frame_names names = {0};
     struct snapshot snapshot = {.names = &names, .asks_running = true};
     tapvm_error *error = gather(process, &snapshot);
+    if (!error)
+        waited_addresses_name(&snapshot, process);
     error =
         error ? note_silence(session, process, error) : show_threads(session, process, &snapshot);
     snapshot_free(&snapshot);
