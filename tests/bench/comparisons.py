@@ -18,8 +18,9 @@ from pairs import Effort, Figure
 from precompiled import PRECOMPILED, esbuild_compile_time, esbuild_file_size, esbuild_first_batch
 from profiling import esbuild_profile_cost, profile_cost, split_error, unknown_frames, watch_cost
 from rewriting import with_counters
-from serving import (BRIEF_VMS, FLEET_SIZE, LARGE_FLEET_SIZE, exporter_memory, memory_under_churn,
-                     scrape_growth, service_throughput, slowest_scrape)
+from serving import (BRIEF_VMS, FLEET_SIZE, LARGE_FLEET_SIZE, continuous_profile_cost,
+                     exporter_memory, memory_under_churn, scrape_growth, service_throughput,
+                     slowest_scrape)
 from setups import (NODE, SIMD_GUEST, TAPSTAT, TRACEPOINT_GUEST, WASM3, host, tapvm,
                     tapvm_untraced, tapvm_without_probes, wasmer)
 from symbolizing import symbolize_time
@@ -174,6 +175,8 @@ SECTIONS = {
     "tapstat serve": [
         Row("serve", 1.11, "the service: throughput alone over that with the exporter",
             service_throughput),
+        Row("serve-profile", 1.02, "… with the exporter, over that with `--profile` too",
+            continuous_profile_cost),
         Row("serve-scrape", 100, f"the slowest scrape with {FLEET_SIZE} VMs that are all compiling",
             partial(slowest_scrape, is_settled=False)),
         Row("serve-scrape-settled", 100, "… once they have stopped",

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
@@ -69,10 +69,10 @@ def microseconds_a_request(url: str, exporter: Exporter | None, seconds: int = 1
     return 1e6 / float(rate[1])
 
 
-def service_throughput(effort: Effort) -> Figure:
-    with exporting() as exporter, ExitStack() as stack:
+def compare_services(watchers: Sequence[Exporter | None], effort: Effort) -> Figure:
+    with ExitStack() as stack:
         sides = []
-        for watcher in (exporter, None, None):
+        for watcher in watchers:
             tapvm = watcher.tapvm if watcher else BUILD / "tapvm"
             vm = stack.enter_context(Process([str(tapvm), "run", "--listen", "127.0.0.1:0",
                                               str(BUILD / "examples/service.wasm")]))
@@ -81,8 +81,19 @@ def service_throughput(effort: Effort) -> Figure:
             wait_until_quiet([vm])
             sides.append(partial(microseconds_a_request, url, watcher))
         samples = take_turns(sides, min(effort.rounds, MOST_ROUNDS))
-        exporter.check(module_count=1)
+        for exporter in filter(None, watchers):
+            exporter.check(module_count=1)
     return compare(samples, "µs a request")
+
+
+def service_throughput(effort: Effort) -> Figure:
+    with exporting() as exporter:
+        return compare_services([exporter, None, None], effort)
+
+
+def continuous_profile_cost(effort: Effort) -> Figure:
+    with exporting("--profile") as sampling, exporting() as plain, exporting() as twin:
+        return compare_services([sampling, plain, twin], effort)
 
 
 @dataclass(frozen=True)
