@@ -82,7 +82,7 @@ def test_version():
     ("hist -p 5 --bogus", "no option '--bogus'"),
     ("hist -p 5 -d 0", "above 0"),
     ("hist -p 5 -i soon", "'soon'"),
-    ("hist -p 5 --by colour", "'colour'"),
+    ("hist -p 5 --by by-colour", "'by-colour'"),
     ("hist -p 5 --format xml", "'xml'"),
     ("hist -p 5,abc", "'abc'"),
     ("hist -p ,", "is empty"),
