@@ -124,3 +124,9 @@ def chromium():
     assert driver, "chromedriver is missing; see scripts/packages/test.txt"
     with webdriver.Chrome(service=Service(driver), options=options) as browser:
         yield browser
+
+
+def resize(browser, width, height=900):
+    """A window itself cannot be as narrow as a phone."""
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {
+        "width": width, "height": height, "deviceScaleFactor": 1, "mobile": width < 500})

@@ -8,10 +8,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from selenium.webdriver import ActionChains
+from selenium.webdriver import ActionChains, Keys
 
 import harness as h
-from exporting import chromium
+from exporting import chromium, resize
 from observing import Worker, with_function_names
 from sampling import HZ, go_tool_pprof
 
@@ -29,10 +29,9 @@ BUSY = """(func (local $n i32)
 GUEST = f'(module {BUSY * 3} (func (export "_start") (call 0) (call 1) (call 2)))'
 
 
-def profile(directory, file_name):
+def profile(directory, file_name, names=(ODD, b"twin", b"twin")):
     """The file, and the number of samples that tapstat says it holds."""
-    module = with_function_names(h.wat(GUEST, flags=()), [ODD, b"twin", b"twin", b"main"],
-                                 directory)
+    module = with_function_names(h.wat(GUEST, flags=()), [*names, b"main"], directory)
     command = h.tapvm_run(module, options=["--tier", "interpreted"])
     result = h.run([h.TAPSTAT, "profile", "--hz", HZ, "-o", directory / file_name, "--", *command])
     samples = re.search(r"([\d,]+) samples at", result.stderr)[1]
@@ -74,10 +73,14 @@ def browser():
         yield opened
 
 
+def drawn_frames(browser):
+    return {frame.find_element("css selector", "title").get_attribute("textContent").split("\n")[0]:
+            frame for frame in browser.find_elements("css selector", ".frame")}
+
+
 def test_a_flame_graph_zooms_and_searches_in_a_browser(browser, tmp_path):
     browser.get(profile(tmp_path, "flame.svg")[0].as_uri())
-    frames = {frame.find_element("css selector", "text").get_attribute("textContent"): frame
-              for frame in browser.find_elements("css selector", ".frame")}
+    frames = drawn_frames(browser)
     first, second = frames["twin (named.wasm#1)"], frames["twin (named.wasm#2)"]
     first.click()
     assert first.get_dom_attribute("width") == "100%" and not second.is_displayed()
@@ -86,6 +89,27 @@ def test_a_flame_graph_zooms_and_searches_in_a_browser(browser, tmp_path):
     frames["all"].click()
     assert second.is_displayed()
     assert browser.get_log("browser") == []
+
+
+def test_on_a_phone_a_flame_graph_tells_long_names_apart_and_shows_them_whole(browser, tmp_path):
+    method = "example.com/project/internal/js_parser.(*parser)."
+    template = "ns::Table<" + "std::pair<int, std::vector<char>>, " * 12 + "int>::grow(long) const"
+    names = [method + "visitExpr", method + "visitStmt", template]
+    resize(browser, 390, 600)
+    browser.get(profile(tmp_path, "flame.svg", [name.encode() for name in names])[0].as_uri())
+    frames = drawn_frames(browser)
+    labels = [frames[name].find_element("css selector", "text").text for name in names]
+    assert [label[-4:] for label in labels] == ["Expr", "Stmt", "grow"]
+
+    ActionChains(browser).send_keys(Keys.TAB * 2, Keys.DOWN * 2, Keys.RIGHT * 2,
+                                    Keys.ENTER).perform()
+    assert frames[template].get_dom_attribute("width") == "100%"
+    share, name = browser.find_elements("css selector", ".flame-details > *")
+    assert name.text == template and re.match(r"\d+ samples, [\d.]+%", share.text)
+    for place in share.rect, name.rect:
+        assert place["x"] + place["width"] <= 390 and place["y"] + place["height"] <= 600
+    browser.find_element("css selector", "button").click()
+    assert frames[names[0]].is_displayed()
 
 
 def test_pprof_is_gzipped_and_has_odd_names_whole(tmp_path):

@@ -1,7 +1,8 @@
 /*
  * A profile as a flame graph in one SVG file, with the outermost frames at the top. It is whole
- * without its script, which adds zooming and searching. Each frame is an <svg> of its own, placed
- * in percent, so the graph fits any window and the browser clips the names.
+ * without its script, which adds zooming and searching and also drives the live page's graph. Each
+ * frame is an <svg> of its own, placed in percent, so the graph fits any window and the browser
+ * clips the names.
  */
 #include "bpf/tapstat/commands/profile/formats.h"
 
@@ -16,7 +17,7 @@
 EMBED(flame_css, "bpf/tapstat/commands/profile/flame.css");
 EMBED(flame_js, "bpf/tapstat/commands/profile/flame.js");
 
-#define HEADER_PIXELS 104
+#define HEADER_PIXELS 86
 #define ROW_PIXELS 19
 #define FOOTER_PIXELS 16
 /* A frame with under one sample in this many is not drawn. */
@@ -114,23 +115,24 @@ static size_t text_bytes(const char *text)
     return bytes;
 }
 
-static bool fits(const struct merged *merged, uint64_t fewest)
+static bool fits(const struct merged *merged, uint64_t fewest, uint64_t most_bytes)
 {
     uint64_t bytes = PAGE_BYTES;
-    for (size_t i = 0; bytes <= MAX_REPORT_BYTES && i < merged->nodes.count; i++) {
+    for (size_t i = 0; bytes <= most_bytes && i < merged->nodes.count; i++) {
         const struct merged_node *node = merged->nodes.items[i];
         if (node->total >= fewest)
             bytes += FRAME_BYTES + 2 * text_bytes(node->function->title) +
                      text_bytes(node->function->module);
     }
-    return bytes <= MAX_REPORT_BYTES;
+    return bytes <= most_bytes;
 }
 
 /* Leaves out ever wider frames until the rest fit. Returns the samples that lose frames by that. */
-static uint64_t choose_fewest(const struct merged *merged, struct drawing *drawing)
+static uint64_t choose_fewest(const struct merged *merged, struct drawing *drawing,
+                              uint64_t most_bytes)
 {
     uint64_t usual = MAX(howmany(drawing->total, NARROWEST_SHARE), 1);
-    for (drawing->fewest = usual; !fits(merged, drawing->fewest);)
+    for (drawing->fewest = usual; !fits(merged, drawing->fewest, most_bytes);)
         drawing->fewest *= 2;
     uint64_t left_out = 0;
     for (size_t i = 0; i < merged->nodes.count; i++) {
@@ -170,11 +172,11 @@ static void write_legend(FILE *file)
                                           {"suspended", "suspended (Go)"},
                                           {"host", "host call"},
                                           {"label", "other"}};
-    fputs("<text x=\"99%\" y=\"52\" class=\"note\" text-anchor=\"end\">", file);
+    fputs("<text x=\"1%\" y=\"72\">", file);
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         fprintf(file, "<tspan dx=\"%d\" class=\"key %s\">&#9632;</tspan> %s", i ? 12 : 0,
                 keys[i][0], keys[i][1]);
-    fputs("</text>\n", file);
+    fputs("</text></g>\n", file);
 }
 
 static void write_header(const struct profile_report *report, unsigned rows, FILE *file)
@@ -182,24 +184,25 @@ static void write_header(const struct profile_report *report, unsigned rows, FIL
     const char *heading = report->is_wall ? "Wall-clock profile" : "CPU profile";
     fprintf(file,
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
-            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"100%%\" height=\"%u\">\n"
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" class=\"flame\" width=\"100%%\" "
+            "height=\"%u\">\n"
             "<title>%s</title>\n<style><![CDATA[\n%s]]></style>\n"
-            "<rect id=\"page\" width=\"100%%\" height=\"100%%\"/>\n"
+            "<g id=\"still\"><rect width=\"100%%\" height=\"100%%\"/>\n"
             "<text x=\"1%%\" y=\"30\" id=\"heading\">%s</text>\n"
-            "<text x=\"1%%\" y=\"52\" class=\"note\">%s%s</text>\n"
-            "<text x=\"1%%\" y=\"90\" id=\"details\"/>\n",
+            "<text x=\"1%%\" y=\"52\">%s%s</text>\n",
             HEADER_PIXELS + rows * ROW_PIXELS + FOOTER_PIXELS, heading, flame_css, heading,
             report->summary, report->left_out ? "; cut to fit, so narrow frames are missing" : "");
     write_legend(file);
 }
 
-tapvm_error *write_flame_graph(struct profile_report *report, FILE *file)
+tapvm_error *write_flame_graph_within(struct profile_report *report, uint64_t most_bytes,
+                                      FILE *file)
 {
     struct merged merged;
     tapvm_error *error = merge_by_function(report->tree, &merged);
     if (!error) {
         struct drawing drawing = {.file = file, .total = merged.root.total};
-        report->left_out = choose_fewest(&merged, &drawing);
+        report->left_out = choose_fewest(&merged, &drawing, most_bytes);
         write_header(report, count_rows(&merged.root, drawing.fewest), file);
         fprintf(file, "<svg id=\"frames\" x=\"1%%\" y=\"%d\" width=\"98%%\">\n", HEADER_PIXELS);
         write_frames(&drawing, &merged.root, 0, 0);
@@ -207,4 +210,9 @@ tapvm_error *write_flame_graph(struct profile_report *report, FILE *file)
     }
     set_clear(&merged.nodes);
     return error;
+}
+
+tapvm_error *write_flame_graph(struct profile_report *report, FILE *file)
+{
+    return write_flame_graph_within(report, MAX_REPORT_BYTES, file);
 }
