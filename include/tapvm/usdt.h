@@ -181,6 +181,8 @@ struct tapvm_usdt_call {
 #define TAPVM_USDT_MAX_CAPTURED 32
 #define TAPVM_USDT_MAX_TEXT 256
 #define TAPVM_USDT_MAX_PLACES 64
+/* The text of guest__backtrace, with its NUL. */
+#define TAPVM_USDT_MAX_BACKTRACE 8192
 
 enum tapvm_usdt_kind {
     TAPVM_USDT_NULL, /* it could not be read */

@@ -123,6 +123,14 @@ def test_bpftrace_reads_the_probe():
     assert tracer.result().lines("end") == [["server", "trap", "0", "2", "unreachable", "executed"]]
 
 
+def test_bpftrace_reads_a_named_backtrace():
+    vm = serve("(func $work unreachable)")
+    tracer = Tracer('usdt::tapvm:guest__backtrace { printf("end %s\\n", str(arg4, 18)) }', vm.pid)
+    vm.send("x")
+    [(function, place)] = tracer.result().lines("end")
+    assert function == "work" and place.startswith("server+0x")
+
+
 @pytest.mark.go
 def test_a_go_panic_has_the_frames_of_its_goroutine():
     run = h.tapvm_run(h.go(h.ROOT / "tests/e2e/guests/crashing.go"))

@@ -1,9 +1,12 @@
 #include "probes/live/usdt/guest_ends.h"
 
+#include "probes/base/large_stack.h"
+#include "probes/live/usdt/backtrace_text.h"
 #include "probes/live/usdt/call_details.h"
 #include "probes/live/usdt/labels.h"
 #include "probes/live/usdt/usdt_sites.h"
 
+#include <string.h>
 #include <tapvm/usdt.h>
 
 struct end_detail {
@@ -42,16 +45,38 @@ static void backtrace_detail(const tapvm_error *error, struct end_detail *detail
     detail->capture.is_stack_cut = depth > 1;
 }
 
+static uint64_t code_of(const tapvm_guest_end *end)
+{
+    bool is_exit = tapvm_error_kind_of(end->error) == TAPVM_ERROR_EXIT;
+    return is_exit ? (uint64_t)(int64_t)tapvm_error_exit_status(end->error) : 0;
+}
+
+static bool is_failure(const tapvm_guest_end *end)
+{
+    return code_of(end) != 0 ||
+           (strcmp(cause_of(end), "exit") != 0 && strcmp(cause_of(end), "signal") != 0);
+}
+
+static void fire_backtrace(void *data)
+{
+    const tapvm_guest_end *end = data;
+    char text[TAPVM_USDT_MAX_BACKTRACE];
+    backtrace_text(end, text);
+    usdt_fire_guest__backtrace(module_argument(end->unit), cause_of(end), code_of(end),
+                               tapvm_error_message(end->error), text);
+}
+
 void guest_end_fire(const tapvm_guest_end *end)
 {
+    /* Reading DWARF and demangling need more stack than a host's thread may have. */
+    if (tapvm_guest__backtrace_semaphore && is_failure(end))
+        call_on_large_stack(fire_backtrace, (void *)end);
     if (!tapvm_guest__exit_semaphore)
         return;
     struct end_detail detail = {0};
     places_detail(end->read_stack, end->stack, &detail.capture, detail.places);
     if (!end->read_stack)
         backtrace_detail(end->error, &detail);
-    bool is_exit = tapvm_error_kind_of(end->error) == TAPVM_ERROR_EXIT;
-    int64_t code = is_exit ? tapvm_error_exit_status(end->error) : 0;
-    usdt_fire_guest__exit(module_argument(end->unit), cause_of(end), (uint64_t)code,
+    usdt_fire_guest__exit(module_argument(end->unit), cause_of(end), code_of(end),
                           tapvm_error_message(end->error), &detail);
 }

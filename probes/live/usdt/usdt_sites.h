@@ -41,6 +41,7 @@
     X(memory__grow__stack, TEXT, NUMBER, NUMBER, NUMBER, DETAIL)                                   \
     X(trap, TEXT, TEXT, NUMBER, NUMBER, TEXT)                                                      \
     X(guest__exit, TEXT, TEXT, NUMBER, TEXT, DETAIL)                                               \
+    X(guest__backtrace, TEXT, TEXT, NUMBER, TEXT, TEXT)                                            \
     X(module__load, TEXT, NUMBER, NUMBER, NUMBER)                                                  \
     X(captured__hostcall__return, TEXT, TEXT, TEXT, NUMBER, NUMBER, DETAIL)                        \
     X(function__dropped, TEXT, NUMBER)                                                             \
