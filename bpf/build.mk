@@ -37,9 +37,10 @@ $(TAPSTAT_OBJECTS): FILE_CFLAGS := -I$(SKELETON_DIR)
 $(TAPSTAT_OBJECTS): | $(SKELETONS)
 
 # The assembler embeds these, so the compiler's list of dependencies lacks them.
-$(BUILD)/obj/bpf/tapstat/commands/profile/flame.o: $(addprefix bpf/tapstat/commands/profile/flame.,css js)
+FLAME := $(addprefix bpf/tapstat/commands/profile/flame.,css js)
+$(BUILD)/obj/bpf/tapstat/commands/profile/flame.o: $(FLAME)
 PAGE := bpf/tapstat/commands/serve/page
-$(call objects_of,bpf/tapstat/commands/serve/serve.c): $(wildcard $(PAGE)/*)
+$(call objects_of,bpf/tapstat/commands/serve/serve.c): $(wildcard $(PAGE)/*) $(FLAME)
 
 $(TAPSTAT_SHARED): $(call objects_of,$(call sources_in,probes/base probes/capture probes/command probes/report probes/control \
 	vm/module vm/symbols vm/decode vm/flow))

@@ -11,6 +11,8 @@
 #define STATE_RING_BYTES (4 << 20)
 /* Between two collections: this many for functions, and as many again for all else. */
 #define MAX_PROCESS_KEYS 32768
+#define MAX_PROCESS_ENDS 16
+#define END_RING_BYTES (1 << 20)
 
 SUMS(tallies, struct tally_key, struct tally);
 
@@ -20,6 +22,11 @@ struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
     __uint(max_entries, STATE_RING_BYTES);
 } states SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, END_RING_BYTES);
+} ends SEC(".maps");
 
 /* The strings, in the target, that a key's ids stand for. */
 struct strings {
@@ -36,8 +43,10 @@ static __always_inline bool send_string(const struct tally_key *key, __u64 id, c
 static __always_inline bool may_add_key(void *sums, const struct tally_key *key,
                                         const struct tally *zero)
 {
-    struct tally_key own = {
-        .process = key->process, .kind = TALLY_KEYS, .variant = key->kind == TALLY_FUNCTION};
+    struct tally_key own = {.process = key->process,
+                            .kind = TALLY_KEYS,
+                            .variant = key->kind == TALLY_FUNCTION ? ALLOWANCE_FUNCTION_KEYS
+                                                                   : ALLOWANCE_KEYS};
     struct tally *keys = add_key(sums, &own, zero);
     if (!keys)
         return false;
@@ -217,6 +226,58 @@ PROBE(guest__exit, const char *module, const char *cause, __u64 code)
     struct tally_key key = {.kind = TALLY_EXIT,
                             .variant = code < LARGE_EXIT_CODE ? code : LARGE_EXIT_CODE};
     return add_event(ctx, key, (struct strings){module, {cause}}, 0);
+}
+
+static __noinline bool may_send_end(const struct process_key *process)
+{
+    struct tally_key own = {.process = *process, .kind = TALLY_KEYS, .variant = ALLOWANCE_ENDS};
+    struct tally zero = {};
+    void *sums = current_sums(&tallies);
+    struct tally *sent = sums ? add_key(sums, &own, &zero) : NULL;
+    if (!sent || sent->count >= MAX_PROCESS_ENDS)
+        return false;
+    __sync_fetch_and_add(&sent->count, 1);
+    return true;
+}
+
+static __noinline bool send_end(const struct process_key *process, const struct strings *strings,
+                                __u64 code, const char *backtrace)
+{
+    struct label_ids labels;
+    __u64 module, cause, message;
+    find_labels(process, strings->module, &labels);
+    if (!send_text(process, strings->module, &module) ||
+        !send_text(process, strings->texts[0], &cause) ||
+        !send_text(process, strings->texts[1], &message) ||
+        !send_labels(process, strings->module, &labels))
+        return false;
+    struct end_record *end = bpf_ringbuf_reserve(&ends, sizeof *end, 0);
+    if (!end)
+        return false;
+    end->process = *process;
+    end->module = module;
+    end->cause = cause;
+    end->message = message;
+    end->labels = labels;
+    end->code = code;
+    end->backtrace[0] = '\0';
+    read_text(end->backtrace, sizeof end->backtrace, backtrace);
+    bpf_ringbuf_submit(end, 0);
+    return true;
+}
+
+/* The metrics count these by guest__exit, so one that is not sent is missing only from the page. */
+PROBE(guest__backtrace, const char *module, const char *cause, __u64 code, const char *message,
+      const char *backtrace)
+{
+    struct tally_key key = {.kind = TALLY_UNKEPT_END};
+    struct strings strings = {module, {cause, message}};
+    if (!probe_process(ctx, &key.process) ||
+        (may_send_end(&key.process) && send_end(&key.process, &strings, code, backtrace)))
+        return 0;
+    strings.texts[0] = strings.texts[1] = NULL;
+    add(&key, &strings, 1, 0);
+    return 0;
 }
 
 PROBE(hostcall__failed, const char *import, const char *error, const char *name)

@@ -4,6 +4,8 @@
 
 #include "bpf/programs/common.h"
 
+#include <tapvm/usdt.h>
+
 enum tally_kind {
     /* Beside each: the key's texts and variant; then the tally's amount, if it has one. */
     TALLY_INSTRUCTIONS, /* opcode; tier; instructions */
@@ -21,7 +23,15 @@ enum tally_kind {
     TALLY_HOSTCALL_ERROR, /* import, error */
     TALLY_CPU,            /* nanoseconds */
     TALLY_CALL,           /* name; duration bucket; nanoseconds */
-    TALLY_KEYS, /* 1 for those of functions; the count is of the keys that the process has added */
+    TALLY_UNKEPT_END,     /* a failure that got no end_record */
+    TALLY_KEYS, /* an enum allowance; the count is of how much of it the process has used */
+};
+
+/* What one process may have only so many of between two collections. */
+enum allowance {
+    ALLOWANCE_KEYS,
+    ALLOWANCE_FUNCTION_KEYS,
+    ALLOWANCE_ENDS,
 };
 
 /*
@@ -72,6 +82,15 @@ struct state_record {
     __u64 thread_state, age_ns; /* the first is 0 unless the record is a thread's */
     __u64 memory_bytes, limit_bytes, code_bytes;
     __u64 is_counted; /* in the last record: the batch left out no running code */
+};
+
+/* A guest's failure, for the page. */
+struct end_record {
+    struct process_key process;
+    __u64 module, cause, message;
+    struct label_ids labels;
+    __s64 code;
+    char backtrace[TAPVM_USDT_MAX_BACKTRACE];
 };
 
 #endif

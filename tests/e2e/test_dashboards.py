@@ -1,22 +1,16 @@
-"""The live page in a real browser, and scripts/dashboards with a real Prometheus."""
+"""scripts/dashboards, with a real Prometheus."""
 
 import json
 import math
 import os
 import re
-import shutil
 import signal
 
 import pytest
 
 import harness as h
-from exporting import (ALIAS, DASHBOARDS, Exporter, chromium, get, query, start_prometheus,
-                       with_names)
-from observing import (XORS, Namespace, Worker, private_tapvm, with_binary, work_function,
-                       worker_module)
-from test_tapstat_causes import denying
-
-MARKUP = "<img src=x onerror=document.title='taken'>"
+from exporting import DASHBOARDS, Exporter, get, query, start_prometheus
+from observing import Worker, private_tapvm, with_binary, work_function, worker_module
 
 
 def dashboard_queries():
@@ -81,59 +75,6 @@ def test_prometheus_scrapes_two_exporters_and_answers_every_query_of_the_dashboa
         assert query(prometheus, metric), metric
     tracers_reason = re.search(r'reason!(="[^"]+")', alerts)[1]
     assert query(prometheus, f"tapvm_deoptimizations_total{{reason{tracers_reason}}} > 0")
-
-
-@pytest.mark.root
-def test_the_page_helps_while_empty_then_moves_and_shows_markup_as_text(tmp_path):
-    tapvm = private_tapvm(tmp_path)
-    exporter = Exporter("--binary", tapvm)
-    bare = tmp_path / "bare.wasm"
-    h.run(["wasm-strip", shutil.copy(worker_module(), bare)])
-    module = with_names(bare, tmp_path / "markup.wasm", b"<b>bold</b>", {2: MARKUP.encode()})
-    with chromium() as browser:
-        def text(selector):
-            return browser.execute_script("""const found = document.querySelector(arguments[0]);
-                                             return found?.offsetParent ? found.innerText : ''""",
-                                          selector)
-
-        def work_until(condition, rounds):
-            h.wait_for(lambda: worker.work(rounds) or condition())
-
-        browser.get(exporter.url)
-        h.wait_for(lambda: f"{tapvm} run" in text("#welcome"), "the page said how to start")
-        worker = Worker(argv=with_binary(tapvm, h.tapvm_run(module)))
-        work_until(lambda: text("#functions td") == MARKUP and "<b>" in text("#processes"), 1)
-        assert not text("#welcome")
-        assert text("#process-count") == "1" and str(worker.pid) in text("#processes")
-        assert "i32.xor" in text("#opcodes") and text("#memory") == "64 KiB"
-        rate = text("#rate")
-        work_until(lambda: text("#rate") not in (rate, "0"), XORS)
-
-        assert browser.execute_script("return document.querySelector('main img, td b')") is None
-        assert browser.title.endswith("tapstat")
-        loaded = browser.execute_script("return performance.getEntriesByType('resource')")
-        assert loaded and all(entry["name"].startswith(exporter.url) for entry in loaded)
-        assert browser.get_log("browser") == []
-        exporter.send_signal(signal.SIGKILL)
-        h.wait_for(lambda: "No answer" in text("#status"), "the page missed the exporter")
-
-
-@pytest.mark.root
-def test_the_page_says_why_it_has_no_figures(tmp_path):
-    inside = Namespace().enter
-    Worker(prefix=inside)
-    exporter = Exporter(prefix=[*inside, denying("process_vm_readv", tmp_path)])
-    # The other is the namespace's init.
-    assert exporter.scrape().sum("tapstat_skipped_processes", reason="denied") == 2
-    with chromium() as browser:
-        def shows(words):
-            return words in browser.execute_script("return document.body.innerText")
-
-        browser.get(exporter.url)
-        h.wait_for(lambda: shows("Processes left out: 2 (denied)"), "the page said so")
-        assert shows("No VM could be observed")
-        browser.get(exporter.url.replace("127.0.0.1", ALIAS))
-        h.wait_for(lambda: shows("--allow-host"), "the page named the option")
 
 
 @pytest.mark.root

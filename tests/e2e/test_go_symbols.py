@@ -143,7 +143,7 @@ def test_the_page_has_gos_name_and_the_metrics_keep_the_linkers():
 
     def hottest():
         functions = json.loads(get(f"{exporter.url}/page/data.json"))["activity"]["functions"]
-        return functions and (functions[0]["labels"][1], functions[0]["source_name"])
+        return functions and (functions[0]["name"], functions[0]["source_name"])
     assert exporter.wait_until(hottest, "a function was ranked") == (LINKED_BOOK, BOOK)
 
 

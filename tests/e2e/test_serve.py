@@ -22,7 +22,7 @@ pytestmark = pytest.mark.root
 CHEAP_PROBES = {"instruction__count", "function__count", "batch__done", "module__state",
                 "module__load", "memory__grow", "trap", "compile__done", "compile__failed",
                 "compile__unqueued", "compile__deopt", "compile__invalidated", "guest__exit",
-                "hostcall__failed", "module__cpu", "thread__state"}
+                "hostcall__failed", "module__cpu", "thread__state", "guest__backtrace"}
 PAGE_BYTES = 65536
 WITH_LOOPBACK_UP = """import fcntl, os, socket, struct, sys
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1
@@ -146,7 +146,7 @@ def test_odd_names_stay_whole_and_apart_in_the_metrics_and_the_page(exporter, ta
     def is_on_the_page():
         run(tapvm, odd)
         hot = json.loads(get(f"{exporter.url}/page/data.json"))["activity"]["functions"]
-        return {row["labels"][1] for row in hot} >= {*shown.values(), *cut}
+        return {row["name"] for row in hot} >= {*shown.values(), *cut}
     h.wait_for(is_on_the_page)
 
 

@@ -125,10 +125,10 @@ def test_bpftrace_reads_the_probe():
 
 def test_bpftrace_reads_a_named_backtrace():
     vm = serve("(func $work unreachable)")
-    tracer = Tracer('usdt::tapvm:guest__backtrace { printf("end %s\\n", str(arg4, 18)) }', vm.pid)
+    tracer = Tracer('usdt::tapvm:guest__backtrace { printf("end %s\\n", str(arg4)) }', vm.pid)
     vm.send("x")
-    [(function, place)] = tracer.result().lines("end")
-    assert function == "work" and place.startswith("server+0x")
+    [[text]] = tracer.result().lines("end")
+    assert re.fullmatch(r"work\tserver\+0x\w+\nmain\tserver\+0x\w+", text)
 
 
 @pytest.mark.go

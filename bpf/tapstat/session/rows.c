@@ -113,13 +113,16 @@ tapvm_error *rows_write_json(const struct rows *rows, uint64_t limit, json_t *he
                               &(struct conversion){rows, row_json, context});
 }
 
+void rows_remove(struct rows *rows, const void *row)
+{
+    release_names(rows, row);
+    set_remove(&rows->all, row);
+}
+
 void rows_truncate(struct rows *rows, size_t count)
 {
-    while (rows->all.count > count) {
-        const struct row_key *row = rows->all.items[rows->all.count - 1];
-        release_names(rows, row);
-        set_remove(&rows->all, row);
-    }
+    while (rows->all.count > count)
+        rows_remove(rows, rows->all.items[rows->all.count - 1]);
 }
 
 void rows_clear(struct rows *rows)

@@ -51,6 +51,8 @@ json_t *rows_json(const struct rows *rows, row_to_json *row_json, const void *co
 /* output_json_report, with the rows that `limit` leaves. */
 tapvm_error *rows_write_json(const struct rows *rows, uint64_t limit, json_t *head,
                              row_to_json *row_json, const void *context, FILE *file);
+/* Frees it. The last of `all` takes its place. */
+void rows_remove(struct rows *rows, const void *row);
 /* Frees all but the first `count` of `all`. */
 void rows_truncate(struct rows *rows, size_t count);
 

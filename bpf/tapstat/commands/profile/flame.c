@@ -186,17 +186,17 @@ static void write_header(const struct profile_report *report, unsigned rows, FIL
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
             "<svg xmlns=\"http://www.w3.org/2000/svg\" class=\"flame\" width=\"100%%\" "
             "height=\"%u\">\n"
-            "<title>%s</title>\n<style><![CDATA[\n%s]]></style>\n"
+            "<title>%s</title>\n"
             "<g id=\"still\"><rect width=\"100%%\" height=\"100%%\"/>\n"
             "<text x=\"1%%\" y=\"30\" id=\"heading\">%s</text>\n"
             "<text x=\"1%%\" y=\"52\">%s%s</text>\n",
-            HEADER_PIXELS + rows * ROW_PIXELS + FOOTER_PIXELS, heading, flame_css, heading,
-            report->summary, report->left_out ? "; cut to fit, so narrow frames are missing" : "");
+            HEADER_PIXELS + rows * ROW_PIXELS + FOOTER_PIXELS, heading, heading, report->summary,
+            report->left_out ? "; cut to fit, so narrow frames are missing" : "");
     write_legend(file);
 }
 
-tapvm_error *write_flame_graph_within(struct profile_report *report, uint64_t most_bytes,
-                                      FILE *file)
+static tapvm_error *write_graph(struct profile_report *report, uint64_t most_bytes, bool is_bare,
+                                FILE *file)
 {
     struct merged merged;
     tapvm_error *error = merge_by_function(report->tree, &merged);
@@ -204,9 +204,14 @@ tapvm_error *write_flame_graph_within(struct profile_report *report, uint64_t mo
         struct drawing drawing = {.file = file, .total = merged.root.total};
         report->left_out = choose_fewest(&merged, &drawing, most_bytes);
         write_header(report, count_rows(&merged.root, drawing.fewest), file);
+        if (!is_bare)
+            fprintf(file, "<style><![CDATA[\n%s]]></style>\n", flame_css);
         fprintf(file, "<svg id=\"frames\" x=\"1%%\" y=\"%d\" width=\"98%%\">\n", HEADER_PIXELS);
         write_frames(&drawing, &merged.root, 0, 0);
-        fprintf(file, "</svg>\n<script><![CDATA[\n%s]]></script>\n</svg>\n", flame_js);
+        fputs("</svg>\n", file);
+        if (!is_bare)
+            fprintf(file, "<script><![CDATA[\n%s]]></script>\n", flame_js);
+        fputs("</svg>\n", file);
     }
     set_clear(&merged.nodes);
     return error;
@@ -214,5 +219,10 @@ tapvm_error *write_flame_graph_within(struct profile_report *report, uint64_t mo
 
 tapvm_error *write_flame_graph(struct profile_report *report, FILE *file)
 {
-    return write_flame_graph_within(report, MAX_REPORT_BYTES, file);
+    return write_graph(report, MAX_REPORT_BYTES, false, file);
+}
+
+tapvm_error *write_bare_flame_graph(struct profile_report *report, uint64_t most_bytes, FILE *file)
+{
+    return write_graph(report, most_bytes, true, file);
 }

@@ -6,7 +6,7 @@
 const HINT = "Click or tap a frame to zoom in. In the graph, the arrow keys move, Enter zooms in " +
   "and Escape zooms out. / searches.";
 const CHARACTER_PIXELS = 6.65;
-const FEWEST_CHARACTERS = 3;
+const FEWEST_CHARACTERS = 4;
 
 /**
  * @typedef {object} Frame
@@ -55,7 +55,7 @@ function abbreviate(name) {
 }
 
 /**
- * The end of a qualified name is what tells it from its neighbours.
+ * The last part of a qualified name tells it from its neighbours, so that goes last.
  * @param {Frame} frame
  * @param {number} room in characters
  */
@@ -64,7 +64,12 @@ function labelOf(frame, room) {
   if (frame.name.length <= room) return frame.name;
   frame.shortName = frame.shortName || abbreviate(frame.name);
   const characters = [...frame.shortName];
-  return characters.length <= room ? frame.shortName : `…${characters.slice(1 - room).join("")}`;
+  if (characters.length <= room) return frame.shortName;
+  const ownStart = characters.lastIndexOf(frame.shortName.includes("::") ? ":" : ".") + 1;
+  const own = characters.slice(ownStart);
+  if (own.length === room) return own.join("");
+  const head = own.length < room ? [] : own.slice(0, Math.floor(room / 2));
+  return [...head, "…", ...characters.slice(head.length + 1 - room)].join("");
 }
 
 /**

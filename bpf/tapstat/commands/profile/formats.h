@@ -24,8 +24,7 @@ void profile_summarise(struct profile_report *report);
 typedef tapvm_error *profile_writer(struct profile_report *report, FILE *file);
 profile_writer write_folded, write_table, write_json, write_flame_graph, write_pprof;
 
-/* With a limit other than MAX_REPORT_BYTES. It is at least 128 KiB. */
-tapvm_error *write_flame_graph_within(struct profile_report *report, uint64_t most_bytes,
-                                      FILE *file);
+/* Without style and script, for a page that has its own copies. The limit is 128 KiB or more. */
+tapvm_error *write_bare_flame_graph(struct profile_report *report, uint64_t most_bytes, FILE *file);
 
 #endif

@@ -1,227 +1,195 @@
-/* Gathers the page's figures, and gives them as JSON. */
+/* Gives each event to its guest, and works out each guest's state once a sample. */
 #include "bpf/tapstat/commands/serve/activity.h"
 
+#include "bpf/tapstat/os/procfs.h"
 #include "probes/base/clock.h"
-#include "probes/base/json.h"
+#include "probes/base/text.h"
 
-#include <string.h>
-#include <sys/param.h>
+/* A VM sends ten batches a second, but on a busy host it may miss a second or two. */
+#define SILENT_SAMPLES 3
+/* How long a process may wait for a scan to find it. */
+#define UNSCANNED_SAMPLES 5
+/* A failure this close to a guest's end is why it ended. */
+#define FATAL_SAMPLES 2
 
-/* Rankings cover this many samples, which keeps their order steady enough to read. */
-#define RANKED_SAMPLES 5
-#define MAX_RANKED_ROWS 40000
-#define SHOWN_ROWS 10
-#define SHOWN_PROCESSES 1000
-#define SHOWN_MODULES 3
-
-/* A ranking's row has these for the ranked samples together, for the current one, and for each. */
-enum {
-    INSTRUCTIONS,
-    COMPILED,
-    CALLS,
-    MEASURES,
-};
-enum {
-    SUM = 0,
-    CURRENT = MEASURES,
-    PAST = 2 * MEASURES,
-    RANKED_VALUE_COUNT = PAST + RANKED_SAMPLES * MEASURES,
-};
-
-/* Traps are ranked by the last sample that had one. */
-enum {
-    TRAP_SAMPLE,
-    TRAP_COUNT,
-    TRAP_VALUE_COUNT,
-};
-
-void activity_init(struct activity *activity, uint64_t time_ns)
+void activity_init(struct activity *activity, const struct session *session, uint64_t time_ns)
 {
-    *activity = (struct activity){.current_start_ns = time_ns,
-                                  .opcodes.value_count = RANKED_VALUE_COUNT,
-                                  .functions.value_count = RANKED_VALUE_COUNT,
-                                  .traps.value_count = TRAP_VALUE_COUNT};
+    *activity = (struct activity){.guests.session = session, .sample_start_ns = time_ns};
 }
 
 void activity_free(struct activity *activity)
 {
-    rows_clear(&activity->opcodes.rows);
-    rows_clear(&activity->functions.rows);
-    rows_clear(&activity->traps.rows);
+    guests_free(&activity->guests);
+    recent_ends_free(&activity->ends);
 }
 
-static struct sheet_row *find_row(struct activity *activity, struct sheet *sheet,
-                                  struct row_key labels)
+static struct guest *guest_of(struct activity *activity, const struct origin *origin)
 {
-    struct sheet_row *row = sheet_find(sheet, labels, sheet_count(sheet) < MAX_RANKED_ROWS);
-    activity->unranked_count += !row;
-    return row;
+    struct guest *guest = guests_find(&activity->guests, origin);
+    if (guest)
+        guest->last_sample = activity->guests.sample;
+    else
+        activity->guests.unranked_count++;
+    return guest;
 }
 
-static void add_ranked(struct activity *activity, struct sheet *sheet, struct row_key labels,
-                       uint32_t tier, const struct tally *tally)
+void activity_add(struct activity *activity, const struct origin *origin, enum figure figure,
+                  uint64_t count)
 {
-    struct sheet_row *row = find_row(activity, sheet, labels);
-    if (!row)
+    struct guest *guest = guest_of(activity, origin);
+    if (guest)
+        guest->figures[figure] += count;
+}
+
+void activity_add_opcode(struct activity *activity, const struct origin *origin, const char *opcode,
+                         uint32_t tier, uint64_t instructions)
+{
+    struct guest *guest = guest_of(activity, origin);
+    if (!guest)
         return;
-    row->values[CURRENT + INSTRUCTIONS] += tally->amount;
-    row->values[CURRENT + COMPILED] += tier ? tally->amount : 0;
-    row->values[CURRENT + CALLS] += tally->count;
+    guest->figures[FIGURE_INTERPRETED + tier] += instructions;
+    guests_rank(&activity->guests, &guest->rankings[RANKED_OPCODES], LABELS(opcode), tier,
+                &(struct tally){.amount = instructions});
 }
 
-void activity_add_opcode(struct activity *activity, const char *opcode, uint32_t tier,
-                         uint64_t instructions)
+void activity_add_function(struct activity *activity, const struct origin *origin,
+                           struct row_key names, uint32_t tier, const struct tally *tally)
 {
-    add_ranked(activity, &activity->opcodes, LABELS(opcode), tier,
-               &(struct tally){.amount = instructions});
+    struct guest *guest = guest_of(activity, origin);
+    if (guest)
+        guests_rank(&activity->guests, &guest->rankings[RANKED_FUNCTIONS], names, tier, tally);
 }
 
-void activity_add_function(struct activity *activity, struct row_key module_and_names,
-                           uint32_t tier, const struct tally *tally)
+static void note_failure(struct guest *guest, const char *cause, int code)
 {
-    add_ranked(activity, &activity->functions, module_and_names, tier, tally);
+    if (code != 0)
+        snprintf(guest->failure, sizeof guest->failure, "exit %d", code);
+    else
+        snprintf(guest->failure, sizeof guest->failure, "%.*s",
+                 (int)text_fitting_size(cause, sizeof guest->failure - 1), cause);
+    guest->failure_sample = guest->last_sample;
 }
 
-void activity_add_traps(struct activity *activity, struct row_key module_and_reason, uint64_t count)
+void activity_add_traps(struct activity *activity, const struct origin *origin, const char *reason,
+                        uint64_t count)
 {
-    activity->current.figures[FIGURE_TRAPS] += count;
-    struct sheet_row *row = find_row(activity, &activity->traps, module_and_reason);
-    if (row) {
-        row->values[TRAP_SAMPLE] = activity->ended_count;
-        row->values[TRAP_COUNT] += count;
+    struct guest *guest = guest_of(activity, origin);
+    if (!guest)
+        return;
+    guest->figures[FIGURE_TRAPS] += count;
+    note_failure(guest, "trap", 0);
+    if (!guest->sends_backtraces)
+        recent_ends_add(&activity->ends, guest, "trap", reason, NULL, count);
+}
+
+void activity_add_end(struct activity *activity, const struct origin *origin, const char *cause,
+                      const char *message, const struct end_record *record)
+{
+    struct guest *guest = guest_of(activity, origin);
+    if (!guest)
+        return;
+    guest->sends_backtraces = true;
+    note_failure(guest, cause, (int)record->code);
+    recent_ends_add(&activity->ends, guest, cause, message, record->backtrace, 1);
+}
+
+static void take_sizes(struct guest *guest)
+{
+    memcpy(&guest->figures[FIRST_SIZE], guest->batch_sizes, sizeof guest->batch_sizes);
+}
+
+void activity_add_state(struct activity *activity, const struct origin *origin, const struct vm *vm,
+                        const struct state_record *record)
+{
+    struct guest *guest = guests_find(&activity->guests, origin);
+    if (guest && !guest->key.pid)
+        guest = guests_find_rest(&activity->guests, origin->process.pid);
+    if (!guest)
+        return;
+    if (guest->batch != vm->batch_count + 1) {
+        take_sizes(guest);
+        memset(guest->batch_sizes, 0, sizeof guest->batch_sizes);
+        guest->batch = vm->batch_count + 1;
+    }
+    guest->batch_sizes[FIGURE_MEMORY_BYTES - FIRST_SIZE] += record->memory_bytes;
+    guest->batch_sizes[FIGURE_LIMIT_BYTES - FIRST_SIZE] += record->limit_bytes;
+    guest->batch_sizes[FIGURE_CODE_BYTES - FIRST_SIZE] += record->code_bytes;
+}
+
+static void look_at(struct activity *activity, struct vm *vm)
+{
+    struct proc_status status;
+    vm->silent_samples = vm->batch_count == vm->sampled_batch_count ? vm->silent_samples + 1 : 0;
+    vm->sampled_batch_count = vm->batch_count;
+    vm->is_stopped =
+        vm->silent_samples > 0 && proc_status_read(vm->pid, &status) && status.is_stopped;
+    if (sheet_count(&vm->modules) > 0)
+        return;
+    if (vm->has_filtered_module) {
+        activity->filtered_count++;
+    } else if (vm->batch_count > 0 || vm->silent_samples > 1) {
+        struct origin origin = {.process.pid = (uint32_t)vm->pid};
+        struct guest *guest = guests_find(&activity->guests, &origin);
+        if (guest && guest->key.pid)
+            guest->batch = vm->batch_count + (vm->batch_count == 0);
     }
 }
 
-/* Leaves half of the room free, so that a newly hot row always has a chance. */
-static void rank(struct sheet *sheet, uint64_t sample_number)
+static bool is_listed(const struct guest *guest, const struct vm *vm)
 {
-    size_t active = 0, oldest = PAST + sample_number % RANKED_SAMPLES * MEASURES;
-    for (size_t i = 0; i < sheet_count(sheet); i++) {
-        uint64_t *values = sheet_at(sheet, i)->values;
-        for (size_t measure = 0; measure < MEASURES; measure++) {
-            values[SUM + measure] += values[CURRENT + measure] - values[oldest + measure];
-            values[oldest + measure] = values[CURRENT + measure];
-            values[CURRENT + measure] = 0;
-        }
-        active += values[SUM + INSTRUCTIONS] > 0;
-    }
-    sheet_sort(sheet);
-    rows_truncate(&sheet->rows, MIN(active, MAX_RANKED_ROWS / 2));
+    bool is_outdated = !guest->key.module && (sheet_count(&vm->modules) || vm->has_filtered_module);
+    return guest->batch > 0 && guest->batch - vm->batch_count <= 1 && !is_outdated;
 }
 
-static uint64_t sum_of_modules(const struct vm *vm, size_t value)
+static enum guest_state state_of(const struct guest *guest, const struct vm *vm, uint64_t sample)
 {
-    uint64_t sum = 0;
-    for (size_t i = 0; i < sheet_count(&vm->modules); i++)
-        sum += sheet_at(&vm->modules, i)->values[value];
-    return sum;
+    bool has_run = guest->figures[FIGURE_INTERPRETED] || guest->figures[FIGURE_COMPILED];
+    enum guest_state busyness = has_run ? GUEST_RUNNING : GUEST_IDLE;
+    uint64_t age = sample - guest->last_sample;
+    if (!vm) {
+        bool may_live = guest->key.pid && age < (guest_has_ended(guest) ? 1 : UNSCANNED_SAMPLES);
+        return may_live && !proc_is_gone((pid_t)guest->key.pid) ? busyness : GUEST_ENDED;
+    }
+    if (!is_listed(guest, vm))
+        return age == 0 && guest->key.module ? busyness : GUEST_UNLOADED;
+    if (vm->is_stopped)
+        return GUEST_STOPPED;
+    if (vm->silent_samples >= SILENT_SAMPLES)
+        return GUEST_SILENT;
+    return vm->is_uncounted ? GUEST_PREPARING : busyness;
+}
+
+static void settle(struct guest *guest, const struct vm *vm, uint64_t sample)
+{
+    guest->state = state_of(guest, vm, sample);
+    if (vm && is_listed(guest, vm)) {
+        guest->last_sample = sample;
+        if (guest->batch == vm->batch_count)
+            take_sizes(guest);
+    } else {
+        guest->batch = 0;
+        memset(guest->batch_sizes, 0, sizeof guest->batch_sizes);
+        take_sizes(guest);
+    }
+    if (guest->last_sample - guest->failure_sample > FATAL_SAMPLES)
+        guest->failure[0] = '\0';
 }
 
 void activity_end_sample(struct activity *activity, const struct vms *vms, uint64_t time_ns)
 {
-    for (size_t i = 0; i < vms->all.count; i++) {
-        struct vm *vm = vms->all.items[i];
-        activity->current.figures[FIGURE_MEMORY_BYTES] += sum_of_modules(vm, MODULE_MEMORY_BYTES);
-        memcpy(vm->sampled, vm->instructions, sizeof vm->sampled);
-        memset(vm->instructions, 0, sizeof vm->instructions);
+    struct guests *guests = &activity->guests;
+    uint64_t unix_ns = unix_ns_at(time_ns);
+    activity->filtered_count = 0;
+    for (size_t i = 0; i < vms->all.count; i++)
+        look_at(activity, vms->all.items[i]);
+    for (size_t i = 0; i < guests->rows.all.count; i++) {
+        struct guest *guest = guests_at(guests, i);
+        settle(guest, vms_find(vms, (pid_t)guest->key.pid), guests->sample);
+        if (guest->last_sample == guests->sample)
+            guest->last_unix_ns = unix_ns;
     }
-    rank(&activity->opcodes, activity->ended_count);
-    rank(&activity->functions, activity->ended_count);
-    sheet_sort(&activity->traps);
-    rows_truncate(&activity->traps.rows, MAX_RANKED_ROWS / 2);
-
-    activity->current.duration_ns = time_ns - activity->current_start_ns;
-    activity->current.end_unix_ns = unix_ns_at(time_ns);
-    activity->samples[activity->ended_count++ % SAMPLE_COUNT] = activity->current;
-    activity->current = (struct sample){0};
-    activity->current_start_ns = time_ns;
-}
-
-static json_t *samples_json(const struct activity *activity)
-{
-    json_t *array = json_array();
-    uint64_t end = activity->ended_count;
-    for (uint64_t i = end - MIN(end, SAMPLE_COUNT); i < end; i++) {
-        const struct sample *sample = &activity->samples[i % SAMPLE_COUNT];
-        const uint64_t *figures = sample->figures;
-        // clang-format off
-        array = with_item(array, json_pack("{sf sI sI sI sI sI sI sI sI sI}",
-                                           "seconds", (double)sample->duration_ns / NS_PER_S,
-                                           "interpreted", figures[FIGURE_INTERPRETED],
-                                           "compiled", figures[FIGURE_COMPILED],
-                                           "compilations", figures[FIGURE_COMPILATIONS],
-                                           "failures", figures[FIGURE_FAILURES],
-                                           "tracer_deopts", figures[FIGURE_TRACER_DEOPTS],
-                                           "other_deopts", figures[FIGURE_OTHER_DEOPTS],
-                                           "traps", figures[FIGURE_TRAPS],
-                                           "memory_bytes", figures[FIGURE_MEMORY_BYTES],
-                                           "unix_ns", sample->end_unix_ns));
-        // clang-format on
-    }
-    return array;
-}
-
-static json_t *ranking_json(const struct sheet *sheet)
-{
-    json_t *array = json_array();
-    for (size_t i = 0; i < MIN(sheet_count(sheet), SHOWN_ROWS); i++) {
-        const struct sheet_row *row = sheet_at(sheet, i);
-        const uint64_t *sum = &row->values[SUM];
-        if (sum[INSTRUCTIONS] > 0)
-            array =
-                with_item(array, json_pack("{s[s*s*] ss* sI sI sI}", "labels", row->labels.texts[0],
-                                           row->labels.texts[1], "source_name",
-                                           row->labels.texts[2], "instructions", sum[INSTRUCTIONS],
-                                           "compiled", sum[COMPILED], "calls", sum[CALLS]));
-    }
-    return array;
-}
-
-static json_t *traps_json(const struct activity *activity)
-{
-    json_t *array = json_array();
-    for (size_t i = 0; i < MIN(sheet_count(&activity->traps), SHOWN_ROWS); i++) {
-        const struct sheet_row *row = sheet_at(&activity->traps, i);
-        array = with_item(array, json_pack("{ss ss sI sI}", "module", row->labels.texts[0],
-                                           "reason", row->labels.texts[1], "count",
-                                           row->values[TRAP_COUNT], "age_seconds",
-                                           activity->ended_count - row->values[TRAP_SAMPLE]));
-    }
-    return array;
-}
-
-static json_t *process_json(const struct vm *vm)
-{
-    json_t *names = json_array();
-    for (size_t i = 0; i < MIN(sheet_count(&vm->modules), SHOWN_MODULES); i++)
-        names = with_item(names, json_string(sheet_at(&vm->modules, i)->labels.texts[0]));
-    // clang-format off
-    return json_pack("{si sb so sI sI sI sI sI sI}",
-                     "pid", vm->pid,
-                     "is_uncounted", vm->is_uncounted,
-                     "modules", names,
-                     "module_count", sheet_count(&vm->modules),
-                     "interpreted", vm->sampled[FIGURE_INTERPRETED],
-                     "compiled", vm->sampled[FIGURE_COMPILED],
-                     "memory_bytes", sum_of_modules(vm, MODULE_MEMORY_BYTES),
-                     "limit_bytes", sum_of_modules(vm, MODULE_LIMIT_BYTES),
-                     "code_bytes", sum_of_modules(vm, MODULE_CODE_BYTES));
-    // clang-format on
-}
-
-json_t *activity_json(const struct activity *activity, const struct vms *vms)
-{
-    json_t *processes = json_array();
-    for (size_t i = 0; i < MIN(vms->all.count, SHOWN_PROCESSES); i++)
-        processes = with_item(processes, process_json(vms->all.items[i]));
-    // clang-format off
-    return json_pack("{so si so so so so sI}",
-                     "samples", samples_json(activity),
-                     "ranked_samples", RANKED_SAMPLES,
-                     "opcodes", ranking_json(&activity->opcodes),
-                     "functions", ranking_json(&activity->functions),
-                     "traps", traps_json(activity),
-                     "processes", processes,
-                     "process_count", vms->all.count);
-    // clang-format on
+    activity->samples[guests->sample % SAMPLE_COUNT] =
+        (struct sample){.duration_ns = time_ns - activity->sample_start_ns, .end_unix_ns = unix_ns};
+    activity->sample_start_ns = time_ns;
+    guests_end_sample(guests);
 }

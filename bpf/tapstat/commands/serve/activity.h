@@ -1,54 +1,40 @@
-/* What the page shows: the last two minutes, second by second, and what is hot now. */
+/* What the page knows: the last two minutes, second by second, what is hot now, and what failed. */
 #ifndef BPF_TAPSTAT_COMMANDS_SERVE_ACTIVITY_H
 #define BPF_TAPSTAT_COMMANDS_SERVE_ACTIVITY_H
 
+#include "bpf/tapstat/commands/serve/recent_ends.h"
 #include "bpf/tapstat/commands/serve/vms.h"
-
-#include <jansson.h>
-
-#define SAMPLE_COUNT 120
-
-/* The first two are the tiers' instructions. All but the last count what happened in the sample. */
-enum figure {
-    FIGURE_INTERPRETED,
-    FIGURE_COMPILED,
-    FIGURE_COMPILATIONS,
-    FIGURE_FAILURES,
-    FIGURE_TRACER_DEOPTS,
-    FIGURE_OTHER_DEOPTS,
-    FIGURE_TRAPS,
-    FIGURE_MEMORY_BYTES,
-    FIGURE_COUNT,
-};
 
 struct sample {
     uint64_t duration_ns, end_unix_ns;
-    uint64_t figures[FIGURE_COUNT];
 };
 
 struct activity {
-    struct sample current; /* the caller adds to its figures */
-    uint64_t current_start_ns;
-    struct sample samples[SAMPLE_COUNT]; /* a ring */
-    uint64_t ended_count;
-    struct sheet opcodes, functions, traps;
-    uint64_t unranked_count; /* updates that found no room in those */
+    struct guests guests;
+    struct recent_ends ends;
+    uint64_t sample_start_ns;
+    struct sample samples[SAMPLE_COUNT]; /* a ring, like each guest's history */
+    size_t filtered_count;               /* processes that have only modules that are left out */
 };
 
-void activity_init(struct activity *activity, uint64_t time_ns);
+void activity_init(struct activity *activity, const struct session *session, uint64_t time_ns);
 void activity_free(struct activity *activity);
 
-/* These rank things for a glance. What finds no room is left out, unlike in the metrics. */
-void activity_add_opcode(struct activity *activity, const char *opcode, uint32_t tier,
-                         uint64_t instructions);
-void activity_add_function(struct activity *activity, struct row_key module_and_names,
-                           uint32_t tier, const struct tally *tally);
-void activity_add_traps(struct activity *activity, struct row_key module_and_reason,
+void activity_add(struct activity *activity, const struct origin *origin, enum figure figure,
+                  uint64_t count);
+void activity_add_opcode(struct activity *activity, const struct origin *origin, const char *opcode,
+                         uint32_t tier, uint64_t instructions);
+/* `names` are the function's name, and any spelling of it in the source. */
+void activity_add_function(struct activity *activity, const struct origin *origin,
+                           struct row_key names, uint32_t tier, const struct tally *tally);
+void activity_add_traps(struct activity *activity, const struct origin *origin, const char *reason,
                         uint64_t count);
+void activity_add_end(struct activity *activity, const struct origin *origin, const char *cause,
+                      const char *message, const struct end_record *record);
+/* A module in the batch that is arriving. */
+void activity_add_state(struct activity *activity, const struct origin *origin, const struct vm *vm,
+                        const struct state_record *record);
 
 void activity_end_sample(struct activity *activity, const struct vms *vms, uint64_t time_ns);
-
-/* As of the last whole sample. page/page.js declares its shape. NULL without memory. */
-json_t *activity_json(const struct activity *activity, const struct vms *vms);
 
 #endif

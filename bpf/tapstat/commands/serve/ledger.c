@@ -21,7 +21,7 @@ enum {
 /* A tally with its strings. */
 struct entry {
     enum tally_kind kind;
-    pid_t pid;
+    struct origin origin;
     const char *module, *texts[2];
     const struct module_labels *labels;
     uint32_t variant;
@@ -37,7 +37,7 @@ void ledger_init(struct ledger *ledger, const struct session *session, size_t ma
     *ledger = (struct ledger){.session = session, .functions.value_count = FUNCTION_VALUE_COUNT};
     metrics_init(&ledger->metrics, max_series, max_functions);
     metrics_advance(&ledger->metrics, now_ns());
-    activity_init(&ledger->activity, now_ns());
+    activity_init(&ledger->activity, session, now_ns());
 }
 
 void ledger_free(struct ledger *ledger)
@@ -56,18 +56,14 @@ static void add_instructions(struct ledger *ledger, const struct entry *entry)
     metrics_add(&ledger->metrics, METRIC_INSTRUCTIONS,
                 SERIES(entry->labels->series, entry->module, entry->texts[0], tier_name(tier)),
                 count);
-    activity_add_opcode(&ledger->activity, entry->texts[0], tier, count);
-    ledger->activity.current.figures[FIGURE_INTERPRETED + tier] += count;
-    struct vm *vm = vms_find(&ledger->vms, entry->pid);
-    if (vm)
-        vm->instructions[tier] += count;
+    activity_add_opcode(&ledger->activity, &entry->origin, entry->texts[0], tier, count);
 }
 
 static void add_function(struct ledger *ledger, const struct entry *entry)
 {
     struct row_key labels = SERIES(entry->labels->series, entry->module, entry->texts[0]);
     const char *source_name = entry->texts[1] && *entry->texts[1] ? entry->texts[1] : NULL;
-    activity_add_function(&ledger->activity, LABELS(entry->module, entry->texts[0], source_name),
+    activity_add_function(&ledger->activity, &entry->origin, LABELS(entry->texts[0], source_name),
                           entry->variant, &entry->tally);
     if (ledger->metrics.limits[METRIC_FUNCTION_CALLS] == 0)
         return;
@@ -93,7 +89,7 @@ static void add_traps(struct ledger *ledger, const struct entry *entry)
     *(char *)mempcpy(reason, message, size) = '\0';
     metrics_add(&ledger->metrics, METRIC_TRAPS,
                 SERIES(entry->labels->series, entry->module, reason), entry->tally.count);
-    activity_add_traps(&ledger->activity, LABELS(entry->module, reason), entry->tally.count);
+    activity_add_traps(&ledger->activity, &entry->origin, reason, entry->tally.count);
 }
 
 /* A full metric keeps the cause and the code, since alerts tell failures by them. */
@@ -126,7 +122,7 @@ static void open_series(struct metrics *metrics, const char *module, const char 
 static void add_entry(struct ledger *ledger, const struct entry *entry)
 {
     struct metrics *metrics = &ledger->metrics;
-    uint64_t *figures = ledger->activity.current.figures;
+    struct activity *activity = &ledger->activity;
     const char *module = entry->module, *text = entry->texts[0], *series = entry->labels->series;
     uint64_t count = entry->tally.count;
     switch (entry->kind) {
@@ -140,18 +136,20 @@ static void add_entry(struct ledger *ledger, const struct entry *entry)
         metrics_add(metrics, METRIC_COMPILATIONS, SERIES(series, module, "done"), count);
         metrics_observe(metrics, METRIC_COMPILE_DURATION, SERIES(series, module), entry->variant,
                         count, entry->tally.amount);
-        figures[FIGURE_COMPILATIONS] += count;
+        activity_add(activity, &entry->origin, FIGURE_COMPILATIONS, count);
         break;
     case TALLY_FAILED:
         metrics_add(metrics, METRIC_COMPILATIONS, SERIES(series, module, "failed"), count);
-        figures[FIGURE_FAILURES] += count;
+        activity_add(activity, &entry->origin, FIGURE_FAILURES, count);
         break;
     case TALLY_UNQUEUED:
         metrics_add(metrics, METRIC_COMPILATIONS, SERIES(series, module, "unqueued"), count);
         break;
     case TALLY_DEOPT:
         metrics_add(metrics, METRIC_DEOPTIMIZATIONS, SERIES(series, module, text), count);
-        figures[strcmp(text, TRACER_REASON) ? FIGURE_OTHER_DEOPTS : FIGURE_TRACER_DEOPTS] += count;
+        activity_add(activity, &entry->origin,
+                     strcmp(text, TRACER_REASON) ? FIGURE_OTHER_DEOPTS : FIGURE_TRACER_DEOPTS,
+                     count);
         break;
     case TALLY_INVALIDATED:
         metrics_add(metrics, METRIC_INVALIDATIONS, SERIES(series, module, text, entry->texts[1]),
@@ -186,6 +184,9 @@ static void add_entry(struct ledger *ledger, const struct entry *entry)
         metrics_observe(metrics, METRIC_CALL_DURATION, SERIES(series, module, text), entry->variant,
                         count, entry->tally.amount);
         break;
+    case TALLY_UNKEPT_END:
+        activity_add(activity, &entry->origin, FIGURE_UNKEPT_ENDS, count);
+        break;
     case TALLY_KEYS:
         break;
     }
@@ -203,7 +204,6 @@ tapvm_error *ledger_add_tally(void *context, const void *key_bytes, const void *
     const struct tally_key *key = key_bytes;
     struct sent_names *names = ledger->session->names;
     struct entry entry = {.kind = key->kind,
-                          .pid = (pid_t)key->process.pid,
                           .module = sent_names_find_text(names, &key->process, key->module),
                           .texts = {sent_names_find_text(names, &key->process, key->texts[0]),
                                     sent_names_find_text(names, &key->process, key->texts[1])},
@@ -213,6 +213,7 @@ tapvm_error *ledger_add_tally(void *context, const void *key_bytes, const void *
         !filter_matches(ledger->session->settings->module_filter, entry.module))
         return NULL;
     entry.labels = ledger_labels(ledger, &key->process, key->labels);
+    entry.origin = (struct origin){key->process, entry.module, key->labels};
     add_entry(ledger, &entry);
     return NULL;
 }
@@ -224,6 +225,7 @@ static void add_spill(struct ledger *ledger, const struct serve_spill *spill)
             struct tally all = spill->tallies[kind][tier],
                          *old = &ledger->spill.tallies[kind][tier];
             struct entry entry = {.kind = kind,
+                                  .origin.module = OTHER_NAME,
                                   .module = OTHER_NAME,
                                   .texts = {OTHER_NAME},
                                   .labels = &ledger->labels.other,
@@ -259,6 +261,8 @@ static bool add_state(struct ledger *ledger, struct vm *vm, const char *module,
     const struct module_labels *labels = ledger_labels(ledger, &record->process, record->labels);
     struct row_key key = SERIES(labels->series, module);
     if (!record->thread_state) {
+        struct origin origin = {record->process, module, record->labels};
+        activity_add_state(&ledger->activity, &origin, vm, record);
         key.texts[ALL_LABELS] = labels->all_text;
         return vms_add_module(&ledger->vms, vm, key, record);
     }
@@ -279,6 +283,20 @@ void ledger_add_state(struct ledger *ledger, const struct state_record *record)
         vms_end_batch(&ledger->vms, vm, record->is_counted);
     else if (!filter || (*module && filter_matches(filter, module)))
         ledger->metrics.dropped += !add_state(ledger, vm, module, record);
+    else
+        vm->has_filtered_module |= !record->thread_state;
+}
+
+void ledger_add_end(struct ledger *ledger, const struct end_record *record)
+{
+    struct sent_names *names = ledger->session->names;
+    const struct process_key *process = &record->process;
+    struct origin origin = {*process, sent_names_find_text(names, process, record->module),
+                            record->labels};
+    if (filter_matches(ledger->session->settings->module_filter, origin.module))
+        activity_add_end(&ledger->activity, &origin,
+                         sent_names_find_text(names, process, record->cause),
+                         sent_names_find_text(names, process, record->message), record);
 }
 
 static void add_module_gauges(struct metrics *metrics, const struct sheet_row *module)
@@ -353,7 +371,7 @@ static struct reason_count dropped_at(const void *source, size_t index)
         {"backlog", ledger->session->skipped},
         {"no_memory", ledger->metrics.dropped},
         {"labels_full", ledger->labels.refused},
-        {"ranking_full", ledger->activity.unranked_count},
+        {"ranking_full", ledger->activity.guests.unranked_count},
         {0},
     };
     return reasons[index];
@@ -415,22 +433,23 @@ void ledger_write_metrics(struct ledger *ledger, const struct http *http, FILE *
     metrics_write(metrics, file);
 }
 
-tapvm_error *ledger_write_page_data(const struct ledger *ledger, FILE *file)
+tapvm_error *ledger_write_page_data(const struct ledger *ledger, const struct view *view, bool is_profiling, FILE *file)
 {
     const struct settings *settings = ledger->session->settings;
     char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);
     // clang-format off
     return output_json_line(file, json_pack(
-        "{so ss so so? sI sI so so sI}",
+        "{so ss so so? sI sI so so sb sI}",
         "host", output_json_text(host),
         "release", TAPVM_VERSION,
-        "activity", activity_json(&ledger->activity, &ledger->vms),
+        "activity", view_json(view, &ledger->activity),
         "only_binary", settings->binary && !settings->all ? output_json_text(settings->binary) : NULL,
         "lost", lost_events(ledger),
         "attach_errors", ledger->session->attach_errors,
         "skipped", reasons_json(skipped_at, &ledger->session->scan),
         "dropped", reasons_json(dropped_at, ledger),
+        "is_profiling", is_profiling,
         "unix_ns", unix_now_ns()));
     // clang-format on
 }

@@ -2,9 +2,8 @@
 #ifndef BPF_TAPSTAT_COMMANDS_SERVE_LEDGER_H
 #define BPF_TAPSTAT_COMMANDS_SERVE_LEDGER_H
 
-#include "bpf/tapstat/commands/serve/activity.h"
-#include "bpf/tapstat/commands/serve/http.h"
 #include "bpf/tapstat/commands/serve/metrics.h"
+#include "bpf/tapstat/commands/serve/page_view.h"
 #include "bpf/tapstat/commands/serve/series_labels.h"
 #include "bpf/tapstat/session/session.h"
 
@@ -32,8 +31,9 @@ const struct module_labels *ledger_labels(struct ledger *ledger, const struct pr
                                           struct label_ids ids);
 
 void ledger_add_state(struct ledger *ledger, const struct state_record *record);
+void ledger_add_end(struct ledger *ledger, const struct end_record *record);
 
 void ledger_write_metrics(struct ledger *ledger, const struct http *http, FILE *file);
-tapvm_error *ledger_write_page_data(const struct ledger *ledger, FILE *file);
+tapvm_error *ledger_write_page_data(const struct ledger *ledger, const struct view *view, bool is_profiling, FILE *file);
 
 #endif

@@ -2,8 +2,9 @@
 #include "bpf/tapstat/commands/serve/http.h"
 #include "bpf/tapstat/commands/serve/ledger.h"
 #include "bpf/tapstat/commands/serve/pprof_route.h"
+#include "bpf/tapstat/commands/serve/page_files.h"
+#include "bpf/tapstat/commands/serve/page_profile.h"
 #include "bpf/tapstat/kernel/sums.h"
-#include "bpf/tapstat/os/embed.h"
 #include "bpf/tapstat/os/timer.h"
 #include "probes/base/error.h"
 #include "probes/command/message.h"
@@ -15,12 +16,7 @@
 #define MAX_KEYS (1 << 18)
 #define SAMPLE_NS NS_PER_S
 
-#define PAGE "bpf/tapstat/commands/serve/page/"
-EMBED(index_html, PAGE "index.html");
-EMBED(page_css, PAGE "page.css");
-EMBED(page_js, PAGE "page.js");
-EMBED(draw_js, PAGE "draw.js");
-EMBED(icon_svg, PAGE "icon.svg");
+PAGE_FILES(PAGE_FILE_EMBED)
 
 struct serve {
     struct address address;
@@ -58,6 +54,14 @@ static tapvm_error *read_state(void *state, const void *record, size_t size)
     return NULL;
 }
 
+static tapvm_error *read_end(void *state, const void *record, size_t size)
+{
+    (void)size;
+    struct serve *serve = state;
+    ledger_add_end(&serve->ledger, record);
+    return NULL;
+}
+
 static tapvm_error *end_sample(void *state)
 {
     struct serve *serve = state;
@@ -86,9 +90,16 @@ static tapvm_error *write_metrics(void *state, const struct http_request *reques
 
 static tapvm_error *write_page_data(void *state, const struct http_request *request, FILE *body)
 {
-    (void)request;
     const struct serve *serve = state;
-    return ledger_write_page_data(&serve->ledger, body);
+    struct view view;
+    return view_read(request, &view) ?: ledger_write_page_data(&serve->ledger, &view, serve->samples, body);
+}
+
+static tapvm_error *write_page_profile(void *state, const struct http_request *request, FILE *body)
+{
+    const struct serve *serve = state;
+    struct view view;
+    return view_read(request, &view) ?: page_profile_write(&serve->history, &view, body);
 }
 
 static tapvm_error *delay_profile(void *state, const struct http_request *request,
@@ -109,13 +120,9 @@ static const struct http_route routes[] = {
     {"/debug/pprof/profile", "application/octet-stream", .write = write_profile,
      .delay = delay_profile},
     {"/healthz", "text/plain; charset=utf-8", .text = "ok\n"},
-    {"/", "text/html; charset=utf-8", .text = index_html},
-    {"/page/page.css", "text/css; charset=utf-8", .text = page_css},
-    {"/page/page.js", "text/javascript; charset=utf-8", .text = page_js},
-    {"/page/draw.js", "text/javascript; charset=utf-8", .text = draw_js},
-    {"/page/icon.svg", "image/svg+xml", .text = icon_svg},
     {"/page/data.json", "application/json", .write = write_page_data},
-    {0},
+    {"/page/profile.json", "application/json", .write = write_page_profile},
+    PAGE_FILES(PAGE_FILE_ROUTE){0},
 };
 
 static tapvm_error *select_timed_functions(struct serve *serve)
@@ -135,7 +142,7 @@ static tapvm_error *load_programs(struct serve *serve)
         return error_out_of_memory();
     bpf_program__set_autoload(serve->bpf->progs.hostcall__return, serve->times_hostcalls);
     static const char *const newer_probes[] = {"guest__exit", "hostcall__failed", "module__cpu",
-                                               NULL};
+                                               "guest__backtrace", NULL};
     serve->session->programs.optional_probes = newer_probes;
     if (!serve->samples)
         sampler_leave_out(serve->bpf->obj);
@@ -147,6 +154,8 @@ static tapvm_error *load_programs(struct serve *serve)
     if (!error)
         error = sums_open(&serve->tallies, serve->bpf->maps.tallies, sizeof(struct tally_key),
                           sizeof(struct tally), MAX_KEYS);
+    if (!error)
+        error = session_read_ring(serve->session, serve->bpf->maps.ends, read_end);
     return error ? error : session_read_ring(serve->session, serve->bpf->maps.states, read_state);
 }
 

@@ -28,6 +28,9 @@ struct sheet {
     struct rows rows;
 };
 
+/* A text as a row's label has it. */
+const char *sheet_shorten(const char *text, char room[static MAX_LABEL_BYTES + 1]);
+
 /* Adds a row of zeroes if there is none and `may_add`. NULL if not, or without memory. */
 struct sheet_row *sheet_find(struct sheet *sheet, struct row_key labels, bool may_add);
 

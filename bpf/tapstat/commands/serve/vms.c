@@ -89,6 +89,7 @@ void vms_end_batch(struct vms *vms, struct vm *vm, bool is_counted)
     vm->threads = vm->next_threads;
     vm->next_threads = (struct sheet){.value_count = THREAD_VALUE_COUNT};
     vm->is_uncounted = !is_counted;
+    vm->batch_count++;
 }
 
 double module_fullness(const struct sheet_row *module)

@@ -28,8 +28,13 @@ struct vm {
     struct sheet modules;      /* labelled by name, SERIES_LABELS and ALL_LABELS */
     struct sheet next_modules; /* of the batch that is arriving */
     struct sheet threads, next_threads;
-    uint64_t instructions[2]; /* by tier, since the page's last sample */
-    uint64_t sampled[2];      /* in that sample */
+    uint64_t batch_count;
+    bool has_filtered_module; /* one that --module-filter leaves out, now or earlier */
+
+    /* As of the page's last sample */
+    uint64_t sampled_batch_count;
+    uint64_t silent_samples; /* in a row, without a batch */
+    bool is_stopped;
 };
 
 /* A zeroed one is empty. */

@@ -1,9 +1,4 @@
-// Numbers as text, and tables and charts as elements. Text only ever enters as a text node.
-
-const SVG = "http://www.w3.org/2000/svg";
-
-/** The samples that a chart has room for, one a second. */
-const SLOTS = 120;
+// Numbers as text, and text as elements. A guest's text only ever enters as a text node.
 
 /**
  * @param {number} value
@@ -30,9 +25,10 @@ export const percent = (part, whole) => (whole ? `${(100 * part / whole).toFixed
 
 /** @param {number} seconds */
 export function ago(seconds) {
-  if (seconds < 120) return `${seconds} s ago`;
+  if (seconds < 120) return `${Math.max(Math.round(seconds), 0)} s ago`;
   if (seconds < 7200) return `${Math.floor(seconds / 60)} min ago`;
-  return `${Math.floor(seconds / 3600)} h ago`;
+  if (seconds < 172800) return `${Math.floor(seconds / 3600)} h ago`;
+  return `${Math.floor(seconds / 86400)} days ago`;
 }
 
 /** @param {number[]} values */
@@ -45,151 +41,78 @@ export const sum = values => values.reduce((total, value) => total + value, 0);
  */
 export function element(tag, className, ...children) {
   const made = document.createElement(tag);
-  made.className = className;
+  if (className) made.className = className;
   made.append(...children);
   return made;
 }
 
 /**
- * A cell whose text may be too long for it.
- * @param {string} className
- * @param {string} text
+ * @template T
+ * @param {T[]} items
  */
-export function nameCell(className, text) {
-  return Object.assign(element("td", className, text), { title: text });
-}
+export const last = items => items[items.length - 1];
 
 /**
- * @param {Record<string, number>} parts each colour's class, and its share of the width
- * @param {string} className
- */
-export function barCell(parts, className = "") {
-  const bar = element("div", "bar");
-  for (const [colour, share] of Object.entries(parts)) {
-    bar.appendChild(element("span", colour)).style.width = `${100 * share}%`;
-  }
-  return element("td", className, bar);
-}
-
-/**
- * @param {string} tag
+ * @template {Element} T
+ * @param {T} made
  * @param {Record<string, string | number>} attributes
+ */
+export function having(made, attributes) {
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, String(value));
+  return made;
+}
+
+/** @param {Record<string, number>} parts each colour's class, and its share of the width */
+export function bar(parts) {
+  const made = element("span", "bar");
+  for (const [colour, share] of Object.entries(parts)) {
+    made.appendChild(element("span", colour)).style.width = `${100 * share}%`;
+  }
+  return made;
+}
+
+/** @param {Node} node */
+const keyOf = node => (node instanceof Element ? node.getAttribute("data-key") : null);
+
+/**
+ * @param {Node} old
+ * @param {Node} made
+ */
+function update(old, made) {
+  if (!(old instanceof Element && made instanceof Element)) {
+    if (old.nodeValue !== made.nodeValue) old.nodeValue = made.nodeValue;
+    return;
+  }
+  for (const name of old.getAttributeNames()) {
+    if (name !== "open" && !made.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of made.attributes) {
+    if (old.getAttribute(name) === value) continue;
+    // The content security policy refuses a style that is set as an attribute.
+    if (name === "style") /** @type {HTMLElement} */ (old).style.cssText = value;
+    else old.setAttribute(name, value);
+  }
+  patch(old, ...made.childNodes);
+}
+
+/**
+ * Like replaceChildren, but it changes only what differs, so that focus and open stacks survive.
+ * An element with a data-key keeps its identity when it moves.
+ * @param {Element} parent
  * @param {(Node | string)[]} children
  */
-function shape(tag, attributes, ...children) {
-  const made = document.createElementNS(SVG, tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, String(value));
-  made.append(...children);
-  return made;
-}
-
-/**
- * @typedef {object} Series
- * @property {string} name
- * @property {string} colour its class
- * @property {number[]} values one a sample, oldest first
- *
- * @typedef {object} Plot
- * @property {(sample: number) => number} x where a sample begins
- * @property {(value: number) => number} y
- * @property {number} slotWidth
- *
- * @typedef {(plot: Plot, series: Series, below: number[]) => SVGElement[]} Mark
- */
-
-/** @type {Mark} */
-export function areas({ x, y, slotWidth }, { colour, values }, below) {
-  /** @param {number[]} heights */
-  const points = heights => heights.map((height, i) => `${x(i) + slotWidth},${y(height)}`);
-  const top = points(values.map((value, i) => below[i] + value));
-  const outline = [...top, ...points(below).reverse()].join(" ");
-  const marks = [shape("polygon", { class: colour, points: outline })];
-  // Where a series is too thin to see, its line would hide that of the one below.
-  const isVisible = values.map(value => y(0) - y(value) >= 0.5);
-  for (let i = 1; i < values.length; i++) {
-    if (isVisible[i - 1] || isVisible[i]) {
-      marks.push(shape("polyline", { class: colour, points: `${top[i - 1]} ${top[i]}` }));
-    }
-  }
-  return marks;
-}
-
-/** @type {Mark} */
-export function columns({ x, y, slotWidth }, { colour, values }, below) {
-  return values.flatMap((value, i) => {
-    const height = Math.max(y(0) - y(value), 1.5);
-    const place = { x: x(i), y: y(below[i]) - height, width: slotWidth * 0.85, height };
-    return value ? [shape("rect", { class: colour, ...place })] : [];
+export function patch(parent, ...children) {
+  const keyed = new Map([...parent.children].map(child => [keyOf(child), child]));
+  children.forEach((child, index) => {
+    const made = typeof child === "string" ? document.createTextNode(child) : child;
+    const here = parent.childNodes[index] || null;
+    const key = keyOf(made);
+    const old = key === null ? here : keyed.get(key);
+    keyed.delete(key);
+    const isReused = old && old.nodeName === made.nodeName && keyOf(old) === key;
+    if (old && isReused) update(old, made);
+    const placed = old && isReused ? old : made;
+    if (placed !== here) parent.insertBefore(placed, here);
   });
-}
-
-/**
- * The top of an axis whose middle is a round number too.
- * @param {number} highest
- * @param {boolean} isBinary
- */
-function axisTop(highest, isBinary) {
-  if (isBinary) return 2 ** Math.ceil(Math.log2(Math.max(highest * 1.05, 1 << 16)));
-  const decade = 10 ** Math.floor(Math.log10(Math.max(highest, 1)));
-  const tops = [12, 16, 20, 30, 40, 60, 80, 100].map(tenths => tenths * decade / 10);
-  return tops.find(top => top >= highest && top % 2 === 0) || highest;
-}
-
-/**
- * @param {Plot} plot
- * @param {number[]} levels
- * @param {(value: number) => string} format
- * @param {number} sampleCount
- */
-function axes({ x, y }, levels, format, sampleCount) {
-  const [left, middle, right] = [SLOTS, SLOTS / 2, 0].map(age => x(sampleCount - age));
-  const times = { start: [left, "2 min ago"], middle: [middle, "1 min ago"], end: [right, "now"] };
-  return [
-    ...levels.flatMap(level => [
-      shape("line", { x1: left, x2: right, y1: y(level), y2: y(level) }),
-      shape("text", { x: left - 8, y: y(level) + 4, "text-anchor": "end" }, format(level)),
-    ]),
-    ...Object.entries(times).map(([anchor, [at, text]]) =>
-      shape("text", { x: at, y: y(0) + 16, "text-anchor": anchor }, String(text))),
-  ];
-}
-
-/**
- * Stacks series over time, with the newest sample at the right.
- * @param {HTMLElement} holder
- * @param {Series[]} stack
- * @param {object} style
- * @param {Mark} style.mark
- * @param {(value: number) => string} style.format
- * @param {(values: number[]) => number} [style.summary] a series' figure in the legend
- */
-export function chart(holder, stack, { mark, format, summary }) {
-  const svg = shape("svg", { role: "img", "aria-label": stack.map(({ name }) => name).join(", ") });
-  holder.replaceChildren(svg);
-  const [left, top, width, height] = [56, 8, svg.clientWidth - 56, svg.clientHeight - 28];
-  const totals = stack[0].values.map((_, i) => sum(stack.map(({ values }) => values[i])));
-  const highest = axisTop(Math.max(...totals), format === bytes);
-  /** @type {Plot} */
-  const plot = {
-    x: sample => left + width * (sample + SLOTS - totals.length) / SLOTS,
-    y: value => top + height * (1 - value / highest),
-    slotWidth: width / SLOTS,
-  };
-
-  svg.append(...axes(plot, [0, highest / 2, highest], format, totals.length));
-  let below = totals.map(() => 0);
-  for (const series of stack) {
-    svg.append(...mark(plot, series, below));
-    below = below.map((value, i) => value + series.values[i]);
-  }
-  svg.append(...totals.map((_, i) => {
-    const lines = stack.map(({ name, values }) => `${name}: ${format(values[i])}`);
-    const title = shape("title", {}, [ago(totals.length - i), ...lines].join("\n"));
-    const place = { x: plot.x(i), y: top, width: plot.slotWidth, height };
-    return shape("rect", { class: "slot", ...place }, title);
-  }));
-  if (summary) {
-    holder.append(element("div", "legend", ...stack.map(({ name, colour, values }) =>
-      element("span", colour, `${name} `, element("b", "", format(summary(values)))))));
-  }
+  for (const rest of [...parent.childNodes].slice(children.length)) rest.remove();
 }

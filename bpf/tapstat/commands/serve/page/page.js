@@ -1,152 +1,58 @@
-// Asks the exporter for its figures each second, and puts them on the page.
+// Asks the exporter for the chosen view each second, and has each panel show it.
 
-import {
-  ago, areas, barCell, bytes, chart, columns, count, element, nameCell, percent, sum,
-} from "./draw.js";
+import { NO_VIEW, VIEW, addressWith, chosen, link, viewQuery } from "./address.js";
+import { ago, count, element, having, patch } from "./draw.js";
+import { PANELS } from "./panels.js";
 
-/**
- * What activity.c and ledger.c send.
- *
- * @typedef {{seconds: number, interpreted: number, compiled: number, compilations: number,
- *   failures: number, tracer_deopts: number, other_deopts: number, traps: number,
- *   memory_bytes: number, unix_ns: number}} Sample
- * @typedef {{labels: string[], source_name?: string, instructions: number, compiled: number,
- *   calls: number}} Ranked
- * @typedef {{module: string, reason: string, count: number, age_seconds: number}} Trap
- * @typedef {{pid: number, is_uncounted: boolean, modules: string[], module_count: number,
- *   interpreted: number, compiled: number, memory_bytes: number, limit_bytes: number,
- *   code_bytes: number}} Process
- * @typedef {{samples: Sample[], ranked_samples: number, opcodes: Ranked[], functions: Ranked[],
- *   traps: Trap[], processes: Process[], process_count: number}} Activity
- * @typedef {{host: string, release: string, activity: Activity, only_binary: string | null,
- *   lost: number, attach_errors: number, skipped: Record<string, number>,
- *   dropped: Record<string, number>, unix_ns: number}} Data
- */
-
-const PAUSE_MS = 1000;
+const REFRESH_MS = 1000;
+const PROFILE_REFRESH_MS = 3000;
 const PATIENCE_MS = 5000;
-const NEARLY_FULL = 0.9;
-const FORBIDDEN = 403;
-const NO_ANSWER = "No answer from the exporter; trying again";
+const NO_ANSWER = "No answer from the exporter; trying again.";
+/** The exporter explains these in its answer. */
+const REFUSALS = [400, 403];
+
+/** @typedef {{data: Data, view: string, time: number, profileTime: number}} Shown */
+
+/** @type {Shown | undefined} */
+let shown;
+let trouble = "";
+let isPaused = false;
+let isPressed = false;
+let askedView = viewQuery();
+let requestNumber = 0;
+let timer = 0;
 
 /** @param {string} id */
 const byId = id => /** @type {HTMLElement} */ (document.getElementById(id));
 
-/** @param {{interpreted: number, compiled: number}} tiers */
-const instructions = tiers => tiers.interpreted + tiers.compiled;
+const hasSelection = () => String(getSelection()) !== "" && !isTyping();
+const isTyping = () => document.activeElement instanceof HTMLInputElement;
 
-/**
- * @template T
- * @param {T[]} items
- */
-const last = items => items[items.length - 1];
+const cards = PANELS.map(panel => {
+  const note = element("span", "note");
+  const body = Object.assign(element("div", ""), { id: panel.id });
+  const heading = element("div", "heading", element("h2", "", panel.title), note);
+  const card = element("section", `card span-${panel.span}`, panel.title && heading, body);
+  byId("figures").append(card);
+  return { panel, card, note, body };
+});
 
-/**
- * @param {string} id of a table's body
- * @param {HTMLElement[][]} rows
- * @param {string} whenEmpty
- */
-function fill(id, rows, whenEmpty) {
-  const note = Object.assign(element("td", "faint", whenEmpty), { colSpan: 2 });
-  const shown = rows.length ? rows : [[note]];
-  byId(id).replaceChildren(...shown.map(cells => element("tr", "", ...cells)));
-}
+function showStatus() {
+  let status = shown ? "Live" : "Connecting";
+  if (hasSelection()) status = "Held";
+  if (trouble) status = "No data";
+  if (isPaused) status = "Paused";
+  patch(byId("status"), status);
+  byId("status").className = status.toLowerCase().replace(" ", "-");
+  patch(byId("pause"), isPaused ? "Resume" : "Pause");
+  document.body.classList.toggle("stale", trouble !== "");
 
-/** @param {Activity} activity */
-function showTiles({ samples, process_count: processCount }) {
-  const now = last(samples);
-  const traps = sum(samples.map(sample => sample.traps));
-  byId("rate").textContent = count(instructions(now) / now.seconds);
-  byId("compiled-share").textContent = percent(now.compiled, instructions(now));
-  byId("process-count").textContent = String(processCount);
-  byId("memory").textContent = bytes(now.memory_bytes);
-  byId("trap-count").textContent = count(traps);
-  byId("trap-count").classList.toggle("alarming", traps > 0);
-}
-
-/** @param {Activity} activity */
-function showCharts({ samples }) {
-  /**
-   * @param {string} name
-   * @param {string} colour
-   * @param {(sample: Sample) => number} value
-   */
-  const series = (name, colour, value) => ({ name, colour, values: samples.map(value) });
-  chart(byId("tier-chart"), [
-    series("Compiled", "compiled", sample => sample.compiled / sample.seconds),
-    series("Interpreted", "interpreted", sample => sample.interpreted / sample.seconds),
-  ], { mark: areas, format: count, summary: last });
-  chart(byId("compiler-chart"), [
-    series("Compiled", "compilations", sample => sample.compilations),
-    series("Failed", "failures", sample => sample.failures),
-    series("Deopts", "other-deopts", sample => sample.other_deopts),
-    series("Deopts by a tracer", "tracer-deopts", sample => sample.tracer_deopts),
-  ], { mark: columns, format: count, summary: sum });
-  chart(byId("memory-chart"), [series("Memory", "memory", sample => sample.memory_bytes)],
-    { mark: areas, format: bytes });
-}
-
-/** @param {Activity} activity */
-function showRankings({ samples, ranked_samples: rankedSamples, functions, opcodes }) {
-  const ranked = samples.slice(-rankedSamples);
-  const seconds = sum(ranked.map(sample => sample.seconds));
-  const total = sum(ranked.map(instructions));
-  /**
-   * @param {Ranked} row
-   * @param {Ranked[]} rows
-   */
-  const share = (row, [first]) => [
-    barCell({
-      compiled: row.compiled / first.instructions,
-      interpreted: (row.instructions - row.compiled) / first.instructions,
-    }),
-    element("td", "number", percent(Math.min(row.instructions, total), total)),
-  ];
-  fill("functions", functions.map(row => [
-    nameCell("code", row.source_name || row.labels[1]),
-    nameCell("faint optional", row.labels[0]),
-    ...share(row, functions),
-    element("td", "number optional", count(row.calls / seconds)),
-  ]), "No guest code ran.");
-  fill("opcodes", opcodes.map(row => [nameCell("code", row.labels[0]), ...share(row, opcodes)]),
-    "No guest code ran.");
-  for (const period of document.querySelectorAll(".period")) {
-    period.textContent = `last ${ranked.length} s`;
-  }
-}
-
-/**
- * @param {Process} process
- * @param {number} seconds
- */
-function processCells(process, seconds) {
-  const more = process.module_count - process.modules.length;
-  const fullness = process.limit_bytes ? process.memory_bytes / process.limit_bytes : 0;
-  const rate = process.is_uncounted ? "preparing" : count(instructions(process) / seconds);
-  return [
-    element("td", "faint", String(process.pid)),
-    nameCell("", process.modules.join(", ") + (more ? ` and ${more} more` : "")),
-    element("td", "number", rate),
-    element("td", "number optional", percent(process.compiled, instructions(process))),
-    element("td", "number optional", bytes(process.code_bytes)),
-    element("td", "number", bytes(process.memory_bytes)),
-    barCell({ [fullness > NEARLY_FULL ? "alarming" : "memory"]: fullness }, "optional"),
-    element("td", "faint optional", process.limit_bytes ? bytes(process.limit_bytes) : "–"),
-  ];
-}
-
-/** @param {Activity} activity */
-function showLists({ samples, processes, process_count: processCount, traps }) {
-  fill("processes", processes.map(process => processCells(process, last(samples).seconds)),
-    "No VM is running now.");
-  byId("process-note").textContent =
-    processCount > processes.length ? `the first ${processes.length}` : "";
-  fill("traps", traps.map(trap => [
-    nameCell("", trap.reason),
-    nameCell("faint name optional", trap.module),
-    element("td", "number pid", `× ${count(trap.count)}`),
-    element("td", "number faint", ago(trap.age_seconds)),
-  ]), "None since the exporter started.");
+  const reason = trouble || (isPaused ? "The page is paused." : "");
+  const age = shown && `These figures are from ${new Date(shown.time).toLocaleTimeString()}, ` +
+    `${ago((Date.now() - shown.time) / 1000)}.`;
+  byId("banner").hidden = !reason;
+  patch(byId("reason"), reason);
+  if (!hasSelection() || !byId("age").textContent) patch(byId("age"), age || "");
 }
 
 /** @param {Record<string, number>} counts */
@@ -164,52 +70,163 @@ function showNotice({ lost, attach_errors: attachErrors, skipped, dropped }) {
   if (attachErrors) {
     sentences.push(`Failed attaches: ${attachErrors}. tapstat's standard error has the causes.`);
   }
-  byId("notice").textContent = sentences.join(" ");
+  patch(byId("notice"), sentences.join(" "));
   byId("notice").hidden = sentences.length === 0;
 }
 
-/** @param {Data} data */
-function show(data) {
-  const { activity, only_binary: onlyBinary } = data;
-  document.title = `${data.host} · tapstat`;
-  byId("host").textContent = `${data.release} on ${data.host}`;
-  showNotice(data);
+/** @param {Activity["choices"]} choices */
+function showChoosers(choices) {
+  for (const name of VIEW) {
+    const select = /** @type {HTMLSelectElement} */ (byId(`choose-${name}`));
+    const notes = new Map([["", "All"], [chosen(name), chosen(name) ? "" : "All"],
+      ...Object.entries(choices[name] || {})]);
+    const values = [...notes.keys()].sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
+    patch(select, ...values.map(value => having(
+      element("option", "", `${value} ${notes.get(value)}`.trim()), { value, "data-key": value })));
+    if (select.value !== chosen(name)) select.value = chosen(name);
+    select.classList.toggle("in-use", chosen(name) !== "");
+  }
+  patch(byId("everything"), ...(viewQuery() ? [link("", NO_VIEW, "Show everything")] : []));
+}
 
-  // What has just ended stays on show for as long as the charts reach back.
-  const isEmpty = activity.process_count === 0 && !activity.samples.some(instructions);
-  byId("welcome").hidden = !isEmpty;
-  byId("welcome-title").textContent =
-    byReason(data.skipped) ? "No VM could be observed" : "No VM is running";
-  byId("program").textContent = onlyBinary || "tapvm";
-  byId("scope").textContent = onlyBinary
+/** @param {Data} data */
+function showWelcome({ activity, skipped, only_binary: onlyBinary }) {
+  let title = byReason(skipped) ? "No VM could be observed" : "No VM is running";
+  if (activity.filtered_count) title = "No running module passes --module-filter";
+  patch(byId("welcome-title"), title);
+  patch(byId("program"), onlyBinary || "tapvm");
+  patch(byId("scope"), onlyBinary
     ? "This exporter was started with --binary, so it watches only that file."
-    : "Programs that embed libtapvm appear too, and so do VMs in containers.";
-  byId("figures").hidden = isEmpty || activity.samples.length === 0;
-  if (!byId("figures").hidden) {
-    for (const part of [showTiles, showCharts, showRankings, showLists]) part(activity);
+    : "Programs that embed libtapvm appear too, and so do VMs in containers.");
+}
+
+function show() {
+  const focused = document.activeElement;
+  showStatus();
+  showChoosers(shown ? shown.data.activity.choices : {});
+  if (!shown) return;
+  const { data } = shown;
+  const { guests, ends, samples } = data.activity;
+  document.title = [...VIEW.map(chosen), data.host, "tapstat"].filter(Boolean).join(" · ");
+  patch(byId("host"), `${data.release} on ${data.host}`);
+  showNotice(data);
+  showWelcome(data);
+  const isEmpty = guests.length + ends.length === 0;
+  byId("welcome").hidden = !isEmpty || shown.view !== "";
+  byId("no-match").hidden = !isEmpty || shown.view === "";
+  byId("figures").hidden = isEmpty || samples.length === 0;
+  for (const { panel, card, note, body } of byId("figures").hidden ? [] : cards) {
+    card.hidden = panel.isShown !== undefined && !panel.isShown(data);
+    if (card.hidden) continue;
+    patch(note, panel.note ? panel.note(data) : "");
+    panel.show(body, data);
+  }
+  // A row that moves loses the focus.
+  if (focused instanceof HTMLElement && focused !== document.activeElement) {
+    focused.focus({ preventScroll: true });
   }
 }
 
-/** @returns {Promise<Data | string>} the figures, or why there are none */
-async function ask() {
+/**
+ * @param {string} address
+ * @returns {Promise<any>} the JSON, or a string that says why there is none
+ */
+async function ask(address) {
   const patience = new AbortController();
   setTimeout(() => patience.abort(), PATIENCE_MS);
   try {
-    const response = await fetch("page/data.json", { signal: patience.signal });
-    if (response.status === FORBIDDEN) return await response.text();
+    const response = await fetch(address, { signal: patience.signal });
+    if (REFUSALS.includes(response.status)) return await response.text();
     return response.ok ? await response.json() : NO_ANSWER;
   } catch (error) {
     return NO_ANSWER;
   }
 }
 
-async function refresh() {
-  const data = await ask();
-  setTimeout(refresh, PAUSE_MS);
-  document.body.classList.toggle("stale", typeof data === "string");
-  const status = typeof data === "string" ? data : "Live";
-  if (byId("status").textContent !== status) byId("status").textContent = status;
-  if (typeof data !== "string") show(data);
+/**
+ * @param {string} view
+ * @returns {Promise<Shown | string>}
+ */
+async function load(view) {
+  /** @type {Data | string} */
+  const data = await ask(`page/data.json${view}`);
+  if (typeof data === "string") return data;
+  const time = Date.now();
+  const isRecent = shown && shown.view === view && time - shown.profileTime < PROFILE_REFRESH_MS;
+  const kept = isRecent && shown;
+  if (data.is_profiling) {
+    const profile = kept ? kept.data.profile : await ask(`page/profile.json${view}`);
+    if (typeof profile === "string") return profile;
+    data.profile = profile;
+  }
+  return { data, view, time, profileTime: kept ? kept.profileTime : time };
 }
+
+/**
+ * @param {Shown | string} answer
+ * @param {boolean} isNew whether it is about another view than the one on show
+ */
+function take(answer, isNew) {
+  trouble = typeof answer === "string" ? answer : "";
+  if (typeof answer !== "string") {
+    shown = answer;
+  } else if (isNew) {
+    shown = undefined;
+    for (const id of ["figures", "welcome", "no-match"]) byId(id).hidden = true;
+  }
+  show();
+}
+
+/** Another view is loaded even while the page stands still. */
+function refresh() {
+  clearTimeout(timer);
+  const number = ++requestNumber;
+  const view = askedView = viewQuery();
+  const isNew = !shown || shown.view !== view;
+  const isStill = () => !isNew && (isPaused || isPressed || hasSelection() || document.hidden);
+  (isStill() ? Promise.resolve(null) : load(view)).then(answer => {
+    if (number !== requestNumber) return;
+    timer = setTimeout(refresh, REFRESH_MS);
+    if (answer === null || isStill()) showStatus();
+    else take(answer, isNew);
+  });
+}
+
+function follow() {
+  if (viewQuery() === askedView) show();
+  else refresh();
+}
+
+/** @param {string} address */
+function go(address) {
+  history.pushState(null, "", address);
+  if (viewQuery() !== askedView) scrollTo(0, 0);
+  follow();
+}
+
+document.addEventListener("click", event => {
+  const anchor = /** @type {Element} */ (event.target).closest("a");
+  const opensElsewhere = event.ctrlKey || event.metaKey || event.shiftKey || event.altKey;
+  if (!anchor || anchor.pathname !== location.pathname || opensElsewhere) return;
+  event.preventDefault();
+  go(anchor.href);
+});
+for (const name of VIEW) {
+  const select = /** @type {HTMLSelectElement} */ (byId(`choose-${name}`));
+  select.addEventListener("change", () => go(addressWith({ [name]: select.value })));
+}
+byId("pause").addEventListener("click", () => {
+  isPaused = !isPaused;
+  isPressed = false;
+  refresh();
+});
+// Between a press and its release, what is under the pointer must stay there.
+byId("figures").addEventListener("pointerdown", event => (isPressed = event.button === 0));
+for (const name of ["pointerup", "pointercancel", "blur"]) {
+  addEventListener(name, () => (isPressed = false));
+}
+document.addEventListener("selectionchange", showStatus);
+addEventListener("popstate", follow);
+addEventListener("resize", show);
 
 refresh();
