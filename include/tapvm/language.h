@@ -116,7 +116,7 @@ TAPVM_API tapvm_error *tapvm_instrumenter_check(const tapvm_instrumenter *instru
 typedef struct tapvm_unit_options {
     size_t size;
     void *data;       /* the `unit` of the callbacks */
-    const char *name; /* copied, and made printable */
+    const char *name; /* printable; copied */
     uint32_t function_count;
     uint32_t counter_count;
     uint64_t bytes;

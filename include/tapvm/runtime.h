@@ -83,8 +83,9 @@ enum tapvm_events {
 
 /* The `runtime` of a tapvm_language. Any member may be zero. */
 typedef struct tapvm_runtime {
-    size_t size;    /* sizeof this struct, so that it can grow */
-    unsigned fires; /* the tapvm_events that the language reports */
+    size_t size;      /* sizeof this struct, so that it can grow */
+    unsigned fires;   /* the tapvm_events that the language reports */
+    unsigned ignores; /* each tapvm_need that its code never meets, so that tapstat can say so */
 
     /* On the stack's own thread, or on the watcher's while that thread is blocked. */
     tapvm_stack_reader *read_stack;

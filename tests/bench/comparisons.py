@@ -15,6 +15,7 @@ from events import event_cost, shown_call_cost, shown_hostcall_cost
 from growth import (larger_module, megabytes, more_functions, more_threads, seconds,
                     short_and_long_run, tenfold, with_and_without_ahead)
 from pairs import Effort, Figure
+from pebble import pebble_detached
 from precompiled import PRECOMPILED, esbuild_compile_time, esbuild_file_size, esbuild_first_batch
 from profiling import esbuild_profile_cost, profile_cost, split_error, unknown_frames, watch_cost
 from rewriting import with_counters
@@ -187,6 +188,10 @@ SECTIONS = {
         Row("serve-churn", 1.05,
             f"memory after {BRIEF_VMS:,} brief VMs with new labels, over that after a fifth",
             memory_under_churn),
+    ],
+    "Other languages": [
+        Row("pebble", 1.01, "Pebble, detached, over its build without the framework",
+            pebble_detached),
     ],
     "tapvm symbolize": [
         Row("symbolize", None, "frames all over Ruby, over llvm-symbolizer", symbolize_time),

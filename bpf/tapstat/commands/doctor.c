@@ -185,13 +185,14 @@ static void list_offers(struct doctor *doctor, const json_t *description)
     struct language_offers languages[MAX_LANGUAGES];
     size_t count = language_offers_read(description, languages);
     for (const struct language_offers *at = languages; at < languages + count; at++) {
-        char offered[256] = "counts, instructions, calls", lacked[256] = "";
+        char offered[256] = "", lacked[256] = "";
         for (enum offer offer = 0; offer < OFFER_COUNT; offer++) {
             char *list = at->offers & 1U << offer ? offered : lacked;
             snprintf(list + strlen(list), sizeof lacked - strlen(list), "%s%s", *list ? ", " : "",
                      offer_name(offer));
         }
-        say(doctor, "language", VERDICT_OK, "%s offers %s", at->name, offered);
+        say(doctor, "language", VERDICT_OK, "%s offers %s", at->name,
+            *offered ? offered : "nothing");
         if (*lacked)
             say(doctor, "language", VERDICT_NOTE, "%s lacks %s", at->name, lacked);
     }

@@ -318,6 +318,7 @@ const struct command hist_command = {
                 "  tapstat hist --by module --interval 1s --format json --all\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT |
              TAKES_SYMBOLS,
+    .needs = OFFER_BIT(counts),
     .filtered = {.name = "executed function", .module = "running module"},
     .options = options,
     .state_size = sizeof(struct hist),

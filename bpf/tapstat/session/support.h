@@ -18,6 +18,13 @@ struct support {
     struct set warned;    /* of struct language_offers */
 };
 
+/* For an option that needs more than its command does. */
+static inline void support_narrow(struct support *support, unsigned needs)
+{
+    support->uses |= support->needs;
+    support->needs = needs;
+}
+
 /* For a process that arrives. It fails only under -p; elsewhere another language may yet come. */
 tapvm_error *support_check(struct session *session, struct process *process);
 

@@ -202,6 +202,7 @@ const struct command annotate_command = {
                 "  tapstat annotate --top 1 --instructions -- tapvm run app.wasm\n"
                 "  tapstat annotate --format lcov -o app.info -p 4242 -d 10m\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_SYMBOLS,
+    .needs = OFFER_BIT(counts),
     .uses = OFFER_BIT(lines) | OFFER_BIT(sampling),
     .filtered = {.name = "function", .module = "module"},
     .options = options,

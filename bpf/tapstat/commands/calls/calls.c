@@ -255,10 +255,11 @@ static tapvm_error *start_calls(struct session *session, void *state)
     if (calls->style.by.caller)
         return usage_error("only hostcalls has --by caller; `tapstat profile` shows callers");
     const struct value_plan *values = &calls->style.values;
-    if (values->shown.count || values->conditions.count || values->key)
-        session->support.needs |= OFFER_BIT(values);
     if (values->wants_stack)
-        session->support.needs |= OFFER_BIT(call_stacks);
+        support_narrow(&session->support, OFFER_BIT(call_stacks));
+    if (values->shown.count || values->conditions.count || values->key)
+        support_narrow(&session->support,
+                       value_plan_needs_scope(values) ? OFFER_BIT(names) : OFFER_BIT(values));
     tapvm_error *error = start(session, calls);
     if (!error && !session->settings->filter)
         message("without --filter, every call costs a microsecond or two while it is timed, which "
@@ -405,6 +406,7 @@ const struct command calls_command = {
         "  tapstat calls --top 10 -- tapvm run app.wasm\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT |
              TAKES_SYMBOLS,
+    .needs = OFFER_BIT(calls),
     .options = options,
     .state_size = sizeof(struct calls),
     .start = start_calls,

@@ -263,8 +263,8 @@ const struct command serve_command = {
                 "  tapstat serve --labels tenant,container --latency =handle_request\n"
                 "  tapstat serve -p 4242 --hostcalls --functions 50\n",
     .takes = TAKES_ANY_SCOPE | TAKES_NO_SCOPE | TAKES_FILTERS | TAKES_DURATION,
-    .uses = OFFER_BIT(traps) | OFFER_BIT(hostcalls) | OFFER_BIT(growth) | OFFER_BIT(sizes) |
-            OFFER_BIT(compilations),
+    .uses = OFFER_BIT(counts) | OFFER_BIT(traps) | OFFER_BIT(hostcalls) | OFFER_BIT(growth) |
+            OFFER_BIT(sizes) | OFFER_BIT(compilations),
     .options = options,
     .state_size = sizeof(struct serve),
     .start = start,

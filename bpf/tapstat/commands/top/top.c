@@ -197,6 +197,7 @@ const struct command top_command = {
                 "  tapstat top -p 4242 --top 10 -i 10s >> top.log\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT |
              TAKES_SYMBOLS,
+    .needs = OFFER_BIT(counts),
     .filtered = {.name = "executed function", .module = "running module"},
     .options = options,
     .state_size = sizeof(struct top),

@@ -279,6 +279,7 @@ const struct command trace_command = {
                 "  tapstat trace -p 4242 --address 0xdc0+4 --access write\n"
                 "  tapstat trace --filter =main --format json -- tapvm run app.wasm\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_FORMAT | TAKES_SYMBOLS,
+    .needs = OFFER_BIT(instructions),
     .options = options,
     .state_size = sizeof(struct trace),
     .start = start,
