@@ -326,3 +326,26 @@ def test_a_go_panic_is_an_exit_with_code_2(tapvm):
     exporter = Exporter("--binary", tapvm)
     h.run(labelled(tapvm, h.go(h.ROOT / "tests/e2e/guests/crashing.go")), status=2)
     assert exits(exporter.scrape()) == {("exit", "2"): 1}
+
+
+@pytest.mark.root
+def test_a_guest_with_threads_has_their_states_and_one_exit(tapvm):
+    module = h.wat("""(module
+      (import "env" "memory" (memory 1 1 shared)) (export "memory" (memory 0))
+      (import "wasi" "thread-spawn" (func $spawn (param i32) (result i32)))
+      (import "wasi_snapshot_preview1" "fd_read" (func $read (param i32 i32 i32 i32) (result i32)))
+      (import "wasi_snapshot_preview1" "proc_exit" (func $exit (param i32)))
+      (func (export "wasi_thread_start") (param i32 i32) (loop $again (br $again)))
+      (func (export "_start")
+        (i64.store (i32.const 0) (i64.const 0x100000010))
+        (drop (call $spawn (i32.const 0))) (drop (call $spawn (i32.const 0)))
+        (drop (call $read (i32.const 0) (i32.const 0) (i32.const 1) (i32.const 8)))
+        (call $exit (i32.const 3))))""", flags=["--enable-threads"])
+    exporter = Exporter("--binary", tapvm, "--labels", "tenant")
+    guest = h.start(labelled(tapvm, module, tenant="acme"))
+    exporter.scrape_until(
+        lambda scrape: scrape.sum("tapvm_cpu_seconds_total", tenant="acme") > 0.05
+        and scrape.by("state", "tapvm_threads", tenant="acme") == {"running": 2, "blocked": 1})
+    guest.close_input()
+    guest.wait(3)
+    assert exits(exporter.scrape()) == {("exit", "3"): 1}
