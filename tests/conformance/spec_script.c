@@ -261,7 +261,7 @@ static void run_commands(struct script *script, const char *path, const json_t *
         const json_t *command = json_array_get(commands, i);
         json_int_t line = json_integer_value(json_object_get(command, "line"));
         bool is_only_text = json_object_get(command, "filename") && !*binary_of(command);
-        if (is_only_text || spec_is_stale(path, line)) {
+        if (is_only_text || (json_object_get(command, "text") && spec_is_stale(path, line))) {
             tally->skipped++;
             continue;
         }

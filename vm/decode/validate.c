@@ -366,6 +366,20 @@ static void expect_end_of_body(struct reader *reader, size_t open_blocks)
         reader_fail(reader, reader->at, TAPVM_ERROR_MALFORMED, "code follows the last `end`");
 }
 
+/* It goes past the index of a block's type, which may be one that the module lacks. */
+static enum opcode skip_instruction(struct reader *reader, const struct wasm_module *module)
+{
+    enum opcode opcode = opcode_find(0, *reader->at);
+    if (opcode != OPCODE_COUNT && opcode_effects[opcode].immediates == IMMEDIATE_BLOCK &&
+        reader_left(reader) > 1 && reader->at[1] < LEB_SIGN) {
+        reader->at += 2;
+        return opcode;
+    }
+    struct wasm_instruction instruction;
+    read_instruction(reader, module, &instruction);
+    return instruction.opcode;
+}
+
 /* Damaged bytes tend to break a typing rule first. The damage is the cause, so it is reported. */
 static void prefer_malformed(struct validator *validator, const uint8_t *code)
 {
@@ -375,10 +389,9 @@ static void prefer_malformed(struct validator *validator, const uint8_t *code)
     again.error = NULL;
     size_t open_blocks = 1;
     while (reader_left(&again) && open_blocks) {
-        struct wasm_instruction instruction;
-        read_instruction(&again, validator->module, &instruction);
-        open_blocks += opcode_opens_block(instruction.opcode);
-        open_blocks -= opcode_closes_block(instruction.opcode);
+        enum opcode opcode = skip_instruction(&again, validator->module);
+        open_blocks += opcode_opens_block(opcode);
+        open_blocks -= opcode_closes_block(opcode);
     }
     expect_end_of_body(&again, open_blocks);
     if (again.error && tapvm_error_kind_of(again.error) != TAPVM_ERROR_INVALID) {
