@@ -29,6 +29,11 @@ $(BUILD)/bench/%.wasm: tests/bench/guests/%.wat
 	$(call say,WASM)
 	$(Q)wat2wasm $< -o $@
 
+BENCH_GUESTS += $(BUILD)/bench/objects.wasm
+$(BUILD)/bench/objects.wasm: tests/bench/guests/gc/objects.wat tests/e2e/assembling.py
+	$(call say,WASM)
+	$(Q)$(PYTHON) -B tests/e2e/assembling.py $< -o $@
+
 $(BUILD)/bench/host: $(BUILD)/obj/tests/bench/host.o $(BUILD)/libtapvm.a
 	$(call say,LD)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARY_LIBS) -o $@

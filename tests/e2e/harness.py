@@ -11,6 +11,7 @@ import shutil
 import signal
 import struct
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -210,6 +211,14 @@ def _compile(source, name, suffix, command, env=None):
 
 def wat(source, name=None, flags=("--debug-names",)):
     return _compile(source, name, ".wat", ["wat2wasm", *flags])
+
+
+def gc_wat(source, name=None):
+    """For the text that wabt cannot read."""
+    assembler = Path(__file__).with_name("assembling.py")
+    # Its text is part of the key, so that a change to it makes the modules anew.
+    version = hashlib.sha256(assembler.read_bytes()).hexdigest()
+    return _compile(source, name, ".wat", [sys.executable, "-B", assembler], {"VERSION": version})
 
 
 def c(source, name=None, flags=("-O2", "-g")):

@@ -176,7 +176,7 @@ static void what_no_proposal_allows_is_not_called_unsupported(void **state)
     expect_error(try_text("(global i64 (i32.add (i32.const 1) (i32.const 2)))"),
                  TAPVM_ERROR_INVALID, "expected i64, found i32");
     expect_error(try_text("(global i32 (i32.add (i32.const 1)))"), TAPVM_ERROR_INVALID,
-                 "lacks an operand");
+                 "expected i32, found nothing");
 }
 
 static void a_module_has_at_most_100_memories(void **state)

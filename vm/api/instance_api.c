@@ -10,6 +10,7 @@
 #include "probes/base/error.h"
 #include "vm/api/linker.h"
 #include "vm/code/compiled.h"
+#include "vm/heap/heap.h"
 #include "vm/native/native_abi.h"
 #include "vm/runtime/bulk.h"
 #include "vm/runtime/go_calls.h"
@@ -141,6 +142,11 @@ static tapvm_error *make_memories(tapvm_instance *instance)
                                    "of %" PRIu64 " bytes; raise the limit",
                                    store_memory_limit(instance->store));
     }
+    if (!heap_leaves_room(instance->store, instance_memory_bytes(instance)))
+        return tapvm_error_new(TAPVM_ERROR_LIMIT,
+                               "the module's memories and the store's heap together pass the limit "
+                               "of %" PRIu64 " bytes; raise the limit",
+                               store_memory_limit(instance->store));
     for (uint32_t i = 0; i < wasm->memory_count; i++)
         instance_reports_memory(instance, i);
     instance->memory = instance->memories[0];

@@ -54,7 +54,8 @@ static void print_signature(const struct wasm_signature *signature)
 
 static void print_limits(struct wasm_limits limits, const char *unit)
 {
-    printf("%s%s %" PRIu64, limits.is_shared ? " shared" : "", limits.is_64_bit ? " i64" : "", limits.min);
+    printf("%s%s %" PRIu64, limits.is_shared ? " shared" : "", limits.is_64_bit ? " i64" : "",
+           limits.min);
     if (limits.has_max)
         printf(" to %" PRIu64, limits.max);
     printf(" %s", unit);
@@ -103,8 +104,70 @@ static bool print_sections(const struct wasm_module *module)
     return true;
 }
 
+static void print_field(const struct wasm_defined_type *type, uint32_t index)
+{
+    const struct wasm_field *field = &type->fields[index];
+    struct type_text name = wasm_type_text(type->exact.parameters[index]);
+    printf(field->is_mutable ? " (mut %s)" : " %s", field->bytes == 1   ? "i8"
+                                                    : field->bytes == 2 ? "i16"
+                                                                        : name.text);
+}
+
+static void print_composite(const struct wasm_defined_type *type)
+{
+    if (type->form == WASM_FUNCTION_FORM) {
+        printf("(func");
+        print_signature(&type->exact);
+    } else if (type->form == WASM_ARRAY_FORM) {
+        printf("(array");
+        print_field(type, 0);
+    } else {
+        printf("(struct");
+        for (uint32_t i = 0; i < type->exact.parameter_count; i++) {
+            printf(" (field");
+            print_field(type, i);
+            putchar(')');
+        }
+    }
+    putchar(')');
+}
+
+static bool is_plain_function(const struct wasm_defined_type *type)
+{
+    bool is_plain =
+        type->form == WASM_FUNCTION_FORM && type->is_final && !type->depth && type->group_size == 1;
+    for (uint32_t i = 0; i < type->exact.parameter_count; i++)
+        is_plain &= !(type->exact.parameters[i] & WASM_DEFINED);
+    for (uint32_t i = 0; i < type->exact.result_count; i++)
+        is_plain &= !(type->exact.results[i] & WASM_DEFINED);
+    return is_plain;
+}
+
+/* Plain function types are written out where they are used. */
+static void print_defined_types(const struct wasm_module *module)
+{
+    bool are_plain = true;
+    for (uint32_t i = 0; i < module->type_count; i++)
+        are_plain &= is_plain_function(&module->types[i]);
+    for (uint32_t i = 0; !are_plain && i < module->type_count; i++) {
+        const struct wasm_defined_type *type = &module->types[i];
+        bool is_sub = !type->is_final || type->depth;
+        printf("type[%u]: %s", i, !is_sub ? "" : type->is_final ? "(sub final " : "(sub ");
+        if (type->depth)
+            printf("%u ", type->supertype);
+        print_composite(type);
+        if (is_sub)
+            putchar(')');
+        if (type->group_size > 1)
+            printf(" ;; in the group of %u to %u", type->group_first,
+                   type->group_first + type->group_size - 1);
+        putchar('\n');
+    }
+}
+
 static bool print_interface(const struct wasm_module *module)
 {
+    print_defined_types(module);
     for (uint32_t i = 0; i < module->import_count; i++) {
         const struct wasm_import *import = &module->imports[i];
         if (!print_name("import ", import->module) || !print_name(".", import->name))

@@ -17,7 +17,7 @@
 
 #define DEFAULT_LIMIT_BYTES (UINT64_C(4) << 30)
 /* Whatever the store's limit, there is room for an exception that says that memory ran out. */
-#define LOWEST_LIMIT_BYTES (UINT64_C(2) << 20)
+#define LOWEST_LIMIT_BYTES (UINT64_C(1) << 20)
 #define HIGHEST_LIMIT_BYTES (UINT64_C(1) << 40)
 
 /* Between collections the heap grows by what is live, and a small one by more, in these bounds. */
@@ -55,11 +55,28 @@ static void note_allocated(struct heap *heap, uint64_t bytes)
                (uint64_t)heap->space->resident_blocks * HEAP_BLOCK_BYTES);
 }
 
-uint64_t heap_limit_bytes(const tapvm_store *store)
+static uint64_t limit_beside(const tapvm_store *store, uint64_t memory_bytes)
 {
     if (store->max_memory_bytes == UINT64_MAX)
         return DEFAULT_LIMIT_BYTES;
-    return MIN(MAX(store->max_memory_bytes, LOWEST_LIMIT_BYTES), HIGHEST_LIMIT_BYTES);
+    uint64_t room = store->max_memory_bytes - MIN(memory_bytes, store->max_memory_bytes);
+    return MIN(MAX(room, LOWEST_LIMIT_BYTES), HIGHEST_LIMIT_BYTES);
+}
+
+uint64_t heap_limit_bytes(const tapvm_store *store)
+{
+    uint64_t most = 0;
+    const tapvm_instance *instance =
+        store->max_memory_bytes == UINT64_MAX ? NULL : store->instances;
+    for (; instance; instance = instance->next)
+        most = MAX(most, instance_memory_bytes(instance));
+    return limit_beside(store, most);
+}
+
+static uint32_t take_blocks(tapvm_store *store, uint64_t count, bool wants_zeros)
+{
+    return space_take_blocks(store->heap.space, count, heap_limit_bytes(store) / HEAP_BLOCK_BYTES,
+                             wants_zeros);
 }
 
 static uint32_t count_marks(const struct heap_space *space, uint32_t block)
@@ -170,6 +187,19 @@ bool heap_collect(tapvm_store *store)
     return true;
 }
 
+bool heap_leaves_room(tapvm_store *store, uint64_t memory_bytes)
+{
+    struct heap_space *space = store->heap.space;
+    uint64_t most_blocks = limit_beside(store, memory_bytes) / HEAP_BLOCK_BYTES;
+    if (!space || space->resident_blocks <= most_blocks)
+        return true;
+    if (space->used_blocks > most_blocks)
+        heap_collect(store);
+    space_release_blocks(space, 0);
+    note_allocated(&store->heap, 0);
+    return space->used_blocks <= most_blocks;
+}
+
 /* The offset in the block of the first granule from `offset` on that is marked, or of its end. */
 static uint32_t next_mark(const struct heap_space *space, uint32_t block, uint32_t offset)
 {
@@ -201,8 +231,9 @@ static bool find_run(struct heap_space *space, uint32_t block, uint32_t offset,
 }
 
 /* A run's first cell is taken at once, so the byte before its end is always in its block. */
-static bool refill(struct heap_space *space, unsigned size_class, struct heap_run *run)
+static bool refill(tapvm_store *store, unsigned size_class, struct heap_run *run)
 {
+    struct heap_space *space = store->heap.space;
     if (run->end) {
         uint32_t block = (uint32_t)((size_t)(run->end - 1 - space->base) / HEAP_BLOCK_BYTES);
         if (find_run(space, block, (uint32_t)(run->end - block_start(space, block)), run))
@@ -213,7 +244,7 @@ static bool refill(struct heap_space *space, unsigned size_class, struct heap_ru
         space->unswept[size_class] = space->blocks[block].next;
         return find_run(space, block, 0, run);
     }
-    block = space_take_blocks(space, 1, false);
+    block = take_blocks(store, 1, false);
     if (block == NO_HEAP_BLOCK)
         return false;
     space->blocks[block] = (struct heap_block){.span = 1,
@@ -224,10 +255,11 @@ static bool refill(struct heap_space *space, unsigned size_class, struct heap_ru
     return find_run(space, block, 0, run);
 }
 
-static void *take_large(struct heap *heap, uint64_t bytes, bool wants_zeros)
+static void *take_large(tapvm_store *store, uint64_t bytes, bool wants_zeros)
 {
+    struct heap *heap = &store->heap;
     uint64_t span = howmany(bytes, HEAP_BLOCK_BYTES);
-    uint32_t first = space_take_blocks(heap->space, span, wants_zeros);
+    uint32_t first = take_blocks(store, span, wants_zeros);
     if (first == NO_HEAP_BLOCK)
         return NULL;
     heap->space->blocks[first].use = BLOCK_LARGE;
@@ -247,9 +279,9 @@ static void *take(tapvm_store *store, unsigned size_class, uint64_t bytes, bool 
 {
     struct heap *heap = &store->heap;
     if (size_class == HEAP_LARGE_CLASS)
-        return take_large(heap, bytes, wants_zeros);
+        return take_large(store, bytes, wants_zeros);
     struct heap_run *run = &heap->runs[size_class];
-    if (!refill(heap->space, size_class, run))
+    if (!refill(store, size_class, run))
         return NULL;
     if (store->engine->collects_always)
         run->end = run->next + heap_cell_bytes(size_class);
@@ -261,11 +293,8 @@ static void *allocate_slowly(tapvm_store *store, unsigned size_class, uint64_t b
                              bool wants_zeros)
 {
     struct heap *heap = &store->heap;
-    uint64_t limit = heap_limit_bytes(store);
-    if (bytes > limit)
-        return NULL;
     if (!heap->space) {
-        heap->space = space_new(limit);
+        heap->space = space_new(limit_beside(store, 0));
         if (!heap->space)
             return NULL;
         plan_growth(heap, 0);
@@ -273,9 +302,12 @@ static void *allocate_slowly(tapvm_store *store, unsigned size_class, uint64_t b
     bool is_due = store->engine->collects_always ||
                   figure(&heap->figures.allocated_bytes) + bytes > heap->space->collect_at_bytes;
     void *object = is_due ? NULL : take(store, size_class, bytes, wants_zeros);
-    if (object || !heap_collect(store) ||
-        figure(&heap->figures.live_bytes) > limit - limit / LEAST_FREE_PART)
+    if (object)
         return object;
+    uint64_t limit = heap_limit_bytes(store);
+    if (bytes > limit || !heap_collect(store) ||
+        figure(&heap->figures.live_bytes) > limit - limit / LEAST_FREE_PART)
+        return NULL;
     return take(store, size_class, bytes, wants_zeros);
 }
 

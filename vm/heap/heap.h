@@ -1,7 +1,7 @@
 /*
- * A store's garbage-collected heap. Any allocation may collect, and nothing else does. What keeps
- * an object is a reference on the guest's or the thread's stack, in store->transfer, in a global, a
- * table, an element segment or a heap_root, or in an object that is kept.
+ * A store's garbage-collected heap. Any allocation may collect, and so may a memory that grows.
+ * What keeps an object is a reference on the guest's or the thread's stack, in store->transfer, in
+ * a global, a table, an element segment or a heap_root, or in an object that is kept.
  */
 #ifndef VM_HEAP_HEAP_H
 #define VM_HEAP_HEAP_H
@@ -31,7 +31,11 @@ void heap_visit_live(const tapvm_store *store,
                      void (*visit)(void *data, const struct object *object, uint64_t bytes),
                      void *data);
 
+/* Under a store's `max_memory_bytes`, the heap counts with the memories of each instance. */
 uint64_t heap_limit_bytes(const tapvm_store *store);
+/* Whether an instance's memories can come to that. It collects if that could help. */
+bool heap_leaves_room(tapvm_store *store, uint64_t memory_bytes);
+
 void heap_free(tapvm_store *store);
 
 #endif

@@ -18,9 +18,8 @@ struct heap_space *space_new(uint64_t limit_bytes)
     struct heap_space *space = calloc(1, sizeof(*space));
     if (!space)
         return NULL;
-    space->most_blocks = (uint32_t)(limit_bytes / HEAP_BLOCK_BYTES);
     /* Objects never move, so a large one may find no gap below the limit. Gaps cost no memory. */
-    space->reserved_blocks = 2 * space->most_blocks;
+    space->reserved_blocks = (uint32_t)(2 * limit_bytes / HEAP_BLOCK_BYTES);
     size_t bytes = bytes_of(space->reserved_blocks);
     space->base = mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (space->base == MAP_FAILED) {
@@ -82,9 +81,10 @@ static uint32_t find_gap(const struct heap_space *space, uint32_t first, uint64_
     return first;
 }
 
-uint32_t space_take_blocks(struct heap_space *space, uint64_t count, bool wants_zeros)
+uint32_t space_take_blocks(struct heap_space *space, uint64_t count, uint64_t most_blocks,
+                           bool wants_zeros)
 {
-    if (count > space->most_blocks - space->used_blocks)
+    if (space->used_blocks + count > most_blocks)
         return NO_HEAP_BLOCK;
     uint32_t *cursor = count == 1 ? &space->first_free : &space->first_free_span;
     uint32_t first = find_gap(space, *cursor, count);
@@ -99,7 +99,7 @@ uint32_t space_take_blocks(struct heap_space *space, uint64_t count, bool wants_
         space->blocks[i] =
             (struct heap_block){.use = BLOCK_CONTINUED, .span = i - first, .is_resident = true};
     }
-    if (space->resident_blocks > space->most_blocks)
+    if (space->resident_blocks > most_blocks)
         space_release_blocks(space, 0);
     return first;
 }

@@ -30,7 +30,7 @@ struct heap_space {
     uint64_t *marks;     /* of the objects that the last collection kept */
     uint64_t *new_marks; /* of those that the one in progress has found */
     uint32_t block_count, reserved_blocks;
-    uint32_t used_blocks, resident_blocks, most_blocks;
+    uint32_t used_blocks, resident_blocks;
     /* Searches for one free block, and for several, start here. A collection resets them. */
     uint32_t first_free, first_free_span;
     uint32_t unswept[HEAP_LARGE_CLASS]; /* the head of each class's list */
@@ -57,7 +57,8 @@ struct heap_space *space_new(uint64_t limit_bytes);
 void space_free(struct heap_space *space);
 
 /* Returns the first of `count` blocks, or NO_HEAP_BLOCK at the limit. The caller sets their use. */
-uint32_t space_take_blocks(struct heap_space *space, uint64_t count, bool wants_zeros);
+uint32_t space_take_blocks(struct heap_space *space, uint64_t count, uint64_t most_blocks,
+                           bool wants_zeros);
 
 /* Gives the memory of free blocks back to the OS, but for the first `kept` of them. */
 void space_release_blocks(struct heap_space *space, uint64_t kept);

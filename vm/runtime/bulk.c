@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "probes/base/array.h"
+#include "vm/heap/heap.h"
 #include "vm/runtime/atomics.h"
 #include "vm/runtime/guest_view.h"
 #include "vm/runtime/trap.h"
@@ -68,8 +69,13 @@ static uint64_t grow_and_report(tapvm_instance *instance, uint32_t function,
 {
     struct memory *memory = instance->memories[instruction->index];
     uint64_t limit = store_memory_limit(instance->store);
-    bool has_room = pages <= (limit - MIN(instance_memory_bytes(instance), limit)) / WASM_PAGE_BYTES;
-    uint64_t old_bytes = has_room ? memory_grow(memory, pages) : MEMORY_GROW_FAILED;
+    bool has_room =
+        pages <= (limit - MIN(instance_memory_bytes(instance), limit)) / WASM_PAGE_BYTES;
+    uint64_t old_bytes =
+        has_room && heap_leaves_room(instance->store,
+                                     instance_memory_bytes(instance) + pages * WASM_PAGE_BYTES)
+            ? memory_grow(memory, pages)
+            : MEMORY_GROW_FAILED;
     tapvm_memory_growth growth = {.function = instance->module->functions[function].observed,
                                   .offset = instruction->offset,
                                   .granted = old_bytes != MEMORY_GROW_FAILED};

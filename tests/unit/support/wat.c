@@ -59,8 +59,12 @@ uint8_t *run_filter(const char *const *argv, const char *input, size_t *size)
 
 uint8_t *wat_bytes(const char *text, unsigned options, size_t *size)
 {
-    const char *argv[12] = {"wat2wasm", "-", "--output=/dev/stdout", "--enable-exceptions",
-                            "--enable-tail-call", "--enable-threads"};
+    static const char *const assembler[] = {"python3", "-B", "tests/e2e/assembling.py", NULL};
+    if (strncmp(text, GC_MODULE, strlen(GC_MODULE)) == 0)
+        return run_filter(assembler, text, size);
+    const char *argv[12] = {
+        "wat2wasm",        "-", "--output=/dev/stdout", "--enable-exceptions", "--enable-tail-call",
+        "--enable-threads"};
     size_t count = 6;
     if (!(options & WAT_NO_NAMES))
         argv[count++] = "--debug-names";

@@ -11,6 +11,9 @@ enum wat_option {
     WAT_NO_NAMES = 1 << 1, /* otherwise each $name goes into the name section */
 };
 
+/* Begins a module that wat2wasm cannot read, for tests/e2e/assembling.py. */
+#define GC_MODULE ";; GC\n(module "
+
 /* The binary, through wat2wasm. From malloc. */
 uint8_t *wat_bytes(const char *text, unsigned options, size_t *size);
 
