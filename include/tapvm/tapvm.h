@@ -97,8 +97,9 @@ TAPVM_API tapvm_error *tapvm_module_compile(tapvm_module *module, const char *pa
 /* Zero is the default of every member but `size`. */
 typedef struct tapvm_store_options {
     size_t size;
-    uint64_t max_memory_bytes; /* for an instance's memories together; by default 16 GiB */
-    uint64_t max_stack_bytes;  /* for the guest's frames; 4 MiB to 16 GiB, by default 128 MiB */
+    /* For an instance's memories and the heap together; by default 16 GiB and 4 GiB. */
+    uint64_t max_memory_bytes;
+    uint64_t max_stack_bytes; /* for the guest's frames; 4 MiB to 16 GiB, by default 128 MiB */
 } tapvm_store_options;
 
 /* A store holds what modules may import, and owns their instances. `options` may be NULL. */

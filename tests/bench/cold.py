@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shlex
+import subprocess
 import tempfile
 import time
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from pairs import Effort, Figure, compare, take_turns
-from setups import Failure, Setup, guest, workload
+from setups import Failure, Setup, Unavailable, find_program, guest, workload
 
 ESBUILD = "@esbuild/wasi-preview1/esbuild.wasm"
 
@@ -29,6 +30,14 @@ def sha256(output: bytes) -> str:
     return hashlib.sha256(output).hexdigest()
 
 
+def gc_guest() -> Path:
+    version = subprocess.check_output([find_program("node"), "--version"], text=True).strip()
+    if int(version[1:].partition(".")[0]) < 22:
+        raise Unavailable(f"node {version} has no GC; set NODE to version 22 or later")
+    return guest("objects")
+
+
+ALLOCATING = Job(cache(gc_guest), (), sha256(b""), is_long=True)
 TINY = Job(partial(guest, "tiny"), (), sha256(b"hello\n"))
 ESBUILD_VERSION = Job(partial(workload, ESBUILD), ("--version",), sha256(b"0.27.2\n"))
 ESBUILD_MINIFY = Job(partial(workload, ESBUILD), ("--minify",),

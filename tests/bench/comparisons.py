@@ -10,7 +10,7 @@ from signal import SIGINT, SIGKILL
 
 from attaching import esbuild, failed_requests, first_batch, ruby, service, worst_window
 from by_line import first_report_memory, first_report_time
-from cold import ESBUILD_MINIFY, ESBUILD_VERSION, TINY, peak_memory, wall_time
+from cold import ALLOCATING, ESBUILD_MINIFY, ESBUILD_VERSION, TINY, peak_memory, wall_time
 from events import event_cost, shown_call_cost, shown_hostcall_cost
 from growth import (larger_module, megabytes, more_functions, more_threads, seconds,
                     short_and_long_run, tenfold, with_and_without_ahead)
@@ -138,6 +138,9 @@ SECTIONS = {
             wall_time(ESBUILD_MINIFY, tapvm(), NODE)),
         Row("esbuild-memory", 1.5, "… its peak memory",
             peak_memory(ESBUILD_MINIFY, tapvm(), NODE)),
+        Row("gc-time", 2, "heavy allocation of structs and arrays over node",
+            wall_time(ALLOCATING, tapvm(), NODE)),
+        Row("gc-memory", 2, "… its peak memory", peak_memory(ALLOCATING, tapvm(), NODE)),
         Row("esbuild-calls", None, "esbuild --minify with one Go call timed over detached",
             wall_time(ESBUILD_MINIFY, TIMING_GO, tapvm())),
         Row("precompiled-time", 1.00, "precompiled esbuild --minify over node",

@@ -19,7 +19,7 @@ ROWS = re.findall(r'^OPCODE\((\w+), +"([\w.]+)", +(0x\w+), +(\w+),.*, +(\d+), +\
 # Of two opcodes with one name, the second is the next in number.
 OPCODES = {name: (int(code, 16), kind, int(size)) for _, name, code, kind, size in reversed(ROWS)}
 
-NUMBERS = {"i32": 0x7f, "i64": 0x7e, "f32": 0x7d, "f64": 0x7c, "v128": 0x7b, "i8": 0x78, "i16": 0x77}
+NUMBERS = dict(i32=0x7f, i64=0x7e, f32=0x7d, f64=0x7c, v128=0x7b, i8=0x78, i16=0x77)
 HEAPS = dict(zip("exn array struct i31 eq any extern func none noextern nofunc noexn".split(),
                  range(0x69, 0x75)))
 SHORTHANDS = {**{f"{heap}ref": heap for heap in HEAPS}, "nullref": "none"}
@@ -116,7 +116,8 @@ class Assembler:
     def defined_type(self, written):
         keyword, *items = written
         if keyword == "sub":
-            supertypes = [number(self.index("type", name)) for name in items[:-1] if name != "final"]
+            supertypes = [number(self.index("type", name)) for name in items[:-1]
+                          if name != "final"]
             return (b"\x4f" if "final" in items else b"\x50") + listed(supertypes) + \
                 self.defined_type(items[-1])
         if keyword == "struct":

@@ -97,7 +97,8 @@ def test_fields_of_every_size_keep_apart(tier):
 def test_a_cast_knows_every_depth_of_a_long_chain(tier):
     depths = [0, 5, 6, 7, 63]
     types = "(type (sub (struct)))" + "".join(f"(type (sub {at} (struct)))" for at in range(63))
-    tests = "".join(f"(ref.test (ref {to}) (struct.new {made}))" for made in depths for to in depths)
+    tests = "".join(f"(ref.test (ref {to}) (struct.new {made}))"
+                    for made in depths for to in depths)
     source = f'(module {types} (func (export "casts") (result {" i32" * 25}) {tests}))'
     assert h.run(invoke(source, "casts")).stdout.split() == [
         str(int(made >= to)) for made in depths for to in depths]
@@ -107,7 +108,8 @@ HOARD = """(module (memory 1)
   (type $bytes (array (mut i8))) (type $link (struct (field anyref) (field anyref)))
   (func $hoard (export "hoard") (param $size i32) (local $list anyref)
     (loop $more
-      (local.set $list (struct.new $link (local.get $list) (array.new_default $bytes (local.get $size))))
+      (local.set $list
+        (struct.new $link (local.get $list) (array.new_default $bytes (local.get $size))))
       (br $more)))
   (func (export "share") (param $pages i32) (param $bytes i32) (param $later i32) (result i32)
     (local $held (ref $bytes))
@@ -211,7 +213,7 @@ WIDE = [b"\x60\0" + repeated(b"\x71", 1000), b"\x60\0" + repeated(b"\x6e", 1000)
 @pytest.mark.parametrize("module, message", [
     (lambda: type_section(*chain(64)), "more than 63 supertypes"),
     (lambda: type_section(b"\x5f" + repeated(b"\x7f\0", 10_001)), "more than 10000 fields"),
-    (lambda: type_section(*[b"\x4e" + repeated(b"\x5f\0", 500_001)] * 2), "more than 1000000 types"),
+    (lambda: type_section(*[b"\x4e" + repeated(b"\x5f\0", 500_001)] * 2), "1000000 types"),
     (lambda: type_section(*chain(62), *[b"\x50\1\x3e\x5f\0"] * 160_000), "supertypes in all types"),
     (lambda: program(body(b"\x02\2" + (b"\x02\1" + UNREACHABLE + END + b"\x0c\0") * 30_000 + END +
                           UNREACHABLE), types=WIDE), "compares too many long lists"),
