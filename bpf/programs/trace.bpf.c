@@ -57,9 +57,11 @@ static __always_inline bool test_passes(__u32 test, const struct head *head,
 }
 
 /* Global for the same reason. */
-__noinline int is_watched(__u64 address, __u64 bytes)
+__noinline int is_watched(__u64 address, __u64 bytes, __u64 memory)
 {
     const volatile struct address_test *test = &settings.addresses;
+    if (test->memory != ANY_MEMORY && test->memory != memory)
+        return false;
     for (__u32 i = 0; bytes > 0 && i < MAX_ADDRESS_RANGES && i < test->range_count; i++)
         if (address <= test->ranges[i].last && address + (bytes - 1) >= test->ranges[i].first)
             return true;
@@ -70,18 +72,23 @@ static __always_inline bool access_passes(struct trace_event *event, const struc
                                           const struct tapvm_usdt_instruction *detail)
 {
     struct access *access = &event->access;
-    if (head->origin.size < offsetof(struct tapvm_usdt_instruction, read) + sizeof *access) {
+    if (head->origin.size < offsetof(struct tapvm_usdt_instruction, memory)) {
         outdated_pid = event->process.pid;
         return false;
     }
-    if (!read_target(access, sizeof *access, &detail->read)) {
+    /* An older VM has only memory 0. */
+    bool names_memories = head->origin.size > offsetof(struct tapvm_usdt_instruction, read_memory);
+    access->read_memory = access->written_memory = 0;
+    if (!read_target(access, offsetof(struct access, read_memory), &detail->read) ||
+        (names_memories &&
+         !read_target(&access->read_memory, 2 * sizeof(__u32), &detail->read_memory))) {
         count_lost();
         return false;
     }
     return (!settings.addresses.ignores_reads &&
-            is_watched(access->read.address, access->read.bytes)) ||
+            is_watched(access->read.address, access->read.bytes, access->read_memory)) ||
            (!settings.addresses.ignores_writes &&
-            is_watched(access->written.address, access->written.bytes));
+            is_watched(access->written.address, access->written.bytes, access->written_memory));
 }
 
 static __always_inline bool is_wanted(struct trace_event *event, const struct head *head,

@@ -34,6 +34,7 @@ static inline __attribute__((always_inline)) __u64 float_key(__u64 bits, int is_
 }
 
 #define MAX_ADDRESS_RANGES 16
+#define ANY_MEMORY 0xffffffffU
 
 struct address_range {
     __u64 first, last;
@@ -43,12 +44,14 @@ struct address_range {
 struct address_test {
     __u32 range_count;
     __u8 ignores_reads, ignores_writes;
+    __u32 memory; /* its index, or ANY_MEMORY */
     struct address_range ranges[MAX_ADDRESS_RANGES];
 };
 
 /* As struct tapvm_usdt_instruction has them. */
 struct access {
     struct tapvm_usdt_range read, written;
+    __u32 read_memory, written_memory;
 };
 
 struct trace_settings {

@@ -101,6 +101,9 @@ typedef struct tapvm_language {
 
     /* Stacks, sampling, traps and the like: see <tapvm/runtime.h>. */
     const struct tapvm_runtime *runtime;
+
+    /* Beside `locate_access`, in a language with several memories. Both indices start as 0. */
+    void (*locate_memories)(const tapvm_frame *frame, uint32_t *read, uint32_t *written);
 } tapvm_language;
 
 /* The table must outlive the instrumenter. Unload every unit before freeing it. */

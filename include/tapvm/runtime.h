@@ -56,6 +56,12 @@ typedef struct tapvm_frame_chain {
     size_t function_id;    /* holds what tapvm_function_id gives */
 } tapvm_frame_chain;
 
+typedef struct tapvm_memory_report {
+    const uint8_t *base;
+    uint64_t bytes;
+    uint64_t largest_bytes; /* past which its addresses belong to something else */
+} tapvm_memory_report;
+
 /* One running copy of a unit, with the memory that it owns. */
 typedef struct tapvm_instance_report {
     size_t size;
@@ -65,6 +71,9 @@ typedef struct tapvm_instance_report {
     uint64_t first_id;
     const uint8_t *memory;
     uint64_t visible_bytes;
+    /* May be empty. All the memories that it uses, by index, that one among them. */
+    const tapvm_memory_report *memories;
+    uint32_t memory_count;
 } tapvm_instance_report;
 
 typedef void tapvm_instance_visitor(void *data, const tapvm_instance_report *report);

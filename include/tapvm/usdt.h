@@ -117,6 +117,9 @@ struct tapvm_usdt_instruction {
     unsigned long long memory_bytes;
     /* TAPVM_USDT_MAX_VALUES of them, like `operands`. NULL in a language that formats no values. */
     const struct tapvm_usdt_text *operand_texts;
+
+    unsigned int read_memory; /* the index of the memory that `read` is in */
+    unsigned int written_memory;
 };
 
 /* The detail of compile__done. */

@@ -45,10 +45,16 @@ static json_t *integer_if(bool is_known, uint64_t number)
     return is_known ? json_integer((json_int_t)number) : NULL;
 }
 
-static json_t *range_json(tapvm_range range)
+/* Only an access that is about to trap has a number that JSON's integers cannot hold. */
+static json_t *unsigned_json(uint64_t number)
 {
-    return range.bytes ? json_pack("{sI sI}", "address", (json_int_t)range.address, "bytes",
-                                   (json_int_t)range.bytes)
+    return number <= INT64_MAX ? json_integer((json_int_t)number) : json_real((double)number);
+}
+
+static json_t *range_json(tapvm_range range, uint32_t memory)
+{
+    return range.bytes ? json_pack("{so so so*}", "address", unsigned_json(range.address), "bytes",
+                                   unsigned_json(range.bytes), "memory", integer_if(memory, memory))
                        : NULL;
 }
 
@@ -70,8 +76,8 @@ static json_t *line_json(const struct trace_line *line)
                      "immediates", output_json_text(line->immediates ? line->immediates : ""),
                      "operands", operands_json(line),
                      "operands_left_out", integer_if(line->operands_left_out, line->operands_left_out),
-                     "read", range_json(line->read),
-                     "written", range_json(line->written),
+                     "read", range_json(line->read, line->read_memory),
+                     "written", range_json(line->written, line->written_memory),
                      "file", file ? output_json_text(file) : NULL,
                      "line", integer_if(line->source.line, line->source.line));
     /* clang-format on */
@@ -114,12 +120,16 @@ static void put_operands(struct pen *pen, const struct trace_line *line)
     put(pen, "]");
 }
 
-static void put_range(struct pen *pen, const char *verb, tapvm_range range)
+static void put_range(struct pen *pen, const char *verb, tapvm_range range, uint32_t memory)
 {
     char text[64];
     if (range.bytes == 0)
         return;
     snprintf(text, sizeof text, " %s 0x%" PRIx64 "+%" PRIu64, verb, range.address, range.bytes);
+    put(pen, text);
+    if (memory == 0)
+        return;
+    snprintf(text, sizeof text, " of memory %" PRIu32, memory);
     put(pen, text);
 }
 
@@ -145,8 +155,8 @@ static void put_line(struct pen *pen, const struct trace_line *line)
         end_column(pen, INSTRUCTION_COLUMNS);
     if (has_operands)
         put_operands(pen, line);
-    put_range(pen, "reads", line->read);
-    put_range(pen, "writes", line->written);
+    put_range(pen, "reads", line->read, line->read_memory);
+    put_range(pen, "writes", line->written, line->written_memory);
     if (line->source.file) {
         end_column(pen, OPERAND_COLUMNS);
         put(pen, line->source.file);

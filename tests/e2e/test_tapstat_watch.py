@@ -211,7 +211,7 @@ def test_a_write_in_go_has_the_stack_of_its_goroutine():
 
 @pytest.mark.parametrize("what, complaint", [
     ("0x40+40", "more than the CPU's 4 breakpoints"), ("0x41+31", "more than the CPU's 4"),
-    ("0xffffffff+2", "ends at 4 GiB"), ("0x40+", "such as 0xdc0+4"), ("0x40+0", "such as 0xdc0+4"),
+    ("0xfffffffff+2", "at 64 GiB"), ("0x40+", "such as 0xdc0+4"), ("0x40+0", "such as 0xdc0+4"),
     ("u32(8)", "column 1"), ("setings", "globals: settings"),
     ("settings.qota", "it has name, quota, level, ratio")])
 def test_what_cannot_be_watched_is_refused(what, complaint):

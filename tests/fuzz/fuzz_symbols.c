@@ -57,7 +57,8 @@ static void explore(const struct source_value *value, unsigned depth)
 {
     static const char *const members[] = {"next", "level", "grid", "high", "absent"};
     struct source_reading reading;
-    uint32_t address, size;
+    uint64_t address;
+    uint32_t size;
     if (succeeded(source_read(value, &reading)))
         check_number(&reading.number);
     succeeded(source_extent(value, &address, &size));

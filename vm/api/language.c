@@ -110,7 +110,7 @@ static uint64_t unsigned_input(const tapvm_frame *frame, uint32_t position)
 {
     tapvm_value value = {.i32 = 0};
     site_read_operand(frame, frame->instruction->input_count - 1 - position, &value);
-    return (uint32_t)value.i32;
+    return value.type == TAPVM_I64 ? (uint64_t)value.i64 : (uint32_t)value.i32;
 }
 
 static void locate_access(const tapvm_frame *frame, tapvm_range *read, tapvm_range *written)
@@ -119,9 +119,10 @@ static void locate_access(const tapvm_frame *frame, tapvm_range *read, tapvm_ran
     enum opcode opcode = (enum opcode)(instruction->opcode - opcode_rows);
     const struct opcode_effect *effect = &opcode_effects[opcode];
     if (effect->access_bytes > 0) {
-        uint64_t offset = instruction->immediates[1];
-        *(effect->result_count > 0 ? read : written) =
-            (tapvm_range){unsigned_input(frame, 0) + offset, effect->access_bytes};
+        uint64_t address;
+        if (__builtin_add_overflow(unsigned_input(frame, 0), instruction->immediates[1], &address))
+            address = UINT64_MAX;
+        *(effect->result_count > 0 ? read : written) = (tapvm_range){address, effect->access_bytes};
         if (opcode >= OP_I32_ATOMIC_RMW_ADD)
             *written = *read;
     }
@@ -129,6 +130,23 @@ static void locate_access(const tapvm_frame *frame, tapvm_range *read, tapvm_ran
         *written = (tapvm_range){unsigned_input(frame, 0), unsigned_input(frame, 2)};
     if (opcode == OP_MEMORY_COPY)
         *read = (tapvm_range){unsigned_input(frame, 1), written->bytes};
+}
+
+static void locate_memories(const tapvm_frame *frame, uint32_t *read, uint32_t *written)
+{
+    const struct open_site *open = frame->data;
+    const struct wasm_module *wasm = open->function->module->wasm;
+    if (wasm->memory_count < 2)
+        return;
+    struct wasm_instruction instruction;
+    wasm_decode(wasm, frame->instruction->offset, &instruction);
+    if (opcode_effects[instruction.opcode].access_bytes)
+        *read = *written = instruction.memory.index;
+    else
+        *written =
+            instruction.opcode == OP_MEMORY_INIT ? instruction.second_index : instruction.index;
+    if (instruction.opcode == OP_MEMORY_COPY)
+        *read = instruction.second_index;
 }
 
 static uint32_t threads_behind(void *engine)
@@ -258,6 +276,7 @@ const tapvm_language wasm_language = {
     .read_operand = site_read_operand,
     .depth = site_depth,
     .locate_access = locate_access,
+    .locate_memories = locate_memories,
     .locate_frames = locate_frames,
     .source_name = source_name,
     .inlined_function = inlined_function,

@@ -13,6 +13,10 @@
 #define MOST_SUSPENDED_FRAMES 1000000
 #define REF_NULL "\xd0"
 #define END_CODE 0x0b
+#define LIMITS_64_BIT 4
+#define SEGMENT_WITH_INDEX 2
+/* Other readers of modules stop at 100,000. */
+#define MOST_DATA_SEGMENTS 65536
 
 static void put_bytes(struct core_bytes *out, const void *bytes, size_t size)
 {
@@ -186,9 +190,9 @@ static void write_process(struct encoder *encoder, const tapvm_instance *instanc
     put_unsigned(out, 1);
     put_byte(out, CORE_VERSION);
     put_unsigned(out, 0); /* the module */
-    put_unsigned(out, instance->memory != NULL);
-    if (instance->memory)
-        put_unsigned(out, 0);
+    put_unsigned(out, wasm->memory_count);
+    for (uint32_t i = 0; i < wasm->memory_count; i++)
+        put_unsigned(out, i);
     put_unsigned(out, wasm->global_count);
     for (uint32_t i = 0; i < wasm->global_count; i++)
         put_unsigned(out, i);
@@ -218,8 +222,8 @@ static void write_stack(struct encoder *encoder, const struct wasm_module *wasm,
 static void put_constant(struct core_bytes *out, tapvm_type type, const union slot *slot)
 {
     static const char *const opcodes[] = {
-        [TAPVM_I32] = "\x41",        [TAPVM_I64] = "\x42",      [TAPVM_F32] = "\x43",
-        [TAPVM_F64] = "\x44",        [TAPVM_V128] = "\xfd\x0c", [TAPVM_FUNCREF] = REF_NULL,
+        [TAPVM_I32] = "\x41",         [TAPVM_I64] = "\x42",      [TAPVM_F32] = "\x43",
+        [TAPVM_F64] = "\x44",         [TAPVM_V128] = "\xfd\x0c", [TAPVM_FUNCREF] = REF_NULL,
         [TAPVM_EXTERNREF] = REF_NULL, [TAPVM_ANYREF] = REF_NULL, [TAPVM_EXNREF] = REF_NULL};
     put_bytes(out, opcodes[type], strlen(opcodes[type]));
     if (type_is_reference(type))
@@ -242,41 +246,54 @@ static void write_globals(struct encoder *encoder, const tapvm_instance *instanc
     write_section(encoder, SECTION_GLOBAL, 0);
 }
 
-static void write_memory_type(struct encoder *encoder, const struct memory *memory)
+static void write_memory_types(struct encoder *encoder, const tapvm_instance *instance)
 {
     struct core_bytes *out = &encoder->section;
-    put_unsigned(out, 1);
-    put_byte(out, memory->declared.has_max);
-    put_unsigned(out, memory_bytes(memory) / WASM_PAGE_BYTES);
-    if (memory->declared.has_max)
-        put_unsigned(out, memory->declared.max);
+    put_unsigned(out, instance->module->wasm->memory_count);
+    for (uint32_t i = 0; i < instance->module->wasm->memory_count; i++) {
+        struct wasm_limits limits = instance->memories[i]->declared;
+        put_byte(out, limits.has_max | (limits.is_64_bit ? LIMITS_64_BIT : 0));
+        put_unsigned(out, memory_bytes(instance->memories[i]) / WASM_PAGE_BYTES);
+        if (limits.has_max)
+            put_unsigned(out, limits.max);
+    }
     write_section(encoder, SECTION_MEMORY, 0);
 }
 
-static void put_segment_head(struct core_bytes *out, struct memory_extent extent)
+/* Of an active segment. */
+static void put_segment_head(struct core_bytes *out, const tapvm_instance *instance,
+                             struct memory_extent extent)
 {
-    put_unsigned(out, 0); /* active, in the first memory */
-    put_constant(out, TAPVM_I32, &(union slot){.i32 = (uint32_t)extent.start});
+    if (extent.memory)
+        put_unsigned(out, SEGMENT_WITH_INDEX);
+    put_unsigned(out, extent.memory);
+    put_constant(out, wasm_address_type(instance->memories[extent.memory]->declared),
+                 &(union slot){.bits = extent.start});
     put_unsigned(out, extent.bytes);
 }
 
 /* The guest's bytes go straight to the file. */
-static void write_data(struct encoder *encoder, const struct memory *memory)
+static void write_data(struct encoder *encoder, const tapvm_instance *instance)
 {
     memory_extents extents = {0};
-    encoder->section.has_failed |= !memory_find_extents(memory, &extents);
+    uint32_t count = instance->module->wasm->memory_count;
+    for (uint32_t i = 0; i < count; i++)
+        encoder->section.has_failed |=
+            !memory_find_extents(instance->memories[i], i, MOST_DATA_SEGMENTS / count, &extents);
     uint64_t bytes = 0;
     for (size_t i = 0; i < extents.count; i++) {
-        put_segment_head(&encoder->head, extents.items[i]);
+        put_segment_head(&encoder->head, instance, extents.items[i]);
         bytes += encoder->head.all.count + extents.items[i].bytes;
         encoder->head.all.count = 0;
     }
     put_unsigned(&encoder->section, extents.count);
     write_section(encoder, SECTION_DATA, bytes);
     for (size_t i = 0; i < extents.count && !encoder->is_too_large && !ferror(encoder->file); i++) {
-        put_segment_head(&encoder->head, extents.items[i]);
+        struct memory_extent extent = extents.items[i];
+        put_segment_head(&encoder->head, instance, extent);
         write_out(encoder, &encoder->head);
-        fwrite(memory->base + extents.items[i].start, 1, extents.items[i].bytes, encoder->file);
+        fwrite(instance->memories[extent.memory]->base + extent.start, 1, extent.bytes,
+               encoder->file);
     }
     free(extents.items);
 }
@@ -289,11 +306,11 @@ tapvm_error *core_encode(const tapvm_instance *instance, const struct core_stack
     fwrite(wasm->bytes.data, 1, WASM_PREAMBLE_BYTES, file);
     write_process(&encoder, instance);
     write_stack(&encoder, wasm, stack, trap);
-    if (instance->memory)
-        write_memory_type(&encoder, instance->memory);
+    if (wasm->memory_count)
+        write_memory_types(&encoder, instance);
     write_globals(&encoder, instance);
-    if (instance->memory)
-        write_data(&encoder, instance->memory);
+    if (wasm->memory_count)
+        write_data(&encoder, instance);
     free(encoder.section.all.items);
     free(encoder.head.all.items);
     if (encoder.is_too_large)

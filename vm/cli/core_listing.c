@@ -228,12 +228,14 @@ static void print_process(const struct core_listing *listing)
     printf("core dump of %s\n", listing->program);
     if (listing->message)
         printf("trap: %s\n", listing->message);
-    uint64_t saved = 0;
+    uint64_t saved[WASM_MAX_MEMORIES] = {0};
     for (uint32_t i = 0; i < dump->data_count; i++)
-        saved += dump->datas[i].bytes.size;
-    if (dump->memory_count)
-        printf("memory: %" PRIu64 " bytes, of which %" PRIu64 " are in data segments\n",
-               dump->memories[0].min * WASM_PAGE_BYTES, saved);
+        saved[dump->datas[i].memory] += dump->datas[i].bytes.size;
+    for (uint32_t i = 0; i < dump->memory_count; i++) {
+        printf(dump->memory_count > 1 ? "memory %u" : "memory", i);
+        printf(": %" PRIu64 " bytes, of which %" PRIu64 " are in data segments\n",
+               dump->memories[i].min * WASM_PAGE_BYTES, saved[i]);
+    }
     for (uint32_t i = dump->imported[WASM_GLOBAL]; i < dump->global_count; i++) {
         const struct wasm_global *global = &dump->globals[i];
         tapvm_value value = {.type = global->type};

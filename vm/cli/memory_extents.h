@@ -7,11 +7,13 @@
 
 struct memory_extent {
     uint64_t start, bytes;
+    uint32_t memory; /* its index */
 };
 
 typedef ARRAY(struct memory_extent) memory_extents;
 
-/* In order, and at most 65,536 of them. False without memory. */
-bool memory_find_extents(const struct memory *memory, memory_extents *extents);
+/* Appends at most `most`, in order, so a large memory has wider gaps. False without memory. */
+bool memory_find_extents(const struct memory *memory, uint32_t index, size_t most,
+                         memory_extents *extents);
 
 #endif

@@ -14,6 +14,7 @@
 #define WASM_PAGE_BYTES 65536
 #define WASM_MAX_PAGES 65536
 #define WASM_MAX_PAGES_64 (UINT64_C(1) << 48)
+#define MEMORY64_MAX_BYTES (UINT64_C(1) << 36) /* that it can really have */
 #define WASM_MAX_MEMORIES 100
 #define WASM_MAX_ARITY 1000   /* parameters, and results, of one type */
 #define WASM_MAX_LOCALS 50000 /* parameters included */
@@ -193,6 +194,13 @@ const struct wasm_export *wasm_find_export(const struct wasm_module *module, con
 /* Both write the types of the function's local_count locals. */
 void wasm_local_types(const struct wasm_module *module, uint32_t function, tapvm_type *types);
 void wasm_exact_local_types(const struct wasm_module *module, uint32_t function, wasm_type *types);
+
+/* The type of the source program's pointers. */
+static inline tapvm_type wasm_pointer_type(const struct wasm_module *module)
+{
+    return module->memory_count ? wasm_address_type(module->memories[module->main_memory])
+                                : TAPVM_I32;
+}
 
 static inline const tapvm_signature *wasm_function_signature(const struct wasm_module *module,
                                                              uint32_t function)

@@ -58,10 +58,12 @@ static void fire(const tapvm_instance *instance, struct met_frame place, bool is
                                    .offset = place.offset,
                                    .value_count = signature->parameter_count,
                                    .values = values,
-                                   .memory = instance->memory_base,
                                    .stack = store};
-    if (instance->memory)
-        event.memory_bytes = memory_bytes(instance->memory);
+    const struct memory *memory = instance_main_memory(instance);
+    if (memory) {
+        event.memory = memory->base;
+        event.memory_bytes = memory_bytes(memory);
+    }
     for (uint32_t i = 0; i < event.value_count && i < COUNT_OF(values); i++)
         values[i] = slot_to_value(&exception->values[i], signature->parameters[i]);
     tapvm_fire_exception(&event);

@@ -40,13 +40,14 @@ void view_guest(const tapvm_frame *event, bool has_returned, tapvm_guest_view *v
     const struct open_site *open = event->data;
     const tapvm_instance *instance = open->instance;
     const struct function *function = open->function;
-    *view =
-        (tapvm_guest_view){.size = view->size,
-                           .stack = instance->store,
-                           .memory = instance->memory_base,
-                           .memory_bytes = instance->memory ? memory_bytes(instance->memory) : 0,
-                           .parameter_count = function->signature->parameter_count,
-                           .result_count = function->signature->result_count};
+    uint32_t index = instance->module->wasm->functions[function->index].memory;
+    const struct memory *memory = index == WASM_SEVERAL_MEMORIES ? NULL : instance->memories[index];
+    *view = (tapvm_guest_view){.size = view->size,
+                               .stack = instance->store,
+                               .memory = memory ? memory->base : NULL,
+                               .memory_bytes = memory ? memory_bytes(memory) : 0,
+                               .parameter_count = function->signature->parameter_count,
+                               .result_count = function->signature->result_count};
     /* A few of Go's own functions take wasm parameters, in place of where to resume. */
     if (view->parameter_count == 1 && view->result_count == 1 &&
         go_made_module(instance->module->wasm))

@@ -8,9 +8,9 @@
 #include "probes/base/text.h"
 #include "vm/arch/cpu.h"
 #include "vm/code/walk.h"
+#include "vm/heap/references.h"
 #include "vm/runtime/activation.h"
 #include "vm/runtime/exception_error.h"
-#include "vm/heap/references.h"
 #include "vm/runtime/trap.h"
 #include "vm/state/instance.h"
 #include "vm/upcalls.h"
@@ -114,10 +114,11 @@ static size_t name_file(const void *host_frame, uint32_t descriptor, char *name,
 static tapvm_guest_view view_caller(const struct frame *frame)
 {
     const tapvm_instance *instance = frame->instance;
+    const struct memory *memory = instance_main_memory(instance);
     return (tapvm_guest_view){.size = sizeof(tapvm_guest_view),
                               .stack = instance->store,
-                              .memory = instance->memory_base,
-                              .memory_bytes = instance->memory ? memory_bytes(instance->memory) : 0,
+                              .memory = memory ? memory->base : NULL,
+                              .memory_bytes = memory ? memory_bytes(memory) : 0,
                               .name_file = name_file,
                               .host_frame = frame};
 }

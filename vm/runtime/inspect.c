@@ -2,6 +2,7 @@
 #include "vm/runtime/inspect.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "probes/base/clock.h"
 #include "vm/code/threaded_code.h"
@@ -166,6 +167,24 @@ tapvm_goroutines *inspect_take_goroutines(void *engine, uint32_t thread, uint64_
     return taken;
 }
 
+static void locate_memories(const tapvm_instance *instance, tapvm_memory_report *memories,
+                            tapvm_instance_report *report)
+{
+    const struct wasm_module *wasm = instance->module->wasm;
+    for (uint32_t i = 0; i < wasm->memory_count; i++) {
+        const struct memory *memory = instance->memories[i];
+        memories[i] =
+            (tapvm_memory_report){.base = memory->base,
+                                  .bytes = memory_bytes(memory),
+                                  .largest_bytes = memory_largest_bytes(memory->declared)};
+    }
+    report->first_id = wasm->function_count ? instance->module->functions[0].id : 0;
+    report->memories = memories;
+    report->memory_count = wasm->memory_count;
+    report->memory = instance_main_memory(instance)->base;
+    report->visible_bytes = memory_bytes(instance_main_memory(instance));
+}
+
 void inspect_visit_instances(void *engine, tapvm_instance_visitor *visit, void *data)
 {
     engine_lock(engine);
@@ -179,12 +198,10 @@ void inspect_visit_instances(void *engine, tapvm_instance_visitor *visit, void *
                 report.memory_bytes += memory_bytes(at->memories[i]);
                 report.limit_bytes += at->memories[i]->limit_bytes;
             }
-            if (at->has_filled_memory) {
-                report.first_id =
-                    at->module->wasm->function_count ? at->module->functions[0].id : 0;
-                report.memory = at->memory_base;
-                report.visible_bytes = memory_bytes(at->memory);
-            }
+            report.limit_bytes = MIN(report.limit_bytes, store_memory_limit(store));
+            tapvm_memory_report memories[WASM_MAX_MEMORIES];
+            if (at->has_filled_memory)
+                locate_memories(at, memories, &report);
             visit(data, &report);
         }
     }

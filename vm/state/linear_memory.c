@@ -11,14 +11,14 @@
 /* Huge pages spare a large heap most of its faults and TLB misses, but would bloat a small one. */
 #define SMALL_PAGES_BYTES (UINT64_C(4) << 20)
 
-static uint64_t largest_bytes(struct wasm_limits limits)
+uint64_t memory_largest_bytes(struct wasm_limits limits)
 {
     return limits.is_64_bit ? MEMORY64_MAX_BYTES : (uint64_t)WASM_MAX_PAGES * WASM_PAGE_BYTES;
 }
 
 static uint64_t reserved_bytes(struct wasm_limits limits)
 {
-    return 2 * largest_bytes(limits) + WASM_PAGE_BYTES;
+    return 2 * memory_largest_bytes(limits) + WASM_PAGE_BYTES;
 }
 
 static tapvm_error *map(struct memory *memory)
@@ -40,7 +40,7 @@ static tapvm_error *map(struct memory *memory)
 
 tapvm_error *memory_new(struct wasm_limits limits, uint64_t max_bytes, struct memory **made)
 {
-    uint64_t largest = largest_bytes(limits);
+    uint64_t largest = memory_largest_bytes(limits);
     if (limits.min > largest / WASM_PAGE_BYTES)
         return tapvm_error_new(TAPVM_ERROR_LIMIT,
                                "a memory starts with %" PRIu64

@@ -18,7 +18,6 @@
 
 #include "vm/module/wasm_module.h"
 
-#define MEMORY64_MAX_BYTES (UINT64_C(1) << 36)
 #define MEMORY_GROW_FAILED UINT64_MAX
 
 struct memory {
@@ -42,6 +41,9 @@ void memory_release(struct memory *memory);
 
 /* Returns the old size in bytes; or MEMORY_GROW_FAILED, past the limit or when the OS refuses. */
 uint64_t memory_grow(struct memory *memory, uint64_t pages);
+
+/* The size that no memory of its address type can pass. */
+uint64_t memory_largest_bytes(struct wasm_limits limits);
 
 /* Whether a fault at this address is an access out of bounds. Safe in a signal handler. */
 bool memory_is_guard(const struct memory *memory, const void *address);

@@ -4,11 +4,24 @@
 #include "bpf/tapstat/os/cgroup.h"
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
+#include "vm/module/wasm_module.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #define MAX_RING_BYTES (1 << 30)
+
+tapvm_error *option_memory(const char *text, void *member)
+{
+    uint64_t index;
+    tapvm_error *error = option_count(text, &index);
+    if (error)
+        return error;
+    if (index >= WASM_MAX_MEMORIES)
+        return usage_error("a module has at most %d memories, numbered from 0", WASM_MAX_MEMORIES);
+    *(struct memory_choice *)member = (struct memory_choice){.is_given = true, .index = index};
+    return NULL;
+}
 
 tapvm_error *option_ring_size(const char *text, void *value)
 {

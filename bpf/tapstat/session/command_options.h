@@ -6,6 +6,12 @@
 
 option_reader option_ring_size; /* uint64_t, for ring_set_size */
 
+struct memory_choice {
+    bool is_given;
+    uint32_t index;
+};
+option_reader option_memory; /* struct memory_choice */
+
 /* Reads the common options, the command's own, and its scope. Free them whatever the outcome. */
 tapvm_error *command_options_read(const struct command *command, struct option_parser *parser,
                                   struct settings *settings, void *state);

@@ -91,8 +91,8 @@ static enum capture_scalar integer_of(uint32_t bytes, bool is_signed)
     return (is_signed ? CAPTURE_I8 : CAPTURE_U8) + __builtin_ctz(bytes);
 }
 
-static struct chain add_number(struct capture_program *program, const struct source_number *number,
-                               bool is_float, bool is_late)
+static struct chain add_number(struct capture_program *program, const struct wasm_module *module,
+                               const struct source_number *number, bool is_float, bool is_late)
 {
     static const enum capture_op origins[] = {[SOURCE_CONSTANT] = CAPTURE_constant,
                                               [SOURCE_PARAMETER] = CAPTURE_argument,
@@ -102,7 +102,8 @@ static struct chain add_number(struct capture_program *program, const struct sou
     if (is_late)
         add(&chain, CAPTURE_later, 0);
     if (number->origin != SOURCE_CONSTANT && (number->load_count || number->addend))
-        add(&chain, CAPTURE_cast, CAPTURE_U32);
+        add(&chain, CAPTURE_cast,
+            wasm_pointer_type(module) == TAPVM_I64 ? CAPTURE_U64 : CAPTURE_U32);
     for (uint32_t i = 0; i < number->load_count; i++) {
         add_offset(&chain, number->loads[i].offset);
         add(&chain, CAPTURE_load, integer_of(number->loads[i].bytes, false));
@@ -129,7 +130,7 @@ static tapvm_error *add_value(struct capture_program *program, const struct sour
     if (error)
         return error;
     struct chain chain =
-        add_number(program, &reading.number, reading.form == SOURCE_FLOAT, is_late);
+        add_number(program, value->module, &reading.number, reading.form == SOURCE_FLOAT, is_late);
     if (reading.form == SOURCE_C_TEXT || reading.form == SOURCE_TEXT ||
         (is_operand && reading.form == SOURCE_ADDRESS))
         add(&chain, CAPTURE_nonzero, 0);
@@ -138,7 +139,7 @@ static tapvm_error *add_value(struct capture_program *program, const struct sour
     *step = chain.step;
     if (chain.error || is_operand || reading.form != SOURCE_TEXT)
         return chain.error;
-    struct chain length = add_number(program, &reading.length, false, is_late);
+    struct chain length = add_number(program, value->module, &reading.length, false, is_late);
     struct capture_step text = {.op = CAPTURE_text, .a = chain.step, .b = length.step};
     return length.error ?: capture_add_step(program, text, step);
 }

@@ -50,10 +50,9 @@ static tapvm_error *compile_value(struct capture_program *program,
     enum tracepoint_type type = value->type;
     struct capture_step chain[4] = {{.op = CAPTURE_argument, .n = value->argument},
                                     {.op = CAPTURE_cast,
-                                     .n = type == TRACEPOINT_SIGNED     ? CAPTURE_I64
-                                          : type == TRACEPOINT_UNSIGNED ? CAPTURE_U64
-                                          : type == TRACEPOINT_FLOAT    ? CAPTURE_F64
-                                                                        : CAPTURE_U32}};
+                                     .n = type == TRACEPOINT_SIGNED  ? CAPTURE_I64
+                                          : type == TRACEPOINT_FLOAT ? CAPTURE_F64
+                                                                     : CAPTURE_U64}};
     size_t count = 2;
     tapvm_error *error = NULL;
     if (type == TRACEPOINT_STRING && !is_operand) {

@@ -188,28 +188,48 @@ static tapvm_error *answer_hold_loads(struct call *call)
     return NULL;
 }
 
+struct memory_listing {
+    struct page page;
+    json_int_t index; /* an instance that has no such memory gives its main one */
+};
+
 static void list_memory(void *data, const tapvm_instance_report *given)
 {
+    struct memory_listing *listing = data;
     tapvm_instance_report instance;
     sized_copy(&instance, sizeof instance, given, given->size);
-    if (instance.memory && instance.first_id && page_wants_next(data))
-        page_add(data, json_pack("{sI sI sI}", "first_id", (json_int_t)instance.first_id, "address",
-                                 (json_int_t)(uintptr_t)instance.memory, "bytes",
-                                 (json_int_t)instance.visible_bytes));
+    tapvm_memory_report memory = {.base = instance.memory, .bytes = instance.visible_bytes};
+    json_int_t index = 0;
+    for (uint32_t i = instance.memory_count; i-- > 0;)
+        if (instance.memories[i].base == instance.memory)
+            index = i;
+    if (listing->index >= 0 && listing->index < instance.memory_count)
+        index = listing->index;
+    if (instance.memory_count)
+        memory = instance.memories[index];
+    if (memory.base && instance.first_id && page_wants_next(&listing->page))
+        page_add(&listing->page,
+                 json_pack("{sI sI sI sI sI}", "first_id", (json_int_t)instance.first_id, "index",
+                           index, "address", (json_int_t)(uintptr_t)memory.base, "bytes",
+                           (json_int_t)memory.bytes, "largest_bytes",
+                           (json_int_t)memory.largest_bytes));
 }
 
 static tapvm_error *answer_memories(struct call *call)
 {
-    struct page page;
-    tapvm_error *error = page_open(&page, call->request, "start");
+    struct memory_listing listing = {.index = -1};
+    json_error_t fault;
+    if (json_unpack_ex(call->request, &fault, 0, "{s?I}", "index", &listing.index) != 0)
+        return bad_arguments(&fault);
+    tapvm_error *error = page_open(&listing.page, call->request, "start");
     if (error)
         return error;
     for (size_t i = 0; engines_at(i); i++) {
         const tapvm_runtime *runtime = instrumenter_runtime(engines_at(i));
         if (runtime->visit_instances)
-            runtime->visit_instances(instrumenter_engine(engines_at(i)), list_memory, &page);
+            runtime->visit_instances(instrumenter_engine(engines_at(i)), list_memory, &listing);
     }
-    call->reply = page_close(&page, "memories");
+    call->reply = page_close(&listing.page, "memories");
     return NULL;
 }
 

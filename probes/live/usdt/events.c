@@ -59,6 +59,8 @@ static void add_access(const tapvm_frame *frame, struct tapvm_usdt_instruction *
     tapvm_range read = {0}, written = {0};
     if (language->locate_access)
         language->locate_access(frame, &read, &written);
+    if (language->locate_memories)
+        language->locate_memories(frame, &detail->read_memory, &detail->written_memory);
     detail->read = (struct tapvm_usdt_range){read.address, read.bytes};
     detail->written = (struct tapvm_usdt_range){written.address, written.bytes};
 }

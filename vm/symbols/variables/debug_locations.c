@@ -7,7 +7,6 @@
 
 #define OP_WASM_LOCATION 0xed
 #define WASM_LOCATION_LOCAL 0
-#define FIRST_TOMBSTONE 0xfffffffeU /* the address of what the linker dropped */
 
 static struct reader section_from(struct debug_info *info, const char *name, uint64_t offset)
 {
@@ -25,11 +24,18 @@ static bool finish(struct reader *reader)
     return is_sound;
 }
 
-static uint64_t word_in(struct debug_info *info, const char *section, uint64_t offset)
+/* This and the one below it are the addresses of what the linker dropped. */
+static uint64_t last_address(const struct debug_info *info)
+{
+    return UINT64_MAX >> (64 - 8 * pointer_bytes(info));
+}
+
+static uint64_t word_in(struct debug_info *info, const char *section, uint64_t offset,
+                        uint32_t bytes)
 {
     struct reader reader = section_from(info, section, offset);
-    uint64_t word = read_fixed(&reader, sizeof(uint32_t));
-    return finish(&reader) ? word : UINT32_MAX;
+    uint64_t word = read_fixed(&reader, bytes);
+    return finish(&reader) ? word : last_address(info);
 }
 
 /* An offset or an index. libdw would check it against sections that it was not given. */
@@ -62,8 +68,9 @@ static uint64_t unit_base(struct location *location, unsigned attribute)
 
 static uint64_t indexed_address(struct location *location, uint64_t index)
 {
+    uint32_t bytes = pointer_bytes(location->info);
     return word_in(location->info, ".debug_addr",
-                   unit_base(location, DW_AT_addr_base) + index * POINTER_BYTES);
+                   unit_base(location, DW_AT_addr_base) + index * bytes, bytes);
 }
 
 static bool skip(struct reader *reader, const uint8_t *operations, size_t size)
@@ -87,12 +94,12 @@ static enum presence read_place(struct location *location, struct reader *reader
         return piece->start < location->parameter_count ? PRESENT : ELSEWHERE;
     }
     if (SKIP(reader, DW_OP_addr))
-        piece->start = read_fixed(reader, POINTER_BYTES);
+        piece->start = read_fixed(reader, pointer_bytes(location->info));
     else if (SKIP(reader, DW_OP_addrx))
         piece->start = indexed_address(location, read_u32(reader));
     else
         return ELSEWHERE;
-    if (!piece->start || piece->start >= FIRST_TOMBSTONE)
+    if (!piece->start || piece->start >= last_address(location->info) - 1)
         return ABSENT;
     piece->is_address = true;
     if (SKIP(reader, DW_OP_plus_uconst))
@@ -145,13 +152,15 @@ static struct wasm_bytes take(struct reader *reader, uint64_t size)
     return (struct wasm_bytes){reader->at, size <= reader_left(reader) ? size : 0};
 }
 
-static struct list_entry first_in_version_4(struct reader *reader, uint64_t base)
+static struct list_entry first_in_version_4(const struct debug_info *info, struct reader *reader,
+                                            uint64_t base)
 {
-    uint64_t start = read_fixed(reader, POINTER_BYTES), end = read_fixed(reader, POINTER_BYTES);
-    if (start == UINT32_MAX) {
+    uint32_t bytes = pointer_bytes(info);
+    uint64_t start = read_fixed(reader, bytes), end = read_fixed(reader, bytes);
+    if (start == last_address(info)) {
         base = end;
-        start = read_fixed(reader, POINTER_BYTES);
-        end = read_fixed(reader, POINTER_BYTES);
+        start = read_fixed(reader, bytes);
+        end = read_fixed(reader, bytes);
     }
     uint64_t size = start < end ? read_fixed(reader, sizeof(uint16_t)) : 0;
     return (struct list_entry){base + start, take(reader, size)};
@@ -183,12 +192,13 @@ static struct list_entry first_in_list(struct location *location, const Dwarf_At
     uint64_t offset = raw_number(info, attribute);
     if (attribute->form == DW_FORM_loclistx) {
         uint64_t table = unit_base(location, DW_AT_loclists_base);
-        offset = table + word_in(info, ".debug_loclists", table + offset * sizeof(uint32_t));
+        offset = table + word_in(info, ".debug_loclists", table + offset * sizeof(uint32_t),
+                                 sizeof(uint32_t));
     }
     bool is_old = location->version < 5;
     struct reader reader = section_from(info, is_old ? ".debug_loc" : ".debug_loclists", offset);
-    struct list_entry first =
-        is_old ? first_in_version_4(&reader, base) : first_in_version_5(location, &reader, base);
+    struct list_entry first = is_old ? first_in_version_4(info, &reader, base)
+                                     : first_in_version_5(location, &reader, base);
     return finish(&reader) ? first : (struct list_entry){0};
 }
 

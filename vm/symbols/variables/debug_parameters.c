@@ -63,12 +63,13 @@ static void place(struct parameter *parameter, enum source_origin origin, const 
                   uint32_t first)
 {
     const struct passing *passing = &parameter->passing;
+    tapvm_type pointer = wasm_pointer_type(parameter->value.module);
     parameter->presence = passing->slot_count ? PRESENT : ABSENT;
     parameter->value.piece_count = passing->slot_count;
     for (uint32_t i = 0; i < passing->slot_count; i++)
         parameter->value.pieces[i] = (struct source_piece){
             passing->slots[i].offset, first + i, passing->slots[i].bytes, origin,
-            .is_address = passing->is_indirect && types[first] == TAPVM_I32};
+            .is_address = passing->is_indirect && types[first] == pointer};
 }
 
 /* Whether the parameters from `first` up to `end` take the wasm parameters in just that range. */
@@ -175,8 +176,9 @@ static struct parameter parameter_of(const struct placing *placing, Dwarf_Die *e
 
 static bool list_parameters(struct placing *placing, enum convention convention)
 {
-    static const struct passing pointer = {.slot_count = 1, .slots = {{.type = TAPVM_I32}}};
     struct debug_info *info = placing->info;
+    const struct passing pointer = {.slot_count = 1,
+                                    .slots = {{.type = wasm_pointer_type(info->module)}}};
     struct parameters *found = placing->found;
     struct parameter *result = &found->result;
     *result = parameter_of(placing, placing->definition, convention);
@@ -229,13 +231,14 @@ static void place_result(const struct placing *placing)
 {
     const tapvm_signature *signature = placing->signature;
     struct parameter *result = &placing->found->result;
+    tapvm_type pointer = wasm_pointer_type(placing->info->module);
     if (placing->has_hidden_result && placing->found->items[0].presence == PRESENT) {
         result->passing = (struct passing){
-            .is_indirect = true, .slot_count = 1, .slots = {{TAPVM_I32, 0, UINT32_MAX}}};
+            .is_indirect = true, .slot_count = 1, .slots = {{pointer, 0, UINT32_MAX}}};
         place(result, SOURCE_PARAMETER, signature->parameters, 0);
     } else if (result->passing.slot_count == signature->result_count &&
                fits(&result->passing, signature->results, signature->result_count) &&
-               (!result->passing.is_indirect || signature->results[0] == TAPVM_I64)) {
+               (!result->passing.is_indirect || signature->results[0] != pointer)) {
         place(result, SOURCE_RESULT, signature->results, 0);
     }
 }

@@ -111,12 +111,12 @@ static struct type describe(struct debug_info *info, struct source_type type, ui
     case DW_TAG_pointer_type:
     case DW_TAG_unspecified_type: /* nullptr_t */
         found.kind = TYPE_POINTER;
-        found.bytes = POINTER_BYTES;
+        found.bytes = pointer_bytes(info);
         break;
     case DW_TAG_reference_type:
     case DW_TAG_rvalue_reference_type:
         found.kind = TYPE_REFERENCE;
-        found.bytes = POINTER_BYTES;
+        found.bytes = pointer_bytes(info);
         break;
     case DW_TAG_array_type:
         describe_array(info, &found, type.dimension, depth);

@@ -5,7 +5,6 @@
 #include "vm/symbols/debug_walk.h"
 #include "vm/symbols/variables/variables.h"
 
-#define POINTER_BYTES 4
 #define MAX_TYPE_DEPTH 32
 
 enum type_kind {
@@ -35,6 +34,11 @@ struct member {
     uint32_t offset;
     uint32_t low_bit, bits; /* of a bit field; `low_bit` is under 8 */
 };
+
+static inline uint32_t pointer_bytes(const struct debug_info *info)
+{
+    return wasm_pointer_type(info->module) == TAPVM_I64 ? sizeof(uint64_t) : sizeof(uint32_t);
+}
 
 /* These follow abstract origins and specifications. Names are printable, or NULL. */
 bool entry_has(struct debug_info *info, Dwarf_Die *entry, unsigned attribute);

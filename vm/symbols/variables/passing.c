@@ -95,7 +95,8 @@ struct passing passing_of(struct debug_info *info, struct source_type of,
                           enum convention convention)
 {
     struct type type = type_describe(info, of);
-    struct passing indirect = in_one_slot(TAPVM_I32, type.bytes);
+    tapvm_type pointer = wasm_pointer_type(info->module);
+    struct passing indirect = in_one_slot(pointer, type.bytes);
     indirect.is_indirect = true;
     if (type.kind == TYPE_STRUCTURE &&
         entry_number(info, &type.entry, DW_AT_calling_convention, 0) == DW_CC_pass_by_reference)
@@ -113,5 +114,7 @@ struct passing passing_of(struct debug_info *info, struct source_type of,
     if (!flat.is_aggregate && (scalars->slot_count == 2 || bytes == type.bytes))
         return *scalars;
     indirect.may_be_integer = type.bytes <= WORD_BYTES;
-    return type.bytes <= POINTER_BYTES ? in_one_slot(TAPVM_I32, type.bytes) : indirect;
+    if (type.bytes > pointer_bytes(info))
+        return indirect;
+    return in_one_slot(type.bytes <= sizeof(uint32_t) ? TAPVM_I32 : TAPVM_I64, type.bytes);
 }

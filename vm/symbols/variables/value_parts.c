@@ -93,7 +93,7 @@ static tapvm_error *read_address(const struct source_value *value, const struct 
     bool is_address;
     if (!find_bytes(value, stored_bytes(value, type) ?: 1, number, &is_address) || !is_address)
         return unreadable("%s is not in memory as a whole; name a part of it", label(type));
-    number->bits = 8 * POINTER_BYTES;
+    number->bits = 8 * pointer_bytes(value->info);
     return NULL;
 }
 
@@ -219,7 +219,8 @@ static bool as_sequence(const struct source_value *value, struct sequence *seque
         enter_named(&sequence->start, "inner"); /* in newer releases */
     if (is_vec ? !enter_named(&sequence->start, "ptr")
                : !enter_named(&sequence->start, "data_ptr") ||
-                     !enter_named(&sequence->length, "length") || type.bytes != 2 * POINTER_BYTES)
+                     !enter_named(&sequence->length, "length") ||
+                     type.bytes != 2 * pointer_bytes(value->info))
         return false;
     sequence->pointer = unwrap_all(&sequence->start);
     if (is_vec)
@@ -334,7 +335,7 @@ tapvm_error *part_read(struct source_value *value, struct source_reading *readin
     }
 }
 
-tapvm_error *part_extent(struct source_value *value, uint32_t *address, uint32_t *size)
+tapvm_error *part_extent(struct source_value *value, uint64_t *address, uint32_t *size)
 {
     struct type type = type_of(value);
     struct source_number number;

@@ -7,6 +7,6 @@
 tapvm_error *part_member(struct source_value *value, const char *name);
 tapvm_error *part_element(struct source_value *value, int64_t index);
 tapvm_error *part_read(struct source_value *value, struct source_reading *reading);
-tapvm_error *part_extent(struct source_value *value, uint32_t *address, uint32_t *size);
+tapvm_error *part_extent(struct source_value *value, uint64_t *address, uint32_t *size);
 
 #endif

@@ -19,7 +19,8 @@ struct question {
     struct source_reading *reading;
     const char **names;
     size_t *count;
-    uint32_t *address, *size;
+    uint64_t *address;
+    uint32_t *size;
 
     struct debug_info *info;
     struct parameters *parameters;
@@ -238,7 +239,7 @@ tapvm_error *source_read(const struct source_value *value, struct source_reading
     return ask_about_value(&copy, &(struct question){.reading = reading});
 }
 
-tapvm_error *source_extent(const struct source_value *value, uint32_t *address, uint32_t *size)
+tapvm_error *source_extent(const struct source_value *value, uint64_t *address, uint32_t *size)
 {
     struct source_value copy = *value;
     return ask_about_value(&copy, &(struct question){.address = address, .size = size});

@@ -101,7 +101,7 @@ tapvm_error *source_dereference(struct source_value *value);
 tapvm_error *source_read(const struct source_value *value, struct source_reading *reading);
 
 /* Fails unless the value is in memory, at an address that no pointer decides. */
-tapvm_error *source_extent(const struct source_value *value, uint32_t *address, uint32_t *size);
+tapvm_error *source_extent(const struct source_value *value, uint64_t *address, uint32_t *size);
 
 /* The global variable that holds the address, and how far into it that is. NULL if none does. */
 const char *source_variable_at(const struct wasm_module *module, uint64_t address,

@@ -4,6 +4,7 @@
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
 #include "probes/base/text.h"
+#include "vm/module/wasm_module.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -64,9 +65,9 @@ tapvm_error *address_range_parse(const char *text, struct address_range *range)
         return usage_error("'%s' is not an address or a rising range, such as 3520, 0xdc0+4 or "
                            "0x20000-0x2ffff",
                            text);
-    if (range->first > UINT32_MAX)
-        return usage_error("'%s' is past the 4 GiB of a guest's memory; give the address that "
-                           "the guest uses, not the host's",
+    if (range->first >= MEMORY64_MAX_BYTES)
+        return usage_error("'%s' is past the 64 GiB of the largest memory; give the address "
+                           "that the guest uses, not the host's",
                            text);
     return NULL;
 }

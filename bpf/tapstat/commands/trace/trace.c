@@ -34,6 +34,7 @@ struct trace {
 
     struct session *session;
     struct trace_bpf *bpf;
+    struct memory_choice memory;
     uint64_t written, lost_so_far;
 };
 
@@ -110,6 +111,8 @@ static tapvm_error *write_event(void *state, const void *record, size_t size)
         .operands_left_out = event->input_count - event->operand_count,
         .read = {event->access.read.address, event->access.read.bytes},
         .written = {event->access.written.address, event->access.written.bytes},
+        .read_memory = event->access.read_memory,
+        .written_memory = event->access.written_memory,
         .source = session_better_source(session, &event->process, event->function_id, event->offset,
                                         (tapvm_source){*file ? file : NULL, event->line, 0}),
     };
@@ -146,7 +149,9 @@ static tapvm_error *choose_probe(struct session *session, struct trace *trace)
 static tapvm_error *complete_address_test(struct trace *trace)
 {
     struct address_test *test = &trace->settings.addresses;
-    if (test->range_count == 0 && (test->ignores_reads || test->ignores_writes))
+    test->memory = trace->memory.is_given || test->range_count ? trace->memory.index : ANY_MEMORY;
+    if (test->range_count == 0 &&
+        (test->ignores_reads || test->ignores_writes || trace->memory.is_given))
         test->ranges[test->range_count++] = (struct address_range){0, UINT64_MAX};
     return test->range_count > 0 && !trace->opcodes ? filter_parse(ACCESS_OPCODES, &trace->opcodes)
                                                     : NULL;
@@ -174,11 +179,13 @@ static tapvm_error *start(struct session *session, void *state)
     return session_read_ring(session, trace->bpf->maps.events, write_event);
 }
 
-static void explain_rejections(const struct trace_settings *settings)
+static void explain_rejections(const struct trace *trace)
 {
-    message("instructions ran, but none passed the tests of%s%s%s%s",
+    const struct trace_settings *settings = &trace->settings;
+    message("instructions ran, but none passed the tests of%s%s%s%s%s",
             settings->thread ? " --thread" : "", settings->test_count ? " --operand" : "",
             settings->addresses.range_count ? " --address" : "",
+            trace->memory.is_given ? " --memory" : "",
             settings->addresses.ignores_reads || settings->addresses.ignores_writes ? " --access"
                                                                                     : "");
 }
@@ -194,7 +201,7 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
     bool is_empty = trace->written == 0 && window->lost == 0 && !outdated_pid;
     session->has_observed = !is_empty || trace->bpf->bss->has_rejected;
     if (is_empty && trace->bpf->bss->has_rejected)
-        explain_rejections(&trace->settings);
+        explain_rejections(trace);
     explain_no_events(session, window, "instruction to be traced ran", HINT_OF_STACKS);
     tapvm_error *error = trace_write_end(trace->written, window->lost, session->settings->format,
                                          output_file(session->output));
@@ -260,6 +267,8 @@ static const struct command_option options[] = {
      INTO(option_operand, trace, settings)},
     {"--address", "RANGE", "only accesses that touch it: 3520, 0xdc0+4 or 0x20000-0x2ffff",
      INTO(option_address, trace, settings.addresses)},
+    {"--memory", "N", "only accesses to this memory; with --address, memory 0 by default",
+     INTO(option_memory, trace, memory)},
     {"--access", "read|write", "only instructions that read memory, or that write it",
      INTO(option_access, trace, settings.addresses)},
     {"--sample", "N", "keep one event in N", INTO(option_positive, trace, settings.sample)},

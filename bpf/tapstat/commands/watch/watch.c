@@ -275,6 +275,8 @@ static void finish(void *context)
 static const struct command_option options[] = {
     {"--address", "WHAT", "a variable (settings.quota) or a range (0xdc0+4); may be repeated",
      INTO(option_subject, watch_state, watching.subjects)},
+    {"--memory", "N", "of a module that has several; by default the one exported as \"memory\"",
+     INTO(option_memory, watch_state, watching.memory)},
     {"--buffer", "SIZE", "of the kernel's ring buffer; 16M by default",
      INTO(option_ring_size, watch_state, ring_bytes), .preset = "16M"},
     {0},

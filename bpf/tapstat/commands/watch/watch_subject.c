@@ -11,13 +11,12 @@
 #include <inttypes.h>
 
 #define DEFAULT_BYTES 4
-#define ADDRESS_SPACE_BYTES (UINT64_C(1) << 32)
 #define SPACES " \t\r\n"
 
 static tapvm_error *make_range(uint64_t address, uint64_t bytes, struct guest_range *range)
 {
-    if (address >= ADDRESS_SPACE_BYTES || bytes > ADDRESS_SPACE_BYTES - address)
-        return usage_error("a guest's memory ends at 4 GiB");
+    if (address >= MEMORY64_MAX_BYTES || bytes > MEMORY64_MAX_BYTES - address)
+        return usage_error("the largest memory ends at 64 GiB");
     if (bytes > (uint64_t)MAX_WATCHED_BYTES || breakpoints_needed(address, bytes) > MAX_BREAKPOINTS)
         return usage_error("0x%" PRIx64 "+%" PRIu64 " is more than the CPU's %d breakpoints can "
                            "cover, with up to %d aligned bytes each; watch a part of it",
@@ -98,7 +97,8 @@ tapvm_error *subject_locate(const struct subject *subject, const struct wasm_mod
     if (!module)
         return usage_error("tapstat has no copy of the module");
     struct source_value value;
-    uint32_t address, bytes;
+    uint64_t address;
+    uint32_t bytes;
     tapvm_error *error = source_resolve(module, SOURCE_NO_FUNCTION, subject->variable, &value);
     if (!error)
         error = source_extent(&value, &address, &bytes);

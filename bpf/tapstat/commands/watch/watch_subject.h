@@ -7,7 +7,8 @@
 #include "vm/symbols/variables/variables.h"
 
 struct guest_range {
-    uint32_t address, bytes;
+    uint64_t address;
+    uint32_t bytes;
     /* Its value is `bits` from `low_bit` on. With none it is only bytes. */
     uint8_t low_bit, bits;
     bool is_signed, is_float;

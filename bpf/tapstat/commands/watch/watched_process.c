@@ -86,6 +86,8 @@ static tapvm_error *add_memory(struct watched_process *watched, const json_t *me
     subject_array *subjects = &watched->watching->subjects;
     pid_t pid = watched->target->process->pid;
     uint64_t first_id = number_in(memory, "first_id");
+    struct memory_choice choice = watched->watching->memory;
+    uint64_t largest_bytes = number_in(memory, "largest_bytes") ?: UINT64_C(1) << 32; /* older VM */
     if (session->settings->module_filter &&
         !report_filter_passes_module(&session->filter,
                                      module_copies_name(session->copies, pid, first_id)))
@@ -97,6 +99,10 @@ static tapvm_error *add_memory(struct watched_process *watched, const json_t *me
             subject->variable ? module_copies_find(session->copies, pid, first_id) : NULL;
         struct guest_range guest;
         tapvm_error *absence = subject_locate(subject, module, &guest);
+        if (!absence && choice.is_given && number_in(memory, "index") != choice.index)
+            absence = usage_error("the module has no memory %u", choice.index);
+        if (!absence && guest.address + guest.bytes > largest_bytes)
+            absence = usage_error("a 32-bit memory ends at 4 GiB");
         if (absence) {
             tapvm_error_free(subject->absence);
             subject->absence = error_prefix(absence, "cannot watch %s", subject->text);
@@ -110,8 +116,11 @@ static tapvm_error *add_memory(struct watched_process *watched, const json_t *me
 
 tapvm_error *watched_process_update(struct watched_process *watched)
 {
-    json_t *reply;
-    tapvm_error *error = process_call(watched->target->process, "memories", NULL, &reply);
+    struct memory_choice choice = watched->watching->memory;
+    json_t *reply, *request = json_pack("{si}", "index", choice.is_given ? (int)choice.index : -1);
+    if (!request)
+        return error_out_of_memory();
+    tapvm_error *error = process_call(watched->target->process, "memories", request, &reply);
     if (error)
         return error;
     const json_t *memories = json_object_get(reply, "memories");

@@ -6,6 +6,7 @@
 #include "bpf/tapstat/commands/profile/target.h"
 #include "bpf/tapstat/commands/watch/breakpoints.h"
 #include "bpf/tapstat/commands/watch/watch_subject.h"
+#include "bpf/tapstat/session/command_options.h"
 #include "bpf/tapstat/session/session.h"
 
 /* One subject in one memory. It is in use while its breakpoints have a start. */
@@ -20,6 +21,7 @@ struct watching {
     struct session *session;
     struct watch_bpf *bpf;
     subject_array subjects;
+    struct memory_choice memory;
     uint64_t range_count;
 };
 

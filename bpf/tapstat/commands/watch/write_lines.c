@@ -7,6 +7,8 @@
 #include "probes/base/error.h"
 #include "probes/base/json.h"
 
+#include <inttypes.h>
+
 static json_t *contents_json(const struct guest_range *range, const __u64 *words)
 {
     struct {
@@ -123,7 +125,7 @@ tapvm_error *write_line(const struct watched_process *watched, const struct watc
     fprintf(file, "%.6f  ", (double)time.since_start_ns / NS_PER_S);
     if (!session->settings->pid)
         fprintf(file, "process %u  ", record->key.process.pid);
-    fprintf(file, "thread %u  %s at 0x%x: ", record->thread, range->subject->text,
+    fprintf(file, "thread %u  %s at 0x%" PRIx64 ": ", record->thread, range->subject->text,
             range->guest.address);
     print_contents(old, file);
     fputs(" -> ", file);
