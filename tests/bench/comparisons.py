@@ -26,6 +26,8 @@ from setups import (NODE, SIMD_GUEST, TAPSTAT, TRACEPOINT_GUEST, WASM3, host, ta
                     tapvm_untraced, tapvm_without_probes, wasmer)
 from symbolizing import symbolize_time
 from warm import on_dprint, roughly, two_threads_over_one, warmed_up, worst_guest
+from throwing import THROWING_GUEST, built_by_emscripten
+from warm import on_dprint, roughly, warmed_up, worst_guest
 from watching import (first_counts_milliseconds, first_event_milliseconds, idle_cpu, longest_wait,
                       recovery_milliseconds, while_busy)
 
@@ -69,6 +71,9 @@ SECTIONS = {
             warmed_up(tapvm(), wasmer("llvm"), wasmer("cranelift"))),
         Row("simd", 1.00, "warmed-up SIMD code over wasmer's faster back end",
             warmed_up(tapvm(), wasmer("llvm"), wasmer("cranelift"), guests=[SIMD_GUEST])),
+        Row("throwing", 1.00, "warmed-up C++ that throws over node",
+            warmed_up(replace(tapvm(), prepare=built_by_emscripten),
+                      replace(NODE, prepare=built_by_emscripten), guests=[THROWING_GUEST])),
     ],
     "The interpreter": [
         Row("interpreted-detached", 1.01, "detached over the PROBES=0 build",
