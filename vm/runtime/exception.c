@@ -40,7 +40,7 @@ void exception_rethrow(tapvm_store *store, struct exception *exception)
         trap_raise(store, TRAP_NULL_EXCEPTION);
     exception_history(exception)->is_just_thrown = true;
     store->heap.exception = exception;
-    store_arm(store);
+    store_trip_polls(store);
 }
 
 static void fire(const tapvm_instance *instance, struct met_frame place, bool is_catch,

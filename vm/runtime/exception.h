@@ -1,7 +1,7 @@
 /*
  * Exceptions, which need no unwinder: one travels by ordinary returns.
  *
- *   1. A throw puts it in flight, as store->heap.exception. While one is there, store_arm trips the
+ *   1. A throw puts it in flight, as store->heap.exception. While one is there, it trips the
  *      poll that follows every call in compiled code, so calls gain no instruction. The thrower
  *      then goes on as if a call had just returned to it.
  *   2. Each frame that it reaches meets it, at that call or throw, in exception_meet. All that has

@@ -38,6 +38,12 @@ void store_arm(tapvm_store *store)
         set_limits(store, TRIPPED_STACK_LIMIT, 0);
 }
 
+void store_trip_polls(tapvm_store *store)
+{
+    for (tapvm_instance *instance = store->instances; instance; instance = instance->next)
+        atomic_store_explicit(&instance->watermark, 0, memory_order_relaxed);
+}
+
 uint32_t store_random(tapvm_store *store, uint32_t bound)
 {
     store->random_state = store->random_state * 1664525 + 1013904223;

@@ -168,6 +168,8 @@ void store_wake(tapvm_store *store);
 
 /* Sets the limits that compiled code polls, from the store's own and its pending requests. */
 void store_arm(tapvm_store *store);
+/* Makes every safepoint of compiled code poll, until then. */
+void store_trip_polls(tapvm_store *store);
 
 /* Not for secrets: the same seed gives the same choices. */
 uint32_t store_random(tapvm_store *store, uint32_t bound);

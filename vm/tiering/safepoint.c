@@ -234,7 +234,10 @@ struct frame *native_poll(tapvm_instance *instance, const struct native_link *li
     }
     safepoint_between_calls(store);
 
-    const char *reason = reason_to_leave(store, code, site);
+    /* An exception polls in every frame, but only those from the watermark up can be stale. */
+    bool would_poll = !exception_is_in_flight(store) || store->engine->stress_seed ||
+                      (uintptr_t)link->caller >= store->watermark;
+    const char *reason = would_poll ? reason_to_leave(store, code, site) : NULL;
     struct frame *frames = reason ? deopt_begin(instance, code, site, reason) : NULL;
     /* The stale frame that the watermark stood for is gone. */
     if (!reason && (uintptr_t)link->caller >= store->watermark)
