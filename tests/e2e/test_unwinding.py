@@ -57,6 +57,15 @@ def test_tail_calls_outlast_the_stack_and_a_timeout_ends_them(tier):
     h.run(h.tapvm_run(endless, options=["--timeout", "100ms"]), status=1)
 
 
+def test_exceptions_that_were_caught_take_no_memory(tier):
+    again = h.wat("""(module (tag $again) (func (export "_start") (local $count i32)
+      (loop $next
+        (try (do (try (do (throw $again)) (catch_all (rethrow 0)))) (catch $again))
+        (br_if $next (i32.lt_u (local.tee $count (i32.add (local.get $count) (i32.const 1)))
+                               (i32.const 200000))))))""", "again", FLAGS)
+    h.run(h.tapvm_run(again, options=["--max-memory", "2M"]))
+
+
 def test_precompiled_code_throws_and_catches(tmp_path):
     h.run([h.TAPVM, "compile", h.wat(PARSE, "parse", FLAGS), "-o", tmp_path / "parse.wasm"])
     run = h.run(h.tapvm_run(tmp_path / "parse.wasm", options=["--allow-precompiled"]), status=134)

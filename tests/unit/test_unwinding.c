@@ -262,6 +262,28 @@ static void an_exception_passes_through_a_module_that_knows_none(void **state)
     assert_int_equal(result_of(instance, "run", 0), 13);
 }
 
+static void count_compilation(void *counts, const tapvm_compilation *event)
+{
+    atomic_uint *done_and_deopts = counts;
+    done_and_deopts[0] += event->event == TAPVM_COMPILE_DONE;
+    done_and_deopts[1] += event->event == TAPVM_COMPILE_DEOPT;
+}
+
+static void compiled_code_throws_and_catches_without_deoptimising(void **state)
+{
+    const struct host *host = *state;
+    atomic_uint done_and_deopts[2] = {0};
+    tapvm_tracer_options options = {
+        .size = sizeof options, .data = done_and_deopts, .on_compilation = count_compilation};
+    tapvm_tracer *tracer;
+    assert_no_error(
+        tapvm_tracer_attach(tapvm_engine_instrumenter(host->engine), &options, &tracer));
+    assert_int_equal(result_of(instantiate_relay(host), "catches", PASSES_ON), 40);
+    tapvm_tracer_detach(tracer);
+    assert_true(done_and_deopts[0] > 0);
+    assert_int_equal(done_and_deopts[1], 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -274,6 +296,7 @@ int main(void)
         IN_EACH_TIER(a_deep_uncaught_exception_keeps_its_innermost_frames_and_its_depth),
         IN_EACH_TIER(a_callback_may_run_a_guest_while_an_exception_is_in_flight),
         IN_EACH_TIER(an_exception_passes_through_a_module_that_knows_none),
+        HOST_TEST(compiled_code_throws_and_catches_without_deoptimising, "", host_open_compiled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -5,6 +5,9 @@
  */
 #include "vm/llvm/emit/emitter.h"
 
+/* What LLVM spends on the block of a try or a clause, in moves. */
+#define MOVES_PER_HANDLER 50
+
 static LLVMBasicBlockRef unreachable_block(const struct emitter *e)
 {
     LLVMBasicBlockRef current = llvm.GetInsertBlock(e->builder), block = new_block(e);
@@ -17,11 +20,12 @@ static LLVMBasicBlockRef unreachable_block(const struct emitter *e)
 static LLVMBasicBlockRef dispatch_of(struct emitter *e, const struct handlers *handlers,
                                      uint32_t number)
 {
-    if (number == NO_TRY)
+    if (number == NO_TRY || e->unit->moves_left < 0)
         return unreachable_block(e);
     struct try_dispatch *dispatch = &e->dispatches[number];
     if (dispatch->block)
         return dispatch->block;
+    e->unit->moves_left -= MOVES_PER_HANDLER;
     LLVMBasicBlockRef outer = dispatch_of(e, handlers, handlers->tries.items[number].outer);
     LLVMBasicBlockRef current = llvm.GetInsertBlock(e->builder);
     dispatch->block = new_block(e);
@@ -56,6 +60,7 @@ LLVMBasicBlockRef clause_block(struct emitter *e, uint32_t clause)
         e->dispatches[e->scope->graph.handlers.clauses.items[clause].owner].choice;
     if (!choice)
         return NULL;
+    e->unit->moves_left -= MOVES_PER_HANDLER;
     LLVMBasicBlockRef block = new_block(e);
     llvm.AddCase(choice, constant_i32(e, poll_answer_for(clause)), block);
     return block;
