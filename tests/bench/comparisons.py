@@ -25,9 +25,8 @@ from serving import (BRIEF_VMS, FLEET_SIZE, LARGE_FLEET_SIZE, continuous_profile
 from setups import (NODE, SIMD_GUEST, TAPSTAT, TRACEPOINT_GUEST, WASM3, host, tapvm,
                     tapvm_untraced, tapvm_without_probes, wasmer)
 from symbolizing import symbolize_time
-from warm import on_dprint, roughly, two_threads_over_one, warmed_up, worst_guest
 from throwing import THROWING_GUEST, built_by_emscripten
-from warm import on_dprint, roughly, warmed_up, worst_guest
+from warm import on_dprint, roughly, two_threads_over_one, warmed_up, worst_guest
 from watching import (first_counts_milliseconds, first_event_milliseconds, idle_cpu, longest_wait,
                       recovery_milliseconds, while_busy)
 

@@ -8,7 +8,7 @@
 tapvm_error *tapvm_error_new_exception(tapvm_store *store, const tapvm_exception_tag *tag,
                                        const tapvm_value *values, size_t value_count)
 {
-    if (!tag || (tag->instance && tag->instance->store != store))
+    if (!tag || tag->store != store)
         return tapvm_error_new(TAPVM_ERROR_USAGE, "the tag is NULL or another store's");
     const tapvm_signature *signature = tag->signature;
     if (value_count != signature->parameter_count)
