@@ -59,11 +59,11 @@ static bool fits(const struct passing *passing, const tapvm_type *types, uint32_
     return true;
 }
 
-static void place(struct parameter *parameter, enum source_origin origin, const tapvm_type *types,
-                  uint32_t first)
+static void place(const struct placing *placing, struct parameter *parameter,
+                  enum source_origin origin, const tapvm_type *types, uint32_t first)
 {
     const struct passing *passing = &parameter->passing;
-    tapvm_type pointer = wasm_pointer_type(parameter->value.module);
+    tapvm_type pointer = wasm_pointer_type(placing->info->module);
     parameter->presence = passing->slot_count ? PRESENT : ABSENT;
     parameter->value.piece_count = passing->slot_count;
     for (uint32_t i = 0; i < passing->slot_count; i++)
@@ -114,7 +114,7 @@ static void place_run(const struct placing *placing, uint32_t first, uint32_t en
     for (uint32_t i = first; i < end; i++) {
         struct parameter *parameter = &placing->found->items[i];
         if (parameter->presence != ABSENT || are_used(placing, slot, parameter->passing.slot_count))
-            place(parameter, SOURCE_PARAMETER, placing->signature->parameters, slot);
+            place(placing, parameter, SOURCE_PARAMETER, placing->signature->parameters, slot);
         slot += parameter->passing.slot_count;
     }
 }
@@ -222,7 +222,7 @@ static void trust_copies(const struct placing *placing)
         struct parameter *parameter = &placing->found->items[i];
         if (parameter->presence == ABSENT && parameter->passing.is_indirect &&
             are_used(placing, slot, 1))
-            place(parameter, SOURCE_PARAMETER, placing->signature->parameters, slot);
+            place(placing, parameter, SOURCE_PARAMETER, placing->signature->parameters, slot);
         slot += parameter->passing.slot_count;
     }
 }
@@ -235,11 +235,11 @@ static void place_result(const struct placing *placing)
     if (placing->has_hidden_result && placing->found->items[0].presence == PRESENT) {
         result->passing = (struct passing){
             .is_indirect = true, .slot_count = 1, .slots = {{pointer, 0, UINT32_MAX}}};
-        place(result, SOURCE_PARAMETER, signature->parameters, 0);
+        place(placing, result, SOURCE_PARAMETER, signature->parameters, 0);
     } else if (result->passing.slot_count == signature->result_count &&
                fits(&result->passing, signature->results, signature->result_count) &&
                (!result->passing.is_indirect || signature->results[0] != pointer)) {
-        place(result, SOURCE_RESULT, signature->results, 0);
+        place(placing, result, SOURCE_RESULT, signature->results, 0);
     }
 }
 
