@@ -214,7 +214,8 @@ const char *debug_global_at(struct debug_info *info, uint64_t address, uint32_t 
         value.type = entry_type(info, &global->entry);
         if (locate_global(info, &global->entry, &value) != PRESENT)
             continue;
-        uint32_t start = 0, size = 0;
+        uint64_t start = 0;
+        uint32_t size = 0;
         tapvm_error *error = part_extent(&value, &start, &size);
         bool holds_it = !error && address - start < size;
         tapvm_error_free(error);
