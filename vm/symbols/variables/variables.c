@@ -247,14 +247,14 @@ tapvm_error *source_extent(const struct source_value *value, uint64_t *address, 
 
 static bool answer_variable_at(struct debug_info *info, struct question *question)
 {
-    question->name = debug_global_at(info, (uint64_t)question->index, question->address);
+    question->name = debug_global_at(info, (uint64_t)question->index, question->size);
     return question->name;
 }
 
 const char *source_variable_at(const struct wasm_module *module, uint64_t address, uint32_t *offset)
 {
     struct question question = {
-        .answer = answer_variable_at, .index = (int64_t)address, .address = offset};
+        .answer = answer_variable_at, .index = (int64_t)address, .size = offset};
     tapvm_error *error = ask(module, &question);
     const char *name = error ? NULL : question.name;
     tapvm_error_free(error);
