@@ -20,6 +20,7 @@ struct tapvm_engine {
     bool collects_always;          /* for tests: at every allocation */
     _Atomic tapvm_tiering tiering; /* becomes INTERPRETED if LLVM is missing */
     _Atomic uint64_t first_hot_ns; /* when a function first deserved compiling */
+    _Atomic uint64_t turn_ends_ns; /* of the store that now counts branches */
     /* Raised, under the lock, each time that running frames are asked to move to new code. */
     _Atomic uint64_t epoch;
     _Atomic uint64_t freed_count; /* of compiled code; raised under the lock */

@@ -60,6 +60,7 @@
 #define MEAN_BUDGET 1024
 #define MEAN_NATIVE_BUDGET 4096
 #define STRESSED_BUDGET 8
+#define TURN_NS NS_PER_MS
 
 /* Where a frame stands in code that is no longer current. NULL if it need not or cannot move. */
 static const struct position *stale_position(const struct frame *frame, unsigned kinds)
@@ -145,8 +146,20 @@ static uint32_t next_budget(tapvm_store *store, uint32_t mean)
                                       : mean / 2 + store_random(store, mean);
 }
 
+/* To count branches: see emit_branch_weights.c. The first to poll after a turn gets the next. */
+static void take_turn(tapvm_store *store)
+{
+    uint64_t now = coarse_now_ns(), ends_ns = store->engine->turn_ends_ns;
+    if (now < store->turn_ends_ns)
+        return;
+    bool has_turn = now >= ends_ns && atomic_compare_exchange_strong(&store->engine->turn_ends_ns,
+                                                                     &ends_ns, now + TURN_NS);
+    store->turn_ends_ns = has_turn ? now + TURN_NS : 0;
+}
+
 int32_t native_budget_for(tapvm_store *store)
 {
+    take_turn(store);
     return (int32_t)next_budget(store, MEAN_NATIVE_BUDGET);
 }
 

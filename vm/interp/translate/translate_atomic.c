@@ -7,8 +7,7 @@ void translate_atomic(struct translator *t)
     const struct wasm_step *step = t->step;
     bool waits = opcode_is_wait(step->instruction.opcode);
     truncate_stack(t, t->height - step->input_count);
-    /* A frame always has this slot, which stands in for the inputs and the result that are absent.
-     */
+    /* A frame always has this slot. It stands in for absent inputs and an absent result. */
     uint32_t spare = slot_at_height(t, t->height);
     uint32_t inputs[ATOMIC_INPUTS] = {spare, spare, spare};
     for (uint32_t i = 0; i < step->input_count; i++)

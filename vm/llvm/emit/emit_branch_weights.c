@@ -4,6 +4,9 @@
  *
  * A branch has at least as many bytes as ways to go, so the counts are indexed by offset in the
  * body. Threads race for them, and they may wrap: they are only a hint.
+ *
+ * A guest's own threads run the same code at once, and two that raise the same counts are together
+ * slower than one. So in a module with a shared memory they count only in their turns.
  */
 #include <stdlib.h>
 
@@ -28,6 +31,14 @@ static bool make_counts(struct function *function)
     return counts;
 }
 
+static LLVMValueRef in_turn(const struct emitter *e, LLVMValueRef address)
+{
+    LLVMValueRef store = load_field(e, e->pointer, e->instance, offsetof(tapvm_instance, store));
+    LLVMValueRef turn = load_field(e, e->i64, store, offsetof(tapvm_store, turn_ends_ns));
+    return choose(e, test_integers(e, LLVMIntNE, turn, constant_i64(e, 0)), address,
+                  field_address(e, store, offsetof(tapvm_store, unread_count)));
+}
+
 void count_way(struct emitter *e, LLVMValueRef way, uint32_t last_way)
 {
     /* Precompiled code runs in another process, where the address of the counts means nothing. */
@@ -42,6 +53,8 @@ void count_way(struct emitter *e, LLVMValueRef way, uint32_t last_way)
     LLVMValueRef counts =
         convert(e, LLVMIntToPtr, constant_i64(e, (uintptr_t)counts_at_step(e)), e->pointer);
     LLVMValueRef address = llvm.BuildGEP2(e->builder, e->i32, counts, &way, 1, "");
+    if (e->wasm->memory_count && e->wasm->memories[0].is_shared)
+        address = in_turn(e, address);
     LLVMValueRef count = load_field(e, e->i32, address, 0);
     llvm.BuildStore(e->builder, apply(e, LLVMAdd, count, constant_i32(e, 1)), address);
 }
