@@ -193,6 +193,8 @@ static tapvm_error *start(struct session *session, void *state)
         return usage_error("--last keeps at most %d calls", MAX_LAST_CALLS);
     if (is_selective && !traps->last)
         return usage_error("--filter chooses the calls that --last keeps; add --last N");
+    if (traps->shows_throws)
+        support_narrow(&session->support, OFFER_BIT(exceptions));
     traps->session = session;
     struct traps_bpf *bpf = traps->bpf = traps_bpf__open();
     if (!bpf)
