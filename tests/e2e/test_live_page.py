@@ -283,6 +283,43 @@ def test_brief_guests_that_fail_leave_their_labels_and_named_stacks(tapvm):
     assert modules == ["crashing.wasm"] * 32 + ["deep.wasm", "shop.wasm", "shop.wasm"]
 
 
+STORM = """#include <stdio.h>
+#include <tapvm/tapvm.h>
+int main(int argc, char **argv) {
+    tapvm_engine *engine;
+    tapvm_module *module;
+    tapvm_store *store;
+    tapvm_instance *instance;
+    if (tapvm_engine_new(NULL, &engine) || tapvm_module_load(engine, argv[1], &module) ||
+        tapvm_store_new(engine, NULL, &store) || tapvm_instantiate(store, module, &instance))
+        return 1;
+    puts("ready");
+    fflush(stdout);
+    getchar();
+    for (int i = 0; i < 2000; i++)
+        tapvm_error_free(tapvm_call(tapvm_instance_function(instance, "f", 1), NULL, 0, NULL, 0));
+    getchar();
+}"""
+
+
+def test_a_storm_of_traps_is_one_row_and_those_that_are_not_kept_are_counted(tmp_path):
+    h.run(["cc", f"-I{h.ROOT}/include", f"-L{h.BUILD}", "-o", tmp_path / "host", "-xc", "-",
+           "-ltapvm"], input=STORM)
+    host = h.start([tmp_path / "host", h.wat('(module (func $f (export "f") unreachable))')],
+                   env={"LD_LIBRARY_PATH": h.BUILD})
+    host.wait_for_line("ready")
+    exporter = Exporter("-p", host.pid)
+    host.send(".")
+
+    def settled():
+        view = activity(exporter)
+        unkept = sum(sample["unkept_ends"] for sample in view["samples"])
+        return unkept + sum(end["count"] for end in view["ends"]) == 2000 and (view, unkept)
+    view, unkept = h.wait_for(settled)
+    assert [end["frames"][0][0] for end in view["ends"]] == ["f"] and unkept > 0
+    assert exporter.scrape().sum("tapstat_lost_events_total") == 0
+
+
 def test_sums_stay_exact_when_more_guests_have_ended_than_are_kept(tapvm):
     exporter = Exporter("--binary", tapvm)
     once = command(tapvm, one_round(), "--label", "tenant=acme")
