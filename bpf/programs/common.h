@@ -26,7 +26,7 @@ enum name_kind {
     NAME_MODULE,         /* MODULE_OF(function id) */
     NAME_SOURCE,         /* the function id */
     NAME_LANGUAGE,       /* the function id */
-    NAME_OPCODE,         /* the opcode number */
+    NAME_OPCODE,         /* its name's address, since two languages' numbers overlap */
     NAME_TEXT,           /* what send_text() gave */
     NAME_CALLS_WARNING,  /* MODULE_OF(function id); tapstat shows it on arrival */
     NAME_SOURCE_WARNING, /* likewise */

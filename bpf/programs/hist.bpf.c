@@ -10,7 +10,7 @@ static __always_inline int add(struct pt_regs *ctx, const char *opcode, const ch
     void *sums = current_sums(&counts);
     if (!sums || !start_key(ctx, id, detail_address, &key, &detail))
         return 0;
-    key.opcode = detail.opcode;
+    key.opcode = (__u64)opcode;
     key.offset = needs.blocks ? offset : 0;
     key.instructions = needs.blocks;
 

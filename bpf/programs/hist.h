@@ -12,9 +12,8 @@ struct hist_needs {
 struct hist_key {
     struct process_key process;
     __u64 function_id; /* the index is 0 when only the module is needed */
-    __u32 thread;
-    __u32 opcode : 31;
-    __u32 tier : 1;
+    __u64 opcode;      /* a NAME_OPCODE */
+    __u32 thread, tier;
     __u32 offset, instructions; /* of a block */
     struct label_ids labels;
 };

@@ -197,7 +197,7 @@ static __always_inline int trace(struct pt_regs *ctx, const char *opcode, const 
     event.lost_before = core_counters.lost;
     event.line = head.line;
     event.thread = head.origin.thread;
-    event.opcode = head.origin.opcode;
+    event.opcode = (__u64)opcode;
     event.input_count = head.input_count;
     event.operand_count = head.operand_count;
     if (!send_function(&event.process, id, name) ||

@@ -74,7 +74,8 @@ struct trace_event {
     __u64 function_id;
     __u64 file;           /* a NAME_TEXT, which is empty when unknown */
     struct access access; /* only with an address test */
-    __u32 line, offset, thread, opcode;
+    __u64 opcode;         /* a NAME_OPCODE */
+    __u32 line, offset, thread;
     __u32 input_count;
     __u8 operand_count, operand_room; /* count <= room <= TAPVM_USDT_MAX_VALUES */
     __u8 has_texts;

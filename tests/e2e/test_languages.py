@@ -127,11 +127,14 @@ def test_one_language_that_calls_another_gives_one_stack(two_languages, first):
 
 
 @root
-def test_a_report_holds_both_languages(two_languages, tmp_path):
-    result = h.run([h.TAPSTAT, "hist", "--by", "function", "--format", "json", "--", two_languages,
-                    "pebble", "fn main() { other() other() }", wasm("nop")])
-    assert counts(reports(result), "function", "opcode").items() >= {
-        ("main", "host"): 2, ("in_wasm", "nop"): 2}.items()
+def test_reports_hold_both_languages_though_const_and_nop_have_one_number(two_languages):
+    def run(*words):
+        return reports(h.run([h.TAPSTAT, *words, "--format", "json", "--", two_languages, "pebble",
+                              "fn main() { other() other() }", wasm("nop")]))
+    assert counts(run("hist"), "opcode").items() >= {"const": 1, "nop": 2}.items()
+    assert counts(run("hist", "--by", "language"), "language")["Pebble"] == 7
+    assert [line["opcode"] for line in run("trace")[:-1]] == [
+        "enter", *["host", "nop", "end", "drop"] * 2, "const", "return"]
 
 
 def test_each_offer_is_in_the_manual():
