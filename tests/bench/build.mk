@@ -25,6 +25,14 @@ $(BUILD)/bench/parallel.wasm: $(addprefix tests/bench/guests/,raytrace.c threads
 		-Wl,--export=__wasm_call_ctors \
 		-Wl,--shared-memory,--import-memory,--max-memory=16777216,--no-check-features
 
+# These have no libc, only the one header that the guest needs.
+BENCH_GUESTS += $(BUILD)/bench/bare32.wasm $(BUILD)/bench/bare64.wasm
+$(BUILD)/bench/bare32.wasm $(BUILD)/bench/bare64.wasm: $(BUILD)/bench/bare%.wasm: \
+		$(addprefix tests/bench/guests/,compress.c bare/bare.c bare/string.h rounds.h)
+	$(call say,WASM)
+	$(Q)$(GUEST_CC) --target=wasm$* -O2 -mbulk-memory -nostdlib -Wl,--no-entry \
+		-Itests/bench/guests/bare $(WARNINGS) $(filter %.c,$^) -o $@
+
 $(BUILD)/bench/%.wasm: tests/bench/guests/%.wat
 	$(call say,WASM)
 	$(Q)wat2wasm $< -o $@

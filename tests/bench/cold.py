@@ -38,6 +38,7 @@ def gc_guest() -> Path:
 
 
 ALLOCATING = Job(cache(gc_guest), (), sha256(b""), is_long=True)
+BARE = Job(partial(guest, "bare32"), ("15000",), sha256(b"7455100795525534848\n"), is_long=True)
 TINY = Job(partial(guest, "tiny"), (), sha256(b"hello\n"))
 ESBUILD_VERSION = Job(partial(workload, ESBUILD), ("--version",), sha256(b"0.27.2\n"))
 ESBUILD_MINIFY = Job(partial(workload, ESBUILD), ("--minify",),

@@ -10,7 +10,7 @@ from signal import SIGINT, SIGKILL
 
 from attaching import esbuild, failed_requests, first_batch, ruby, service, worst_window
 from by_line import first_report_memory, first_report_time
-from cold import ALLOCATING, ESBUILD_MINIFY, ESBUILD_VERSION, TINY, peak_memory, wall_time
+from cold import ALLOCATING, BARE, ESBUILD_MINIFY, ESBUILD_VERSION, TINY, peak_memory, wall_time
 from events import event_cost, shown_call_cost, shown_hostcall_cost
 from growth import (larger_module, megabytes, more_functions, more_threads, seconds,
                     short_and_long_run, tenfold, with_and_without_ahead)
@@ -48,6 +48,8 @@ NODE_WITH_COUNTERS = replace(NODE, prepare=with_counters)
 TIMING_GO = replace(tapvm(),
                     launcher=(TAPSTAT, "calls", "--filter", "=main.main", "-o", "/dev/null", "--"))
 SHORT_GUESTS = ("game", "json", "raytrace")  # under --each, a unit of the others takes seconds
+BARE_32 = tapvm("--invoke", "work")
+BARE_64 = replace(BARE_32, prepare=lambda path: path.with_stem("bare64"))
 WORST = "… the worst guest"
 
 SECTIONS = {
@@ -134,6 +136,8 @@ SECTIONS = {
             shown_hostcall_cost),
     ],
     "From a cold start": [
+        Row("memory64", None, "a compressor built for wasm64 over the same for wasm32",
+            wall_time(BARE, BARE_64, BARE_32)),
         Row("tiny", 1.5, "start to exit of a tiny module over wasm3",
             wall_time(TINY, tapvm(), WASM3)),
         Row("esbuild-start", 1.00, "esbuild --version over node",

@@ -133,7 +133,7 @@ RUN_REPORTS = [f"--histogram={GROUPS}", "--trace", "--trace-compilation=details"
 OF_A_RUN = [f"hist --by {GROUPS},process", "trace", "calls --by process,thread", "calls --min 0",
             "calls --show arg0 --key arg0 --stack", "calls --key arg0 --stack",
             "hostcalls --by process,thread,caller", "hostcalls --min 0", "jit --details",
-            "watch --address sizes", "watch --address sizes[0]",
+            "watch --address sizes", "watch --address sizes[0]", "trace --memory 0",
             "hostcalls --show ret --key ret --stack", "hostcalls --key ret --stack",
             "annotate --instructions", "jit --summary", "memory", "top"]
 OF_GO = ["hist --by function", "annotate --top 1", "trace", "calls", "calls --min 0", "jit", "top"]

@@ -1,6 +1,7 @@
 /* What a host makes for modules to import, and how it lists and reaches imports and exports. */
 #include <stdlib.h>
 #include <string.h>
+#include <tapvm/reference.h>
 
 #include "tests/unit/support/faults.h"
 #include "tests/unit/support/host.h"
@@ -241,6 +242,33 @@ static void a_defined_memory_outlives_the_store_that_made_it(void **state)
     assert_int_equal(result_of(instance, "load", 3), 77);
 }
 
+static tapvm_value new_object(tapvm_store *store, void *pointer)
+{
+    tapvm_value value = {.type = TAPVM_EXTERNREF, .ref = pointer};
+    assert_no_error(tapvm_reference_convert(store, &value));
+    return value;
+}
+
+static void a_hosts_table_and_global_keep_their_objects_alive(void **state)
+{
+    tapvm_store *store = ((const struct host *)*state)->store;
+    static int pointees[3];
+    tapvm_extern_type type = {.kind = TAPVM_EXTERN_GLOBAL, .type = TAPVM_ANYREF};
+    tapvm_global *global;
+    tapvm_value in_global = new_object(store, &pointees[0]);
+    assert_no_error(tapvm_global_new(store, &type, &in_global, &global));
+    type = (tapvm_extern_type){.kind = TAPVM_EXTERN_TABLE, .type = TAPVM_ANYREF, .limits.min = 2};
+    tapvm_table *table;
+    tapvm_value in_table = new_object(store, &pointees[1]);
+    assert_no_error(tapvm_table_new(store, &type, &in_table, &table));
+    tapvm_value loose = new_object(store, &pointees[2]);
+
+    assert_no_error(tapvm_store_collect(store, NULL));
+    assert_int_equal(tapvm_reference_kind_of(store, &in_global), TAPVM_REFERENCE_HOST);
+    assert_int_equal(tapvm_reference_kind_of(store, &in_table), TAPVM_REFERENCE_HOST);
+    expect(tapvm_table_set(table, 0, &loose), TAPVM_ERROR_USAGE, "the value is");
+}
+
 static void a_type_that_cannot_be_is_refused(void **state)
 {
     tapvm_store *store = ((const struct host *)*state)->store;
@@ -278,6 +306,7 @@ int main(void)
         IN_EACH_TIER(a_guest_throws_with_the_hosts_tag),
         HOST_TEST(an_import_that_does_not_fit_is_refused, "", host_open_interpreted),
         IN_EACH_TIER(a_defined_memory_outlives_the_store_that_made_it),
+        HOST_TEST(a_hosts_table_and_global_keep_their_objects_alive, "", host_open_interpreted),
         HOST_TEST(a_type_that_cannot_be_is_refused, "", host_open_interpreted),
     };
     return cmocka_run_group_tests_name("externs", tests, NULL, NULL);
