@@ -67,7 +67,10 @@ typedef struct tapvm_language {
 
     /* Ends a series of invalidations: running frames should now move to new code. */
     void (*publish)(void *engine);
-    /* The file name lives as long as the unit. `offset` may be TAPVM_WHOLE_FUNCTION. */
+    /*
+     * The file name lives as long as the unit. `offset` may be TAPVM_WHOLE_FUNCTION, or come from a
+     * tracer and be anything.
+     */
     tapvm_source (*locate)(void *unit, uint32_t function, uint32_t offset);
     void (*format_immediates)(void *unit, uint32_t function, uint32_t offset, char *text,
                               size_t size);

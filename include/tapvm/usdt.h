@@ -64,7 +64,8 @@ struct tapvm_usdt_range {
 
 /*
  * block__count points to an array of up to TAPVM_USDT_MAX_BLOCKS of these. So many instructions in
- * a row, from the one at `offset`, have each run `count` times.
+ * a row, from the one at `offset`, have each run `count` times. A block with none, at the offset
+ * 0xffffffff, has the calls of a function in a language that counts those apart.
  */
 struct tapvm_usdt_block {
     unsigned int offset;

@@ -243,6 +243,9 @@ static uint64_t take_blocks(const struct tier_counters *tier, struct function_st
         uint32_t start = listing->block_starts[block], end = listing->block_starts[block + 1];
         if (end > start)
             add_block(instrumenter, listing, start, end - start, runs);
+        else if (block == 0)
+            instrumenter->block_counts.items[instrumenter->block_counts.count++] =
+                (struct block_count){TAPVM_WHOLE_FUNCTION, 0, runs};
     }
     return calls;
 }

@@ -28,6 +28,12 @@ void listing_free(struct listing *listing);
 /* False when no instruction starts at `offset`. */
 bool listing_find(const struct listing *listing, uint32_t offset, uint32_t *instruction);
 
+/* Whether its first block has no instructions, and only counts calls. */
+static inline bool listing_has_entry_block(const struct listing *listing)
+{
+    return listing->block_count > 0 && listing->block_starts[1] == 0;
+}
+
 uint32_t listing_block_of(const struct listing *listing, uint32_t instruction);
 
 #endif

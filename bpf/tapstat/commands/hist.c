@@ -91,10 +91,30 @@ static void add_row(struct hist *hist, const struct histogram_key *row, uint64_t
     hist->session->has_too_many_rows |= !histogram_add(hist->table, row, count);
 }
 
+static uint32_t add_listed(struct hist *hist, const struct listed_function *function,
+                           const struct hist_key *key, struct histogram_key row, uint64_t count)
+{
+    uint32_t left = key->instructions;
+    for (size_t i = listed_index_of(function, key->offset);
+         left > 0 && i < function->instruction_count &&
+         hist->placed_instructions++ < MAX_PLACED_INSTRUCTIONS;
+         i++, left--) {
+        row.file = function->instructions[i].file;
+        row.line = function->instructions[i].line;
+        row.opcode = function->instructions[i].opcode;
+        add_row(hist, &row, count);
+    }
+    return left;
+}
+
 /* Gives each of a block's instructions its line and opcode. Returns how many it could not. */
 static uint32_t add_by_line(struct hist *hist, const struct hist_key *key, struct histogram_key row,
                             uint64_t count)
 {
+    const struct listed_function *listed =
+        listings_find(&hist->session->listings, (pid_t)key->process.pid, key->function_id);
+    if (listed)
+        return add_listed(hist, listed, key, row, count);
     const struct wasm_module *wasm =
         module_copies_find(hist->session->copies, (pid_t)key->process.pid, key->function_id);
     uint32_t function = (uint32_t)key->function_id, left = key->instructions;
@@ -207,6 +227,7 @@ static tapvm_error *start(struct session *session, void *state)
     hist->needs = needs_of(&hist->groups, session->settings);
     if (!hist->max_keys)
         hist->max_keys = hist->needs.blocks ? MAX_KEYS_BY_LINE : MAX_KEYS;
+    session->listings.wants_code = hist->needs.blocks;
     if (hist->needs.blocks)
         module_copies_want_all(session->copies);
     hist->table = histogram_new(&hist->groups);

@@ -94,6 +94,9 @@ tapvm_error *scope_admit(struct session *session, struct process *process)
     if (!error)
         error = support_check(session, process);
     module_copies_arrive(session->copies, process);
+    if (session->listings.wants_code ||
+        (!session->scope->scans && programs_need_counting(&session->programs)))
+        listings_arrive(&session->listings, process, session->settings->launch);
     if (!error)
         error = held_selection_acquire(session, process);
     process->has_arrived = !error;
@@ -120,6 +123,7 @@ void scope_remove_exited(struct session *session)
         if (process->has_arrived && session->command->leave)
             session->command->leave(session->state, process);
         held_selection_drop(session, process);
+        listings_leave(&session->listings, process);
         module_copies_leave(session->copies, process);
         programs_retire(&session->programs, &process->attachment);
         process_free(process);

@@ -89,6 +89,22 @@ static tapvm_error *drain_rings(struct session *session)
     return error;
 }
 
+/* A language's counts are withheld. That fails a report, unless other processes go on with it. */
+static tapvm_error *judge_misuse(struct session *session, tapvm_error *error)
+{
+    tapvm_error *misuse = session->listings.misuse;
+    session->listings.misuse = NULL;
+    if (!misuse || !programs_need_counting(&session->programs)) {
+        tapvm_error_free(misuse);
+    } else if (session->scope->scans || !session->command->report) {
+        warn_of(misuse);
+    } else {
+        session->has_no_counts = session->has_no_report = true;
+        keep_first(&error, misuse);
+    }
+    return error;
+}
+
 tapvm_error *session_collect(struct session *session)
 {
     tapvm_error *error = drain_rings(session);
@@ -96,6 +112,10 @@ tapvm_error *session_collect(struct session *session)
         struct summed_map *map = &session->summed_maps.items[i];
         keep_first(&error, sums_take(&map->sums, map->add, session->state));
     }
+    /* After the sums, so that every function which they count is listed. */
+    for (size_t i = 0; i < session->processes.count; i++)
+        listings_refresh(&session->listings, session->processes.items[i]);
+    error = judge_misuse(session, error);
     if (session->command->collect)
         keep_first(&error, session->command->collect(session->state));
     return error;
@@ -161,8 +181,10 @@ static tapvm_error *report(struct session *session, bool is_last)
                             .is_last = is_last};
     session->window_start_ns = end_ns;
     session->reported_lost = lost;
+    if (!session->has_no_counts)
     keep_first(&error, has_dated_output(session->settings) ? write_dated_report(session, &window)
                                                            : write_report(session, &window));
+    listings_sweep(&session->listings);
     module_copies_sweep(session->copies);
     if (flush_warn_of_gaps(session) && is_last && !session->scope->scans)
         keep_first(&error, tapvm_error_new(TAPVM_ERROR_SYSTEM, "the report may be incomplete"));
@@ -398,6 +420,7 @@ static void free_session(struct session *session, link_array *spent)
     support_free(&session->support);
     if (session->command->finish)
         session->command->finish(session->state);
+    listings_free(&session->listings);
     module_copies_free(session->copies);
     loop_close(&session->loop);
     free(session->rings.items);

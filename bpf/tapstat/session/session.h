@@ -14,6 +14,7 @@
 #include "bpf/tapstat/session/held_selection.h"
 #include "bpf/tapstat/session/scan.h"
 #include "bpf/tapstat/session/support.h"
+#include "bpf/tapstat/target/listings.h"
 #include "bpf/tapstat/target/process.h"
 
 struct scope;
@@ -30,6 +31,7 @@ struct session {
     struct loop loop;             /* for descriptors of their own */
     struct sent_names *names;     /* from session_load on */
     struct module_copies *copies; /* with TAKES_SYMBOLS */
+    struct listings listings;     /* up to date in `collect`, if `start` has set wants_code */
     struct report_filter filter;
     struct support support;
     struct event_clock clock; /* from session_load on, for programs that include clock.bpf.h */
@@ -53,6 +55,7 @@ struct session {
     struct child child;
     struct watch hangup_watch;
     bool has_seen_a_vm, has_lost_its_reader, has_let_go;
+    bool has_no_counts; /* a language's are withheld, so no report would be right */
     bool has_no_report; /* so a file keeps the last one */
     uint64_t window_start_ns, reported_lost;
     uint64_t skipped; /* records of the rings */

@@ -180,12 +180,12 @@ static void note_module(struct owner *owner, const json_t *item)
     module->listing = owner->listing;
     module->name = intern_reply_member(&copies->texts, item, "name");
     module->build_id = intern_reply_text(&copies->texts, id);
-    if (is_wanted)
+    /* One with a revision has no image, and is listed instead. */
+    if (is_wanted && !json_object_get(item, "revision"))
         copy_module(owner, module, item, has_unread_links);
 }
 
-/* Sets *items to the whole list. */
-static tapvm_error *ask_for_modules(struct process *process, json_t **items)
+tapvm_error *ask_for_modules(struct process *process, json_t **items)
 {
     uint64_t first_asked_ns = now_ns();
     *items = json_array();

@@ -57,6 +57,9 @@ const char *module_copies_build_id(struct module_copies *copies, pid_t pid, uint
 tapvm_error *module_copies_read_file(struct module_copies *copies, pid_t pid, const char *path,
                                      size_t most_bytes, char **text, size_t *size);
 
+/* Sets *items to the whole reply to `modules`. The caller releases it whatever the outcome. */
+tapvm_error *ask_for_modules(struct process *process, json_t **items);
+
 /* The rest is the session's. */
 
 struct copies_options {

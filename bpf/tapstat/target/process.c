@@ -68,6 +68,7 @@ void process_free(struct process *process)
     if (process->pidfd >= 0)
         close(process->pidfd);
     tapvm_error_free(process->flush_error);
+    tapvm_error_free(process->misuse);
     json_decref(process->labels);
     free(process);
 }
@@ -178,6 +179,14 @@ static tapvm_error *note_exit(void *context)
     return NULL;
 }
 
+void process_note_misuse(struct process *process, const json_t *status)
+{
+    const char *misuse = json_string_value(json_object_get(status, "misuse"));
+    if (misuse && !process->misuse)
+        process->misuse =
+            tapvm_error_new(TAPVM_ERROR_INVALID, "process %d: %.500s", process->pid, misuse);
+}
+
 static void note_flush_reply(struct process *process, const json_t *reply)
 {
     const char *refusal = json_string_value(json_object_get(reply, "error"));
@@ -186,6 +195,7 @@ static void note_flush_reply(struct process *process, const json_t *reply)
     } else if (json_integer_value(json_object_get(reply, "serial")) == process->control.serial) {
         const json_t *counting = json_object_get(reply, "counting");
         json_int_t behind = json_integer_value(json_object_get(reply, "threads_behind"));
+        process_note_misuse(process, reply);
         process->is_counting = json_is_true(counting);
         process->threads_behind = behind > 0 ? (uint64_t)behind : 0;
         end_flush(process, NULL);

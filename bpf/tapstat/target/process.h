@@ -35,6 +35,8 @@ struct process {
     tapvm_error *flush_error; /* set with FLUSH_FAILED */
     bool is_counting;
     uint64_t threads_behind;
+    tapvm_error *misuse; /* why one of its languages' counts are withheld, or NULL */
+    bool has_told_of_misuse;
 
     /* The session's selection */
     uint64_t selection_mask; /* 0 while it holds none */
@@ -77,6 +79,9 @@ tapvm_error *process_call(struct process *process, const char *request, json_t *
                           json_t **reply);
 tapvm_error *process_call_within(struct process *process, const char *request, json_t *arguments,
                                  uint64_t limit_ns, json_t **reply);
+
+/* Sets `misuse` from a reply that has the status. */
+void process_note_misuse(struct process *process, const json_t *status);
 
 /* From now on the loop keeps `has_exited` and the flush's members up to date. */
 tapvm_error *process_watch(struct process *process, struct loop *loop);

@@ -15,6 +15,7 @@
 #include "probes/live/engines/selections.h"
 #include "probes/live/requests/control_sessions.h"
 #include "probes/live/requests/goroutine_requests.h"
+#include "probes/live/requests/listing_requests.h"
 #include "probes/live/requests/offers.h"
 #include "probes/live/requests/request.h"
 #include "probes/live/requests/selection_requests.h"
@@ -27,8 +28,14 @@
 static json_t *status_reply(void)
 {
     struct batch_status status = engines_status();
-    return json_pack("{sI sb sI}", "sequence", (json_int_t)status.sequence, "counting",
-                     status.counting, "threads_behind", (json_int_t)status.threads_behind);
+    tapvm_error *misuse = NULL;
+    for (size_t i = 0; !misuse && engines_at(i); i++)
+        misuse = tapvm_instrumenter_check(engines_at(i));
+    json_t *reply = json_pack("{sI sb sI so*}", "sequence", (json_int_t)status.sequence, "counting",
+                              status.counting, "threads_behind", (json_int_t)status.threads_behind,
+                              "misuse", misuse ? name_text(tapvm_error_message(misuse)) : NULL);
+    tapvm_error_free(misuse);
+    return reply;
 }
 
 static bool count_unit(void *data, tapvm_unit *unit)
@@ -93,18 +100,17 @@ static tapvm_error *answer_opcodes(struct call *call)
     return NULL;
 }
 
-/* 0 for a unit without functions. */
+/* 0 for a unit that can have no functions. */
 static json_int_t first_id(tapvm_unit *unit)
 {
-    const tapvm_function *first = tapvm_unit_function(unit, 0);
-    return first ? (json_int_t)tapvm_function_id(first) : 0;
+    return unit_most_functions(unit) ? (json_int_t)((uint64_t)unit_number(unit) << 32) : 0;
 }
 
 static json_t *image_members(tapvm_unit *unit)
 {
     const tapvm_wasm_runtime *wasm = instrumenter_wasm(unit_instrumenter(unit));
     if (!wasm->unit_image)
-        return json_object();
+        return json_pack("{sI}", "revision", (json_int_t)unit_revision(unit));
     tapvm_unit_image image = {.size = sizeof image};
     wasm->unit_image(tapvm_unit_data(unit), &image);
     json_t *links = json_array();
@@ -264,6 +270,7 @@ static const struct {
     {"opcodes", answer_opcodes},           /* the instruction set */
     {"modules", answer_modules},           /* what is loaded */
     {"functions", answer_functions},       /* whole names, by id */
+    {"listing", answer_listing},           /* the code of a module that has no image */
     {"memories", answer_memories},         /* where each instance's is */
     {"sync", answer_sync},                 /* obey the semaphores now */
     {"flush", answer_flush},               /* that, and fire a batch */

@@ -75,6 +75,7 @@ static tapvm_error *start(struct session *session, void *state)
 {
     struct annotate *annotate = state;
     annotate->functions.session = session;
+    session->listings.wants_code = true;
     module_copies_want_all(session->copies);
     tapvm_error *error = source_texts_open(&annotate->texts, session->copies);
     if (!error)
@@ -103,17 +104,17 @@ static void leave(void *state, struct process *process)
 
 static tapvm_error *collect(void *state)
 {
-    struct sampler *sampler = ((struct annotate *)state)->sampler;
-    return sampler ? sampler_collect(sampler) : NULL;
+    struct annotate *annotate = state;
+    if (!counted_functions_add_listed(&annotate->functions))
+        return error_out_of_memory();
+    return annotate->sampler ? sampler_collect(annotate->sampler) : NULL;
 }
 
 static bool has_any_line(const struct annotate_report *report)
 {
-    for (size_t i = 0; i < report->function_count; i++) {
-        const struct function_key *key = &report->functions[i]->key;
-        if (wasm_source(key->wasm, (uint32_t)key->index, TAPVM_WHOLE_FUNCTION).file)
+    for (size_t i = 0; i < report->function_count; i++)
+        if (counted_function_start(report->functions[i]).file)
             return true;
-    }
     return false;
 }
 

@@ -6,8 +6,6 @@
 #include "bpf/tapstat/commands/annotate/source_texts.h"
 #include "bpf/tapstat/session/command.h"
 
-#define IMMEDIATES_TEXT_SIZE 256
-
 struct annotate_report {
     struct counted_function *const *functions; /* those to show, in order */
     size_t function_count;

@@ -16,13 +16,11 @@ static json_t *steps_json(const struct annotation *annotation, const struct anno
     for (uint32_t i = 0; array && i < line->step_count; i++) {
         const struct annotated_step *step = &annotation->steps[line->first_step + i];
         char immediates[IMMEDIATES_TEXT_SIZE];
-        wasm_format_immediates(annotation->function->key.wasm, step->instruction, immediates,
-                               sizeof immediates);
-        array = appended(array, json_pack("{sI ss ss sI sI}", "offset",
-                                          (json_int_t)step->instruction->offset, "opcode",
-                                          opcode_rows[step->instruction->opcode].name, "immediates",
-                                          immediates, "count", (json_int_t)step->count, "samples",
-                                          (json_int_t)step->samples));
+        const char *opcode = annotated_step_text(annotation, step, immediates);
+        array = appended(array,
+                         json_pack("{sI ss ss sI sI}", "offset", (json_int_t)step->offset, "opcode",
+                                   opcode, "immediates", immediates, "count",
+                                   (json_int_t)step->count, "samples", (json_int_t)step->samples));
     }
     return array;
 }

@@ -73,12 +73,12 @@ static void write_steps(const struct listing_page *page, const struct annotated_
     for (uint32_t i = 0; page->report->with_instructions && i < line->step_count; i++) {
         const struct annotated_step *step = &page->annotation->steps[line->first_step + i];
         char count[QUANTITY_TEXT_SIZE], share[SHARE_TEXT_SIZE], immediates[IMMEDIATES_TEXT_SIZE];
-        wasm_format_immediates(wasm, step->instruction, immediates, sizeof immediates);
+        const char *opcode = annotated_step_text(page->annotation, step, immediates);
         write_columns(page, "", count_text(step->count, count),
                       share_text(page, step->samples, share), "");
-        fprintf(page->file, "    %06" PRIx32 ": %s%s%s", step->instruction->offset,
-                opcode_rows[step->instruction->opcode].name, *immediates ? " " : "", immediates);
-        char *callee = opcode_is_direct_call(step->instruction->opcode)
+        fprintf(page->file, "    %06" PRIx32 ": %s%s%s", step->offset, opcode,
+                *immediates ? " " : "", immediates);
+        char *callee = wasm && opcode_is_direct_call(step->instruction->opcode)
                            ? wasm_function_name(wasm, step->instruction->index)
                            : NULL;
         if (callee)

@@ -2,6 +2,7 @@
 #ifndef BPF_TAPSTAT_COMMANDS_ANNOTATE_ANNOTATION_H
 #define BPF_TAPSTAT_COMMANDS_ANNOTATE_ANNOTATION_H
 
+#include "bpf/tapstat/target/listings.h"
 #include "probes/base/array.h"
 #include "vm/flow/graph.h"
 #include "vm/symbols/symbols.h"
@@ -21,7 +22,8 @@ struct sampled_offset {
 
 struct function_key {
     const struct wasm_module *wasm;
-    const char *module; /* interned */
+    const struct listed_function *listed; /* in place of that and the index, in another language */
+    const char *module;                   /* interned */
     uint64_t index;
 };
 
@@ -47,7 +49,9 @@ struct annotated_line {
 };
 
 struct annotated_step {
-    const struct wasm_instruction *instruction;
+    const struct wasm_instruction *instruction; /* one of these two */
+    const struct listed_instruction *listed;
+    uint32_t offset;
     const char *file;
     uint32_t line;
     uint64_t count, samples;
@@ -60,12 +64,22 @@ struct annotation {
     /* The function's own file comes first, and the code without a line last. */
     ARRAY(struct annotated_line) lines;
     struct annotated_step *steps; /* by line, and then by offset */
-    struct flow_graph graph;
+    uint32_t step_count;
+    struct flow_graph graph; /* of WebAssembly */
 };
 
 /* Free the annotation whatever the outcome. */
 tapvm_error *annotation_make(const struct counted_function *function,
                              struct annotation *annotation);
 void annotation_free(struct annotation *annotation);
+
+tapvm_source counted_function_start(const struct counted_function *function);
+
+#define IMMEDIATES_TEXT_SIZE 256
+
+/* Returns the name of its opcode. */
+const char *annotated_step_text(const struct annotation *annotation,
+                                const struct annotated_step *step,
+                                char immediates[static IMMEDIATES_TEXT_SIZE]);
 
 #endif

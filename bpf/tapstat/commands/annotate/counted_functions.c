@@ -8,39 +8,103 @@ static bool has_body(const struct wasm_module *wasm, uint32_t index)
     return wasm && index >= wasm->imported[WASM_FUNCTION] && index < wasm->function_count;
 }
 
+/* How a sample names a listed function. */
+struct listed_name {
+    struct listed_name_key {
+        const char *module, *name; /* in `module_names` */
+        uint64_t index;
+    } key;
+    struct counted_function *function; /* NULL if several have that name */
+};
+
 /* NULL without memory. */
-static struct counted_function *function_at(struct counted_functions *functions,
-                                            const struct copied_module *module, uint32_t index)
+static struct counted_function *function_of(struct counted_functions *functions,
+                                            struct function_key key, pid_t pid)
 {
-    struct function_key key = {module->wasm, intern(&functions->module_names, module->name), index};
+    key.module = intern(&functions->module_names, key.module);
     struct counted_function *function =
         key.module ? set_add(&functions->all, &key, sizeof key, sizeof *function) : NULL;
     if (function && !function->pid)
-        function->pid = module->pid;
+        function->pid = pid;
     return function;
+}
+
+static struct counted_function *function_at(struct counted_functions *functions,
+                                            const struct copied_module *module, uint32_t index)
+{
+    struct function_key key = {.wasm = module->wasm, .module = module->name, .index = index};
+    return function_of(functions, key, module->pid);
+}
+
+static struct counted_function *function_listed(struct counted_functions *functions,
+                                                const struct listed_function *listed, pid_t pid)
+{
+    return function_of(functions, (struct function_key){.listed = listed, .module = listed->module},
+                       pid);
+}
+
+static bool add_run(struct counted_function *function, const struct hist_key *key, uint64_t count)
+{
+    if (!function ||
+        !ARRAY_PUSH(&function->runs, (struct counted_run){key->offset, key->instructions, count}))
+        return false;
+    function->instructions += count * key->instructions;
+    return true;
+}
+
+static const char *module_name(const struct counted_functions *functions,
+                               const struct hist_key *key)
+{
+    return sent_names_find(functions->session->names, &key->process, NAME_MODULE,
+                           MODULE_OF(key->function_id));
 }
 
 bool counted_functions_add_block(struct counted_functions *functions, const struct hist_key *key,
                                  uint64_t count)
 {
-    struct session *session = functions->session;
     pid_t pid = (pid_t)key->process.pid;
     struct copied_module module = {
         .pid = pid,
-        .name = sent_names_find(session->names, &key->process, NAME_MODULE,
-                                MODULE_OF(key->function_id)),
-        .wasm = module_copies_find(session->copies, pid, key->function_id),
+        .name = module_name(functions, key),
+        .wasm = module_copies_find(functions->session->copies, pid, key->function_id),
     };
-    if (!has_body(module.wasm, (uint32_t)key->function_id)) {
-        if (report_filter_passes_module(&session->filter, module.name))
-            functions->other += count * key->instructions;
-        return true;
+    if (!has_body(module.wasm, (uint32_t)key->function_id))
+        return ARRAY_PUSH(&functions->pending, (struct pending_block){*key, count});
+    return add_run(function_at(functions, &module, (uint32_t)key->function_id), key, count);
+}
+
+static bool name_for_samples(struct counted_functions *functions, struct counted_function *function,
+                             uint32_t index)
+{
+    struct listed_name_key key = {
+        function->key.module, intern(&functions->module_names, function->key.listed->name), index};
+    size_t known = functions->listed_by_name.count;
+    struct listed_name *name =
+        key.name ? set_add(&functions->listed_by_name, &key, sizeof key, sizeof *name) : NULL;
+    if (name)
+        name->function =
+            functions->listed_by_name.count > known || name->function == function ? function : NULL;
+    return name != NULL;
+}
+
+bool counted_functions_add_listed(struct counted_functions *functions)
+{
+    struct session *session = functions->session;
+    for (; functions->pending.count > 0; functions->pending.count--) {
+        const struct pending_block *block = &functions->pending.items[functions->pending.count - 1];
+        const struct hist_key *key = &block->key;
+        pid_t pid = (pid_t)key->process.pid;
+        const struct listed_function *listed =
+            listings_find(&session->listings, pid, key->function_id);
+        if (listed) {
+            struct counted_function *function = function_listed(functions, listed, pid);
+            if (!add_run(function, key, block->count) ||
+                !name_for_samples(functions, function, (uint32_t)key->function_id))
+                return false;
+        } else if (report_filter_passes_module(&session->filter, module_name(functions, key))) {
+            functions->other += block->count * key->instructions;
+        }
     }
-    struct counted_function *function = function_at(functions, &module, (uint32_t)key->function_id);
-    if (!function ||
-        !ARRAY_PUSH(&function->runs, (struct counted_run){key->offset, key->instructions, count}))
-        return false;
-    function->instructions += count * key->instructions;
     return true;
 }
 
@@ -52,6 +116,13 @@ static struct counted_function *sampled_function(const struct counted_functions 
     const char *name = location->function->module;
     struct function_key key = {.module = set_find(&functions->module_names, name, strlen(name)),
                                .index = location->function->index};
+    const char *own_name = location->function->name;
+    struct listed_name_key listed_key = {
+        key.module, set_find(&functions->module_names, own_name, strlen(own_name)), key.index};
+    const struct listed_name *listed =
+        set_find(&functions->listed_by_name, &listed_key, sizeof listed_key);
+    if (listed)
+        return listed->function;
     struct counted_function *found = NULL;
     struct copied_module module;
     for (size_t i = 0; module_copies_at(functions->session->copies, i, &module); i++) {
@@ -94,6 +165,13 @@ bool counted_functions_add_samples(struct counted_functions *functions, const st
 
 bool counted_functions_add_idle(struct counted_functions *functions)
 {
+    const struct set *ids = &functions->session->listings.ids;
+    for (size_t i = 0; i < ids->count; i++) {
+        const struct listed_id *id = ids->items[i];
+        if (report_filter_passes_module(&functions->session->filter, id->function->module) &&
+            !function_listed(functions, id->function, (pid_t)id->key.pid))
+            return false;
+    }
     struct copied_module module;
     for (size_t i = 0; module_copies_at(functions->session->copies, i, &module); i++) {
         if (!module.wasm || !report_filter_passes_module(&functions->session->filter, module.name))
@@ -116,6 +194,8 @@ static bool survey_inlined(const struct counted_functions *functions, struct fil
 {
     for (size_t i = 0; i < functions->all.count; i++) {
         const struct counted_function *function = functions->all.items[i];
+        if (function->key.listed)
+            continue;
         char *name = wasm_function_name(function->key.wasm, (uint32_t)function->key.index);
         if (!name)
             return false;
@@ -135,6 +215,8 @@ static int compare_busiest_first(const void *left, const void *right)
     if (a->instructions != b->instructions)
         return ASCENDING(b->instructions, a->instructions);
     int order = strcmp(a->key.module, b->key.module);
+    if (order == 0 && a->key.listed && b->key.listed)
+        order = ASCENDING(a->key.listed->start.line, b->key.listed->start.line);
     return order ? order : ASCENDING(a->key.index, b->key.index);
 }
 
@@ -145,10 +227,13 @@ bool counted_functions_select(struct counted_functions *functions, size_t *count
     for (size_t i = 0; i < functions->all.count; i++) {
         struct counted_function *function = functions->all.items[i];
         const struct function_key *key = &function->key;
-        char *name = wasm_function_name(key->wasm, (uint32_t)key->index);
+        char *name = key->listed ? strdup(key->listed->name)
+                                 : wasm_function_name(key->wasm, (uint32_t)key->index);
         if (!name)
             return false;
-        function->source_name = wasm_function_source_name(key->wasm, (uint32_t)key->index);
+        function->source_name = key->listed
+                                    ? key->listed->source_name
+                                    : wasm_function_source_name(key->wasm, (uint32_t)key->index);
         if (report_filter_passes(filter, name, function->source_name, key->module)) {
             function->name = name;
             ++*count;
@@ -171,5 +256,8 @@ void counted_functions_clear(struct counted_functions *functions)
     }
     set_clear(&functions->all);
     set_clear(&functions->module_names);
+    set_clear(&functions->listed_by_name);
+    free(functions->pending.items);
+    functions->pending = (__typeof__(functions->pending)){0};
     functions->other = functions->samples = 0;
 }

@@ -7,16 +7,25 @@
 #include "bpf/tapstat/commands/profile/tree.h"
 #include "bpf/tapstat/session/session.h"
 
+struct pending_block {
+    struct hist_key key;
+    uint64_t count;
+};
+
 /* Start with `{.session = session}`. Whatever gives a bool is false without memory. */
 struct counted_functions {
     struct session *session;
     struct set all, module_names;
+    ARRAY(struct pending_block) pending; /* of modules that have no copy */
+    struct set listed_by_name;
     uint64_t other;   /* instructions of modules that have no copy */
     uint64_t samples; /* in guest code or its host calls */
 };
 
 bool counted_functions_add_block(struct counted_functions *functions, const struct hist_key *key,
                                  uint64_t count);
+/* Once the listings are up to date: the blocks that had no copy. */
+bool counted_functions_add_listed(struct counted_functions *functions);
 /* After the blocks. */
 bool counted_functions_add_samples(struct counted_functions *functions, const struct tree *tree);
 /* Adds those that never ran. */
