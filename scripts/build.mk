@@ -46,6 +46,7 @@ tidied = $(patsubst %.c,$(BUILD)/lint/%.tidy,$(1))
 GUEST_SOURCES := $(shell find $(wildcard tests docs) -name '*.c' \( -path '*/guests/*' -o -path '*/service/*' \))
 TIDY_FLAGS = $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(LLVM_CPPFLAGS) -isystem $(SKELETON_DIR) -std=gnu11
 $(call tidied,$(filter %.bpf.c,$(C_SOURCES))): TIDY_FLAGS = $(BPF_FLAGS)
+$(call tidied,$(wildcard docs/examples/lua/*.c)): TIDY_FLAGS += $(LUA_CFLAGS)
 $(call tidied,$(GUEST_SOURCES)): TIDY_FLAGS = --target=wasm32-wasi -I. -Iinclude
 $(call tidied,$(filter bpf/tapstat/% tests/unit/%,$(C_SOURCES))): $(SKELETONS)
 

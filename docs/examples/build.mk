@@ -46,3 +46,19 @@ $(BUILD)/examples/pebble: $(filter-out %/unobserved.c,$(PEBBLE_FILES)) $(BUILD)/
 $(BUILD)/examples/pebble-unobserved: $(filter-out %/observe.c,$(PEBBLE_FILES))
 	$(call say,LD)
 	$(Q)$(PEBBLE_CC) $(filter %.c,$^) -o $@
+
+# A host for the system's Lua, and its twin without the framework for `make bench`.
+LUA_FILES := $(wildcard docs/examples/lua/*.[ch])
+LUA_CFLAGS = -D_GNU_SOURCE $(patsubst -I%,-isystem %,$(shell pkg-config --cflags lua5.4))
+LUA_LIBS = $(shell pkg-config --libs lua5.4)
+.PHONY: lua-host
+lua-host: $(BUILD)/examples/lua-host ## Build the host for Lua (needs liblua5.4-dev)
+e2e-programs bench: lua-host $(BUILD)/examples/lua-host-unobserved
+
+$(BUILD)/examples/lua-host: $(filter-out %/unobserved.c,$(LUA_FILES)) $(BUILD)/libtapvm-instrument.a
+	$(call say,LD)
+	$(Q)$(EXAMPLE_CC) $(LUA_CFLAGS) $(filter %.c %.a,$^) $(LUA_LIBS) $(FRAMEWORK_LIBS) -o $@
+
+$(BUILD)/examples/lua-host-unobserved: $(addprefix docs/examples/lua/,main.c unobserved.c observe.h)
+	$(call say,LD)
+	$(Q)$(EXAMPLE_CC) $(LUA_CFLAGS) $(filter %.c,$^) $(LUA_LIBS) -o $@

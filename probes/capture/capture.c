@@ -230,9 +230,22 @@ struct capture_register capture_read(const struct capture_source *source, enum c
     return run_leaf(&(struct capture_step){.op = op, .n = index}, source);
 }
 
+static struct capture_register formatted(struct capture *capture, const struct capture_step *step,
+                                         const struct capture_source *source)
+{
+    char text[TAPVM_USDT_MAX_TEXT + 2] = ""; /* so that one which does not fit is marked as cut */
+    uint64_t index = (uint64_t)step->n;
+    if (index >= source->value_count ||
+        !source->format(source->frame, &source->values[index], text, sizeof text))
+        return run_leaf(step, source);
+    return keep(capture, TAPVM_USDT_TEXT, text, strnlen(text, sizeof text));
+}
+
 static struct capture_register run_step(struct capture *capture, const struct capture_step *step,
                                         const struct capture_source *source)
 {
+    if (source->format && (step->op == CAPTURE_argument || step->op == CAPTURE_result))
+        return formatted(capture, step, source);
     if (step->op < CAPTURE_later)
         return run_leaf(step, source);
     const tapvm_guest_view *guest = &source->guest;
@@ -241,6 +254,7 @@ static struct capture_register run_step(struct capture *capture, const struct ca
     uint64_t n = (uint64_t)step->n;
     bool is_float = a.value.kind == TAPVM_USDT_F32 || a.value.kind == TAPVM_USDT_F64;
     if (step->op == CAPTURE_later ||
+        (step->op == CAPTURE_string && a.value.kind == TAPVM_USDT_TEXT) ||
         (step->op == CAPTURE_cast && is_float && SCALARS[n].kind == a.value.kind))
         return a;
     if (!is_integer(&a))

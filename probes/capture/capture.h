@@ -11,6 +11,9 @@ struct capture_source {
     tapvm_guest_view guest;
     const tapvm_value *values; /* the arguments on entry, and the results at the return */
     size_t value_count;
+    /* NULL, or how their language formats them; false leaves a value to its type. */
+    bool (*format)(const tapvm_frame *frame, const tapvm_value *value, char *text, size_t size);
+    const tapvm_frame *frame;
     const tapvm_place *places; /* on entry, if the program wants the stack */
     size_t place_count;
     bool is_stack_cut;

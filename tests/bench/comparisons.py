@@ -14,6 +14,7 @@ from cold import ALLOCATING, BARE, ESBUILD_MINIFY, ESBUILD_VERSION, TINY, peak_m
 from events import event_cost, shown_call_cost, shown_hostcall_cost
 from growth import (larger_module, megabytes, more_functions, more_threads, seconds,
                     short_and_long_run, tenfold, with_and_without_ahead)
+from lua_host import lua_detached, lua_watched
 from pairs import Effort, Figure
 from pebble import pebble_detached
 from precompiled import PRECOMPILED, esbuild_compile_time, esbuild_file_size, esbuild_first_batch
@@ -203,6 +204,12 @@ SECTIONS = {
     "Other languages": [
         Row("pebble", 1.01, "Pebble, detached, over its build without the framework",
             pebble_detached),
+        Row("lua", 1.01, "the Lua host, detached, over its build without the framework",
+            lua_detached),
+        Row("lua-calls", None, "… hooked at each call by tapstat profile, over detached",
+            lua_watched("profile")),
+        Row("lua-lines", None, "… hooked at each line by tapstat hist, over detached",
+            lua_watched("hist")),
     ],
     "tapvm symbolize": [
         Row("symbolize", None, "frames all over Ruby, over llvm-symbolizer", symbolize_time),

@@ -16,7 +16,7 @@ struct listed_owner {
     uint64_t pid;
     struct listings *listings;
     struct process *process;
-    struct linger linger;
+    struct linger_session linger;
     bool has_other_language;
 };
 

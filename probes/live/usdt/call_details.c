@@ -19,7 +19,12 @@ const tapvm_runtime *runtime_of_frame(const tapvm_frame *frame)
 struct capture_source call_source(const tapvm_frame *frame, bool has_returned, tapvm_value *values,
                                   size_t most)
 {
-    struct capture_source source = {.guest.size = sizeof source.guest, .values = values};
+    const tapvm_unit *unit = tapvm_function_unit(tapvm_frame_function(frame));
+    struct capture_source source = {
+        .guest.size = sizeof source.guest,
+        .values = values,
+        .format = instrumenter_language(unit_instrumenter(unit))->format_value,
+        .frame = frame};
     const tapvm_runtime *runtime = runtime_of_frame(frame);
     if (runtime->view_call)
         runtime->view_call(frame, has_returned, &source.guest);

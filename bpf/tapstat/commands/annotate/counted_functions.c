@@ -145,7 +145,8 @@ bool counted_functions_add_samples(struct counted_functions *functions, const st
         uint64_t samples = node->samples;
         /* Time in a host call or in the kernel belongs to the instruction that went there. */
         while (node && (node->location->function->kind == KIND_HOST ||
-                        node->location->function->kind == KIND_LABEL))
+                        node->location->function->kind == KIND_LABEL ||
+                        node->location->offset == TAPVM_WHOLE_FUNCTION))
             node = node->parent;
         if (!samples || !node)
             continue;
