@@ -83,7 +83,8 @@ __attribute__((noinline)) static void run_guarded(struct activation *activation,
         run(activation->store, callable, arguments, is_nested);
 }
 
-static tapvm_error *activate(const tapvm_callable *callable, const tapvm_value *arguments,
+/* The collector must see `outer_exception`, which the sanitizer would move off the stack. */
+__attribute__((no_sanitize("address"))) static tapvm_error *activate(const tapvm_callable *callable, const tapvm_value *arguments,
                              tapvm_value *results)
 {
     tapvm_store *store = callable->instance->store;

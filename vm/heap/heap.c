@@ -142,13 +142,12 @@ static void poison_dead_objects(const struct heap *heap)
 
 static void drop_runs(struct heap *heap)
 {
-    uint64_t unused_bytes = 0;
-    for (struct heap_run *run = heap->runs; run < heap->runs + HEAP_LARGE_CLASS; run++) {
-        unused_bytes += (uintptr_t)run->end - (uintptr_t)run->next;
-        *run = (struct heap_run){0};
+    for (unsigned i = 0; i < HEAP_LARGE_CLASS; i++) {
+        size_t unused_bytes = (uintptr_t)heap->runs[i].end - (uintptr_t)heap->runs[i].next;
+        note_allocated(heap, heap->space->run_bytes[i] - unused_bytes);
+        heap->runs[i] = (struct heap_run){0};
+        heap->space->run_bytes[i] = 0;
     }
-    set_figure(&heap->figures.allocated_bytes,
-               figure(&heap->figures.allocated_bytes) - unused_bytes);
 }
 
 static void plan_growth(struct heap *heap, uint64_t marked_bytes)
@@ -285,7 +284,8 @@ static void *take(tapvm_store *store, unsigned size_class, uint64_t bytes, bool 
         return NULL;
     if (store->engine->collects_always)
         run->end = run->next + heap_cell_bytes(size_class);
-    note_allocated(heap, (uint64_t)(run->end - run->next));
+    note_allocated(heap, heap->space->run_bytes[size_class]);
+    heap->space->run_bytes[size_class] = (uint32_t)(run->end - run->next);
     return take_cell(run, size_class, bytes, wants_zeros);
 }
 

@@ -108,8 +108,8 @@ void space_release_blocks(struct heap_space *space, uint64_t kept)
 {
     uint32_t spare = 0; /* how many just before this one are to go */
     for (uint32_t i = 0; i <= space->block_count; i++) {
-        struct heap_block *block = &space->blocks[i];
-        if (i < space->block_count && block->use == BLOCK_FREE && block->is_resident) {
+        struct heap_block *block = i < space->block_count ? &space->blocks[i] : NULL;
+        if (block && block->use == BLOCK_FREE && block->is_resident) {
             if (!kept) {
                 block->is_resident = false;
                 spare++;

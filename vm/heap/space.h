@@ -34,6 +34,7 @@ struct heap_space {
     /* Searches for one free block, and for several, start here. A collection resets them. */
     uint32_t first_free, first_free_span;
     uint32_t unswept[HEAP_LARGE_CLASS]; /* the head of each class's list */
+    uint32_t run_bytes[HEAP_LARGE_CLASS]; /* what each class's run began with */
     uint64_t collect_at_bytes;          /* of figures.allocated_bytes */
 };
 

@@ -49,7 +49,7 @@ struct heap_root {
 /* Written by the store's thread; any thread may read them. */
 struct heap_figures {
     _Atomic uint64_t size_bytes;               /* what it has from the OS */
-    _Atomic uint64_t allocated_bytes;          /* ever, counted as each run is handed out */
+    _Atomic uint64_t allocated_bytes;          /* ever, counted as each run is used up */
     _Atomic uint64_t live_bytes, live_objects; /* after the last collection */
     _Atomic uint64_t collections;
     _Atomic uint64_t paused_ns, last_pause_ns, longest_pause_ns;
