@@ -164,6 +164,14 @@ def test_trace_shows_each_instruction(squares):
 
 
 @root
+def test_annotate_and_hist_count_by_line(squares):
+    by_line = counts(launch(squares, "hist", "--by", "line"), "line")
+    assert (by_line[1], by_line[4], by_line[5]) == (5 * 1500, 3 * 1500, 4 * 1500)
+    lcov = h.run([h.TAPSTAT, "annotate", "--format", "lcov", "--", PEBBLE, squares], input="1500\n")
+    assert {"DA:3,1501", "DA:4,1500", "DA:7,1"} <= set(lcov.stdout.splitlines())
+
+
+@root
 def test_traps_has_the_backtrace(squares):
     [trap, _] = launch(squares, "traps", input="-1\n", status=1)
     assert (trap["cause"], trap["message"]) == ("trap", "division by zero")

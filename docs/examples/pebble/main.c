@@ -43,7 +43,7 @@ int main(int argc, char **argv)
 {
     static struct vm vm;
     observe_start(&vm, &argc, argv);
-    if (argc != 2) {
+    if (argc != 2 || argv[1][0] == '-') {
         fputs("usage: pebble [--trace] [--histogram[=GROUPS]] [...] FILE\n", stderr);
         return 2;
     }
