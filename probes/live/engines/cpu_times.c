@@ -82,7 +82,7 @@ tapvm_unit *cpu_times_switch(tapvm_unit *unit)
     if (!meter->is_listed)
         enlist();
     tapvm_unit *before = atomic_load_explicit(&meter->unit, memory_order_relaxed);
-    uint64_t used_ns = tapvm_module__cpu_semaphore ? advance(meter, thread_cpu_ns()) : 0;
+    uint64_t used_ns = USDT_SEMAPHORE(module__cpu) ? advance(meter, thread_cpu_ns()) : 0;
     if (before && used_ns)
         *unit_cpu_ns(before) += used_ns;
     atomic_store_explicit(&meter->unit, unit, memory_order_relaxed);
@@ -116,7 +116,7 @@ static bool fire_unit(void *open_times, tapvm_unit *unit)
 
 void cpu_times_fire(void)
 {
-    if (!tapvm_module__cpu_semaphore)
+    if (!USDT_SEMAPHORE(module__cpu))
         return;
     struct set open_times = {0};
     struct meter *meter;
@@ -144,7 +144,7 @@ static bool forget_unit(void *unused, tapvm_unit *unit)
 void cpu_times_sync(void)
 {
     static bool was_attached;
-    bool is_attached = tapvm_module__cpu_semaphore;
+    bool is_attached = USDT_SEMAPHORE(module__cpu);
     if (is_attached == was_attached)
         return;
     was_attached = is_attached;

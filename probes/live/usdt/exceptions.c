@@ -8,8 +8,8 @@
 
 bool exceptions_have_tracer(unsigned events)
 {
-    return (events & TAPVM_EVENTS_THROWS && tapvm_exception__throw_semaphore) ||
-           (events & TAPVM_EVENTS_CATCHES && tapvm_exception__catch_semaphore);
+    return (events & TAPVM_EVENTS_THROWS && USDT_SEMAPHORE(exception__throw)) ||
+           (events & TAPVM_EVENTS_CATCHES && USDT_SEMAPHORE(exception__catch));
 }
 
 void exceptions_fire(const tapvm_exception_event *event)

@@ -69,9 +69,9 @@ static void fire_backtrace(void *data)
 void guest_end_fire(const tapvm_guest_end *end)
 {
     /* Reading DWARF and demangling need more stack than a host's thread may have. */
-    if (tapvm_guest__backtrace_semaphore && is_failure(end))
+    if (USDT_SEMAPHORE(guest__backtrace) && is_failure(end))
         call_on_large_stack(fire_backtrace, (void *)end);
-    if (!tapvm_guest__exit_semaphore)
+    if (!USDT_SEMAPHORE(guest__exit))
         return;
     struct end_detail detail = {0};
     places_detail(end->read_stack, end->stack, &detail.capture, detail.places);

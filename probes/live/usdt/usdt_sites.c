@@ -36,8 +36,6 @@ const char *usdt_resident(const char *text)
     return text;
 }
 
-#define SEMAPHORE(name) __atomic_load_n(&tapvm_##name##_semaphore, __ATOMIC_RELAXED)
-
 #define PREPARE_TEXT(value) usdt_resident(value)
 #define PREPARE_NUMBER(value) (value)
 #define PREPARE_DETAIL(value) (value)
@@ -50,13 +48,13 @@ const char *usdt_resident(const char *text)
     volatile unsigned short tapvm_##name##_semaphore SEMAPHORE_SECTION;                            \
     ONE_COPY void usdt_fire_##name(USDT_EACH(USDT_PARAMETER, __VA_ARGS__))                         \
     {                                                                                              \
-        if (SEMAPHORE(name))                                                                       \
+        if (USDT_SEMAPHORE(name))                                                                  \
             SITE(name, USDT_EACH(ARGUMENT, __VA_ARGS__));                                          \
     }
 USDT_PROBES(DEFINE)
 
-#define OR_SEMAPHORE(name, ...) | SEMAPHORE(name)
-#define OR_BIT(name, ...) | (SEMAPHORE(name) ? USDT_BIT(name) : 0)
+#define OR_SEMAPHORE(name, ...) | USDT_SEMAPHORE(name)
+#define OR_BIT(name, ...) | (USDT_SEMAPHORE(name) ? USDT_BIT(name) : 0)
 
 usdt_set usdt_attached(void)
 {

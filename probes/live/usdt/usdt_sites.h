@@ -78,6 +78,7 @@ USDT_PROBES(USDT_DECLARE)
 
 /* A set of probes. */
 typedef uint64_t usdt_set;
+#define USDT_SEMAPHORE(name) __atomic_load_n(&tapvm_##name##_semaphore, __ATOMIC_RELAXED)
 #define USDT_BIT(name) ((usdt_set)1 << USDT_##name)
 
 /* The probes that have a tracer now. */
