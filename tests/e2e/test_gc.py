@@ -184,7 +184,7 @@ def test_tapstat_counts_allocations_and_traces_references(tier):
     assert (made["struct.new"], made["call_ref"]) == (1000 + 2 * (1 + 2000), 2000)
     [first] = events(launch("trace", "--filter", "=add", "--limit", "1", "--opcode", "ref.cast",
                             argv=argv))
-    assert [operand["type"] for operand in first["operands"]] == ["anyref"]
+    assert first["operands"] == ["anyref:ref"]
 
 
 def test_dump_lists_the_types_and_writes_them_where_they_are_used():
