@@ -59,6 +59,7 @@ $(BUILD)/examples/lua-host: $(filter-out %/unobserved.c,$(LUA_FILES)) $(BUILD)/l
 	$(call say,LD)
 	$(Q)$(EXAMPLE_CC) $(LUA_CFLAGS) $(filter %.c %.a,$^) $(LUA_LIBS) $(FRAMEWORK_LIBS) -o $@
 
-$(BUILD)/examples/lua-host-unobserved: $(addprefix docs/examples/lua/,main.c unobserved.c observe.h)
+$(BUILD)/examples/lua-host-unobserved: $(addprefix docs/examples/lua/,main.c unobserved.c \
+		observe.h allocator.c allocator.h)
 	$(call say,LD)
 	$(Q)$(EXAMPLE_CC) $(LUA_CFLAGS) $(filter %.c,$^) $(LUA_LIBS) -o $@

@@ -96,6 +96,16 @@ def test_a_script_does_what_it_does_on_luas_own_interpreter(options):
             == h.run(["lua5.4", HAZARDS], input="\n\n").stdout)
 
 
+def test_warnings_and_blocks_of_every_size_are_as_on_luas_own_interpreter(tmp_path):
+    path = script(tmp_path, """warn("unseen") warn("@on") warn("a", "b") warn("@off") warn("c")
+        local texts = {}
+        for size = 1, 1100 do texts[size] = string.char(size % 26 + 65):rep(size) end
+        for size = 1100, 30, -1 do io.write(table.remove(texts)) collectgarbage("step") end
+        texts.shrinks = print(table.concat(texts))""")
+    ours, theirs = h.run([HOST, path]), h.run(["lua5.4", path])
+    assert (ours.stdout, ours.stderr) == (theirs.stdout, theirs.stderr)
+
+
 def test_the_histogram_needs_no_root_and_equals_luas_own_hook():
     run = h.run([HOST, "--histogram=line", *AS_JSON, HAZARDS], input="\n\n")
     assert lines_of(json.loads(run.stderr)["rows"]) == hooked_by_lua(HAZARDS, input="\n\n")
@@ -250,6 +260,15 @@ def test_a_flame_graph_has_luas_names(tmp_path):
         [h.TAPSTAT, "profile", "--hz", 999, "-d", "300ms", "-p", vm.pid]).stdout, re.M))
     h.run([h.TAPSTAT, "profile", "--hz", 999, "-d", "500ms", "-o", graph, "-p", vm.pid])
     assert ">main chunk" in graph.read_text() and ">serve" in graph.read_text()
+
+
+@root
+def test_a_profile_of_wall_time_has_the_waits_that_begin_during_it():
+    vm = waiting_shop()
+    profile = attach(vm, "profile", "--wall", "-i", "200ms")
+    sell(vm, 1)
+    seen = len(profile.stdout)
+    profile.wait_until(lambda: profile.stdout[seen:].count("main chunk;read [host] ") > 1)
 
 
 @root

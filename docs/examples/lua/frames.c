@@ -67,7 +67,7 @@ static struct frame *new_frame(lua_State *L, const lua_Debug *at)
 static void set_top(struct frame *frame)
 {
     atomic_signal_fence(memory_order_seq_cst);
-    stack.top = frame;
+    stack.shown_top = stack.top = frame;
     atomic_signal_fence(memory_order_seq_cst);
 }
 
@@ -229,8 +229,8 @@ static void enter_host(struct frame *frame)
         .size = sizeof frame->hostcall,
         .instrumenter = instrumenter,
         .guest = &view,
-        .call = {.module = frame->function->library,
-                 .name = frame->function->member,
+        .call = {.module = frame->function->c_name.library,
+                 .name = frame->function->c_name.member,
                  .caller = caller ? caller->function->handle : NULL,
                  .thread = thread_id()},
     };
@@ -348,10 +348,8 @@ tapvm_error *frames_hear(lua_State *L, const lua_Debug *event)
 
 size_t read_stack(void *own_stack, tapvm_caller *frames, size_t most, bool *is_cut)
 {
-    const struct stack *from = own_stack;
     size_t count = 0;
-    /* The framework names the call that blocks. */
-    const struct frame *frame = from->is_blocked && from->top ? from->top->caller : from->top;
+    const struct frame *frame = ((const struct stack *)own_stack)->shown_top;
     for (; frame && count < most && !*is_cut; frame = frame->caller) {
         if (frame->function)
             frames[count++] = (tapvm_caller){.function = frame->function->handle,

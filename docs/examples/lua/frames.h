@@ -36,8 +36,9 @@ struct frame {
 };
 
 struct stack {
-    struct frame *volatile top;
-    bool is_blocked; /* in the C function on top */
+    struct frame *top;
+    /* For readers: the same, or its caller while it is a call that the framework knows to wait. */
+    struct frame *volatile shown_top;
 };
 
 extern struct stack stack;

@@ -1,8 +1,6 @@
 /* Finds a running function among the known ones, or adds it to the unit of its chunk. */
 #include "functions.h"
 
-#include "names.h"
-
 #include <err.h>
 #include <stdlib.h>
 #include <string.h>
@@ -204,9 +202,8 @@ static struct function *add_function(lua_State *L, const lua_Debug *info, const 
     function->first_counter = chunk->used_counters;
     function->counters =
         tapvm_counters_array(chunk->counters, TAPVM_INTERPRETED) + chunk->used_counters;
-    function->name = identity->c_function
-                         ? name_c_function(L, info, &function->library, &function->member)
-                         : name_lua_function(L, info);
+    function->name = identity->c_function ? name_c_function(L, info, &function->c_name)
+                                          : name_lua_function(L, info);
     if (!function->name) {
         free(function);
         return NULL;

@@ -5,6 +5,8 @@
 #ifndef FUNCTIONS_H
 #define FUNCTIONS_H
 
+#include "names.h"
+
 #include <lua.h>
 #include <stdatomic.h>
 #include <tapvm/runtime.h>
@@ -26,7 +28,7 @@ struct function {
     struct chunk *chunk;
     struct function *next; /* with the same hash */
     char *name;
-    const char *library, *member; /* of one in C, such as "io" and "read" */
+    struct c_name c_name; /* zero for one in Lua */
 
     /* It has a counter for its calls, and then one for each line, with or without code. */
     uint32_t first_counter, line_count;

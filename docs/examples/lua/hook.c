@@ -83,7 +83,7 @@ void hook_hold(void)
         return;
     is_blocked = false;
     tapvm_thread_set_state(thread, TAPVM_THREAD_RUNNING, NULL, NULL);
-    stack.is_blocked = false;
+    stack.shown_top = stack.top;
 }
 
 void hook_release(void)
@@ -160,6 +160,15 @@ static void give_up_frames(void)
         hook_is_needed = true;
 }
 
+/* No hook runs until the C function on top returns, so the watcher may read the frames. */
+static void block(void)
+{
+    const struct c_name *name = &stack.top->function->c_name;
+    stack.shown_top = stack.top->caller;
+    tapvm_thread_set_state(thread, TAPVM_THREAD_BLOCKED, name->library, name->member);
+    is_blocked = true;
+}
+
 static void on_event(lua_State *L, lua_Debug *event)
 {
     hook_hold();
@@ -173,6 +182,10 @@ static void on_event(lua_State *L, lua_Debug *event)
     else if (!hook_is_needed)
         hook_is_needed = true;
     set_events(L, events);
+    /* A profile of wall time asks for no stacks, and so must be told of each wait. */
+    if (sampled_events && event->event == LUA_HOOKCALL && stack.top && stack.top->function &&
+        stack.top->function->c_name.may_wait)
+        block();
     hook_release();
 
     if (kill) {
@@ -205,17 +218,13 @@ static bool is_in_system_call(const ucontext_t *context)
     return false;
 }
 
-/* No hook runs until the call returns, so the watcher reads the frames meanwhile. */
 static void note_blocked(lua_State *L)
 {
     if (!stack.top)
         frames_catch_up(L, 0);
     const struct function *function = stack.top ? stack.top->function : NULL;
-    if (!function || !function->identity.c_function)
-        return;
-    stack.is_blocked = true;
-    tapvm_thread_set_state(thread, TAPVM_THREAD_BLOCKED, function->library, function->member);
-    is_blocked = true;
+    if (function && function->identity.c_function)
+        block();
 }
 
 static void on_signal(int number, siginfo_t *info, void *context)

@@ -1,4 +1,5 @@
 /* Runs a Lua script on the system's Lua 5.4, where tapstat and bpftrace can see it. */
+#include "allocator.h"
 #include "observe.h"
 
 #include <err.h>
@@ -12,6 +13,27 @@ static const char USAGE[] =
     "usage: lua-host [OPTIONS] SCRIPT [ARGS...]\n"
     "The options are the reports of `tapvm run`: --trace, --histogram[=GROUPS],\n"
     "--histogram-interval, --top, --flat, --filter, --module-filter, --format and -o.\n";
+
+static int on_panic(lua_State *L)
+{
+    const char *message = lua_tostring(L, -1);
+    errx(EXIT_FAILURE, "%s", message ? message : "an error outside the script");
+}
+
+/* A warning comes in pieces. They are off until one says "@on". */
+static void on_warning(void *unused, const char *piece, int is_continued)
+{
+    (void)unused;
+    static bool is_on, has_begun;
+    if (!has_begun && !is_continued && piece[0] == '@') {
+        is_on = strcmp(piece, "@on") == 0 || (is_on && strcmp(piece, "@off") != 0);
+        return;
+    }
+    if (is_on)
+        fprintf(stderr, "%s%s%s", has_begun ? "" : "Lua warning: ", piece,
+                is_continued ? "" : "\n");
+    has_begun = is_continued;
+}
 
 static int add_traceback(lua_State *L)
 {
@@ -56,9 +78,11 @@ int main(int argc, char **argv)
         return 2;
     }
 
-    lua_State *L = luaL_newstate();
+    lua_State *L = lua_newstate(allocate, NULL);
     if (!L)
         errx(EXIT_FAILURE, "out of memory");
+    lua_atpanic(L, on_panic);
+    lua_setwarnf(L, on_warning, NULL);
     luaL_openlibs(L);
     lua_gc(L, LUA_GCGEN, 0, 0); /* as lua5.4 does */
     observe_state(L);

@@ -152,22 +152,33 @@ static void find_in_libraries(lua_State *L, lua_CFunction function, char name[st
     lua_settop(L, top);
 }
 
-char *name_c_function(lua_State *L, const lua_Debug *info, const char **library,
-                      const char **member)
+static bool only_computes(const char *name)
+{
+    static const char *const prefixes[] = {"string.", "table.", "math.", "utf8.", "coroutine."};
+    for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
+        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return *name && !strchr(name, '.') && strcmp(name, "print") != 0;
+}
+
+char *name_c_function(lua_State *L, const lua_Debug *info, struct c_name *parts)
 {
     lua_Debug call = *info;
     lua_getinfo(L, "f", &call);
     lua_CFunction function = lua_tocfunction(L, -1);
     lua_pop(L, 1);
     char text[NAME_SIZE] = "";
-    find_in_libraries(L, function, text);
+    if (function == call_wrapped)
+        snprintf(text, sizeof text, "coroutine.wrap");
+    else
+        find_in_libraries(L, function, text);
+    parts->may_wait = !only_computes(text);
     if (!*text)
-        snprintf(text, sizeof text, "%s",
-                 function == call_wrapped ? "coroutine.wrap" : name_at_call(L, info));
-    char *name = printable(*text ? text : "?");
+        snprintf(text, sizeof text, "%s", name_at_call(L, info));
+    char *name = printable(*text ? text : "function <C>");
     const char *dot = name ? strrchr(name, '.') : NULL;
     char *prefix = dot ? strndup(name, (size_t)(dot - name)) : NULL;
-    *library = prefix ? prefix : "C";
-    *member = prefix ? dot + 1 : name;
+    parts->library = prefix ? prefix : "C";
+    parts->member = prefix ? dot + 1 : name;
     return name;
 }

@@ -4,14 +4,19 @@
 #define NAMES_H
 
 #include <lua.h>
+#include <stdbool.h>
 
 char *printable(const char *text);
 
 /* `info` has what the option "S" gives. */
 char *name_lua_function(lua_State *L, const lua_Debug *info);
-/* Also sets the name's two parts, which last as long. */
-char *name_c_function(lua_State *L, const lua_Debug *info, const char **library,
-                      const char **member);
+
+struct c_name {
+    const char *library, *member; /* such as "io" and "read"; they last as long as the name */
+    bool may_wait;                /* false for those of Lua's own that only compute */
+};
+
+char *name_c_function(lua_State *L, const lua_Debug *info, struct c_name *parts);
 
 /* The function behind all that coroutine.wrap returns, which no library holds. */
 int call_wrapped(lua_State *L);

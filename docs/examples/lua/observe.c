@@ -27,7 +27,7 @@ static void invalidate(void *unit, uint32_t function, const char *cause)
 
 static const tapvm_frame_chain chain = {
     .size = sizeof chain,
-    .stack_top = offsetof(struct stack, top),
+    .stack_top = offsetof(struct stack, shown_top),
     .frame_caller = offsetof(struct frame, caller),
     .frame_function = offsetof(struct frame, function),
     .frame_position = offsetof(struct frame, line),
