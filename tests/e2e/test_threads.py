@@ -50,6 +50,42 @@ def test_a_trap_in_a_thread_is_shown_and_dumped_with_that_threads_stack(tier, tm
     assert "global 0: i32 5\n" in listing and "#0  thread " in listing
 
 
+def test_an_uncaught_exception_after_a_wait_in_a_handlers_reach_ends_all_threads(tier):
+    guest = module("""
+        (try (do (drop (memory.atomic.wait32 (i32.const 0) (i32.const 0) (i64.const 9)))
+                 (throw $oops))
+             (catch_all (rethrow 0)))""", f"{SPAWN} (call $sleep)", more="(tag $oops)")
+    assert "uncaught exception" in run(guest, status=134).stderr
+
+
+@pytest.mark.parametrize("address, outcome", [
+    (8, "7"), (12, "unaligned"), (65536, "out of bounds"), (2**32 + 8, "out of bounds"),
+    (-8, "out of bounds")])
+def test_atomics_check_the_whole_address_in_a_second_and_64_bit_memory(tier, address, outcome):
+    guest = h.wat("""(memory 2) (memory i64 1 1 shared)
+        (func (export "f") (param i64) (result i64)
+          (drop (i32.atomic.rmw.add 1 (i64.const 8) (i32.const 7)))
+          (i64.atomic.load 1 (local.get 0)))""", flags=["--enable-all"])
+    result = h.run(h.tapvm_run(guest, address, options=["--invoke", "f"]), status=None)
+    assert outcome in result.stdout + result.stderr and (result.returncode == 0) == (address == 8)
+
+
+@pytest.mark.root
+def test_a_watchpoint_hears_the_atomic_writes_of_more_threads_than_there_are_breakpoints(tier):
+    guest = module("""(drop (i32.atomic.rmw.add (i32.const 0) (i32.const 1)))
+                      (drop (memory.atomic.notify (i32.const 0) (i32.const 1))) (call $sleep)""",
+                   f"""(loop {SPAWN}
+                         (drop (memory.atomic.wait32 (i32.const 0) (global.get $own)
+                                                     (i64.const -1)))
+                         (global.set $own (i32.add (global.get $own) (i32.const 1)))
+                         (br_if 0 (i32.lt_u (global.get $own) (i32.const 6))))""")
+    text = h.run([h.TAPSTAT, "watch", "--address", "0+4", "--format", "json", "--",
+                  *h.tapvm_run(guest)]).stdout
+    writes = [line for line in h.json_lines(text) if "frames" in line]
+    assert [names(write) for write in writes] == [("thread",)] * 6
+    assert len({write["thread"] for write in writes}) == 6
+
+
 def test_a_timeout_ends_all_threads_and_shows_where_the_first_waits(tier):
     guest = module("(loop (br 0))", f"{SPAWN} (call $sleep)")
     assert "timeout: the guest was stopped" in run(guest, "--timeout", "200ms", status=1).stderr

@@ -25,16 +25,16 @@ def start_contending():
     return vm
 
 
-def module(thread, main, imported='(import "env" "memory" (memory 1 2 shared))'):
-    return h.wat(f"""(module {imported}
+def module(thread, main, more=""):
+    return h.wat(f"""(module (import "env" "memory" (memory 1 2 shared))
         (import "wasi" "thread-spawn" (func $spawn (param i32) (result i32)))
         (import "wasi_snapshot_preview1" "proc_exit" (func $exit (param i32)))
         (import "wasi_snapshot_preview1" "fd_read"
           (func $read (param i32 i32 i32 i32) (result i32)))
-        (global $own (mut i32) (i32.const 0))
+        (global $own (mut i32) (i32.const 0)) {more}
         (func $sleep (drop (memory.atomic.wait32 (i32.const 8) (i32.const 0) (i64.const -1))))
         (func $thread (export "wasi_thread_start") (param i32 i32) {thread})
-        (func $main (export "_start") {main}))""", flags=["--debug-names", "--enable-threads"])
+        (func $main (export "_start") {main}))""", flags=["--debug-names", "--enable-all"])
 
 
 def wait_until_blocked(vm):
