@@ -101,7 +101,7 @@ const struct command_option run_options[] = {
     {"--invoke", "NAME", "call this export with ARGS, and print its results",
      INTO(option_text, run_settings, invoke)},
     SYMBOLS_OPTION(run_settings),
-    {"--max-memory", "SIZE", "the limit of linear memory and the heap, such as 64M",
+    {"--max-memory", "SIZE", "the limit of linear memory and the heap,\nsuch as 64M",
      INTO(read_size, run_settings, store.max_memory_bytes)},
     {"--max-stack", "SIZE", "the limit of the call stack; 128M by default",
      INTO(read_size, run_settings, store.max_stack_bytes)},
