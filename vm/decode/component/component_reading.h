@@ -1,0 +1,18 @@
+/* Makes a component from bytes, and frees it. */
+#ifndef VM_DECODE_COMPONENT_COMPONENT_READING_H
+#define VM_DECODE_COMPONENT_COMPONENT_READING_H
+
+#include "vm/module/wasm_component.h"
+
+/* By the preamble alone. */
+bool wasm_is_component(const void *bytes, size_t size);
+
+/*
+ * Validates it and its core modules, and keeps no pointer into `bytes`. `name` serves for a core
+ * module that does not name itself. Asynchronous features are TAPVM_ERROR_UNSUPPORTED.
+ */
+tapvm_error *wasm_component_parse(const char *name, const void *bytes, size_t size,
+                                  struct wasm_component **component);
+void wasm_component_free(struct wasm_component *component);
+
+#endif
