@@ -67,12 +67,29 @@ static struct wasm_constant check_instruction(struct constant_reader *constants,
     return (struct wasm_constant){.opcode = WASM_EXPRESSION};
 }
 
+/* Go's modules have up to 100,000 data segments, each at such an offset. */
+static bool read_lone_i32(struct reader *reader, uint64_t *bits)
+{
+    const uint8_t *start = reader->at;
+    if (read_opcode(reader) == OP_I32_CONST) {
+        *bits = (uint32_t)read_signed(reader, 32);
+        if (read_opcode(reader) == OP_END)
+            return true;
+    }
+    if (!reader->error)
+        reader->at = start;
+    return false;
+}
+
 struct wasm_constant read_constant_expression(struct constant_reader *constants,
                                               struct reader *reader,
                                               const struct wasm_module *module,
                                               uint32_t global_count, wasm_type expected)
 {
     struct type_stack *stack = &constants->stack;
+    uint64_t bits;
+    if (expected == TAPVM_I32 && read_lone_i32(reader, &bits))
+        return (struct wasm_constant){OP_I32_CONST, {bits}};
     struct wasm_constant constant = {.opcode = OP_REF_NULL};
     if (!stack->types)
         stack->types = malloc(WASM_MAX_HEIGHT * sizeof(*stack->types));

@@ -157,14 +157,17 @@ void stack_begin(struct type_stack *stack, const struct wasm_signature *type)
 
 void stack_open(struct type_stack *stack, enum opcode opcode, const struct wasm_signature *type)
 {
+    if (!type->parameter_count)
+        return push_control(stack, opcode, type);
     stack_pop_all(stack, type->parameters, type->parameter_count);
     push_control(stack, opcode, type);
     stack_push_all(stack, type->parameters, type->parameter_count);
 }
 
-static void pop_results(struct type_stack *stack, const struct wasm_signature *type)
+static inline void pop_results(struct type_stack *stack, const struct wasm_signature *type)
 {
-    stack_pop_all(stack, type->results, type->result_count);
+    if (type->result_count)
+        stack_pop_all(stack, type->results, type->result_count);
     if (stack->height != stack->floor)
         stack_fail(stack, "type mismatch: %s is left on the stack",
                    describe(stack->types[stack->height - 1]).text);

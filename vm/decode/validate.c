@@ -56,11 +56,16 @@ static void apply_call(struct validator *validator, enum opcode opcode,
 static void check_block(struct validator *validator, enum opcode opcode)
 {
     struct type_stack *stack = &validator->stack;
+    static const struct wasm_signature empty;
     struct wasm_signature type;
-    read_block_type(&stack->reader, validator->module, &type);
+    bool is_empty = reader_left(&stack->reader) && *stack->reader.at == WASM_EMPTY_BLOCK_CODE;
+    if (is_empty)
+        stack->reader.at++;
+    else
+        read_block_type(&stack->reader, validator->module, &type);
     if (opcode == OP_IF)
         stack_pop(stack, TAPVM_I32);
-    stack_open(stack, opcode, &type);
+    stack_open(stack, opcode, is_empty ? &empty : &type);
 }
 
 /* The types that a branch to the next label carries. */

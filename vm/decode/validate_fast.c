@@ -68,7 +68,7 @@ struct scope {
     const struct wasm_module *module;
     const wasm_type *local_types;
     uint32_t short_locals, short_globals; /* how many have an index of one byte */
-    bool has_plain_memory; /* only one, of 32 bits */
+    bool has_plain_memory;                /* only one, of 32 bits */
 };
 
 /* Returns the instruction's size, or 0 to leave it alone. */
@@ -86,8 +86,14 @@ static inline unsigned skip_instruction(const struct scope *scope, struct window
     case OP_LOCAL_TEE:
         return index < scope->short_locals && top_is(window, scope->local_types[index]) ? 2 : 0;
     case OP_GLOBAL_GET:
-        return index < scope->short_globals && push(window, scope->module->globals[index].exact) ? 2
-                                                                                                : 0;
+        return index < scope->short_globals && push(window, scope->module->globals[index].exact)
+                   ? 2
+                   : 0;
+    case OP_GLOBAL_SET:
+        return index < scope->short_globals && scope->module->globals[index].is_mutable &&
+                       pop(window, scope->module->globals[index].exact)
+                   ? 2
+                   : 0;
     case OP_I32_CONST:
         size = number_size(at + 1);
         return size <= SAFE_BYTES_OF_32_BITS && push(window, TAPVM_I32) ? 1 + size : 0;
@@ -108,11 +114,12 @@ static inline unsigned skip_instruction(const struct scope *scope, struct window
     }
 }
 
-void skip_plain_code(struct type_stack *stack, const struct wasm_module *module, uint32_t plain_locals)
+void skip_plain_code(struct type_stack *stack, const struct wasm_module *module,
+                     uint32_t plain_locals)
 {
     const struct scope scope = {module, stack->local_types, MIN(plain_locals, LEB_MORE),
                                 MIN(module->global_count, LEB_MORE),
- module->memory_count == 1 && !module->memories[0].is_64_bit};
+                                module->memory_count == 1 && !module->memories[0].is_64_bit};
     struct window window = {stack->types + stack->floor, stack->types + stack->height,
                             stack->types + stack->max_height};
     const uint8_t *at = stack->reader.at, *end = stack->reader.end;
