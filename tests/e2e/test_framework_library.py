@@ -41,6 +41,28 @@ def test_plug_ins_on_both_libraries_share_one_watcher_and_one_report(tmp_path, o
     assert (counted["turn"], counted["i32.xor"]) == (15, XORS)
 
 
+def test_a_host_with_the_static_library_shares_it_with_a_plug_in(tmp_path):
+    plugin = build(tmp_path / "language.so", BARE, "tapvm-instrument", "-shared", "-fPIC",
+                   "-Dmain=run")
+    (tmp_path / "engine.c").write_text("""#include <tapvm/tapvm.h>
+        __attribute__((constructor)) void start(void) { tapvm_engine_new(0, &(tapvm_engine *){0}); }
+        """)
+    h.run(["cc", "-rdynamic", "-I", h.ROOT / "include", HOSTS / "plugin_host.c", "engine.c",
+           h.BUILD / "libtapvm.a", "-ljansson", "-liberty", "-lm"], cwd=tmp_path)
+    threads = h.run([tmp_path / "a.out", "unused", plugin]).stdout.split()
+    assert "up" in threads and len(threads) == 3
+
+
+@pytest.mark.root
+def test_tapstat_shows_a_languages_own_values_and_warns_of_replaced_code(tmp_path):
+    program = build(tmp_path / "changing", HOSTS / "changing_language.c", "tapvm-instrument")
+    line, _ = reports(h.run([h.TAPSTAT, "trace", "--format", "json", "--", program]))
+    assert line["operands"] == ["<red\\x1b>", "i32:7"]
+    assert counts(reports(h.run([h.TAPSTAT, "hist", "--format", "json", "--", program])),
+                  "opcode") == {"old": 1}
+    assert "the code of paint changed" in h.run([h.TAPSTAT, "annotate", "--", program]).stderr
+
+
 @pytest.mark.root
 @pytest.mark.parametrize("command", ["hist", "hist --by line", "top"])
 def test_counting_without_announcing_it_fails_the_report(tmp_path, command):

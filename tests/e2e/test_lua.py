@@ -154,6 +154,13 @@ def test_a_program_from_debian_has_the_line_counts_of_luas_own_hook(tmp_path):
 
 
 @root
+def test_a_long_file_with_many_functions_is_listed_whole(tmp_path):
+    path = script(tmp_path, "do local function f() end\nf() end\n" * 700 + "x = 1\n" * 5000)
+    [report] = launch(tmp_path, "annotate", path)
+    assert annotated_lines(report) == hooked_by_lua(path)
+
+
+@root
 def test_an_attach_counts_and_times_coroutines_that_began_before_it():
     vm = start(HAZARDS)
     do_round(vm)

@@ -341,6 +341,21 @@ static void an_exceptional_return_shows_the_locals_as_the_trap_left_them(void **
     expect_transcript(&seen, "peek -8 5 call 9");
 }
 
+static void a_thrown_exception_shows_the_locals_too(void **state)
+{
+    struct program *program = rig_load(
+        *state, &(struct program_text){
+                    .wat = "(module (tag $oops) (func $fail (param i32)"
+                           "  (local.set 0 (i32.const 5)) (throw $oops))" FUNC_RUN
+                           "(try (do (call $fail (i32.const 1))) (catch_all)) (i32.const 0)))"});
+    struct transcript seen = {0};
+    attach_instrument(
+        program_probe(program, "fail", NULL, 0),
+        (tapvm_instrument_options){.data = &seen, .on_exceptional_return = note_locals});
+    program_run(program);
+    expect_transcript(&seen, "fail 5");
+}
+
 static void kill_on_enter(void *data, const tapvm_frame *frame)
 {
     (void)data;
@@ -522,6 +537,7 @@ int main(void)
         IN_BOTH(an_exceptional_return_carries_the_trap_which_a_kill_cannot_replace),
         IN_BOTH(one_callback_hears_any_return_of_an_instrument_or_a_lite_probe),
         IN_WASM(an_exceptional_return_shows_the_locals_as_the_trap_left_them),
+        IN_WASM(a_thrown_exception_shows_the_locals_too),
         IN_BOTH(a_kill_ends_the_call_and_is_no_exceptional_return),
         IN_BOTH(a_lite_receiver_can_kill),
         IN_BOTH(a_callback_can_dispose_of_its_own_instrument_and_of_another),
