@@ -66,6 +66,7 @@ static void expect_same_outcome(const struct trial *trial, struct setup referenc
     subject.tiering = trial->mode->tiering;
     subject.stress_seed = trial->mode->is_stressed ? seed : NULL;
     subject.forces_level_2 = trial->mode->forces_level_2;
+    subject.profile_seed = trial->seed % 4 ? trial->seed : 0;
     subject.witness = &witness;
     char *expected = program_outcome(&trial->program, &reference);
     expect_outcome(trial->seed, &trial->program, expected, trial->mode->label, subject);

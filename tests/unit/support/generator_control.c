@@ -135,6 +135,27 @@ static void emit_loop(struct generator *g, struct shape shape)
     close_block(g);
 }
 
+/* Small enough to be unrolled, with a few turns, so that any of its copies may be the last. */
+static void emit_counted_loop(struct generator *g)
+{
+    uint32_t turns = g->local_count - TYPE_COUNT;
+    put_i32(&g->code, (int32_t)below(g, 12));
+    emit_indexed(g, OP_LOCAL_SET, turns);
+    open_block(g, OP_LOOP, (struct shape){0}, false);
+    emit(g, OP_NOP);
+    emit_statements(g, 1 + below(g, 2));
+    emit_indexed(g, OP_LOCAL_GET, turns);
+    put_i32(&g->code, 1);
+    emit(g, OP_I32_SUB);
+    emit_indexed(g, OP_LOCAL_TEE, turns);
+    put_i32(&g->code, 0);
+    emit(g, OP_I32_GT_S);
+    emit_fuel_test(g);
+    emit(g, OP_I32_AND);
+    emit_indexed(g, OP_BR_IF, 0);
+    close_block(g);
+}
+
 static void emit_if(struct generator *g, struct shape shape)
 {
     generate_value(g, TAPVM_I32);
@@ -440,6 +461,8 @@ void emit_statement(struct generator *g)
         emit_exit(g);
     } else if (one_in(g, 16)) {
         emit_dispatch_loop(g);
+    } else if (one_in(g, 12)) {
+        emit_counted_loop(g);
     } else if (one_in(g, 2)) {
         struct type_list results = one_in(g, 2) ? nothing : random_list(g);
         generate_control(g, results);

@@ -7,4 +7,10 @@
 /* Waits until each of the module's functions runs optimised code, or fails the test. */
 void optimise_module(tapvm_module *module, const tapvm_store *store);
 
+/*
+ * Gives each function random branch counts, by which most loops turn often. They are only a hint,
+ * so no unrolling and no placing of counters that follows from them may change what is observed.
+ */
+void make_up_branch_counts(tapvm_module *module, uint64_t seed);
+
 #endif

@@ -9,6 +9,7 @@
 
 #include "probes/base/text.h"
 #include "tests/unit/support/faults.h"
+#include "tests/unit/support/optimised.h"
 #include "tests/unit/support/wat.h"
 
 #define EXIT_ODDS 23
@@ -159,6 +160,8 @@ char *program_outcome(const binary *program, const struct setup *setup)
     tapvm_module *module = NULL;
     assert_no_error(
         tapvm_module_parse(run.engine, "generated", program->items, program->count, &module));
+    if (setup->profile_seed)
+        make_up_branch_counts(module, setup->profile_seed);
     run_module(&run, module);
     tapvm_tracer_detach(tracer);
     tapvm_module_free(module);

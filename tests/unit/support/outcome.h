@@ -11,6 +11,7 @@ struct setup {
     tapvm_tiering tiering;
     bool allow_precompiled;
     bool forces_level_2;
+    uint64_t profile_seed;               /* for make_up_branch_counts, unless it is 0 */
     const char *stress_seed;             /* for TAPVM_STRESS_SEED */
     const tapvm_tracer_options *tracer;  /* attached for the whole run */
     const tapvm_tracer_options *witness; /* likewise */

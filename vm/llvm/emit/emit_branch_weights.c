@@ -12,12 +12,16 @@
 
 #include "vm/llvm/emit/emitter.h"
 
+static uint32_t *counts_at(const struct function *function, const struct wasm_step *branch)
+{
+    uint32_t *counts = function->native.branch_counts;
+    uint32_t body_offset = function->module->wasm->functions[function->index].body_offset;
+    return counts ? counts + (branch->instruction.offset - body_offset) : NULL;
+}
+
 static uint32_t *counts_at_step(const struct emitter *e)
 {
-    const struct scope *scope = e->scope;
-    uint32_t *counts = scope->function->native.branch_counts;
-    uint32_t body_offset = e->wasm->functions[scope->function->index].body_offset;
-    return counts ? counts + (scope->step->instruction.offset - body_offset) : NULL;
+    return counts_at(e->scope->function, e->scope->step);
 }
 
 static bool make_counts(struct function *function)
@@ -62,6 +66,17 @@ void count_way(struct emitter *e, LLVMValueRef way, uint32_t last_way)
 uint32_t times_gone(const struct emitter *e, uint32_t way)
 {
     const uint32_t *counts = counts_at_step(e);
+    return counts ? __atomic_load_n(&counts[way], __ATOMIC_RELAXED) : 0;
+}
+
+uint32_t edge_weight(const struct scope *scope, const struct basic_block *block, uint32_t edge)
+{
+    enum opcode opcode = block->last->instruction.opcode;
+    if (block->edge_count == 1 || opcode_is_call(opcode))
+        return edge == 0;
+    /* The first edge of an `if` is its false one, and that of a `br_if` its true one. */
+    uint32_t way = opcode == OP_IF || opcode == OP_BR_TABLE ? edge : !edge;
+    const uint32_t *counts = counts_at(scope->function, block->last);
     return counts ? __atomic_load_n(&counts[way], __ATOMIC_RELAXED) : 0;
 }
 

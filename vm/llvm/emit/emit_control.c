@@ -106,6 +106,7 @@ static void emit_loop(struct emitter *e)
     llvm.BuildBr(e->builder, block_of(e, target));
     enter_block(e, target->block);
     emit_loop_safepoint(e);
+    consider_unrolling(e, target);
 }
 
 static void branch_on(struct emitter *e, LLVMValueRef condition, LLVMBasicBlockRef if_true,
@@ -270,9 +271,39 @@ static void emit_table_clauses(struct emitter *e, const struct wasm_instruction 
     llvm.PositionBuilderAtEnd(e->builder, current);
 }
 
+/* Goes back to the loop's first step for another copy, or closes the loop. */
+static void end_copy(struct emitter *e, struct target *loop)
+{
+    struct scope *scope = e->scope;
+    const tapvm_signature *signature = loop->signature;
+    struct target after = {
+        .signature = signature, .height = loop->height, .block = loop->unrolling.after};
+    if (e->is_reachable)
+        jump(e, &after);
+    loop->unrolling.after = after.block;
+    if (loop->block && wants_another_copy(e, &loop->unrolling)) {
+        scope->step = loop->opener;
+        restart_at(e, loop->block, loop, signature->parameters, signature->parameter_count);
+        loop->block = NULL;
+        for (size_t i = 0; i < scope->targets.count; i++)
+            scope->targets.items[i].stub_table = NULL;
+        return;
+    }
+    if (loop->block) {
+        enter_block(e, loop->block);
+        llvm.BuildBr(e->builder, loop->unrolling.head);
+    }
+    e->is_reachable = false;
+    if (after.block)
+        restart_at(e, after.block, loop, signature->results, signature->result_count);
+    scope->targets.count--;
+}
+
 static void emit_end(struct emitter *e)
 {
     struct target *target = innermost_target(e);
+    if (target->unrolling.head)
+        return end_copy(e, target);
     enum opcode opener = target->opener ? target->opener->instruction.opcode : OP_BLOCK;
     if (opener == OP_TRY_TABLE)
         emit_table_clauses(e, &target->opener->instruction);

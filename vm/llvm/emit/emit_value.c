@@ -86,6 +86,8 @@ static void emit_select(struct emitter *e)
 void emit_rare(struct emitter *e, enum position_kind kind)
 {
     const struct wasm_step *step = e->scope->step;
+    /* It is slow anyway, and a tracer that its event attaches must hear the very next turn. */
+    e->unrolling_bars++;
     for (uint32_t i = step->input_count; i-- > 0;)
         store_slot(e, transfer_slot(e, i), pop_value(e));
     LLVMValueRef arguments[] = {constant_i32(e, e->scope->function->index),

@@ -35,6 +35,17 @@ struct value {
     tapvm_type type;
 };
 
+/* Of a loop that may be unrolled. Its target's `block` is then where the next copy begins. */
+struct unrolling {
+    LLVMBasicBlockRef head;  /* of the first copy; NULL for any other target */
+    LLVMBasicBlockRef after; /* where the copies' ends meet */
+    uint32_t copies;
+    int64_t moves; /* of the first copy */
+    /* The emitter's, at the head. */
+    int64_t moves_left;
+    uint32_t inlined_bytes, bars;
+};
+
 struct target {
     const struct wasm_step *opener; /* NULL for the function's own */
     const tapvm_signature *signature;
@@ -43,6 +54,7 @@ struct target {
     LLVMBasicBlockRef else_arm;         /* of an if, until it is reached */
     const struct wasm_step *stub_table; /* the br_table that last made `stub` */
     LLVMBasicBlockRef stub;
+    struct unrolling unrolling;
 };
 
 /* Of a try, once something can throw to it. */
@@ -84,6 +96,8 @@ struct emitter {
     struct scope *scope;
     bool is_reachable, has_failed;
     uint32_t inlined_bytes;
+    int64_t unrolled_moves;
+    uint32_t unrolling_bars;    /* how many things it has emitted that no unrolled loop may hold */
     size_t calling_frame_bytes; /* the most that its guest frames come to at any of its calls */
 
     LLVMContextRef context;
@@ -173,6 +187,8 @@ void raise_block_counter(struct emitter *e, uint32_t counter);
 
 void count_way(struct emitter *e, LLVMValueRef way, uint32_t last_way);
 uint32_t times_gone(const struct emitter *e, uint32_t way);
+/* Of any block's edge, beside its others. All are 0 for a branch that was not seen to run. */
+uint32_t edge_weight(const struct scope *scope, const struct basic_block *block, uint32_t edge);
 /* `times` follows the order of the branch's successors. */
 void set_branch_weights(struct emitter *e, LLVMValueRef branch, const uint32_t *times,
                         size_t count);
@@ -193,6 +209,13 @@ void settle_values(struct emitter *e);
 /* emit_control.c */
 
 void emit_control(struct emitter *e);
+
+/* emit_unrolling.c */
+
+/* At the head of a loop, after its safepoint. */
+void consider_unrolling(struct emitter *e, struct target *loop);
+/* At the end of each copy that can go round. */
+bool wants_another_copy(struct emitter *e, struct unrolling *unrolling);
 
 /* emit_exception.c */
 

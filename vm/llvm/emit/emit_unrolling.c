@@ -1,0 +1,92 @@
+/*
+ * Decides which loops to unroll. emit_control.c then emits the body again, so each copy has its own
+ * exits, and its own sites for traps and calls. Only the first copy polls, and a spanning tree
+ * needs one counter for them all.
+ *
+ * What a body inlines, and so its size, is known only once it has been emitted. So the first copy
+ * is always made as if another would follow.
+ */
+#include <stdlib.h>
+
+#include "vm/llvm/emit/emitter.h"
+
+/* With fewer, the copies' exits are mispredicted too often: one guest ran 1.24 times slower. */
+#define FEWEST_TURNS 16
+#define MOST_COPIES 4
+/* In moves: all the copies of one loop, and all that unrolling adds to a function. */
+#define MOST_LOOP_MOVES 800
+#define MOST_ADDED_MOVES 8000
+
+/* A handler and a shortcut's destination each have one block, which copies could not share. */
+static bool can_be_copied(const struct flow_graph *graph, const struct wasm_step *loop)
+{
+    for (const struct wasm_step *step = loop; step < loop + loop->span; step++) {
+        enum opcode opcode = step->instruction.opcode;
+        if (opcode == OP_TRY || opcode == OP_TRY_TABLE ||
+            (opcode == OP_BR && flow_block(graph, step)->edges->kind == EDGE_THREADED))
+            return false;
+    }
+    return true;
+}
+
+/* Of the frames at the header, the share that comes back to it. */
+static double share_that_returns(const struct scope *scope, uint32_t header, uint32_t last)
+{
+    double *shares = calloc(last - header + 1, sizeof(*shares)), returning = 0;
+    if (!shares)
+        return 0;
+    shares[0] = 1;
+    for (uint32_t from = header; from <= last; from++) {
+        const struct basic_block *block = &scope->graph.blocks[from];
+        double total = 0;
+        for (uint32_t i = 0; i < block->edge_count; i++)
+            total += edge_weight(scope, block, i);
+        for (uint32_t i = 0; total > 0 && i < block->edge_count; i++) {
+            uint32_t to = block->edges[i].to;
+            double share = shares[from - header] * edge_weight(scope, block, i) / total;
+            if (to == header)
+                returning += share;
+            else if (to > from && to <= last)
+                shares[to - header] += share;
+        }
+    }
+    free(shares);
+    return returning;
+}
+
+static bool turns_often(const struct scope *scope)
+{
+    uint32_t header = flow_block_number(&scope->graph, scope->step) + 1;
+    uint32_t last = flow_block_number(&scope->graph, scope->step + scope->step->span);
+    return share_that_returns(scope, header, last) > 1 - 1.0 / FEWEST_TURNS;
+}
+
+void consider_unrolling(struct emitter *e, struct target *loop)
+{
+    const struct scope *scope = e->scope;
+    e->unrolling_bars++;
+    if (e->storage != IN_REGISTERS || !scope->function->native.branch_counts ||
+        flow_block(&scope->graph, scope->step)[1].holds_loop ||
+        !can_be_copied(&scope->graph, scope->step) || !turns_often(scope))
+        return;
+    loop->unrolling = (struct unrolling){.head = loop->block,
+                                         .moves_left = e->unit->moves_left,
+                                         .inlined_bytes = e->inlined_bytes,
+                                         .bars = e->unrolling_bars};
+    loop->block = NULL;
+}
+
+bool wants_another_copy(struct emitter *e, struct unrolling *unrolling)
+{
+    if (!unrolling->copies++)
+        unrolling->moves = unrolling->moves_left - e->unit->moves_left;
+    if (unrolling->copies == MOST_COPIES || unrolling->bars != e->unrolling_bars ||
+        (unrolling->copies + 1) * unrolling->moves > MOST_LOOP_MOVES ||
+        e->unrolled_moves + unrolling->moves > MOST_ADDED_MOVES)
+        return false;
+    /* A copy inlines what the first did, and never makes the function too large to compile. */
+    e->inlined_bytes = unrolling->inlined_bytes;
+    e->unit->moves_left += unrolling->moves;
+    e->unrolled_moves += unrolling->moves;
+    return true;
+}
