@@ -233,18 +233,23 @@ struct capture_register capture_read(const struct capture_source *source, enum c
 static struct capture_register formatted(struct capture *capture, const struct capture_step *step,
                                          const struct capture_source *source)
 {
-    char text[TAPVM_USDT_MAX_TEXT + 2] = ""; /* so that one which does not fit is marked as cut */
+    char text[TAPVM_USDT_MAX_TEXT + 2]; /* so that one which does not fit is marked as cut */
+    text[0] = '\0';
     uint64_t index = (uint64_t)step->n;
-    if (index >= source->value_count ||
-        !source->format(source->frame, &source->values[index], text, sizeof text))
-        return run_leaf(step, source);
-    return keep(capture, TAPVM_USDT_TEXT, text, strnlen(text, sizeof text));
+    if (index >= source->value_count)
+        return run_leaf(step, source); /* Go has its values in its frame */
+    const tapvm_value *value = &source->values[index];
+    if (source->format && source->format(source->frame, value, text, sizeof text))
+        return keep(capture, TAPVM_USDT_TEXT, text, strnlen(text, sizeof text));
+    if (value->type >= TAPVM_FUNCREF && value->ref)
+        return keep(capture, TAPVM_USDT_TEXT, "ref", strlen("ref"));
+    return run_leaf(step, source);
 }
 
 static struct capture_register run_step(struct capture *capture, const struct capture_step *step,
                                         const struct capture_source *source)
 {
-    if (source->format && (step->op == CAPTURE_argument || step->op == CAPTURE_result))
+    if (step->op == CAPTURE_argument || step->op == CAPTURE_result)
         return formatted(capture, step, source);
     if (step->op < CAPTURE_later)
         return run_leaf(step, source);

@@ -187,6 +187,14 @@ def test_tapstat_counts_allocations_and_traces_references(tier):
     assert first["operands"] == ["anyref:ref"]
 
 
+@pytest.mark.root
+def test_calls_shows_whether_a_reference_is_null(tier):
+    calls = events(launch("calls", "--min", "0ns", "--filter", "=with", "--show", "arg0,ret",
+                          argv=invoke(OBJECTS, "maps", 1)))
+    assert [tuple(call["values"].values()) for call in calls] == \
+        [(None, "ref")] + [("ref", "ref")] * 7
+
+
 def test_dump_lists_the_types_and_writes_them_where_they_are_used():
     lines = [line.split(": ", 1)[-1].strip()
              for line in h.run([h.TAPVM, "dump", h.gc_wat(OBJECTS)]).stdout.splitlines()]
