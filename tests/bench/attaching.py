@@ -51,9 +51,9 @@ def ruby() -> Iterator[Busy]:
 
 
 @contextmanager
-def esbuild() -> Iterator[Busy]:
+def esbuild(*options: str) -> Iterator[Busy]:
     source = workload("typescript/lib/_typingsInstaller.js")
-    with (Process(tapvm().command(workload(ESBUILD), "--service=0.27.2")) as vm,
+    with (Process(tapvm(*options).command(workload(ESBUILD), "--service=0.27.2")) as vm,
           Process([sys.executable, str(HERE / "esbuild_client.py"), f"/proc/{vm.pid}/fd/0",
                    f"/proc/{vm.pid}/fd/1", str(source)]) as client):
         yield Busy(vm, client)

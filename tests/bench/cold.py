@@ -3,7 +3,6 @@
 import hashlib
 import os
 import shlex
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable
@@ -12,9 +11,11 @@ from functools import cache, partial
 from pathlib import Path
 
 from pairs import Effort, Figure, compare, take_turns
-from setups import Failure, Setup, Unavailable, find_program, guest, workload
+from rewriting import dprint
+from setups import HERE, Failure, Setup, guest, workload
 
 ESBUILD = "@esbuild/wasi-preview1/esbuild.wasm"
+INPUTS = HERE / "inputs"
 
 
 @dataclass(frozen=True)
@@ -24,26 +25,39 @@ class Job:
     output_sha256: str
     input: Callable[[], Path] = partial(Path, os.devnull)
     is_long: bool = False
+    directory: Callable[[], str] = str  # HOST::GUEST, if it reads files
+    result: Callable[[bytes], bytes] = bytes  # the part of its output that is always the same
+
+    def command(self, setup: Setup) -> list[str]:
+        return setup.command(self.module(), *self.arguments, directory=self.directory())
 
 
 def sha256(output: bytes) -> str:
     return hashlib.sha256(output).hexdigest()
 
 
-def gc_guest() -> Path:
-    version = subprocess.check_output([find_program("node"), "--version"], text=True).strip()
-    if int(version[1:].partition(".")[0]) < 22:
-        raise Unavailable(f"node {version} has no GC; set NODE to version 22 or later")
-    return guest("objects")
-
-
-ALLOCATING = Job(cache(gc_guest), (), sha256(b""), is_long=True)
+ALLOCATING = Job(partial(guest, "objects"), (), sha256(b""), is_long=True)
 BARE = Job(partial(guest, "bare32"), ("15000",), sha256(b"7455100795525534848\n"), is_long=True)
 TINY = Job(partial(guest, "tiny"), (), sha256(b"hello\n"))
 ESBUILD_VERSION = Job(partial(workload, ESBUILD), ("--version",), sha256(b"0.27.2\n"))
 ESBUILD_MINIFY = Job(partial(workload, ESBUILD), ("--minify",),
                      "6c335d9a7f9b4a4d236c88159798c5e12ab3edaebb9ffd0df6c3e5fbba27bf50",
                      partial(workload, "typescript/lib/_tsc.js"), is_long=True)
+CLANG = Job(partial(workload, "@yowasp/clang/gen/llvm.core.wasm"),
+            ("clang++", "--sysroot=/usr", "-resource-dir=/usr", "-fno-exceptions", "-O2", "-S",
+             "-x", "c++", "-", "-o", "-"),
+            "7bc80500b88a470c0f6d42a6a6521d9918de8288666b7f95b9d8a8faa8046d60",
+            partial(Path, INPUTS / "words.cpp"), is_long=True,
+            directory=lambda: f"{workload('@yowasp/clang/gen/usr')}::/usr")
+YOSYS = Job(partial(workload, "@yowasp/yosys/gen/yosys.core.wasm"),
+            ("-q", "-p", "read_verilog /in/processor.v; synth -run :fine; memory_map; opt -full; "
+             "simplemap; aigmap; opt; write_verilog -noattr"),
+            "f74ce0cb510ce70b84621caf93d37f16ddf2a28ca75e07f78de8ffc56b7c0e4d", is_long=True,
+            directory=lambda: f"{INPUTS}::/in")
+# It prints a checksum, and then its own time.
+DPRINT = Job(dprint, (), sha256(b"11677616957560137216"),
+             partial(Path, INPUTS / "dprint-units.txt"), is_long=True,
+             result=lambda output: output.partition(b" ")[0])
 
 
 @dataclass(frozen=True)
@@ -66,15 +80,14 @@ def run_job(command: list[str], job: Job) -> Cost:
         output.seek(0)
         if status != 0:
             raise Failure(f"{shlex.join(command)} ended with {os.waitstatus_to_exitcode(status)}")
-        if sha256(output.read()) != job.output_sha256:
+        if sha256(job.result(output.read())) != job.output_sha256:
             raise Failure(f"{shlex.join(command)} printed the wrong output")
     return Cost(seconds * 1000, usage.ru_maxrss / 1024)
 
 
 @cache
 def costs(job: Job, subject: Setup, baseline: Setup, effort: Effort) -> list[list[Cost]]:
-    sides = [partial(run_job, setup.command(job.module(), *job.arguments), job)
-             for setup in (subject, baseline, baseline)]
+    sides = [partial(run_job, job.command(setup), job) for setup in (subject, baseline, baseline)]
     return take_turns(sides, effort.long_runs if job.is_long else effort.rounds)
 
 

@@ -10,7 +10,8 @@ from signal import SIGINT, SIGKILL
 
 from attaching import esbuild, failed_requests, first_batch, ruby, service, worst_window
 from by_line import first_report_memory, first_report_time
-from cold import ALLOCATING, BARE, ESBUILD_MINIFY, ESBUILD_VERSION, TINY, peak_memory, wall_time
+from cold import (ALLOCATING, BARE, CLANG, DPRINT, ESBUILD_MINIFY, ESBUILD_VERSION, TINY, YOSYS,
+                  peak_memory, wall_time)
 from events import event_cost, shown_call_cost, shown_hostcall_cost
 from growth import (larger_module, megabytes, more_functions, more_threads, seconds,
                     short_and_long_run, tenfold, with_and_without_ahead)
@@ -24,7 +25,7 @@ from serving import (BRIEF_VMS, FLEET_SIZE, LARGE_FLEET_SIZE, continuous_profile
                      exporter_memory, memory_under_churn, scrape_growth, service_throughput,
                      slowest_scrape)
 from setups import (NODE, SIMD_GUEST, TAPSTAT, TRACEPOINT_GUEST, WASM3, host, tapvm,
-                    tapvm_untraced, tapvm_without_probes, wasmer)
+                    tapvm_untraced, tapvm_without_llvm, tapvm_without_probes, wasmer)
 from symbolizing import symbolize_time
 from throwing import THROWING_GUEST, built_by_emscripten
 from warm import on_dprint, roughly, two_threads_over_one, warmed_up, worst_guest
@@ -58,8 +59,8 @@ SECTIONS = {
         Row("detached", 1.01, "detached over the PROBES=0 build",
             warmed_up(tapvm(), tapvm_without_probes())),
         Row("detached-worst", 1.03, WORST, worst_guest(tapvm(), tapvm_without_probes())),
-        Row("hist", 1.08, "with tapstat hist attached over detached", warmed_up(HIST, tapvm())),
-        Row("hist-worst", 1.25, WORST, worst_guest(HIST, tapvm())),
+        Row("hist", 1.04, "with tapstat hist attached over detached", warmed_up(HIST, tapvm())),
+        Row("hist-worst", 1.15, WORST, worst_guest(HIST, tapvm())),
         Row("hist-by-line", 1.03, "with tapstat hist --by line attached over plain hist",
             warmed_up(HIST_BY_LINE, HIST)),
         Row("after-hist", 1.01, "after tapstat hist has left over never attached",
@@ -69,8 +70,12 @@ SECTIONS = {
                       tapvm())),
         Row("calls-long", 1.10, "with tapstat calls on a long-running function over detached",
             warmed_up(tapvm(tracer=("calls", "--filter", "=run_unit")), tapvm())),
-        Row("wasmer", 1.00, "warmed-up code over wasmer's faster back end",
+        Row("wasmer", 0.96, "warmed-up code over wasmer's faster back end",
             warmed_up(tapvm(), wasmer("llvm"), wasmer("cranelift"))),
+        Row("no-llvm", 2, "warmed-up code without LLVM over that with it",
+            warmed_up(tapvm_without_llvm(), tapvm())),
+        Row("always-count", 1.04, "with --always-count and no tracer over without",
+            warmed_up(tapvm("--always-count"), tapvm())),
         Row("simd", 1.00, "warmed-up SIMD code over wasmer's faster back end",
             warmed_up(tapvm(), wasmer("llvm"), wasmer("cranelift"), guests=[SIMD_GUEST])),
         Row("throwing", 1.00, "warmed-up C++ that throws over node",
@@ -104,7 +109,7 @@ SECTIONS = {
             on_dprint(tapvm(), wasmer("llvm"), wasmer("cranelift"))),
         Row("dprint-interpreted-hist", 1.25, "interpreted: with tapstat hist over detached",
             on_dprint(INTERPRETED_HIST, INTERPRETER)),
-        Row("ahead-cpu", None, "the compiler's CPU time over that with --no-counting-ahead",
+        Row("ahead-cpu", 1.10, "the compiler's CPU time over that with --no-counting-ahead",
             seconds(with_and_without_ahead)),
         Row("ahead-memory", None, "resident memory over that with --no-counting-ahead",
             megabytes(with_and_without_ahead)),
@@ -143,10 +148,15 @@ SECTIONS = {
             wall_time(TINY, tapvm(), WASM3)),
         Row("esbuild-start", 1.00, "esbuild --version over node",
             roughly(wall_time(ESBUILD_VERSION, tapvm(), NODE), rounds=12)),
-        Row("esbuild-time", 1.5, "esbuild --minify over node",
-            wall_time(ESBUILD_MINIFY, tapvm(), NODE)),
-        Row("esbuild-memory", 1.5, "… its peak memory",
-            peak_memory(ESBUILD_MINIFY, tapvm(), NODE)),
+        *(row for name, target, work, job in [
+            ("esbuild", 0.90, "esbuild --minify", ESBUILD_MINIFY),
+            ("clang", 1.00, "clang compiling C++", CLANG),
+            ("yosys", 1.00, "Yosys synthesising a processor", YOSYS),
+            ("dprint", 1.00, "dprint formatting JavaScript", DPRINT),
+        ] for row in [
+            Row(f"{name}-time", target, f"{work} over node", wall_time(job, tapvm(), NODE)),
+            Row(f"{name}-memory", 1.00, "… its peak memory", peak_memory(job, tapvm(), NODE)),
+        ]),
         Row("gc-time", 2, "heavy allocation of structs and arrays over node",
             wall_time(ALLOCATING, tapvm(), NODE)),
         Row("gc-memory", 2, "… its peak memory", peak_memory(ALLOCATING, tapvm(), NODE)),
@@ -176,9 +186,12 @@ SECTIONS = {
             Row(f"{load.__name__}-batch", 1000, f"{name}: from starting tapstat to counts",
                 first_batch(load)),
             Row(f"{load.__name__}-failed", 0, f"{name}: requests that fail", failed_requests(load)),
-            Row(f"{load.__name__}-window", 2.0, f"{name}: usual throughput over the worst 250 ms",
+            Row(f"{load.__name__}-window", 1.2, f"{name}: usual throughput over the worst 250 ms",
                 worst_window(load)),
         ]
+    ] + [
+        Row("always-count-window", 1.2, "… with --always-count",
+            worst_window(partial(esbuild, "--always-count"))),
     ],
     "Two threads over one, where 0.555 is 1.8 times the work": [
         Row("threads", 0.555, "time for the same work", two_threads_over_one()),
@@ -229,3 +242,9 @@ SECTIONS = {
             megabytes(short_and_long_run)),
     ],
 }
+
+# What ONLY=speed stands for: the rows by which a change to a compiler is judged.
+SPEED_ROWS = ("detached", "hist", "hist-worst", "wasmer", "no-llvm", "ahead-cpu",
+              "esbuild-time", "esbuild-memory", "clang-time", "clang-memory", "yosys-time",
+              "yosys-memory", "dprint-time", "dprint-memory", "service-window", "ruby-window",
+              "esbuild-window")

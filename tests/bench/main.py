@@ -7,21 +7,22 @@ import signal
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from chart import draw
-from comparisons import SECTIONS, Row
+from comparisons import SECTIONS, SPEED_ROWS, Row
 from pairs import Effort
 from setups import Failure, Unavailable, all_guests
 from table import Result, tabulate
 
 
-def some_of(known: Sequence[str]) -> Callable[[str], Sequence[str]]:
+def some_of(known: Sequence[str],
+            groups: Mapping[str, Sequence[str]]) -> Callable[[str], Sequence[str]]:
     def parse(text: str) -> Sequence[str]:
-        names = []
+        names: list[str] = []
         for pattern in text.lower().replace(",", " ").split():
-            if not (matches := fnmatch.filter(known, pattern)):
+            if not (matches := groups.get(pattern) or fnmatch.filter(known, pattern)):
                 raise argparse.ArgumentTypeError(f"'{pattern}' is none of: {', '.join(known)}")
             names += matches
         return names or known
@@ -59,8 +60,8 @@ def report(row: Row, effort: Effort, results: list[Result]) -> str:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     names = [row.name for rows in SECTIONS.values() for row in rows]
-    parser.add_argument("--only", type=some_of(names), default="")
-    parser.add_argument("--guests", type=some_of(all_guests()), default="")
+    parser.add_argument("--only", type=some_of(names, {"speed": SPEED_ROWS}), default="")
+    parser.add_argument("--guests", type=some_of(all_guests(), {}), default="")
     parser.add_argument("--quick", action="store_true", help="too few samples to trust a percent")
     parser.add_argument("--chart", type=Path, help="the SVG file to draw the figures in")
     parser.add_argument("--table", type=Path, help="the Markdown file to list the figures in")

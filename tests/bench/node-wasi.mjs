@@ -1,9 +1,14 @@
-// Runs a WASI command on node: node node-wasi.mjs MODULE [ARGUMENTS...]
+// Runs a WASI command on node: node node-wasi.mjs [--dir HOST::GUEST] MODULE [ARGUMENTS...]
 import { readFileSync } from "node:fs";
 import { WASI } from "node:wasi";
 
 const args = process.argv.slice(2);
-const wasi = new WASI({ version: "preview1", args });
+const preopens = {};
+if (args[0] === "--dir") {
+  const [host, guest] = args.splice(0, 2)[1].split("::");
+  preopens[guest] = host;
+}
+const wasi = new WASI({ version: "preview1", args, preopens });
 const { instance } = await WebAssembly.instantiate(readFileSync(args[0]), wasi.getImportObject());
 const status = wasi.start(instance);
 

@@ -56,7 +56,7 @@ def esbuild_file_size(_: Effort) -> Figure:
 def wait_for_batch() -> float:
     job = ESBUILD_MINIFY
     # Nobody reads its output, so it stays alive at its end.
-    with Process(PRECOMPILED.command(job.module(), *job.arguments)) as vm:
+    with Process(job.command(PRECOMPILED)) as vm:
         assert vm.popen.stdin
         with vm.popen.stdin as source:
             source.write(job.input().read_bytes())

@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -11,6 +13,7 @@ BUILD = Path(os.environ.get("TAPVM_BUILD", HERE.parents[1] / "build")).resolve()
 TAPSTAT = str(BUILD / "tapstat")
 SIMD_GUEST = "vision"
 TRACEPOINT_GUEST = "tracepoint"
+OLDEST_NODE = 26
 
 
 class Unavailable(Exception):
@@ -32,10 +35,14 @@ class Setup:
     before_arguments: tuple[str, ...] = ()
     prepare: Callable[[Path], Path] = Path  # from a module to the file that runs
 
-    def command(self, module: Path, *arguments: str) -> list[str]:
+    def command(self, module: Path, *arguments: str, directory: str = "") -> list[str]:
+        """`directory` is HOST::GUEST, for the guest to read."""
         if self.tracer or TAPSTAT in self.launcher:
             need_root()
+        if self.program == "node":
+            need_recent_node()
         return [*self.launcher, find_program(self.program), *self.options,
+                *(["--dir", directory] if directory else []),
                 str(self.prepare(module)), *self.before_arguments, *arguments]
 
 
@@ -50,6 +57,14 @@ def find_program(name: str) -> str:
 def need_root() -> None:
     if os.geteuid() != 0:
         raise Unavailable("attaching needs root")
+
+
+@cache
+def need_recent_node() -> None:
+    """An older one starts more slowly, which would flatter us."""
+    version = subprocess.check_output([find_program("node"), "--version"], text=True).strip()
+    if int(version[1:].partition(".")[0]) < OLDEST_NODE:
+        raise Unavailable(f"node is {version}; set NODE to version {OLDEST_NODE} or later")
 
 
 def guest(name: str) -> Path:
@@ -82,6 +97,10 @@ def tapvm_without_probes(*options: str) -> Setup:
     return Setup(str(BUILD / "no-probes/tapvm"), ("run", *options))
 
 
+def tapvm_without_llvm() -> Setup:
+    return Setup(str(BUILD / "tapvm"), ("run",), launcher=("env", f"TAPVM_LLVM={os.devnull}"))
+
+
 def host(*options: str) -> Setup:
     return Setup(str(BUILD / "bench/host"), options)
 
@@ -94,5 +113,4 @@ def wasmer(back_end: str) -> Setup:
 
 
 WASM3 = Setup("wasm3")
-# Fast API calls crash node 20 on large WASI programs.
-NODE = Setup("node", ("--no-warnings", "--no-turbo-fast-api-calls", str(HERE / "node-wasi.mjs")))
+NODE = Setup("node", ("--no-warnings", str(HERE / "node-wasi.mjs")))
