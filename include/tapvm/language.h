@@ -132,6 +132,8 @@ typedef struct tapvm_unit_options {
     const char *build_id; /* may be NULL */
     /* Room for tapvm_unit_add_function, which counter_count must have too. Unused room is free. */
     uint64_t spare_functions;
+    /* Its functions need counts from the start, so no tracer that counts invalidates them. */
+    bool always_count;
 } tapvm_unit_options;
 
 /*

@@ -39,6 +39,9 @@ typedef struct tapvm_engine_options {
     void *warning_data;
     /* Runs the native code that modules hold, outside the sandbox. Only for modules you trust. */
     bool allow_precompiled;
+    uint8_t unused[7]; /* padding in hosts built earlier, so it may hold anything */
+    /* Makes only code that counts, so that a histogram comes and goes without changing any. */
+    bool always_count;
 } tapvm_engine_options;
 
 /*

@@ -143,7 +143,8 @@ unsigned tapvm_function_all_needs(const tapvm_function *function)
 
 void function_update_needs(tapvm_function *function, bool sites_changed, const char *cause)
 {
-    unsigned needs = function->tracer_needs | function->probe_needs;
+    unsigned needs =
+        function->unit->standing_needs | function->tracer_needs | function->probe_needs;
     if (function->probe_needs & TAPVM_NEEDS_RETURN)
         needs |= TAPVM_NEEDS_LOCALS_AT_RETURN;
     if (function->active_sites)

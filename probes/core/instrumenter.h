@@ -90,7 +90,8 @@ struct tapvm_unit {
     _Atomic uint32_t function_count; /* raised under the instrumenter's lock */
     uint32_t most_functions;
     uint32_t counter_count;
-    atomic_uint revision; /* raised after a function is added or relisted */
+    unsigned standing_needs; /* of each function with a body, whoever observes it */
+    atomic_uint revision;    /* raised after a function is added or relisted */
 
     /* For misuse.c, by counter. NULL for WebAssembly, whose millions would make that costly. */
     _Atomic(tapvm_function *) *counter_owners;

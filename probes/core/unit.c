@@ -42,6 +42,7 @@ static tapvm_unit *unit_new(tapvm_instrumenter *instrumenter, const tapvm_unit_o
     unit->function_count = options->function_count;
     unit->most_functions = most_functions;
     unit->counter_count = options->counter_count;
+    unit->standing_needs = options->always_count ? TAPVM_NEEDS_COUNTS : 0;
     unit->name = unit_identity_new(options);
     unit->counted_functions =
         calloc(BITSET_WORDS(most_functions) + 1, sizeof *unit->counted_functions);
@@ -63,6 +64,7 @@ static void describe_function(tapvm_unit *unit, uint32_t index)
     unit->functions[index].unit = unit;
     unit->functions[index].index = index;
     unit->functions[index].has_body = info.has_body;
+    unit->functions[index].needs = info.has_body ? unit->standing_needs : 0;
 }
 
 static tapvm_error *link_unit(tapvm_unit *unit)

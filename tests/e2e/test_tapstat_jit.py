@@ -187,6 +187,22 @@ def test_counting_starts_only_once_its_code_exists_and_leaving_compiles_nothing(
     assert not having(events[switch:], event="queued")
 
 
+def test_with_always_count_a_histogram_changes_no_code_and_counts_only_its_own_time():
+    vm = Vm(h.tapvm_run(many_functions(3), options=[*COMPILED, *LOG, "--always-count"]))
+    for scope in [], ["--filter", "=f1"]:
+        vm.work(2)
+        before = len(events_in(vm.stderr))
+        tracer = attach("hist", "-p", vm.pid, "--by", "function,tier", *scope)
+        vm.work(5)
+        tracer.stop(status=0)
+        assert counts(reports(tracer), "function")["f1"] == 5
+        assert set(counts(reports(tracer), "tier")) == {"compiled"}
+        vm.work(1)
+        assert not having(events_in(vm.stderr), cause="instruction__count")
+        assert not having(events_in(vm.stderr)[before:], event="queued")
+    assert {event["configuration"] for event in events_in(vm.stderr)} == {"counting"}
+
+
 @pytest.mark.parametrize("probe, name", [("instruction__enter", "arg1"),
                                          ("function__entry", "arg0")])
 def test_a_slow_probe_reaches_an_inlined_call_in_an_endless_loop(probe, name):

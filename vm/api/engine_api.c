@@ -31,10 +31,16 @@ tapvm_error *tapvm_engine_new(const tapvm_engine_options *given, tapvm_engine **
         return error;
     if (options.tiering > TAPVM_TIERING_COMPILED)
         return tapvm_error_new(TAPVM_ERROR_USAGE, "unknown tiering %u", options.tiering);
+    if (options.always_count && !TAPVM_PROBES)
+        return tapvm_error_new(
+            TAPVM_ERROR_UNSUPPORTED,
+            "cannot count: this tapvm was built with PROBES=0; use a default build");
     tapvm_engine *engine = calloc(1, sizeof(*engine));
     if (!engine)
         return error_out_of_memory();
     pthread_mutex_init(&engine->lock, NULL);
+    /* What it would compile ahead is the plain code, which it never runs. */
+    options.no_counting_ahead |= options.always_count;
     engine->options = options;
     engine->tiering = options.tiering;
     engine->started_ns = now_ns();

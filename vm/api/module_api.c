@@ -73,6 +73,7 @@ static tapvm_error *announce(tapvm_module *module, const tapvm_module_options *g
         .labels = given->labels,
         .label_count = given->label_count,
         .build_id = build_id.text,
+        .always_count = module->engine->options.always_count,
     };
     tapvm_error *error = tapvm_unit_load(module->engine->instrumenter, &options, &module->unit);
     if (error) {

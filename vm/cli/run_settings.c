@@ -127,6 +127,8 @@ const struct command_option run_options[] = {
      INTO(option_switch, run_settings, engine.allow_precompiled), .is_never_suggested = true},
     {"--no-counting-ahead", NULL, "compile code that counts only when asked to",
      INTO(option_switch, run_settings, engine.no_counting_ahead)},
+    {"--always-count", NULL, "run only code that counts, so that a\nhistogram changes no code",
+     INTO(option_switch, run_settings, engine.always_count)},
     {"--perf-map", NULL, "name compiled code for perf and bpftrace",
      INTO(option_switch, run_settings, perf_map)},
 
