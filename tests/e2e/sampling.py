@@ -39,7 +39,8 @@ def go_tool_pprof(*arguments):
     quick_build = {"GOCACHE": h.BUILD / "tests/go-cache",
                    "GOFLAGS": "'-gcflags=all=-N -l -dwarf=false'"}
     with h.alone_in(h.BUILD / "tests/pprof"):  # or each worker would build it
-        return h.run([h.find_go(), "tool", "pprof", *arguments], env=quick_build, timeout=360).stdout
+        command = [h.find_go(), "tool", "pprof", *arguments]
+        return h.run(command, env=quick_build, timeout=360).stdout
 
 
 def names(row):

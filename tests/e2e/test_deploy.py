@@ -59,8 +59,8 @@ class Host:
     """Network, mount and PID namespaces that hold all that a test starts, with loopback up."""
 
     def __init__(self):
-        keeper = h.start([*CONTAINER, "--net", "sh", "-ec",
-                          "ip link set lo up; mount -t cgroup2 none /sys/fs/cgroup; echo up; read _"])
+        script = "ip link set lo up; mount -t cgroup2 none /sys/fs/cgroup; echo up; read line"
+        keeper = h.start([*CONTAINER, "--net", "sh", "-ec", script])
         keeper.wait_for_line("up")
         self.enter = ["nsenter", "--target", innermost(keeper), "--pid", "--mount", "--net"]
 
@@ -71,7 +71,7 @@ class Host:
 @pytest.fixture
 def podman(tmp_path):
     host, cgroup = Host(), f"/tapvm-test-{os.getpid()}"
-    host.podman = [*host.enter, shutil.which("podman"), "--root", tmp_path / "root",
+    host.podman = [*host.enter, f"--wdns={h.ROOT}", "podman", "--root", tmp_path / "root",
                    "--tmpdir", tmp_path / "tmp", "--runroot", "/mnt/run",
                    "--cgroup-manager", "cgroupfs", "--events-backend", "none"]
     h.run([*host.enter, "mount", "-t", "tmpfs", "none", "/mnt"])
@@ -87,14 +87,14 @@ def podman(tmp_path):
 
 @pytest.mark.podman
 def test_the_exporters_image_counts_a_guest_in_another_container(podman, tmp_path):
-    build = " ".join(map(str, [*podman.enter, f"--wdns={h.ROOT}", *podman.podman[len(podman.enter):]]))
+    build = " ".join(map(str, podman.podman))
     h.make(f"BUILD={h.BUILD}", "--assume-old=all", "image", f"IMAGE_DIR={tmp_path}/context",
            f"PODMAN={build}", timeout=170)
     version = EXPORTER["image"].partition(":")[2]
     module = Path(shutil.copy(worker_module(name="boxed"), tmp_path))
     module.chmod(0o644)
-    guest = Worker(argv=[*podman.run, "-i", "--cgroups=disabled", "--network", "none", "--read-only",
-                         "-v", f"{module}:/boxed.wasm:ro", f"tapvm:{version}",
+    guest = Worker(argv=[*podman.run, "-i", "--cgroups=disabled", "--network", "none",
+                         "--read-only", "-v", f"{module}:/boxed.wasm:ro", f"tapvm:{version}",
                          "tapvm", "run", "--tier", "compiled", "/boxed.wasm"])
     exporter = h.start([*podman.run, "--privileged", "--pid", "host", "--network", "host",
                         "--read-only", "--cgroup-parent", podman.cgroup, EXPORTER["image"],
@@ -124,8 +124,8 @@ def test_an_api_server_accepts_the_manifest_and_admits_its_pod(tmp_path):
 
     def kubectl(*arguments, **options):
         return h.run([*host.enter, programs / "kubectl", "--server=https://127.0.0.1:6443",
-                      "--insecure-skip-tls-verify", "--token=secret", f"--cache-dir={tmp_path}/cache",
-                      *arguments], **options)
+                      "--insecure-skip-tls-verify", "--token=secret",
+                      f"--cache-dir={tmp_path}/cache", *arguments], **options)
 
     def create(text, status=0):
         return kubectl("create", "--validate=strict", "--warnings-as-errors", "-f", "-", input=text,

@@ -1,11 +1,11 @@
 /* tapvm_call: checks the arguments, enters the store, and runs the guest. */
 #include "probes/base/text.h"
 #include "vm/arch/cpu.h"
+#include "vm/heap/references.h"
 #include "vm/interp/ops/interpreter.h"
 #include "vm/runtime/activation.h"
 #include "vm/runtime/exception.h"
 #include "vm/runtime/exception_error.h"
-#include "vm/heap/references.h"
 #include "vm/runtime/stack.h"
 #include "vm/runtime/trap.h"
 #include "vm/state/instance.h"
@@ -84,8 +84,8 @@ __attribute__((noinline)) static void run_guarded(struct activation *activation,
 }
 
 /* The collector must see `outer_exception`, which the sanitizer would move off the stack. */
-__attribute__((no_sanitize("address"))) static tapvm_error *activate(const tapvm_callable *callable, const tapvm_value *arguments,
-                             tapvm_value *results)
+__attribute__((no_sanitize("address"))) static tapvm_error *
+activate(const tapvm_callable *callable, const tapvm_value *arguments, tapvm_value *results)
 {
     tapvm_store *store = callable->instance->store;
     struct activation *outer_in_store = store->activation;

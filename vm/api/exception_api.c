@@ -1,8 +1,8 @@
 /* Lets a host throw exceptions, and read those that guests throw. */
 #include "probes/base/text.h"
+#include "vm/heap/references.h"
 #include "vm/runtime/exception.h"
 #include "vm/runtime/exception_error.h"
-#include "vm/heap/references.h"
 #include "vm/runtime/trap.h"
 
 tapvm_error *tapvm_error_new_exception(tapvm_store *store, const tapvm_exception_tag *tag,

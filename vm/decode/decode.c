@@ -86,7 +86,9 @@ static struct wasm_limits read_limits(struct reader *reader, enum wasm_extern_ki
     limits.max = limits.has_max ? read_u64(reader) : 0;
     if (flags & LIMITS_PAGE_SIZE) {
         read_u32(reader);
-        reader_fail(reader, where, TAPVM_ERROR_UNSUPPORTED, "needs the custom page sizes proposal, which tapvm lacks; link with the usual " "pages of 64 KiB");
+        reader_fail(reader, where, TAPVM_ERROR_UNSUPPORTED,
+                    "needs the custom page sizes proposal, which tapvm lacks; link with the usual "
+                    "pages of 64 KiB");
     }
     const char *problem = wasm_limits_problem(limits, kind);
     if (problem)

@@ -224,7 +224,8 @@ static bool find_equivalents(const struct wasm_module *module, uint32_t *firsts)
     return at == module->type_count;
 }
 
-/* Numbers the forest of subtypes in preorder. A supertype comes first, so no recursion is needed. */
+/* Numbers the forest of subtypes in preorder. A supertype comes first, so no recursion is needed.
+ */
 static void rank_types(struct wasm_module *module, const uint32_t *firsts, uint32_t *next_ranks)
 {
     struct wasm_defined_type *types = module->types;
@@ -271,7 +272,8 @@ static bool extends(const struct wasm_module *module, const struct wasm_defined_
         const struct wasm_field *field = &super->fields[i];
         if (sub->fields[i].bytes != field->bytes ||
             sub->fields[i].is_mutable != field->is_mutable ||
-            (field->is_mutable && !wasm_matches(module, upper->parameters[i], lower->parameters[i])))
+            (field->is_mutable &&
+             !wasm_matches(module, upper->parameters[i], lower->parameters[i])))
             return false;
     }
     return all_match(module, lower->parameters, upper->parameters, upper->parameter_count);

@@ -39,7 +39,7 @@ struct type_stack {
     wasm_type *local_types;
     ARRAY(uint32_t) set_locals; /* each is unset again at the end of the block that set it */
     int64_t comparisons_left;   /* see stack_charge */
-    uint32_t memory; /* see struct wasm_function */
+    uint32_t memory;            /* see struct wasm_function */
     bool names_memory;
 };
 

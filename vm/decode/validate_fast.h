@@ -8,6 +8,7 @@
  * Passes over instructions for as long as they are plain and valid. It never fails: it stops before
  * anything else, and leaves that to the full rules. The first `plain_locals` are never unset.
  */
-void skip_plain_code(struct type_stack *stack, const struct wasm_module *module, uint32_t plain_locals);
+void skip_plain_code(struct type_stack *stack, const struct wasm_module *module,
+                     uint32_t plain_locals);
 
 #endif

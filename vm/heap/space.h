@@ -33,9 +33,9 @@ struct heap_space {
     uint32_t used_blocks, resident_blocks;
     /* Searches for one free block, and for several, start here. A collection resets them. */
     uint32_t first_free, first_free_span;
-    uint32_t unswept[HEAP_LARGE_CLASS]; /* the head of each class's list */
+    uint32_t unswept[HEAP_LARGE_CLASS];   /* the head of each class's list */
     uint32_t run_bytes[HEAP_LARGE_CLASS]; /* what each class's run began with */
-    uint64_t collect_at_bytes;          /* of figures.allocated_bytes */
+    uint64_t collect_at_bytes;            /* of figures.allocated_bytes */
 };
 
 static inline char *block_start(const struct heap_space *space, uint32_t block)

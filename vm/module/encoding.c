@@ -1,7 +1,6 @@
 /* The binary encodings of types and opcodes. */
 #include "vm/module/encoding.h"
 
-
 #define NULLABLE_REFERENCE_CODE 0x63
 #define REFERENCE_CODE 0x64
 
@@ -124,9 +123,10 @@ const tapvm_signature *read_block_type(struct reader *reader, const struct wasm_
         wasm_type type = read_value_type(reader, module);
         erased = &one_result[wasm_erase(type)];
         found.result_count = 1;
-        found.results = type & WASM_DEFINED
-                            ? &module->types[wasm_index_of(type)].references[!!(type & WASM_NON_NULL)]
-                            : &abstract_types[type];
+        found.results =
+            type & WASM_DEFINED
+                ? &module->types[wasm_index_of(type)].references[!!(type & WASM_NON_NULL)]
+                : &abstract_types[type];
     } else {
         const struct wasm_defined_type *type = read_signed_index(reader, module, "block type");
         if (expect_form(reader, where, type, WASM_FUNCTION_FORM)) {
@@ -150,7 +150,8 @@ enum opcode read_rare_opcode(struct reader *reader)
     }
     enum opcode opcode = opcode_find(prefix, code);
     if (opcode == OPCODE_COUNT && prefix)
-        reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "illegal opcode 0x%02x 0x%x", prefix, code);
+        reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "illegal opcode 0x%02x 0x%x", prefix,
+                    code);
     else if (opcode == OPCODE_COUNT)
         reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "illegal opcode 0x%02x", code);
     return reader->error ? OP_NOP : opcode;

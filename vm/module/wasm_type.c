@@ -85,7 +85,8 @@ uint32_t *wasm_group_key(const struct wasm_defined_type *types, uint32_t first, 
             wasm_type part =
                 i < parameters ? type->exact.parameters[i] : type->exact.results[i - parameters];
             uint32_t storage =
-                type->fields ? (uint32_t)type->fields[i].bytes << 1 | type->fields[i].is_mutable : 0;
+                type->fields ? (uint32_t)type->fields[i].bytes << 1 | type->fields[i].is_mutable
+                             : 0;
             *word++ = wasm_without_index(part) | storage << WASM_INDEX_SHIFT;
             *word++ = part & WASM_DEFINED ? index_word(wasm_index_of(part), first, ids) : 0;
         }

@@ -73,8 +73,8 @@ uint64_t atomic_run(tapvm_instance *instance, const struct atomic_access *access
         trap_raise(instance->store, TRAP_UNSHARED_WAIT);
     return memory_wait(instance->store, memory,
                        &(tapvm_address_wait){.address = address,
-                                              .expected = first,
-                                              .timeout_ns = (int64_t)second,
-                                              .memory = access->memory,
-                                              .bytes = bytes});
+                                             .expected = first,
+                                             .timeout_ns = (int64_t)second,
+                                             .memory = access->memory,
+                                             .bytes = bytes});
 }

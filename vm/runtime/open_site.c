@@ -38,8 +38,8 @@ tapvm_error *open_site_enter(struct open_site *open, const struct site_visit *vi
     open->event.data = open;
     open->instance = visit->frame->instance;
     open->function = visit->frame->function;
-    open->keeps_locals =
-        open->event.instruction || function_needs(visit->frame->function) & TAPVM_NEEDS_LOCALS_AT_RETURN;
+    open->keeps_locals = open->event.instruction ||
+                         function_needs(visit->frame->function) & TAPVM_NEEDS_LOCALS_AT_RETURN;
     show_frame(open, visit);
     tapvm_error *kill = tapvm_fire_enter(&open->event);
     open->site = NULL;

@@ -29,7 +29,7 @@ static const char *parse_types(const char *text, tapvm_type *types, uint32_t *co
         size_t length = strcspn(text, " \t,-");
         tapvm_type type = TAPVM_I32;
         while (type <= TAPVM_EXNREF && (strlen(type_name(type)) != length ||
-                                           strncasecmp(text, type_name(type), length) != 0))
+                                        strncasecmp(text, type_name(type), length) != 0))
             type++;
         if (type > TAPVM_EXNREF || *count == WASM_MAX_ARITY)
             return text;

@@ -182,8 +182,9 @@ static tapvm_error *report(struct session *session, bool is_last)
     session->window_start_ns = end_ns;
     session->reported_lost = lost;
     if (!session->has_no_counts)
-    keep_first(&error, has_dated_output(session->settings) ? write_dated_report(session, &window)
-                                                           : write_report(session, &window));
+        keep_first(&error, has_dated_output(session->settings)
+                               ? write_dated_report(session, &window)
+                               : write_report(session, &window));
     listings_sweep(&session->listings);
     module_copies_sweep(session->copies);
     if (flush_warn_of_gaps(session) && is_last && !session->scope->scans)

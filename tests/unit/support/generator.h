@@ -33,7 +33,8 @@ static inline bool is_generated(enum opcode opcode)
 {
     bool is_relaxed =
         opcode >= OP_I8X16_RELAXED_SWIZZLE && opcode <= OP_I32X4_RELAXED_DOT_I8X16_I7X16_ADD_S;
-    return !opcode_is_on_objects(opcode) && !opcode_is_reference_call(opcode) && !is_relaxed && !opcode_is_wide(opcode);
+    return !opcode_is_on_objects(opcode) && !opcode_is_reference_call(opcode) && !is_relaxed &&
+           !opcode_is_wide(opcode);
 }
 
 #endif

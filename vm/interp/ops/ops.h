@@ -160,7 +160,7 @@ extern op_handler *const reference_ops[OPCODE_COUNT];
 op_handler op_struct_new;
 op_handler op_object_in_runtime; /* first operand's slot, opcode, its two immediates */
 
-op_handler op_in_runtime;                  /* first operand's slot, the instruction's offset */
+op_handler op_in_runtime; /* first operand's slot, the instruction's offset */
 op_handler op_unreachable;
 /* the offset of a loop that polls would seldom hit, but where compiled code can be entered */
 op_handler op_outer_loop;

@@ -111,7 +111,7 @@ OUT_OF_LINE static OP(trap_at_element)
 #define FIND_ELEMENT(callable)                                                                     \
     const struct table *table = instance->tables[OPERAND(1)];                                      \
     const tapvm_callable *callable =                                                               \
-        SLOT(0)->bits < table->size ? table->items[SLOT(0)->bits] : NULL;                            \
+        SLOT(0)->bits < table->size ? table->items[SLOT(0)->bits] : NULL;                          \
     if (UNLIKELY(!callable || !signature_matches(callable->signature, pointer_at(&OPERAND(2)))))   \
         TAIL return PASS_TO(trap_at_element, ip);
 

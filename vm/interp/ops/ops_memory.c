@@ -114,7 +114,8 @@ INLINE uint32_t spend_on_bytes(uint32_t budget, uint64_t size)
 #define BULK_HANDLER(name, type, call)                                                             \
     OP(name)                                                                                       \
     {                                                                                              \
-        type to = INPUT(type, SLOT, 0), source = INPUT(type, SLOT, 1), size = INPUT(type, SLOT, 2); \
+        type to = INPUT(type, SLOT, 0), source = INPUT(type, SLOT, 1),                             \
+             size = INPUT(type, SLOT, 2);                                                          \
         frame->ip = ip + 1; /* for a sample that falls in libc */                                  \
         if (UNLIKELY(!(call)))                                                                     \
             TAIL return op_trap(ip, frame, memory, TRAP_MEMORY_BOUNDS, instance, budget, 0, 0);    \

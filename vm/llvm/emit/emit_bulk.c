@@ -32,7 +32,8 @@ static void emit_pieces(struct emitter *e, const struct operands *operands, bool
         width == WIDEST_PIECE ? e->types[TAPVM_V128] : llvm.IntTypeInContext(e->context, 8 * width);
     const struct wasm_instruction *instruction = &e->scope->step->instruction;
     LLVMValueRef pieces[MOST_INLINE_BYTES / WIDEST_PIECE];
-    LLVMValueRef from = copies ? guest_address(e, instruction->second_index, operands->source) : NULL;
+    LLVMValueRef from =
+        copies ? guest_address(e, instruction->second_index, operands->source) : NULL;
     for (uint32_t i = 0; i < count; i++)
         pieces[i] =
             copies

@@ -150,7 +150,9 @@ static LLVMValueRef indirect_callable(struct emitter *e, const struct wasm_instr
             ? load_item(e, e->instance, offsetof(tapvm_instance, tables), call->second_index)
             : field_address(e, e->instance, instance_table_offset(e->wasm, call->second_index));
     LLVMValueRef size = load_field(e, e->i32, table, offsetof(struct table, size));
-    require(e, test_integers(e, LLVMIntULT, element, convert(e, LLVMZExt, size, llvm.TypeOf(element))), trap);
+    require(e,
+            test_integers(e, LLVMIntULT, element, convert(e, LLVMZExt, size, llvm.TypeOf(element))),
+            trap);
     LLVMValueRef items = load_field(e, e->pointer, table, offsetof(struct table, items));
     LLVMValueRef callable =
         load_field(e, e->pointer, llvm.BuildGEP2(e->builder, e->pointer, items, &index, 1, ""), 0);

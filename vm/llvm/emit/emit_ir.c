@@ -109,7 +109,8 @@ LLVMValueRef helper_address(const struct emitter *e, enum helper helper)
 LLVMValueRef call_helper(const struct emitter *e, enum helper helper, const LLVMValueRef *arguments,
                          unsigned count)
 {
-    LLVMTypeRef VOID = e->nothing, U32 = e->i32, U64 = e->i64, INSTANCE = e->pointer, OBJECT = e->pointer, FRAMES = e->pointer;
+    LLVMTypeRef VOID = e->nothing, U32 = e->i32, U64 = e->i64, INSTANCE = e->pointer,
+                OBJECT = e->pointer, FRAMES = e->pointer;
     struct {
         LLVMTypeRef result, parameters[MOST_HELPER_ARGUMENTS + 1]; /* ended by NULL */
     } signatures[HELPER_COUNT] = {

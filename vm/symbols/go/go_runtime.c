@@ -67,8 +67,9 @@ _Static_assert(COUNT_OF(RELEASES) == GO_NEWEST_RELEASE - GO_OLDEST_RELEASE + 1,
 
 static bool has_go_registers(const struct wasm_module *module)
 {
-    return module->memory_count == 1 && !module->memories[0].is_64_bit && module->global_count == GLOBAL_COUNT &&
-           !module->imported[WASM_GLOBAL] && module->globals[GO_SP_GLOBAL].type == TAPVM_I32 &&
+    return module->memory_count == 1 && !module->memories[0].is_64_bit &&
+           module->global_count == GLOBAL_COUNT && !module->imported[WASM_GLOBAL] &&
+           module->globals[GO_SP_GLOBAL].type == TAPVM_I32 &&
            module->globals[GO_G_GLOBAL].type == TAPVM_I64;
 }
 

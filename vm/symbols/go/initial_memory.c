@@ -21,9 +21,11 @@ bool initial_memory_index(struct initial_memory *memory, const struct wasm_modul
     size_t count = 0;
     for (uint32_t i = 0; i < module->data_count; i++) {
         const struct wasm_data *data = &module->datas[i];
-        bool is_placed = data->offset.opcode == OP_I32_CONST ||
-                         (data->offset.opcode == OP_I64_CONST && data->offset.bits[0] <= UINT32_MAX);
-        if (data->mode == WASM_ACTIVE && data->memory == module->main_memory && is_placed && data->bytes.size)
+        bool is_placed =
+            data->offset.opcode == OP_I32_CONST ||
+            (data->offset.opcode == OP_I64_CONST && data->offset.bits[0] <= UINT32_MAX);
+        if (data->mode == WASM_ACTIVE && data->memory == module->main_memory && is_placed &&
+            data->bytes.size)
             segments[count++] = (struct initial_segment){data->offset.bits[0], data->bytes};
     }
     qsort(segments, count, sizeof(*segments), by_address);

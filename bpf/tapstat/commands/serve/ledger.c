@@ -433,7 +433,8 @@ void ledger_write_metrics(struct ledger *ledger, const struct http *http, FILE *
     metrics_write(metrics, file);
 }
 
-tapvm_error *ledger_write_page_data(const struct ledger *ledger, const struct view *view, bool is_profiling, FILE *file)
+tapvm_error *ledger_write_page_data(const struct ledger *ledger, const struct view *view,
+                                    bool is_profiling, FILE *file)
 {
     const struct settings *settings = ledger->session->settings;
     char host[HOST_NAME_MAX + 1] = "";

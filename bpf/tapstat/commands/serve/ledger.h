@@ -34,6 +34,7 @@ void ledger_add_state(struct ledger *ledger, const struct state_record *record);
 void ledger_add_end(struct ledger *ledger, const struct end_record *record);
 
 void ledger_write_metrics(struct ledger *ledger, const struct http *http, FILE *file);
-tapvm_error *ledger_write_page_data(const struct ledger *ledger, const struct view *view, bool is_profiling, FILE *file);
+tapvm_error *ledger_write_page_data(const struct ledger *ledger, const struct view *view,
+                                    bool is_profiling, FILE *file);
 
 #endif

@@ -1,9 +1,9 @@
 /* tapstat serve: an exporter for Prometheus, and a live page. */
 #include "bpf/tapstat/commands/serve/http.h"
 #include "bpf/tapstat/commands/serve/ledger.h"
-#include "bpf/tapstat/commands/serve/pprof_route.h"
 #include "bpf/tapstat/commands/serve/page_files.h"
 #include "bpf/tapstat/commands/serve/page_profile.h"
+#include "bpf/tapstat/commands/serve/pprof_route.h"
 #include "bpf/tapstat/kernel/sums.h"
 #include "bpf/tapstat/os/timer.h"
 #include "probes/base/error.h"
@@ -92,7 +92,8 @@ static tapvm_error *write_page_data(void *state, const struct http_request *requ
 {
     const struct serve *serve = state;
     struct view view;
-    return view_read(request, &view) ?: ledger_write_page_data(&serve->ledger, &view, serve->samples, body);
+    return view_read(request, &view)
+               ?: ledger_write_page_data(&serve->ledger, &view, serve->samples, body);
 }
 
 static tapvm_error *write_page_profile(void *state, const struct http_request *request, FILE *body)
