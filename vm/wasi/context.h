@@ -3,6 +3,7 @@
 #define VM_WASI_CONTEXT_H
 
 #include "vm/wasi/descriptors.h"
+#include "vm/wasi/network_policy.h"
 
 #include <tapvm/wasi.h>
 
@@ -16,6 +17,7 @@ struct tapvm_wasi {
     struct wasi_strings arguments;
     struct wasi_strings variables; /* NAME=VALUE */
     struct wasi_descriptors descriptors;
+    struct network_policy network;
     struct wasi_binding *bindings;   /* owned: the `data` of each host function */
     atomic_bool has_file_size_limit; /* so that a call may raise SIGXFSZ */
     /* If set, hears each write to a standard descriptor whose reader has gone, before the guest. */
