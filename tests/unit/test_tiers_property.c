@@ -32,6 +32,7 @@ struct mode {
 
 static const struct mode compiled = {"compiled", TAPVM_TIERING_COMPILED, false, false, 15};
 static const struct mode optimised = {"optimised", TAPVM_TIERING_COMPILED, false, true, 10};
+static const struct mode briefly = {"optimised", TAPVM_TIERING_COMPILED, false, true, 4};
 static const struct mode stress = {"stress", TAPVM_TIERING_AUTO, true, false, 15};
 
 /* Proof that the compiler took part, over all the seeds of one test. */
@@ -139,6 +140,11 @@ static void check_outcome_and_counts(const struct trial *trial)
 static void each_access_that_faults_traps_where_it_does_in_the_interpreter(void **state)
 {
     for_each_program(state, generate_accesses, check_outcome_and_counts);
+}
+
+static void affine_loops_compute_trap_and_count_as_in_the_interpreter(void **state)
+{
+    for_each_program(state, generate_loops, check_outcome_and_counts);
 }
 
 /* All that the observers of one run saw, as text. */
@@ -566,6 +572,7 @@ int main(int argc, char **argv)
         IN_ALL_MODES(instruments_and_tracers_hear_what_they_do_in_the_interpreter),
         IN_ALL_MODES(an_optimised_body_gives_its_probes_the_arguments_and_results),
         AT_BOTH_LEVELS(each_access_that_faults_traps_where_it_does_in_the_interpreter),
+        IN_MODE(affine_loops_compute_trap_and_count_as_in_the_interpreter, briefly),
         AT_BOTH_LEVELS(counts_hold_when_a_frame_leaves_its_code_at_any_instruction),
         AT_BOTH_LEVELS(a_tracer_that_arrives_during_a_call_hears_all_that_follows_it),
         AT_BOTH_LEVELS(a_tracer_that_arrives_between_calls_hears_every_later_turn_of_a_loop),

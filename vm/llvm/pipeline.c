@@ -9,6 +9,7 @@
 #include "vm/llvm/access_marks.h"
 #include "vm/llvm/emit/fences.h"
 #include "vm/llvm/object.h"
+#include "vm/llvm/vectorising.h"
 
 /* See docs/limits.md. */
 #define MOST_BODY_BYTES (1 << 20)
@@ -26,6 +27,8 @@
  */
 #define PROMOTING_PASSES "mem2reg,early-cse<memssa>,simplifycfg,instsimplify,adce"
 #define GIANT_PASSES "early-cse,simplifycfg"
+/* Any loop but the copy of an affine one has a volatile poll, and is passed over at once. */
+#define VECTORISING_PASSES "loop-vectorize<interleave-forced-only>,early-cse,simplifycfg"
 
 static uint32_t count_instructions(LLVMValueRef function)
 {
@@ -126,18 +129,27 @@ void compile_read(struct toolchain *toolchain, struct compilation *compilation)
     report->front_ns = now_ns() - start_ns;
 }
 
-static void optimise(struct compilation *compilation, LLVMTargetMachineRef machine)
+static void run_passes(struct compilation *compilation, LLVMTargetMachineRef machine,
+                       const char *passes)
 {
-    const struct ir_unit *unit = &compilation->unit;
     LLVMPassBuilderOptionsRef options = llvm.CreatePassBuilderOptions();
-    const char *passes = unit->is_promotable ? PROMOTING_PASSES : GIANT_PASSES;
-    LLVMErrorRef error = llvm.RunPasses(unit->module, passes, machine, options);
+    LLVMErrorRef error = llvm.RunPasses(compilation->unit.module, passes, machine, options);
     llvm.DisposePassBuilderOptions(options);
     if (error) {
         llvm.ConsumeError(error);
-        return fail(compilation, "compiler error", false);
+        fail(compilation, "compiler error", false);
     }
+}
+
+static void optimise(struct compilation *compilation, LLVMTargetMachineRef machine)
+{
+    const struct ir_unit *unit = &compilation->unit;
+    run_passes(compilation, machine, unit->is_promotable ? PROMOTING_PASSES : GIANT_PASSES);
     fences_remove_needless(unit->function);
+    if (unit->affine_loops) {
+        vectorising_prepare(unit);
+        run_passes(compilation, machine, VECTORISING_PASSES);
+    }
     compilation->report->ir_size_after = count_instructions(unit->function);
 }
 

@@ -25,6 +25,9 @@ binary generate_program(uint64_t seed);
  */
 binary generate_accesses(uint64_t seed);
 
+/* Likewise, but of affine loops, each called many times with other bounds and pointers. */
+binary generate_loops(uint64_t seed);
+
 /* The next number of a seeded sequence; any state will do. */
 uint64_t next_random(uint64_t *state);
 

@@ -81,7 +81,7 @@ static bool wants_sampled_site(enum opcode opcode)
     }
 }
 
-static void emit_step(struct emitter *e)
+void emit_step(struct emitter *e)
 {
     const struct scope *scope = e->scope;
     enum opcode opcode = scope->step->instruction.opcode;
@@ -260,7 +260,7 @@ static void declare_function(struct emitter *e)
                              named_attribute(e, "nounwind"));
     add_attribute(e, "frame-pointer", "all");
     add_attribute(e, "warn-stack-size", TEXT_OF(MOST_NATIVE_FRAME_BYTES));
-    /* The poll stub saves only the low halves of vector registers. */
+    /* The poll stub saves only the low halves of vector registers: see vectorising.c. */
     add_attribute(e, "prefer-vector-width", "128");
     add_attribute(e, "min-legal-vector-width", "0");
     declare_lines(e);

@@ -37,13 +37,14 @@ static void emit_pieces(struct emitter *e, const struct operands *operands, bool
     for (uint32_t i = 0; i < count; i++)
         pieces[i] =
             copies
-                ? as_guest_access(llvm.BuildLoad2(
-                      e->builder, type, field_address(e, from, MIN(i * width, size - width)), ""))
+                ? as_guest_access(
+                      e, llvm.BuildLoad2(e->builder, type,
+                                         field_address(e, from, MIN(i * width, size - width)), ""))
                 : filling(e, operands->source, type);
     LLVMValueRef to = guest_address(e, instruction->index, operands->to);
     for (uint32_t i = count; i-- > 0;)
-        as_guest_access(llvm.BuildStore(e->builder, pieces[i],
-                                        field_address(e, to, MIN(i * width, size - width))));
+        as_guest_access(e, llvm.BuildStore(e->builder, pieces[i],
+                                           field_address(e, to, MIN(i * width, size - width))));
 }
 
 /* 0 unless it is to be emitted in pieces. */

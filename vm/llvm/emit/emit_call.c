@@ -126,13 +126,6 @@ static LLVMValueRef load_item(const struct emitter *e, LLVMValueRef base, size_t
                       index * sizeof(void *));
 }
 
-static void require(struct emitter *e, LLVMValueRef condition, LLVMBasicBlockRef otherwise)
-{
-    LLVMBasicBlockRef next = new_block(e);
-    llvm.BuildCondBr(e->builder, condition, next, otherwise);
-    enter_block(e, next);
-}
-
 static LLVMValueRef indirect_callable(struct emitter *e, const struct wasm_instruction *call,
                                       LLVMValueRef element)
 {

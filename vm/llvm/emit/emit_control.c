@@ -103,8 +103,11 @@ static void emit_loop(struct emitter *e)
     if (!target || !e->scope->step->ends_block)
         return;
     end_counted_block(e);
+    bool has_entry = emit_affine_turns(e);
     llvm.BuildBr(e->builder, block_of(e, target));
     enter_block(e, target->block);
+    if (has_entry)
+        return emit_shortcut_safepoint(e, target);
     emit_loop_safepoint(e);
     consider_unrolling(e, target);
 }

@@ -38,6 +38,13 @@ LLVMBasicBlockRef branch_if_rarely(struct emitter *e, LLVMValueRef condition)
     return usual;
 }
 
+void require(struct emitter *e, LLVMValueRef condition, LLVMBasicBlockRef otherwise)
+{
+    LLVMBasicBlockRef next = new_block(e);
+    llvm.BuildCondBr(e->builder, condition, next, otherwise);
+    enter_block(e, next);
+}
+
 static LLVMValueRef offset_by(const struct emitter *e, LLVMBuilderRef builder, LLVMValueRef base,
                               size_t offset)
 {
@@ -165,13 +172,18 @@ void trap_if(struct emitter *e, LLVMValueRef condition, enum trap_kind kind)
 }
 
 /* Volatile, so that it keeps its place among the accesses that may trap. */
-void raise_block_counter(struct emitter *e, uint32_t counter)
+void add_to_block_counter(struct emitter *e, uint32_t counter, LLVMValueRef amount)
 {
     if (!(e->recipe->needs & TAPVM_NEEDS_COUNTS))
         return;
     LLVMValueRef address = field_address(e, e->instance, instance_counter_offset(e->wasm, counter));
     LLVMValueRef count = llvm.BuildLoad2(e->builder, e->i64, address, "");
     llvm.SetVolatile(count, true);
-    count = apply(e, LLVMAdd, count, constant_i64(e, 1));
+    count = apply(e, LLVMAdd, count, amount);
     llvm.SetVolatile(llvm.BuildStore(e->builder, count, address), true);
+}
+
+void raise_block_counter(struct emitter *e, uint32_t counter)
+{
+    add_to_block_counter(e, counter, constant_i64(e, 1));
 }

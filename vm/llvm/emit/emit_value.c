@@ -8,7 +8,7 @@ static bool is_signed_load(enum opcode opcode)
            opcode == OP_I64_LOAD16_S || opcode == OP_I64_LOAD32_S;
 }
 
-static LLVMValueRef memory_base(struct emitter *e, uint32_t index)
+LLVMValueRef memory_base(struct emitter *e, uint32_t index)
 {
     LLVMValueRef *cache = &e->memories[index];
     if (index == 0 || *cache)
@@ -37,13 +37,13 @@ LLVMValueRef begin_access(struct emitter *e)
     LLVMValueRef address = guest_address(e, access->index, pop_value(e));
     address = field_address(e, address, memory64_clamp(access->offset));
     begin_site(e, AT_FAULT);
-    return address;
+    return e->checked_address ?: address;
 }
 
 /* Volatile, because a fault is a trap: it must happen, and in the guest's order. */
-LLVMValueRef as_guest_access(LLVMValueRef access)
+LLVMValueRef as_guest_access(const struct emitter *e, LLVMValueRef access)
 {
-    llvm.SetVolatile(access, true);
+    llvm.SetVolatile(access, !e->checked_address);
     llvm.SetAlignment(access, 1);
     return access;
 }
@@ -56,7 +56,7 @@ static LLVMTypeRef accessed_type(const struct emitter *e, tapvm_type type, unsig
 static void emit_load(struct emitter *e, const struct opcode_effect *effect)
 {
     LLVMTypeRef type = accessed_type(e, effect->result, effect->access_bytes);
-    LLVMValueRef value = as_guest_access(llvm.BuildLoad2(e->builder, type, begin_access(e), ""));
+    LLVMValueRef value = as_guest_access(e, llvm.BuildLoad2(e->builder, type, begin_access(e), ""));
     LLVMOpcode extension = is_signed_load(e->scope->step->instruction.opcode) ? LLVMSExt : LLVMZExt;
     push_value(e, effect->result, convert(e, extension, value, e->types[effect->result]));
 }
@@ -65,7 +65,7 @@ static void emit_store(struct emitter *e, const struct opcode_effect *effect)
 {
     LLVMTypeRef type = accessed_type(e, effect->inputs[1], effect->access_bytes);
     LLVMValueRef value = convert(e, LLVMTrunc, pop_value(e), type);
-    as_guest_access(llvm.BuildStore(e->builder, value, begin_access(e)));
+    as_guest_access(e, llvm.BuildStore(e->builder, value, begin_access(e)));
 }
 
 static LLVMValueRef global_address(const struct emitter *e, uint32_t index)

@@ -84,7 +84,7 @@ static enum shape shape_of_access(const struct wasm_instruction *access)
 
 static LLVMValueRef load_as(struct emitter *e, LLVMTypeRef type)
 {
-    return as_guest_access(llvm.BuildLoad2(e->builder, type, begin_access(e), ""));
+    return as_guest_access(e, llvm.BuildLoad2(e->builder, type, begin_access(e), ""));
 }
 
 /* The signed and the unsigned load of each shape follow one another. */
@@ -132,5 +132,5 @@ void emit_vector_access(struct emitter *e)
     LLVMValueRef value = pop_value(e);
     if (access->opcode != OP_V128_STORE)
         value = lane_of(e, as_shape(e, shape_of_access(access), value), access->memory.lane);
-    as_guest_access(llvm.BuildStore(e->builder, value, begin_access(e)));
+    as_guest_access(e, llvm.BuildStore(e->builder, value, begin_access(e)));
 }

@@ -112,6 +112,7 @@ struct emitter {
     /* Loaded in the prologue, at first use. */
     LLVMValueRef memories[WASM_MAX_MEMORIES], frame;
     LLVMValueRef new_object, cast_answer; /* variables, made there too */
+    LLVMValueRef checked_address;         /* of the current access, if it is known not to fault */
 
     ARRAY(LLVMBasicBlockRef) entries; /* for each of image->entry_loops */
     LLVMBasicBlockRef leave;    /* stores the locals unless they are in registers, and resumes */
@@ -160,6 +161,8 @@ LLVMBasicBlockRef new_block(const struct emitter *e);
 void enter_block(struct emitter *e, LLVMBasicBlockRef block);
 /* Continues with the rare case, and returns the block for the other. */
 LLVMBasicBlockRef branch_if_rarely(struct emitter *e, LLVMValueRef condition);
+/* Continues in a new block if the condition holds. */
+void require(struct emitter *e, LLVMValueRef condition, LLVMBasicBlockRef otherwise);
 LLVMValueRef field_address(const struct emitter *e, LLVMValueRef base, size_t offset);
 LLVMValueRef load_field(const struct emitter *e, LLVMTypeRef type, LLVMValueRef base,
                         size_t offset);
@@ -181,6 +184,7 @@ LLVMAttributeRef named_attribute(const struct emitter *e, const char *name);
 uint32_t begin_site(struct emitter *e, unsigned kind);
 void emit_trap(struct emitter *e, enum trap_kind kind);
 void trap_if(struct emitter *e, LLVMValueRef condition, enum trap_kind kind);
+void add_to_block_counter(struct emitter *e, uint32_t counter, LLVMValueRef amount);
 void raise_block_counter(struct emitter *e, uint32_t counter);
 
 /* emit_branch_weights.c: at a branch, whose ways are numbered by its condition or its index */
@@ -217,6 +221,11 @@ void consider_unrolling(struct emitter *e, struct target *loop);
 /* At the end of each copy that can go round. */
 bool wants_another_copy(struct emitter *e, struct unrolling *unrolling);
 
+/* emit_affine.c */
+
+/* Before a loop's head. True if it has emitted a faster copy, which has the loop's OSR entry. */
+bool emit_affine_turns(struct emitter *e);
+
 /* emit_exception.c */
 
 void emit_throw(struct emitter *e);
@@ -245,10 +254,11 @@ void emit_vector(struct emitter *e);
 void emit_value(struct emitter *e);
 /* Leaves the current step to run_rare_instruction, at a site of that kind. */
 void emit_rare(struct emitter *e, enum position_kind kind);
+LLVMValueRef memory_base(struct emitter *e, uint32_t index);
 LLVMValueRef guest_address(struct emitter *e, uint32_t memory, LLVMValueRef index);
 /* Takes the index from the stack, and begins the site at which the access may fault. */
 LLVMValueRef begin_access(struct emitter *e);
-LLVMValueRef as_guest_access(LLVMValueRef access);
+LLVMValueRef as_guest_access(const struct emitter *e, LLVMValueRef access);
 
 /* emit_atomic.c */
 
@@ -296,6 +306,7 @@ void emit_return_probe(struct emitter *e);
 
 /* emit.c */
 
+void emit_step(struct emitter *e);
 /* Emits a function's body with these arguments, and leaves its results on the current stack. */
 void emit_inlined(struct emitter *e, struct function *callee, const LLVMValueRef *arguments);
 

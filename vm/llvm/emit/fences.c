@@ -26,16 +26,20 @@ bool fence_is_needed(LLVMValueRef value)
     return size == 0 || size == 1 || isnan(size);
 }
 
+bool is_fence(LLVMValueRef instruction)
+{
+    return llvm.IsAIntrinsicInst(instruction) &&
+           llvm.GetIntrinsicID(llvm.GetCalledValue(instruction)) ==
+               llvm.LookupIntrinsicID(FENCE_INTRINSIC, strlen(FENCE_INTRINSIC));
+}
+
 void fences_remove_needless(LLVMValueRef function)
 {
-    unsigned fence = llvm.LookupIntrinsicID(FENCE_INTRINSIC, strlen(FENCE_INTRINSIC));
     for (LLVMBasicBlockRef block = llvm.GetFirstBasicBlock(function); block;
          block = llvm.GetNextBasicBlock(block))
         for (LLVMValueRef at = llvm.GetFirstInstruction(block), next; at; at = next) {
             next = llvm.GetNextInstruction(at);
-            if (llvm.IsAIntrinsicInst(at) &&
-                llvm.GetIntrinsicID(llvm.GetCalledValue(at)) == fence &&
-                !fence_is_needed(llvm.GetOperand(at, 0))) {
+            if (is_fence(at) && !fence_is_needed(llvm.GetOperand(at, 0))) {
                 llvm.ReplaceAllUsesWith(at, llvm.GetOperand(at, 0));
                 llvm.InstructionEraseFromParent(at);
             }

@@ -10,6 +10,8 @@
 
 #define FENCE_INTRINSIC "llvm.arithmetic.fence"
 
+bool is_fence(LLVMValueRef instruction);
+
 /* Whether LLVM could fold away arithmetic on this float, with no more constants propagated. */
 bool fence_is_needed(LLVMValueRef value);
 
