@@ -2,8 +2,8 @@
  * The streams of wasi:io. A kind of stream gives only operations that never block. The blocking
  * ones, skipping, splicing, the checks of a guest's lengths and staying closed are common to all.
  */
-#ifndef VM_WASI_PREVIEW2_STREAM_H
-#define VM_WASI_PREVIEW2_STREAM_H
+#ifndef VM_WASI_PREVIEW2_IO_STREAM_H
+#define VM_WASI_PREVIEW2_IO_STREAM_H
 
 #include "vm/wasi/preview2/pollable.h"
 
