@@ -120,7 +120,7 @@ def test_the_older_wasi_and_bad_arguments():
 
 
 def test_every_wasi_function_shows_each_of_its_parameters():
-    table = (h.ROOT / "vm/wasi/functions.h").read_text()
+    table = (h.ROOT / "vm/wasi/preview1/functions.h").read_text()
     functions = dict(re.findall(r'ROW\((\w+), "(.*)"\)', table))
     assert len(functions) > 40
     imports = "".join(f'(import "wasi_snapshot_preview1" "{name}" '

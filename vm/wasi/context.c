@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -38,8 +39,16 @@ void tapvm_wasi_free(tapvm_wasi *wasi)
     strings_free(&wasi->arguments);
     strings_free(&wasi->variables);
     descriptors_free(&wasi->descriptors);
+    network_policy_free(&wasi->network);
     free(wasi->bindings);
     free(wasi);
+}
+
+void wasi_note_file_size_limit(tapvm_wasi *wasi)
+{
+    struct rlimit limit;
+    wasi->has_file_size_limit =
+        getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
 }
 
 /* Takes `text`, which is NULL if memory ran out. An `index` past the end appends. */

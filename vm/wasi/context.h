@@ -28,6 +28,9 @@ struct tapvm_wasi {
     atomic_bool has_refused_thread;
 };
 
+/* Sets `has_file_size_limit`. */
+void wasi_note_file_size_limit(tapvm_wasi *wasi);
+
 /* tapvm_wasi_add_directory, without cleaning the guest's name for it. */
 tapvm_error *wasi_add_directory_as(tapvm_wasi *wasi, const char *host_path, const char *name);
 

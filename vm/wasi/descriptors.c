@@ -21,6 +21,19 @@ static void close_files(const struct wasi_descriptor *descriptor)
     free(descriptor->entry_offsets.items);
 }
 
+struct wasi_descriptor *descriptor_new(struct wasi_descriptor descriptor)
+{
+    struct wasi_descriptor *kept = malloc(sizeof(*kept));
+    if (kept) {
+        *kept = descriptor;
+        kept->references = 1;
+        pthread_mutex_init(&kept->lock, NULL);
+    } else {
+        close_files(&descriptor);
+    }
+    return kept;
+}
+
 void descriptor_release(struct wasi_descriptor *descriptor)
 {
     if (!descriptor || descriptor == &reserved || --descriptor->references)
@@ -99,14 +112,7 @@ void descriptors_cancel(struct wasi_descriptors *table, uint32_t number)
 int descriptors_put(struct wasi_descriptors *table, uint32_t number,
                     struct wasi_descriptor descriptor)
 {
-    struct wasi_descriptor *kept = malloc(sizeof(*kept));
-    if (kept) {
-        *kept = descriptor;
-        kept->references = 1;
-        pthread_mutex_init(&kept->lock, NULL);
-    } else {
-        close_files(&descriptor);
-    }
+    struct wasi_descriptor *kept = descriptor_new(descriptor);
     pthread_mutex_lock(&table->lock);
     bool has_slot = make_slot(table, number);
     struct wasi_descriptor *unused = has_slot ? replace(table, number, kept) : kept;

@@ -8,30 +8,17 @@
 #define VM_WASI_DESCRIPTORS_H
 
 #include "probes/base/array.h"
-#include "vm/wasi/wasi_abi.h"
+#include "vm/wasi/rights.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #define WASI_MAX_DESCRIPTORS 65536
 
 /* Numbers below this are only ever the standard descriptors, even while those are closed. */
 #define FIRST_ORDINARY_DESCRIPTOR 3
-
-/* The rights that apply to each kind of file. */
-enum {
-    RIGHTS_OF_ANY = RIGHT_FD_FDSTAT_SET_FLAGS | RIGHT_FD_FILESTAT_GET | RIGHT_POLL_FD_READWRITE,
-    RIGHTS_OF_STORED = RIGHT_FD_DATASYNC | RIGHT_FD_SYNC | RIGHT_FD_FILESTAT_SET_TIMES,
-    RIGHTS_OF_FILE = RIGHTS_OF_ANY | RIGHTS_OF_STORED | RIGHT_FD_READ | RIGHT_FD_WRITE |
-                     RIGHT_FD_SEEK | RIGHT_FD_TELL | RIGHT_FD_ADVISE | RIGHT_FD_ALLOCATE |
-                     RIGHT_FD_FILESTAT_SET_SIZE,
-    RIGHTS_ONLY_OF_SOCKETS = RIGHT_SOCK_SHUTDOWN | RIGHT_SOCK_ACCEPT,
-    RIGHTS_ONLY_OF_DIRECTORY = RIGHTS_ALL & ~(RIGHTS_OF_FILE | RIGHTS_ONLY_OF_SOCKETS),
-    RIGHTS_OF_DIRECTORY = RIGHTS_OF_ANY | RIGHTS_OF_STORED | RIGHTS_ONLY_OF_DIRECTORY,
-    RIGHTS_OF_LISTENER = RIGHTS_OF_ANY | RIGHT_FD_READ | RIGHT_SOCK_ACCEPT,
-    RIGHTS_OF_CONNECTION = RIGHTS_OF_ANY | RIGHT_FD_READ | RIGHT_FD_WRITE | RIGHT_SOCK_SHUTDOWN,
-};
 
 struct wasi_descriptor {
     int host;    /* owned */
@@ -68,6 +55,9 @@ struct wasi_descriptors {
     ARRAY(struct wasi_descriptor *) slots;
     size_t lowest_free; /* no ordinary slot below it is free */
 };
+
+/* One that is in no table. It takes what `descriptor` owns, even if it fails, with NULL. */
+struct wasi_descriptor *descriptor_new(struct wasi_descriptor descriptor);
 
 /* NULL unless open. The caller has a reference to release. */
 struct wasi_descriptor *descriptors_get(struct wasi_descriptors *table, uint32_t number);

@@ -13,6 +13,9 @@
 #include <tapvm/base.h>
 
 #define ANY_PORT 0
+/* The limits of DNS. */
+#define MOST_NAME_BYTES 253
+#define MOST_LABEL_BYTES 63
 
 /* A zeroed one allows nothing. */
 struct network_policy {
@@ -22,6 +25,9 @@ struct network_policy {
 /* `text` is a name, an address or a CIDR range, with or without a port. */
 tapvm_error *network_policy_add(struct network_policy *policy, const char *text);
 void network_policy_free(struct network_policy *policy);
+
+/* Whether `text` is a host's name in ASCII, and not an address. */
+bool network_is_name(const char *text);
 
 /* Whether `host` may be resolved, to reach `port`. It is a name, or an address in any spelling. */
 bool network_allows_host(const struct network_policy *policy, const char *host, uint16_t port);

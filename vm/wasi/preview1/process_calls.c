@@ -1,9 +1,8 @@
 /* The functions that need no descriptor: arguments, environment, clocks and random bytes. */
-#include "vm/wasi/functions.h"
+#include "vm/wasi/preview1/functions.h"
 
 #include <sched.h>
 #include <string.h>
-#include <sys/random.h>
 
 static int get_sizes(struct wasi_call *call, const struct wasi_strings *strings)
 {
@@ -78,18 +77,8 @@ int wasi_clock_time_get(struct wasi_call *call)
 int wasi_random_get(struct wasi_call *call)
 {
     struct iovec buffer = take_buffer(call);
-    if (call->error)
-        return call->error;
-    for (size_t done = 0; done < buffer.iov_len;) {
-        if (tapvm_store_is_interrupted(call->store))
-            return EINTR;
-        ssize_t count = getrandom((char *)buffer.iov_base + done, buffer.iov_len - done, 0);
-        if (count >= 0)
-            done += (size_t)count;
-        else if (errno != EINTR)
-            return errno;
-    }
-    return 0;
+    return call->error ? call->error
+                       : fill_with_random(call->store, buffer.iov_base, buffer.iov_len);
 }
 
 int wasi_sched_yield(struct wasi_call *call)

@@ -1,7 +1,8 @@
 /* Checks the arguments of a call from a guest. Every guest address becomes a pointer here. */
-#include "vm/wasi/wasi_call.h"
+#include "vm/wasi/preview1/wasi_call.h"
 
 #include "probes/base/clock.h"
+#include "vm/wasi/sandbox.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -34,11 +35,6 @@ void call_fail(struct wasi_call *call, int error)
 {
     if (!call->error)
         call->error = error;
-}
-
-bool call_should_retry(const struct wasi_call *call, int error)
-{
-    return error == EINTR && !tapvm_store_is_interrupted(call->store);
 }
 
 void *call_memory(struct wasi_call *call, uint32_t address, uint64_t size)
@@ -105,16 +101,8 @@ void take_path(struct wasi_call *call, char path[PATH_MAX])
 {
     struct iovec text = take_buffer(call);
     path[0] = '\0';
-    if (!text.iov_base)
-        return;
-    if (text.iov_len >= PATH_MAX) {
-        call_fail(call, ENAMETOOLONG);
-        return;
-    }
-    memcpy(path, text.iov_base, text.iov_len);
-    path[text.iov_len] = '\0';
-    if (strlen(path) != text.iov_len)
-        call_fail(call, EINVAL);
+    if (text.iov_base)
+        call_fail(call, sandbox_copy_path(path, text.iov_base, text.iov_len));
 }
 
 size_t take_buffers(struct wasi_call *call, struct iovec **buffers)
@@ -161,14 +149,13 @@ void *take_filestat(struct wasi_call *call)
                                                 : sizeof(struct wasi_filestat));
 }
 
-int call_put_filestat(const struct wasi_call *call, int host, void *result)
+void call_put_filestat(const struct wasi_call *call, const struct stat *host, void *result)
 {
-    if (!call->is_preview0)
-        return wasi_filestat_of(host, result);
-    struct wasi_filestat status;
-    int error = wasi_filestat_of(host, &status);
-    if (error)
-        return error;
+    struct wasi_filestat status = wasi_filestat_of(host);
+    if (!call->is_preview0) {
+        *(struct wasi_filestat *)result = status;
+        return;
+    }
     *(struct preview0_filestat *)result = (struct preview0_filestat){
         .device = status.device,
         .inode = status.inode,
@@ -179,5 +166,4 @@ int call_put_filestat(const struct wasi_call *call, int host, void *result)
         .modified_ns = status.modified_ns,
         .changed_ns = status.changed_ns,
     };
-    return 0;
 }

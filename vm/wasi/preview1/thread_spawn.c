@@ -9,7 +9,7 @@
 #include "probes/base/sized_struct.h"
 #include "vm/state/instance.h"
 #include "vm/wasi/context.h"
-#include "vm/wasi/host_mapping.h"
+#include "vm/wasi/preview1/host_mapping.h"
 #include "vm/wasi/thread_group.h"
 
 #define DEFAULT_MAX_THREADS 1024

@@ -1,5 +1,5 @@
 /* The functions on an open descriptor, apart from reading and writing. */
-#include "vm/wasi/functions.h"
+#include "vm/wasi/preview1/functions.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -94,7 +94,11 @@ int wasi_fd_filestat_get(struct wasi_call *call)
 {
     const struct wasi_descriptor *file = take_descriptor(call, RIGHT_FD_FILESTAT_GET);
     void *result = take_filestat(call);
-    return call->error ? call->error : call_put_filestat(call, file->host, result);
+    struct stat status;
+    int error = call->error ? call->error : errno_of(fstat(file->host, &status));
+    if (!error)
+        call_put_filestat(call, &status, result);
+    return error;
 }
 
 int wasi_fd_filestat_set_size(struct wasi_call *call)
@@ -114,18 +118,11 @@ int wasi_fd_filestat_set_times(struct wasi_call *call)
 
 int wasi_fd_advise(struct wasi_call *call)
 {
-    static const int host_advice[] = {POSIX_FADV_NORMAL,   POSIX_FADV_SEQUENTIAL,
-                                      POSIX_FADV_RANDOM,   POSIX_FADV_WILLNEED,
-                                      POSIX_FADV_DONTNEED, POSIX_FADV_NOREUSE};
     const struct wasi_descriptor *file = take_descriptor(call, RIGHT_FD_ADVISE);
     off_t offset = take_offset(call);
     off_t size = take_offset(call);
     uint32_t advice = take_u32(call);
-    if (call->error)
-        return call->error;
-    if (advice >= COUNT_OF(host_advice))
-        return EINVAL;
-    return posix_fadvise(file->host, offset, size, host_advice[advice]);
+    return call->error ? call->error : advise_on_file(file->host, offset, size, advice);
 }
 
 int wasi_fd_allocate(struct wasi_call *call)
@@ -138,7 +135,7 @@ int wasi_fd_allocate(struct wasi_call *call)
     int error;
     do {
         error = posix_fallocate(file->host, offset, size);
-    } while (call_should_retry(call, error));
+    } while (should_retry(call->store, error));
     return error;
 }
 

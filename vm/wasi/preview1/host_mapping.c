@@ -1,5 +1,5 @@
 /* Translates error numbers, file types, times and clocks between Linux and WASI. */
-#include "vm/wasi/host_mapping.h"
+#include "vm/wasi/preview1/host_mapping.h"
 
 #include "probes/base/array.h"
 #include "probes/base/clock.h"
@@ -52,22 +52,18 @@ uint64_t wasi_timestamp_of(struct timespec time)
     return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
 }
 
-int wasi_filestat_of(int host, struct wasi_filestat *result)
+struct wasi_filestat wasi_filestat_of(const struct stat *status)
 {
-    struct stat status;
-    if (fstat(host, &status) != 0)
-        return errno;
-    *result = (struct wasi_filestat){
-        .device = status.st_dev,
-        .inode = status.st_ino,
-        .filetype = wasi_filetype_of(status.st_mode),
-        .links = status.st_nlink,
-        .size = (uint64_t)status.st_size,
-        .accessed_ns = wasi_timestamp_of(status.st_atim),
-        .modified_ns = wasi_timestamp_of(status.st_mtim),
-        .changed_ns = wasi_timestamp_of(status.st_ctim),
+    return (struct wasi_filestat){
+        .device = status->st_dev,
+        .inode = status->st_ino,
+        .filetype = wasi_filetype_of(status->st_mode),
+        .links = status->st_nlink,
+        .size = (uint64_t)status->st_size,
+        .accessed_ns = wasi_timestamp_of(status->st_atim),
+        .modified_ns = wasi_timestamp_of(status->st_mtim),
+        .changed_ns = wasi_timestamp_of(status->st_ctim),
     };
-    return 0;
 }
 
 int wasi_host_clock(uint32_t id, clockid_t *clock)

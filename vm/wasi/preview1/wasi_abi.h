@@ -2,8 +2,10 @@
  * The constants and memory layouts of WASI preview 1.
  * https://github.com/WebAssembly/WASI/blob/wasi-0.1/preview1/docs.md
  */
-#ifndef VM_WASI_WASI_ABI_H
-#define VM_WASI_WASI_ABI_H
+#ifndef VM_WASI_PREVIEW1_WASI_ABI_H
+#define VM_WASI_PREVIEW1_WASI_ABI_H
+
+#include "vm/wasi/rights.h"
 
 #include <stdint.h>
 
@@ -14,40 +16,6 @@ typedef uint32_t guest_u32 __attribute__((aligned(1), may_alias));
 typedef uint64_t guest_u64 __attribute__((aligned(1), may_alias));
 
 enum {
-    RIGHT_FD_DATASYNC = 1 << 0,
-    RIGHT_FD_READ = 1 << 1,
-    RIGHT_FD_SEEK = 1 << 2,
-    RIGHT_FD_FDSTAT_SET_FLAGS = 1 << 3,
-    RIGHT_FD_SYNC = 1 << 4,
-    RIGHT_FD_TELL = 1 << 5,
-    RIGHT_FD_WRITE = 1 << 6,
-    RIGHT_FD_ADVISE = 1 << 7,
-    RIGHT_FD_ALLOCATE = 1 << 8,
-    RIGHT_PATH_CREATE_DIRECTORY = 1 << 9,
-    RIGHT_PATH_CREATE_FILE = 1 << 10,
-    RIGHT_PATH_LINK_SOURCE = 1 << 11,
-    RIGHT_PATH_LINK_TARGET = 1 << 12,
-    RIGHT_PATH_OPEN = 1 << 13,
-    RIGHT_FD_READDIR = 1 << 14,
-    RIGHT_PATH_READLINK = 1 << 15,
-    RIGHT_PATH_RENAME_SOURCE = 1 << 16,
-    RIGHT_PATH_RENAME_TARGET = 1 << 17,
-    RIGHT_PATH_FILESTAT_GET = 1 << 18,
-    RIGHT_PATH_FILESTAT_SET_SIZE = 1 << 19,
-    RIGHT_PATH_FILESTAT_SET_TIMES = 1 << 20,
-    RIGHT_FD_FILESTAT_GET = 1 << 21,
-    RIGHT_FD_FILESTAT_SET_SIZE = 1 << 22,
-    RIGHT_FD_FILESTAT_SET_TIMES = 1 << 23,
-    RIGHT_PATH_SYMLINK = 1 << 24,
-    RIGHT_PATH_REMOVE_DIRECTORY = 1 << 25,
-    RIGHT_PATH_UNLINK_FILE = 1 << 26,
-    RIGHT_POLL_FD_READWRITE = 1 << 27,
-    RIGHT_SOCK_SHUTDOWN = 1 << 28,
-    RIGHT_SOCK_ACCEPT = 1 << 29,
-    RIGHTS_ALL = (1 << 30) - 1,
-};
-
-enum {
     FILETYPE_UNKNOWN,
     FILETYPE_BLOCK_DEVICE,
     FILETYPE_CHARACTER_DEVICE,
@@ -56,15 +24,6 @@ enum {
     FILETYPE_SOCKET_DGRAM,
     FILETYPE_SOCKET_STREAM,
     FILETYPE_SYMBOLIC_LINK,
-};
-
-enum {
-    FDFLAG_APPEND = 1 << 0,
-    FDFLAG_DSYNC = 1 << 1,
-    FDFLAG_NONBLOCK = 1 << 2,
-    FDFLAG_RSYNC = 1 << 3,
-    FDFLAG_SYNC = 1 << 4,
-    FDFLAGS_ALL = (1 << 5) - 1,
 };
 
 enum {

@@ -1,10 +1,8 @@
 /* The functions of WASI preview 1, one row each. */
-#ifndef VM_WASI_FUNCTIONS_H
-#define VM_WASI_FUNCTIONS_H
+#ifndef VM_WASI_PREVIEW1_FUNCTIONS_H
+#define VM_WASI_PREVIEW1_FUNCTIONS_H
 
-#include "vm/wasi/wasi_call.h"
-
-#include <errno.h>
+#include "vm/wasi/preview1/wasi_call.h"
 
 /* ROW(name, parameters). Each returns an error number; proc_exit, which does not, stands apart. */
 #define WASI_FUNCTIONS(ROW)                                                                        \
@@ -60,11 +58,5 @@ typedef int wasi_function(struct wasi_call *call);
 #define DECLARE(name, parameters) wasi_function wasi_##name;
 WASI_FUNCTIONS(DECLARE)
 #undef DECLARE
-
-/* The error number of a system call that returned `result`. */
-static inline int errno_of(int64_t result)
-{
-    return result < 0 ? errno : 0;
-}
 
 #endif

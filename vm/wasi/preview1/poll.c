@@ -1,16 +1,14 @@
 /* poll_oneoff: waits for descriptors and clocks at once. */
-#include "vm/wasi/functions.h"
+#include "vm/wasi/preview1/functions.h"
 
 #include "probes/base/clock.h"
 
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
-#include <sys/param.h>
 
 /* Reading and writing on every descriptor, and as many clocks. */
 #define MAX_SUBSCRIPTIONS (4 * WASI_MAX_DESCRIPTORS)
-#define NEVER UINT64_MAX
 
 /* A checked copy of a subscription: the guest's own may lie where its events are written. */
 struct wasi_wait {
@@ -48,7 +46,7 @@ static int plan_clock(const struct wasi_subscription *subscription, uint64_t sta
         start_ns = now_ns();
     }
     if (__builtin_add_overflow(start_ns, delay_ns, &wait->deadline_ns))
-        wait->deadline_ns = NEVER;
+        wait->deadline_ns = NO_DEADLINE;
     return 0;
 }
 
@@ -102,8 +100,9 @@ static int make_plan(struct wasi_call *call, const void *subscriptions, uint32_t
     for (uint32_t i = 0; i < count; i++) {
         struct wasi_subscription subscription = subscription_at(call, subscriptions, i);
         struct wasi_wait *wait = &plan->waits.items[plan->waits.count++];
-        *wait = (struct wasi_wait){
-            .userdata = subscription.userdata, .deadline_ns = NEVER, .type = subscription.type};
+        *wait = (struct wasi_wait){.userdata = subscription.userdata,
+                                   .deadline_ns = NO_DEADLINE,
+                                   .type = subscription.type};
         if (wait->type == EVENT_CLOCK)
             wait->error = plan_clock(&subscription, start_ns, wait);
         else if (wait->type == EVENT_FD_READ || wait->type == EVENT_FD_WRITE)
@@ -117,38 +116,6 @@ static int make_plan(struct wasi_call *call, const void *subscriptions, uint32_t
             plan->deadline_ns = wait->deadline_ns;
     }
     return 0;
-}
-
-/*
- * After a stop, as by SIGSTOP, a debugger or a frozen cgroup, Linux resumes ppoll with the time
- * that was left, but poll with its deadline. So ppoll gets only the last fraction of a millisecond.
- * Returns as they do.
- */
-static int wait_towards(const struct plan *plan)
-{
-    uint64_t deadline_ns = plan->deadline_ns;
-    if (deadline_ns == NEVER)
-        return poll(plan->polled.items, plan->polled.count, -1);
-    uint64_t now = now_ns(), left_ns = deadline_ns > now ? deadline_ns - now : 0;
-    if (plan->polled.count == 0 && left_ns > 0) {
-        struct timespec deadline = timespec_from_ns(deadline_ns);
-        errno = clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &deadline, NULL);
-        return errno ? -1 : 0;
-    }
-    if (left_ns >= NS_PER_MS)
-        return poll(plan->polled.items, plan->polled.count, (int)MIN(left_ns / NS_PER_MS, INT_MAX));
-    struct timespec left = timespec_from_ns(left_ns);
-    return ppoll(plan->polled.items, plan->polled.count, &left, NULL);
-}
-
-static int wait_as_planned(struct wasi_call *call, const struct plan *plan)
-{
-    int ready, error;
-    do {
-        ready = wait_towards(plan);
-        error = errno_of(ready);
-    } while (ready == 0 ? now_ns() < plan->deadline_ns : call_should_retry(call, error));
-    return error;
 }
 
 /* Whether the wait is over, and if so its event. */
@@ -184,10 +151,10 @@ int wasi_poll_oneoff(struct wasi_call *call)
     struct wasi_event *events = call_memory(call, events_address, count * sizeof *events);
     guest_u32 *result = take_pointer(call, sizeof *result);
 
-    struct plan plan = {.deadline_ns = NEVER};
+    struct plan plan = {.deadline_ns = NO_DEADLINE};
     int error = call->error ? call->error : make_plan(call, subscriptions, count, &plan);
     if (!error)
-        error = wait_as_planned(call, &plan);
+        error = poll_until(call->store, plan.polled.items, plan.polled.count, plan.deadline_ns);
 
     uint32_t ready = 0;
     uint64_t now = now_ns();

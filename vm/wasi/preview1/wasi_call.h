@@ -3,11 +3,12 @@
  * returns. The first fault stays in `error`, which the function tests once, before it acts.
  * Another of the guest's threads may write its memory meanwhile, so what is checked is a copy.
  */
-#ifndef VM_WASI_WASI_CALL_H
-#define VM_WASI_WASI_CALL_H
+#ifndef VM_WASI_PREVIEW1_WASI_CALL_H
+#define VM_WASI_PREVIEW1_WASI_CALL_H
 
 #include "vm/wasi/context.h"
-#include "vm/wasi/host_mapping.h"
+#include "vm/wasi/preview1/host_mapping.h"
+#include "vm/wasi/system_calls.h"
 
 #include <limits.h>
 #include <sys/uio.h>
@@ -41,9 +42,6 @@ int call_put_descriptor(struct wasi_call *call, struct wasi_descriptor opened, g
 
 /* Keeps the first error. */
 void call_fail(struct wasi_call *call, int error);
-
-/* Whether to repeat a system call that gave `error`: a signal came, but not to end the guest. */
-bool call_should_retry(const struct wasi_call *call, int error);
 
 /* Guest memory, or NULL with EFAULT. */
 void *call_memory(struct wasi_call *call, uint32_t address, uint64_t size);
@@ -87,7 +85,6 @@ void take_times(struct wasi_call *call, struct timespec times[2]);
 
 /* The place for a filestat, whose layout depends on the version of WASI. */
 void *take_filestat(struct wasi_call *call);
-/* Fills it from the host's descriptor. Returns 0 or an error number. */
-int call_put_filestat(const struct wasi_call *call, int host, void *result);
+void call_put_filestat(const struct wasi_call *call, const struct stat *host, void *result);
 
 #endif

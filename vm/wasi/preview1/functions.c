@@ -1,5 +1,5 @@
 /* Defines the table of WASI functions in a store, and passes each call to its function. */
-#include "vm/wasi/functions.h"
+#include "vm/wasi/preview1/functions.h"
 
 #include "probes/base/error.h"
 #include "vm/runtime/host_call.h"
@@ -8,7 +8,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 static const struct {
@@ -103,9 +102,7 @@ tapvm_error *tapvm_wasi_define(tapvm_wasi *wasi, tapvm_store *store)
 {
     if (!wasi->bindings && !make_bindings(wasi))
         return error_out_of_memory();
-    struct rlimit limit;
-    wasi->has_file_size_limit =
-        getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+    wasi_note_file_size_limit(wasi);
     host_name_files_with(store, name_file);
     tapvm_error *error = define_version(wasi, store, false);
     return error ? error : define_version(wasi, store, true);

@@ -1,8 +1,8 @@
 /* Translates error numbers, file types, times and clocks between Linux and WASI. */
-#ifndef VM_WASI_HOST_MAPPING_H
-#define VM_WASI_HOST_MAPPING_H
+#ifndef VM_WASI_PREVIEW1_HOST_MAPPING_H
+#define VM_WASI_PREVIEW1_HOST_MAPPING_H
 
-#include "vm/wasi/wasi_abi.h"
+#include "vm/wasi/preview1/wasi_abi.h"
 
 #include <sys/stat.h>
 #include <time.h>
@@ -16,8 +16,9 @@ uint8_t wasi_filetype_of(mode_t mode);
 /* Times before 1970 become 0, and those after 2554 the largest value. */
 uint64_t wasi_timestamp_of(struct timespec time);
 
-/* These return 0 or an error number. */
-int wasi_filestat_of(int host, struct wasi_filestat *result);
+struct wasi_filestat wasi_filestat_of(const struct stat *status);
+
+/* Returns 0 or an error number. */
 int wasi_host_clock(uint32_t id, clockid_t *clock);
 
 #endif
