@@ -66,6 +66,12 @@ static void the_programs_run_every_instruction_and_end_in_every_way(void **state
         "null exception reference",
         "uninitialized element",
         "indirect call type mismatch",
+        "null function reference",
+        "null structure reference",
+        "null array reference",
+        "null i31 reference",
+        "out of bounds array access",
+        "cast failure",
     };
     bool is_seen[COUNT_OF(endings)] = {false};
     struct counts counts = {0};
@@ -86,7 +92,7 @@ static void the_programs_run_every_instruction_and_end_in_every_way(void **state
         uint64_t total = 0;
         for (size_t function = 0; function < MAX_FUNCTIONS; function++)
             total += counts.executed[function][opcode];
-        if (!total && is_generated(opcode))
+        if (!total)
             fail_msg("no program ran %s", opcode_rows[opcode].name);
     }
 }

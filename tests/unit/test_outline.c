@@ -8,7 +8,6 @@
 #include <cmocka.h>
 
 #include "probes/base/array.h"
-#include "tests/unit/support/generator.h"
 #include "tests/unit/support/wat.h"
 #include "vm/decode/module_reading.h"
 #include "vm/flow/graph.h"
@@ -50,8 +49,9 @@ static void each_plain_operator_agrees_with_wabt(void **state)
         const struct opcode_effect *effect = &opcode_effects[opcode];
         assert_true(opcode == 0 || row->number > row[-1].number);
         unsigned lanes = opcode_lane_count(effect);
-        if (!effect->is_fixed || !is_generated(opcode) ||
-            (effect->immediates != IMMEDIATE_NONE && !effect->access_bytes && !lanes))
+        bool is_relaxed = strstr(row->name, ".relaxed_"); /* wabt has older names for some */
+        if (!effect->is_fixed || opcode_is_on_objects(opcode) || opcode_is_wide(opcode) ||
+            is_relaxed || (effect->immediates != IMMEDIATE_NONE && !effect->access_bytes && !lanes))
             continue;
         fprintf(stream, "(func (param %s) (result %s)", row->inputs, row->results);
         for (unsigned i = 0; i < effect->input_count; i++)

@@ -41,9 +41,23 @@ void put_name(binary *out, const char *name)
     put_bytes(out, name, strlen(name));
 }
 
-void put_type(binary *out, tapvm_type type)
+void put_heap_type(binary *out, wasm_type type)
 {
-    put_byte(out, wasm_type_code(type));
+    if (type & WASM_DEFINED)
+        put_signed(out, wasm_index_of(type));
+    else
+        put_byte(out, wasm_type_code(type & ~WASM_NON_NULL));
+}
+
+void put_type(binary *out, wasm_type type)
+{
+    enum {
+        NULLABLE_CODE = 0x63,
+        NON_NULL_CODE
+    };
+    if (type & (WASM_DEFINED | WASM_NON_NULL))
+        put_byte(out, type & WASM_NON_NULL ? NON_NULL_CODE : NULLABLE_CODE);
+    put_heap_type(out, type);
 }
 
 void put_opcode(binary *out, enum opcode opcode)

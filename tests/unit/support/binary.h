@@ -15,7 +15,8 @@ void put_byte(binary *out, uint8_t byte);
 void put_unsigned(binary *out, uint64_t value);
 void put_signed(binary *out, int64_t value);
 void put_name(binary *out, const char *name);
-void put_type(binary *out, tapvm_type type);
+void put_type(binary *out, wasm_type type);
+void put_heap_type(binary *out, wasm_type type);
 void put_opcode(binary *out, enum opcode opcode);
 /* An instruction whose immediate is one index. */
 void put_indexed(binary *out, enum opcode opcode, uint32_t index);

@@ -1,9 +1,9 @@
 /*
- * Random programs that are valid, end, and have one right outcome in any engine, apart from the
- * bits of the scalar NaNs among their results and globals.
+ * Random programs that are valid, end, and have one right outcome in every tier, apart from the
+ * bits of the scalar NaNs among their results and globals. Between them they have every opcode.
  *
- * Each imports host.step, of type "i32 i64 -> i64". It exports "memory", the globals "g0", "g1" …
- * and the entry points "run0", "run1" …, which take nothing and may trap.
+ * Each imports host.step, of type "i32 i64 -> i64". It exports its first memory, the globals "g0",
+ * "g1" … and the entry points "run0", "run1" …, which take nothing and may trap.
  */
 #ifndef TESTS_UNIT_SUPPORT_GENERATOR_H
 #define TESTS_UNIT_SUPPORT_GENERATOR_H
@@ -30,14 +30,5 @@ binary generate_loops(uint64_t seed);
 
 /* The next number of a seeded sequence; any state will do. */
 uint64_t next_random(uint64_t *state);
-
-/* Whether the programs can have the instruction. */
-static inline bool is_generated(enum opcode opcode)
-{
-    bool is_relaxed =
-        opcode >= OP_I8X16_RELAXED_SWIZZLE && opcode <= OP_I32X4_RELAXED_DOT_I8X16_I7X16_ADD_S;
-    return !opcode_is_on_objects(opcode) && !opcode_is_reference_call(opcode) && !is_relaxed &&
-           !opcode_is_wide(opcode);
-}
 
 #endif

@@ -9,40 +9,38 @@
 #define MOST_STATEMENTS 4
 /* No generated memory grows this far. */
 #define OUT_OF_BOUNDS_BIT 24
-
-#define PICK(g, choices) (choices)[below(g, COUNT_OF(choices))]
+#define NAMES_ITS_MEMORY 0x40
 
 /* NOLINTBEGIN(misc-no-recursion): go_down bounds it */
 
-uint32_t random_offset(struct generator *g)
+uint64_t random_offset(struct generator *g, uint32_t memory)
 {
     static const uint32_t far_offsets[] = {WASM_PAGE_BYTES - DATA_BYTES / 2, INT32_MAX, UINT32_MAX};
+    static const uint64_t wide_offsets[] = {UINT64_C(1) << 32, UINT64_C(1) << 36, UINT64_MAX};
     if (takes_risk(g))
-        return PICK(g, far_offsets);
+        return g->is_wide_memory[memory] && one_in(g, 2) ? PICK(g, wide_offsets)
+                                                         : PICK(g, far_offsets);
     return one_in(g, 2) ? 0 : below(g, DATA_BYTES);
 }
 
-void emit_access(struct generator *g, enum opcode opcode, uint32_t offset)
+void emit_access(struct generator *g, enum opcode opcode, uint32_t memory, uint64_t offset)
 {
-    emit_indexed(g, opcode, below(g, __builtin_ctz(opcode_effects[opcode].access_bytes) + 1));
+    uint32_t natural = (uint32_t)__builtin_ctz(opcode_effects[opcode].access_bytes);
+    uint32_t alignment = opcode_is_atomic(opcode) ? natural : below(g, natural + 1);
+    emit_indexed(g, opcode, memory ? alignment | NAMES_ITS_MEMORY : alignment);
+    if (memory)
+        put_unsigned(&g->code, memory);
     put_unsigned(&g->code, offset);
 }
 
-static void emit_with_constant(struct generator *g, enum opcode opcode, int32_t constant)
-{
-    put_i32(&g->code, constant);
-    emit(g, opcode);
-}
-
-void generate_load(struct generator *g, tapvm_type type)
+void generate_load(struct generator *g, wasm_type type)
 {
     for (;;) {
         enum opcode opcode = below(g, OPCODE_COUNT);
         const struct opcode_effect *effect = &opcode_effects[opcode];
         if (!opcode_is_atomic(opcode) && effect->access_bytes && effect->input_count == 1 &&
             effect->result == type) {
-            emit_address(g);
-            emit_with_immediates(g, opcode);
+            emit_with_immediates(g, opcode, emit_address(g));
             return;
         }
     }
@@ -68,7 +66,7 @@ static void emit_loaded_i32(struct generator *g)
         break;
     case 1:
         generate_load(g, TAPVM_V128);
-        emit_with_immediates(g, one_in(g, 2) ? OP_I32X4_EXTRACT_LANE : OP_I8X16_EXTRACT_LANE_U);
+        emit_with_immediates(g, one_in(g, 2) ? OP_I32X4_EXTRACT_LANE : OP_I8X16_EXTRACT_LANE_U, 0);
         break;
     case 2:
         emit_loaded_condition(g);
@@ -101,7 +99,7 @@ static void emit_loaded_address(struct generator *g)
         emit_with_constant(g, OP_I32_AND, ~7);
 }
 
-void emit_address(struct generator *g)
+static void emit_narrow_address(struct generator *g)
 {
     if (one_in(g, 3) && go_down(g)) {
         emit_loaded_address(g);
@@ -113,6 +111,19 @@ void emit_address(struct generator *g)
     }
     if (one_in(g, 4))
         emit_with_constant(g, OP_I32_ADD, (int32_t)below(g, 16));
+}
+
+static uint32_t emit_choice_of_memory(struct generator *g)
+{
+    uint32_t memory = below(g, g->memory_count);
+    generate_widening(g, g->is_wide_memory[memory]);
+    return memory;
+}
+
+uint32_t emit_address(struct generator *g)
+{
+    emit_narrow_address(g);
+    return emit_choice_of_memory(g);
 }
 
 static enum opcode random_store(struct generator *g)
@@ -128,15 +139,15 @@ static enum opcode random_store(struct generator *g)
 void emit_store(struct generator *g)
 {
     enum opcode opcode = random_store(g);
-    tapvm_type type = opcode_effects[opcode].inputs[1];
-    emit_address(g);
+    wasm_type type = opcode_effects[opcode].inputs[1];
+    uint32_t memory = emit_address(g);
     if (one_in(g, 4)) {
         generate_constant(g, type);
     } else {
         generate_value(g, type);
         emit_nan_cleaning(g, type);
     }
-    emit_with_immediates(g, opcode);
+    emit_with_immediates(g, opcode, memory);
 }
 
 /* Loads, modifies, and stores to the same place. */
@@ -154,14 +165,15 @@ void emit_update(struct generator *g)
         {OP_V128_LOAD, OP_V128_STORE, OP_V128_AND, OP_V128_XOR},
     };
     struct update update = PICK(g, updates);
-    uint32_t offset = random_offset(g);
-    emit_address(g);
-    emit_indexed(g, OP_LOCAL_TEE, scratch_local(g, TAPVM_I32));
-    emit_indexed(g, OP_LOCAL_GET, scratch_local(g, TAPVM_I32));
-    emit_access(g, update.load, offset);
+    uint32_t memory = emit_address(g);
+    uint64_t offset = random_offset(g, memory);
+    uint32_t scratch = scratch_local(g, g->is_wide_memory[memory] ? TAPVM_I64 : TAPVM_I32);
+    emit_indexed(g, OP_LOCAL_TEE, scratch);
+    emit_indexed(g, OP_LOCAL_GET, scratch);
+    emit_access(g, update.load, memory, offset);
     (one_in(g, 2) ? generate_constant : generate_value)(g, opcode_effects[update.load].result);
     emit(g, update.first_operator + below(g, update.last_operator - update.first_operator + 1));
-    emit_access(g, update.store, offset);
+    emit_access(g, update.store, memory, offset);
 }
 
 /* No other thread runs, so a wait gets no time. */
@@ -176,16 +188,16 @@ void generate_atomic(struct generator *g)
         return emit_indexed(g, OP_ATOMIC_FENCE, 0);
     const struct opcode_effect *effect = &opcode_effects[opcode];
     int32_t mask = takes_risk(g) ? -1 : -effect->access_bytes;
-    emit_address(g);
+    emit_narrow_address(g);
     emit_with_constant(g, OP_I32_AND, mask);
+    uint32_t memory = emit_choice_of_memory(g);
     for (unsigned i = 1; i < effect->input_count; i++) {
         if (opcode_is_wait(opcode) && i == 2)
             emit_indexed(g, OP_I64_CONST, 0);
         else
             (one_in(g, 2) ? generate_constant : generate_value)(g, effect->inputs[i]);
     }
-    emit_indexed(g, opcode, (uint32_t)__builtin_ctz(effect->access_bytes));
-    put_unsigned(&g->code, random_offset(g) & (uint32_t)mask);
+    emit_access(g, opcode, memory, random_offset(g, memory) & (uint64_t)(int64_t)mask);
     if (effect->result_count)
         emit_sink(g, effect->result);
 }
@@ -193,7 +205,7 @@ void generate_atomic(struct generator *g)
 /* Its value is dropped, or turns out not to matter. It must trap all the same. */
 void emit_dead_load(struct generator *g)
 {
-    tapvm_type type = value_types[below(g, NUMBER_TYPE_COUNT)];
+    wasm_type type = value_types[below(g, NUMBER_TYPE_COUNT)];
     generate_load(g, type);
     if (one_in(g, 2)) {
         emit(g, OP_DROP);
@@ -208,7 +220,7 @@ void emit_dead_load(struct generator *g)
 
 static void emit_computation(struct generator *g)
 {
-    tapvm_type type = value_types[below(g, NUMBER_TYPE_COUNT)];
+    wasm_type type = value_types[below(g, NUMBER_TYPE_COUNT)];
     generate_value(g, type);
     emit_sink(g, type);
 }
@@ -225,11 +237,12 @@ static void emit_guarded_update(struct generator *g)
 /* It is not chosen just when it faults, so a load that has moved behind a branch loses its trap. */
 static void emit_selected_load(struct generator *g)
 {
-    tapvm_type type = one_in(g, 2) ? TAPVM_I32 : TAPVM_I64;
+    wasm_type type = one_in(g, 2) ? TAPVM_I32 : TAPVM_I64;
     uint32_t pointer = below(g, g->pointer_count);
     generate_constant(g, type);
     emit_indexed(g, OP_LOCAL_GET, pointer);
-    emit_with_immediates(g, type == TAPVM_I32 ? OP_I32_LOAD : OP_I64_LOAD);
+    emit_with_immediates(g, type == TAPVM_I32 ? OP_I32_LOAD : OP_I64_LOAD,
+                         emit_choice_of_memory(g));
     emit_indexed(g, OP_LOCAL_GET, pointer);
     emit_with_constant(g, OP_I32_AND, 1 << OUT_OF_BOUNDS_BIT);
     emit(g, OP_SELECT);

@@ -16,7 +16,7 @@ static const struct type_list nothing;
 static bool same_list(struct type_list first, struct type_list second)
 {
     return first.count == second.count &&
-           memcmp(first.types, second.types, first.count * sizeof(tapvm_type)) == 0;
+           memcmp(first.types, second.types, first.count * sizeof(wasm_type)) == 0;
 }
 
 static void emit_values(struct generator *g, struct type_list list)
@@ -59,7 +59,7 @@ static void emit_arm(struct generator *g, struct type_list have, struct type_lis
     emit_conversion(g, have, want);
 }
 
-static void open_block(struct generator *g, enum opcode opcode, struct shape shape, bool is_target)
+void generate_block(struct generator *g, enum opcode opcode, struct shape shape, bool is_target)
 {
     emit(g, opcode);
     if (shape.parameters.count || shape.results.count > 1)
@@ -74,7 +74,7 @@ static void open_block(struct generator *g, enum opcode opcode, struct shape sha
                                  .is_try = opcode == OP_TRY || opcode == OP_TRY_TABLE};
 }
 
-static void close_block(struct generator *g)
+void generate_end(struct generator *g)
 {
     emit(g, OP_END);
     g->label_count--;
@@ -96,17 +96,17 @@ static void emit_return_without_fuel(struct generator *g)
 {
     emit_fuel_test(g);
     emit(g, OP_I32_EQZ);
-    open_block(g, OP_IF, (struct shape){0}, false);
+    generate_block(g, OP_IF, (struct shape){0}, false);
     for (uint32_t i = 0; i < g->labels[0].carried.count; i++)
         generate_constant(g, g->labels[0].carried.types[i]);
     emit(g, OP_RETURN);
-    close_block(g);
+    generate_end(g);
 }
 
 /* An event that no poll follows. */
 static void emit_empty_growth(struct generator *g)
 {
-    put_i32(&g->code, 0);
+    emit_indexed(g, g->is_wide_memory[0] ? OP_I64_CONST : OP_I32_CONST, 0);
     emit_indexed(g, OP_MEMORY_GROW, 0);
     emit(g, OP_DROP);
 }
@@ -117,7 +117,7 @@ static void emit_loop(struct generator *g, struct shape shape)
     bool branches_back = !checks_at_top || one_in(g, 2);
     if (one_in(g, 3))
         emit_empty_growth(g);
-    open_block(g, OP_LOOP, shape, checks_at_top);
+    generate_block(g, OP_LOOP, shape, checks_at_top);
     if (branches_back)
         emit(g, OP_NOP);
     if (checks_at_top)
@@ -132,7 +132,7 @@ static void emit_loop(struct generator *g, struct shape shape)
         emit_indexed(g, OP_BR_IF, 0);
     }
     emit_arm(g, shape.parameters, shape.results);
-    close_block(g);
+    generate_end(g);
 }
 
 /* Small enough to be unrolled, with a few turns, so that any of its copies may be the last. */
@@ -141,7 +141,7 @@ static void emit_counted_loop(struct generator *g)
     uint32_t turns = g->local_count - TYPE_COUNT;
     put_i32(&g->code, (int32_t)below(g, 12));
     emit_indexed(g, OP_LOCAL_SET, turns);
-    open_block(g, OP_LOOP, (struct shape){0}, false);
+    generate_block(g, OP_LOOP, (struct shape){0}, false);
     emit(g, OP_NOP);
     emit_statements(g, 1 + below(g, 2));
     emit_indexed(g, OP_LOCAL_GET, turns);
@@ -153,19 +153,19 @@ static void emit_counted_loop(struct generator *g)
     emit_fuel_test(g);
     emit(g, OP_I32_AND);
     emit_indexed(g, OP_BR_IF, 0);
-    close_block(g);
+    generate_end(g);
 }
 
 static void emit_if(struct generator *g, struct shape shape)
 {
     generate_value(g, TAPVM_I32);
-    open_block(g, OP_IF, shape, true);
+    generate_block(g, OP_IF, shape, true);
     emit_arm(g, shape.parameters, shape.results);
     if (!same_list(shape.parameters, shape.results) || one_in(g, 2)) {
         emit(g, OP_ELSE);
         emit_arm(g, shape.parameters, shape.results);
     }
-    close_block(g);
+    generate_end(g);
 }
 
 static const struct generated_label *label_at(const struct generator *g, uint32_t depth)
@@ -217,10 +217,10 @@ static void emit_throw(struct generator *g)
     } else {
         put_i32(&g->code, true);
     }
-    open_block(g, OP_IF, (struct shape){0}, false);
+    generate_block(g, OP_IF, (struct shape){0}, false);
     emit_indexed(g, OP_LOCAL_GET, g->local_count);
     emit(g, OP_THROW_REF);
-    close_block(g);
+    generate_end(g);
     uint32_t tag = below(g, TAG_COUNT);
     struct type_list payload = payload_of(g, tag);
     for (uint32_t i = 0; i < payload.count; i++) {
@@ -236,12 +236,23 @@ static void emit_callee(struct generator *g, uint32_t callee, bool is_tail)
     if (!one_in(g, 3))
         return emit_indexed(g, is_tail ? OP_RETURN_CALL : OP_CALL, callee);
     bool is_risky = one_in(g, g->hazard / 4);
+    if (g->has_objects && one_in(g, 2)) {
+        if (is_risky)
+            generate_value(g, TAPVM_FUNCREF);
+        else
+            emit_indexed(g, OP_REF_FUNC, callee);
+        if (is_risky || one_in(g, 2))
+            generate_cast(g, OP_REF_CAST, REFERENCE_TO(type_of_shape(callee)));
+        return emit_indexed(g, is_tail ? OP_RETURN_CALL_REF : OP_CALL_REF, type_of_shape(callee));
+    }
+    uint32_t table = is_risky && one_in(g, 2) ? FUNCREF_TABLE : CALL_TABLE;
     if (is_risky)
         generate_value(g, TAPVM_I32);
     else
         put_i32(&g->code, (int32_t)callee);
-    emit_indexed(g, is_tail ? OP_RETURN_CALL_INDIRECT : OP_CALL_INDIRECT, callee);
-    put_unsigned(&g->code, is_risky && one_in(g, 2) ? FUNCREF_TABLE : CALL_TABLE);
+    generate_widening(g, g->is_wide_table[table]);
+    emit_indexed(g, is_tail ? OP_RETURN_CALL_INDIRECT : OP_CALL_INDIRECT, type_of_shape(callee));
+    put_unsigned(&g->code, table);
 }
 
 /* The function's own results fit, if no other's do. */
@@ -279,7 +290,7 @@ static void emit_exit(struct generator *g)
 /* A block that ends in an exit; nested ones make a switch. */
 static void emit_switch(struct generator *g, struct shape shape)
 {
-    open_block(g, OP_BLOCK, shape, true);
+    generate_block(g, OP_BLOCK, shape, true);
     if (one_in(g, 2) && go_down(g)) {
         emit_switch(g, shape);
         g->depth--;
@@ -288,7 +299,7 @@ static void emit_switch(struct generator *g, struct shape shape)
         emit_statements(g, below(g, 2));
         emit_exit(g);
     }
-    close_block(g);
+    generate_end(g);
 }
 
 /* A goto as Go makes it: a state to set, and a loop around a br_table that leads to its case. */
@@ -297,22 +308,22 @@ static void emit_dispatch_loop(struct generator *g)
     uint32_t state = g->local_count - TYPE_COUNT;
     uint32_t cases = 1 + below(g, MAX_DISPATCH_CASES);
     uint32_t loop = g->label_count;
-    open_block(g, OP_LOOP, (struct shape){0}, false);
+    generate_block(g, OP_LOOP, (struct shape){0}, false);
     for (uint32_t i = 0; i < cases; i++)
-        open_block(g, OP_BLOCK, (struct shape){0}, true);
+        generate_block(g, OP_BLOCK, (struct shape){0}, true);
     emit_indexed(g, OP_LOCAL_GET, state);
     emit_indexed(g, OP_BR_TABLE, cases);
     for (uint32_t i = 0; i <= cases; i++)
         put_unsigned(&g->code, below(g, cases));
     while (g->label_count > loop + 1) {
-        close_block(g);
+        generate_end(g);
         if (g->label_count == loop + cases)
             emit(g, OP_NOP); /* no forward jump leads to the first case */
         emit_statements(g, below(g, 3));
         generate_value(g, TAPVM_I32);
         emit_fuel_test(g);
         emit(g, OP_I32_AND);
-        open_block(g, OP_IF, (struct shape){0}, false);
+        generate_block(g, OP_IF, (struct shape){0}, false);
         if (one_in(g, 2))
             emit_empty_growth(g);
         if (one_in(g, 4))
@@ -321,9 +332,9 @@ static void emit_dispatch_loop(struct generator *g)
             put_i32(&g->code, (int32_t)below(g, cases + 2));
         emit_indexed(g, OP_LOCAL_SET, state);
         emit_indexed(g, OP_BR, g->label_count - 1 - loop);
-        close_block(g);
+        generate_end(g);
     }
-    close_block(g);
+    generate_end(g);
 }
 
 static void emit_conditional_branch(struct generator *g, struct type_list results)
@@ -331,8 +342,21 @@ static void emit_conditional_branch(struct generator *g, struct type_list result
     uint32_t depth = random_label(g);
     struct type_list carried = label_at(g, depth)->carried;
     emit_values(g, carried);
-    generate_value(g, TAPVM_I32);
-    emit_indexed(g, OP_BR_IF, depth);
+    wasm_type last = carried.count ? carried.types[carried.count - 1] : TAPVM_I32;
+    if (!g->has_objects || (!type_is_reference(last) && !one_in(g, 3))) {
+        generate_value(g, TAPVM_I32);
+        emit_indexed(g, OP_BR_IF, depth);
+    } else if (last == TAPVM_ANYREF) {
+        generate_random_cast_branch(g, depth);
+    } else if (type_is_reference(last) && one_in(g, 2)) {
+        emit_indexed(g, OP_BR_ON_NON_NULL, depth);
+        carried.count--;
+    } else {
+        wasm_type tested = random_reference_type(g);
+        generate_value(g, tested);
+        emit_indexed(g, OP_BR_ON_NULL, depth);
+        emit_sink(g, tested);
+    }
     emit_conversion(g, carried, results);
 }
 
@@ -350,15 +374,15 @@ static void emit_try_arm(struct generator *g, struct type_list have, struct type
         emit_call(g, nothing);
     } else if (label_at(g, 0)->is_try || one_in(g, 2)) {
         generate_value(g, TAPVM_I32);
-        open_block(g, OP_IF, (struct shape){0}, false);
+        generate_block(g, OP_IF, (struct shape){0}, false);
         emit_throw(g);
-        close_block(g);
+        generate_end(g);
     }
 }
 
 static void emit_legacy_try(struct generator *g, struct shape shape)
 {
-    open_block(g, OP_TRY, shape, true);
+    generate_block(g, OP_TRY, shape, true);
     emit_try_arm(g, shape.parameters, shape.results);
     if (one_in(g, 4)) {
         g->label_count--;
@@ -375,7 +399,7 @@ static void emit_legacy_try(struct generator *g, struct shape shape)
             emit(g, OP_CATCH_ALL);
         emit_try_arm(g, payload_of(g, tag), shape.results);
     }
-    close_block(g);
+    generate_end(g);
 }
 
 /* TAG_COUNT stands for all tags. */
@@ -395,8 +419,8 @@ static void emit_try_table(struct generator *g, struct shape shape)
     struct shape caught = {shape.parameters, payload_of(g, tag)};
     if (keeps_ref)
         caught.results.types[caught.results.count++] = TAPVM_EXNREF;
-    open_block(g, OP_BLOCK, shape, true);
-    open_block(g, OP_BLOCK, caught, !keeps_ref);
+    generate_block(g, OP_BLOCK, shape, true);
+    generate_block(g, OP_BLOCK, caught, !keeps_ref);
     binary clauses = {0};
     for (uint32_t other = 0; other <= TAG_COUNT; other++) {
         uint32_t depth = random_label(g);
@@ -406,19 +430,19 @@ static void emit_try_table(struct generator *g, struct shape shape)
         }
     }
     put_clause(&clauses, tag, keeps_ref, 0);
-    open_block(g, OP_TRY_TABLE, shape, true);
+    generate_block(g, OP_TRY_TABLE, shape, true);
     put_unsigned(&g->code, count);
     for (size_t i = 0; i < clauses.count; i++)
         put_byte(&g->code, clauses.items[i]);
     free(clauses.items);
     emit_try_arm(g, shape.parameters, shape.results);
-    close_block(g);
+    generate_end(g);
     emit_indexed(g, OP_BR, 1);
-    close_block(g);
+    generate_end(g);
     if (keeps_ref)
         emit_indexed(g, OP_LOCAL_SET, g->local_count);
     emit_try_arm(g, payload_of(g, tag), shape.results);
-    close_block(g);
+    generate_end(g);
 }
 
 static void emit_structure(struct generator *g, struct type_list results)
@@ -437,9 +461,9 @@ static void emit_structure(struct generator *g, struct type_list results)
     } else if (choice < 7) {
         emit_switch(g, shape);
     } else {
-        open_block(g, OP_BLOCK, shape, true);
+        generate_block(g, OP_BLOCK, shape, true);
         emit_arm(g, shape.parameters, results);
-        close_block(g);
+        generate_end(g);
     }
 }
 
@@ -492,5 +516,5 @@ void emit_function_code(struct generator *g, struct type_list results)
         emit_statement(g);
     }
     emit_values(g, results);
-    close_block(g);
+    generate_end(g);
 }

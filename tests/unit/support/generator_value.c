@@ -7,22 +7,9 @@
 
 /* NOLINTBEGIN(misc-no-recursion): go_down bounds it */
 
-static bool is_float(tapvm_type type)
+static bool is_float(wasm_type type)
 {
     return type == TAPVM_F32 || type == TAPVM_F64;
-}
-
-static uint32_t rank_of(tapvm_type type)
-{
-    uint32_t rank = 0;
-    while (value_types[rank] != type)
-        rank++;
-    return rank;
-}
-
-static uint32_t table_of(tapvm_type type)
-{
-    return type == TAPVM_FUNCREF ? FUNCREF_TABLE : EXTERNREF_TABLE;
 }
 
 static uint64_t random_integer(struct generator *g)
@@ -53,13 +40,13 @@ static void put_float(struct generator *g, size_t size, double value)
     put_bytes(&g->code, size == sizeof(narrow) ? (void *)&narrow : &value, size);
 }
 
-static void emit_float(struct generator *g, tapvm_type type, double value)
+static void emit_float(struct generator *g, wasm_type type, double value)
 {
     emit(g, type == TAPVM_F32 ? OP_F32_CONST : OP_F64_CONST);
     put_float(g, type == TAPVM_F32 ? sizeof(float) : sizeof(double), value);
 }
 
-static void emit_integer(struct generator *g, tapvm_type type, uint64_t value)
+static void emit_integer(struct generator *g, wasm_type type, uint64_t value)
 {
     emit(g, type == TAPVM_I32 ? OP_I32_CONST : OP_I64_CONST);
     put_signed(&g->code, type == TAPVM_I32 ? (int32_t)value : (int64_t)value);
@@ -82,7 +69,7 @@ static void emit_vector(struct generator *g)
     }
 }
 
-void generate_constant(struct generator *g, tapvm_type type)
+void generate_constant(struct generator *g, wasm_type type)
 {
     if (type == TAPVM_V128) {
         emit_vector(g);
@@ -92,13 +79,14 @@ void generate_constant(struct generator *g, tapvm_type type)
         emit_integer(g, type, random_integer(g));
     } else if (type == TAPVM_FUNCREF && !one_in(g, 4)) {
         emit_indexed(g, OP_REF_FUNC, below(g, FUNCTION_COUNT));
+    } else if (wasm_erase(type) == TAPVM_ANYREF && g->has_objects && !one_in(g, 3)) {
+        generate_object_constant(g, type);
     } else {
-        emit(g, OP_REF_NULL);
-        put_type(&g->code, type);
+        emit_null(g, type);
     }
 }
 
-static uint32_t random_local(struct generator *g, tapvm_type type)
+static uint32_t random_local(struct generator *g, wasm_type type)
 {
     for (;;) {
         uint32_t index = below(g, g->local_count - TYPE_COUNT);
@@ -107,13 +95,13 @@ static uint32_t random_local(struct generator *g, tapvm_type type)
     }
 }
 
-uint32_t scratch_local(const struct generator *g, tapvm_type type)
+uint32_t scratch_local(const struct generator *g, wasm_type type)
 {
     return g->local_count - TYPE_COUNT + rank_of(type);
 }
 
 /* Engines may differ in a NaN's bits, so those are fixed wherever they could be seen. */
-void emit_nan_cleaning(struct generator *g, tapvm_type type)
+void emit_nan_cleaning(struct generator *g, wasm_type type)
 {
     if (!is_float(type))
         return;
@@ -133,12 +121,16 @@ static size_t nan_lane_size(enum opcode opcode)
     case OP_F32X4_DEMOTE_F64X2_ZERO:
     case OP_F32X4_CEIL ... OP_F32X4_NEAREST:
     case OP_F32X4_SQRT ... OP_F32X4_MAX:
+    case OP_F32X4_RELAXED_MADD ... OP_F32X4_RELAXED_NMADD:
+    case OP_F32X4_RELAXED_MIN ... OP_F32X4_RELAXED_MAX:
         return sizeof(float);
     case OP_F64X2_PROMOTE_LOW_F32X4:
     case OP_F64X2_CEIL ... OP_F64X2_FLOOR:
     case OP_F64X2_TRUNC:
     case OP_F64X2_NEAREST:
     case OP_F64X2_SQRT ... OP_F64X2_MAX:
+    case OP_F64X2_RELAXED_MADD ... OP_F64X2_RELAXED_NMADD:
+    case OP_F64X2_RELAXED_MIN ... OP_F64X2_RELAXED_MAX:
         return sizeof(double);
     default:
         return 0;
@@ -172,11 +164,11 @@ void emit_bounded(struct generator *g, uint32_t mask)
     }
 }
 
-void emit_with_immediates(struct generator *g, enum opcode opcode)
+void emit_with_immediates(struct generator *g, enum opcode opcode, uint32_t memory)
 {
     const struct opcode_effect *effect = &opcode_effects[opcode];
     if (effect->access_bytes)
-        emit_access(g, opcode, random_offset(g));
+        emit_access(g, opcode, memory, random_offset(g, memory));
     else
         emit(g, opcode);
     unsigned lane_count = opcode_lane_count(effect);
@@ -190,13 +182,13 @@ void emit_with_immediates(struct generator *g, enum opcode opcode)
 static bool is_operator(enum opcode opcode)
 {
     const struct opcode_effect *effect = &opcode_effects[opcode];
-    return is_generated(opcode) && !opcode_is_atomic(opcode) && effect->is_fixed &&
-           effect->input_count && effect->result_count &&
+    return !opcode_is_on_objects(opcode) && !opcode_is_wide(opcode) && !opcode_is_atomic(opcode) &&
+           effect->is_fixed && effect->input_count && effect->result_count &&
            (effect->immediates == IMMEDIATE_NONE || effect->access_bytes ||
             opcode_is_vector(opcode));
 }
 
-static enum opcode random_operator(struct generator *g, tapvm_type result)
+static enum opcode random_operator(struct generator *g, wasm_type result)
 {
     for (;;) {
         enum opcode opcode = below(g, OPCODE_COUNT);
@@ -205,7 +197,7 @@ static enum opcode random_operator(struct generator *g, tapvm_type result)
     }
 }
 
-static void emit_divisor(struct generator *g, tapvm_type type)
+static void emit_divisor(struct generator *g, wasm_type type)
 {
     bool is_guarded = !one_in(g, g->hazard / 4);
     if (one_in(g, 2)) {
@@ -220,7 +212,7 @@ static void emit_divisor(struct generator *g, tapvm_type type)
     }
 }
 
-static void emit_truncated(struct generator *g, tapvm_type type)
+static void emit_truncated(struct generator *g, wasm_type type)
 {
     if (takes_risk(g)) {
         emit_float(g, type, NAN);
@@ -232,7 +224,7 @@ static void emit_truncated(struct generator *g, tapvm_type type)
     }
 }
 
-static void emit_last_operand(struct generator *g, enum opcode opcode, tapvm_type type)
+static void emit_last_operand(struct generator *g, enum opcode opcode, wasm_type type)
 {
     switch (opcode) {
     case OP_I32_DIV_S ... OP_I32_REM_U:
@@ -259,24 +251,25 @@ static void emit_last_operand(struct generator *g, enum opcode opcode, tapvm_typ
     }
 }
 
-static void emit_operation(struct generator *g, tapvm_type type)
+static void emit_operation(struct generator *g, wasm_type type)
 {
     enum opcode opcode = random_operator(g, type);
     const struct opcode_effect *effect = &opcode_effects[opcode];
+    uint32_t memory = 0;
     for (unsigned i = 0; i < effect->input_count; i++) {
         if (i == 0 && effect->access_bytes)
-            emit_address(g);
+            memory = emit_address(g);
         else if (i + 1 < effect->input_count)
             generate_value(g, effect->inputs[i]);
         else
             emit_last_operand(g, opcode, effect->inputs[i]);
     }
-    emit_with_immediates(g, opcode);
+    emit_with_immediates(g, opcode, memory);
     if (nan_lane_size(opcode))
         emit_lane_cleaning(g, nan_lane_size(opcode));
 }
 
-static void emit_select(struct generator *g, tapvm_type type)
+static void emit_select(struct generator *g, wasm_type type)
 {
     generate_value(g, type);
     generate_value(g, type);
@@ -289,33 +282,28 @@ static void emit_select(struct generator *g, tapvm_type type)
     }
 }
 
-/* The i32s that memories, tables and references give. */
 static void emit_query(struct generator *g)
 {
-    tapvm_type type = one_in(g, 2) ? TAPVM_FUNCREF : TAPVM_EXTERNREF;
-    switch (below(g, 5)) {
-    case 0:
-        emit_indexed(g, OP_MEMORY_SIZE, 0);
-        break;
-    case 1:
-        emit_bounded(g, 1);
-        emit_indexed(g, OP_MEMORY_GROW, 0);
-        break;
-    case 2:
-        emit_indexed(g, OP_TABLE_SIZE, table_of(type));
-        break;
-    case 3:
-        generate_value(g, type);
-        emit_bounded(g, 3);
-        emit_indexed(g, OP_TABLE_GROW, table_of(type));
-        break;
-    default:
-        generate_value(g, type);
-        emit(g, OP_REF_IS_NULL);
-    }
+    if (!one_in(g, 4))
+        return generate_size_query(g);
+    wasm_type type = random_reference_type(g);
+    generate_value(g, type);
+    generate_reference_digest(g, type);
 }
 
-static void emit_leaf(struct generator *g, tapvm_type type)
+static void emit_wide_arithmetic(struct generator *g)
+{
+    enum opcode opcode = OP_I64_ADD128 + below(g, OP_I64_MUL_WIDE_U - OP_I64_ADD128 + 1);
+    for (int i = opcode <= OP_I64_SUB128 ? 4 : 2; i > 0; i--)
+        generate_value(g, TAPVM_I64);
+    emit(g, opcode);
+    if (one_in(g, 2))
+        emit(g, OP_I64_SUB);
+    else
+        emit_sink(g, TAPVM_I64);
+}
+
+static void emit_leaf(struct generator *g, wasm_type type)
 {
     if (g->pointer_count && !one_in(g, 3))
         generate_load(g, type);
@@ -327,7 +315,7 @@ static void emit_leaf(struct generator *g, tapvm_type type)
         emit_indexed(g, OP_LOCAL_GET, random_local(g, type));
 }
 
-static void emit_compound(struct generator *g, tapvm_type type)
+static void emit_compound(struct generator *g, wasm_type type)
 {
     uint32_t choice = below(g, 16);
     if (g->pointer_count) {
@@ -344,15 +332,18 @@ static void emit_compound(struct generator *g, tapvm_type type)
         emit_select(g, type);
     } else if (choice == 7 && type == TAPVM_I32) {
         emit_query(g);
+    } else if (choice == 7 && type == TAPVM_I64) {
+        emit_wide_arithmetic(g);
+    } else if (g->has_objects && choice >= (type_is_reference(type) ? 8 : 13)) {
+        generate_from_objects(g, type);
     } else if (type_is_reference(type)) {
-        emit_bounded(g, TABLE_SIZE - 1);
-        emit_indexed(g, OP_TABLE_GET, table_of(type));
+        generate_table_read(g, type);
     } else {
         emit_operation(g, type);
     }
 }
 
-void generate_value(struct generator *g, tapvm_type type)
+void generate_value(struct generator *g, wasm_type type)
 {
     if (below(g, MAX_DEPTH + 3) < (uint32_t)g->depth + 3 || !go_down(g)) {
         emit_leaf(g, type);
@@ -375,13 +366,13 @@ static void emit_vector_digest(struct generator *g)
     emit(g, OP_I64_ADD);
 }
 
-static void emit_checksum_update(struct generator *g, tapvm_type type)
+static void emit_checksum_update(struct generator *g, wasm_type type)
 {
     emit_nan_cleaning(g, type);
     if (is_float(type))
         emit(g, type == TAPVM_F32 ? OP_I32_REINTERPRET_F32 : OP_I64_REINTERPRET_F64);
     if (type_is_reference(type))
-        emit(g, OP_REF_IS_NULL);
+        generate_reference_digest(g, type);
     if (type == TAPVM_V128)
         emit_vector_digest(g);
     else if (type != TAPVM_I64 && type != TAPVM_F64)
@@ -393,7 +384,7 @@ static void emit_checksum_update(struct generator *g, tapvm_type type)
     emit_indexed(g, OP_GLOBAL_SET, CHECKSUM_GLOBAL);
 }
 
-void emit_sink(struct generator *g, tapvm_type type)
+void emit_sink(struct generator *g, wasm_type type)
 {
     uint32_t choice = below(g, 12);
     if (choice == 0)
@@ -406,60 +397,29 @@ void emit_sink(struct generator *g, tapvm_type type)
         emit_indexed(g, OP_LOCAL_SET, random_local(g, type));
 }
 
-static void emit_bulk_memory(struct generator *g)
-{
-    for (int i = 0; i < 3; i++)
-        emit_bounded(g, DATA_BYTES / 2 - 1);
-    if (one_in(g, 3))
-        emit_indexed(g, OP_MEMORY_INIT, PASSIVE_SEGMENT);
-    else if (one_in(g, 2))
-        emit_indexed(g, OP_MEMORY_COPY, 0);
-    else
-        emit(g, OP_MEMORY_FILL);
-    put_unsigned(&g->code, 0);
-}
-
-static void emit_table_write(struct generator *g)
-{
-    tapvm_type type = one_in(g, 4) ? TAPVM_EXTERNREF : TAPVM_FUNCREF;
-    bool fills = one_in(g, 2);
-    emit_bounded(g, TABLE_SIZE / 2 - 1);
-    generate_value(g, type);
-    if (fills)
-        emit_bounded(g, TABLE_SIZE / 2 - 1);
-    emit_indexed(g, fills ? OP_TABLE_FILL : OP_TABLE_SET, table_of(type));
-}
-
-static void emit_table_copy(struct generator *g)
-{
-    for (int i = 0; i < 3; i++)
-        emit_bounded(g, TABLE_SIZE / 2 - 1);
-    if (one_in(g, 2)) {
-        emit_indexed(g, OP_TABLE_INIT, PASSIVE_SEGMENT);
-        put_unsigned(&g->code, FUNCREF_TABLE);
-    } else {
-        emit_indexed(g, OP_TABLE_COPY, FUNCREF_TABLE);
-        put_unsigned(&g->code, one_in(g, 2) ? CALL_TABLE : FUNCREF_TABLE);
-    }
-}
-
-static void emit_segment_drop(struct generator *g)
-{
-    enum opcode opcode = one_in(g, 2) ? OP_DATA_DROP : OP_ELEM_DROP;
-    emit_indexed(g, opcode, takes_risk(g) ? PASSIVE_SEGMENT : 0);
-}
-
 void emit_effect(struct generator *g)
 {
     static void (*const effects[])(struct generator *) = {
-        emit_store,        emit_store,      emit_store,       emit_store,       emit_store,
-        emit_update,       emit_dead_load,  emit_bulk_memory, emit_table_write, emit_table_copy,
-        emit_segment_drop, generate_atomic, generate_atomic,
+        emit_store,
+        emit_store,
+        emit_store,
+        emit_store,
+        emit_store,
+        emit_update,
+        emit_dead_load,
+        generate_bulk_memory,
+        generate_table_write,
+        generate_table_copy,
+        generate_segment_drop,
+        generate_atomic,
+        generate_atomic,
     };
-    if (one_in(g, 3)) {
+    if (g->has_objects && one_in(g, 4)) {
+        generate_object_effect(g);
+    } else if (one_in(g, 3)) {
         effects[below(g, COUNT_OF(effects))](g);
     } else {
-        tapvm_type type = random_type(g);
+        wasm_type type = random_type(g);
         generate_value(g, type);
         emit_sink(g, type);
     }

@@ -11,6 +11,7 @@
 #include "tests/unit/support/faults.h"
 #include "tests/unit/support/optimised.h"
 #include "tests/unit/support/wat.h"
+#include "vm/state/instance.h"
 
 #define EXIT_ODDS 23
 
@@ -42,7 +43,7 @@ static tapvm_error *step(void *data, tapvm_instance *caller, const tapvm_value *
 static void print_value(FILE *text, const tapvm_value *value)
 {
     char digits[VALUE_TEXT_SIZE];
-    if (value->type == TAPVM_FUNCREF || value->type == TAPVM_EXTERNREF)
+    if (type_is_reference(value->type))
         fputs(value->ref ? " ref" : " null", text);
     else if ((value->type == TAPVM_F32 && isnan(value->f32)) ||
              (value->type == TAPVM_F64 && isnan(value->f64)))
@@ -83,6 +84,18 @@ static bool call_entry(const struct run *run, tapvm_instance *instance, unsigned
     return true;
 }
 
+static void print_memory(FILE *text, const struct memory *memory)
+{
+    uint64_t hash = 0, size = memory_bytes(memory);
+    for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
+        uint64_t word;
+        memcpy(&word, memory->base + at, sizeof(word));
+        if (word)
+            hash = mix(hash + at, word);
+    }
+    fprintf(text, "\nmemory %" PRIu64 " %" PRIx64, size, hash);
+}
+
 static void print_state(struct run *run, const tapvm_instance *instance)
 {
     fputs("globals", run->text);
@@ -94,16 +107,9 @@ static void print_state(struct run *run, const tapvm_instance *instance)
             break;
         print_value(run->text, &value);
     }
-    size_t size;
-    const uint8_t *memory = tapvm_instance_memory(instance, &size);
-    uint64_t hash = 0;
-    for (size_t at = 0; at < size; at += sizeof(uint64_t)) {
-        uint64_t word;
-        memcpy(&word, memory + at, sizeof(word));
-        if (word)
-            hash = mix(hash + at, word);
-    }
-    fprintf(run->text, "\nmemory %zu %" PRIx64 "\nhost %" PRIx64 "\n", size, hash, run->host_hash);
+    for (uint32_t i = 0; i < instance->module->wasm->memory_count; i++)
+        print_memory(run->text, instance->memories[i]);
+    fprintf(run->text, "\nhost %" PRIx64 "\n", run->host_hash);
 }
 
 static void run_module(struct run *run, tapvm_module *module)
@@ -154,7 +160,11 @@ char *program_outcome(const binary *program, const struct setup *setup)
         setenv("TAPVM_FORCE_LEVEL_2", "1", 1);
     else
         unsetenv("TAPVM_FORCE_LEVEL_2");
+    /* Half the programs collect at every allocation. The rest allocate inline. */
+    if (program->count % 2)
+        setenv("TAPVM_COLLECT_ALWAYS", "1", 1);
     run.engine = make_engine(setup);
+    unsetenv("TAPVM_COLLECT_ALWAYS");
     tapvm_tracer *witness = attach(run.engine, setup->witness);
     tapvm_tracer *tracer = attach(run.engine, setup->tracer);
     tapvm_module *module = NULL;

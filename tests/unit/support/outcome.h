@@ -23,7 +23,8 @@ struct setup {
 
 /*
  * Calls each entry point in turn. Returns text, from malloc: a line for each call with its results
- * or its error and backtrace, and then the globals and hashes of the memory and of the host calls.
+ * or its error and backtrace, and then the globals and hashes of the memories and of the host
+ * calls.
  */
 char *program_outcome(const binary *program, const struct setup *setup);
 
