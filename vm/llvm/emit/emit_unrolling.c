@@ -29,45 +29,45 @@ static bool can_be_copied(const struct flow_graph *graph, const struct wasm_step
     return true;
 }
 
-/* Of the frames at the header, the share that comes back to it. */
-static double share_that_returns(const struct scope *scope, uint32_t header, uint32_t last)
+/* Of the frames in the first block, the share that goes on to `goal` by way of blocks up to `last`.
+ */
+static double share_reaching(const struct scope *scope, uint32_t first, uint32_t last, uint32_t goal)
 {
-    double *shares = calloc(last - header + 1, sizeof(*shares)), returning = 0;
+    double *shares = calloc(last - first + 1, sizeof(*shares)), arriving = 0;
     if (!shares)
         return 0;
     shares[0] = 1;
-    for (uint32_t from = header; from <= last; from++) {
+    for (uint32_t from = first; from <= last; from++) {
         const struct basic_block *block = &scope->graph.blocks[from];
         double total = 0;
         for (uint32_t i = 0; i < block->edge_count; i++)
             total += edge_weight(scope, block, i);
         for (uint32_t i = 0; total > 0 && i < block->edge_count; i++) {
             uint32_t to = block->edges[i].to;
-            double share = shares[from - header] * edge_weight(scope, block, i) / total;
-            if (to == header)
-                returning += share;
+            double share = shares[from - first] * edge_weight(scope, block, i) / total;
+            if (to == goal)
+                arriving += share;
             else if (to > from && to <= last)
-                shares[to - header] += share;
+                shares[to - first] += share;
         }
     }
     free(shares);
-    return returning;
-}
-
-static bool turns_often(const struct scope *scope)
-{
-    uint32_t header = flow_block_number(&scope->graph, scope->step) + 1;
-    uint32_t last = flow_block_number(&scope->graph, scope->step + scope->step->span);
-    return share_that_returns(scope, header, last) > 1 - 1.0 / FEWEST_TURNS;
+    return arriving;
 }
 
 void consider_unrolling(struct emitter *e, struct target *loop)
 {
     const struct scope *scope = e->scope;
+    const struct flow_graph *graph = &scope->graph;
+    uint32_t header = flow_block_number(graph, scope->step) + 1;
+    uint32_t last = flow_block_number(graph, scope->step + scope->step->span);
+    /* An inlined loop that never runs, like a tracepoint's, leaves its caller's loop innermost. */
+    if (scope->outer && !(share_reaching(scope, 0, header - 1, header) > 0))
+        return;
     e->unrolling_bars++;
     if (e->storage != IN_REGISTERS || !scope->function->native.branch_counts ||
-        flow_block(&scope->graph, scope->step)[1].holds_loop ||
-        !can_be_copied(&scope->graph, scope->step) || !turns_often(scope))
+        graph->blocks[header].holds_loop || !can_be_copied(graph, scope->step) ||
+        share_reaching(scope, header, last, header) <= 1 - 1.0 / FEWEST_TURNS)
         return;
     loop->unrolling = (struct unrolling){.head = loop->block,
                                          .moves_left = e->unit->moves_left,
