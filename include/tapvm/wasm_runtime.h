@@ -154,6 +154,9 @@ typedef struct tapvm_wasm_runtime {
     /* Takes any sample. False if the unit is not Go's. The caller frees the frames either way. */
     bool (*unwind_goroutine)(void *unit, const tapvm_goroutine_sample *sample,
                              tapvm_unwound_goroutine *unwound);
+
+    /* Before the counters of all units are read: adds what compiled code has counted elsewhere. */
+    void (*settle_counters)(void *engine);
 } tapvm_wasm_runtime;
 
 /* Before an outermost call: obeys tracers that have just come, as a tapvm_thread does by itself. */

@@ -373,6 +373,8 @@ static bool collect_unit(void *data, tapvm_unit *unit)
 
 void counters_collect_all(tapvm_instrumenter *instrumenter)
 {
+    if (instrumenter->wasm.settle_counters)
+        instrumenter->wasm.settle_counters(instrumenter->engine);
     instrumenter_visit_units(instrumenter, collect_unit, NULL);
 }
 

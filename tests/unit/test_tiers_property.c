@@ -126,9 +126,35 @@ static void check_counts(const struct trial *trial)
         fail_on(trial->seed, &trial->program);
 }
 
-static void counts_are_the_interpreters(void **state)
+struct snapshots {
+    struct counts counts;
+    uint64_t hash; /* of the counts at each host call */
+};
+
+static void take_snapshot(void *data, tapvm_instrumenter *instrumenter)
 {
-    for_each_seed(state, check_counts);
+    struct snapshots *snapshots = data;
+    tapvm_instrumenter_collect(instrumenter);
+    for (size_t function = 0; function < MAX_FUNCTIONS; function++)
+        for (size_t opcode = 0; opcode < OPCODE_COUNT; opcode++)
+            snapshots->hash = snapshots->hash * 31 + snapshots->counts.executed[function][opcode];
+}
+
+static void check_snapshots(const struct trial *trial)
+{
+    struct snapshots expected = {0}, actual = {0};
+    tapvm_tracer_options reference = counting_into(&expected.counts);
+    tapvm_tracer_options subject = counting_into(&actual.counts);
+    expect_same_outcome(
+        trial, (struct setup){.tracer = &reference, .in_host = take_snapshot, .data = &expected},
+        (struct setup){.tracer = &subject, .in_host = take_snapshot, .data = &actual});
+    if (report_differences(&expected.counts, &actual.counts) || expected.hash != actual.hash)
+        fail_on(trial->seed, &trial->program);
+}
+
+static void counts_are_the_interpreters_in_each_host_call_and_at_the_end(void **state)
+{
+    for_each_seed(state, check_snapshots);
 }
 
 static void check_outcome_and_counts(const struct trial *trial)
@@ -568,7 +594,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         IN_ALL_MODES(results_traps_and_memory_are_the_interpreters),
-        IN_ALL_MODES(counts_are_the_interpreters),
+        IN_ALL_MODES(counts_are_the_interpreters_in_each_host_call_and_at_the_end),
         IN_ALL_MODES(instruments_and_tracers_hear_what_they_do_in_the_interpreter),
         IN_ALL_MODES(an_optimised_body_gives_its_probes_the_arguments_and_results),
         AT_BOTH_LEVELS(each_access_that_faults_traps_where_it_does_in_the_interpreter),

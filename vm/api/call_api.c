@@ -1,6 +1,7 @@
 /* tapvm_call: checks the arguments, enters the store, and runs the guest. */
 #include "probes/base/text.h"
 #include "vm/arch/cpu.h"
+#include "vm/code/derived_counts.h"
 #include "vm/heap/references.h"
 #include "vm/interp/ops/interpreter.h"
 #include "vm/runtime/activation.h"
@@ -52,6 +53,7 @@ static void bind_to_thread(tapvm_store *store)
         return;
     store->thread = thread;
     store->runner = pthread_self();
+    counts_settle_store(store);
     for (tapvm_instance *instance = store->instances; instance; instance = instance->next)
         if (instance->tally)
             tapvm_counters_move(instance->tally, thread);

@@ -7,6 +7,7 @@
 #include "vm/api/faults.h"
 #include "vm/api/language.h"
 #include "vm/arch/cpu.h"
+#include "vm/code/derived_counts.h"
 #include "vm/state/defined_type.h"
 #include "vm/state/store.h"
 #include "vm/tiering/queue.h"
@@ -18,6 +19,7 @@ static void forget_other_threads(void *data)
     LIST_FOREACH(store, &((tapvm_engine *)data)->stores, link) {
         if (store->state != STORE_IDLE && !pthread_equal(store->runner, pthread_self())) {
             store_set_top(store, NULL);
+            counts_drop_tallies(store);
             store->state = STORE_IDLE;
         }
     }

@@ -82,7 +82,8 @@ static tapvm_instance *allocate(tapvm_store *store, tapvm_module *module)
 {
     const struct wasm_module *wasm = module->wasm;
     tapvm_instance *instance =
-        calloc(1, instance_counter_offset(wasm, TAPVM_PROBES ? wasm->counter_count : 0));
+        calloc(1, TAPVM_PROBES ? instance_tally_offset(wasm, module_tally_count(wasm))
+                               : instance_counter_offset(wasm, 0));
     if (!instance)
         return NULL;
     instance->store = store;

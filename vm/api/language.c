@@ -5,6 +5,7 @@
 
 #include "probes/base/error.h"
 #include "vm/code/compiled.h"
+#include "vm/code/derived_counts.h"
 #include "vm/code/reclaim.h"
 #include "vm/code/versions.h"
 #include "vm/flow/graph.h"
@@ -165,6 +166,11 @@ static const uint32_t *compiled_links(void *unit, uint32_t function)
     return chains ? chains->links : NULL;
 }
 
+static void settle_counters(void *engine)
+{
+    counts_settle_engine(engine);
+}
+
 static uint32_t call_offset(void *unit, uint32_t function)
 {
     return go_call_offset(unit, function);
@@ -239,6 +245,7 @@ static const tapvm_wasm_runtime wasm_runtime = {
     .stack_layout = inspect_stack_layout,
     .locate_compiled = inspect_locate_compiled,
     .unwind_goroutine = inspect_unwind_goroutine,
+    .settle_counters = settle_counters,
 };
 
 static const tapvm_runtime runtime = {

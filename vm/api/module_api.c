@@ -28,6 +28,10 @@ static void free_module(tapvm_module *module)
             free(module->functions[i].native.branch_counts);
         }
     }
+    for (struct counter_tree *tree = module->counter_trees, *next; tree; tree = next) {
+        next = tree->next;
+        free(tree);
+    }
     precompiled_close(module);
     free(module->functions);
     free((void *)module->signatures);

@@ -7,6 +7,7 @@
 #include "vm/api/instance_api.h"
 #include "vm/api/linker.h"
 #include "vm/api/reference_api.h"
+#include "vm/code/derived_counts.h"
 #include "vm/heap/heap.h"
 #include "vm/runtime/site.h"
 #include "vm/runtime/stack.h"
@@ -49,6 +50,7 @@ void tapvm_store_free(tapvm_store *store)
         store->before_free(store->before_free_data);
     if (store->instances)
         tapvm_fire_last_sizes();
+    counts_settle_store(store);
     engine_lock(store->engine);
     LIST_REMOVE(store, link);
     engine_unlock(store->engine);

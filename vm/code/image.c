@@ -6,6 +6,7 @@
 void image_free(struct image *image)
 {
     free(image->bytes);
+    free(image->regions);
 #define FREE(name) free(image->name.items);
     IMAGE_TABLES(FREE)
     site_table_free(&image->probes);

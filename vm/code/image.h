@@ -40,6 +40,8 @@ struct image {
     ARRAY(uint32_t) entry_loops; /* ascending offsets of the loops where a frame can come in */
     ARRAY(uint32_t) functions;   /* the function itself, then each that it inlined, once */
     struct site_table probes;
+    const struct counter_tree *tree; /* the module's; NULL unless its counts are derived */
+    uint32_t *regions;               /* in that tree, of each site */
 };
 
 /* What vm/precompiled stores beside the bytes. Every member of their rows is a uint32_t. */

@@ -10,14 +10,6 @@ struct marker {
     unsigned count;
 };
 
-/* Counters and polls are volatile too, but aligned. */
-static bool is_guest_access(LLVMValueRef instruction)
-{
-    LLVMOpcode opcode = llvm.GetInstructionOpcode(instruction);
-    return (opcode == LLVMLoad || opcode == LLVMStore) && llvm.GetVolatile(instruction) &&
-           llvm.GetAlignment(instruction) == 1;
-}
-
 static bool is_integer(LLVMValueRef value)
 {
     return llvm.GetTypeKind(llvm.TypeOf(value)) == LLVMIntegerTypeKind;

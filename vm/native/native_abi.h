@@ -44,6 +44,11 @@ static inline uintptr_t poll_answer_for(uint32_t clause)
     return (uintptr_t)clause << 1 | 1;
 }
 
+static inline bool poll_answer_is_clause(const struct frame *answer)
+{
+    return (uintptr_t)answer & 1;
+}
+
 enum helper {
 #define HELPER(id, ...) HELPER_##id,
 #define STUB HELPER

@@ -6,6 +6,7 @@
 #include "probes/base/array.h"
 #include "probes/base/error.h"
 #include "probes/base/large_stack.h"
+#include "vm/code/derived_counts.h"
 #include "vm/runtime/activation.h"
 #include "vm/runtime/call_stack.h"
 #include "vm/runtime/exception.h"
@@ -179,6 +180,7 @@ void unwind(tapvm_store *store, tapvm_error *error)
     /* After the calls that it cuts short, so that a tracer has them among the last. */
     if (is_final(store) && !follows_sibling(store))
         report_end(store, error, innermost);
+    counts_stop_frames(store, activation->boundary);
     activation->error = error;
     _longjmp(activation->landing, 1);
 }

@@ -2,10 +2,10 @@
  * An instance: one module's run-time state. Code reaches all of it from one pointer, and finds each
  * function, global and table at a fixed offset:
  *
- *     | struct tapvm_instance | callables | a slot for each global | tables | counters |
+ *     | struct tapvm_instance | callables | a slot for each global | tables | counters | tallies |
  *
  * An imported global's slot points to the real one. An imported table's place is unused. The
- * counters are the compiled tier's, which so needs no register for them.
+ * counters and tallies are the compiled tier's, which so needs no register for them.
  */
 #ifndef VM_STATE_INSTANCE_H
 #define VM_STATE_INSTANCE_H
@@ -93,6 +93,18 @@ static inline size_t instance_table_offset(const struct wasm_module *wasm, uint3
 static inline size_t instance_counter_offset(const struct wasm_module *wasm, uint32_t counter)
 {
     return instance_table_offset(wasm, wasm->table_count) + counter * sizeof(uint64_t);
+}
+
+static inline size_t instance_tally_offset(const struct wasm_module *wasm, uint32_t tally)
+{
+    return instance_counter_offset(wasm, wasm->counter_count) + tally * sizeof(uint64_t);
+}
+
+static inline uint64_t *instance_tallies(const tapvm_instance *instance,
+                                         const struct counter_tree *tree)
+{
+    return (uint64_t *)((char *)instance +
+                        instance_tally_offset(instance->module->wasm, tree->first_tally));
 }
 
 /* The global's own slot in this instance. */

@@ -1,7 +1,13 @@
-/* What a function works out about itself once, for whoever first needs it. */
+/* What is worked out about a module's functions once, by whoever first needs it. */
 #include "vm/state/module.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
+
+/* See docs/limits.md. A block may be inlined, unrolled and compiled again. */
+#define FEWEST_TALLIES 1024
+#define TALLIES_PER_BLOCK 4
+#define MOST_TALLIES (1 << 18)
 
 const tapvm_type *function_local_types(struct function *function)
 {
@@ -41,4 +47,24 @@ const struct handlers *function_handlers(struct function *function)
         return handlers;
     handlers_free(handlers);
     return known;
+}
+
+uint32_t module_tally_count(const struct wasm_module *wasm)
+{
+    return (uint32_t)MIN(FEWEST_TALLIES + (uint64_t)TALLIES_PER_BLOCK * wasm->counter_count,
+                         MOST_TALLIES);
+}
+
+bool module_add_tree(tapvm_module *module, struct counter_tree *tree)
+{
+    tree->first_tally = module->used_tallies;
+    do {
+        if (tree_tally_count(tree) > module_tally_count(module->wasm) - tree->first_tally)
+            return false;
+    } while (!atomic_compare_exchange_weak(&module->used_tallies, &tree->first_tally,
+                                           tree->first_tally + tree_tally_count(tree)));
+    tree->next = module->counter_trees;
+    while (!atomic_compare_exchange_weak(&module->counter_trees, &tree->next, tree))
+        continue;
+    return true;
 }

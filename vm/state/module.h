@@ -3,6 +3,7 @@
 #define VM_STATE_MODULE_H
 
 #include "vm/flow/chains.h"
+#include "vm/flow/spanning_tree.h"
 #include "vm/module/wasm_module.h"
 #include "vm/state/defined_type.h"
 #include "vm/state/engine.h"
@@ -45,6 +46,10 @@ struct tapvm_module {
     const tapvm_signature **signatures; /* interned, by type index */
     struct function *functions;
     struct precompiled *precompiled; /* NULL unless it runs from stored code */
+
+    /* See vm/code/derived_counts.c. Any thread may add to them, with module_add_tree. */
+    _Atomic(struct counter_tree *) counter_trees;
+    _Atomic uint32_t used_tallies;
 
     /* Guarded by the engine's lock. */
     LIST_HEAD(, tapvm_instance) instances;
@@ -98,6 +103,11 @@ static inline bool frame_is_guest(const struct frame *frame)
 {
     return frame->function && frame->function->module;
 }
+
+/* How many each instance has room for. */
+uint32_t module_tally_count(const struct wasm_module *wasm);
+/* Gives the tree its tallies, and takes it over. False if too few are left. */
+bool module_add_tree(tapvm_module *module, struct counter_tree *tree);
 
 /* From any thread. These belong to the function, and are NULL without memory. */
 const tapvm_type *function_local_types(struct function *function);

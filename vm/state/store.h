@@ -26,6 +26,7 @@ enum store_request {
     REQUEST_INTERRUPT = 1 << 1,
     REQUEST_STACK = 1 << 2,
     REQUEST_GOROUTINES = 1 << 3,
+    REQUEST_COUNTS = 1 << 4,
 };
 
 /* An `interrupt_cause`: the guest has ended on another thread, which alone reports that. */
@@ -108,8 +109,9 @@ struct tapvm_store {
 
     /* Guarded by the engine's lock. */
     LIST_ENTRY(tapvm_store) link;
-    uint64_t seen_epoch;  /* its pins are from this epoch */
-    uint64_t moved_epoch; /* its frames were moved in this one */
+    uint64_t seen_epoch;     /* its pins are from this epoch */
+    uint64_t moved_epoch;    /* its frames were moved in this one */
+    bool are_counts_awaited; /* by the collection that is under way */
 
     struct go_guest go;
     tapvm_goroutines *recorded_goroutines; /* until a tracer takes them */

@@ -41,10 +41,12 @@
  * unlocked, and starts again if the function was invalidated meanwhile. Guest code, host functions
  * and unwinding run with no lock. CHECK asserts these rules in the sanitized test builds.
  */
+#include "vm/code/derived_counts.h"
 #include "vm/code/reclaim.h"
 #include "vm/code/versions.h"
 #include "vm/native/deopt.h"
 #include "vm/native/native.h"
+#include "vm/native/native_abi.h"
 #include "vm/runtime/depth.h"
 #include "vm/runtime/exception.h"
 #include "vm/runtime/go_calls.h"
@@ -135,6 +137,8 @@ static void answer_requests(tapvm_store *store, unsigned top_kinds)
         inspect_record_stack(store);
     if (TAPVM_PROBES && (requests & REQUEST_GOROUTINES))
         inspect_record_goroutines(store);
+    if (TAPVM_PROBES && (requests & REQUEST_COUNTS))
+        counts_settle_store(store);
     if (requests)
         store_arm(store);
 }
@@ -259,6 +263,8 @@ struct frame *native_poll(tapvm_instance *instance, const struct native_link *li
         store_arm(store); /* else the end of its flight does */
     else if (!frames)
         frames = native_meet_exception(instance, code, site);
+    if (frames && !poll_answer_is_clause(frames))
+        counts_stop_frame(instance, code, site);
     gate->exit = NULL;
     return frames;
 }

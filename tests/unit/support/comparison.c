@@ -30,9 +30,11 @@ static void add_block_counts(void *data, const tapvm_counts *batch)
     struct counts *counts = data;
     uint32_t function = index_of(batch->function);
     counts->calls[function] += batch->calls;
-    for (size_t i = 0; i < batch->opcode_count; i++)
+    for (size_t i = 0; i < batch->opcode_count; i++) {
+        assert_in_range(batch->opcodes[i].count, 1, INT64_MAX); /* or it has fallen */
         counts->executed[function][batch->opcodes[i].opcode - opcode_rows] +=
             batch->opcodes[i].count;
+    }
 }
 
 static void add_instruction(void *data, const tapvm_frame *frame)

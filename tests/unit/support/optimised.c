@@ -15,8 +15,8 @@ void optimise_module(tapvm_module *module, const tapvm_store *store)
     const struct wasm_module *wasm = module->wasm;
     for (uint32_t i = wasm->imported[WASM_FUNCTION]; i < wasm->function_count; i++) {
         struct function *function = &module->functions[i];
-        queue_submit(function, 0, LEVEL_OPTIMISED, URGENCY_AWAITED);
-        queue_wait(function, 0, function->generation, store);
+        queue_submit(function, function_needs(function), LEVEL_OPTIMISED, URGENCY_AWAITED);
+        queue_wait(function, function_needs(function), function->generation, store);
         const struct compiled *code = function->native.installed;
         assert_true(code && code->recipe.level == LEVEL_OPTIMISED);
     }

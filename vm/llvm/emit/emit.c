@@ -299,7 +299,10 @@ bool emit_function(const struct recipe *recipe, struct ir_unit *unit, struct ima
     unit->is_promotable = e.storage == IN_REGISTERS;
     if (!e.has_failed)
         emit_body(&e);
+    if (!e.has_failed)
+        place_counters(&e);
     close_scope(&scope);
+    free(e.raises.items);
     free((void *)e.entries.items);
     free(e.dispatches);
     llvm.DisposeBuilder(e.builder);

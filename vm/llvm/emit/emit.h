@@ -22,6 +22,14 @@ struct ir_unit {
 
 #define MOST_PROBES 50000
 
+/* Counters and polls are volatile too, but aligned. */
+static inline bool is_guest_access(LLVMValueRef instruction)
+{
+    LLVMOpcode opcode = llvm.GetInstructionOpcode(instruction);
+    return (opcode == LLVMLoad || opcode == LLVMStore) && llvm.GetVolatile(instruction) &&
+           llvm.GetAlignment(instruction) == 1;
+}
+
 /* The unit has its context and module. Also fills the image's tables, but for its rows. */
 bool emit_function(const struct recipe *recipe, struct ir_unit *unit, struct image *image);
 

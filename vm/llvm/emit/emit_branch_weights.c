@@ -80,6 +80,11 @@ uint32_t edge_weight(const struct scope *scope, const struct basic_block *block,
     return counts ? __atomic_load_n(&counts[way], __ATOMIC_RELAXED) : 0;
 }
 
+static unsigned weights_kind(const struct emitter *e)
+{
+    return llvm.GetMDKindIDInContext(e->context, "prof", strlen("prof"));
+}
+
 void set_branch_weights(struct emitter *e, LLVMValueRef branch, const uint32_t *times, size_t count)
 {
     bool has_run = false;
@@ -95,7 +100,24 @@ void set_branch_weights(struct emitter *e, LLVMValueRef branch, const uint32_t *
     for (size_t i = 0; i < count; i++)
         weights[i + 1] = llvm.ValueAsMetadata(constant_i32(e, times[i] ? times[i] : 1));
     LLVMMetadataRef node = llvm.MDNodeInContext2(e->context, weights, count + 1);
-    llvm.SetMetadata(branch, llvm.GetMDKindIDInContext(e->context, "prof", strlen("prof")),
-                     llvm.MetadataAsValue(e->context, node));
+    llvm.SetMetadata(branch, weights_kind(e), llvm.MetadataAsValue(e->context, node));
     free((void *)weights);
+}
+
+bool read_branch_chances(const struct emitter *e, LLVMValueRef branch, double *chances)
+{
+    unsigned count = llvm.GetNumSuccessors(branch);
+    LLVMValueRef node = count > 1 ? llvm.GetMetadata(branch, weights_kind(e)) : NULL;
+    LLVMValueRef *weights = node ? calloc(count + 1, sizeof(LLVMValueRef)) : NULL;
+    if (node && !weights)
+        return false;
+    if (node)
+        llvm.GetMDNodeOperands(node, weights);
+    double total = 0;
+    for (unsigned i = 0; i < count; i++)
+        total += chances[i] = node ? (double)llvm.ConstIntGetZExtValue(weights[i + 1]) : 1;
+    for (unsigned i = 0; i < count; i++)
+        chances[i] /= total;
+    free((void *)weights);
+    return true;
 }

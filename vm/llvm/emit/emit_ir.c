@@ -170,20 +170,3 @@ void trap_if(struct emitter *e, LLVMValueRef condition, enum trap_kind kind)
     emit_trap(e, kind);
     llvm.PositionBuilderAtEnd(e->builder, usual);
 }
-
-/* Volatile, so that it keeps its place among the accesses that may trap. */
-void add_to_block_counter(struct emitter *e, uint32_t counter, LLVMValueRef amount)
-{
-    if (!(e->recipe->needs & TAPVM_NEEDS_COUNTS))
-        return;
-    LLVMValueRef address = field_address(e, e->instance, instance_counter_offset(e->wasm, counter));
-    LLVMValueRef count = llvm.BuildLoad2(e->builder, e->i64, address, "");
-    llvm.SetVolatile(count, true);
-    count = apply(e, LLVMAdd, count, amount);
-    llvm.SetVolatile(llvm.BuildStore(e->builder, count, address), true);
-}
-
-void raise_block_counter(struct emitter *e, uint32_t counter)
-{
-    add_to_block_counter(e, counter, constant_i64(e, 1));
-}

@@ -87,6 +87,12 @@ struct scope {
     ARRAY(struct target) targets;
 };
 
+/* A block counter that is to be raised, or derived, when control leaves this block. */
+struct raise {
+    LLVMBasicBlockRef block;
+    uint32_t counter;
+};
+
 struct emitter {
     const struct recipe *recipe;
     const struct wasm_module *wasm;
@@ -113,6 +119,8 @@ struct emitter {
     LLVMValueRef memories[WASM_MAX_MEMORIES], frame;
     LLVMValueRef new_object, cast_answer; /* variables, made there too */
     LLVMValueRef checked_address;         /* of the current access, if it is known not to fault */
+
+    ARRAY(struct raise) raises;
 
     ARRAY(LLVMBasicBlockRef) entries; /* for each of image->entry_loops */
     LLVMBasicBlockRef leave;    /* stores the locals unless they are in registers, and resumes */
@@ -184,8 +192,15 @@ LLVMAttributeRef named_attribute(const struct emitter *e, const char *name);
 uint32_t begin_site(struct emitter *e, unsigned kind);
 void emit_trap(struct emitter *e, enum trap_kind kind);
 void trap_if(struct emitter *e, LLVMValueRef condition, enum trap_kind kind);
-void add_to_block_counter(struct emitter *e, uint32_t counter, LLVMValueRef amount);
+
+/* emit_counters.c */
+
+/* It may go on in another block. */
 void raise_block_counter(struct emitter *e, uint32_t counter);
+/* In counting code, at once and apart from any tree. */
+void add_to_block_counter(struct emitter *e, uint32_t counter, LLVMValueRef amount);
+/* Once the function's IR is whole. It splits edges, so there must be no phi. */
+void place_counters(struct emitter *e);
 
 /* emit_branch_weights.c: at a branch, whose ways are numbered by its condition or its index */
 
@@ -196,6 +211,8 @@ uint32_t edge_weight(const struct scope *scope, const struct basic_block *block,
 /* `times` follows the order of the branch's successors. */
 void set_branch_weights(struct emitter *e, LLVMValueRef branch, const uint32_t *times,
                         size_t count);
+/* Of any terminator's successors. False without memory. */
+bool read_branch_chances(const struct emitter *e, LLVMValueRef branch, double *chances);
 
 /* emit_stack.c: locals and operands */
 

@@ -1,0 +1,313 @@
+/* Counts that optimised code derives from a spanning tree are exact, whoever reads them, and when.
+ */
+#include <pthread.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <sys/wait.h>
+
+#include <cmocka.h>
+
+#include "tests/unit/support/comparison.h"
+#include "tests/unit/support/eventually.h"
+#include "tests/unit/support/faults.h"
+#include "tests/unit/support/optimised.h"
+#include "tests/unit/support/wat.h"
+#include "vm/code/compiled.h"
+#include "vm/state/instance.h"
+
+enum {
+    HOOK,
+    SCAN,
+    SPIN,
+    DESCEND
+};
+#define PAGE 65536
+#define MOST_TURNS 11
+
+/* Each turn of `scan` and `spin` has one i32.mul, and then one of i32.rotl and i32.rotr. */
+#define TURN                                                                                       \
+    "(if (i32.and (i32.mul (local.get 0) (i32.const 3)) (i32.const 4))"                            \
+    "  (then (drop (i32.rotl (local.get 0) (i32.const 1))))"                                       \
+    "  (else (drop (i32.rotr (local.get 0) (i32.const 1)))))"
+
+static const char text[] =
+    "(import \"host\" \"hook\" (func $hook (param i32)))"
+    "(import \"host\" \"table\" (table 2 funcref))"
+    "(memory 1)"
+    "(func (export \"scan\") (param i32)"
+    "  (loop " TURN
+    "    (br_if 0 (i32.eqz (i32.load (local.tee 0 (i32.add (local.get 0) (i32.const 4))))))))"
+    "(func (export \"spin\") (param i32)"
+    "  (loop " TURN "(local.set 0 (i32.add (local.get 0) (i32.const 4))) (br 0)))"
+    "(func $descend (export \"descend\") (param i32)"
+    "  (if (local.get 0)"
+    "    (then (call_indirect (param i32) (i32.sub (local.get 0) (i32.const 1))"
+    "                                     (i32.and (local.get 0) (i32.const 1)))"
+    "          (drop (i32.popcnt (local.get 0))))"
+    "    (else (call $hook (i32.clz (local.get 0))))))"
+    "(func (export \"enter\") (param i32) (table.set 0 (local.get 0) (ref.func $descend)))";
+
+struct guest {
+    tapvm_engine *engine;
+    tapvm_module *module;
+    tapvm_store *store;
+    tapvm_instance *instances[2];
+    tapvm_tracer *tracer;
+    struct counts counts;
+    tapvm_error *(*hook)(struct guest *guest);
+    pthread_t thread;
+    atomic_bool is_in_hook, may_go_on;
+};
+
+static tapvm_error *call_hook(void *data, tapvm_instance *caller, const tapvm_value *arguments,
+                              tapvm_value *results)
+{
+    (void)caller, (void)arguments, (void)results;
+    struct guest *guest = data;
+    return guest->hook(guest);
+}
+
+static tapvm_error *call(tapvm_instance *instance, const char *name, int32_t argument)
+{
+    return tapvm_call(tapvm_instance_function(instance, name, strlen(name)),
+                      &(tapvm_value){.type = TAPVM_I32, .i32 = argument}, 1, NULL, 0);
+}
+
+static const uint64_t *collected(struct guest *guest, uint32_t function)
+{
+    tapvm_instrumenter_collect(tapvm_engine_instrumenter(guest->engine));
+    return guest->counts.executed[function];
+}
+
+static const struct image *image_of(const struct guest *guest, uint32_t function)
+{
+    return &guest->module->functions[function].native.installed->image;
+}
+
+static int set_up(void **state)
+{
+    struct guest *guest = *state = calloc(1, sizeof(*guest));
+    assert_no_error(tapvm_engine_new(NULL, &guest->engine));
+    tapvm_tracer_options options = counting_into(&guest->counts);
+    assert_no_error(
+        tapvm_tracer_attach(tapvm_engine_instrumenter(guest->engine), &options, &guest->tracer));
+    assert_no_error(tapvm_store_new(guest->engine, NULL, &guest->store));
+    assert_no_error(
+        tapvm_store_define_function(guest->store, "host", "hook", "i32 ->", call_hook, guest));
+    tapvm_module *table = wat_module(guest->engine, "(table (export \"table\") 2 funcref)");
+    tapvm_instance *owner;
+    assert_no_error(tapvm_instantiate(guest->store, table, &owner));
+    assert_no_error(tapvm_store_define_instance(guest->store, "host", owner));
+    tapvm_module_free(table);
+    guest->module = wat_module(guest->engine, text);
+    for (int i = 0; i < 2; i++) {
+        assert_no_error(tapvm_instantiate(guest->store, guest->module, &guest->instances[i]));
+        assert_no_error(call(guest->instances[i], "enter", i));
+    }
+    make_up_branch_counts(guest->module, 1);
+    return 0;
+}
+
+static int set_up_optimised(void **state)
+{
+    set_up(state);
+    struct guest *guest = *state;
+    optimise_module(guest->module, guest->store);
+    for (uint32_t function = SCAN; function <= DESCEND; function++)
+        assert_non_null(image_of(guest, function)->tree);
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    struct guest *guest = *state;
+    tapvm_store_free(guest->store);
+    tapvm_module_free(guest->module);
+    tapvm_tracer_detach(guest->tracer);
+    tapvm_engine_free(guest->engine);
+    free(guest);
+    return 0;
+}
+
+static void expect_exact_scans(struct guest *guest)
+{
+    restore_fault_handler();
+    assert_int_equal(image_of(guest, SCAN)->accesses.count, 4); /* it is unrolled */
+    for (uint64_t turns = 1; turns <= MOST_TURNS; turns++) {
+        guest->counts = (struct counts){0};
+        tapvm_error *error = call(guest->instances[0], "scan", (int32_t)(PAGE - 4 * turns));
+        assert_string_equal(tapvm_error_message(error), "out of bounds memory access");
+        tapvm_error_free(error);
+        const uint64_t *counts = collected(guest, SCAN);
+        assert_int_equal(counts[OP_I32_LOAD], turns);
+        assert_int_equal(counts[OP_BR_IF], turns - 1);
+        assert_int_equal(counts[OP_I32_ROTL], (turns + 1) / 2);
+        assert_int_equal(counts[OP_I32_ROTR], turns / 2);
+        assert_int_equal(guest->counts.calls[SCAN], 1);
+    }
+}
+
+static void a_fault_in_any_copy_of_an_unrolled_loop_is_counted_exactly(void **state)
+{
+    expect_exact_scans(*state);
+}
+
+static void code_that_finds_no_tallies_left_counts_by_itself(void **state)
+{
+    struct guest *guest = *state;
+    guest->module->used_tallies = module_tally_count(guest->module->wasm) - 1;
+    optimise_module(guest->module, guest->store);
+    assert_null(image_of(guest, SCAN)->tree);
+    expect_exact_scans(guest);
+}
+
+static void expect_descent(struct guest *guest, uint64_t calls, uint64_t returns)
+{
+    const uint64_t *counts = collected(guest, DESCEND);
+    assert_int_equal(guest->counts.calls[DESCEND], calls);
+    assert_int_equal(counts[OP_I32_SUB] + counts[OP_I32_CLZ], calls);
+    assert_int_equal(counts[OP_I32_POPCNT], returns);
+}
+
+static tapvm_error *fail_in_hook(struct guest *guest)
+{
+    (void)guest;
+    return tapvm_error_new(TAPVM_ERROR_TRAP, "refused");
+}
+
+static tapvm_error *descend_again(struct guest *guest)
+{
+    expect_descent(guest, 10, 0);
+    guest->hook = fail_in_hook;
+    tapvm_error_free(call(guest->instances[1], "descend", 4));
+    expect_descent(guest, 15, 0);
+    return NULL;
+}
+
+static void frames_of_two_instances_may_stand_and_a_nested_call_may_trap(void **state)
+{
+    struct guest *guest = *state;
+    guest->hook = descend_again;
+    assert_no_error(call(guest->instances[0], "descend", 9));
+    expect_descent(guest, 15, 9);
+}
+
+static void *spin(void *data)
+{
+    return call(((struct guest *)data)->instances[0], "spin", 0);
+}
+
+static void a_running_thread_gives_counts_that_add_up_and_never_fall(void **state)
+{
+    struct guest *guest = *state;
+    assert_int_equal(pthread_create(&guest->thread, NULL, spin, guest), 0);
+    uint64_t *counts = guest->counts.executed[SPIN];
+    assert_eventually(collected(guest, SPIN)[OP_LOOP] == 1);
+    for (int i = 0; i < 50; i++) {
+        enum opcode arm = i % 2 ? OP_I32_ROTL : OP_I32_ROTR;
+        uint64_t before = counts[arm];
+        assert_eventually(collected(guest, SPIN)[arm] != before);
+        assert_in_range(counts[arm], before, INT64_MAX);
+        assert_int_equal(guest->counts.calls[SPIN], 1);
+    }
+    tapvm_store_interrupt(guest->store);
+    void *error;
+    pthread_join(guest->thread, &error);
+    tapvm_error_free(error);
+    uint64_t turns = collected(guest, SPIN)[OP_I32_MUL];
+    assert_int_equal(counts[OP_BR], turns);
+    assert_int_equal(counts[OP_I32_ROTL], turns / 2);
+    assert_int_equal(counts[OP_I32_ROTR], (turns + 1) / 2);
+}
+
+static tapvm_error *wait_in_hook(struct guest *guest)
+{
+    guest->is_in_hook = true;
+    while (!guest->may_go_on)
+        usleep(1000);
+    return NULL;
+}
+
+static void *descend(void *data)
+{
+    return call(((struct guest *)data)->instances[0], "descend", 9);
+}
+
+static void start_descent(struct guest *guest)
+{
+    guest->hook = wait_in_hook;
+    assert_int_equal(pthread_create(&guest->thread, NULL, descend, guest), 0);
+    assert_eventually(guest->is_in_hook);
+}
+
+static void finish_descent(struct guest *guest)
+{
+    guest->may_go_on = true;
+    void *error;
+    pthread_join(guest->thread, &error);
+    assert_no_error(error);
+    expect_descent(guest, 10, 9);
+}
+
+static void a_parked_thread_is_read_by_the_collector(void **state)
+{
+    start_descent(*state);
+    expect_descent(*state, 10, 0);
+    expect_descent(*state, 10, 0);
+    finish_descent(*state);
+}
+
+static void wait_in_event(void *guest, const tapvm_hostcall *call)
+{
+    (void)call;
+    wait_in_hook(guest);
+}
+
+static void a_thread_that_is_stuck_in_a_callback_is_only_late(void **state)
+{
+    struct guest *guest = *state;
+    tapvm_tracer_options options = {
+        .size = sizeof options, .data = guest, .on_hostcall_entry = wait_in_event};
+    tapvm_tracer *tracer;
+    assert_no_error(
+        tapvm_tracer_attach(tapvm_engine_instrumenter(guest->engine), &options, &tracer));
+    start_descent(guest);
+    assert_int_equal(collected(guest, DESCEND)[OP_I32_POPCNT], 0);
+    assert_in_range(guest->counts.calls[DESCEND], 0, 10);
+    finish_descent(guest);
+    tapvm_tracer_detach(tracer);
+}
+
+static void a_child_counts_nothing_for_the_frames_that_its_fork_lost(void **state)
+{
+    struct guest *guest = *state;
+    start_descent(guest);
+    expect_descent(guest, 10, 0);
+    pid_t child = fork();
+    if (!child) {
+        struct counts before = guest->counts;
+        collected(guest, DESCEND);
+        _exit(report_differences(&before, &guest->counts));
+    }
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    finish_descent(guest);
+    assert_int_equal(status, 0);
+}
+
+#define OPTIMISED(test) cmocka_unit_test_setup_teardown(test, set_up_optimised, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        OPTIMISED(a_fault_in_any_copy_of_an_unrolled_loop_is_counted_exactly),
+        cmocka_unit_test_setup_teardown(code_that_finds_no_tallies_left_counts_by_itself, set_up,
+                                        tear_down),
+        OPTIMISED(frames_of_two_instances_may_stand_and_a_nested_call_may_trap),
+        OPTIMISED(a_running_thread_gives_counts_that_add_up_and_never_fall),
+        OPTIMISED(a_parked_thread_is_read_by_the_collector),
+        OPTIMISED(a_thread_that_is_stuck_in_a_callback_is_only_late),
+        OPTIMISED(a_child_counts_nothing_for_the_frames_that_its_fork_lost),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
