@@ -1,4 +1,5 @@
-/* Lists a module's imports, exports and code, with file offsets and source lines. */
+/* Lists a module's imports, exports and code, with file offsets and source lines; or a component's
+ * world. */
 #include <inttypes.h>
 #include <tapvm/descriptor.h>
 
@@ -14,6 +15,8 @@
 #include "vm/cli/core_listing.h"
 #include "vm/cli/module_file.h"
 #include "vm/cli/outcome.h"
+#include "vm/decode/component/component_reading.h"
+#include "vm/decode/component/wit_text.h"
 #include "vm/decode/module_reading.h"
 #include "vm/module/instruction.h"
 #include "vm/module/section.h"
@@ -309,11 +312,59 @@ static tapvm_error *dump_core(const char *path, const struct wasm_module *core,
     return error ? error_prefix(error, "%s", path) : flush_standard_output();
 }
 
+static tapvm_error *dump_world(const char *path, const struct wasm_component *component)
+{
+    const char *name = component->name ? component->name : module_file_name(path);
+    if (!print_name("component ",
+                    (struct wasm_bytes){(const uint8_t *)name, (uint32_t)strlen(name)}))
+        return error_out_of_memory();
+    putchar('\n');
+    wit_print_world(stdout, component->type);
+    for (size_t i = 0; i < component->modules.count; i++) {
+        const struct component_module *module = &component->modules.items[i];
+        printf("core module %zu <%s>: %u bytes at 0x%x, %u functions\n", i,
+               wasm_module_name(module->wasm), module->size, module->offset,
+               module->wasm->function_count);
+    }
+    return flush_standard_output();
+}
+
+/* Only the modules in which the filter finds something. */
+static tapvm_error *dump_core_modules(const struct wasm_component *component,
+                                      const struct filter *filter)
+{
+    tapvm_error *mismatch = NULL;
+    bool has_match = false, has_memory = true;
+    for (size_t i = 0; i < component->modules.count && has_memory; i++) {
+        const struct wasm_module *module = component->modules.items[i].wasm;
+        tapvm_error *finding = filter_check(filter, module);
+        if (!finding) {
+            has_match = true;
+            warn_of(wasm_check_sources(module));
+            has_memory = print_module(module, filter);
+            warn_of(source_warnings(module));
+        }
+        if (mismatch)
+            tapvm_error_free(finding);
+        else
+            mismatch = finding;
+    }
+    if (has_match)
+        tapvm_error_free(mismatch);
+    else
+        warn_of(mismatch);
+    return has_memory ? flush_standard_output() : error_out_of_memory();
+}
+
 static tapvm_error *dump_module(const char *path, struct dump_settings *settings)
 {
     struct wasm_module *module = NULL;
-    tapvm_error *error = module_file_decode(path, &settings->symbols, &module);
-    if (!error && module_is_core_dump(module)) {
+    struct wasm_component *component = NULL;
+    tapvm_error *error = module_file_decode_either(path, &settings->symbols, &module, &component);
+    if (!error && component) {
+        error = settings->filter ? dump_core_modules(component, settings->filter)
+                                 : dump_world(path, component);
+    } else if (!error && module_is_core_dump(module)) {
         error = dump_core(path, module, settings);
     } else if (!error) {
         warn_of(wasm_check_sources(module));
@@ -323,6 +374,7 @@ static tapvm_error *dump_module(const char *path, struct dump_settings *settings
         warn_of(source_warnings(module));
     }
     wasm_module_free(module);
+    wasm_component_free(component);
     return error;
 }
 
@@ -358,6 +410,7 @@ const struct cli_command dump_command = {
         USAGE "\n\n"
               "Validates a module and lists its sections, imports, exports and code. Offsets are\n"
               "those of traces and backtraces. A module built with -g shows its source lines.\n"
+              "Of a component, it lists the world, or with --filter the code of its modules.\n"
               "Of a core dump, it lists the frames and their locals.",
     .examples = "  tapvm dump app.wasm | less\n"
                 "  tapvm dump --filter =main app.wasm",

@@ -6,6 +6,7 @@
 #include "probes/base/error.h"
 #include "probes/command/message.h"
 #include "vm/api/module_api.h"
+#include "vm/decode/component/component_reading.h"
 #include "vm/decode/decode.h"
 #include "vm/decode/module_reading.h"
 #include "vm/module/section.h"
@@ -53,7 +54,7 @@ static tapvm_error *read_stdin(byte_array *bytes)
             poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, -1);
         else if (errno != EINTR)
             return error_from_errno("cannot read it");
-        if (bytes->count >= WASM_PREAMBLE_BYTES)
+        if (bytes->count >= WASM_PREAMBLE_BYTES && !wasm_is_component(bytes->items, bytes->count))
             error = check_preamble(bytes->items, bytes->count);
     }
     return error;
@@ -111,4 +112,51 @@ tapvm_error *module_file_decode(const char *path, struct symbol_paths *symbols,
 {
     struct wasm_trailer none;
     return decode(path, symbols, NULL, module, &none);
+}
+
+tapvm_error *module_file_read(const char *path, uint8_t **bytes, size_t *size)
+{
+    if (!module_file_is_stdin(path))
+        return wasm_file_read(path, bytes, size);
+    byte_array read = {0};
+    tapvm_error *error = read_stdin(&read);
+    if (error) {
+        free(read.items);
+        return error_prefix(error, "standard input");
+    }
+    *bytes = read.items;
+    *size = read.count;
+    return NULL;
+}
+
+static tapvm_error *add_component_symbols(struct wasm_component *component,
+                                          struct symbol_paths *symbols)
+{
+    tapvm_error *error = symbol_paths_open(symbols, warn_of);
+    for (size_t i = 0; !error && i < component->modules.count; i++)
+        symbol_paths_apply(symbols, component->modules.items[i].wasm);
+    return error ? error : symbol_paths_judge(symbols, false);
+}
+
+tapvm_error *module_file_decode_either(const char *path, struct symbol_paths *symbols,
+                                       struct wasm_module **module,
+                                       struct wasm_component **component)
+{
+    uint8_t *bytes;
+    size_t size;
+    tapvm_error *error = module_file_read(path, &bytes, &size);
+    if (error)
+        return error;
+    bool is_stdin = module_file_is_stdin(path);
+    if (!is_stdin && !wasm_is_component(bytes, size)) {
+        error = wasm_module_take_file(path, bytes, size, module);
+    } else {
+        error = wasm_is_component(bytes, size)
+                    ? wasm_component_parse(module_file_name(path), bytes, size, component)
+                    : wasm_module_parse(module_file_name(path), bytes, size, module);
+        free(bytes);
+    }
+    if (error)
+        return error_prefix(error, "%s", is_stdin ? "standard input" : path);
+    return *module ? add_symbols(*module, symbols) : add_component_symbols(*component, symbols);
 }

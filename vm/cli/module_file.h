@@ -2,6 +2,7 @@
 #ifndef VM_CLI_MODULE_FILE_H
 #define VM_CLI_MODULE_FILE_H
 
+#include "vm/module/wasm_component.h"
 #include "vm/symbols/aside/symbol_paths.h"
 
 #include <tapvm/tapvm.h>
@@ -24,5 +25,12 @@ tapvm_error *module_file_load(tapvm_engine *engine, const char *path, struct sym
 /* For a listing, which needs no engine. */
 tapvm_error *module_file_decode(const char *path, struct symbol_paths *symbols,
                                 struct wasm_module **module);
+/* Likewise. Both results start as NULL, and the caller frees them, after a failure too. */
+tapvm_error *module_file_decode_either(const char *path, struct symbol_paths *symbols,
+                                       struct wasm_module **module,
+                                       struct wasm_component **component);
+
+/* The bytes of a module or of a component, from malloc. */
+tapvm_error *module_file_read(const char *path, uint8_t **bytes, size_t *size);
 
 #endif

@@ -70,7 +70,7 @@ const char *wasm_limits_problem(struct wasm_limits limits, enum wasm_extern_kind
     return NULL;
 }
 
-static struct wasm_limits read_limits(struct reader *reader, enum wasm_extern_kind kind)
+struct wasm_limits read_limits(struct reader *reader, enum wasm_extern_kind kind)
 {
     const uint8_t *where = reader->at;
     uint8_t flags = read_byte(reader);

@@ -115,7 +115,7 @@ static tapvm_error *read_file(int file, size_t most_bytes, byte_array *bytes)
 
     /* An endless stream of something else is refused from its start. */
     tapvm_error *error = read_up_to(file, bytes, MIN(FIRST_READ_BYTES, most_bytes));
-    if (!error)
+    if (!error && !wasm_is_component(bytes->items, bytes->count))
         error = check_preamble(bytes->items, bytes->count);
     if (!error && bytes->count == FIRST_READ_BYTES)
         error = read_up_to(file, bytes, most_bytes);
@@ -150,6 +150,29 @@ tapvm_error *wasm_module_load_without(const char *path, const char *name,
         return NULL;
     trailer_close(trailer);
     return error_prefix(error, "%s", path);
+}
+
+tapvm_error *wasm_file_read(const char *path, uint8_t **bytes, size_t *size)
+{
+    byte_array read = {0};
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    tapvm_error *error = file < 0 ? error_from_errno("cannot open it")
+                                  : read_file(file, WASM_MAX_MODULE_BYTES + 1, &read);
+    if (file >= 0)
+        close(file);
+    if (error) {
+        free(read.items);
+        return error_prefix(error, "%s", path);
+    }
+    *bytes = read.items;
+    *size = read.count;
+    return NULL;
+}
+
+tapvm_error *wasm_module_take_file(const char *path, uint8_t *bytes, size_t size,
+                                   struct wasm_module **module)
+{
+    return adopt_bytes(basename(path), path, bytes, size, module);
 }
 
 tapvm_error *wasm_module_load(const char *path, struct wasm_module **module)

@@ -13,6 +13,12 @@ tapvm_error *wasm_module_take(const char *name, uint8_t *bytes, size_t size,
                               struct wasm_module **module);
 void wasm_module_free(struct wasm_module *module);
 
+/* The bytes of a module or of a component, from malloc. A pipe can be read only once. */
+tapvm_error *wasm_file_read(const char *path, uint8_t **bytes, size_t *size);
+/* Like wasm_module_take, for those bytes. Its links to symbols are relative to the file. */
+tapvm_error *wasm_module_take_file(const char *path, uint8_t *bytes, size_t size,
+                                   struct wasm_module **module);
+
 /* Like wasm_module_load, but the module ends before the trailer that it finds. */
 tapvm_error *wasm_module_load_without(const char *path, const char *name,
                                       struct wasm_module **module, struct wasm_trailer *trailer);

@@ -169,7 +169,7 @@ static void read_group(struct type_reader *types)
         reader_fail_without_memory(reader);
     if (reader->error)
         return;
-    /* Until it is read, a type passes for a function's. complete_parts puts that right. */
+    /* Until it is read, a type passes for a function's. complete_references puts that right. */
     for (; module->type_count < first + size; module->type_count++) {
         struct wasm_defined_type *type = &module->types[module->type_count];
         *type = (struct wasm_defined_type){.supertype = WASM_NO_SUPERTYPE,
@@ -184,14 +184,29 @@ static void read_group(struct type_reader *types)
     }
 }
 
-static void complete_parts(struct wasm_module *module, uint32_t part_count)
+static void complete_references(struct wasm_module *module, uint32_t part_count)
 {
     for (uint32_t i = 0; i < part_count; i++) {
         wasm_type *part = &module->exact_pool[i];
         if (*part & WASM_DEFINED)
             *part = module->types[wasm_index_of(*part)].references[!!(*part & WASM_NON_NULL)];
-        module->type_pool[i] = wasm_erase(*part);
     }
+}
+
+void read_recursion_group(struct reader *reader, struct wasm_module *module, size_t *type_capacity)
+{
+    struct type_reader types = {.reader = reader, .module = module, .type_capacity = *type_capacity};
+    read_group(&types);
+    *type_capacity = types.type_capacity;
+    if (!reader->error)
+        complete_references(module, types.part_count);
+}
+
+static void complete_parts(struct wasm_module *module, uint32_t part_count)
+{
+    complete_references(module, part_count);
+    for (uint32_t i = 0; i < part_count; i++)
+        module->type_pool[i] = wasm_erase(module->exact_pool[i]);
     for (uint32_t i = 0; i < module->type_count; i++) {
         const struct wasm_signature *exact = &module->types[i].exact;
         const tapvm_type *erased = module->type_pool + (exact->parameters - module->exact_pool);
@@ -248,17 +263,17 @@ static void rank_types(struct wasm_module *module, const uint32_t *firsts, uint3
     }
 }
 
-static bool all_match(const struct wasm_module *module, const wasm_type *subs,
+static bool all_match(type_test *matches, const void *context, const wasm_type *subs,
                       const wasm_type *supers, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++)
-        if (!wasm_matches(module, subs[i], supers[i]))
+        if (!matches(context, subs[i], supers[i]))
             return false;
     return true;
 }
 
-static bool extends(const struct wasm_module *module, const struct wasm_defined_type *sub,
-                    const struct wasm_defined_type *super)
+bool type_extends(const struct wasm_defined_type *sub, const struct wasm_defined_type *super,
+                  type_test *matches, const void *context)
 {
     const struct wasm_signature *lower = &sub->exact, *upper = &super->exact;
     if (sub->form != super->form || lower->parameter_count < upper->parameter_count)
@@ -266,17 +281,21 @@ static bool extends(const struct wasm_module *module, const struct wasm_defined_
     if (sub->form == WASM_FUNCTION_FORM)
         return lower->parameter_count == upper->parameter_count &&
                lower->result_count == upper->result_count &&
-               all_match(module, upper->parameters, lower->parameters, upper->parameter_count) &&
-               all_match(module, lower->results, upper->results, upper->result_count);
+               all_match(matches, context, upper->parameters, lower->parameters, upper->parameter_count) &&
+               all_match(matches, context, lower->results, upper->results, upper->result_count);
     for (uint32_t i = 0; i < upper->parameter_count; i++) {
         const struct wasm_field *field = &super->fields[i];
         if (sub->fields[i].bytes != field->bytes ||
             sub->fields[i].is_mutable != field->is_mutable ||
-            (field->is_mutable &&
-             !wasm_matches(module, upper->parameters[i], lower->parameters[i])))
+            (field->is_mutable && !matches(context, upper->parameters[i], lower->parameters[i])))
             return false;
     }
-    return all_match(module, lower->parameters, upper->parameters, upper->parameter_count);
+    return all_match(matches, context, lower->parameters, upper->parameters, upper->parameter_count);
+}
+
+static bool matches_in_module(const void *module, wasm_type sub, wasm_type super)
+{
+    return wasm_matches(module, sub, super);
 }
 
 static void relate_types(struct reader *reader, struct wasm_module *module)
@@ -289,7 +308,7 @@ static void relate_types(struct reader *reader, struct wasm_module *module)
     free(firsts);
     for (uint32_t i = 0; next_item(reader, "type", i, module->type_count); i++) {
         const struct wasm_defined_type *type = &module->types[i];
-        if (type->depth && !extends(module, type, &module->types[type->supertype]))
+        if (type->depth && !type_extends(type, &module->types[type->supertype], matches_in_module, module))
             reader_fail(reader, reader->file + type->offset, TAPVM_ERROR_INVALID,
                         "sub type does not match its supertype, %u", type->supertype);
     }

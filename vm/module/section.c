@@ -44,6 +44,15 @@ static const char *describe_other_file(const uint8_t *bytes, size_t size)
     return "not a WebAssembly module: it does not start with \\0asm";
 }
 
+bool wasm_is_component(const void *bytes, size_t size)
+{
+    if (size < WASM_PREAMBLE_BYTES || memcmp(bytes, MAGIC, MAGIC_BYTES) != 0)
+        return false;
+    uint32_t version;
+    memcpy(&version, (const uint8_t *)bytes + MAGIC_BYTES, sizeof(version));
+    return version >> 16 == COMPONENT_LAYER && (uint16_t)version >= FIRST_COMPONENT_VERSION;
+}
+
 tapvm_error *check_preamble(const uint8_t *bytes, size_t size)
 {
     if (!size)
@@ -55,7 +64,7 @@ tapvm_error *check_preamble(const uint8_t *bytes, size_t size)
                                "offset 0x%zx: the file is truncated; build or copy it again", size);
     uint32_t version;
     memcpy(&version, bytes + MAGIC_BYTES, sizeof(version));
-    if (version >> 16 == COMPONENT_LAYER && (uint16_t)version >= FIRST_COMPONENT_VERSION)
+    if (wasm_is_component(bytes, size))
         return tapvm_error_new(TAPVM_ERROR_UNSUPPORTED,
                                "this is a component, and tapvm runs core modules; "
                                "build for wasm32-wasip1 and not wasm32-wasip2");
@@ -84,6 +93,15 @@ static bool size_is_cut_off(const struct reader *reader)
     return at == reader->end;
 }
 
+uint32_t read_section_size(struct reader *reader)
+{
+    uint32_t size = size_is_cut_off(reader) ? UINT32_MAX : read_u32(reader);
+    if (size > reader_left(reader))
+        reader_fail(reader, reader->end, TAPVM_ERROR_MALFORMED,
+                    "the file is truncated: it ends inside this section; build or copy it again");
+    return size;
+}
+
 bool read_section(struct reader *reader, struct section *section)
 {
     if (reader->error || !reader_left(reader))
@@ -93,10 +111,7 @@ bool read_section(struct reader *reader, struct section *section)
     reader->section = id < SECTION_ID_COUNT ? section_name(id) : NULL;
     if (id >= SECTION_ID_COUNT)
         reader_fail(reader, where, TAPVM_ERROR_MALFORMED, "malformed section id %u", id);
-    uint32_t size = size_is_cut_off(reader) ? UINT32_MAX : read_u32(reader);
-    if (size > reader_left(reader))
-        reader_fail(reader, reader->end, TAPVM_ERROR_MALFORMED,
-                    "the file is truncated: it ends inside this section; build or copy it again");
+    uint32_t size = read_section_size(reader);
     if (reader->error)
         return false;
     *section = (struct section){.id = id, .contents = {reader->at, size}};

@@ -35,8 +35,14 @@ struct section {
 
 const char *section_name(enum section_id id);
 
+/* By the preamble alone. */
+bool wasm_is_component(const void *bytes, size_t size);
+
 /* Says what the bytes are instead, when they do not start like a module. */
 tapvm_error *check_preamble(const uint8_t *bytes, size_t size);
+
+/* Fails unless that many bytes are left. */
+uint32_t read_section_size(struct reader *reader);
 
 /* False at the end of the file, and after a failure. */
 bool read_section(struct reader *reader, struct section *section);

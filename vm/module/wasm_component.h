@@ -7,7 +7,7 @@
 #ifndef VM_MODULE_WASM_COMPONENT_H
 #define VM_MODULE_WASM_COMPONENT_H
 
-#include "probes/base/array.h"
+#include "probes/base/set.h"
 #include "vm/module/wasm_module.h"
 
 #define COMPONENT_MAX_DEPTH 100          /* of types, of components, and of instantiations */
@@ -98,7 +98,7 @@ struct component_type {
     /* At any depth; in a function, of the parameters alone. */
     bool has_pointers, has_borrows;
     bool is_plain; /* only integers and no padding, so copying its bytes copies a value */
-    bool is_map;
+    bool is_map;   /* of the list, and of its pair */
 
     /* The rest is private to vm/decode/component. */
     bool has_resources, has_nominal_types;
@@ -194,7 +194,9 @@ struct wasm_component {
     const struct component_export *exports;
     uint32_t export_count;
 
-    struct component_block *blocks; /* private: the memory of its types and names */
+    /* Private: the memory of its types, and its interned names. */
+    struct component_block *blocks;
+    struct set names;
 };
 
 #endif

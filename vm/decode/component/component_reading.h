@@ -2,10 +2,8 @@
 #ifndef VM_DECODE_COMPONENT_COMPONENT_READING_H
 #define VM_DECODE_COMPONENT_COMPONENT_READING_H
 
+#include "vm/module/section.h"
 #include "vm/module/wasm_component.h"
-
-/* By the preamble alone. */
-bool wasm_is_component(const void *bytes, size_t size);
 
 /*
  * Validates it and its core modules, and keeps no pointer into `bytes`. `name` serves for a core
