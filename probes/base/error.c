@@ -50,6 +50,12 @@ bool error_claim_report(tapvm_error *error)
     return is_first;
 }
 
+void error_set_kind(tapvm_error *error, tapvm_error_kind kind)
+{
+    if (error != &out_of_memory)
+        error->kind = kind;
+}
+
 void error_set_serial(tapvm_error *error, uint64_t serial)
 {
     if (error != &out_of_memory)

@@ -27,6 +27,8 @@ tapvm_error *error_suffix(tapvm_error *error, const char *format, ...)
 tapvm_error *error_prefix(tapvm_error *error, const char *format, ...)
     __attribute__((format(printf, 2, 3), returns_nonnull));
 
+void error_set_kind(tapvm_error *error, tapvm_error_kind kind);
+
 /* A number by which whoever made the error knows it again. It is 0 at first, and in a copy. */
 void error_set_serial(tapvm_error *error, uint64_t serial);
 uint64_t error_serial(const tapvm_error *error);

@@ -20,8 +20,7 @@ static bool is_continuation(uint8_t byte)
     return (byte & 0xc0) == 0x80;
 }
 
-/* The size of the character at `bytes`, or 0 if it is not UTF-8 (RFC 3629). */
-static size_t decode(const uint8_t *bytes, size_t available, uint32_t *character)
+size_t text_decode(const uint8_t *bytes, size_t available, uint32_t *character)
 {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
     uint8_t lead = bytes[0];
@@ -65,7 +64,7 @@ static size_t escape(const uint8_t *bytes, size_t size, char *text)
     size_t written = 0;
     for (size_t at = 0; at < size;) {
         uint32_t character;
-        size_t step = decode(bytes + at, size - at, &character);
+        size_t step = text_decode(bytes + at, size - at, &character);
         if (step && !is_control(character)) {
             if (text)
                 memcpy(text + written, bytes + at, step);
@@ -102,7 +101,7 @@ bool text_is_utf8(const void *bytes, size_t size)
 {
     for (size_t at = 0, step; at < size; at += step) {
         uint32_t character;
-        step = decode((const uint8_t *)bytes + at, size - at, &character);
+        step = text_decode((const uint8_t *)bytes + at, size - at, &character);
         if (!step)
             return false;
     }
@@ -133,7 +132,7 @@ size_t text_width(const char *text)
     size_t width = 0;
     for (size_t at = 0, size = strlen(text); at < size;) {
         uint32_t character;
-        size_t step = decode((const uint8_t *)text + at, size - at, &character);
+        size_t step = text_decode((const uint8_t *)text + at, size - at, &character);
         width += step ? character_width(character) : 1;
         at += step ? step : 1;
     }

@@ -15,6 +15,8 @@ char *text_printable(const void *bytes, size_t size);
 size_t text_fitting_size(const char *text, size_t limit);
 
 bool text_is_utf8(const void *bytes, size_t size);
+/* The size of the character at `bytes`, or 0 if it is not UTF-8 (RFC 3629). One is available. */
+size_t text_decode(const uint8_t *bytes, size_t available, uint32_t *character);
 
 /* The terminal columns that printable text takes, whatever the locale: CJK takes two. */
 size_t text_width(const char *text);

@@ -16,6 +16,10 @@ struct component_instance;
 /* `name` serves when neither `options`, which may be NULL, nor the component itself gives one. */
 tapvm_error *component_parse(tapvm_engine *engine, const char *name, const void *bytes, size_t size,
                              const tapvm_module_options *options, tapvm_component **component);
+/* The second half of that, for a `wasm` that was parsed with `name`. Takes it, on failure too. */
+tapvm_error *component_adopt(tapvm_engine *engine, const char *name, struct wasm_component *wasm,
+                             const tapvm_module_options *options, uint64_t started_ns,
+                             tapvm_component **made);
 /* After its instances. Accepts NULL. */
 void component_free(tapvm_component *component);
 
@@ -23,6 +27,9 @@ const char *component_name(const tapvm_component *component);
 const struct wasm_component *component_wasm(const tapvm_component *component);
 /* Its largest core module, which holds the program itself. NULL if it has none. */
 tapvm_module *component_main_module(const tapvm_component *component);
+size_t component_main_index(const struct wasm_component *wasm);
+/* In the file's order, and ending with NULL. */
+tapvm_module *const *component_modules(const tapvm_component *component);
 
 /* Resolves the imports and checks their types, once. The list ends with NULL, and must last. */
 tapvm_error *component_link(tapvm_component *component,

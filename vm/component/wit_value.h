@@ -11,7 +11,7 @@
  *     string                         `size` bytes of UTF-8 at `text`
  *     list of integers               `size` elements at `data`, as in memory. So is a list of
  *                                    records or tuples that have only integers and no padding
- *     other list, record, tuple      `size` values at `items`
+ *     other list, record, tuple      `size` values at `items`, as in any list of fixed length
  *     variant, enum, option, result  the case's number in `tag`, and its `payload` if it has one.
  *                                    `none` and `ok` are 0, `some` and `err` are 1
  *     own, borrow                    the host's `object`, or a guest's representation in `number`
