@@ -10,8 +10,8 @@
 #include "probes/base/error.h"
 #include "vm/component/guest_access.h"
 #include "vm/component/handles.h"
-#include "vm/component/lifting.h"
-#include "vm/component/lowering.h"
+#include "vm/component/value_lifting.h"
+#include "vm/component/value_lowering.h"
 
 /* A call of a function that has been lifted or is the host's. */
 struct call {

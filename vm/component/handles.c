@@ -90,7 +90,7 @@ void drop_host_object(const struct component_instance *instance, uint32_t resour
         row->drop(instance->context, WIT_NUMBER(representation).object);
 }
 
-void handles_free(struct component_instance *instance)
+void handle_tables_free(struct component_instance *instance)
 {
     for (size_t i = 0; i < instance->component->wasm->parents.count; i++) {
         const struct inner_instance *inner = &instance->inner[i];

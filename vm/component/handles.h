@@ -25,6 +25,6 @@ void drop_host_object(const struct component_instance *instance, uint32_t resour
                       uint64_t representation);
 
 /* Drops the host's objects that the tables own. */
-void handles_free(struct component_instance *instance);
+void handle_tables_free(struct component_instance *instance);
 
 #endif

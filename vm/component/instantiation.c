@@ -56,7 +56,7 @@ void component_instance_free(struct component_instance *instance)
 {
     if (!instance)
         return;
-    handles_free(instance);
+    handle_tables_free(instance);
     scratch_close(&instance->results[0]);
     scratch_close(&instance->results[1]);
     free(instance);

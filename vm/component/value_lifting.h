@@ -1,6 +1,6 @@
 /* Reads values out of a guest, and checks them. */
-#ifndef VM_COMPONENT_LIFTING_H
-#define VM_COMPONENT_LIFTING_H
+#ifndef VM_COMPONENT_VALUE_LIFTING_H
+#define VM_COMPONENT_VALUE_LIFTING_H
 
 #include "vm/component/instance_state.h"
 

@@ -1,5 +1,5 @@
 /* https://github.com/WebAssembly/component-model/blob/main/design/mvp/CanonicalABI.md#loading */
-#include "vm/component/lifting.h"
+#include "vm/component/value_lifting.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 /* Writes values into a guest. */
-#ifndef VM_COMPONENT_LOWERING_H
-#define VM_COMPONENT_LOWERING_H
+#ifndef VM_COMPONENT_VALUE_LOWERING_H
+#define VM_COMPONENT_VALUE_LOWERING_H
 
 #include "vm/component/instance_state.h"
 

@@ -1,5 +1,5 @@
 /* https://github.com/WebAssembly/component-model/blob/main/design/mvp/CanonicalABI.md#storing */
-#include "vm/component/lowering.h"
+#include "vm/component/value_lowering.h"
 
 #include "probes/base/error.h"
 #include "vm/component/guest_access.h"
