@@ -1,7 +1,8 @@
 # libtapvm and the tapvm program.
 
 CPU_FOLDER := vm/arch/$(shell uname -m)
-VM_SOURCES := $(call sources_in,$(CPU_FOLDER)) $(filter-out vm/cli/% vm/arch/%,$(call sources_in,vm))
+VM_SOURCES := $(call sources_in,$(CPU_FOLDER)) $(filter-out vm/cli/% vm/arch/%,$(call sources_in,vm)) \
+	probes/command/address.c
 LIBRARY_OBJECTS := $(call objects_of,$(VM_SOURCES)) $(FRAMEWORK_OBJECTS)
 LIBRARY_LIBS := $(FRAMEWORK_LIBS)
 include $(CPU_FOLDER)/build.mk vm/symbols/build.mk vm/llvm/build.mk vm/precompiled/build.mk

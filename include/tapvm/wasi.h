@@ -42,6 +42,12 @@ TAPVM_API tapvm_error *tapvm_wasi_add_directory(tapvm_wasi *wasi, const char *ho
 /* `socket` is listening already. It is made non-blocking, so that many guests can share it. */
 TAPVM_API tapvm_error *tapvm_wasi_add_listener(tapvm_wasi *wasi, int socket);
 
+/*
+ * Lets a component look up, connect to and send to `host`: a name, an address or a CIDR range, with
+ * or without a port, such as "example.com:443", "[::1]:80" or "10.0.0.0/8".
+ */
+TAPVM_API tapvm_error *tapvm_wasi_allow_network(tapvm_wasi *wasi, const char *host);
+
 /* Makes the modules "wasi_snapshot_preview1" and "wasi_unstable" importable in `store`. */
 TAPVM_API tapvm_error *tapvm_wasi_define(tapvm_wasi *wasi, tapvm_store *store);
 

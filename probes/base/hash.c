@@ -38,3 +38,8 @@ uint32_t checksum_bytes(const void *bytes, size_t size)
 {
     return (uint32_t)XXH3_64bits(bytes, size);
 }
+
+uint64_t checksum_bytes_wide(const void *bytes, size_t size)
+{
+    return XXH3_64bits(bytes, size);
+}

@@ -11,5 +11,6 @@ uint32_t hash_bytes(const void *bytes, size_t size);
 uint64_t hash_bytes_wide(const void *bytes, size_t size);
 /* The same in every process, so it may be shown, and is no hash for a table. */
 uint32_t checksum_bytes(const void *bytes, size_t size);
+uint64_t checksum_bytes_wide(const void *bytes, size_t size);
 
 #endif

@@ -1,9 +1,10 @@
-/* Gives the guest of `tapvm run` its streams, arguments, variables, directories and listeners. */
+/* Gives the guest of `tapvm run` its streams, arguments, variables, directories and network. */
 #include "vm/cli/grants.h"
 
 #include "probes/command/message.h"
 #include "vm/cli/directories.h"
 #include "vm/cli/module_file.h"
+#include "vm/wasi/context.h"
 
 #include <unistd.h>
 
@@ -22,6 +23,18 @@ static tapvm_error *grant_listener(tapvm_wasi *wasi, struct address address)
     return error;
 }
 
+/* The guest's own message would say only "Permission denied". */
+static void explain_refusal(const char *target, bool is_listening)
+{
+    static atomic_flag has_explained = ATOMIC_FLAG_INIT;
+    if (atomic_flag_test_and_set(&has_explained))
+        return;
+    if (is_listening)
+        message("note: the guest may not listen on %s; --listen allows an address", target);
+    else
+        message("note: the guest may not reach %s; --allow-net allows a host", target);
+}
+
 tapvm_error *grants_apply(tapvm_wasi *wasi, const struct run_settings *settings)
 {
     const struct pair *variables = settings->variables.items;
@@ -36,5 +49,8 @@ tapvm_error *grants_apply(tapvm_wasi *wasi, const struct run_settings *settings)
         error = tapvm_wasi_set_variable(wasi, variables[i].left, variables[i].right);
     for (size_t i = 0; !error && i < settings->listeners.count; i++)
         error = grant_listener(wasi, settings->listeners.items[i]);
+    for (size_t i = 0; !error && i < settings->allowed_hosts.count; i++)
+        error = tapvm_wasi_allow_network(wasi, settings->allowed_hosts.items[i]);
+    wasi->on_refused_network = explain_refusal;
     return error;
 }

@@ -7,6 +7,7 @@
 #include "probes/base/text.h"
 #include "vm/cli/cli_command.h"
 #include "vm/cli/module_file.h"
+#include "vm/wasi/network_policy.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -70,6 +71,16 @@ static tapvm_error *read_listener(const char *text, void *list)
     return error;
 }
 
+static tapvm_error *read_host(const char *text, void *list)
+{
+    struct network_policy trial = {0};
+    tapvm_error *error = network_policy_add(&trial, text);
+    network_policy_free(&trial);
+    if (!error && !ARRAY_PUSH((host_list *)list, text))
+        error = error_out_of_memory();
+    return error;
+}
+
 static tapvm_error *read_size(const char *text, void *bytes)
 {
     tapvm_error *error = size_parse(text, bytes);
@@ -96,6 +107,9 @@ const struct command_option run_options[] = {
      INTO(read_variable, run_settings, variables)},
     {"--listen", "ADDR:PORT", "a listening socket; port 0 picks one and prints it",
      INTO(read_listener, run_settings, listeners)},
+    {"--allow-net", "HOST[:PORT]",
+     "a name, address or CIDR range that a component\nmay look up and connect to",
+     INTO(read_host, run_settings, allowed_hosts)},
 
     {.help = "Running:"},
     {"--invoke", "NAME", "call this export with ARGS, and print its results",
@@ -214,6 +228,7 @@ void run_settings_free(void *values)
     free_pairs(&settings->directories);
     free_pairs(&settings->variables);
     free(settings->listeners.items);
+    free((void *)settings->allowed_hosts.items);
     for (size_t i = 0; i < settings->labels.count; i++)
         free((char *)settings->labels.items[i].key);
     free(settings->labels.items);

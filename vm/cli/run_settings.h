@@ -17,6 +17,7 @@ struct pair {
 
 typedef ARRAY(struct pair) pair_list;
 typedef ARRAY(struct address) address_list;
+typedef ARRAY(const char *) host_list;
 typedef ARRAY(tapvm_label) label_list; /* the keys are from malloc */
 
 /* Strings point into argv. */
@@ -30,6 +31,7 @@ struct run_settings {
     pair_list directories;
     pair_list variables;
     address_list listeners;
+    host_list allowed_hosts;
     tapvm_engine_options engine;
     tapvm_store_options store;
     tapvm_wasi_thread_options threads;

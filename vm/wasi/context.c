@@ -198,6 +198,17 @@ tapvm_error *tapvm_wasi_add_directory(tapvm_wasi *wasi, const char *host_path,
     return error;
 }
 
+/* wasi-libc takes "." and "/" for the same directory, but Go finds nothing beneath ".". */
+const char *wasi_preopened_name(const struct wasi_descriptor *directory)
+{
+    return strcmp(directory->preopened_as, ".") == 0 ? "/" : directory->preopened_as;
+}
+
+tapvm_error *tapvm_wasi_allow_network(tapvm_wasi *wasi, const char *host)
+{
+    return network_policy_add(&wasi->network, host);
+}
+
 tapvm_error *tapvm_wasi_add_listener(tapvm_wasi *wasi, int socket)
 {
     int listening = 0;

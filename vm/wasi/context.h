@@ -22,11 +22,16 @@ struct tapvm_wasi {
     atomic_bool has_file_size_limit; /* so that a call may raise SIGXFSZ */
     /* If set, hears each write to a standard descriptor whose reader has gone, before the guest. */
     void (*on_broken_output)(void);
+    /* If set, hears of each host or address that a guest is refused, on that guest's thread. */
+    void (*on_refused_network)(const char *target, bool is_listening);
 
     struct thread_group *threads; /* NULL unless they are defined */
     tapvm_wasi_thread_options thread_options;
     atomic_bool has_refused_thread;
 };
+
+/* The name by which a guest of preview 1 or later knows a directory that it was given. */
+const char *wasi_preopened_name(const struct wasi_descriptor *directory);
 
 /* Sets `has_file_size_limit`. */
 void wasi_note_file_size_limit(tapvm_wasi *wasi);

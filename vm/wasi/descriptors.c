@@ -94,6 +94,14 @@ struct wasi_descriptor *descriptors_get(struct wasi_descriptors *table, uint32_t
     return descriptor;
 }
 
+uint32_t descriptors_end(struct wasi_descriptors *table)
+{
+    pthread_mutex_lock(&table->lock);
+    uint32_t end = (uint32_t)table->slots.count;
+    pthread_mutex_unlock(&table->lock);
+    return end;
+}
+
 int descriptors_reserve(struct wasi_descriptors *table, uint32_t *number)
 {
     pthread_mutex_lock(&table->lock);

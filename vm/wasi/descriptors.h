@@ -61,6 +61,8 @@ struct wasi_descriptor *descriptor_new(struct wasi_descriptor descriptor);
 
 /* NULL unless open. The caller has a reference to release. */
 struct wasi_descriptor *descriptors_get(struct wasi_descriptors *table, uint32_t number);
+/* No number from this one on is open. */
+uint32_t descriptors_end(struct wasi_descriptors *table);
 /* Accepts NULL. */
 void descriptor_release(struct wasi_descriptor *descriptor);
 

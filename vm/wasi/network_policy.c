@@ -151,6 +151,14 @@ static bool has_name(const struct network_rule *rule, const char *name)
            strncasecmp(rule->name, name, length) == 0;
 }
 
+const char *network_find_name(const struct network_policy *policy, const char *name)
+{
+    for (size_t i = 0; i < policy->rules.count; i++)
+        if (has_name(&policy->rules.items[i], name))
+            return policy->rules.items[i].name;
+    return NULL;
+}
+
 static bool has_address(const struct network_rule *rule, const struct in6_addr *address)
 {
     /* So ::/0 is all of IPv6, and none of IPv4. */

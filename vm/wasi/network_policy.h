@@ -29,6 +29,9 @@ void network_policy_free(struct network_policy *policy);
 /* Whether `text` is a host's name in ASCII, and not an address. */
 bool network_is_name(const char *text);
 
+/* The policy's own copy of `name`, or NULL unless a rule has it. */
+const char *network_find_name(const struct network_policy *policy, const char *name);
+
 /* Whether `host` may be resolved, to reach `port`. It is a name, or an address in any spelling. */
 bool network_allows_host(const struct network_policy *policy, const char *host, uint16_t port);
 

@@ -48,7 +48,8 @@ static ssize_t move_file(const struct transfer *transfer)
     int host = descriptor->reopened && !transfer->waits ? descriptor->reopened : descriptor->host;
     if (transfer->direction == POLLIN)
         return preadv2(host, buffers, count, transfer->offset, 0);
-    bool appends = S_ISREG(descriptor->mode) && descriptor->flags & FDFLAG_APPEND;
+    bool appends =
+        S_ISREG(descriptor->mode) && (transfer->appends || descriptor->flags & FDFLAG_APPEND);
     return pwritev2(host, buffers, count, transfer->offset, appends ? RWF_APPEND : 0);
 }
 

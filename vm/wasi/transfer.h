@@ -16,6 +16,7 @@ struct transfer {
     off_t offset;
     short direction; /* POLLIN or POLLOUT */
     bool waits;      /* or else gives EAGAIN */
+    bool appends;    /* even without FDFLAG_APPEND */
     bool is_socket_call;
     int socket_flags;
 };

@@ -24,12 +24,8 @@ static const char *take_preopened_name(struct wasi_call *call)
         call_fail(call, EBADF);
         return "";
     }
-    /*
-     * wasi-libc takes "." and "/" for the same directory, but Go finds nothing beneath ".". The
-     * libc of preview 0 finds relative paths only there.
-     */
-    bool is_root = !call->is_preview0 && strcmp(descriptor->preopened_as, ".") == 0;
-    return is_root ? "/" : descriptor->preopened_as;
+    /* The libc of preview 0 finds relative paths only beneath ".". */
+    return call->is_preview0 ? descriptor->preopened_as : wasi_preopened_name(descriptor);
 }
 
 int wasi_fd_prestat_get(struct wasi_call *call)

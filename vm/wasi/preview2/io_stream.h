@@ -7,9 +7,6 @@
 
 #include "vm/wasi/preview2/pollable.h"
 
-/* No read asks for more. */
-#define MOST_READ_BYTES ((size_t)1 << 20)
-
 enum stream_status {
     STREAM_OK,
     STREAM_CLOSED,

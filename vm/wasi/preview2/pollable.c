@@ -54,12 +54,32 @@ static int wait_for_set(const tapvm_store *store, struct wait_set *set, uint64_t
     return poll_until(store, polled, count, deadline_ns);
 }
 
+bool pollable_run_in_background(struct wasi_guest *guest, struct pollable *pollable)
+{
+    for (size_t i = 0; i < guest->background.count; i++)
+        if (guest->background.items[i] == pollable)
+            return true;
+    return ARRAY_PUSH(&guest->background, pollable_retain(pollable));
+}
+
+static void ask_background(struct wasi_guest *guest, struct wait_set *set)
+{
+    for (size_t i = guest->background.count; i-- > 0;) {
+        struct pollable *pollable = guest->background.items[i];
+        if (pollable->class->is_ready(pollable, set)) {
+            ARRAY_REMOVE(&guest->background, i);
+            pollable_release(pollable);
+        }
+    }
+}
+
 /* Returns whether any is ready. */
-static bool ask_all(struct pollable *const *pollables, size_t count, struct wait_set *set,
-                    bool *ready)
+static bool ask_all(struct wasi_guest *guest, struct pollable *const *pollables, size_t count,
+                    struct wait_set *set, bool *ready)
 {
     set->wanted.count = 0;
     set->deadline_ns = NO_DEADLINE;
+    ask_background(guest, set);
     bool is_any_ready = false;
     for (size_t i = 0; i < count; i++) {
         ready[i] = ready[i] || pollables[i]->class->is_ready(pollables[i], set);
@@ -68,25 +88,25 @@ static bool ask_all(struct pollable *const *pollables, size_t count, struct wait
     return is_any_ready;
 }
 
-int pollables_poll(const struct wasi_guest *guest, struct pollable *const *pollables, size_t count,
+int pollables_poll(struct wasi_guest *guest, struct pollable *const *pollables, size_t count,
                    bool blocks, bool *ready)
 {
     memset(ready, 0, count * sizeof *ready);
     struct wait_set set = {0};
-    bool is_over = ask_all(pollables, count, &set, ready) || !blocks;
+    bool is_over = ask_all(guest, pollables, count, &set, ready) || !blocks;
     /* Descriptors are polled even then, so that an expired timer cannot starve them. */
     bool must_poll = !is_over || set.wanted.count > 0;
     int error = 0;
     while (must_poll && !error) {
         error = wait_for_set(guest->store, &set, is_over ? 0 : set.deadline_ns);
-        must_poll = !error && !ask_all(pollables, count, &set, ready) && !is_over;
+        must_poll = !error && !ask_all(guest, pollables, count, &set, ready) && !is_over;
     }
     free(set.wanted.items);
     free(set.polled.items);
     return error;
 }
 
-int pollable_block(const struct wasi_guest *guest, struct pollable *pollable)
+int pollable_block(struct wasi_guest *guest, struct pollable *pollable)
 {
     bool ready;
     return pollables_poll(guest, &pollable, 1, true, &ready);

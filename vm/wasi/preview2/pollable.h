@@ -51,8 +51,14 @@ bool wait_for_time(struct wait_set *set, uint64_t deadline_ns);
  * Sets `ready` for each, and if `blocks`, first waits until one is. Returns 0 or an error number,
  * which is EINTR if the guest's store was interrupted.
  */
-int pollables_poll(const struct wasi_guest *guest, struct pollable *const *pollables, size_t count,
+int pollables_poll(struct wasi_guest *guest, struct pollable *const *pollables, size_t count,
                    bool blocks, bool *ready);
-int pollable_block(const struct wasi_guest *guest, struct pollable *pollable);
+int pollable_block(struct wasi_guest *guest, struct pollable *pollable);
+
+/*
+ * Makes each of the guest's waits ask `pollable` too, until it is ready, and keeps it until then.
+ * So work goes on while the guest waits for something else. False without memory.
+ */
+bool pollable_run_in_background(struct wasi_guest *guest, struct pollable *pollable);
 
 #endif
