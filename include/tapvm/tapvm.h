@@ -88,6 +88,8 @@ typedef struct tapvm_compile_options {
     /* Called on the caller's thread, with bytes of bodies. False cancels: TAPVM_ERROR_KILLED. */
     bool (*on_progress)(void *data, uint64_t done_bytes, uint64_t total_bytes);
     void *progress_data;
+    /* A file with a histogram by function, in JSON. Only the hot functions then get code. */
+    const char *profile_path;
 } tapvm_compile_options;
 
 /*

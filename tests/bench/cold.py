@@ -12,7 +12,7 @@ from pathlib import Path
 
 from pairs import Effort, Figure, compare, take_turns
 from rewriting import dprint
-from setups import HERE, Failure, Setup, guest, workload
+from setups import HERE, Failure, Setup, Unavailable, guest, workload
 
 ESBUILD = "@esbuild/wasi-preview1/esbuild.wasm"
 INPUTS = HERE / "inputs"
@@ -64,6 +64,7 @@ DPRINT = Job(dprint, (), sha256(b"11677616957560137216"),
 class Cost:
     milliseconds: float
     peak_megabytes: float
+    floor_megabytes: float  # the benchmark's own, which hides any peak below it
 
 
 def run_job(command: list[str], job: Job) -> Cost:
@@ -73,6 +74,8 @@ def run_job(command: list[str], job: Job) -> Cost:
         redirections = [(os.POSIX_SPAWN_DUP2, source.fileno(), 0),
                         (os.POSIX_SPAWN_DUP2, output.fileno(), 1)]
         environment = dict(os.environb)
+        # A child starts with its parent's peak memory, so bring that down to what we have now.
+        Path("/proc/self/clear_refs").write_text("5")
         start = time.perf_counter()
         pid = os.posix_spawnp(command[0], command, environment, file_actions=redirections)
         _, status, usage = os.wait4(pid, 0)
@@ -82,7 +85,8 @@ def run_job(command: list[str], job: Job) -> Cost:
             raise Failure(f"{shlex.join(command)} ended with {os.waitstatus_to_exitcode(status)}")
         if sha256(job.result(output.read())) != job.output_sha256:
             raise Failure(f"{shlex.join(command)} printed the wrong output")
-    return Cost(seconds * 1000, usage.ru_maxrss / 1024)
+    own_peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+    return Cost(seconds * 1000, usage.ru_maxrss / 1024, int(own_peak) / 1024)
 
 
 @cache
@@ -98,6 +102,9 @@ def wall_time(job: Job, subject: Setup, baseline: Setup) -> Callable[[Effort], F
 
 
 def peak_memory(job: Job, subject: Setup, baseline: Setup) -> Callable[[Effort], Figure]:
-    return lambda effort: compare(
-        [[cost.peak_megabytes for cost in side] for side in costs(job, subject, baseline, effort)],
-        "MB")
+    def measure(effort: Effort) -> Figure:
+        sides = costs(job, subject, baseline, effort)
+        if any(cost.peak_megabytes <= cost.floor_megabytes for side in sides for cost in side):
+            raise Unavailable("the benchmark's own memory hides the peak; take this row alone")
+        return compare([[cost.peak_megabytes for cost in side] for side in sides], "MB")
+    return measure

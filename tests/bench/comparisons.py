@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from signal import SIGINT, SIGKILL
 
-from attaching import esbuild, failed_requests, first_batch, ruby, service, worst_window
+from attaching import Load, esbuild, failed_requests, first_batch, ruby, service, worst_window
 from by_line import first_report_memory, first_report_time
 from cold import (ALLOCATING, BARE, CLANG, DPRINT, ESBUILD_MINIFY, ESBUILD_VERSION, TINY, YOSYS,
                   peak_memory, wall_time)
@@ -18,7 +18,8 @@ from growth import (larger_module, megabytes, more_functions, more_threads, seco
 from lua_host import lua_detached, lua_watched
 from pairs import Effort, Figure
 from pebble import pebble_detached
-from precompiled import PRECOMPILED, esbuild_compile_time, esbuild_file_size, esbuild_first_batch
+from precompiled import (PRECOMPILED, PROFILED, esbuild_compile_time, esbuild_file_size,
+                         esbuild_first_batch, profiled_compile_time, profiled_size)
 from profiling import esbuild_profile_cost, profile_cost, split_error, unknown_frames, watch_cost
 from rewriting import with_counters
 from serving import (BRIEF_VMS, FLEET_SIZE, LARGE_FLEET_SIZE, continuous_profile_cost,
@@ -52,6 +53,7 @@ TIMING_GO = replace(tapvm(),
 SHORT_GUESTS = ("game", "json", "raytrace")  # under --each, a unit of the others takes seconds
 BARE_32 = tapvm("--invoke", "work")
 BARE_64 = replace(BARE_32, prepare=lambda path: path.with_stem("bare64"))
+LOADS: list[tuple[Load, str]] = [(service, "the service"), (ruby, "Ruby"), (esbuild, "esbuild")]
 WORST = "… the worst guest"
 
 SECTIONS = {
@@ -168,6 +170,11 @@ SECTIONS = {
             esbuild_first_batch),
         Row("precompiled-compile", None, "tapvm compile of esbuild", esbuild_compile_time),
         Row("precompiled-size", None, "the file of precompiled esbuild", esbuild_file_size),
+        Row("profiled-compile", 0.2, "tapvm compile --profile of esbuild over a full compile",
+            profiled_compile_time),
+        Row("profiled-size", 0.2, "… the size that it adds", profiled_size),
+        Row("profiled-time", 1.00, "esbuild --minify from that file over node",
+            wall_time(ESBUILD_MINIFY, PROFILED, NODE)),
     ],
     "Attaching and detaching": [
         Row("first-event", 100, "longest wait from bpftrace's attach to an event",
@@ -181,7 +188,7 @@ SECTIONS = {
         Row("idle", 0.1, "share of a core that an idle, detached VM uses", idle_cpu(tapvm())),
     ],
     "A visit of tapstat hist to a busy program": [
-        row for load, name in [(service, "the service"), (ruby, "Ruby"), (esbuild, "esbuild")]
+        row for load, name in LOADS
         for row in [
             Row(f"{load.__name__}-batch", 1000, f"{name}: from starting tapstat to counts",
                 first_batch(load)),
@@ -247,4 +254,4 @@ SECTIONS = {
 SPEED_ROWS = ("detached", "hist", "hist-worst", "wasmer", "no-llvm", "ahead-cpu",
               "esbuild-time", "esbuild-memory", "clang-time", "clang-memory", "yosys-time",
               "yosys-memory", "dprint-time", "dprint-memory", "service-window", "ruby-window",
-              "esbuild-window")
+              "esbuild-window", "profiled-compile", "profiled-size")

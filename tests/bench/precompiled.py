@@ -8,7 +8,8 @@ from functools import cache
 from pathlib import Path
 from statistics import median
 
-from cold import ESBUILD, ESBUILD_MINIFY
+from cold import ESBUILD, ESBUILD_MINIFY, run_job
+from growth import ratio
 from live import Process
 from pairs import Effort, Figure
 from setups import BUILD, Failure, need_root, tapvm, workload
@@ -31,15 +32,35 @@ def children_cpu_seconds() -> float:
 
 
 @cache
-def compiled(module: Path) -> Compiled:
-    path = BUILD / "bench" / f"{module.stem}.precompiled.wasm"
+def compiled(module: Path, profile: Path | None = None) -> Compiled:
+    path = BUILD / "bench" / f"{module.stem}.{'profiled' if profile else 'precompiled'}.wasm"
+    options = ["--profile", str(profile)] if profile else []
     start, cpu_start = time.perf_counter(), children_cpu_seconds()
-    if subprocess.run([BUILD / "tapvm", "compile", module, "-o", path]).returncode != 0:
+    if subprocess.run([BUILD / "tapvm", "compile", *options, module, "-o", path]).returncode != 0:
         raise Failure(f"tapvm compile {module} failed")
     return Compiled(path, time.perf_counter() - start, children_cpu_seconds() - cpu_start)
 
 
+@cache
+def profiled_esbuild() -> Compiled:
+    profile = BUILD / "bench/esbuild.json"
+    counting = tapvm("--histogram=function", "--format", "json", "-o", str(profile))
+    run_job(ESBUILD_MINIFY.command(counting), ESBUILD_MINIFY)
+    return compiled(workload(ESBUILD), profile)
+
+
 PRECOMPILED = replace(tapvm("--allow-precompiled"), prepare=lambda module: compiled(module).path)
+PROFILED = replace(PRECOMPILED, prepare=lambda _: profiled_esbuild().path)
+
+
+def profiled_compile_time(_: Effort) -> Figure:
+    return ratio(profiled_esbuild().seconds, compiled(workload(ESBUILD)).seconds, unit="s")
+
+
+def profiled_size(_: Effort) -> Figure:
+    module = workload(ESBUILD)
+    return ratio(*((result.path.stat().st_size - module.stat().st_size) / 1e6
+                   for result in (profiled_esbuild(), compiled(module))), unit="MB")
 
 
 def esbuild_compile_time(_: Effort) -> Figure:

@@ -48,6 +48,9 @@ static const struct command_option options[] = {
      INTO(option_text, compile_settings, output_path), .known_as = "--output"},
     {"--cpu", "LEVEL", CPU_LEVEL_NAMES "; by default the\nhighest that this CPU has",
      INTO(option_text, compile_settings, compile.cpu)},
+    {"--profile", "FILE",
+     "store only what is hot in this report of\n`tapstat hist --by function --format json`",
+     INTO(option_text, compile_settings, compile.profile_path)},
     {"--threads", "N", "by default one for each core",
      INTO(read_threads, compile_settings, compile.threads)},
     HELP_OPTIONS,
@@ -137,6 +140,7 @@ const struct cli_command compile_command = {
                    "Writes the module with its native code in a custom section, so that it starts\n"
                    "compiled and runs without LLVM. FILE is still a WebAssembly module.",
     .examples = "  tapvm compile app.wasm -o fast.wasm\n"
+                "  tapvm compile --profile hist.json app.wasm -o fast.wasm\n"
                 "  tapvm run --allow-precompiled fast.wasm",
     .options = options,
     .settings_size = sizeof(struct compile_settings),

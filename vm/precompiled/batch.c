@@ -12,6 +12,7 @@
 #include "vm/llvm/library/escape.h"
 #include "vm/llvm/pipeline.h"
 #include "vm/precompiled/code_section.h"
+#include "vm/precompiled/hot_functions.h"
 #include "vm/precompiled/record.h"
 #include "vm/symbols/symbols.h"
 
@@ -23,6 +24,7 @@
 struct batch {
     tapvm_module *module;
     const char *cpu;
+    bool is_profiled;
     struct wasm_bytes *records; /* a function's are written by the thread that took it */
     struct function **order;    /* largest first, so that the threads end together */
     size_t count;
@@ -42,6 +44,7 @@ struct task {
     struct function *function;
     struct toolchain *toolchain;
     struct wasm_bytes *records;
+    bool is_known_hot;
     const char *failure;
     bool is_out_of_memory;
 };
@@ -58,11 +61,11 @@ static bool may_loop(const struct function *function)
 }
 
 /* Much code without a loop is nearly always an initialiser, which runs once. */
-static enum level choose_level(const struct function *function)
+static enum level choose_level(const struct function *function, bool is_known_hot)
 {
     uint32_t bytes = function_body_bytes(function);
     return bytes <= MOST_OPTIMISED_LOOPLESS_BYTES ||
-                   (bytes <= MOST_OPTIMISED_BYTES && may_loop(function))
+                   (bytes <= MOST_OPTIMISED_BYTES && (is_known_hot || may_loop(function)))
                ? LEVEL_OPTIMISED
                : LEVEL_QUICK;
 }
@@ -89,7 +92,7 @@ static bool compile_variant(struct task *task, unsigned needs, enum level level)
 static void compile_function(void *argument)
 {
     struct task *task = argument;
-    enum level level = choose_level(task->function);
+    enum level level = choose_level(task->function, task->is_known_hot);
     if (compile_variant(task, 0, level) && TAPVM_PROBES)
         compile_variant(task, TAPVM_NEEDS_COUNTS, level);
 }
@@ -120,7 +123,8 @@ static void *work(void *argument)
     while (!batch->error && batch->taken < batch->count) {
         struct task task = {.function = batch->order[batch->taken++],
                             .toolchain = &toolchain,
-                            .records = batch->records};
+                            .records = batch->records,
+                            .is_known_hot = batch->is_profiled};
         pthread_mutex_unlock(&batch->lock);
         char why[ESCAPE_TEXT_SIZE];
         has_escaped = !escape_run(compile_function, &task, why);
@@ -205,6 +209,7 @@ tapvm_error *batch_compile(tapvm_module *module, const tapvm_compile_options *op
     uint32_t first = module->wasm->imported[WASM_FUNCTION];
     struct batch batch = {.module = module,
                           .cpu = cpu_level_name(cpu_level),
+                          .is_profiled = options->profile_path != NULL,
                           .records = records,
                           .count = module->wasm->function_count - first,
                           .lock = PTHREAD_MUTEX_INITIALIZER,
@@ -214,8 +219,12 @@ tapvm_error *batch_compile(tapvm_module *module, const tapvm_compile_options *op
         return error_out_of_memory();
     for (size_t i = 0; i < batch.count; i++)
         batch.order[i] = &module->functions[first + i];
+    if (options->profile_path)
+        batch.error =
+            hot_functions_choose(module, options->profile_path, batch.order, &batch.count);
     qsort((void *)batch.order, batch.count, sizeof(struct function *), compare_sizes);
-    run_threads(&batch, options);
+    if (!batch.error)
+        run_threads(&batch, options);
     free((void *)batch.order);
     if (!batch.error && batch.skipped)
         return warn_of_skipped(&batch);

@@ -1,4 +1,4 @@
-/* Compiles every function of a module, on threads of its own. It leaves the engine's code alone. */
+/* Compiles a module's functions, or the hot ones, on threads of its own, apart from the engine. */
 #ifndef VM_PRECOMPILED_BATCH_H
 #define VM_PRECOMPILED_BATCH_H
 

@@ -70,17 +70,16 @@ void precompiled_close(tapvm_module *module)
     module->precompiled = NULL;
 }
 
-bool precompiled_covers(const tapvm_module *module, unsigned needs)
+bool precompiled_covers(struct function *function, unsigned needs)
 {
-    return module->precompiled && !module->precompiled->is_abandoned && !needs_frame(needs);
+    const struct precompiled *stored = function->module->precompiled;
+    return stored && !stored->is_abandoned && !needs_frame(needs) &&
+           section_has(&stored->section, &(struct recipe){.function = function, .needs = needs});
 }
 
 bool precompiled_is_pending(struct function *function, unsigned needs)
 {
-    const struct recipe recipe = {.function = function, .needs = needs};
-    return precompiled_covers(function->module, needs) &&
-           !function->native.kept[variant_for(needs)] &&
-           section_has(&function->module->precompiled->section, &recipe);
+    return precompiled_covers(function, needs) && !function->native.kept[variant_for(needs)];
 }
 
 static tapvm_error *load_if_pending(struct function *function, unsigned needs)
@@ -128,7 +127,7 @@ bool precompiled_serve(struct function *function)
         return false;
     const struct compiled *code = function->native.installed;
     unsigned needs = code ? code->recipe.needs : function_needs(function);
-    if (!precompiled_covers(module, needs))
+    if (!precompiled_covers(function, needs))
         return false;
     if (code)
         return code->recipe.is_precompiled;
@@ -143,5 +142,5 @@ bool precompiled_serve(struct function *function)
             warn(module, error);
     }
     tapvm_error_free(error);
-    return precompiled_covers(module, needs) && !wants_compiler(function, needs);
+    return precompiled_covers(function, needs) && !wants_compiler(function, needs);
 }

@@ -15,8 +15,8 @@
 void precompiled_open(tapvm_module *module, struct wasm_trailer left);
 void precompiled_close(tapvm_module *module);
 
-/* From any thread: whether code for these needs comes from the module, not the compiler. */
-bool precompiled_covers(const tapvm_module *module, unsigned needs);
+/* From any thread: whether its code for these needs comes from the module, not the compiler. */
+bool precompiled_covers(struct function *function, unsigned needs);
 
 /*
  * For a guest's thread, without the engine's lock: loads what the function needs now. False if it

@@ -196,7 +196,7 @@ void tiering_plan_ahead(struct function *function)
     engine_lock(engine);
     const struct compiled *code = function->native.installed;
     if (code && !needs_frame(code->recipe.needs) &&
-        !precompiled_covers(function->module, code->recipe.needs)) {
+        !precompiled_covers(function, code->recipe.needs)) {
         unsigned needs = code->recipe.needs ^ TAPVM_NEEDS_COUNTS;
         const struct compiled *other = function->native.kept[variant_for(needs)];
         if (!other || other->recipe.level < code->recipe.level ||
@@ -211,7 +211,7 @@ static bool lacks_counting_version(const struct compiled *code)
     const struct function *function = code->recipe.function;
     return code == function->native.installed && !code->recipe.needs &&
            !function->native.kept[VARIANT_COUNTING] && may_compile(function) &&
-           !precompiled_covers(function->module, TAPVM_NEEDS_COUNTS);
+           !precompiled_covers(code->recipe.function, TAPVM_NEEDS_COUNTS);
 }
 
 static bool awaits_counting_version(const struct compiled *code)

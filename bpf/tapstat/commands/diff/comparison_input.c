@@ -1,45 +1,17 @@
-/* Reads files of JSON reports, whether one a line or laid out by another tool. */
+/* Sums the rows of saved reports into one side of a comparison. */
 #include "bpf/tapstat/commands/diff/comparison.h"
 
 #include "bpf/tapstat/commands/profile/tree.h"
 #include "probes/base/error.h"
 #include "probes/base/intern.h"
+#include "probes/report/saved_reports.h"
 
 #include <inttypes.h>
-#include <math.h>
 
-#define MAX_FILE_BYTES (256 << 20)
-#define CHUNK_BYTES (64 << 10)
 #define FORM_TEXT_SIZE 128
 
 #define NOT_A_REPORT                                                                               \
     "this is no JSON report of `tapstat hist`, `tapstat profile` or `tapvm run --histogram`"
-
-typedef ARRAY(char) byte_array;
-
-static tapvm_error *read_file(const char *path, byte_array *bytes)
-{
-    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
-    if (!file)
-        return error_from_errno("cannot open it");
-    tapvm_error *error = NULL;
-    while (!error && !feof(file)) {
-        if (!ARRAY_RESERVE(bytes, bytes->count + CHUNK_BYTES + 1)) {
-            error = error_out_of_memory();
-            break;
-        }
-        bytes->count += fread(bytes->items + bytes->count, 1, CHUNK_BYTES, file);
-        bytes->items[bytes->count] = '\0';
-        if (ferror(file))
-            error = error_from_errno("cannot read it");
-        else if (bytes->count > MAX_FILE_BYTES)
-            error = tapvm_error_new(TAPVM_ERROR_LIMIT, "it is larger than %d MiB",
-                                    MAX_FILE_BYTES >> 20);
-    }
-    if (file != stdin)
-        fclose(file);
-    return error;
-}
 
 static const char *form_text(struct report_form form, char text[static FORM_TEXT_SIZE])
 {
@@ -74,29 +46,13 @@ static tapvm_error *check_form(struct comparison *comparison, struct report_form
     return NULL;
 }
 
-static const char *text_at(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
-/* Other tools may write a whole number as 12.0. -1 for any other value. */
-static int64_t count_at(const json_t *object, const char *key)
-{
-    const json_t *value = json_object_get(object, key);
-    double real = json_real_value(value);
-    if (json_is_real(value) && real >= 0 && real < 0x1p63 && real == floor(real))
-        return (int64_t)real;
-    return json_is_integer(value) && json_integer_value(value) >= 0 ? json_integer_value(value)
-                                                                    : -1;
-}
-
 static tapvm_error *add_count(int64_t *sum, const json_t *object, const char *key)
 {
     if (!json_object_get(object, key))
         return usage_error(NOT_A_REPORT ": '%s' is missing", key);
-    if (count_at(object, key) < 0)
+    if (saved_count_at(object, key) < 0)
         return usage_error("'%s' is not a whole number from 0", key);
-    if (__builtin_add_overflow(*sum, count_at(object, key), sum))
+    if (__builtin_add_overflow(*sum, saved_count_at(object, key), sum))
         return usage_error("the sum of '%s' does not fit in 63 bits", key);
     return NULL;
 }
@@ -107,16 +63,16 @@ static struct compared_row row_of(const json_t *given, enum report_kind kind)
     struct compared_row row = {0};
     const char **names = row.key.names;
     for (size_t i = 0; kind == REPORT_HIST && i < COUNT_OF(named_groups); i++)
-        names[named_groups[i]] = text_at(given, group_name(named_groups[i]));
-    names[GROUP_LINE] = text_at(given, "file");
-    row.key.line = names[GROUP_LINE] ? count_at(given, "line") : 0;
+        names[named_groups[i]] = saved_text_at(given, group_name(named_groups[i]));
+    names[GROUP_LINE] = saved_text_at(given, "file");
+    row.key.line = names[GROUP_LINE] ? saved_count_at(given, "line") : 0;
 
     /* A sample counts for the function of the source that it fell in. */
     const json_t *frame =
         kind == REPORT_HIST ? given : json_array_get(json_object_get(given, "frames"), 0);
     const json_t *inlined = json_array_get(json_object_get(frame, "inlined"), 0);
-    const char *function = text_at(inlined ? inlined : frame, "function");
-    const char *source_name = text_at(frame, "source_name");
+    const char *function = saved_text_at(inlined ? inlined : frame, "function");
+    const char *source_name = saved_text_at(frame, "source_name");
     names[GROUP_FUNCTION] = inlined || !source_name ? function : source_name;
     row.function = source_name ? function : NULL;
     return row;
@@ -173,13 +129,20 @@ static tapvm_error *add_row(struct comparison *comparison, enum side side, struc
     /* An inlined copy has only the author's spelling. */
     if (!kept->function || kept->function == kept->key.names[GROUP_FUNCTION])
         kept->function = row.function;
-    kept->counts[side] += count_at(given, count_key);
-    sums->unnamed += is_unnamed(&row.key) ? count_at(given, count_key) : 0;
+    kept->counts[side] += saved_count_at(given, count_key);
+    sums->unnamed += is_unnamed(&row.key) ? saved_count_at(given, count_key) : 0;
     return NULL;
 }
 
-static tapvm_error *add_report(struct comparison *comparison, enum side side, const json_t *report)
+struct reading {
+    struct comparison *comparison;
+    enum side side;
+};
+
+static tapvm_error *add_report(void *data, const json_t *report)
 {
+    struct comparison *comparison = ((struct reading *)data)->comparison;
+    enum side side = ((struct reading *)data)->side;
     struct saved_sums *sums = &comparison->sides[side];
     const json_t *rows = json_object_get(report, "rows");
     tapvm_error *error = json_is_array(rows) ? add_count(&sums->total, report, "total")
@@ -190,8 +153,8 @@ static tapvm_error *add_report(struct comparison *comparison, enum side side, co
         error = add_count(&sums->duration_ns, report, "duration_ns");
     if (error)
         return error;
-    const char *clock = text_at(report, "clock");
-    struct report_form form = {.kind = REPORT_HIST, .hz = count_at(report, "hz")};
+    const char *clock = saved_text_at(report, "clock");
+    struct report_form form = {.kind = REPORT_HIST, .hz = saved_count_at(report, "hz")};
     if (clock)
         form.kind = strcmp(clock, "wall") == 0 ? REPORT_WALL : REPORT_CPU;
     error = json_array_size(rows) == 0 ? check_form(comparison, form) : NULL;
@@ -202,57 +165,9 @@ static tapvm_error *add_report(struct comparison *comparison, enum side side, co
     return error;
 }
 
-static size_t line_at(const char *start, const char *at)
-{
-    size_t line = 1;
-    for (; start < at; start++)
-        line += *start == '\n';
-    return line;
-}
-
-/* Files that were joined may each have had a byte order mark. */
-static const char *skip_blanks(const char *text)
-{
-    static const char mark[] = "\xef\xbb\xbf";
-    while (text += strspn(text, " \t\r\n"), strncmp(text, mark, strlen(mark)) == 0)
-        text += strlen(mark);
-    return text;
-}
-
-static tapvm_error *add_reports(struct comparison *comparison, enum side side, const char *start,
-                                const char *end)
-{
-    if (strncmp(start, "\xff\xfe", 2) == 0 || strncmp(start, "\xfe\xff", 2) == 0)
-        return usage_error("it is in UTF-16; convert it to UTF-8");
-    const char *at = skip_blanks(start);
-    if (at == end)
-        return usage_error("it is empty");
-    while (at < end) {
-        json_error_t outcome;
-        json_t *report = json_loadb(at, (size_t)(end - at), JSON_DISABLE_EOF_CHECK, &outcome);
-        tapvm_error *error;
-        if (report)
-            error = add_report(comparison, side, report);
-        else if (*at != '{')
-            error = usage_error(NOT_A_REPORT "; save one with --format json -o FILE");
-        else
-            error = usage_error("this report is damaged or cut short: %s", outcome.text);
-        json_decref(report);
-        if (error)
-            return error_prefix(error, "line %zu", line_at(start, at));
-        at = skip_blanks(at + outcome.position);
-    }
-    return NULL;
-}
-
 tapvm_error *comparison_read(struct comparison *comparison, enum side side, const char *path)
 {
-    const char *name = strcmp(path, "-") == 0 ? "standard input" : path;
-    comparison->sides[side].name = name;
-    byte_array bytes = {0};
-    tapvm_error *error = read_file(path, &bytes);
-    if (!error && bytes.items)
-        error = add_reports(comparison, side, bytes.items, bytes.items + bytes.count);
-    free(bytes.items);
-    return error ? error_prefix(error, "%s", name) : NULL;
+    comparison->sides[side].name = saved_reports_name(path);
+    return saved_reports_read(path, NOT_A_REPORT "; save one with --format json -o FILE",
+                              add_report, &(struct reading){comparison, side});
 }
