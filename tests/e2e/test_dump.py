@@ -116,7 +116,7 @@ def test_the_instruction_set_is_listed():
 @pytest.mark.parametrize("contents, cause", [
     (b"", "empty"),
     (b"(module)", "wat2wasm"),
-    (b"\0asm\x0d\0\1\0", "component"),
+    (b"\0asm\x0c\0\1\0", "component"),
     (b"\0asm\1\0\0\0\1\4\1", "section type, offset 0xb: the file is truncated"),
     (b"\0asm\1\0\0\0\5\4\1\x08\1\0", "section memory, memory 0, offset 0xb: needs the custom"),
 ])

@@ -20,6 +20,8 @@
 
 #include "tests/unit/support/child.h"
 #include "tests/unit/support/wat.h"
+#include "vm/decode/component/component_reading.h"
+#include "vm/decode/module_reading.h"
 #include "vm/llvm/library/llvm.h"
 
 #define NOTHING_FAILED 3
@@ -221,15 +223,20 @@ static void play(void *tiering)
 }
 
 /* Returns how many allocations the scenario has, or with growing steps somewhat more. */
-static unsigned fail_in_turn(tapvm_tiering tiering, unsigned growth_percent)
+static unsigned fail_within(void (*scenario)(void *data), void *data, unsigned growth_percent)
 {
     for (plan.number = 1;; plan.number += 1 + plan.number * growth_percent / 100) {
-        int status = status_of_child(play, &tiering);
+        int status = status_of_child(scenario, data);
         if (status == W_EXITCODE(NOTHING_FAILED, 0))
             return plan.number - 1;
         if (status != 0)
             fail_msg("failing allocation %u gave the wait status 0x%x", plan.number, status);
     }
+}
+
+static unsigned fail_in_turn(tapvm_tiering tiering, unsigned growth_percent)
+{
+    return fail_within(play, &tiering, growth_percent);
 }
 
 static unsigned sampling(unsigned growth_percent)
@@ -263,12 +270,38 @@ static void a_compiler_without_memory_never_disturbs_the_guest(void **state)
     assert_true(fail_in_turn(TAPVM_TIERING_COMPILED, sampling(15)) > 100);
 }
 
+static void decode_component(void *path)
+{
+    uint8_t *bytes;
+    size_t size;
+    assert_no_error(wasm_file_read(path, &bytes, &size));
+    struct wasm_component *component = NULL;
+    is_main_thread = is_armed = true;
+    if (went_well(wasm_component_parse("guest", bytes, size, &component)))
+        assert_true(component->steps.count > 0);
+    wasm_component_free(component);
+    is_armed = false;
+    free(bytes);
+    exit(allocations < plan.number ? NOTHING_FAILED : 0);
+}
+
+static void a_component_is_decoded_or_memory_is_blamed(void **state)
+{
+    (void)state;
+    plan.is_lasting = plan.on_other_threads = false;
+    assert_true(fail_within(decode_component, "tests/fuzz/corpus/component/linking", sampling(3)) >
+                100);
+    assert_true(
+        fail_within(decode_component, "tests/fuzz/corpus/component/resources", sampling(3)) > 100);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_one_failure_gives_an_error_or_the_right_result),
         cmocka_unit_test(so_does_memory_that_runs_out_for_good),
         cmocka_unit_test(a_compiler_without_memory_never_disturbs_the_guest),
+        cmocka_unit_test(a_component_is_decoded_or_memory_is_blamed),
     };
     guest = c_bytes(GUEST, "-g", &guest_bytes);
     return cmocka_run_group_tests(tests, NULL, NULL);
