@@ -14,6 +14,8 @@ MAKE = f"""\
 [ "$1" = conformance ] || exit 0
 case $2 in
 SUITE=*) exec '{h.BUILD}/tests/spec-runner' "${{2#*=}}" ;;
+COMPONENT_SUITE=*) exec /usr/bin/python3 -B '{h.ROOT}/tests/conformance/component_suite.py' \\
+    component-runner "${{2#*=}}" ;;
 *) exec /usr/bin/python3 -B '{h.ROOT}/tests/conformance/wasi_suite.py' tapvm "${{2#*=}}" ;;
 esac"""
 
@@ -30,7 +32,8 @@ def outcomes(tmp_path, status, make=MAKE, **variables):
         (project / name).write_text(f"#!/bin/sh\n{text}\n")
         (project / name).chmod(0o755)
     shutil.copytree(h.ROOT / ".ci", project / ".ci")
-    settings = {"PATH": f"{project}/bin:{os.environ['PATH']}", "WASI_SUITE": "", **variables}
+    settings = {"PATH": f"{project}/bin:{os.environ['PATH']}", "WASI_SUITE": "",
+                "COMPONENT_SUITE": "", **variables}
     output = h.run([project / ".ci/run"], status=status, env=settings).stdout
     summary = output.partition("=== all stages")[2]
     return dict(re.findall(r"=== (\S+) +\d+ s +(\w+)", summary))
@@ -68,6 +71,10 @@ def test_a_suite_that_does_not_run_fails(tmp_path, name, text):
 
 def test_a_wasi_suite_that_is_named_and_missing_fails(tmp_path):
     assert failures(tmp_path, WASI_SUITE=f"{tmp_path}/gone") == {"wasi"}
+
+
+def test_a_component_suite_that_is_named_and_missing_fails(tmp_path):
+    assert failures(tmp_path, COMPONENT_SUITE=f"{tmp_path}/gone") == {"components"}
 
 
 def test_stages_that_are_cut_short_fail(tmp_path):
