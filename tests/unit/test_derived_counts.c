@@ -19,7 +19,9 @@ enum {
     HOOK,
     SCAN,
     SPIN,
-    DESCEND
+    DESCEND,
+    ENTER,
+    LEAP
 };
 #define PAGE 65536
 #define MOST_TURNS 11
@@ -45,7 +47,14 @@ static const char text[] =
     "                                     (i32.and (local.get 0) (i32.const 1)))"
     "          (drop (i32.popcnt (local.get 0))))"
     "    (else (call $hook (i32.clz (local.get 0))))))"
-    "(func (export \"enter\") (param i32) (table.set 0 (local.get 0) (ref.func $descend)))";
+    "(func (export \"enter\") (param i32) (table.set 0 (local.get 0) (ref.func $descend)))"
+    "(func (export \"leap\") (param i32)"
+    "  i32.const 0"
+    "  (block (result i32) i32.const 0"
+    "    (loop (param i32) (result i32)"
+    "      i32.const 3 i32.add (drop (i32.load (local.get 0)))"
+    "      (br_table 1 0 (local.tee 0 (i32.sub (local.get 0) (i32.const 1))))))"
+    "  i32.store)";
 
 struct guest {
     tapvm_engine *engine;
@@ -104,7 +113,7 @@ static int set_up(void **state)
         assert_no_error(tapvm_instantiate(guest->store, guest->module, &guest->instances[i]));
         assert_no_error(call(guest->instances[i], "enter", i));
     }
-    make_up_branch_counts(guest->module, 1);
+    make_up_branch_counts(guest->module, 2);
     return 0;
 }
 
@@ -150,6 +159,20 @@ static void expect_exact_scans(struct guest *guest)
 static void a_fault_in_any_copy_of_an_unrolled_loop_is_counted_exactly(void **state)
 {
     expect_exact_scans(*state);
+}
+
+static void a_table_leaves_any_copy_with_its_own_value(void **state)
+{
+    struct guest *guest = *state;
+    assert_int_equal(image_of(guest, LEAP)->accesses.count, 4 + 1);
+    size_t size;
+    const uint8_t *memory = tapvm_instance_memory(guest->instances[0], &size);
+    for (int32_t turns = 1; turns <= MOST_TURNS; turns++) {
+        guest->counts = (struct counts){0};
+        assert_no_error(call(guest->instances[0], "leap", turns));
+        assert_int_equal(memory[0], 3 * turns);
+        assert_int_equal(collected(guest, LEAP)[OP_BR_TABLE], turns);
+    }
 }
 
 static void code_that_finds_no_tallies_left_counts_by_itself(void **state)
@@ -301,6 +324,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         OPTIMISED(a_fault_in_any_copy_of_an_unrolled_loop_is_counted_exactly),
+        OPTIMISED(a_table_leaves_any_copy_with_its_own_value),
         cmocka_unit_test_setup_teardown(code_that_finds_no_tallies_left_counts_by_itself, set_up,
                                         tear_down),
         OPTIMISED(frames_of_two_instances_may_stand_and_a_nested_call_may_trap),

@@ -24,19 +24,22 @@ void optimise_module(tapvm_module *module, const tapvm_store *store)
 
 /* `ways` is indexed as in emit_branch_weights.c. */
 static void make_up_ways(const struct flow_graph *graph, const struct basic_block *block,
-                         uint32_t *ways, uint64_t *random)
+                         uint32_t *ways, uint64_t *random, bool may_leave_soon)
 {
     enum opcode opcode = block->last->instruction.opcode;
     for (uint32_t i = 0; i < block->edge_count; i++) {
         uint32_t to = block->edges[i].to;
         bool leaves = to == graph->block_count || graph->blocks[to].loop != block->loop;
         ways[opcode == OP_IF || opcode == OP_BR_TABLE ? i : !i] =
-            leaves && next_random(random) % 8 ? 1 : 256U << next_random(random) % 16;
+            leaves && (!may_leave_soon || next_random(random) % 4)
+                ? 1
+                : 256U << next_random(random) % 16;
     }
 }
 
 void make_up_branch_counts(tapvm_module *module, uint64_t seed)
 {
+    uint64_t random = seed;
     const struct wasm_module *wasm = module->wasm;
     for (uint32_t i = wasm->imported[WASM_FUNCTION]; i < wasm->function_count; i++) {
         uint32_t *counts = calloc(function_body_bytes(&module->functions[i]), sizeof(*counts));
@@ -46,7 +49,7 @@ void make_up_branch_counts(tapvm_module *module, uint64_t seed)
             const struct basic_block *block = &graph.blocks[j];
             uint32_t at = block->last->instruction.offset - wasm->functions[i].body_offset;
             if (block->edge_count > 1)
-                make_up_ways(&graph, block, counts + at, &seed);
+                make_up_ways(&graph, block, counts + at, &random, seed % 2);
         }
         flow_graph_free(&graph);
         module->functions[i].native.branch_counts = counts;

@@ -8,8 +8,9 @@
 void optimise_module(tapvm_module *module, const tapvm_store *store);
 
 /*
- * Gives each function random branch counts, by which most loops turn often. They are only a hint,
- * so no unrolling and no placing of counters that follows from them may change what is observed.
+ * Gives each function random branch counts, by which loops turn often: all of them for an even
+ * seed. They are only a hint, so no unrolling and no placing of counters that follows from them may
+ * change what is observed.
  */
 void make_up_branch_counts(tapvm_module *module, uint64_t seed);
 
