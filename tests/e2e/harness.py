@@ -21,6 +21,12 @@ BUILD = Path(os.environ.get("TAPVM_BUILD", ROOT / "build")).resolve()
 TAPVM = BUILD / "tapvm"
 TAPSTAT = BUILD / "tapstat"
 
+# --all attaches to the file of each VM that it finds, and so would reach other workers' VMs.
+if _worker := os.environ.get("PYTEST_XDIST_WORKER"):
+    _copy = BUILD / "tests/workers" / _worker / "tapvm"
+    _copy.parent.mkdir(parents=True, exist_ok=True)
+    TAPVM = Path(shutil.copy(TAPVM, _copy.with_suffix(".new"))).replace(_copy)
+
 # Generous, because no test may depend on the machine's speed.
 LIMIT_SECONDS = 60
 

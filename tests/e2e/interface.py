@@ -52,9 +52,10 @@ def framework_symbols(_):
 
 def members(record):
     """Those of an anonymous union are the struct's own."""
-    for node in record["inner"]:
+    for node, following in zip(record["inner"], [*record["inner"][1:], {}]):
         if node["kind"] == "RecordDecl" and "name" not in node:
-            yield from members(node)
+            prefix = f"{following['name']}." if "name" in following else ""
+            yield from ((prefix + name, kind) for name, kind in members(node))
         elif node["kind"] == "FieldDecl" and "name" in node:
             yield node["name"], re.sub(r"\(unnamed.*\)", "", type_of(node))
 

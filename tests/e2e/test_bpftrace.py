@@ -171,7 +171,9 @@ def commands_in(page):
 
 # Without repeats, and in a steady order.
 COMMANDS = list(dict.fromkeys(" ".join(command.split()) for command in [
-    *map(usage_of, SCRIPTS), *(command for page in manual.PAGES for command in commands_in(page))]))
+    *map(usage_of, SCRIPTS),
+    # The other page's guest is not WebAssembly, and test_lua.py covers it.
+    *(command for page in manual.PAGES if page.name != "lua.md" for command in commands_in(page))]))
 
 
 def keys_of(command):

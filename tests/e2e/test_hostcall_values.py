@@ -175,7 +175,8 @@ def test_the_files_that_ruby_opens_are_those_that_strace_sees(tmp_path):
         loop { puts "ready"; $stdout.flush; $stdin.getc or break; require "shop" }"""
     vm = Vm([h.BUILD / "examples/ruby", "--dir", library, h.workload("ruby"), "-e", script])
     log = tmp_path / "strace.log"
-    strace = h.start(["strace", "-f", "-y", "-e", "trace=openat,openat2", "-o", log, "-p", vm.pid])
+    # With -z, another thread's call cannot split a line.
+    strace = h.start(["strace", "-fyz", "-e", "trace=openat,openat2", "-o", log, "-p", vm.pid])
     strace.wait_for_line("attached", stream="stderr")
     shown, scripts = observe(vm, ["--filter", "path_open", "--show", "path, opened_fd"],
                              ["--filter", "path_open", "--where", 'path ~ "*.rb"', "--key", "path"])

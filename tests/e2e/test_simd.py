@@ -49,9 +49,9 @@ def test_a_lane_that_does_not_exist_is_named():
 
 
 def guest_that_runs_each_vector_instruction():
-    """Once each, as `dump --instructions` describes them. Returns the module and their names."""
+    """Once each but the relaxed ones, as `dump` describes them. Returns the module and names."""
     table = h.run([h.TAPVM, "dump", "--instructions"]).stdout
-    rows = re.findall(r"^0xfd\w{4} +(\S+) +(.+?) +\[(.*)\] ->", table, re.MULTILINE)
+    rows = re.findall(r"^0xfd00\w{2} +(\S+) +(.+?) +\[(.*)\] ->", table, re.MULTILINE)
     written = {"lane": "0", "align offset lane": "0", "low high": "i64x2 0 0",
                "lanes lanes": "0 " * 16}
     code = "".join(

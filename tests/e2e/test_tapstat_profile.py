@@ -258,6 +258,6 @@ def test_a_pid_is_followed_into_its_next_program(tmp_path):
 
 @pytest.mark.parametrize("options, complaint", [
     (["--hz", "0"], "between 1 and"), (["--format", "png"], "none of folded"),
-    (["--by", "tier"], "thread or goroutine"), (["--format", "svg", "-i", "1"], "one profile")])
+    (["--by", "tier"], "goroutine or a label"), (["--format", "svg", "-i", "1"], "one profile")])
 def test_bad_options_are_refused_by_name(options, complaint):
     assert complaint in h.run([h.TAPSTAT, "profile", *options, "--", "true"], status=2).stderr

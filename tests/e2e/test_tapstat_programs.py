@@ -39,7 +39,7 @@ LINES = [f"hist --by {GROUPS}", f"hist --each --by {GROUPS}",
          "calls --key str(arg0) --stack --where arg0>0",
          "hostcalls --by caller,thread", "hostcalls --min 0",
          "hostcalls --show args --where ret==EBADF", "hostcalls --key fd --stack --where fd>0",
-         "traps", "traps --last 64 --filter work",
+         "traps", "traps --thrown", "traps --last 64 --filter work",
          "events --where n>0", "events --key n --stack", "timeline --filter work",
          "jit", "jit --details --summary", "memory", "top",
          "watch --address 8+4", "profile --hz 499", "profile --hz 499 --wall"]
