@@ -8,6 +8,7 @@ from live import SERVER
 
 COMPILED = ["--tier", "compiled"]
 LOG = ["--trace-compilation=details", "--format", "json"]
+LEVEL_2 = {"TAPVM_FORCE_LEVEL_2": 1}
 STRESS = {"TAPVM_STRESS_SEED": 7}
 
 # Past the compiler's limit of 1 MiB for a body.

@@ -6,8 +6,8 @@ import signal
 import pytest
 
 import harness as h
-from compiling import (COMPILED, GIANT, LOG, STRESS, check_jobs, events_in, having, spinner,
-                       wait_for_event)
+from compiling import (COMPILED, GIANT, LEVEL_2, LOG, STRESS, check_jobs, events_in, having,
+                       spinner, wait_for_event)
 
 SQUARES = """
     __attribute__((noinline)) unsigned square(unsigned n) { return n * n; }
@@ -40,7 +40,7 @@ def test_a_done_event_has_its_sizes_times_address_and_source():
     assert (done["module"], done["configuration"], done["level"]) == ("squares.wasm", "plain", 1)
     assert done["file"].endswith("squares.c") and done["line"] == 2
     assert done["duration_ns"] == done["front_ns"] + done["back_ns"] > done["back_ns"] > 0
-    assert done["ir_size_before"] == done["ir_size_after"] > 0  # quick code is not optimised
+    assert done["ir_size_before"] == done["ir_size_after"] > 0  # level 1 is not optimised
     assert done["code_bytes"] > 0 and int(done["code_address"], 16) > 0
     assert (done["inlined_calls"], done["dispatched_calls"]) == (0, 0)
     assert having(events, event="done", function="sum")[0]["dispatched_calls"] == 1
@@ -142,7 +142,7 @@ def test_the_end_of_the_program_unqueues_a_compilation_that_takes_long():
     step = "(if (i32.load (local.get 0)) (then (i32.store (local.get 0) (call $f (local.get 0)))))"
     module = h.wat(f"""(module (memory 1) (func $f (param i32) (result i32) (local.get 0))
         (func $long (export "_start") (local i32) {step * 50_000}))""")
-    vm = h.start(h.tapvm_run(module, options=[*COMPILED, *LOG]))
+    vm = h.start(h.tapvm_run(module, options=[*COMPILED, *LOG]), env=LEVEL_2)
     wait_for_event(vm, event="start", function="long")
     events = events_in(vm.stop(signal.SIGTERM, status=-signal.SIGTERM).stderr)
     assert [(event["event"], event.get("cause")) for event in events] == [

@@ -8,7 +8,8 @@ import pytest
 
 import harness as h
 from capping import SANITIZED
-from compiling import COMPILED, LOG, STRESS, events_in, having, spinning, wait_for_event
+from compiling import (COMPILED, LEVEL_2, LOG, STRESS, events_in, having, spinner, spinning,
+                       wait_for_event)
 
 INTERPRETED = ("--tier", "interpreted")
 
@@ -82,19 +83,20 @@ def test_endless_recursion_is_a_trap(options, env):
     assert "call stack exhausted" in result.stderr and "#0  down" in result.stderr
 
 
-def libraries_loaded(argv):
-    return h.run(argv, env={"LD_DEBUG": "files"}).stderr
+def libraries_loaded(argv, **env):
+    return h.run(argv, env={"LD_DEBUG": "files", **env}).stderr
 
 
 def test_a_short_program_does_not_load_llvm():
     module = h.c('int puts(const char *); int main(void) { puts("hello"); }')
     assert "libLLVM" not in libraries_loaded(h.tapvm_run(module))
-    assert "libLLVM" in libraries_loaded(h.tapvm_run(module, options=COMPILED))
+    assert "libLLVM" not in libraries_loaded(h.tapvm_run(module, options=COMPILED))
+    assert "libLLVM" in libraries_loaded(h.tapvm_run(module, options=COMPILED), **LEVEL_2)
 
 
 @pytest.mark.root
 @pytest.mark.parametrize("options", [[], COMPILED], ids=["auto", "compiled"])
-def test_without_llvm_the_vm_interprets_and_says_so_once(options):
+def test_without_llvm_the_vm_runs_on_and_says_so_once(options):
     vm = spinning()
     [library] = set(re.findall(r"/\S*libLLVM\S*", Path(f"/proc/{vm.pid}/maps").read_text()))
     vm.close()
@@ -112,8 +114,20 @@ def test_without_llvm_the_vm_interprets_and_says_so_once(options):
 
 def test_the_environment_can_name_another_llvm():
     module = h.c("int main(void) {}")
-    result = h.run(h.tapvm_run(module, options=COMPILED), env={"TAPVM_LLVM": "/no/libLLVM.so"})
+    result = h.run(h.tapvm_run(module, options=COMPILED),
+                   env={"TAPVM_LLVM": "/no/libLLVM.so", **LEVEL_2})
     assert re.match(r"tapvm: warning: cannot load LLVM \(/no/libLLVM.so: ", result.stderr)
+
+
+def test_without_llvm_hot_code_is_made_again_with_nothing_to_measure():
+    vm = h.start(h.tapvm_run(spinner(), options=LOG), env={"TAPVM_LLVM": "/no/libLLVM.so"})
+
+    def versions():
+        log = re.sub(r"tapvm: warning: .*\n", "", vm.stderr)
+        return having(events_in(log), event="done", function="spin", configuration="plain")
+    vm.wait_until(lambda: len(versions()) > 1, "the second version")
+    first, second = versions()
+    assert first["level"] == second["level"] == 1 and second["code_bytes"] < first["code_bytes"]
 
 
 @pytest.fixture(name="memory_cgroup")
@@ -128,17 +142,18 @@ def fixture_memory_cgroup():
 
 
 @pytest.mark.root
-@pytest.mark.parametrize("megabytes, compiles",
+@pytest.mark.parametrize("megabytes, optimises",
                          [(800, True)] if SANITIZED else [(8, False), (40, False), (80, True)])
-def test_a_guest_in_a_small_cgroup_runs_on(memory_cgroup, megabytes, compiles):
+def test_a_guest_in_a_small_cgroup_runs_on(memory_cgroup, megabytes, optimises):
     folder, limit = memory_cgroup
     (folder / limit).write_text(f"{megabytes}M")
     inside = ["sh", "-c", 'echo $$ > "$0/cgroup.procs" && exec "$@"', folder]
     command = h.tapvm_run(h.BUILD / "bench/json.wasm", 100, options=[*COMPILED, *LOG])
-    result = h.run([*inside, *command])
+    result = h.run([*inside, *command], env=LEVEL_2)
     assert result.stdout.split()[0] == "8bce48b457eff030"
-    assert bool(re.search(r'"event": ?"done"', result.stderr)) == compiles
-    assert result.stderr.count("warning: the cgroup's memory limit leaves less") == (not compiles)
+    levels = re.findall(r'"event": ?"done".*"level": ?(\d)', result.stderr)
+    assert set(levels) == {"2" if optimises else "1"}
+    assert result.stderr.count("warning: the cgroup's memory limit leaves less") == (not optimises)
 
 
 @pytest.mark.parametrize("name", ["forth", "json", "trees"])

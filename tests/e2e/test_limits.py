@@ -8,7 +8,7 @@ import pytest
 import crafting as c
 import harness as h
 from capping import capped
-from compiling import COMPILED, LOG, events_in, having
+from compiling import COMPILED, LEVEL_2, LOG, events_in, having
 
 MILLION = 1_000_000
 EMPTY = c.body(b"")
@@ -129,8 +129,17 @@ def test_an_extreme_function_is_loaded_run_and_counted_in_linear_time(shape, tmp
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_the_compiler_takes_an_extreme_function_or_leaves_it_to_the_interpreter(shape, tmp_path):
-    events = events_in(run(SHAPES[shape](4000), tmp_path, *COMPILED, *LOG, megabytes=768).stderr)
+def test_the_baseline_compiler_takes_an_extreme_function_in_linear_time(shape, tmp_path):
+    events = events_in(run(SHAPES[shape](60_000), tmp_path, *COMPILED, *LOG, megabytes=768).stderr)
+    assert [event["reason"] for event in having(events, event="failed")] == (
+        ["function too large"] if shape == "results by branches" else [])
+    assert having(events, event="start", function="_start")
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_optimiser_takes_an_extreme_function_or_leaves_it(shape, tmp_path):
+    events = events_in(
+        run(SHAPES[shape](4000), tmp_path, *COMPILED, *LOG, megabytes=768, env=LEVEL_2).stderr)
     assert [event["reason"] for event in having(events, event="failed")] == (
         ["function too large"] if shape in PRODUCTS_IN_THE_COMPILER else [])
     assert having(events, event="start", function="_start")
@@ -144,10 +153,11 @@ LARGE_FRAMES = {"slots": c.body(b"", 8193), "bytes": c.body(OPERANDS_OF_THREE_TY
 
 @pytest.mark.parametrize("limit", LARGE_FRAMES)
 def test_a_frame_past_the_compilers_limits_is_interpreted(limit, tmp_path):
-    result = run(c.program(LARGE_FRAMES[limit]), tmp_path, *COMPILED, *LOG, megabytes=768)
+    result = run(c.program(LARGE_FRAMES[limit]), tmp_path, *COMPILED, *LOG, megabytes=768,
+                 env=LEVEL_2 if limit == "bytes" else {})
     assert having(events_in(result.stderr), event="failed", reason="frame too large")
 
 
-def test_a_compiler_out_of_memory_leaves_the_guest_to_the_interpreter(tmp_path):
-    result = run(SHAPES["nested loops"](15_000), tmp_path, *COMPILED, megabytes=400)
-    assert "warning: LLVM failed (out of memory), so nothing more is compiled" in result.stderr
+def test_a_guest_runs_on_when_llvm_is_out_of_memory(tmp_path):
+    result = run(SHAPES["nested loops"](15_000), tmp_path, *COMPILED, megabytes=400, env=LEVEL_2)
+    assert "warning: LLVM failed (out of memory), so nothing more is optimised" in result.stderr

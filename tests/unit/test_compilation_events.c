@@ -108,7 +108,7 @@ static void an_instrument_invalidates_the_code_that_inlined_its_function(void **
     struct program *program = rig_load(*state, &text_calls);
     static struct history caller;
     tapvm_tracer *follower = follow(program, "run", &caller);
-    /* Quick code inlines nothing, so wait until it is replaced. */
+    /* Baseline code inlines nothing, so wait until it is replaced. */
     run_until(program, &caller, TAPVM_COMPILE_INVALIDATED);
     assert_int_equal(caller.inlined_calls, 1);
 

@@ -517,6 +517,12 @@ static void do_nothing(void *unused)
     (void)unused;
 }
 
+static void start_host_with_llvm(void)
+{
+    setenv("TAPVM_FORCE_LEVEL_2", "1", 1);
+    start_host(TAPVM_TIERING_COMPILED);
+}
+
 static void expect_that_llvm_was_left(void)
 {
     char why[ESCAPE_TEXT_SIZE];
@@ -530,7 +536,7 @@ static void host_that_exits(void *unused)
 {
     (void)unused;
     assert_int_equal(atexit(expect_that_llvm_was_left), 0);
-    start_host(TAPVM_TIERING_COMPILED);
+    start_host_with_llvm();
     sigaction(SIGBUS, NULL, &replaced_action);
     attach((tapvm_tracer_options){.on_compilation = note_start});
     pthread_t thread;
@@ -555,7 +561,7 @@ static void host_that_exits_on_another_thread(void *unused)
 {
     (void)unused;
     assert_int_equal(atexit(expect_that_llvm_was_left), 0);
-    start_host(TAPVM_TIERING_COMPILED);
+    start_host_with_llvm();
     sigaction(SIGBUS, NULL, &replaced_action);
     attach((tapvm_tracer_options){.on_compilation = note_start});
     pthread_t thread;
@@ -588,7 +594,7 @@ static void host_that_counts_exit_handlers(void *unused)
     assert_null(llvm_open());
     size_t at_load = exit_handlers_of_llvm;
     assert_true(at_load > 0);
-    start_host(TAPVM_TIERING_COMPILED);
+    start_host_with_llvm();
     expect_call(host.instance, "answer", NULL);
     assert_int_equal(exit_handlers_of_llvm, at_load);
 }
@@ -614,9 +620,8 @@ static char *hosts_assembly(void)
     llvm.BuildBr(builder, loop);
     char *message;
     LLVMMemoryBufferRef text;
-    assert_false(
-        llvm.TargetMachineEmitToMemoryBuffer(llvm_machine("x86-64", LLVMCodeGenLevelDefault),
-                                             module, LLVMAssemblyFile, &message, &text));
+    assert_false(llvm.TargetMachineEmitToMemoryBuffer(llvm_machine("x86-64"), module,
+                                                      LLVMAssemblyFile, &message, &text));
     return strndup(llvm.GetBufferStart(text), llvm.GetBufferSize(text));
 }
 
@@ -625,7 +630,7 @@ static void host_with_its_own_llvm(void *unused)
     (void)unused;
     assert_non_null(
         dlopen(getenv("TAPVM_LLVM") ?: "libLLVM.so." TEXT_OF(LLVM_VERSION_MAJOR) ".1", RTLD_LAZY));
-    start_host(TAPVM_TIERING_COMPILED);
+    start_host_with_llvm();
     expect_call(host.instance, "stray", "out of bounds");
     assert_null(strstr(hosts_assembly(), ".p2align\t6"));
     _exit(0);
@@ -694,18 +699,18 @@ static void report_fatal_error(void *unused)
 static void host_whose_llvm_fails(void *unused)
 {
     (void)unused;
-    start_host(TAPVM_TIERING_COMPILED);
+    start_host_with_llvm();
     expect_call(host.instance, "answer", NULL);
     char why[ESCAPE_TEXT_SIZE];
     assert_false(escape_run(report_fatal_error, NULL, why));
-    assert_string_equal(why, "LLVM failed (cannot select), so nothing more is compiled");
+    assert_string_equal(why, "LLVM failed (cannot select), so nothing more is optimised");
     expect_call(host.instance, "other", NULL);
     expect_call(host.instance, "answer", NULL);
-    assert_non_null(strstr(host.warning, "nothing more is compiled"));
+    assert_non_null(strstr(host.warning, "nothing more is optimised"));
     _exit(0);
 }
 
-static void after_a_fatal_error_in_llvm_guests_are_interpreted(void **state)
+static void after_a_fatal_error_in_llvm_guests_run_on(void **state)
 {
     (void)state;
     assert_int_equal(status_of_child(host_whose_llvm_fails, NULL), 0);
@@ -728,7 +733,7 @@ int main(void)
         cmocka_unit_test(compiling_registers_no_destructor_that_an_exit_could_run_first),
         cmocka_unit_test(a_host_that_has_loaded_llvm_keeps_its_options),
         cmocka_unit_test(where_executable_memory_is_forbidden_one_warning_says_so),
-        cmocka_unit_test(after_a_fatal_error_in_llvm_guests_are_interpreted),
+        cmocka_unit_test(after_a_fatal_error_in_llvm_guests_run_on),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -69,5 +69,7 @@ void native_enter(const void *code, void *callable, struct registers *registers,
 extern const uint8_t native_call_stub[];
 extern const uint8_t native_resume_stub[];
 extern const uint8_t native_poll_stub[];
+/* The same for baseline code, which has its instance in a register of its own. */
+extern const uint8_t native_baseline_poll_stub[];
 
 #endif

@@ -31,6 +31,8 @@ const struct native_site *image_site_at(const struct image *image, uint32_t addr
 
 const struct native_site *image_fault_site(const struct image *image, uint32_t address)
 {
+    if (!image->accesses.count)
+        return image_site_at(image, address);
     size_t mark = first_row_after(image->accesses.items, image->accesses.count, address);
     return &image->sites
                 .items[mark < image->accesses.count ? image->accesses.items[mark].site - 1 : 0];

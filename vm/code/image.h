@@ -8,8 +8,8 @@
 #include "vm/code/site_table.h"
 
 enum level {
-    LEVEL_QUICK = 1, /* no optimisation; measures its own heat, and can be entered at any loop */
-    LEVEL_OPTIMISED = 2, /* with inlining */
+    LEVEL_BASELINE = 1,  /* by vm/baseline; it can be entered at any loop */
+    LEVEL_OPTIMISED = 2, /* by LLVM */
 };
 
 #define MOST_INLINE_DEPTH 4
@@ -52,7 +52,7 @@ void image_free(struct image *image);
 
 bool image_has_entry_loop(const struct image *image, uint32_t offset);
 const struct native_site *image_site_at(const struct image *image, uint32_t address);
-/* For the address of a guest access. Exact, where image_site_at is only near. */
+/* For the address of a guest access. Exact, where in optimised code image_site_at is only near. */
 const struct native_site *image_fault_site(const struct image *image, uint32_t address);
 
 /* NULL for the outermost. */

@@ -15,6 +15,21 @@ struct recipe {
     uint32_t asked_count;                   /* how many were ever asked for */
     /* For or from a file: it depends on nothing that is live, and can be entered at any loop. */
     bool is_precompiled;
+    /* Level 1 code that level 2 may replace takes its own heat, and counts its branches. */
+    bool measures;
 };
+
+#define MOST_PROBES 50000
+
+struct compile_failure {
+    const char *reason;
+    bool may_retry;
+};
+
+extern const struct compile_failure failure_function_too_large, failure_too_many_probes,
+    failure_out_of_memory;
+
+/* NULL if the function is small enough for a compiler to try. */
+const struct compile_failure *recipe_check_limits(const struct recipe *recipe);
 
 #endif

@@ -83,13 +83,12 @@ static LLVMValueRef mark(struct marker *marker, LLVMValueRef access, bool may_ge
     return llvm_empty_assembly(context, marker->builder, NULL);
 }
 
-void access_marks_add(const struct ir_unit *unit, enum level level)
+void access_marks_add(const struct ir_unit *unit)
 {
     struct marker marker = {.unit = unit, .builder = llvm.CreateBuilderInContext(unit->context)};
     for (LLVMBasicBlockRef block = llvm.GetFirstBasicBlock(unit->function); block;
          block = llvm.GetNextBasicBlock(block)) {
-        bool may_get_conditional_move =
-            level == LEVEL_OPTIMISED && computes_with_conditions(&marker, block);
+        bool may_get_conditional_move = computes_with_conditions(&marker, block);
         for (LLVMValueRef at = llvm.GetFirstInstruction(block); at;
              at = llvm.GetNextInstruction(at))
             if (is_guest_access(at))

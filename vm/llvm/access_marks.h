@@ -12,6 +12,6 @@
 #include "vm/llvm/emit/emit.h"
 
 /* After the IR passes, which the marks would hinder. */
-void access_marks_add(const struct ir_unit *unit, enum level level);
+void access_marks_add(const struct ir_unit *unit);
 
 #endif

@@ -6,14 +6,13 @@
 
 #include "probes/base/clock.h"
 #include "vm/arch/cpu.h"
+#include "vm/baseline/baseline.h"
 #include "vm/llvm/access_marks.h"
 #include "vm/llvm/emit/fences.h"
 #include "vm/llvm/object.h"
 #include "vm/llvm/vectorising.h"
 
 /* See docs/limits.md. */
-#define MOST_BODY_BYTES (1 << 20)
-#define MOST_FRAME_SLOTS 8192
 #define FREE_MOVES 200000
 #define MOVES_PER_BYTE 16
 #define MOST_MOVES 2000000
@@ -57,19 +56,17 @@ static void on_diagnostic(LLVMDiagnosticInfoRef info, void *compilation)
         fail(compilation, "compiler error", false);
 }
 
-static LLVMTargetMachineRef machine_for(struct toolchain *toolchain, enum level level)
+static LLVMTargetMachineRef machine_for(struct toolchain *toolchain)
 {
-    if (!toolchain->machines[level])
-        toolchain->machines[level] = llvm_machine(
-            toolchain->cpu, level == LEVEL_QUICK ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault);
-    return toolchain->machines[level];
+    if (!toolchain->machine)
+        toolchain->machine = llvm_machine(toolchain->cpu);
+    return toolchain->machine;
 }
 
 void toolchain_free(struct toolchain *toolchain)
 {
-    for (size_t i = 0; i < COUNT_OF(toolchain->machines); i++)
-        if (toolchain->machines[i])
-            llvm.DisposeTargetMachine(toolchain->machines[i]);
+    if (toolchain->machine)
+        llvm.DisposeTargetMachine(toolchain->machine);
 }
 
 int compile_start_thread(pthread_t *thread, void *(*work)(void *), void *argument)
@@ -103,17 +100,19 @@ void compile_read(struct toolchain *toolchain, struct compilation *compilation)
     const struct function *function = compilation->recipe.function;
     tapvm_compilation *report = compilation->report;
     report->body_bytes = function_body_bytes(function);
-    if (report->body_bytes > MOST_BODY_BYTES)
-        return fail(compilation, "function too large", false);
-    if (function->frame_bytes > frame_bytes_for(MOST_FRAME_SLOTS))
-        return fail(compilation, "frame too large", false);
-    if (compilation->lacks_memory)
-        return fail(compilation, "out of memory", true);
-
+    const struct compile_failure *failure = recipe_check_limits(&compilation->recipe);
+    if (!failure && compilation->lacks_memory)
+        failure = &failure_out_of_memory;
+    if (!failure && compilation->recipe.level == LEVEL_BASELINE)
+        failure = baseline_compile(&compilation->recipe, &compilation->image, report);
+    if (failure)
+        return fail(compilation, failure->reason, failure->may_retry);
+    if (compilation->recipe.level == LEVEL_BASELINE)
+        return;
     /* The thread has inherited its mode, and LLVM folds some constants with the CPU. */
     float_mode_swap(STANDARD_FLOAT_MODE);
     uint64_t start_ns = now_ns();
-    open_unit(compilation, machine_for(toolchain, compilation->recipe.level));
+    open_unit(compilation, machine_for(toolchain));
     compilation->unit.moves_left =
         MIN(FREE_MOVES + MOVES_PER_BYTE * report->body_bytes, MOST_MOVES);
     bool is_emitted = emit_function(&compilation->recipe, &compilation->unit, &compilation->image);
@@ -157,7 +156,7 @@ static void generate(struct compilation *compilation, LLVMTargetMachineRef machi
 {
     char *message;
     LLVMMemoryBufferRef object;
-    access_marks_add(&compilation->unit, compilation->recipe.level);
+    access_marks_add(&compilation->unit);
     if (llvm.TargetMachineEmitToMemoryBuffer(machine, compilation->unit.module, LLVMObjectFile,
                                              &message, &object)) {
         llvm.DisposeMessage(message);
@@ -171,16 +170,17 @@ static void generate(struct compilation *compilation, LLVMTargetMachineRef machi
 
 void compile_finish(struct toolchain *toolchain, struct compilation *compilation)
 {
-    LLVMTargetMachineRef machine = machine_for(toolchain, compilation->recipe.level);
+    if (!compilation->unit.context)
+        return;
+    LLVMTargetMachineRef machine = machine_for(toolchain);
     uint64_t start_ns = now_ns();
-    if (!compilation->failure && compilation->recipe.level == LEVEL_OPTIMISED)
+    if (!compilation->failure)
         optimise(compilation, machine);
     uint64_t optimised_ns = now_ns();
     if (!compilation->failure)
         generate(compilation, machine);
     /* The context takes its module with it. */
-    if (compilation->unit.context)
-        llvm.ContextDispose(compilation->unit.context);
+    llvm.ContextDispose(compilation->unit.context);
     compilation->report->front_ns += optimised_ns - start_ns;
     compilation->report->back_ns = now_ns() - optimised_ns;
 }

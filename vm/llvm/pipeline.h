@@ -1,6 +1,7 @@
 /*
  * One compilation, in two parts. Only the first reads the module, and it is quick, so a module
- * that is being unloaded never waits for LLVM.
+ * that is being unloaded never waits for LLVM. Level 1 is all in that part, and
+ * does not need LLVM to be loaded.
  */
 #ifndef VM_LLVM_PIPELINE_H
 #define VM_LLVM_PIPELINE_H
@@ -12,7 +13,7 @@
 /* A compiler thread's own. Zeroed at first. */
 struct toolchain {
     const char *cpu; /* NULL for this one */
-    LLVMTargetMachineRef machines[LEVEL_OPTIMISED + 1];
+    LLVMTargetMachineRef machine;
 };
 
 struct compilation {

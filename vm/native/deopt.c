@@ -94,7 +94,8 @@ struct frame *deopt_begin(tapvm_instance *instance, const struct compiled *code,
 
     if (site->kind & (AT_ENTERED | AT_RETURNED) && code->recipe.needs & TAPVM_NEEDS_COUNTS)
         instance_settle_chain(instance, code->recipe.function, site->offset);
-    bool has_values = needs_values_in_frame(code->recipe.needs) || site->kind == AT_BEGUN;
+    bool has_values = needs_values_in_frame(code->recipe.needs) || site->kind == AT_BEGUN ||
+                      code->recipe.level == LEVEL_BASELINE;
     gate->resumed = build_frames(&plan, outermost, caller, instance, has_values);
     gate->result = lone_result(gate->resumed, site);
     size_t own = plan.count - 1;

@@ -67,7 +67,7 @@ static enum level choose_level(const struct function *function, bool is_known_ho
     return bytes <= MOST_OPTIMISED_LOOPLESS_BYTES ||
                    (bytes <= MOST_OPTIMISED_BYTES && (is_known_hot || may_loop(function)))
                ? LEVEL_OPTIMISED
-               : LEVEL_QUICK;
+               : LEVEL_BASELINE;
 }
 
 static bool compile_variant(struct task *task, unsigned needs, enum level level)

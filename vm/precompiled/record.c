@@ -123,7 +123,7 @@ bool record_unpack(struct wasm_bytes record, struct recipe *recipe, struct image
     IMAGE_TABLES(TAKE)
     bool is_whole = !reader.error && !reader_left(&reader);
     tapvm_error_free(reader.error);
-    if (!is_whole || !code.size || (level != LEVEL_QUICK && level != LEVEL_OPTIMISED))
+    if (!is_whole || !code.size || (level != LEVEL_BASELINE && level != LEVEL_OPTIMISED))
         return false;
     image->bytes = malloc(code.size);
     if (!image->bytes)

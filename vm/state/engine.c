@@ -25,3 +25,9 @@ void engine_stop_compiling(tapvm_engine *engine, const char *problem)
     if (atomic_exchange(&engine->tiering, TAPVM_TIERING_INTERPRETED) != TAPVM_TIERING_INTERPRETED)
         engine_warn(engine, "%s", problem);
 }
+
+void engine_stop_optimising(tapvm_engine *engine, const char *problem)
+{
+    if (!atomic_exchange(&engine->lacks_optimiser, true))
+        engine_warn(engine, "%s", problem);
+}

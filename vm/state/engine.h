@@ -18,7 +18,8 @@ struct tapvm_engine {
     uint32_t stress_seed;          /* not 0: change tiers at random, to test them */
     bool forces_level_2;           /* for tests, whose programs end before they are hot */
     bool collects_always;          /* for tests: at every allocation */
-    _Atomic tapvm_tiering tiering; /* becomes INTERPRETED if LLVM is missing */
+    _Atomic tapvm_tiering tiering; /* becomes INTERPRETED if no code can be loaded */
+    atomic_bool lacks_optimiser;   /* LLVM cannot be used */
     _Atomic uint64_t first_hot_ns; /* when a function first deserved compiling */
     _Atomic uint64_t turn_ends_ns; /* of the store that now counts branches */
     /* Raised, under the lock, each time that running frames are asked to move to new code. */
@@ -47,8 +48,9 @@ struct tapvm_engine {
 void engine_warn(const tapvm_engine *engine, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* Warns the first time. Call it with no lock held. */
+/* Each warns the first time. Call it with no lock held. */
 void engine_stop_compiling(tapvm_engine *engine, const char *problem);
+void engine_stop_optimising(tapvm_engine *engine, const char *problem);
 
 static inline void engine_lock(tapvm_engine *engine)
 {

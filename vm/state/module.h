@@ -77,6 +77,11 @@ static inline uint64_t function_heat(const struct function *function)
     return atomic_load_explicit(&function->native.heat, memory_order_relaxed);
 }
 
+static inline bool function_may_be_optimised(const struct function *function)
+{
+    return !function->module->engine->lacks_optimiser && !function->native.has_failed_to_optimise;
+}
+
 static inline uint32_t function_local_count(const struct function *function)
 {
     return function->module->wasm->functions[function->index].local_count;

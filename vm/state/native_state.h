@@ -46,9 +46,9 @@ struct native_state {
 
     /* Each is set once, by whoever first needs it. */
     _Atomic(struct chains *) chains;
-    _Atomic(uint32_t *) branch_counts; /* see emit_odds.c */
+    _Atomic(uint32_t *) branch_counts; /* see vm/flow/branch_counts.h */
 
-    atomic_bool has_failed;
+    atomic_bool has_failed, has_failed_to_optimise;
     _Atomic uint32_t retry_generation; /* after a bailout, the first generation to try again in */
 
     /* Guarded by the engine's lock. */

@@ -123,8 +123,8 @@ struct tapvm_store {
     union slot transfer[WASM_MAX_ARITY + 1]; /* a handler gets a payload, and its exception */
     struct polled_site polled[256];          /* see compiled_poll_at */
     host_file_namer *name_file;              /* may be NULL */
-    uint64_t turn_ends_ns;          /* 0 unless it has the turn: see emit_branch_weights.c */
-    uint32_t unread_count;          /* raised out of turn */
+    uint64_t turn_ends_ns; /* 0 unless it has the turn: see vm/baseline/measuring.c */
+
     const tapvm_address_wait *wait; /* set while that is why it is parked */
     atomic_uint wakeups;            /* the futex on which it then sleeps: see store_wake */
 };

@@ -12,6 +12,7 @@
 /* What LLVM takes to load and warm up, and then for a byte of a function's body. */
 #define LLVM_BYTES ((uint64_t)24 << 20)
 #define LLVM_BYTES_PER_BODY_BYTE 4096
+#define BASELINE_BYTES_PER_BODY_BYTE 64
 /* Smaller needs are within what LLVM_BYTES keeps free. */
 #define FEWEST_CHECKED_BYTES ((uint64_t)4 << 20)
 
@@ -22,14 +23,14 @@ static void check_room_for_llvm(void)
     is_too_cramped = !headroom_allows(LLVM_BYTES);
 }
 
-const char *job_prepare_compiler(void)
+const char *job_prepare_optimiser(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, check_room_for_llvm);
     if (is_too_cramped)
         return "the cgroup's memory limit leaves less than 48 MiB for LLVM, so nothing is "
-               "compiled; raise it, or run a module made by `tapvm compile`";
-    return arena_problem() ?: llvm_open();
+               "optimised; raise it, or run a module made by `tapvm compile`";
+    return llvm_open();
 }
 
 static void report_end(const struct job *job, tapvm_compilation_event kind, const char *reason,
@@ -63,6 +64,12 @@ static void give_up_compiling(const struct job *job, const char *problem)
     report_end(job, TAPVM_COMPILE_FAILED, "no compiler", "");
 }
 
+static void give_up_optimising(const struct job *job, const char *problem)
+{
+    engine_stop_optimising(job->recipe.function->module->engine, problem);
+    report_end(job, TAPVM_COMPILE_FAILED, "no compiler", "");
+}
+
 /* Code for the other of plain and counting is wanted for as long as the function has no probes. */
 static bool is_wanted(const struct job *job, unsigned needs)
 {
@@ -86,14 +93,20 @@ static void finish_function(void *data)
 
 bool job_start(struct job *job, struct toolchain *toolchain)
 {
-    const char *problem = job_prepare_compiler();
+    bool optimises = job->recipe.level == LEVEL_OPTIMISED;
+    if (arena_problem()) {
+        give_up_compiling(job, arena_problem());
+        return false;
+    }
+    const char *problem = optimises ? job_prepare_optimiser() : NULL;
     if (problem) {
-        give_up_compiling(job, problem);
+        give_up_optimising(job, problem);
         return false;
     }
     struct recipe *recipe = &job->compilation.recipe;
     struct function *function = job->recipe.function;
     *recipe = job->recipe;
+    recipe->measures = !optimises && function_may_be_optimised(function);
     engine_lock(function->module->engine);
     recipe->generation = function->generation;
     recipe->asked_count = function->native.asked_count;
@@ -110,15 +123,19 @@ bool job_start(struct job *job, struct toolchain *toolchain)
     job->report = compilation_event(TAPVM_COMPILE_DONE, recipe, job->id);
     job->compilation.report = &job->report;
     job->toolchain = toolchain;
-    uint64_t bytes = (uint64_t)function_body_bytes(function) * LLVM_BYTES_PER_BODY_BYTE;
+    uint64_t bytes = (uint64_t)function_body_bytes(function) *
+                     (optimises ? LLVM_BYTES_PER_BODY_BYTE : BASELINE_BYTES_PER_BODY_BYTE);
     job->compilation.lacks_memory = bytes >= FEWEST_CHECKED_BYTES && !headroom_allows(bytes);
-    job->has_escaped = !escape_run(read_function, job, job->why_escaped);
+    if (optimises)
+        job->has_escaped = !escape_run(read_function, job, job->why_escaped);
+    else
+        read_function(job);
     return true;
 }
 
 void job_compile(struct job *job)
 {
-    if (!job->has_escaped)
+    if (job->recipe.level == LEVEL_OPTIMISED && !job->has_escaped)
         job->has_escaped = !escape_run(finish_function, job, job->why_escaped);
 }
 
@@ -127,6 +144,8 @@ static void report_failure(const struct job *job, const char *reason, bool may_r
     struct native_state *native = &job->recipe.function->native;
     if (may_retry)
         native->retry_generation = job->compilation.recipe.generation + 1;
+    else if (job->recipe.level == LEVEL_OPTIMISED)
+        native->has_failed_to_optimise = true;
     else
         native->has_failed = true;
     report_end(job, may_retry ? TAPVM_COMPILE_UNQUEUED : TAPVM_COMPILE_FAILED, reason,
@@ -140,7 +159,7 @@ void job_end(struct job *job)
     struct function *function = recipe->function;
     tapvm_engine *engine = function->module->engine;
     if (job->has_escaped)
-        return give_up_compiling(job, job->why_escaped);
+        return give_up_optimising(job, job->why_escaped);
     if (compilation->failure)
         return report_failure(job, compilation->failure, compilation->may_retry);
     if (needs_frame(recipe->needs) && recipe->generation != function->generation)

@@ -24,8 +24,8 @@ struct job {
     char why_escaped[ESCAPE_TEXT_SIZE];
 };
 
-/* Loads LLVM, if it can be of use. NULL, or a sentence on why nothing can be compiled. */
-const char *job_prepare_compiler(void);
+/* Loads LLVM, if it can be of use. NULL, or a sentence on why nothing can be optimised. */
+const char *job_prepare_optimiser(void);
 
 /* In this order. The second alone does not use the module. The first is false if the job ended. */
 bool job_start(struct job *job, struct toolchain *toolchain);

@@ -164,7 +164,8 @@ static void run_job(struct worker *worker, struct job *job)
     }
     if (!job->is_cancelled)
         remove_job(job);
-    bool was_large = job->report.ir_size_before > TRIM_AFTER_IR_SIZE;
+    bool was_large =
+        job->recipe.level == LEVEL_OPTIMISED && job->report.ir_size_before > TRIM_AFTER_IR_SIZE;
     image_free(&job->compilation.image);
     free(job);
     worker->should_trim |= was_large;
@@ -197,7 +198,7 @@ static void load_llvm(void)
     unlock();
     /* Exit handlers run newest first. This one is for an exit in the middle of the load. */
     (void)atexit(leave_llvm);
-    job_prepare_compiler();
+    job_prepare_optimiser();
     (void)atexit(leave_llvm);
     lock();
     queue.has_tried_llvm = true;
@@ -222,7 +223,7 @@ static void *work(void *argument)
         bool has_later = false;
         struct job *job = choose(worker, &has_later);
         worker->is_busy = job;
-        if (job && queue.has_tried_llvm)
+        if (job && (job->recipe.level == LEVEL_BASELINE || queue.has_tried_llvm))
             run_job(worker, job);
         else if (job)
             load_llvm();
@@ -306,6 +307,8 @@ void queue_submit(struct function *function, unsigned needs, enum level level, e
 {
     if (function->module->engine->forces_level_2)
         level = LEVEL_OPTIMISED;
+    if (!function_may_be_optimised(function))
+        level = LEVEL_BASELINE;
     lock();
     struct job *job = *place_of(function, needs);
     if (is_open() && (!job || (!job->is_running && urgency <= job->urgency)) &&

@@ -12,7 +12,7 @@
 enum urgency {
     URGENCY_AWAITED,    /* a guest or a tracer waits for it */
     URGENCY_HOT,        /* it is being interpreted */
-    URGENCY_OPTIMISING, /* it has quick code */
+    URGENCY_OPTIMISING, /* it has baseline code */
     URGENCY_AHEAD,      /* for the next attach or detach */
 };
 

@@ -150,7 +150,7 @@ static uint32_t next_budget(tapvm_store *store, uint32_t mean)
                                       : mean / 2 + store_random(store, mean);
 }
 
-/* To count branches: see emit_branch_weights.c. The first to poll after a turn gets the next. */
+/* To count branches: see vm/baseline/measuring.c. The first to poll after a turn gets the next. */
 static void take_turn(tapvm_store *store)
 {
     uint64_t now = coarse_now_ns(), ends_ns = store->engine->turn_ends_ns;
@@ -227,7 +227,7 @@ static const char *reason_to_leave(tapvm_store *store, const struct compiled *co
 {
     if (!compiled_fits(code))
         return REASON_INSTRUMENTATION;
-    if (code->recipe.level == LEVEL_QUICK && site->kind == AT_LOOP &&
+    if (code->recipe.level == LEVEL_BASELINE && site->kind == AT_LOOP &&
         tiering_code_for_loop(store, code->recipe.function, site->offset, code))
         return REASON_BETTER_CODE;
     return store->engine->stress_seed && store_one_in(store, 8) ? REASON_STRESS : NULL;

@@ -24,22 +24,24 @@
  */
 #define LONG_FRAME_HEAT 500
 #define MOST_INTERPRETED_MISSES 1000
-#define MOST_QUICK_MISSES 8000
+#define MOST_BASELINE_MISSES 8000
 
-/* Above this, missing counting versions are made as quick code, or a tracer would wait minutes. */
+/* Above this, missing counting versions are made as baseline code, or a tracer would wait minutes.
+ */
 #define MOST_AWAITED_OPTIMISED_BYTES 20000
 /* A tracer that waits for them asks on every round of the watcher. */
 #define REQUEST_LAPSES_NS (2 * NS_PER_S)
 
-/* Each is about a tenth of what that compilation costs, since it runs on another core. */
-static uint64_t heat_for_quick_code(const struct function *function)
+/* About what compiling it costs. */
+static uint64_t heat_for_baseline_code(const struct function *function)
 {
-    return 24 + function_body_bytes(function) / 64;
+    return 2 + function_body_bytes(function) / 256;
 }
 
+/* About a tenth of what that costs, since it runs on another core. */
 static uint64_t heat_for_optimised_code(const struct function *function)
 {
-    return heat_for_quick_code(function) + 100 + function_body_bytes(function) / 4;
+    return 124 + function_body_bytes(function) / 4;
 }
 
 static bool may_compile(const struct function *function)
@@ -89,22 +91,22 @@ static void stress(tapvm_store *store, struct function *function)
 {
     const struct compiled *code = function->native.installed;
     if (!code && store_one_in(store, 3))
-        compile_now(store, function, store_one_in(store, 2) ? LEVEL_QUICK : LEVEL_OPTIMISED);
-    else if (code && code->recipe.level == LEVEL_QUICK && store_one_in(store, 8))
+        compile_now(store, function, store_one_in(store, 2) ? LEVEL_BASELINE : LEVEL_OPTIMISED);
+    else if (code && code->recipe.level == LEVEL_BASELINE && store_one_in(store, 8))
         compile_now(store, function, LEVEL_OPTIMISED);
 }
 
 static void look_at(struct function *function, uint64_t heat)
 {
     const struct compiled *code = function->native.installed;
-    uint64_t wanted = code ? heat_for_optimised_code(function) : heat_for_quick_code(function);
+    uint64_t wanted = code ? heat_for_optimised_code(function) : heat_for_baseline_code(function);
     atomic_store_explicit(&function->native.next_look,
                           heat < wanted ? wanted : heat + HEAT_BETWEEN_LOOKS, memory_order_relaxed);
-    if (heat < wanted || !may_compile(function) || !is_warm(function->module->engine))
+    if (heat < wanted || !may_compile(function))
         return;
     if (!code)
-        queue_submit(function, function_needs(function), LEVEL_QUICK, URGENCY_HOT);
-    else if (code->recipe.level == LEVEL_QUICK)
+        queue_submit(function, function_needs(function), LEVEL_BASELINE, URGENCY_HOT);
+    else if (code->recipe.measures && is_warm(function->module->engine))
         queue_submit(function, code->recipe.needs, LEVEL_OPTIMISED, URGENCY_OPTIMISING);
 }
 
@@ -148,7 +150,7 @@ const struct compiled *tiering_code_for_call(tapvm_store *store, struct function
         stress(store, function);
     const struct compiled *code = function->native.installed;
     if (!code && store->engine->tiering == TAPVM_TIERING_COMPILED)
-        return compile_now(store, function, LEVEL_QUICK);
+        return compile_now(store, function, LEVEL_BASELINE);
     return code;
 }
 
@@ -180,7 +182,7 @@ const struct compiled *tiering_code_for_loop(tapvm_store *store, struct function
         return NULL;
     if (!image_has_entry_loop(&code->image, offset)) {
         note_missed_entry(store, code, offset,
-                          running ? MOST_QUICK_MISSES : MOST_INTERPRETED_MISSES);
+                          running ? MOST_BASELINE_MISSES : MOST_INTERPRETED_MISSES);
         return NULL;
     }
     if (!store->engine->stress_seed)
@@ -235,7 +237,7 @@ bool tiering_counting_is_ready(tapvm_engine *engine)
     LIST_FOREACH(code, &engine->compiled, link)
         if (awaits_counting_version(code))
             queue_submit(code->recipe.function, TAPVM_NEEDS_COUNTS,
-                         missing_bytes > MOST_AWAITED_OPTIMISED_BYTES ? LEVEL_QUICK
+                         missing_bytes > MOST_AWAITED_OPTIMISED_BYTES ? LEVEL_BASELINE
                                                                       : code->recipe.level,
                          URGENCY_AWAITED);
     engine->counting_awaited_until_ns = missing_bytes ? now_ns() + REQUEST_LAPSES_NS : 0;

@@ -1,6 +1,6 @@
 /*
  * Decides what to compile, and when. Both tiers report heat each time that a budget of calls and
- * loops' turns runs out. A unit is about 10 microseconds in the interpreter or in quick code.
+ * loops' turns runs out. A unit is about 10 microseconds in the interpreter or in baseline code.
  * Unless a comment says otherwise, these are for a guest's thread, without the engine's lock.
  */
 #ifndef VM_TIERING_TIERING_H
@@ -11,8 +11,8 @@
 void tiering_add_heat_of_call(tapvm_store *store, struct function *function);
 void tiering_add_heat_of_loop(tapvm_store *store, struct function *function);
 /*
- * In quick code that a frame entered at a loop, and has now polled in `age` times. Optimising waits
- * until that frame has ended, or has shown that the better code will need an OSR entry.
+ * In baseline code that a frame entered at a loop, and has now polled in `age` times. Optimising
+ * waits until that frame has ended, or has shown that the better code will need an OSR entry.
  */
 void tiering_add_heat_after_entry(tapvm_store *store, struct function *function, uint32_t age);
 

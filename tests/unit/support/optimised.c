@@ -8,6 +8,7 @@
 
 #include "tests/unit/support/generator.h"
 #include "vm/code/compiled.h"
+#include "vm/flow/branch_counts.h"
 #include "vm/tiering/queue.h"
 
 void optimise_module(tapvm_module *module, const tapvm_store *store)
@@ -22,19 +23,18 @@ void optimise_module(tapvm_module *module, const tapvm_store *store)
     }
 }
 
-/* `ways` is indexed as in emit_branch_weights.c. */
 static void make_up_ways(const struct flow_graph *graph, const struct basic_block *block,
                          uint32_t *ways, uint64_t *random, bool may_leave_soon)
 {
-    enum opcode opcode = block->last->instruction.opcode;
     for (uint32_t i = 0; i < block->edge_count; i++) {
         uint32_t to = block->edges[i].to;
         bool leaves = to == graph->block_count || graph->blocks[to].loop != block->loop;
-        ways[opcode == OP_IF || opcode == OP_BR_TABLE ? i : !i] =
-            leaves && (!may_leave_soon || next_random(random) % 4)
-                ? 1
-                : 256U << next_random(random) % 16;
+        ways[i] = leaves && (!may_leave_soon || next_random(random) % 4)
+                      ? 1
+                      : 256U << next_random(random) % 16;
     }
+    if (block->last->instruction.opcode != OP_BR_TABLE)
+        ways[TIMES_REACHED] += ways[TIMES_PASSED];
 }
 
 void make_up_branch_counts(tapvm_module *module, uint64_t seed)
@@ -42,14 +42,15 @@ void make_up_branch_counts(tapvm_module *module, uint64_t seed)
     uint64_t random = seed;
     const struct wasm_module *wasm = module->wasm;
     for (uint32_t i = wasm->imported[WASM_FUNCTION]; i < wasm->function_count; i++) {
-        uint32_t *counts = calloc(function_body_bytes(&module->functions[i]), sizeof(*counts));
         struct flow_graph graph;
-        assert_true(flow_graph_build(wasm, i, &graph) && counts);
+        assert_true(flow_graph_build(wasm, i, &graph));
+        uint32_t *counts = calloc(branch_counts_size(&graph), sizeof(*counts));
+        assert_non_null(counts);
         for (uint32_t j = 0; j < graph.block_count; j++) {
             const struct basic_block *block = &graph.blocks[j];
-            uint32_t at = block->last->instruction.offset - wasm->functions[i].body_offset;
             if (block->edge_count > 1)
-                make_up_ways(&graph, block, counts + at, &random, seed % 2);
+                make_up_ways(&graph, block, counts + branch_counts_index(&graph, block->last),
+                             &random, seed % 2);
         }
         flow_graph_free(&graph);
         module->functions[i].native.branch_counts = counts;

@@ -66,14 +66,19 @@ __asm__(BEGIN("native_enter")
 CALL_STUB("native_call_stub", "native_call_slowly");
 CALL_STUB("native_resume_stub", "native_resume");
 
-__asm__(BEGIN("native_poll_stub")
-        ".irp name, rcx,rdx,rsi,rdi,r8,r9,r10,r11\npush %\\name\n.endr\n"
-        "sub $256, %rsp\n"
-        EACH_VECTOR(ALL, "movaps %xmm\\n, 16*\\n(%rsp)")
-        "mov %rbp, %rsi\n"
-        "call native_poll\n"
-        EACH_VECTOR(ALL, "movaps 16*\\n(%rsp), %xmm\\n")
-        "add $256, %rsp\n"
-        ".irp name, r11,r10,r9,r8,rdi,rsi,rdx,rcx\npop %\\name\n.endr\n"
-        END("native_poll_stub"));
+#define POLL_STUB(name, instance)                                                                  \
+    __asm__(BEGIN(name)                                                                            \
+            ".irp saved, rcx,rdx,rsi,rdi,r8,r9,r10,r11\npush %\\saved\n.endr\n"                    \
+            "sub $256, %rsp\n"                                                                     \
+            EACH_VECTOR(ALL, "movaps %xmm\\n, 16*\\n(%rsp)")                                       \
+            "mov " instance ", %rdi\n"                                                             \
+            "mov %rbp, %rsi\n"                                                                     \
+            "call native_poll\n"                                                                   \
+            EACH_VECTOR(ALL, "movaps 16*\\n(%rsp), %xmm\\n")                                       \
+            "add $256, %rsp\n"                                                                     \
+            ".irp saved, r11,r10,r9,r8,rdi,rsi,rdx,rcx\npop %\\saved\n.endr\n"                     \
+            END(name))
+
+POLL_STUB("native_poll_stub", "%rdi");
+POLL_STUB("native_baseline_poll_stub", "%rbx");
 /* clang-format on */

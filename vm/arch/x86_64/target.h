@@ -32,9 +32,10 @@
     X(InitializeX86TargetInfo)                                                                     \
     X(InitializeX86Target) X(InitializeX86TargetMC) X(InitializeX86AsmPrinter)
 
-/* The parts of the two tiers that each CPU writes for itself. Each tier includes its own. */
+/* The parts of the tiers that each CPU writes for itself. Each tier includes its own. */
 #define CPU_HANDLER_ASSEMBLY "vm/arch/x86_64/handler_assembly.h"
 #define CPU_ACCESS_ROWS "vm/arch/x86_64/accesses.def"
+#define CPU_BASELINE_REGISTERS "vm/arch/x86_64/baseline/registers.h"
 #define CPU_VECTOR_OPS "vm/arch/x86_64/vector_ops.h"
 #define CPU_VECTOR_OP_ROWS "vm/arch/x86_64/vector_ops.def"
 #define CPU_VECTOR_LOWERING "vm/arch/x86_64/vector_lowering.h"

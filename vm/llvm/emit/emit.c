@@ -274,7 +274,7 @@ static enum storage choose_storage(const struct recipe *recipe)
     bool is_giant =
         function_body_bytes(function) > MOST_PROMOTED_BYTES ||
         function->module->wasm->functions[function->index].local_count > MOST_PROMOTED_LOCALS;
-    return recipe->level == LEVEL_QUICK || is_giant ? IN_ALLOCAS : IN_REGISTERS;
+    return is_giant ? IN_ALLOCAS : IN_REGISTERS;
 }
 
 bool emit_function(const struct recipe *recipe, struct ir_unit *unit, struct image *image)

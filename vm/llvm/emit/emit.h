@@ -20,8 +20,6 @@ struct ir_unit {
     int64_t moves_left;
 };
 
-#define MOST_PROBES 50000
-
 /* Counters and polls are volatile too, but aligned. */
 static inline bool is_guest_access(LLVMValueRef instruction)
 {

@@ -1,83 +1,32 @@
-/*
- * Quick code counts which way each branch goes, and optimised code gets those counts as its
- * branch weights, by which LLVM lays it out.
- *
- * A branch has at least as many bytes as ways to go, so the counts are indexed by offset in the
- * body. Threads race for them, and they may wrap: they are only a hint.
- *
- * A guest's own threads run the same code at once, and two that raise the same counts are together
- * slower than one. So in a module with a shared memory they count only in their turns.
- */
+/* Gives LLVM the counts that baseline code took as branch weights, by which it lays code out. */
 #include <stdlib.h>
+#include <sys/param.h>
 
+#include "vm/flow/branch_counts.h"
 #include "vm/llvm/emit/emitter.h"
-
-static uint32_t *counts_at(const struct function *function, const struct wasm_step *branch)
-{
-    uint32_t *counts = function->native.branch_counts;
-    uint32_t body_offset = function->module->wasm->functions[function->index].body_offset;
-    return counts ? counts + (branch->instruction.offset - body_offset) : NULL;
-}
-
-static uint32_t *counts_at_step(const struct emitter *e)
-{
-    return counts_at(e->scope->function, e->scope->step);
-}
-
-static bool make_counts(struct function *function)
-{
-    uint32_t *none = NULL;
-    if (function->native.branch_counts)
-        return true;
-    uint32_t *counts = calloc(function_body_bytes(function), sizeof(*counts));
-    if (!atomic_compare_exchange_strong(&function->native.branch_counts, &none, counts))
-        free(counts);
-    return counts;
-}
-
-static LLVMValueRef in_turn(const struct emitter *e, LLVMValueRef address)
-{
-    LLVMValueRef store = load_field(e, e->pointer, e->instance, offsetof(tapvm_instance, store));
-    LLVMValueRef turn = load_field(e, e->i64, store, offsetof(tapvm_store, turn_ends_ns));
-    return choose(e, test_integers(e, LLVMIntNE, turn, constant_i64(e, 0)), address,
-                  field_address(e, store, offsetof(tapvm_store, unread_count)));
-}
-
-void count_way(struct emitter *e, LLVMValueRef way, uint32_t last_way)
-{
-    /* Precompiled code runs in another process, where the address of the counts means nothing. */
-    if (e->recipe->level != LEVEL_QUICK || e->recipe->is_precompiled ||
-        !make_counts(e->scope->function))
-        return;
-    if (llvm.TypeOf(way) != e->flag) {
-        LLVMValueRef last = constant_i32(e, last_way);
-        way = choose(e, test_integers(e, LLVMIntULT, way, last), way, last);
-    }
-    way = convert(e, LLVMZExt, way, e->i64);
-    LLVMValueRef counts =
-        convert(e, LLVMIntToPtr, constant_i64(e, (uintptr_t)counts_at_step(e)), e->pointer);
-    LLVMValueRef address = llvm.BuildGEP2(e->builder, e->i32, counts, &way, 1, "");
-    if (e->wasm->memory_count && e->wasm->memories[0].is_shared)
-        address = in_turn(e, address);
-    LLVMValueRef count = load_field(e, e->i32, address, 0);
-    llvm.BuildStore(e->builder, apply(e, LLVMAdd, count, constant_i32(e, 1)), address);
-}
-
-uint32_t times_gone(const struct emitter *e, uint32_t way)
-{
-    const uint32_t *counts = counts_at_step(e);
-    return counts ? __atomic_load_n(&counts[way], __ATOMIC_RELAXED) : 0;
-}
 
 uint32_t edge_weight(const struct scope *scope, const struct basic_block *block, uint32_t edge)
 {
     enum opcode opcode = block->last->instruction.opcode;
     if (block->edge_count == 1 || opcode_is_call(opcode))
         return edge == 0;
+    const uint32_t *counts =
+        branch_counts_at(scope->function->native.branch_counts, &scope->graph, block->last);
+    if (!counts)
+        return 0;
+    if (opcode == OP_BR_TABLE)
+        return __atomic_load_n(&counts[edge], __ATOMIC_RELAXED);
+    uint32_t passed = __atomic_load_n(&counts[TIMES_PASSED], __ATOMIC_RELAXED);
+    uint32_t reached = __atomic_load_n(&counts[TIMES_REACHED], __ATOMIC_RELAXED);
+    return edge ? passed : reached - MIN(passed, reached);
+}
+
+uint32_t times_gone(const struct emitter *e, uint32_t way)
+{
     /* The first edge of an `if` is its false one, and that of a `br_if` its true one. */
-    uint32_t way = opcode == OP_IF || opcode == OP_BR_TABLE ? edge : !edge;
-    const uint32_t *counts = counts_at(scope->function, block->last);
-    return counts ? __atomic_load_n(&counts[way], __ATOMIC_RELAXED) : 0;
+    enum opcode opcode = e->scope->step->instruction.opcode;
+    return edge_weight(e->scope, flow_block(&e->scope->graph, e->scope->step),
+                       opcode == OP_IF || opcode == OP_BR_TABLE ? way : !way);
 }
 
 static unsigned weights_kind(const struct emitter *e)
@@ -90,7 +39,7 @@ void set_branch_weights(struct emitter *e, LLVMValueRef branch, const uint32_t *
     bool has_run = false;
     for (size_t i = 0; i < count; i++)
         has_run |= times[i] != 0;
-    if (!has_run || e->recipe->level == LEVEL_QUICK)
+    if (!has_run)
         return;
     LLVMMetadataRef *weights = calloc(count + 1, sizeof(*weights));
     if (!weights)

@@ -52,7 +52,7 @@ static uint32_t inline_size(const struct emitter *e, bool copies)
 {
     const struct value *inputs = &e->scope->stack[e->scope->height - 3];
     LLVMValueRef source = inputs[1].ir, size = inputs[2].ir;
-    if (e->recipe->level != LEVEL_OPTIMISED || !size || !llvm.IsAConstantInt(size) ||
+    if (!size || !llvm.IsAConstantInt(size) ||
         (!copies && (!source || !llvm.IsAConstantInt(source))))
         return 0;
     uint64_t bytes = llvm.ConstIntGetZExtValue(size);

@@ -115,7 +115,6 @@ static void emit_loop(struct emitter *e)
 static void branch_on(struct emitter *e, LLVMValueRef condition, LLVMBasicBlockRef if_true,
                       LLVMBasicBlockRef if_false)
 {
-    count_way(e, condition, true);
     uint32_t times[] = {times_gone(e, true), times_gone(e, false)};
     set_branch_weights(e, llvm.BuildCondBr(e->builder, condition, if_true, if_false), times,
                        COUNT_OF(times));
@@ -196,7 +195,6 @@ static void emit_br_table(struct emitter *e)
     LLVMValueRef index = pop_value(e);
     end_counted_block(e);
     const struct flow_edge *edges = current_block(e)->edges, *fallback = &edges[table->table.count];
-    count_way(e, index, table->table.count);
     LLVMValueRef choice =
         llvm.BuildSwitch(e->builder, index, table_edge(e, fallback), table->table.count);
     ARRAY(uint32_t) times = {0};

@@ -20,7 +20,6 @@ LLVMBasicBlockRef new_block(const struct emitter *e)
     return llvm.AppendBasicBlockInContext(e->context, e->function, "");
 }
 
-/* Quick code keeps its blocks in this order, which leaves the rare ones at the end. */
 void enter_block(struct emitter *e, LLVMBasicBlockRef block)
 {
     llvm.MoveBasicBlockAfter(block, llvm.GetInsertBlock(e->builder));

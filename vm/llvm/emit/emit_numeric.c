@@ -74,9 +74,6 @@ static LLVMValueRef min_or_max(struct emitter *e, struct operation *op)
 
 LLVMValueRef hide_float(struct emitter *e, LLVMValueRef value)
 {
-    /* Quick code propagates nothing, so what is not a constant now never will be. */
-    if (e->recipe->level == LEVEL_QUICK && !fence_is_needed(value))
-        return value;
     return call_intrinsic(e, FENCE_INTRINSIC, llvm.TypeOf(value), 1, &value, 1);
 }
 

@@ -9,8 +9,6 @@
 #include "vm/llvm/emit/emitter.h"
 #include "vm/runtime/stack.h"
 
-/* So that quick code often stops at an outer loop, where optimised code can be entered. */
-#define OUTER_LOOP_COST 256
 /* What LLVM spends on the blocks of a safepoint, in moves. */
 #define MOVES_PER_LOOP 50
 #define MOVES_PER_CALL 20
@@ -34,21 +32,11 @@ static LLVMValueRef is_past_watermark(const struct emitter *e)
                          load_trigger(e, offsetof(tapvm_instance, watermark)));
 }
 
-static LLVMValueRef is_budget_spent(const struct emitter *e, uint32_t cost)
-{
-    LLVMValueRef address = field_address(e, e->instance, offsetof(tapvm_instance, native_budget));
-    LLVMValueRef budget =
-        apply(e, LLVMSub, load_field(e, e->i32, address, 0), constant_i32(e, cost));
-    llvm.BuildStore(e->builder, budget, address);
-    return test_integers(e, LLVMIntSLT, budget, constant_i32(e, 0));
-}
-
 static LLVMValueRef call_poll(const struct emitter *e)
 {
     LLVMValueRef call = call_helper(e, HELPER_POLL, NULL, 0);
     /* Or a loop would keep its values out of the registers that a call destroys. */
-    if (e->recipe->level == LEVEL_OPTIMISED)
-        llvm.SetInstructionCallConv(call, LLVMPreserveAllCallConv);
+    llvm.SetInstructionCallConv(call, LLVMPreserveAllCallConv);
     return call;
 }
 
@@ -187,12 +175,7 @@ void emit_loop_safepoint(struct emitter *e)
     const struct scope *scope = e->scope;
     if (has_osr_entry(e))
         add_loop_entry(e, llvm.GetInsertBlock(e->builder));
-    LLVMValueRef condition = is_past_watermark(e);
-    if (e->recipe->level == LEVEL_QUICK) {
-        bool is_outer = enters_loop_nest(flow_block(&scope->graph, scope->step));
-        condition = apply(e, LLVMOr, condition, is_budget_spent(e, is_outer ? OUTER_LOOP_COST : 1));
-    }
-    poll_if(e, condition, AT_LOOP, scope->step);
+    poll_if(e, is_past_watermark(e), AT_LOOP, scope->step);
 }
 
 void emit_shortcut_safepoint(struct emitter *e, const struct target *loop)
@@ -293,8 +276,7 @@ static void emit_stack_check(struct emitter *e)
     LLVMValueRef is_below = test_integers(
         e, LLVMIntULT, call_intrinsic(e, "llvm.read_register", e->i64, 1, &pointer, 1),
         load_trigger(e, offsetof(tapvm_instance, stack_limit)));
-    if (e->recipe->level == LEVEL_QUICK)
-        is_below = apply(e, LLVMOr, is_below, is_budget_spent(e, 1));
+
     LLVMBasicBlockRef usual = branch_if_rarely(e, is_below);
     pad_frame(e);
     emit_tail_call(e, HELPER_CALL_SLOWLY);
@@ -304,12 +286,10 @@ static void emit_stack_check(struct emitter *e)
 void emit_entry_checks(struct emitter *e)
 {
     /* A fault or a sample must find the frame pointer set, so LLVM may not delay the prologue. */
-    if (e->recipe->level == LEVEL_OPTIMISED)
-        llvm_empty_assembly(e->context, e->builder, frame_pointer(e));
+    llvm_empty_assembly(e->context, e->builder, frame_pointer(e));
     if (e->entries.count)
         emit_loop_entries(e);
-    /* An optimised leaf cannot recurse. Code in a frame was checked by the interpreter. */
-    if (!needs_frame(e->recipe->needs) &&
-        (e->unit->dispatched_calls || e->recipe->level == LEVEL_QUICK))
+    /* A leaf cannot recurse. Code in a frame was checked by the interpreter. */
+    if (!needs_frame(e->recipe->needs) && e->unit->dispatched_calls)
         emit_stack_check(e);
 }

@@ -31,7 +31,8 @@ static bool can_be_copied(const struct flow_graph *graph, const struct wasm_step
 
 /* Of the frames in the first block, the share that goes on to `goal` by way of blocks up to `last`.
  */
-static double share_reaching(const struct scope *scope, uint32_t first, uint32_t last, uint32_t goal)
+static double share_reaching(const struct scope *scope, uint32_t first, uint32_t last,
+                             uint32_t goal)
 {
     double *shares = calloc(last - first + 1, sizeof(*shares)), arriving = 0;
     if (!shares)
@@ -72,6 +73,8 @@ void consider_unrolling(struct emitter *e, struct target *loop)
     loop->unrolling = (struct unrolling){.head = loop->block,
                                          .moves_left = e->unit->moves_left,
                                          .inlined_bytes = e->inlined_bytes,
+                                         .inlined_calls = e->unit->inlined_calls,
+                                         .dispatched_calls = e->unit->dispatched_calls,
                                          .bars = e->unrolling_bars};
     loop->block = NULL;
 }
@@ -86,6 +89,8 @@ bool wants_another_copy(struct emitter *e, struct unrolling *unrolling)
         return false;
     /* A copy inlines what the first did, and never makes the function too large to compile. */
     e->inlined_bytes = unrolling->inlined_bytes;
+    e->unit->inlined_calls = unrolling->inlined_calls;
+    e->unit->dispatched_calls = unrolling->dispatched_calls;
     e->unit->moves_left += unrolling->moves;
     e->unrolled_moves += unrolling->moves;
     return true;

@@ -43,7 +43,7 @@ struct unrolling {
     int64_t moves; /* of the first copy */
     /* The emitter's, at the head. */
     int64_t moves_left;
-    uint32_t inlined_bytes, bars;
+    uint32_t inlined_calls, dispatched_calls, inlined_bytes, bars;
 };
 
 struct target {
@@ -204,7 +204,6 @@ void place_counters(struct emitter *e);
 
 /* emit_branch_weights.c: at a branch, whose ways are numbered by its condition or its index */
 
-void count_way(struct emitter *e, LLVMValueRef way, uint32_t last_way);
 uint32_t times_gone(const struct emitter *e, uint32_t way);
 /* Of any block's edge, beside its others. All are 0 for a branch that was not seen to run. */
 uint32_t edge_weight(const struct scope *scope, const struct basic_block *block, uint32_t edge);

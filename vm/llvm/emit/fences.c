@@ -12,7 +12,8 @@ static bool has_only_constants(LLVMValueRef instruction)
     return true;
 }
 
-bool fence_is_needed(LLVMValueRef value)
+/* Whether LLVM could fold away arithmetic on this float, with no more constants propagated. */
+static bool fence_is_needed(LLVMValueRef value)
 {
     /* A fence on a vector may also be there to keep a load whole: see emit_vector_lanes.c. */
     if (llvm.GetTypeKind(llvm.TypeOf(value)) == LLVMVectorTypeKind)

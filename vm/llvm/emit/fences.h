@@ -12,9 +12,6 @@
 
 bool is_fence(LLVMValueRef instruction);
 
-/* Whether LLVM could fold away arithmetic on this float, with no more constants propagated. */
-bool fence_is_needed(LLVMValueRef value);
-
 /* Once the constants have been propagated. */
 void fences_remove_needless(LLVMValueRef function);
 

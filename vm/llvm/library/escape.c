@@ -51,7 +51,7 @@ static void escape(const char *reason)
     if (!atomic_exchange(&has_escaped, true) && reserve != MAP_FAILED)
         munmap(reserve, RESERVE_BYTES);
     (void)snprintf(current_run->why, ESCAPE_TEXT_SIZE,
-                   "LLVM failed (%.*s), so nothing more is compiled", (int)strcspn(reason, "\n"),
+                   "LLVM failed (%.*s), so nothing more is optimised", (int)strcspn(reason, "\n"),
                    reason);
     siglongjmp(current_run->landing, 1);
 }
@@ -99,7 +99,7 @@ void escape_prepare(void *library)
 bool escape_run(void (*work)(void *data), void *data, char why[static ESCAPE_TEXT_SIZE])
 {
     struct run run = {.why = why};
-    (void)snprintf(why, ESCAPE_TEXT_SIZE, "LLVM has failed, so nothing more is compiled");
+    (void)snprintf(why, ESCAPE_TEXT_SIZE, "LLVM has failed, so nothing more is optimised");
     if (has_escaped)
         return false;
     if (sigsetjmp(run.landing, true)) {

@@ -84,8 +84,8 @@ static void explain_load_failure(const char *cause)
     if (!strstr(cause, strerror(EMFILE)))
         (void)snprintf(advice, sizeof(advice), "; install libllvm%d, or any LLVM from %d to %d",
                        LLVM_VERSION_MAJOR, OLDEST_LLVM, NEWEST_LLVM);
-    (void)snprintf(problem, sizeof(problem),
-                   "cannot load LLVM (%.150s), so nothing can be compiled%s", cause, advice);
+    (void)snprintf(problem, sizeof(problem), "cannot load LLVM (%.150s), so nothing is optimised%s",
+                   cause, advice);
 }
 
 static void open_once(void)
@@ -98,7 +98,7 @@ static void open_once(void)
         explain_load_failure(dlerror());
     else if (!libdw_open())
         (void)snprintf(problem, sizeof(problem),
-                       "cannot load " LIBDW_FILE ", so nothing can be compiled; install libdw1");
+                       "cannot load " LIBDW_FILE ", so nothing is optimised; install libdw1");
     else
         configure();
     if (!problem[0])
@@ -114,11 +114,11 @@ const char *llvm_open(void)
     return problem[0] ? problem : NULL;
 }
 
-LLVMTargetMachineRef llvm_machine(const char *name, LLVMCodeGenOptLevel level)
+LLVMTargetMachineRef llvm_machine(const char *name)
 {
     return llvm.CreateTargetMachine(target, LLVM_TRIPLE, name ? name : cpu,
-                                    name ? LLVM_TUNING : features, level, LLVMRelocPIC,
-                                    LLVMCodeModelSmall);
+                                    name ? LLVM_TUNING : features, LLVMCodeGenLevelDefault,
+                                    LLVMRelocPIC, LLVMCodeModelSmall);
 }
 
 LLVMValueRef llvm_empty_assembly(LLVMContextRef context, LLVMBuilderRef builder, LLVMValueRef input)

@@ -30,7 +30,7 @@ extern struct llvm llvm;
 const char *llvm_open(void);
 
 /* For the CPU of that name, or for this one if it is NULL. The caller disposes of it. */
-LLVMTargetMachineRef llvm_machine(const char *name, LLVMCodeGenOptLevel level);
+LLVMTargetMachineRef llvm_machine(const char *name);
 
 /* No machine code, but a side effect that keeps its place. `input`, if any, is in a register. */
 LLVMValueRef llvm_empty_assembly(LLVMContextRef context, LLVMBuilderRef builder,
