@@ -163,8 +163,8 @@ def test_a_function_that_cannot_be_compiled_is_named_and_interpreted(tmp_path):
     result = h.run(compile_command(module, tmp_path / "out.wasm"))
     assert "1 of 2 functions will be interpreted; the first is giant: function too" in result.stderr
     options = [*ALLOW, "--tier", "compiled", "--invoke", "run"]
-    result = h.run(h.tapvm_run(tmp_path / "out.wasm", options=options))
-    assert (result.stdout, result.stderr) == ("42\n", "")
+    result = h.run(h.tapvm_run(tmp_path / "out.wasm", options=options), env={"LD_DEBUG": "files"})
+    assert result.stdout == "42\n" and "libLLVM" not in result.stderr
 
 
 def test_a_long_initialiser_and_its_counts_are_right(tmp_path):
