@@ -145,7 +145,9 @@ static __always_inline __u32 error_of(const char *import_module, __u64 result)
     char text[sizeof WASI_MODULE + 1] = {};
     if (result == 0 || read_text(text, sizeof text, import_module) <= 0 ||
         (bpf_strncmp(text, sizeof text, WASI_MODULE) != 0 &&
-         bpf_strncmp(text, sizeof text, OLD_WASI_MODULE) != 0))
+         bpf_strncmp(text, sizeof text, OLD_WASI_MODULE) != 0 &&
+         bpf_strncmp(text, sizeof TAPVM_WASI_INTERFACE_PREFIX - 1, TAPVM_WASI_INTERFACE_PREFIX) !=
+             0))
         return 0;
     return result < UNNAMED_ERROR ? result : UNNAMED_ERROR;
 }

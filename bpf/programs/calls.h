@@ -6,6 +6,8 @@
 #include "bpf/programs/common.h"
 #include "bpf/programs/log2.h"
 
+#include <tapvm/wasi_errno.h>
+
 #define WASI_MODULE "wasi_snapshot_preview1"
 #define OLD_WASI_MODULE "wasi_unstable"
 

@@ -17,4 +17,10 @@
     X(ESPIPE) X(ESRCH) X(ESTALE) X(ETIMEDOUT) X(ETXTBSY) X(EXDEV) X(ENOTCAPABLE)
 /* clang-format on */
 
+/*
+ * A component's call of an interface whose name starts so has one of these numbers as its traced
+ * result: that of the error that it returned, 0 for none, or one past the last if none fits.
+ */
+#define TAPVM_WASI_INTERFACE_PREFIX "wasi:"
+
 #endif

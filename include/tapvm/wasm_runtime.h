@@ -7,6 +7,7 @@
 
 #include <tapvm/runtime.h>
 #include <tapvm/stack_layout.h>
+#include <tapvm/usdt.h>
 
 /* A stack is cut after its innermost frames. */
 #define TAPVM_MAX_STACK_FRAMES 1024
@@ -122,6 +123,8 @@ typedef struct tapvm_unwound_goroutine {
     bool is_cut, is_of_scheduler;
 } tapvm_unwound_goroutine;
 
+#define TAPVM_LIFTED_RESULT UINT32_MAX
+
 /* Any member may be zero. A struct to fill comes zeroed; write no further than its `size`. */
 typedef struct tapvm_wasm_runtime {
     size_t size; /* sizeof this struct, so that it can grow */
@@ -157,6 +160,14 @@ typedef struct tapvm_wasm_runtime {
 
     /* Before the counters of all units are read: adds what compiled code has counted elsewhere. */
     void (*settle_counters)(void *engine);
+
+    /*
+     * For the host call of a component, by the `host_frame` of its tapvm_guest_view: the name of a
+     * parameter or of TAPVM_LIFTED_RESULT. NULL past the last, and for a core module's call. Unless
+     * `value` is NULL it sets that too, with up to TAPVM_USDT_MAX_TEXT bytes in `text`.
+     */
+    const char *(*lift_value)(const void *host_frame, uint32_t index,
+                              struct tapvm_usdt_captured *value, char *text);
 } tapvm_wasm_runtime;
 
 /* Before an outermost call: obeys tracers that have just come, as a tapvm_thread does by itself. */

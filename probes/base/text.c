@@ -43,7 +43,7 @@ size_t text_decode(const uint8_t *bytes, size_t available, uint32_t *character)
     return size;
 }
 
-static bool is_control(uint32_t character)
+bool text_is_control(uint32_t character)
 {
     switch (character) {
     case 0x00 ... 0x1f:
@@ -65,7 +65,7 @@ static size_t escape(const uint8_t *bytes, size_t size, char *text)
     for (size_t at = 0; at < size;) {
         uint32_t character;
         size_t step = text_decode(bytes + at, size - at, &character);
-        if (step && !is_control(character)) {
+        if (step && !text_is_control(character)) {
             if (text)
                 memcpy(text + written, bytes + at, step);
             written += step;

@@ -14,6 +14,7 @@ char *text_printable(const void *bytes, size_t size);
 /* The longest prefix of valid UTF-8 `text`, of at most `limit` bytes, that cuts no character. */
 size_t text_fitting_size(const char *text, size_t limit);
 
+bool text_is_control(uint32_t character);
 bool text_is_utf8(const void *bytes, size_t size);
 /* The size of the character at `bytes`, or 0 if it is not UTF-8 (RFC 3629). One is available. */
 size_t text_decode(const uint8_t *bytes, size_t available, uint32_t *character);

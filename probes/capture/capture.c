@@ -246,9 +246,61 @@ static struct capture_register formatted(struct capture *capture, const struct c
     return run_leaf(step, source);
 }
 
+/* No function is asked for more, since a hostile one may have thousands. */
+#define MOST_NAMED_PARAMETERS 64
+
+static const char *parameter_name(const struct capture_source *source, uint32_t index)
+{
+    return index < MOST_NAMED_PARAMETERS
+               ? source->lifter->lift_value(source->guest.host_frame, index, NULL, NULL)
+               : NULL;
+}
+
+static struct capture_register parameter_names(struct capture *capture,
+                                               const struct capture_source *source)
+{
+    char text[TAPVM_USDT_MAX_TEXT + 1];
+    size_t size = 0;
+    const char *name;
+    for (uint32_t i = 0; size < sizeof text && (name = parameter_name(source, i)); i++)
+        size += (size_t)snprintf(text + size, sizeof text - size, "%s ", name);
+    return keep(capture, TAPVM_USDT_TEXT, text, MIN(size, TAPVM_USDT_MAX_TEXT));
+}
+
+static struct capture_register lifted(struct capture *capture, const struct capture_source *source,
+                                      uint32_t index)
+{
+    char text[TAPVM_USDT_MAX_TEXT];
+    struct tapvm_usdt_captured value = {.kind = TAPVM_USDT_NULL};
+    source->lifter->lift_value(source->guest.host_frame, index, &value, text);
+    return value.kind == TAPVM_USDT_TEXT
+               ? keep(capture, TAPVM_USDT_TEXT, text, value.length + value.is_cut)
+               : number(value.kind, value.bits);
+}
+
+static struct capture_register lifted_argument(struct capture *capture,
+                                               const struct capture_source *source, uint32_t n)
+{
+    if (n == CAPTURE_PARAMETER_NAMES)
+        return parameter_names(capture, source);
+    if (n == CAPTURE_LIFTED_ZERO)
+        return number(TAPVM_USDT_UNSIGNED, 0);
+    if (n < CAPTURE_PARAMETER_NAMES)
+        return lifted(capture, source, n);
+    const char *name;
+    for (uint32_t i = 0; (name = parameter_name(source, i)); i++)
+        if (capture_parameter_named(name) == n)
+            return lifted(capture, source, i);
+    return NOTHING;
+}
+
 static struct capture_register run_step(struct capture *capture, const struct capture_step *step,
                                         const struct capture_source *source)
 {
+    if (source->lifter && step->op == CAPTURE_argument)
+        return lifted_argument(capture, source, (uint32_t)step->n);
+    if (source->lifter && step->op == CAPTURE_result && step->n == CAPTURE_LIFTED_RESULT)
+        return lifted(capture, source, TAPVM_LIFTED_RESULT);
     if (step->op == CAPTURE_argument || step->op == CAPTURE_result)
         return formatted(capture, step, source);
     if (step->op < CAPTURE_later)

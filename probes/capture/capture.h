@@ -14,7 +14,8 @@ struct capture_source {
     /* NULL, or how their language formats them; false leaves a value to its type. */
     bool (*format)(const tapvm_frame *frame, const tapvm_value *value, char *text, size_t size);
     const tapvm_frame *frame;
-    const tapvm_place *places; /* on entry, if the program wants the stack */
+    const tapvm_wasm_runtime *lifter; /* set only in a component's host call */
+    const tapvm_place *places;        /* on entry, if the program wants the stack */
     size_t place_count;
     bool is_stack_cut;
 };

@@ -3,13 +3,23 @@
 
 #include "probes/base/array.h"
 #include "probes/base/error.h"
+#include "probes/base/hash.h"
 #include "probes/base/json.h"
+#include "probes/base/text.h"
 
 #define OP_ROW(name, operands) {#name, operands},
 static const struct {
     const char *name;
     unsigned operand_count;
 } OPS[] = {CAPTURE_OPS(OP_ROW)};
+
+uint32_t capture_parameter_named(const char *name)
+{
+    char spelt[TAPVM_USDT_MAX_TEXT];
+    size_t size = strnlen(name, sizeof spelt - 1);
+    text_underscored(spelt, name, size);
+    return (uint32_t)hash_bytes_wide(spelt, size) >> 3 | 0xc0000000U;
+}
 
 static bool has_valid_number(struct capture_step step)
 {

@@ -35,6 +35,16 @@
     X(text, 2)      /* b bytes of text at a */                                                     \
     X(bytes, 2)     /* b bytes at a */
 
+/*
+ * In a component's host call, `argument` n is a lifted parameter. These values of n ask for more;
+ * to a VM that has no components they are only past the last, and so give null.
+ */
+#define CAPTURE_LIFTED_RESULT 0x80000000U   /* of `result` */
+#define CAPTURE_PARAMETER_NAMES 0x80000000U /* of `argument`: text, with a space after each */
+#define CAPTURE_LIFTED_ZERO 0x80000001U     /* of `argument`: 0, to tell such a call from others */
+/* Of `argument`: the parameter of that name, in which `_` stands for `-`. */
+uint32_t capture_parameter_named(const char *name);
+
 #define CAPTURE_OP_CONSTANT(name, operands) CAPTURE_##name,
 enum capture_op {
     CAPTURE_OPS(CAPTURE_OP_CONSTANT) CAPTURE_OP_COUNT

@@ -49,6 +49,7 @@ bool tracers_await(const tapvm_instrumenter *instrumenter, unsigned events);
 
 /* Of a host call that a tracer is given. The view is all zero if the language gave none. */
 const tapvm_runtime *hostcall_runtime(const tapvm_hostcall *call);
+const tapvm_wasm_runtime *hostcall_wasm(const tapvm_hostcall *call);
 tapvm_guest_view hostcall_guest(const tapvm_hostcall *call);
 /* Memory that lasts as long as the call, aligned like a pointer. NULL if there is none. */
 void *hostcall_add_note(const tapvm_hostcall *call, const void *key, size_t size);

@@ -158,7 +158,7 @@ def test_an_embedders_function_has_no_names_and_only_the_arguments_that_it_takes
     (["--where", "ret == ENOPE"], "no such value.*ENOENT"),
     (["--where", "ret ~ ENO*"], "~ is for text and flags"),
     (["--where", "nread == many"], "'nread' is a number"),
-    (["--show", "args" + "".join(f",u32(arg1+{i})" for i in range(15))], "narrow --filter"),
+    (["--show", "args" + "".join(f",u32(arg1+{i})" for i in range(14))], "narrow --filter"),
     (["--key", "iovs->buf"], "no members")])
 def test_what_no_call_has_is_refused(options, message):
     assert re.search(message, launch("hostcalls", *options, argv=["true"], status=2).stderr)

@@ -11,6 +11,7 @@
 #include "vm/flow/graph.h"
 #include "vm/runtime/go_calls.h"
 #include "vm/runtime/guest_view.h"
+#include "vm/runtime/host_call.h"
 #include "vm/runtime/inspect.h"
 #include "vm/runtime/open_site.h"
 #include "vm/symbols/aside/build_id.h"
@@ -245,6 +246,7 @@ static const tapvm_wasm_runtime wasm_runtime = {
     .stack_layout = inspect_stack_layout,
     .locate_compiled = inspect_locate_compiled,
     .unwind_goroutine = inspect_unwind_goroutine,
+    .lift_value = host_lift_value,
     .settle_counters = settle_counters,
 };
 

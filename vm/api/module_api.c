@@ -114,7 +114,7 @@ tapvm_error *module_adopt(tapvm_engine *engine, struct wasm_module *wasm,
     return error;
 }
 
-static tapvm_error *read_options(tapvm_module_options *copy, const tapvm_module_options *given)
+tapvm_error *module_options_read(tapvm_module_options *copy, const tapvm_module_options *given)
 {
     tapvm_error *error = options_copy(copy, sizeof *copy, given);
     return error || !copy->name || *copy->name ? error : usage_error("a module's name is empty");
@@ -126,7 +126,7 @@ static tapvm_error *parse(tapvm_engine *engine, const char *fallback_name, const
     uint64_t started_ns = now_ns();
     tapvm_module_options options;
     struct wasm_module *wasm;
-    tapvm_error *error = read_options(&options, given);
+    tapvm_error *error = module_options_read(&options, given);
     if (!error)
         error = wasm_module_parse(fallback_name ? fallback_name : "module", bytes, size, &wasm);
     return error
@@ -158,7 +158,7 @@ tapvm_error *tapvm_module_load_with(tapvm_engine *engine, const char *path,
     tapvm_module_options copy;
     struct wasm_module *wasm;
     struct wasm_trailer trailer;
-    tapvm_error *error = read_options(&copy, options);
+    tapvm_error *error = module_options_read(&copy, options);
     if (!error)
         error = wasm_module_load_without(path, PRECOMPILED_SECTION, &wasm, &trailer);
     return error ? error : module_adopt(engine, wasm, trailer, &copy, started_ns, module);

@@ -6,6 +6,9 @@
 
 #include <tapvm/tapvm.h>
 
+/* Checks what a host gave, which may be NULL. */
+tapvm_error *module_options_read(tapvm_module_options *copy, const tapvm_module_options *given);
+
 /* The second half of loading. Takes `wasm` and `trailer` over, on failure too. */
 tapvm_error *module_adopt(tapvm_engine *engine, struct wasm_module *wasm,
                           struct wasm_trailer trailer, const tapvm_module_options *options,

@@ -6,6 +6,7 @@
 #include "vm/cli/cli_command.h"
 #include "vm/cli/module_file.h"
 #include "vm/cli/outcome.h"
+#include "vm/precompiled/save.h"
 
 #include <tapvm/tapvm.h>
 
@@ -108,16 +109,20 @@ static tapvm_error *compile_file(const char *path, const struct compile_settings
     tapvm_engine_options engine_options = {
         .size = sizeof(engine_options), .on_warning = show_warning, .warning_data = &progress};
     tapvm_engine *engine = NULL;
-    tapvm_module *module = NULL;
+    struct loaded_file loaded = {.keeps_bytes = true};
     tapvm_error *error = tapvm_engine_new(&engine_options, &engine);
     if (!error)
-        error = module_file_load(engine, path, NULL, &(tapvm_module_options){0}, &module);
+        error = module_file_load(engine, path, NULL, &(tapvm_module_options){0}, &loaded);
     if (!error)
-        error = tapvm_module_compile(module, settings->output_path, &compile_options);
+        error = loaded.module
+                    ? tapvm_module_compile(loaded.module, settings->output_path, &compile_options)
+                    : precompiled_save_component(loaded.bytes, component_modules(loaded.component),
+                                                 component_main_module(loaded.component),
+                                                 settings->output_path, &compile_options);
     end_progress(&progress);
     if (!error && is_watched)
         show_summary(settings->output_path, &progress);
-    tapvm_module_free(module);
+    loaded_file_free(&loaded);
     tapvm_engine_free(engine);
     return error;
 }
@@ -138,7 +143,8 @@ const struct cli_command compile_command = {
     .summary = "add native code to a module",
     .usage = USAGE "\n\n"
                    "Writes the module with its native code in a custom section, so that it starts\n"
-                   "compiled and runs without LLVM. FILE is still a WebAssembly module.",
+                   "compiled and runs without LLVM. FILE is still a WebAssembly module.\n"
+                   "In a component, each core module gets such a section.",
     .examples = "  tapvm compile app.wasm -o fast.wasm\n"
                 "  tapvm compile --profile hist.json app.wasm -o fast.wasm\n"
                 "  tapvm run --allow-precompiled fast.wasm",

@@ -5,7 +5,7 @@
 #include "probes/base/text.h"
 #include "probes/command/message.h"
 #include "probes/report/filter.h"
-#include "vm/cli/value_parse.h"
+#include "vm/cli/values/value_parse.h"
 
 #include <stdlib.h>
 #include <string.h>

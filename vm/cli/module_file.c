@@ -12,11 +12,14 @@
 #include "vm/module/section.h"
 #include "vm/precompiled/code_section.h"
 #include "vm/symbols/aside/symbol_links.h"
+#include "vm/wasi/world/wasi_world.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define READ_BYTES 65536
@@ -97,16 +100,6 @@ static tapvm_error *decode(const char *path, struct symbol_paths *symbols, const
     return error;
 }
 
-tapvm_error *module_file_load(tapvm_engine *engine, const char *path, struct symbol_paths *symbols,
-                              const tapvm_module_options *options, tapvm_module **module)
-{
-    uint64_t started_ns = now_ns();
-    struct wasm_module *wasm;
-    struct wasm_trailer trailer;
-    tapvm_error *error = decode(path, symbols, PRECOMPILED_SECTION, &wasm, &trailer);
-    return error ? error : module_adopt(engine, wasm, trailer, options, started_ns, module);
-}
-
 tapvm_error *module_file_decode(const char *path, struct symbol_paths *symbols,
                                 struct wasm_module **module)
 {
@@ -138,25 +131,90 @@ static tapvm_error *add_component_symbols(struct wasm_component *component,
     return error ? error : symbol_paths_judge(symbols, false);
 }
 
-tapvm_error *module_file_decode_either(const char *path, struct symbol_paths *symbols,
-                                       struct wasm_module **module,
-                                       struct wasm_component **component)
+static tapvm_error *name_source(tapvm_error *error, const char *path)
+{
+    return error ? error_prefix(error, "%s", module_file_is_stdin(path) ? "standard input" : path)
+                 : NULL;
+}
+
+/* A component's bytes go to `kept`, unless that is NULL. */
+static tapvm_error *decode_either(const char *path, struct symbol_paths *symbols,
+                                  struct wasm_module **module, struct wasm_component **component,
+                                  struct wasm_bytes *kept)
 {
     uint8_t *bytes;
     size_t size;
     tapvm_error *error = module_file_read(path, &bytes, &size);
     if (error)
         return error;
-    bool is_stdin = module_file_is_stdin(path);
-    if (!is_stdin && !wasm_is_component(bytes, size)) {
-        error = wasm_module_take_file(path, bytes, size, module);
-    } else {
-        error = wasm_is_component(bytes, size)
-                    ? wasm_component_parse(module_file_name(path), bytes, size, component)
-                    : wasm_module_parse(module_file_name(path), bytes, size, module);
+    if (wasm_is_component(bytes, size)) {
+        error = wasm_component_parse(module_file_name(path), bytes, size, component);
+        if (kept)
+            *kept = (struct wasm_bytes){bytes, (uint32_t)size};
+        else
+            free(bytes);
+    } else if (module_file_is_stdin(path)) {
+        error = wasm_module_parse(module_file_name(path), bytes, size, module);
         free(bytes);
+    } else {
+        error = wasm_module_take_file(path, bytes, size, module);
     }
-    if (error)
-        return error_prefix(error, "%s", is_stdin ? "standard input" : path);
+    if (error || !symbols)
+        return name_source(error, path);
     return *module ? add_symbols(*module, symbols) : add_component_symbols(*component, symbols);
+}
+
+tapvm_error *module_file_decode_either(const char *path, struct symbol_paths *symbols,
+                                       struct wasm_module **module,
+                                       struct wasm_component **component)
+{
+    return decode_either(path, symbols, module, component, NULL);
+}
+
+/* Only there can precompiled code stay in the file. Anything else may allow just one reading. */
+static bool is_regular_module(const char *path)
+{
+    struct stat status;
+    if (module_file_is_stdin(path) || stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return false;
+    uint8_t preamble[WASM_PREAMBLE_BYTES];
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (file < 0)
+        return false;
+    ssize_t size = read(file, preamble, sizeof preamble);
+    close(file);
+    return size > 0 && !wasm_is_component(preamble, (size_t)size);
+}
+
+tapvm_error *module_file_load(tapvm_engine *engine, const char *path, struct symbol_paths *symbols,
+                              const tapvm_module_options *options, struct loaded_file *loaded)
+{
+    uint64_t started_ns = now_ns();
+    struct wasm_module *module = NULL;
+    struct wasm_component *component = NULL;
+    struct wasm_trailer trailer = {0};
+    tapvm_error *error = is_regular_module(path)
+                             ? decode(path, symbols, PRECOMPILED_SECTION, &module, &trailer)
+                             : decode_either(path, symbols, &module, &component,
+                                             loaded->keeps_bytes ? &loaded->bytes : NULL);
+    if (error) {
+        wasm_module_free(module);
+        wasm_component_free(component);
+        return error;
+    }
+    return module ? module_adopt(engine, module, trailer, options, started_ns, &loaded->module)
+                  : component_adopt(engine, module_file_name(path), component, options, started_ns,
+                                    &loaded->component);
+}
+
+tapvm_error *module_file_link(const char *path, tapvm_component *component)
+{
+    return name_source(wasi_link(component), path);
+}
+
+void loaded_file_free(struct loaded_file *loaded)
+{
+    tapvm_module_free(loaded->module);
+    component_free(loaded->component);
+    free((void *)loaded->bytes.data);
 }

@@ -2,7 +2,7 @@
 #ifndef VM_CLI_MODULE_FILE_H
 #define VM_CLI_MODULE_FILE_H
 
-#include "vm/module/wasm_component.h"
+#include "vm/component/component.h"
 #include "vm/symbols/aside/symbol_paths.h"
 
 #include <tapvm/tapvm.h>
@@ -19,9 +19,23 @@ const char *module_file_name(const char *path);
             INTO(option_symbols, tag, symbols)                                                     \
     }
 
-/* Both apply `symbols`, or else the module's own links. With NULL they apply neither. */
+/* It starts as zeros, and gets one of the first two. */
+struct loaded_file {
+    tapvm_module *module;
+    tapvm_component *component;
+    bool keeps_bytes; /* set this to get a component's in `bytes` */
+    struct wasm_bytes bytes;
+};
+
+/* After a failure too. */
+void loaded_file_free(struct loaded_file *loaded);
+
+/* Resolves a component's imports, with all of WASI 0.2. */
+tapvm_error *module_file_link(const char *path, tapvm_component *component);
+
+/* These apply `symbols`, or else a module's own links. With NULL they apply neither. */
 tapvm_error *module_file_load(tapvm_engine *engine, const char *path, struct symbol_paths *symbols,
-                              const tapvm_module_options *options, tapvm_module **module);
+                              const tapvm_module_options *options, struct loaded_file *loaded);
 /* For a listing, which needs no engine. */
 tapvm_error *module_file_decode(const char *path, struct symbol_paths *symbols,
                                 struct wasm_module **module);

@@ -6,6 +6,7 @@
 #include "probes/command/message.h"
 #include "vm/cli/run_inputs.h"
 #include "vm/cli/stop.h"
+#include "vm/state/module.h"
 #include "vm/symbols/filter_check.h"
 #include "vm/symbols/symbols.h"
 
@@ -54,15 +55,38 @@ static tapvm_error *open_output(struct reports *reports, const struct run_settin
     return error;
 }
 
-static void check_module_filter(const struct filter *filter, const struct wasm_module *module)
+static void check_module_filter(const struct filter *filter, tapvm_module *const *modules)
 {
-    if (!filter_matches(filter, wasm_module_name(module)))
-        message("warning: no module matches the filter '%s'; this one is named '%s'",
-                filter_text(filter), wasm_module_name(module));
+    const struct wasm_module *largest = modules[0]->wasm;
+    for (; *modules; modules++) {
+        if (filter_matches(filter, wasm_module_name((*modules)->wasm)))
+            return;
+        if ((*modules)->wasm->bytes.size > largest->bytes.size)
+            largest = (*modules)->wasm;
+    }
+    message("warning: no module matches the filter '%s'; this one is named '%s'",
+            filter_text(filter), wasm_module_name(largest));
+}
+
+/* If no module has a match, the largest has the best advice. */
+static void check_function_filter(const struct filter *filter, tapvm_module *const *modules)
+{
+    tapvm_error *advice = NULL;
+    for (uint32_t most_bytes = 0; *modules; modules++) {
+        const struct wasm_module *module = (*modules)->wasm;
+        tapvm_error *miss = filter_check(filter, module);
+        if (!miss)
+            return tapvm_error_free(advice);
+        bool is_largest = module->bytes.size > most_bytes;
+        tapvm_error_free(is_largest ? advice : miss);
+        advice = is_largest ? miss : advice;
+        most_bytes = is_largest ? module->bytes.size : most_bytes;
+    }
+    warn_of(advice);
 }
 
 tapvm_error *reports_open(const struct run_settings *settings, tapvm_engine *engine,
-                          const struct wasm_module *module, struct reports **reports)
+                          tapvm_module *const *modules, struct reports **reports)
 {
     *reports = NULL;
     for (size_t i = 0; report_settings_slip(&settings->reports, i); i++)
@@ -79,8 +103,8 @@ tapvm_error *reports_open(const struct run_settings *settings, tapvm_engine *eng
     }
     if (settings->timeout_ns)
         output_on_stall(opened->output, on_stall, opened);
-    check_module_filter(settings->reports.module_filter, module);
-    warn_of(filter_check(settings->reports.filter, module));
+    check_module_filter(settings->reports.module_filter, modules);
+    check_function_filter(settings->reports.filter, modules);
     error = report_tools_attach(&settings->reports, opened->output,
                                 tapvm_engine_instrumenter(engine), &opened->tools);
     if (error)

@@ -12,7 +12,7 @@ struct reports;
  * the rest accept, when no report is wanted. Nothing is written yet.
  */
 tapvm_error *reports_open(const struct run_settings *settings, tapvm_engine *engine,
-                          const struct wasm_module *module, struct reports **reports);
+                          tapvm_module *const *modules, struct reports **reports);
 
 /* The guest has begun: an old file's contents are dropped. */
 void reports_start(struct reports *reports);

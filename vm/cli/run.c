@@ -2,6 +2,7 @@
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
 #include "vm/cli/cli_command.h"
+#include "vm/cli/component_entry.h"
 #include "vm/cli/core_file.h"
 #include "vm/cli/entry.h"
 #include "vm/cli/grants.h"
@@ -27,10 +28,12 @@ struct run {
     const struct run_settings *settings;
     struct symbol_paths *symbols;
     tapvm_engine *engine;
-    tapvm_module *module;
+    struct loaded_file file;
+    tapvm_module *module; /* the file's, or the main one of its component */
     tapvm_store *store;
     tapvm_wasi *wasi;
     struct entry entry;
+    struct component_entry *component_entry;
     struct reports *reports;
     struct core_file *core;
     bool has_loaded;
@@ -54,6 +57,19 @@ static bool imports_arguments(const struct wasm_module *module)
     return false;
 }
 
+static tapvm_error *find_entry(struct run *run)
+{
+    const struct run_settings *settings = run->settings;
+    tapvm_component *component = run->file.component;
+    run->module = component ? component_main_module(component) : run->file.module;
+    run->ignores_arguments =
+        settings->invoke || (!component && !imports_arguments(run->module->wasm));
+    if (!component)
+        return entry_prepare(settings, run->module->wasm, &run->entry);
+    return module_file_link(settings->module_path, component)
+               ?: component_entry_prepare(settings, component, &run->component_entry);
+}
+
 static tapvm_error *prepare(struct run *run)
 {
     const struct run_settings *settings = run->settings;
@@ -65,12 +81,11 @@ static tapvm_error *prepare(struct run *run)
     tapvm_error *error = tapvm_engine_new(&options, &run->engine);
     if (!error)
         error = module_file_load(run->engine, settings->module_path, run->symbols, &identity,
-                                 &run->module);
+                                 &run->file);
     if (error)
         return error;
     run->has_loaded = true;
-    run->ignores_arguments = settings->invoke || !imports_arguments(run->module->wasm);
-    error = entry_prepare(settings, run->module->wasm, &run->entry);
+    error = find_entry(run);
     if (!error)
         error = tapvm_store_new(run->engine, &settings->store, &run->store);
     if (!error && settings->core_path)
@@ -81,15 +96,18 @@ static tapvm_error *prepare(struct run *run)
         error = tapvm_wasi_new(&run->wasi);
     if (!error)
         error = grants_apply(run->wasi, settings);
-    if (!error)
+    if (!error && run->file.module)
         error = tapvm_wasi_define(run->wasi, run->store);
-    if (!error)
+    if (!error && run->file.module)
         error = tapvm_wasi_define_threads(run->wasi, run->store, run->module, &settings->threads);
     if (!error && settings->perf_map)
         error = tapvm_perf_map_enable();
     run->has_perf_map = !error && settings->perf_map;
     if (!error)
-        error = reports_open(settings, run->engine, run->module->wasm, &run->reports);
+        error = reports_open(settings, run->engine,
+                             run->file.component ? component_modules(run->file.component)
+                                                 : (tapvm_module *[]){run->module, NULL},
+                             &run->reports);
     return error ? error : stop_arm(run->store, settings->timeout_ns);
 }
 
@@ -107,7 +125,7 @@ static void report_return(const struct run *run)
     tapvm_error_free(ending);
 }
 
-static tapvm_error *execute(struct run *run)
+static tapvm_error *execute_module(struct run *run)
 {
     tapvm_instance *instance;
     tapvm_error *error = tapvm_instantiate(run->store, run->module, &instance);
@@ -117,7 +135,16 @@ static tapvm_error *execute(struct run *run)
         reports_start(run->reports);
     if (!error)
         error = entry_call(&run->entry, instance);
-    error = tapvm_wasi_join_threads(run->wasi, error);
+    return tapvm_wasi_join_threads(run->wasi, error);
+}
+
+static tapvm_error *execute(struct run *run)
+{
+    if (run->component_entry)
+        reports_start(run->reports);
+    tapvm_error *error = run->component_entry
+                             ? component_entry_call(run->component_entry, run->store, run->wasi)
+                             : execute_module(run);
     if (!error)
         report_return(run);
     return error;
@@ -126,6 +153,8 @@ static tapvm_error *execute(struct run *run)
 /* Takes the guest's outcome, and returns the exit status. */
 static int announce(const struct run *run, tapvm_error *outcome)
 {
+    if (!outcome && run->component_entry)
+        return conclude(component_entry_print_result(run->component_entry));
     if (!is_kind(outcome, TAPVM_ERROR_KILLED))
         return conclude(outcome ? outcome : entry_print_results(&run->entry));
     if (!stop_signal()) {
@@ -159,7 +188,7 @@ static void unload(struct run *run)
         warn_of(tapvm_perf_map_enable());
     tapvm_store_free(run->store);
     tapvm_wasi_free(run->wasi);
-    tapvm_module_free(run->module);
+    loaded_file_free(&run->file);
 }
 
 /* Freeing the engine fires the last batch of counts for any tracer. */
@@ -168,6 +197,7 @@ static void release(struct run *run)
     tapvm_engine_free(run->engine);
     core_file_free(run->core);
     free(run->entry.values);
+    component_entry_free(run->component_entry);
 }
 
 /* WASI has no signals, so a guest that ignores write errors would run on for ever. */
@@ -228,11 +258,11 @@ static int run(void *values, const char *module, char **rest)
 const struct cli_command run_command = {
     .name = "run",
     .arguments = "[OPTIONS] MODULE [ARGS...]",
-    .summary = "run a module",
+    .summary = "run a module or a component",
     .usage = "tapvm run [OPTIONS] MODULE [ARGS...]\n"
              "\n"
-             "Runs a WebAssembly module with WASI. Options come before MODULE; all that\n"
-             "follows it is the guest's. A MODULE of - is read from standard input.",
+             "Runs a WebAssembly module or component with WASI. Options come before MODULE;\n"
+             "all that follows it is the guest's. A MODULE of - is read from standard input.",
     .examples = "  tapvm run --dir . --env LANG app.wasm input.txt\n"
                 "  tapvm run --listen 127.0.0.1:8080 --max-memory 256M server.wasm\n"
                 "  tapvm run --invoke add math.wasm 6 7\n"

@@ -218,14 +218,14 @@ tapvm_error *canonical_function(void *data, tapvm_instance *caller, const tapvm_
     return error;
 }
 
-/* A bad result is found after the guest's last frame has gone, so the VM has told no tracer. */
-static void report_trap(const tapvm_component *component, tapvm_error *trap)
+void component_report_end(const tapvm_component *component, tapvm_error *error)
 {
-    tapvm_fire_trap(tapvm_engine_instrumenter(component->engine), trap, NULL, 0);
+    if (error_is_crash(error))
+        tapvm_fire_trap(tapvm_engine_instrumenter(component->engine), error, NULL, 0);
     if (component->main_module)
         tapvm_fire_guest_end(&(tapvm_guest_end){.size = sizeof(tapvm_guest_end),
                                                 .unit = tapvm_module_unit(component->main_module),
-                                                .error = trap});
+                                                .error = error});
 }
 
 tapvm_error *component_invoke(struct component_instance *instance,
@@ -253,6 +253,6 @@ tapvm_error *component_invoke(struct component_instance *instance,
     if (call.has_returned && result && type->element)
         discard_value(instance, type->element, result);
     if (error_is_crash(error) && !tapvm_error_frame(error, 0))
-        report_trap(instance->component, error);
+        component_report_end(instance->component, error);
     return error;
 }

@@ -57,4 +57,7 @@ tapvm_error *component_invoke(struct component_instance *instance,
                               const struct component_function *function,
                               const struct wit_value *arguments, struct wit_value *result);
 
+/* Tells tracers of an end that the VM has not seen, since it came after the guest's last frame. */
+void component_report_end(const tapvm_component *component, tapvm_error *error);
+
 #endif

@@ -1,5 +1,6 @@
 /* Takes a component's steps. Linking has left nothing to decide or to check. */
 #include "probes/base/error.h"
+#include "vm/component/call_tracing.h"
 #include "vm/component/canonical_calls.h"
 #include "vm/component/handles.h"
 
@@ -23,8 +24,12 @@ static tapvm_error *take_step(struct component_instance *instance, size_t index,
     }
     const struct prepared_function *prepared = &component->prepared[index];
     made->item.kind = TAPVM_EXTERN_FUNCTION;
-    return tapvm_callable_new(instance->store, &prepared->type, prepared->interface, prepared->name,
-                              canonical_function, made, &made->item.function);
+    tapvm_error *error =
+        tapvm_callable_new(instance->store, &prepared->type, prepared->interface, prepared->name,
+                           canonical_function, made, &made->item.function);
+    if (!error)
+        host_lift_with(made->item.function, &canonical_lifter);
+    return error;
 }
 
 tapvm_error *component_instantiate(const tapvm_component *component, tapvm_store *store,
@@ -37,6 +42,7 @@ tapvm_error *component_instantiate(const tapvm_component *component, tapvm_store
                                                     component->most_imports * sizeof(tapvm_extern));
     if (!made)
         return error_out_of_memory();
+    store->holds_component = true;
     made->component = component;
     made->store = store;
     made->context = context;

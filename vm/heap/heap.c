@@ -68,7 +68,7 @@ uint64_t heap_limit_bytes(const tapvm_store *store)
     uint64_t most = 0;
     const tapvm_instance *instance =
         store->max_memory_bytes == UINT64_MAX ? NULL : store->instances;
-    for (; instance; instance = instance->next)
+    for (; instance; instance = store->holds_component ? NULL : instance->next)
         most = MAX(most, instance_memory_bytes(instance));
     return limit_beside(store, most);
 }

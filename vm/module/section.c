@@ -66,8 +66,7 @@ tapvm_error *check_preamble(const uint8_t *bytes, size_t size)
     memcpy(&version, bytes + MAGIC_BYTES, sizeof(version));
     if (wasm_is_component(bytes, size))
         return tapvm_error_new(TAPVM_ERROR_UNSUPPORTED,
-                               "this is a component, and tapvm runs core modules; "
-                               "build for wasm32-wasip1 and not wasm32-wasip2");
+                               "this is a component, where a core module is needed");
     if (version != 1)
         return tapvm_error_new(TAPVM_ERROR_MALFORMED, "offset 0x%x: unknown binary version %u",
                                MAGIC_BYTES, version);

@@ -201,7 +201,7 @@ static tapvm_error *warn_of_skipped(const struct batch *batch)
 }
 
 tapvm_error *batch_compile(tapvm_module *module, const tapvm_compile_options *options,
-                           uint32_t cpu_level, struct wasm_bytes *records)
+                           bool is_in_component, uint32_t cpu_level, struct wasm_bytes *records)
 {
     const char *problem = llvm_open();
     if (problem)
@@ -220,8 +220,8 @@ tapvm_error *batch_compile(tapvm_module *module, const tapvm_compile_options *op
     for (size_t i = 0; i < batch.count; i++)
         batch.order[i] = &module->functions[first + i];
     if (options->profile_path)
-        batch.error =
-            hot_functions_choose(module, options->profile_path, batch.order, &batch.count);
+        batch.error = hot_functions_choose(module, options->profile_path, is_in_component,
+                                           batch.order, &batch.count);
     qsort((void *)batch.order, batch.count, sizeof(struct function *), compare_sizes);
     if (!batch.error)
         run_threads(&batch, options);

@@ -9,6 +9,6 @@
  * A function that cannot be compiled gets none, and the engine's on_warning hears of it.
  */
 tapvm_error *batch_compile(tapvm_module *module, const tapvm_compile_options *options,
-                           uint32_t cpu_level, struct wasm_bytes *records);
+                           bool is_in_component, uint32_t cpu_level, struct wasm_bytes *records);
 
 #endif

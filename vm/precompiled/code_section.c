@@ -166,12 +166,16 @@ static void write_other_sections(const struct wasm_module *wasm, struct header *
     } while (read_section(&reader, &section));
 }
 
-static void write_frame(size_t contents_bytes, FILE *out)
+void section_write_header(uint8_t id, size_t size, FILE *out)
 {
-    size_t size = 1 + strlen(PRECOMPILED_SECTION) + contents_bytes;
-    fputc(SECTION_CUSTOM, out);
+    fputc(id, out);
     for (unsigned i = 1; i <= PADDED_LEB_BYTES; i++, size >>= 7)
         fputc((int)(size & 0x7f) | (i < PADDED_LEB_BYTES ? LEB_MORE : 0), out);
+}
+
+static void write_frame(size_t contents_bytes, FILE *out)
+{
+    section_write_header(SECTION_CUSTOM, 1 + strlen(PRECOMPILED_SECTION) + contents_bytes, out);
     fputc(strlen(PRECOMPILED_SECTION), out);
     fputs(PRECOMPILED_SECTION, out);
 }

@@ -46,6 +46,9 @@ bool section_has(const struct stored_section *section, const struct recipe *reci
 tapvm_error *section_read(const struct stored_section *section, struct recipe *recipe,
                           struct image *image);
 
+/* Any section's id and size. It is equally long for all sizes. */
+void section_write_header(uint8_t id, size_t size, FILE *out);
+
 /* `records` has one for each slot, perhaps empty. The caller checks the stream for errors. */
 tapvm_error *section_write_module(const struct wasm_module *wasm, const struct wasm_bytes *records,
                                   uint32_t cpu_level, FILE *out);

@@ -31,6 +31,7 @@ struct profiled {
 
 struct profile {
     tapvm_module *module;
+    bool is_in_component;
     struct build_id build_id;
     struct profiled *functions; /* by index */
     double instructions;
@@ -105,6 +106,11 @@ static tapvm_error *add_row(struct profile *profile, const json_t *row)
         return malformed("%.200s has no 'id' such as \"0x100000007\"", name);
 
     const struct wasm_module *wasm = profile->module->wasm;
+    /* The high half numbers the modules, which load in the same order in every run. */
+    if (profile->is_in_component && wasm->function_count &&
+        strtoull(saved_text_at(row, "id"), NULL, 16) >> 32 !=
+            profile->module->functions[0].id >> 32)
+        return NULL;
     if (build_id && strcmp(build_id, profile->build_id.text) != 0)
         return of_another_module("its build id is '%.128s', and this module's is '%s'", build_id,
                                  profile->build_id.text);
@@ -156,10 +162,11 @@ static size_t take_hottest(const struct profile *profile, struct function **hot)
 }
 
 tapvm_error *hot_functions_choose(tapvm_module *module, const char *profile_path,
-                                  struct function **hot, size_t *count)
+                                  bool is_in_component, struct function **hot, size_t *count)
 {
     uint32_t function_count = module->wasm->function_count;
     struct profile profile = {.module = module,
+                              .is_in_component = is_in_component,
                               .build_id = wasm_build_id(module->wasm),
                               .functions = calloc(function_count + 1, sizeof(struct profiled))};
     if (!profile.functions)

@@ -6,9 +6,10 @@
 
 /*
  * Writes them to `hot`, which has room for every function with a body, and sets *count. Fails if
- * the file is no such histogram, or has a row that this module cannot have run.
+ * the file is no such histogram, or has a row that this module cannot have run. In a component,
+ * the rows of its other modules are passed over.
  */
 tapvm_error *hot_functions_choose(tapvm_module *module, const char *profile_path,
-                                  struct function **hot, size_t *count);
+                                  bool is_in_component, struct function **hot, size_t *count);
 
 #endif

@@ -1,6 +1,8 @@
 /* Calls from a guest into C. */
 #include "vm/runtime/host_call.h"
 
+#include <tapvm/wasi_errno.h>
+
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -86,6 +88,12 @@ static tapvm_error *call_parked(const struct frame *frame, const tapvm_value *ar
     return error;
 }
 
+/* Toolchains route a component's imports through such a module, to break a cycle of instances. */
+static bool is_shim(const struct wasm_module *module)
+{
+    return !module->import_count && wasm_find_export(module, "$imports", strlen("$imports"));
+}
+
 static tapvm_function *guest_caller(const struct frame *frame)
 {
     tapvm_store *store = frame->instance->store;
@@ -94,6 +102,8 @@ static tapvm_function *guest_caller(const struct frame *frame)
     struct walk walk = walk_from(frame);
     engine_lock(store->engine);
     bool is_found = walk_next(&walk);
+    if (is_found && is_shim(walk.function->module->wasm))
+        is_found = walk_next(&walk);
     engine_unlock(store->engine);
     return is_found ? walk.function->observed : NULL;
 }
@@ -105,22 +115,36 @@ void host_name_files_with(tapvm_store *store, host_file_namer *namer)
 
 static size_t name_file(const void *host_frame, uint32_t descriptor, char *name, size_t size)
 {
-    const struct frame *frame = host_frame;
+    const struct frame *frame = ((const struct observed_host_call *)host_frame)->frame;
     const struct host_function *host = (const struct host_function *)frame->function;
     host_file_namer *namer = frame->instance->store->name_file;
     return namer ? namer(host->call, host->data, descriptor, name, size) : 0;
 }
 
-static tapvm_guest_view view_caller(const struct frame *frame)
+void host_lift_with(tapvm_callable *callable, const struct host_lifter *lifter)
 {
-    const tapvm_instance *instance = frame->instance;
+    ((struct host_function *)callable->function)->lifter = lifter;
+}
+
+const char *host_lift_value(const void *host_frame, uint32_t index,
+                            struct tapvm_usdt_captured *value, char *text)
+{
+    const struct observed_host_call *call = host_frame;
+    const struct host_lifter *lifter =
+        ((const struct host_function *)call->frame->function)->lifter;
+    return lifter ? lifter->value(call, index, value, text) : NULL;
+}
+
+static tapvm_guest_view view_caller(const struct observed_host_call *call)
+{
+    const tapvm_instance *instance = call->frame->instance;
     const struct memory *memory = instance_main_memory(instance);
     return (tapvm_guest_view){.size = sizeof(tapvm_guest_view),
                               .stack = instance->store,
                               .memory = memory ? memory->base : NULL,
                               .memory_bytes = memory ? memory_bytes(memory) : 0,
                               .name_file = name_file,
-                              .host_frame = frame};
+                              .host_frame = call};
 }
 
 static tapvm_error *call_observed(const struct frame *frame, const tapvm_value *arguments,
@@ -128,7 +152,8 @@ static tapvm_error *call_observed(const struct frame *frame, const tapvm_value *
 {
     const struct host_function *host = (const struct host_function *)frame->function;
     tapvm_store *store = frame->instance->store;
-    tapvm_guest_view guest = view_caller(frame);
+    struct observed_host_call call = {.frame = frame, .data = host->data, .arguments = arguments};
+    tapvm_guest_view guest = view_caller(&call);
     tapvm_hostcall_event event = {.size = sizeof event,
                                   .instrumenter = store->engine->instrumenter,
                                   .guest = &guest,
@@ -142,10 +167,19 @@ static tapvm_error *call_observed(const struct frame *frame, const tapvm_value *
                                   }};
     tapvm_fire_hostcall_entry(&event);
     tapvm_error *error = call_parked(frame, arguments, results);
-    guest = view_caller(frame);
+    call.results = error ? NULL : results;
+    guest = view_caller(&call);
     event.call.error = error;
     event.call.results = results;
     event.call.result_count = error ? 0 : host->function.signature->result_count;
+    tapvm_value error_number = {.type = TAPVM_I32};
+    if (!error && host->lifter &&
+        strncmp(host->module, TAPVM_WASI_INTERFACE_PREFIX, strlen(TAPVM_WASI_INTERFACE_PREFIX)) ==
+            0) {
+        error_number.i32 = (int32_t)host->lifter->error(&call);
+        event.call.results = &error_number;
+        event.call.result_count = 1;
+    }
     tapvm_fire_hostcall_return(&event);
     return error;
 }

@@ -2,15 +2,35 @@
 #ifndef VM_RUNTIME_HOST_CALL_H
 #define VM_RUNTIME_HOST_CALL_H
 
+#include <tapvm/wasm_runtime.h>
+
 #include "vm/state/module.h"
 #include "vm/state/store.h"
+
+/* What a tapvm_guest_view's `host_frame` points to. */
+struct observed_host_call {
+    const struct frame *frame;
+    void *data; /* the host function's */
+    const tapvm_value *arguments;
+    const tapvm_value *results; /* NULL until it has returned */
+};
+
+/* Gives tracers the meaning of a component's core values. */
+struct host_lifter {
+    /* See tapvm_wasm_runtime.lift_value. */
+    const char *(*value)(const struct observed_host_call *call, uint32_t index,
+                         struct tapvm_usdt_captured *value, char *text);
+    /* See TAPVM_WASI_INTERFACE_PREFIX. */
+    uint32_t (*error)(const struct observed_host_call *call);
+};
 
 struct host_function {
     struct function function; /* first, so that a frame's function leads here */
     tapvm_host_function *call;
     void *data;
-    char *module, *name;           /* printable */
-    struct host_function *retyped; /* a list of its copies, which share its names */
+    const struct host_lifter *lifter; /* NULL outside a component */
+    char *module, *name;              /* printable */
+    struct host_function *retyped;    /* a list of its copies, which share its names */
 };
 
 /* The signature is interned. NULL without memory. */
@@ -28,6 +48,11 @@ struct function *host_function_for(struct host_function *host, const tapvm_signa
 
 /* Lets tracers show which file a descriptor stands for. */
 void host_name_files_with(tapvm_store *store, host_file_namer *namer);
+
+/* For one that tapvm_callable_new has just made. */
+void host_lift_with(tapvm_callable *callable, const struct host_lifter *lifter);
+const char *host_lift_value(const void *host_frame, uint32_t index,
+                            struct tapvm_usdt_captured *value, char *text);
 
 /*
  * Runs the top frame, a host function's, from its arguments to its results in the same slots, or

@@ -37,9 +37,24 @@ static bool is_repeated(const tapvm_instance *instance, uint32_t index)
     return false;
 }
 
+static uint64_t own_memory_bytes(const tapvm_instance *instance)
+{
+    const struct wasm_module *wasm = instance->module->wasm;
+    uint64_t used = 0;
+    for (uint32_t i = wasm->imported[WASM_MEMORY]; i < wasm->memory_count; i++)
+        used += instance->memories[i] ? memory_bytes(instance->memories[i]) : 0;
+    return used;
+}
+
 uint64_t instance_memory_bytes(const tapvm_instance *instance)
 {
     uint64_t used = 0;
+    if (instance->store->holds_component) {
+        /* One that is being made is not in the list yet. */
+        for (const tapvm_instance *other = instance->store->instances; other; other = other->next)
+            used += other == instance ? 0 : own_memory_bytes(other);
+        return used + own_memory_bytes(instance);
+    }
     for (uint32_t i = 0; i < instance->module->wasm->memory_count; i++)
         if (instance->memories[i] && !is_repeated(instance, i))
             used += memory_bytes(instance->memories[i]);

@@ -126,7 +126,7 @@ static inline struct memory *instance_main_memory(const tapvm_instance *instance
     return instance->memories[instance->module->wasm->main_memory];
 }
 
-/* Of all its memories that exist so far. */
+/* Of all its memories that exist so far; in a component, of those of the whole store. */
 uint64_t instance_memory_bytes(const tapvm_instance *instance);
 
 /* Whether this is the instance whose reports include that memory. The first to ask becomes it. */

@@ -122,14 +122,15 @@ struct tapvm_store {
     /* The arguments and results of compiled code that find no register. */
     union slot transfer[WASM_MAX_ARITY + 1]; /* a handler gets a payload, and its exception */
     struct polled_site polled[256];          /* see compiled_poll_at */
-    host_file_namer *name_file;              /* may be NULL */
-    uint64_t turn_ends_ns; /* 0 unless it has the turn: see vm/baseline/measuring.c */
+    bool holds_component;       /* so that all its instances share one limit on memory */
+    host_file_namer *name_file; /* may be NULL */
+    uint64_t turn_ends_ns;      /* 0 unless it has the turn: see vm/baseline/measuring.c */
 
     const tapvm_address_wait *wait; /* set while that is why it is parked */
     atomic_uint wakeups;            /* the futex on which it then sleeps: see store_wake */
 };
 
-/* Of the linear memories of one instance, together. */
+/* Of the linear memories that instance_memory_bytes adds up. */
 static inline uint64_t store_memory_limit(const tapvm_store *store)
 {
     return store->max_memory_bytes == UINT64_MAX ? STORE_DEFAULT_MEMORY_BYTES

@@ -5,6 +5,7 @@
 #include "bpf/tapstat/values/hostcall_scope.h"
 
 #include "bpf/programs/calls.h"
+#include "bpf/tapstat/values/preview2_functions.h"
 #include "bpf/tapstat/values/value_output.h"
 #include "bpf/tapstat/values/value_test.h"
 #include "bpf/tapstat/values/wasi_parameters.h"
@@ -18,9 +19,11 @@
 /* The rest of the request is for the common program and the filters. */
 #define MAX_PROGRAMS_BYTES (CONTROL_MAX_REQUEST_BYTES - 4096)
 
+#define LIFTED_RESULT "result"
+
 struct hostcall_scope {
     const struct filter *filter;
-    const struct wasi_signature *function; /* NULL for the embedder's */
+    const struct wasi_signature *function; /* NULL for the embedder's, and a component's */
     bool is_preview0;
     /* By condition: whether it names a flag or a choice, and whether any call can pass it. */
     bool is_symbolic[MAX_CONDITIONS], is_known[MAX_CONDITIONS];
@@ -165,18 +168,33 @@ static uint8_t add_decoded(struct builder *builder, const char *name)
     }
 }
 
+static void show(struct builder *builder, enum capture_op op, int64_t n, struct value_label label)
+{
+    uint8_t step = add(builder, op, 0, 0, n);
+    if (!builder->error)
+        builder->error = value_compiler_show(builder->compiler, step, label);
+}
+
+/* Only the VM knows the parameters of an embedder's function, or of a component's. */
+static void show_unknown_arguments(struct builder *builder)
+{
+    show(builder, CAPTURE_argument, CAPTURE_PARAMETER_NAMES,
+         (struct value_label){.is_parameter_names = true});
+    for (int i = 0; i < TAPVM_USDT_MAX_VALUES; i++) {
+        char name[sizeof "arg-2147483648"];
+        snprintf(name, sizeof name, "arg%d", i);
+        show(builder, CAPTURE_argument, i, (struct value_label){.name = name, .hides_null = true});
+    }
+    show(builder, CAPTURE_result, CAPTURE_LIFTED_RESULT,
+         (struct value_label){.name = (char[]){LIFTED_RESULT}, .hides_null = true});
+}
+
 static tapvm_error *show_arguments(struct value_compiler *compiler)
 {
     struct builder builder = {compiler, compiler->scope->context, NULL};
     const struct wasi_signature *function = builder.scope->function;
-    for (int i = 0; !function && !builder.error && i < TAPVM_USDT_MAX_VALUES; i++) {
-        char name[sizeof "arg-2147483648"];
-        snprintf(name, sizeof name, "arg%d", i);
-        uint8_t step = add(&builder, CAPTURE_argument, 0, 0, i);
-        if (!builder.error)
-            builder.error = value_compiler_show(
-                compiler, step, (struct value_label){.name = name, .hides_null = true});
-    }
+    if (!function)
+        show_unknown_arguments(&builder);
     for (size_t i = 0; function && !builder.error && function->parameters[i].name; i++) {
         const char *name = function->parameters[i].name;
         uint8_t step = add_decoded(&builder, name);
@@ -309,6 +327,16 @@ static tapvm_error *configure(const struct hostcall_scope *scope, const struct v
 
 /* Names */
 
+/* Adds it to a list that starts with ", ". */
+static void list_once(char *names, size_t most, const char *name)
+{
+    char item[64];
+    snprintf(item, sizeof item, ", %s, ", name);
+    size_t size = strlen(names);
+    if (!strstr(names, item))
+        snprintf(names + size, most - size, "%s", item + 2);
+}
+
 static tapvm_error *check_name(const struct filter *filter, const struct expression *expression)
 {
     char names[1024] = ", ";
@@ -319,11 +347,18 @@ static tapvm_error *check_name(const struct filter *filter, const struct express
         for (const struct wasi_parameter *known = function->parameters; known->name; known++) {
             if (strcmp(known->name, expression->name) == 0)
                 return NULL;
-            char item[64];
-            snprintf(item, sizeof item, ", %s, ", known->name);
-            size_t size = strlen(names);
-            if (!strstr(names, item))
-                snprintf(names + size, sizeof names - size, "%s", item + 2);
+            list_once(names, sizeof names, known->name);
+        }
+    }
+    bool lists_preview2 = !names[2];
+    for (const struct preview2_function *row = PREVIEW2_FUNCTIONS; row->name; row++) {
+        if (!filter_matches(filter, row->name))
+            continue;
+        for (const char *const *known = row->parameters; *known; known++) {
+            if (strcmp(*known, expression->name) == 0)
+                return NULL;
+            if (lists_preview2)
+                list_once(names, sizeof names, *known);
         }
     }
     tapvm_error *error = expression_error(expression->source, expression->position,
@@ -331,6 +366,13 @@ static tapvm_error *check_name(const struct filter *filter, const struct express
                                           filter ? " that --filter matches" : "", expression->name);
     return error_suffix(error, "there are %sand arg0, arg1 and so on",
                         names[2] ? names + 2 : "ret, ");
+}
+
+/* An embedder's result is no error number, so it equals no error's name. */
+static uint8_t if_lifted(struct builder *builder, uint8_t step)
+{
+    return add(builder, CAPTURE_unless, step,
+               add(builder, CAPTURE_argument, 0, 0, CAPTURE_LIFTED_ZERO), 0);
 }
 
 static tapvm_error *compile(struct value_compiler *compiler, const struct expression *expression,
@@ -347,7 +389,9 @@ static tapvm_error *compile(struct value_compiler *compiler, const struct expres
 
     if (expression->kind == EXPRESSION_RESULT) {
         bool is_named = is_tested && compares_with_a_name(&plan->conditions.items[condition]);
-        *step = add(&builder, is_named && !function ? CAPTURE_null : CAPTURE_result, 0, 0, 0);
+        *step = add(&builder, CAPTURE_result, 0, 0, 0);
+        if (is_named && !function)
+            *step = if_lifted(&builder, *step);
         if (is_named)
             *step = add_difference(&builder, condition, &WASI_ERRNO, *step);
         return builder.error;
@@ -358,8 +402,17 @@ static tapvm_error *compile(struct value_compiler *compiler, const struct expres
                                 "memory with u32() and the like");
     int64_t index;
     const struct wasi_parameter *parameter = find_parameter(function, expression->name, &index);
-    if (!function)
-        builder.error = check_name(builder.scope->filter, expression);
+    /* That test is for a difference of numbers, where a component has text. */
+    if (!function && is_tested && builder.scope->is_symbolic[condition])
+        return capture_add_step(compiler->program, (struct capture_step){.op = CAPTURE_null}, step);
+    if (!function) {
+        bool is_result = strcmp(expression->name, LIFTED_RESULT) == 0;
+        builder.error = is_result ? NULL : check_name(builder.scope->filter, expression);
+        *step = is_result ? add(&builder, CAPTURE_result, 0, 0, CAPTURE_LIFTED_RESULT)
+                          : add(&builder, CAPTURE_argument, 0, 0,
+                                capture_parameter_named(expression->name));
+        return builder.error;
+    }
     *step = !parameter   ? add(&builder, CAPTURE_null, 0, 0, 0)
             : is_operand ? add_number(&builder, parameter->name)
             : is_tested  ? add_tested(&builder, condition, parameter)
@@ -406,6 +459,10 @@ tapvm_error *hostcall_programs(struct value_plan *plan, const struct filter *fil
                                   scope.function->name, capture_program_json(&program)))
             error = error_out_of_memory();
     }
+    /* Once more, now that it is known which conditions are symbolic. */
+    scope.function = NULL;
+    if (!error)
+        error = value_plan_compile(plan, &names, common);
     if (!error && json_dumpb(*imports, NULL, 0, JSON_COMPACT) > MAX_PROGRAMS_BYTES)
         error = usage_error("these values are too many to ask of so many WASI functions; ask for "
                             "fewer, or narrow --filter");
@@ -423,5 +480,7 @@ tapvm_error *hostcall_filter_check(const struct filter *filter)
     struct filter_survey survey = {.filter = filter};
     for (size_t i = 0; i < WASI_SIGNATURE_COUNT; i++)
         filter_survey_add(&survey, WASI_SIGNATURES[i].name);
+    for (const struct preview2_function *row = PREVIEW2_FUNCTIONS; row->name; row++)
+        filter_survey_add(&survey, row->name);
     return filter_survey_finish(&survey, "WASI function");
 }

@@ -96,6 +96,35 @@ static struct value_label label_of(const struct value_plan *plan,
     return label.hides_null && value->kind == TAPVM_USDT_NULL ? (struct value_label){0} : label;
 }
 
+/* Gives the values of a capture their names, in order. */
+struct namer {
+    const struct value_plan *plan;
+    const struct tapvm_usdt_capture *capture;
+    const char *parameters, *end; /* the names that the VM gave, and that are left */
+    char name[TAPVM_USDT_MAX_TEXT];
+};
+
+/* NULL if the value is not shown. It lasts until the next call. */
+static const char *next_name(struct namer *namer, const struct tapvm_usdt_captured *value)
+{
+    struct value_label label = label_of(namer->plan, value);
+    if (label.is_parameter_names && value->kind == TAPVM_USDT_TEXT) {
+        namer->parameters = (const char *)namer->capture + value->offset;
+        namer->end = namer->parameters + value->length;
+        return NULL;
+    }
+    const char *start = namer->parameters;
+    const char *space = start ? memchr(start, ' ', (size_t)(namer->end - start)) : NULL;
+    /* There are more names than values only past the most that `args` shows. */
+    if (!space || (label.name && strncmp(label.name, "arg", strlen("arg")) != 0)) {
+        namer->parameters = NULL;
+        return label.name;
+    }
+    namer->parameters = space + 1;
+    text_underscored(namer->name, start, (size_t)(space - start));
+    return label.name ? namer->name : NULL;
+}
+
 static json_t *decoded_json(const struct value_plan *plan, const struct tapvm_usdt_capture *capture,
                             const struct tapvm_usdt_captured *value)
 {
@@ -122,9 +151,10 @@ json_t *with_values(json_t *object, const struct value_plan *plan,
     json_t *values = json_object(), *cut = json_array();
     if (key && key->is_cut)
         cut = with_item(cut, json_string(plan->key->text));
+    struct namer namer = {.plan = plan, .capture = capture};
     for (size_t i = 0; i < capture->value_count; i++) {
         const struct tapvm_usdt_captured *value = &captured_values(capture)[i];
-        const char *name = label_of(plan, value).name;
+        const char *name = next_name(&namer, value);
         if (!name)
             continue;
         values = with_members(values, json_pack("{so}", name, decoded_json(plan, capture, value)));
@@ -180,9 +210,10 @@ void values_print(const struct value_plan *plan, const struct tapvm_usdt_capture
     const struct tapvm_usdt_captured *key = key_of(plan, capture);
     if (key)
         print_value(plan->key->text, plan, capture, key, file);
+    struct namer namer = {.plan = plan, .capture = capture};
     for (size_t i = 0; i < capture->value_count; i++) {
         const struct tapvm_usdt_captured *value = &captured_values(capture)[i];
-        const char *name = label_of(plan, value).name;
+        const char *name = next_name(&namer, value);
         if (name && !(key && strcmp(name, plan->key->text) == 0))
             print_value(name, plan, capture, value, file);
     }

@@ -68,6 +68,7 @@ static bool is_same_label(const struct value_label *left, const struct value_lab
 {
     return left->decode == right->decode && left->context == right->context &&
            left->hides_null == right->hides_null &&
+           left->is_parameter_names == right->is_parameter_names &&
            (left->name && right->name ? strcmp(left->name, right->name) == 0
                                       : left->name == right->name);
 }

@@ -17,7 +17,8 @@ struct value_label {
     char *name;            /* printable; NULL for a value that is not shown */
     value_decoder *decode; /* may be NULL */
     const void *context;
-    bool hides_null; /* it stands for a parameter that a function may lack */
+    bool hides_null;         /* it stands for a parameter that a function may lack */
+    bool is_parameter_names; /* of a component's call, for the values that follow it */
 };
 
 /* A zeroed one asks for nothing. */

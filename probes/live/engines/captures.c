@@ -186,6 +186,15 @@ tapvm_error *captures_assign_imports(struct captures *captures, json_t *programs
     return error;
 }
 
+static const tapvm_wasm_runtime *lifter_of(const tapvm_hostcall *call)
+{
+    const tapvm_wasm_runtime *wasm = hostcall_wasm(call);
+    const void *frame = hostcall_guest(call).host_frame;
+    return wasm->lift_value && frame && wasm->lift_value(frame, TAPVM_LIFTED_RESULT, NULL, NULL)
+               ? wasm
+               : NULL;
+}
+
 void captures_enter_host(const struct captures *captures, const tapvm_hostcall *call)
 {
     const struct capture_program *program =
@@ -194,6 +203,7 @@ void captures_enter_host(const struct captures *captures, const tapvm_hostcall *
     struct capture_source entry = {.guest = hostcall_guest(call),
                                    .values = call->arguments,
                                    .value_count = call->argument_count,
+                                   .lifter = lifter_of(call),
                                    .places = places};
     if (program->wants_stack)
         entry.place_count = stack_read_places(hostcall_runtime(call)->read_stack, entry.guest.stack,
@@ -214,8 +224,10 @@ void captures_return_from_host(const struct captures *captures, const tapvm_host
         capture_restore(&capture, note);
     else
         capture_begin(&capture, &captures->common, &(struct capture_source){0});
-    struct capture_source exit = {
-        .guest = hostcall_guest(call), .values = call->results, .value_count = call->result_count};
+    struct capture_source exit = {.guest = hostcall_guest(call),
+                                  .values = call->results,
+                                  .value_count = call->result_count,
+                                  .lifter = lifter_of(call)};
     usdt_fire_captured__hostcall__return(
         call->name, call->module, label_of(call->caller)->short_name, hostcall_result(call),
         call->duration_ns, capture_end(&capture, call->error ? NULL : &exit, selection));

@@ -221,7 +221,9 @@ static const char *error_name(const tapvm_hostcall *call)
     static const char *const names[] = {TAPVM_WASI_ERRNOS(ERROR_NAME)};
     uint64_t error = hostcall_result(call);
     if (!error || (strcmp(call->module, "wasi_snapshot_preview1") != 0 &&
-                   strcmp(call->module, "wasi_unstable") != 0))
+                   strcmp(call->module, "wasi_unstable") != 0 &&
+                   strncmp(call->module, TAPVM_WASI_INTERFACE_PREFIX,
+                           strlen(TAPVM_WASI_INTERFACE_PREFIX)) != 0))
         return NULL;
     return error <= COUNT_OF(names) ? names[error - 1] : "unknown";
 }

@@ -61,8 +61,10 @@ static uint32_t error_of(const struct past_call *past, const char *import_module
 {
     if (past->depth)
         return past->unwound ? UNNAMED_ERROR : 0;
-    bool is_wasi =
-        strcmp(import_module, WASI_MODULE) == 0 || strcmp(import_module, OLD_WASI_MODULE) == 0;
+    bool is_wasi = strcmp(import_module, WASI_MODULE) == 0 ||
+                   strcmp(import_module, OLD_WASI_MODULE) == 0 ||
+                   strncmp(import_module, TAPVM_WASI_INTERFACE_PREFIX,
+                           strlen(TAPVM_WASI_INTERFACE_PREFIX)) == 0;
     return is_wasi ? (uint32_t)MIN((uint64_t)past->result, UNNAMED_ERROR) : 0;
 }
 

@@ -1,6 +1,6 @@
 /* Reads the arguments of --invoke. */
-#ifndef VM_CLI_VALUE_PARSE_H
-#define VM_CLI_VALUE_PARSE_H
+#ifndef VM_CLI_VALUES_VALUE_PARSE_H
+#define VM_CLI_VALUES_VALUE_PARSE_H
 
 #include <tapvm/base.h>
 

@@ -1,5 +1,5 @@
 /* Reads the arguments of --invoke. */
-#include "vm/cli/value_parse.h"
+#include "vm/cli/values/value_parse.h"
 
 #include "probes/base/error.h"
 #include "probes/base/text.h"
