@@ -17,12 +17,18 @@
 #define MOST_LOOP_MOVES 800
 #define MOST_ADDED_MOVES 8000
 
-/* A handler and a shortcut's destination each have one block, which copies could not share. */
-static bool can_be_copied(const struct flow_graph *graph, const struct wasm_step *loop)
+/*
+ * A handler and a shortcut's destination each have one block, which copies could not share. Copies
+ * of a br_table made an interpreter's plain loop slower, and only its counting loop faster.
+ */
+static bool suits_copying(const struct scope *scope)
 {
+    const struct flow_graph *graph = &scope->graph;
+    const struct wasm_step *loop = scope->step;
     for (const struct wasm_step *step = loop; step < loop + loop->span; step++) {
         enum opcode opcode = step->instruction.opcode;
         if (opcode == OP_TRY || opcode == OP_TRY_TABLE ||
+            (opcode == OP_BR_TABLE && !scope->chains) ||
             (opcode == OP_BR && flow_block(graph, step)->edges->kind == EDGE_THREADED))
             return false;
     }
@@ -67,7 +73,7 @@ void consider_unrolling(struct emitter *e, struct target *loop)
         return;
     e->unrolling_bars++;
     if (e->storage != IN_REGISTERS || !scope->function->native.branch_counts ||
-        graph->blocks[header].holds_loop || !can_be_copied(graph, scope->step) ||
+        graph->blocks[header].holds_loop || !suits_copying(scope) ||
         share_reaching(scope, header, last, header) <= 1 - 1.0 / FEWEST_TURNS)
         return;
     loop->unrolling = (struct unrolling){.head = loop->block,
