@@ -3,6 +3,7 @@
 TIER_RUNNER := $(BUILD)/tests/tier-runner
 MODULES ?= 1000
 FIRST_SEED ?= 0
+NODE ?= node
 WASM_OPT = $(WORKLOADS)/node_modules/binaryen/bin/wasm-opt
 
 $(TIER_RUNNER): $(call objects_of,$(call sources_in,tests/differential)) $(INTERNAL_LIBRARY)
@@ -14,5 +15,5 @@ e2e-programs: $(TIER_RUNNER)
 .PHONY: differential
 differential: $(TIER_RUNNER) ## Compare the tiers and node on MODULES=N random modules; needs WORKLOADS
 	$(if $(wildcard $(WASM_OPT)),,$(error run scripts/install-workloads DIR, and set WORKLOADS=DIR))
-	$(Q)node tests/differential/main.mjs '$(WASM_OPT)' $< $(BUILD)/differential \
+	$(Q)'$(NODE)' tests/differential/main.mjs '$(WASM_OPT)' $< $(BUILD)/differential \
 		'$(FIRST_SEED)' '$(MODULES)'

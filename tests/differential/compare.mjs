@@ -2,7 +2,7 @@
 
 /** @typedef {{name: string, start: string, calls: string[], state: string, counts: string[]}} Run */
 
-const ZEROS = { i32: 0, i64: 0n, f32: 0, f64: 0, funcref: null, externref: null };
+const ZEROS = { i32: 0, i64: 0n, f32: 0, f64: 0, funcref: null, externref: null, anyref: null };
 
 /** @type {(text: string) => Run[]} */
 export function parseRuns(text) {
@@ -34,7 +34,7 @@ export function differenceOfTiers(runs) {
 /** @type {(value: unknown) => string} */
 function textOf(value) {
   if (Object.is(value, -0)) return "-0";
-  return typeof value === "function" ? "ref" : String(value);
+  return value === Object(value) ? "ref" : String(value);
 }
 
 /** @type {(text: string) => string[]} */
@@ -47,17 +47,23 @@ function wordsOf(text) {
  * @type {(text: string) => string}
  */
 function ourOutcome(text) {
+  if (text.startsWith(" exception")) return "exception";
   if (text.startsWith(" trap")) return `trap ${/^ trap (0x\w+)/.exec(text)?.[1]}`;
   const float = (word) => textOf(Number(word.slice("float:".length).replace("inf", "Infinity")));
   return wordsOf(text).map((word) => (word.startsWith("float:") ? float(word) : word)).join(" ");
 }
 
-/** @type {(call: () => unknown) => string} */
-function nodeOutcome(call) {
+/**
+ * JavaScript takes an i31 for a number, so `ours` has to say which results are references.
+ * @type {(call: () => unknown, ours?: string[]) => string}
+ */
+function nodeOutcome(call, ours = []) {
   try {
     const results = call();
-    return (results === undefined ? [] : [results].flat()).map(textOf).join(" ");
+    return (results === undefined ? [] : [results].flat())
+      .map((value, i) => (ours[i] === "ref" && value !== null ? "ref" : textOf(value))).join(" ");
   } catch (error) {
+    if (error instanceof WebAssembly.Exception) return "exception";
     if (!(error instanceof WebAssembly.RuntimeError)) throw error;
     return `trap ${/wasm-function\[\d+\]:(0x\w+)/.exec(error.stack)?.[1]}`;
   }
@@ -75,7 +81,7 @@ export function differenceFromNode(run, support, module) {
   for (const call of run.calls) {
     const [, name, parameters, outcome] = /^call (\S+) \((.*?)\)(.*)/.exec(call);
     const zeros = wordsOf(parameters).map((type) => ZEROS[type]);
-    const theirs = nodeOutcome(() => instance.exports[name](...zeros));
+    const theirs = nodeOutcome(() => instance.exports[name](...zeros), wordsOf(outcome));
     if (theirs !== ourOutcome(outcome)) return `\n  interpreted: ${call}\n  node: ${theirs}`;
   }
   if (wordsOf(run.state)[2] !== String(supplied.log.value)) return "node logged other values";

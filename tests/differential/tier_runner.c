@@ -3,7 +3,7 @@
  *
  *     = RUN
  *     start, and its trap if it has one
- *     call NAME (PARAMETER TYPES) RESULTS, or "trap" with the backtrace's offsets and the cause
+ *     call NAME (PARAMETER TYPES) RESULTS, or "trap" or "exception", the backtrace and the cause
  *     state, a hash of the memory and one of what the guest has logged
  *     count FUNCTION OPCODE N
  */
@@ -16,8 +16,9 @@
 #include <tapvm/tracer.h>
 
 #include "probes/base/array.h"
+#include "probes/base/error.h"
 #include "probes/base/text.h"
-#include "vm/module/opcode.h"
+#include "vm/state/defined_type.h"
 
 #define MOST_VALUES 64
 #define HASH_MULTIPLIER 1000003
@@ -96,7 +97,7 @@ static void print_counts(const struct run *run)
 
 static void print_value(const tapvm_value *value)
 {
-    if (value->type == TAPVM_FUNCREF || value->type == TAPVM_EXTERNREF)
+    if (type_is_reference(value->type))
         printf(" %s", value->ref ? "ref" : "null");
     else if (value->type == TAPVM_F32 || value->type == TAPVM_F64)
         printf(" float:%.17g", value->type == TAPVM_F32 ? value->f32 : value->f64);
@@ -106,9 +107,9 @@ static void print_value(const tapvm_value *value)
 
 static void print_trap(tapvm_error *error)
 {
-    if (tapvm_error_kind_of(error) != TAPVM_ERROR_TRAP)
+    if (!error_is_crash(error))
         check(error);
-    printf(" trap");
+    printf(tapvm_error_kind_of(error) == TAPVM_ERROR_TRAP ? " trap" : " exception");
     const tapvm_backtrace_frame *frame;
     for (size_t i = 0; (frame = tapvm_error_frame(error, i)); i++)
         printf(" 0x%" PRIx32, frame->offset);
@@ -125,13 +126,13 @@ static void call_export(tapvm_instance *instance, const char *name)
     const tapvm_signature *type = tapvm_callable_signature(callable);
     if (type->parameter_count > MOST_VALUES || type->result_count > MOST_VALUES)
         errx(EXIT_FAILURE, "'%s' has over %d parameters or results", name, MOST_VALUES);
-    /* JavaScript cannot call a function with a vector in its signature. */
-    for (uint32_t i = 0; i < type->parameter_count; i++)
-        if (type->parameters[i] == TAPVM_V128)
+    /* JavaScript can pass neither a vector nor an exception, and some references have no zero. */
+    for (uint32_t i = 0; i < type->parameter_count + type->result_count; i++) {
+        wasm_type part = defined_type_of(type)->parts[i].shape;
+        if (part == TAPVM_V128 || wasm_erase(part) == TAPVM_EXNREF ||
+            (i < type->parameter_count && part & WASM_NON_NULL))
             return;
-    for (uint32_t i = 0; i < type->result_count; i++)
-        if (type->results[i] == TAPVM_V128)
-            return;
+    }
 
     tapvm_value arguments[MOST_VALUES], results[MOST_VALUES];
     memset(arguments, 0, sizeof(arguments));
