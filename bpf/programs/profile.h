@@ -47,7 +47,7 @@ struct stack_record {
     __u32 thread;
     __u16 frame_count;
     __u8 is_truncated;
-    __u8 is_in_kernel;
+    __u8 is_in_kernel : 1, is_collecting : 1;
     __u64 word_count;
     struct sampled_goroutine goroutine;
     union {

@@ -216,6 +216,18 @@ PROBE(memory__grow, const char *module, __u64 old_bytes, __u64 new_bytes, __u64 
     return add_event(ctx, key, (struct strings){module}, 0);
 }
 
+PROBE(gc__done, const char *module, __u64 pause_ns)
+{
+    struct tally_key key = {.kind = TALLY_COLLECTION, .variant = duration_bucket(pause_ns)};
+    return add_event(ctx, key, (struct strings){module}, pause_ns);
+}
+
+PROBE(gc__allocation, const char *module, const char *type, __u64 bytes, __u64 estimated_bytes)
+{
+    struct tally_key key = {.kind = TALLY_ALLOCATION};
+    return add_event(ctx, key, (struct strings){module, {type}}, estimated_bytes);
+}
+
 PROBE(module__load, const char *module)
 {
     return add_event(ctx, (struct tally_key){.kind = TALLY_LOAD}, (struct strings){module}, 0);
@@ -343,6 +355,15 @@ PROBE(module__state, const char *module, __u64 memory_bytes, __u64 limit_bytes, 
 {
     struct state_record record = {
         .memory_bytes = memory_bytes, .limit_bytes = limit_bytes, .code_bytes = code_bytes};
+    if (probe_process(ctx, &record.process) && !send_state_of(module, &record))
+        count_lost();
+    return 0;
+}
+
+PROBE(gc__state, const char *module, __u64 heap_bytes, __u64 live_bytes, __u64 limit_bytes)
+{
+    struct state_record record = {
+        .heap_bytes = heap_bytes, .live_bytes = live_bytes, .heap_limit_bytes = limit_bytes};
     if (probe_process(ctx, &record.process) && !send_state_of(module, &record))
         count_lost();
     return 0;

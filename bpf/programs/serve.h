@@ -23,6 +23,8 @@ enum tally_kind {
     TALLY_HOSTCALL_ERROR, /* import, error */
     TALLY_CPU,            /* nanoseconds */
     TALLY_CALL,           /* name; duration bucket; nanoseconds */
+    TALLY_COLLECTION,     /* duration bucket; nanoseconds */
+    TALLY_ALLOCATION,     /* type; estimated bytes */
     TALLY_UNKEPT_END,     /* a failure that got no end_record */
     TALLY_KEYS, /* an enum allowance; the count is of how much of it the process has used */
 };
@@ -81,6 +83,7 @@ struct state_record {
     struct label_ids labels;
     __u64 thread_state, age_ns; /* the first is 0 unless the record is a thread's */
     __u64 memory_bytes, limit_bytes, code_bytes;
+    __u64 heap_bytes, live_bytes, heap_limit_bytes; /* in a second record of a module */
     __u64 is_counted; /* in the last record: the batch left out no running code */
 };
 

@@ -305,6 +305,8 @@ static __always_inline void walk_stack(struct walk *walk)
     bpf_probe_read_kernel(&walk->user, sizeof walk->user, (void *)bpf_task_pt_regs(task));
     __u64 store = word_at(activation + layout->activation_store);
     walk->top = word_at(store + layout->store_top);
+    walk->record.is_collecting =
+        layout->store_is_collecting && word_at(store + layout->store_is_collecting);
     walk->frame = walk->top;
     walk->entry = 0;
     if (bpf_loop(MAX_STEPS, step, NULL, 0) == MAX_STEPS)

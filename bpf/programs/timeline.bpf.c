@@ -107,6 +107,19 @@ PROBE(memory__grow, const char *module, __u64 old_bytes, __u64 new_bytes, __u64 
     return deliver(&record, true, name);
 }
 
+PROBE(gc__done, const char *module, __u64 pause_ns, __u64 live_bytes, __u64 freed_bytes,
+      const char *name, const struct tapvm_usdt_collection *detail)
+{
+    struct timeline_record record;
+    if (!begin(ctx, &record, TIMELINE_COLLECTION, 0, pause_ns))
+        return 0;
+    record.collection.live_bytes = live_bytes;
+    record.collection.freed_bytes = freed_bytes;
+    bool is_whole = read_target(&record.function_id, sizeof(__u64), &detail->function_id) &&
+                    read_target(&record.collection.heap_bytes, sizeof(__u64), &detail->heap_bytes);
+    return deliver(&record, is_whole, name);
+}
+
 PROBE(trap, const char *message, const char *name, __u64 id, __u64 offset, const char *place)
 {
     struct timeline_record record;

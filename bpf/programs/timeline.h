@@ -7,6 +7,7 @@
 enum timeline_kind {
     TIMELINE_CALL,
     TIMELINE_HOSTCALL,
+    TIMELINE_COLLECTION,
     TIMELINE_COMPILATION,
     TIMELINE_GROWTH,
     TIMELINE_TRACEPOINT,
@@ -32,6 +33,9 @@ struct timeline_record {
         struct {
             __u64 level, code_bytes, configuration;
         } compilation;
+        struct {
+            __u64 live_bytes, freed_bytes, heap_bytes;
+        } collection;
         struct {
             __u64 old_bytes, new_bytes, granted;
         } growth;

@@ -74,6 +74,8 @@ typedef struct tapvm_instance_report {
     /* May be empty. All the memories that it uses, by index, that one among them. */
     const tapvm_memory_report *memories;
     uint32_t memory_count;
+    /* Of a garbage-collected heap, which only one of its instances reports; else 0. */
+    uint64_t heap_bytes, live_bytes, heap_limit_bytes;
 } tapvm_instance_report;
 
 typedef void tapvm_instance_visitor(void *data, const tapvm_instance_report *report);
@@ -88,6 +90,8 @@ enum tapvm_events {
     TAPVM_EVENTS_COMPILATIONS = 1 << 3,
     TAPVM_EVENTS_THROWS = 1 << 4,
     TAPVM_EVENTS_CATCHES = 1 << 5,
+    TAPVM_EVENTS_COLLECTIONS = 1 << 6, /* these two are in <tapvm/wasm_runtime.h> */
+    TAPVM_EVENTS_ALLOCATIONS = 1 << 7,
 };
 
 /* The `runtime` of a tapvm_language. Any member may be zero. */

@@ -24,8 +24,9 @@
 
 /* An older VM does not send these. */
 #define TAPVM_LATER_STACK_LAYOUT(X)                                                                \
-    X(store_goroutines) /* a struct tapvm_goroutine_layout */                                      \
-    X(thread_chain)     /* from the thread pointer: points to a struct tapvm_sampled_stack */
+    X(store_goroutines)    /* a struct tapvm_goroutine_layout */                                   \
+    X(thread_chain)        /* from the thread pointer: points to a struct tapvm_sampled_stack */   \
+    X(store_is_collecting) /* a word that is not 0 during a garbage collection */
 
 #define TAPVM_STACK_LAYOUT_MEMBER(name) long long name;
 struct tapvm_stack_layout {

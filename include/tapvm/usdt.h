@@ -242,4 +242,13 @@ struct tapvm_usdt_exception {
     struct tapvm_usdt_place places[TAPVM_USDT_MAX_PLACES];
 };
 
+/* The detail of gc__done. */
+struct tapvm_usdt_collection {
+    unsigned long long size;
+    unsigned long long module_id;
+    unsigned long long function_id; /* 0 outside guest code */
+    unsigned long long heap_bytes;
+    unsigned long long live_objects;
+};
+
 #endif

@@ -183,6 +183,30 @@ TAPVM_API unsigned tapvm_function_all_needs(const tapvm_function *function);
 TAPVM_API tapvm_error *tapvm_counters_new_with_array(tapvm_unit *unit, uint32_t thread,
                                                      uint64_t *compiled, tapvm_counters **counters);
 
+/* A collection of a heap, which has just ended. */
+typedef struct tapvm_collection {
+    size_t size;
+    const tapvm_unit *unit;   /* whose instance reports the heap */
+    tapvm_function *function; /* that waited for it, or NULL */
+    uint64_t pause_ns, freed_bytes;
+    uint64_t live_bytes, live_objects, heap_bytes;
+} tapvm_collection;
+
+TAPVM_API void tapvm_fire_collection(const tapvm_collection *collection);
+
+/* One of a random sample of the allocations. */
+typedef struct tapvm_allocation {
+    size_t size;
+    const tapvm_unit *unit;
+    tapvm_function *function; /* may be NULL */
+    const char *type;         /* printable */
+    uint64_t bytes;
+    uint64_t estimated_bytes; /* of all the allocations that it stands for */
+    void *stack;
+} tapvm_allocation;
+
+TAPVM_API void tapvm_fire_allocation(const tapvm_allocation *allocation);
+
 /* In place of a return, for a whole function that was entered. */
 TAPVM_API void tapvm_fire_call_dropped(tapvm_frame *frame);
 

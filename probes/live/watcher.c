@@ -7,6 +7,7 @@
 #include "probes/live/engines/engines.h"
 #include "probes/live/engines/perf_map_file.h"
 #include "probes/live/engines/selections.h"
+#include "probes/live/engines/states.h"
 #include "probes/live/requests/control_sessions.h"
 
 #include <errno.h>
@@ -212,7 +213,7 @@ void live_fire_last_sizes(void)
 {
     /* A host may make a store for each request. Guarded by the engines' lock. */
     static uint64_t allowed_ns;
-    if (!(usdt_attached() & USDT_BIT(module__state)))
+    if (!(usdt_attached() & SIZE_PROBES))
         return;
     lock_take(&engines_lock, LOCK_LIVE);
     if (watching && !exiting && now_ns() >= allowed_ns) {

@@ -9,6 +9,7 @@
 #include "probes/live/engines/perf_map_file.h"
 #include "probes/live/usdt/exceptions.h"
 #include "probes/live/usdt/guest_ends.h"
+#include "probes/live/usdt/heap_probes.h"
 #include "probes/live/watcher.h"
 
 tapvm_error *tapvm_instrumenter_new(const tapvm_language *language, void *engine,
@@ -110,7 +111,8 @@ tapvm_unit *tapvm_switch_unit(tapvm_unit *unit)
 
 bool tapvm_is_heard(const tapvm_instrumenter *instrumenter, unsigned events)
 {
-    return TAPVM_PROBES && (tracers_await(instrumenter, events) || exceptions_have_tracer(events));
+    return TAPVM_PROBES && (tracers_await(instrumenter, events) || exceptions_have_tracer(events) ||
+                            heap_probes_have_tracer(events));
 }
 
 void tapvm_fire_exception(const tapvm_exception_event *event)
@@ -119,6 +121,22 @@ void tapvm_fire_exception(const tapvm_exception_event *event)
     sized_copy(&whole, sizeof whole, event, event->size);
     if (TAPVM_PROBES)
         exceptions_fire(&whole);
+}
+
+void tapvm_fire_collection(const tapvm_collection *collection)
+{
+    tapvm_collection whole;
+    sized_copy(&whole, sizeof whole, collection, collection->size);
+    if (TAPVM_PROBES)
+        heap_probes_fire_collection(&whole);
+}
+
+void tapvm_fire_allocation(const tapvm_allocation *allocation)
+{
+    tapvm_allocation whole;
+    sized_copy(&whole, sizeof whole, allocation, allocation->size);
+    if (TAPVM_PROBES)
+        heap_probes_fire_allocation(&whole);
 }
 
 void tapvm_name_machine_code(tapvm_function *function, const void *address, uint32_t bytes)

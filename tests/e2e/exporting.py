@@ -130,3 +130,22 @@ def resize(browser, width, height=900):
     """A window itself cannot be as narrow as a phone."""
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {
         "width": width, "height": height, "deviceScaleFactor": 1, "mobile": width < 500})
+
+
+def allocating(binary):
+    """A guest that makes 20 arrays of 1 MiB at its start, and again for each byte of its input."""
+    module = h.gc_wat("""(module
+      (type $page (array i8))
+      (import "wasi_snapshot_preview1" "fd_read" (func $read (param i32 i32 i32 i32) (result i32)))
+      (memory (export "memory") 1)
+      (global $last (mut anyref) (ref.null any))
+      (func (export "_start") (local $made i32)
+        (i32.store (i32.const 4) (i32.const 1))
+        (loop $again
+          (global.set $last (array.new_default $page (i32.const 1048560)))
+          (local.set $made (i32.add (local.get $made) (i32.const 1)))
+          (br_if $again (i32.rem_u (local.get $made) (i32.const 20)))
+          (i32.store (i32.const 0) (i32.const 16))
+          (drop (call $read (i32.const 0) (i32.const 0) (i32.const 1) (i32.const 8)))
+          (br_if $again (i32.load (i32.const 8))))))""", "allocating")
+    return h.start([binary, "run", module])

@@ -183,6 +183,9 @@ def json_keys(directory):
     h.run(h.tapvm_run(go, 0, options=[*of_go, f"--histogram={GROUPS}", "--format", "json",
                                       "-o", saved]))
     runs.append(("tapstat diff", [h.TAPSTAT, "diff", "--opcodes", *as_json, empty, saved]))
+    objects = h.tapvm_run(h.gc_wat(h.ROOT / "tests/bench/guests/gc/objects.wat"), 11,
+                          options=["--invoke", "all"])
+    runs.append(("tapstat memory", [h.TAPSTAT, "memory", *as_json, "--", *objects]))
     failing = h.tapvm_run(h.c(FAILING_GUEST, flags=["-O0", "-g"]))
     runs.append(("tapstat traps", [h.TAPSTAT, "traps", "--last", 8, "--filter", "main", *as_json,
                                    "--", "sh", "-c", '"$@" || true', "sh", *failing]))

@@ -9,7 +9,7 @@ import signal
 import pytest
 
 import harness as h
-from exporting import DASHBOARDS, Exporter, get, query, start_prometheus
+from exporting import DASHBOARDS, Exporter, allocating, get, query, start_prometheus
 from observing import Worker, private_tapvm, with_binary, work_function, worker_module
 
 
@@ -59,10 +59,11 @@ def test_prometheus_scrapes_two_exporters_and_answers_every_query_of_the_dashboa
         (memory (export "memory") 1) {work_function()}
         (func (export "_start") (call $work) (call $close (i32.const 99)) unreachable))""",
                      "trapping")
-    unanswered = dashboard_queries()
+    unanswered, allocator = dashboard_queries(), allocating(second)
 
     def answer_more():
         worker.work(1)
+        allocator.send("x")
         h.run(with_binary(second, h.tapvm_run(trapping, options=compiled)), status=134)
         unanswered[:] = [expression for expression in unanswered if not any(
             math.isfinite(value) for _, value in query(prometheus, expression))]

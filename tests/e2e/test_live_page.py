@@ -11,7 +11,7 @@ from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.select import Select
 
 import harness as h
-from exporting import ALIAS, Exporter, chromium, get, resize, with_names
+from exporting import ALIAS, Exporter, allocating, chromium, get, resize, with_names
 from observing import (XORS, Namespace, Worker, one_round, private_tapvm, with_binary,
                        worker_module)
 from test_tapstat_causes import denying
@@ -120,6 +120,18 @@ def test_the_page_helps_while_empty_then_moves_and_shows_markup_as_text(page, ta
     assert " s ago" in page.text("#age")
     box = page.run("return document.getElementById('banner').getBoundingClientRect().toJSON()")
     assert page.run("return scrollY") > 300 and 0 < box["top"] < 100 and box["right"] <= 390
+
+
+def test_the_cards_of_the_heap_come_with_a_guest_that_has_one(page, tapvm):
+    page.browser.get(Exporter("--binary", tapvm).url)
+    worker = Worker(binary=tapvm)
+    page.wait_for("#memory", "64 KiB", lambda: worker.work(1))
+    assert not page.text("#heap-chart")
+    allocating(tapvm)
+    page.wait_for("#types code", "page")
+    page.wait_for("#heap-chart", "MiB")
+    assert "collections" in page.text("main") and "Paused" in page.text("#pause-chart")
+    assert not page.run(CUT_TEXTS, 1280)
 
 
 def test_a_view_has_only_its_own_and_an_address_and_fits_every_width(page, tapvm):

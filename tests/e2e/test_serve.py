@@ -22,7 +22,8 @@ pytestmark = pytest.mark.root
 CHEAP_PROBES = {"instruction__count", "function__count", "batch__done", "module__state",
                 "module__load", "memory__grow", "trap", "compile__done", "compile__failed",
                 "compile__unqueued", "compile__deopt", "compile__invalidated", "guest__exit",
-                "hostcall__failed", "module__cpu", "thread__state", "guest__backtrace"}
+                "hostcall__failed", "module__cpu", "thread__state", "guest__backtrace",
+                "gc__done", "gc__state", "gc__allocation"}
 PAGE_BYTES = 65536
 WITH_LOOPBACK_UP = """import fcntl, os, socket, struct, sys
 SIOCSIFFLAGS, IFF_UP = 0x8914, 1

@@ -253,7 +253,8 @@ static const tapvm_wasm_runtime wasm_runtime = {
 static const tapvm_runtime runtime = {
     .size = sizeof(runtime),
     .fires = TAPVM_EVENTS_TRAPS | TAPVM_EVENTS_HOSTCALLS | TAPVM_EVENTS_GROWTH |
-             TAPVM_EVENTS_COMPILATIONS | TAPVM_EVENTS_THROWS | TAPVM_EVENTS_CATCHES,
+             TAPVM_EVENTS_COMPILATIONS | TAPVM_EVENTS_THROWS | TAPVM_EVENTS_CATCHES |
+             TAPVM_EVENTS_COLLECTIONS | TAPVM_EVENTS_ALLOCATIONS,
     .read_stack = event_stack,
     .view_call = view_guest,
     .ask_for_stacks = inspect_ask_for_stacks,

@@ -12,7 +12,9 @@
 #include "vm/heap/heap.h"
 
 #include <sys/param.h>
+#include <tapvm/runtime.h>
 
+#include "vm/heap/heap_events.h"
 #include "vm/heap/marking.h"
 
 #define DEFAULT_LIMIT_BYTES (UINT64_C(4) << 30)
@@ -75,8 +77,24 @@ uint64_t heap_limit_bytes(const tapvm_store *store)
 
 static uint32_t take_blocks(tapvm_store *store, uint64_t count, bool wants_zeros)
 {
-    return space_take_blocks(store->heap.space, count, heap_limit_bytes(store) / HEAP_BLOCK_BYTES,
-                             wants_zeros);
+    struct heap *heap = &store->heap;
+    uint64_t limit_bytes = heap_limit_bytes(store);
+    set_figure(&heap->figures.limit_bytes, limit_bytes);
+    if (!heap->owner)
+        heap->owner = heap_find_owner(store);
+    return space_take_blocks(heap->space, count, limit_bytes / HEAP_BLOCK_BYTES, wants_zeros);
+}
+
+/* A run may be a single cell, so this looks for tracers only once in a block's worth of them. */
+static bool is_sampled(tapvm_store *store)
+{
+    struct heap_space *space = store->heap.space;
+    uint64_t allocated_bytes = figure(&store->heap.figures.allocated_bytes);
+    if (TAPVM_PROBES && allocated_bytes >= space->look_at_bytes) {
+        space->look_at_bytes = allocated_bytes + HEAP_BLOCK_BYTES;
+        space->is_sampled = tapvm_is_heard(store->engine->instrumenter, TAPVM_EVENTS_ALLOCATIONS);
+    }
+    return space->is_sampled;
 }
 
 static uint32_t count_marks(const struct heap_space *space, uint32_t block)
@@ -145,6 +163,8 @@ static void drop_runs(struct heap *heap)
     for (unsigned i = 0; i < HEAP_LARGE_CLASS; i++) {
         size_t unused_bytes = (uintptr_t)heap->runs[i].end - (uintptr_t)heap->runs[i].next;
         note_allocated(heap, heap->space->run_bytes[i] - unused_bytes);
+        if (heap->space->sample_distances[i])
+            heap->space->sample_distances[i] += (uint32_t)unused_bytes / heap_cell_bytes(i);
         heap->runs[i] = (struct heap_run){0};
         heap->space->run_bytes[i] = 0;
     }
@@ -159,13 +179,11 @@ static void plan_growth(struct heap *heap, uint64_t marked_bytes)
     note_allocated(heap, 0);
 }
 
-bool heap_collect(tapvm_store *store)
+static bool collect(tapvm_store *store)
 {
     struct heap *heap = &store->heap;
     struct heap_space *space = heap->space;
-    if (!space || !space->block_count)
-        return true;
-    uint64_t started_ns = now_ns(), root_bytes;
+    uint64_t root_bytes;
     if (!mark_reachable(store, &root_bytes))
         return false;
     if (store->engine->collects_always)
@@ -175,14 +193,28 @@ bool heap_collect(tapvm_store *store)
     space->new_marks = old_marks;
     drop_runs(heap);
     sort_blocks(heap);
+    plan_growth(heap, figure(&heap->figures.live_bytes) + root_bytes);
+    return true;
+}
 
-    struct heap_figures *figures = &heap->figures;
-    plan_growth(heap, figure(&figures->live_bytes) + root_bytes);
-    uint64_t pause_ns = now_ns() - started_ns;
-    set_figure(&figures->last_pause_ns, pause_ns);
-    set_figure(&figures->paused_ns, figure(&figures->paused_ns) + pause_ns);
-    set_figure(&figures->longest_pause_ns, MAX(figure(&figures->longest_pause_ns), pause_ns));
-    set_figure(&figures->collections, figure(&figures->collections) + 1);
+bool heap_collect(tapvm_store *store)
+{
+    struct heap *heap = &store->heap;
+    struct heap_space *space = heap->space;
+    if (!space || !space->block_count)
+        return true;
+    uint64_t started_ns = now_ns(), old_live_bytes = figure(&heap->figures.live_bytes);
+    heap->is_collecting = true;
+    bool has_collected = collect(store);
+    heap->is_collecting = false;
+    if (!has_collected)
+        return false;
+    uint64_t allocated_bytes = figure(&heap->figures.allocated_bytes);
+    uint64_t used_bytes = old_live_bytes + allocated_bytes - space->collected_at_bytes;
+    space->collected_at_bytes = allocated_bytes;
+    if (TAPVM_PROBES)
+        report_collection(store, now_ns() - started_ns,
+                          used_bytes - figure(&heap->figures.live_bytes));
     return true;
 }
 
@@ -264,6 +296,8 @@ static void *take_large(tapvm_store *store, uint64_t bytes, bool wants_zeros)
     heap->space->blocks[first].use = BLOCK_LARGE;
     heap->space->blocks[first].span = (uint32_t)span;
     note_allocated(heap, span * HEAP_BLOCK_BYTES);
+    if (is_sampled(store))
+        sample_large_object(store, span * HEAP_BLOCK_BYTES);
     return block_start(heap->space, first);
 }
 
@@ -285,6 +319,8 @@ static void *take(tapvm_store *store, unsigned size_class, uint64_t bytes, bool 
     if (store->engine->collects_always)
         run->end = run->next + heap_cell_bytes(size_class);
     note_allocated(heap, heap->space->run_bytes[size_class]);
+    if (is_sampled(store))
+        sample_run(store, size_class);
     heap->space->run_bytes[size_class] = (uint32_t)(run->end - run->next);
     return take_cell(run, size_class, bytes, wants_zeros);
 }

@@ -36,6 +36,13 @@ struct heap_space {
     uint32_t unswept[HEAP_LARGE_CLASS];   /* the head of each class's list */
     uint32_t run_bytes[HEAP_LARGE_CLASS]; /* what each class's run began with */
     uint64_t collect_at_bytes;            /* of figures.allocated_bytes */
+    uint64_t collected_at_bytes;          /* the same, at the last collection */
+
+    /* See heap_events.c. */
+    bool is_sampled;
+    uint64_t look_at_bytes; /* of figures.allocated_bytes: when to look for tracers again */
+    uint64_t random;
+    uint32_t sample_distances[HEAP_LARGE_CLASS]; /* in cells from the run's end; 0 if undrawn */
 };
 
 static inline char *block_start(const struct heap_space *space, uint32_t block)

@@ -199,6 +199,11 @@ void inspect_visit_instances(void *engine, tapvm_instance_visitor *visit, void *
                 report.limit_bytes += at->memories[i]->limit_bytes;
             }
             report.limit_bytes = MIN(report.limit_bytes, store_memory_limit(store));
+            if (at == store->heap.owner) {
+                report.heap_bytes = store->heap.figures.size_bytes;
+                report.live_bytes = store->heap.figures.live_bytes;
+                report.heap_limit_bytes = store->heap.figures.limit_bytes;
+            }
             tapvm_memory_report memories[WASM_MAX_MEMORIES];
             if (at->has_filled_memory)
                 locate_memories(at, memories, &report);

@@ -35,6 +35,7 @@ void inspect_stack_layout(struct tapvm_stack_layout *layout)
         .code_start = (intptr_t)code_start,
         .code_end = (intptr_t)code_end,
         .store_goroutines = offsetof(tapvm_store, go.layout),
+        .store_is_collecting = offsetof(tapvm_store, heap.is_collecting),
     };
 }
 

@@ -51,8 +51,7 @@ struct heap_figures {
     _Atomic uint64_t size_bytes;               /* what it has from the OS */
     _Atomic uint64_t allocated_bytes;          /* ever, counted as each run is used up */
     _Atomic uint64_t live_bytes, live_objects; /* after the last collection */
-    _Atomic uint64_t collections;
-    _Atomic uint64_t paused_ns, last_pause_ns, longest_pause_ns;
+    _Atomic uint64_t limit_bytes;              /* when it last took a block */
 };
 
 struct heap {
@@ -61,6 +60,8 @@ struct heap {
     LIST_HEAD(, heap_root) roots;
     struct heap_space *space; /* NULL until the first allocation */
     struct heap_figures figures;
+    _Atomic(const struct tapvm_instance *) owner; /* that first used it, and reports the figures */
+    volatile uint64_t is_collecting;              /* samplers read it from the kernel */
 };
 
 #endif

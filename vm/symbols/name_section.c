@@ -16,6 +16,7 @@
 enum subsection_id {
     MODULE_NAME,
     FUNCTION_NAMES,
+    TYPE_NAMES = 4,
     TAG_NAMES = 11,
 };
 
@@ -23,8 +24,10 @@ struct names {
     const struct wasm_module *wasm;
     const struct wasm_module *container; /* of the subsection */
     char *module;
+    uint32_t type_count;
     struct wasm_bytes function_subsection;
     _Atomic(struct function_names *) functions; /* set once, at first use */
+    _Atomic(_Atomic(char *) *) types;           /* likewise, as is each name */
 };
 
 static struct wasm_bytes find_subsection(const struct wasm_module *module,
@@ -88,6 +91,7 @@ struct names *names_new(const struct wasm_module *module, const char *fallback_n
     names->function_subsection = find_subsection(module, section, FUNCTION_NAMES);
     names->module =
         read_module_name(module, find_subsection(module, section, MODULE_NAME), fallback_name);
+    names->type_count = module->type_count;
     names->wasm = names->container = module;
     if (names->module)
         return names;
@@ -101,6 +105,9 @@ void names_free(struct names *names)
         return;
     free(names->module);
     free(names->functions);
+    for (uint32_t i = 0; names->types && i < names->type_count; i++)
+        free(names->types[i]);
+    free((void *)names->types);
     free(names);
 }
 
@@ -196,18 +203,18 @@ const struct function_names *names_of_function(struct names *names, uint32_t fun
     return &known[function];
 }
 
-static struct wasm_bytes listed_tag_name(const struct wasm_module *module, uint32_t tag)
+static struct wasm_bytes listed_name(const struct wasm_module *module, enum subsection_id id,
+                                     uint32_t wanted)
 {
     struct wasm_bytes found = {0};
-    struct wasm_bytes subsection =
-        find_subsection(module, wasm_custom_section(module, "name"), TAG_NAMES);
+    struct wasm_bytes subsection = find_subsection(module, wasm_custom_section(module, "name"), id);
     if (!subsection.size)
         return found;
     struct reader reader = reader_of(module, subsection);
     for (uint32_t count = read_u32(&reader); count > 0 && !reader.error; count--) {
         uint32_t index = read_u32(&reader);
         struct wasm_bytes name = read_sized(&reader);
-        if (index == tag)
+        if (index == wanted)
             offer_name(&found, name);
     }
     tapvm_error_free(reader.error);
@@ -216,7 +223,7 @@ static struct wasm_bytes listed_tag_name(const struct wasm_module *module, uint3
 
 char *wasm_tag_name(const struct wasm_module *module, uint32_t tag)
 {
-    struct wasm_bytes name = listed_tag_name(module, tag);
+    struct wasm_bytes name = listed_name(module, TAG_NAMES, tag);
     for (uint32_t i = 0; i < module->import_count; i++)
         if (module->imports[i].kind == WASM_TAG && module->imports[i].index == tag)
             offer_name(&name, module->imports[i].name);
@@ -227,4 +234,31 @@ char *wasm_tag_name(const struct wasm_module *module, uint32_t tag)
         return readable(name, false);
     char *numbered;
     return asprintf(&numbered, "tag[%u]", tag) < 0 ? NULL : numbered;
+}
+
+static char *make_type_name(const struct wasm_module *module, uint32_t type)
+{
+    struct wasm_bytes name = listed_name(module, TYPE_NAMES, type);
+    if (name.size)
+        return readable(name, false);
+    const char *form = module->types[type].form == WASM_ARRAY_FORM ? "array" : "struct";
+    char *numbered;
+    return asprintf(&numbered, "%s[%u]", form, type) < 0 ? NULL : numbered;
+}
+
+const char *names_of_type(struct names *names, uint32_t type)
+{
+    if (!names->types) {
+        _Atomic(char *) *none = NULL, *made = calloc(names->type_count, sizeof(*made));
+        if (!made)
+            return NULL;
+        if (!atomic_compare_exchange_strong(&names->types, &none, made))
+            free((void *)made);
+    }
+    if (!names->types[type]) {
+        char *none = NULL, *made = make_type_name(names->wasm, type);
+        if (!atomic_compare_exchange_strong(&names->types[type], &none, made))
+            free(made);
+    }
+    return names->types[type];
 }

@@ -26,6 +26,9 @@ bool names_rename_module(struct names *names, const char *name);
 /* NULL without memory. */
 const struct function_names *names_of_function(struct names *names, uint32_t function);
 
+/* Of a struct or an array: by the name section, or else such as "array[N]". NULL without memory. */
+const char *names_of_type(struct names *names, uint32_t type);
+
 /* By the name section, an import or an export, or else "tag[N]". From malloc, or NULL. */
 char *wasm_tag_name(const struct wasm_module *module, uint32_t tag);
 

@@ -196,6 +196,11 @@ const char *wasm_module_name(const struct wasm_module *module)
     return names_module(module->symbols->names);
 }
 
+const char *wasm_object_type_name(const struct wasm_module *module, uint32_t type)
+{
+    return names_of_type(module->symbols->names, type);
+}
+
 bool wasm_module_rename(struct wasm_module *module, const char *name)
 {
     return names_rename_module(module->symbols->names, name);

@@ -34,6 +34,9 @@ bool wasm_module_rename(struct wasm_module *module, const char *name);
  */
 char *wasm_function_name(const struct wasm_module *module, uint32_t function);
 
+/* Of a struct or an array; see names_of_type. It lasts as long as the module. */
+const char *wasm_object_type_name(const struct wasm_module *module, uint32_t type);
+
 /* The author's spelling, in a language whose linker has another, as Go's has. Otherwise NULL. */
 const char *wasm_function_source_name(const struct wasm_module *module, uint32_t function);
 

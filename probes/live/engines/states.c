@@ -1,4 +1,4 @@
-/* Fires thread__state and module__state. */
+/* Fires thread__state, module__state and gc__state. */
 #include "probes/live/engines/states.h"
 
 #include "probes/base/clock.h"
@@ -46,6 +46,7 @@ static void fire_threads(void)
 struct usage {
     const tapvm_unit *unit;
     uint64_t memory_bytes, limit_bytes, instances;
+    uint64_t heap_bytes, live_bytes, heap_limit_bytes;
 };
 
 struct usages {
@@ -68,6 +69,9 @@ static void add_instance(void *data, const tapvm_instance_report *given)
     usage->memory_bytes += report.memory_bytes;
     usage->limit_bytes += report.limit_bytes;
     usage->instances++;
+    usage->heap_bytes += report.heap_bytes;
+    usage->live_bytes += report.live_bytes;
+    usage->heap_limit_bytes += report.heap_limit_bytes;
 }
 
 static bool fire_module(void *data, tapvm_unit *unit)
@@ -79,6 +83,9 @@ static bool fire_module(void *data, tapvm_unit *unit)
     usdt_fire_module__state(module_argument(unit), usage.memory_bytes, usage.limit_bytes,
                             code_bytes ? code_bytes(tapvm_unit_data(unit)) : 0, unit_number(unit),
                             usage.instances);
+    if (usage.heap_limit_bytes > 0)
+        usdt_fire_gc__state(module_argument(unit), usage.heap_bytes, usage.live_bytes,
+                            usage.heap_limit_bytes, unit_number(unit));
     return true;
 }
 
@@ -98,6 +105,6 @@ void states_fire(void)
     usdt_set attached = usdt_attached();
     if (attached & USDT_BIT(thread__state))
         fire_threads();
-    for (size_t i = 0; (attached & USDT_BIT(module__state)) && engines_at(i); i++)
+    for (size_t i = 0; (attached & SIZE_PROBES) && engines_at(i); i++)
         fire_modules(engines_at(i));
 }

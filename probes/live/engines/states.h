@@ -4,7 +4,8 @@
 
 #include "probes/live/usdt/usdt_sites.h"
 
-#define STATE_PROBES (USDT_BIT(thread__state) | USDT_BIT(module__state))
+#define SIZE_PROBES (USDT_BIT(module__state) | USDT_BIT(gc__state))
+#define STATE_PROBES (USDT_BIT(thread__state) | SIZE_PROBES)
 
 /* Fires those that are attached. */
 void states_fire(void);

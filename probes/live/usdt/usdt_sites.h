@@ -48,6 +48,10 @@
     X(captured__function__return, TEXT, NUMBER, NUMBER, NUMBER, NUMBER, DETAIL)                    \
     X(exception__throw, TEXT, TEXT, NUMBER, NUMBER, DETAIL, NUMBER)                                \
     X(exception__catch, TEXT, TEXT, NUMBER, NUMBER, DETAIL)                                        \
+    X(gc__done, TEXT, NUMBER, NUMBER, NUMBER, TEXT, DETAIL)                                        \
+    X(gc__state, TEXT, NUMBER, NUMBER, NUMBER, NUMBER)                                             \
+    X(gc__allocation, TEXT, TEXT, NUMBER, NUMBER, TEXT, NUMBER)                                    \
+    X(gc__allocation__stack, TEXT, TEXT, NUMBER, NUMBER, NUMBER, DETAIL)                           \
     X(captured__tracepoint, NUMBER, DETAIL)
 
 #define USDT_TYPE_TEXT const char *

@@ -1,9 +1,11 @@
-/* tapstat memory: each module's size and limit, and the functions that made it grow. */
+/* tapstat memory: each module's size and limit, what made it grow, and its GC heap. */
 #include "bpf/tapstat/commands/memory/memory_report.h"
+#include "bpf/tapstat/kernel/log2_histogram.h"
 #include "bpf/tapstat/session/losses.h"
 #include "bpf/tapstat/session/session.h"
 #include "bpf/tapstat/target/module_copies.h"
 #include "probes/base/error.h"
+#include "probes/base/hash.h"
 #include "probes/base/intern.h"
 #include "probes/command/message.h"
 
@@ -141,10 +143,10 @@ static size_t level_at_fault(const struct memory *memory, const struct frame_nam
 
 /* The innermost frame that is no allocator; the innermost of all if there is none. */
 static size_t frame_at_fault(const struct memory *memory, const struct process_key *process,
-                             const struct growth *growth)
+                             const struct growth_frame *frames, size_t count)
 {
-    for (size_t i = 0; i < growth->frame_count; i++) {
-        uint64_t id = growth->frames[i].function_id;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t id = frames[i].function_id;
         const char *name = sent_names_find(memory->session->names, process, NAME_FUNCTION, id);
         const char *source_name = sent_names_find_source_name(memory->session->names, process, id);
         if (!is_allocator(memory, name, source_name))
@@ -181,7 +183,7 @@ static tapvm_error *add_growth(void *state, const void *key_bytes, const void *v
     const struct growth *growth = value;
     if (growth->frame_count == 0)
         return NULL;
-    size_t own_frame = frame_at_fault(memory, process, growth);
+    size_t own_frame = frame_at_fault(memory, process, growth->frames, growth->frame_count);
     struct frame_name frame;
     if (!name_frame(memory, process, &growth->frames[own_frame], &frame))
         return error_out_of_memory();
@@ -213,6 +215,116 @@ static tapvm_error *add_growth(void *state, const void *key_bytes, const void *v
     return keep_stack(memory, process, growth, row);
 }
 
+/* Sets `row` to NULL for a heap that is left out. */
+static tapvm_error *find_heap(struct memory *memory, const struct memory_key *key,
+                              struct heap_row **row)
+{
+    struct rows *heaps = &memory->report.heap.heaps;
+    struct row_key row_key = {
+        .pid = key->process.pid,
+        .id = key->id,
+        .module = sent_names_find(memory->session->names, &key->process, NAME_MODULE, key->id)};
+    *row = NULL;
+    if (!report_filter_passes_module(&memory->session->filter, row_key.module))
+        return NULL;
+    if (rows_are_full_for(heaps, &row_key, MAX_KEYS)) {
+        memory->has_too_many_modules = true;
+        return NULL;
+    }
+    *row = rows_find_or_add(heaps, &row_key, sizeof **row);
+    return *row ? NULL : error_out_of_memory();
+}
+
+static tapvm_error *add_heap_size(void *state, const void *key, const void *size)
+{
+    struct heap_row *row;
+    tapvm_error *error = find_heap(state, key, &row);
+    if (row)
+        row->size = *(const struct heap_size *)size;
+    return error;
+}
+
+static tapvm_error *add_collections(void *state, const void *key, const void *value)
+{
+    const struct collections *collections = value;
+    struct heap_row *row;
+    tapvm_error *error = find_heap(state, key, &row);
+    if (row) {
+        log2_merge(&row->collections.pauses, &collections->pauses);
+        row->collections.freed_bytes += collections->freed_bytes;
+    }
+    return error;
+}
+
+static void add_allocated(struct allocation_counts *sum, const struct allocation_counts *counts)
+{
+    sum->bytes += counts->bytes;
+    sum->objects += counts->objects;
+    sum->samples += counts->samples;
+}
+
+/* NULL without memory. */
+static struct allocation_row *add_allocation_row(struct memory *memory, struct rows *rows,
+                                                 struct row_key key,
+                                                 const struct allocation_counts *counts)
+{
+    if (rows_are_full_for(rows, &key, MAX_KEYS)) {
+        memory->session->has_too_many_rows = true;
+        key = (struct row_key){.pid = key.pid, .name = OTHER_NAME, .module = OTHER_NAME};
+    }
+    struct allocation_row *row = rows_find_or_add(rows, &key, sizeof *row);
+    if (row)
+        add_allocated(&row->counts, counts);
+    return row;
+}
+
+static tapvm_error *add_allocation(void *state, const void *key_bytes, const void *value)
+{
+    struct memory *memory = state;
+    struct heap_report *heap = &memory->report.heap;
+    struct sent_names *names = memory->session->names;
+    const struct process_key *process = &((const struct memory_key *)key_bytes)->process;
+    const struct allocation *allocation = value;
+    if (allocation->counts.samples == 0)
+        return NULL;
+    size_t first = frame_at_fault(memory, process, allocation->frames, allocation->frame_count);
+    const struct growth_frame *frames = &allocation->frames[first];
+    size_t count = allocation->frame_count - first;
+    struct row_key key = {.pid = process->pid,
+                          .name = sent_names_find_text(names, process, allocation->type),
+                          .module = sent_names_find_text(names, process, allocation->module)};
+    if (!report_filter_passes(
+            &memory->session->filter,
+            count ? sent_names_find(names, process, NAME_FUNCTION, frames->function_id) : "",
+            count ? sent_names_find_source_name(names, process, frames->function_id) : NULL,
+            key.module))
+        return NULL;
+    add_allocated(&heap->total, &allocation->counts);
+    if (!add_allocation_row(memory, &heap->types, key, &allocation->counts))
+        return error_out_of_memory();
+    key.id = hash_bytes_wide(frames, count * sizeof *frames);
+    struct allocation_row *row =
+        add_allocation_row(memory, &heap->stacks, key, &allocation->counts);
+    if (!row)
+        return error_out_of_memory();
+    for (; row->key.id && row->frame_count < count; row->frame_count++)
+        if (!name_frame(memory, process, &frames[row->frame_count], &row->frames[row->frame_count]))
+            return error_out_of_memory();
+    return NULL;
+}
+
+static tapvm_error *read_heaps(struct session *session, const struct memory_bpf *bpf)
+{
+    tapvm_error *error = session_read_sums(session, bpf->maps.heap_sizes, sizeof(struct memory_key),
+                                           sizeof(struct heap_size), MAX_KEYS, add_heap_size);
+    if (!error)
+        error = session_read_sums(session, bpf->maps.heap_collections, sizeof(struct memory_key),
+                                  sizeof(struct collections), MAX_KEYS, add_collections);
+    return error ? error
+                 : session_read_sums(session, bpf->maps.allocations, sizeof(struct memory_key),
+                                     sizeof(struct allocation), MAX_KEYS, add_allocation);
+}
+
 static tapvm_error *start(struct session *session, void *state)
 {
     struct memory *memory = state;
@@ -228,6 +340,8 @@ static tapvm_error *start(struct session *session, void *state)
     if (!error)
         error = session_read_sums(session, memory->bpf->maps.sizes, sizeof(struct memory_key),
                                   sizeof(struct module_size), MAX_KEYS, add_size);
+    if (!error)
+        error = read_heaps(session, memory->bpf);
     return error ? error
                  : session_read_sums(session, memory->bpf->maps.growths, sizeof(struct memory_key),
                                      sizeof(struct growth), MAX_KEYS, add_growth);
@@ -241,8 +355,9 @@ static tapvm_error *add_spill(struct memory *memory)
     memory->reported_spill = now;
     bool has_spill = counts.grown_bytes || counts.grows || counts.refused;
     losses_explain(memory->session,
-                   &(struct loss_advice){.outcome = has_spill ? "some growth is in " OTHER_NAME
-                                                              : "modules' sizes were lost",
+                   &(struct loss_advice){.outcome = has_spill
+                                                        ? "some growth is in " OTHER_NAME
+                                                        : "sizes, collections or samples were lost",
                                          .max_keys = MAX_KEYS,
                                          .for_map = "use --interval"});
     return has_spill ? add_to_other(&memory->report, &counts) : NULL;
@@ -276,14 +391,14 @@ static void finish(void *state)
 static const struct command_option options[] = {
     {"--skip", "FILTER", "more allocators, whose growth counts for their callers",
      INTO(option_filter, memory, skip)},
-    {"--top", "N", "only the N functions that grew most; 0 shows all",
+    {"--top", "N", "only the N largest functions, types and stacks",
      INTO(option_count, memory, top)},
     {0},
 };
 
 const struct command memory_command = {
     .name = "memory",
-    .summary = "each module's memory and limit, and the functions that made it grow",
+    .summary = "memory and GC heaps: limits, pauses, and what made them grow",
     .examples = "  tapstat memory -p 4242 -d 1m\n"
                 "  tapstat memory --all -i 10s --format json\n"
                 "  tapstat memory --skip xmalloc -- tapvm run app.wasm\n",

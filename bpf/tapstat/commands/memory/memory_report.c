@@ -1,7 +1,7 @@
 /* Writes modules' sizes and growth by function. In text, names come last. */
 #include "bpf/tapstat/commands/memory/memory_report.h"
 
-#include "bpf/tapstat/target/frame_output.h"
+#include "bpf/tapstat/commands/memory/stack_output.h"
 #include "probes/base/json.h"
 #include "probes/base/quantity.h"
 
@@ -12,6 +12,7 @@
 
 #define MODULE_FORMAT "%7s %10s %10s %6s %10s %9s  %s\n"
 #define GROWTH_FORMAT "%7s %10s %10s %10s  "
+#define GROWTH_COLUMNS 42
 
 static char *pid_text(uint32_t pid, char text[static QUANTITY_TEXT_SIZE])
 {
@@ -31,15 +32,6 @@ static void write_module(const struct module_row *row, FILE *file)
             row->key.module);
 }
 
-static void write_frame(const struct frame_name *frame, size_t level, FILE *file)
-{
-    struct source_frame source = frame_source(frame, level);
-    if (*source.file && source.line)
-        fprintf(file, "%s at %s:%" PRIu32 "\n", source.function, source.file, source.line);
-    else
-        fprintf(file, "%s at 0x%" PRIx32 "\n", source.function, frame->place.offset);
-}
-
 static void write_growth(const struct growth_row *row, FILE *file)
 {
     char texts[4][QUANTITY_TEXT_SIZE];
@@ -50,14 +42,8 @@ static void write_growth(const struct growth_row *row, FILE *file)
         fprintf(file, "%s\n", row->key.name);
         return;
     }
-    size_t index = row->own_frame, level = row->own_level;
-    for (size_t callers = 0; callers <= CALLERS_IN_TEXT && index < row->frame_count; callers++) {
-        if (callers > 0)
-            fprintf(file, GROWTH_FORMAT "  from ", "", "", "", "");
-        write_frame(&row->frames[index], level, file);
-        level = (level + 1) % frame_depth(&row->frames[index]);
-        index += level == 0;
-    }
+    stack_write(row->frames + row->own_frame, row->frame_count - row->own_frame, row->own_level,
+                CALLERS_IN_TEXT, GROWTH_COLUMNS, file);
 }
 
 static void write_text(const struct memory_report *report, uint64_t top,
@@ -81,6 +67,7 @@ static void write_text(const struct memory_report *report, uint64_t top,
     if (shown < rows->all.count)
         fprintf(file, GROWTH_FORMAT "(%zu more)\n", "", "", "", "", rows->all.count - shown);
     fputc('\n', file);
+    heap_report_write(&report->heap, top, file);
 }
 
 static json_t *module_json(const void *context, const void *item)
@@ -98,35 +85,6 @@ static json_t *module_json(const void *context, const void *item)
     /* clang-format on */
 }
 
-/* Without the calls that are inlined below `level`. */
-static json_t *frame_json(const struct frame_name *frame, size_t level)
-{
-    struct frame_name outer = *frame;
-    if (level > 0) {
-        outer.file = frame->inlined[level].file;
-        outer.line = frame->inlined[level].line;
-        outer.inlined += level;
-        outer.inlined_count = level + 1 < frame->inlined_count ? frame->inlined_count - level : 0;
-    }
-    json_t *object = with_frame_source(
-        json_pack("{ss so}", "function", frame->name, "id", output_json_id(frame->place.id)),
-        &outer);
-    if (outer.line == 0)
-        json_object_del(object, "line");
-    return object;
-}
-
-static json_t *stack_json(const struct growth_row *row)
-{
-    json_t *stack = json_array();
-    for (size_t i = 0; i < row->frame_count; i++) {
-        const struct frame_name *frame = &row->frames[i];
-        json_t *offset = json_pack("{sI}", "offset", (json_int_t)frame->place.offset);
-        stack = with_item(stack, with_members(frame_json(frame, 0), offset));
-    }
-    return json_pack("{so}", "stack", stack);
-}
-
 static json_t *growth_json(const void *context, const void *item)
 {
     (void)context;
@@ -137,13 +95,14 @@ static json_t *growth_json(const void *context, const void *item)
                                "module", row->key.module,
                                "function", row->key.name);
     if (row->frame_count > 0)
-        object = with_members(object, frame_json(&row->frames[row->own_frame], row->own_level));
+        object = with_members(object, stack_frame_json(&row->frames[row->own_frame], row->own_level));
     object = with_members(object, json_pack("{sI sI sI}",
                                             "grown_bytes", (json_int_t)row->counts.grown_bytes,
                                             "grows", (json_int_t)row->counts.grows,
                                             "refused", (json_int_t)row->counts.refused));
     /* clang-format on */
-    return row->frame_count > 0 ? with_members(object, stack_json(row)) : object;
+    return row->frame_count > 0 ? with_members(object, stack_member(row->frames, row->frame_count))
+                                : object;
 }
 
 static int largest_first(const void *left, const void *right)
@@ -163,6 +122,7 @@ tapvm_error *memory_report_write(struct memory_report *report, enum format forma
 {
     rows_sort(&report->modules, largest_first);
     rows_sort(&report->growths, most_grown_first);
+    heap_report_sort(&report->heap);
     if (format == FORMAT_TEXT) {
         write_text(report, top, window, file);
         return NULL;
@@ -176,6 +136,7 @@ tapvm_error *memory_report_write(struct memory_report *report, enum format forma
                              "unix_ns", (json_int_t)window->unix_ns,
                              "modules", rows_json(&report->modules, module_json, NULL));
     /* clang-format on */
+    head = with_members(head, heap_report_json(&report->heap, top));
     return rows_write_json(&report->growths, top, head, growth_json, NULL, file);
 }
 
@@ -185,5 +146,6 @@ void memory_report_clear(struct memory_report *report)
     set_clear(&report->inlined);
     rows_clear(&report->modules);
     rows_clear(&report->growths);
+    heap_report_clear(&report->heap);
     report->total = (struct growth_counts){0};
 }

@@ -2,10 +2,8 @@
 #ifndef BPF_TAPSTAT_COMMANDS_MEMORY_MEMORY_REPORT_H
 #define BPF_TAPSTAT_COMMANDS_MEMORY_MEMORY_REPORT_H
 
-#include "bpf/programs/memory.h"
+#include "bpf/tapstat/commands/memory/heap_report.h"
 #include "bpf/tapstat/session/command.h"
-#include "bpf/tapstat/session/rows.h"
-#include "bpf/tapstat/target/frame_names.h"
 
 struct module_row {
     struct row_key key; /* pid, id and module */
@@ -29,6 +27,7 @@ struct memory_report {
     struct rows modules, growths;
     struct set names, inlined; /* what the frames point to */
     struct growth_counts total;
+    struct heap_report heap;
 };
 
 /* Sorts the rows. Shows `top` functions, or all for 0. */

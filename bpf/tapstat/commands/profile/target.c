@@ -211,6 +211,8 @@ struct path target_path(const struct target *target, const struct stack_record *
         else
             path_add_frame(&path, unwound->frames.items[i].name);
     }
+    if (record->is_collecting)
+        path_add_label(&path, "garbage collection");
     if (record->is_in_kernel)
         path_add_label(&path, "kernel");
     return path;

@@ -60,6 +60,17 @@ void activity_add_function(struct activity *activity, const struct origin *origi
         guests_rank(&activity->guests, &guest->rankings[RANKED_FUNCTIONS], names, tier, tally);
 }
 
+void activity_add_allocation(struct activity *activity, const struct origin *origin,
+                             const char *type, uint64_t bytes)
+{
+    struct guest *guest = guest_of(activity, origin);
+    if (!guest)
+        return;
+    guest->figures[FIGURE_ALLOCATED_BYTES] += bytes;
+    guests_rank(&activity->guests, &guest->rankings[RANKED_TYPES], LABELS(type), 0,
+                &(struct tally){.amount = bytes});
+}
+
 static void note_failure(struct guest *guest, const char *cause, int code)
 {
     if (code != 0)
@@ -114,6 +125,8 @@ void activity_add_state(struct activity *activity, const struct origin *origin, 
     guest->batch_sizes[FIGURE_MEMORY_BYTES - FIRST_SIZE] += record->memory_bytes;
     guest->batch_sizes[FIGURE_LIMIT_BYTES - FIRST_SIZE] += record->limit_bytes;
     guest->batch_sizes[FIGURE_CODE_BYTES - FIRST_SIZE] += record->code_bytes;
+    guest->batch_sizes[FIGURE_HEAP_BYTES - FIRST_SIZE] += record->heap_bytes;
+    guest->batch_sizes[FIGURE_LIVE_BYTES - FIRST_SIZE] += record->live_bytes;
 }
 
 static void look_at(struct activity *activity, struct vm *vm)

@@ -27,6 +27,8 @@ void activity_add_opcode(struct activity *activity, const struct origin *origin,
 /* `names` are the function's name, and any spelling of it in the source. */
 void activity_add_function(struct activity *activity, const struct origin *origin,
                            struct row_key names, uint32_t tier, const struct tally *tally);
+void activity_add_allocation(struct activity *activity, const struct origin *origin,
+                             const char *type, uint64_t bytes);
 void activity_add_traps(struct activity *activity, const struct origin *origin, const char *reason,
                         uint64_t count);
 void activity_add_end(struct activity *activity, const struct origin *origin, const char *cause,

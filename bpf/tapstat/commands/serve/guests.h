@@ -23,8 +23,13 @@
     X(OTHER_DEOPTS, "other_deopts")                                                                \
     X(TRAPS, "traps")                                                                              \
     X(UNKEPT_ENDS, "unkept_ends")                                                                  \
+    X(COLLECTIONS, "collections")                                                                  \
+    X(PAUSED_NS, "paused_ns")                                                                      \
+    X(ALLOCATED_BYTES, "allocated_bytes")                                                          \
     X(MEMORY_BYTES, "memory_bytes")                                                                \
     X(LIMIT_BYTES, "limit_bytes")                                                                  \
+    X(HEAP_BYTES, "heap_bytes")                                                                    \
+    X(LIVE_BYTES, "live_bytes")                                                                    \
     X(CODE_BYTES, "code_bytes")
 
 #define FIGURE_CONSTANT(id, key) FIGURE_##id,
@@ -37,6 +42,7 @@ enum figure {
 enum ranked {
     RANKED_OPCODES,
     RANKED_FUNCTIONS,
+    RANKED_TYPES,
     RANKED_COUNT,
 };
 

@@ -184,6 +184,16 @@ static void add_entry(struct ledger *ledger, const struct entry *entry)
         metrics_observe(metrics, METRIC_CALL_DURATION, SERIES(series, module, text), entry->variant,
                         count, entry->tally.amount);
         break;
+    case TALLY_COLLECTION:
+        metrics_observe(metrics, METRIC_PAUSE, SERIES(series, module), entry->variant, count,
+                        entry->tally.amount);
+        activity_add(activity, &entry->origin, FIGURE_COLLECTIONS, count);
+        activity_add(activity, &entry->origin, FIGURE_PAUSED_NS, entry->tally.amount);
+        break;
+    case TALLY_ALLOCATION:
+        metrics_add(metrics, METRIC_ALLOCATED, SERIES(series, module, text), entry->tally.amount);
+        activity_add_allocation(activity, &entry->origin, text, entry->tally.amount);
+        break;
     case TALLY_UNKEPT_END:
         activity_add(activity, &entry->origin, FIGURE_UNKEPT_ENDS, count);
         break;
@@ -307,6 +317,12 @@ static void add_module_gauges(struct metrics *metrics, const struct sheet_row *m
     metrics_add(metrics, METRIC_MEMORY_LIMIT, labels, module->values[MODULE_LIMIT_BYTES]);
     metrics_add(metrics, METRIC_CODE, labels, module->values[MODULE_CODE_BYTES]);
     metrics_raise(metrics, METRIC_MEMORY_FULLEST, labels, module_fullness(module));
+    if (module->values[MODULE_HEAP_LIMIT_BYTES] > 0) {
+        metrics_add(metrics, METRIC_HEAP, labels, module->values[MODULE_HEAP_BYTES]);
+        metrics_add(metrics, METRIC_HEAP_LIVE, labels, module->values[MODULE_LIVE_BYTES]);
+        metrics_add(metrics, METRIC_HEAP_LIMIT, labels, module->values[MODULE_HEAP_LIMIT_BYTES]);
+        metrics_observe(metrics, METRIC_PAUSE, labels, 0, 0, 0);
+    }
     open_series(metrics, name, series);
     /* The usual failures of a module that lives on. A Go panic is the exit with code 2. */
     static const char *const failures[][2] = {
@@ -408,9 +424,10 @@ static json_t *reasons_json(reason_at *at, const void *source)
 
 void ledger_write_metrics(struct ledger *ledger, const struct http *http, FILE *file)
 {
-    static const enum metric module_gauges[] = {METRIC_MEMORY,         METRIC_MEMORY_LIMIT,
-                                                METRIC_MEMORY_FULLEST, METRIC_CODE,
-                                                METRIC_THREADS,        METRIC_THREAD_AGE};
+    static const enum metric module_gauges[] = {
+        METRIC_MEMORY, METRIC_MEMORY_LIMIT, METRIC_MEMORY_FULLEST,
+        METRIC_CODE,   METRIC_THREADS,      METRIC_THREAD_AGE,
+        METRIC_HEAP,   METRIC_HEAP_LIVE,    METRIC_HEAP_LIMIT};
     struct metrics *metrics = &ledger->metrics;
     for (size_t i = 0; i < COUNT_OF(module_gauges); i++)
         metrics_clear(metrics, module_gauges[i]);

@@ -98,10 +98,11 @@ static json_t *ranked_json(const struct chosen *chosen, enum ranked which)
     for (size_t i = 0; i < chosen->guests.count; i++) {
         const struct guest *guest = chosen->guests.items[i];
         ranking_merge(&whole, &guest->rankings[which],
-                      which == RANKED_FUNCTIONS ? guest->key.module : NULL,
+                      which != RANKED_OPCODES ? guest->key.module : NULL,
                       MERGED_ROWS / MAX(busy, 1));
     }
-    json_t *rows = ranking_json(&whole, SHOWN_ROWS);
+    json_t *rows =
+        ranking_json(&whole, which == RANKED_TYPES ? "bytes" : "instructions", SHOWN_ROWS);
     rows_clear(&whole.rows);
     return rows;
 }
@@ -240,11 +241,12 @@ json_t *view_json(const struct view *view, const struct activity *activity)
             chosen.guests.items[chosen.guests.count++] = guest;
     }
     // clang-format off
-    json_t *json = json_pack("{so si so so so so sI sI sI so so}",
+    json_t *json = json_pack("{so si so so so so so sI sI sI so so}",
                              "samples", samples_json(&chosen, activity),
                              "ranked_samples", RANKED_SAMPLES,
                              "opcodes", ranked_json(&chosen, RANKED_OPCODES),
                              "functions", ranked_json(&chosen, RANKED_FUNCTIONS),
+                             "types", ranked_json(&chosen, RANKED_TYPES),
                              "memories", memories_json(&chosen, view),
                              "guests", guests_json(&chosen),
                              "guest_count", chosen.guests.count,

@@ -7,7 +7,7 @@
 
 /* A row has these for the ranked samples together, for the current one, and for each. */
 enum {
-    INSTRUCTIONS,
+    AMOUNT, /* instructions, or a type's bytes */
     COMPILED,
     CALLS,
     MEASURES,
@@ -37,7 +37,7 @@ bool ranking_add(struct sheet *ranking, struct row_key names, uint32_t tier,
     struct sheet_row *row = sheet_find(ranking, names, may_add);
     if (!row)
         return false;
-    row->values[CURRENT + INSTRUCTIONS] += tally->amount;
+    row->values[CURRENT + AMOUNT] += tally->amount;
     row->values[CURRENT + COMPILED] += tier ? tally->amount : 0;
     row->values[CURRENT + CALLS] += tally->count;
     return true;
@@ -53,7 +53,7 @@ void ranking_advance(struct sheet *ranking, uint64_t sample, size_t most_rows)
             values[oldest + measure] = values[CURRENT + measure];
             values[CURRENT + measure] = 0;
         }
-        active += values[SUM + INSTRUCTIONS] > 0;
+        active += values[SUM + AMOUNT] > 0;
     }
     sheet_sort(ranking);
     if (active > 0)
@@ -75,7 +75,7 @@ void ranking_merge(struct sheet *whole, const struct sheet *part, const char *mo
     }
 }
 
-json_t *ranking_json(struct sheet *ranking, size_t most_rows)
+json_t *ranking_json(struct sheet *ranking, const char *amount_key, size_t most_rows)
 {
     sheet_sort(ranking);
     json_t *array = json_array();
@@ -83,11 +83,11 @@ json_t *ranking_json(struct sheet *ranking, size_t most_rows)
         const struct sheet_row *row = sheet_at(ranking, i);
         const char *const *texts = row->labels.texts;
         const uint64_t *sum = &row->values[SUM];
-        if (sum[INSTRUCTIONS] > 0)
+        if (sum[AMOUNT] > 0)
             array = with_item(array, json_pack("{ss ss* ss* sI sI sI}", "name", texts[NAME],
                                                "source_name", texts[SOURCE_NAME], "module",
-                                               texts[MODULE], "instructions", sum[INSTRUCTIONS],
-                                               "compiled", sum[COMPILED], "calls", sum[CALLS]));
+                                               texts[MODULE], amount_key, sum[AMOUNT], "compiled",
+                                               sum[COMPILED], "calls", sum[CALLS]));
     }
     return array;
 }

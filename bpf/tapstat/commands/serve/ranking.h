@@ -22,6 +22,6 @@ void ranking_merge(struct sheet *whole, const struct sheet *part, const char *mo
                    size_t most_rows);
 
 /* Sorts, and gives the first rows. NULL without memory. */
-json_t *ranking_json(struct sheet *ranking, size_t most_rows);
+json_t *ranking_json(struct sheet *ranking, const char *amount_key, size_t most_rows);
 
 #endif

@@ -65,6 +65,9 @@ bool vms_add_module(struct vms *vms, struct vm *vm, struct row_key labels,
     row->values[MODULE_MEMORY_BYTES] += record->memory_bytes;
     row->values[MODULE_LIMIT_BYTES] += record->limit_bytes;
     row->values[MODULE_CODE_BYTES] += record->code_bytes;
+    row->values[MODULE_HEAP_BYTES] += record->heap_bytes;
+    row->values[MODULE_LIVE_BYTES] += record->live_bytes;
+    row->values[MODULE_HEAP_LIMIT_BYTES] += record->heap_limit_bytes;
     return true;
 }
 

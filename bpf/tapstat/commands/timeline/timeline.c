@@ -181,6 +181,12 @@ static json_t *describe(const struct timeline *timeline, const struct timeline_r
             "level", (json_int_t)record->compilation.level,
             "configuration", sent_names_find_text(names, process, record->compilation.configuration),
             "code_bytes", (json_int_t)record->compilation.code_bytes));
+    case TIMELINE_COLLECTION:
+        return event_json("gc", "garbage collection", json_pack("{ss* sI sI sI}",
+            "function", function,
+            "live_bytes", (json_int_t)record->collection.live_bytes,
+            "freed_bytes", (json_int_t)record->collection.freed_bytes,
+            "heap_bytes", (json_int_t)record->collection.heap_bytes));
     case TIMELINE_GROWTH:
         return event_json("memory", "memory.grow", json_pack("{ss* sI sI sb}",
             "function", function,

@@ -104,6 +104,61 @@ const compilerChart = {
   ], { mark: columns, format: count, summary: sum }),
 };
 
+/** @param {Data} data */
+const hasHeap = ({ activity: { samples } }) =>
+  samples.some(sample => sample.heap_bytes || sample.allocated_bytes);
+
+/** @type {Panel} */
+const heapChart = {
+  id: "heap-chart",
+  title: "GC heap",
+  span: 4,
+  isShown: hasHeap,
+  show: (body, { activity: { samples } }) => chart(body, [
+    series(samples, "Live", "memory-0", sample => sample.live_bytes),
+    series(samples, "New or free", "others", sample => sample.heap_bytes - sample.live_bytes),
+  ], { mark: areas, format: bytes, summary: last }),
+};
+
+/** @type {Panel} */
+const pauseChart = {
+  id: "pause-chart",
+  title: "GC pauses",
+  span: 4,
+  isShown: hasHeap,
+  note: ({ activity: { samples } }) =>
+    counted(sum(samples.map(sample => sample.collections)), "collection", "collections"),
+  show: (body, { activity: { samples } }) => chart(body, [
+    series(samples, "Paused", "deopts", sample => sample.paused_ns / 1e6),
+  ], { mark: columns, format: ms => `${count(ms)} ms`, summary: sum }),
+};
+
+/** @type {Panel} */
+const types = {
+  id: "types",
+  title: "Allocation",
+  span: 4,
+  isShown: hasHeap,
+  note: ({ activity }) =>
+    `sampled, last ${Math.min(activity.samples.length, activity.ranked_samples)} s`,
+  show(body, { activity }) {
+    const seconds = sum(activity.samples.slice(-activity.ranked_samples).map(one => one.seconds));
+    table(body, activity.types, {
+      columns: [{
+        title: "Type", kind: "name", value: row => row.name,
+        cell: row => [element("code", "", row.name), ...ofModule(row.module)],
+      }, {
+        title: "A second", kind: "number broad", value: row => row.bytes,
+        cell: row => [bytes(row.bytes / seconds)],
+      }],
+      order: "A second",
+      key: row => JSON.stringify([row.module, row.name]),
+      pixels: 0,
+      whenEmpty: "No allocation was sampled.",
+    });
+  },
+};
+
 /**
  * @param {Guest} guest
  * @param {number} now
@@ -256,6 +311,7 @@ const ranking = (id, title, span) => ({
 export const PANELS = [
   tiles,
   tierChart, memoryChart, compilerChart,
+  heapChart, pauseChart, types,
   processes,
   ends,
   ranking("functions", "Hot functions", 8), ranking("opcodes", "Opcode mix", 4),

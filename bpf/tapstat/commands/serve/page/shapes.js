@@ -4,10 +4,12 @@
  * @typedef {Record<string, string>} Labels
  * @typedef {{interpreted: number, compiled: number, compilations: number, failures: number,
  *   tracer_deopts: number, other_deopts: number, traps: number, unkept_ends: number,
- *   memory_bytes: number, limit_bytes: number, code_bytes: number}} Figures
+ *   collections: number, paused_ns: number, allocated_bytes: number, heap_bytes: number,
+ *   live_bytes: number, memory_bytes: number, limit_bytes: number, code_bytes: number}} Figures
  * @typedef {Figures & {seconds: number, unix_ns: number}} Sample
  * @typedef {{name: string, source_name?: string, module?: string, instructions: number,
  *   compiled: number, calls: number}} Ranked
+ * @typedef {{name: string, module: string, bytes: number}} Allocated
  * @typedef {Figures & {pid: number, module: string | null, labels?: Labels, state: string,
  *   failure?: string, last_unix_ns: number}} Guest
  * @typedef {{number: number, pid: number, module: string, labels?: Labels, count: number,
@@ -15,7 +17,7 @@
  * @typedef {{samples: Sample[], ranked_samples: number, opcodes: Ranked[], functions: Ranked[],
  *   memories: {pid: number, module: string, values: number[]}[], guests: Guest[],
  *   guest_count: number, process_count: number, filtered_count: number, ends: End[],
- *   choices: Record<string, Record<string, string>>}} Activity
+ *   types: Allocated[], choices: Record<string, Record<string, string>>}} Activity
  *
  * @typedef {{function: string, module: string, file: string, line: number, samples: number,
  *   compiled: number}} Line
