@@ -3,8 +3,12 @@
  * The graph says where a branch goes; the stack of targets holds each label's height and IR.
  */
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "vm/llvm/emit/emitter.h"
+
+/* Of one switch. Laying out a loop around it takes LLVM the cube of this. */
+#define MOST_CASES 512
 
 static struct target *innermost_target(const struct emitter *e)
 {
@@ -189,27 +193,60 @@ static LLVMBasicBlockRef table_edge(struct emitter *e, const struct flow_edge *e
     return target->stub;
 }
 
-static void emit_br_table(struct emitter *e)
+/* For the cases from `first` to before `end`, and the default. Returns how often those were taken.
+ */
+static uint32_t emit_switch(struct emitter *e, LLVMValueRef index, uint32_t first, uint32_t end)
 {
-    const struct wasm_instruction *table = &e->scope->step->instruction;
-    LLVMValueRef index = pop_value(e);
-    end_counted_block(e);
-    const struct flow_edge *edges = current_block(e)->edges, *fallback = &edges[table->table.count];
-    LLVMValueRef choice =
-        llvm.BuildSwitch(e->builder, index, table_edge(e, fallback), table->table.count);
-    ARRAY(uint32_t) times = {0};
-    e->has_failed |= !ARRAY_PUSH(&times, times_gone(e, table->table.count));
-    for (uint32_t i = 0; i < table->table.count && !e->has_failed; i++) {
+    uint32_t count = e->scope->step->instruction.table.count;
+    const struct flow_edge *edges = current_block(e)->edges, *fallback = &edges[count];
+    LLVMValueRef choice = llvm.BuildSwitch(e->builder, index, table_edge(e, fallback), end - first);
+    uint32_t times[MOST_CASES + 1] = {end == count ? times_gone(e, count) : 0}, ways = 1;
+    for (uint32_t i = first; i < end && e->unit->moves_left >= 0; i++) {
         if (edges[i].label == fallback->label) {
-            times.items[0] += times_gone(e, i);
+            times[0] += times_gone(e, i);
             continue;
         }
         llvm.AddCase(choice, constant_i32(e, i), table_edge(e, &edges[i]));
-        e->has_failed |= e->unit->moves_left < 0 || !ARRAY_PUSH(&times, times_gone(e, i));
+        times[ways++] = times_gone(e, i);
     }
-    if (!e->has_failed)
-        set_branch_weights(e, choice, times.items, times.count);
-    free(times.items);
+    set_branch_weights(e, choice, times, ways);
+    uint32_t total = 0;
+    while (ways)
+        total += times[--ways];
+    return total;
+}
+
+/* The last group is the default, and takes any larger index too. */
+static void emit_switch_of_switches(struct emitter *e, LLVMValueRef index, uint32_t count)
+{
+    uint32_t groups = howmany(count, MOST_CASES);
+    uint32_t *times = calloc(groups, sizeof(*times));
+    e->has_failed |= !times;
+    LLVMBasicBlockRef last = new_block(e);
+    LLVMValueRef choice = llvm.BuildSwitch(
+        e->builder, apply(e, LLVMUDiv, index, constant_i32(e, MOST_CASES)), last, groups - 1);
+    for (uint32_t i = 0; times && i < groups; i++) {
+        LLVMBasicBlockRef block = i + 1 < groups ? new_block(e) : last;
+        if (block != last)
+            llvm.AddCase(choice, constant_i32(e, i), block);
+        enter_block(e, block);
+        times[(i + 1) % groups] =
+            emit_switch(e, index, i * MOST_CASES, MIN((i + 1) * MOST_CASES, count));
+    }
+    if (times)
+        set_branch_weights(e, choice, times, groups);
+    free(times);
+}
+
+static void emit_br_table(struct emitter *e)
+{
+    uint32_t count = e->scope->step->instruction.table.count;
+    LLVMValueRef index = pop_value(e);
+    end_counted_block(e);
+    if (count > MOST_CASES)
+        emit_switch_of_switches(e, index, count);
+    else
+        emit_switch(e, index, 0, count);
     e->is_reachable = false;
 }
 

@@ -29,13 +29,21 @@ static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
 STATIC_FORK_GUARD(.mutex = &loading)
 
 /*
- * A guest's own dispatch loop is a third slower when it straddles two cache lines, and only an
- * option aligns such a loop. Options hold for the whole process, so none may matter to correctness,
- * and a host that has loaded the same LLVM keeps its own.
+ * Options hold for the whole process, so none may matter to correctness, and a host that has loaded
+ * the same LLVM keeps its own.
  */
-static void align_loops(void)
+static void set_options(void)
 {
-    static const char *const arguments[] = {"tapvm", LLVM_LOOP_ALIGNMENT};
+    static const char *const arguments[] = {
+        "tapvm",
+        /* A guest's own dispatch loop is a third slower when it straddles two cache lines. */
+        LLVM_LOOP_ALIGNMENT,
+        /* The guest's compiler has reduced its loops, and variables in a chain take minutes. */
+        "-disable-lsr",
+        /* The CPU reorders for itself, and scheduling a block takes the square of its length. */
+        "-enable-misched=false",
+        "-disable-post-ra",
+    };
     if (!is_shared_with_host)
         llvm.ParseCommandLineOptions(COUNT_OF(arguments), arguments, "");
 }
@@ -44,7 +52,7 @@ static void configure(void)
 {
 #define INITIALISE(name) llvm.name();
     EACH_LLVM_INITIALISER(INITIALISE)
-    align_loops();
+    set_options();
     llvm.GetTargetFromTriple(LLVM_TRIPLE, &target, NULL);
     cpu = llvm.GetHostCPUName();
     char *host_features = llvm.GetHostCPUFeatures();
