@@ -16,7 +16,7 @@ GIANT = "(func $giant (result i32)" + " nop" * (1 << 20) + " (i32.const 42))"
 
 
 def many_functions(count):
-    """A server whose work is to call this many functions, none of which can be inlined."""
+    """A server whose work is to call this many functions, each through a table."""
     functions = "".join(f"(func $f{n})" for n in range(count))
     calls = "".join(f"(call_indirect (i32.const {n}))" for n in range(count))
     table = "(table funcref (elem " + " ".join(f"$f{n}" for n in range(count)) + "))"

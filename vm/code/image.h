@@ -12,7 +12,7 @@ enum level {
     LEVEL_OPTIMISED = 2, /* by LLVM */
 };
 
-#define MOST_INLINE_DEPTH 4
+#define MOST_INLINE_DEPTH 6
 
 /* Compiled code checks the stack after it has made its frame, so a frame has to be bounded. */
 #define MOST_NATIVE_FRAME_BYTES 131072

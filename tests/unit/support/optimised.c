@@ -9,6 +9,7 @@
 #include "tests/unit/support/generator.h"
 #include "vm/code/compiled.h"
 #include "vm/flow/branch_counts.h"
+#include "vm/state/instance.h"
 #include "vm/tiering/queue.h"
 
 void optimise_module(tapvm_module *module, const tapvm_store *store)
@@ -37,6 +38,22 @@ static void make_up_ways(const struct flow_graph *graph, const struct basic_bloc
         ways[TIMES_REACHED] += ways[TIMES_PASSED];
 }
 
+/* Any function of the call's type, which may well be the wrong one. */
+static void make_up_vote(const tapvm_module *module, const struct wasm_instruction *call,
+                         uint32_t *vote, uint64_t *random)
+{
+    if (opcode_is_direct_call(call->opcode))
+        return;
+    vote[VOTE_MARGIN] = 1000;
+    for (int tries = 0; tries < 30; tries++) {
+        uint64_t index = next_random(random) % module->wasm->function_count;
+        vote[VOTED_CALLEE] =
+            (uint32_t)(offsetof(tapvm_instance, callables) + index * sizeof(tapvm_callable));
+        if (module->functions[index].signature == module->signatures[call->index])
+            return;
+    }
+}
+
 void make_up_branch_counts(tapvm_module *module, uint64_t seed)
 {
     uint64_t random = seed;
@@ -48,7 +65,10 @@ void make_up_branch_counts(tapvm_module *module, uint64_t seed)
         assert_non_null(counts);
         for (uint32_t j = 0; j < graph.block_count; j++) {
             const struct basic_block *block = &graph.blocks[j];
-            if (block->edge_count > 1)
+            if (opcode_is_call(block->last->instruction.opcode))
+                make_up_vote(module, &block->last->instruction,
+                             counts + branch_counts_index(&graph, block->last), &random);
+            else if (block->edge_count > 1)
                 make_up_ways(&graph, block, counts + branch_counts_index(&graph, block->last),
                              &random, seed % 2);
         }

@@ -59,6 +59,7 @@ static bool open_scope(struct emitter *e, struct scope *scope, struct function *
     find_shortcuts(&scope->graph);
     if (e->storage != IN_REGISTERS)
         return true;
+    scope->busiest = busiest_branch(scope);
     scope->joins = calloc(scope->graph.block_count + 1, sizeof(LLVMBasicBlockRef));
     return scope->joins && liveness_find(&scope->graph, body->local_count, &scope->liveness);
 }
@@ -256,6 +257,7 @@ static void declare_function(struct emitter *e)
 
     e->function_type = own_function_type(e);
     e->function = e->unit->function = llvm.AddFunction(e->unit->module, "f", e->function_type);
+    llvm.SetLinkage(e->function, LLVMInternalLinkage); /* a call to it then needs no relocation */
     llvm.AddAttributeAtIndex(e->function, LLVMAttributeFunctionIndex,
                              named_attribute(e, "nounwind"));
     add_attribute(e, "frame-pointer", "all");

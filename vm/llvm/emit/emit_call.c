@@ -1,15 +1,10 @@
-/* Emits calls and returns, and decides what to inline. */
+/* Emits calls and returns. */
 #include <sys/param.h>
 
 #include "vm/llvm/emit/emitter.h"
 
 #define MOST_REGISTERS (1 + INTEGER_REGISTERS + VECTOR_REGISTERS)
-
-/* In bytes of the callee's body: what is inlined anywhere, and what only if it is hot. */
-#define SMALL_CALLEE_BYTES 80
-#define HOT_CALLEE_BYTES 600
-#define MOST_INLINED_BYTES 4000
-#define MOST_INLINED_LOCALS 64
+#define USUAL_CALLEE_WEIGHT 16
 
 static LLVMTypeRef native_function_type(const struct emitter *e, const tapvm_signature *signature)
 {
@@ -89,28 +84,6 @@ LLVMValueRef next_argument(const struct emitter *e, struct register_use *use, ui
                                           MIN(use->vectors, VECTOR_REGISTERS));
 }
 
-static bool should_inline(const struct emitter *e, const struct function *callee)
-{
-    const struct wasm_function *body = &e->wasm->functions[callee->index];
-    uint32_t bytes = function_body_bytes(callee);
-    bool is_hot = !e->recipe->is_precompiled &&
-                  function_heat(callee) * 64 > function_heat(e->recipe->function);
-    if (e->storage != IN_REGISTERS || body->has_try || body->has_tail_call ||
-        callee->index < e->wasm->imported[WASM_FUNCTION] ||
-        bytes > (is_hot ? HOT_CALLEE_BYTES : SMALL_CALLEE_BYTES) ||
-        e->inlined_bytes + bytes > MOST_INLINED_BYTES || e->scope->depth == MOST_INLINE_DEPTH ||
-        body->local_count + body->max_height > MOST_INLINED_LOCALS)
-        return false;
-    for (const struct scope *scope = e->scope; scope; scope = scope->outer)
-        if (scope->function == callee)
-            return false;
-    /* The code serves only while all of its functions are counted alike, and those inlined have no
-     * probes. */
-    unsigned needs = function_needs(callee);
-    return e->recipe->is_precompiled ||
-           needs == (function_needs(e->recipe->function) & TAPVM_NEEDS_COUNTS);
-}
-
 static LLVMValueRef direct_callable(const struct emitter *e, uint32_t index)
 {
     size_t offset = offsetof(tapvm_instance, callables) + index * sizeof(tapvm_callable);
@@ -126,6 +99,23 @@ static LLVMValueRef load_item(const struct emitter *e, LLVMValueRef base, size_t
                       index * sizeof(void *));
 }
 
+static LLVMValueRef table_element(struct emitter *e, uint32_t number, LLVMValueRef element,
+                                  LLVMBasicBlockRef out_of_bounds)
+{
+    LLVMValueRef table =
+        number < e->wasm->imported[WASM_TABLE]
+            ? load_item(e, e->instance, offsetof(tapvm_instance, tables), number)
+            : field_address(e, e->instance, instance_table_offset(e->wasm, number));
+    LLVMValueRef size = load_field(e, e->i32, table, offsetof(struct table, size));
+    require(e,
+            test_integers(e, LLVMIntULT, element, convert(e, LLVMZExt, size, llvm.TypeOf(element))),
+            out_of_bounds);
+    LLVMValueRef items = load_field(e, e->pointer, table, offsetof(struct table, items));
+    LLVMValueRef index = convert(e, LLVMZExt, element, e->i64);
+    return load_field(e, e->pointer, llvm.BuildGEP2(e->builder, e->pointer, items, &index, 1, ""),
+                      0);
+}
+
 static LLVMValueRef indirect_callable(struct emitter *e, const struct wasm_instruction *call,
                                       LLVMValueRef element)
 {
@@ -138,17 +128,7 @@ static LLVMValueRef indirect_callable(struct emitter *e, const struct wasm_instr
     llvm.BuildUnreachable(e->builder);
     llvm.PositionBuilderAtEnd(e->builder, current);
 
-    LLVMValueRef table =
-        call->second_index < e->wasm->imported[WASM_TABLE]
-            ? load_item(e, e->instance, offsetof(tapvm_instance, tables), call->second_index)
-            : field_address(e, e->instance, instance_table_offset(e->wasm, call->second_index));
-    LLVMValueRef size = load_field(e, e->i32, table, offsetof(struct table, size));
-    require(e,
-            test_integers(e, LLVMIntULT, element, convert(e, LLVMZExt, size, llvm.TypeOf(element))),
-            trap);
-    LLVMValueRef items = load_field(e, e->pointer, table, offsetof(struct table, items));
-    LLVMValueRef callable =
-        load_field(e, e->pointer, llvm.BuildGEP2(e->builder, e->pointer, items, &index, 1, ""), 0);
+    LLVMValueRef callable = table_element(e, call->second_index, element, trap);
     require(e, test_integers(e, LLVMIntNE, callable, llvm.ConstNull(e->pointer)), trap);
     LLVMValueRef given = load_field(e, e->pointer, callable, offsetof(tapvm_callable, signature));
     require(e, is_subtype_of(e, given, call->index), trap);
@@ -165,6 +145,17 @@ static LLVMValueRef referenced_callable(struct emitter *e, LLVMValueRef referenc
     return convert(e, LLVMIntToPtr, reference, e->pointer);
 }
 
+/* A frame that goes on in this code may enter it again: were it stale, a poll would have said so.
+ */
+static LLVMValueRef entry_of(const struct emitter *e, LLVMValueRef callable)
+{
+    const struct wasm_instruction *call = &e->scope->step->instruction;
+    if (call->opcode == OP_CALL && call->index == e->recipe->function->index &&
+        !needs_frame(e->recipe->needs) && !makes_tail_calls(e))
+        return e->function;
+    return load_field(e, e->pointer, callable, offsetof(tapvm_callable, native));
+}
+
 static void dispatch(struct emitter *e, const tapvm_signature *signature, LLVMValueRef callable,
                      const LLVMValueRef *arguments)
 {
@@ -177,7 +168,7 @@ static void dispatch(struct emitter *e, const tapvm_signature *signature, LLVMVa
         else
             store_slot(e, transfer_slot(e, i), arguments[i]);
     }
-    LLVMValueRef entry = load_field(e, e->pointer, callable, offsetof(tapvm_callable, native));
+    LLVMValueRef entry = entry_of(e, callable);
     LLVMValueRef call = llvm.BuildCall2(e->builder, native_function_type(e, signature), entry,
                                         registers, count, "");
     llvm.AddCallSiteAttribute(call, LLVMAttributeFunctionIndex, named_attribute(e, "nomerge"));
@@ -225,32 +216,78 @@ static void dispatch_in_place(struct emitter *e, const tapvm_signature *signatur
     e->is_reachable = false;
 }
 
+/* `element` is NULL for a direct call. */
+static void emit_dispatched(struct emitter *e, LLVMValueRef element, const LLVMValueRef *arguments)
+{
+    const struct wasm_instruction *call = &e->scope->step->instruction;
+    const tapvm_signature *signature = wasm_call_signature(e->wasm, call);
+    begin_site(e, AT_CALL);
+    LLVMValueRef callable = !element ? direct_callable(e, call->index)
+                            : opcode_is_reference_call(call->opcode)
+                                ? referenced_callable(e, element)
+                                : indirect_callable(e, call, element);
+    if (opcode_is_tail_call(call->opcode))
+        return dispatch_in_place(e, signature, callable, arguments);
+    dispatch(e, signature, callable, arguments);
+    /* A tool that was attached during the call must see the rest of this frame. */
+    emit_safepoint_after_call(e);
+}
+
+static void join_with_results(struct emitter *e, LLVMBasicBlockRef join, uint32_t height)
+{
+    struct scope *scope = e->scope;
+    for (uint32_t i = height; i < scope->height; i++)
+        write_operand(e, i, scope->stack[i].type, read_operand(e, scope, i));
+    drop_values(e, scope->height - height);
+    if (e->is_reachable)
+        llvm.BuildBr(e->builder, join);
+    e->is_reachable = true;
+}
+
+/* The usual callee has the call's type, so a match needs no other check. All else is dispatched. */
+static void emit_guarded(struct emitter *e, struct function *usual, LLVMValueRef element,
+                         const LLVMValueRef *arguments)
+{
+    const struct wasm_instruction *call = &e->scope->step->instruction;
+    uint32_t height = e->scope->height;
+    LLVMBasicBlockRef match = new_block(e), other = new_block(e), join = new_block(e);
+    begin_site(e, 0);
+    LLVMValueRef found = opcode_is_reference_call(call->opcode)
+                             ? convert(e, LLVMIntToPtr, element, e->pointer)
+                             : table_element(e, call->second_index, element, other);
+    LLVMValueRef is_usual = test_integers(e, LLVMIntEQ, found, direct_callable(e, usual->index));
+    set_branch_weights(e, llvm.BuildCondBr(e->builder, is_usual, match, other),
+                       (uint32_t[]){USUAL_CALLEE_WEIGHT, 1}, 2);
+    enter_block(e, match);
+    emit_inlined(e, usual, arguments);
+    if (e->has_failed)
+        return;
+    join_with_results(e, join, height);
+    enter_block(e, other);
+    emit_dispatched(e, element, arguments);
+    join_with_results(e, join, height);
+    enter_block(e, join);
+    for (uint32_t i = 0; i < usual->signature->result_count; i++)
+        push_value(e, usual->signature->results[i], NULL);
+}
+
 void emit_call(struct emitter *e)
 {
     const struct wasm_step *step = e->scope->step;
-    const struct wasm_instruction *call = &step->instruction;
-    const tapvm_signature *signature = wasm_call_signature(e->wasm, call);
-    bool is_direct = opcode_is_direct_call(call->opcode),
-         is_tail = opcode_is_tail_call(call->opcode);
-    LLVMValueRef element = is_direct ? NULL : pop_value(e);
+    const tapvm_signature *signature = wasm_call_signature(e->wasm, &step->instruction);
+    LLVMValueRef element = opcode_is_direct_call(step->instruction.opcode) ? NULL : pop_value(e);
     LLVMValueRef arguments[signature->parameter_count + 1];
     for (uint32_t i = signature->parameter_count; i-- > 0;)
         arguments[i] = pop_value(e);
     raise_block_counter(e, step->counter);
 
-    struct function *functions = e->recipe->function->module->functions;
-    if (is_direct && !is_tail && should_inline(e, &functions[call->index]))
-        return emit_inlined(e, &functions[call->index], arguments);
-    begin_site(e, AT_CALL);
-    LLVMValueRef callable = is_direct ? direct_callable(e, call->index)
-                            : opcode_is_reference_call(call->opcode)
-                                ? referenced_callable(e, element)
-                                : indirect_callable(e, call, element);
-    if (is_tail)
-        return dispatch_in_place(e, signature, callable, arguments);
-    dispatch(e, signature, callable, arguments);
-    /* A tool that was attached during the call must see the rest of this frame. */
-    emit_safepoint_after_call(e);
+    struct function *inlined = callee_to_inline(e);
+    if (!inlined)
+        emit_dispatched(e, element, arguments);
+    else if (element)
+        emit_guarded(e, inlined, element, arguments);
+    else
+        emit_inlined(e, inlined, arguments);
 }
 
 void emit_native_return(struct emitter *e)

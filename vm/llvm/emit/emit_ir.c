@@ -40,7 +40,8 @@ LLVMBasicBlockRef branch_if_rarely(struct emitter *e, LLVMValueRef condition)
 void require(struct emitter *e, LLVMValueRef condition, LLVMBasicBlockRef otherwise)
 {
     LLVMBasicBlockRef next = new_block(e);
-    llvm.BuildCondBr(e->builder, condition, next, otherwise);
+    set_branch_weights(e, llvm.BuildCondBr(e->builder, condition, next, otherwise),
+                       (uint32_t[]){1 << 10, 1}, 2);
     enter_block(e, next);
 }
 

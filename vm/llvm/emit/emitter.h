@@ -78,6 +78,7 @@ struct scope {
     uint8_t *step_needs;
     LLVMBasicBlockRef *joins; /* by block, for backward shortcuts */
     struct liveness liveness;
+    double busiest;              /* how often level 1 ran its most frequent branch */
     const struct chains *chains; /* NULL unless it counts */
 
     struct value *stack;
@@ -169,7 +170,7 @@ LLVMBasicBlockRef new_block(const struct emitter *e);
 void enter_block(struct emitter *e, LLVMBasicBlockRef block);
 /* Continues with the rare case, and returns the block for the other. */
 LLVMBasicBlockRef branch_if_rarely(struct emitter *e, LLVMValueRef condition);
-/* Continues in a new block if the condition holds. */
+/* Continues in a new block if the condition holds, as it usually does. */
 void require(struct emitter *e, LLVMValueRef condition, LLVMBasicBlockRef otherwise);
 LLVMValueRef field_address(const struct emitter *e, LLVMValueRef base, size_t offset);
 LLVMValueRef load_field(const struct emitter *e, LLVMTypeRef type, LLVMValueRef base,
@@ -292,6 +293,12 @@ LLVMValueRef is_subtype_of(const struct emitter *e, LLVMValueRef found, uint32_t
 /* emit_bulk.c. False, with nothing emitted, for what it leaves to run_rare_instruction. */
 
 bool emit_bulk_memory(struct emitter *e);
+
+/* inlining.c */
+
+double busiest_branch(const struct scope *scope);
+/* At a call; or NULL. For an indirect call it is the usual callee, which needs a guard. */
+struct function *callee_to_inline(const struct emitter *e);
 
 /* emit_call.c */
 
