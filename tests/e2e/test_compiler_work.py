@@ -51,5 +51,4 @@ def test_four_times_the_chained_locals_and_the_cases_are_not_five_times_the_work
     small, large = (
         int(re.search(r"([\d,]+) event checks", path.with_suffix(".wasm.log").read_text())[1]
             .replace(",", "")) for path in sizes)
-    print(small, large)
     assert 2 * small < large < 5 * small

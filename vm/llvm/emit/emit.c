@@ -10,6 +10,8 @@
 #define MOST_PROMOTED_LOCALS 1024
 #define MOST_PROMOTED_BYTES 65536
 #define MOST_LOOP_WEIGHT 20000
+/* Several of LLVM's passes take the square of a block's length. */
+#define MOST_STEPS_IN_BLOCK 1000
 
 static void close_scope(struct scope *scope)
 {
@@ -108,13 +110,24 @@ void emit_step(struct emitter *e)
         emit_probe(e, SITE_RETURN, events.after);
 }
 
+/* With a branch that is never taken, since LLVM would join the halves of any other cut. */
+static void cut_block(struct emitter *e)
+{
+    LLVMValueRef store = load_field(e, e->pointer, e->instance, offsetof(tapvm_instance, store));
+    llvm.SetVolatile(store, true);
+    trap_if(e, test_integers(e, LLVMIntEQ, store, llvm.ConstNull(e->pointer)), TRAP_UNREACHABLE);
+}
+
 /* Ends at the function's last step, with its results on top of its stack if that is reachable. */
 static void emit_steps(struct emitter *e)
 {
     struct scope *scope = e->scope;
-    for (; !e->has_failed; scope->step++) {
+    for (uint32_t length = 0; !e->has_failed; scope->step++) {
         if (!e->is_reachable)
             scope->step = wasm_skip_unreachable(scope->step);
+        length = scope->step->ends_block ? 0 : length + 1;
+        if (e->is_reachable && length && length % MOST_STEPS_IN_BLOCK == 0)
+            cut_block(e);
         emit_step(e);
         e->has_failed |= e->unit->moves_left < 0 || e->image->probes.sites.count > MOST_PROBES;
         if (!scope->targets.count)
