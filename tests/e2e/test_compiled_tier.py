@@ -1,5 +1,6 @@
 """Compiled code behaves as interpreted code does, and the compiler stays out of the way."""
 
+import collections
 import os
 import re
 from pathlib import Path
@@ -167,3 +168,35 @@ def test_real_programs_give_the_same_results_and_counts_in_every_tier(name):
         return result.stdout.split()[0], rows
 
     assert outcome(*INTERPRETED) == outcome(*COMPILED) == outcome(env=STRESS)
+
+
+def test_counts_by_line_are_the_interpreters_through_batches_and_a_trap():
+    guest = h.c("""static volatile unsigned cells[64];
+        __attribute__((noinline)) static unsigned climb(unsigned depth) {
+            if (depth == 0)
+                return cells[cells[63] * 10000000];
+            unsigned sum = climb(depth - 1);
+            while (sum % 7 != depth)
+                sum += ++cells[sum % 50];
+            return sum;
+        }
+        int main(void) {
+            for (unsigned turn = 0;; turn++) {
+                cells[63] = turn == 50000;
+                cells[turn % 50] += climb(turn % 6);
+            }
+        }""", flags=["-g"])
+
+    def counts(*options, **environment):
+        command = h.tapvm_run(guest, options=[*options, "--histogram=line", "--format", "json",
+                                              "--histogram-interval", "10ms"])
+        lines = h.run(command, env=environment, status=134).stderr.splitlines()
+        totals = collections.Counter()
+        for report in h.json_lines("\n".join(line for line in lines if line.startswith("{"))):
+            for row in report.get("rows", []):
+                totals[row.get("line"), row["opcode"]] += row["count"]
+        return totals
+
+    expected = counts("--tier", "interpreted")
+    assert expected[4, "i32.load"] == 2 * 50001
+    assert counts(*COMPILED, **LEVEL_2) == expected
