@@ -1,5 +1,5 @@
 /*
- * WASI preview 1: the arguments, environment, files and sockets that a guest may reach.
+ * WASI: the arguments, environment, files and sockets that a guest may reach.
  *
  * A context starts with none of them, not even standard descriptors. Set it up on one thread; the
  * guest's threads then share it. Strings are copied and descriptors are duplicated, so the caller

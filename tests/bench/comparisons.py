@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from signal import SIGINT, SIGKILL
 
+from adapted import AS_COMPONENT, AS_MODULE
 from attaching import Load, esbuild, failed_requests, first_batch, ruby, service, worst_window
 from by_line import first_report_memory, first_report_time
 from cold import (ALLOCATING, BARE, CLANG, DPRINT, ESBUILD_MINIFY, ESBUILD_VERSION, TINY, YOSYS,
@@ -164,6 +165,8 @@ SECTIONS = {
         Row("gc-memory", 2, "… its peak memory", peak_memory(ALLOCATING, tapvm(), NODE)),
         Row("esbuild-calls", None, "esbuild --minify with one Go call timed over detached",
             wall_time(ESBUILD_MINIFY, TIMING_GO, tapvm())),
+        Row("esbuild-component", 1.05, "esbuild --minify as a component over the module",
+            wall_time(ESBUILD_MINIFY, AS_COMPONENT, AS_MODULE)),
         Row("precompiled-time", 1.00, "precompiled esbuild --minify over node",
             wall_time(ESBUILD_MINIFY, PRECOMPILED, NODE)),
         Row("precompiled-batch", 300, "precompiled esbuild: from starting tapstat hist to counts",

@@ -1,7 +1,8 @@
 """Runs the prebuilt preview 1 and wasi-threads tests of WebAssembly/wasi-testsuite.
 
 A test is a module, perhaps with a JSON file beside it that gives its arguments, environment and
-directories, and the status and output to expect.
+directories, and the status and output to expect. With --jco, each test of preview 1 runs again as a
+component, whose adapter turns its calls into those of WASI 0.2.
 """
 
 import argparse
@@ -21,6 +22,25 @@ THREADS = "wasi-threads"
 # Makes the Rust tests insist on the error numbers of Unix, where they would accept several.
 STRICT_ERRORS = "ERRNO_MODE_UNIX=1"
 
+# One process for all, since jco takes far longer to start than to wrap a module.
+WRAPPER = """
+import { componentNew, preview1AdapterCommandPath } from "@bytecodealliance/jco";
+import { readFileSync, writeFileSync } from "node:fs";
+import { json } from "node:stream/consumers";
+const adapters = [["wasi_snapshot_preview1", readFileSync(preview1AdapterCommandPath())]];
+for (const [module, component] of await json(process.stdin))
+    writeFileSync(component, await componentNew(readFileSync(module), adapters));
+"""
+
+# The tests that no host can pass through the adapter, and why.
+OVERWRITTEN = "keeps its state in pages that AssemblyScript's allocator takes for its own"
+ADAPTER_DIFFERENCES = {
+    "args_get-multiple-arguments": OVERWRITTEN,
+    "environ_get-multiple-variables": OVERWRITTEN,
+    "fd_write-to-invalid-fd": "accepts a write of no buffers without looking at the descriptor",
+    "proc_exit-failure": "turns every status but 0 into 1",
+}
+
 
 @dataclass
 class Specification:
@@ -37,7 +57,8 @@ def read_specification(module: Path) -> Specification:
     return Specification(**json.loads(path.read_text())) if path.exists() else Specification()
 
 
-def command_for(run: list[str], module: Path, test: Specification, scratch: Path) -> list[str]:
+def command_for(run: list[str], module: Path, program: Path, test: Specification,
+                scratch: Path) -> list[str]:
     command = list(run)
     for name in test.dirs:
         shutil.copytree(module.parent / name, scratch / name, symlinks=True)
@@ -46,10 +67,11 @@ def command_for(run: list[str], module: Path, test: Specification, scratch: Path
         command += ["--env", f"{name}={value}"]
     if test.dirs:
         command += ["--env", STRICT_ERRORS]
-    return [*command, str(module), *test.args]
+    return [*command, str(program), *test.args]
 
 
-def find_fault(run: list[str], module: Path) -> str | None:
+def find_fault(run: list[str], module: Path, program: Path) -> str | None:
+    """`program` is the module, or a component made from it."""
     try:
         test = read_specification(module)
     except (TypeError, ValueError) as error:
@@ -60,8 +82,8 @@ def find_fault(run: list[str], module: Path) -> str | None:
         if THREADS not in module.parts:
             more_input.close()
         try:
-            result = subprocess.run(command_for(run, module, test, Path(scratch)), stdin=reader,
-                                    capture_output=True, errors="backslashreplace",
+            result = subprocess.run(command_for(run, module, program, test, Path(scratch)),
+                                    stdin=reader, capture_output=True, errors="backslashreplace",
                                     timeout=LIMIT_SECONDS)
         except (OSError, subprocess.TimeoutExpired) as error:
             return str(error)
@@ -73,11 +95,35 @@ def find_fault(run: list[str], module: Path) -> str | None:
     return None
 
 
+def run_as_components(run: list[str], modules: list[Path], jco: Path) -> int:
+    """Returns how many failed."""
+    failed = differing = 0
+    with tempfile.TemporaryDirectory() as scratch:
+        pairs = [(module, Path(scratch, f"{i}-{module.name}")) for i, module in enumerate(modules)]
+        try:
+            subprocess.run(["node", "--input-type=module", "--eval", WRAPPER], cwd=jco, check=True,
+                           input=json.dumps(pairs, default=str), text=True)
+        except (OSError, subprocess.CalledProcessError):
+            sys.exit(f"node cannot run the jco in {jco}")
+        for module, component in pairs:
+            fault = find_fault(run, module, component)
+            if fault and module.stem in ADAPTER_DIFFERENCES:
+                differing += 1
+                print(f"differs {module.stem}: the adapter {ADAPTER_DIFFERENCES[module.stem]}")
+            elif fault:
+                failed += 1
+                print(f"FAILED {module} as a component: {fault}")
+    print(f"as components: {len(modules) - failed - differing} passed, {failed} failed, "
+          f"{differing} where the adapter differs")
+    return failed
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tapvm", type=Path, metavar="TAPVM")
     parser.add_argument("directory", type=Path, metavar="DIR")
     parser.add_argument("--tier", default="auto")
+    parser.add_argument("--jco", type=Path, help="the directory into which npm installed jco")
     options = parser.parse_args()
     run = [str(options.tapvm.resolve()), "run", "--tier", options.tier]
     modules = sorted(options.directory.resolve().rglob("*.wasm"))
@@ -87,11 +133,14 @@ def main() -> int:
                      "the branch prod/testsuite-all has them prebuilt")
     failed = 0
     for module in runnable:
-        if fault := find_fault(run, module):
+        if fault := find_fault(run, module, module):
             failed += 1
             print(f"FAILED {module}: {fault}")
     skipped = len(modules) - len(runnable)  # those for other versions of WASI
     print(f"{len(runnable) - failed} passed, {failed} failed, {skipped} skipped")
+    if options.jco:
+        failed += run_as_components(run, [each for each in runnable if TARGET in each.parts],
+                                    options.jco)
     return 1 if failed else 0
 
 

@@ -43,7 +43,7 @@ replaying-%: $(BUILD)/tests/fuzz/fuzz_%
 	@echo "$*: $$(grep -c '^Executed' $<.log) inputs replayed"
 
 # Those that build no host of their own, and that feed the programs the most foreign bytes.
-SANITIZED_E2E := $(patsubst %,tests/e2e/test_%.py,component_decoding dump limits run tapstat_liars wasi_sandbox) \
+SANITIZED_E2E := $(patsubst %,tests/e2e/test_%.py,component_decoding dump limits run tapstat_liars wasi_sandbox wasi_0_2 wasi_sockets) \
 	-k 'not out_of_memory and not stalling and not endless_names'
 
 .PHONY: test-sanitized sanitized-programs sanitized-e2e

@@ -64,6 +64,8 @@ static tapvm_error *find_entry(struct run *run)
     run->module = component ? component_main_module(component) : run->file.module;
     run->ignores_arguments =
         settings->invoke || (!component && !imports_arguments(run->module->wasm));
+    if (!component && settings->allowed_hosts.count)
+        message("warning: --allow-net has no effect on a module, since preview 1 cannot connect");
     if (!component)
         return entry_prepare(settings, run->module->wasm, &run->entry);
     return module_file_link(settings->module_path, component)
