@@ -51,6 +51,7 @@ INTERPRETED_HIST = tapvm(*INTERPRETED, tracer=("hist",))
 NODE_WITH_COUNTERS = replace(NODE, prepare=with_counters)
 TIMING_GO = replace(tapvm(),
                     launcher=(TAPSTAT, "calls", "--filter", "=main.main", "-o", "/dev/null", "--"))
+SAMPLING_HEAP = replace(tapvm(), launcher=(TAPSTAT, "memory", "-o", "/dev/null", "--"))
 SHORT_GUESTS = ("game", "json", "raytrace")  # under --each, a unit of the others takes seconds
 BARE_32 = tapvm("--invoke", "work")
 BARE_64 = replace(BARE_32, prepare=lambda path: path.with_stem("bare64"))
@@ -163,6 +164,8 @@ SECTIONS = {
         Row("gc-time", 2, "heavy allocation of structs and arrays over node",
             wall_time(ALLOCATING, tapvm(), NODE)),
         Row("gc-memory", 2, "… its peak memory", peak_memory(ALLOCATING, tapvm(), NODE)),
+        Row("gc-observed", None, "… its time under tapstat memory over detached",
+            wall_time(ALLOCATING, SAMPLING_HEAP, tapvm())),
         Row("esbuild-calls", None, "esbuild --minify with one Go call timed over detached",
             wall_time(ESBUILD_MINIFY, TIMING_GO, tapvm())),
         Row("esbuild-component", 1.05, "esbuild --minify as a component over the module",

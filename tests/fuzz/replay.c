@@ -74,7 +74,10 @@ static void on_instruction(void *data, const tapvm_frame *frame)
         run->is_loose = true;
     const tapvm_instruction *instruction = tapvm_frame_instruction(frame);
     run->follows_arithmetic = instruction->opcode->name[0] == 'f' && !instruction->immediate_count;
-    if (++run->now.instructions > BUDGET_INSTRUCTIONS) {
+    /* No other thread would end a wait. Its timeout is on top. */
+    bool would_sleep = opcode_is_wait((enum opcode)(instruction->opcode - opcode_rows)) &&
+                       tapvm_frame_operand(frame, 0, &top) && top.i64 != 0;
+    if (++run->now.instructions > BUDGET_INSTRUCTIONS || would_sleep) {
         run->is_loose = true;
         tapvm_frame_kill(frame, "out of budget");
     }
