@@ -275,6 +275,21 @@ static void an_interrupt_ends_the_next_call_and_no_later_one(void **state)
     assert_int_equal(result_of(instance, "divide", 1), 100);
 }
 
+static tapvm_error *give_up(void *data, tapvm_instance *caller, const tapvm_value *arguments,
+                            tapvm_value *results)
+{
+    (void)data, (void)arguments, (void)results;
+    tapvm_store_interrupt(tapvm_instance_store(caller));
+    return tapvm_error_new(TAPVM_ERROR_KILLED, "gave up");
+}
+
+static void an_interrupt_that_a_host_function_obeys_ends_no_later_call(void **state)
+{
+    tapvm_instance *instance = with_hook(*state, give_up, NULL);
+    expect_failure(failure_of(instance, "outer", 0), TAPVM_ERROR_KILLED, "gave up");
+    assert_int_equal(result_of(instance, "divide", 1), 100);
+}
+
 static tapvm_store *_Atomic alarmed_store;
 
 static void on_alarm(int number)
@@ -549,6 +564,7 @@ int main(void)
         IN_EACH_TIER(an_exit_comes_out_of_nested_calls_with_its_status),
         IN_EACH_TIER(a_host_function_may_handle_a_nested_trap_and_its_guest_runs_on),
         IN_EACH_TIER(an_interrupt_ends_the_next_call_and_no_later_one),
+        IN_EACH_TIER(an_interrupt_that_a_host_function_obeys_ends_no_later_call),
         IN_EACH_TIER(a_signal_handler_ends_an_endless_loop_and_its_host_cannot_undo_that),
         IN_EACH_TIER(a_store_limits_each_memory),
         IN_EACH_TIER(endless_recursion_is_a_trap_even_through_the_host),

@@ -175,6 +175,9 @@ void unwind(tapvm_store *store, tapvm_error *error)
 {
     CHECK(!held_locks);
     struct activation *activation = store->activation;
+    /* A host function that was blocked may see the interrupt before any safepoint does. */
+    if (tapvm_error_kind_of(error) == TAPVM_ERROR_KILLED && store->requests & REQUEST_INTERRUPT)
+        store->is_interrupting = true;
     const struct function *innermost = report(store, error);
     open_sites_unwind(store, activation->boundary, error);
     /* After the calls that it cuts short, so that a tracer has them among the last. */

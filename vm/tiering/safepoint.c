@@ -127,10 +127,8 @@ static void answer_requests(tapvm_store *store, unsigned top_kinds)
     CHECK(!held_locks);
     CHECK(store->state == STORE_RUNNING && store_is_at_rest(store));
     unsigned requests = atomic_load(&store->requests);
-    if (requests & REQUEST_INTERRUPT) {
-        store->is_interrupting = true;
+    if (requests & REQUEST_INTERRUPT)
         unwind(store, tapvm_error_new(TAPVM_ERROR_KILLED, "interrupted"));
-    }
     if (requests & REQUEST_CATCH_UP)
         catch_up(store, top_kinds);
     if (TAPVM_PROBES && (requests & REQUEST_STACK))
