@@ -18,7 +18,7 @@ uint32_t capture_parameter_named(const char *name)
     char spelt[TAPVM_USDT_MAX_TEXT];
     size_t size = strnlen(name, sizeof spelt - 1);
     text_underscored(spelt, name, size);
-    return (uint32_t)hash_bytes_wide(spelt, size) >> 3 | 0xc0000000U;
+    return checksum_bytes(spelt, size) | 0xc0000000U;
 }
 
 static bool has_valid_number(struct capture_step step)

@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include <cmocka.h>
+#include <tapvm/component.h>
 #include <tapvm/probe.h>
 #include <tapvm/tools.h>
 #include <tapvm/wasi.h>
@@ -295,6 +296,37 @@ static void a_component_is_decoded_or_memory_is_blamed(void **state)
         fail_within(decode_component, "tests/fuzz/corpus/component/resources", sampling(3)) > 100);
 }
 
+static void run_component(void *path)
+{
+    tapvm_engine *engine;
+    tapvm_store *store;
+    tapvm_wasi *wasi;
+    tapvm_component *component = NULL;
+    assert_no_error(tapvm_engine_new(&(tapvm_engine_options){.size = sizeof(tapvm_engine_options),
+                                                             .tiering = TAPVM_TIERING_INTERPRETED},
+                                     &engine));
+    assert_no_error(tapvm_store_new(engine, NULL, &store));
+    assert_no_error(tapvm_wasi_new(&wasi));
+    assert_no_error(tapvm_wasi_add_argument(wasi, "command"));
+    is_main_thread = is_armed = true;
+    if (went_well(tapvm_component_load(engine, path, NULL, &component)))
+        went_well(tapvm_component_run(component, store, wasi));
+    is_armed = false;
+    tapvm_store_free(store);
+    tapvm_wasi_free(wasi);
+    tapvm_component_free(component);
+    tapvm_engine_free(engine);
+    exit(allocations < plan.number ? NOTHING_FAILED : 0);
+}
+
+static void a_component_runs_or_memory_is_blamed(void **state)
+{
+    (void)state;
+    plan.is_lasting = plan.on_other_threads = false;
+    assert_true(fail_within(run_component, "tests/fuzz/corpus/component/command", sampling(3)) >
+                100);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -302,6 +334,7 @@ int main(void)
         cmocka_unit_test(so_does_memory_that_runs_out_for_good),
         cmocka_unit_test(a_compiler_without_memory_never_disturbs_the_guest),
         cmocka_unit_test(a_component_is_decoded_or_memory_is_blamed),
+        cmocka_unit_test(a_component_runs_or_memory_is_blamed),
     };
     guest = c_bytes(GUEST, "-g", &guest_bytes);
     return cmocka_run_group_tests(tests, NULL, NULL);

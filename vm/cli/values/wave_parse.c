@@ -321,6 +321,5 @@ tapvm_error *wave_parse(const char *text, const struct component_type *type,
         return NULL;
     struct parser parser = {.at = text, .scratch = scratch};
     tapvm_error *error = parse(&parser, type, value);
-    return error || !parser.at[strspn(parser.at, SPACES)] ? error
-                                                          : expected(&parser, "nothing more");
+    return error || accept(&parser, '\0') ? error : expected(&parser, "nothing more");
 }
