@@ -77,7 +77,8 @@ def echo(element, *options):
     return [*heap(), *types, *program("""(func (export "f") (param i32 i32) (result i32)
                 (i32.store (i32.const 0) (local.get 0)) (i32.store (i32.const 4) (local.get 1))
                 (i32.const 0))"""),
-            c.function(c.index(at), items=c.index(at)), c.lift(1, at + 1, MEMORY, REALLOC, *options),
+            c.function(c.index(at), items=c.index(at)),
+            c.lift(1, at + 1, MEMORY, REALLOC, *options),
             c.export("f", c.FUNCTION + b"\0")]
 
 
@@ -190,7 +191,8 @@ def test_lists_that_overlap_cannot_make_the_host_work_without_end(save, innermos
 
 def with_resource(body, post_return=""):
     """`f` has $new, $drop and $rep for a resource of its own."""
-    imports = ["$new (param i32) (result i32)", "$drop (param i32)", "$rep (param i32) (result i32)"]
+    imports = ["$new (param i32) (result i32)", "$drop (param i32)",
+               "$rep (param i32) (result i32)"]
     return [*heap(), c.resource(),
             *(c.one(c.CANONS, bytes([code, 0])) for code in (2, 3, 4)),
             *program(f'(func (export "f") (result i32) {body})'
@@ -261,6 +263,21 @@ def test_core_modules_have_the_name_of_their_component(save):
         assert {row["module"] for row in h.json_lines(report.stderr)[0]["rows"]} == names
 
 
+def test_a_trap_across_core_modules_can_be_symbolized_and_dumped(save, tmp_path):
+    """The program calls `realloc`, which is in a smaller module, with a bad pointer."""
+    body = data(bytes(500)) + """(func $outer (export "f") (drop
+        (call $realloc (i32.const -1) (i32.const 9) (i32.const 1) (i32.const 9))))"""
+    path = save(*heap(), c.alias(c.CORE_FUNCTION, 0, "realloc"),
+                *program(body, ["$realloc (param i32 i32 i32 i32) (result i32)"]),
+                c.function(), c.lift(2, 0), c.export("f", c.FUNCTION + b"\0"))
+    trap = invoke(path, options=["--coredump", tmp_path / "core"], status=TRAP).stderr
+    assert "realloc (app.wasm/0, function 0" in trap and "outer (app.wasm, function 1" in trap
+    stripped = trap.replace("realloc (", "func[0] (").replace("outer (", "func[1] (")
+    assert h.run([h.TAPVM, "symbolize", path], input=stripped).stdout == trap
+    listing = h.run([h.TAPVM, "dump", tmp_path / "core"]).stdout
+    assert "#0  outer (app.wasm" in listing and "realloc" not in listing
+
+
 def test_a_component_may_come_through_a_pipe(save):
     bytes_ = save(*echo(c.U8)).read_bytes()
     for path in ["-", "/dev/stdin"]:
@@ -300,7 +317,8 @@ def writer():
     body = data(b"hi") + """(func $greet (export "f") (param $handle i32)
         (call $write (call $stdout) (i32.const 0) (i32.const 2) (i32.const 8))
         (call $drop (local.get $handle)))"""
-    return [error, c.import_("wasi:io/error@0.2.0", c.INSTANCE + b"\0"), c.alias(c.TYPE, 0, "error"),
+    return [error, c.import_("wasi:io/error@0.2.0", c.INSTANCE + b"\0"),
+            c.alias(c.TYPE, 0, "error"),
             streams, c.import_("wasi:io/streams@0.2.1", c.INSTANCE + b"\2"),
             c.alias(c.TYPE, 1, "output-stream"),
             stdout, c.import_("wasi:cli/stdout@0.2.2", c.INSTANCE + b"\4"),

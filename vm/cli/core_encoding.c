@@ -121,12 +121,24 @@ static void put_place(struct core_bytes *out, const struct wasm_module *wasm,
     }
 }
 
+const tapvm_instance *core_main_instance(const tapvm_store *store)
+{
+    const tapvm_instance *main = store->instances;
+    for (const tapvm_instance *other = main; other; other = other->next)
+        if (other->module->wasm->bytes.size >= main->module->wasm->bytes.size)
+            main = other;
+    return main;
+}
+
 void core_stack_record(struct core_stack *stack, tapvm_store *store)
 {
-    const struct wasm_module *wasm = store->instances->module->wasm;
+    const struct wasm_module *wasm = core_main_instance(store)->module->wasm;
     engine_lock(store->engine);
     struct call_stack calls = call_stack_open(store, MOST_SUSPENDED_FRAMES, true);
-    for (struct call_frame frame; call_stack_next(&calls, &frame); stack->frame_count++) {
+    for (struct call_frame frame; call_stack_next(&calls, &frame);) {
+        if (frame.function->module->wasm != wasm)
+            continue;
+        stack->frame_count++;
         struct core_place place = {frame.function->index, frame.place.offset};
         stack->frames.has_failed |= !set_add(&stack->places, &place, sizeof place, sizeof place);
         put_byte(&stack->frames, CORE_VERSION);

@@ -29,4 +29,7 @@ void core_stack_free(struct core_stack *stack);
 tapvm_error *core_encode(const tapvm_instance *instance, const struct core_stack *stack,
                          const tapvm_error *trap, FILE *file);
 
+/* A dump holds one instance, with its frames. Of a component's, that is the largest module's. */
+const tapvm_instance *core_main_instance(const tapvm_store *store);
+
 #endif

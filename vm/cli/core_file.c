@@ -81,7 +81,7 @@ static tapvm_error *fill_draft(const struct core_file *core, int draft, const ta
         close(draft);
         return error;
     }
-    tapvm_error *error = core_encode(core->store->instances, &core->stack, trap, file);
+    tapvm_error *error = core_encode(core_main_instance(core->store), &core->stack, trap, file);
     if (error)
         error = error_prefix(error, CANNOT_WRITE, core->path);
     else if (fflush(file) != 0 || ferror(file) || fdatasync(draft) != 0)

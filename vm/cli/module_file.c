@@ -63,48 +63,12 @@ static tapvm_error *read_stdin(byte_array *bytes)
     return error;
 }
 
-static tapvm_error *decode_stdin(struct wasm_module **module)
-{
-    byte_array bytes = {0};
-    tapvm_error *error = read_stdin(&bytes);
-    if (!error)
-        error = wasm_module_parse(module_file_name("-"), bytes.items, bytes.count, module);
-    free(bytes.items);
-    return error ? error_prefix(error, "standard input") : NULL;
-}
-
 static tapvm_error *add_symbols(struct wasm_module *module, struct symbol_paths *symbols)
 {
     tapvm_error *error = symbol_paths_open(symbols, warn_of);
     if (!error && !symbol_paths_apply(symbols, module))
         symbol_links_follow_nearby(module);
     return error ? error : symbol_paths_judge(symbols, false);
-}
-
-static tapvm_error *decode(const char *path, struct symbol_paths *symbols, const char *trailer_name,
-                           struct wasm_module **module, struct wasm_trailer *trailer)
-{
-    *module = NULL;
-    *trailer = (struct wasm_trailer){0};
-    tapvm_error *error = module_file_is_stdin(path)
-                             ? decode_stdin(module)
-                             : wasm_module_load_without(path, trailer_name, module, trailer);
-    if (error || !symbols)
-        return error;
-    error = add_symbols(*module, symbols);
-    if (error) {
-        trailer_close(trailer);
-        wasm_module_free(*module);
-        *module = NULL;
-    }
-    return error;
-}
-
-tapvm_error *module_file_decode(const char *path, struct symbol_paths *symbols,
-                                struct wasm_module **module)
-{
-    struct wasm_trailer none;
-    return decode(path, symbols, NULL, module, &none);
 }
 
 tapvm_error *module_file_read(const char *path, uint8_t **bytes, size_t *size)
@@ -193,11 +157,15 @@ tapvm_error *module_file_load(tapvm_engine *engine, const char *path, struct sym
     struct wasm_module *module = NULL;
     struct wasm_component *component = NULL;
     struct wasm_trailer trailer = {0};
-    tapvm_error *error = is_regular_module(path)
-                             ? decode(path, symbols, PRECOMPILED_SECTION, &module, &trailer)
-                             : decode_either(path, symbols, &module, &component,
-                                             loaded->keeps_bytes ? &loaded->bytes : NULL);
+    tapvm_error *error;
+    if (is_regular_module(path))
+        error = wasm_module_load_without(path, PRECOMPILED_SECTION, &module, &trailer)
+                    ?: (symbols ? add_symbols(module, symbols) : NULL);
+    else
+        error = decode_either(path, symbols, &module, &component,
+                              loaded->keeps_bytes ? &loaded->bytes : NULL);
     if (error) {
+        trailer_close(&trailer);
         wasm_module_free(module);
         wasm_component_free(component);
         return error;

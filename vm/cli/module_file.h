@@ -36,10 +36,10 @@ tapvm_error *module_file_link(const char *path, tapvm_component *component);
 /* These apply `symbols`, or else a module's own links. With NULL they apply neither. */
 tapvm_error *module_file_load(tapvm_engine *engine, const char *path, struct symbol_paths *symbols,
                               const tapvm_module_options *options, struct loaded_file *loaded);
-/* For a listing, which needs no engine. */
-tapvm_error *module_file_decode(const char *path, struct symbol_paths *symbols,
-                                struct wasm_module **module);
-/* Likewise. Both results start as NULL, and the caller frees them, after a failure too. */
+/*
+ * For a listing, which needs no engine. Both results start as NULL, and the caller frees them,
+ * after a failure too.
+ */
 tapvm_error *module_file_decode_either(const char *path, struct symbol_paths *symbols,
                                        struct wasm_module **module,
                                        struct wasm_component **component);

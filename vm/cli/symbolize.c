@@ -12,6 +12,7 @@
 #include "vm/cli/frame_parse.h"
 #include "vm/cli/module_file.h"
 #include "vm/cli/outcome.h"
+#include "vm/decode/component/component_reading.h"
 #include "vm/decode/module_reading.h"
 #include "vm/module/instruction.h"
 #include "vm/module/section.h"
@@ -26,8 +27,8 @@ struct symbolize_settings {
 };
 
 struct symbolizer {
-    const struct wasm_module *module;
-    bool has_names;
+    const struct wasm_component *component; /* may be NULL */
+    const struct wasm_module *module;       /* of the line at hand */
     uint64_t added_frames; /* so far in this backtrace; the numbers that follow grow by as many */
     bool follows_inlined;  /* then the next frame has been symbolized already */
     bool has_seen_text, has_seen_place, has_seen_line;
@@ -85,6 +86,36 @@ static void print_number(const struct symbolizer *symbolizer, const char *line,
     printf("#%-2" PRIu64 " ", parsed->number + symbolizer->added_frames);
 }
 
+static bool has_names(const struct wasm_module *module)
+{
+    return wasm_custom_section(module, "name").data || module->links.are_read;
+}
+
+static bool names_part(const struct parsed_frame *parsed, const char *part)
+{
+    size_t size = strlen(part);
+    if (size >= parsed->module_size)
+        return false;
+    const char *start = parsed->module + parsed->module_size - size;
+    return start[-1] == '/' && memcmp(start, part, size) == 0;
+}
+
+/* The name of a component's lesser module ends with its own, or with its index. */
+static const struct wasm_module *module_of(const struct wasm_component *component,
+                                           const struct parsed_frame *parsed)
+{
+    size_t main = component_main_index(component);
+    for (size_t i = 0; parsed->style == OWN_FRAME && i < component->modules.count; i++) {
+        const struct wasm_module *module = component->modules.items[i].wasm;
+        char index[24];
+        snprintf(index, sizeof index, "%zu", i);
+        if (i != main &&
+            (names_part(parsed, index) || names_part(parsed, wasm_module_name(module))))
+            return module;
+    }
+    return component->modules.items[main].wasm;
+}
+
 /* Replaces the line with its frames, unless that would lose what it says. */
 static void rewrite_own(struct symbolizer *symbolizer, const char *line, size_t size,
                         const struct parsed_frame *parsed, const struct source_frame *frames,
@@ -95,7 +126,7 @@ static void rewrite_own(struct symbolizer *symbolizer, const char *line, size_t 
     const char *rest = parsed->after_number + strspn(parsed->after_number, " ");
     bool has_position = strncmp(parsed->after_place, " at ", 4) == 0;
     bool is_news = count > 0 && (frames[count - 1].file || strncmp(rest, "func[", 5) == 0 ||
-                                 (symbolizer->has_names && !has_position));
+                                 (has_names(symbolizer->module) && !has_position));
     char *module = text_printable(parsed->module, parsed->module_size);
     if (!is_news || !module || parsed->is_inlined || symbolizer->follows_inlined) {
         print_number(symbolizer, line, parsed);
@@ -126,6 +157,8 @@ static void symbolize_line(struct symbolizer *symbolizer, const char *line, size
     symbolizer->has_seen_text |= parsed.style == NOT_A_FRAME && line[strspn(line, " \t")];
     symbolizer->has_seen_place |= parsed.style != NOT_A_FRAME;
 
+    if (symbolizer->component)
+        symbolizer->module = module_of(symbolizer->component, &parsed);
     struct source_frame frames[SOURCE_MAX_FRAMES];
     size_t count = 0;
     uint32_t function = 0;
@@ -192,11 +225,14 @@ static tapvm_error *judge(const struct symbolizer *symbolizer)
     return NULL;
 }
 
-static tapvm_error *symbolize_with(const struct wasm_module *module, char **offsets)
+static tapvm_error *symbolize_with(const struct wasm_module *module,
+                                   const struct wasm_component *component, char **offsets)
 {
-    struct symbolizer symbolizer = {.module = module,
-                                    .has_names = wasm_custom_section(module, "name").data ||
-                                                 module->links.are_read};
+    if (component && !component->modules.count)
+        return usage_error("the component has no core module");
+    if (component)
+        module = component->modules.items[component_main_index(component)].wasm;
+    struct symbolizer symbolizer = {.component = component, .module = module};
     warn_of(wasm_check_sources(module));
     tapvm_error *error = *offsets ? NULL : symbolize_input(&symbolizer);
     for (; *offsets; offsets++)
@@ -204,6 +240,7 @@ static tapvm_error *symbolize_with(const struct wasm_module *module, char **offs
     if (!error)
         error = flush_standard_output();
     warn_of(source_warnings(module));
+    symbolizer.module = module;
     return error ? error : judge(&symbolizer);
 }
 
@@ -221,9 +258,11 @@ static int symbolize(void *values, const char *path, char **offsets)
                 "'%s' is not an offset such as 0x1a3 or 419; a backtrace goes to standard input",
                 *word));
     struct wasm_module *module = NULL;
-    tapvm_error *error = module_file_decode(path, &settings->symbols, &module);
+    struct wasm_component *component = NULL;
+    tapvm_error *error = module_file_decode_either(path, &settings->symbols, &module, &component);
     if (!error)
-        error = symbolize_with(module, offsets);
+        error = symbolize_with(module, component, offsets);
+    wasm_component_free(component);
     wasm_module_free(module);
     return conclude(error);
 }
