@@ -18,6 +18,7 @@ from pathlib import Path
 LIMIT_SECONDS = 60
 TARGET = "wasm32-wasip1"
 THREADS = "wasi-threads"
+WIT_VERSION = "0.2.12"
 
 # Makes the Rust tests insist on the error numbers of Unix, where they would accept several.
 STRICT_ERRORS = "ERRNO_MODE_UNIX=1"
@@ -118,6 +119,23 @@ def run_as_components(run: list[str], modules: list[Path], jco: Path) -> int:
     return failed
 
 
+def links_whole_world(run: list[str], jco: Path) -> bool:
+    """Whether a component links that imports every function in jco's copy of WASI's WIT."""
+    package = jco.resolve() / "node_modules/@bytecodealliance/jco"
+    with tempfile.TemporaryDirectory() as scratch:
+        shutil.copytree(package / "lib/wit/builtin" / WIT_VERSION, Path(scratch, "wit/deps"))
+        Path(scratch, "wit/all.wit").write_text(
+            f"package test:all; world all {{ include wasi:cli/command@{WIT_VERSION}; }}")
+        for words in "embed --dummy --wit wit -o core.wasm", "new core.wasm -o all.wasm":
+            subprocess.run([jco.resolve() / "node_modules/.bin/jco", *words.split()], cwd=scratch,
+                           check=True)
+        result = subprocess.run([*run, "all.wasm"], cwd=scratch, capture_output=True, text=True)
+    # Its body is only a trap.
+    links = "trap: unreachable" in result.stderr
+    print(f"all of wasi:cli/command@{WIT_VERSION} links" if links else f"FAILED {result.stderr}")
+    return links
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tapvm", type=Path, metavar="TAPVM")
@@ -141,6 +159,7 @@ def main() -> int:
     if options.jco:
         failed += run_as_components(run, [each for each in runnable if TARGET in each.parts],
                                     options.jco)
+        failed += not links_whole_world(run, options.jco)
     return 1 if failed else 0
 
 

@@ -102,7 +102,8 @@ def test_the_network_is_closed_by_default(start):
                 failure_of(guest.listen, "127.0.0.1", 0),
                 failure_of(guest.bound, "udp", "0.0.0.0", 0)} == {"access-denied"}
         assert is_idle(listener) and is_idle(resolver)
-    assert guest.resolve("127.0.0.1") == ["127.0.0.1"]
+    assert guest.resolve("127.0.0.1") == guest.resolve("::ffff:127.0.0.1") == ["127.0.0.1"]
+    assert guest.resolve("::1") == guest.resolve("[::1]") == ["0.0.0.0.0.0.0.1"]
     assert guest.process.stderr == ("tapvm: note: the guest may not reach 127.0.0.1:80; "
                                     "--allow-net allows a host\n")
 

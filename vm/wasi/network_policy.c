@@ -25,8 +25,12 @@ static struct in6_addr mapped(struct in_addr address)
     return (struct in6_addr){.s6_addr32 = {0, 0, htonl(0xffff), address.s_addr}};
 }
 
-static bool read_address(const char *text, struct in6_addr *address)
+bool network_read_address(const char *text, struct in6_addr *address)
 {
+    char bare[INET6_ADDRSTRLEN] = "";
+    size_t length = strlen(text);
+    if (length > 2 && length - 2 < sizeof bare && text[0] == '[' && text[length - 1] == ']')
+        return inet_pton(AF_INET6, memcpy(bare, text + 1, length - 2), address) == 1;
     struct in_addr short_address;
     if (inet_pton(AF_INET, text, &short_address) != 1)
         return inet_pton(AF_INET6, text, address) == 1;
@@ -98,7 +102,7 @@ static const char *read_rule(char *text, struct network_rule *rule)
         rule->name = host;
         return NULL;
     }
-    if (!host || !read_address(host, &rule->address))
+    if (!host || !network_read_address(host, &rule->address))
         return "write a name, an address or a range, as in example.com:443, [::1]:80 or 10.0.0.0/8";
     unsigned implied_bits = strchr(host, ':') ? 0 : IPV4_PREFIX_BITS;
     rule->is_range = prefix;
@@ -199,13 +203,9 @@ static bool allows(const struct network_policy *policy, const char *name,
 
 bool network_allows_host(const struct network_policy *policy, const char *host, uint16_t port)
 {
-    char bare[INET6_ADDRSTRLEN] = "";
-    size_t length = strlen(host);
-    if (length > 2 && length - 2 < sizeof bare && host[0] == '[' && host[length - 1] == ']')
-        host = memcpy(bare, host + 1, length - 2);
     struct in6_addr address;
     struct in_addr short_address;
-    if (read_address(host, &address))
+    if (network_read_address(host, &address))
         return allows(policy, NULL, &address, port);
     if (inet_aton(host, &short_address)) {
         address = mapped(short_address);

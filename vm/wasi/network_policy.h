@@ -9,7 +9,7 @@
 
 #include "probes/base/array.h"
 
-#include <sys/socket.h>
+#include <netinet/in.h>
 #include <tapvm/base.h>
 
 #define ANY_PORT 0
@@ -25,6 +25,9 @@ struct network_policy {
 /* `text` is a name, an address or a CIDR range, with or without a port. */
 tapvm_error *network_policy_add(struct network_policy *policy, const char *text);
 void network_policy_free(struct network_policy *policy);
+
+/* An IPv6 address may be in brackets. An IPv4 address comes in its mapped form. */
+bool network_read_address(const char *text, struct in6_addr *address);
 
 /* Whether `text` is a host's name in ASCII, and not an address. */
 bool network_is_name(const char *text);

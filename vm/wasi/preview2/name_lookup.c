@@ -5,7 +5,6 @@
 #include "vm/wasi/preview2/network_access.h"
 #include "vm/wasi/preview2/wasi_socket.h"
 
-#include <arpa/inet.h>
 #include <netdb.h>
 #include <poll.h>
 #include <signal.h>
@@ -177,10 +176,9 @@ static void free_lookup(struct pollable *pollable)
 static bool read_address(const char *text, struct address *address)
 {
     *address = (struct address){.v6 = {.sin6_family = AF_INET6}};
-    if (inet_pton(AF_INET6, text, &address->v6.sin6_addr) == 1)
-        return true;
-    *address = (struct address){.v4 = {.sin_family = AF_INET}};
-    return inet_pton(AF_INET, text, &address->v4.sin_addr) == 1;
+    bool is_address = network_read_address(text, &address->v6.sin6_addr);
+    *address = unmapped(*address);
+    return is_address;
 }
 
 /* So that a server can bind to "localhost" with nothing but a listener there. */
@@ -204,7 +202,7 @@ static int start_lookup(struct lookup *lookup, const char *name, size_t size)
     if (strlen(name) != size)
         return EINVAL;
     if (read_address(name, &address))
-        return add_address(lookup, unmapped(address));
+        return add_address(lookup, address);
     if (!network_is_name(name))
         return EINVAL;
     if (network_allows_host(&lookup->guest->wasi->network, name, ANY_PORT))
