@@ -48,7 +48,8 @@ static tapvm_unit *unit_new(tapvm_instrumenter *instrumenter, const tapvm_unit_o
         calloc(BITSET_WORDS(most_functions) + 1, sizeof *unit->counted_functions);
     bool is_checked = !instrumenter_wasm(instrumenter)->compiled_links;
     if (is_checked)
-        unit->counter_owners = calloc((size_t)unit->counter_count + 1, sizeof(tapvm_function *));
+        unit->counter_owners =
+            calloc((size_t)unit->counter_count + 1, sizeof *unit->counter_owners);
     if (!unit->name || !unit->counted_functions || (is_checked && !unit->counter_owners)) {
         unit_free(unit);
         return NULL;

@@ -277,7 +277,8 @@ static void decode_component(void *path)
     size_t size;
     assert_no_error(wasm_file_read(path, &bytes, &size));
     struct wasm_component *component = NULL;
-    is_main_thread = is_armed = true;
+    is_main_thread = true;
+    is_armed = true;
     if (went_well(wasm_component_parse("guest", bytes, size, &component)))
         assert_true(component->steps.count > 0);
     wasm_component_free(component);
@@ -308,7 +309,8 @@ static void run_component(void *path)
     assert_no_error(tapvm_store_new(engine, NULL, &store));
     assert_no_error(tapvm_wasi_new(&wasi));
     assert_no_error(tapvm_wasi_add_argument(wasi, "command"));
-    is_main_thread = is_armed = true;
+    is_main_thread = true;
+    is_armed = true;
     if (went_well(tapvm_component_load(engine, path, NULL, &component)))
         went_well(tapvm_component_run(component, store, wasi));
     is_armed = false;

@@ -45,6 +45,7 @@ static int add_traceback(lua_State *L)
 
 static int run_script(lua_State *L, char **argv, int script)
 {
+    const char *path = strcmp(argv[script], "-") == 0 ? NULL : argv[script];
     lua_newtable(L);
     for (int i = 0; argv[i]; i++) {
         lua_pushstring(L, argv[i]);
@@ -53,7 +54,7 @@ static int run_script(lua_State *L, char **argv, int script)
     lua_setglobal(L, "arg");
 
     lua_pushcfunction(L, add_traceback);
-    int status = luaL_loadfile(L, strcmp(argv[script], "-") == 0 ? NULL : argv[script]);
+    int status = luaL_loadfile(L, path);
     if (status != LUA_OK)
         return status;
     int count = 0;

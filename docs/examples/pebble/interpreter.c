@@ -77,6 +77,7 @@ static inline bool is_in_heap(struct vm *vm, int64_t cell)
 /* Arithmetic wraps around, which in C takes unsigned numbers. */
 #define WRAPPING(left, operator, right) ((int64_t)((uint64_t)(left) operator(uint64_t)(right)))
 
+/* NOLINTNEXTLINE(readability-function-size): a computed goto cannot leave its function. */
 const char *vm_run(struct vm *vm, struct function *main_function)
 {
     static void *const plain[HANDLER_COUNT] = {

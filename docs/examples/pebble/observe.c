@@ -2,6 +2,7 @@
  * All that joins Pebble to the instrument framework. A program is one unit, an instruction's offset
  * is its index, and the `engine`, the `unit` and the `stack` of the callbacks are all the VM.
  */
+#include <err.h>
 #include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -171,7 +172,7 @@ static uint32_t number_blocks(struct vm *vm)
         uint32_t *counters = calloc(function->length, sizeof *counters);
         observed(vm, function)->counters = counters;
         if (!counters)
-            check(tapvm_error_new(TAPVM_ERROR_SYSTEM, "out of memory"));
+            errx(2, "out of memory");
         for (uint32_t offset = 0; offset < function->length; offset++) {
             counters[offset] = count;
             count += ends_block(&function->code[offset]);

@@ -24,6 +24,8 @@ int main(int argc, char **argv)
     static struct vm vm = {.path = "given.pb"};
     observe_start(&vm, &argc, argv);
     struct function *main_function = compile(&vm, argv[1]);
+    if (!vm.observer)
+        return 1;
     observe_program(&vm);
     uint32_t offset = 0;
     while (vm.functions[0].code[offset].opcode != OP_MUL)

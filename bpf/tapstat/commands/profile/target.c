@@ -158,13 +158,13 @@ static const struct frame_name *innermost_named(const struct target *target,
 /* Outside a call into a guest, the name of the thread tells. */
 static const char *activity_of(const struct stack_record *record)
 {
-    const char *thread = record->thread_name;
+    char thread[THREAD_NAME_SIZE + 1] = "";
+    memcpy(thread, record->thread_name, THREAD_NAME_SIZE);
     if (!*thread)
         return "guest";
-    if (strncmp(thread, "tapvm-compile", THREAD_NAME_SIZE) == 0 ||
-        strncmp(thread, "tapvm-optimise", THREAD_NAME_SIZE) == 0)
+    if (strcmp(thread, "tapvm-compile") == 0 || strcmp(thread, "tapvm-optimise") == 0)
         return "compiler";
-    return strncmp(thread, "tapvm-watcher", THREAD_NAME_SIZE) == 0 ? "runtime" : "host";
+    return strcmp(thread, "tapvm-watcher") == 0 ? "runtime" : "host";
 }
 
 static void add_tags(struct path *path, const struct stack_record *record,
