@@ -13,6 +13,7 @@
 #include "tests/unit/support/optimised.h"
 #include "tests/unit/support/wat.h"
 #include "vm/code/compiled.h"
+#include "vm/flow/branch_counts.h"
 #include "vm/state/instance.h"
 
 enum {
@@ -21,7 +22,9 @@ enum {
     SPIN,
     DESCEND,
     ENTER,
-    LEAP
+    LEAP,
+    TRACEPOINT,
+    TRACED
 };
 #define PAGE 65536
 #define MOST_TURNS 11
@@ -54,7 +57,11 @@ static const char text[] =
     "    (loop (param i32) (result i32)"
     "      i32.const 3 i32.add (drop (i32.load (local.get 0)))"
     "      (br_table 1 0 (local.tee 0 (i32.sub (local.get 0) (i32.const 1))))))"
-    "  i32.store)";
+    "  i32.store)"
+    "(func $tracepoint (param i32)"
+    "  (block (br_if 0 (local.get 0)) (loop (i32.store (i32.const 0) (i32.const 1)) (br 0))))"
+    "(func (param i32)"
+    "  (loop (call $tracepoint (i32.const 1)) (br_if 0 (local.tee 0 (i32.load (local.get 0))))))";
 
 struct guest {
     tapvm_engine *engine;
@@ -173,6 +180,14 @@ static void a_table_leaves_any_copy_with_its_own_value(void **state)
         assert_int_equal(memory[0], 3 * turns);
         assert_int_equal(collected(guest, LEAP)[OP_BR_TABLE], turns);
     }
+}
+
+static void a_loop_is_unrolled_around_an_inlined_loop_that_never_runs(void **state)
+{
+    struct guest *guest = *state;
+    guest->module->functions[TRACEPOINT].native.branch_counts[TIMES_PASSED] = 0;
+    optimise_module(guest->module, guest->store);
+    assert_int_equal(image_of(guest, TRACED)->accesses.count, 4);
 }
 
 static void code_that_finds_no_tallies_left_counts_by_itself(void **state)
@@ -325,6 +340,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         OPTIMISED(a_fault_in_any_copy_of_an_unrolled_loop_is_counted_exactly),
         OPTIMISED(a_table_leaves_any_copy_with_its_own_value),
+        cmocka_unit_test_setup_teardown(a_loop_is_unrolled_around_an_inlined_loop_that_never_runs,
+                                        set_up, tear_down),
         cmocka_unit_test_setup_teardown(code_that_finds_no_tallies_left_counts_by_itself, set_up,
                                         tear_down),
         OPTIMISED(frames_of_two_instances_may_stand_and_a_nested_call_may_trap),

@@ -107,13 +107,15 @@ static void emit_loop(struct emitter *e)
     if (!target || !e->scope->step->ends_block)
         return;
     end_counted_block(e);
-    bool has_entry = emit_affine_turns(e);
+    bool is_idle = is_idle_inlined_loop(e->scope);
+    bool has_entry = !is_idle && emit_affine_turns(e);
     llvm.BuildBr(e->builder, block_of(e, target));
     enter_block(e, target->block);
     if (has_entry)
         return emit_shortcut_safepoint(e, target);
     emit_loop_safepoint(e);
-    consider_unrolling(e, target);
+    if (!is_idle)
+        consider_unrolling(e, target);
 }
 
 static void branch_on(struct emitter *e, LLVMValueRef condition, LLVMBasicBlockRef if_true,

@@ -62,15 +62,19 @@ static double share_reaching(const struct scope *scope, uint32_t first, uint32_t
     return arriving;
 }
 
+bool is_idle_inlined_loop(const struct scope *scope)
+{
+    uint32_t header = flow_block_number(&scope->graph, scope->step) + 1;
+    return scope->outer && scope->function->native.branch_counts &&
+           share_reaching(scope, 0, header - 1, header) <= 0;
+}
+
 void consider_unrolling(struct emitter *e, struct target *loop)
 {
     const struct scope *scope = e->scope;
     const struct flow_graph *graph = &scope->graph;
     uint32_t header = flow_block_number(graph, scope->step) + 1;
     uint32_t last = flow_block_number(graph, scope->step + scope->step->span);
-    /* An inlined loop that never runs, like a tracepoint's, leaves its caller's loop innermost. */
-    if (scope->outer && !(share_reaching(scope, 0, header - 1, header) > 0))
-        return;
     e->unrolling_bars++;
     if (e->storage != IN_REGISTERS || !scope->function->native.branch_counts ||
         graph->blocks[header].holds_loop || !suits_copying(scope) ||

@@ -233,7 +233,9 @@ void emit_control(struct emitter *e);
 
 /* emit_unrolling.c */
 
-/* At the head of a loop, after its safepoint. */
+/* One that has never run, like a tracepoint's. Its caller's loop still counts as innermost. */
+bool is_idle_inlined_loop(const struct scope *scope);
+/* At the head of any other loop, after its safepoint. */
 void consider_unrolling(struct emitter *e, struct target *loop);
 /* At the end of each copy that can go round. */
 bool wants_another_copy(struct emitter *e, struct unrolling *unrolling);
