@@ -22,6 +22,7 @@ struct cli_command {
     void (*free_settings)(void *settings); /* but for filters; may be NULL */
 };
 
-extern const struct cli_command run_command, compile_command, dump_command, symbolize_command;
+extern const struct cli_command run_command, serve_command, compile_command, dump_command,
+    symbolize_command;
 
 #endif

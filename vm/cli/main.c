@@ -10,8 +10,8 @@
 #include <string.h>
 #include <unistd.h>
 
-static const struct cli_command *const commands[] = {&run_command, &compile_command, &dump_command,
-                                                     &symbolize_command};
+static const struct cli_command *const commands[] = {&run_command, &serve_command, &compile_command,
+                                                     &dump_command, &symbolize_command};
 
 static void print_overview(FILE *file)
 {

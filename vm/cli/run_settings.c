@@ -1,4 +1,4 @@
-/* The options of `tapvm run`: one table, from which they are read and their help is printed. */
+/* The options of `tapvm run` and `tapvm serve`: tables that both reading and the help use. */
 #include "vm/cli/run_settings.h"
 
 #include "probes/base/error.h"
@@ -99,26 +99,55 @@ static tapvm_error *read_max_threads(const char *text, void *member)
     return option_up_to(MOST_THREADS, text, member);
 }
 
+/* clang-format off */
+#define GRANT_OPTIONS                                                                              \
+    {.help = "What the guest may reach (nothing by default; each may be repeated):"},              \
+    {"--dir", "HOST[::GUEST]", "a directory, which the guest sees as GUEST",                       \
+     INTO(read_directory, run_settings, directories)},                                             \
+    {"--env", "NAME[=VALUE]", "a variable, by default with tapvm's own value",                     \
+     INTO(read_variable, run_settings, variables)}
+#define NETWORK_OPTION                                                                             \
+    {"--allow-net", "HOST[:PORT]",                                                                 \
+     "a name, address or CIDR range that a component\nmay look up and connect to",                 \
+     INTO(read_host, run_settings, allowed_hosts)}
+#define SIZE_OPTIONS                                                                               \
+    {"--max-memory", "SIZE", "the limit of linear memory and the heap,\nsuch as 64M",              \
+     INTO(read_size, run_settings, store.max_memory_bytes)},                                       \
+    {"--max-stack", "SIZE", "the limit of the call stack; 128M by default",                        \
+     INTO(read_size, run_settings, store.max_stack_bytes)}
+#define NAME_AND_TIER_OPTIONS                                                                      \
+    {.help = "In metrics, profiles and reports:"},                                                 \
+    {"--name", "NAME", "the module's name, in place of its own",                                   \
+     INTO(read_name, run_settings, name)},                                                         \
+    {"--label", "KEY=VALUE", "a label, such as tenant=acme; may be repeated",                      \
+     INTO(read_label, run_settings, labels)},                                                      \
+                                                                                                   \
+    {.help = "Compiling:"},                                                                        \
+    {"--tier", "TIER",                                                                             \
+     "auto (the default), interpreted, or compiled:\neach function before it first runs",          \
+     ONE_OF(tiers, run_settings, engine.tiering)},                                                 \
+    {"--allow-precompiled", NULL,                                                                  \
+     "trust the native code that `tapvm compile`\nstored; it runs outside the sandbox",            \
+     INTO(option_switch, run_settings, engine.allow_precompiled), .is_never_suggested = true},     \
+    {"--no-counting-ahead", NULL, "compile code that counts only when asked to",                   \
+     INTO(option_switch, run_settings, engine.no_counting_ahead)},                                 \
+    {"--always-count", NULL, "run only code that counts, so that a\nhistogram changes no code",    \
+     INTO(option_switch, run_settings, engine.always_count)},                                      \
+    {"--perf-map", NULL, "name compiled code for perf and bpftrace",                               \
+     INTO(option_switch, run_settings, perf_map)}
+/* clang-format on */
+
 const struct command_option run_options[] = {
-    {.help = "What the guest may reach (nothing by default; each may be repeated):"},
-    {"--dir", "HOST[::GUEST]", "a directory, which the guest sees as GUEST",
-     INTO(read_directory, run_settings, directories)},
-    {"--env", "NAME[=VALUE]", "a variable, by default with tapvm's own value",
-     INTO(read_variable, run_settings, variables)},
+    GRANT_OPTIONS,
     {"--listen", "ADDR:PORT", "a listening socket; port 0 picks one and prints it",
      INTO(read_listener, run_settings, listeners)},
-    {"--allow-net", "HOST[:PORT]",
-     "a name, address or CIDR range that a component\nmay look up and connect to",
-     INTO(read_host, run_settings, allowed_hosts)},
+    NETWORK_OPTION,
 
     {.help = "Running:"},
     {"--invoke", "NAME", "call this export with ARGS, and print its results",
      INTO(option_text, run_settings, invoke)},
     SYMBOLS_OPTION(run_settings),
-    {"--max-memory", "SIZE", "the limit of linear memory and the heap,\nsuch as 64M",
-     INTO(read_size, run_settings, store.max_memory_bytes)},
-    {"--max-stack", "SIZE", "the limit of the call stack; 128M by default",
-     INTO(read_size, run_settings, store.max_stack_bytes)},
+    SIZE_OPTIONS,
     {"--max-threads", "N", "how many spawned threads may run at once;\n1,024 by default",
      INTO(read_max_threads, run_settings, threads.max_threads)},
     {"--timeout", "DURATION", "stop the guest after this long, such as 1.5s",
@@ -126,28 +155,33 @@ const struct command_option run_options[] = {
     {"--coredump", "FILE", "at a trap, write the stack and the memory there",
      INTO(option_text, run_settings, core_path)},
 
-    {.help = "In metrics, profiles and reports:"},
-    {"--name", "NAME", "the module's name, in place of its own",
-     INTO(read_name, run_settings, name)},
-    {"--label", "KEY=VALUE", "a label, such as tenant=acme; may be repeated",
-     INTO(read_label, run_settings, labels)},
-
-    {.help = "Compiling:"},
-    {"--tier", "TIER",
-     "auto (the default), interpreted, or compiled:\neach function before it first runs",
-     ONE_OF(tiers, run_settings, engine.tiering)},
-    {"--allow-precompiled", NULL,
-     "trust the native code that `tapvm compile`\nstored; it runs outside the sandbox",
-     INTO(option_switch, run_settings, engine.allow_precompiled), .is_never_suggested = true},
-    {"--no-counting-ahead", NULL, "compile code that counts only when asked to",
-     INTO(option_switch, run_settings, engine.no_counting_ahead)},
-    {"--always-count", NULL, "run only code that counts, so that a\nhistogram changes no code",
-     INTO(option_switch, run_settings, engine.always_count)},
-    {"--perf-map", NULL, "name compiled code for perf and bpftrace",
-     INTO(option_switch, run_settings, perf_map)},
+    NAME_AND_TIER_OPTIONS,
 
     {.help = "Reports (no root needed):"},
     REPORT_OPTIONS(run_settings),
+
+    {.help = "Help:"},
+    HELP_OPTIONS,
+    {0},
+};
+
+const struct command_option serve_options[] = {
+    {.help = "Serving:"},
+    {"--listen", "ADDR:PORT", "where to listen; port 0 picks one",
+     INTO(read_listener, run_settings, listeners)},
+    {"--max-requests", "N", "how many requests may run at once; 256 by\ndefault. Others get a 503",
+     INTO(option_positive, run_settings, max_requests)},
+    SYMBOLS_OPTION(run_settings),
+
+    {.help = "For each request:"},
+    {"--timeout", "DURATION", "stop its guest after this long; 30s by default",
+     INTO(option_interval, run_settings, timeout_ns)},
+    SIZE_OPTIONS,
+
+    GRANT_OPTIONS,
+    NETWORK_OPTION,
+
+    NAME_AND_TIER_OPTIONS,
 
     {.help = "Help:"},
     HELP_OPTIONS,

@@ -1,4 +1,4 @@
-/* What the command line of `tapvm run` asks for. */
+/* What the command line of `tapvm run` or `tapvm serve` asks for. */
 #ifndef VM_CLI_RUN_SETTINGS_H
 #define VM_CLI_RUN_SETTINGS_H
 
@@ -36,13 +36,14 @@ struct run_settings {
     tapvm_store_options store;
     tapvm_wasi_thread_options threads;
     uint64_t timeout_ns;
+    uint32_t max_requests; /* only for `tapvm serve` */
     const char *core_path;
     bool perf_map;
     struct symbol_paths symbols;
     struct report_settings reports;
 };
 
-extern const struct command_option run_options[];
+extern const struct command_option run_options[], serve_options[];
 
 /* Adds the operands, as struct cli_command passes them, to what the options have stored. */
 tapvm_error *run_settings_complete(struct run_settings *settings, const char *module, char **rest);

@@ -23,7 +23,8 @@ struct wasi_guest {
     const tapvm_store *store;  /* whose interrupt, with a signal, ends any wait */
     uint32_t most_descriptors; /* or 0 for WASI_MAX_DESCRIPTORS */
 
-    uint32_t descriptor_count; /* the host's descriptors that it holds open */
+    uint32_t descriptor_count;                 /* the host's descriptors that it holds open */
+    uint32_t field_list_count, transfer_count; /* of wasi:http */
     ARRAY(uint8_t) buffer;
     ARRAY(struct pollable *) background;             /* see pollable_run_in_background */
     ARRAY(struct resolved_name) resolved;            /* what its lookups of allowed names gave */

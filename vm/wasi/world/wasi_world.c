@@ -6,12 +6,13 @@
 #include "probes/base/error.h"
 #include "vm/api/module_api.h"
 #include "vm/decode/module_reading.h"
-#include "vm/wasi/preview2/interfaces.h"
+#include "vm/wasi/http/wasi_http.h"
 #include "vm/wasi/preview2/wasi_guest.h"
 
 tapvm_error *wasi_link(tapvm_component *component)
 {
-    static const struct host_interface *const interfaces[] = {WASI_INTERFACES NULL};
+    static const struct host_interface *const interfaces[] = {
+        WASI_INTERFACES WASI_INTERFACE_ROW(http_types) WASI_INTERFACE_ROW(outgoing_handler) NULL};
     return component_link(component, interfaces);
 }
 
