@@ -94,7 +94,7 @@ def test_an_incomplete_command_line_is_bad_usage(words, message):
     (["--out=x"], "did you mean -o?"),
     (["--core"], "did you mean --coredump?"),
     (["--allow-precompile"], "see `tapvm run --help`"),
-    (["--allow"], "see `tapvm run --help`"),
+    (["--allow"], "did you mean --allow-net?"),
     (["--compiled"], "see `tapvm run --help`"),
     (["--port"], "see `tapvm run --help`"),
     (["--zzz"], "see `tapvm run --help`"),

@@ -142,7 +142,13 @@ tapvm_error *tapvm_callable_new(tapvm_store *store, const tapvm_extern_type *typ
         return error;
     if (!module || !name || !function)
         return usage_error("a host function needs its two names, and a function to call");
-    struct host_function *host = host_function_new(module, name, signature, function, data);
+    return host_callable_adopt(store, host_function_new(module, name, signature, function, data),
+                               callable);
+}
+
+tapvm_error *host_callable_adopt(tapvm_store *store, struct host_function *host,
+                                 tapvm_callable **callable)
+{
     struct host_object *object =
         host && host_instance(store) ? add_object(store, TAPVM_EXTERN_FUNCTION) : NULL;
     if (!object) {
@@ -153,7 +159,7 @@ tapvm_error *tapvm_callable_new(tapvm_store *store, const tapvm_extern_type *typ
     **callable = (tapvm_callable){.native = (const uint8_t *)native_call_stub,
                                   .function = &host->function,
                                   .instance = store->host_instance,
-                                  .signature = signature,
+                                  .signature = host->function.signature,
                                   .target = *callable};
     return NULL;
 }

@@ -1,5 +1,6 @@
 /* Takes a component's steps. Linking has left nothing to decide or to check. */
 #include "probes/base/error.h"
+#include "vm/api/host_objects.h"
 #include "vm/component/call_tracing.h"
 #include "vm/component/canonical_calls.h"
 #include "vm/component/handles.h"
@@ -24,12 +25,10 @@ static tapvm_error *take_step(struct component_instance *instance, size_t index,
     }
     const struct prepared_function *prepared = &component->prepared[index];
     made->item.kind = TAPVM_EXTERN_FUNCTION;
-    tapvm_error *error =
-        tapvm_callable_new(instance->store, &prepared->type, prepared->interface, prepared->name,
-                           canonical_function, made, &made->item.function);
-    if (!error)
-        host_lift_with(made->item.function, &canonical_lifter);
-    return error;
+    struct host_function *host =
+        host_function_new_lifted(prepared->interface, prepared->name, prepared->signature,
+                                 canonical_function, made, &canonical_lifter);
+    return host_callable_adopt(instance->store, host, &made->item.function);
 }
 
 tapvm_error *component_instantiate(const tapvm_component *component, tapvm_store *store,

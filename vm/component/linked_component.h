@@ -4,9 +4,9 @@
 
 #include "vm/component/component.h"
 
-/* A core function that a step makes, ready for tapvm_callable_new. */
+/* A core function that a step makes. Its names are printable. */
 struct prepared_function {
-    tapvm_extern_type type;
+    const tapvm_signature *signature; /* interned */
     const char *interface;
     char *name;
 };

@@ -128,8 +128,7 @@ static tapvm_error *prepare_step(tapvm_component *component, size_t index)
     /* Interning takes the engine's lock, for which instantiations would otherwise queue. */
     const tapvm_signature *signature = signature_intern(component->engine, &step->signature);
     struct prepared_function *prepared = &component->prepared[index];
-    prepared->type = (tapvm_extern_type){
-        .kind = TAPVM_EXTERN_FUNCTION, .signature = signature, .exact.definition = signature};
+    prepared->signature = signature;
     name_function(component, step, prepared);
     return signature && prepared->name ? NULL : error_out_of_memory();
 }

@@ -17,9 +17,10 @@
 #include "vm/state/instance.h"
 #include "vm/upcalls.h"
 
-struct host_function *host_function_new(const char *module, const char *name,
-                                        const tapvm_signature *signature, tapvm_host_function *call,
-                                        void *data)
+struct host_function *host_function_new_lifted(const char *module, const char *name,
+                                               const tapvm_signature *signature,
+                                               tapvm_host_function *call, void *data,
+                                               const struct host_lifter *lifter)
 {
     struct host_function *host = malloc(sizeof(*host));
     if (!host)
@@ -31,9 +32,22 @@ struct host_function *host_function_new(const char *module, const char *name,
         .function.signature = signature,
         .call = call,
         .data = data,
-        .module = text_printable(module, strlen(module)),
-        .name = text_printable(name, strlen(name)),
+        .lifter = lifter,
+        .module = module,
+        .name = name,
     };
+    return host;
+}
+
+struct host_function *host_function_new(const char *module, const char *name,
+                                        const tapvm_signature *signature, tapvm_host_function *call,
+                                        void *data)
+{
+    struct host_function *host = host_function_new_lifted(NULL, NULL, signature, call, data, NULL);
+    if (!host)
+        return NULL;
+    host->module = text_printable(module, strlen(module));
+    host->name = text_printable(name, strlen(name));
     if (!host->module || !host->name) {
         host_function_free(host);
         return NULL;
@@ -45,8 +59,10 @@ void host_function_free(struct host_function *host)
 {
     if (!host)
         return;
-    free(host->module);
-    free(host->name);
+    if (!host->lifter) {
+        free((void *)host->module);
+        free((void *)host->name);
+    }
     for (struct host_function *next; host; host = next) {
         next = host->retyped;
         free(host);
@@ -119,11 +135,6 @@ static size_t name_file(const void *host_frame, uint32_t descriptor, char *name,
     const struct host_function *host = (const struct host_function *)frame->function;
     host_file_namer *namer = frame->instance->store->name_file;
     return namer ? namer(host->call, host->data, descriptor, name, size) : 0;
-}
-
-void host_lift_with(tapvm_callable *callable, const struct host_lifter *lifter)
-{
-    ((struct host_function *)callable->function)->lifter = lifter;
 }
 
 const char *host_lift_value(const void *host_frame, uint32_t index,

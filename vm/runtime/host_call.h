@@ -29,7 +29,7 @@ struct host_function {
     tapvm_host_function *call;
     void *data;
     const struct host_lifter *lifter; /* NULL outside a component */
-    char *module, *name;              /* printable */
+    const char *module, *name;        /* printable */
     struct host_function *retyped;    /* a list of its copies, which share its names */
 };
 
@@ -37,6 +37,11 @@ struct host_function {
 struct host_function *host_function_new(const char *module, const char *name,
                                         const tapvm_signature *signature, tapvm_host_function *call,
                                         void *data);
+/* For a component. It does not copy the names, which are printable and outlast its calls. */
+struct host_function *host_function_new_lifted(const char *module, const char *name,
+                                               const tapvm_signature *signature,
+                                               tapvm_host_function *call, void *data,
+                                               const struct host_lifter *lifter);
 void host_function_free(struct host_function *host);
 
 /*
@@ -49,8 +54,7 @@ struct function *host_function_for(struct host_function *host, const tapvm_signa
 /* Lets tracers show which file a descriptor stands for. */
 void host_name_files_with(tapvm_store *store, host_file_namer *namer);
 
-/* For one that tapvm_callable_new has just made. */
-void host_lift_with(tapvm_callable *callable, const struct host_lifter *lifter);
+/* tapvm_wasm_runtime.lift_value */
 const char *host_lift_value(const void *host_frame, uint32_t index,
                             struct tapvm_usdt_captured *value, char *text);
 
