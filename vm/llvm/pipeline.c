@@ -29,6 +29,22 @@
 /* Any loop but the copy of an affine one has a volatile poll, and is passed over at once. */
 #define VECTORISING_PASSES "loop-vectorize<interleave-forced-only>,early-cse,simplifycfg"
 
+/* Those copies gain a tenth from strength reduction, whose time explodes past these. */
+#define REDUCING_PASSES VECTORISING_PASSES ",loop(loop-reduce)"
+#define MOST_REDUCED_LOOPS 32
+#define MOST_REDUCED_PHIS 128
+
+static uint32_t count_phis(LLVMValueRef function)
+{
+    uint32_t count = 0;
+    for (LLVMBasicBlockRef block = llvm.GetFirstBasicBlock(function); block;
+         block = llvm.GetNextBasicBlock(block))
+        for (LLVMValueRef at = llvm.GetFirstInstruction(block);
+             llvm.GetInstructionOpcode(at) == LLVMPHI; at = llvm.GetNextInstruction(at))
+            count++;
+    return count;
+}
+
 static uint32_t count_instructions(LLVMValueRef function)
 {
     uint32_t count = 0;
@@ -147,7 +163,9 @@ static void optimise(struct compilation *compilation, LLVMTargetMachineRef machi
     fences_remove_needless(unit->function);
     if (unit->affine_loops) {
         vectorising_prepare(unit);
-        run_passes(compilation, machine, VECTORISING_PASSES);
+        bool is_small =
+            unit->loops <= MOST_REDUCED_LOOPS && count_phis(unit->function) <= MOST_REDUCED_PHIS;
+        run_passes(compilation, machine, is_small ? REDUCING_PASSES : VECTORISING_PASSES);
     }
     compilation->report->ir_size_after = count_instructions(unit->function);
 }

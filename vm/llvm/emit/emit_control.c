@@ -107,6 +107,7 @@ static void emit_loop(struct emitter *e)
     if (!target || !e->scope->step->ends_block)
         return;
     end_counted_block(e);
+    e->unit->loops++;
     bool is_idle = is_idle_inlined_loop(e->scope);
     bool has_entry = !is_idle && emit_affine_turns(e);
     llvm.BuildBr(e->builder, block_of(e, target));

@@ -38,7 +38,7 @@ static void set_options(void)
         "tapvm",
         /* A guest's own dispatch loop is a third slower when it straddles two cache lines. */
         LLVM_LOOP_ALIGNMENT,
-        /* The guest's compiler has reduced its loops, and variables in a chain take minutes. */
+        /* Variables in a chain take it minutes. pipeline.c runs it where it is safe, and helps. */
         "-disable-lsr",
         /* The CPU reorders for itself, and scheduling a block takes the square of its length. */
         "-enable-misched=false",
