@@ -106,8 +106,8 @@ static tapvm_error *decode_either(const char *path, struct symbol_paths *symbols
                                   struct wasm_module **module, struct wasm_component **component,
                                   struct wasm_bytes *kept)
 {
-    uint8_t *bytes;
-    size_t size;
+    uint8_t *bytes = NULL;
+    size_t size = 0;
     tapvm_error *error = module_file_read(path, &bytes, &size);
     if (error)
         return error;
@@ -125,7 +125,7 @@ static tapvm_error *decode_either(const char *path, struct symbol_paths *symbols
     }
     if (error || !symbols)
         return name_source(error, path);
-    return *module ? add_symbols(*module, symbols) : add_component_symbols(*component, symbols);
+    return *component ? add_component_symbols(*component, symbols) : add_symbols(*module, symbols);
 }
 
 tapvm_error *module_file_decode_either(const char *path, struct symbol_paths *symbols,

@@ -8,14 +8,17 @@
 
 /* Where a value is: in memory, or else spread over core values. */
 struct place {
-    uint8_t *bytes;
-    tapvm_value *flat;
+    bool is_flat;
+    union {
+        uint8_t *bytes;
+        tapvm_value *flat;
+    };
 };
 
 static inline struct place place_after(struct place place, size_t bytes, size_t flat_count)
 {
-    return place.flat ? (struct place){.flat = place.flat + flat_count}
-                      : (struct place){.bytes = place.bytes + bytes};
+    return place.is_flat ? (struct place){.is_flat = true, .flat = place.flat + flat_count}
+                         : (struct place){.bytes = place.bytes + bytes};
 }
 
 /*
@@ -24,7 +27,7 @@ static inline struct place place_after(struct place place, size_t bytes, size_t 
  */
 static inline uint64_t place_read(struct place place, size_t size)
 {
-    if (place.flat)
+    if (place.is_flat)
         return size == sizeof(uint64_t) ? (uint64_t)place.flat->i64 : (uint32_t)place.flat->i32;
     uint64_t bits = 0;
     memcpy(&bits, place.bytes, size);
@@ -33,7 +36,7 @@ static inline uint64_t place_read(struct place place, size_t size)
 
 static inline void place_write(struct place place, size_t size, uint64_t bits)
 {
-    if (place.flat)
+    if (place.is_flat)
         place.flat->i64 = (int64_t)(size == sizeof(uint64_t) ? bits : (uint32_t)bits);
     else
         memcpy(place.bytes, &bits, size);

@@ -64,9 +64,9 @@ tapvm_error *handle_find(const struct call_side *side, uint32_t resource, uint32
 tapvm_error *handle_remove(const struct call_side *side, uint32_t resource, uint32_t number,
                            bool must_own, struct handle *removed)
 {
-    struct handle *handle;
+    struct handle *handle = NULL;
     tapvm_error *error = handle_find(side, resource, number, &handle);
-    if (error)
+    if (error || !handle)
         return error;
     if (handle->loans)
         return guest_trap("handle %u cannot be moved or dropped while it is lent", number);

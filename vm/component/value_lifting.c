@@ -61,7 +61,9 @@ static tapvm_error *lift_elements(struct lifter *lifter, const struct component_
                                   uint32_t count, struct place place, struct wit_value *value)
 {
     struct wit_value *items = add_items(lifter, count, value);
-    tapvm_error *error = items ? NULL : too_much_to_lift();
+    if (!items)
+        return too_much_to_lift();
+    tapvm_error *error = NULL;
     for (size_t i = 0; !error && i < count; i++)
         error = lift(lifter, element,
                      place_after(place, i * element->size, i * element->flat_count), &items[i]);
@@ -104,7 +106,9 @@ static tapvm_error *lift_fields(struct lifter *lifter, const struct component_ty
                                 struct place place, struct wit_value *value)
 {
     struct wit_value *items = add_items(lifter, type->member_count, value);
-    tapvm_error *error = items ? NULL : too_much_to_lift();
+    if (!items)
+        return too_much_to_lift();
+    tapvm_error *error = NULL;
     for (uint32_t i = 0, flat = 0; !error && i < type->member_count; i++) {
         const struct component_member *field = &type->members[i];
         error = lift(lifter, field->type, place_after(place, field->offset, flat), &items[i]);
@@ -184,10 +188,10 @@ static tapvm_error *lift(struct lifter *lifter, const struct component_type *typ
 tapvm_error *lift_values(struct lifter *lifter, const struct component_type *type,
                          const tapvm_value *flat, uint32_t most_flat, struct wit_value *value)
 {
-    struct place place = {.flat = (tapvm_value *)flat};
+    struct place place = {.is_flat = true, .flat = (tapvm_value *)flat};
     tapvm_error *error = NULL;
     if (type->flat_count > most_flat) {
-        place.flat = NULL;
+        place.is_flat = false;
         error = guest_range(&lifter->side,
                             type->kind == COMPONENT_FUNCTION ? "a block of parameters" : "a result",
                             (uint32_t)flat->i32, type->size, type->alignment, &place.bytes);

@@ -191,7 +191,7 @@ tapvm_error *lower_arguments(const struct call_side *side, const struct componen
                              const struct wit_value *arguments, uint32_t *borrows,
                              tapvm_value *flat)
 {
-    struct place place = {.flat = flat};
+    struct place place = {.is_flat = true, .flat = flat};
     tapvm_error *error = NULL;
     if (function->flat_count > MAX_FLAT_PARAMETERS) {
         struct guest_block block = {0};
@@ -206,10 +206,10 @@ tapvm_error *lower_arguments(const struct call_side *side, const struct componen
 tapvm_error *lower_result(const struct call_side *side, const struct component_type *type,
                           const struct wit_value *result, uint32_t address, tapvm_value *flat)
 {
-    struct place place = {.flat = flat};
+    struct place place = {.is_flat = true, .flat = flat};
     tapvm_error *error = NULL;
     if (type->flat_count > MAX_FLAT_RESULTS) {
-        place.flat = NULL;
+        place.is_flat = false;
         error = guest_range(side, "the room for a result", address, type->size, type->alignment,
                             &place.bytes);
     }

@@ -38,10 +38,9 @@ static void write_quoted(struct wave_writer *writer, char quote, const uint8_t *
     put(writer, "%c", quote);
 }
 
-/* A value is one of these two: the second is an element of a list's `data`, or a part of one. */
 struct source {
-    const struct wit_value *value;
-    const uint8_t *plain;
+    struct wit_value value;
+    bool is_packed; /* then its `data` is an element of a list of integers, or a part of one */
 };
 
 static void write_any(struct wave_writer *writer, const struct component_type *type,
@@ -49,19 +48,19 @@ static void write_any(struct wave_writer *writer, const struct component_type *t
 
 static struct source part_of(struct source whole, size_t index, size_t offset)
 {
-    return whole.value ? (struct source){.value = &whole.value->items[index]}
-                       : (struct source){.plain = whole.plain + offset};
+    return whole.is_packed
+               ? (struct source){.value.text = whole.value.text + offset, .is_packed = true}
+               : (struct source){.value = whole.value.items[index]};
 }
 
 static void write_list(struct wave_writer *writer, const struct component_type *type,
                        struct source source)
 {
     bool is_fixed = type->kind == COMPONENT_FIXED_LIST;
-    uint32_t count = is_fixed ? type->length : source.value->size;
+    uint32_t count = is_fixed ? type->length : source.value.size;
     if (!is_fixed && type->element->kind == COMPONENT_U8 && writer->shows_bytes_as_text)
-        return write_quoted(writer, '"', source.value->data, count);
-    if (!is_fixed && type->element->is_plain)
-        source = (struct source){.plain = source.value->data};
+        return write_quoted(writer, '"', source.value.data, count);
+    source.is_packed |= !is_fixed && type->element->is_plain;
     put(writer, "[");
     for (size_t i = 0; i < count && writer->room; i++) {
         put(writer, "%s", i ? ", " : "");
@@ -113,7 +112,7 @@ static void write_integer(struct wave_writer *writer, const struct component_typ
                           struct source source)
 {
     uint64_t bits = 0;
-    memcpy(&bits, source.value ? (const void *)&source.value->number : source.plain, type->size);
+    memcpy(&bits, source.is_packed ? source.value.data : &source.value.number, type->size);
     unsigned unused_bits = 64 - 8 * type->size;
     if (wit_is_signed(type))
         put(writer, "%" PRId64, (int64_t)(bits << unused_bits) >> unused_bits);
@@ -124,7 +123,7 @@ static void write_integer(struct wave_writer *writer, const struct component_typ
 static void write_any(struct wave_writer *writer, const struct component_type *type,
                       struct source source)
 {
-    const struct wit_value *value = source.value;
+    const struct wit_value *value = &source.value;
     char text[VALUE_TEXT_SIZE];
     switch (type->kind) {
     case COMPONENT_BOOL:
@@ -161,5 +160,5 @@ static void write_any(struct wave_writer *writer, const struct component_type *t
 void wave_write(struct wave_writer *writer, const struct component_type *type,
                 const struct wit_value *value)
 {
-    write_any(writer, type, (struct source){.value = value});
+    write_any(writer, type, (struct source){.value = *value});
 }

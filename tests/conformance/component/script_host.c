@@ -35,6 +35,7 @@ static tapvm_error *make_number(struct component_call *call, const struct wit_va
     if (!number)
         return error_out_of_memory();
     *number = (uint32_t)in[0].number;
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the handle owns it */
     return call_return(call, WIT_OBJECT(number));
 }
 

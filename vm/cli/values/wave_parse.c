@@ -128,6 +128,7 @@ static size_t parse_escape(struct parser *parser, uint8_t *to)
 
 static tapvm_error *parse_quoted(struct parser *parser, char quote, struct wit_value *value)
 {
+    *value = WIT_DATA("", 0);
     tapvm_error *error = expect(parser, quote);
     if (error)
         return error;
@@ -196,7 +197,7 @@ static tapvm_error *parse_list(struct parser *parser, const struct component_typ
     ARRAY(struct wit_value) items = {0};
     tapvm_error *error = expect(parser, '[');
     while (!error && !accept(parser, ']')) {
-        struct wit_value item;
+        struct wit_value item = {0};
         error = parse(parser, type->element, &item) ?: end_item(parser, ']');
         if (!error && !ARRAY_PUSH(&items, item))
             error = error_out_of_memory();

@@ -120,7 +120,8 @@ const char *core_mismatch(const struct component_decoder *decoder, enum componen
         if (actual->is_mutable != expected->is_mutable)
             return "only one of them is mutable";
         return actual->value == expected->value ||
-                       (!actual->is_mutable && value_matches(decoder, actual->value, expected->value))
+                       (!actual->is_mutable &&
+                        value_matches(decoder, actual->value, expected->value))
                    ? NULL
                    : "the globals' types differ";
     default:
@@ -139,8 +140,11 @@ static const struct component_type *item_type(struct component_decoder *decoder,
 const struct component_type *core_function_type(struct component_decoder *decoder,
                                                 const struct wasm_signature *signature)
 {
-    struct wasm_defined_type type = {
-        .exact = *signature, .supertype = WASM_NO_SUPERTYPE, .group_size = 1, .references = {TAPVM_FUNCREF | WASM_DEFINED}, .is_final = true};
+    struct wasm_defined_type type = {.exact = *signature,
+                                     .supertype = WASM_NO_SUPERTYPE,
+                                     .group_size = 1,
+                                     .references = {TAPVM_FUNCREF | WASM_DEFINED},
+                                     .is_final = true};
     struct core_item item = {0};
     intern_group(decoder, &type, 0, &item.defined);
     return item_type(decoder, item);
@@ -155,7 +159,8 @@ tapvm_signature erased_core_signature(struct component_decoder *decoder,
     if (!types)
         return (tapvm_signature){0};
     for (uint32_t i = 0; i < count; i++)
-        types[i] = wasm_erase(i < parameters ? exact->parameters[i] : exact->results[i - parameters]);
+        types[i] =
+            wasm_erase(i < parameters ? exact->parameters[i] : exact->results[i - parameters]);
     return (tapvm_signature){.parameters = types,
                              .results = types + parameters,
                              .parameter_count = parameters,
@@ -204,7 +209,7 @@ static void add_import(struct component_decoder *decoder, struct member_list *im
     item.field = intern_name(decoder, import.name);
     uint32_t size = item.module.size + 1 + item.field.size;
     uint8_t *both = decoder_allocate(decoder, NULL, size, 1);
-    if (!both)
+    if (!both || !item.module.data || !item.field.data)
         return;
     memcpy(both, item.module.data, item.module.size);
     both[item.module.size] = NAME_SEPARATOR;
@@ -219,8 +224,8 @@ static const struct component_type *module_type_of(struct component_decoder *dec
 {
     const struct component_type *needs =
         make_type_of(decoder, (struct component_type){.kind = COMPONENT_INSTANCE}, imports);
-    return make_type_of(decoder, (struct component_type){.kind = COMPONENT_MODULE, .element = needs},
-                        exports);
+    return make_type_of(
+        decoder, (struct component_type){.kind = COMPONENT_MODULE, .element = needs}, exports);
 }
 
 static struct core_item item_of(struct component_decoder *decoder, const struct wasm_module *module,
@@ -259,7 +264,7 @@ const struct component_type *core_module_type(struct component_decoder *decoder,
         struct wasm_export export = module->exports[i];
         struct core_item item = item_of(decoder, module, ids, export.kind, export.index);
         add_distinct(decoder, &exports, "export", intern_name(decoder, export.name),
-                     (enum component_sort)export.kind, item_type(decoder, item));
+                     (enum component_sort) export.kind, item_type(decoder, item));
     }
     const struct component_type *type = module_type_of(decoder, &imports, &exports);
     member_list_free(&imports);
@@ -278,9 +283,8 @@ void add_core_type(struct component_decoder *decoder, const struct component_typ
                                                sizeof(*scope->core.types))))
         return;
     /* A module's type passes for one that nothing can extend or call. with_id refuses the rest. */
-    struct wasm_defined_type seen = {.form = WASM_STRUCT_FORM,
-                                     .is_final = true,
-                                     .references = {WASM_STRUCTREF | WASM_DEFINED}};
+    struct wasm_defined_type seen = {
+        .form = WASM_STRUCT_FORM, .is_final = true, .references = {WASM_STRUCTREF | WASM_DEFINED}};
     if (type->core)
         seen = decoder->core_types.items[type->core->defined];
     seen.references[0] = wasm_without_index(seen.references[0]) | index << WASM_INDEX_SHIFT;

@@ -55,6 +55,7 @@ static void count_instance(struct planner *planner)
 
 static const struct planned_value *member_of(const struct planned_value *instance, const void *name)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): validation has found an instance */
     return &instance->members[find_member(instance->type, name) - instance->type->members];
 }
 
@@ -63,15 +64,15 @@ static struct planned_value export_of(struct planner *planner, const struct plan
 {
     if (instance->members)
         return *member_of(instance, name.data);
-    return APPEND(planner, steps,
-                  (struct component_step){.kind = STEP_EXPORT,
-                                          .instance = taker->index,
-                                          .index = instance->index,
-                                          .name = name});
+    return APPEND(
+        planner, steps,
+        (struct component_step){
+            .kind = STEP_EXPORT, .instance = taker->index, .index = instance->index, .name = name});
 }
 
 /* A type has a value only if it is a resource, which the instance knows by its number. */
-static struct planned_value value_of(struct planner *planner, const struct planned_instance *instance,
+static struct planned_value value_of(struct planner *planner,
+                                     const struct planned_instance *instance,
                                      enum component_sort sort, struct space_entry entry)
 {
     if (sort != SORT_TYPE)
@@ -93,7 +94,8 @@ static void bind_resources(struct planner *planner, struct planned_instance *ins
         return;
     for (uint32_t i = 0; i < type->member_count && can_go_on(planner); i++) {
         const struct component_member *member = &type->members[i];
-        bind_resources(planner, instance, member->sort, member->type, member_of(value, member->name));
+        bind_resources(planner, instance, member->sort, member->type,
+                       member_of(value, member->name));
     }
 }
 
@@ -132,8 +134,11 @@ static struct planned_value import_from_host(struct planner *planner,
     }
     if (import.sort != SORT_TYPE) {
         planner->component->obstacle =
-            join_text(planner, import.sort == SORT_MODULE ? "it imports the core module " : "it imports the component ",
-                      quote_member(&import).text, ", and a host can give only functions and resources; compose the two first");
+            join_text(planner,
+                      import.sort == SORT_MODULE ? "it imports the core module "
+                                                 : "it imports the component ",
+                      quote_member(&import).text,
+                      ", and a host can give only functions and resources; compose the two first");
         return (struct planned_value){0};
     }
     if (type->kind == COMPONENT_RESOURCE && !is_bound(&instance->resources, type->resource)) {
@@ -177,12 +182,14 @@ static struct planned_value plan_module(struct planner *planner,
                                         const struct planned_value *arguments)
 {
     const struct component_type *imports = module->type->element;
-    uint32_t *steps = decoder_allocate(planner->decoder, NULL, imports->member_count, sizeof(*steps));
+    uint32_t *steps =
+        decoder_allocate(planner->decoder, NULL, imports->member_count, sizeof(*steps));
     count_instance(planner);
     for (uint32_t i = 0; i < imports->member_count && can_go_on(planner); i++) {
         const struct core_item *names = imports->members[i].type->core;
         steps[i] =
-            export_of(planner, instance, member_of(arguments, names->module.data), names->field).index;
+            export_of(planner, instance, member_of(arguments, names->module.data), names->field)
+                .index;
     }
     return APPEND(planner, steps,
                   (struct component_step){.kind = STEP_INSTANTIATE,
@@ -260,13 +267,16 @@ static struct planned_value plan_definition(struct planner *planner,
     case DEFINE_EXPORT_ALIAS:
         return export_of(planner, instance, &values[source], definition->name);
     case DEFINE_OUTER_ALIAS:
+        /* NOLINTBEGIN(clang-analyzer-core.NullDereference): validation has counted the levels */
         for (uint32_t i = 0; i < definition->index; i++)
             outer = outer->enclosing;
         return outer->values[source];
+        /* NOLINTEND(clang-analyzer-core.NullDereference) */
     case DEFINE_RESOURCE:
-        return APPEND(planner, resources,
-                      (struct component_resource){.instance = instance->index,
-                                                  .destructor = step_of(instance, definition->index)});
+        return APPEND(
+            planner, resources,
+            (struct component_resource){.instance = instance->index,
+                                        .destructor = step_of(instance, definition->index)});
     case DEFINE_LIFT:
         return plan_lift(planner, instance, definition);
     default:
@@ -283,7 +293,8 @@ static struct planned_value plan_instance(struct planner *planner,
     const struct component_body *body = component->body;
     count_instance(planner);
     if (parent && parent->depth == COMPONENT_MAX_DEPTH)
-        fail_as(decoder, TAPVM_ERROR_LIMIT, "instances nest more than %u deep", COMPONENT_MAX_DEPTH);
+        fail_as(decoder, TAPVM_ERROR_LIMIT, "instances nest more than %u deep",
+                COMPONENT_MAX_DEPTH);
     uint32_t index = APPEND(planner, parents, parent ? parent->index : NO_INSTANCE).index;
     struct planned_value *values = decoder_allocate(decoder, NULL, body->count, sizeof(*values));
     struct planned_instance *instance = decoder_allocate(decoder, NULL, 1, sizeof(*instance));
