@@ -311,6 +311,7 @@ bool emit_function(const struct recipe *recipe, struct ir_unit *unit, struct ima
     e.has_failed |= !e.dispatches;
     if (e.storage == IN_REGISTERS && scope.liveness.loop_weight > MOST_LOOP_WEIGHT)
         e.storage = IN_ALLOCAS;
+    unit->has_profile = recipe->function->native.branch_counts;
     unit->is_promotable = e.storage == IN_REGISTERS;
     if (!e.has_failed)
         emit_body(&e);

@@ -12,6 +12,7 @@ struct ir_unit {
     LLVMValueRef function;
     LLVMMetadataRef scope; /* of every debug location; a location's line is a site's number */
     bool is_promotable;    /* its variables are meant for registers */
+    bool has_profile;
     uint32_t inlined_calls, dispatched_calls, loops, affine_loops;
     /*
      * Reads and writes of locals and operands. One call or branch can move thousands of them, so

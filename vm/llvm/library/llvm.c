@@ -43,6 +43,9 @@ static void set_options(void)
         /* The CPU reorders for itself, and scheduling a block takes the square of its length. */
         "-enable-misched=false",
         "-disable-post-ra",
+        /* For the functions that pipeline.c chooses. */
+        "-enable-ext-tsp-block-placement",
+        "-ext-tsp-apply-without-profile=false",
     };
     if (!is_shared_with_host)
         llvm.ParseCommandLineOptions(COUNT_OF(arguments), arguments, "");
