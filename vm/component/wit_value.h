@@ -37,7 +37,7 @@ struct wit_value {
 
 /* These copy nothing, and what they make lasts to the end of the enclosing block. */
 #define WIT_NUMBER(value) ((struct wit_value){.number = (uint64_t)(value)})
-#define WIT_OBJECT(pointer) ((struct wit_value){.object = (pointer)})
+#define WIT_OBJECT(pointer) wit_object(pointer)
 #define WIT_DATA(pointer, count) ((struct wit_value){.size = (uint32_t)(count), .data = (pointer)})
 #define WIT_LIST(values, count) ((struct wit_value){.size = (uint32_t)(count), .items = (values)})
 #define WIT_RECORD(...) ((struct wit_value){.items = (const struct wit_value[]){__VA_ARGS__}})
@@ -51,6 +51,9 @@ struct wit_value {
 #define WIT_ERR(value) WIT_CASE(1, value)
 #define WIT_OK_EMPTY WIT_ENUM(0)
 #define WIT_ERR_EMPTY WIT_ENUM(1)
+
+/* Out of line, or a static analyser takes a pointer that goes into the union for a leak. */
+struct wit_value wit_object(void *object);
 
 static inline struct wit_value wit_string(const char *text)
 {

@@ -47,12 +47,12 @@ static inline void mark(struct cursor *cursor, const struct object *object)
 static inline void mark_field(const struct marker *marker, struct cursor *cursor, const void *field,
                               bool may_be_anything)
 {
-    union slot reference;
-    memcpy(&reference.bits, field, sizeof(reference.bits));
+    void *reference;
+    memcpy((void *)&reference, field, sizeof(reference));
     if (may_be_anything)
-        reference.ref = space_object_around(marker->heap, reference.bits);
-    if (reference.bits && !(reference.bits & I31_TAG))
-        mark(cursor, reference.ref);
+        reference = space_object_around(marker->heap, (uintptr_t)reference);
+    if (reference && !((uintptr_t)reference & I31_TAG))
+        mark(cursor, reference);
 }
 
 static inline void mark_elements(struct marker *marker, struct cursor *cursor,

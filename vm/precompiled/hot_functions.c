@@ -48,10 +48,10 @@ static tapvm_error *check_opcode(struct profiled *profiled, const struct functio
 {
     if (!profiled->has_opcode) {
         profiled->has_opcode = calloc(OPCODE_COUNT, sizeof(bool));
+        if (!profiled->has_opcode)
+            return error_out_of_memory();
         tapvm_error *error =
-            profiled->has_opcode
-                ? tapvm_function_instructions(function->observed, note_opcode, profiled->has_opcode)
-                : error_out_of_memory();
+            tapvm_function_instructions(function->observed, note_opcode, profiled->has_opcode);
         if (error)
             return error;
     }

@@ -247,7 +247,7 @@ tapvm_error *thread_group_spawn(struct thread_group *group, struct thread_task t
         tapvm_store_free(task.store);
         tapvm_module_free(task.module);
     }
-    return error;
+    return error; /* NOLINT(clang-analyzer-unix.Malloc): a started thread owns `member` */
 }
 
 tapvm_error *thread_group_join(struct thread_group *group, tapvm_error *outcome)

@@ -82,7 +82,9 @@ static tapvm_error *make_items(tapvm_instance *instance, uint32_t index)
     if (!element->has_expressions)
         return NULL;
     void **items = instance->element_values[index] = calloc(element->item_count, sizeof(void *));
-    tapvm_error *error = items ? NULL : error_out_of_memory();
+    if (!items)
+        return error_out_of_memory();
+    tapvm_error *error = NULL;
     for (uint32_t i = 0; !error && i < element->item_count; i++) {
         union slot value = {.ref = NULL};
         error = evaluate_constant(instance, &element->items[i], &value);

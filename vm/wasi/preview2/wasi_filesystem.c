@@ -406,7 +406,9 @@ static tapvm_error *get_directories(struct component_call *call, const struct wi
     uint32_t end = descriptors_end(&guest->wasi->descriptors), count = 0;
     /* The tuples, and then the members of each. */
     struct wit_value *tuples = call_allocate(call, 3 * (size_t)end + 1, sizeof *tuples);
-    tapvm_error *error = tuples ? NULL : error_out_of_memory();
+    if (!tuples)
+        return error_out_of_memory();
+    tapvm_error *error = NULL;
     for (uint32_t number = FIRST_ORDINARY_DESCRIPTOR; !error && number < end; number++) {
         struct wasi_descriptor *directory = descriptors_get(&guest->wasi->descriptors, number);
         if (!directory || !directory->preopened_as) {
