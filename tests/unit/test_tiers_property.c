@@ -585,6 +585,45 @@ static void a_tracer_that_arrives_between_calls_hears_every_later_turn_of_a_loop
     expect_deoptimisations(state);
 }
 
+/* Whichever callee the seed's profile names, the guard both passes and fails. */
+static binary calls_through_a_table(uint64_t seed)
+{
+    (void)seed;
+    static const char text[] =
+        "(module (import \"host\" \"step\" (func $step (param i32 i64) (result i64)))"
+        "(type $t (func (param i32) (result i64 i32))) (memory (export \"memory\") 1)"
+        "(tag $odd (param i32)) (global $n (mut i32) (i32.const 0))"
+        "(table funcref (elem $asks $throws $divides))"
+        "(func $asks (type $t) (call $step (local.get 0) (i64.const 5)) (local.get 0))"
+        "(func $throws (type $t) (call $step (local.get 0) (i64.const 6)) (local.get 0)"
+        "  (if (i32.and (local.get 0) (i32.const 1)) (then (throw $odd (local.get 0)))))"
+        "(func $divides (type $t) (call $step (local.get 0) (i64.const 7))"
+        "  (i32.div_u (i32.const 99) (i32.rem_u (local.get 0) (i32.const 7))))"
+        "(func (export \"run0\") (export \"run1\") (export \"run2\") (export \"run3\")"
+        "  (result i64) (local $sum i64)"
+        "  (loop $again (global.set $n (i32.add (global.get $n) (i32.const 1)))"
+        "    local.get $sum"
+        "    (try (result i64)"
+        "      (do (call_indirect (type $t) (global.get $n)"
+        "                                   (i32.rem_u (global.get $n) (i32.const 3)))"
+        "          i64.extend_i32_u i64.sub)"
+        "      (catch $odd i64.extend_i32_u))"
+        "    i64.add local.set $sum"
+        "    (br_if $again (i32.rem_u (global.get $n) (i32.const 10))))"
+        "  local.get $sum))";
+    binary program = {0};
+    program.items = wat_bytes(text, WAT_CHECKED, &program.count);
+    return program;
+}
+
+static void a_guarded_call_can_trap_throw_and_be_left_like_any_other(void **state)
+{
+    for_each_program(state, calls_through_a_table, check_outcome_and_counts);
+    for_each_program(state, calls_through_a_table, check_arrival_in_call);
+    for_each_program(state, calls_through_a_table, check_toggling);
+    expect_deoptimisations(state);
+}
+
 #define IN_MODE(test, mode)                                                                        \
     ((struct CMUnitTest){#test " [" #mode "]", test, NULL, NULL, (void *)&(mode)})
 #define AT_BOTH_LEVELS(test) IN_MODE(test, compiled), IN_MODE(test, optimised)
@@ -599,6 +638,7 @@ int main(int argc, char **argv)
         IN_ALL_MODES(an_optimised_body_gives_its_probes_the_arguments_and_results),
         AT_BOTH_LEVELS(each_access_that_faults_traps_where_it_does_in_the_interpreter),
         IN_MODE(affine_loops_compute_trap_and_count_as_in_the_interpreter, briefly),
+        IN_MODE(a_guarded_call_can_trap_throw_and_be_left_like_any_other, optimised),
         AT_BOTH_LEVELS(counts_hold_when_a_frame_leaves_its_code_at_any_instruction),
         AT_BOTH_LEVELS(a_tracer_that_arrives_during_a_call_hears_all_that_follows_it),
         AT_BOTH_LEVELS(a_tracer_that_arrives_between_calls_hears_every_later_turn_of_a_loop),

@@ -217,10 +217,10 @@ static void dispatch_in_place(struct emitter *e, const tapvm_signature *signatur
 }
 
 /* `element` is NULL for a direct call. */
-static void emit_dispatched(struct emitter *e, LLVMValueRef element, const LLVMValueRef *arguments)
+static void emit_dispatched(struct emitter *e, const tapvm_signature *signature,
+                            LLVMValueRef element, const LLVMValueRef *arguments)
 {
     const struct wasm_instruction *call = &e->scope->step->instruction;
-    const tapvm_signature *signature = wasm_call_signature(e->wasm, call);
     begin_site(e, AT_CALL);
     LLVMValueRef callable = !element ? direct_callable(e, call->index)
                             : opcode_is_reference_call(call->opcode)
@@ -264,7 +264,7 @@ static void emit_guarded(struct emitter *e, struct function *usual, LLVMValueRef
         return;
     join_with_results(e, join, height);
     enter_block(e, other);
-    emit_dispatched(e, element, arguments);
+    emit_dispatched(e, usual->signature, element, arguments);
     join_with_results(e, join, height);
     enter_block(e, join);
     for (uint32_t i = 0; i < usual->signature->result_count; i++)
@@ -283,7 +283,7 @@ void emit_call(struct emitter *e)
 
     struct function *inlined = callee_to_inline(e);
     if (!inlined)
-        emit_dispatched(e, element, arguments);
+        emit_dispatched(e, signature, element, arguments);
     else if (element)
         emit_guarded(e, inlined, element, arguments);
     else
