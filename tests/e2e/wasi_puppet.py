@@ -67,7 +67,8 @@ def read_line(interface, line):
     elif word:
         resource, _, _ = word.rpartition(".")
         parameters, _, result = rest.partition("->")
-        FUNCTIONS[word[:-1]] = Function(interface, "[method]" * bool(resource) + word[:-1],
+        name = re.sub(r"(.*)!new$", r"[constructor]\1", "[method]" * bool(resource) + word[:-1])
+        FUNCTIONS[word[:-1]] = Function(interface, re.sub(r"(.*)!", r"[static]\1.", name),
                                         types_in(f"&{resource} " * bool(resource) + parameters),
                                         next(iter(types_in(result)), None))
 
@@ -277,43 +278,50 @@ LOOP = f"""
 RESULT = 8 * (1 + SLOTS)
 
 
-def main_module():
-    imports, callers = [], []
-    for key, function in FUNCTIONS.items():
-        parameters = [core for each in function.parameters for core in flatten(each)]
-        arguments = [f"({core}.load (i32.const {BASE + 8 + 8 * i}))"
-                     for i, core in enumerate(parameters)]
-        results = flatten(function.result)
-        if len(results) > 1:
-            parameters, results = parameters + ["i32"], []
-            arguments.append(f"(i32.const {BASE + RESULT})")
-        imports.append(f'(import "wasi" "{key}" (func ${key} (param {" ".join(parameters)})'
-                       f' (result {" ".join(results)})))')
-        call = f"(call ${key} {' '.join(arguments)})"
-        store = f"({results[0]}.store (i32.const {BASE + RESULT}) {call})" if results else call
-        callers.append(f"(func $do-{key} {store})")
+def core_type(function):
+    parameters = [core for each in function.parameters for core in flatten(each)]
+    results = flatten(function.result)
+    return (parameters + ["i32"], []) if len(results) > 1 else (parameters, results)
+
+
+def caller_of(key):
+    parameters, results = core_type(FUNCTIONS[key])
+    arguments = [f"({core}.load (i32.const {BASE + 8 + 8 * i}))"
+                 for i, core in enumerate(parameters)]
+    if len(flatten(FUNCTIONS[key].result)) > 1:
+        arguments[-1] = f"(i32.const {BASE + RESULT})"
+    call = f"(call ${key} {' '.join(arguments)})"
+    store = f"({results[0]}.store (i32.const {BASE + RESULT}) {call})" if results else call
+    return f"(func $do-{key} {store})"
+
+
+def main_module(name, keys, code):
+    imports = [f'(import "wasi" "{key}" (func ${key} (param {" ".join(parameters)})'
+               f' (result {" ".join(results)})))'
+               for key in keys for parameters, results in [core_type(FUNCTIONS[key])]]
     return h.wat(f"""(module {" ".join(imports)}
         (import "heap" "memory" (memory 1)) (import "heap" "top" (global $top (mut i32)))
-        (table funcref (elem {" ".join(f"$do-{key}" for key in FUNCTIONS)}))
-        {" ".join(callers)} {LOOP})""", "puppet")
+        {code})""", name)
 
 
-@functools.cache
-def puppet_file():
+def component_file(name, code):
+    """`code` is a module's text. It exports `run` or `handle`, and calls FUNCTIONS by their keys."""
+    used = set(re.findall(r"\(call \$([^\s()]+)", code))
+    keys = [key for key in FUNCTIONS if key in used]
     definitions, indices, types = [], {}, 0
     for position, interface in enumerate(WORLD):
         definitions += [instance_type(interface, indices),
                         c.import_(interface, c.INSTANCE + number(types))]
         types += 1
-        for name in (each for each in TYPES if HOMES[each] == interface):
-            definitions.append(c.alias(c.TYPE, position, name.partition("#")[0]))
-            indices[name], types = types, types + 1
-    main = main_module()
+        for each in (each for each in TYPES if HOMES[each] == interface):
+            definitions.append(c.alias(c.TYPE, position, each.partition("#")[0]))
+            indices[each], types = types, types + 1
+    main = main_module(name, keys, code)
     definitions += [section(c.MODULES, h.wat(ALLOCATOR, "allocator").read_bytes()),
                     section(c.MODULES, main.read_bytes()), c.instantiate_module(0),
                     c.alias(c.CORE_MEMORY, 0, "memory"), c.alias(c.CORE_FUNCTION, 0, "realloc")]
     functions = 0
-    for function in FUNCTIONS.values():
+    for function in (FUNCTIONS[key] for key in keys):
         if function.interface:
             instance = list(WORLD).index(function.interface)
             definitions += [c.alias(c.FUNCTION, instance, function.name),
@@ -321,18 +329,32 @@ def puppet_file():
             functions += 1
         else:
             definitions.append(c.one(c.CANONS, b"\3" + number(indices[function.name])))
-    lowered = {key: b"\0" + number(1 + i) for i, key in enumerate(FUNCTIONS)}
+    if '(export "handle")' in code:
+        interface, export = "wasi:http/incoming-handler@0.2.3", "handle"
+        signature = [c.own(indices["incoming-request"]), c.own(indices["response-outparam"]),
+                     c.function(request=c.index(types), response=c.index(types + 1))]
+    else:
+        interface, export = "wasi:cli/run@0.2.0", "run"
+        signature = [c.define(b"\x6a\0\0"), c.function(c.index(types))]
+    lowered = {key: b"\0" + number(1 + i) for i, key in enumerate(keys)}
     definitions += [
         c.one(c.CORE_INSTANCES, b"\1" + c.labelled(lowered)),
-        c.instantiate_module(1, heap=0, wasi=1), c.alias(c.CORE_FUNCTION, 2, "run"),
-        c.define(b"\x6a\0\0"), c.function(c.index(types)), c.lift(1 + len(FUNCTIONS), types + 1),
-        c.one(c.INSTANCES, b"\1\1\0" + c.name("run") + c.FUNCTION + number(functions)),
-        c.export("wasi:cli/run@0.2.0", c.INSTANCE + number(len(WORLD)))]
-    path, contents = main.with_name("puppet-component.wasm"), c.component(*definitions)
+        c.instantiate_module(1, heap=0, wasi=1), c.alias(c.CORE_FUNCTION, 2, export),
+        *signature, c.lift(1 + len(keys), types + len(signature) - 1),
+        c.one(c.INSTANCES, b"\1\1\0" + c.name(export) + c.FUNCTION + number(functions)),
+        c.export(interface, c.INSTANCE + number(len(WORLD)))]
+    path, contents = main.with_name(f"{name}-component.wasm"), c.component(*definitions)
     with h.alone_in(path.parent):
         if not path.exists() or path.read_bytes() != contents:
             path.write_bytes(contents)
     return path
+
+
+@functools.cache
+def puppet_file():
+    return component_file("puppet", f"""
+        (table funcref (elem {" ".join(f"$do-{key}" for key in FUNCTIONS)}))
+        {" ".join(map(caller_of, FUNCTIONS))} {LOOP}""")
 
 
 # The test's side.

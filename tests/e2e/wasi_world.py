@@ -2,7 +2,8 @@
 
 A line defines a resource, a type, or a function, whose name may begin with a resource's. A handle
 is `own` unless its type begins with &. An interface can use the names of those before it, so
-a # tells apart two types of one name.
+a # tells apart two types of one name. A ! in place of the dot marks a static function, or with
+`new` a constructor.
 """
 
 FILE_ERRORS = """access would-block already bad-descriptor busy deadlock quota exist file-too-large
@@ -16,6 +17,22 @@ SOCKET_ERRORS = """unknown access-denied not-supported invalid-argument out-of-m
     address-not-bindable address-in-use remote-unreachable connection-refused connection-reset
     connection-aborted datagram-too-large name-unresolvable temporary-resolver-failure
     permanent-resolver-failure""".split()
+
+HTTP_ERRORS = """DNS-timeout DNS-error=DNS-error-payload destination-not-found
+    destination-unavailable destination-IP-prohibited destination-IP-unroutable connection-refused
+    connection-terminated connection-timeout connection-read-timeout connection-write-timeout
+    connection-limit-reached TLS-protocol-error TLS-certificate-error
+    TLS-alert-received=TLS-alert-received-payload HTTP-request-denied HTTP-request-length-required
+    HTTP-request-body-size=option(u64) HTTP-request-method-invalid HTTP-request-URI-invalid
+    HTTP-request-URI-too-long HTTP-request-header-section-size=option(u32)
+    HTTP-request-header-size=option(field-size-payload)
+    HTTP-request-trailer-section-size=option(u32) HTTP-request-trailer-size=field-size-payload
+    HTTP-response-incomplete HTTP-response-header-section-size=option(u32)
+    HTTP-response-header-size=field-size-payload HTTP-response-body-size=option(u64)
+    HTTP-response-trailer-section-size=option(u32) HTTP-response-trailer-size=field-size-payload
+    HTTP-response-transfer-coding=option(string) HTTP-response-content-coding=option(string)
+    HTTP-response-timeout HTTP-upgrade-failed HTTP-protocol-error loop-detected configuration-error
+    internal-error=option(string)""".split()
 
 WORLD = {
     "wasi:io/error@0.2.0": """
@@ -153,4 +170,66 @@ WORLD = {
         outgoing-datagram-stream.send: list(outgoing-datagram) -> result(u64 error-code#2)""",
     "wasi:sockets/udp-create-socket@0.2.0": """
         create-udp-socket: ip-address-family -> result(udp-socket error-code#2)""",
+    "wasi:http/types@0.2.3": f"""
+        resource fields
+        resource incoming-request
+        resource outgoing-request
+        resource request-options
+        resource response-outparam
+        resource incoming-response
+        resource outgoing-response
+        resource incoming-body
+        resource outgoing-body
+        resource future-trailers
+        resource future-incoming-response
+        method = variant(get head post put delete connect options trace patch other=string)
+        scheme = variant(HTTP HTTPS other=string)
+        DNS-error-payload = record(rcode=option(string) info-code=option(u16))
+        TLS-alert-received-payload = record(alert-id=option(u8) alert-message=option(string))
+        field-size-payload = record(field-name=option(string) field-size=option(u32))
+        error-code#3 = variant({" ".join(HTTP_ERRORS)})
+        header-error = variant(invalid-syntax forbidden immutable)
+        http-error-code: &error -> option(error-code#3)
+        fields!new: -> fields
+        fields!from-list: list(tuple(string list(u8))) -> result(fields header-error)
+        fields.get: string -> list(list(u8))
+        fields.has: string -> bool
+        fields.set: string list(list(u8)) -> result(_ header-error)
+        fields.append: string list(u8) -> result(_ header-error)
+        fields.delete: string -> result(_ header-error)
+        fields.entries: -> list(tuple(string list(u8)))
+        fields.clone: -> fields
+        incoming-request.path-with-query: -> option(string)
+        incoming-request.authority: -> option(string)
+        incoming-request.headers: -> fields
+        incoming-request.consume: -> result(incoming-body _)
+        outgoing-request!new: fields -> outgoing-request
+        outgoing-request.method: -> method
+        outgoing-request.set-method: method -> result(_ _)
+        outgoing-request.set-path-with-query: option(string) -> result(_ _)
+        outgoing-request.set-scheme: option(scheme) -> result(_ _)
+        outgoing-request.set-authority: option(string) -> result(_ _)
+        outgoing-request.headers: -> fields
+        outgoing-request.body: -> result(outgoing-body _)
+        request-options!new: -> request-options
+        request-options.set-first-byte-timeout: option(u64) -> result(_ _)
+        request-options.set-between-bytes-timeout: option(u64) -> result(_ _)
+        response-outparam!set: response-outparam result(outgoing-response error-code#3)
+        incoming-response.status: -> u16
+        incoming-response.headers: -> fields
+        incoming-response.consume: -> result(incoming-body _)
+        outgoing-response!new: fields -> outgoing-response
+        outgoing-response.set-status-code: u16 -> result(_ _)
+        outgoing-response.body: -> result(outgoing-body _)
+        incoming-body.stream: -> result(input-stream _)
+        incoming-body!finish: incoming-body -> future-trailers
+        outgoing-body.write: -> result(output-stream _)
+        outgoing-body!finish: outgoing-body option(fields) -> result(_ error-code#3)
+        future-trailers.subscribe: -> pollable
+        future-trailers.get: -> option(result(result(option(fields) error-code#3) _))
+        future-incoming-response.subscribe: -> pollable
+        future-incoming-response.get: -> option(result(result(incoming-response error-code#3) _))""",
+    "wasi:http/outgoing-handler@0.2.3": """
+        handle: outgoing-request option(request-options) -> result(future-incoming-response \
+            error-code#3)""",
 }
