@@ -18,6 +18,8 @@
 #include <tapvm/wasm_runtime.h>
 
 #define TIER_COUNT 2
+/* Clearing this much costs less than mapping it. */
+#define MOST_UNMAPPED_BYTES ((size_t)32 << 10)
 
 /* What ran of a function's interrupted blocks. */
 struct remnant {
@@ -56,6 +58,27 @@ void tapvm_function_begin_counting(tapvm_function *function)
                                                                    << (function->index % 64);
 }
 
+static void *map_arrays(size_t bytes)
+{
+    if (bytes <= MOST_UNMAPPED_BYTES)
+        return calloc(1, bytes);
+    void *mapping = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (mapping == MAP_FAILED)
+        return NULL;
+    /* They are raised sparsely: a huge page would make one counter cost 2 MB. */
+    madvise(mapping, bytes, MADV_NOHUGEPAGE);
+    return mapping;
+}
+
+static void unmap_arrays(void *arrays, size_t bytes)
+{
+    if (bytes <= MOST_UNMAPPED_BYTES)
+        free(arrays);
+    else
+        munmap(arrays, bytes);
+}
+
 tapvm_error *tapvm_counters_new_with_array(tapvm_unit *unit, uint32_t thread, uint64_t *compiled,
                                            tapvm_counters **counters)
 {
@@ -64,17 +87,14 @@ tapvm_error *tapvm_counters_new_with_array(tapvm_unit *unit, uint32_t thread, ui
     size_t tier_bytes =
         2 * array_bytes + ((size_t)unit->most_functions + 1) * sizeof(struct function_state);
     size_t mapping_bytes = TIER_COUNT * tier_bytes;
-    char *mapping = mmap(NULL, mapping_bytes, PROT_READ | PROT_WRITE,
-                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (mapping == MAP_FAILED)
+    char *mapping = map_arrays(mapping_bytes);
+    if (!mapping)
         return error_from_errno("cannot reserve %zu bytes for the counters of %s", mapping_bytes,
                                 unit->name);
-    /* They are raised sparsely: a huge page would make one counter cost 2 MB. */
-    madvise(mapping, mapping_bytes, MADV_NOHUGEPAGE);
 
     tapvm_counters *made = malloc(sizeof *made);
     if (!made) {
-        munmap(mapping, mapping_bytes);
+        unmap_arrays(mapping, mapping_bytes);
         return error_out_of_memory();
     }
     *made = (tapvm_counters){
@@ -423,6 +443,6 @@ void tapvm_counters_free(tapvm_counters *counters)
 
     fork_guard_remove(&counters->fork_guard);
     pthread_mutex_destroy(&counters->remnant_lock);
-    munmap(counters->mapping, counters->mapping_bytes);
+    unmap_arrays(counters->mapping, counters->mapping_bytes);
     free(counters);
 }

@@ -2,7 +2,6 @@
 
 import functools
 import http.client
-import re
 import signal
 import socket
 
@@ -91,10 +90,12 @@ ROUTES = {
     "fresh": f"""{BEGIN} (call $write (i32.const 256) (i32.const 6))
         (i32.store (i32.const 64) (memory.grow (i32.const 1)))
         (call $write (i32.const 64) (i32.const 1))
+        (call $write (i32.const 0x3ff000) (i32.const 6))
         (call $write (i32.const 0x100000) (i32.const 1))
         (call $write (i32.const 0x400000) (i32.const 1))
         (i32.store (i32.const 256) (i32.const -1)) (i32.store (i32.const 0x100000) (i32.const -1))
-        (i32.store (i32.const 0x400000) (i32.const -1)) (call $finish)""",
+        (i32.store (i32.const 0x400000) (i32.const -1)) (i64.store (i32.const 0x3ff000) (i64.const -1))
+        (call $finish)""",
     "past": "(drop (i32.load (i32.const 0x400000))) (call $hello (local.get $out))",
     "endless": f"""{BEGIN} (loop $more (call $flush (i32.const 4096) (i32.const 65536))
         (br_if $more (i32.eqz (i32.load8_u (i32.const 16)))))""",
@@ -143,8 +144,7 @@ class Server:
     def __init__(self, *options, component=None, program=h.TAPVM, prefix=()):
         self.process = h.start([*prefix, program, "serve", "--listen", "127.0.0.1:0", *options,
                                 component or routing_handler()])
-        self.process.wait_until(lambda: "\n" in self.process.stderr, "its address")
-        self.port = int(re.search(r"listening on 127.0.0.1:(\d+)", self.process.stderr)[1])
+        self.port = int(self.process.wait_for_line(r"listening on .*:(\d+)", "stderr")[1])
 
     def connect(self):
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=30)
@@ -166,5 +166,4 @@ class Server:
         return client
 
     def stop(self):
-        self.process.popen.send_signal(signal.SIGTERM)
-        return self.process.wait()
+        return self.process.stop(signal.SIGTERM, status=0)

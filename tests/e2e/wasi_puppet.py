@@ -245,7 +245,7 @@ def instance_type(interface, outer_indices):
     return c.define(b"\x42" + listed(declarations))
 
 
-ALLOCATOR = """(module (memory (export "memory") 64)
+ALLOCATOR = """(module (memory (export "memory") 64) (data (i32.const 0x3ff000) "image")
   (global $top (export "top") (mut i32) (i32.const 0))
   (func (export "realloc") (param i32 i32 i32 i32) (result i32) (local $at i32)
     (local.set $at (i32.and (i32.add (global.get $top) (i32.sub (local.get 2) (i32.const 1)))

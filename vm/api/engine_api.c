@@ -9,6 +9,7 @@
 #include "vm/arch/cpu.h"
 #include "vm/code/derived_counts.h"
 #include "vm/state/defined_type.h"
+#include "vm/state/mapping_pool.h"
 #include "vm/state/store.h"
 #include "vm/tiering/queue.h"
 
@@ -73,6 +74,7 @@ void tapvm_engine_free(tapvm_engine *engine)
         return;
     tapvm_instrumenter_free(engine->instrumenter);
     defined_types_free(engine);
+    mapping_pool_free(engine->stacks);
     free((void *)engine->compiled_by_address.items);
     fork_guard_remove(&engine->fork_guard);
     pthread_mutex_destroy(&engine->lock);

@@ -177,8 +177,8 @@ tapvm_error *tapvm_memory_new(tapvm_store *store, const tapvm_limits *limits, ta
 {
     struct wasm_limits own;
     struct memory *made = NULL;
-    tapvm_error *error =
-        take_limits(limits, WASM_MEMORY, &own) ?: memory_new(own, store_memory_limit(store), &made);
+    tapvm_error *error = take_limits(limits, WASM_MEMORY, &own)
+                             ?: memory_new(own, store_memory_limit(store), NULL, &made);
     if (!error)
         error = host_keep_memory(store, made);
     if (!error)

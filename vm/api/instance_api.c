@@ -17,6 +17,7 @@
 #include "vm/runtime/go_guest.h"
 #include "vm/runtime/objects/initializers.h"
 #include "vm/runtime/trap.h"
+#include "vm/state/memory_template.h"
 
 static struct table *own_table(tapvm_instance *instance, uint32_t index)
 {
@@ -133,8 +134,9 @@ static tapvm_error *make_memories(tapvm_instance *instance)
 {
     const struct wasm_module *wasm = instance->module->wasm;
     for (uint32_t i = wasm->imported[WASM_MEMORY]; i < wasm->memory_count; i++) {
-        tapvm_error *error = memory_new(wasm->memories[i], store_memory_limit(instance->store),
-                                        &instance->memories[i]);
+        tapvm_error *error =
+            memory_new(wasm->memories[i], store_memory_limit(instance->store),
+                       i == 0 ? instance->module->memory_template : NULL, &instance->memories[i]);
         if (error)
             return error;
         if (instance_memory_bytes(instance) > store_memory_limit(instance->store))
@@ -213,6 +215,8 @@ static tapvm_error *apply_element(tapvm_instance *instance, uint32_t index)
 static tapvm_error *apply_data(tapvm_instance *instance, uint32_t index)
 {
     const struct wasm_data *data = &instance->module->wasm->datas[index];
+    if (memory_template_holds(instance->module->memory_template, data))
+        return NULL;
     union slot offset;
     tapvm_error *error = evaluate_constant(instance, &data->offset, &offset);
     if (error || memory_init_from(instance, data->memory, index, offset.bits, 0, data->bytes.size))

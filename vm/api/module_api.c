@@ -12,6 +12,7 @@
 #include "vm/precompiled/code_loading.h"
 #include "vm/precompiled/code_section.h"
 #include "vm/state/defined_type.h"
+#include "vm/state/memory_template.h"
 #include "vm/symbols/aside/build_id.h"
 #include "vm/symbols/symbols.h"
 #include "vm/upcalls.h"
@@ -33,6 +34,7 @@ static void free_module(tapvm_module *module)
         free(tree);
     }
     precompiled_close(module);
+    memory_template_free(module->memory_template);
     free(module->functions);
     free((void *)module->signatures);
     wasm_module_free(module->wasm);

@@ -23,6 +23,7 @@ tapvm_error *tapvm_store_new(tapvm_engine *engine, const tapvm_store_options *gi
     tapvm_store *store = calloc(1, sizeof(*store));
     if (!store)
         return error_out_of_memory();
+    store->engine = engine;
     error = stack_map(store, options.max_stack_bytes);
     if (error) {
         free(store);
@@ -31,7 +32,6 @@ tapvm_error *tapvm_store_new(tapvm_engine *engine, const tapvm_store_options *gi
     store->watermark = store->return_barrier = UINTPTR_MAX;
     store->random_state = engine->stress_seed;
     store->budget = 1;
-    store->engine = engine;
     store->max_memory_bytes = options.max_memory_bytes ? options.max_memory_bytes : UINT64_MAX;
 
     engine_lock(engine);

@@ -7,6 +7,8 @@
 #include "vm/cli/outcome.h"
 #include "vm/cli/server/libmicrohttpd.h"
 #include "vm/cli/server/server_threads.h"
+#include "vm/state/instance.h"
+#include "vm/state/memory_template.h"
 #include "vm/tiering/queue.h"
 #include "vm/wasi/context.h"
 
@@ -62,6 +64,14 @@ static void show_warning(void *data, const char *text)
     message("warning: %s", text);
 }
 
+/* Without memory for these, requests only take longer. */
+static void make_pools(tapvm_engine *engine, const tapvm_component *component)
+{
+    engine->stacks = mapping_pool_new();
+    for (tapvm_module *const *module = component_modules(component); *module; module++)
+        (*module)->memory_template = memory_template_new((*module)->wasm);
+}
+
 static tapvm_error *load(struct run_settings *settings, struct loaded_file *file,
                          struct request_handler *handler)
 {
@@ -81,6 +91,7 @@ static tapvm_error *load(struct run_settings *settings, struct loaded_file *file
                                "that is a server itself runs with `tapvm run --listen`",
                                path);
     handler->component = file->component;
+    make_pools(handler->engine, file->component);
     error = module_file_link(path, file->component);
     if (error)
         return error;
@@ -101,6 +112,26 @@ static tapvm_error *grant(struct run_settings settings, tapvm_wasi **wasi)
     tapvm_error *error = tapvm_wasi_new(wasi) ?: grants_apply(*wasi, &settings);
     if (!error)
         wasi_note_file_size_limit(*wasi);
+    return error;
+}
+
+/* Limits that no request could meet are better found now than by each client. */
+static tapvm_error *try_limits(const struct request_handler *handler)
+{
+    tapvm_store *store;
+    tapvm_error *error = tapvm_store_new(handler->engine, &handler->store_options, &store);
+    if (error)
+        return error;
+    for (tapvm_module *const *module = component_modules(handler->component); !error && *module;
+         module++) {
+        const struct wasm_module *wasm = (*module)->wasm;
+        struct memory *memory = NULL;
+        if (wasm->memory_count)
+            error = memory_new(wasm->memories[0], store_memory_limit(store),
+                               (*module)->memory_template, &memory);
+        memory_release(memory);
+    }
+    tapvm_store_free(store);
     return error;
 }
 
@@ -144,7 +175,7 @@ static int serve(void *values, const char *path, char **rest)
         .on_failure = show_failed_request};
     error = libmicrohttpd_open() ?: load(settings, &file, &handler);
     if (!error)
-        error = grant(*settings, &handler.wasi);
+        error = try_limits(&handler) ?: grant(*settings, &handler.wasi);
     if (!error && settings->perf_map)
         error = tapvm_perf_map_enable();
     if (!error)

@@ -7,6 +7,7 @@
 #include "probes/base/error.h"
 #include "vm/code/walk.h"
 #include "vm/runtime/trap.h"
+#include "vm/state/mapping_pool.h"
 #include "vm/state/os_thread.h"
 
 #define FEWEST_STACK_MIB 4
@@ -23,6 +24,12 @@ static size_t mapped_bytes(const tapvm_store *store)
     return store->stack_bytes + store->stack_bytes / 2;
 }
 
+static void note_writable(tapvm_store *store, size_t bytes)
+{
+    store->writable_stack_bytes = bytes;
+    store->stack_safe_end = store->stack + MIN(bytes, store->stack_bytes / 8 * 3);
+}
+
 /* Only as needed, since writable pages count against `ulimit -d` even while they are untouched. */
 static bool make_writable(tapvm_store *store, size_t bytes)
 {
@@ -31,8 +38,7 @@ static bool make_writable(tapvm_store *store, size_t bytes)
     bytes = MIN(MAX(bytes, 2 * store->writable_stack_bytes), mapped_bytes(store) - SPARE_BYTES);
     if (mprotect(store->stack, bytes + SPARE_BYTES, PROT_READ | PROT_WRITE) != 0)
         return false;
-    store->writable_stack_bytes = bytes;
-    store->stack_safe_end = store->stack + MIN(bytes, store->stack_bytes / 8 * 3);
+    note_writable(store, bytes);
     return true;
 }
 
@@ -49,8 +55,12 @@ tapvm_error *stack_map(tapvm_store *store, uint64_t limit_bytes)
         return tapvm_error_new(TAPVM_ERROR_USAGE,
                                "the guest's stack must have from %d MiB to %d GiB",
                                FEWEST_STACK_MIB, MOST_STACK_MIB >> 10);
-    store->stack = mmap(NULL, mapped_bytes(store), PROT_NONE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+    store->stack = mapping_pool_take(store->engine->stacks, mapped_bytes(store));
+    if (store->stack)
+        note_writable(store, FIRST_WRITABLE_BYTES);
+    else
+        store->stack = mmap(NULL, mapped_bytes(store), PROT_NONE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
     if (store->stack == MAP_FAILED)
         return error_from_errno("cannot map the guest's stack");
     if (!make_writable(store, FIRST_WRITABLE_BYTES)) {
@@ -63,7 +73,9 @@ tapvm_error *stack_map(tapvm_store *store, uint64_t limit_bytes)
 
 void stack_unmap(tapvm_store *store)
 {
-    munmap(store->stack, mapped_bytes(store));
+    /* What is left on it does no harm, since no frame is read before it is written. */
+    bool is_small = store->writable_stack_bytes == FIRST_WRITABLE_BYTES;
+    mapping_pool_give(is_small ? store->engine->stacks : NULL, store->stack, mapped_bytes(store));
 }
 
 void stack_trim(tapvm_store *store)

@@ -15,6 +15,7 @@ struct tapvm_engine {
     tapvm_instrumenter *instrumenter;
     tapvm_engine_options options;
     uint64_t started_ns;
+    struct mapping_pool *stacks;   /* may be set before its first store; owned */
     uint32_t stress_seed;          /* not 0: change tiers at random, to test them */
     bool forces_level_2;           /* for tests, whose programs end before they are hot */
     bool collects_always;          /* for tests: at every allocation */

@@ -7,9 +7,12 @@
 #include <sys/param.h>
 
 #include "probes/base/error.h"
+#include "vm/state/memory_template.h"
 
 /* Huge pages spare a large heap most of its faults and TLB misses, but would bloat a small one. */
 #define SMALL_PAGES_BYTES (UINT64_C(4) << 20)
+/* Clearing one takes longer than many requests do. */
+#define SHORT_LIVED_SMALL_PAGES_BYTES (UINT64_C(64) << 20)
 
 uint64_t memory_largest_bytes(struct wasm_limits limits)
 {
@@ -21,9 +24,14 @@ static uint64_t reserved_bytes(struct wasm_limits limits)
     return 2 * memory_largest_bytes(limits) + WASM_PAGE_BYTES;
 }
 
-static tapvm_error *map(struct memory *memory)
+static tapvm_error *map(struct memory *memory, const struct memory_template *template)
 {
     uint64_t reserved = reserved_bytes(memory->declared);
+    memory->base = template ? mapping_pool_take(template->reservations, reserved) : NULL;
+    if (memory->base) {
+        memory->size_bytes = memory->declared.min * WASM_PAGE_BYTES;
+        return NULL;
+    }
     void *base =
         mmap(NULL, reserved, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (base == MAP_FAILED)
@@ -31,14 +39,29 @@ static tapvm_error *map(struct memory *memory)
                                 "memory (see `ulimit -v`)",
                                 reserved >> 30);
     memory->base = base;
-    madvise(memory->base + SMALL_PAGES_BYTES, reserved - SMALL_PAGES_BYTES, MADV_HUGEPAGE);
+    uint64_t small_bytes = template ? SHORT_LIVED_SMALL_PAGES_BYTES : SMALL_PAGES_BYTES;
+    madvise(memory->base + small_bytes, reserved - small_bytes, MADV_HUGEPAGE);
     if (memory_grow(memory, memory->declared.min) == MEMORY_GROW_FAILED)
         return error_from_errno("cannot map %" PRIu64 " bytes of guest memory",
                                 memory->declared.min * WASM_PAGE_BYTES);
+    if (template && template->image >= 0 &&
+        mmap(memory->base + template->image_start, template->image_bytes, PROT_READ | PROT_WRITE,
+             MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, template->image, 0) == MAP_FAILED)
+        return error_from_errno("cannot map the image of the guest's memory");
     return NULL;
 }
 
-tapvm_error *memory_new(struct wasm_limits limits, uint64_t max_bytes, struct memory **made)
+/* Returns whether it is as `map` left it. */
+static bool renew(const struct memory *memory)
+{
+    uint64_t first_bytes = memory->declared.min * WASM_PAGE_BYTES, bytes = memory_bytes(memory);
+    return madvise(memory->base, bytes, MADV_DONTNEED) == 0 &&
+           (bytes == first_bytes ||
+            mprotect(memory->base + first_bytes, bytes - first_bytes, PROT_NONE) == 0);
+}
+
+tapvm_error *memory_new(struct wasm_limits limits, uint64_t max_bytes,
+                        const struct memory_template *template, struct memory **made)
 {
     uint64_t largest = memory_largest_bytes(limits);
     if (limits.min > largest / WASM_PAGE_BYTES)
@@ -63,12 +86,14 @@ tapvm_error *memory_new(struct wasm_limits limits, uint64_t max_bytes, struct me
                               .growth_lock = PTHREAD_MUTEX_INITIALIZER,
                               .waiters_lock = PTHREAD_MUTEX_INITIALIZER};
     TAILQ_INIT(&memory->waiters);
-    tapvm_error *error = map(memory);
-    if (error)
+    tapvm_error *error = map(memory, template);
+    if (error) {
         memory_release(memory);
-    else
-        *made = memory;
-    return error;
+        return error;
+    }
+    memory->template = template;
+    *made = memory;
+    return NULL;
 }
 
 struct memory *memory_retain(struct memory *memory)
@@ -82,7 +107,8 @@ void memory_release(struct memory *memory)
     if (!memory || --memory->references)
         return;
     if (memory->base)
-        munmap(memory->base, reserved_bytes(memory->declared));
+        mapping_pool_give(memory->template && renew(memory) ? memory->template->reservations : NULL,
+                          memory->base, reserved_bytes(memory->declared));
     pthread_mutex_destroy(&memory->growth_lock);
     pthread_mutex_destroy(&memory->waiters_lock);
     free(memory);

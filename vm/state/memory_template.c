@@ -1,0 +1,86 @@
+/* Writes a module's data segments into an image. */
+#include "vm/state/memory_template.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "vm/module/opcode.h"
+
+/* A hole in the image takes memory for good once a guest has touched it. */
+#define MOST_IMAGE_BYTES (UINT64_C(1) << 30)
+
+static bool fills_first_memory(const struct wasm_data *data)
+{
+    return data->mode == WASM_ACTIVE && data->memory == 0;
+}
+
+/* UINT64_MAX if only an instance can tell. */
+static uint64_t offset_of(const struct wasm_data *data)
+{
+    return data->offset.opcode == OP_I32_CONST   ? (uint32_t)data->offset.bits[0]
+           : data->offset.opcode == OP_I64_CONST ? data->offset.bits[0]
+                                                 : UINT64_MAX;
+}
+
+/* False if there is nothing to map, or a segment may not fit. */
+static bool find_extent(const struct wasm_module *wasm, struct memory_template *template)
+{
+    uint64_t most =
+        MIN(wasm->memories[0].min, MOST_IMAGE_BYTES / WASM_PAGE_BYTES) * WASM_PAGE_BYTES;
+    uint64_t start = most, end = 0, page_bytes = (uint64_t)sysconf(_SC_PAGESIZE);
+    for (const struct wasm_data *data = wasm->datas; data < wasm->datas + wasm->data_count;
+         data++) {
+        if (!fills_first_memory(data))
+            continue;
+        if (offset_of(data) > most || data->bytes.size > most - offset_of(data))
+            return false;
+        start = MIN(start, offset_of(data));
+        end = MAX(end, offset_of(data) + data->bytes.size);
+    }
+    template->image_start = start - start % page_bytes;
+    template->image_bytes = roundup(end, page_bytes) - template->image_start;
+    return end > start;
+}
+
+static int write_image(const struct wasm_module *wasm, const struct memory_template *template)
+{
+    int image = memfd_create("tapvm-memory-image", MFD_CLOEXEC);
+    if (image < 0)
+        return -1;
+    bool is_whole = ftruncate(image, (off_t)(template->image_bytes)) == 0;
+    for (uint32_t i = 0; is_whole && i < wasm->data_count; i++) {
+        const struct wasm_data *data = &wasm->datas[i];
+        if (fills_first_memory(data))
+            is_whole = pwrite(image, data->bytes.data, data->bytes.size,
+                              (off_t)(offset_of(data) - template->image_start)) == data->bytes.size;
+    }
+    if (is_whole)
+        return image;
+    close(image);
+    return -1;
+}
+
+struct memory_template *memory_template_new(const struct wasm_module *wasm)
+{
+    if (!wasm->memory_count || wasm->imported[WASM_MEMORY] || wasm->memories[0].is_shared)
+        return NULL;
+    struct memory_template *template = malloc(sizeof *template);
+    if (!template)
+        return NULL;
+    *template = (struct memory_template){.reservations = mapping_pool_new(), .image = -1};
+    if (wasm->data_count && find_extent(wasm, template))
+        template->image = write_image(wasm, template);
+    return template;
+}
+
+void memory_template_free(struct memory_template *template)
+{
+    if (!template)
+        return;
+    mapping_pool_free(template->reservations);
+    if (template->image >= 0)
+        close(template->image);
+    free(template);
+}
