@@ -132,6 +132,12 @@ static bool takes_comparison(enum opcode opcode)
            opcode == OP_I32_WRAP_I64 || opcode == OP_I64_EXTEND_I32_U;
 }
 
+/* The others make little or no code, and the table of sites is larger than the code as it is. */
+static bool wants_site(enum opcode opcode)
+{
+    return opcode != OP_LOCAL_SET && opcode != OP_LOCAL_TEE && opcode != OP_I32_WRAP_I64;
+}
+
 static void lower_instruction(struct lowering *l)
 {
     const struct wasm_instruction *instruction = &l->step->instruction;
@@ -142,7 +148,8 @@ static void lower_instruction(struct lowering *l)
         return push_slot(l, l->local_types[instruction->index], instruction->index);
     if (opcode >= OP_I32_CONST && opcode <= OP_F64_CONST)
         return push_constant(l, opcode_effects[opcode].result, instruction->bits[0]);
-    mark_site(l, 0);
+    if (wants_site(opcode))
+        mark_site(l, 0);
     l->locked = 0;
     lower_value(l, instruction);
     if (l->height && l->stack[l->height - 1].kind == IS_COMPARISON &&
@@ -249,7 +256,7 @@ static bool prepare(struct lowering *l)
     l->step = l->graph.steps;
     if (l->recipe->needs & TAPVM_NEEDS_COUNTS && !(l->chains = function_chains(function)))
         return false;
-    if (l->recipe->measures && !measuring_prepare(l))
+    if (l->recipe->counts_branches && !measuring_prepare(l))
         return false;
     if (!(l->recipe->needs & TAPVM_NEEDS_SITES))
         find_shortcuts(&l->graph);

@@ -140,8 +140,8 @@ static void lower_set(struct lowering *l, const struct wasm_instruction *set)
 /* Into SCRATCH_2. The collector finds the operands in their slots. */
 static void call_allocator(struct lowering *l, uint32_t bytes)
 {
-    operands_copy_out(l);
     mark_site(l, AT_FAULT);
+    operands_copy_out(l);
     call_runtime(l, HELPER_ALLOCATE, &bytes, 1);
     asm_move(&l->code, SCRATCH_2, INTEGER_RESULT);
     cache_restore(l);

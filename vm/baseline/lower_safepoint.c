@@ -59,7 +59,7 @@ static void clear_locals(struct lowering *l)
 
 static void spend_budget(struct lowering *l, uint32_t cost, uint32_t if_spent)
 {
-    if (!l->recipe->measures)
+    if (!l->recipe->takes_heat)
         return;
     asm_operate(&l->code, DO_SUBTRACT, IN_INSTANCE(native_budget), immediate(cost),
                 sizeof(int32_t));
@@ -149,8 +149,8 @@ void lower_shared_exits(struct lowering *l)
 /* Its stub keeps every register but the answer's. */
 static void call_poll(struct lowering *l, enum position_kind kind)
 {
-    operands_copy_out(l);
     mark_site(l, kind);
+    operands_copy_out(l);
     asm_call(&l->code, find_helper(l, HELPER_BASELINE_POLL));
 }
 

@@ -76,7 +76,7 @@ struct lowering {
     const struct wasm_step *step;
     uint8_t *step_needs;         /* NULL unless it has probed sites */
     const struct chains *chains; /* NULL unless it counts */
-    uint32_t *branch_counts;     /* NULL unless it measures */
+    uint32_t *branch_counts;     /* NULL unless it counts its branches */
     bool is_reachable;
     uint32_t call_count;
 

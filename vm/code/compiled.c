@@ -134,6 +134,8 @@ static void destroy(struct compiled *code)
     size_t index = count_up_to(module->engine, (uintptr_t)code->address) - 1;
     ARRAY_REMOVE(&module->engine->compiled_by_address, index);
     LIST_REMOVE(code, link);
+    if (code->retired_epoch)
+        LIST_REMOVE(code, retired_link);
     module->native_bytes -= code->image.size;
     module->engine->freed_count++;
     release(code);
@@ -190,7 +192,7 @@ static void retire(struct compiled **kept)
 {
     tapvm_engine *engine = (*kept)->recipe.function->module->engine;
     (*kept)->retired_epoch = engine->epoch + 1;
-    engine->has_retired_compiled = true;
+    LIST_INSERT_HEAD(&engine->retired_compiled, *kept, retired_link);
     *kept = NULL;
 }
 
@@ -246,20 +248,15 @@ void compiled_apply_changes(tapvm_engine *engine)
     }
 }
 
-bool compiled_sweep(tapvm_engine *engine, uint64_t oldest_epoch)
+void compiled_sweep(tapvm_engine *engine, uint64_t oldest_epoch)
 {
-    bool has_left = false;
-    for (struct compiled *code = LIST_FIRST(&engine->compiled), *next; code; code = next) {
-        next = LIST_NEXT(code, link);
-        if (!code->retired_epoch)
-            continue;
+    uint64_t now = now_ns();
+    for (struct compiled *code = LIST_FIRST(&engine->retired_compiled), *next; code; code = next) {
+        next = LIST_NEXT(code, retired_link);
         if (code->retired_epoch <= oldest_epoch && code->pinned_epoch < oldest_epoch &&
-            now_ns() >= code->named_until_ns)
+            now >= code->named_until_ns)
             destroy(code);
-        else
-            has_left = true;
     }
-    return has_left;
 }
 
 void compiled_unload(tapvm_module *module, const char *cause)

@@ -31,7 +31,7 @@ struct compiled {
     const uint8_t *address;
     uint64_t job; /* 0 for precompiled code */
 
-    LIST_ENTRY(compiled) link;
+    LIST_ENTRY(compiled) link, retired_link;
     uint64_t retired_epoch; /* 0 while its function keeps it */
     uint64_t pinned_epoch;
     uint64_t named_until_ns;
@@ -72,8 +72,8 @@ const struct polled_site *compiled_poll_at(tapvm_store *store, uintptr_t address
 void compiled_note_change(struct function *function);
 void compiled_apply_changes(tapvm_engine *engine);
 
-/* Frees the retired code that no stack has held since that epoch. True if some is left. */
-bool compiled_sweep(tapvm_engine *engine, uint64_t oldest_epoch);
+/* Frees the retired code that no stack has held since that epoch.  */
+void compiled_sweep(tapvm_engine *engine, uint64_t oldest_epoch);
 void compiled_unload(tapvm_module *module, const char *cause);
 
 /* With or without the lock: an event about this recipe, for the caller to finish and fire. */

@@ -15,8 +15,11 @@ struct recipe {
     uint32_t asked_count;                   /* how many were ever asked for */
     /* For or from a file: it depends on nothing that is live, and can be entered at any loop. */
     bool is_precompiled;
-    /* Level 1 code that level 2 may replace takes its own heat, and counts its branches. */
-    bool measures;
+    /* Level 1 code that level 2 may replace takes its own heat, and once that is near, a profile.
+     */
+    bool takes_heat, counts_branches;
+    bool has_profile; /* by this code, or from before its function was first optimised */
+    uint64_t heat;    /* the function's, when the compilation began */
 };
 
 #define MOST_PROBES 50000

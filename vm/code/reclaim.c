@@ -62,11 +62,10 @@ static uint64_t oldest_epoch_in_use(tapvm_engine *engine)
 
 static void sweep(tapvm_engine *engine)
 {
-    if (!engine->retired && !engine->has_retired_compiled)
+    if (!engine->retired && LIST_EMPTY(&engine->retired_compiled))
         return;
     uint64_t oldest = oldest_epoch_in_use(engine);
-    if (engine->has_retired_compiled)
-        engine->has_retired_compiled = compiled_sweep(engine, oldest);
+    compiled_sweep(engine, oldest);
     for (struct code **link = &engine->retired; *link;) {
         struct code *code = *link;
         if (code->retired_epoch <= oldest && code->pinned_epoch < oldest) {
@@ -95,7 +94,8 @@ void engine_sweep(tapvm_engine *engine)
 {
     engine_lock(engine);
     sweep(engine);
-    if ((engine->retired || engine->has_retired_compiled) && now_ns() >= engine->next_sweep_ns)
+    if ((engine->retired || !LIST_EMPTY(&engine->retired_compiled)) &&
+        now_ns() >= engine->next_sweep_ns)
         start_epoch(engine);
     engine_unlock(engine);
 }

@@ -72,7 +72,9 @@ static void begin_call(struct frame *frame)
     tapvm_store *store = instance->store;
     if (instance->native_budget < 0 || store->budget <= CROSSING_COST ||
         instance->stack_limit == TRIPPED_STACK_LIMIT) {
-        instance->native_budget = native_budget_for(store);
+        /* Only if it is spent, or code that often calls out would never gain heat. */
+        if (instance->native_budget < 0)
+            instance->native_budget = native_budget_for(store);
         safepoint_at_entry(frame);
         store_arm(store);
     } else {

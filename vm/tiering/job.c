@@ -8,6 +8,7 @@
 #include "vm/code/compiled.h"
 #include "vm/code/reclaim.h"
 #include "vm/tiering/headroom.h"
+#include "vm/tiering/tiering.h"
 
 /* What LLVM takes to load and warm up, and then for a byte of a function's body. */
 #define LLVM_BYTES ((uint64_t)24 << 20)
@@ -106,8 +107,8 @@ bool job_start(struct job *job, struct toolchain *toolchain)
     struct recipe *recipe = &job->compilation.recipe;
     struct function *function = job->recipe.function;
     *recipe = job->recipe;
-    recipe->measures = !optimises && function_may_be_optimised(function);
     engine_lock(function->module->engine);
+    tiering_choose_measurements(recipe);
     recipe->generation = function->generation;
     recipe->asked_count = function->native.asked_count;
     memcpy(recipe->asked_loops, function->native.asked_loops, sizeof(recipe->asked_loops));

@@ -122,6 +122,10 @@ static struct job *choose(const struct worker *worker, bool *has_later)
         has_more_urgent |= job->urgency < worker->first;
         if (job->is_running || job->urgency < worker->first || job->urgency > worker->last)
             continue;
+        /* There can be thousands of these, and to search for the best takes longer than one does.
+         */
+        if (job->recipe.level == LEVEL_BASELINE)
+            return job;
         if (!is_due(job, now))
             *has_later = true;
         else if (!best || job->urgency < best->urgency ||
@@ -216,9 +220,15 @@ static void *work(void *argument)
 {
     struct worker *worker = argument;
     pthread_setname_np(pthread_self(), worker->name);
-    if (worker == &queue.background)
-        (void)!nice(BACKGROUND_NICENESS);
     lock();
+    if (worker == &queue.background) {
+        /* First, since loading holds the dynamic loader's lock, for which other threads may wait.
+         */
+        worker->is_busy = true;
+        if (is_open() && !queue.has_tried_llvm)
+            load_llvm();
+        (void)!nice(BACKGROUND_NICENESS);
+    }
     while (is_open()) {
         bool has_later = false;
         struct job *job = choose(worker, &has_later);

@@ -8,7 +8,7 @@
 
 #include "vm/code/recipe.h"
 
-/* Most urgent first. Within one, the most heat for a byte goes first. */
+/* Most urgent first. Within one, the most heat for a byte goes first; but level 1 never waits. */
 enum urgency {
     URGENCY_AWAITED,    /* a guest or a tracer waits for it */
     URGENCY_HOT,        /* it is being interpreted */

@@ -60,6 +60,9 @@
 
 /* In calls and taken branches: a poll about every 10 microseconds. */
 #define MEAN_BUDGET 1024
+/* Once a program has shown that it is no short one, so that its many lukewarm functions are found.
+ */
+#define MEAN_WARM_BUDGET 256
 #define MEAN_NATIVE_BUDGET 4096
 #define STRESSED_BUDGET 8
 #define TURN_NS NS_PER_MS
@@ -168,11 +171,15 @@ int32_t native_budget_for(tapvm_store *store)
 static void poll(struct frame *frame, unsigned kinds)
 {
     tapvm_store *store = frame->instance->store;
-    store->budget = next_budget(store, MEAN_BUDGET);
+    store->budget =
+        next_budget(store, store->engine->first_hot_ns ? MEAN_WARM_BUDGET : MEAN_BUDGET);
     if (kinds == AT_LOOP)
         tiering_add_heat_of_loop(store, frame->function);
     else
         tiering_add_heat_of_call(store, frame->function);
+    /* A caller with no loop may do much, and yet be called too seldom to be found. */
+    if (kinds != AT_LOOP && frame->caller && frame_is_guest(frame->caller))
+        tiering_add_heat_of_call(store, frame->caller->function);
     answer_requests(store, kinds);
 }
 

@@ -8,7 +8,8 @@
 #include "vm/state/store.h"
 #include "vm/tiering/queue.h"
 
-/* A short run should not pay for loading LLVM. */
+/* A short run should not pay for a compiler: it takes this much heat, and then this long. */
+#define FIRST_HEAT 24
 #define WARM_UP_NS (10 * NS_PER_MS)
 #define HEAT_BETWEEN_LOOKS 64
 /*
@@ -26,9 +27,20 @@
 #define MOST_INTERPRETED_MISSES 1000
 #define MOST_BASELINE_MISSES 8000
 
-/* Above this, missing counting versions are made as baseline code, or a tracer would wait minutes.
+/*
+ * Counting branches slows level 1, and most functions of a large program never reach level 2. Only
+ * a module's first code, which is likely to be its hottest, counts them from the start.
  */
-#define MOST_AWAITED_OPTIMISED_BYTES 20000
+#define MOST_EAGERLY_PROFILED_CODE_BYTES (256 << 10)
+/* Of the plain code at level 2, by the bytes of its bodies: what gets a counting version ahead. */
+#define FREE_AHEAD_BYTES 2000
+#define AHEAD_SHARE_DIVISOR 20
+/*
+ * How long a tracer waits for counting versions at level 2, before the rest are made at level 1.
+ * One large function could take longer than that by itself.
+ */
+#define MOST_OPTIMISING_WAIT_NS (400 * NS_PER_MS)
+#define MOST_AWAITED_BODY_BYTES 10000
 /* A tracer that waits for them asks on every round of the watcher. */
 #define REQUEST_LAPSES_NS (2 * NS_PER_S)
 
@@ -51,12 +63,14 @@ static bool may_compile(const struct function *function)
            function->generation >= function->native.retry_generation;
 }
 
-static bool is_warm(tapvm_engine *engine)
+static bool is_warm(tapvm_engine *engine, bool has_hot_function)
 {
-    uint64_t now = now_ns();
-    uint64_t since = 0;
-    return !atomic_compare_exchange_strong(&engine->first_hot_ns, &since, now) &&
-           now >= since + WARM_UP_NS;
+    uint64_t since = engine->first_hot_ns;
+    if (since)
+        return now_ns() >= since + WARM_UP_NS;
+    if (has_hot_function)
+        atomic_compare_exchange_strong(&engine->first_hot_ns, &since, now_ns());
+    return false;
 }
 
 static const struct compiled *compile_now(tapvm_store *store, struct function *function,
@@ -96,17 +110,50 @@ static void stress(tapvm_store *store, struct function *function)
         compile_now(store, function, LEVEL_OPTIMISED);
 }
 
+static uint64_t heat_for_branch_counts(const struct function *function)
+{
+    return heat_for_optimised_code(function) / 2;
+}
+
+void tiering_choose_measurements(struct recipe *recipe)
+{
+    const struct function *function = recipe->function;
+    recipe->heat = function_heat(function);
+    recipe->takes_heat = recipe->level == LEVEL_BASELINE && function_may_be_optimised(function);
+    const struct compiled *plain = function->native.kept[VARIANT_PLAIN];
+    bool was_optimised = plain && plain->recipe.level == LEVEL_OPTIMISED;
+    recipe->counts_branches = recipe->takes_heat && !was_optimised &&
+                              (recipe->heat >= heat_for_branch_counts(function) ||
+                               function->module->native_bytes < MOST_EAGERLY_PROFILED_CODE_BYTES);
+    recipe->has_profile = recipe->counts_branches || was_optimised;
+}
+
+/* `code` is NULL in the interpreter. Level 2 waits until this very code has been hot. */
+static uint64_t heat_to_replace(const struct function *function, const struct compiled *code)
+{
+    if (!code)
+        return heat_for_baseline_code(function) +
+               (function->module->engine->first_hot_ns ? 0 : FIRST_HEAT);
+    if (!code->recipe.has_profile)
+        return heat_for_branch_counts(function);
+    return MAX(heat_for_optimised_code(function),
+               code->recipe.heat + heat_for_branch_counts(function));
+}
+
 static void look_at(struct function *function, uint64_t heat)
 {
     const struct compiled *code = function->native.installed;
-    uint64_t wanted = code ? heat_for_optimised_code(function) : heat_for_baseline_code(function);
+    uint64_t wanted = heat_to_replace(function, code);
+    /* Until the engine is warm, what is wanted may yet fall. */
+    if (!is_warm(function->module->engine, heat >= wanted))
+        return;
     atomic_store_explicit(&function->native.next_look,
                           heat < wanted ? wanted : heat + HEAT_BETWEEN_LOOKS, memory_order_relaxed);
-    if (heat < wanted || !may_compile(function))
+    if (heat < wanted || !may_compile(function) || (code && !code->recipe.takes_heat))
         return;
-    if (!code)
+    if (!code || !code->recipe.has_profile)
         queue_submit(function, function_needs(function), LEVEL_BASELINE, URGENCY_HOT);
-    else if (code->recipe.measures && is_warm(function->module->engine))
+    else
         queue_submit(function, code->recipe.needs, LEVEL_OPTIMISED, URGENCY_OPTIMISING);
 }
 
@@ -190,6 +237,17 @@ const struct compiled *tiering_code_for_loop(tapvm_store *store, struct function
     return code;
 }
 
+/* Nobody may ever count, so that gets a small share of the compiler's work. */
+static bool may_count_ahead(tapvm_engine *engine, uint32_t body_bytes)
+{
+    engine->optimised_bytes += body_bytes;
+    if (engine->ahead_bytes + body_bytes >
+        FREE_AHEAD_BYTES + engine->optimised_bytes / AHEAD_SHARE_DIVISOR)
+        return false;
+    engine->ahead_bytes += body_bytes;
+    return true;
+}
+
 void tiering_plan_ahead(struct function *function)
 {
     tapvm_engine *engine = function->module->engine;
@@ -197,50 +255,53 @@ void tiering_plan_ahead(struct function *function)
         return;
     engine_lock(engine);
     const struct compiled *code = function->native.installed;
-    if (code && !needs_frame(code->recipe.needs) &&
+    if (code && code->recipe.level == LEVEL_OPTIMISED && !needs_frame(code->recipe.needs) &&
         !precompiled_covers(function, code->recipe.needs)) {
         unsigned needs = code->recipe.needs ^ TAPVM_NEEDS_COUNTS;
         const struct compiled *other = function->native.kept[variant_for(needs)];
-        if (!other || other->recipe.level < code->recipe.level ||
-            other->recipe.asked_count < code->recipe.asked_count)
-            queue_submit(function, needs, code->recipe.level, URGENCY_AHEAD);
+        bool is_behind = !other || other->recipe.level < code->recipe.level ||
+                         other->recipe.asked_count < code->recipe.asked_count;
+        if (is_behind && (!needs || may_count_ahead(engine, function_body_bytes(function))))
+            queue_submit(function, needs, LEVEL_OPTIMISED, URGENCY_AHEAD);
     }
     engine_unlock(engine);
 }
 
-static bool lacks_counting_version(const struct compiled *code)
+/* The level of the counting version that a tracer still waits for, or 0. */
+static enum level awaited_level(const struct compiled *code, bool is_late)
 {
     const struct function *function = code->recipe.function;
-    return code == function->native.installed && !code->recipe.needs &&
-           !function->native.kept[VARIANT_COUNTING] && may_compile(function) &&
-           !precompiled_covers(code->recipe.function, TAPVM_NEEDS_COUNTS);
-}
-
-static bool awaits_counting_version(const struct compiled *code)
-{
-    return code->recipe.function->native.is_counting_awaited && lacks_counting_version(code);
+    if (code != function->native.installed || code->recipe.needs ||
+        !function->native.is_counting_awaited || !may_compile(function) ||
+        precompiled_covers(code->recipe.function, TAPVM_NEEDS_COUNTS))
+        return 0;
+    bool may_optimise = !is_late && function_may_be_optimised(function) &&
+                        function_body_bytes(function) <= MOST_AWAITED_BODY_BYTES;
+    enum level level = may_optimise ? code->recipe.level : LEVEL_BASELINE;
+    const struct compiled *counting = function->native.kept[VARIANT_COUNTING];
+    return counting && counting->recipe.level >= level ? 0 : level;
 }
 
 bool tiering_counting_is_ready(tapvm_engine *engine)
 {
-    uint64_t missing_bytes = 0;
-    const struct compiled *code;
+    bool is_ready = true;
     engine_lock(engine);
-    bool is_new_request = now_ns() >= engine->counting_awaited_until_ns;
+    uint64_t now = now_ns();
+    bool is_new_request = now >= engine->counting_awaited_until_ns;
+    if (is_new_request)
+        engine->counting_awaited_since_ns = now;
+    bool is_late = now >= engine->counting_awaited_since_ns + MOST_OPTIMISING_WAIT_NS;
+    const struct compiled *code;
     LIST_FOREACH(code, &engine->compiled, link) {
-        struct native_state *native = &code->recipe.function->native;
-        if (is_new_request && code == native->installed)
-            native->is_counting_awaited = true;
-        if (awaits_counting_version(code))
-            missing_bytes += function_body_bytes(code->recipe.function);
+        struct function *function = code->recipe.function;
+        if (is_new_request && code == function->native.installed)
+            function->native.is_counting_awaited = true;
+        enum level level = awaited_level(code, is_late);
+        if (level)
+            queue_submit(function, TAPVM_NEEDS_COUNTS, level, URGENCY_AWAITED);
+        is_ready &= !level;
     }
-    LIST_FOREACH(code, &engine->compiled, link)
-        if (awaits_counting_version(code))
-            queue_submit(code->recipe.function, TAPVM_NEEDS_COUNTS,
-                         missing_bytes > MOST_AWAITED_OPTIMISED_BYTES ? LEVEL_BASELINE
-                                                                      : code->recipe.level,
-                         URGENCY_AWAITED);
-    engine->counting_awaited_until_ns = missing_bytes ? now_ns() + REQUEST_LAPSES_NS : 0;
+    engine->counting_awaited_until_ns = is_ready ? 0 : now + REQUEST_LAPSES_NS;
     engine_unlock(engine);
-    return !missing_bytes || !queue_is_open();
+    return is_ready || !queue_is_open();
 }

@@ -26,7 +26,9 @@ const struct compiled *tiering_code_for_call(tapvm_store *store, struct function
 const struct compiled *tiering_code_for_loop(tapvm_store *store, struct function *function,
                                              uint32_t offset, const struct compiled *running);
 
-/* From a compiler thread: queues the counting version of plain code, or the other way round. */
+/* From a compiler thread, with the engine's lock: what the code is to find out for level 2. */
+void tiering_choose_measurements(struct recipe *recipe);
+/* From a compiler thread: may queue the counting version of optimised code, or its plain one. */
 void tiering_plan_ahead(struct function *function);
 
 /*
