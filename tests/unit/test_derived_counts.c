@@ -190,6 +190,22 @@ static void a_loop_is_unrolled_around_an_inlined_loop_that_never_runs(void **sta
     assert_int_equal(image_of(guest, TRACED)->accesses.count, 4);
 }
 
+static void no_chord_aliases_the_words_that_compiled_code_polls(void **state)
+{
+    struct guest *guest = *state;
+    tapvm_module *module = guest->module;
+    size_t limit = offsetof(tapvm_instance, stack_limit),
+           mark = offsetof(tapvm_instance, watermark);
+    while (instance_tally_offset(module->wasm, module->used_tallies + 1) % 4096 != limit)
+        module->used_tallies++;
+    optimise_module(module, guest->store);
+    assert_non_null(module->counter_trees);
+    for (const struct counter_tree *tree = module->counter_trees; tree; tree = tree->next)
+        for (uint32_t i = 0; i < tree->chord_count; i++)
+            assert_not_in_range(instance_tally_offset(module->wasm, tree->first_tally + i) % 4096,
+                                limit, mark);
+}
+
 static void code_that_finds_no_tallies_left_counts_by_itself(void **state)
 {
     struct guest *guest = *state;
@@ -342,6 +358,8 @@ int main(void)
         OPTIMISED(a_table_leaves_any_copy_with_its_own_value),
         cmocka_unit_test_setup_teardown(a_loop_is_unrolled_around_an_inlined_loop_that_never_runs,
                                         set_up, tear_down),
+        cmocka_unit_test_setup_teardown(no_chord_aliases_the_words_that_compiled_code_polls, set_up,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(code_that_finds_no_tallies_left_counts_by_itself, set_up,
                                         tear_down),
         OPTIMISED(frames_of_two_instances_may_stand_and_a_nested_call_may_trap),

@@ -57,7 +57,8 @@ static void join_regions(struct counter_tree *shape, struct weighted_arc *arcs, 
     for (uint32_t i = 0; i < count; i++) {
         struct node *from = &nodes[region_of(nodes, arcs[i].arc.from)];
         struct node *to = &nodes[region_of(nodes, arcs[i].arc.to)];
-        arcs[i].chord = from != to && !arcs[i].is_derived ? shape->chord_count++ : NO_CHORD;
+        bool is_wanted = from != to || arcs[i].arc.counter != NO_COUNTER;
+        arcs[i].chord = is_wanted && !arcs[i].is_derived ? shape->chord_count++ : NO_CHORD;
         if (from == to || !arcs[i].is_derived)
             continue;
         shape->region_count++;

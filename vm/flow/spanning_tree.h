@@ -4,7 +4,7 @@
  * others, its *chords*. The tree takes the heaviest edges, and only chords are counted.
  *
  * Only the edges that stand for a block counter are wanted. So nodes that the tree joins by other
- * edges become one *region*, and a chord that stays in one region says nothing about the tree.
+ * edges become one *region*, and any other chord that stays in one region is not counted.
  *
  * vm/code/derived_counts.c has the protocol.
  */
@@ -47,8 +47,8 @@ static inline uint32_t tree_tally_count(const struct counter_tree *tree)
 }
 
 /*
- * For a connected graph whose root is node 0. Writes each node's region. An arc that is neither a
- * chord nor derived must raise its own counter, if it has one. From malloc; NULL without memory.
+ * For a connected graph whose root is node 0. Writes each node's region. From malloc; NULL without
+ * memory.
  */
 struct counter_tree *spanning_tree_find(struct weighted_arc *arcs, uint32_t arc_count,
                                         uint32_t *regions, uint32_t node_count);

@@ -4,10 +4,14 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "vm/state/instance.h"
+
 /* See docs/limits.md. A block may be inlined, unrolled and compiled again. */
-#define FEWEST_TALLIES 1024
+#define FEWEST_TALLIES 2048
 #define TALLIES_PER_BLOCK 4
-#define MOST_TALLIES (1 << 18)
+#define MOST_TALLIES (1 << 19)
+
+#define ALIASING_BYTES 4096
 
 const tapvm_type *function_local_types(struct function *function)
 {
@@ -55,14 +59,32 @@ uint32_t module_tally_count(const struct wasm_module *wasm)
                          MOST_TALLIES);
 }
 
+/*
+ * A CPU may hold up a load behind a store whose address agrees in its low 12 bits. One hot counter
+ * that so aliased the watermark made a JSON parser 1.7 times slower. So chords that can fit between
+ * two such places are moved up to do so.
+ */
+static uint32_t first_clear_of_polls(const struct wasm_module *wasm, uint32_t first,
+                                     uint32_t chord_count)
+{
+    size_t polled_end = offsetof(tapvm_instance, watermark) + sizeof(uintptr_t);
+    size_t room = ALIASING_BYTES - (polled_end - offsetof(tapvm_instance, stack_limit));
+    size_t gap = (instance_tally_offset(wasm, first) - polled_end) % ALIASING_BYTES;
+    size_t bytes = chord_count * sizeof(uint64_t);
+    if (bytes > room || gap + bytes <= room)
+        return first;
+    return first + (uint32_t)((ALIASING_BYTES - gap) / sizeof(uint64_t));
+}
+
 bool module_add_tree(tapvm_module *module, struct counter_tree *tree)
 {
-    tree->first_tally = module->used_tallies;
+    uint32_t used = module->used_tallies, end;
     do {
-        if (tree_tally_count(tree) > module_tally_count(module->wasm) - tree->first_tally)
+        tree->first_tally = first_clear_of_polls(module->wasm, used, tree->chord_count);
+        end = tree->first_tally + tree_tally_count(tree);
+        if (end > module_tally_count(module->wasm))
             return false;
-    } while (!atomic_compare_exchange_weak(&module->used_tallies, &tree->first_tally,
-                                           tree->first_tally + tree_tally_count(tree)));
+    } while (!atomic_compare_exchange_weak(&module->used_tallies, &used, end));
     tree->next = module->counter_trees;
     while (!atomic_compare_exchange_weak(&module->counter_trees, &tree->next, tree))
         continue;

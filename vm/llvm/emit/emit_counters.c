@@ -261,8 +261,6 @@ static void count_arcs(struct placement *p, uint32_t from, LLVMBasicBlockRef *sp
         p->nodes.items[arc->arc.to].last_arc = i + 1;
         if (arc->chord != NO_CHORD)
             splits[i] = split_arc(p, arc, chord_offset(e, arc));
-        else if (!arc->is_derived && arc->arc.counter != NO_COUNTER)
-            increment(e, instance_counter_offset(e->wasm, arc->arc.counter));
     }
     for (unsigned i = 0; i < llvm.GetNumSuccessors(branch); i++) {
         const struct weighted_arc *arc =
@@ -272,7 +270,7 @@ static void count_arcs(struct placement *p, uint32_t from, LLVMBasicBlockRef *sp
     }
 }
 
-/* False, with the IR unchanged, if there is no memory or no tallies, or nothing to gain. */
+/* False, with the IR unchanged, if there is no memory or too few tallies. */
 static bool count_chords(struct placement *p)
 {
     struct image *image = p->e->image;
@@ -282,7 +280,7 @@ static bool count_chords(struct placement *p)
                                     ? spanning_tree_find(p->arcs.items, (uint32_t)p->arcs.count,
                                                          regions, (uint32_t)p->nodes.count)
                                     : NULL;
-    if (tree && tree->region_count > 1 && module_add_tree(p->e->recipe->function->module, tree)) {
+    if (tree && module_add_tree(p->e->recipe->function->module, tree)) {
         image->tree = tree;
         for (size_t i = 0; i < image->sites.count; i++)
             p->site_nodes[i] = regions[p->site_nodes[i]];
