@@ -16,7 +16,7 @@ from sampling import (HZ, at_least, build_states_host, guest_stacks, names, prof
 pytestmark = pytest.mark.root
 
 # Nearly all of its time goes into calls of every kind, so samples fall in every prologue, epilogue,
-# stub and helper. Optimised code inlines the direct calls, and cannot inline the others.
+# stub and helper. Optimised code inlines the direct calls, and the others only with a profile.
 CALLS = """(module
   (import "wasi_snapshot_preview1" "args_sizes_get" (func $sizes (param i32 i32) (result i32)))
   (memory (export "memory") 1)
@@ -71,7 +71,7 @@ def test_every_stack_of_interpreted_code_is_one_that_the_guest_has():
 
 def test_every_stack_of_optimised_code_is_one_that_the_guest_has_inlined_frames_included():
     vm = h.start(h.tapvm_run(h.wat(CALLS), options=LOG))
-    assert wait_for_event(vm, event="done", function="work", level=2)["inlined_calls"] == 2
+    assert wait_for_event(vm, event="done", function="work", level=2)["inlined_calls"] >= 2
     assert "compiled" in check_calls(vm)
 
 

@@ -18,10 +18,9 @@ void mark_site(struct lowering *l, unsigned kind)
                                .kind = kind};
     struct section *section = l->code.section;
     struct address_row row = {assembly_here(&l->code).offset, (uint32_t)l->image->sites.count + 1};
-    const struct address_row *last =
-        section->rows.count ? &section->rows.items[section->rows.count - 1] : NULL;
-    if (last && last->address == row.address) /* that site has made no code */
-        l->image->sites.items[last->site - 1] = site;
+    size_t count = section->rows.count;
+    if (count && section->rows.items[count - 1].address == row.address) /* that made no code */
+        l->image->sites.items[section->rows.items[count - 1].site - 1] = site;
     else
         l->code.has_failed |=
             !ARRAY_PUSH(&l->image->sites, site) || !ARRAY_PUSH(&section->rows, row);

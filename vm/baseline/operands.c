@@ -167,9 +167,9 @@ unsigned result_register(struct lowering *l, tapvm_type type, const struct opera
 void operand_settle(struct lowering *l, uint32_t height)
 {
     struct operand *operand = &l->stack[height];
-    operand_copy(l, height, operand);
     if (operand->kind == IN_REGISTER)
         l->owned &= ~register_bit(operand->reg);
+    operand_copy(l, height, operand);
     operand->kind = IN_SLOT;
     operand->slot = l->local_count + height;
 }

@@ -44,7 +44,7 @@
 /* A tracer that waits for them asks on every round of the watcher. */
 #define REQUEST_LAPSES_NS (2 * NS_PER_S)
 
-/* About what compiling it costs. */
+/* Somewhat less than what compiling it costs. */
 static uint64_t heat_for_baseline_code(const struct function *function)
 {
     return 2 + function_body_bytes(function) / 256;

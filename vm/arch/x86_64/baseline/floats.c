@@ -26,7 +26,7 @@ enum {
 
 static uint64_t sign_bit(unsigned bytes)
 {
-    return UINT64_C(1) << (8 * bytes - 1);
+    return UINT64_C(1) << (bytes == sizeof(uint32_t) ? 31 : 63);
 }
 
 static struct place double_constant(struct assembly *a, double value)

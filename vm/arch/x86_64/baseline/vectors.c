@@ -301,7 +301,7 @@ void lower_vector(struct lowering *l)
     case OP_I8X16_SPLAT ... OP_F64X2_SPLAT:
         return splat(l, opcode);
     case OP_I8X16_EXTRACT_LANE_S ... OP_F64X2_REPLACE_LANE: {
-        unsigned bytes = VECTOR_BYTES / opcode_lane_count(effect);
+        unsigned bytes = WORD_BYTES >> (effect->immediates - IMMEDIATE_LANE_OF_2);
         return effect->input_count == 1 ? extract_lane(l, instruction, bytes)
                                         : replace_lane(l, instruction->index, bytes);
     }
