@@ -35,5 +35,6 @@ SOAK_SECONDS ?= 1200
 SOAK_SEED ?= 1
 
 .PHONY: soak
-soak: all examples ## Load the example service for SOAK_SECONDS while tracers come and go
-	SOAK_SECONDS=$(SOAK_SECONDS) SOAK_SEED=$(SOAK_SEED) $(PYTEST) -s tests/e2e/test_soak.py
+soak: all examples ## Load two services for SOAK_SECONDS each while tracers come and go
+	SOAK_SECONDS=$(SOAK_SECONDS) SOAK_SEED=$(SOAK_SEED) $(PYTEST) -s -k '$(ONLY)' \
+		tests/e2e/test_soak.py tests/e2e/test_http_soak.py

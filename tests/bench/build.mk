@@ -46,6 +46,12 @@ $(BUILD)/bench/host: $(BUILD)/obj/tests/bench/host.o $(BUILD)/libtapvm.a
 	$(call say,LD)
 	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LIBRARY_LIBS) -o $@
 
+$(BUILD)/bench/bare_server: $(BUILD)/obj/tests/bench/bare_server.o
+	$(call say,LD)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) $^ -lmicrohttpd -o $@
+
+bench: $(BUILD)/bench/bare_server
+
 .PHONY: bench bench-guests
 bench-guests: $(BENCH_GUESTS) ## Build the benchmark guests
 

@@ -16,6 +16,7 @@ from cold import (ALLOCATING, BARE, CLANG, DPRINT, ESBUILD_MINIFY, ESBUILD_VERSI
 from events import event_cost, shown_call_cost, shown_hostcall_cost
 from growth import (larger_module, megabytes, more_functions, more_threads, seconds,
                     short_and_long_run, tenfold, with_and_without_ahead)
+from handling import javascript_over_jco, minimal_over_library
 from lua_host import lua_detached, lua_watched
 from pairs import Effort, Figure
 from pebble import pebble_detached
@@ -101,6 +102,12 @@ SECTIONS = {
             warmed_up(host("-i", "-p"), host("-i"))),
         Row("lite", 1.00, "a lite probe on every branch over an instrument there",
             roughly(warmed_up(host("-i", "-l"), host("-i", "-n"), guests=SHORT_GUESTS), rounds=12)),
+    ],
+    "tapvm serve": [
+        Row("serve-minimal", 2, "a request to a minimal handler over one to libmicrohttpd alone",
+            minimal_over_library),
+        Row("serve-javascript", 1.00, "a request to a JavaScript handler over one under jco serve",
+            javascript_over_jco),
     ],
     "dprint": [
         Row("dprint-detached", 1.03, "detached over the PROBES=0 build",

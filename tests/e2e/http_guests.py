@@ -94,8 +94,8 @@ ROUTES = {
         (call $write (i32.const 0x100000) (i32.const 1))
         (call $write (i32.const 0x400000) (i32.const 1))
         (i32.store (i32.const 256) (i32.const -1)) (i32.store (i32.const 0x100000) (i32.const -1))
-        (i32.store (i32.const 0x400000) (i32.const -1)) (i64.store (i32.const 0x3ff000) (i64.const -1))
-        (call $finish)""",
+        (i32.store (i32.const 0x400000) (i32.const -1))
+        (i64.store (i32.const 0x3ff000) (i64.const -1)) (call $finish)""",
     "past": "(drop (i32.load (i32.const 0x400000))) (call $hello (local.get $out))",
     "endless": f"""{BEGIN} (loop $more (call $flush (i32.const 4096) (i32.const 65536))
         (br_if $more (i32.eqz (i32.load8_u (i32.const 16)))))""",

@@ -130,7 +130,8 @@ def test_a_request_goes_out_as_the_guest_wrote_it(start):
 def test_large_bodies_stream_both_ways(start, headers):
     block = bytes(range(256)) * 4096
     guest, peer = start("127.0.0.2"), Peer(
-        b"HTTP/1.0 200 OK\r\n\r\n" + block * 3, ending=b"end" if headers else b"0\r\nsum: 7\r\n\r\n")
+        b"HTTP/1.0 200 OK\r\n\r\n" + block * 3,
+        ending=b"end" if headers else b"0\r\nsum: 7\r\n\r\n")
     request = guest.request("127.0.0.2", method="post", **headers)
     body = request.body()
     future, stream = guest.handle(request, None), body.write()

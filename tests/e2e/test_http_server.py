@@ -86,7 +86,8 @@ def test_one_connection_carries_requests_in_turn_even_when_they_come_at_once():
 
 def test_bodies_stream_with_their_trailers():
     server, body = Server(), os.urandom(3 << 20)
-    assert server.ask("/echo", body) == server.ask("/echo", iter([body[:5], body[5:]])) == (200, body)
+    assert server.ask("/echo", body) == (200, body)
+    assert server.ask("/echo", iter([body[:5], body[5:]])) == (200, body)
     assert server.ask("/size", iter([body] * 8)) == (200, (24 << 20).to_bytes(4, "little"))
     assert server.ask("/hello", body) == HELLO
     with server.send(head("/echo", "Transfer-Encoding: chunked", method="POST")

@@ -305,7 +305,7 @@ def main_module(name, keys, code):
 
 
 def component_file(name, code):
-    """`code` is a module's text. It exports `run` or `handle`, and calls FUNCTIONS by their keys."""
+    """`code` is a module's text. It exports `run` or `handle`, and calls FUNCTIONS by key."""
     used = set(re.findall(r"\(call \$([^\s()]+)", code))
     keys = [key for key in FUNCTIONS if key in used]
     definitions, indices, types = [], {}, 0

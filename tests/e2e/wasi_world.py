@@ -228,7 +228,8 @@ WORLD = {
         future-trailers.subscribe: -> pollable
         future-trailers.get: -> option(result(result(option(fields) error-code#3) _))
         future-incoming-response.subscribe: -> pollable
-        future-incoming-response.get: -> option(result(result(incoming-response error-code#3) _))""",
+        future-incoming-response.get: -> option(result(result(incoming-response \
+            error-code#3) _))""",
     "wasi:http/outgoing-handler@0.2.3": """
         handle: outgoing-request option(request-options) -> result(future-incoming-response \
             error-code#3)""",

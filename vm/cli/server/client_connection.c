@@ -368,8 +368,12 @@ bool exchange_complete(struct exchange *exchange)
         else
             refuse(exchange, MHD_HTTP_REQUEST_TIMEOUT);
     }
-    if (exchange->is_sent || connection->is_closed || exchange->is_received)
-        return exchange->is_sent;
+    if (exchange->is_sent)
+        return true;
+    if (connection->is_closed || exchange->is_received) {
+        reset(connection);
+        return false;
+    }
     exchange->status = exchange->refusal;
     refuse_and_close(connection, exchange->refusal);
     return true;

@@ -1,0 +1,10 @@
+// An HTTP handler for jco componentize. It answers with the request, its body in capitals.
+
+/** @param {Request} request */
+async function shout(request) {
+  const body = await request.text();
+  const path = new URL(request.url).pathname;
+  return new Response([request.method, path, body.toUpperCase()].join(" ") + "\n");
+}
+
+addEventListener("fetch", (event) => event.respondWith(shout(event.request)));
