@@ -6,7 +6,7 @@
 
 /* In bytes of bodies. The sum is bounded, so that the time to compile grows as the caller does. */
 #define SMALL_CALLEE_BYTES 80
-#define WARM_CALLEE_BYTES 400
+#define WARM_CALLEE_BYTES 600
 #define HOT_CALLEE_BYTES 1200
 #define FREE_INLINED_BYTES 2000
 #define MOST_INLINED_BYTES 6000
