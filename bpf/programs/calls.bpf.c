@@ -7,6 +7,7 @@
 #include "bpf/programs/calls.h"
 #include "bpf/programs/clock.bpf.h"
 #include "bpf/programs/log2.bpf.h"
+#include "bpf/programs/request_scope.bpf.h"
 
 const volatile struct calls_settings settings = {};
 
@@ -96,7 +97,8 @@ static __always_inline int returned(struct pt_regs *ctx, const char *name, __u64
     struct call call = {.key = {.function_id = id, .error = unwound ? UNNAMED_ERROR : 0},
                         .duration_ns = duration_ns,
                         .depth = depth};
-    if (!probe_process(ctx, &call.key.process) || (mask && !is_selected(&call.key.process, *mask)))
+    if (!probe_process(ctx, &call.key.process) ||
+        (mask && !is_selected(&call.key.process, *mask)) || !is_in_scope(&call.key.process))
         return 0;
     /* Before --min, which no piece of a slow call may reach. */
     send_calls_warning(&call.key.process, id, name);
@@ -121,7 +123,7 @@ PROBE(captured__function__return, const char *name, __u64 id, __u64 depth, __u64
                         .duration_ns = duration_ns,
                         .depth = depth};
     struct tapvm_usdt_capture capture;
-    if (!probe_process(ctx, &call.key.process) ||
+    if (!probe_process(ctx, &call.key.process) || !is_in_scope(&call.key.process) ||
         !capture_open(&call.key.process, detail, &capture))
         return 0;
     send_calls_warning(&call.key.process, id, name);
@@ -158,6 +160,8 @@ static __always_inline int host_returned(struct call *call, const char *import,
                                          const struct tapvm_usdt_capture *capture)
 {
     struct call_key *key = &call->key;
+    if (!is_in_scope(&key->process))
+        return 0;
     if (!send_text(&key->process, import, &key->import) ||
         !send_text(&key->process, import_module, &key->import_module)) {
         count_lost();

@@ -6,6 +6,7 @@
 #include <tapvm/usdt.h>
 
 #define MAX_CONDITIONS 8
+#define PATH_TEST MAX_CONDITIONS /* that of --path comes after those of --where */
 #define VALUE_KINDS (TAPVM_USDT_BYTES + 1)
 
 /* It holds any capture. */
@@ -41,7 +42,8 @@ struct value_test {
 
 struct capture_settings {
     __u32 condition_count, has_key;
-    struct value_test tests[MAX_CONDITIONS];
+    __u64 has_path_test;
+    struct value_test tests[PATH_TEST + 1];
 };
 
 /* What tells one row from another. It is a capture whose only value, if any, is the key. */

@@ -6,6 +6,11 @@
 
 #define STACK_RING_BYTES (16 << 20)
 
+/* Of the current thread. */
+#ifndef IS_SAMPLED
+#define IS_SAMPLED(process) true
+#endif
+
 /* The wall clock covers host calls and idle threads in another way. */
 const volatile bool is_wall = false;
 
@@ -58,7 +63,7 @@ SEC("perf_event")
 int sample(struct bpf_perf_event_data *ctx)
 {
     struct walk *walk = begin_walk(ctx);
-    if (!walk)
+    if (!walk || !IS_SAMPLED(&walk->record.key.process))
         return 0;
     struct stack_record *record = &walk->record;
     walk_stack(walk);

@@ -298,6 +298,29 @@ PROBE(hostcall__failed, const char *import, const char *error, const char *name)
     return add_event(ctx, key, (struct strings){module_of(name), {import, error}}, 0);
 }
 
+static __noinline __u32 method_number(const char *method)
+{
+    char text[TAPVM_USDT_METHOD_SIZE] = {};
+    read_text(text, sizeof text, method);
+    __u32 number = 0;
+#define RETURN_IF_IT_IS(name)                                                                      \
+    number++;                                                                                      \
+    if (bpf_strncmp(text, sizeof text, #name) == 0)                                                \
+        return number;
+    REQUEST_METHODS(RETURN_IF_IT_IS)
+    return 0;
+}
+
+PROBE(request__done, const char *module, const char *method, const char *path, __u64 status,
+      __u64 duration_ns)
+{
+    union request_variant variant = {.status = status <= LARGEST_STATUS ? status : 0,
+                                     .method = method_number(method),
+                                     .bucket = duration_bucket(duration_ns)};
+    struct tally_key key = {.kind = TALLY_REQUEST, .variant = variant.bits};
+    return add_event(ctx, key, (struct strings){module}, duration_ns);
+}
+
 PROBE(module__cpu, const char *module, __u64 cpu_ns)
 {
     return add_event(ctx, (struct tally_key){.kind = TALLY_CPU}, (struct strings){module}, cpu_ns);

@@ -26,6 +26,7 @@ enum tally_kind {
     TALLY_COLLECTION,     /* duration bucket; nanoseconds */
     TALLY_ALLOCATION,     /* type; estimated bytes */
     TALLY_UNKEPT_END,     /* a failure that got no end_record */
+    TALLY_REQUEST,        /* a union request_variant; nanoseconds */
     TALLY_KEYS, /* an enum allowance; the count is of how much of it the process has used */
 };
 
@@ -56,6 +57,20 @@ struct tally {
 /* Tallies of the first two kinds that found no room, by kind and tier. They never fall. */
 struct serve_spill {
     struct tally tallies[2][2];
+};
+
+/* A client may send any word as a method, so only these are told apart. */
+#define REQUEST_METHODS(X)                                                                         \
+    X(GET) X(HEAD) X(POST) X(PUT) X(DELETE) X(CONNECT) X(OPTIONS) X(TRACE) X(PATCH)
+#define LARGEST_STATUS 999
+
+union request_variant {
+    __u32 bits;
+    struct {
+        __u16 status;
+        __u8 method; /* its place in that list, from 1; 0 for any other */
+        __u8 bucket;
+    };
 };
 
 /* Stands for every code that a process's status could not hold. */

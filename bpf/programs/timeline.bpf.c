@@ -1,7 +1,9 @@
 /* Streams every kind of event through one ring, so that each thread's stay in their order. */
 #include "bpf/programs/captures.bpf.h"
 
+#define HAS_OWN_REQUEST_DONE
 #include "bpf/programs/clock.bpf.h"
+#include "bpf/programs/request_scope.bpf.h"
 #include "bpf/programs/timeline.h"
 
 /* tapstat sets its size. */
@@ -19,7 +21,7 @@ static __always_inline bool begin(struct pt_regs *ctx, struct timeline_record *r
     record->duration_ns = duration_ns;
     record->thread = current_thread();
     bpf_get_current_comm(record->thread_name, sizeof record->thread_name);
-    return probe_process(ctx, &record->process);
+    return probe_process(ctx, &record->process) && is_in_scope(&record->process);
 }
 
 static __always_inline int deliver(struct timeline_record *record, bool is_whole, const char *name)
@@ -129,4 +131,17 @@ PROBE(trap, const char *message, const char *name, __u64 id, __u64 offset, const
     bool is_whole = send_text(&record.process, message, &record.trap.message) &&
                     send_text(&record.process, place, &record.trap.place);
     return deliver(&record, is_whole, name);
+}
+
+PROBE(request__done, const char *module, const char *method, const char *path, __u64 status,
+      __u64 duration_ns, const struct tapvm_usdt_request *detail)
+{
+    struct timeline_record record;
+    if (!begin(ctx, &record, TIMELINE_REQUEST, 0, duration_ns))
+        return 0;
+    leave_scope();
+    if (!send_text(&record.process, module, &record.module) ||
+        !send_capture_in(sizeof *detail, &records, &record, sizeof record, detail, sizeof *detail))
+        count_lost();
+    return 0;
 }

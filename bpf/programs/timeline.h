@@ -7,6 +7,7 @@
 enum timeline_kind {
     TIMELINE_CALL,
     TIMELINE_HOSTCALL,
+    TIMELINE_REQUEST,
     TIMELINE_COLLECTION,
     TIMELINE_COMPILATION,
     TIMELINE_GROWTH,
@@ -15,7 +16,8 @@ enum timeline_kind {
     TIMELINE_KIND_COUNT,
 };
 
-/* A capture follows that of a call or a tracepoint. Each text is a NAME_TEXT. */
+/* A capture follows that of a call or a tracepoint, and its detail that of a request. Each text is
+ * a NAME_TEXT. */
 struct timeline_record {
     struct process_key process;
     __u32 kind, thread;
@@ -43,6 +45,7 @@ struct timeline_record {
             __u64 message, offset, place;
         } trap;
         __u64 tag;
+        __u64 module; /* of a request */
     };
 };
 

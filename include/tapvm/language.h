@@ -190,7 +190,8 @@ TAPVM_API void tapvm_function_begin_counting(tapvm_function *function);
 
 /*
  * Counters start at zero and cost no memory until they are raised. One thread at a time raises
- * them, with relaxed atomic loads and stores. Moving or freeing them first collects what they hold.
+ * them, with relaxed atomic loads and stores. Moving or freeing them first collects what they hold,
+ * or keeps that for the next collection if every tracer `collects_often`.
  */
 TAPVM_API tapvm_error *tapvm_counters_new(tapvm_unit *unit, uint32_t thread,
                                           tapvm_counters **counters);

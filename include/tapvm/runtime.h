@@ -228,6 +228,31 @@ TAPVM_API void tapvm_fire_memory_grow(const tapvm_memory_growth *growth, size_t 
 /* Before instances are freed, so that tracers hear the sizes of a brief program too. */
 TAPVM_API void tapvm_fire_last_sizes(void);
 
+/* An HTTP request that a guest answers. It and its strings stay in place from start to end. */
+typedef struct tapvm_request_event {
+    size_t size;
+    tapvm_unit *unit;
+    const char *method;
+    const char *target;      /* as it was sent; no tracer gets its query */
+    const char *traceparent; /* that header, or NULL */
+    uint64_t reserved[4];    /* the framework's own */
+
+    /* The rest is set for the end. */
+    uint32_t status;     /* 0 if none was sent */
+    const char *failure; /* a word such as "trap" or "timeout", or NULL */
+    bool has_instructions;
+    uint64_t instructions;
+} tapvm_request_event;
+
+/* Both on the thread that runs the guest, which serves nothing else in between. */
+TAPVM_API void tapvm_fire_request_start(tapvm_request_event *event);
+TAPVM_API void tapvm_fire_request_done(const tapvm_request_event *event);
+/*
+ * Once its guest has ended: whether a tracer awaits its instructions, and all code has raised its
+ * counters since its start. Only then can they be known.
+ */
+TAPVM_API bool tapvm_request_is_counted(const tapvm_request_event *event);
+
 /* For tapvm_compilation's `job`. */
 TAPVM_API uint64_t tapvm_new_job_id(void);
 /*

@@ -95,6 +95,10 @@ typedef struct tapvm_tracer_options {
      * whose instructions nobody does, is then optimised like any other.
      */
     bool no_locals_at_return;
+    /* Code raises its block counters even without on_counts, for the totals of requests. */
+    uint64_t raises_counters;
+    /* It collects often, so the counts of instances that end in quick succession may wait. */
+    bool collects_often;
 } tapvm_tracer_options;
 
 /*

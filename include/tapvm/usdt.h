@@ -251,4 +251,24 @@ struct tapvm_usdt_collection {
     unsigned long long live_objects;
 };
 
+#define TAPVM_USDT_METHOD_SIZE 32
+#define TAPVM_USDT_PATH_SIZE 256
+
+/* The detail of the request__* probes. It holds no pointer, and zeroes follow each text. */
+struct tapvm_usdt_request {
+    unsigned long long size;
+    unsigned long long route_id; /* equal for an equal method and path in one process */
+    char method[TAPVM_USDT_METHOD_SIZE];
+    char path[TAPVM_USDT_PATH_SIZE]; /* without the query */
+    char traceparent[56];            /* empty unless the request had a well-formed one */
+    unsigned int path_length;
+    unsigned int is_path_cut;
+
+    /* The rest is for the end. */
+    unsigned long long duration_ns;
+    long long instructions;    /* -1 unless counting was on from its start to its end */
+    unsigned long long status; /* 0 if none was sent */
+    char failure[16];          /* such as "trap" or "timeout"; mostly empty */
+};
+
 #endif

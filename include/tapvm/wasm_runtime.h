@@ -207,6 +207,12 @@ typedef struct tapvm_allocation {
 
 TAPVM_API void tapvm_fire_allocation(const tapvm_allocation *allocation);
 
+/*
+ * Adds all the instructions that they have counted, with no collection and no lock. Counting must
+ * have been on since they were made, and none of their code may be running. False without memory.
+ */
+TAPVM_API bool tapvm_counters_add_up(const tapvm_counters *counters, uint64_t *instructions);
+
 /* In place of a return, for a whole function that was entered. */
 TAPVM_API void tapvm_fire_call_dropped(tapvm_frame *frame);
 

@@ -3,14 +3,20 @@
  *
  * Counters only rise, and only their own thread writes them. A collection reads those of the
  * functions that have had counting code, and reports how far each rose since the last one.
+ *
+ * A server frees an instance after each request, and to report each would cost it a probe's hit
+ * for every opcode of every function. So the counters of one stay behind as its thread's *heir*,
+ * later ones are added to those, and the next collection reports and frees them.
  */
 #include "probes/core/counters.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include "probes/base/clock.h"
 #include "probes/base/error.h"
 #include "probes/base/fork_guard.h"
+#include "probes/core/block_weights.h"
 #include "probes/core/listing.h"
 #include "probes/core/misuse.h"
 #include "probes/core/tracer.h"
@@ -20,6 +26,9 @@
 #define TIER_COUNT 2
 /* Clearing this much costs less than mapping it. */
 #define MOST_UNMAPPED_BYTES ((size_t)32 << 10)
+#define MOST_HEIRS 256 /* of one unit */
+/* Counters that are freed less often than this are collected at once. */
+#define BRIEF_LIFE_NS (100 * NS_PER_MS)
 
 /* What ran of a function's interrupted blocks. */
 struct remnant {
@@ -43,12 +52,14 @@ struct tapvm_counters {
     tapvm_unit *unit;
     tapvm_counters *next;
     uint32_t thread;
+    bool is_heir;
     void *mapping; /* holds every array of both tiers */
     size_t mapping_bytes;
     struct tier_counters tiers[TIER_COUNT];
     pthread_mutex_t remnant_lock;
     struct fork_guard fork_guard;
     atomic_uint remnant_count;
+    uint64_t partial_instructions; /* of all remnants ever; like `raised`, its own thread's */
 };
 
 void tapvm_function_begin_counting(tapvm_function *function)
@@ -173,6 +184,7 @@ void tapvm_counters_add_partial(tapvm_counters *counters, tapvm_function *functi
     uint32_t start = listing->block_starts[block];
     struct function_state *state = &counters->tiers[tier].functions[function->index];
     tapvm_function_begin_counting(function);
+    counters->partial_instructions += stop + began - start;
 
     pthread_mutex_lock(&counters->remnant_lock);
     if (!state->remnant) {
@@ -186,6 +198,19 @@ void tapvm_counters_add_partial(tapvm_counters *counters, tapvm_function *functi
             add_to_remnant(remnant, listing->offsets[start], stop + began - start);
     }
     pthread_mutex_unlock(&counters->remnant_lock);
+}
+
+bool tapvm_counters_add_up(const tapvm_counters *counters, uint64_t *instructions)
+{
+    tapvm_unit *unit = counters->unit;
+    *instructions += counters->partial_instructions;
+    for (size_t word = 0; word < BITSET_WORDS(unit->function_count); word++)
+        for (uint64_t bits = unit->counted_functions[word]; bits; bits &= bits - 1)
+            if (!block_weights_add(&unit->functions[word * 64 + __builtin_ctzll(bits)],
+                                   counters->tiers[TAPVM_INTERPRETED].raised,
+                                   counters->tiers[TAPVM_COMPILED].raised, instructions))
+                return false;
+    return true;
 }
 
 /* Adds a block to the instrumenter's scratch, which has room for it. */
@@ -383,11 +408,40 @@ void counters_restart_function(tapvm_function *function)
     }
 }
 
+static void unlink_counters(tapvm_counters *counters)
+{
+    tapvm_counters *previous = counters;
+    if (atomic_compare_exchange_strong(&counters->unit->counters, &previous, counters->next))
+        return;
+    while (previous->next != counters)
+        previous = previous->next;
+    previous->next = counters->next;
+}
+
+static void destroy(tapvm_counters *counters)
+{
+    pthread_mutex_destroy(&counters->remnant_lock);
+    unmap_arrays(counters->mapping, counters->mapping_bytes);
+    free(counters);
+}
+
+static void collect_and_free_heir(tapvm_counters *heir)
+{
+    collect(heir);
+    unlink_counters(heir);
+    destroy(heir);
+}
+
 static bool collect_unit(void *data, tapvm_unit *unit)
 {
     (void)data;
-    for (tapvm_counters *counters = unit->counters; counters; counters = counters->next)
-        collect(counters);
+    for (tapvm_counters *counters = unit->counters, *next; counters; counters = next) {
+        next = counters->next;
+        if (counters->is_heir)
+            collect_and_free_heir(counters);
+        else
+            collect(counters);
+    }
     return true;
 }
 
@@ -419,14 +473,56 @@ void tapvm_counters_move(tapvm_counters *counters, uint32_t thread)
     lock_release(&instrumenter->collecting, LOCK_COLLECTING);
 }
 
-static void unlink_counters(tapvm_counters *counters)
+/* Adds what no collection has seen. An heir keeps its `seen`, and so moves all. */
+static void hand_down(const tapvm_counters *counters, tapvm_tier tier, uint64_t *to)
 {
-    tapvm_counters *previous = counters;
-    if (atomic_compare_exchange_strong(&counters->unit->counters, &previous, counters->next))
-        return;
-    while (previous->next != counters)
-        previous = previous->next;
-    previous->next = counters->next;
+    tapvm_unit *unit = counters->unit;
+    const struct tier_counters *from = &counters->tiers[tier];
+    for (size_t word = 0; word < BITSET_WORDS(unit->function_count); word++) {
+        for (uint64_t bits = unit->counted_functions[word]; bits; bits &= bits - 1) {
+            tapvm_function *function = &unit->functions[word * 64 + __builtin_ctzll(bits)];
+            const struct listing *listing = listing_or_null(function);
+            for (uint32_t block = 0; listing && block < listing->block_count; block++) {
+                uint32_t i = listing->first_counter + block;
+                if (from->raised[i])
+                    to[i] += from->raised[i] - (counters->is_heir ? 0 : from->seen[i]);
+            }
+        }
+    }
+}
+
+/* The compiled tier's array may be its former owner's, but its own mapping has room for one. */
+static void become_heir(tapvm_counters *counters)
+{
+    counters->is_heir = true;
+    struct tier_counters *compiled = &counters->tiers[TAPVM_COMPILED];
+    uint64_t *own = compiled->seen - counters->unit->counter_count;
+    if (compiled->raised != own)
+        hand_down(counters, TAPVM_COMPILED, own);
+    compiled->raised = own;
+}
+
+/* False if it has to be collected now. */
+static bool bequeath(tapvm_counters *counters)
+{
+    tapvm_unit *unit = counters->unit;
+    uint64_t last_ns = unit->counters_freed_ns;
+    unit->counters_freed_ns = coarse_now_ns();
+    if (unit->instrumenter->impatient_tracers > 0 || unit->counter_owners ||
+        unit->counters_freed_ns - last_ns > BRIEF_LIFE_NS)
+        return false;
+    size_t heir_count = 0;
+    for (tapvm_counters *heir = unit->counters; heir; heir = heir->next) {
+        heir_count += heir->is_heir;
+        if (!heir->is_heir || heir->thread != counters->thread)
+            continue;
+        for (tapvm_tier tier = 0; tier < TIER_COUNT; tier++)
+            hand_down(counters, tier, heir->tiers[tier].raised);
+        return true;
+    }
+    if (heir_count < MOST_HEIRS)
+        become_heir(counters);
+    return counters->is_heir;
 }
 
 void tapvm_counters_free(tapvm_counters *counters)
@@ -434,15 +530,31 @@ void tapvm_counters_free(tapvm_counters *counters)
     if (!counters)
         return;
     tapvm_instrumenter *instrumenter = counters->unit->instrumenter;
+    /* Without remnants nobody takes their lock again, and an heir has none. */
+    bool has_remnants = counters->remnant_count > 0;
+    if (!has_remnants)
+        fork_guard_remove(&counters->fork_guard);
     lock_take(&instrumenter->collecting, LOCK_COLLECTING);
     /* Collecting is also what frees the remnants. */
-    if (instrumenter->counting_tracers || counters->remnant_count)
+    if (has_remnants || (instrumenter->counting_tracers && !bequeath(counters)))
         collect(counters);
-    unlink_counters(counters);
+    bool is_kept = counters->is_heir;
+    if (!is_kept)
+        unlink_counters(counters);
     lock_release(&instrumenter->collecting, LOCK_COLLECTING);
+    if (has_remnants)
+        fork_guard_remove(&counters->fork_guard);
+    if (!is_kept)
+        destroy(counters);
+}
 
-    fork_guard_remove(&counters->fork_guard);
-    pthread_mutex_destroy(&counters->remnant_lock);
-    unmap_arrays(counters->mapping, counters->mapping_bytes);
-    free(counters);
+void counters_collect_heirs(tapvm_unit *unit)
+{
+    lock_take(&unit->instrumenter->collecting, LOCK_COLLECTING);
+    for (tapvm_counters *counters = unit->counters, *next; counters; counters = next) {
+        next = counters->next;
+        if (counters->is_heir)
+            collect_and_free_heir(counters);
+    }
+    lock_release(&unit->instrumenter->collecting, LOCK_COLLECTING);
 }

@@ -48,6 +48,9 @@ struct tapvm_instrumenter {
     bool must_publish;
 
     pthread_mutex_t collecting;
+    int impatient_tracers;    /* those that count, and want the counts of an instance at its end */
+    int engine_wide_counters; /* tracers that have all code count */
+    _Atomic uint64_t counting_spell;        /* read anywhere: see instrumenter_counting_spell */
     uint64_t *opcode_sums;                  /* scratch: all zero between functions */
     tapvm_opcode_count *opcode_counts;      /* scratch: twice opcode_count */
     ARRAY(struct block_count) block_counts; /* scratch */
@@ -64,6 +67,7 @@ struct tapvm_function {
     atomic_bool knows_language;
     _Atomic(const char *) language;
     _Atomic(char *) name;
+    _Atomic(struct block_weights *) weights;
     _Atomic(struct listing *) listing; /* replaced by a relisting, while `collecting` */
 
     /* Written under the instrumenter's lock, read anywhere. */
@@ -99,6 +103,7 @@ struct tapvm_unit {
     _Atomic uint64_t cpu_ns;             /* raised and taken by any thread */
     _Atomic uint64_t *counted_functions; /* a bit for each that has had counting code */
     _Atomic(tapvm_counters *) counters;  /* pushed anywhere; walked and cut while `collecting` */
+    uint64_t counters_freed_ns;          /* when some last were, coarsely; under `collecting` */
 
     /* Under the instrumenter's lock. */
     TAILQ_ENTRY(tapvm_unit) link;

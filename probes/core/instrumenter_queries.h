@@ -25,6 +25,12 @@ void *instrumenter_engine(const tapvm_instrumenter *instrumenter);
 void instrumenter_visit_units(tapvm_instrumenter *instrumenter,
                               bool (*visit)(void *data, tapvm_unit *unit), void *data);
 
+/*
+ * 0 unless every call that begins now raises its counters. Two equal answers mean that this has
+ * held all the time between them.
+ */
+uint64_t instrumenter_counting_spell(const tapvm_instrumenter *instrumenter);
+
 tapvm_instrumenter *unit_instrumenter(const tapvm_unit *unit);
 /* The `bytes` that it was loaded with. */
 uint64_t unit_bytes(const tapvm_unit *unit);

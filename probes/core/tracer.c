@@ -20,6 +20,7 @@ static unsigned interests_of(const tapvm_tracer_options *options)
            (options->on_function_return && !options->no_locals_at_return ? HEARS_LOCALS_AT_RETURN
                                                                          : 0) |
            (options->on_counts ? HEARS_COUNTS : 0) |
+           (options->on_counts || options->raises_counters ? RAISES_COUNTERS : 0) |
            (options->on_hostcall_entry ? HEARS_HOSTCALL_ENTRY : 0) |
            (options->on_hostcall_return ? HEARS_HOSTCALL_RETURN : 0) |
            (options->on_memory_grow ? HEARS_MEMORY_GROW : 0) | (options->on_trap ? HEARS_TRAP : 0) |
@@ -35,7 +36,7 @@ static unsigned needs_of(unsigned interests)
            (interests & HEARS_FUNCTION_ENTRY ? TAPVM_NEEDS_ENTER : 0) |
            (interests & HEARS_FUNCTION_RETURN ? TAPVM_NEEDS_ENTER | TAPVM_NEEDS_RETURN : 0) |
            (interests & HEARS_LOCALS_AT_RETURN ? TAPVM_NEEDS_LOCALS_AT_RETURN : 0) |
-           (interests & HEARS_COUNTS ? TAPVM_NEEDS_COUNTS : 0);
+           (interests & RAISES_COUNTERS ? TAPVM_NEEDS_COUNTS : 0);
 }
 
 static void select_opcodes(tapvm_tracer *tracer)
@@ -169,6 +170,14 @@ static void tally(const tapvm_tracer *tracer, int change)
 {
     if (tracer->observer.interests & HEARS_COUNTS)
         tracer->instrumenter->counting_tracers += change;
+    if (tracer->observer.interests & HEARS_COUNTS && !tracer->options.collects_often)
+        tracer->instrumenter->impatient_tracers += change;
+    if (tracer->observer.interests & RAISES_COUNTERS && tracer->unit_number == 0 &&
+        !tracer->options.select_function) {
+        tracer->instrumenter->engine_wide_counters += change;
+        if (tracer->instrumenter->engine_wide_counters == 0)
+            tracer->instrumenter->counting_spell = 0;
+    }
     static const unsigned hearers[EVENT_KINDS] = {HEARS_TRAP, HEARS_HOSTCALLS, HEARS_MEMORY_GROW,
                                                   HEARS_COMPILATION};
     for (size_t kind = 0; kind < EVENT_KINDS; kind++)
@@ -202,8 +211,17 @@ static void end_change(tapvm_instrumenter *instrumenter, bool counts)
     if (instrumenter->language.tracers_changed)
         tell_language(instrumenter);
     instrumenter_unlock(instrumenter);
-    if (counts)
-        lock_release(&instrumenter->collecting, LOCK_COLLECTING);
+    if (!counts)
+        return;
+    /* Only now that the counting code is published. */
+    if (instrumenter->engine_wide_counters > 0 && !instrumenter->counting_spell)
+        instrumenter->counting_spell = instrumenter->newest;
+    lock_release(&instrumenter->collecting, LOCK_COLLECTING);
+}
+
+uint64_t instrumenter_counting_spell(const tapvm_instrumenter *instrumenter)
+{
+    return instrumenter->counting_spell;
 }
 
 /* No event reaches it until `newest` does, so it starts on all its functions at one moment. */
@@ -245,9 +263,10 @@ tapvm_error *tapvm_tracer_attach(tapvm_instrumenter *instrumenter,
 
     /* Set first: a callback on another thread may want it before this call returns. */
     *tracer = made;
-    begin_change(instrumenter, given.on_counts);
+    bool counts = made->observer.interests & RAISES_COUNTERS;
+    begin_change(instrumenter, counts);
     bool installed = install(made);
-    end_change(instrumenter, given.on_counts);
+    end_change(instrumenter, counts);
     if (installed)
         return NULL;
     *tracer = NULL;
@@ -260,7 +279,7 @@ void tapvm_tracer_detach(tapvm_tracer *tracer)
     if (!tracer)
         return;
     tapvm_instrumenter *instrumenter = tracer->instrumenter;
-    bool counts = tracer->options.on_counts;
+    bool counts = tracer->observer.interests & RAISES_COUNTERS;
     begin_change(instrumenter, counts);
     bool dismissed = observer_dismiss(&tracer->observer);
     if (dismissed) {

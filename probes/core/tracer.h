@@ -19,6 +19,7 @@ enum {
     HEARS_COMPILATION = 1 << 10,
     HEARS_FUNCTION_DROPPED = 1 << 11,
     HEARS_LOCALS_AT_RETURN = 1 << 12,
+    RAISES_COUNTERS = 1 << 13,
 };
 
 /* Constant once attached. */

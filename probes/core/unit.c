@@ -5,6 +5,7 @@
 #include "probes/base/error.h"
 #include "probes/base/label.h"
 #include "probes/base/sized_struct.h"
+#include "probes/core/counters.h"
 #include "probes/core/misuse.h"
 #include "probes/core/probe_site.h"
 #include "probes/core/prober.h"
@@ -21,6 +22,7 @@ static void unit_free(tapvm_unit *unit)
         tapvm_function *function = &unit->functions[i];
         roster_clear(&function->tracers);
         free(function->name);
+        free(function->weights);
         listing_free(function->listing);
     }
     free(unit->counted_functions);
@@ -145,6 +147,7 @@ tapvm_error *tapvm_unit_add_function(tapvm_unit *unit, tapvm_function **function
 void unit_unload(tapvm_unit *unit)
 {
     tapvm_instrumenter *instrumenter = unit->instrumenter;
+    counters_collect_heirs(unit);
     instrumenter_lock(instrumenter);
     unit->unloading = true;
     while (unit->pins)

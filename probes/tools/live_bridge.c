@@ -10,6 +10,7 @@
 #include "probes/live/usdt/exceptions.h"
 #include "probes/live/usdt/guest_ends.h"
 #include "probes/live/usdt/heap_probes.h"
+#include "probes/live/usdt/served_requests.h"
 #include "probes/live/watcher.h"
 
 tapvm_error *tapvm_instrumenter_new(const tapvm_language *language, void *engine,
@@ -137,6 +138,27 @@ void tapvm_fire_allocation(const tapvm_allocation *allocation)
     sized_copy(&whole, sizeof whole, allocation, allocation->size);
     if (TAPVM_PROBES)
         heap_probes_fire_allocation(&whole);
+}
+
+void tapvm_fire_request_start(tapvm_request_event *event)
+{
+    if (!TAPVM_PROBES)
+        return;
+    live_catch_up();
+    served_request_start(event);
+}
+
+bool tapvm_request_is_counted(const tapvm_request_event *event)
+{
+    return TAPVM_PROBES && served_request_is_counted(event);
+}
+
+void tapvm_fire_request_done(const tapvm_request_event *event)
+{
+    tapvm_request_event whole;
+    sized_copy(&whole, sizeof whole, event, event->size);
+    if (TAPVM_PROBES)
+        served_request_done(&whole);
 }
 
 void tapvm_name_machine_code(tapvm_function *function, const void *address, uint32_t bytes)

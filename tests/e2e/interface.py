@@ -5,7 +5,8 @@ import re
 
 import go_crafting
 import harness as h
-from observing import Namespace
+from http_guests import Server
+from observing import Namespace, attach
 from threaded import start_timed_wait, waiters
 from tracepoint_guests import build_c
 
@@ -157,6 +158,17 @@ def goroutine_keys(_):
     return [f"tapstat stacks {key}" for key in keys(thread) if key.startswith(".goroutine")]
 
 
+def request_keys():
+    server = Server()
+    tracers = {name: attach("requests", *options, "-p", server.process.pid)
+               for name, options in [("requests", []), ("requests --min", ["--min", 0])]}
+    server.ask("/trap", headers={"traceparent": f"00-{'1' * 32}-{'2' * 16}-01"})
+    server.stop()
+    for name, tracer in tracers.items():
+        for line in h.json_lines(tracer.wait().stdout):
+            yield from (f"tapstat {name} {key}" for key in keys(line))
+
+
 def json_keys(directory):
     module, report = h.c(GUEST, flags=["-O0", "-g"]), directory / "report.json"
     as_json = ["--format", "json", "-o", report]
@@ -196,6 +208,7 @@ def json_keys(directory):
              for line in ["", "--list", "--count", "--stack"]]
     h.run([*inside, h.TAPSTAT, "timeline", "--filter", "order", "-o", report, *ordering])
     yield from (f"tapstat timeline {key}" for key in keys(json.loads(report.read_text())))
+    yield from request_keys()
     [waiter] = waiters(start_timed_wait().pid)
     yield from (f"tapstat stacks {key}" for key in keys(waiter) if key.startswith(".wait"))
     for name, argv in runs:

@@ -8,6 +8,7 @@ import pytest
 import harness as h
 import manual
 from live import SERVER, Vm, serve, wait_until_obeyed
+from http_guests import Server
 from observing import private_tapvm, with_binary
 
 ROUNDS = 3
@@ -113,6 +114,7 @@ EXPECTED = {
                               tier="compiled", act=work_under_a_trace),
     "/slow-hostcalls.bt": Expectation(rf"{CLOCK} +\d+ +([3-9]\d|\d{{3,}}) poll_oneoff +0 \w+",
                                       absent=rf"{CLOCK} +\d+ +1?\d "),
+    "/slow-requests.bt": Expectation(rf"{CLOCK} +\d{{3,}} +[1-9]\d+ GET /sleep", absent="secret"),
     "/wasi-errors.bt": Expectation(r"@errors\[fd_close, 8, \w+\]: 3", absent="fd_write"),
     "/error-stacks.bt": Expectation(r"@errors\[fd_close, EBADF, \d+\]: 3",
                                     r"@errors\[path_open, EBADF, \d+\]: 3",
@@ -193,6 +195,13 @@ def output_of(command, module, directory):
     """Gives the command a VM of its own, and ends it by that VM's end wherever it can."""
     [expectation] = [EXPECTED[key] for key in keys_of(command)]
     tapvm = private_tapvm(directory)
+    if "requests" in command:
+        server = Server("--timeout", "200ms")
+        tracer = attach(manual.with_pid(command, server.process.pid))
+        wait_until_obeyed(server.process.pid)
+        server.ask("/sleep?secret")
+        server.stop()
+        return tracer.wait().stdout
     argv = with_binary(tapvm, h.tapvm_run(module, options=[*LIMIT, "--tier", expectation.tier]))
     line = command.replace("/usr/bin/tapvm", str(tapvm)).replace("app.wasm", str(module))
     if line.startswith("bpftrace -c"):

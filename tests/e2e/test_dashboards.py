@@ -10,6 +10,7 @@ import pytest
 
 import harness as h
 from exporting import DASHBOARDS, Exporter, allocating, get, query, start_prometheus
+from http_guests import Server
 from observing import Worker, private_tapvm, with_binary, work_function, worker_module
 
 
@@ -35,7 +36,7 @@ def test_prometheus_scrapes_two_exporters_and_answers_every_query_of_the_dashboa
     # It is in compiled code when the exporter comes, which gives a deoptimisation.
     worker = Worker(argv=with_binary(first, h.tapvm_run(worker_module(), options=compiled)))
     exporters = [Exporter("--binary", first, "--hostcalls", "--functions", 10, "--latency", "work"),
-                 Exporter("--binary", second)]
+                 Exporter("--binary", second, "--requests")]
     prometheus = start_prometheus(tmp_path, exporters)
 
     finite = h.c("""#include <stdio.h>
@@ -60,10 +61,12 @@ def test_prometheus_scrapes_two_exporters_and_answers_every_query_of_the_dashboa
         (func (export "_start") (call $work) (call $close (i32.const 99)) unreachable))""",
                      "trapping")
     unanswered, allocator = dashboard_queries(), allocating(second)
+    server = Server(program=second)
 
     def answer_more():
         worker.work(1)
         allocator.send("x")
+        server.ask("/hello")
         h.run(with_binary(second, h.tapvm_run(trapping, options=compiled)), status=134)
         unanswered[:] = [expression for expression in unanswered if not any(
             math.isfinite(value) for _, value in query(prometheus, expression))]

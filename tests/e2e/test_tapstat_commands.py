@@ -165,6 +165,7 @@ FOLLOWERS = {
     "calls": (["--filter", "work"], r"^2 calls in "),
     "hostcalls": ([], r"fd_read  \(2 EBADF\)$"),
     "events": ([], r"^0 events, 0 lost$"),
+    "requests": ([], r"^0 requests in "),
     "timeline": ([], r'("memory\.grow".*){2}"lost":0,.*}$'),
     "jit": ([], r"^\d+ events?, 0 lost$"),
     "memory": ([], r"^grew by 128 KiB in "),

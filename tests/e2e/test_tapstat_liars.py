@@ -28,9 +28,10 @@ COMMANDS = [
     f"calls {REPEATED} --by thread", f"hostcalls {WINDOW} --by caller",
     f"hostcalls {WINDOW} --min 0", f"jit {REPEATED} --summary --details",
     f"memory {REPEATED}", f"top {REPEATED}", f"profile {WINDOW} --wall",
-    f"events {WINDOW}", f"timeline {WINDOW} --filter f --limit 300",
+    f"events {WINDOW}", f"requests {REPEATED} --path ~x", f"requests {WINDOW} --min 0",
+    f"timeline {WINDOW} --filter f --limit 300",
     f"traps {WINDOW} --last 8 --filter f", f"watch {WINDOW} --address 16+4",
-    f"serve {WINDOW} --listen 127.0.0.1:0 --hostcalls --functions 20",
+    f"serve {WINDOW} --listen 127.0.0.1:0 --hostcalls --requests --functions 20",
 ]
 
 

@@ -4,14 +4,17 @@ Options set constants that the verifier prunes by, so each way through a program
 """
 
 import json
+import os
 import re
 import shlex
+import signal
 from pathlib import Path
 
 import pytest
 
 import harness as h
 from exporting import Exporter
+from http_guests import Server
 from observing import XORS, Namespace, Worker, private_tapvm
 
 pytestmark = [pytest.mark.root, pytest.mark.time_limit(1800)]
@@ -43,13 +46,20 @@ LINES = [f"hist --by {GROUPS}", f"hist --each --by {GROUPS}",
          "events --where n>0", "events --key n --stack", "timeline --filter work",
          "jit", "jit --details --summary", "memory", "top",
          "watch --address 8+4", "profile --hz 499", "profile --hz 499 --wall"]
+REQUEST_LINES = ["requests --path hello", "requests --no-instructions --min 0",
+                 "calls --filter hello --path hello", "timeline --path hello",
+                 "profile --path hello"]
 
 PROGRAM = re.compile(r"^(?:PROBE\(|SEC\(.*\)\sint )(\w+)", re.M)
 
 
+def child_of(tracer):
+    return int(Path(f"/proc/{tracer.pid}/task/{tracer.pid}/children").read_text())
+
+
 def loaded_by(tracer, command):
     """What a tapstat under nsenter holds in the kernel, as (file, program)."""
-    [pid] = Path(f"/proc/{tracer.pid}/task/{tracer.pid}/children").read_text().split()
+    pid = child_of(tracer)
     descriptors = h.run(["sh", "-c", f"cat /proc/{pid}/fdinfo/*"], status=None).stdout
     ids = re.findall(r"^prog_id:\s+(\d+)", descriptors, re.M)
     programs = json.loads(h.run(["bpftool", "--json", "prog", "show"]).stdout)
@@ -73,8 +83,22 @@ def test_every_program_loads_and_names_the_guests_function(tmp_path):
         assert "work" in report.read_text() and "were lost" not in tracer.stderr, tracer
 
     binary = private_tapvm(tmp_path)
-    exporter = Exporter("-v", "--hostcalls", "--functions", "10", "--latency", "work",
-                        "--binary", binary, prefix=inside)
+    server = Server(program=binary, prefix=inside)
+    for command, *options in map(str.split, REQUEST_LINES):
+        tracer = h.start([*inside, h.TAPSTAT, command, *options, "-v", "--binary", binary])
+        tracer.wait_for_line("^tapstat: attached", stream="stderr")
+        loaded |= loaded_by(tracer, command)
+        client = server.connect()
+        for _ in range(2):
+            client.request("GET", "/hello")
+            client.getresponse().read()
+        os.kill(child_of(tracer), signal.SIGINT)
+        assert not re.search("were lost|no HTTP request", tracer.wait().stderr), tracer
+        assert command == "profile" or "hello" in tracer.stdout, tracer
+    server.process.close()
+
+    exporter = Exporter("-v", "--hostcalls", "--requests", "--functions", "10",
+                        "--latency", "work", "--binary", binary, prefix=inside)
     loaded |= loaded_by(exporter, "serve")
     Worker(binary=binary, prefix=inside).work(1)
     exporter.scrape_until(lambda scrape: scrape.xors() == 2 * XORS)

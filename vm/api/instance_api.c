@@ -18,6 +18,7 @@
 #include "vm/runtime/objects/initializers.h"
 #include "vm/runtime/trap.h"
 #include "vm/state/memory_template.h"
+#include "vm/state/os_thread.h"
 
 static struct table *own_table(tapvm_instance *instance, uint32_t index)
 {
@@ -180,8 +181,10 @@ static tapvm_error *make_counters(tapvm_instance *instance)
 {
     const tapvm_module *module = instance->module;
     uint64_t *compiled = (uint64_t *)((char *)instance + instance_counter_offset(module->wasm, 0));
-    tapvm_error *error = tapvm_counters_new_with_array(module->unit, instance->store->thread,
-                                                       compiled, &instance->tally);
+    /* Most likely this thread will run it, and then the counters need not be handed over. */
+    uint32_t thread = instance->store->thread ?: os_thread_id();
+    tapvm_error *error =
+        tapvm_counters_new_with_array(module->unit, thread, compiled, &instance->tally);
     for (tapvm_tier tier = TAPVM_INTERPRETED; !error && tier <= TAPVM_COMPILED; tier++)
         instance->counters[tier] = tapvm_counters_array(instance->tally, tier);
     return error;

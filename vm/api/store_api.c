@@ -1,4 +1,6 @@
 /* Makes, interrupts and frees stores. */
+#include "vm/api/store_api.h"
+
 #include <stdlib.h>
 
 #include "probes/base/error.h"
@@ -71,6 +73,15 @@ void tapvm_store_free(tapvm_store *store)
     tapvm_goroutines_free(store->recorded_goroutines);
     stack_unmap(store);
     free(store);
+}
+
+bool store_count_instructions(tapvm_store *store, uint64_t *instructions)
+{
+    counts_settle_store(store);
+    for (const tapvm_instance *instance = store->instances; instance; instance = instance->next)
+        if (!instance->tally || !tapvm_counters_add_up(instance->tally, instructions))
+            return false;
+    return true;
 }
 
 void tapvm_store_interrupt(tapvm_store *store)

@@ -201,7 +201,7 @@ void links_detach_in_background(link_array *links)
 bool programs_need_counting(const struct programs *programs)
 {
     static const char *const counting_probes[] = {"instruction__count", "function__count",
-                                                  "block__count"};
+                                                  "block__count", "request__count"};
     for (size_t i = 0; programs->object && i < COUNT_OF(counting_probes); i++) {
         const struct bpf_program *program =
             bpf_object__find_program_by_name(programs->object, counting_probes[i]);

@@ -32,6 +32,7 @@ enum takes {
     TAKES_TWO_FILES = 1 << 13, /* in place of a scope; one may be "-" */
     TAKES_SYMBOLS = 1 << 14,   /* it shows or selects functions; the session then has `copies` */
     TAKES_MODULE_FILTER = 1 << 15, /* alone; TAKES_FILTERS has it too */
+    TAKES_PATH = 1 << 16,
     TAKES_RUNNING = TAKES_PID | TAKES_CGROUP | TAKES_BINARY | TAKES_ALL,
     TAKES_ANY_SCOPE = TAKES_RUNNING | TAKES_LAUNCH,
 };
@@ -54,7 +55,7 @@ struct settings {
 
     char **companion; /* like `launch` */
     const char *files[2];
-    struct filter *filter, *module_filter;
+    struct filter *filter, *module_filter, *path_filter;
     struct symbol_paths symbols;
     uint64_t duration_ns, interval_ns;
     enum format format;

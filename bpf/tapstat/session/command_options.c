@@ -8,6 +8,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #define MAX_RING_BYTES (1 << 30)
 
@@ -21,6 +22,14 @@ tapvm_error *option_memory(const char *text, void *member)
         return usage_error("a module has at most %d memories, numbered from 0", WASM_MAX_MEMORIES);
     *(struct memory_choice *)member = (struct memory_choice){.is_given = true, .index = index};
     return NULL;
+}
+
+tapvm_error *option_minimum(const char *text, void *value)
+{
+    uint64_t *min_ns = value;
+    tapvm_error *error = duration_parse(text, min_ns);
+    *min_ns = MAX(*min_ns, 1);
+    return error;
 }
 
 tapvm_error *option_ring_size(const char *text, void *value)
@@ -82,6 +91,8 @@ static const struct command_option common_options[] = {
     {"--module-filter", "FILTER", "only these modules",
      INTO(option_filter, settings, module_filter),
      .only_with = TAKES_FILTERS | TAKES_MODULE_FILTER},
+    {"--path", "FILTER", "only HTTP requests with these paths: part,=whole,glob*,~excluded",
+     INTO(option_filter, settings, path_filter), .only_with = TAKES_PATH},
     {"--symbols", "PATH", "an unstripped module, debug file, source map or directory",
      INTO(option_symbols, settings, symbols), .only_with = TAKES_SYMBOLS},
     {"--duration", "DURATION", "stop after this long: 500ms, 10s, 2m",

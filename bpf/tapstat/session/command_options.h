@@ -18,4 +18,7 @@ tapvm_error *command_options_read(const struct command *command, struct option_p
 void command_options_free(struct option_parser *parser, struct settings *settings);
 void command_options_print_help(const struct command *command, const struct option_parser *parser);
 
+/* For --min. Nothing takes no time, so it gives at least 1, and 0 can mean "not given". */
+tapvm_error *option_minimum(const char *text, void *value);
+
 #endif

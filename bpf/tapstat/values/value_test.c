@@ -168,6 +168,15 @@ static tapvm_error *add_filter(struct automaton *automaton, const char *text)
     return error;
 }
 
+tapvm_error *text_test_make(const char *filter, struct text_test *test)
+{
+    struct automaton automaton = {.test = test};
+    tapvm_error *error = add_filter(&automaton, filter);
+    return error || automaton.state_count <= TEXT_TEST_STATES
+               ? error
+               : usage_error("the filter is longer than %d bytes", TEXT_TEST_STATES - 1);
+}
+
 static tapvm_error *add_whole(struct automaton *automaton, const struct condition *condition)
 {
     const char *text = condition->constant, *end = text + condition->constant_size;

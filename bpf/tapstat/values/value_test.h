@@ -8,4 +8,7 @@
 /* Fails if the constant does not suit the comparison or the expression. */
 tapvm_error *value_test_make(const struct condition *condition, struct value_test *test);
 
+/* Fills a zeroed test from the text of a filter. */
+tapvm_error *text_test_make(const char *filter, struct text_test *test);
+
 #endif

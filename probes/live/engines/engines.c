@@ -79,7 +79,8 @@ static const tapvm_tracer_options LIFECYCLE = {
 static bool is_ready_for(const struct engine *engine, const struct feed *feed)
 {
     const tapvm_runtime *runtime = instrumenter_runtime(engine->instrumenter);
-    return !feed->options.on_counts || !runtime->counting_is_ready ||
+    bool counts = feed->options.on_counts || feed->options.raises_counters;
+    return !counts || !runtime->counting_is_ready ||
            runtime->counting_is_ready(instrumenter_engine(engine->instrumenter));
 }
 
@@ -243,11 +244,13 @@ void engines_sync(void)
 
 struct batch_status engines_status(void)
 {
-    struct batch_status status = {.sequence = sequence, .counting = events_count_receivers()};
+    usdt_set totals = obeyed == STALE ? 0 : obeyed & USDT_BIT(request__count);
+    struct batch_status status = {.sequence = sequence,
+                                  .counting = events_count_receivers() || totals};
     for (size_t i = 0; i < engines.count; i++) {
         const struct engine *engine = engines.items[i];
         const tapvm_runtime *runtime = instrumenter_runtime(engine->instrumenter);
-        if (!(engine->fed & COUNT_PROBES))
+        if (!(engine->fed & (events_count_receivers() ? COUNT_PROBES : totals)))
             status.counting = false;
         if (runtime->threads_behind)
             status.threads_behind +=

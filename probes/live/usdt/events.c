@@ -292,7 +292,8 @@ static void on_unit_load(void *data, tapvm_unit *unit, uint64_t bytes, uint64_t 
 const struct feed FEEDS[] = {
     /* First, so that it hears of the code that the others invalidate. */
     {COMPILE_PROBES, {.on_compilation = compilations_fire}},
-    {COUNT_PROBES, {.on_counts = on_counts}},
+    {COUNT_PROBES, {.on_counts = on_counts, .collects_often = true}},
+    {USDT_BIT(request__count), {.raises_counters = true}},
     {USDT_BIT(instruction__enter), {.on_instruction = on_instruction}},
     {USDT_BIT(function__entry), {.on_function_entry = on_function_entry}},
     {USDT_BIT(function__return),

@@ -52,6 +52,9 @@
     X(gc__state, TEXT, NUMBER, NUMBER, NUMBER, NUMBER)                                             \
     X(gc__allocation, TEXT, TEXT, NUMBER, NUMBER, TEXT, NUMBER)                                    \
     X(gc__allocation__stack, TEXT, TEXT, NUMBER, NUMBER, NUMBER, DETAIL)                           \
+    X(request__start, TEXT, TEXT, TEXT, TEXT, DETAIL)                                              \
+    X(request__done, TEXT, TEXT, TEXT, NUMBER, NUMBER, DETAIL)                                     \
+    X(request__count, TEXT, TEXT, TEXT, NUMBER, NUMBER, DETAIL)                                    \
     X(captured__tracepoint, NUMBER, DETAIL)
 
 #define USDT_TYPE_TEXT const char *

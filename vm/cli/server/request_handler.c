@@ -3,7 +3,9 @@
 
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
+#include "vm/api/store_api.h"
 #include "vm/cli/server/libmicrohttpd.h"
+#include "vm/state/module.h"
 #include "vm/state/store.h"
 
 /* Files, sockets and outgoing requests, so that one request cannot take all of the server's. */
@@ -51,7 +53,7 @@ static tapvm_error *call_guest(const struct request_handler *handler, tapvm_stor
 }
 
 static tapvm_error *run_guest(const struct request_handler *handler, struct running_guest *running,
-                              struct exchange *exchange)
+                              struct exchange *exchange, tapvm_request_event *event)
 {
     tapvm_store *store;
     tapvm_error *error = tapvm_store_new(handler->engine, &handler->store_options, &store);
@@ -60,6 +62,8 @@ static tapvm_error *run_guest(const struct request_handler *handler, struct runn
     set_running(running, store, now_ns() + handler->timeout_ns);
     error = call_guest(handler, store, exchange);
     set_running(running, NULL, 0);
+    event->has_instructions =
+        tapvm_request_is_counted(event) && store_count_instructions(store, &event->instructions);
     tapvm_store_free(store);
     return error;
 }
@@ -80,16 +84,55 @@ static tapvm_error *explain(const struct request_handler *handler, const struct 
     return error || !fault ? error : tapvm_error_new(TAPVM_ERROR_USAGE, "the guest gave %s", fault);
 }
 
+/* It lasts as long as the request. One that is sent twice is void. */
+static const char *traceparent_of(const struct http_message *request)
+{
+    const char *value = NULL;
+    size_t count = 0;
+    for (struct http_field field = {0}; fields_next(request->headers, &field);)
+        if (strcmp(field.name, "traceparent") == 0 && count++ == 0)
+            value = field.value;
+    return count == 1 ? value : NULL;
+}
+
+static const char *failure_of(const struct exchange *exchange, const tapvm_error *error,
+                              bool is_sent)
+{
+    if (!error)
+        return exchange->refusal ? "refused" : is_sent ? NULL : "disconnected";
+    switch (tapvm_error_kind_of(error)) {
+    case TAPVM_ERROR_TRAP:
+        return "trap";
+    case TAPVM_ERROR_EXCEPTION:
+        return "exception";
+    case TAPVM_ERROR_KILLED:
+        return "timeout";
+    case TAPVM_ERROR_EXIT:
+        return "exit";
+    default:
+        return "error";
+    }
+}
+
 void handle_request(struct request_handler *handler, struct running_guest *running,
                     struct exchange *exchange)
 {
+    tapvm_request_event event = {.size = sizeof event,
+                                 .unit = component_main_module(handler->component)->unit,
+                                 .method = exchange->request->method,
+                                 .target = exchange->request->target,
+                                 .traceparent = traceparent_of(exchange->request)};
+    tapvm_fire_request_start(&event);
     tapvm_error *error = NULL;
     if (++handler->running_count > handler->most_requests)
         exchange->refusal = MHD_HTTP_SERVICE_UNAVAILABLE;
     else
-        error = explain(handler, exchange, run_guest(handler, running, exchange));
+        error = explain(handler, exchange, run_guest(handler, running, exchange, &event));
     handler->running_count--;
-    exchange_complete(exchange);
+    bool is_sent = exchange_complete(exchange);
+    event.status = exchange->status;
+    event.failure = failure_of(exchange, error, is_sent);
+    tapvm_fire_request_done(&event);
     if (error)
         handler->on_failure(exchange->request, error);
 }

@@ -9,6 +9,7 @@
 #include "bpf/tapstat/session/session.h"
 #include "bpf/tapstat/values/hostcall_scope.h"
 #include "bpf/tapstat/values/named_captures.h"
+#include "bpf/tapstat/values/path_filter.h"
 #include "bpf/tapstat/values/value_output.h"
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
@@ -245,6 +246,9 @@ static tapvm_error *start(struct session *session, struct calls *calls)
     ring_set_size(calls->bpf->maps.slow_calls, calls->streams ? calls->ring_bytes : 0);
     tapvm_error *error = choose_probe(session, calls);
     if (!error)
+        error = path_filter_configure(settings, calls->bpf->obj,
+                                      &calls->bpf->rodata_captures->capture_settings);
+    if (!error)
         error = session_load(session, calls->bpf->skeleton);
     return error ? error : open_maps(session, calls);
 }
@@ -323,12 +327,13 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
                        .for_map = "raise --max-keys, or use --interval",
                        .for_ring = calls->min_ns ? "raise --min, or use a larger --buffer"
                                                  : "use --where, --min or a larger --buffer"});
-    explain_no_events(session, window,
-                      calls->style.values.conditions.count
-                          ? "call that passes --where began and ended"
-                      : calls->min_ns ? "call of at least --min began and ended"
-                                      : "call to be timed began and ended",
-                      HINT_OF_STACKS);
+    if (!path_filter_warn(session, window))
+        explain_no_events(session, window,
+                          calls->style.values.conditions.count
+                              ? "call that passes --where began and ended"
+                          : calls->min_ns ? "call of at least --min began and ended"
+                                          : "call to be timed began and ended",
+                          HINT_OF_STACKS);
     if (calls->streams && !window->is_last)
         return NULL;
     if (calls->streams)
@@ -346,15 +351,6 @@ static void finish(void *state)
     named_captures_close(&calls->named);
     value_plan_free(&calls->style.values);
     calls_bpf__destroy(calls->bpf);
-}
-
-/* No call takes no time, so 0 can mean that the option was not given. */
-static tapvm_error *option_minimum(const char *text, void *value)
-{
-    uint64_t *min_ns = value;
-    tapvm_error *error = duration_parse(text, min_ns);
-    *min_ns = MAX(*min_ns, 1);
-    return error;
 }
 
 static tapvm_error *option_groups(const char *text, void *value)
@@ -405,7 +401,7 @@ const struct command calls_command = {
         "  tapstat calls -p 4242 --filter =lookup --show 'str(arg0), ret' --where 'ret < 0'\n"
         "  tapstat calls --top 10 -- tapvm run app.wasm\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT |
-             TAKES_SYMBOLS,
+             TAKES_SYMBOLS | TAKES_PATH,
     .needs = OFFER_BIT(calls),
     .options = options,
     .state_size = sizeof(struct calls),
@@ -426,7 +422,7 @@ const struct command hostcalls_command = {
                 "  tapstat hostcalls -p 4242 --filter path_open --key path\n"
                 "  tapstat hostcalls --by caller -- tapvm run app.wasm\n",
     .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_FORMAT |
-             TAKES_SYMBOLS,
+             TAKES_SYMBOLS | TAKES_PATH,
     .needs = OFFER_BIT(hostcalls),
     .filtered = {"host call so far", "calling module", .is_host_call = true},
     .options = options,

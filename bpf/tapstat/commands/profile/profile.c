@@ -3,6 +3,7 @@
 #include "bpf/tapstat/commands/profile/formats.h"
 #include "bpf/tapstat/commands/profile/sampler.h"
 #include "bpf/tapstat/session/losses.h"
+#include "bpf/tapstat/values/path_filter.h"
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
 #include "probes/base/text.h"
@@ -77,6 +78,9 @@ static tapvm_error *start(struct session *session, void *state)
         return usage_error("--top cuts a table; add --format table");
 
     struct sampler_options *sampling = &profile->sampling;
+    if (sampling->is_wall && settings->path_filter)
+        return usage_error("--wall cannot tell which request a thread waits in; `tapstat hostcalls "
+                           "--path` shows what requests wait for");
     sampling->hz = sampling->hz ?: DEFAULT_HZ;
     /* pprof has lines in any case, and its readers group by them. */
     profile->tree.is_by_line =
@@ -149,8 +153,8 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
         error = output_flush(session->output);
     warn_of_large_report(&report);
     message("%s", report.summary);
-    if (window->is_last && report.totals.frames == 0 && !report.is_wall &&
-        !session->settings->filter)
+    if (!path_filter_warn(session, window) && window->is_last && report.totals.frames == 0 &&
+        !report.is_wall && !session->settings->filter)
         message("no guest code was seen on a CPU; --wall shows where threads wait");
     if (window->is_last && report.totals.frames > 0 && profile->format->write == write_folded &&
         output_is_terminal(session->output))
@@ -215,7 +219,8 @@ const struct command profile_command = {
                 "  tapstat profile -p 4242 -d 10s --by line --format table --top 20\n"
                 "  tapstat profile --wall -p 4242 -d 10s\n"
                 "  tapstat profile --format pprof -o app.pprof -- tapvm run app.wasm\n",
-    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_SYMBOLS,
+    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_INTERVAL | TAKES_SYMBOLS |
+             TAKES_PATH,
     .needs = OFFER_BIT(sampling),
     .filtered = {.name = "sampled function", .module = "sampled module"},
     .options = options,

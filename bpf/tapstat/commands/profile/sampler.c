@@ -6,6 +6,7 @@
 #include "bpf/tapstat/kernel/sums.h"
 #include "bpf/tapstat/os/timer.h"
 #include "bpf/tapstat/session/label_groups.h"
+#include "bpf/tapstat/values/path_filter.h"
 #include "probes/base/error.h"
 #include "probes/command/message.h"
 
@@ -337,7 +338,10 @@ tapvm_error *sampler_open(struct session *session, const struct sampler_options 
     bpf->rodata->is_wall = options->is_wall;
     bpf->rodata->needs = options->block_needs;
     bpf_program__set_autoload(bpf->progs.block__count, options->block_needs.blocks);
-    error = session_load(session, bpf->skeleton);
+    error =
+        path_filter_configure(session->settings, bpf->obj, &bpf->rodata_captures->capture_settings);
+    if (!error)
+        error = session_load(session, bpf->skeleton);
     if (!error)
         error = sampler_start(session, options, tree, made);
     if (*made) {

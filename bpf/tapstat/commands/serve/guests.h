@@ -26,6 +26,9 @@
     X(COLLECTIONS, "collections")                                                                  \
     X(PAUSED_NS, "paused_ns")                                                                      \
     X(ALLOCATED_BYTES, "allocated_bytes")                                                          \
+    X(REQUESTS, "requests")                                                                        \
+    X(FAILED_REQUESTS, "failed_requests")                                                          \
+    X(REQUEST_NS, "request_ns")                                                                    \
     X(MEMORY_BYTES, "memory_bytes")                                                                \
     X(LIMIT_BYTES, "limit_bytes")                                                                  \
     X(HEAP_BYTES, "heap_bytes")                                                                    \

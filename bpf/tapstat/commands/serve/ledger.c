@@ -1,6 +1,7 @@
 /* Says which metrics and figures each kind of tally goes to. */
 #include "bpf/tapstat/commands/serve/ledger.h"
 
+#include "bpf/programs/calls.h"
 #include "probes/base/json.h"
 #include "probes/base/text.h"
 
@@ -109,6 +110,23 @@ static void add_exits(struct metrics *metrics, const struct entry *entry)
     metrics_keep_highest(metrics, METRIC_LAST_EXIT, labels, unix_now_ns());
 }
 
+static void add_requests(struct ledger *ledger, const struct entry *entry)
+{
+#define METHOD_NAME(name) #name,
+    static const char *const methods[] = {OTHER_NAME, REQUEST_METHODS(METHOD_NAME)};
+    union request_variant variant = {.bits = entry->variant};
+    const struct tally *tally = &entry->tally;
+    char code[sizeof "65535"];
+    snprintf(code, sizeof code, "%u", variant.status);
+    metrics_observe(&ledger->metrics, METRIC_REQUEST_DURATION,
+                    SERIES(entry->labels->series, entry->module, methods[variant.method], code),
+                    variant.bucket, tally->count, tally->amount);
+    activity_add(&ledger->activity, &entry->origin, FIGURE_REQUESTS, tally->count);
+    activity_add(&ledger->activity, &entry->origin, FIGURE_REQUEST_NS, tally->amount);
+    if (is_error_status(variant.status))
+        activity_add(&ledger->activity, &entry->origin, FIGURE_FAILED_REQUESTS, tally->count);
+}
+
 /* Prometheus sees no increase in a series' first sample, so those that alerts need start at 0. */
 static void open_series(struct metrics *metrics, const char *module, const char *series)
 {
@@ -193,6 +211,9 @@ static void add_entry(struct ledger *ledger, const struct entry *entry)
     case TALLY_ALLOCATION:
         metrics_add(metrics, METRIC_ALLOCATED, SERIES(series, module, text), entry->tally.amount);
         activity_add_allocation(activity, &entry->origin, text, entry->tally.amount);
+        break;
+    case TALLY_REQUEST:
+        add_requests(ledger, entry);
         break;
     case TALLY_UNKEPT_END:
         activity_add(activity, &entry->origin, FIGURE_UNKEPT_ENDS, count);

@@ -25,7 +25,7 @@ struct serve {
     struct label_keys label_keys;
     uint32_t max_label_sets;
     struct filter *timed_functions;
-    bool times_hostcalls, samples;
+    bool times_hostcalls, times_requests, samples;
     uint32_t hz;
 
     struct session *session;
@@ -142,8 +142,10 @@ static tapvm_error *load_programs(struct serve *serve)
     if (!serve->bpf)
         return error_out_of_memory();
     bpf_program__set_autoload(serve->bpf->progs.hostcall__return, serve->times_hostcalls);
-    static const char *const newer_probes[] = {"guest__exit", "hostcall__failed", "module__cpu",
-                                               "guest__backtrace", NULL};
+    bpf_program__set_autoload(serve->bpf->progs.request__done, serve->times_requests);
+    static const char *const newer_probes[] = {"guest__exit",   "hostcall__failed",
+                                               "module__cpu",   "guest__backtrace",
+                                               "request__done", NULL};
     serve->session->programs.optional_probes = newer_probes;
     if (!serve->samples)
         sampler_leave_out(serve->bpf->obj);
@@ -238,6 +240,8 @@ static const struct command_option options[] = {
      INTO(option_hosts, serve, hosts)},
     {"--hostcalls", NULL, "time host calls, at the cost of a probe's hit for each",
      INTO(option_switch, serve, times_hostcalls)},
+    {"--requests", NULL, "time the HTTP requests of `tapvm serve`, by method and status",
+     INTO(option_switch, serve, times_requests)},
     {"--functions", "N", "give up to N functions labels of their own",
      INTO(option_positive, serve, max_functions)},
     {"--labels", "LIST",

@@ -1,9 +1,11 @@
 /* tapstat timeline: every kind of event on one clock, in Chrome's trace event format. */
 #include "bpf/programs/timeline.h"
+#include "bpf/tapstat/commands/calls/requests_report.h"
 #include "bpf/tapstat/commands/timeline/tracks.h"
 #include "bpf/tapstat/session/command_options.h"
 #include "bpf/tapstat/session/losses.h"
 #include "bpf/tapstat/target/module_copies.h"
+#include "bpf/tapstat/values/path_filter.h"
 #include "bpf/tapstat/values/tracepoint_selection.h"
 #include "bpf/tapstat/values/value_output.h"
 #include "probes/base/error.h"
@@ -152,6 +154,14 @@ static json_t *event_json(const char *category, const char *name, json_t *args)
     return json_pack("{ss ss so}", "name", name, "cat", category, "args", args);
 }
 
+static json_t *request_event(const struct timeline_record *record)
+{
+    json_t *args = request_json((const struct tapvm_usdt_request *)(record + 1));
+    json_t *name = json_sprintf("%s %s", json_string_value(json_object_get(args, "method")) ?: "",
+                                json_string_value(json_object_get(args, "path")) ?: "");
+    return json_pack("{so ss so}", "name", name, "cat", "request", "args", args);
+}
+
 static json_t *describe(const struct timeline *timeline, const struct timeline_record *record,
                         const struct tapvm_usdt_capture *capture)
 {
@@ -175,6 +185,8 @@ static json_t *describe(const struct timeline *timeline, const struct timeline_r
             "import_module", sent_names_find_text(names, process, record->hostcall.import_module),
             "caller", function,
             "result", (json_int_t)record->hostcall.result));
+    case TIMELINE_REQUEST:
+        return request_event(record);
     case TIMELINE_COMPILATION:
         return event_json("compile", "compile", json_pack("{ss* sI ss sI}",
             "function", function,
@@ -239,6 +251,9 @@ static tapvm_error *write_event(struct timeline *timeline, const struct timeline
 static bool passes_filter(const struct session *session, const struct timeline_record *record)
 {
     const struct filter *modules = session->settings->module_filter;
+    if (record->kind == TIMELINE_REQUEST)
+        return filter_matches(
+            modules, sent_names_find_text(session->names, &record->process, record->module));
     return !modules ||
            filter_matches(modules, sent_names_find(session->names, &record->process, NAME_MODULE,
                                                    MODULE_OF(record->function_id)));
@@ -259,7 +274,8 @@ static tapvm_error *read_record(void *state, const void *bytes, size_t size)
     struct timeline *timeline = state;
     struct session *session = timeline->session;
     const struct timeline_record *record = bytes;
-    const struct tapvm_usdt_capture *capture = capture_check(record + 1, size - sizeof *record);
+    const struct tapvm_usdt_capture *capture =
+        record->kind == TIMELINE_REQUEST ? NULL : capture_check(record + 1, size - sizeof *record);
     bool is_selected = record->kind == TIMELINE_CALL || record->kind == TIMELINE_TRACEPOINT;
     if (timeline->is_cut || (!is_selected && !passes_filter(session, record)))
         return NULL;
@@ -315,6 +331,10 @@ static tapvm_error *start(struct session *session, void *state)
     if (!error)
         error = tracepoint_selection_open(&timeline->tracepoints, session);
     if (!error)
+        error = path_filter_configure(session->settings, bpf->obj,
+                                      &bpf->rodata_captures->capture_settings);
+    bpf_program__set_autoload(bpf->progs.request__done, true);
+    if (!error)
         error = session_load(session, bpf->skeleton);
     return error ? error : session_read_ring(session, bpf->maps.records, read_record);
 }
@@ -325,7 +345,8 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
     losses_explain(session,
                    &(struct loss_advice){.outcome = "events were lost",
                                          .for_ring = "narrow --filter, or use a larger --buffer"});
-    explain_no_events(session, window, "event came", "--filter adds the calls of functions");
+    if (!path_filter_warn(session, window))
+        explain_no_events(session, window, "event came", "--filter adds the calls of functions");
     tapvm_error *error = write_losses(timeline, now_ns() - session->clock.offset_ns);
     FILE *file = timeline->has_begun ? output_file(session->output) : begin_item(timeline);
     fprintf(file,
@@ -365,7 +386,8 @@ const struct command timeline_command = {
     .summary = "calls, host calls, compilations and more on one time axis, for Perfetto",
     .examples = "  tapstat timeline -p 4242 --filter handle_request,render -d 5s -o trace.json\n"
                 "  tapstat timeline --values -o trace.json -- tapvm run app.wasm\n",
-    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_FORMAT | TAKES_SYMBOLS,
+    .takes = TAKES_ANY_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_FORMAT | TAKES_SYMBOLS |
+             TAKES_PATH,
     .uses = OFFER_BIT(traps) | OFFER_BIT(hostcalls) | OFFER_BIT(growth) | OFFER_BIT(compilations),
     .options = options,
     .state_size = sizeof(struct timeline),

@@ -159,6 +159,28 @@ const types = {
   },
 };
 
+/** @param {Data} data */
+const hasRequests = ({ activity: { samples } }) => samples.some(sample => sample.requests > 0);
+
+/** @type {Panel} */
+const requestChart = {
+  id: "request-chart",
+  title: "Requests a second",
+  span: 12,
+  isShown: hasRequests,
+  note({ activity: { samples } }) {
+    const all = sum(samples.map(sample => sample.requests));
+    const meanMs = sum(samples.map(sample => sample.request_ns)) / all / 1e6;
+    return `${count(all)} in 2 minutes, of ${Number(meanMs.toPrecision(3))} ms on average`;
+  },
+  show: (body, { activity: { samples } }) => chart(body, [
+    series(samples, "Answered", "compiled",
+      sample => (sample.requests - sample.failed_requests) / sample.seconds),
+    series(samples, "5xx or no answer", "alarming",
+      sample => sample.failed_requests / sample.seconds),
+  ], { mark: areas, format: count, summary: last }),
+};
+
 /**
  * @param {Guest} guest
  * @param {number} now
@@ -312,6 +334,7 @@ export const PANELS = [
   tiles,
   tierChart, memoryChart, compilerChart,
   heapChart, pauseChart, types,
+  requestChart,
   processes,
   ends,
   ranking("functions", "Hot functions", 8), ranking("opcodes", "Opcode mix", 4),

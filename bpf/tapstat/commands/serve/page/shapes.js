@@ -4,6 +4,7 @@
  * @typedef {Record<string, string>} Labels
  * @typedef {{interpreted: number, compiled: number, compilations: number, failures: number,
  *   tracer_deopts: number, other_deopts: number, traps: number, unkept_ends: number,
+ *   requests: number, failed_requests: number, request_ns: number,
  *   collections: number, paused_ns: number, allocated_bytes: number, heap_bytes: number,
  *   live_bytes: number, memory_bytes: number, limit_bytes: number, code_bytes: number}} Figures
  * @typedef {Figures & {seconds: number, unix_ns: number}} Sample

@@ -1,0 +1,14 @@
+/* What each of a function's counters is worth in instructions, for a total with no collection. */
+#ifndef PROBES_CORE_BLOCK_WEIGHTS_H
+#define PROBES_CORE_BLOCK_WEIGHTS_H
+
+#include <tapvm/code.h>
+
+/*
+ * Adds the instructions that the unit's two arrays hold for a function. They must have counted
+ * whole calls only. It takes no lock. False without memory.
+ */
+bool block_weights_add(tapvm_function *function, const uint64_t *interpreted,
+                       const uint64_t *compiled, uint64_t *instructions);
+
+#endif
