@@ -91,7 +91,8 @@ def compare_servers(subject: Server, baseline: Server, effort: Effort) -> Figure
             microseconds_a_request(url, None, WARM_UP_SECONDS)
             wait_until_quiet([server])
             sides.append(partial(microseconds_a_request, url, None))
-        return compare(take_turns(sides, min(effort.rounds, MOST_ROUNDS)), "µs a request")
+        samples = take_turns(sides, min(effort.rounds, MOST_ROUNDS))
+    return compare(samples, "µs a request")
 
 
 minimal_over_library = partial(compare_servers, tapvm_serve(minimal_handler), bare_server)

@@ -210,8 +210,8 @@ static void take_body(struct exchange *exchange, const char *bytes, size_t size)
     size_t pending = body_pending_bytes(request);
     if (pending <= MAX(exchange->spooled_bytes, 2 * BODY_WINDOW_BYTES))
         return;
-    size_t in_all = exchange->connection->commons->spooled_bytes +=
-        pending - exchange->spooled_bytes;
+    size_t added = pending - exchange->spooled_bytes;
+    size_t in_all = atomic_fetch_add(&exchange->connection->commons->spooled_bytes, added) + added;
     exchange->spooled_bytes = pending;
     if (pending > MOST_SPOOLED_BYTES)
         refuse(exchange, MHD_HTTP_CONTENT_TOO_LARGE);

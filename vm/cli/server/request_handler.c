@@ -23,7 +23,7 @@ uint64_t running_guest_check(struct running_guest *running, uint64_t time_ns)
 {
     pthread_mutex_lock(&running->lock);
     uint64_t deadline_ns = running->store ? running->deadline_ns : UINT64_MAX;
-    if (deadline_ns <= time_ns) {
+    if (running->store && deadline_ns <= time_ns) {
         running->store->interrupt_cause = "timeout";
         tapvm_store_interrupt(running->store);
     }
