@@ -83,17 +83,20 @@ def jco_serve() -> Iterator[tuple[Process, str]]:
                 os.killpg(server.pid, signal.SIGKILL)
 
 
-def compare_servers(subject: Server, baseline: Server, effort: Effort) -> Figure:
+def compare_servers(subject: Server, baseline: Server, effort: Effort,
+                    connections: int = 8) -> Figure:
     with ExitStack() as stack:
         sides = []
         for start in (subject, baseline, baseline):
             server, url = stack.enter_context(start())
-            microseconds_a_request(url, None, WARM_UP_SECONDS)
+            microseconds_a_request(url, None, WARM_UP_SECONDS, connections)
             wait_until_quiet([server])
-            sides.append(partial(microseconds_a_request, url, None))
+            sides.append(partial(microseconds_a_request, url, None, connections=connections))
         samples = take_turns(sides, min(effort.rounds, MOST_ROUNDS))
     return compare(samples, "µs a request")
 
 
 minimal_over_library = partial(compare_servers, tapvm_serve(minimal_handler), bare_server)
-javascript_over_jco = partial(compare_servers, tapvm_serve(javascript_handler), jco_serve)
+# With more connections, jco would still be at work on them during the next side's turn.
+javascript_over_jco = partial(compare_servers, tapvm_serve(javascript_handler), jco_serve,
+                              connections=2)

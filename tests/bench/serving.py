@@ -57,9 +57,10 @@ def exporting(*options: str) -> Iterator[Exporter]:
             yield Exporter(serve, serve.wait_for_error(r"on (http.+)\n.* attached")[1], tapvm)
 
 
-def microseconds_a_request(url: str, exporter: Exporter | None, seconds: int = 1) -> float:
-    with subprocess.Popen([find_program("wrk"), "-t1", "-c8", f"-d{seconds}s", url],
-                          stdout=subprocess.PIPE, text=True) as wrk:
+def microseconds_a_request(url: str, exporter: Exporter | None, seconds: int = 1,
+                           connections: int = 8) -> float:
+    command = [find_program("wrk"), "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=1m", url]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as wrk:
         if exporter:
             exporter.scrape()
         report = wrk.communicate()[0]
