@@ -174,6 +174,8 @@ typedef struct tapvm_wasm_runtime {
 TAPVM_API void tapvm_catch_up(void);
 /* Before a new memory is used and before an old one is unmapped: waits for `tapstat watch`. */
 TAPVM_API void tapvm_memories_changed(void);
+/* Their number, to load atomically. While it is not 0, code must make each store by itself. */
+TAPVM_API const uint32_t *tapvm_memory_watchers(void);
 
 /* Like tapvm_function_needs, with this bit if a return's observers may read locals. */
 #define TAPVM_NEEDS_LOCALS_AT_RETURN (1U << 7)

@@ -7,6 +7,7 @@
 #include "probes/core/instrumenter_queries.h"
 #include "probes/live/engines/cpu_times.h"
 #include "probes/live/engines/perf_map_file.h"
+#include "probes/live/requests/control_sessions.h"
 #include "probes/live/usdt/exceptions.h"
 #include "probes/live/usdt/guest_ends.h"
 #include "probes/live/usdt/heap_probes.h"
@@ -95,6 +96,12 @@ void tapvm_memories_changed(void)
 {
     if (TAPVM_PROBES)
         live_hold_memories();
+}
+
+const uint32_t *tapvm_memory_watchers(void)
+{
+    static const uint32_t none = 0;
+    return TAPVM_PROBES ? &memory_watcher_count : &none;
 }
 
 void tapvm_fire_guest_end(const tapvm_guest_end *end)

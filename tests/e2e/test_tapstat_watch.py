@@ -218,3 +218,15 @@ def test_what_cannot_be_watched_is_refused(what, complaint):
     vm = serve(h.c(OVERRUN))
     run = h.run([h.TAPSTAT, "watch", "--address", what, "-p", vm.pid], status=None)
     assert run.returncode > 0 and complaint in run.stderr and not run.stdout
+
+
+def test_a_loop_that_could_be_vectorised_shows_each_store(monkeypatch):
+    monkeypatch.setenv("TAPVM_FORCE_LEVEL_2", "1")
+    module = h.wat("""(module (memory 1) (func (export "_start") (local $at i32)
+      (loop $next
+        (i32.store8 (local.get $at) (i32.const 1))
+        (br_if $next (i32.ne (local.tee $at (i32.add (local.get $at) (i32.const 1)))
+                             (i32.const 4000))))))""")
+    writes = o.events(o.launch("watch", "--address", "0x400+4",
+                               argv=h.tapvm_run(module, options=["--tier", "compiled"])))
+    assert [write["new"] for write in writes] == [0x1, 0x101, 0x10101, 0x1010101]

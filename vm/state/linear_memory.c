@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/param.h>
+#include <tapvm/wasm_runtime.h>
 
 #include "probes/base/error.h"
 #include "vm/state/memory_template.h"
@@ -81,6 +82,7 @@ tapvm_error *memory_new(struct wasm_limits limits, uint64_t max_bytes,
     if (limits.has_max)
         most_pages = MIN(most_pages, limits.max);
     *memory = (struct memory){.limit_bytes = most_pages * WASM_PAGE_BYTES,
+                              .watchers = tapvm_memory_watchers(),
                               .declared = limits,
                               .references = 1,
                               .growth_lock = PTHREAD_MUTEX_INITIALIZER,

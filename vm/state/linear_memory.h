@@ -26,6 +26,7 @@ struct memory {
     uint8_t *base;
     _Atomic uint64_t size_bytes; /* only rises, under `growth_lock`, once the pages are mapped */
     uint64_t limit_bytes;        /* the least of its own maximum and its maker's */
+    const uint32_t *watchers;    /* tapvm_memory_watchers, where compiled code can find it */
     struct wasm_limits declared;
     atomic_size_t references;
     pthread_mutex_t growth_lock; /* no other lock is taken under it */

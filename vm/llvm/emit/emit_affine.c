@@ -3,7 +3,7 @@
  *
  *     again:  poll
  *             n = the turns that are sure to go round, at most a strip of them
- *             if all that they will access is in bounds:
+ *             if all that they will access is in bounds, and no tracer watches an address:
  *                 run n turns, and add n to the counters
  *                 if that was a whole strip, go to `again`
  *             the loop as it was written
@@ -57,12 +57,20 @@ static LLVMValueRef sure_turns(const struct emitter *e, const struct affine_loop
     return least;
 }
 
-/* A memory never shrinks, so another thread's growth cannot make this too large. */
-static LLVMValueRef memory_size(const struct emitter *e, uint32_t index)
+static LLVMValueRef memory_of(const struct emitter *e, uint32_t index)
 {
     LLVMValueRef all = load_field(e, e->pointer, e->instance, offsetof(tapvm_instance, memories));
-    LLVMValueRef memory = load_field(e, e->pointer, all, index * sizeof(void *));
-    return load_field(e, e->i64, memory, offsetof(struct memory, size_bytes));
+    return load_field(e, e->pointer, all, index * sizeof(void *));
+}
+
+/* The copy may join stores or leave one out, and `tapstat watch` reports each. */
+static LLVMValueRef is_unwatched(const struct emitter *e, uint32_t index)
+{
+    LLVMValueRef watchers =
+        load_field(e, e->pointer, memory_of(e, index), offsetof(struct memory, watchers));
+    LLVMValueRef count = load_field(e, e->i32, watchers, 0);
+    llvm.SetVolatile(count, true);
+    return test_integers(e, LLVMIntEQ, count, llvm.ConstInt(e->i32, 0, false));
 }
 
 /* An index that stays between 0 and the memory's size has not wrapped, so 64 bits can stand in. */
@@ -70,7 +78,10 @@ static struct sweep check_range(struct emitter *e, const struct affine_range *ra
                                 LLVMValueRef turns, LLVMBasicBlockRef otherwise)
 {
     bool is_64_bit = e->wasm->memories[range->memory].is_64_bit;
-    LLVMValueRef size = memory_size(e, range->memory), zero = constant_i64(e, 0);
+    /* A memory never shrinks, so another thread's growth cannot make this too large. */
+    LLVMValueRef size =
+        load_field(e, e->i64, memory_of(e, range->memory), offsetof(struct memory, size_bytes));
+    LLVMValueRef zero = constant_i64(e, 0);
     LLVMValueRef start = convert(e, LLVMZExt, evaluate(e, &range->start, is_64_bit), e->i64);
     LLVMValueRef given = evaluate(e, &range->stride, is_64_bit);
     LLVMValueRef stride = convert(e, LLVMSExt, convert(e, LLVMTrunc, given, e->i32), e->i64);
@@ -197,6 +208,8 @@ bool emit_affine_turns(struct emitter *e)
     begin_site(e, 0);
     LLVMValueRef turns = sure_turns(e, &loop);
     require(e, test_integers(e, LLVMIntUGE, turns, constant_i64(e, FEWEST_TURNS)), rest);
+    if (loop.range_count > 0)
+        require(e, is_unwatched(e, loop.ranges[0].memory), rest);
     struct sweep sweeps[MOST_AFFINE_RANGES];
     for (uint32_t i = 0; i < loop.range_count; i++)
         sweeps[i] = check_range(e, &loop.ranges[i], turns, rest);
