@@ -21,7 +21,8 @@ CALLS = """(module
   (import "wasi_snapshot_preview1" "args_sizes_get" (func $sizes (param i32 i32) (result i32)))
   (memory (export "memory") 1)
   (table funcref (elem $middle $leaf $asks $fills $work))
-  (func $leaf)
+  (func $leaf ;; it makes code even where it is inlined
+    (f64.store (i32.const 8) (f64.sqrt (f64.load (i32.const 16)))))
   (func $middle (call_indirect (i32.const 1)))
   (func $asks (drop (call $sizes (i32.const 0) (i32.const 4))))
   (func $fills (memory.fill (i32.const 64) (i32.const 0) (i32.load (i32.const 0)))
