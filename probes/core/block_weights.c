@@ -58,21 +58,38 @@ static const struct block_weights *weights_of(tapvm_function *function)
     return known;
 }
 
+static bool has_run(const struct block_weights *weights, const uint64_t *interpreted,
+                    const uint64_t *compiled)
+{
+    uint32_t first = weights->listing->first_counter;
+    for (uint32_t i = 0; i < weights->witness_count; i++)
+        if (compiled[first + weights->witnesses[i]])
+            return true;
+    return weights->witness_count > 0 && interpreted[first];
+}
+
+bool block_weights_rule_out(tapvm_function *function, const uint64_t *interpreted,
+                            const uint64_t *compiled)
+{
+    const struct block_weights *weights = weights_of(function);
+    return weights && !has_run(weights, interpreted, compiled);
+}
+
 bool block_weights_add(tapvm_function *function, const uint64_t *interpreted,
                        const uint64_t *compiled, uint64_t *instructions)
 {
     const struct block_weights *weights = weights_of(function);
-    if (!weights)
-        return false;
+    if (!weights || !has_run(weights, interpreted, compiled))
+        return weights;
     const struct listing *listing = weights->listing;
+    const uint32_t *starts = listing->block_starts;
     interpreted += listing->first_counter;
     compiled += listing->first_counter;
-    bool has_run = false;
-    for (uint32_t i = 0; !has_run && i < weights->witness_count; i++)
-        has_run = compiled[weights->witnesses[i]] || (i == 0 && interpreted[0]);
-    for (uint32_t block = 0; has_run && block < listing->block_count; block++)
-        *instructions +=
-            compiled[block] * weights->compiled[block] +
-            interpreted[block] * (listing->block_starts[block + 1] - listing->block_starts[block]);
+    uint64_t sum = 0;
+    for (uint32_t block = 0; block < listing->block_count; block++)
+        if (compiled[block] | interpreted[block])
+            sum += compiled[block] * weights->compiled[block] +
+                   interpreted[block] * (starts[block + 1] - starts[block]);
+    *instructions += sum;
     return true;
 }

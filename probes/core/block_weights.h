@@ -11,4 +11,8 @@
 bool block_weights_add(tapvm_function *function, const uint64_t *interpreted,
                        const uint64_t *compiled, uint64_t *instructions);
 
+/* Whether such arrays surely hold nothing for it. */
+bool block_weights_rule_out(tapvm_function *function, const uint64_t *interpreted,
+                            const uint64_t *compiled);
+
 #endif

@@ -11,6 +11,7 @@
 #include "probes/core/counters.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "probes/base/clock.h"
@@ -28,7 +29,7 @@
 #define MOST_UNMAPPED_BYTES ((size_t)32 << 10)
 #define MOST_HEIRS 256 /* of one unit */
 /* Counters that are freed less often than this are collected at once. */
-#define BRIEF_LIFE_NS (100 * NS_PER_MS)
+#define BRIEF_LIFE_NS NS_PER_S
 
 /* What ran of a function's interrupted blocks. */
 struct remnant {
@@ -52,8 +53,9 @@ struct tapvm_counters {
     tapvm_unit *unit;
     tapvm_counters *next;
     uint32_t thread;
-    bool is_heir;
-    void *mapping; /* holds every array of both tiers */
+    bool is_heir, was_collected;
+    uint64_t counting_spell; /* when they were made; 0 for all but WebAssembly */
+    void *mapping;           /* holds every array of both tiers */
     size_t mapping_bytes;
     struct tier_counters tiers[TIER_COUNT];
     pthread_mutex_t remnant_lock;
@@ -90,15 +92,30 @@ static void unmap_arrays(void *arrays, size_t bytes)
         munmap(arrays, bytes);
 }
 
+static size_t tier_bytes_of(const tapvm_unit *unit)
+{
+    return 2 * sizeof(uint64_t) * unit->counter_count +
+           ((size_t)unit->most_functions + 1) * sizeof(struct function_state);
+}
+
+static void *obtain_arrays(tapvm_unit *unit)
+{
+    for (size_t i = 0; i < MOST_SPARE_ARRAYS; i++) {
+        void *spare = unit->spare_arrays[i] ? atomic_exchange(&unit->spare_arrays[i], NULL) : NULL;
+        if (spare)
+            return spare;
+    }
+    return map_arrays(TIER_COUNT * tier_bytes_of(unit));
+}
+
 tapvm_error *tapvm_counters_new_with_array(tapvm_unit *unit, uint32_t thread, uint64_t *compiled,
                                            tapvm_counters **counters)
 {
     *counters = NULL;
     size_t array_bytes = unit->counter_count * sizeof(uint64_t);
-    size_t tier_bytes =
-        2 * array_bytes + ((size_t)unit->most_functions + 1) * sizeof(struct function_state);
+    size_t tier_bytes = tier_bytes_of(unit);
     size_t mapping_bytes = TIER_COUNT * tier_bytes;
-    char *mapping = map_arrays(mapping_bytes);
+    char *mapping = obtain_arrays(unit);
     if (!mapping)
         return error_from_errno("cannot reserve %zu bytes for the counters of %s", mapping_bytes,
                                 unit->name);
@@ -112,6 +129,7 @@ tapvm_error *tapvm_counters_new_with_array(tapvm_unit *unit, uint32_t thread, ui
         .unit = unit,
         .next = unit->counters,
         .thread = thread,
+        .counting_spell = compiled ? unit->instrumenter->counting_spell : 0,
         .mapping = mapping,
         .mapping_bytes = mapping_bytes,
         .remnant_lock = PTHREAD_MUTEX_INITIALIZER,
@@ -372,6 +390,7 @@ static void collect_function(tapvm_counters *counters, tapvm_function *function,
 static void collect(tapvm_counters *counters)
 {
     tapvm_unit *unit = counters->unit;
+    counters->was_collected = true;
     for (tapvm_tier tier = 0; unit->counter_owners && tier < TIER_COUNT; tier++)
         misuse_check_counters(unit, counters->tiers[tier].raised);
     for (size_t word = 0; word < BITSET_WORDS(unit->function_count); word++) {
@@ -418,10 +437,56 @@ static void unlink_counters(tapvm_counters *counters)
     previous->next = counters->next;
 }
 
+/* The next function from `*index` on for which the counters may hold something, or NULL. */
+static const struct listing *next_that_ran(const tapvm_counters *counters, uint32_t *index)
+{
+    tapvm_unit *unit = counters->unit;
+    bool has_whole_calls =
+        counters->counting_spell && counters->counting_spell == unit->instrumenter->counting_spell;
+    while (*index < unit->function_count) {
+        uint64_t bits = unit->counted_functions[*index / 64] >> *index % 64;
+        if (!bits) {
+            *index = (*index / 64 + 1) * 64;
+            continue;
+        }
+        *index += (uint32_t)__builtin_ctzll(bits);
+        tapvm_function *function = &unit->functions[(*index)++];
+        if (has_whole_calls &&
+            block_weights_rule_out(function, counters->tiers[TAPVM_INTERPRETED].raised,
+                                   counters->tiers[TAPVM_COMPILED].raised))
+            continue;
+        const struct listing *listing = listing_or_null(function);
+        if (listing)
+            return listing;
+    }
+    return NULL;
+}
+
+/* While counting, to clear what ran costs a server less than to fault in fresh pages. */
+static bool keep_arrays(const tapvm_counters *counters)
+{
+    if (!counters->counting_spell || counters->was_collected ||
+        counters->mapping_bytes <= MOST_UNMAPPED_BYTES)
+        return false;
+    uint64_t *raised = counters->tiers[TAPVM_INTERPRETED].raised;
+    const struct listing *listing;
+    for (uint32_t index = 0; (listing = next_that_ran(counters, &index));) {
+        uint64_t *own = raised + listing->first_counter;
+        if (sum_of(own, listing->block_count))
+            memset(own, 0, listing->block_count * sizeof *own);
+    }
+    for (size_t i = 0; i < MOST_SPARE_ARRAYS; i++)
+        if (atomic_compare_exchange_strong(&counters->unit->spare_arrays[i], &(void *){NULL},
+                                           counters->mapping))
+            return true;
+    return false;
+}
+
 static void destroy(tapvm_counters *counters)
 {
     pthread_mutex_destroy(&counters->remnant_lock);
-    unmap_arrays(counters->mapping, counters->mapping_bytes);
+    if (!keep_arrays(counters))
+        unmap_arrays(counters->mapping, counters->mapping_bytes);
     free(counters);
 }
 
@@ -476,19 +541,14 @@ void tapvm_counters_move(tapvm_counters *counters, uint32_t thread)
 /* Adds what no collection has seen. An heir keeps its `seen`, and so moves all. */
 static void hand_down(const tapvm_counters *counters, tapvm_tier tier, uint64_t *to)
 {
-    tapvm_unit *unit = counters->unit;
     const struct tier_counters *from = &counters->tiers[tier];
-    for (size_t word = 0; word < BITSET_WORDS(unit->function_count); word++) {
-        for (uint64_t bits = unit->counted_functions[word]; bits; bits &= bits - 1) {
-            tapvm_function *function = &unit->functions[word * 64 + __builtin_ctzll(bits)];
-            const struct listing *listing = listing_or_null(function);
-            for (uint32_t block = 0; listing && block < listing->block_count; block++) {
-                uint32_t i = listing->first_counter + block;
-                if (from->raised[i])
-                    to[i] += from->raised[i] - (counters->is_heir ? 0 : from->seen[i]);
-            }
-        }
-    }
+    bool has_seen = counters->was_collected && !counters->is_heir;
+    const struct listing *listing;
+    for (uint32_t index = 0; (listing = next_that_ran(counters, &index));)
+        for (uint32_t i = listing->first_counter; i < listing->first_counter + listing->block_count;
+             i++)
+            if (from->raised[i])
+                to[i] += from->raised[i] - (has_seen ? from->seen[i] : 0);
 }
 
 /* The compiled tier's array may be its former owner's, but its own mapping has room for one. */
@@ -548,7 +608,7 @@ void tapvm_counters_free(tapvm_counters *counters)
         destroy(counters);
 }
 
-void counters_collect_heirs(tapvm_unit *unit)
+void counters_forget_unit(tapvm_unit *unit)
 {
     lock_take(&unit->instrumenter->collecting, LOCK_COLLECTING);
     for (tapvm_counters *counters = unit->counters, *next; counters; counters = next) {
@@ -557,4 +617,7 @@ void counters_collect_heirs(tapvm_unit *unit)
             collect_and_free_heir(counters);
     }
     lock_release(&unit->instrumenter->collecting, LOCK_COLLECTING);
+    for (size_t i = 0; i < MOST_SPARE_ARRAYS; i++)
+        if (unit->spare_arrays[i])
+            unmap_arrays(unit->spare_arrays[i], TIER_COUNT * tier_bytes_of(unit));
 }

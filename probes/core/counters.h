@@ -12,7 +12,7 @@ void counters_collect_all(tapvm_instrumenter *instrumenter);
 void counters_collect_function(tapvm_function *function);
 void counters_restart_function(tapvm_function *function);
 
-/* With no lock held, before the unit is unloaded: delivers what its freed counters have left. */
-void counters_collect_heirs(tapvm_unit *unit);
+/* With no lock held, before the unit is unloaded: delivers and frees what counters have left. */
+void counters_forget_unit(tapvm_unit *unit);
 
 #endif

@@ -18,6 +18,7 @@
 #include "probes/core/roster.h"
 
 #define EVENT_KINDS 4
+#define MOST_SPARE_ARRAYS 8
 
 struct tapvm_instrumenter {
     tapvm_language language;
@@ -104,6 +105,7 @@ struct tapvm_unit {
     _Atomic uint64_t *counted_functions; /* a bit for each that has had counting code */
     _Atomic(tapvm_counters *) counters;  /* pushed anywhere; walked and cut while `collecting` */
     uint64_t counters_freed_ns;          /* when some last were, coarsely; under `collecting` */
+    _Atomic(void *) spare_arrays[MOST_SPARE_ARRAYS]; /* zeroed, from freed counters; any thread */
 
     /* Under the instrumenter's lock. */
     TAILQ_ENTRY(tapvm_unit) link;

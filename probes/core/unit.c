@@ -147,7 +147,7 @@ tapvm_error *tapvm_unit_add_function(tapvm_unit *unit, tapvm_function **function
 void unit_unload(tapvm_unit *unit)
 {
     tapvm_instrumenter *instrumenter = unit->instrumenter;
-    counters_collect_heirs(unit);
+    counters_forget_unit(unit);
     instrumenter_lock(instrumenter);
     unit->unloading = true;
     while (unit->pins)

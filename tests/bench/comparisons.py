@@ -16,7 +16,7 @@ from cold import (ALLOCATING, BARE, CLANG, DPRINT, ESBUILD_MINIFY, ESBUILD_VERSI
 from events import event_cost, shown_call_cost, shown_hostcall_cost
 from growth import (larger_module, megabytes, more_functions, more_threads, seconds,
                     short_and_long_run, tenfold, with_and_without_ahead)
-from handling import javascript_over_jco, minimal_over_library
+from handling import javascript_over_jco, minimal_over_library, traced_javascript, traced_minimal
 from lua_host import lua_detached, lua_watched
 from pairs import Effort, Figure
 from pebble import pebble_detached
@@ -108,6 +108,9 @@ SECTIONS = {
             minimal_over_library),
         Row("serve-javascript", 1.00, "a request to a JavaScript handler over one under jco serve",
             javascript_over_jco),
+        Row("requests-minimal", 1.10, "a minimal handler under tapstat requests over detached",
+            traced_minimal),
+        Row("requests-javascript", 1.10, "… the JavaScript handler", traced_javascript),
     ],
     "dprint": [
         Row("dprint-detached", 1.03, "detached over the PROBES=0 build",

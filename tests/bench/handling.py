@@ -1,5 +1,6 @@
 """How many requests `tapvm serve` answers, beside jco and beside its HTTP library alone."""
 
+import json
 import os
 import shutil
 import signal
@@ -16,7 +17,7 @@ from adapted import jco
 from live import Process, wait_until_quiet
 from pairs import Effort, Figure, compare, take_turns
 from serving import MOST_ROUNDS, WARM_UP_SECONDS, microseconds_a_request
-from setups import BUILD, Failure
+from setups import BUILD, TAPSTAT, Failure, need_root
 
 TESTS = Path(__file__).resolve().parents[1]
 # jco has the WIT of the first, and its JavaScript engine exports the second.
@@ -62,6 +63,19 @@ def tapvm_serve(component: Callable[[], Path]) -> Server:
                               str(component())])
 
 
+@contextmanager
+def traced(component: Callable[[], Path]) -> Iterator[tuple[Process, str]]:
+    need_root()
+    with tapvm_serve(component)() as (server, url):
+        with Process([TAPSTAT, "requests", "--format", "json", "-p", str(server.pid)]) as tracer:
+            tracer.wait_for_error("attached")
+            yield server, url
+            report = json.loads(tracer.stop())
+            counted = sum(row["instructions"]["requests"] for row in report["rows"])
+            if report["lost"] or not 0 < counted == report["total"]:
+                raise tracer.failure(f"counted {counted} of {report['total']} requests")
+
+
 def bare_server() -> AbstractContextManager[tuple[Process, str]]:
     return listening([str(BUILD / "bench/bare_server")])
 
@@ -100,3 +114,6 @@ minimal_over_library = partial(compare_servers, tapvm_serve(minimal_handler), ba
 # With more connections, jco would still be at work on them during the next side's turn.
 javascript_over_jco = partial(compare_servers, tapvm_serve(javascript_handler), jco_serve,
                               connections=2)
+traced_minimal, traced_javascript = (
+    partial(compare_servers, partial(traced, component), tapvm_serve(component))
+    for component in (minimal_handler, javascript_handler))

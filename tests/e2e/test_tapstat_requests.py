@@ -28,7 +28,9 @@ def working_handler():
               (then (local.set $x (call $step (local.get $x) (i32.const 3)))))
             (br_if $more (local.tee $n (i32.sub (local.get $n) (i32.const 1)))))
           (i32.store (i32.const 64) (local.get $x)))"""
-    return component_file("working", f"""{COMMON} {worker("apples")} {worker("beans")}
+    # So many counters get a mapping of their own, which later requests use again.
+    padding = f"(func (param i32) {'(br_if 0 (local.get 0))' * 3000})"
+    return component_file("working", f"""{COMMON} {worker("apples")} {worker("beans")} {padding}
         (func $step (param i32 i32) (result i32)
           (i32.div_u (i32.xor (local.get 0) (i32.const 77777)) (local.get 1)))
         (func $handle (export "handle") (param $in i32) (param $out i32)
