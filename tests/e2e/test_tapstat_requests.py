@@ -8,7 +8,7 @@ import re
 import pytest
 
 import harness as h
-from exporting import Exporter
+from exporting import Exporter, chromium
 from http_guests import COMMON, Server
 from observing import attach, private_tapvm
 from wasi_puppet import component_file
@@ -187,7 +187,7 @@ def test_a_path_filter_that_cannot_work_is_refused(line, reason):
     assert reason in h.run([h.TAPSTAT, *line.split(), "--", "true"], status=2).stderr
 
 
-def test_the_exporter_has_requests_by_method_and_status(tmp_path):
+def test_the_exporter_and_its_page_have_requests_by_method_and_status(tmp_path):
     tapvm = private_tapvm(tmp_path)
     exporter = Exporter("--binary", tapvm, "--requests")
     server = Server(program=tapvm)
@@ -198,3 +198,7 @@ def test_the_exporter_has_requests_by_method_and_status(tmp_path):
     assert {(sample.labels["method"], sample.labels["code"]): sample.value
             for sample in scrape.select(name)} == {
         ("GET", "200"): 2, ("PUT", "500"): 1, ("(other)", "404"): 1}
+    with chromium() as browser:
+        browser.get(exporter.url)
+        script = "return document.getElementById('request-chart').parentNode.innerText"
+        h.wait_for(lambda: "4 in 2 minutes" in browser.execute_script(script), "the card showed")
