@@ -154,7 +154,7 @@ static tapvm_error *report(struct session *session, void *state, const struct wi
     warn_of_large_report(&report);
     message("%s", report.summary);
     if (!path_filter_warn(session, window) && window->is_last && report.totals.frames == 0 &&
-        !report.is_wall && !session->settings->filter)
+        !report.is_wall && !session->settings->filter && !session->settings->path_filter)
         message("no guest code was seen on a CPU; --wall shows where threads wait");
     if (window->is_last && report.totals.frames > 0 && profile->format->write == write_folded &&
         output_is_terminal(session->output))
