@@ -195,7 +195,8 @@ static void complete_references(struct wasm_module *module, uint32_t part_count)
 
 void read_recursion_group(struct reader *reader, struct wasm_module *module, size_t *type_capacity)
 {
-    struct type_reader types = {.reader = reader, .module = module, .type_capacity = *type_capacity};
+    struct type_reader types = {
+        .reader = reader, .module = module, .type_capacity = *type_capacity};
     read_group(&types);
     *type_capacity = types.type_capacity;
     if (!reader->error)
@@ -281,7 +282,8 @@ bool type_extends(const struct wasm_defined_type *sub, const struct wasm_defined
     if (sub->form == WASM_FUNCTION_FORM)
         return lower->parameter_count == upper->parameter_count &&
                lower->result_count == upper->result_count &&
-               all_match(matches, context, upper->parameters, lower->parameters, upper->parameter_count) &&
+               all_match(matches, context, upper->parameters, lower->parameters,
+                         upper->parameter_count) &&
                all_match(matches, context, lower->results, upper->results, upper->result_count);
     for (uint32_t i = 0; i < upper->parameter_count; i++) {
         const struct wasm_field *field = &super->fields[i];
@@ -290,7 +292,8 @@ bool type_extends(const struct wasm_defined_type *sub, const struct wasm_defined
             (field->is_mutable && !matches(context, upper->parameters[i], lower->parameters[i])))
             return false;
     }
-    return all_match(matches, context, lower->parameters, upper->parameters, upper->parameter_count);
+    return all_match(matches, context, lower->parameters, upper->parameters,
+                     upper->parameter_count);
 }
 
 static bool matches_in_module(const void *module, wasm_type sub, wasm_type super)
@@ -308,7 +311,8 @@ static void relate_types(struct reader *reader, struct wasm_module *module)
     free(firsts);
     for (uint32_t i = 0; next_item(reader, "type", i, module->type_count); i++) {
         const struct wasm_defined_type *type = &module->types[i];
-        if (type->depth && !type_extends(type, &module->types[type->supertype], matches_in_module, module))
+        if (type->depth &&
+            !type_extends(type, &module->types[type->supertype], matches_in_module, module))
             reader_fail(reader, reader->file + type->offset, TAPVM_ERROR_INVALID,
                         "sub type does not match its supertype, %u", type->supertype);
     }

@@ -7,4 +7,9 @@ async function shout(request) {
   return new Response([request.method, path, body.toUpperCase()].join(" ") + "\n");
 }
 
-addEventListener("fetch", (event) => event.respondWith(shout(event.request)));
+/** @typedef {Event & {request: Request, respondWith(answer: Promise<Response>): void}} Fetch */
+
+addEventListener("fetch", (event) => {
+  const fetching = /** @type {Fetch} */ (event);
+  fetching.respondWith(shout(fetching.request));
+});

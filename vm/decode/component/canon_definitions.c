@@ -1,4 +1,5 @@
-/* https://github.com/WebAssembly/component-model/blob/main/design/mvp/CanonicalABI.md#canonical-definitions */
+/* https://github.com/WebAssembly/component-model/blob/main/design/mvp/CanonicalABI.md#canonical-definitions
+ */
 #include "vm/decode/component/canon_definitions.h"
 
 #include "vm/decode/component/core_items.h"
@@ -53,7 +54,8 @@ static struct canonical_options read_options(struct component_decoder *decoder,
                                         [OPTION_MEMORY] = "memory",
                                         [OPTION_REALLOC] = "realloc",
                                         [OPTION_POST_RETURN] = "post-return"};
-    struct canonical_options options = {.memory = NO_STEP, .realloc = NO_STEP, .post_return = NO_STEP};
+    struct canonical_options options = {
+        .memory = NO_STEP, .realloc = NO_STEP, .post_return = NO_STEP};
     bool is_seen[COUNT_OF(names)] = {0};
     uint32_t count = read_count(&decoder->reader, WASM_MAX_ITEMS, "options");
     for (uint32_t i = 0; i < count && !has_failed(decoder); i++) {

@@ -98,7 +98,8 @@ struct wasm_bytes intern_name(struct component_decoder *decoder, struct wasm_byt
 {
     const uint8_t *copy = decoder_set_add(decoder, &decoder->component->names, name.data, name.size,
                                           (size_t)name.size + 1);
-    return copy ? (struct wasm_bytes){copy, name.size} : (struct wasm_bytes){(const uint8_t *)"", 0};
+    return copy ? (struct wasm_bytes){copy, name.size}
+                : (struct wasm_bytes){(const uint8_t *)"", 0};
 }
 
 struct wasm_bytes read_interned_name(struct component_decoder *decoder)

@@ -103,15 +103,15 @@ static bool make_visible(struct component_decoder *decoder, struct member_list *
         return true;
     }
     if (is_nominal(type))
-        decoder_set_add(decoder, &list->visible, (const void *)&type, sizeof(void *), sizeof(void *));
+        decoder_set_add(decoder, &list->visible, (const void *)&type, sizeof(void *),
+                        sizeof(void *));
     return has_visible_parts(decoder, list, type);
 }
 
 /* Gives the type of the new index. That of a type is a copy, which alone has the name. */
-static const struct component_type *declare(struct component_decoder *decoder,
-                                            struct member_list *list, const struct extern_name *name,
-                                            enum component_sort sort,
-                                            const struct component_type *type)
+static const struct component_type *
+declare(struct component_decoder *decoder, struct member_list *list, const struct extern_name *name,
+        enum component_sort sort, const struct component_type *type)
 {
     const char *what = list == &decoder->scope->imports ? "import" : "export";
     if (sort == SORT_TYPE) {
@@ -145,8 +145,9 @@ void read_import(struct component_decoder *decoder)
     if (has_free_resource(decoder, type, scope->first_resource, true))
         fail_invalid(decoder, "the import %s uses a resource that exists only after instantiation",
                      quote_name(name.text.data, name.text.size).text);
-    add_definition(decoder, (struct definition){
-                                .kind = DEFINE_IMPORT, .sort = sort, .type = type, .name = name.text});
+    add_definition(
+        decoder,
+        (struct definition){.kind = DEFINE_IMPORT, .sort = sort, .type = type, .name = name.text});
 }
 
 void read_export_declaration(struct component_decoder *decoder)
@@ -211,8 +212,10 @@ static bool leaves_component(const struct scope *from, const struct scope *to)
 static void read_outer_alias(struct component_decoder *decoder, enum component_sort sort)
 {
     struct definition alias = {.kind = DEFINE_OUTER_ALIAS, .sort = sort};
-    if (sort != SORT_CORE_TYPE && sort != SORT_TYPE && sort != SORT_MODULE && sort != SORT_COMPONENT)
-        fail_as(decoder, TAPVM_ERROR_MALFORMED, "an outer alias cannot name any %s", sort_name(sort));
+    if (sort != SORT_CORE_TYPE && sort != SORT_TYPE && sort != SORT_MODULE &&
+        sort != SORT_COMPONENT)
+        fail_as(decoder, TAPVM_ERROR_MALFORMED, "an outer alias cannot name any %s",
+                sort_name(sort));
     const struct scope *outer = read_outer_scope(decoder, &alias.index);
     if (!outer)
         return;
@@ -233,7 +236,8 @@ void read_alias(struct component_decoder *decoder)
 {
     enum component_sort sort = read_sort(decoder);
     uint8_t target = read_byte(&decoder->reader);
-    bool fits_a_type = sort == SORT_TYPE || sort == (target == ALIAS_OUTER ? SORT_CORE_TYPE : SORT_INSTANCE);
+    bool fits_a_type =
+        sort == SORT_TYPE || sort == (target == ALIAS_OUTER ? SORT_CORE_TYPE : SORT_INSTANCE);
     if (target > ALIAS_OUTER)
         fail_at_code(decoder, "kind of alias", target);
     else if (decoder->scope->kind != SCOPE_COMPONENT && !fits_a_type)
@@ -241,7 +245,8 @@ void read_alias(struct component_decoder *decoder)
     else if (target == ALIAS_OUTER)
         read_outer_alias(decoder, sort);
     else
-        read_export_alias(decoder, sort, target == ALIAS_EXPORT ? SORT_INSTANCE : SORT_CORE_INSTANCE);
+        read_export_alias(decoder, sort,
+                          target == ALIAS_EXPORT ? SORT_INSTANCE : SORT_CORE_INSTANCE);
 }
 
 const struct component_type *type_of_scope(struct component_decoder *decoder)

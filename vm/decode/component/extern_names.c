@@ -39,7 +39,8 @@ static bool skip_label(const char **at, bool allows_upper_case)
     if (**at >= '0' && **at <= '9')
         return false;
     do {
-        size_t size = MAX(strspn(*at, LOWER DIGITS), allows_upper_case ? strspn(*at, UPPER DIGITS) : 0);
+        size_t size =
+            MAX(strspn(*at, LOWER DIGITS), allows_upper_case ? strspn(*at, UPPER DIGITS) : 0);
         if (!size)
             return false;
         *at += size;
@@ -59,7 +60,8 @@ static bool skip_identifiers(const char **at, bool allows_leading_zeros)
 {
     do {
         size_t size = strspn(*at, LOWER UPPER DIGITS "-");
-        if (!size || (!allows_leading_zeros && size > 1 && **at == '0' && strspn(*at, DIGITS) == size))
+        if (!size ||
+            (!allows_leading_zeros && size > 1 && **at == '0' && strspn(*at, DIGITS) == size))
             return false;
         *at += size;
     } while (skip_text(at, "."));
@@ -100,7 +102,8 @@ static bool parse_plain_name(struct extern_name *name)
                  : skip_text(&at, "[static]")    ? NAME_STATIC
                                                  : NAME_LABEL;
     return take_label(&at, &name->resource) &&
-           (name->form < NAME_METHOD || (skip_text(&at, ".") && take_label(&at, &name->function))) &&
+           (name->form < NAME_METHOD ||
+            (skip_text(&at, ".") && take_label(&at, &name->function))) &&
            at == end;
 }
 
@@ -124,7 +127,8 @@ static void take_name(struct component_decoder *decoder, struct member_list *lis
                      quote_member(member).text);
 }
 
-/* Names that differ only in case conflict, since a language's bindings could not keep them apart. */
+/* Names that differ only in case conflict, since a language's bindings could not keep them apart.
+ */
 static void take_caseless(struct component_decoder *decoder, struct member_list *list,
                           const char *what, const struct component_member *member,
                           struct extern_name name)
@@ -138,7 +142,8 @@ static void take_caseless(struct component_decoder *decoder, struct member_list 
         key[i] = from[i] >= 'A' && from[i] <= 'Z' ? from[i] - 'A' + 'a' : from[i];
     /* A method that is named like its resource would clash with the constructor. */
     uint32_t half = name.resource.size;
-    if (name.form >= NAME_METHOD && name.function.size == half && !memcmp(key, key + half + 1, half))
+    if (name.form >= NAME_METHOD && name.function.size == half &&
+        !memcmp(key, key + half + 1, half))
         size = half;
     take_name(decoder, list, what, member, key, size);
     free(key);
@@ -236,7 +241,8 @@ static const char *name_problem(struct component_decoder *decoder, const struct 
     if (sort != SORT_FUNCTION)
         return "must be a function";
     const void *key = intern_name(decoder, name->resource).data;
-    const struct named_resource *resource = set_find(&list->resources, (const void *)&key, sizeof(key));
+    const struct named_resource *resource =
+        set_find(&list->resources, (const void *)&key, sizeof(key));
     return resource ? resource_function_problem(name->form, type, resource->type)
                     : "must follow a resource of that name";
 }

@@ -1,4 +1,5 @@
-/* https://github.com/WebAssembly/component-model/blob/main/design/mvp/Binary.md#instance-definitions */
+/* https://github.com/WebAssembly/component-model/blob/main/design/mvp/Binary.md#instance-definitions
+ */
 #include "vm/decode/component/instance_definitions.h"
 
 #include "vm/decode/component/core_items.h"
@@ -8,7 +9,8 @@
 #include "vm/decode/item_list.h"
 
 /* Each reads one member of a bundle, and gives its entry. */
-typedef struct space_entry member_reader(struct component_decoder *decoder, struct member_list *list);
+typedef struct space_entry member_reader(struct component_decoder *decoder,
+                                         struct member_list *list);
 
 static struct space_entry read_core_argument(struct component_decoder *decoder,
                                              struct member_list *list)
@@ -58,8 +60,8 @@ struct space_entry record_bundle(struct component_decoder *decoder, const struct
 {
     struct definition bundle = {.kind = DEFINE_BUNDLE};
     bundle.type = make_type_of(decoder, (struct component_type){.kind = COMPONENT_INSTANCE}, list);
-    bundle.entries =
-        decoder_allocate(decoder, list->entries.items, list->entries.count, sizeof(*bundle.entries));
+    bundle.entries = decoder_allocate(decoder, list->entries.items, list->entries.count,
+                                      sizeof(*bundle.entries));
     return (struct space_entry){bundle.type, record_definition(decoder, bundle)};
 }
 
@@ -93,7 +95,8 @@ static const struct component_type *link_module(struct component_decoder *decode
         const struct component_member *import = &imports->members[i];
         const struct core_item *names = import->type->core;
         const struct component_member *from = find_member(arguments, names->module.data);
-        const struct component_member *item = from ? find_member(from->type, names->field.data) : NULL;
+        const struct component_member *item =
+            from ? find_member(from->type, names->field.data) : NULL;
         if (item)
             expect_match(decoder, "the import", item, import, (struct resource_range){0}, NULL);
         else
@@ -113,7 +116,8 @@ static const struct component_type *link_component(struct component_decoder *dec
     struct component_member given = {.sort = SORT_INSTANCE, .type = arguments};
     struct component_member imports = {.sort = SORT_INSTANCE, .type = component->element};
     expect_match(decoder, "the argument", &given, &imports, fresh, &found);
-    const struct component_type *instance = substitute(decoder, &found, exports_of(decoder, component));
+    const struct component_type *instance =
+        substitute(decoder, &found, exports_of(decoder, component));
     substitution_free(&found);
     return instance;
 }
@@ -122,11 +126,13 @@ static void read_any_instance(struct component_decoder *decoder, enum component_
 {
     bool is_core = sort == SORT_CORE_INSTANCE, is_bundle = read_presence(decoder);
     if (is_bundle) {
-        add_entry(decoder, sort, read_bundle(decoder, is_core ? read_core_export : read_inline_export));
+        add_entry(decoder, sort,
+                  read_bundle(decoder, is_core ? read_core_export : read_inline_export));
         return;
     }
     struct space_entry source = read_entry(decoder, is_core ? SORT_MODULE : SORT_COMPONENT);
-    struct space_entry arguments = read_bundle(decoder, is_core ? read_core_argument : read_argument);
+    struct space_entry arguments =
+        read_bundle(decoder, is_core ? read_core_argument : read_argument);
     if (has_failed(decoder))
         return;
     const struct component_type *type =

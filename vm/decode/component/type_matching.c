@@ -75,7 +75,8 @@ static const struct component_member *substitute_members(struct component_decode
 {
     struct component_member *copy = NULL;
     for (uint32_t i = 0; i < type->member_count && spend_work(decoder, 1); i++) {
-        const struct component_type *part = substitute(decoder, substitution, type->members[i].type);
+        const struct component_type *part =
+            substitute(decoder, substitution, type->members[i].type);
         if (part != type->members[i].type && !copy)
             copy = decoder_allocate(decoder, type->members, type->member_count, sizeof(*copy));
         if (copy)
@@ -142,7 +143,8 @@ static void fail_to_match(const struct matcher *matcher, const char *problem)
     if (matcher->innermost != matcher->outermost)
         inner = quote_member(matcher->innermost);
     fail_invalid(matcher->decoder, "type mismatch in %s%s%s%s%s: %s", matcher->what,
-                 *outer.text ? " " : "", outer.text, *inner.text ? ", at " : "", inner.text, problem);
+                 *outer.text ? " " : "", outer.text, *inner.text ? ", at " : "", inner.text,
+                 problem);
 }
 
 static void fail_as_different(const struct matcher *matcher, const struct component_type *actual,

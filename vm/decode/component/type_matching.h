@@ -17,8 +17,8 @@ static inline struct resource_range resources_since(const struct component_decod
 
 /* A zeroed one changes nothing. */
 struct substitution {
-    struct set resources; /* each number, and the one that replaces it */
-    struct set types;     /* each type that has been replaced, and what by */
+    struct set resources;             /* each number, and the one that replaces it */
+    struct set types;                 /* each type that has been replaced, and what by */
     const struct substitution *outer; /* for the resources that this one lacks */
     bool is_total;                    /* a resource that none has is a failure */
 
