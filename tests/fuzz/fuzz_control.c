@@ -20,12 +20,12 @@ static struct {
     const uint8_t *at, *end;
 } input;
 
-/* Two need a real session, and the third leaves a file behind. */
+/* Three need a real session, and the last leaves a file behind. */
 static bool is_left_out(const json_t *request)
 {
     const char *name = json_string_value(json_object_get(request, "request"));
     return name && (strcmp(name, "linger") == 0 || strcmp(name, "hold_loads") == 0 ||
-                    strcmp(name, "perf_map") == 0);
+                    strcmp(name, "stack_layout") == 0 || strcmp(name, "perf_map") == 0);
 }
 
 static void answer(const uint8_t *packet, size_t size)

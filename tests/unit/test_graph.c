@@ -204,7 +204,10 @@ static void expect_scanned_successors(const struct wasm_module *module,
     const struct wasm_instruction *last = &block->last->instruction;
     enum opcode opcode = last->opcode;
     ARRAY(uint32_t) found = {0};
-    if (opcode == OP_BR || opcode == OP_BR_IF || opcode_divides_block(opcode))
+    bool is_conditional = opcode == OP_BR_IF || opcode == OP_BR_ON_NULL ||
+                          opcode == OP_BR_ON_NON_NULL || opcode == OP_BR_ON_CAST ||
+                          opcode == OP_BR_ON_CAST_FAIL;
+    if (opcode == OP_BR || is_conditional || opcode_divides_block(opcode))
         assert_true(
             ARRAY_PUSH(&found, scan_for_target(graph, block->last,
                                                opcode_divides_block(opcode) ? 0 : last->index)));
@@ -216,7 +219,7 @@ static void expect_scanned_successors(const struct wasm_module *module,
     for (uint32_t at = last->table.labels_offset; opcode == OP_BR_TABLE && at < last->next_offset;)
         assert_true(
             ARRAY_PUSH(&found, scan_for_target(graph, block->last, wasm_next_label(module, &at))));
-    if (opcode == OP_IF || opcode == OP_BR_IF || opcode == OP_LOOP || opcode_closes_block(opcode) ||
+    if (opcode == OP_IF || is_conditional || opcode == OP_LOOP || opcode_closes_block(opcode) ||
         opcode_is_wait(opcode) || (opcode_is_call(opcode) && !opcode_is_tail_call(opcode)))
         assert_true(ARRAY_PUSH(&found, number + 1));
     if (opcode_is_throw(opcode) || opcode_is_tail_call(opcode) ||
