@@ -20,7 +20,7 @@ static const char *const found_keys[] = {LABEL_BUILD_ID, LABEL_CONTAINER, LABEL_
 static const char *const taken_keys[] = {
     "module",   "opcode",  "tier",  "function",  "outcome",  "reason", "cause",
     "import",   "code",    "error", "state",     "le",       "thread", "source",
-    "language", "process", "line",  "goroutine", "activity",
+    "language", "process", "line",  "goroutine", "activity", "type",   "method",
 };
 
 static bool is_among(const char *key, const char *const *keys, size_t count)

@@ -94,6 +94,19 @@ def _contents(file):
     return os.pread(file.fileno(), os.fstat(file.fileno()).st_size, 0)
 
 
+def _has_living_tracer(group):
+    try:
+        os.killpg(group, 0)
+    except ProcessLookupError:
+        return False
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            text = stat.read_text("latin-1")
+            if re.match(rf"\d+ \((tapstat|bpftrace)\) [^Z] \d+ {group} ", text):
+                return True
+    return False
+
+
 class Process:
     """A program in a process group of its own. Its output goes to files, so it never blocks."""
 
@@ -176,6 +189,8 @@ class Process:
         if self.popen.returncode is None:
             os.killpg(self.pid, signal.SIGKILL)
             self.popen.wait()
+            # A tracer under nsenter is a grandchild, and its probes stay on until it has gone.
+            wait_for(lambda: not _has_living_tracer(self.pid), "the group ended")
         if self in Process.running:
             Process.running.remove(self)
 
