@@ -157,7 +157,7 @@ static tapvm_error *compile(struct value_compiler *compiler, const struct expres
         set_add(scope->outcomes, (const void *)&expression, sizeof(void *), sizeof *outcome);
     if (!outcome)
         return error_out_of_memory();
-    struct source_value value = {0};
+    struct source_value value = {.module = scope->module};
     tapvm_error *error = source_resolve(scope->module, scope->function, expression, &value);
     if (!error)
         error = add_value(compiler->program, &value, is_operand,

@@ -98,7 +98,7 @@ static bool list_blocks(struct placement *p)
         if (!ARRAY_PUSH(&p->blocks, (struct known_block){block, UNREACHED}))
             return false;
     ARRAY_SORT(&p->blocks, by_address);
-    return ARRAY_RESERVE(&p->nodes, p->blocks.count);
+    return ARRAY_RESERVE(&p->nodes, p->blocks.count) && p->nodes.items;
 }
 
 /* A frame that goes to `leave` has stopped at its poll, so that block is no part of the graph. */
