@@ -60,8 +60,7 @@
 
 /* In calls and taken branches: a poll about every 10 microseconds. */
 #define MEAN_BUDGET 1024
-/* Once a program has shown that it is no short one, so that its many lukewarm functions are found.
- */
+/* Once a program has proved to be no short one, so that its many lukewarm functions are found. */
 #define MEAN_WARM_BUDGET 256
 #define MEAN_NATIVE_BUDGET 4096
 #define STRESSED_BUDGET 8
@@ -171,8 +170,9 @@ int32_t native_budget_for(tapvm_store *store)
 static void poll(struct frame *frame, unsigned kinds)
 {
     tapvm_store *store = frame->instance->store;
-    store->budget =
-        next_budget(store, store->engine->first_hot_ns ? MEAN_WARM_BUDGET : MEAN_BUDGET);
+    bool seeks_heat =
+        store->engine->first_hot_ns && store->engine->tiering != TAPVM_TIERING_INTERPRETED;
+    store->budget = next_budget(store, seeks_heat ? MEAN_WARM_BUDGET : MEAN_BUDGET);
     if (kinds == AT_LOOP)
         tiering_add_heat_of_loop(store, frame->function);
     else
