@@ -38,8 +38,6 @@ struct tapvm_engine {
     ARRAY(struct compiled *) compiled_by_address; /* the same, sorted */
     LIST_HEAD(, compiled) retired_compiled;       /* some of the same */
     uint64_t counting_awaited_since_ns, counting_awaited_until_ns;
-    /* In bytes of bodies at level 2: the plain code, and the counting code made before its time. */
-    uint64_t optimised_bytes, ahead_bytes;
     struct function *changed; /* those whose compiled code may no longer fit */
     bool has_unpublished;
     char cause[64];           /* of the last invalidation */

@@ -32,9 +32,6 @@
  * a module's first code, which is likely to be its hottest, counts them from the start.
  */
 #define MOST_EAGERLY_PROFILED_CODE_BYTES (256 << 10)
-/* Of the plain code at level 2, by the bytes of its bodies: what gets a counting version ahead. */
-#define FREE_AHEAD_BYTES 2000
-#define AHEAD_SHARE_DIVISOR 20
 /*
  * How long a tracer waits for counting versions at level 2, before the rest are made at level 1.
  * One large function could take longer than that by itself.
@@ -237,17 +234,6 @@ const struct compiled *tiering_code_for_loop(tapvm_store *store, struct function
     return code;
 }
 
-/* Nobody may ever count, so that gets a small share of the compiler's work. */
-static bool may_count_ahead(tapvm_engine *engine, uint32_t body_bytes)
-{
-    engine->optimised_bytes += body_bytes;
-    if (engine->ahead_bytes + body_bytes >
-        FREE_AHEAD_BYTES + engine->optimised_bytes / AHEAD_SHARE_DIVISOR)
-        return false;
-    engine->ahead_bytes += body_bytes;
-    return true;
-}
-
 void tiering_plan_ahead(struct function *function)
 {
     tapvm_engine *engine = function->module->engine;
@@ -259,9 +245,8 @@ void tiering_plan_ahead(struct function *function)
         !precompiled_covers(function, code->recipe.needs)) {
         unsigned needs = code->recipe.needs ^ TAPVM_NEEDS_COUNTS;
         const struct compiled *other = function->native.kept[variant_for(needs)];
-        bool is_behind = !other || other->recipe.level < code->recipe.level ||
-                         other->recipe.asked_count < code->recipe.asked_count;
-        if (is_behind && (!needs || may_count_ahead(engine, function_body_bytes(function))))
+        if (!other || other->recipe.level < code->recipe.level ||
+            other->recipe.asked_count < code->recipe.asked_count)
             queue_submit(function, needs, LEVEL_OPTIMISED, URGENCY_AHEAD);
     }
     engine_unlock(engine);
