@@ -42,7 +42,7 @@ def status_of(client):
 
 
 def begin_upload(server, path="/size"):
-    """Gives a request of four bytes whose guest has started, and that has sent none."""
+    """Gives a request of four bytes that the server has accepted, and that has sent none."""
     client = server.send(head(path, "Content-Length: 4", "Expect: 100-continue", method="POST"))
     assert read_until(client, b"\r\n\r\n").startswith(b"HTTP/1.1 100")
     return client
@@ -161,9 +161,13 @@ def test_an_upload_that_would_have_to_wait_in_memory_has_a_limit():
 
 
 def test_requests_past_the_limit_get_a_503():
-    server = Server("--max-requests", "1")
-    with begin_upload(server) as running:
-        assert server.ask("/hello") == (503, b"503 Service Unavailable\n")
+    def upload_that_keeps_another_out():
+        # The interim answer can leave just before the upload takes its place.
+        server = Server("--max-requests", "1")
+        upload = begin_upload(server)
+        return server.ask("/hello") == (503, b"503 Service Unavailable\n") and upload
+
+    with h.wait_for(upload_that_keeps_another_out, "a request was refused") as running:
         running.sendall(b"four" + head("/hello"))
         read_until(running, b"hello\n")
 

@@ -231,7 +231,8 @@ def test_with_profile_a_view_has_its_own_hot_lines_and_a_graph_that_keeps_its_zo
     assert functions(f"pid={first.pid}") == {"acme"} and profile("module=other")["samples"] == 0
 
     page.browser.get(f"{exporter.url}/?label=tenant=zenith")
-    page.wait_for("#lines tbody tr:first-child", "zenith.c:3")
+    # clang puts the loop's head on line 2, and which line is hotter depends on the tier.
+    page.wait_for("#lines tbody tr:first-child", "zenith.c:")
     page.run("""[...document.querySelectorAll(".frame")]
                 .find(frame => frame.textContent.startsWith("zenith"))
                 .dispatchEvent(new MouseEvent("click", {bubbles: true}))""")
