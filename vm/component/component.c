@@ -107,11 +107,6 @@ void component_free(tapvm_component *component)
     free(component);
 }
 
-const char *component_name(const tapvm_component *component)
-{
-    return component->name;
-}
-
 const struct wasm_component *component_wasm(const tapvm_component *component)
 {
     return component->wasm;

@@ -23,7 +23,6 @@ tapvm_error *component_adopt(tapvm_engine *engine, const char *name, struct wasm
 /* After its instances. Accepts NULL. */
 void component_free(tapvm_component *component);
 
-const char *component_name(const tapvm_component *component);
 const struct wasm_component *component_wasm(const tapvm_component *component);
 /* Its largest core module, which holds the program itself. NULL if it has none. */
 tapvm_module *component_main_module(const tapvm_component *component);
