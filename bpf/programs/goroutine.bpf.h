@@ -9,19 +9,19 @@
 #include "bpf/programs/common.bpf.h"
 
 #include "bpf/programs/profile.h"
-#include <tapvm/stack_layout.h>
+#include "vm/stack_layout.h"
 
 #define WORD_BYTES 8
 #define CHUNK_WORDS 64
 #define CHUNK_BYTES (CHUNK_WORDS * WORD_BYTES)
 
 struct stack_scan {
-    struct tapvm_goroutine_layout layout;
+    struct goroutine_layout layout;
     __u64 start; /* the address of the word below SP */
     __u64 chunk[CHUNK_WORDS];
 };
 
-static __always_inline __u64 guest_word(const struct tapvm_goroutine_layout *layout, __u64 address)
+static __always_inline __u64 guest_word(const struct goroutine_layout *layout, __u64 address)
 {
     __u64 word;
     bpf_probe_read_user(&word, sizeof word, (void *)(layout->memory + (__u32)address));
@@ -32,7 +32,7 @@ static __always_inline __u64 guest_word(const struct tapvm_goroutine_layout *lay
 static __always_inline bool find_goroutine(struct stack_scan *scan, __u64 layout_address,
                                            struct sampled_goroutine *goroutine)
 {
-    const struct tapvm_goroutine_layout *layout = &scan->layout;
+    const struct goroutine_layout *layout = &scan->layout;
     if (bpf_probe_read_user(&scan->layout, sizeof *layout, (void *)layout_address) ||
         !layout->memory)
         return false;

@@ -10,7 +10,8 @@
 #include "bpf/programs/goroutine.bpf.h"
 #include "bpf/programs/profile.h"
 #include "bpf/programs/watch.h"
-#include <tapvm/stack_layout.h>
+#include "probes/core/sampled_stack.h"
+#include "vm/stack_layout.h"
 
 #include <linux/bpf_perf_event.h>
 
@@ -23,11 +24,11 @@ struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, MAX_SAMPLED_PROCESSES);
     __type(key, __u32);
-    __type(value, struct tapvm_stack_layout);
+    __type(value, struct stack_layout);
 } layouts SEC(".maps");
 
 struct walk {
-    struct tapvm_stack_layout layout;
+    struct stack_layout layout;
     struct pt_regs user;
     __u64 top;
     __u64 frame; /* the next guest frame; 0 at the end */
@@ -37,7 +38,7 @@ struct walk {
     __u64 entry; /* the one at which its compiled frames end; 0 outside a gate */
 
     /* Within the frame chains of other languages */
-    struct tapvm_sampled_stack chain;
+    struct sampled_stack chain;
     __u64 next_chain;
     __u64 chains_end; /* those that began further out on the native stack are left for later */
 
@@ -199,7 +200,7 @@ static __always_inline void add_host_call(struct walk *walk, __u64 name)
 
 static __always_inline void step_to_caller(struct walk *walk)
 {
-    const struct tapvm_stack_layout *layout = &walk->layout;
+    const struct stack_layout *layout = &walk->layout;
     __u64 frame = walk->frame;
     if (bpf_probe_read_user(&walk->frame, sizeof frame, (void *)(frame + layout->frame_caller))) {
         add_frame(&walk->record, FRAME_BROKEN, 0);
@@ -262,7 +263,7 @@ static long step_in_chains(__u32 index, void *unused)
     __u64 frame = walk->frame;
     if (!frame)
         return !walk->next_chain || !enter_chain(walk);
-    const struct tapvm_sampled_stack *chain = &walk->chain;
+    const struct sampled_stack *chain = &walk->chain;
     if (bpf_probe_read_user(&walk->frame, sizeof frame, (void *)(frame + chain->frame_caller))) {
         add_frame(&walk->record, FRAME_BROKEN, 0);
         return 0;
@@ -291,7 +292,7 @@ static long step_in_goroutine(__u32 index, void *unused)
 static __always_inline void walk_stack(struct walk *walk)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    const struct tapvm_stack_layout *layout = &walk->layout;
+    const struct stack_layout *layout = &walk->layout;
     __u64 thread = BPF_CORE_READ((struct task_struct___with_thread *)task, thread.fsbase);
     __u64 activation = layout->thread_activation ? word_at(thread + layout->thread_activation) : 0;
     walk->next_chain = layout->thread_chain ? word_at(thread + layout->thread_chain) : 0;
@@ -323,7 +324,7 @@ static __always_inline struct walk *begin_walk(struct bpf_perf_event_data *ctx)
     struct process_key process;
     if (!current_process(&process))
         return NULL;
-    const struct tapvm_stack_layout *layout = bpf_map_lookup_elem(&layouts, &process.pid);
+    const struct stack_layout *layout = bpf_map_lookup_elem(&layouts, &process.pid);
     struct walk *walk = this_walk();
     if (!layout || !walk)
         return NULL;

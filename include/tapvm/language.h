@@ -31,6 +31,7 @@ enum tapvm_wanted {
  * the unit's counters. A function's blocks have consecutive counters, and its first block runs once
  * a call. If a jump can reach a function's first instruction, as when it starts with a loop, give
  * it an empty first block: visit a NULL `instruction` first, and raise that counter on each call.
+ * With a tapvm_runtime, the framework checks this: see its `call_offset`.
  */
 typedef bool tapvm_code_visitor(void *data, const tapvm_instruction *instruction, uint32_t counter);
 
@@ -47,6 +48,7 @@ struct tapvm_frame {
 /* Bytes of the guest's memory; none when `bytes` is 0. */
 typedef struct tapvm_range {
     uint64_t address, bytes;
+    uint32_t memory; /* its index, in a language with several */
 } tapvm_range;
 
 /* `engine` and `unit` are the pointers that the language registered. */
@@ -84,8 +86,7 @@ typedef struct tapvm_language {
                             tapvm_source_frame *frames, size_t most);
     /* The author's spelling of a function's name where it differs, else NULL. Like a file name. */
     const char *(*source_name)(void *unit, uint32_t function);
-    /* The callee of each call that was inlined into a function, at any depth. NULL past the last.
-     */
+    /* The callee of each call inlined into a function, at any depth. NULL past the last. */
     const char *(*inlined_function)(void *unit, uint32_t function, size_t index);
     /* Writes any bytes and a NUL. False leaves the value to be shown by its tapvm_type. */
     bool (*format_value)(const tapvm_frame *frame, const tapvm_value *value, char *text,
@@ -104,9 +105,6 @@ typedef struct tapvm_language {
 
     /* Stacks, sampling, traps and the like: see <tapvm/runtime.h>. */
     const struct tapvm_runtime *runtime;
-
-    /* Beside `locate_access`, in a language with several memories. Both indices start as 0. */
-    void (*locate_memories)(const tapvm_frame *frame, uint32_t *read, uint32_t *written);
 } tapvm_language;
 
 /* The table must outlive the instrumenter. Unload every unit before freeing it. */
@@ -191,7 +189,7 @@ TAPVM_API void tapvm_function_begin_counting(tapvm_function *function);
 /*
  * Counters start at zero and cost no memory until they are raised. One thread at a time raises
  * them, with relaxed atomic loads and stores. Moving or freeing them first collects what they hold,
- * or keeps that for the next collection if every tracer `collects_often`.
+ * or keeps that for the next batch if only the USDT probes count.
  */
 TAPVM_API tapvm_error *tapvm_counters_new(tapvm_unit *unit, uint32_t thread,
                                           tapvm_counters **counters);

@@ -210,12 +210,12 @@ typedef struct tapvm_extern {
 typedef struct tapvm_limits {
     uint64_t min, max;
     bool has_max;
-    bool is_64_bit; /* its addresses are i64 */
-    bool is_shared; /* a memory that several threads may use at once; it needs a maximum */
+    bool is_64_bit;      /* its addresses are i64 */
+    bool is_shared;      /* a memory that several threads may use at once; it needs a maximum */
+    uint8_t reserved[5]; /* zero, for later features */
 } tapvm_limits;
 
-/* The members that its kind does not use are zero. One from the library lasts as its engine does.
- */
+/* Members that its kind does not use are zero. One from the library lasts as its engine does. */
 typedef struct tapvm_extern_type {
     tapvm_extern_kind kind;
     tapvm_type type;                  /* of a global, or of a table's elements */
@@ -225,7 +225,7 @@ typedef struct tapvm_extern_type {
     /* Private: what a tapvm_type cannot say of a reference. Zero in a type that you write. */
     struct {
         const void *definition;
-        uint32_t shape;
+        uint32_t shape, reserved;
     } exact;
 } tapvm_extern_type;
 

@@ -88,17 +88,13 @@ typedef struct tapvm_tracer_options {
     void (*on_unit_unload)(void *data, tapvm_unit *unit);
     /* On any thread, perhaps under the engine's locks. It may call only what code.h declares. */
     void (*on_compilation)(void *data, const tapvm_compilation *event);
-    /* Right after the entry of a Go call whose return nobody will hear: too many are open. */
+    /* Right after the entry of a call whose return nobody will hear, as too many are open. */
     void (*on_function_dropped)(void *data, const tapvm_frame *frame);
     /*
      * on_function_return reads results but no locals. A function that only such tracers hear, and
      * whose instructions nobody does, is then optimised like any other.
      */
     bool no_locals_at_return;
-    /* Code raises its block counters even without on_counts, for the totals of requests. */
-    uint64_t raises_counters;
-    /* It collects often, so the counts of instances that end in quick succession may wait. */
-    bool collects_often;
 } tapvm_tracer_options;
 
 /*

@@ -1,5 +1,5 @@
 /*
- * Steps in building JSON. Each takes over both arguments, and gives NULL if either is NULL or
+ * Steps in building JSON. Each takes over its arguments, and gives NULL if one is NULL or
  * memory runs out, so a whole series needs one check at its end.
  */
 #ifndef PROBES_BASE_JSON_H
@@ -21,6 +21,14 @@ static inline json_t *with_members(json_t *object, json_t *more)
         return object;
     json_decref(object);
     return NULL;
+}
+
+/* From malloc. */
+static inline char *text_of_json(json_t *json)
+{
+    char *text = json ? json_dumps(json, JSON_COMPACT) : NULL;
+    json_decref(json);
+    return text;
 }
 
 #endif

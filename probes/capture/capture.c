@@ -213,12 +213,11 @@ static struct capture_register run_leaf(const struct capture_step *step,
     case CAPTURE_result:
         return guest->has_frame ? frame_result(guest, n) : wasm_value(source, n);
     case CAPTURE_frame:
-        return guest->has_frame ? number(TAPVM_USDT_UNSIGNED, guest->frame_address) : NOTHING;
+        return guest->frame_bytes ? number(TAPVM_USDT_UNSIGNED, guest->frame_address) : NOTHING;
     case CAPTURE_clock:
         return number(TAPVM_USDT_UNSIGNED, now_ns());
     case CAPTURE_goroutine:
-        return guest->goroutine_id_address ? load(guest, CAPTURE_U64, guest->goroutine_id_address)
-                                           : NOTHING;
+        return guest->task_id_address ? load(guest, CAPTURE_U64, guest->task_id_address) : NOTHING;
     default:
         return NOTHING;
     }

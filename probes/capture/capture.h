@@ -4,7 +4,8 @@
 
 #include "probes/capture/capture_program.h"
 
-#include <tapvm/wasm_runtime.h>
+#include <tapvm/runtime.h>
+#include <tapvm/usdt.h>
 
 /* What a program may read, at the entry or at the return. */
 struct capture_source {
@@ -14,8 +15,8 @@ struct capture_source {
     /* NULL, or how their language formats them; false leaves a value to its type. */
     bool (*format)(const tapvm_frame *frame, const tapvm_value *value, char *text, size_t size);
     const tapvm_frame *frame;
-    const tapvm_wasm_runtime *lifter; /* set only in a component's host call */
-    const tapvm_place *places;        /* on entry, if the program wants the stack */
+    const tapvm_runtime *lifter; /* set only in a host call whose values it lifts */
+    const tapvm_place *places;   /* on entry, if the program wants the stack */
     size_t place_count;
     bool is_stack_cut;
 };

@@ -46,10 +46,11 @@ static const struct block_weights *weights_of(tapvm_function *function)
         return known;
     const struct listing *listing;
     tapvm_error_free(listing_of(function, &listing));
-    const tapvm_wasm_runtime *wasm = &function->unit->instrumenter->wasm;
-    const uint32_t *links =
-        wasm->compiled_links ? wasm->compiled_links(function->unit->data, function->index) : NULL;
-    if (!listing || (wasm->compiled_links && !links))
+    const tapvm_runtime *runtime = &function->unit->instrumenter->runtime;
+    const uint32_t *links = runtime->compiled_links
+                                ? runtime->compiled_links(function->unit->data, function->index)
+                                : NULL;
+    if (!listing || (runtime->compiled_links && !links))
         return NULL;
     struct block_weights *made = weigh(listing, links);
     if (atomic_compare_exchange_strong(&function->weights, &known, made))

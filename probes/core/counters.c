@@ -22,8 +22,6 @@
 #include "probes/core/misuse.h"
 #include "probes/core/tracer.h"
 
-#include <tapvm/wasm_runtime.h>
-
 #define TIER_COUNT 2
 /* Clearing this much costs less than mapping it. */
 #define MOST_UNMAPPED_BYTES ((size_t)32 << 10)
@@ -366,8 +364,8 @@ static void collect_function(tapvm_counters *counters, tapvm_function *function,
 
     tapvm_instrumenter *instrumenter = counters->unit->instrumenter;
     const uint32_t *links = NULL;
-    if (tier == TAPVM_COMPILED && instrumenter->wasm.compiled_links) {
-        links = instrumenter->wasm.compiled_links(counters->unit->data, function->index);
+    if (tier == TAPVM_COMPILED && instrumenter->runtime.compiled_links) {
+        links = instrumenter->runtime.compiled_links(counters->unit->data, function->index);
         if (!links)
             return;
     }
@@ -512,8 +510,8 @@ static bool collect_unit(void *data, tapvm_unit *unit)
 
 void counters_collect_all(tapvm_instrumenter *instrumenter)
 {
-    if (instrumenter->wasm.settle_counters)
-        instrumenter->wasm.settle_counters(instrumenter->engine);
+    if (instrumenter->runtime.settle_counters)
+        instrumenter->runtime.settle_counters(instrumenter->engine);
     instrumenter_visit_units(instrumenter, collect_unit, NULL);
 }
 

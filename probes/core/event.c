@@ -73,16 +73,17 @@ static tapvm_error *take_kill(tapvm_frame *frame)
 
 void *call_add_note(const tapvm_frame *frame, const void *key, size_t size)
 {
-    const tapvm_wasm_runtime *wasm = &instrumenter_of(frame)->wasm;
-    return wasm->add_call_note ? wasm->add_call_note(frame, key, size)
-                               : notes_add(&((tapvm_frame *)frame)->reserved[NOTES], key, size);
+    return notes_add(&((tapvm_frame *)frame)->reserved[NOTES], key, size);
 }
 
 const void *call_find_note(const tapvm_frame *frame, const void *key)
 {
-    const tapvm_wasm_runtime *wasm = &instrumenter_of(frame)->wasm;
-    return wasm->find_call_note ? wasm->find_call_note(frame, key)
-                                : notes_find(frame->reserved[NOTES], key);
+    return notes_find(frame->reserved[NOTES], key);
+}
+
+void tapvm_frame_release(tapvm_frame *frame)
+{
+    notes_free(&frame->reserved[NOTES]);
 }
 
 unsigned tapvm_instruction_needs(tapvm_function *function, const tapvm_instruction *instruction)
@@ -248,6 +249,7 @@ void tapvm_fire_call_dropped(tapvm_frame *frame)
 {
     uint64_t newest = leave_site(frame);
     frame->reserved[KILL] = UNWINDING;
+    notes_free(&frame->reserved[NOTES]);
     if (!(frame->function->needs & TAPVM_NEEDS_RETURN))
         return;
     struct walk walk;

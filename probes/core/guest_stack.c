@@ -13,9 +13,10 @@
 #include "probes/base/error.h"
 #include "probes/base/fork_guard.h"
 #include "probes/core/instrumenter.h"
+#include "probes/core/sampled_stack.h"
 
 struct tapvm_thread {
-    struct tapvm_sampled_stack sampled; /* first, so that `outer` leads to a thread */
+    struct sampled_stack sampled; /* first, so that `outer` leads to a thread */
     tapvm_stack_reader *read_stack;
     void *stack;
     pthread_t owner;

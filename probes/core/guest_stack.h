@@ -2,7 +2,7 @@
 #ifndef PROBES_CORE_GUEST_STACK_H
 #define PROBES_CORE_GUEST_STACK_H
 
-#include <tapvm/wasm_runtime.h>
+#include <tapvm/runtime.h>
 
 /* What `read` gives, by id. Nothing if it or `stack` is NULL. It needs 16 bytes a frame of stack.
  */
@@ -19,7 +19,7 @@ void thread_record_set_state(tapvm_thread *thread, tapvm_thread_state state,
                              const char *host_module, const char *host_call);
 bool thread_record_is_idle(const tapvm_thread *thread);
 
-/* For `thread_chain` of a struct tapvm_stack_layout. */
+/* For `thread_chain` in the reply to `stack_layout`. */
 long long thread_chain_offset(void);
 
 #endif

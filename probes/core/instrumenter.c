@@ -20,13 +20,20 @@ static tapvm_error *check_language(const tapvm_language *language)
     return NULL;
 }
 
+static tapvm_error *check_runtime(const tapvm_runtime *runtime)
+{
+    if (runtime->take_tasks && (!runtime->describe_tasks || !runtime->free_tasks))
+        return usage_error("a runtime with take_tasks must set describe_tasks and free_tasks");
+    return NULL;
+}
+
 static tapvm_error *copy_runtime(tapvm_instrumenter *instrumenter)
 {
     tapvm_runtime *runtime = &instrumenter->runtime;
     return options_copy(runtime, sizeof *runtime, instrumenter->language.runtime)
+               ?: check_runtime(runtime)
                ?: options_copy(&instrumenter->frame_chain, sizeof instrumenter->frame_chain,
-                               runtime->frame_chain)
-               ?: options_copy(&instrumenter->wasm, sizeof instrumenter->wasm, runtime->wasm);
+                               runtime->frame_chain);
 }
 
 void instrumenter_destroy(tapvm_instrumenter *instrumenter)
@@ -102,11 +109,6 @@ const tapvm_language *instrumenter_language(const tapvm_instrumenter *instrument
 const tapvm_runtime *instrumenter_runtime(const tapvm_instrumenter *instrumenter)
 {
     return &instrumenter->runtime;
-}
-
-const tapvm_wasm_runtime *instrumenter_wasm(const tapvm_instrumenter *instrumenter)
-{
-    return &instrumenter->wasm;
 }
 
 void *instrumenter_engine(const tapvm_instrumenter *instrumenter)

@@ -25,7 +25,6 @@ struct tapvm_instrumenter {
     /* Copies of its optional tables, zero where it gave none. */
     tapvm_runtime runtime;
     tapvm_frame_chain frame_chain;
-    tapvm_wasm_runtime wasm;
     void *engine;
 
     /* Written under `lock`, read anywhere. */

@@ -2,7 +2,7 @@
 #ifndef PROBES_CORE_INSTRUMENTER_QUERIES_H
 #define PROBES_CORE_INSTRUMENTER_QUERIES_H
 
-#include <tapvm/wasm_runtime.h>
+#include <tapvm/runtime.h>
 
 /* The calls of <tapvm/language.h> with like names, without live tracing. */
 tapvm_error *instrumenter_create(const tapvm_language *language, void *engine,
@@ -12,10 +12,20 @@ tapvm_error *unit_load(tapvm_instrumenter *instrumenter, const tapvm_unit_option
                        tapvm_unit **unit);
 void unit_unload(tapvm_unit *unit);
 
+enum tracer_habit {
+    /* Code raises its block counters even without on_counts, for the totals of requests. */
+    TRACER_RAISES_COUNTERS = 1 << 0,
+    /* The counts of instances that end in quick succession may wait for its next collection. */
+    TRACER_COLLECTS_OFTEN = 1 << 1,
+};
+
+/* tapvm_tracer_attach, for a tracer with such habits. */
+tapvm_error *tracer_attach(tapvm_instrumenter *instrumenter, const tapvm_tracer_options *options,
+                           unsigned habits, tapvm_tracer **tracer);
+
 const tapvm_language *instrumenter_language(const tapvm_instrumenter *instrumenter);
 /* All zero when the language gave none. */
 const tapvm_runtime *instrumenter_runtime(const tapvm_instrumenter *instrumenter);
-const tapvm_wasm_runtime *instrumenter_wasm(const tapvm_instrumenter *instrumenter);
 void *instrumenter_engine(const tapvm_instrumenter *instrumenter);
 
 /*
@@ -55,7 +65,6 @@ bool tracers_await(const tapvm_instrumenter *instrumenter, unsigned events);
 
 /* Of a host call that a tracer is given. The view is all zero if the language gave none. */
 const tapvm_runtime *hostcall_runtime(const tapvm_hostcall *call);
-const tapvm_wasm_runtime *hostcall_wasm(const tapvm_hostcall *call);
 tapvm_guest_view hostcall_guest(const tapvm_hostcall *call);
 /* Memory that lasts as long as the call, aligned like a pointer. NULL if there is none. */
 void *hostcall_add_note(const tapvm_hostcall *call, const void *key, size_t size);

@@ -10,8 +10,6 @@
 #include "probes/core/instrumenter.h"
 #include "probes/core/misuse.h"
 
-#include <tapvm/wasm_runtime.h>
-
 struct draft {
     tapvm_function *function;
     tapvm_error *error;
@@ -78,13 +76,35 @@ static bool add_instruction(void *data, const tapvm_instruction *instruction, ui
 
 static uint32_t find_call_block(const tapvm_function *function, const struct listing *listing)
 {
-    const tapvm_wasm_runtime *wasm = &function->unit->instrumenter->wasm;
+    const tapvm_runtime *runtime = &function->unit->instrumenter->runtime;
     uint32_t offset =
-        wasm->call_offset ? wasm->call_offset(function->unit->data, function->index) : 0;
+        runtime->call_offset ? runtime->call_offset(function->unit->data, function->index) : 0;
     uint32_t instruction;
     return offset && listing_find(listing, offset, &instruction)
                ? listing_block_of(listing, instruction)
                : 0;
+}
+
+/*
+ * The framework knows no jump's target, so a language must say which block counts the calls of a
+ * function that has one. Those without a tapvm_runtime may be older than this rule.
+ */
+static tapvm_error *check_call_block(const struct draft *draft)
+{
+    const tapvm_instrumenter *instrumenter = draft->function->unit->instrumenter;
+    const tapvm_runtime *runtime = &instrumenter->runtime;
+    bool starts_empty = draft->block_starts.count > 1 && draft->block_starts.items[1] == 0;
+    if (starts_empty || !runtime->size || runtime->call_offset ||
+        runtime->ignores & TAPVM_NEEDS_COUNTS)
+        return NULL;
+    for (size_t i = 0; i < draft->opcodes.count; i++)
+        if (instrumenter->language.opcodes[draft->opcodes.items[i]].traits &
+            (TAPVM_TRAIT_BRANCH | TAPVM_TRAIT_LOOP))
+            return usage_error(
+                "%s may jump to its first block, whose runs count as calls; visit a NULL "
+                "instruction first, or give the runtime a call_offset",
+                tapvm_function_name(draft->function));
+    return NULL;
 }
 
 /* NULL without memory. */
@@ -118,6 +138,8 @@ static tapvm_error *build(tapvm_function *function, struct listing **listing)
     struct draft draft = {.function = function};
     tapvm_error *error = unit->instrumenter->language.visit_code(unit->data, function->index,
                                                                  add_instruction, &draft);
+    if (!error && !draft.error)
+        draft.error = check_call_block(&draft);
     if (draft.error && tapvm_error_kind_of(draft.error) == TAPVM_ERROR_USAGE)
         misuse_note(unit->instrumenter, error_copy(draft.error));
     if (error)

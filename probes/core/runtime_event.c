@@ -44,11 +44,6 @@ const tapvm_runtime *hostcall_runtime(const tapvm_hostcall *call)
     return &event_of(call)->instrumenter->runtime;
 }
 
-const tapvm_wasm_runtime *hostcall_wasm(const tapvm_hostcall *call)
-{
-    return &event_of(call)->instrumenter->wasm;
-}
-
 tapvm_guest_view hostcall_guest(const tapvm_hostcall *call)
 {
     const tapvm_guest_view *given = event_of(call)->guest;

@@ -12,7 +12,7 @@
 #define HEARS_HOSTCALLS (HEARS_HOSTCALL_ENTRY | HEARS_HOSTCALL_RETURN)
 #define HEARS_UNITS (HEARS_UNIT_LOAD | HEARS_UNIT_UNLOAD)
 
-static unsigned interests_of(const tapvm_tracer_options *options)
+static unsigned interests_of(const tapvm_tracer_options *options, unsigned habits)
 {
     return (options->on_instruction ? HEARS_INSTRUCTION : 0) |
            (options->on_function_entry ? HEARS_FUNCTION_ENTRY : 0) |
@@ -20,7 +20,7 @@ static unsigned interests_of(const tapvm_tracer_options *options)
            (options->on_function_return && !options->no_locals_at_return ? HEARS_LOCALS_AT_RETURN
                                                                          : 0) |
            (options->on_counts ? HEARS_COUNTS : 0) |
-           (options->on_counts || options->raises_counters ? RAISES_COUNTERS : 0) |
+           (options->on_counts || habits & TRACER_RAISES_COUNTERS ? RAISES_COUNTERS : 0) |
            (options->on_hostcall_entry ? HEARS_HOSTCALL_ENTRY : 0) |
            (options->on_hostcall_return ? HEARS_HOSTCALL_RETURN : 0) |
            (options->on_memory_grow ? HEARS_MEMORY_GROW : 0) | (options->on_trap ? HEARS_TRAP : 0) |
@@ -56,7 +56,7 @@ static void select_opcodes(tapvm_tracer *tracer)
 
 /* NULL without memory. */
 static tapvm_tracer *tracer_new(tapvm_instrumenter *instrumenter,
-                                const tapvm_tracer_options *options)
+                                const tapvm_tracer_options *options, unsigned habits)
 {
     const char *name = options->name ? options->name : "tracer";
     size_t name_size = strlen(name) + 1;
@@ -64,7 +64,8 @@ static tapvm_tracer *tracer_new(tapvm_instrumenter *instrumenter,
     tapvm_tracer *tracer = calloc(1, sizeof *tracer + words * sizeof(uint64_t) + name_size);
     if (!tracer)
         return NULL;
-    tracer->observer.interests = interests_of(options);
+    tracer->observer.interests = interests_of(options, habits);
+    tracer->habits = habits;
     tracer->instrumenter = instrumenter;
     tracer->options = *options;
     tracer->options.name = memcpy(&tracer->opcodes[words], name, name_size);
@@ -170,7 +171,7 @@ static void tally(const tapvm_tracer *tracer, int change)
 {
     if (tracer->observer.interests & HEARS_COUNTS)
         tracer->instrumenter->counting_tracers += change;
-    if (tracer->observer.interests & HEARS_COUNTS && !tracer->options.collects_often)
+    if (tracer->observer.interests & HEARS_COUNTS && !(tracer->habits & TRACER_COLLECTS_OFTEN))
         tracer->instrumenter->impatient_tracers += change;
     if (tracer->observer.interests & RAISES_COUNTERS && tracer->unit_number == 0 &&
         !tracer->options.select_function) {
@@ -241,8 +242,8 @@ static bool install(tapvm_tracer *tracer)
     return true;
 }
 
-tapvm_error *tapvm_tracer_attach(tapvm_instrumenter *instrumenter,
-                                 const tapvm_tracer_options *options, tapvm_tracer **tracer)
+tapvm_error *tracer_attach(tapvm_instrumenter *instrumenter, const tapvm_tracer_options *options,
+                           unsigned habits, tapvm_tracer **tracer)
 {
     *tracer = NULL;
     tapvm_tracer_options given;
@@ -257,7 +258,7 @@ tapvm_error *tapvm_tracer_attach(tapvm_instrumenter *instrumenter,
         return tapvm_error_new(TAPVM_ERROR_USAGE,
                                "cannot attach a tracer to %s: it belongs to another engine",
                                given.unit->name);
-    tapvm_tracer *made = tracer_new(instrumenter, &given);
+    tapvm_tracer *made = tracer_new(instrumenter, &given, habits);
     if (!made)
         return error_out_of_memory();
 
@@ -272,6 +273,12 @@ tapvm_error *tapvm_tracer_attach(tapvm_instrumenter *instrumenter,
     *tracer = NULL;
     observer_finish(&made->observer);
     return error_out_of_memory();
+}
+
+tapvm_error *tapvm_tracer_attach(tapvm_instrumenter *instrumenter,
+                                 const tapvm_tracer_options *options, tapvm_tracer **tracer)
+{
+    return tracer_attach(instrumenter, options, 0, tracer);
 }
 
 void tapvm_tracer_detach(tapvm_tracer *tracer)

@@ -27,6 +27,7 @@ struct tapvm_tracer {
     struct observer observer;
     tapvm_instrumenter *instrumenter;
     tapvm_tracer_options options;
+    unsigned habits;
     /* The scope in numbers, since the tracer may outlive its unit. Unit 0 means every unit. */
     uint32_t unit_number, first_function, end_function;
     uint64_t opcodes[]; /* a bit for each that it selects; its name follows */

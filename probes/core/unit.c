@@ -48,7 +48,7 @@ static tapvm_unit *unit_new(tapvm_instrumenter *instrumenter, const tapvm_unit_o
     unit->name = unit_identity_new(options);
     unit->counted_functions =
         calloc(BITSET_WORDS(most_functions) + 1, sizeof *unit->counted_functions);
-    bool is_checked = !instrumenter_wasm(instrumenter)->compiled_links;
+    bool is_checked = !instrumenter_runtime(instrumenter)->compiled_links;
     if (is_checked)
         unit->counter_owners =
             calloc((size_t)unit->counter_count + 1, sizeof *unit->counter_owners);

@@ -51,10 +51,11 @@ static json_t *unsigned_json(uint64_t number)
     return number <= INT64_MAX ? json_integer((json_int_t)number) : json_real((double)number);
 }
 
-static json_t *range_json(tapvm_range range, uint32_t memory)
+static json_t *range_json(tapvm_range range)
 {
     return range.bytes ? json_pack("{so so so*}", "address", unsigned_json(range.address), "bytes",
-                                   unsigned_json(range.bytes), "memory", integer_if(memory, memory))
+                                   unsigned_json(range.bytes), "memory",
+                                   integer_if(range.memory, range.memory))
                        : NULL;
 }
 
@@ -76,8 +77,8 @@ static json_t *line_json(const struct trace_line *line)
                      "immediates", output_json_text(line->immediates ? line->immediates : ""),
                      "operands", operands_json(line),
                      "operands_left_out", integer_if(line->operands_left_out, line->operands_left_out),
-                     "read", range_json(line->read, line->read_memory),
-                     "written", range_json(line->written, line->written_memory),
+                     "read", range_json(line->read),
+                     "written", range_json(line->written),
                      "file", file ? output_json_text(file) : NULL,
                      "line", integer_if(line->source.line, line->source.line));
     /* clang-format on */
@@ -120,16 +121,16 @@ static void put_operands(struct pen *pen, const struct trace_line *line)
     put(pen, "]");
 }
 
-static void put_range(struct pen *pen, const char *verb, tapvm_range range, uint32_t memory)
+static void put_range(struct pen *pen, const char *verb, tapvm_range range)
 {
     char text[64];
     if (range.bytes == 0)
         return;
     snprintf(text, sizeof text, " %s 0x%" PRIx64 "+%" PRIu64, verb, range.address, range.bytes);
     put(pen, text);
-    if (memory == 0)
+    if (range.memory == 0)
         return;
-    snprintf(text, sizeof text, " of memory %" PRIu32, memory);
+    snprintf(text, sizeof text, " of memory %" PRIu32, range.memory);
     put(pen, text);
 }
 
@@ -155,8 +156,8 @@ static void put_line(struct pen *pen, const struct trace_line *line)
         end_column(pen, INSTRUCTION_COLUMNS);
     if (has_operands)
         put_operands(pen, line);
-    put_range(pen, "reads", line->read, line->read_memory);
-    put_range(pen, "writes", line->written, line->written_memory);
+    put_range(pen, "reads", line->read);
+    put_range(pen, "writes", line->written);
     if (line->source.file) {
         end_column(pen, OPERAND_COLUMNS);
         put(pen, line->source.file);

@@ -26,7 +26,6 @@ struct trace_line {
     size_t operand_count;
     size_t operands_left_out;  /* inputs before those, which the tracer could not carry */
     tapvm_range read, written; /* shown unless empty */
-    uint32_t read_memory, written_memory; /* their memories' indices, shown unless 0 */
     tapvm_source source;
 };
 

@@ -7,7 +7,6 @@
 #include "probes/core/instrumenter_queries.h"
 #include "probes/live/engines/cpu_times.h"
 #include "probes/live/engines/perf_map_file.h"
-#include "probes/live/requests/control_sessions.h"
 #include "probes/live/usdt/exceptions.h"
 #include "probes/live/usdt/guest_ends.h"
 #include "probes/live/usdt/heap_probes.h"
@@ -52,10 +51,10 @@ void tapvm_catch_up(void)
 
 static bool has_unread_links(const tapvm_unit *unit)
 {
-    const tapvm_wasm_runtime *wasm = instrumenter_wasm(unit_instrumenter(unit));
+    const tapvm_runtime *runtime = instrumenter_runtime(unit_instrumenter(unit));
     tapvm_unit_image image = {.size = sizeof image};
-    if (wasm->unit_image)
-        wasm->unit_image(tapvm_unit_data(unit), &image);
+    if (runtime->unit_image)
+        runtime->unit_image(tapvm_unit_data(unit), &image);
     return image.link_count > 0 && !image.has_read_links;
 }
 
@@ -96,12 +95,6 @@ void tapvm_memories_changed(void)
 {
     if (TAPVM_PROBES)
         live_hold_memories();
-}
-
-const uint32_t *tapvm_memory_watchers(void)
-{
-    static const uint32_t none = 0;
-    return TAPVM_PROBES ? &memory_watcher_count : &none;
 }
 
 void tapvm_fire_guest_end(const tapvm_guest_end *end)

@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 
 LAYOUT = re.findall(r"^ +X\((\w+)\)",
-                    (Path(__file__).parents[2] / "include/tapvm/stack_layout.h").read_text(),
+                    (Path(__file__).parents[2] / "vm/stack_layout.h").read_text(),
                     re.MULTILINE)
 serials = itertools.count(1)
 

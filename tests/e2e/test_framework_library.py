@@ -75,6 +75,22 @@ def test_counting_without_announcing_it_fails_the_report(tmp_path, command):
 
 
 @pytest.mark.root
+@pytest.mark.parametrize("first_block", ["visit(data, NULL, CALLS)", "true"])
+def test_a_function_that_starts_with_a_loop_needs_a_block_for_its_calls(tmp_path, first_block):
+    source = tmp_path / "loop.c"
+    text = BARE.read_text().replace("language.h>", "runtime.h>").replace(
+        "    static const tapvm_language language = {",
+        "static const tapvm_runtime runtime = {sizeof runtime};"
+        "static const tapvm_language language = {.runtime = &runtime,")
+    source.write_text(text.replace("visit(data, NULL, CALLS)", first_block))
+    is_misuse = first_block == "true"
+    result = h.run([h.TAPSTAT, "top", "--format", "json", "--",
+                    build(tmp_path / "loop", source, "tapvm-instrument")], status=int(is_misuse))
+    assert ("spin may jump to its first block" in result.stderr) == is_misuse
+    assert is_misuse or '"calls":3' in result.stdout.replace(" ", "")
+
+
+@pytest.mark.root
 def test_a_language_without_lines_is_counted_by_line_as_unknown(tmp_path):
     bare = build(tmp_path / "bare", BARE, "tapvm-instrument")
     result = h.run([h.TAPSTAT, "hist", "--by", "line", "--format", "json", "--",

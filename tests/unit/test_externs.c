@@ -275,6 +275,8 @@ static void a_type_that_cannot_be_is_refused(void **state)
     tapvm_extern item;
     expect(tapvm_memory_new(store, &(tapvm_limits){.is_shared = true}, &item.memory),
            TAPVM_ERROR_USAGE, "maximum");
+    expect(tapvm_memory_new(store, &(tapvm_limits){.reserved[4] = 1}, &item.memory),
+           TAPVM_ERROR_USAGE, "reserved");
     expect(tapvm_memory_new(store, &(tapvm_limits){.min = 65537}, &item.memory), TAPVM_ERROR_USAGE,
            "65536 pages");
     expect(

@@ -20,7 +20,7 @@
 #include <unistd.h>
 
 #include <cmocka.h>
-#include <tapvm/wasm_runtime.h>
+#include <tapvm/runtime.h>
 
 enum {
     PARSE,

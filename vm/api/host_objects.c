@@ -97,6 +97,8 @@ static tapvm_error *take_limits(const tapvm_limits *given, enum wasm_extern_kind
                                    .has_max = given->has_max,
                                    .is_64_bit = given->is_64_bit,
                                    .is_shared = given->is_shared};
+    if (memcmp(given->reserved, (tapvm_limits){0}.reserved, sizeof given->reserved) != 0)
+        return usage_error("the limits' reserved bytes must be zero");
     const char *problem = wasm_limits_problem(*limits, kind);
     return problem ? usage_error("%s", problem) : NULL;
 }

@@ -14,7 +14,6 @@
 #include "vm/runtime/host_call.h"
 #include "vm/runtime/inspect.h"
 #include "vm/runtime/open_site.h"
-#include "vm/symbols/aside/build_id.h"
 #include "vm/symbols/go/go_program.h"
 #include "vm/symbols/symbols.h"
 #include "vm/tiering/queue.h"
@@ -115,25 +114,6 @@ static uint64_t unsigned_input(const tapvm_frame *frame, uint32_t position)
     return value.type == TAPVM_I64 ? (uint64_t)value.i64 : (uint32_t)value.i32;
 }
 
-static void locate_access(const tapvm_frame *frame, tapvm_range *read, tapvm_range *written)
-{
-    const tapvm_instruction *instruction = frame->instruction;
-    enum opcode opcode = (enum opcode)(instruction->opcode - opcode_rows);
-    const struct opcode_effect *effect = &opcode_effects[opcode];
-    if (effect->access_bytes > 0) {
-        uint64_t address;
-        if (__builtin_add_overflow(unsigned_input(frame, 0), instruction->immediates[1], &address))
-            address = UINT64_MAX;
-        *(effect->result_count > 0 ? read : written) = (tapvm_range){address, effect->access_bytes};
-        if (opcode >= OP_I32_ATOMIC_RMW_ADD)
-            *written = *read;
-    }
-    if (opcode == OP_MEMORY_COPY || opcode == OP_MEMORY_FILL || opcode == OP_MEMORY_INIT)
-        *written = (tapvm_range){unsigned_input(frame, 0), unsigned_input(frame, 2)};
-    if (opcode == OP_MEMORY_COPY)
-        *read = (tapvm_range){unsigned_input(frame, 1), written->bytes};
-}
-
 static void locate_memories(const tapvm_frame *frame, uint32_t *read, uint32_t *written)
 {
     const struct open_site *open = frame->data;
@@ -149,6 +129,28 @@ static void locate_memories(const tapvm_frame *frame, uint32_t *read, uint32_t *
             instruction.opcode == OP_MEMORY_INIT ? instruction.second_index : instruction.index;
     if (instruction.opcode == OP_MEMORY_COPY)
         *read = instruction.second_index;
+}
+
+static void locate_access(const tapvm_frame *frame, tapvm_range *read, tapvm_range *written)
+{
+    const tapvm_instruction *instruction = frame->instruction;
+    enum opcode opcode = (enum opcode)(instruction->opcode - opcode_rows);
+    const struct opcode_effect *effect = &opcode_effects[opcode];
+    if (effect->access_bytes > 0) {
+        uint64_t address;
+        if (__builtin_add_overflow(unsigned_input(frame, 0), instruction->immediates[1], &address))
+            address = UINT64_MAX;
+        *(effect->result_count > 0 ? read : written) =
+            (tapvm_range){.address = address, .bytes = effect->access_bytes};
+        if (opcode >= OP_I32_ATOMIC_RMW_ADD)
+            *written = *read;
+    }
+    if (opcode == OP_MEMORY_COPY || opcode == OP_MEMORY_FILL || opcode == OP_MEMORY_INIT)
+        *written =
+            (tapvm_range){.address = unsigned_input(frame, 0), .bytes = unsigned_input(frame, 2)};
+    if (opcode == OP_MEMORY_COPY)
+        *read = (tapvm_range){.address = unsigned_input(frame, 1), .bytes = written->bytes};
+    locate_memories(frame, &read->memory, &written->memory);
 }
 
 static uint32_t threads_behind(void *engine)
@@ -229,26 +231,13 @@ static void unit_image(void *unit, tapvm_unit_image *image)
     image->links = wasm->links.paths;
     image->link_count = wasm->links.count;
     image->has_read_links = wasm->links.are_read;
-    struct build_id id = wasm_build_id(wasm);
-    _Static_assert(sizeof id.text == sizeof image->build_id, "the whole id fits");
-    memcpy(image->build_id, id.text, sizeof id.text);
 }
 
-static const tapvm_wasm_runtime wasm_runtime = {
-    .size = sizeof(wasm_runtime),
-    .compiled_links = compiled_links,
-    .call_offset = call_offset,
-    .unit_image = unit_image,
-    .add_call_note = site_add_note,
-    .find_call_note = site_find_note,
-    .visit_stacks = inspect_visit_stacks,
-    .take_goroutines = inspect_take_goroutines,
-    .stack_layout = inspect_stack_layout,
-    .locate_compiled = inspect_locate_compiled,
-    .unwind_goroutine = inspect_unwind_goroutine,
-    .lift_value = host_lift_value,
-    .settle_counters = settle_counters,
-};
+static void watch_memory(void *engine, bool is_watched)
+{
+    (void)engine;
+    memories_count_watchers(is_watched ? 1 : -1);
+}
 
 static const tapvm_runtime runtime = {
     .size = sizeof(runtime),
@@ -268,7 +257,19 @@ static const tapvm_runtime runtime = {
     .tick = tick,
     .calls_warning = calls_warning,
     .source_warning = source_warning,
-    .wasm = &wasm_runtime,
+    .call_offset = call_offset,
+    .compiled_links = compiled_links,
+    .settle_counters = settle_counters,
+    .unit_image = unit_image,
+    .watch_memory = watch_memory,
+    .lift_value = host_lift_value,
+    .visit_stacks = inspect_visit_stacks,
+    .locate_compiled = inspect_locate_compiled,
+    .stack_layout = inspect_stack_layout,
+    .unwind_sample = inspect_unwind_goroutine,
+    .take_tasks = inspect_take_goroutines,
+    .describe_tasks = inspect_describe_goroutines,
+    .free_tasks = inspect_free_goroutines,
 };
 
 const tapvm_language wasm_language = {
@@ -286,7 +287,6 @@ const tapvm_language wasm_language = {
     .read_operand = site_read_operand,
     .depth = site_depth,
     .locate_access = locate_access,
-    .locate_memories = locate_memories,
     .locate_frames = locate_frames,
     .source_name = source_name,
     .inlined_function = inlined_function,

@@ -2,7 +2,7 @@
 #ifndef VM_API_LANGUAGE_H
 #define VM_API_LANGUAGE_H
 
-#include <tapvm/wasm_runtime.h>
+#include <tapvm/runtime.h>
 
 /* Its `engine` is a tapvm_engine, and its `unit` a tapvm_module. */
 extern const tapvm_language wasm_language;

@@ -11,6 +11,7 @@
 #include "vm/api/reference_api.h"
 #include "vm/code/derived_counts.h"
 #include "vm/heap/heap.h"
+#include "vm/runtime/go_census.h"
 #include "vm/runtime/site.h"
 #include "vm/runtime/stack.h"
 #include "vm/state/instance.h"
@@ -70,7 +71,7 @@ void tapvm_store_free(tapvm_store *store)
     open_sites_free(store);
     set_clear(&store->tag_names);
     free(store->recorded.frames);
-    tapvm_goroutines_free(store->recorded_goroutines);
+    go_census_free(store->recorded_goroutines);
     stack_unmap(store);
     free(store);
 }

@@ -7,7 +7,7 @@
 
 #include <math.h>
 #include <sys/param.h>
-#include <tapvm/wasm_runtime.h>
+#include <tapvm/runtime.h>
 
 #include "probes/base/hash.h"
 #include "vm/code/walk.h"

@@ -159,7 +159,7 @@ static struct go_call *pop_call(struct go_calls *calls, uint32_t g, uint64_t lea
 
 static void free_call(struct go_call *call)
 {
-    open_site_drop_notes(&call->site);
+    tapvm_frame_release(&call->site.event);
     free(call);
 }
 

@@ -10,6 +10,7 @@
 #include "vm/runtime/go_guest.h"
 
 #define MOST_DISTINCT_GOROUTINE_FRAMES 500000
+#define MOST_IDS_IN_GROUP 2048
 
 #define LINE_BYTES 64
 #define PREFETCHED_LINES 6
@@ -25,7 +26,7 @@ struct likeness {
 struct census {
     tapvm_store *store;
     const struct go_runtime *runtime;
-    tapvm_goroutines *result;
+    struct goroutines *result;
     size_t frame_count, distinct_frame_count;
 
     struct set known; /* each item is a likeness, and then its latest group's index + 1 */
@@ -41,11 +42,11 @@ static tapvm_place suspended_place(const struct census *census, struct go_stack_
 }
 
 /* NULL without memory. */
-static tapvm_goroutine_group *add_group(struct census *census)
+static struct goroutine_group *add_group(struct census *census)
 {
     const struct likeness *likeness = &census->likeness;
     const struct go_program *program = census->runtime->program;
-    tapvm_goroutine_group group = {
+    struct goroutine_group group = {
         .state = likeness->state,
         .is_system = go_is_system_goroutine(census->runtime, likeness->start_pc, likeness->state),
         .is_cut = likeness->is_cut};
@@ -54,14 +55,14 @@ static tapvm_goroutine_group *add_group(struct census *census)
         uint32_t offset = go_offset_of(program, go_call_pc(likeness->creator_pc));
         group.creator = suspended_place(census, (struct go_stack_frame){creator, offset, 0});
     }
-    tapvm_goroutines *result = census->result;
+    struct goroutines *result = census->result;
     return ARRAY_PUSH(&result->groups, group) ? &result->groups.items[result->groups.count - 1]
                                               : NULL;
 }
 
 static bool add_suspended_group(struct census *census)
 {
-    tapvm_goroutine_group *group = add_group(census);
+    struct goroutine_group *group = add_group(census);
     census->frames.count = 0;
     if (!group ||
         !go_stack_add_pcs(census->runtime, census->pcs.items, census->pcs.count, &census->frames) ||
@@ -89,8 +90,8 @@ static bool add_suspended(struct census *census, uint64_t g, uint64_t id)
     if (!item)
         return false;
     size_t *number = (size_t *)(item + key_size);
-    tapvm_goroutines *result = census->result;
-    if (!*number || result->groups.items[*number - 1].ids.count == TAPVM_MAX_IDS_IN_GROUP) {
+    struct goroutines *result = census->result;
+    if (!*number || result->groups.items[*number - 1].ids.count == MOST_IDS_IN_GROUP) {
         if (!add_suspended_group(census))
             return false;
         *number = result->groups.count;
@@ -101,7 +102,7 @@ static bool add_suspended(struct census *census, uint64_t g, uint64_t id)
 /* Between two calls of a library's exports, its goroutine has no frames. */
 static bool add_current(struct census *census, struct call_stack *stack, uint64_t id)
 {
-    tapvm_goroutine_group *group = add_group(census);
+    struct goroutine_group *group = add_group(census);
     if (!group)
         return false;
     group->is_current = true;
@@ -153,8 +154,8 @@ static void prefetch_after(const struct census *census, uint64_t item)
 
 static bool has_room(const struct census *census, uint64_t goroutine_count)
 {
-    return goroutine_count < TAPVM_MAX_GOROUTINES &&
-           census->frame_count < TAPVM_MAX_GOROUTINE_FRAMES &&
+    return goroutine_count < MOST_LISTED_GOROUTINES &&
+           census->frame_count < MOST_LISTED_GOROUTINE_FRAMES &&
            census->distinct_frame_count < MOST_DISTINCT_GOROUTINE_FRAMES;
 }
 
@@ -186,12 +187,24 @@ static bool add_all(struct census *census, struct call_stack *stack)
     return true;
 }
 
-tapvm_goroutines *go_census_take(tapvm_store *store)
+void go_census_free(struct goroutines *goroutines)
+{
+    if (!goroutines)
+        return;
+    for (size_t i = 0; i < goroutines->groups.count; i++) {
+        free(goroutines->groups.items[i].frames.items);
+        free(goroutines->groups.items[i].ids.items);
+    }
+    free(goroutines->groups.items);
+    free(goroutines);
+}
+
+struct goroutines *go_census_take(tapvm_store *store)
 {
     uint64_t started_ns = now_ns();
     struct census census = {.store = store,
                             .runtime = go_guest_runtime(store),
-                            .result = calloc(1, sizeof(tapvm_goroutines))};
+                            .result = calloc(1, sizeof(struct goroutines))};
     /* One that is just yielding may not have saved its place yet. */
     bool follows_yield = go_guest_running(store, false) != 0;
     struct call_stack stack = call_stack_open(store, TAPVM_MAX_STACK_FRAMES, follows_yield);
@@ -201,7 +214,7 @@ tapvm_goroutines *go_census_take(tapvm_store *store)
     free(census.pcs.items);
     free(census.frames.items);
     if (!has_memory) {
-        tapvm_goroutines_free(census.result);
+        go_census_free(census.result);
         return NULL;
     }
     census.result->taken_ns = now_ns();

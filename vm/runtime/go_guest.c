@@ -7,7 +7,7 @@ void go_guest_adopt(tapvm_instance *instance)
     if (!offsets)
         return;
     uint64_t slot_count = GO_FIRST_TABLE_SLOT + (uint64_t)wasm->function_count;
-    struct tapvm_goroutine_layout layout = {
+    struct goroutine_layout layout = {
         .memory = (uintptr_t)instance->memory_base,
         .sp = (uintptr_t)instance_global(instance, GO_SP_GLOBAL),
         .g = (uintptr_t)instance_global(instance, GO_G_GLOBAL),

@@ -12,18 +12,17 @@ static void view_go_frame(const tapvm_instance *instance, const struct function 
 {
     const struct wasm_module *wasm = instance->module->wasm;
     if (wasm->global_count > GO_SP_GLOBAL && wasm->globals[GO_SP_GLOBAL].type == TAPVM_I32)
-        view->likely_frame_address = (uint64_t)instance_global(instance, GO_SP_GLOBAL)->i32 +
-                                     (has_returned ? 0 : GO_WORD_BYTES);
+        view->frame_address = (uint64_t)instance_global(instance, GO_SP_GLOBAL)->i32 +
+                              (has_returned ? 0 : GO_WORD_BYTES);
     view->has_frame = true;
     /* Without Go's tables the frame stays empty, since no entry is known to begin a call. */
     const struct go_function *go =
         instance->go_calls ? go_function(go_program_of(wasm), function->index) : NULL;
     if (!go)
         return;
-    view->frame_address = view->likely_frame_address;
     uint64_t g = instance_global(instance, GO_G_GLOBAL)->bits;
     const struct go_guest *guest = &instance->store->go;
-    view->goroutine_id_address = g && guest->instance == instance ? g + guest->layout.g_id : 0;
+    view->task_id_address = g && guest->instance == instance ? g + guest->layout.g_id : 0;
     view->frame_bytes = go->argument_bytes;
     view->results_offset = go->results_offset;
     view->used_bytes = go->used_bytes;

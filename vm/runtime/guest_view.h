@@ -2,7 +2,7 @@
 #ifndef VM_RUNTIME_GUEST_VIEW_H
 #define VM_RUNTIME_GUEST_VIEW_H
 
-#include <tapvm/wasm_runtime.h>
+#include <tapvm/runtime.h>
 
 void view_guest(const tapvm_frame *event, bool has_returned, tapvm_guest_view *view);
 size_t event_stack(void *store, tapvm_caller *frames, size_t most, bool *is_cut);

@@ -2,7 +2,8 @@
 #ifndef VM_RUNTIME_HOST_CALL_H
 #define VM_RUNTIME_HOST_CALL_H
 
-#include <tapvm/wasm_runtime.h>
+#include <tapvm/runtime.h>
+#include <tapvm/usdt.h>
 
 #include "vm/state/module.h"
 #include "vm/state/store.h"
@@ -17,7 +18,7 @@ struct observed_host_call {
 
 /* Gives tracers the meaning of a component's core values. */
 struct host_lifter {
-    /* See tapvm_wasm_runtime.lift_value. */
+    /* See tapvm_runtime.lift_value. */
     const char *(*value)(const struct observed_host_call *call, uint32_t index,
                          struct tapvm_usdt_captured *value, char *text);
     /* See TAPVM_WASI_INTERFACE_PREFIX. */
@@ -54,7 +55,7 @@ struct function *host_function_for(struct host_function *host, const tapvm_signa
 /* Lets tracers show which file a descriptor stands for. */
 void host_name_files_with(tapvm_store *store, host_file_namer *namer);
 
-/* tapvm_wasm_runtime.lift_value */
+/* tapvm_runtime.lift_value */
 const char *host_lift_value(const void *host_frame, uint32_t index,
                             struct tapvm_usdt_captured *value, char *text);
 

@@ -63,8 +63,8 @@ static tapvm_stack_report report_of(tapvm_store *store, tapvm_thread_state state
                                 .frame_count = stack->frame_count,
                                 .is_cut = stack->is_cut,
                                 .answered_ns = stack->answered_ns,
-                                .is_go = go_guest_runtime(store) != NULL,
-                                .goroutine = stack->goroutine};
+                                .has_tasks = go_guest_runtime(store) != NULL,
+                                .task = stack->goroutine};
 }
 
 static void visit_held(tapvm_store *store, uint32_t most_frames, tapvm_stack_visitor *visit,
@@ -114,7 +114,7 @@ void inspect_record_goroutines(tapvm_store *store)
     /* They may have been taken meanwhile, during a host call. */
     if (atomic_fetch_and(&store->requests, ~(unsigned)REQUEST_GOROUTINES) & REQUEST_GOROUTINES &&
         go_guest_runtime(store)) {
-        tapvm_goroutines_free(store->recorded_goroutines);
+        go_census_free(store->recorded_goroutines);
         store->recorded_goroutines = go_census_take(store);
     }
     engine_unlock(store->engine);
@@ -136,13 +136,13 @@ static tapvm_store *latest_go_store(tapvm_engine *engine, uint32_t thread)
     return latest;
 }
 
-static tapvm_goroutines *take_goroutines(tapvm_store *store, uint64_t since_ns)
+static struct goroutines *take_goroutines(tapvm_store *store, uint64_t since_ns)
 {
-    tapvm_goroutines *taken = store->recorded_goroutines;
+    struct goroutines *taken = store->recorded_goroutines;
     store->recorded_goroutines = NULL;
     if (taken && taken->taken_ns >= since_ns)
         return taken;
-    tapvm_goroutines_free(taken);
+    go_census_free(taken);
     if (store_hold(store)) {
         taken = go_census_take(store);
         store_release(store);
@@ -157,13 +157,14 @@ static tapvm_goroutines *take_goroutines(tapvm_store *store, uint64_t since_ns)
     return taken;
 }
 
-tapvm_goroutines *inspect_take_goroutines(void *engine, uint32_t thread, uint64_t since_ns)
+void *inspect_take_goroutines(void *engine, uint32_t thread, uint64_t since_ns, size_t *group_count)
 {
     engine_lock(engine);
     tapvm_store *store = latest_go_store(engine, thread);
-    tapvm_goroutines *taken =
+    struct goroutines *taken =
         store && go_guest_runtime(store) ? take_goroutines(store, since_ns) : NULL;
     engine_unlock(engine);
+    *group_count = taken ? taken->groups.count : 0;
     return taken;
 }
 
@@ -181,8 +182,8 @@ static void locate_memories(const tapvm_instance *instance, tapvm_memory_report 
     report->first_id = wasm->function_count ? instance->module->functions[0].id : 0;
     report->memories = memories;
     report->memory_count = wasm->memory_count;
-    report->memory = instance_main_memory(instance)->base;
-    report->visible_bytes = memory_bytes(instance_main_memory(instance));
+    while (instance->memories[report->main_memory] != instance_main_memory(instance))
+        report->main_memory++;
 }
 
 void inspect_visit_instances(void *engine, tapvm_instance_visitor *visit, void *data)

@@ -1,6 +1,7 @@
 /* Tells a sampler where stacks lie, and afterwards what the addresses in them mean. */
 #include "vm/runtime/inspect.h"
 
+#include "probes/base/json.h"
 #include "vm/code/arena.h"
 #include "vm/code/compiled.h"
 #include "vm/code/gate.h"
@@ -15,12 +16,12 @@ _Static_assert(offsetof(struct native_link, caller) == 0 &&
 _Static_assert(MOST_INLINE_DEPTH < TAPVM_MAX_INLINED_FRAMES,
                "a reply holds all that an address means");
 
-void inspect_stack_layout(struct tapvm_stack_layout *layout)
+char *inspect_stack_layout(void *engine)
 {
+    (void)engine;
     uintptr_t code_start, code_end;
     arena_range(&code_start, &code_end);
-    *layout = (struct tapvm_stack_layout){
-        .size = layout->size,
+    struct stack_layout layout = {
         .thread_activation = (intptr_t)&current_activation - (intptr_t)__builtin_thread_pointer(),
         .activation_store = offsetof(struct activation, store),
         .store_top = offsetof(tapvm_store, top),
@@ -37,6 +38,10 @@ void inspect_stack_layout(struct tapvm_stack_layout *layout)
         .store_goroutines = offsetof(tapvm_store, go.layout),
         .store_is_collecting = offsetof(tapvm_store, heap.is_collecting),
     };
+#define FORMAT(name) "sI"
+#define PAIR(name) , #name, layout.name
+    return text_of_json(json_pack("{" STACK_LAYOUT(FORMAT) LATER_STACK_LAYOUT(
+        FORMAT) "}" STACK_LAYOUT(PAIR) LATER_STACK_LAYOUT(PAIR)));
 }
 
 tapvm_caller inspect_locate_interpreted(void *unit, uint32_t index, uintptr_t ip)

@@ -1,16 +1,8 @@
 /* Fires a site's enter and its return, and shows its frame to tools. */
 #include "vm/runtime/open_site.h"
 
-#include <stdlib.h>
-
 #include "vm/runtime/depth.h"
 #include "vm/state/instance.h"
-
-struct site_note {
-    struct site_note *next;
-    const void *key;
-    char bytes[];
-};
 
 static void show_operands(struct open_site *open, const struct site_table *table,
                           const struct site *site)
@@ -74,32 +66,6 @@ void open_site_unwind(struct open_site *open, const tapvm_error *error)
     open->is_unwinding = true;
     tapvm_fire_unwind(&open->event, error);
     open->is_unwinding = false;
-}
-
-void *site_add_note(const tapvm_frame *event, const void *key, size_t size)
-{
-    struct open_site *open = event->data;
-    struct site_note *note = malloc(sizeof *note + size);
-    if (!note)
-        return NULL;
-    *note = (struct site_note){.next = open->notes, .key = key};
-    open->notes = note;
-    return note->bytes;
-}
-
-const void *site_find_note(const tapvm_frame *event, const void *key)
-{
-    const struct open_site *open = event->data;
-    for (const struct site_note *note = open->notes; note; note = note->next)
-        if (note->key == key)
-            return note->bytes;
-    return NULL;
-}
-
-void open_site_drop_notes(struct open_site *open)
-{
-    for (struct site_note *note; (note = open->notes); free(note))
-        open->notes = note->next;
 }
 
 /* Optimised code keeps them in registers, unless an observer of returns may want them. */

@@ -2,7 +2,7 @@
 #ifndef VM_RUNTIME_OPEN_SITE_H
 #define VM_RUNTIME_OPEN_SITE_H
 
-#include <tapvm/language.h>
+#include <tapvm/runtime.h>
 
 #include "vm/code/site_table.h"
 #include "vm/state/frame.h"
@@ -24,7 +24,6 @@ struct open_site {
     /* A Go call outlasts its frame. */
     const tapvm_instance *instance;
     const struct function *function;
-    struct site_note *notes;
 
     /* Where the operands are described. NULL between events, and while unwinding. */
     const struct site *site;
@@ -48,11 +47,6 @@ tapvm_error *open_site_return_early(struct open_site *open, tapvm_tier tier);
 
 /* While its frame still stands, so that tools can read the locals. */
 void open_site_unwind(struct open_site *open, const tapvm_error *error);
-
-/* What observers keep from the enter to the return. Whoever ends an open site drops them. */
-void *site_add_note(const tapvm_frame *event, const void *key, size_t size);
-const void *site_find_note(const tapvm_frame *event, const void *key);
-void open_site_drop_notes(struct open_site *open);
 
 /* For tapvm_language. */
 bool site_read_local(const tapvm_frame *event, uint32_t index, tapvm_value *value);

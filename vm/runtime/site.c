@@ -28,7 +28,7 @@ static void close_site(tapvm_store *store, struct open_site **link)
 {
     struct open_site *open = *link;
     *link = open->outer;
-    open_site_drop_notes(open);
+    tapvm_frame_release(&open->event);
     open->outer = store->spare_sites;
     store->spare_sites = open;
 }

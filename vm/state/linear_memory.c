@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/param.h>
-#include <tapvm/wasm_runtime.h>
 
 #include "probes/base/error.h"
 #include "vm/state/memory_template.h"
@@ -14,6 +13,13 @@
 #define SMALL_PAGES_BYTES (UINT64_C(4) << 20)
 /* Clearing one takes longer than many requests do. */
 #define SHORT_LIVED_SMALL_PAGES_BYTES (UINT64_C(64) << 20)
+
+static uint32_t watcher_count;
+
+void memories_count_watchers(int change)
+{
+    __atomic_add_fetch(&watcher_count, change, __ATOMIC_SEQ_CST);
+}
 
 uint64_t memory_largest_bytes(struct wasm_limits limits)
 {
@@ -82,7 +88,7 @@ tapvm_error *memory_new(struct wasm_limits limits, uint64_t max_bytes,
     if (limits.has_max)
         most_pages = MIN(most_pages, limits.max);
     *memory = (struct memory){.limit_bytes = most_pages * WASM_PAGE_BYTES,
-                              .watchers = tapvm_memory_watchers(),
+                              .watchers = &watcher_count,
                               .declared = limits,
                               .references = 1,
                               .growth_lock = PTHREAD_MUTEX_INITIALIZER,

@@ -26,7 +26,7 @@ struct memory {
     uint8_t *base;
     _Atomic uint64_t size_bytes; /* only rises, under `growth_lock`, once the pages are mapped */
     uint64_t limit_bytes;        /* the least of its own maximum and its maker's */
-    const uint32_t *watchers;    /* tapvm_memory_watchers, where compiled code can find it */
+    const uint32_t *watchers;    /* see memories_count_watchers; for compiled code */
     struct wasm_limits declared;
     atomic_size_t references;
     pthread_mutex_t growth_lock; /* no other lock is taken under it */
@@ -63,5 +63,8 @@ static inline uint64_t memory64_clamp(uint64_t value)
 {
     return value < MEMORY64_MAX_BYTES ? value : MEMORY64_MAX_BYTES;
 }
+
+/* Any thread. While the process's sum is not 0, code must make each store by itself. */
+void memories_count_watchers(int change);
 
 #endif

@@ -11,7 +11,7 @@
 #include "vm/state/native_state.h"
 #include "vm/symbols/go/go_runtime.h"
 
-#include <tapvm/wasm_runtime.h>
+#include <tapvm/runtime.h>
 
 /* Shared by every instance of its module. A host function has one too, with no module. */
 struct function {

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
-#include <tapvm/wasm_runtime.h>
+#include <tapvm/runtime.h>
 
 #define MOST_ASKED_LOOPS 6
 

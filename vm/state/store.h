@@ -4,11 +4,12 @@
 
 #include "probes/base/clock.h"
 #include "vm/module/wasm_module.h"
+#include "vm/stack_layout.h"
 #include "vm/state/engine.h"
 #include "vm/state/frame.h"
 #include "vm/state/heap_state.h"
 
-#include <tapvm/wasm_runtime.h>
+#include <tapvm/runtime.h>
 
 #define STORE_MAX_TABLE_ELEMENTS 10000000U
 #define MOST_HOST_EXCEPTIONS 16
@@ -43,7 +44,7 @@ struct recorded_stack {
 
 /* A store's newest Go instance, if it has one. Guarded by the engine's lock. */
 struct go_guest {
-    struct tapvm_goroutine_layout layout; /* for samplers */
+    struct goroutine_layout layout; /* for samplers */
     tapvm_instance *instance;
 };
 
@@ -114,7 +115,7 @@ struct tapvm_store {
     bool are_counts_awaited; /* by the collection that is under way */
 
     struct go_guest go;
-    tapvm_goroutines *recorded_goroutines; /* until a tracer takes them */
+    struct goroutines *recorded_goroutines; /* until a tracer takes them */
 
     struct recorded_stack recorded;
     _Atomic uint64_t since_ns; /* when `state` last changed, coarsely; the watcher reads it */

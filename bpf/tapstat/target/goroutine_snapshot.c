@@ -2,15 +2,16 @@
 #include "bpf/tapstat/target/goroutine_snapshot.h"
 
 #include "probes/base/error.h"
+#include "vm/stack_layout.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <tapvm/wasm_runtime.h>
+#include <tapvm/runtime.h>
 
 /* An honest VM stops just past its own limits. */
-#define MAX_GOROUTINES (2 * TAPVM_MAX_GOROUTINES)
-#define MAX_FRAMES (2 * TAPVM_MAX_GOROUTINE_FRAMES)
+#define MAX_GOROUTINES (2 * MOST_LISTED_GOROUTINES)
+#define MAX_FRAMES (2 * MOST_LISTED_GOROUTINE_FRAMES)
 
 static void free_group(struct alike_goroutines *group)
 {

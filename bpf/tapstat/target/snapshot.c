@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <tapvm/wasm_runtime.h>
+#include <tapvm/runtime.h>
 
 #define MAX_THREADS (1 << 16)
 #define MAX_FRAMES (1 << 22)

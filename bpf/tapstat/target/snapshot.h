@@ -4,7 +4,7 @@
 
 #include "bpf/tapstat/target/frame_names.h"
 
-#include <tapvm/wasm_runtime.h>
+#include <tapvm/runtime.h>
 
 struct thread_snapshot {
     uint32_t id;

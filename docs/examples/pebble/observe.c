@@ -401,7 +401,7 @@ static void locate_access(const tapvm_frame *event, tapvm_range *read, tapvm_ran
 {
     uint64_t cell = (uint64_t) * (end_of_values(event) - event->instruction->input_count);
     *(event->instruction->opcode->number == OP_PEEK ? read : written) =
-        (tapvm_range){cell * CELL_BYTES, CELL_BYTES};
+        (tapvm_range){.address = cell * CELL_BYTES, .bytes = CELL_BYTES};
 }
 
 static tapvm_guest_view view_of(struct vm *vm)
@@ -549,6 +549,14 @@ static void report_trap(struct vm *vm, const char *trap)
 
 /* 7. The tables, the start and the end. */
 
+/* No jump leads to `enter`, so the block that starts with it counts the calls. */
+static uint32_t call_offset(void *unit, uint32_t function)
+{
+    (void)unit;
+    (void)function;
+    return 0;
+}
+
 static const tapvm_runtime runtime = {
     .size = sizeof runtime,
     .fires = TAPVM_EVENTS_TRAPS | TAPVM_EVENTS_HOSTCALLS | TAPVM_EVENTS_GROWTH |
@@ -559,6 +567,7 @@ static const tapvm_runtime runtime = {
     .frame_chain = &frame_chain,
     .locate_position = locate_position,
     .visit_instances = visit_instances,
+    .call_offset = call_offset,
 };
 
 static const tapvm_language language = {

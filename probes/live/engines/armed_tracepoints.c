@@ -109,10 +109,8 @@ void armed_tracepoints_hit(const struct armed_tracepoints *armed, const tapvm_fr
         return;
     /* After wasm-opt, Go's tables are of no use. A frame that starts with a site is a true one. */
     tapvm_guest_view *guest = &entry.source.guest;
-    if (guest->has_frame && !guest->frame_bytes) {
-        guest->frame_address = guest->likely_frame_address;
+    if (guest->has_frame && !guest->frame_bytes)
         guest->frame_bytes = guest->results_offset = COUNT_OF(entry.arguments) * sizeof(uint64_t);
-    }
     uint64_t address = capture_read(&entry.source, CAPTURE_argument, 0).address;
     uint64_t first_id = tapvm_function_id(tapvm_frame_function(frame)) & ~(uint64_t)UINT32_MAX;
     const struct armed_site *site =

@@ -186,12 +186,13 @@ tapvm_error *captures_assign_imports(struct captures *captures, json_t *programs
     return error;
 }
 
-static const tapvm_wasm_runtime *lifter_of(const tapvm_hostcall *call)
+static const tapvm_runtime *lifter_of(const tapvm_hostcall *call)
 {
-    const tapvm_wasm_runtime *wasm = hostcall_wasm(call);
+    const tapvm_runtime *runtime = hostcall_runtime(call);
     const void *frame = hostcall_guest(call).host_frame;
-    return wasm->lift_value && frame && wasm->lift_value(frame, TAPVM_LIFTED_RESULT, NULL, NULL)
-               ? wasm
+    return runtime->lift_value && frame &&
+                   runtime->lift_value(frame, TAPVM_LIFTED_RESULT, NULL, NULL)
+               ? runtime
                : NULL;
 }
 

@@ -34,7 +34,7 @@ struct engine {
     tapvm_tracer *lifecycle;
     struct selection_watches watches;
     usdt_set fed; /* the probes whose feeds are attached */
-    bool keeps_frames;
+    bool keeps_frames, is_watched;
     tapvm_tracer *feeds[]; /* by row of FEEDS; NULL while detached */
 };
 
@@ -43,7 +43,7 @@ pthread_mutex_t engines_lock = PTHREAD_MUTEX_INITIALIZER;
 static ARRAY(struct engine *) engines;
 static uint64_t sequence;
 static uint64_t batch_due_ns;
-static int sampler_count;
+static int sampler_count, memory_watcher_count;
 static bool is_incomplete; /* a feed is not attached yet: the watcher retries, guest calls do not */
 
 /* The probes last obeyed. Stored under the lock once all is in place; loaded by any thread. */
@@ -79,7 +79,7 @@ static const tapvm_tracer_options LIFECYCLE = {
 static bool is_ready_for(const struct engine *engine, const struct feed *feed)
 {
     const tapvm_runtime *runtime = instrumenter_runtime(engine->instrumenter);
-    bool counts = feed->options.on_counts || feed->options.raises_counters;
+    bool counts = feed->options.on_counts || feed->habits & TRACER_RAISES_COUNTERS;
     return !counts || !runtime->counting_is_ready ||
            runtime->counting_is_ready(instrumenter_engine(engine->instrumenter));
 }
@@ -94,7 +94,7 @@ static tapvm_tracer *attach_feed(const struct engine *engine, const struct feed 
     options.size = sizeof options;
     options.name = usdt_first_name(feed->probes & attached);
     tapvm_tracer *tracer;
-    tapvm_error_free(tapvm_tracer_attach(engine->instrumenter, &options, &tracer));
+    tapvm_error_free(tracer_attach(engine->instrumenter, &options, feed->habits, &tracer));
     return tracer;
 }
 
@@ -119,12 +119,21 @@ static bool apply(struct engine *engine, usdt_set attached)
     return complete;
 }
 
-static void tell_of_samplers(struct engine *engine, bool is_sampled)
+static void tell_of_visitors(struct engine *engine, bool is_sampled, bool is_watched)
 {
     const tapvm_runtime *runtime = instrumenter_runtime(engine->instrumenter);
     if (runtime->keep_frames && engine->keeps_frames != is_sampled)
         runtime->keep_frames(instrumenter_engine(engine->instrumenter), is_sampled);
+    if (runtime->watch_memory && engine->is_watched != is_watched)
+        runtime->watch_memory(instrumenter_engine(engine->instrumenter), is_watched);
     engine->keeps_frames = is_sampled;
+    engine->is_watched = is_watched;
+}
+
+void engines_count_memory_watchers(int change)
+{
+    memory_watcher_count += change;
+    engines_mark_stale();
 }
 
 void engines_count_samplers(int change)
@@ -162,7 +171,7 @@ void engines_remove(tapvm_instrumenter *instrumenter)
             continue;
         engines.items[i] = engines.items[--engines.count];
         apply(engine, 0);
-        tell_of_samplers(engine, false);
+        tell_of_visitors(engine, false, false);
         perf_map_release(instrumenter);
         tapvm_tracer_detach(engine->lifecycle);
         free(engine);
@@ -235,7 +244,7 @@ void engines_sync(void)
     is_incomplete = false;
     for (size_t i = 0; i < engines.count; i++) {
         is_incomplete |= !apply(engines.items[i], attached);
-        tell_of_samplers(engines.items[i], sampler_count > 0);
+        tell_of_visitors(engines.items[i], sampler_count > 0, memory_watcher_count > 0);
     }
     selections_sweep();
     cpu_times_sync();

@@ -35,6 +35,8 @@ void engines_mark_stale(void);
 
 /* A sampler has come (1) or gone (-1). The engines hear of it at the next sync. */
 void engines_count_samplers(int change);
+/* The same for a tracer that sets watchpoints. */
+void engines_count_memory_watchers(int change);
 
 struct batch_status {
     uint64_t sequence; /* of the last batch, from 1 */

@@ -2,6 +2,7 @@
 #include "probes/live/engines/threads.h"
 
 #include "probes/base/clock.h"
+#include "probes/base/sized_struct.h"
 #include "probes/core/guest_stack.h"
 #include "probes/core/instrumenter_queries.h"
 #include "probes/live/engines/engines.h"
@@ -41,20 +42,22 @@ static void add_frames(struct guest_threads *threads, struct guest_thread *threa
     thread->is_cut |= is_cut;
 }
 
-static void add_stack(void *data, const tapvm_stack_report *report)
+static void add_stack(void *data, const tapvm_stack_report *given)
 {
     struct guest_threads *threads = data;
-    struct guest_thread thread = {.thread = report->thread,
-                                  .state = report->state,
-                                  .since_ns = report->since_ns,
-                                  .answered_ns = report->answered_ns,
-                                  .wait = report->wait,
-                                  .native_stack = report->native_stack,
-                                  .is_go = report->is_go,
-                                  .goroutine = report->goroutine,
-                                  .host_module = strdup(report->host_module),
-                                  .host_call = strdup(report->host_call)};
-    add_frames(threads, &thread, report->frames, report->frame_count, report->is_cut);
+    tapvm_stack_report report;
+    sized_copy(&report, sizeof report, given, given->size);
+    struct guest_thread thread = {.thread = report.thread,
+                                  .state = report.state,
+                                  .since_ns = report.since_ns,
+                                  .answered_ns = report.answered_ns,
+                                  .wait = report.wait,
+                                  .native_stack = report.native_stack,
+                                  .has_tasks = report.has_tasks,
+                                  .task = report.task,
+                                  .host_module = strdup(report.host_module),
+                                  .host_call = strdup(report.host_call)};
+    add_frames(threads, &thread, report.frames, report.frame_count, report.is_cut);
     if (!thread.host_module || !thread.host_call || !ARRAY_PUSH(&threads->list, thread)) {
         thread_free(&thread);
         threads->failed = true;
@@ -105,10 +108,10 @@ struct guest_threads threads_take(uint32_t most_frames)
 {
     struct guest_threads threads = {.most_frames = most_frames};
     for (size_t i = 0; engines_at(i); i++) {
-        const tapvm_wasm_runtime *wasm = instrumenter_wasm(engines_at(i));
-        if (wasm->visit_stacks)
-            wasm->visit_stacks(instrumenter_engine(engines_at(i)), most_frames, add_stack,
-                               &threads);
+        const tapvm_runtime *runtime = instrumenter_runtime(engines_at(i));
+        if (runtime->visit_stacks)
+            runtime->visit_stacks(instrumenter_engine(engines_at(i)), most_frames, add_stack,
+                                  &threads);
     }
     thread_records_visit(most_frames, add_stack, &threads);
     if (threads.list.items)

@@ -2,9 +2,7 @@
 #ifndef PROBES_LIVE_ENGINES_THREADS_H
 #define PROBES_LIVE_ENGINES_THREADS_H
 
-#include "probes/base/array.h"
-
-#include <tapvm/wasm_runtime.h>
+#include "probes/base/places.h"
 
 /* Its state is that of its innermost stack, and its frames are those of all, innermost first. */
 struct guest_thread {
@@ -14,9 +12,9 @@ struct guest_thread {
     uintptr_t native_stack;
     char *host_module, *host_call;
     tapvm_address_wait wait;
-    tapvm_places frames;
-    bool is_cut, is_go;
-    uint64_t goroutine;
+    place_list frames;
+    bool is_cut, has_tasks;
+    uint64_t task;
 };
 
 struct guest_threads {

@@ -53,7 +53,6 @@ static struct wait {
     unsigned occasions, seconds;
 } waits[CONTROL_MAX_SESSIONS];
 static atomic_int awaited_count;
-uint32_t memory_watcher_count;
 static bool is_sampler[CONTROL_MAX_SESSIONS];
 
 /* Keeps clear of 0 to 2, which a process that started without them would hand to its guest. */
@@ -104,9 +103,10 @@ tapvm_error *sessions_open_door(void)
 static void set_wait(const struct endpoint *session, struct wait wait)
 {
     awaited_count += !!wait.occasions - !!waits[session - sessions].occasions;
-    uint32_t is_watcher = !!(wait.occasions & WAIT_FOR_MEMORIES);
-    uint32_t was_watcher = !!(waits[session - sessions].occasions & WAIT_FOR_MEMORIES);
-    __atomic_add_fetch(&memory_watcher_count, is_watcher - was_watcher, __ATOMIC_SEQ_CST);
+    int is_watcher = !!(wait.occasions & WAIT_FOR_MEMORIES);
+    int was_watcher = !!(waits[session - sessions].occasions & WAIT_FOR_MEMORIES);
+    if (is_watcher != was_watcher)
+        engines_count_memory_watchers(is_watcher - was_watcher);
     waits[session - sessions] = wait;
 }
 

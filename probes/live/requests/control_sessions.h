@@ -36,7 +36,4 @@ void sessions_linger(enum wait_occasion occasion);
 /* For the watcher, without the lock: waits at most until the deadline, and serves what arrives. */
 void sessions_serve(uint64_t deadline_ns);
 
-/* The sessions that wait for memories. The watcher thread writes it; any may load it atomically. */
-extern uint32_t memory_watcher_count;
-
 #endif

@@ -7,7 +7,6 @@ json_t *offers_of(const tapvm_instrumenter *instrumenter)
 {
     const tapvm_language *language = instrumenter_language(instrumenter);
     const tapvm_runtime *runtime = instrumenter_runtime(instrumenter);
-    const tapvm_wasm_runtime *wasm = instrumenter_wasm(instrumenter);
     const char *const names[] = {
 #define OFFER(name, condition, lack) (condition) ? #name : NULL,
 #include "probes/control/offer_table.def"

@@ -4,6 +4,8 @@
 #include "probes/base/text.h"
 #include "probes/control/protocol.h"
 
+#include <stdlib.h>
+
 /* A page ends with the item that passes PAGE_BYTES. Escapes can double a name. */
 #define PAGE_BYTES (CONTROL_MAX_REPLY_BYTES / 2)
 #define LONGEST_NAME (CONTROL_MAX_REPLY_BYTES / 8)
@@ -16,6 +18,13 @@ tapvm_error *bad_arguments(const json_error_t *fault)
 json_t *name_text(const char *name)
 {
     return json_stringn(name, text_fitting_size(name, LONGEST_NAME));
+}
+
+json_t *language_json(char *text)
+{
+    json_t *json = text ? json_loads(text, 0, NULL) : NULL;
+    free(text);
+    return json;
 }
 
 tapvm_error *page_open(struct page *page, json_t *request, const char *start_key)

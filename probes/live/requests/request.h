@@ -16,6 +16,9 @@ tapvm_error *bad_arguments(const json_error_t *fault);
 /* Cut to what a reply has room for. */
 json_t *name_text(const char *name);
 
+/* Parses and frees what a language has returned. NULL if that is NULL, or no JSON. */
+json_t *language_json(char *text);
+
 /* One reply's part of a list whose items have rising positions. */
 struct page {
     json_int_t start, limit; /* as asked for */

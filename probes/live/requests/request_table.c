@@ -4,6 +4,7 @@
 #include "probes/base/array.h"
 #include "probes/base/error.h"
 #include "probes/base/json.h"
+#include "probes/base/label.h"
 #include "probes/base/sized_struct.h"
 #include "probes/base/text.h"
 #include "probes/control/launch.h"
@@ -106,33 +107,34 @@ static json_int_t first_id(tapvm_unit *unit)
     return unit_most_functions(unit) ? (json_int_t)((uint64_t)unit_number(unit) << 32) : 0;
 }
 
-static json_t *image_members(tapvm_unit *unit)
+static json_t *image_members(tapvm_unit *unit, const json_t *labels)
 {
-    const tapvm_wasm_runtime *wasm = instrumenter_wasm(unit_instrumenter(unit));
-    if (!wasm->unit_image)
+    const tapvm_runtime *runtime = instrumenter_runtime(unit_instrumenter(unit));
+    if (!runtime->unit_image)
         return json_pack("{sI}", "revision", (json_int_t)unit_revision(unit));
     tapvm_unit_image image = {.size = sizeof image};
-    wasm->unit_image(tapvm_unit_data(unit), &image);
+    runtime->unit_image(tapvm_unit_data(unit), &image);
     json_t *links = json_array();
     for (size_t i = 0; i < image.link_count; i++)
         links = with_item(links, json_string(image.links[i]));
+    const char *build_id = json_string_value(json_object_get(labels, LABEL_BUILD_ID));
     return json_pack("{sI ss so sb}", "address", (json_int_t)(uintptr_t)image.bytes, "build_id",
-                     image.build_id, "links", links, "has_read_links", image.has_read_links);
+                     build_id ?: "", "links", links, "has_read_links", image.has_read_links);
 }
 
 static bool list_module(void *data, tapvm_unit *unit)
 {
     struct page *page = data;
-    if (page_wants_next(page))
-        page_add(
-            page,
-            with_members(
-                json_pack("{so so sI sI sI}", "name", name_text(tapvm_unit_name(unit)), "labels",
-                          json_loads(unit_identity(tapvm_unit_name(unit))->labels, 0, NULL),
-                          "bytes", (json_int_t)unit_bytes(unit), "functions",
-                          (json_int_t)tapvm_unit_function_count(unit), "first_id", first_id(unit)),
-                image_members(unit)));
-    return !page->full;
+    if (!page_wants_next(page))
+        return !page->full;
+    json_t *labels = json_loads(unit_identity(tapvm_unit_name(unit))->labels, 0, NULL);
+    json_t *image = image_members(unit, labels);
+    json_t *module =
+        json_pack("{so so sI sI sI}", "name", name_text(tapvm_unit_name(unit)), "labels", labels,
+                  "bytes", (json_int_t)unit_bytes(unit), "functions",
+                  (json_int_t)tapvm_unit_function_count(unit), "first_id", first_id(unit));
+    page_add(page, with_members(module, image));
+    return true;
 }
 
 static tapvm_error *answer_modules(struct call *call)
@@ -204,15 +206,11 @@ static void list_memory(void *data, const tapvm_instance_report *given)
     struct memory_listing *listing = data;
     tapvm_instance_report instance;
     sized_copy(&instance, sizeof instance, given, given->size);
-    tapvm_memory_report memory = {.base = instance.memory, .bytes = instance.visible_bytes};
-    json_int_t index = 0;
-    for (uint32_t i = instance.memory_count; i-- > 0;)
-        if (instance.memories[i].base == instance.memory)
-            index = i;
-    if (listing->index >= 0 && listing->index < instance.memory_count)
-        index = listing->index;
-    if (instance.memory_count)
-        memory = instance.memories[index];
+    bool has_it = listing->index >= 0 && listing->index < instance.memory_count;
+    json_int_t index = has_it ? listing->index : instance.main_memory;
+    if (index >= instance.memory_count)
+        return;
+    tapvm_memory_report memory = instance.memories[index];
     if (memory.base && instance.first_id && page_wants_next(&listing->page))
         page_add(&listing->page,
                  json_pack("{sI sI sI sI sI}", "first_id", (json_int_t)instance.first_id, "index",

@@ -5,6 +5,7 @@
 #include "probes/base/error.h"
 #include "probes/base/json.h"
 #include "probes/base/near_line.h"
+#include "probes/base/places.h"
 #include "probes/base/text.h"
 #include "probes/control/protocol.h"
 #include "probes/core/guest_stack.h"
@@ -29,17 +30,6 @@ static json_t *text_within(const char *text, size_t limit)
     return json_stringn(text, text_fitting_size(text, limit));
 }
 
-json_t *places_item(const tapvm_place *places, size_t count)
-{
-    json_t *list = json_array();
-    for (size_t i = 0; i < count; i++) {
-        json_t *place = json_pack("[IIi]", (json_int_t)places[i].id, (json_int_t)places[i].offset,
-                                  (int)places[i].tier);
-        list = with_item(list, place);
-    }
-    return list;
-}
-
 /* NULL unless there is one. */
 static json_t *wait_item(const tapvm_address_wait *wait)
 {
@@ -61,7 +51,7 @@ static json_t *thread_item(const struct guest_thread *thread, uint64_t since_ns)
         text_within(thread->host_call, LONGEST_HOST_NAME), "answered", is_known, "frames",
         places_item(thread->frames.items, is_known ? thread->frames.count : 0), "truncated",
         is_known && thread->is_cut, "goroutine",
-        thread->is_go ? json_integer(is_known ? (json_int_t)thread->goroutine : 0) : NULL, "wait",
+        thread->has_tasks ? json_integer(is_known ? (json_int_t)thread->task : 0) : NULL, "wait",
         wait_item(&thread->wait));
 }
 
@@ -93,24 +83,23 @@ tapvm_error *answer_stacks(struct call *call)
 
 tapvm_error *answer_stack_layout(struct call *call)
 {
-    struct tapvm_stack_layout layout = {.size = sizeof layout};
-    bool can_be_sampled = false;
+    tapvm_instrumenter *describer = NULL;
+    bool has_chain = false;
     for (size_t i = 0; engines_at(i); i++) {
-        const tapvm_wasm_runtime *wasm = instrumenter_wasm(engines_at(i));
-        if (wasm->stack_layout)
-            wasm->stack_layout(&layout);
-        can_be_sampled |= wasm->stack_layout || instrumenter_runtime(engines_at(i))->frame_chain;
+        const tapvm_runtime *runtime = instrumenter_runtime(engines_at(i));
+        if (runtime->stack_layout)
+            describer = engines_at(i);
+        has_chain |= runtime->frame_chain != NULL;
     }
-    if (!can_be_sampled)
+    if (!describer && !has_chain)
         return tapvm_error_new(TAPVM_ERROR_UNSUPPORTED,
                                "it has no engine whose stacks can be sampled");
-    layout.thread_chain = thread_chain_offset();
     sessions_set_sampler(call->session, true);
     engines_sync();
-#define FORMAT(name) "sI"
-#define PAIR(name) , #name, layout.name
-    call->reply = json_pack("{" TAPVM_STACK_LAYOUT(FORMAT) TAPVM_LATER_STACK_LAYOUT(
-        FORMAT) "}" TAPVM_STACK_LAYOUT(PAIR) TAPVM_LATER_STACK_LAYOUT(PAIR));
+    json_t *layout = describer ? language_json(instrumenter_runtime(describer)->stack_layout(
+                                     instrumenter_engine(describer)))
+                               : json_object();
+    call->reply = with_members(layout, json_pack("{sI}", "thread_chain", thread_chain_offset()));
     return NULL;
 }
 
@@ -168,9 +157,9 @@ static size_t locate_compiled(uintptr_t address, tapvm_place *places)
 {
     size_t count = 0;
     for (size_t i = 0; count == 0 && engines_at(i); i++) {
-        const tapvm_wasm_runtime *wasm = instrumenter_wasm(engines_at(i));
-        if (wasm->locate_compiled)
-            count = wasm->locate_compiled(instrumenter_engine(engines_at(i)), address, places);
+        const tapvm_runtime *runtime = instrumenter_runtime(engines_at(i));
+        if (runtime->locate_compiled)
+            count = runtime->locate_compiled(instrumenter_engine(engines_at(i)), address, places);
     }
     return count;
 }
@@ -275,6 +264,8 @@ tapvm_error *answer_linger(struct call *call)
     bool has_memories = json_is_true(json_object_get(call->request, "memories"));
     sessions_wait_for(call->session, WAIT_BEFORE_UNLOAD | (has_memories ? WAIT_FOR_MEMORIES : 0),
                       CONTROL_LINGER_SECONDS);
+    if (has_memories)
+        engines_sync();
     call->reply = json_object();
     return NULL;
 }

@@ -4,15 +4,10 @@
 
 #include "probes/live/requests/request.h"
 
-#include <tapvm/wasm_runtime.h>
-
 tapvm_error *answer_stacks(struct call *call);
 tapvm_error *answer_stack_layout(struct call *call);
 tapvm_error *answer_locate(struct call *call);
 tapvm_error *answer_symbols(struct call *call);
 tapvm_error *answer_linger(struct call *call);
-
-/* A list of frames, each as [id, offset, tier]. */
-json_t *places_item(const tapvm_place *places, size_t count);
 
 #endif

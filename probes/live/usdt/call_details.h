@@ -4,7 +4,7 @@
 
 #include "probes/capture/capture.h"
 
-#include <tapvm/wasm_runtime.h>
+#include <tapvm/runtime.h>
 
 const tapvm_runtime *runtime_of_frame(const tapvm_frame *frame);
 

@@ -59,8 +59,8 @@ static void add_access(const tapvm_frame *frame, struct tapvm_usdt_instruction *
     tapvm_range read = {0}, written = {0};
     if (language->locate_access)
         language->locate_access(frame, &read, &written);
-    if (language->locate_memories)
-        language->locate_memories(frame, &detail->read_memory, &detail->written_memory);
+    detail->read_memory = read.memory;
+    detail->written_memory = written.memory;
     detail->read = (struct tapvm_usdt_range){read.address, read.bytes};
     detail->written = (struct tapvm_usdt_range){written.address, written.bytes};
 }
@@ -291,21 +291,23 @@ static void on_unit_load(void *data, tapvm_unit *unit, uint64_t bytes, uint64_t 
 
 const struct feed FEEDS[] = {
     /* First, so that it hears of the code that the others invalidate. */
-    {COMPILE_PROBES, {.on_compilation = compilations_fire}},
-    {COUNT_PROBES, {.on_counts = on_counts, .collects_often = true}},
-    {USDT_BIT(request__count), {.raises_counters = true}},
-    {USDT_BIT(instruction__enter), {.on_instruction = on_instruction}},
-    {USDT_BIT(function__entry), {.on_function_entry = on_function_entry}},
-    {USDT_BIT(function__return),
-     {.on_function_return = on_function_return, .no_locals_at_return = true}},
-    {USDT_BIT(function__dropped), {.on_function_dropped = on_function_dropped}},
-    {USDT_BIT(hostcall__entry), {.on_hostcall_entry = on_hostcall_entry}},
-    {USDT_BIT(hostcall__return), {.on_hostcall_return = on_hostcall_return}},
-    {USDT_BIT(hostcall__error), {.on_hostcall_return = on_hostcall_error}},
-    {USDT_BIT(hostcall__failed), {.on_hostcall_return = on_hostcall_failed}},
-    {USDT_BIT(memory__grow), {.on_memory_grow = on_memory_grow}},
-    {USDT_BIT(memory__grow__stack), {.on_memory_grow = on_memory_grow_with_stack}},
-    {USDT_BIT(trap), {.on_trap = on_trap}},
-    {USDT_BIT(module__load), {.on_unit_load = on_unit_load}},
+    {.probes = COMPILE_PROBES, .options = {.on_compilation = compilations_fire}},
+    {.probes = COUNT_PROBES, .options = {.on_counts = on_counts}, .habits = TRACER_COLLECTS_OFTEN},
+    {.probes = USDT_BIT(request__count), .habits = TRACER_RAISES_COUNTERS},
+    {.probes = USDT_BIT(instruction__enter), .options = {.on_instruction = on_instruction}},
+    {.probes = USDT_BIT(function__entry), .options = {.on_function_entry = on_function_entry}},
+    {.probes = USDT_BIT(function__return),
+     .options = {.on_function_return = on_function_return, .no_locals_at_return = true}},
+    {.probes = USDT_BIT(function__dropped),
+     .options = {.on_function_dropped = on_function_dropped}},
+    {.probes = USDT_BIT(hostcall__entry), .options = {.on_hostcall_entry = on_hostcall_entry}},
+    {.probes = USDT_BIT(hostcall__return), .options = {.on_hostcall_return = on_hostcall_return}},
+    {.probes = USDT_BIT(hostcall__error), .options = {.on_hostcall_return = on_hostcall_error}},
+    {.probes = USDT_BIT(hostcall__failed), .options = {.on_hostcall_return = on_hostcall_failed}},
+    {.probes = USDT_BIT(memory__grow), .options = {.on_memory_grow = on_memory_grow}},
+    {.probes = USDT_BIT(memory__grow__stack),
+     .options = {.on_memory_grow = on_memory_grow_with_stack}},
+    {.probes = USDT_BIT(trap), .options = {.on_trap = on_trap}},
+    {.probes = USDT_BIT(module__load), .options = {.on_unit_load = on_unit_load}},
 };
 const size_t FEED_COUNT = COUNT_OF(FEEDS);

@@ -14,6 +14,7 @@
 struct feed {
     usdt_set probes;
     tapvm_tracer_options options; /* only the callbacks */
+    unsigned habits;              /* each a tracer_habit */
 };
 
 extern const struct feed FEEDS[];

@@ -2,7 +2,7 @@
 #ifndef PROBES_LIVE_USDT_GUEST_ENDS_H
 #define PROBES_LIVE_USDT_GUEST_ENDS_H
 
-#include <tapvm/wasm_runtime.h>
+#include <tapvm/runtime.h>
 
 /* While they have no tracer, this is two loads. */
 void guest_end_fire(const tapvm_guest_end *end);

@@ -2,7 +2,7 @@
 #ifndef PROBES_LIVE_USDT_HEAP_PROBES_H
 #define PROBES_LIVE_USDT_HEAP_PROBES_H
 
-#include <tapvm/wasm_runtime.h>
+#include <tapvm/runtime.h>
 
 /* Whether a probe for any of these tapvm_events is attached. */
 bool heap_probes_have_tracer(unsigned events);

@@ -1,7 +1,7 @@
 /* Resolves sampled addresses through the control channel. */
 #include "bpf/tapstat/commands/profile/addresses.h"
 
-#include <tapvm/wasm_runtime.h>
+#include <tapvm/runtime.h>
 
 #include <stdlib.h>
 #include <sys/param.h>

@@ -2,14 +2,14 @@
 
 #include "probes/base/error.h"
 #include "probes/base/json.h"
+#include "vm/stack_layout.h"
 
 #include <stdlib.h>
-#include <tapvm/wasm_runtime.h>
+#include <tapvm/runtime.h>
 
 /* A request must hold one sample: a frame takes about 30 bytes, and a word about 17. */
 #define MAX_ASKED_FRAMES 440
-_Static_assert(MAX_SAMPLED_WORDS <= TAPVM_MAX_SAMPLED_WORDS,
-               "the VM takes all that the kernel keeps");
+_Static_assert(MAX_SAMPLED_WORDS <= MOST_UNWOUND_WORDS, "the VM takes all that the kernel keeps");
 
 static json_t *place_json(struct place place)
 {

@@ -5,7 +5,7 @@
 #include "bpf/tapstat/target/target_labels.h"
 #include "probes/base/error.h"
 #include "probes/command/message.h"
-#include <tapvm/stack_layout.h>
+#include "vm/stack_layout.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -68,7 +68,7 @@ void target_free(struct target *target)
     free(target);
 }
 
-static tapvm_error *ask_layout(struct process *process, struct tapvm_stack_layout *layout)
+static tapvm_error *ask_layout(struct process *process, struct stack_layout *layout)
 {
     json_t *reply;
     tapvm_error *error = process_call(process, "stack_layout", NULL, &reply);
@@ -77,10 +77,13 @@ static tapvm_error *ask_layout(struct process *process, struct tapvm_stack_layou
 #define FORMAT(name) "sI"
 #define PAIR(name) , #name, &layout->name
 #define OPTIONAL(name) "s?I"
-    *layout = (struct tapvm_stack_layout){0};
-    if (json_unpack(reply, "{" TAPVM_STACK_LAYOUT(FORMAT)
-                               TAPVM_LATER_STACK_LAYOUT(OPTIONAL) "}" TAPVM_STACK_LAYOUT(PAIR)
-                                   TAPVM_LATER_STACK_LAYOUT(PAIR)) != 0)
+    *layout = (struct stack_layout){0};
+    bool has_wasm = json_object_get(reply, "thread_activation");
+    if (json_unpack(reply, has_wasm ? "{s?I}" : "{sI}", "thread_chain", &layout->thread_chain) !=
+            0 ||
+        (has_wasm && json_unpack(reply, "{" STACK_LAYOUT(FORMAT)
+                                            LATER_STACK_LAYOUT(OPTIONAL) "}" STACK_LAYOUT(PAIR)
+                                                LATER_STACK_LAYOUT(PAIR)) != 0))
         error = usage_error("this tapstat cannot read its stacks; use the "
                             "one that came with that tapvm");
     json_decref(reply);
@@ -89,7 +92,7 @@ static tapvm_error *ask_layout(struct process *process, struct tapvm_stack_layou
 
 tapvm_error *target_start(struct target *target, int layouts)
 {
-    struct tapvm_stack_layout layout;
+    struct stack_layout layout;
     process_is_connected(target->process); /* drops the session of an earlier program */
     tapvm_error *error = ask_layout(target->process, &layout);
     if (!error && !target->linger.is_open) {

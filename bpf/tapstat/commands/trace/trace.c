@@ -109,10 +109,9 @@ static tapvm_error *write_event(void *state, const void *record, size_t size)
         .operands = operands,
         .operand_count = event->operand_count,
         .operands_left_out = event->input_count - event->operand_count,
-        .read = {event->access.read.address, event->access.read.bytes},
-        .written = {event->access.written.address, event->access.written.bytes},
-        .read_memory = event->access.read_memory,
-        .written_memory = event->access.written_memory,
+        .read = {event->access.read.address, event->access.read.bytes, event->access.read_memory},
+        .written = {event->access.written.address, event->access.written.bytes,
+                    event->access.written_memory},
         .source = session_better_source(session, &event->process, event->function_id, event->offset,
                                         (tapvm_source){*file ? file : NULL, event->line, 0}),
     };

@@ -3,11 +3,11 @@
  * structs, and sends it by name, so no tracer holds a copy of their layout. eBPF programs include
  * this too. docs/control-channel.md says how to walk with it.
  */
-#ifndef TAPVM_STACK_LAYOUT_H
-#define TAPVM_STACK_LAYOUT_H
+#ifndef VM_STACK_LAYOUT_H
+#define VM_STACK_LAYOUT_H
 
 /* A_B is the offset of member B in an A, unless a comment says otherwise. */
-#define TAPVM_STACK_LAYOUT(X)                                                                      \
+#define STACK_LAYOUT(X)                                                                            \
     X(thread_activation) /* from the thread pointer */                                             \
     X(activation_store)                                                                            \
     X(store_top)                                                                                   \
@@ -23,29 +23,20 @@
     X(code_end)
 
 /* An older VM does not send these. */
-#define TAPVM_LATER_STACK_LAYOUT(X)                                                                \
-    X(store_goroutines)    /* a struct tapvm_goroutine_layout */                                   \
-    X(thread_chain)        /* from the thread pointer: points to a struct tapvm_sampled_stack */   \
+#define LATER_STACK_LAYOUT(X)                                                                      \
+    X(store_goroutines)    /* a struct goroutine_layout */                                         \
     X(store_is_collecting) /* a word that is not 0 during a garbage collection */
 
-#define TAPVM_STACK_LAYOUT_MEMBER(name) long long name;
-struct tapvm_stack_layout {
-    unsigned long long size;
-    TAPVM_STACK_LAYOUT(TAPVM_STACK_LAYOUT_MEMBER)
-    TAPVM_LATER_STACK_LAYOUT(TAPVM_STACK_LAYOUT_MEMBER)
-};
-
-/* A tapvm_thread that is not idle. The framework fills it in. */
-struct tapvm_sampled_stack {
-    unsigned long long outer;        /* the next one on this OS thread, or 0 */
-    unsigned long long native_stack; /* where that was when it began to run */
-    unsigned long long host_call;    /* the name of the one that it is blocked in, or 0 */
-    unsigned long long top;          /* where the innermost frame's address is; 0 without a chain */
-    unsigned long long frame_caller, frame_function, frame_position, function_id;
+#define STACK_LAYOUT_MEMBER(name) long long name;
+struct stack_layout {
+    STACK_LAYOUT(STACK_LAYOUT_MEMBER)
+    LATER_STACK_LAYOUT(STACK_LAYOUT_MEMBER)
+    long long
+        thread_chain; /* the framework adds it: leads from the thread pointer to a sampled_stack */
 };
 
 /* In each store, and all 0 unless it has a Go instance. */
-struct tapvm_goroutine_layout {
+struct goroutine_layout {
     unsigned long long memory, sp, g;    /* the addresses of linear memory and of two globals */
     unsigned long long first_id;         /* of the module's functions */
     unsigned long long pc_start, pc_end; /* return addresses lie between these */
@@ -53,5 +44,11 @@ struct tapvm_goroutine_layout {
     unsigned long long g_saved;          /* its sp, and then its pc */
     unsigned long long g_m, g_id, m_current_g;
 };
+
+/* These bound the guest's pause. The first counts dead goroutines too, which Go keeps for reuse. */
+#define MOST_LISTED_GOROUTINES 250000
+#define MOST_LISTED_GOROUTINE_FRAMES 4000000
+/* Of one sample that the VM is to unwind. */
+#define MOST_UNWOUND_WORDS 1024
 
 #endif
