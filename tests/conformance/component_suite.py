@@ -35,13 +35,10 @@ FOREIGN_SETTING = re.compile(
 FOREIGN_LIMIT = re.compile("root.* not supported|imported function which is not implemented")
 
 # Where tapvm succeeds on purpose, though a script expects this message.
-REENTRY = "it expects a trap on a call between parent and child, which the canonical ABI allows"
-UNASKED = "it expects the host to be asked for an empty instance, or for a type that is known"
+REENTRY = "it expects a trap on a call to a parent, a child or itself, which the ABI allows"
 DIFFERENCES = {
     ("trap-on-reenter", "wasm trap: cannot enter component instance"): REENTRY,
     ("adapter", "cannot enter component instance"): REENTRY,
-    ("import", "expected instance found func"): UNASKED,
-    ("resources", "mismatched resource types"): UNASKED,
 }
 
 

@@ -247,6 +247,27 @@ def test_an_import_that_does_not_fit_is_named(save, arguments, message):
     assert message in invoke(save(*random_number(*arguments)), status=1).stderr
 
 
+@pytest.mark.parametrize("name, description, message", [
+    ("get-random-u64", c.INSTANCE + b"\0", "#get-random-u64' as an instance, which differs"),
+    ("pollable", c.equal_to(1), "#pollable' as another name for a resource, which differs"),
+    ("unknown", c.INSTANCE + b"\0", None),
+    ("unknown", c.equal_to(1), None),
+    ("error", c.equal_to(1), None),
+])
+def test_an_import_that_needs_nothing_must_still_agree_with_the_host(save, name, description,
+                                                                     message):
+    error = c.declared(c.INSTANCE, c.declare_export("error", c.ANY_RESOURCE))
+    asking = c.declared(c.INSTANCE, c.declared(c.INSTANCE), c.outer(c.TYPE, 1, 1),
+                        c.declare_export(name, description))
+    interface = "random/random" if name == "get-random-u64" else "io/streams"
+    path = save(error, c.import_("wasi:io/error@0.2.0", c.INSTANCE + b"\0"),
+                c.alias(c.TYPE, 0, "error"), asking,
+                c.import_(f"wasi:{interface}@0.2.0", c.INSTANCE + b"\2"), *heap(),
+                *program('(func (export "f"))'), c.function(), c.lift(1, 3),
+                c.export("f", c.FUNCTION + b"\0"))
+    assert (message or "") in invoke(path, status=1 if message else 0).stderr
+
+
 def test_the_limit_on_memory_is_for_all_core_instances_together(save):
     grow = '(func (export "f") (result i32) (memory.grow (i32.const 1)))'
     path = save(*heap(), *program(grow), *[c.instantiate_module(0)] * 3, c.function(b"\x7a"),
@@ -296,6 +317,40 @@ def test_compile_stores_code_in_each_core_module_at_any_depth(save, tmp_path):
     result = invoke(again, "[1]", options=options)
     assert result.stdout == "[1]\n"
     assert {row["tier"] for row in h.json_lines(result.stderr)[0]["rows"]} == {"compiled"}
+
+
+def padding(size):
+    return core.section(0, c.name("padding") + bytes(size))
+
+
+def large_module(source, size):
+    return core.section(c.MODULES, h.wat(source).read_bytes() + padding(size))
+
+
+@pytest.mark.parametrize("size", [65_400, 65_500, 65_520, 200_000])
+def test_a_file_is_read_in_pieces_wherever_its_sections_fall(save, size):
+    inner = c.nested(padding(size), large_module(HEAP, size), *echo(c.U8)[1:], padding(size))
+    path = save(padding(size), inner, c.instantiate(0), c.alias(c.FUNCTION, 0, "f"),
+                c.export("f", c.FUNCTION + b"\0"))
+    assert invoke(path, "[1]").stdout == "[1]\n"
+    path.write_bytes(path.read_bytes()[:2 * size + 100])
+    assert "the file is truncated" in invoke(path, "[1]", status=1).stderr
+
+
+def test_the_stored_code_of_a_large_core_module_stays_in_the_file(save, tmp_path):
+    definitions = echo(c.U8)
+    path = save(large_module(HEAP, 100_000), *definitions[1:])
+    fast = tmp_path / "fast.wasm"
+    h.run([h.TAPVM, "compile", path, "-o", fast])
+    options = ["--allow-precompiled", "--histogram=tier", "--format", "json"]
+    result = invoke(fast, "[1]", options=options)
+    assert {row["tier"] for row in h.json_lines(result.stderr)[0]["rows"]} == {"compiled"}
+    stored = core.section(0, c.name("tapvm.precompiled") + bytes(8 << 20))
+    path = save(core.section(c.MODULES, h.wat(HEAP).read_bytes() + stored), *definitions[1:])
+    # A shell's figures include those of the children that it has waited for.
+    output = h.run(["sh", "-c", '"$@" && grep rchar /proc/$$/io; true', "sh",
+                    *h.tapvm_run(path, "[1]", options=["--invoke", "f"])]).stdout.split()
+    assert output[0] == "[1]" and int(output[2]) < 4 << 20
 
 
 def writer():

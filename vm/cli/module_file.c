@@ -15,11 +15,9 @@
 #include "vm/wasi/world/wasi_world.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define READ_BYTES 65536
@@ -135,21 +133,6 @@ tapvm_error *module_file_decode_either(const char *path, struct symbol_paths *sy
     return decode_either(path, symbols, module, component, NULL);
 }
 
-/* Only there can precompiled code stay in the file. Anything else may allow just one reading. */
-static bool is_regular_module(const char *path)
-{
-    struct stat status;
-    if (module_file_is_stdin(path) || stat(path, &status) != 0 || !S_ISREG(status.st_mode))
-        return false;
-    uint8_t preamble[WASM_PREAMBLE_BYTES];
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    if (file < 0)
-        return false;
-    ssize_t size = read(file, preamble, sizeof preamble);
-    close(file);
-    return size > 0 && !wasm_is_component(preamble, (size_t)size);
-}
-
 tapvm_error *module_file_load(tapvm_engine *engine, const char *path, struct symbol_paths *symbols,
                               const tapvm_module_options *options, struct loaded_file *loaded)
 {
@@ -158,7 +141,12 @@ tapvm_error *module_file_load(tapvm_engine *engine, const char *path, struct sym
     struct wasm_component *component = NULL;
     struct wasm_trailer trailer = {0};
     tapvm_error *error;
-    if (is_regular_module(path))
+    enum wasm_file_kind kind =
+        module_file_is_stdin(path) ? WASM_FILE_OTHER : wasm_file_kind_of(path);
+    if (kind == WASM_FILE_COMPONENT && !loaded->keeps_bytes)
+        error = wasm_component_load(path, PRECOMPILED_SECTION, &component)
+                    ?: (symbols ? add_component_symbols(component, symbols) : NULL);
+    else if (kind == WASM_FILE_MODULE)
         error = wasm_module_load_without(path, PRECOMPILED_SECTION, &module, &trailer)
                     ?: (symbols ? add_symbols(module, symbols) : NULL);
     else

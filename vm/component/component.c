@@ -8,6 +8,7 @@
 #include "probes/base/text.h"
 #include "vm/api/module_api.h"
 #include "vm/decode/component/component_reading.h"
+#include "vm/precompiled/code_section.h"
 #include "vm/symbols/symbols.h"
 
 size_t component_main_index(const struct wasm_component *wasm)
@@ -41,10 +42,11 @@ static tapvm_error *adopt_modules(tapvm_component *component, const char *fallba
         if (!name)
             return error_out_of_memory();
         options.name = name;
-        struct wasm_module *wasm = component->wasm->modules.items[i].wasm;
-        component->wasm->modules.items[i].wasm = NULL;
-        error = module_adopt(component->engine, wasm, (struct wasm_trailer){0}, &options,
+        struct component_module *module = &component->wasm->modules.items[i];
+        error = module_adopt(component->engine, module->wasm, module->trailer, &options,
                              i == main ? started_ns : now_ns(), &component->modules[i]);
+        module->wasm = NULL;
+        module->trailer.exists = false;
         free(name);
     }
     component->main_module = component->modules[main];
@@ -88,6 +90,16 @@ tapvm_error *component_parse(tapvm_engine *engine, const char *name, const void 
     struct wasm_component *wasm;
     tapvm_error *error = wasm_component_parse(name, bytes, size, &wasm);
     return error ? error : component_adopt(engine, name, wasm, options, started_ns, component);
+}
+
+tapvm_error *component_load(tapvm_engine *engine, const char *path,
+                            const tapvm_module_options *options, tapvm_component **component)
+{
+    uint64_t started_ns = now_ns();
+    struct wasm_component *wasm;
+    tapvm_error *error = wasm_component_load(path, PRECOMPILED_SECTION, &wasm);
+    return error ? error
+                 : component_adopt(engine, basename(path), wasm, options, started_ns, component);
 }
 
 void component_free(tapvm_component *component)

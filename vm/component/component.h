@@ -16,7 +16,9 @@ struct component_instance;
 /* `name` serves when neither `options`, which may be NULL, nor the component itself gives one. */
 tapvm_error *component_parse(tapvm_engine *engine, const char *name, const void *bytes, size_t size,
                              const tapvm_module_options *options, tapvm_component **component);
-/* The second half of that, for a `wasm` that was parsed with `name`. Takes it, on failure too. */
+tapvm_error *component_load(tapvm_engine *engine, const char *path,
+                            const tapvm_module_options *options, tapvm_component **component);
+/* The second half of those, for a `wasm` that was parsed with `name`. Takes it, on failure too. */
 tapvm_error *component_adopt(tapvm_engine *engine, const char *name, struct wasm_component *wasm,
                              const tapvm_module_options *options, uint64_t started_ns,
                              tapvm_component **made);

@@ -29,6 +29,15 @@ static const struct host_interface *find_interface(const struct host_interface *
     return *all;
 }
 
+static const struct host_method *find_method(const struct host_interface *interface,
+                                             const char *name)
+{
+    for (const struct host_method *row = interface->methods; row && row->name; row++)
+        if (strcmp(row->name, name) == 0)
+            return row;
+    return NULL;
+}
+
 static tapvm_error *missing(struct wit_scope scope, const char *interface, const char *name)
 {
     if (!*interface)
@@ -75,16 +84,30 @@ static tapvm_error *link_resource(tapvm_component *component, struct wit_scope s
     return component->resources[index] ? NULL : missing(scope, resource->interface, resource->name);
 }
 
+static tapvm_error *check_optional(struct wit_scope scope, const struct optional_import *import)
+{
+    scope.interface = find_interface(scope.all, import->interface);
+    if (!scope.interface)
+        return NULL;
+    const struct host_resource *resource = wit_find_resource(scope, import->name);
+    bool differs = resource ? import->is_instance || resource != scope.resources[import->resource]
+                            : find_method(scope.interface, import->name) != NULL;
+    if (!differs)
+        return NULL;
+    return link_error("it imports '%s%s%s' as %s, which differs from the host's", import->interface,
+                      *import->interface ? "#" : "", import->name,
+                      import->is_instance ? "an instance" : "another name for a resource");
+}
+
 static tapvm_error *link_function(tapvm_component *component, struct wit_scope scope, size_t index)
 {
     const struct component_function *function = &component->wasm->functions.items[index];
     if (function->instance != NO_INSTANCE)
         return NULL;
     scope.interface = find_interface(scope.all, function->interface);
-    const struct host_method *row = scope.interface ? scope.interface->methods : NULL;
-    while (row && row->name && strcmp(row->name, function->name) != 0)
-        row++;
-    if (!row || !row->name)
+    const struct host_method *row =
+        scope.interface ? find_method(scope.interface, function->name) : NULL;
+    if (!row)
         return missing(scope, function->interface, function->name);
     component->methods[index] = row;
     return wit_matches_function(scope, row->name, row->signature, function->type)
@@ -148,6 +171,8 @@ tapvm_error *component_link(tapvm_component *component,
     tapvm_error *error = NULL;
     for (size_t i = 0; !error && i < wasm->resources.count; i++)
         error = link_resource(component, scope, i);
+    for (size_t i = 0; !error && i < wasm->optional_imports.count; i++)
+        error = check_optional(scope, &wasm->optional_imports.items[i]);
     for (size_t i = 0; !error && i < wasm->functions.count; i++)
         error = link_function(component, scope, i);
     for (size_t i = 0; !error && i < wasm->steps.count; i++)

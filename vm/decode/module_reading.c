@@ -169,6 +169,62 @@ tapvm_error *wasm_file_read(const char *path, uint8_t **bytes, size_t *size)
     return NULL;
 }
 
+enum wasm_file_kind wasm_file_kind_of(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return WASM_FILE_OTHER;
+    uint8_t preamble[WASM_PREAMBLE_BYTES];
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (file < 0)
+        return WASM_FILE_OTHER;
+    ssize_t size = read(file, preamble, sizeof preamble);
+    close(file);
+    if (size <= 0)
+        return WASM_FILE_OTHER;
+    return wasm_is_component(preamble, (size_t)size) ? WASM_FILE_COMPONENT : WASM_FILE_MODULE;
+}
+
+tapvm_error *wasm_file_read_part(int file, uint32_t offset, uint32_t size, uint8_t *to)
+{
+    for (uint32_t done = 0; done < size;) {
+        ssize_t more = TEMP_FAILURE_RETRY(pread(file, to + done, size - done, offset + done));
+        if (more < 0)
+            return error_from_errno("cannot read it");
+        if (!more)
+            return tapvm_error_new(TAPVM_ERROR_SYSTEM, "it became shorter while it was read");
+        done += (uint32_t)more;
+    }
+    return NULL;
+}
+
+tapvm_error *wasm_module_load_part(const char *name, int file, uint32_t offset, uint32_t size,
+                                   const char *trailer_name, struct wasm_module **module,
+                                   struct wasm_trailer *trailer)
+{
+    *trailer = trailer_in_part(file, offset, size, trailer_name);
+    if (trailer->exists) {
+        /* Without a descriptor to spare, the trailer is read with the rest. */
+        trailer->file = fcntl(file, F_DUPFD_CLOEXEC, 0);
+        trailer->exists = trailer->file >= 0;
+    }
+    uint32_t wanted = trailer->exists ? trailer->module_bytes : size;
+    byte_array bytes = {.items = malloc(wanted), .capacity = wanted};
+    if (!bytes.items) {
+        trailer_close(trailer);
+        return error_out_of_memory();
+    }
+    prefer_huge_pages(&bytes);
+    tapvm_error *error = wasm_file_read_part(file, offset, wanted, bytes.items);
+    if (error)
+        free(bytes.items);
+    else
+        error = wasm_module_take(name, bytes.items, wanted, module);
+    if (error)
+        trailer_close(trailer);
+    return error;
+}
+
 tapvm_error *wasm_module_take_file(const char *path, uint8_t *bytes, size_t size,
                                    struct wasm_module **module)
 {

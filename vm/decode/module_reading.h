@@ -23,4 +23,18 @@ tapvm_error *wasm_module_take_file(const char *path, uint8_t *bytes, size_t size
 tapvm_error *wasm_module_load_without(const char *path, const char *name,
                                       struct wasm_module **module, struct wasm_trailer *trailer);
 
+/* Anything but a regular file may allow just one reading, and so is neither. */
+enum wasm_file_kind {
+    WASM_FILE_OTHER,
+    WASM_FILE_MODULE, /* or no WebAssembly at all */
+    WASM_FILE_COMPONENT,
+};
+enum wasm_file_kind wasm_file_kind_of(const char *path);
+
+/* These two read a part of a regular file. The second is like wasm_module_load_without. */
+tapvm_error *wasm_file_read_part(int file, uint32_t offset, uint32_t size, uint8_t *to);
+tapvm_error *wasm_module_load_part(const char *name, int file, uint32_t offset, uint32_t size,
+                                   const char *trailer_name, struct wasm_module **module,
+                                   struct wasm_trailer *trailer);
+
 #endif

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,17 +19,23 @@ struct wasm_trailer trailer_in_file(int file, const char *name)
     if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode) ||
         status.st_size > WASM_MAX_MODULE_BYTES)
         return (struct wasm_trailer){0};
-    off_t start = WASM_PREAMBLE_BYTES;
-    for (size_t i = 0; i < MOST_WALKED_SECTIONS && start < status.st_size; i++) {
+    return trailer_in_part(file, 0, (uint32_t)status.st_size, name);
+}
+
+struct wasm_trailer trailer_in_part(int file, uint32_t offset, uint32_t size, const char *name)
+{
+    off_t start = (off_t)offset + WASM_PREAMBLE_BYTES, module_end = (off_t)offset + size;
+    for (size_t i = 0; i < MOST_WALKED_SECTIONS && start < module_end; i++) {
         uint8_t frame[MOST_FRAME_BYTES];
-        ssize_t frame_bytes = pread(file, frame, sizeof(frame), start);
+        ssize_t frame_bytes =
+            pread(file, frame, MIN(sizeof(frame), (size_t)(module_end - start)), start);
         if (frame_bytes <= 0)
             break;
         struct reader reader = {.at = frame, .end = frame + frame_bytes, .file = frame};
         struct section section = {.id = read_byte(&reader)};
         off_t end = start + read_u32(&reader);
         end += reader_offset(&reader);
-        if (end == status.st_size)
+        if (end == module_end)
             section.name = read_sized(&reader);
         bool has_failed = reader.error;
         tapvm_error_free(reader.error);
@@ -37,7 +44,7 @@ struct wasm_trailer trailer_in_file(int file, const char *name)
         off_t contents = start + reader_offset(&reader);
         if (section_is_named(&section, name))
             return (struct wasm_trailer){.exists = true,
-                                         .module_bytes = (uint32_t)start,
+                                         .module_bytes = (uint32_t)(start - offset),
                                          .size = (uint32_t)(end - contents),
                                          .file = file,
                                          .file_offset = (uint32_t)contents};

@@ -1,6 +1,6 @@
 /*
- * A large custom section that is read in pieces. When it ends a regular file it stays there, and
- * costs no memory. Any thread may read it.
+ * A large custom section that is read in pieces. When it ends a module in a regular file it stays
+ * there, and costs no memory. Any thread may read it.
  */
 #ifndef VM_MODULE_TRAILER_H
 #define VM_MODULE_TRAILER_H
@@ -18,6 +18,8 @@ struct wasm_trailer {
 
 /* Finds it if it ends the file, and then takes `file` over. */
 struct wasm_trailer trailer_in_file(int file, const char *name);
+/* The same for a module that is only a part of the file. */
+struct wasm_trailer trailer_in_part(int file, uint32_t offset, uint32_t size, const char *name);
 /* Finds the last section of that name. */
 struct wasm_trailer trailer_in_memory(const struct wasm_module *module, const char *name);
 void trailer_close(struct wasm_trailer *trailer);

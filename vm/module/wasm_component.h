@@ -8,7 +8,7 @@
 #define VM_MODULE_WASM_COMPONENT_H
 
 #include "probes/base/set.h"
-#include "vm/module/wasm_module.h"
+#include "vm/module/trailer.h"
 
 #define COMPONENT_MAX_DEPTH 100          /* of types, of components, and of instantiations */
 #define COMPONENT_MAX_TYPE_PARTS 1000000 /* of one type, written out in full */
@@ -144,6 +144,16 @@ struct component_resource {
     uint32_t destructor;          /* a step, or NO_STEP */
 };
 
+/*
+ * An import that is no function and no new resource. The host need not have the name, but if it
+ * does, it must be the same thing.
+ */
+struct optional_import {
+    const char *interface, *name;
+    bool is_instance;
+    uint32_t resource; /* otherwise the earlier one, for which this is another name */
+};
+
 /* Each step makes one thing, which later steps name by that step's index. */
 enum component_step_kind {
     STEP_INSTANTIATE,  /* a core instance of modules[index], from `imports` */
@@ -175,8 +185,9 @@ struct component_export {
 };
 
 struct component_module {
-    struct wasm_module *wasm; /* whoever takes it over leaves NULL here */
-    uint32_t offset, size;    /* of its bytes, in the component's file */
+    struct wasm_module *wasm;    /* whoever takes it over leaves NULL here */
+    struct wasm_trailer trailer; /* what was left in the file; it goes with `wasm` */
+    uint32_t offset, size;       /* of its bytes, in the component's file */
 };
 
 struct wasm_component {
@@ -190,6 +201,7 @@ struct wasm_component {
     ARRAY(uint32_t) parents; /* of each component instance. The outermost is 0, with NO_INSTANCE */
     ARRAY(struct component_function) functions;
     ARRAY(struct component_resource) resources;
+    ARRAY(struct optional_import) optional_imports;
     ARRAY(struct component_step) steps;
     const struct component_export *exports;
     uint32_t export_count;

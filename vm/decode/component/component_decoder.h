@@ -96,8 +96,17 @@ enum resource_origin {
     RESOURCE_DEFINED,
 };
 
+/* A regular file, which is read only as far as the decoder has come. */
+struct component_file {
+    int descriptor;
+    const char *trailer_name;
+    uint8_t *bytes; /* as many as it has, with untouched pages in place of its large modules */
+    uint32_t size, read_until;
+};
+
 struct component_decoder {
     struct reader reader;
+    struct component_file *file; /* NULL if all the bytes are there */
     struct wasm_component *component;
     const char *module_name;
     struct scope *scope;

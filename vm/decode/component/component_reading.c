@@ -4,6 +4,11 @@
  */
 #include "vm/decode/component/component_reading.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "probes/base/error.h"
 #include "probes/base/intern.h"
 #include "probes/base/large_stack.h"
@@ -21,6 +26,21 @@
 #define MAGIC_BYTES 4
 #define NAME_SECTION "component-name"
 #define MOST_NAME_BYTES 1024
+#define MOST_SECTION_HEADER_BYTES 6
+#define READ_AHEAD_BYTES 65536U
+
+/* Has the next `size` bytes ready for the reader, or all up to the file's end. */
+static void fetch(struct component_decoder *decoder, uint32_t size)
+{
+    struct component_file *file = decoder->file;
+    uint32_t offset = reader_offset(&decoder->reader);
+    if (!file || has_failed(decoder) || offset + size <= file->read_until)
+        return;
+    uint32_t start = MAX(offset, file->read_until);
+    file->read_until = MIN(offset + MAX(size, READ_AHEAD_BYTES), file->size);
+    decoder->reader.error =
+        wasm_file_read_part(file->descriptor, start, file->read_until - start, file->bytes + start);
+}
 
 /* A name section that is malformed is only of no use. */
 static void read_custom(struct component_decoder *decoder)
@@ -43,6 +63,17 @@ static void read_custom(struct component_decoder *decoder)
     tapvm_error_free(names.error);
 }
 
+static tapvm_error *decode_core_module(struct component_decoder *decoder,
+                                       struct component_module *module)
+{
+    const struct component_file *file = decoder->file;
+    if (!file || module->size <= READ_AHEAD_BYTES)
+        return wasm_module_parse(decoder->module_name, decoder->reader.at, module->size,
+                                 &module->wasm);
+    return wasm_module_load_part(decoder->module_name, file->descriptor, module->offset,
+                                 module->size, file->trailer_name, &module->wasm, &module->trailer);
+}
+
 static void read_module(struct component_decoder *decoder)
 {
     struct reader *reader = &decoder->reader;
@@ -55,8 +86,8 @@ static void read_module(struct component_decoder *decoder)
         fail_as(decoder, TAPVM_ERROR_MALFORMED, "this is not a core module");
     if (!DECODER_PUSH(decoder, &component->modules, made))
         return;
-    struct wasm_module **module = &component->modules.items[index].wasm;
-    tapvm_error *error = wasm_module_parse(decoder->module_name, reader->at, made.size, module);
+    struct component_module *module = &component->modules.items[index];
+    tapvm_error *error = decode_core_module(decoder, module);
     if (error) {
         reader->error =
             error_prefix(error, "core module %u, which starts at 0x%x", index, made.offset);
@@ -64,7 +95,7 @@ static void read_module(struct component_decoder *decoder)
     }
     add_definition(decoder, (struct definition){.kind = DEFINE_MODULE,
                                                 .sort = SORT_MODULE,
-                                                .type = core_module_type(decoder, *module),
+                                                .type = core_module_type(decoder, module->wasm),
                                                 .index = index});
     reader->at = reader->end;
 }
@@ -104,6 +135,8 @@ static const struct section_form {
 static void read_contents(struct component_decoder *decoder, const struct section_form *form)
 {
     struct reader *reader = &decoder->reader;
+    bool reads_on = form->read == read_module || form->read == read_nested;
+    fetch(decoder, reads_on ? MIN(reader_left(reader), READ_AHEAD_BYTES) : reader_left(reader));
     if (form->item) {
         uint32_t count = read_count(reader, WASM_MAX_ITEMS, "items");
         for (uint32_t i = 0; next_item(reader, form->item, i, count); i++)
@@ -120,6 +153,7 @@ static void read_sections(struct component_decoder *decoder)
 {
     struct reader *reader = &decoder->reader;
     for (const uint8_t *end = reader->end; reader_left(reader) && !has_failed(decoder);) {
+        fetch(decoder, MOST_SECTION_HEADER_BYTES);
         uint8_t id = read_byte(reader);
         reader->section = NULL;
         if (id >= COUNT_OF(section_forms)) {
@@ -169,6 +203,7 @@ static struct definition read_component(struct component_decoder *decoder)
 static void decode_component(void *data)
 {
     struct component_decoder *decoder = data;
+    fetch(decoder, WASM_PREAMBLE_BYTES);
     struct definition outermost = read_component(decoder);
     decoder->component->type = outermost.type;
     decoder->reader.section = NULL;
@@ -176,14 +211,17 @@ static void decode_component(void *data)
         plan_steps(decoder, outermost.body);
 }
 
-tapvm_error *wasm_component_parse(const char *name, const void *bytes, size_t size,
-                                  struct wasm_component **component)
+static tapvm_error *too_large(void)
 {
-    if (size > WASM_MAX_MODULE_BYTES)
-        return tapvm_error_new(TAPVM_ERROR_LIMIT, "the component is larger than %u MiB",
-                               WASM_MAX_MODULE_BYTES >> 20);
-    const uint8_t *file = size ? bytes : "";
-    struct component_decoder decoder = {.reader = {.at = file, .end = file + size, .file = file},
+    return tapvm_error_new(TAPVM_ERROR_LIMIT, "the component is larger than %u MiB",
+                           WASM_MAX_MODULE_BYTES >> 20);
+}
+
+static tapvm_error *decode(const char *name, const uint8_t *bytes, size_t size,
+                           struct component_file *file, struct wasm_component **component)
+{
+    struct component_decoder decoder = {.reader = {.at = bytes, .end = bytes + size, .file = bytes},
+                                        .file = file,
                                         .component = calloc(1, sizeof(**component)),
                                         .module_name = name};
     /* Nesting is limited, but a host's thread may have too little stack even for that. */
@@ -200,16 +238,69 @@ tapvm_error *wasm_component_parse(const char *name, const void *bytes, size_t si
     return decoder.reader.error;
 }
 
+tapvm_error *wasm_component_parse(const char *name, const void *bytes, size_t size,
+                                  struct wasm_component **component)
+{
+    return size > WASM_MAX_MODULE_BYTES ? too_large()
+                                        : decode(name, size ? bytes : "", size, NULL, component);
+}
+
+static tapvm_error *decode_file(const char *name, int descriptor, const char *trailer_name,
+                                struct wasm_component **component)
+{
+    struct stat status;
+    if (fstat(descriptor, &status) != 0)
+        return error_from_errno("cannot read it");
+    if (status.st_size > WASM_MAX_MODULE_BYTES)
+        return too_large();
+    struct component_file file = {
+        .descriptor = descriptor, .trailer_name = trailer_name, .size = (uint32_t)status.st_size};
+    /* calloc might touch every page. */
+    size_t mapped = MAX(file.size, 1);
+    file.bytes = mmap(NULL, mapped, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (file.bytes == MAP_FAILED)
+        return error_out_of_memory();
+    tapvm_error *error = decode(name, file.bytes, file.size, &file, component);
+    munmap(file.bytes, mapped);
+    return error;
+}
+
+tapvm_error *wasm_component_load(const char *path, const char *trailer_name,
+                                 struct wasm_component **component)
+{
+    int descriptor = wasm_file_kind_of(path) == WASM_FILE_COMPONENT
+                         ? open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY)
+                         : -1;
+    tapvm_error *error;
+    if (descriptor >= 0) {
+        error = decode_file(basename(path), descriptor, trailer_name, component);
+        close(descriptor);
+    } else {
+        uint8_t *bytes;
+        size_t size;
+        error = wasm_file_read(path, &bytes, &size);
+        if (error)
+            return error;
+        error = wasm_component_parse(basename(path), bytes, size, component);
+        free(bytes);
+    }
+    return error ? error_prefix(error, "%s", path) : NULL;
+}
+
 void wasm_component_free(struct wasm_component *component)
 {
     if (!component)
         return;
-    for (size_t i = 0; i < component->modules.count; i++)
+    for (size_t i = 0; i < component->modules.count; i++) {
         wasm_module_free(component->modules.items[i].wasm);
+        trailer_close(&component->modules.items[i].trailer);
+    }
     free(component->modules.items);
     free(component->parents.items);
     free(component->functions.items);
     free(component->resources.items);
+    free(component->optional_imports.items);
     free(component->steps.items);
     component_blocks_free(component->blocks);
     set_clear(&component->names);

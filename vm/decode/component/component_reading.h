@@ -1,4 +1,4 @@
-/* Makes a component from bytes, and frees it. */
+/* Makes a component from bytes or from a file, and frees it. */
 #ifndef VM_DECODE_COMPONENT_COMPONENT_READING_H
 #define VM_DECODE_COMPONENT_COMPONENT_READING_H
 
@@ -11,6 +11,9 @@
  */
 tapvm_error *wasm_component_parse(const char *name, const void *bytes, size_t size,
                                   struct wasm_component **component);
+/* Each large core module is read straight into its own memory, and ends before such a trailer. */
+tapvm_error *wasm_component_load(const char *path, const char *trailer_name,
+                                 struct wasm_component **component);
 void wasm_component_free(struct wasm_component *component);
 
 #endif

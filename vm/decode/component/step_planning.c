@@ -109,6 +109,27 @@ static const char *join_text(struct planner *planner, const char *first, const c
     return text;
 }
 
+static struct planned_value import_resource(struct planner *planner,
+                                            struct planned_instance *instance,
+                                            const char *interface, struct component_member import)
+{
+    if (is_bound(&instance->resources, import.type->resource)) {
+        struct planned_value known =
+            value_of(planner, instance, SORT_TYPE, (struct space_entry){.type = import.type});
+        (void)APPEND(planner, optional_imports,
+                     (struct optional_import){
+                         .interface = interface, .name = import.name, .resource = known.index});
+        return known;
+    }
+    struct planned_value made = APPEND(planner, resources,
+                                       (struct component_resource){.instance = NO_INSTANCE,
+                                                                   .interface = interface,
+                                                                   .name = import.name,
+                                                                   .destructor = NO_STEP});
+    bind_resources(planner, instance, SORT_TYPE, import.type, &made);
+    return made;
+}
+
 static struct planned_value import_from_host(struct planner *planner,
                                              struct planned_instance *instance,
                                              const char *interface, struct component_member import)
@@ -127,6 +148,9 @@ static struct planned_value import_from_host(struct planner *planner,
     if (import.sort == SORT_INSTANCE) {
         struct planned_value *members =
             decoder_allocate(decoder, NULL, type->member_count, sizeof(*members));
+        (void)APPEND(planner, optional_imports,
+                     (struct optional_import){
+                         .interface = interface, .name = import.name, .is_instance = true});
         const char *path = join_text(planner, interface, *interface ? "#" : "", import.name);
         for (uint32_t i = 0; i < type->member_count && can_go_on(planner); i++)
             members[i] = import_from_host(planner, instance, path, type->members[i]);
@@ -141,15 +165,8 @@ static struct planned_value import_from_host(struct planner *planner,
                       ", and a host can give only functions and resources; compose the two first");
         return (struct planned_value){0};
     }
-    if (type->kind == COMPONENT_RESOURCE && !is_bound(&instance->resources, type->resource)) {
-        struct planned_value made = APPEND(planner, resources,
-                                           (struct component_resource){.instance = NO_INSTANCE,
-                                                                       .interface = interface,
-                                                                       .name = import.name,
-                                                                       .destructor = NO_STEP});
-        bind_resources(planner, instance, SORT_TYPE, type, &made);
-    }
-    return value_of(planner, instance, SORT_TYPE, (struct space_entry){.type = type});
+    return type->kind == COMPONENT_RESOURCE ? import_resource(planner, instance, interface, import)
+                                            : (struct planned_value){0};
 }
 
 static struct planned_value plan_import(struct planner *planner, struct planned_instance *instance,

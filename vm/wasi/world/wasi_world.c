@@ -5,7 +5,6 @@
 
 #include "probes/base/error.h"
 #include "vm/api/module_api.h"
-#include "vm/decode/module_reading.h"
 #include "vm/wasi/http/wasi_http.h"
 #include "vm/wasi/preview2/wasi_guest.h"
 
@@ -22,15 +21,10 @@ tapvm_error *wasi_find_command(const tapvm_component *component,
     return component_find_export(component, "wasi:cli/run@0.2", "run", "-> result", run);
 }
 
-static tapvm_error *parse(tapvm_engine *engine, const char *name, const void *bytes, size_t size,
-                          const tapvm_module_options *given, tapvm_component **component)
+/* Takes `made`, on failure too. */
+static tapvm_error *link_and_give(tapvm_component *made, tapvm_component **component)
 {
-    tapvm_module_options options;
-    tapvm_component *made = NULL;
-    tapvm_error *error = module_options_read(&options, given)
-                             ?: component_parse(engine, name, bytes, size, &options, &made);
-    if (!error)
-        error = wasi_link(made);
+    tapvm_error *error = wasi_link(made);
     if (error)
         component_free(made);
     else
@@ -41,19 +35,23 @@ static tapvm_error *parse(tapvm_engine *engine, const char *name, const void *by
 tapvm_error *tapvm_component_parse(tapvm_engine *engine, const void *bytes, size_t size,
                                    const tapvm_module_options *options, tapvm_component **component)
 {
-    return parse(engine, "component", bytes, size, options, component);
+    tapvm_module_options copy;
+    tapvm_component *made = NULL;
+    tapvm_error *error = module_options_read(&copy, options)
+                             ?: component_parse(engine, "component", bytes, size, &copy, &made);
+    return error ? error : link_and_give(made, component);
 }
 
 tapvm_error *tapvm_component_load(tapvm_engine *engine, const char *path,
                                   const tapvm_module_options *options, tapvm_component **component)
 {
-    uint8_t *bytes;
-    size_t size;
-    tapvm_error *error = wasm_file_read(path, &bytes, &size);
+    tapvm_module_options copy;
+    tapvm_component *made = NULL;
+    tapvm_error *error =
+        module_options_read(&copy, options) ?: component_load(engine, path, &copy, &made);
     if (error)
         return error;
-    error = parse(engine, basename(path), bytes, size, options, component);
-    free(bytes);
+    error = link_and_give(made, component);
     return error ? error_prefix(error, "%s", path) : NULL;
 }
 
