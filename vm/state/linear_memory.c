@@ -48,6 +48,8 @@ static tapvm_error *map(struct memory *memory, const struct memory_template *tem
     memory->base = base;
     uint64_t small_bytes = template ? SHORT_LIVED_SMALL_PAGES_BYTES : SMALL_PAGES_BYTES;
     madvise(memory->base + small_bytes, reserved - small_bytes, MADV_HUGEPAGE);
+    if (template)
+        madvise(memory->base, small_bytes, MADV_NOHUGEPAGE);
     if (memory_grow(memory, memory->declared.min) == MEMORY_GROW_FAILED)
         return error_from_errno("cannot map %" PRIu64 " bytes of guest memory",
                                 memory->declared.min * WASM_PAGE_BYTES);
@@ -62,13 +64,13 @@ static tapvm_error *map(struct memory *memory, const struct memory_template *tem
 static bool renew(const struct memory *memory)
 {
     uint64_t first_bytes = memory->declared.min * WASM_PAGE_BYTES, bytes = memory_bytes(memory);
-    return madvise(memory->base, bytes, MADV_DONTNEED) == 0 &&
+    return memory_template_reset(memory->template, memory->base, first_bytes, bytes) &&
            (bytes == first_bytes ||
             mprotect(memory->base + first_bytes, bytes - first_bytes, PROT_NONE) == 0);
 }
 
 tapvm_error *memory_new(struct wasm_limits limits, uint64_t max_bytes,
-                        const struct memory_template *template, struct memory **made)
+                        struct memory_template *template, struct memory **made)
 {
     uint64_t largest = memory_largest_bytes(limits);
     if (limits.min > largest / WASM_PAGE_BYTES)

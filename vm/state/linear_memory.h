@@ -32,14 +32,14 @@ struct memory {
     pthread_mutex_t growth_lock; /* no other lock is taken under it */
     /* The one instance whose reports include it, so that it is counted once; or NULL. */
     _Atomic(const tapvm_instance *) reporter;
-    pthread_mutex_t waiters_lock;           /* no other lock is taken under this one either */
-    TAILQ_HEAD(, waiter) waiters;           /* see vm/runtime/waiting.c */
-    const struct memory_template *template; /* to which its reservation goes back; or NULL */
+    pthread_mutex_t waiters_lock;     /* no other lock is taken under this one either */
+    TAILQ_HEAD(, waiter) waiters;     /* see vm/runtime/waiting.c */
+    struct memory_template *template; /* to which its reservation goes back; or NULL */
 };
 
 /* The caller has the one reference. `template` may be NULL. */
 tapvm_error *memory_new(struct wasm_limits limits, uint64_t max_bytes,
-                        const struct memory_template *template, struct memory **made);
+                        struct memory_template *template, struct memory **made);
 struct memory *memory_retain(struct memory *memory);
 /* Accepts NULL. */
 void memory_release(struct memory *memory);
