@@ -99,6 +99,7 @@ ROUTES = {
     "past": "(drop (i32.load (i32.const 0x400000))) (call $hello (local.get $out))",
     "endless": f"""{BEGIN} (loop $more (call $flush (i32.const 4096) (i32.const 65536))
         (br_if $more (i32.eqz (i32.load8_u (i32.const 16)))))""",
+    "flood": f"{BEGIN} (call $write (i32.const 4096) (i32.const 60000)) (call $finish)",
     "trap": "(unreachable)",
     "spin": "(loop $more (br $more))",
     "sleep": "(call $pollable.block (call $subscribe-duration (i64.const 3600000000000)))",

@@ -11,11 +11,11 @@
 #include <poll.h>
 #include <stdio.h>
 #include <strings.h>
+#include <sys/epoll.h>
 #include <sys/param.h>
 #include <unistd.h>
 
 #define IDLE_NS (75 * NS_PER_S)
-#define HEAD_NS (10 * NS_PER_S)
 /* After the guest's end: for the rest of the request, and for each part of the response. */
 #define STALL_NS (30 * NS_PER_S)
 /* A close with unread bytes is a reset, which may overtake the refusal. */
@@ -32,7 +32,7 @@ struct client_connection {
     int socket, events; /* the library owns both */
     bool is_closed;     /* or is not to be used any more */
     bool has_hung_up;   /* the client will send nothing more */
-    uint64_t progress_ns;
+    uint64_t progress_ns, head_deadline_ns;
     /* The library may begin the next while the guest of the current one still runs. */
     struct exchange *current, *next;
 };
@@ -54,6 +54,7 @@ void socket_refuse(int socket, unsigned status)
                         body_size - 1, body, body_size, body);
     send(socket, whole, (size_t)size, MSG_DONTWAIT | MSG_NOSIGNAL);
     shutdown(socket, SHUT_WR);
+    recv(socket, NULL, INT_MAX, MSG_DONTWAIT | MSG_TRUNC);
 }
 
 static bool poll_by(struct pollfd *polled, size_t count, uint64_t deadline_ns)
@@ -420,37 +421,38 @@ static bool has_next_head(const struct client_connection *connection)
     return connection->next && connection->next->has_head;
 }
 
-static void wait_for_head(struct client_connection *connection, bool is_first)
+/* Until the client has sent some of it, it does not wait. */
+static void read_head(struct client_connection *connection, bool is_readable)
 {
-    uint64_t deadline_ns = now_ns() + (is_first ? HEAD_NS : IDLE_NS);
-    for (bool has_begun = false; !connection->is_closed && !has_next_head(connection);) {
-        if (!has_begun && connection->next) {
-            has_begun = true;
-            deadline_ns = MIN(deadline_ns, now_ns() + HEAD_NS);
-        }
-        bool is_last_look = !has_begun && connection->commons->is_stopping;
-        if (!is_last_look && !wait_for_client(connection, true, deadline_ns)) {
-            if (has_begun)
+    uint64_t deadline_ns = MIN(connection->head_deadline_ns, now_ns() + HEAD_NS);
+    for (bool has_begun = is_readable; !connection->is_closed && !has_next_head(connection);
+         is_readable = false) {
+        has_begun |= connection->next != NULL;
+        if (!has_begun && !has_work_at_hand(connection))
+            return;
+        if (!is_readable && !wait_for_client(connection, true, deadline_ns)) {
+            if (connection->next)
                 refuse_and_close(connection, MHD_HTTP_REQUEST_TIMEOUT);
             connection->is_closed = true;
             return;
         }
         mhd.run(connection->daemon);
-        if (!has_next_head(connection) && !has_work_at_hand(connection) &&
-            (connection->has_hung_up || (is_last_look && !connection->next)))
+        if (!has_next_head(connection) && !has_work_at_hand(connection) && connection->has_hung_up)
             connection->is_closed = true;
     }
 }
 
-struct exchange *connection_next_request(struct client_connection *connection)
+struct exchange *connection_next_request(struct client_connection *connection, uint32_t events)
 {
+    connection->has_hung_up |= (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
     if (connection->is_closed)
         return NULL;
-    bool is_first = !connection->current;
+    if (connection->current)
+        connection->head_deadline_ns = now_ns() + IDLE_NS;
     exchange_free(connection->current);
     connection->current = NULL;
-    wait_for_head(connection, is_first);
-    if (connection->is_closed)
+    read_head(connection, events != 0);
+    if (connection->is_closed || !connection->next)
         return NULL;
     connection->current = connection->next;
     connection->next = NULL;
@@ -460,12 +462,18 @@ struct exchange *connection_next_request(struct client_connection *connection)
     return NULL;
 }
 
+uint64_t connection_idle_deadline(const struct client_connection *connection)
+{
+    return connection->is_closed ? 0 : connection->head_deadline_ns;
+}
+
 struct client_connection *connection_open(struct connection_commons *commons, int socket,
                                           const struct address *peer)
 {
     struct client_connection *connection = malloc(sizeof *connection);
     if (connection) {
-        *connection = (struct client_connection){.commons = commons, .socket = socket};
+        *connection = (struct client_connection){
+            .commons = commons, .socket = socket, .head_deadline_ns = now_ns() + HEAD_NS};
         /* clang-format off */
         connection->daemon = mhd.start_daemon(
             MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL, on_request, connection,

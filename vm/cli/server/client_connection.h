@@ -1,17 +1,21 @@
 /*
- * One client's connection, and its requests in turn. All of it runs on one thread, which also runs
- * the guests. libmicrohttpd has a daemon for just this connection, and that is driven only while
- * the guest waits and after it has ended. So a request passes no lock and wakes no other thread.
+ * One client's connection, and its requests in turn. One thread has it at a time, and that also
+ * runs the guest. libmicrohttpd has a daemon for just this connection, and that is driven only
+ * while the guest waits and after it has ended. So a request never changes threads.
  */
 #ifndef VM_CLI_SERVER_CLIENT_CONNECTION_H
 #define VM_CLI_SERVER_CLIENT_CONNECTION_H
 
+#include "probes/base/clock.h"
 #include "vm/wasi/http/wasi_http.h"
+
+/* For a request's line and headers. No connection may be idle for less. */
+#define HEAD_NS (10 * NS_PER_S)
 
 /* What all connections share. */
 struct connection_commons {
-    const char *authority;       /* where the server listens */
-    atomic_bool is_stopping;     /* a signal to a connection's thread makes it look again */
+    const char *authority; /* where the server listens */
+    atomic_bool is_stopping;
     atomic_size_t spooled_bytes; /* of request bodies that are read ahead of their guests */
 };
 
@@ -39,8 +43,14 @@ struct client_connection *connection_open(struct connection_commons *commons, in
                                           const struct address *peer);
 void connection_close(struct client_connection *connection);
 
-/* Waits for the next request that is fit for a guest, and refuses others. NULL after the last. */
-struct exchange *connection_next_request(struct client_connection *connection);
+/*
+ * The next request that is fit for a guest; it refuses others. It waits for the rest of a head that
+ * has begun, and otherwise gives NULL. `events` are what epoll has just said of the socket, or 0.
+ */
+struct exchange *connection_next_request(struct client_connection *connection, uint32_t events);
+
+/* Without a next request: until when it may wait for its socket to be readable. 0 if it is over. */
+uint64_t connection_idle_deadline(const struct client_connection *connection);
 
 /* After its guest has been freed: why its response cannot be sent whole, or NULL. */
 const char *exchange_fault(const struct exchange *exchange);

@@ -1,17 +1,21 @@
 /*
- * Spare threads wait in accept, and the last one to get a connection starts another. The main
- * thread only waits for signals and deadlines.
+ * Threads take turns to wait for clients, as leader and followers do. One that has answered a
+ * request takes the next that is ready, so a busy server seldom sleeps or switches threads. The
+ * last to stop waiting first calls a spare thread to take its place, so no guest holds up another
+ * connection. The main thread only waits for signals and deadlines.
  */
 #include "vm/cli/server/server_threads.h"
 
 #include "probes/base/clock.h"
 #include "probes/base/error.h"
+#include "vm/cli/server/idle_connections.h"
 #include "vm/cli/server/libmicrohttpd.h"
 
+#include <sched.h>
 #include <signal.h>
+#include <sys/epoll.h>
 #include <sys/param.h>
 #include <sys/queue.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #define WAKE_SIGNAL SIGALRM
@@ -21,26 +25,24 @@
 #define SECOND_REQUEST_NS NS_PER_S
 #define MOST_SPARE_THREADS 16
 #define THREAD_STACK_BYTES ((size_t)8 << 20)
-/* Its socket and its daemon's epoll, and as many again for the guests. */
-#define DESCRIPTORS_FOR_CONNECTION 4
 
 struct server_thread {
     struct server *server;
     pthread_t thread;
     struct running_guest running;
-    atomic_bool is_between_requests;
     LIST_ENTRY(server_thread) link;
 };
 
 struct server {
     struct request_handler *handler;
-    struct connection_commons commons;
-    int listener;
-    uint32_t most_connections;
+    struct idle_connections idle;
+    uint32_t most_waiting;
 
     pthread_mutex_t lock; /* guards the rest, and is taken before that of a running guest */
     LIST_HEAD(, server_thread) threads;
-    uint32_t spare_count, connection_count;
+    uint32_t waiting_count; /* for clients, or called to that */
+    uint32_t spare_count, call_count;
+    pthread_cond_t has_call;
     struct server_thread *ended; /* the last to end; the next to end joins it */
 };
 
@@ -86,7 +88,7 @@ static int start_thread(struct server *server)
         return error;
     }
     LIST_INSERT_HEAD(&server->threads, new, link);
-    server->spare_count++;
+    server->waiting_count++;
     return 0;
 }
 
@@ -97,73 +99,80 @@ static void join_thread(struct server_thread *ended)
     free(ended);
 }
 
-/* One thread always stays spare, to refuse what comes. */
-static bool admit(struct server *server)
+/* Returns whether another thread waits for clients in its place. */
+static bool leave_post(struct server *server)
 {
     pthread_mutex_lock(&server->lock);
-    bool is_admitted = server->connection_count < server->most_connections &&
-                       (server->spare_count > 1 || start_thread(server) == 0);
-    server->spare_count -= is_admitted;
-    server->connection_count += is_admitted;
+    bool calls = --server->waiting_count == 0 && server->spare_count > 0;
+    server->spare_count -= calls;
+    server->call_count += calls;
+    server->waiting_count += calls;
+    bool is_relieved = server->waiting_count > 0 || start_thread(server) == 0;
     pthread_mutex_unlock(&server->lock);
-    return is_admitted;
+    if (calls)
+        pthread_cond_signal(&server->has_call);
+    return is_relieved;
+}
+
+static bool is_finished(const struct server *server)
+{
+    return server->idle.commons.is_stopping && server->idle.client_count == 0;
 }
 
 /* Returns whether the thread is still needed. */
-static bool dismiss(struct server *server)
+static bool return_to_post(struct server *server)
 {
     pthread_mutex_lock(&server->lock);
-    server->connection_count--;
-    bool is_needed = server->spare_count < MOST_SPARE_THREADS;
-    server->spare_count += is_needed;
+    bool is_needed = true;
+    if (server->waiting_count < server->most_waiting) {
+        server->waiting_count++;
+    } else if (server->spare_count < MOST_SPARE_THREADS) {
+        server->spare_count++;
+        while (!server->call_count && !is_finished(server))
+            pthread_cond_wait(&server->has_call, &server->lock);
+        is_needed = server->call_count > 0;
+        server->call_count -= is_needed;
+        server->spare_count -= !is_needed;
+    } else {
+        is_needed = false;
+    }
     pthread_mutex_unlock(&server->lock);
     return is_needed;
 }
 
-static void serve_connection(struct server_thread *self, int socket, const struct address *peer)
+static void serve_client(struct server_thread *self, struct client *client, uint32_t events)
 {
-    struct client_connection *connection = connection_open(&self->server->commons, socket, peer);
-    if (!connection)
-        return;
-    for (;;) {
-        self->is_between_requests = true;
-        struct exchange *exchange = connection_next_request(connection);
-        self->is_between_requests = false;
-        if (!exchange)
-            break;
-        handle_request(self->server->handler, &self->running, exchange);
+    struct server *server = self->server;
+    bool is_relieved = leave_post(server);
+    if (!client) {
+        idle_connections_accept(&server->idle);
+    } else if (is_relieved) {
+        for (struct exchange *exchange;
+             (exchange = connection_next_request(client->connection, events)); events = 0)
+            handle_request(server->handler, &self->running, exchange);
+        idle_connections_give(&server->idle, client);
+    } else {
+        if (!(events & EPOLLRDHUP))
+            socket_refuse(client->socket, MHD_HTTP_SERVICE_UNAVAILABLE);
+        idle_connections_end(&server->idle, client);
     }
-    connection_close(connection);
-}
-
-/* Returns whether the thread is still needed. */
-static bool accept_one(struct server_thread *self)
-{
-    struct address peer;
-    socklen_t size = sizeof peer;
-    int socket = accept4(self->server->listener, &peer.any, &size, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    if (socket < 0) {
-        if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)
-            sleep_ns(REPEAT_NS);
-        return true;
-    }
-    if (!admit(self->server)) {
-        socket_refuse(socket, MHD_HTTP_SERVICE_UNAVAILABLE);
-        recv(socket, NULL, INT_MAX, MSG_TRUNC);
-        close(socket);
-        return true;
-    }
-    serve_connection(self, socket, &peer);
-    return dismiss(self->server);
 }
 
 static void *run_thread(void *data)
 {
     struct server_thread *self = data;
     struct server *server = self->server;
-    while (!server->commons.is_stopping && accept_one(self))
-        continue;
+    bool is_at_post = true;
+    while (is_at_post && !is_finished(server)) {
+        struct client *client;
+        uint32_t events = idle_connections_take(&server->idle, &client);
+        if (!events)
+            continue;
+        serve_client(self, client, events);
+        is_at_post = return_to_post(server);
+    }
     pthread_mutex_lock(&server->lock);
+    server->waiting_count -= is_at_post;
     LIST_REMOVE(self, link);
     struct server_thread *earlier = server->ended;
     server->ended = self;
@@ -172,53 +181,54 @@ static void *run_thread(void *data)
     return NULL;
 }
 
-/* Returns how long it may sleep: a guest that starts meanwhile has a later deadline. 0 at the end.
- */
+/* Returns how long it may sleep: whatever starts meanwhile has a later deadline. 0 at the end. */
 static uint64_t supervise(struct server *server)
 {
-    bool is_stopping = server->commons.is_stopping;
-    uint64_t delay_ns = is_stopping ? REPEAT_NS : server->handler->timeout_ns, time_ns = now_ns();
+    uint64_t time_ns = now_ns(), next_ns = idle_connections_expire(&server->idle, time_ns);
+    uint64_t delay_ns =
+        server->idle.commons.is_stopping ? REPEAT_NS : MIN(server->handler->timeout_ns, HEAD_NS);
+    delay_ns = MIN(delay_ns, next_ns - time_ns);
     pthread_mutex_lock(&server->lock);
     for (struct server_thread *each = LIST_FIRST(&server->threads); each;
          each = LIST_NEXT(each, link)) {
         uint64_t deadline_ns = running_guest_check(&each->running, time_ns);
-        if (deadline_ns <= time_ns || (is_stopping && each->is_between_requests))
+        if (deadline_ns <= time_ns || is_finished(server))
             pthread_kill(each->thread, WAKE_SIGNAL);
         delay_ns = MIN(delay_ns, deadline_ns <= time_ns ? REPEAT_NS : deadline_ns - time_ns);
     }
+    if (is_finished(server))
+        pthread_cond_broadcast(&server->has_call);
     bool is_over = LIST_EMPTY(&server->threads);
     pthread_mutex_unlock(&server->lock);
     return is_over ? 0 : MAX(delay_ns, NS_PER_MS);
 }
 
-static uint32_t connections_that_fit(void)
+/* With more, each new request would wake one. With only one, each would call a spare thread. */
+static uint32_t threads_to_wait(void)
 {
-    struct rlimit limit;
-    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
-        return MOST_CONNECTIONS;
-    struct rlimit raised = {.rlim_cur = limit.rlim_max, .rlim_max = limit.rlim_max};
-    rlim_t most = setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
-    return (uint32_t)MIN(most / DESCRIPTORS_FOR_CONNECTION, MOST_CONNECTIONS);
+    cpu_set_t cores;
+    int count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 0;
+    return (uint32_t)MIN(MAX(count, 2), MOST_SPARE_THREADS);
 }
 
 tapvm_error *server_run(struct request_handler *handler, int listener, const char *authority)
 {
     struct server server = {.handler = handler,
-                            .commons.authority = authority,
-                            .listener = listener,
-                            .most_connections = connections_that_fit(),
-                            .lock = PTHREAD_MUTEX_INITIALIZER};
+                            .most_waiting = threads_to_wait(),
+                            .lock = PTHREAD_MUTEX_INITIALIZER,
+                            .has_call = PTHREAD_COND_INITIALIZER};
+    tapvm_error *error = idle_connections_open(&server.idle, listener, authority);
+    if (error)
+        return error;
     pthread_mutex_lock(&server.lock);
-    int error = start_thread(&server);
+    errno = start_thread(&server);
+    if (errno)
+        error = error_from_errno("cannot start a thread");
     pthread_mutex_unlock(&server.lock);
-    if (error) {
-        errno = error;
-        return error_from_errno("cannot start a thread");
-    }
     for (uint64_t delay_ns, stopped_ns = 0; (delay_ns = supervise(&server));) {
         struct timespec delay = timespec_from_ns(delay_ns);
         int number = sigtimedwait(&ending_signals, NULL, &delay);
-        if (number > 0 && !atomic_exchange(&server.commons.is_stopping, true)) {
+        if (number > 0 && !atomic_exchange(&server.idle.commons.is_stopping, true)) {
             stopped_ns = now_ns();
             shutdown(listener, SHUT_RDWR);
         } else if (number > 0 && now_ns() - stopped_ns > SECOND_REQUEST_NS) {
@@ -226,5 +236,6 @@ tapvm_error *server_run(struct request_handler *handler, int listener, const cha
         }
     }
     join_thread(server.ended);
-    return NULL;
+    idle_connections_close(&server.idle);
+    return error;
 }

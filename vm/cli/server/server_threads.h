@@ -1,10 +1,8 @@
-/* Accepts connections, gives each a thread, and ends guests whose time is up. */
+/* Gives each request a thread, and ends guests whose time is up. */
 #ifndef VM_CLI_SERVER_SERVER_THREADS_H
 #define VM_CLI_SERVER_SERVER_THREADS_H
 
 #include "vm/cli/server/request_handler.h"
-
-#define MOST_CONNECTIONS 1024
 
 /* Before the process has another thread, since those inherit what it blocks. */
 void server_claim_signals(void);
