@@ -173,11 +173,11 @@ def test_a_connection_carries_bytes_both_ways_and_ends(start, host):
     assert failure_of(guest.connect, host, 80, tcp) == "invalid-state"
 
 
-def test_what_did_not_fit_is_sent_while_the_guest_waits_for_the_answer(start):
-    guest = start("--allow-net", "127.0.0.1")
+def filled_connection(guest, buffer_bytes):
+    """The guest has written all that it may, and its peer has read nothing."""
     with server("127.0.0.1", 80) as listener:
         tcp = guest.create_tcp_socket("ipv4")
-        tcp.set_send_buffer_size(8192)
+        tcp.set_send_buffer_size(buffer_bytes)
         _, source, output = guest.connect("127.0.0.1", 80, tcp)
         peer, _ = listener.accept()
     sent = b""
@@ -185,6 +185,27 @@ def test_what_did_not_fit_is_sent_while_the_guest_waits_for_the_answer(start):
         piece = os.urandom(room)
         output.write(piece)
         sent += piece
+    return tcp, source, output, peer, sent
+
+
+@pytest.mark.parametrize("buffer_bytes", [1, 8192, 200_000])
+def test_all_that_a_guest_was_permitted_to_write_outlives_it(start, buffer_bytes):
+    guest = start("--allow-net", "127.0.0.1")
+    *_, peer, sent = filled_connection(guest, buffer_bytes)
+    guest.process.close_input()
+    guest.process.wait()
+    with peer:
+        assert peer.makefile("rb").read() == sent
+
+
+def test_what_did_not_fit_is_sent_while_the_guest_waits_for_the_answer(start):
+    guest = start("--allow-net", "127.0.0.1")
+    tcp, source, output, peer, sent = filled_connection(guest, 50_000)
+    tcp.set_send_buffer_size(200_000)
+    piece = os.urandom(output.check_write())
+    tcp.set_send_buffer_size(8192)
+    output.write(piece)
+    sent += piece
     tcp.shutdown("send")
     output.drop()
     answer = guest.begin("input-stream.blocking-read", source, 10)

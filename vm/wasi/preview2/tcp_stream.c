@@ -1,7 +1,9 @@
 /* The two streams of a TCP connection. */
 #include "vm/wasi/preview2/tcp_stream.h"
 
+#include <linux/sock_diag.h>
 #include <poll.h>
+#include <sys/param.h>
 
 #define WRITE_ROOM_BYTES ((size_t)64 << 10)
 
@@ -77,11 +79,28 @@ void tcp_shut_send(struct tcp_socket *tcp)
         shutdown(tcp->socket.host, SHUT_WR);
 }
 
+/*
+ * What the kernel is sure to take, short of memory pressure. wasi-libc never flushes, so a write
+ * that had to wait here would be lost at the guest's exit. Linux counts its overhead against the
+ * buffer and allows half for it, and it reports POLLOUT once a third is free.
+ */
+static size_t kernel_room(const struct tcp_socket *tcp)
+{
+    uint32_t memory[SK_MEMINFO_VARS];
+    socklen_t size = sizeof memory;
+    if (getsockopt(tcp->socket.host, SOL_SOCKET, SO_MEMINFO, memory, &size) != 0)
+        return WRITE_ROOM_BYTES;
+    size_t limit = memory[SK_MEMINFO_SNDBUF];
+    size_t spare = limit - MIN(limit, memory[SK_MEMINFO_WMEM_QUEUED]);
+    return spare < limit / 4 ? 0 : MIN(spare / 2, WRITE_ROOM_BYTES);
+}
+
 static bool can_send(struct pollable *pollable, struct wait_set *set)
 {
     struct tcp_socket *tcp = tcp_of(pollable);
-    return tcp->unsent.count == 0 ||
-           (wait_for_descriptor(set, tcp->socket.host, POLLOUT) && send_unsent(tcp));
+    if (tcp->unsent.count == 0 && (tcp->send_error || tcp->is_send_shut || kernel_room(tcp)))
+        return true;
+    return wait_for_descriptor(set, tcp->socket.host, POLLOUT) && send_unsent(tcp);
 }
 
 static enum stream_status send_status(struct stream *stream)
@@ -94,7 +113,7 @@ static enum stream_status send_status(struct stream *stream)
 
 static enum stream_status check_write(struct stream *stream, size_t *room)
 {
-    *room = send_unsent(tcp_of(stream)) ? WRITE_ROOM_BYTES : 0;
+    *room = send_unsent(tcp_of(stream)) ? kernel_room(tcp_of(stream)) : 0;
     return send_status(stream);
 }
 
