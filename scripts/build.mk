@@ -43,7 +43,8 @@ lint-includes:
 
 # clang-tidy sees each file as its compiler does: for the host, for eBPF or for WASI.
 tidied = $(patsubst %.c,$(BUILD)/lint/%.tidy,$(1))
-GUEST_SOURCES := $(shell find $(wildcard tests docs) -name '*.c' \( -path '*/guests/*' -o -path '*/service/*' \))
+GUEST_SOURCES := $(shell find $(wildcard tests docs) -name '*.c' \
+	\( -path '*/guests/*' -o -path '*/service/*' -o -path '*/samples/*' \))
 TIDY_FLAGS = $(PROJECT_CPPFLAGS) $(CPPFLAGS) $(LLVM_CPPFLAGS) -isystem $(SKELETON_DIR) -std=gnu11
 $(call tidied,$(filter %.bpf.c,$(C_SOURCES))): TIDY_FLAGS = $(BPF_FLAGS)
 $(call tidied,$(wildcard docs/examples/lua/*.c)): TIDY_FLAGS += $(LUA_CFLAGS)

@@ -223,6 +223,7 @@ static void write_stack(struct encoder *encoder, const struct wasm_module *wasm,
     write_section(encoder, SECTION_CUSTOM, 0);
 
     put_name(out, CORE_TRAP_SECTION);
+    put_byte(out, CORE_TRAP_VERSION);
     put_name(out, tapvm_error_message(trap));
     put_unsigned(out, stack->places.count);
     for (size_t i = 0; i < stack->places.count; i++)

@@ -4,7 +4,7 @@
  *
  * One more section lets a dump be read without its module:
  *
- *     tapvm.trap ::= message:name vec(place)
+ *     tapvm.trap ::= version:byte message:name vec(place)
  *     place      ::= funcidx:u32 codeoffset:u32 fileoffset:u32 vec(source)
  *     source     ::= function:name file:name line:u32 column:u32
  *
@@ -20,6 +20,7 @@
 #define CORE_TRAP_SECTION "tapvm.trap"
 
 #define CORE_VERSION 0x00 /* each record starts with it */
+#define CORE_TRAP_VERSION 1
 #define CORE_MISSING_VALUE 0x01
 #define CORE_MAX_NAME_BYTES 4096
 

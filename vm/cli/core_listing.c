@@ -119,6 +119,11 @@ static tapvm_error *read_places(struct core_listing *listing)
     if (!contents.data)
         return NULL;
     struct reader reader = section_reader(listing->dump, contents, CORE_TRAP_SECTION);
+    uint8_t version = read_byte(&reader);
+    if (version != CORE_TRAP_VERSION)
+        reader_fail(&reader, contents.data, TAPVM_ERROR_UNSUPPORTED,
+                    "its format is version %u, and this tapvm reads version %u", version,
+                    CORE_TRAP_VERSION);
     listing->message = read_text(&reader);
     for (uint32_t left = read_u32(&reader); left && !reader.error; left--) {
         struct named_place place = {.key = read_place_key(&reader)};
