@@ -188,11 +188,6 @@ static void equivalent_types_are_one_type_in_every_module_and_others_are_not(voi
     assert_false(call(tester, "alike", call(maker, "make", number(0))).i32);
 }
 
-static void count_arrays(void *data, const struct object *object, uint64_t bytes)
-{
-    *(uint64_t *)data += object->type->form == WASM_ARRAY_FORM ? bytes : 0;
-}
-
 static void a_store_goes_on_after_its_heap_was_full_and_gives_the_memory_back(void **state)
 {
     struct host host = *(const struct host *)*state;
@@ -211,11 +206,10 @@ static void a_store_goes_on_after_its_heap_was_full_and_gives_the_memory_back(vo
         "    (br_if $more (local.get 0))) (i32.const 0)))");
     expect_failure(failure_of(instance, "hoard", 1000), TAPVM_ERROR_TRAP, "heap exhausted");
     const struct heap_figures *figures = &host.store->heap.figures;
-    uint64_t live = live_bytes(host.store), in_arrays = 0;
+    uint64_t live = live_bytes(host.store);
     assert_in_range(live, limit / 10 * 9, figures->size_bytes);
     assert_in_range(figures->size_bytes, live, limit);
-    heap_visit_live(host.store, count_arrays, &in_arrays);
-    assert_int_equal(in_arrays, figures->live_objects / 2 * 1024);
+    assert_int_equal(live / figures->live_objects, (1024 + 24) / 2); /* an array and its link */
 
     assert_int_equal(live_bytes(host.store), live);
     expect_failure(failure_of(instance, "hoard", -1), TAPVM_ERROR_TRAP, "heap exhausted");

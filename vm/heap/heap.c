@@ -392,22 +392,6 @@ struct object *heap_object_at(const tapvm_store *store, uint64_t address)
     return (uintptr_t)object == address ? object : NULL;
 }
 
-void heap_visit_live(const tapvm_store *store,
-                     void (*visit)(void *data, const struct object *object, uint64_t bytes),
-                     void *data)
-{
-    const struct heap_space *space = store->heap.space;
-    for (uint32_t i = 0; space && i < space->block_count; i++) {
-        const struct heap_block *block = &space->blocks[i];
-        if (block->use != BLOCK_OF_CELLS && block->use != BLOCK_LARGE)
-            continue;
-        uint64_t bytes = bytes_of_each(block), step = MIN(bytes, HEAP_BLOCK_BYTES);
-        for (uint64_t at = 0; at + step <= HEAP_BLOCK_BYTES; at += step)
-            if (is_marked(space->marks, granule_of(space, block_start(space, i) + at)))
-                visit(data, (const struct object *)(block_start(space, i) + at), bytes);
-    }
-}
-
 void heap_free(tapvm_store *store)
 {
     space_free(store->heap.space);

@@ -26,11 +26,6 @@ bool heap_collect(tapvm_store *store);
 /* The object that starts at this address, which may be any number. Else NULL. */
 struct object *heap_object_at(const tapvm_store *store, uint64_t address);
 
-/* Calls `visit` for each object that the last collection kept, with the bytes that it takes. */
-void heap_visit_live(const tapvm_store *store,
-                     void (*visit)(void *data, const struct object *object, uint64_t bytes),
-                     void *data);
-
 /* Under a store's `max_memory_bytes`, the heap counts with the memories of each instance. */
 uint64_t heap_limit_bytes(const tapvm_store *store);
 /* Whether an instance's memories can come to that. It collects if that could help. */
