@@ -29,7 +29,7 @@ static void index_and_answer(void *data)
         info->is_indexed = true;
         debug_units_index(info);
     }
-    if (!info->is_unusable)
+    if (!info->is_unusable && question->answer)
         question->answer(info, question);
 }
 
@@ -159,35 +159,17 @@ const struct source_provider dwarf_provider = {
     .warning = warning,
 };
 
-/* An optimiser that updates DWARF leaves a few ranges astray. */
-#define RANGES_PER_STRAY 10
-
-static void answer_misfit(struct debug_info *info, struct question *question)
-{
-    const struct wasm_module *module = info->module;
-    size_t strays = 0;
-    for (size_t i = 0; i < info->ranges.count; i++) {
-        uint64_t end = (uint64_t)info->ranges.items[i].end + module->code_section;
-        size_t function =
-            PARTITION_POINT(j, module->function_count, module->functions[j].end_offset < end);
-        strays +=
-            function == module->function_count || module->functions[function].end_offset != end;
-    }
-    question->result.count = strays > info->ranges.count / RANGES_PER_STRAY ||
-                             (info->ranges.count == 0 && !info->warning);
-}
-
 static void ask_and_close(void *data)
 {
     struct question *question = data;
-    question->result = ask(*question);
-    question->result.count |= question->info->describes_other_code;
+    ask(*question);
+    question->result.count = question->info->fit != DEBUG_FITS;
     close_dwarf(question->info);
 }
 
 bool debug_info_misfits(const struct wasm_module *module, const struct wasm_module *container)
 {
-    struct question question = {.info = debug_info_open(module, container), answer_misfit};
+    struct question question = {.info = debug_info_open(module, container)};
     if (question.info && !call_on_large_stack(ask_and_close, &question))
         free(question.info);
     return question.result.count;

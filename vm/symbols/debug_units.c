@@ -140,13 +140,29 @@ static bool begins_function(const struct wasm_module *module, uint32_t address)
     return next < count && offset + SIZE_FIELD_BYTES >= bodies[next].body_offset;
 }
 
-/* A unit's ranges are whole functions. A tool that moves code may leave the DWARF as it was. */
-static bool describes_other_code(const struct debug_info *info)
+static bool ends_function(const struct wasm_module *module, uint32_t address)
 {
-    size_t misfits = 0;
-    for (size_t i = 0; i < info->ranges.count; i++)
-        misfits += !begins_function(info->module, info->ranges.items[i].start);
-    return misfits > 1 && misfits > info->ranges.count / 2;
+    uint64_t offset = (uint64_t)module->code_section + address;
+    size_t at =
+        PARTITION_POINT(i, module->function_count, module->functions[i].end_offset < offset);
+    return at < module->function_count && module->functions[at].end_offset == offset;
+}
+
+/* An optimiser that updates DWARF leaves a few ranges astray. */
+#define RANGES_PER_STRAY 10
+
+/* A unit's ranges are whole functions. A tool that moves code may leave the DWARF as it was. */
+static enum debug_fit judge_fit(const struct debug_info *info)
+{
+    size_t count = info->ranges.count, stray_starts = 0, stray_ends = 0;
+    for (size_t i = 0; i < count; i++) {
+        stray_starts += !begins_function(info->module, info->ranges.items[i].start);
+        stray_ends += !ends_function(info->module, info->ranges.items[i].end);
+    }
+    if (stray_starts > 1 && stray_starts > count / 2)
+        return DEBUG_OF_OTHER_CODE;
+    bool is_loose = stray_ends > count / RANGES_PER_STRAY || (count == 0 && !info->warning);
+    return is_loose && !info->is_unusable ? DEBUG_FITS_LOOSELY : DEBUG_FITS;
 }
 
 void debug_units_index(struct debug_info *info)
@@ -167,8 +183,8 @@ void debug_units_index(struct debug_info *info)
     info->dw->dwarf_new_oom_handler(info->dwarf, libdw_on_out_of_memory);
     add_units(info);
     ARRAY_SORT(&info->ranges, compare_ranges);
-    info->describes_other_code = describes_other_code(info);
-    if (info->describes_other_code)
+    info->fit = judge_fit(info);
+    if (info->fit == DEBUG_OF_OTHER_CODE)
         give_up(info, "its DWARF describes other code, so source lines are missing; did a tool "
                       "such as wasm-opt rewrite it?");
 }

@@ -42,12 +42,19 @@ struct debug_unit_range {
     uint32_t unit;
 };
 
+/* How well the units' ranges match the module's functions. */
+enum debug_fit {
+    DEBUG_FITS,         /* or cannot be read */
+    DEBUG_FITS_LOOSELY, /* enough for the module's own DWARF, but not for a file's */
+    DEBUG_OF_OTHER_CODE,
+};
+
 struct debug_info {
     const struct wasm_module *module, *container;
     bool is_indexed;
     bool is_unusable; /* no question has an answer from now on */
     const char *warning;
-    bool describes_other_code;
+    enum debug_fit fit;
     int64_t bytes_left; /* of what a module of this size may cost */
     const struct libdw *dw;
     char *image;
