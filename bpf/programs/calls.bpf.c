@@ -2,6 +2,7 @@
  * Sums the durations of calls, or streams the slow ones. The VM times each call in its own frame,
  * so a return alone tells all, under recursion and with threads too.
  */
+#define COUNTS_DROPPED_CALLS
 #include "bpf/programs/captures.bpf.h"
 
 #include "bpf/programs/calls.h"
@@ -17,8 +18,6 @@ SUMS(group_latencies, struct call_key, struct group_latency);
 /* Calls that got no key, by their error, and how many there have been. */
 SUMS(spill, __u32, struct log2_histogram);
 __u64 spilled;
-
-__u64 dropped_by_vm;
 
 /* tapstat sets its size. */
 struct {
@@ -128,17 +127,6 @@ PROBE(captured__function__return, const char *name, __u64 id, __u64 depth, __u64
         return 0;
     send_calls_warning(&call.key.process, id, name);
     return duration_ns < settings.min_ns ? 0 : record(&call, id, name, detail, &capture);
-}
-
-/* It has no mask, so the call may be one that another tracer selected. */
-PROBE(function__dropped, const char *name)
-{
-    struct process_key process;
-    if (!probe_process(ctx, &process))
-        return 0;
-    __sync_fetch_and_add(&dropped_by_vm, 1);
-    count_lost();
-    return 0;
 }
 
 /* Only WASI says what a result means. */

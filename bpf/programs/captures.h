@@ -54,4 +54,10 @@ struct capture_group {
     struct tapvm_usdt_place places[TAPVM_USDT_MAX_PLACES];
 };
 
+/* A thread that is in a request whose path has passed --path. */
+struct serving_thread {
+    __u64 start_ns;    /* of its process */
+    __u32 pid, thread; /* as tapstat and the process itself see them */
+};
+
 #endif

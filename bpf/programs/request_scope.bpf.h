@@ -28,13 +28,13 @@ __noinline int path_passes(__u64 detail)
 }
 
 #ifndef HAS_NO_THREAD_SCOPE
-/* By pid and thread, the process's start: one that is killed in a request leaves its entry. */
+/* By the host's pid and thread. A process that is killed in a request leaves its entry. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(map_flags, BPF_F_NO_PREALLOC);
     __uint(max_entries, 1 << 14);
     __type(key, __u64);
-    __type(value, __u64);
+    __type(value, struct serving_thread);
 } serving_threads SEC(".maps");
 
 static __always_inline bool is_in_scope(const struct process_key *process)
@@ -42,8 +42,8 @@ static __always_inline bool is_in_scope(const struct process_key *process)
     if (!capture_settings.has_path_test)
         return true;
     __u64 thread = bpf_get_current_pid_tgid();
-    const __u64 *start_ns = bpf_map_lookup_elem(&serving_threads, &thread);
-    return start_ns && *start_ns == process->start_ns;
+    const struct serving_thread *serving = bpf_map_lookup_elem(&serving_threads, &thread);
+    return serving && serving->start_ns == process->start_ns;
 }
 
 static __always_inline int leave_scope(void)
@@ -70,7 +70,8 @@ PROBE(request__start, const char *module, const char *method, const char *path,
     if (!path_passes((__u64)detail))
         return leave_scope();
     __u64 thread = bpf_get_current_pid_tgid();
-    int result = bpf_map_update_elem(&serving_threads, &thread, &process.start_ns, BPF_ANY);
+    struct serving_thread serving = {process.start_ns, process.pid, current_thread()};
+    int result = bpf_map_update_elem(&serving_threads, &thread, &serving, BPF_ANY);
     if (result != 0) {
         fail_for_update(result);
         count_lost();

@@ -19,6 +19,21 @@ static __always_inline bool is_selected(const struct process_key *process, __u64
     return own && (*own & mask);
 }
 
+#ifdef COUNTS_DROPPED_CALLS
+__u64 dropped_by_vm;
+
+/* It has no mask, so the call may be one that another tracer selected. */
+PROBE(function__dropped, const char *name)
+{
+    struct process_key process;
+    if (!probe_process(ctx, &process))
+        return 0;
+    __sync_fetch_and_add(&dropped_by_vm, 1);
+    count_lost();
+    return 0;
+}
+#endif
+
 #ifndef HAS_OWN_MODULE_LOAD
 /* With --binary and --all, a VM may start to run, or even end, before a scan has found it. */
 PROBE(module__load, const char *module)

@@ -2,6 +2,7 @@
 #include "bpf/programs/common.bpf.h"
 
 #define HAS_OWN_MODULE_LOAD
+#define COUNTS_DROPPED_CALLS
 #include "bpf/programs/labels.bpf.h"
 #include "bpf/programs/sampling.bpf.h"
 #include "bpf/programs/selection.bpf.h"
@@ -17,6 +18,17 @@
 SUMS(tallies, struct tally_key, struct tally);
 
 struct serve_spill spill;
+
+/* With --symbols, for which tapstat needs to know the functions behind the names. */
+const volatile bool keeps_ids;
+
+static __always_inline void keep_id(struct tally_key *key, __u64 id)
+{
+    if (!keeps_ids)
+        return;
+    key->texts[1] = id;
+    key->has_id = true;
+}
 
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -85,8 +97,8 @@ static __noinline bool add(struct tally_key *key, const struct strings *strings,
 
 /* Without `opcode`, the tally is the function's. */
 static __always_inline int add_counts(struct pt_regs *ctx, const char *opcode,
-                                      const char *source_name, __u64 calls, __u64 instructions,
-                                      const void *detail_address)
+                                      const char *source_name, __u64 id, __u64 calls,
+                                      __u64 instructions, const void *detail_address)
 {
     struct tally_key key = {};
     if (!probe_process(ctx, &key.process))
@@ -98,6 +110,8 @@ static __always_inline int add_counts(struct pt_regs *ctx, const char *opcode,
     }
     key.kind = opcode ? TALLY_INSTRUCTIONS : TALLY_FUNCTION;
     key.variant = detail.tier != 0;
+    if (!opcode && !source_name)
+        keep_id(&key, id);
     struct strings strings = {detail.module, {opcode ? opcode : detail.name, source_name}};
     if (!add(&key, &strings, calls, instructions)) {
         struct tally *spilled = &spill.tallies[key.kind & 1][key.variant & 1];
@@ -110,7 +124,7 @@ static __always_inline int add_counts(struct pt_regs *ctx, const char *opcode,
 PROBE(instruction__count, const char *opcode, const char *name, __u64 count, __u64 id,
       const char *tier, const struct tapvm_usdt_count *detail)
 {
-    return add_counts(ctx, opcode, NULL, 0, count, detail);
+    return add_counts(ctx, opcode, NULL, id, 0, count, detail);
 }
 
 PROBE(function__count, const char *name, __u64 id, __u64 calls, __u64 instructions,
@@ -119,7 +133,7 @@ PROBE(function__count, const char *name, __u64 id, __u64 calls, __u64 instructio
     struct process_key process;
     if (current_process(&process))
         send_calls_warning(&process, id, name);
-    return add_counts(ctx, NULL, read_source_name(name), calls, instructions, detail);
+    return add_counts(ctx, NULL, read_source_name(name), id, calls, instructions, detail);
 }
 
 static __always_inline int add_event(struct pt_regs *ctx, struct tally_key key,
@@ -332,18 +346,10 @@ PROBE(selected__function__return, const char *name, __u64 id, __u64 depth, __u64
     struct tally_key key = {.kind = TALLY_CALL, .variant = duration_bucket(duration_ns)};
     if (!probe_process(ctx, &key.process) || !is_selected(&key.process, mask))
         return 0;
+    keep_id(&key, id);
     struct strings strings = {module_of(name)};
     if (!read_target(&strings.texts[0], sizeof(char *), &function_behind(name)->name) ||
         !add(&key, &strings, 1, duration_ns))
-        count_lost();
-    return 0;
-}
-
-/* It has no mask, so the call may be one that another tracer selected. */
-PROBE(function__dropped, const char *name)
-{
-    struct process_key process;
-    if (probe_process(ctx, &process))
         count_lost();
     return 0;
 }

@@ -38,15 +38,16 @@ enum allowance {
 };
 
 /*
- * Strings stand here as NAME_TEXT ids, and no function id does. So a host that loads and drops
- * modules for months sends each name once, and costs no more than it did on its first day.
+ * Strings stand here as NAME_TEXT ids, and as a rule no function id does. So a host that loads and
+ * drops modules for months sends each name once, and costs no more than it did on its first day.
  */
 struct tally_key {
     struct process_key process;
     __u64 module;
     struct label_ids labels;
     __u64 texts[2]; /* 0 where there is none */
-    __u32 kind;
+    __u16 kind;
+    __u16 has_id; /* with --symbols, the second text may be a function's id instead */
     __u32 variant;
 };
 

@@ -1,4 +1,5 @@
 /* Streams every kind of event through one ring, so that each thread's stay in their order. */
+#define COUNTS_DROPPED_CALLS
 #include "bpf/programs/captures.bpf.h"
 
 #define HAS_OWN_REQUEST_DONE
@@ -45,15 +46,6 @@ PROBE(captured__function__return, const char *name, __u64 id, __u64 depth, __u64
     send_calls_warning(&record.process, id, name);
     if (!send_function(&record.process, id, name) ||
         !send_capture(&records, &record, sizeof record, detail, &capture))
-        count_lost();
-    return 0;
-}
-
-/* It has no mask, so the call may be one that another tracer selected. */
-PROBE(function__dropped, const char *name)
-{
-    struct process_key process;
-    if (probe_process(ctx, &process))
         count_lost();
     return 0;
 }

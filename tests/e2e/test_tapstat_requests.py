@@ -10,7 +10,8 @@ import pytest
 import harness as h
 from exporting import Exporter, chromium
 from http_guests import COMMON, Server
-from observing import attach, private_tapvm
+from observing import attach, private_tapvm, reports
+from sampling import names
 from wasi_puppet import component_file
 
 pytestmark = pytest.mark.root
@@ -180,9 +181,27 @@ def test_path_narrows_calls_host_calls_timelines_and_profiles():
     assert "--path '=/c' matches no request of 20" in unmatched.wait().stderr
 
 
+def test_path_narrows_a_wall_clock_profile_to_where_those_requests_wait():
+    server = Server()
+    scope = ["--wall", "--by", "thread", "-i", "100ms", "-p", server.process.pid]
+    tracers = {path: attach("profile", "--path", path, *scope) for path in ("=/sleep", "/s")}
+    connections = [server.send(f"GET {path} HTTP/1.1\r\nHost: a\r\n\r\n".encode())
+                   for path in ("/sleep", "/stall")]
+
+    def waiting(tracer):
+        return {names(row)[0] for report in reports(tracer) for row in report["rows"]
+                if "block" in names(row)[-1]}
+    tracers["/s"].wait_until(lambda: len(waiting(tracers["/s"])) == 2, "both requests waited")
+    narrow = tracers["=/sleep"]
+    narrow.wait_until(lambda: waiting(narrow), "the chosen request waited")
+    assert len(waiting(narrow.stop(status=0))) == 1
+    for connection in connections:
+        connection.close()
+
+
 @pytest.mark.parametrize("line, reason", [
-    ("requests --path /a?b", "query"), ("profile --wall --path /a", "hostcalls --path"),
-    (f"calls --path {'a' * 400}", "longer than")], ids=["query", "wall", "long"])
+    ("requests --path /a?b", "query"),
+    (f"calls --path {'a' * 400}", "longer than")], ids=["query", "long"])
 def test_a_path_filter_that_cannot_work_is_refused(line, reason):
     assert reason in h.run([h.TAPSTAT, *line.split(), "--", "true"], status=2).stderr
 

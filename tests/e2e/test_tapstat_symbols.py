@@ -12,6 +12,7 @@ import harness as h
 import live
 import observing as o
 import stripping as s
+from exporting import DIRECT, Exporter
 from sampling import go_tool_pprof
 
 pytestmark = pytest.mark.root
@@ -63,6 +64,23 @@ def test_a_selection_goes_by_the_names_that_only_the_tracer_has(app, full):
     lines = o.events(tracer.stop(status=0))
     assert {line["function"] for line in lines} == {"handle"} and "warning" not in tracer.stderr
     assert {6, 11, 15} <= {line.get("line") for line in lines}
+
+
+def test_the_exporter_has_those_names_in_its_metrics_and_profiles(app, full):
+    vm = live.Vm(h.tapvm_run(app))
+    exporter = Exporter("-p", vm.pid, "--symbols", full, "--functions", 20, "--profile",
+                        "--latency", "=hot_loop")
+    vm.work(3)
+    scrape = exporter.scrape_until(
+        lambda scrape: scrape.sum("tapvm_function_calls_total", function="handle") == 3)
+    assert scrape.by("function", "tapvm_call_duration_seconds_count") == {"hot_loop": 3}
+    vm.send("L" * 1000)
+
+    def is_profiled():
+        with DIRECT.open(f"{exporter.url}/debug/pprof/profile?seconds=1", timeout=30) as response:
+            return b"hot_loop" in gzip.decompress(response.read())
+    exporter.wait_until(is_profiled, "a sample had the name")
+    assert "warning" not in exporter.stop(status=0).stderr
 
 
 def test_a_filter_that_misses_is_explained_by_those_names(app, full):

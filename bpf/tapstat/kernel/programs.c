@@ -93,8 +93,7 @@ static bool may_be_missing(const struct programs *programs, const char *probe)
     for (const char *const *name = programs->optional_probes; name && *name; name++)
         if (strcmp(probe, *name) == 0)
             return true;
-    /* A VM from before these probes drops no calls, and has no heap. */
-    return strcmp(probe, "function__dropped") == 0 || strncmp(probe, "gc__", strlen("gc__")) == 0;
+    return false;
 }
 
 static tapvm_error *attach_failure(const char *probe)

@@ -84,8 +84,9 @@ struct command {
     const char *summary;  /* one line */
     const char *examples; /* whole lines */
     unsigned takes;
-    unsigned needs, uses;                 /* what a language must offer: see support.h */
-    struct filter_nouns filtered;         /* if it uses session->filter */
+    bool copies_only_for_symbols; /* without --symbols it has no `copies`, and reads no module */
+    unsigned needs, uses;         /* what a language must offer: see support.h */
+    struct filter_nouns filtered; /* if it uses session->filter */
     const struct command_option *options; /* ends with a zeroed row; may be NULL */
     size_t state_size;                    /* the state starts zeroed, then receives the options */
 

@@ -29,9 +29,10 @@ static void survey_inlined(void *context)
 
 tapvm_error *session_symbols_open(struct session *session)
 {
-    if (!(session->command->takes & TAKES_SYMBOLS))
-        return NULL;
     struct settings *settings = session->settings;
+    if (!(session->command->takes & TAKES_SYMBOLS) ||
+        (session->command->copies_only_for_symbols && settings->symbols.paths.count == 0))
+        return NULL;
     session->copies = module_copies_new((struct copies_options){.symbols = &settings->symbols,
                                                                 .is_launch = settings->launch,
                                                                 .scans = session->scope->scans,

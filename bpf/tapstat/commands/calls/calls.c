@@ -193,6 +193,8 @@ static tapvm_error *choose_probe(struct session *session, struct calls *calls)
     bpf_program__set_autoload(bpf->progs.captured__function__return, !is_host && captures);
     bpf_program__set_autoload(bpf->progs.selected__function__return, is_selective);
     bpf_program__set_autoload(bpf->progs.function__dropped, !is_host);
+    static const char *const newer_probes[] = {"function__dropped", NULL};
+    session->programs.optional_probes = newer_probes;
     if (captures)
         return is_host ? request_hostcalls(session, calls) : request_captures(session, calls);
     if (is_selective)

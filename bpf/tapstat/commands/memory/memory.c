@@ -335,6 +335,9 @@ static tapvm_error *start(struct session *session, void *state)
     if (error)
         return error;
     module_copies_want_all(session->copies);
+    static const char *const newer_probes[] = {"gc__state", "gc__done", "gc__allocation__stack",
+                                               NULL};
+    session->programs.optional_probes = newer_probes;
     memory->bpf = memory_bpf__open();
     error = memory->bpf ? session_load(session, memory->bpf->skeleton) : error_out_of_memory();
     if (!error)

@@ -78,9 +78,6 @@ static tapvm_error *start(struct session *session, void *state)
         return usage_error("--top cuts a table; add --format table");
 
     struct sampler_options *sampling = &profile->sampling;
-    if (sampling->is_wall && settings->path_filter)
-        return usage_error("--wall cannot tell which request a thread waits in; `tapstat hostcalls "
-                           "--path` shows what requests wait for");
     sampling->hz = sampling->hz ?: DEFAULT_HZ;
     /* pprof has lines in any case, and its readers group by them. */
     profile->tree.is_by_line =

@@ -287,21 +287,32 @@ tapvm_error *option_hz(const char *text, void *hz)
     return option_up_to(MAX_HZ, text, hz);
 }
 
-tapvm_error *sampler_start(struct session *session, const struct sampler_options *options,
-                           struct tree *tree, struct sampler **made)
+/* NULL without memory. */
+static struct sampler *sampler_new(struct session *session, const struct sampler_options *options,
+                                   struct tree *tree)
 {
-    struct sampler *sampler = *made = malloc(sizeof *sampler);
+    struct sampler *sampler = malloc(sizeof *sampler);
     if (!sampler)
-        return error_out_of_memory();
-    const struct bpf_object *object = session->programs.object;
+        return NULL;
     struct stack_start *start = &sampler->options.start;
     *sampler = (struct sampler){
         .session = session,
         .options = *options,
         .tree = tree,
-        .layouts = bpf_object__find_map_fd_by_name(object, "layouts"),
-        .wall = {.tree = tree, .start = start, .goroutines = {.tree = tree, .start = start}},
-        .collected_ns = now_ns()};
+        .wall = {.tree = tree, .start = start, .goroutines = {.tree = tree, .start = start}}};
+    return sampler;
+}
+
+/* Once the session has loaded the programs. */
+static tapvm_error *run(struct sampler *sampler)
+{
+    struct session *session = sampler->session;
+    const struct sampler_options *options = &sampler->options;
+    const struct bpf_object *object = session->programs.object;
+    sampler->layouts = bpf_object__find_map_fd_by_name(object, "layouts");
+    if (session->settings->path_filter)
+        sampler->wall.serving_threads = bpf_object__find_map_by_name(object, "serving_threads");
+    sampler->collected_ns = now_ns();
     tapvm_error *error = sums_open(&sampler->sums, bpf_object__find_map_by_name(object, "samples"),
                                    sizeof(struct stack_key), sizeof(uint64_t), MAX_STACKS);
     if (!error)
@@ -317,6 +328,13 @@ tapvm_error *sampler_start(struct session *session, const struct sampler_options
     return error;
 }
 
+tapvm_error *sampler_start(struct session *session, const struct sampler_options *options,
+                           struct tree *tree, struct sampler **made)
+{
+    *made = sampler_new(session, options, tree);
+    return *made ? run(*made) : error_out_of_memory();
+}
+
 void sampler_leave_out(struct bpf_object *object)
 {
     bpf_program__set_autoload(bpf_object__find_program_by_name(object, "sample"), false);
@@ -328,11 +346,13 @@ void sampler_leave_out(struct bpf_object *object)
 tapvm_error *sampler_open(struct session *session, const struct sampler_options *options,
                           struct tree *tree, struct sampler **made)
 {
-    *made = NULL;
+    struct sampler *sampler = *made = sampler_new(session, options, tree);
+    if (!sampler)
+        return error_out_of_memory();
     tapvm_error *error = label_groups_check(session, &options->start.groups);
     if (error)
         return error;
-    struct profile_bpf *bpf = profile_bpf__open();
+    struct profile_bpf *bpf = sampler->bpf = profile_bpf__open();
     if (!bpf)
         return error_out_of_memory();
     bpf->rodata->is_wall = options->is_wall;
@@ -342,15 +362,7 @@ tapvm_error *sampler_open(struct session *session, const struct sampler_options 
         path_filter_configure(session->settings, bpf->obj, &bpf->rodata_captures->capture_settings);
     if (!error)
         error = session_load(session, bpf->skeleton);
-    if (!error)
-        error = sampler_start(session, options, tree, made);
-    if (*made) {
-        (*made)->bpf = bpf;
-    } else {
-        session->programs.object = NULL;
-        profile_bpf__destroy(bpf);
-    }
-    return error;
+    return error ?: run(sampler);
 }
 
 const __u64 *sampler_spilled(const struct sampler *sampler)

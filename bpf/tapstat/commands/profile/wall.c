@@ -1,7 +1,12 @@
 /* Samples threads through the control channel. */
 #include "bpf/tapstat/commands/profile/wall.h"
 
+#include "bpf/programs/captures.h"
 #include "bpf/tapstat/target/waited_addresses.h"
+#include "probes/base/error.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
 
 #define MAX_RUNNING_THREADS (1 << 16)
 
@@ -51,20 +56,48 @@ static void add_ticks(struct wall *wall, const struct target *target,
     path_count(&path, ticks);
 }
 
+/* Adds the ids of the process's threads that are in a matching request now. */
+static tapvm_error *find_serving(const struct wall *wall, pid_t pid, struct set *threads)
+{
+    int map = bpf_map__fd(wall->serving_threads);
+    /* A key that goes meanwhile starts the walk again, so it needs a bound. */
+    uint32_t left = bpf_map__max_entries(wall->serving_threads);
+    uint64_t key;
+    for (void *last = NULL; left-- > 0 && bpf_map_get_next_key(map, last, &key) == 0; last = &key) {
+        struct serving_thread found;
+        if (bpf_map_lookup_elem(map, &key, &found) == 0 && found.pid == (uint32_t)pid &&
+            !set_add(threads, &found.thread, sizeof found.thread, sizeof found.thread))
+            return error_out_of_memory();
+    }
+    return NULL;
+}
+
 tapvm_error *wall_tick(struct wall *wall, struct target *target, uint64_t ticks)
 {
     struct snapshot snapshot = {.names = &target->addresses.names};
-    tapvm_error *error = snapshot_take(&snapshot, target->process);
+    struct set before = {0}, after = {0};
+    pid_t pid = target->process->pid;
+    /* On both sides of the snapshot, so that no thread is shown as it was between requests. */
+    tapvm_error *error = wall->serving_threads ? find_serving(wall, pid, &before) : NULL;
+    if (!error && (!wall->serving_threads || before.count > 0))
+        error = snapshot_take(&snapshot, target->process);
+    if (!error && before.count > 0)
+        error = find_serving(wall, pid, &after);
     if (!error)
         error = frame_names_fetch(snapshot.names, target->process);
     if (!error)
         waited_addresses_name(&snapshot, target->process);
     for (size_t i = 0; !error && i < snapshot.threads.count; i++) {
         const struct thread_snapshot *thread = &snapshot.threads.items[i];
+        if (wall->serving_threads && !(set_find(&before, &thread->id, sizeof thread->id) &&
+                                       set_find(&after, &thread->id, sizeof thread->id)))
+            continue;
         if (thread->is_go)
             error = goroutine_wall_tick(&wall->goroutines, target, thread->id, ticks);
         add_ticks(wall, target, thread, ticks);
     }
+    set_clear(&before);
+    set_clear(&after);
     snapshot_free(&snapshot);
     return error;
 }

@@ -8,10 +8,13 @@
 
 #include "bpf/tapstat/commands/profile/goroutine_wall.h"
 
+struct bpf_map;
+
 /* Start with `tree` and `start`, here and in `goroutines`. */
 struct wall {
     struct tree *tree;
     struct stack_start *start;
+    const struct bpf_map *serving_threads; /* with --path, only these are sampled; else NULL */
     struct set running;
     struct goroutine_wall goroutines;
 };

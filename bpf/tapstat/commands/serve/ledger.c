@@ -2,6 +2,7 @@
 #include "bpf/tapstat/commands/serve/ledger.h"
 
 #include "bpf/programs/calls.h"
+#include "bpf/tapstat/target/module_copies.h"
 #include "probes/base/json.h"
 #include "probes/base/text.h"
 
@@ -234,15 +235,20 @@ tapvm_error *ledger_add_tally(void *context, const void *key_bytes, const void *
     struct ledger *ledger = context;
     const struct tally_key *key = key_bytes;
     struct sent_names *names = ledger->session->names;
-    struct entry entry = {.kind = key->kind,
-                          .module = sent_names_find_text(names, &key->process, key->module),
-                          .texts = {sent_names_find_text(names, &key->process, key->texts[0]),
-                                    sent_names_find_text(names, &key->process, key->texts[1])},
-                          .variant = key->variant,
-                          .tally = *(const struct tally *)tally};
+    struct entry entry = {
+        .kind = key->kind,
+        .module = sent_names_find_text(names, &key->process, key->module),
+        .texts = {sent_names_find_text(names, &key->process, key->texts[0]),
+                  sent_names_find_text(names, &key->process, key->has_id ? 0 : key->texts[1])},
+        .variant = key->variant,
+        .tally = *(const struct tally *)tally};
     if (entry.kind == TALLY_KEYS ||
         !filter_matches(ledger->session->settings->module_filter, entry.module))
         return NULL;
+    if (key->has_id)
+        entry.texts[0] = module_copies_better_name(ledger->session->copies, (pid_t)key->process.pid,
+                                                   key->texts[1])
+                             ?: entry.texts[0];
     entry.labels = ledger_labels(ledger, &key->process, key->labels);
     entry.origin = (struct origin){key->process, entry.module, key->labels};
     add_entry(ledger, &entry);

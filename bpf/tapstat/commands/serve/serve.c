@@ -6,6 +6,7 @@
 #include "bpf/tapstat/commands/serve/pprof_route.h"
 #include "bpf/tapstat/kernel/sums.h"
 #include "bpf/tapstat/os/timer.h"
+#include "bpf/tapstat/target/module_copies.h"
 #include "probes/base/error.h"
 #include "probes/command/message.h"
 
@@ -72,6 +73,7 @@ static tapvm_error *end_sample(void *state)
     metrics_advance(&ledger->metrics, now);
     if (!error && serve->samples)
         error = history_advance(&serve->history, http_longest_delay_ns(serve->http));
+    module_copies_sweep(serve->session->copies);
     /* From the end, so that however long a collection takes, clients get their turn. */
     timer_set(&serve->sample_timer, now_ns() + SAMPLE_NS);
     return error;
@@ -141,11 +143,14 @@ static tapvm_error *load_programs(struct serve *serve)
     serve->bpf = serve_bpf__open();
     if (!serve->bpf)
         return error_out_of_memory();
+    serve->bpf->rodata->keeps_ids = serve->session->copies != NULL;
     bpf_program__set_autoload(serve->bpf->progs.hostcall__return, serve->times_hostcalls);
     bpf_program__set_autoload(serve->bpf->progs.request__done, serve->times_requests);
     static const char *const newer_probes[] = {"guest__exit",   "hostcall__failed",
                                                "module__cpu",   "guest__backtrace",
-                                               "request__done", NULL};
+                                               "request__done", "function__dropped",
+                                               "gc__done",      "gc__allocation",
+                                               "gc__state",     NULL};
     serve->session->programs.optional_probes = newer_probes;
     if (!serve->samples)
         sampler_leave_out(serve->bpf->obj);
@@ -267,7 +272,8 @@ const struct command serve_command = {
                 "  tapstat serve --all --binary /usr/bin/tapvm --listen 0.0.0.0:19435\n"
                 "  tapstat serve --labels tenant,container --latency =handle_request\n"
                 "  tapstat serve -p 4242 --hostcalls --functions 50\n",
-    .takes = TAKES_ANY_SCOPE | TAKES_NO_SCOPE | TAKES_FILTERS | TAKES_DURATION,
+    .takes = TAKES_ANY_SCOPE | TAKES_NO_SCOPE | TAKES_FILTERS | TAKES_DURATION | TAKES_SYMBOLS,
+    .copies_only_for_symbols = true,
     .uses = OFFER_BIT(counts) | OFFER_BIT(traps) | OFFER_BIT(hostcalls) | OFFER_BIT(growth) |
             OFFER_BIT(sizes) | OFFER_BIT(compilations),
     .options = options,

@@ -334,7 +334,8 @@ static tapvm_error *start(struct session *session, void *state)
         error = path_filter_configure(session->settings, bpf->obj,
                                       &bpf->rodata_captures->capture_settings);
     bpf_program__set_autoload(bpf->progs.request__done, true);
-    static const char *const newer_probes[] = {"request__done", NULL};
+    static const char *const newer_probes[] = {"request__done", "function__dropped", "gc__done",
+                                               NULL};
     session->programs.optional_probes = newer_probes;
     if (!error)
         error = session_load(session, bpf->skeleton);
