@@ -24,7 +24,7 @@ struct membership {
     LIST_ENTRY(membership) link; /* in that function, which thousands may have inlined */
 };
 
-/* Only the links and epochs change after it is loaded. */
+/* After it is loaded only the links and epochs change, and a job may take its image's twin. */
 struct compiled {
     struct recipe recipe;
     struct image image;

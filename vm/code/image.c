@@ -10,6 +10,16 @@ void image_free(struct image *image)
 #define FREE(name) free(image->name.items);
     IMAGE_TABLES(FREE)
     site_table_free(&image->probes);
+    twin_free(image->twin);
+}
+
+void twin_free(struct twin *twin)
+{
+    if (!twin)
+        return;
+    image_free(&twin->image);
+    free(twin->assembly);
+    free(twin);
 }
 
 bool image_has_entry_loop(const struct image *image, uint32_t offset)

@@ -42,6 +42,14 @@ struct image {
     struct site_table probes;
     const struct counter_tree *tree; /* the module's; NULL unless its counts are derived */
     uint32_t *regions;               /* in that tree, of each site */
+    struct twin *twin;               /* or NULL: see vm/llvm/twin.h */
+};
+
+/* The other of plain and counting code, until it is assembled. */
+struct twin {
+    struct image image; /* with no bytes and no addresses */
+    char *assembly;
+    uint32_t inlined_calls, dispatched_calls, ir_size_before, ir_size_after;
 };
 
 /* What vm/precompiled stores beside the bytes. Every member of their rows is a uint32_t. */
@@ -49,6 +57,7 @@ struct image {
     TABLE(sites) TABLE(rows) TABLE(accesses) TABLE(entry_loops) TABLE(functions)
 
 void image_free(struct image *image);
+void twin_free(struct twin *twin);
 
 bool image_has_entry_loop(const struct image *image, uint32_t offset);
 const struct native_site *image_site_at(const struct image *image, uint32_t address);

@@ -15,6 +15,7 @@ struct recipe {
     uint32_t asked_count;                   /* how many were ever asked for */
     /* For or from a file: it depends on nothing that is live, and can be entered at any loop. */
     bool is_precompiled;
+    bool makes_twin; /* see vm/llvm/twin.h */
     /* Level 1 code that level 2 may replace takes its own heat, and once that is near, a profile.
      */
     bool takes_heat, counts_branches;

@@ -2,6 +2,7 @@
 #include "vm/llvm/pipeline.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
 #include "probes/base/clock.h"
@@ -10,6 +11,7 @@
 #include "vm/llvm/access_marks.h"
 #include "vm/llvm/emit/fences.h"
 #include "vm/llvm/object.h"
+#include "vm/llvm/twin.h"
 #include "vm/llvm/vectorising.h"
 
 /* See docs/limits.md. */
@@ -101,17 +103,34 @@ int compile_start_thread(pthread_t *thread, void *(*work)(void *), void *argumen
     return failure;
 }
 
-static void open_unit(struct compilation *compilation, LLVMTargetMachineRef machine)
+static LLVMModuleRef new_module(LLVMContextRef context, LLVMTargetMachineRef machine)
+{
+    LLVMModuleRef module = llvm.ModuleCreateWithNameInContext("guest", context);
+    LLVMTargetDataRef layout = llvm.CreateTargetDataLayout(machine);
+    llvm.SetModuleDataLayout(module, layout);
+    llvm.DisposeTargetData(layout);
+    llvm.SetTarget(module, LLVM_TRIPLE);
+    return module;
+}
+
+static void open_context(struct compilation *compilation)
 {
     struct ir_unit *unit = &compilation->unit;
     unit->context = llvm.ContextCreate();
     llvm.ContextSetDiscardValueNames(unit->context, true);
     llvm.ContextSetDiagnosticHandler(unit->context, on_diagnostic, compilation);
-    unit->module = llvm.ModuleCreateWithNameInContext("guest", unit->context);
-    LLVMTargetDataRef layout = llvm.CreateTargetDataLayout(machine);
-    llvm.SetModuleDataLayout(unit->module, layout);
-    llvm.DisposeTargetData(layout);
-    llvm.SetTarget(unit->module, LLVM_TRIPLE);
+}
+
+void compile_adopt(struct compilation *compilation, struct twin *twin)
+{
+    tapvm_compilation *report = compilation->report;
+    report->inlined_calls = twin->inlined_calls;
+    report->dispatched_calls = twin->dispatched_calls;
+    report->ir_size_before = twin->ir_size_before;
+    report->ir_size_after = twin->ir_size_after;
+    compilation->image = twin->image;
+    compilation->assembly = twin->assembly;
+    free(twin);
 }
 
 void compile_read(struct toolchain *toolchain, struct compilation *compilation)
@@ -131,10 +150,16 @@ void compile_read(struct toolchain *toolchain, struct compilation *compilation)
     /* The thread has inherited its mode, and LLVM folds some constants with the CPU. */
     float_mode_swap(STANDARD_FLOAT_MODE);
     uint64_t start_ns = now_ns();
-    open_unit(compilation, machine_for(toolchain));
+    open_context(compilation);
+    if (compilation->assembly)
+        return;
+    compilation->unit.module = new_module(compilation->unit.context, machine_for(toolchain));
     compilation->unit.moves_left =
         MIN(FREE_MOVES + MOVES_PER_BYTE * report->body_bytes, MOST_MOVES);
-    bool is_emitted = emit_function(&compilation->recipe, &compilation->unit, &compilation->image);
+    struct recipe emitted = compilation->recipe;
+    if (emitted.makes_twin)
+        emitted.needs = TAPVM_NEEDS_COUNTS;
+    bool is_emitted = emit_function(&emitted, &compilation->unit, &compilation->image);
     if (compilation->unit.moves_left < 0)
         return fail(compilation, "function too large", false);
     if (compilation->image.probes.sites.count > MOST_PROBES)
@@ -187,20 +212,71 @@ static void optimise(struct compilation *compilation, LLVMTargetMachineRef machi
     compilation->report->ir_size_after = count_instructions(unit->function);
 }
 
-static void generate(struct compilation *compilation, LLVMTargetMachineRef machine)
+/* NULL after a failure. */
+static LLVMMemoryBufferRef generate(struct compilation *compilation, LLVMTargetMachineRef machine,
+                                    LLVMModuleRef module, LLVMCodeGenFileType type)
 {
     char *message;
-    LLVMMemoryBufferRef object;
-    access_marks_add(&compilation->unit);
-    if (llvm.TargetMachineEmitToMemoryBuffer(machine, compilation->unit.module, LLVMObjectFile,
-                                             &message, &object)) {
+    LLVMMemoryBufferRef output;
+    if (llvm.TargetMachineEmitToMemoryBuffer(machine, module, type, &message, &output)) {
         llvm.DisposeMessage(message);
-        return fail(compilation, "compiler error", false);
+        fail(compilation, "compiler error", false);
+        return NULL;
     }
-    if (!compilation->failure &&
-        !object_link(llvm.GetBufferStart(object), llvm.GetBufferSize(object), &compilation->image))
+    if (!compilation->failure)
+        return output;
+    llvm.DisposeMemoryBuffer(output);
+    return NULL;
+}
+
+static void generate_object(struct compilation *compilation, LLVMTargetMachineRef machine,
+                            LLVMModuleRef module)
+{
+    LLVMMemoryBufferRef object = generate(compilation, machine, module, LLVMObjectFile);
+    if (!object)
+        return;
+    if (!object_link(llvm.GetBufferStart(object), llvm.GetBufferSize(object), &compilation->image))
         fail(compilation, "cannot link", false);
     llvm.DisposeMemoryBuffer(object);
+}
+
+static void generate_twins(struct compilation *compilation, LLVMTargetMachineRef machine)
+{
+    /* So that an LLVM that dropped comments would fail here, and never count too little. */
+    llvm.SetModuleInlineAsm2(compilation->unit.module, TWIN_COMMENT, strlen(TWIN_COMMENT));
+    LLVMMemoryBufferRef text =
+        generate(compilation, machine, compilation->unit.module, LLVMAssemblyFile);
+    if (!text)
+        return;
+    compilation->assembly = twin_split(&compilation->image, compilation->recipe.needs,
+                                       llvm.GetBufferStart(text), llvm.GetBufferSize(text));
+    llvm.DisposeMemoryBuffer(text);
+    if (!compilation->assembly)
+        return fail(compilation, "compiler error", false);
+    struct twin *twin = compilation->image.twin;
+    twin->inlined_calls = compilation->report->inlined_calls;
+    twin->dispatched_calls = compilation->report->dispatched_calls;
+    twin->ir_size_before = compilation->report->ir_size_before;
+    twin->ir_size_after = compilation->report->ir_size_after;
+}
+
+static void assemble(struct compilation *compilation, LLVMTargetMachineRef machine)
+{
+    LLVMModuleRef module = new_module(compilation->unit.context, machine);
+    llvm.SetModuleInlineAsm2(module, compilation->assembly, strlen(compilation->assembly));
+    generate_object(compilation, machine, module);
+}
+
+static void make_code(struct compilation *compilation, LLVMTargetMachineRef machine)
+{
+    if (!compilation->assembly) {
+        access_marks_add(&compilation->unit);
+        if (!compilation->recipe.makes_twin)
+            return generate_object(compilation, machine, compilation->unit.module);
+        generate_twins(compilation, machine);
+    }
+    if (!compilation->failure)
+        assemble(compilation, machine);
 }
 
 void compile_finish(struct toolchain *toolchain, struct compilation *compilation)
@@ -209,13 +285,19 @@ void compile_finish(struct toolchain *toolchain, struct compilation *compilation
         return;
     LLVMTargetMachineRef machine = machine_for(toolchain);
     uint64_t start_ns = now_ns();
-    if (!compilation->failure)
+    if (!compilation->failure && !compilation->assembly)
         optimise(compilation, machine);
     uint64_t optimised_ns = now_ns();
     if (!compilation->failure)
-        generate(compilation, machine);
-    /* The context takes its module with it. */
+        make_code(compilation, machine);
+    /* The context takes its modules with it. */
     llvm.ContextDispose(compilation->unit.context);
     compilation->report->front_ns += optimised_ns - start_ns;
     compilation->report->back_ns = now_ns() - optimised_ns;
+}
+
+void compilation_free(struct compilation *compilation)
+{
+    image_free(&compilation->image);
+    free(compilation->assembly);
 }

@@ -20,6 +20,7 @@ struct compilation {
     struct recipe recipe;
     struct ir_unit unit;
     struct image image;
+    char *assembly;            /* only of a twin */
     tapvm_compilation *report; /* gets the times and sizes */
     bool lacks_memory;         /* set by the caller, to have it fail at once */
     /* Why it stopped, or NULL. */
@@ -31,8 +32,11 @@ struct compilation {
 int compile_start_thread(pthread_t *thread, void *(*work)(void *), void *argument);
 void toolchain_free(struct toolchain *toolchain);
 
+/* Optional, and first. It takes the twin, which the other steps then only assemble. */
+void compile_adopt(struct compilation *compilation, struct twin *twin);
 void compile_read(struct toolchain *toolchain, struct compilation *compilation);
-/* Does nothing but clean up after a failure. The image is the caller's either way. */
+/* Does nothing but clean up after a failure. */
 void compile_finish(struct toolchain *toolchain, struct compilation *compilation);
+void compilation_free(struct compilation *compilation);
 
 #endif

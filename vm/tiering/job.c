@@ -80,6 +80,25 @@ static bool is_wanted(const struct job *job, unsigned needs)
     return !needs_frame(needs);
 }
 
+/* Of optimised code with no probes: takes the twin that the other variant has left, or makes one. */
+static void choose_twin(struct compilation *compilation)
+{
+    struct recipe *recipe = &compilation->recipe;
+    tapvm_engine *engine = recipe->function->module->engine;
+    engine_lock(engine);
+    struct compiled *other =
+        recipe->function->native.kept[variant_for(recipe->needs ^ TAPVM_NEEDS_COUNTS)];
+    if (other && other->image.twin) {
+        recipe->asked_count = other->recipe.asked_count;
+        memcpy(recipe->asked_loops, other->recipe.asked_loops, sizeof(recipe->asked_loops));
+        compile_adopt(compilation, other->image.twin);
+        other->image.twin = NULL;
+    } else {
+        recipe->makes_twin = TAPVM_PROBES && !engine->options.no_counting_ahead;
+    }
+    engine_unlock(engine);
+}
+
 static void read_function(void *data)
 {
     struct job *job = data;
@@ -124,8 +143,10 @@ bool job_start(struct job *job, struct toolchain *toolchain)
     job->report = compilation_event(TAPVM_COMPILE_DONE, recipe, job->id);
     job->compilation.report = &job->report;
     job->toolchain = toolchain;
+    if (optimises && !needs_frame(recipe->needs))
+        choose_twin(&job->compilation);
     uint64_t bytes = (uint64_t)function_body_bytes(function) *
-                     (optimises ? LLVM_BYTES_PER_BODY_BYTE : BASELINE_BYTES_PER_BODY_BYTE);
+                     (optimises && !job->compilation.assembly ? LLVM_BYTES_PER_BODY_BYTE : BASELINE_BYTES_PER_BODY_BYTE);
     job->compilation.lacks_memory = bytes >= FEWEST_CHECKED_BYTES && !headroom_allows(bytes);
     if (optimises)
         job->has_escaped = !escape_run(read_function, job, job->why_escaped);

@@ -15,7 +15,7 @@
 #include "vm/tiering/tiering.h"
 
 #define BACKGROUND_NICENESS 10
-/* Only a long-lived process compiles ahead, and only code that has stopped improving. */
+/* Only a long-lived process assembles twins ahead, and only of code that has stopped improving. */
 #define AHEAD_AFTER_START_NS (2 * NS_PER_S)
 #define AHEAD_AFTER_QUEUING_NS (200 * NS_PER_MS)
 #define RECHECK_NS (20 * NS_PER_MS)
@@ -122,12 +122,13 @@ static struct job *choose(const struct worker *worker, bool *has_later)
         has_more_urgent |= job->urgency < worker->first;
         if (job->is_running || job->urgency < worker->first || job->urgency > worker->last)
             continue;
-        /* There can be thousands of these, and to search for the best takes longer than one does.
-         */
+        /* There can be thousands of these, and a search would take longer than one does. */
         if (job->recipe.level == LEVEL_BASELINE)
             return job;
         if (!is_due(job, now))
             *has_later = true;
+        else if (job->urgency == URGENCY_AHEAD) /* which only assembles, and frees much text */
+            return job;
         else if (!best || job->urgency < best->urgency ||
                  (job->urgency == best->urgency && merit(job) > merit(best)))
             best = job;
@@ -170,7 +171,7 @@ static void run_job(struct worker *worker, struct job *job)
         remove_job(job);
     bool was_large =
         job->recipe.level == LEVEL_OPTIMISED && job->report.ir_size_before > TRIM_AFTER_IR_SIZE;
-    image_free(&job->compilation.image);
+    compilation_free(&job->compilation);
     free(job);
     worker->should_trim |= was_large;
 }

@@ -34,7 +34,7 @@
 #define MOST_EAGERLY_PROFILED_CODE_BYTES (256 << 10)
 /*
  * How long a tracer waits for counting versions at level 2, before the rest are made at level 1.
- * One large function could take longer than that by itself.
+ * One large function with no twin could take longer than that by itself.
  */
 #define MOST_OPTIMISING_WAIT_NS (400 * NS_PER_MS)
 #define MOST_AWAITED_BODY_BYTES 10000
@@ -237,16 +237,14 @@ const struct compiled *tiering_code_for_loop(tapvm_store *store, struct function
 void tiering_plan_ahead(struct function *function)
 {
     tapvm_engine *engine = function->module->engine;
-    if (!TAPVM_PROBES || engine->options.no_counting_ahead || !may_compile(function))
-        return;
     engine_lock(engine);
-    const struct compiled *code = function->native.installed;
-    if (code && code->recipe.level == LEVEL_OPTIMISED && !needs_frame(code->recipe.needs) &&
-        !precompiled_covers(function, code->recipe.needs)) {
+    for (enum variant variant = VARIANT_PLAIN; variant <= VARIANT_COUNTING; variant++) {
+        const struct compiled *code = function->native.kept[variant];
+        if (!code || !code->image.twin || !may_compile(function) ||
+            !function_may_be_optimised(function))
+            continue;
         unsigned needs = code->recipe.needs ^ TAPVM_NEEDS_COUNTS;
-        const struct compiled *other = function->native.kept[variant_for(needs)];
-        if (!other || other->recipe.level < code->recipe.level ||
-            other->recipe.asked_count < code->recipe.asked_count)
+        if (!precompiled_covers(function, needs))
             queue_submit(function, needs, LEVEL_OPTIMISED, URGENCY_AHEAD);
     }
     engine_unlock(engine);
@@ -261,7 +259,7 @@ static enum level awaited_level(const struct compiled *code, bool is_late)
         precompiled_covers(code->recipe.function, TAPVM_NEEDS_COUNTS))
         return 0;
     bool may_optimise = !is_late && function_may_be_optimised(function) &&
-                        function_body_bytes(function) <= MOST_AWAITED_BODY_BYTES;
+                        (code->image.twin || function_body_bytes(function) <= MOST_AWAITED_BODY_BYTES);
     enum level level = may_optimise ? code->recipe.level : LEVEL_BASELINE;
     const struct compiled *counting = function->native.kept[VARIANT_COUNTING];
     return counting && counting->recipe.level >= level ? 0 : level;

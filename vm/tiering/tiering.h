@@ -28,7 +28,7 @@ const struct compiled *tiering_code_for_loop(tapvm_store *store, struct function
 
 /* From a compiler thread, with the engine's lock: what the code is to find out for level 2. */
 void tiering_choose_measurements(struct recipe *recipe);
-/* From a compiler thread: may queue the counting version of optimised code, or its plain one. */
+/* From a compiler thread: queues the twin of optimised code, if it has one to assemble. */
 void tiering_plan_ahead(struct function *function);
 
 /*

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "vm/llvm/emit/emitter.h"
+#include "vm/llvm/twin.h"
 
 #define UNREACHED UINT32_MAX
 /* Of flow through the graph. A loop then weighs at most this many times its entry, which will do.
@@ -15,6 +16,8 @@
 #define SWEEPS 64
 /* Between edges of about equal weight, count one that needs no block of its own. */
 #define SPLITTING_COST 1.0625
+/* LLVM's encoding of `memory(inaccessiblemem: readwrite)`: no other code reads a counter. */
+#define ONLY_INACCESSIBLE_MEMORY (3 << 2)
 
 struct known_block {
     LLVMBasicBlockRef block;
@@ -37,9 +40,28 @@ struct placement {
     uint32_t *site_nodes; /* where a frame stands at each site; the root if none can */
 };
 
+static void add_in_comment(const struct emitter *e, size_t offset, LLVMValueRef amount)
+{
+    static const char text[] = TWIN_COMMENT " " LLVM_ADD_TO_MEMORY;
+    static const char constraints[] = LLVM_ADD_TO_MEMORY_CONSTRAINTS;
+    LLVMValueRef operands[] = {e->instance, amount, constant_i64(e, offset)};
+    LLVMTypeRef type = llvm.FunctionType(e->nothing, (LLVMTypeRef[]){e->pointer, e->i64, e->i64},
+                                         COUNT_OF(operands), false);
+    LLVMValueRef assembly =
+        llvm.GetInlineAsm(type, text, strlen(text), constraints, strlen(constraints), true, false,
+                          LLVMInlineAsmDialectATT, false);
+    LLVMValueRef call =
+        llvm.BuildCall2(e->builder, type, assembly, operands, COUNT_OF(operands), "");
+    unsigned kind = llvm.GetEnumAttributeKindForName("memory", strlen("memory"));
+    llvm.AddCallSiteAttribute(call, LLVMAttributeFunctionIndex,
+                              llvm.CreateEnumAttribute(e->context, kind, ONLY_INACCESSIBLE_MEMORY));
+}
+
 /* Volatile, so that it keeps its place among the accesses that may trap. */
 static void add_at(const struct emitter *e, size_t offset, LLVMValueRef amount)
 {
+    if (e->recipe->makes_twin)
+        return add_in_comment(e, offset, amount);
     LLVMValueRef address = field_address(e, e->instance, offset);
     LLVMValueRef count = llvm.BuildLoad2(e->builder, e->i64, address, "");
     llvm.SetVolatile(count, true);

@@ -46,11 +46,12 @@ static bool is_carried(const struct emitter *e, const struct scope *scope, uint3
            is_live_out(&scope->liveness, flow_block_number(&scope->graph, scope->step), local);
 }
 
+/* The runtime has cleared their slots, so a narrow value needs no widening. */
 static void store_locals(const struct emitter *e, const struct scope *scope, LLVMValueRef frame)
 {
     for (uint32_t i = 0; i < scope->local_count; i++)
         if (is_carried(e, scope, i))
-            store_slot(e, slot_address(e, frame, i), read_local(e, scope, i));
+            llvm.BuildStore(e->builder, read_local(e, scope, i), slot_address(e, frame, i));
 }
 
 static void load_locals(const struct emitter *e, LLVMValueRef frame)
