@@ -13,6 +13,8 @@
 #include "vm/arch/cpu.h"
 
 #define ARENA_BYTES ((size_t)2 << 30)
+/* What is made writable at once. */
+#define WINDOW_BYTES ((size_t)256 << 10)
 
 struct hole {
     size_t start, end;
@@ -22,6 +24,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic(uint8_t *) base;
 static _Atomic(const char *) problem;
 static ARRAY(struct hole) holes; /* in order, and never adjacent */
+static struct hole writable;
 
 STATIC_FORK_GUARD(.mutex = &lock)
 
@@ -51,19 +54,35 @@ static void remove_hole(size_t index)
             (holes.count - index) * sizeof(struct hole));
 }
 
-/* Neighbours on the same pages may be running, so those stay executable throughout. */
-static bool write_code(size_t start, const void *code, size_t size)
+static void seal(void)
 {
-    size_t first_page = start / PAGE_BYTES * PAGE_BYTES;
-    size_t length = roundup(start + size, PAGE_BYTES) - first_page;
-    if (mprotect(base + first_page, length, PROT_READ | PROT_WRITE | PROT_EXEC) != 0) {
+    if (writable.end)
+        mprotect(base + writable.start, writable.end - writable.start, PROT_READ | PROT_EXEC);
+    writable = (struct hole){0};
+}
+
+/* Neighbours on the same pages may be running, so those stay executable throughout. */
+static bool make_writable(size_t start, size_t end)
+{
+    if (start >= writable.start && end <= writable.end)
+        return true;
+    seal();
+    struct hole pages = {start - start % PAGE_BYTES, roundup(end, WINDOW_BYTES)};
+    if (mprotect(base + pages.start, pages.end - pages.start, PROT_READ | PROT_WRITE | PROT_EXEC)) {
         if (errno != ENOMEM)
             problem = "this process may not make memory executable, so guests are interpreted; "
                       "look for systemd's MemoryDenyWriteExecute, PR_SET_MDWE, seccomp or SELinux";
         return false;
     }
-    memcpy(base + start, code, size);
-    return mprotect(base + first_page, length, PROT_READ | PROT_EXEC) == 0;
+    writable = pages;
+    return true;
+}
+
+void arena_seal(void)
+{
+    pthread_mutex_lock(&lock);
+    seal();
+    pthread_mutex_unlock(&lock);
 }
 
 const uint8_t *arena_add(const void *code, size_t size)
@@ -75,8 +94,8 @@ const uint8_t *arena_add(const void *code, size_t size)
         struct hole *hole = &holes.items[i];
         if (hole->end - hole->start < size)
             continue;
-        if (write_code(hole->start, code, size)) {
-            placed = base + hole->start;
+        if (make_writable(hole->start, hole->start + size)) {
+            placed = memcpy(base + hole->start, code, size);
             hole->start += roundup(size, CACHE_LINE_BYTES);
         }
         if (hole->start == hole->end)

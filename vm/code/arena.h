@@ -11,6 +11,8 @@
 
 /* Copies code in, aligned to a cache line. NULL when there is no room. */
 const uint8_t *arena_add(const void *code, size_t size);
+/* The newest pages stay writable until this, which interrupts every thread of the process. */
+void arena_seal(void);
 void arena_remove(const uint8_t *code, size_t size);
 
 /* NULL, or a sentence on why the system has refused to take any code. */

@@ -19,8 +19,7 @@ struct recipe {
     /* Level 1 code that level 2 may replace takes its own heat, and once that is near, a profile.
      */
     bool takes_heat, counts_branches;
-    bool has_profile; /* by this code, or from before its function was first optimised */
-    uint64_t heat;    /* the function's, when the compilation began */
+    uint64_t heat; /* the function's, when the compilation began */
 };
 
 #define MOST_PROBES 50000

@@ -95,6 +95,7 @@ static tapvm_error *load_if_pending(struct function *function, unsigned needs)
     struct image image = {0};
     tapvm_error *error = section_read(&function->module->precompiled->section, &recipe, &image);
     struct compiled *code = error ? NULL : compiled_load(&recipe, &image, 0);
+    arena_seal();
     image_free(&image);
     if (!code)
         return error ? error : tapvm_error_new(TAPVM_ERROR_SYSTEM, "there is no room for code");

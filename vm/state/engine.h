@@ -21,6 +21,7 @@ struct tapvm_engine {
     bool collects_always;          /* for tests: at every allocation */
     _Atomic tapvm_tiering tiering; /* becomes INTERPRETED if no code can be loaded */
     atomic_bool lacks_optimiser;   /* LLVM cannot be used */
+    atomic_bool deserves_llvm;     /* a function has been hot for long enough to load it */
     _Atomic uint64_t first_hot_ns; /* when a function first deserved compiling */
     _Atomic uint64_t turn_ends_ns; /* of the store that now counts branches */
     /* Raised, under the lock, each time that running frames are asked to move to new code. */

@@ -48,6 +48,7 @@ struct native_state {
     _Atomic(struct chains *) chains;
     _Atomic(uint32_t *) branch_counts; /* see vm/flow/branch_counts.h */
 
+    atomic_bool is_profiled; /* its branches have been counted for long enough */
     atomic_bool has_failed, has_failed_to_optimise;
     _Atomic uint32_t retry_generation; /* after a bailout, the first generation to try again in */
 

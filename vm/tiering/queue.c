@@ -10,6 +10,7 @@
 
 #include "probes/base/clock.h"
 #include "probes/base/fork_guard.h"
+#include "vm/code/arena.h"
 #include "vm/code/compiled.h"
 #include "vm/tiering/job.h"
 #include "vm/tiering/tiering.h"
@@ -20,6 +21,12 @@
 #define AHEAD_AFTER_QUEUING_NS (200 * NS_PER_MS)
 #define RECHECK_NS (20 * NS_PER_MS)
 #define NUDGE_NS NS_PER_MS
+/*
+ * A large program turns thousands of functions hot, one by one. To wake a thread and to seal the
+ * code each cost its guest more than the compilation does. So after a job, a thread naps and looks.
+ */
+#define NAP_NS (NS_PER_MS / 4)
+#define NAPS_AFTER_JOB 40
 /* What any compilation costs, in bytes of a body. */
 #define OVERHEAD_BYTES 400
 /* LLVM takes about 2 KB an instruction, and malloc would keep that once it is free. */
@@ -32,6 +39,7 @@ struct worker {
     bool is_started;
     bool is_busy;
     bool should_trim;
+    uint32_t naps_left;
     struct toolchain toolchain;
 };
 
@@ -142,6 +150,13 @@ static void set_uses_module(struct job *job, bool uses_module)
     announce();
 }
 
+static void seal_code(void)
+{
+    unlock();
+    arena_seal();
+    lock();
+}
+
 static void run_job(struct worker *worker, struct job *job)
 {
     job->is_running = true;
@@ -174,6 +189,18 @@ static void run_job(struct worker *worker, struct job *job)
     compilation_free(&job->compilation);
     free(job);
     worker->should_trim |= was_large;
+    if (worker == &queue.foreground)
+        worker->naps_left = NAPS_AFTER_JOB;
+    else if (!queue.foreground.naps_left)
+        seal_code();
+}
+
+static void nap(struct worker *worker)
+{
+    if (--worker->naps_left)
+        wait_at_most(NAP_NS);
+    else
+        seal_code();
 }
 
 static bool nudge(const struct worker *worker)
@@ -238,6 +265,8 @@ static void *work(void *argument)
             run_job(worker, job);
         else if (job)
             load_llvm();
+        else if (worker->naps_left)
+            nap(worker);
         else if (worker->should_trim)
             trim_memory(worker);
         else if (has_later)
@@ -332,7 +361,8 @@ void queue_submit(struct function *function, unsigned needs, enum level level, e
         } else {
             add_job(function, needs, level, urgency);
         }
-        announce();
+        if (urgency != URGENCY_HOT || !queue.foreground.naps_left)
+            announce();
     }
     unlock();
 }
@@ -394,6 +424,14 @@ const char *compiler_unload_cause(void)
     bool is_shut_down = queue.is_shut_down;
     unlock();
     return is_shut_down ? "shutdown" : "module unload";
+}
+
+bool queue_is_optimising(void)
+{
+    lock();
+    bool is_busy = queue.background.is_busy;
+    unlock();
+    return is_busy;
 }
 
 bool queue_is_open(void)

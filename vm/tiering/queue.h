@@ -27,6 +27,9 @@ void queue_wait(struct function *function, unsigned needs, uint32_t generation,
 /* Unqueues the module's jobs. It waits for those that are reading the module, never for LLVM. */
 void queue_cancel(tapvm_module *module, const char *cause);
 
+/* Whether a new job for level 2 would have to wait for another. */
+bool queue_is_optimising(void);
+
 /* False after a shutdown, and in the child of a fork, which has no compiler threads. */
 bool queue_is_open(void);
 

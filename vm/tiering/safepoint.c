@@ -62,7 +62,7 @@
 #define MEAN_BUDGET 1024
 /* Once a program has proved to be no short one, so that its many lukewarm functions are found. */
 #define MEAN_WARM_BUDGET 256
-#define MEAN_NATIVE_BUDGET 4096
+#define MEAN_NATIVE_BUDGET 16384
 #define STRESSED_BUDGET 8
 #define TURN_NS NS_PER_MS
 

@@ -23,15 +23,17 @@
  * How long a frame may run beside better code that has no OSR entry at its loop, in heat. Asking
  * for the outermost loops comes first, and sooner.
  */
-#define LONG_FRAME_HEAT 500
+#define LONG_FRAME_HEAT 125
 #define MOST_INTERPRETED_MISSES 1000
-#define MOST_BASELINE_MISSES 8000
+#define MOST_BASELINE_MISSES 2000
 
 /*
  * Counting branches slows level 1, and most functions of a large program never reach level 2. Only
- * a module's first code, which is likely to be its hottest, counts them from the start.
+ * a small module counts them from the start.
  */
-#define MOST_EAGERLY_PROFILED_CODE_BYTES (256 << 10)
+#define MOST_EAGERLY_PROFILED_BLOCKS 20000
+/* The first function to be optimised must also repay some of the time that loading LLVM takes. */
+#define HEAT_FOR_LLVM 750
 /*
  * How long a tracer waits for counting versions at level 2, before the rest are made at level 1.
  * One large function with no twin could take longer than that by itself.
@@ -41,16 +43,16 @@
 /* A tracer that waits for them asks on every round of the watcher. */
 #define REQUEST_LAPSES_NS (2 * NS_PER_S)
 
-/* Somewhat less than what compiling it costs. */
+/* About what compiling it costs. */
 static uint64_t heat_for_baseline_code(const struct function *function)
 {
-    return 2 + function_body_bytes(function) / 256;
+    return 6 + function_body_bytes(function) / 64;
 }
 
-/* About a tenth of what that costs, since it runs on another core. */
+/* About a quarter of what that costs, since it runs on another core. */
 static uint64_t heat_for_optimised_code(const struct function *function)
 {
-    return 124 + function_body_bytes(function) / 4;
+    return 150 + function_body_bytes(function);
 }
 
 static bool may_compile(const struct function *function)
@@ -107,9 +109,14 @@ static void stress(tapvm_store *store, struct function *function)
         compile_now(store, function, LEVEL_OPTIMISED);
 }
 
-static uint64_t heat_for_branch_counts(const struct function *function)
+static uint64_t heat_of_profile(const struct function *function)
 {
-    return heat_for_optimised_code(function) / 2;
+    return heat_for_optimised_code(function) / 4;
+}
+
+static uint64_t heat_for_profiling(const struct function *function)
+{
+    return heat_for_optimised_code(function) - heat_of_profile(function);
 }
 
 void tiering_choose_measurements(struct recipe *recipe)
@@ -117,41 +124,52 @@ void tiering_choose_measurements(struct recipe *recipe)
     const struct function *function = recipe->function;
     recipe->heat = function_heat(function);
     recipe->takes_heat = recipe->level == LEVEL_BASELINE && function_may_be_optimised(function);
-    const struct compiled *plain = function->native.kept[VARIANT_PLAIN];
-    bool was_optimised = plain && plain->recipe.level == LEVEL_OPTIMISED;
-    recipe->counts_branches = recipe->takes_heat && !was_optimised &&
-                              (recipe->heat >= heat_for_branch_counts(function) ||
-                               function->module->native_bytes < MOST_EAGERLY_PROFILED_CODE_BYTES);
-    recipe->has_profile = recipe->counts_branches || was_optimised;
+    recipe->counts_branches =
+        recipe->takes_heat && !function->native.is_profiled &&
+        (function->module->wasm->counter_count <= MOST_EAGERLY_PROFILED_BLOCKS ||
+         (function->module->engine->deserves_llvm && recipe->heat >= heat_for_profiling(function)));
 }
 
-/* `code` is NULL in the interpreter. Level 2 waits until this very code has been hot. */
+/* `code` is NULL in the interpreter. */
 static uint64_t heat_to_replace(const struct function *function, const struct compiled *code)
 {
     if (!code)
         return heat_for_baseline_code(function) +
                (function->module->engine->first_hot_ns ? 0 : FIRST_HEAT);
-    if (!code->recipe.has_profile)
-        return heat_for_branch_counts(function);
-    return MAX(heat_for_optimised_code(function),
-               code->recipe.heat + heat_for_branch_counts(function));
+    if (!code->recipe.counts_branches)
+        return heat_for_profiling(function);
+    return MAX(heat_for_optimised_code(function), code->recipe.heat + heat_of_profile(function));
+}
+
+static void replace_baseline_code(struct function *function, const struct compiled *code)
+{
+    if (code->recipe.counts_branches)
+        function->native.is_profiled = true;
+    /* If it has to wait for its turn, it first stops counting branches. */
+    if (!function->native.is_profiled || (code->recipe.counts_branches && queue_is_optimising()))
+        queue_submit(function, function_needs(function), LEVEL_BASELINE, URGENCY_HOT);
+    else
+        queue_submit(function, code->recipe.needs, LEVEL_OPTIMISED, URGENCY_OPTIMISING);
 }
 
 static void look_at(struct function *function, uint64_t heat)
 {
+    tapvm_engine *engine = function->module->engine;
     const struct compiled *code = function->native.installed;
     uint64_t wanted = heat_to_replace(function, code);
     /* Until the engine is warm, what is wanted may yet fall. */
-    if (!is_warm(function->module->engine, heat >= wanted))
+    if (!is_warm(engine, heat >= wanted))
         return;
     atomic_store_explicit(&function->native.next_look,
                           heat < wanted ? wanted : heat + HEAT_BETWEEN_LOOKS, memory_order_relaxed);
     if (heat < wanted || !may_compile(function) || (code && !code->recipe.takes_heat))
         return;
-    if (!code || !code->recipe.has_profile)
-        queue_submit(function, function_needs(function), LEVEL_BASELINE, URGENCY_HOT);
-    else
-        queue_submit(function, code->recipe.needs, LEVEL_OPTIMISED, URGENCY_OPTIMISING);
+    if (!code)
+        return queue_submit(function, function_needs(function), LEVEL_BASELINE, URGENCY_HOT);
+    if (heat >= wanted + HEAT_FOR_LLVM)
+        engine->deserves_llvm = true;
+    if (engine->deserves_llvm)
+        replace_baseline_code(function, code);
 }
 
 static void add_heat(tapvm_store *store, struct function *function, uint32_t units)
