@@ -194,7 +194,6 @@ static void run_tier(const struct tier *tier, bool is_counting, const struct fil
     setenv("TAPVM_FORCE_LEVEL_2", tier->level == 2 ? "1" : "", 1);
     tapvm_engine_options options = {.size = sizeof(options),
                                     .tiering = tier->tiering,
-                                    .no_counting_ahead = true,
                                     .on_warning = fail_on_warning,
                                     .allow_precompiled = tier->is_precompiled};
     tapvm_engine *engine;

@@ -100,8 +100,13 @@ def test_a_long_lived_process_compiles_counting_code_ahead_unless_told_not_to():
     frugal = h.start(h.tapvm_run(spinner(), options=[*LOG, "--no-counting-ahead"]))
     wait_for_event(frugal, event="done", function="spin", level=2)
     usual = h.start(h.tapvm_run(spinner(), options=LOG))
-    wait_for_event(usual, event="done", function="spin", configuration="counting")
+    counting = wait_for_event(usual, event="done", function="spin", configuration="counting")
     assert not having(events_in(frugal.stderr), configuration="counting")
+    # One run of the optimiser made both, and only one has the counters.
+    plain = having(events_in(usual.stderr), event="done", function="spin", configuration="plain",
+                   level=2)[-1]
+    assert counting["ir_size_after"] == plain["ir_size_after"]
+    assert counting["code_bytes"] > plain["code_bytes"]
 
 
 def test_a_function_past_the_size_limit_fails_once_and_stays_interpreted():

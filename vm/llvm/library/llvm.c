@@ -11,6 +11,7 @@
 #include "probes/base/array.h"
 #include "probes/base/fork_guard.h"
 #include "vm/llvm/library/escape.h"
+#include "vm/llvm/library/shared_object.h"
 #include "vm/symbols/libdw.h"
 
 /* The C API is the same in these, so a build for one runs with any. */
@@ -114,8 +115,12 @@ static void open_once(void)
                        "cannot load " LIBDW_FILE ", so nothing is optimised; install libdw1");
     else
         configure();
-    if (!problem[0])
-        escape_prepare(library);
+    if (problem[0])
+        return;
+    escape_prepare(library);
+    struct shared_object object = shared_object_of(library);
+    if (!is_shared_with_host)
+        shared_object_drop_code_pages(&object);
 }
 
 const char *llvm_open(void)

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
 #include "vm/arch/cpu.h"
 
@@ -31,6 +32,12 @@ struct shared_object shared_object_of(void *handle)
     dlinfo(handle, RTLD_DI_LINKMAP, (void *)&object.map);
     dl_iterate_phdr(find_segments, &object);
     return object;
+}
+
+void shared_object_drop_code_pages(const struct shared_object *object)
+{
+    uintptr_t start = roundup(object->code.start, PAGE_BYTES);
+    madvise((void *)start, (object->code.end & -PAGE_BYTES) - start, MADV_DONTNEED);
 }
 
 /* glibc has made the addresses among these absolute. */

@@ -22,6 +22,9 @@ struct shared_object {
 
 struct shared_object shared_object_of(void *handle);
 
+/* A large library's constructors leave much of its code resident. What is used comes back. */
+void shared_object_drop_code_pages(const struct shared_object *object);
+
 /* From now on, the library's calls of the imported function go to the replacement. */
 void shared_object_redirect(const struct shared_object *object, const char *import,
                             void *replacement);
