@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "vm/llvm/emit/emit.h"
+
 static bool uncomment_counters(char *text)
 {
     bool is_found = false;

@@ -9,10 +9,7 @@
 #ifndef VM_LLVM_TWIN_H
 #define VM_LLVM_TWIN_H
 
-#include "vm/arch/cpu.h"
 #include "vm/code/image.h"
-
-#define TWIN_COMMENT LLVM_COMMENT "counting"
 
 /*
  * Takes a counting image that has no bytes yet. Makes it the plain or the counting one, and gives

@@ -5,6 +5,9 @@
 #include "vm/code/recipe.h"
 #include "vm/llvm/library/llvm.h"
 
+/* Begins each addition to a counter where the recipe makes a twin: see vm/llvm/twin.h. */
+#define TWIN_COMMENT LLVM_COMMENT "counting"
+
 /* Owned by one compiler thread. It refers to nothing of the module. */
 struct ir_unit {
     LLVMContextRef context;

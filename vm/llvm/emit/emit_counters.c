@@ -8,7 +8,6 @@
 #include <stdlib.h>
 
 #include "vm/llvm/emit/emitter.h"
-#include "vm/llvm/twin.h"
 
 #define UNREACHED UINT32_MAX
 /* Of flow through the graph. A loop then weighs at most this many times its entry, which will do.
