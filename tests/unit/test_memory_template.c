@@ -112,12 +112,29 @@ static void a_spare_memory_keeps_at_most_4_mib_and_not_for_ever(void **state)
     memory_template_free(template);
 }
 
+static void a_block_that_is_used_again_is_all_zeros(void **state)
+{
+    (void)state;
+    struct memory_template *blank = memory_template_new_blank();
+    memset(expected, 0, sizeof expected);
+    size_t bytes = FIRST_BYTES + 24;
+    for (size_t stride = bytes; stride >= PAGE_BYTES / 16; stride /= 8) {
+        uint8_t *block = memory_template_take(blank, bytes);
+        assert_int_equal(memcmp(block, expected, bytes), 0);
+        for (size_t at = 0; at < bytes; at += stride)
+            block[bytes - 1 - at] = 1;
+        memory_template_give(blank, block, bytes);
+    }
+    memory_template_free(blank);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(nothing_that_a_guest_wrote_is_left_for_the_next),
         cmocka_unit_test(nor_where_the_kernel_cannot_tell_what_was_written),
         cmocka_unit_test(a_spare_memory_keeps_at_most_4_mib_and_not_for_ever),
+        cmocka_unit_test(a_block_that_is_used_again_is_all_zeros),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -60,8 +60,9 @@ void instance_free(tapvm_instance *instance)
     free((void *)instance->element_values);
     free(instance->is_element_dropped);
     free(instance->is_data_dropped);
-    tapvm_module_free(instance->module);
-    free(instance);
+    tapvm_module *module = instance->module;
+    memory_template_give(module->instance_template, instance, instance_bytes(module->wasm));
+    tapvm_module_free(module);
 }
 
 static void make_callables(tapvm_instance *instance)
@@ -84,8 +85,7 @@ static tapvm_instance *allocate(tapvm_store *store, tapvm_module *module)
 {
     const struct wasm_module *wasm = module->wasm;
     tapvm_instance *instance =
-        calloc(1, TAPVM_PROBES ? instance_tally_offset(wasm, module_tally_count(wasm))
-                               : instance_counter_offset(wasm, 0));
+        memory_template_take(module->instance_template, instance_bytes(wasm));
     if (!instance)
         return NULL;
     instance->store = store;

@@ -35,6 +35,7 @@ static void free_module(tapvm_module *module)
     }
     precompiled_close(module);
     memory_template_free(module->memory_template);
+    memory_template_free(module->instance_template);
     free(module->functions);
     free((void *)module->signatures);
     wasm_module_free(module->wasm);

@@ -23,6 +23,8 @@
 #define DEFAULT_TIMEOUT_NS (30 * NS_PER_S)
 /* So that a deadline cannot overflow. */
 #define LONGEST_TIMEOUT_NS (UINT64_MAX / 4)
+/* A larger one is mostly counters, and to clear them all was half of a JavaScript request. */
+#define MOST_CLEARED_INSTANCE_BYTES ((size_t)256 << 10)
 #define MOST_FAILURES_A_SECOND 10
 
 /* Guarded by the lock of stderr. */
@@ -68,8 +70,11 @@ static void show_warning(void *data, const char *text)
 static void make_pools(tapvm_engine *engine, const tapvm_component *component)
 {
     engine->stacks = mapping_pool_new();
-    for (tapvm_module *const *module = component_modules(component); *module; module++)
+    for (tapvm_module *const *module = component_modules(component); *module; module++) {
         (*module)->memory_template = memory_template_new((*module)->wasm);
+        if (instance_bytes((*module)->wasm) > MOST_CLEARED_INSTANCE_BYTES)
+            (*module)->instance_template = memory_template_new_blank();
+    }
 }
 
 static tapvm_error *load(struct run_settings *settings, struct loaded_file *file,

@@ -100,6 +100,12 @@ static inline size_t instance_tally_offset(const struct wasm_module *wasm, uint3
     return instance_counter_offset(wasm, wasm->counter_count) + tally * sizeof(uint64_t);
 }
 
+static inline size_t instance_bytes(const struct wasm_module *wasm)
+{
+    return TAPVM_PROBES ? instance_tally_offset(wasm, module_tally_count(wasm))
+                        : instance_counter_offset(wasm, 0);
+}
+
 static inline uint64_t *instance_tallies(const tapvm_instance *instance,
                                          const struct counter_tree *tree)
 {

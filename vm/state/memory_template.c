@@ -73,16 +73,21 @@ static int write_image(const struct wasm_module *wasm, struct memory_template *t
     return -1;
 }
 
+struct memory_template *memory_template_new_blank(void)
+{
+    struct memory_template *template = malloc(sizeof *template);
+    if (template)
+        *template = (struct memory_template){
+            .reservations = mapping_pool_new(), .image = -1, .pagemap = written_pages_open()};
+    return template;
+}
+
 struct memory_template *memory_template_new(const struct wasm_module *wasm)
 {
     if (!wasm->memory_count || wasm->imported[WASM_MEMORY] || wasm->memories[0].is_shared)
         return NULL;
-    struct memory_template *template = malloc(sizeof *template);
-    if (!template)
-        return NULL;
-    *template = (struct memory_template){
-        .reservations = mapping_pool_new(), .image = -1, .pagemap = written_pages_open()};
-    if (wasm->data_count && find_extent(wasm, template))
+    struct memory_template *template = memory_template_new_blank();
+    if (template && wasm->data_count && find_extent(wasm, template))
         template->image = write_image(wasm, template);
     return template;
 }
@@ -133,4 +138,29 @@ bool memory_template_reset(struct memory_template *template, uint8_t *base, uint
     }
     return clean_bytes == bytes ||
            madvise(base + clean_bytes, bytes - clean_bytes, MADV_DONTNEED) == 0;
+}
+
+void *memory_template_take(struct memory_template *blank, size_t bytes)
+{
+    if (!blank)
+        return calloc(1, bytes);
+    void *block = mapping_pool_take(blank->reservations, bytes);
+    if (block)
+        return block;
+    block = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (block == MAP_FAILED)
+        return NULL;
+    madvise(block, bytes, MADV_NOHUGEPAGE);
+    return block;
+}
+
+void memory_template_give(struct memory_template *blank, void *block, size_t bytes)
+{
+    if (!blank) {
+        free(block);
+        return;
+    }
+    size_t mapped_bytes = roundup(bytes, (size_t)sysconf(_SC_PAGESIZE));
+    bool is_reset = memory_template_reset(blank, block, mapped_bytes, mapped_bytes);
+    mapping_pool_give(is_reset ? blank->reservations : NULL, block, bytes);
 }

@@ -22,12 +22,18 @@ struct memory_template {
 
 /* NULL if the module has no such memory of its own, or without memory. */
 struct memory_template *memory_template_new(const struct wasm_module *wasm);
+/* One with no image, for any other large block that starts as zeros. NULL without memory. */
+struct memory_template *memory_template_new_blank(void);
 /* After the memories that were made from it. Accepts NULL. */
 void memory_template_free(struct memory_template *template);
 
 /* Undoes all writes to a memory from it, which began with `first_bytes` and now has `bytes`. */
 bool memory_template_reset(struct memory_template *template, uint8_t *base, uint64_t first_bytes,
                            uint64_t bytes);
+
+/* calloc and free for a blank one's blocks, which all have one size. NULL stands for the heap. */
+void *memory_template_take(struct memory_template *blank, size_t bytes);
+void memory_template_give(struct memory_template *blank, void *block, size_t bytes);
 
 /* Whether a memory from it has this segment's bytes already. Accepts NULL. */
 static inline bool memory_template_holds(const struct memory_template *template,

@@ -45,8 +45,9 @@ struct tapvm_module {
     atomic_size_t references;           /* the embedder's, and one for each instance */
     const tapvm_signature **signatures; /* interned, by type index */
     struct function *functions;
-    struct precompiled *precompiled;         /* NULL unless it runs from stored code */
-    struct memory_template *memory_template; /* may be set before its first instance; owned */
+    struct precompiled *precompiled;           /* NULL unless it runs from stored code */
+    struct memory_template *memory_template;   /* may be set before its first instance; owned */
+    struct memory_template *instance_template; /* likewise; a blank one */
 
     /* See vm/code/derived_counts.c. Any thread may add to them, with module_add_tree. */
     _Atomic(struct counter_tree *) counter_trees;
