@@ -218,15 +218,9 @@ void tapvm_counters_add_partial(tapvm_counters *counters, tapvm_function *functi
 
 bool tapvm_counters_add_up(const tapvm_counters *counters, uint64_t *instructions)
 {
-    tapvm_unit *unit = counters->unit;
     *instructions += counters->partial_instructions;
-    for (size_t word = 0; word < BITSET_WORDS(unit->function_count); word++)
-        for (uint64_t bits = unit->counted_functions[word]; bits; bits &= bits - 1)
-            if (!block_weights_add(&unit->functions[word * 64 + __builtin_ctzll(bits)],
-                                   counters->tiers[TAPVM_INTERPRETED].raised,
-                                   counters->tiers[TAPVM_COMPILED].raised, instructions))
-                return false;
-    return true;
+    return block_weights_add(counters->unit, counters->tiers[TAPVM_INTERPRETED].raised,
+                             counters->tiers[TAPVM_COMPILED].raised, instructions);
 }
 
 /* Adds a block to the instrumenter's scratch, which has room for it. */

@@ -45,15 +45,22 @@ tapvm_error *tapvm_store_new(tapvm_engine *engine, const tapvm_store_options *gi
     return NULL;
 }
 
-void tapvm_store_free(tapvm_store *store)
+static bool count_instructions(const tapvm_store *store, uint64_t *instructions)
 {
-    if (!store)
-        return;
+    for (const tapvm_instance *instance = store->instances; instance; instance = instance->next)
+        if (!instance->tally || !tapvm_counters_add_up(instance->tally, instructions))
+            return false;
+    return true;
+}
+
+bool store_free_and_count(tapvm_store *store, uint64_t *instructions)
+{
     if (store->before_free)
         store->before_free(store->before_free_data);
     if (store->instances)
         tapvm_fire_last_sizes();
     counts_settle_store(store);
+    bool is_counted = instructions && count_instructions(store, instructions);
     engine_lock(store->engine);
     LIST_REMOVE(store, link);
     engine_unlock(store->engine);
@@ -74,15 +81,13 @@ void tapvm_store_free(tapvm_store *store)
     go_census_free(store->recorded_goroutines);
     stack_unmap(store);
     free(store);
+    return is_counted;
 }
 
-bool store_count_instructions(tapvm_store *store, uint64_t *instructions)
+void tapvm_store_free(tapvm_store *store)
 {
-    counts_settle_store(store);
-    for (const tapvm_instance *instance = store->instances; instance; instance = instance->next)
-        if (!instance->tally || !tapvm_counters_add_up(instance->tally, instructions))
-            return false;
-    return true;
+    if (store)
+        store_free_and_count(store, NULL);
 }
 
 void tapvm_store_interrupt(tapvm_store *store)

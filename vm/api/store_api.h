@@ -4,7 +4,10 @@
 
 #include <tapvm/tapvm.h>
 
-/* Adds all that an idle store has run. Counting was on all that time. False without memory. */
-bool store_count_instructions(tapvm_store *store, uint64_t *instructions);
+/*
+ * Unless `instructions` is NULL, it first adds all that the store has run, and counting must have
+ * been on all that time. Returns whether it did, which takes memory.
+ */
+bool store_free_and_count(tapvm_store *store, uint64_t *instructions);
 
 #endif

@@ -63,8 +63,7 @@ static tapvm_error *run_guest(const struct request_handler *handler, struct runn
     error = call_guest(handler, store, exchange);
     set_running(running, NULL, 0);
     event->has_instructions =
-        tapvm_request_is_counted(event) && store_count_instructions(store, &event->instructions);
-    tapvm_store_free(store);
+        store_free_and_count(store, tapvm_request_is_counted(event) ? &event->instructions : NULL);
     return error;
 }
 
