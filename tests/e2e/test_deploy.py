@@ -11,6 +11,8 @@ import harness as h
 from exporting import Exporter, Scrape
 from observing import (CONTAINER, NOBODY, XORS, Namespace, Worker, innermost, private_tapvm,
                        worker_module)
+from test_http_client import Client
+from wasi_puppet import clean_ends, failure_of, puppet_file  # noqa: F401
 
 pytestmark = pytest.mark.root
 
@@ -106,6 +108,16 @@ def test_the_exporters_image_counts_a_guest_in_another_container(podman, tmp_pat
     exporter.wait_until(lambda: Scrape(podman.get(f"{url}/metrics")).xors(
         module="boxed.wasm", tier="compiled") == 2 * XORS, "the compiled code was counted")
     assert guest.stderr == ""
+
+    client = Client("--allow-net=127.0.0.1", program="tapvm", prefix=[
+        *podman.run, "-i", "--cgroups=disabled", "--network", "host", "--read-only",
+        "-v", f"{puppet_file()}:{puppet_file()}:ro", f"tapvm:{version}"])
+    authority = url.removeprefix("http://")
+    assert client.fetch(authority, EXPORTER["readinessProbe"]["httpGet"]["path"]) == (200, b"ok\n")
+    # Without its authorities, it would fail before the handshake.
+    assert failure_of(lambda: client.fetch(authority, scheme="HTTPS")) == "TLS-protocol-error"
+    client.process.close_input()
+    client.process.wait()
 
 
 @pytest.mark.kubernetes

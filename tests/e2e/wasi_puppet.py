@@ -373,9 +373,9 @@ class Handle:
 class Puppet:
     started = []
 
-    def __init__(self, *options, arguments=(), prefix=(), **popen):
-        command = h.tapvm_run(puppet_file(), *arguments, options=options)
-        self.process = h.start([*prefix, *command], stdout=subprocess.PIPE, **popen)
+    def __init__(self, *options, arguments=(), prefix=(), program=h.TAPVM, **popen):
+        _, *words = h.tapvm_run(puppet_file(), *arguments, options=options)
+        self.process = h.start([*prefix, program, *words], stdout=subprocess.PIPE, **popen)
         Puppet.started.append(self)
 
     def begin(self, name, *values):
