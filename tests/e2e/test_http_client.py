@@ -108,6 +108,16 @@ def test_fields_past_their_limit_are_a_trap(start):
     assert "the limits are 256 fields and 32768 bytes" in guest.process.wait(134).stderr
 
 
+def test_messages_that_share_their_headers_count_against_the_limit_too(start):
+    guest = start()
+    first = guest.call("outgoing-request!new", guest.fields(a=b"1"))
+    for _ in range(1023):
+        last = guest.call("outgoing-request!new", first.headers())
+    assert last.headers().entries() == [("a", b"1")]
+    guest.begin("outgoing-response!new", first.headers())
+    assert "a guest may hold 1024 lists" in guest.process.wait(134).stderr
+
+
 def test_a_request_goes_out_as_the_guest_wrote_it(start):
     guest, peer = start("good.test:80"), Peer(
         b"HTTP/1.1 103 Early Hints\r\nLink: a\r\n\r\nHTTP/1.1 201 Made\r\nX-A: 1 \r\n"

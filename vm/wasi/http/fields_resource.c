@@ -12,7 +12,7 @@ enum header_error {
     HEADER_FINE,
 };
 
-static tapvm_error *too_many_lists(void)
+tapvm_error *too_many_field_lists(void)
 {
     return guest_trap("no room for more HTTP fields: a guest may hold %d lists", MOST_FIELD_LISTS);
 }
@@ -45,7 +45,7 @@ tapvm_error *fields_construct(struct component_call *call, const struct wit_valu
 {
     (void)in;
     struct http_fields *fields = fields_new(call->context);
-    return fields ? call_return(call, WIT_OBJECT(fields)) : too_many_lists();
+    return fields ? call_return(call, WIT_OBJECT(fields)) : too_many_field_lists();
 }
 
 tapvm_error *fields_from_list(struct component_call *call, const struct wit_value *in)
@@ -58,7 +58,7 @@ tapvm_error *fields_from_list(struct component_call *call, const struct wit_valu
     }
     struct http_fields *fields = fields_new(call->context);
     if (!fields)
-        return too_many_lists();
+        return too_many_field_lists();
     for (uint32_t i = 0; i < in[0].size; i++) {
         const struct wit_value *pair = in[0].items[i].items;
         if (!fields_append(fields, pair[0].text, pair[0].size, pair[1].data, pair[1].size)) {
@@ -131,15 +131,6 @@ tapvm_error *fields_entries(struct component_call *call, const struct wit_value 
 
 tapvm_error *fields_clone(struct component_call *call, const struct wit_value *in)
 {
-    struct http_fields *copy = fields_new(call->context);
-    if (!copy)
-        return too_many_lists();
-    for (struct http_field field = {0}; fields_next(in[0].object, &field);) {
-        if (!fields_append(copy, field.name, strlen(field.name), field.value,
-                           strlen(field.value))) {
-            fields_release(copy);
-            return too_large();
-        }
-    }
-    return call_return(call, WIT_OBJECT(copy));
+    struct http_fields *copy = fields_copy(in[0].object);
+    return copy ? call_return(call, WIT_OBJECT(copy)) : too_many_field_lists();
 }

@@ -16,6 +16,21 @@ struct http_fields *fields_new(struct wasi_guest *guest)
     return fields;
 }
 
+struct http_fields *fields_copy(const struct http_fields *fields)
+{
+    struct http_fields *copy = fields_new(fields->guest);
+    if (!copy || !fields->count)
+        return copy;
+    if (!ARRAY_RESERVE(&copy->text, fields->text.count)) {
+        fields_release(copy);
+        return NULL;
+    }
+    memcpy(copy->text.items, fields->text.items, fields->text.count);
+    copy->text.count = fields->text.count;
+    copy->count = fields->count;
+    return copy;
+}
+
 struct http_fields *fields_retain(struct http_fields *fields)
 {
     fields->references++;

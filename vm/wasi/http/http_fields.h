@@ -7,7 +7,7 @@
 /* Of one list. Each field counts as its name, its value and four bytes, as on the wire. */
 #define MOST_FIELD_BYTES (32 << 10)
 #define MOST_FIELDS 256
-/* That one guest holds. Each message has one, so this bounds the host's memory for them too. */
+/* That one guest holds. Each message has its own, so this limits the messages too. */
 #define MOST_FIELD_LISTS 1024
 
 #define UNKNOWN_LENGTH UINT64_MAX
@@ -23,8 +23,9 @@ struct http_field {
     const char *name, *value;
 };
 
-/* NULL without memory, or past the guest's limit. */
+/* Both are NULL without memory, or past the guest's limit. A copy is mutable. */
 struct http_fields *fields_new(struct wasi_guest *guest);
+struct http_fields *fields_copy(const struct http_fields *fields);
 struct http_fields *fields_retain(struct http_fields *fields);
 /* Accepts NULL. */
 void fields_release(struct http_fields *fields);

@@ -173,6 +173,14 @@ static tapvm_error *set_status(struct component_call *call, const struct wit_val
 static tapvm_error *construct(struct component_call *call, struct http_fields *headers,
                               const char *method)
 {
+    /* Messages that shared one list would escape MOST_FIELD_LISTS. */
+    if (headers->references > 1) {
+        struct http_fields *copy = fields_copy(headers);
+        fields_release(headers);
+        if (!copy)
+            return too_many_field_lists();
+        headers = copy;
+    }
     struct http_message *message = message_new(headers);
     if (!message || (method && !(message->method = strdup(method)))) {
         message_release(message);
