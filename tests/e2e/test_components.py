@@ -105,6 +105,7 @@ SHAPE = c.define(b"\x71\2" + c.name("dot") + b"\0\0" + c.name("label") + b"\1" +
     (c.STRING, r'["", "a\"\n", "\u{1b}[31m\u{0}"]', None),
     (POINT, "[{y: 255, x: -1}]", "[{x: -1, y: 255}]"),
     (SHAPE, '[dot, label("a")]', None),
+    (labels(b"\x6d", "none", "nones", "inf"), "[%none, nones, %inf]", None),
     (labels(b"\x6e", "read", "write"), "[{}, {write, read}]", "[{}, {read, write}]"),
     (c.define(b"\x6b" + U16), "[none, some(7)]", None),
     (c.define(b"\x6a\0\1" + c.STRING), '[ok, err("no")]', None),
@@ -406,3 +407,21 @@ def test_host_calls_have_their_interfaces_names_and_lifted_values(save):
 def test_a_failed_host_call_has_the_nearest_error_of_preview_1(save, condition):
     [call] = traced(save(*writer()), "--where", condition, "--show", "contents", output="/dev/full")
     assert (call["error"], call["values"]) == ("EIO", {"contents": "hi"})
+
+
+@pytest.mark.root
+def test_a_call_between_components_shows_its_result_and_has_no_error_number(save):
+    fails = module('(module (memory (export "memory") 1) (data (i32.const 0) "\\01")'
+                   '(func (export "f") (result i32) (i32.const 0)))')
+    callee = c.nested(
+        fails, c.instantiate_module(0), c.alias(c.CORE_FUNCTION, 0, "f"),
+        c.alias(c.CORE_MEMORY, 0, "memory"), labels(b"\x6d", "closed"),
+        c.export("failure", c.TYPE + b"\0"), c.define(b"\x6a\0\1" + c.index(1)),
+        c.function(c.index(2)), c.lift(0, 3, MEMORY), c.export("f", c.FUNCTION + b"\0"))
+    path = save(callee, c.instantiate(0), c.alias(c.FUNCTION, 0, "f"), *heap(), c.lower(0, MEMORY),
+                *program('(func (export "f") (param i32) (call $callee (i32.const 8)))',
+                         ["$callee (param i32)"]),
+                c.function(unused=c.U32), c.lift(2, 0), c.export("f", c.FUNCTION + b"\1"))
+    [call] = traced(path, "--show", "args")
+    assert (call["function"], call["values"]) == ("[component-call]", {"result": "err(closed)"})
+    assert "error" not in call

@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <sys/param.h>
 
+#include "probes/base/array.h"
 #include "probes/base/text.h"
 #include "vm/component/transcoding.h"
 
@@ -82,11 +83,22 @@ static void write_fields(struct wave_writer *writer, const struct component_type
     put(writer, "%c", is_record ? '}' : ')');
 }
 
+static bool is_keyword(const char *name)
+{
+    static const char *const keywords[] = {"true", "false", "inf", "nan",
+                                           "some", "none",  "ok",  "err"};
+    for (size_t i = 0; i < COUNT_OF(keywords); i++)
+        if (strcmp(keywords[i], name) == 0)
+            return true;
+    return false;
+}
+
 static void write_case(struct wave_writer *writer, const struct component_type *type,
                        const struct wit_value *value)
 {
     const struct component_member *chosen = &type->members[value->tag];
-    put(writer, "%s", chosen->name);
+    bool has_own_names = type->kind == COMPONENT_VARIANT || type->kind == COMPONENT_ENUM;
+    put(writer, "%s%s", has_own_names && is_keyword(chosen->name) ? "%" : "", chosen->name);
     if (!chosen->type)
         return;
     put(writer, "(");
