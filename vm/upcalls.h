@@ -34,8 +34,7 @@ CALLED_BY_STUB void native_resume(tapvm_callable *callable, struct registers *re
 
 /* vm/precompiled */
 
-/* With the engine's lock held: whether the function has stored code for these needs still to load.
- */
+/* Under the engine's lock: whether the function has stored code to load for these needs. */
 bool precompiled_is_pending(struct function *function, unsigned needs);
 
 /*

@@ -303,8 +303,7 @@ static __noinline bool send_new_name(const struct process_key *process, enum nam
     return is_sent;
 }
 
-/* Copies the target's `text` to tapstat the first time; see sent_names_find. False if it could not.
- */
+/* Copies the target's `text` to tapstat the first time; see sent_names_find. False on failure. */
 static __always_inline bool send_name(const struct process_key *process, enum name_kind kind,
                                       __u64 id, const char *text)
 {

@@ -22,8 +22,7 @@ struct {
     __type(value, struct watched_contents);
 } contents SEC(".maps");
 
-/* False if it is no new write: one instruction fires each of the range's breakpoints that it hits.
- */
+/* False for a repeat: one instruction fires each of the range's breakpoints that it hits. */
 static __always_inline bool note_write(struct watched_contents *known, struct write_head *write,
                                        const struct watched_contents *now)
 {

@@ -1,5 +1,4 @@
-/* Which file a path or descriptor leads to. No network or FUSE server is asked, so none stalls it.
- */
+/* Which file a path or descriptor leads to. It asks no network or FUSE server, which may stall. */
 #ifndef PROBES_COMMAND_FILE_IDENTITY_H
 #define PROBES_COMMAND_FILE_IDENTITY_H
 

@@ -1,5 +1,4 @@
-/* Attaches the shipped tools to one output, and prints the histogram at intervals and at the end.
- */
+/* Attaches the shipped tools to one output. Prints the histogram at intervals and at the end. */
 #include "probes/command/report_tools.h"
 
 #include "probes/base/clock.h"

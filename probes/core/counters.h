@@ -7,8 +7,7 @@
 /* While `collecting`, without the other lock. Counts that no tracer wants are dropped. */
 void counters_collect_all(tapvm_instrumenter *instrumenter);
 
-/* Likewise, before and after a function is relisted. The second drops what its new counters hold.
- */
+/* Likewise, around the relisting of a function. The second drops what its new counters hold. */
 void counters_collect_function(tapvm_function *function);
 void counters_restart_function(tapvm_function *function);
 

@@ -4,8 +4,7 @@
 
 #include <tapvm/runtime.h>
 
-/* What `read` gives, by id. Nothing if it or `stack` is NULL. It needs 16 bytes a frame of stack.
- */
+/* What `read` gives, by id. Nothing if it or `stack` is NULL. Uses 16 bytes of stack a frame. */
 size_t stack_read_places(tapvm_stack_reader *read, void *stack, tapvm_place *places, size_t most,
                          bool *is_cut);
 

@@ -7,8 +7,7 @@
 /* With no lock held. Stops at the first error. */
 tapvm_error *probers_visit_new_unit(tapvm_unit *unit);
 
-/* Likewise for one function that is new or has changed, by the probers up to the serial `newest`.
- */
+/* Likewise for one new or changed function, by the probers up to the serial `newest`. */
 tapvm_error *probers_visit_function(tapvm_function *function, uint64_t newest);
 
 #endif

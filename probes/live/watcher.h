@@ -7,8 +7,7 @@
 
 #include <tapvm/code.h>
 
-/* Once the instrumenter works, and before its first unit. Its language may be called from now on.
- */
+/* Once the instrumenter works, and before its first unit. Its language may then be called. */
 tapvm_error *live_register(tapvm_instrumenter *instrumenter);
 
 /* Fires the last batch. When it returns, the watcher has let go of the instrumenter. */

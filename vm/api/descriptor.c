@@ -1,5 +1,4 @@
-/* The descriptor of WebAssembly: its instruction set, modules as bytes, and the engine's switches.
- */
+/* WebAssembly's descriptor: its instruction set, modules as bytes, and the engine's switches. */
 #include <tapvm/descriptor.h>
 
 #include <stdlib.h>

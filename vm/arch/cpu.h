@@ -50,8 +50,7 @@ struct interrupted {
 struct interrupted cpu_interrupted(const void *context);
 void cpu_divert(void *context, void (*function)(void *argument), void *argument);
 
-/* The stubs are the few pieces of assembly between C and compiled code. Each keeps a frame pointer.
- */
+/* The stubs are the assembly between C and compiled code. Each keeps a frame pointer. */
 
 /* A call's arguments, and then in the first of each its result. */
 struct registers {

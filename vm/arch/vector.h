@@ -1,5 +1,4 @@
-/* The interpreter's vectors, and the CPU's operators on them. A cast between shapes keeps the bits.
- */
+/* The interpreter's vectors, and the CPU's operators on them. A cast keeps the bits. */
 #ifndef VM_ARCH_VECTOR_H
 #define VM_ARCH_VECTOR_H
 

@@ -328,8 +328,7 @@ const struct compile_failure *baseline_compile(const struct recipe *recipe, stru
     const struct wasm_module *wasm = function->module->wasm;
     if (instance_counter_offset(wasm, wasm->counter_count) > INT32_MAX)
         return &failure_function_too_large;
-    /* Few functions hold a vector, and any of many instructions can bring one. Those start again.
-     */
+    /* Few functions hold a vector, and many instructions can bring one. Those start again. */
     for (unsigned slot_size = WORD_BYTES;; slot_size = VECTOR_BYTES) {
         struct lowering l = {.recipe = recipe,
                              .function = function,

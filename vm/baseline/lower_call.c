@@ -173,8 +173,7 @@ static struct place find_table(struct lowering *l, uint32_t index)
     return at_offset(SCRATCH, 0);
 }
 
-/* From the index in SCRATCH_2. A call's traps belong to its site, whose block is counted already.
- */
+/* From the index in SCRATCH_2. A call's traps belong to its site, whose block is counted. */
 static void find_element(struct lowering *l, const struct wasm_instruction *call)
 {
     struct assembly *a = &l->code;

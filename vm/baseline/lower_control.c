@@ -31,8 +31,7 @@ static uint32_t arity_of(const struct target *target)
                                          : target->signature->result_count;
 }
 
-/* For a branch that comes with this cache. A loop's head expects only its pins, which always hold.
- */
+/* For a branch with this cache. A loop's head expects only its pins, which always hold. */
 static uint32_t label_of(struct lowering *l, struct target *target, const struct cache *cache)
 {
     if (target->label) {

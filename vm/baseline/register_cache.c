@@ -139,8 +139,7 @@ static uint32_t count_uses(struct lowering *l, const struct wasm_step *loop)
     return calls;
 }
 
-/* One that is written before it is read is cached anyway. One that a turn changes gains the most.
- */
+/* A local that is written first is cached anyway. One that a turn changes gains the most. */
 static uint32_t worth_of(struct local_use use, uint32_t calls)
 {
     uint32_t worth = use.is_read_first ? use.reads + 2 * use.is_written : 0;

@@ -21,8 +21,7 @@ static const tapvm_signature *exported_signature(const struct wasm_module *modul
     return wasm_function_signature(module, export->index);
 }
 
-/* Lists the first few, and picks from them all the one nearest to `wanted`. False without memory.
- */
+/* Lists the first few, and picks the nearest of all to `wanted`. False without memory. */
 static bool list_exports(FILE *text, const struct wasm_module *module, const char *wanted)
 {
     struct filter *filter = wanted ? filter_of_name(wanted, strlen(wanted)) : NULL;

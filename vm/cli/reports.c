@@ -1,5 +1,4 @@
-/* The in-process reports of `tapvm run`: their warnings, and what a failing output does to a run.
- */
+/* The in-process reports of `tapvm run`: their warnings, and what a failing output does. */
 #include "vm/cli/reports.h"
 
 #include "probes/base/error.h"

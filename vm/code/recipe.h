@@ -16,8 +16,7 @@ struct recipe {
     /* For or from a file: it depends on nothing that is live, and can be entered at any loop. */
     bool is_precompiled;
     bool makes_twin; /* see vm/llvm/twin.h */
-    /* Level 1 code that level 2 may replace takes its own heat, and once that is near, a profile.
-     */
+    /* Level 1 takes its own heat if level 2 may follow, and a profile once that is near. */
     bool takes_heat, counts_branches;
     uint64_t heat; /* the function's, when the compilation began */
 };

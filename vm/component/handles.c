@@ -1,4 +1,6 @@
-/* https://github.com/WebAssembly/component-model/blob/main/design/mvp/CanonicalABI.md#table-state
+/*
+ * The tables of handles.
+ * https://github.com/WebAssembly/component-model/blob/main/design/mvp/CanonicalABI.md#table-state
  */
 #include "vm/component/handles.h"
 

@@ -240,8 +240,7 @@ static bool find_equivalents(const struct wasm_module *module, uint32_t *firsts)
     return at == module->type_count;
 }
 
-/* Numbers the forest of subtypes in preorder. A supertype comes first, so no recursion is needed.
- */
+/* Numbers the forest of subtypes in preorder. A supertype comes first, so nothing recurses. */
 static void rank_types(struct wasm_module *module, const uint32_t *firsts, uint32_t *next_ranks)
 {
     struct wasm_defined_type *types = module->types;

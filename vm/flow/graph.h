@@ -49,8 +49,7 @@ struct flow_graph {
     uint32_t step_count, block_count; /* without the exit block, whose number is `block_count` */
 };
 
-/* Of a validated body, in linear time. False without memory. The graph is to be freed either way.
- */
+/* Of a validated body, in linear time. False without memory. Free the graph either way. */
 bool flow_graph_build(const struct wasm_module *module, uint32_t function,
                       struct flow_graph *graph);
 void flow_graph_free(struct flow_graph *graph);

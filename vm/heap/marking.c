@@ -129,8 +129,7 @@ static void mark_guest_stack(struct marker *marker, const tapvm_store *store)
 {
     for (const struct frame *frame = store_top(store); frame; frame = frame->caller) {
         const struct gate *gate = frame_gate(frame);
-        /* The frame that compiled code has replaced keeps its old values for as long as that runs.
-         */
+        /* A frame that compiled code has replaced holds stale values while that code runs. */
         if (gate && !gate->uses_frame)
             frame = frame->caller;
         else if (!gate && frame->function)

@@ -145,8 +145,7 @@ struct wasm_data {
 
 #define WASM_MAX_LINKS 4
 
-/* The files that have a module's symbols, by its own word or the user's. Set before it is shared.
- */
+/* The files with a module's symbols, by its own word or the user's. Set before it is shared. */
 struct wasm_links {
     char *paths[WASM_MAX_LINKS]; /* printable; absolute where that can be known */
     size_t count;

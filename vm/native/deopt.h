@@ -16,8 +16,7 @@
 struct frame *deopt_begin(tapvm_instance *instance, const struct compiled *code,
                           const struct native_site *site, const char *reason);
 
-/* Once they are filled: returns the new top frame, the innermost unless an exception is in flight.
- */
+/* Once they are filled: the new top frame, the innermost unless an exception is in flight. */
 struct frame *deopt_finish(tapvm_store *store, struct gate *gate);
 
 #endif

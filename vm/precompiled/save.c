@@ -1,5 +1,4 @@
-/* tapvm_module_compile: puts the compiled module, or component, in its file, whole or not at all.
- */
+/* tapvm_module_compile: writes the compiled module or component, whole or not at all. */
 #include "vm/precompiled/save.h"
 
 #include <errno.h>

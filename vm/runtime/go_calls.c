@@ -269,8 +269,7 @@ static struct go_store read_result(const struct go_program *program,
     struct go_store store =
         go_store_to_frame(function->module->wasm, function->index,
                           (uint64_t)go->frame_bytes + GO_WORD_BYTES + go->results_offset);
-    /* A large result is copied whole. A wrapper may leave any result to the function it jumps to.
-     */
+    /* A large result is copied whole. A wrapper may leave any result to its target. */
     if (!store.bytes && go->role != GO_WRAPPER &&
         go->argument_bytes - go->results_offset > GO_WORD_BYTES)
         store.bytes = GO_WORD_BYTES;

@@ -10,8 +10,7 @@
 #include "vm/runtime/open_site.h"
 #include "vm/state/instance.h"
 
-/* In one instance. A further call has its entry, and is reported as dropped in place of a return.
- */
+/* In one instance. A further call has its entry, and its return is reported as dropped. */
 #define GO_MAX_OPEN_CALLS (1 << 17)
 
 /* Where a call truly begins, as in go_prologue.h. 0 if entering the function is always a call. */

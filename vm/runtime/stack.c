@@ -14,8 +14,7 @@
 #define MOST_STACK_MIB 16384
 
 #define FIRST_WRITABLE_BYTES ((size_t)1 << 20)
-/* For what is written before it is checked: a call's arguments, or the frames of a deoptimisation.
- */
+/* For what is written before it is checked: a call's arguments, or deoptimised frames. */
 #define SPARE_BYTES ((size_t)256 << 10)
 
 /* With room for the boundaries between tiers, which are not counted. */

@@ -53,8 +53,7 @@ struct tapvm_instance {
     struct table **tables;
     tapvm_module *module;
 
-    /* For compiled code: see vm/llvm/emit/emit_safepoint.c. Any thread's request trips both limits.
-     */
+    /* For compiled code: see vm/llvm/emit/emit_safepoint.c. Any request trips both limits. */
     _Atomic uintptr_t stack_limit, watermark;
     int32_t native_budget;
     uint32_t entering_loop; /* the offset at which the next entry comes in, or 0 */

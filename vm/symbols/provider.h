@@ -47,8 +47,7 @@ void wasm_borrow_names(const struct wasm_module *module, const struct wasm_modul
 void *wasm_provider_tables(const struct wasm_module *module,
                            const struct source_provider *provider);
 
-/* Calls `use` with each set of tables of that provider, as a provider is called, until it is true.
- */
+/* Calls `use`, as a provider is called, with each of that provider's tables until it is true. */
 void wasm_use_tables(const struct wasm_module *module, const struct source_provider *provider,
                      bool (*use)(void *tables, void *data), void *data);
 

@@ -8,8 +8,7 @@
 /* For `start`: with -p, fails for a key that none of the processes has. */
 tapvm_error *label_groups_check(struct session *session, const struct groups *groups);
 
-/* For a report of code that ran: warns of each key that was not seen, and then counts it as seen.
- */
+/* For a report of code that ran: warns of each key that was not seen, then counts it as seen. */
 void label_groups_warn(const struct groups *groups, bool has_seen[static MAX_GROUP_LABELS]);
 
 #endif

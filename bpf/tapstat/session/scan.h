@@ -1,5 +1,4 @@
-/* Finds the VMs on the host or in cgroups, and keeps account of every process that it leaves out.
- */
+/* Finds the VMs on the host or in cgroups, and accounts for each process that it leaves out. */
 #ifndef BPF_TAPSTAT_SESSION_SCAN_H
 #define BPF_TAPSTAT_SESSION_SCAN_H
 

@@ -44,8 +44,7 @@ struct source_frame frame_source(const struct frame_name *frame, size_t level);
 void frame_set_inlined(struct frame_name *frame, struct set *texts,
                        const struct source_frame *sources, size_t count);
 
-/* Adds what the VM does not know of a named frame: its build id, and all from symbols kept aside.
- */
+/* Adds what the VM lacks for a named frame: its build id, and all from symbols kept aside. */
 void frame_improve(struct frame_name *frame, struct set *texts, struct module_copies *copies,
                    pid_t pid);
 

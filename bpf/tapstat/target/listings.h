@@ -43,8 +43,7 @@ struct listings {
     tapvm_error *misuse; /* the first that a process has reported, until somebody takes it */
 };
 
-/* From now on it waits for tapstat before a module goes, if it has or `may_gain` such a language.
- */
+/* Makes it wait for tapstat before a module goes, if it has or `may_gain` such a language. */
 void listings_arrive(struct listings *listings, struct process *process, bool may_gain);
 void listings_leave(struct listings *listings, struct process *process);
 

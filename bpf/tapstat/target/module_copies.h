@@ -14,8 +14,7 @@ struct module_copies;
 /* For a command's `start`: copy every module as it loads, and not only those that have symbols. */
 void module_copies_want_all(struct module_copies *copies);
 
-/* For a hint, so with no warning if they fail: the same, or the modules that one process has now.
- */
+/* For a hint, so they fail silently: the same, or the modules that one process has now. */
 void module_copies_try_all(struct module_copies *copies);
 void module_copies_try_now(struct module_copies *copies, const struct process *process);
 

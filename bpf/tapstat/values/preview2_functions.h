@@ -1,5 +1,4 @@
-/* The names in WASI 0.2, to catch a slip in a command line. The VM supplies those that are shown.
- */
+/* The names in WASI 0.2, to catch a slip in a command line. Those shown come from the VM. */
 #ifndef BPF_TAPSTAT_VALUES_PREVIEW2_FUNCTIONS_H
 #define BPF_TAPSTAT_VALUES_PREVIEW2_FUNCTIONS_H
 

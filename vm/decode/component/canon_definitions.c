@@ -1,4 +1,6 @@
-/* https://github.com/WebAssembly/component-model/blob/main/design/mvp/CanonicalABI.md#canonical-definitions
+/*
+ * Checks the options and core signatures of lifted and lowered functions.
+ * https://github.com/WebAssembly/component-model/blob/main/design/mvp/CanonicalABI.md#canonical-definitions
  */
 #include "vm/decode/component/canon_definitions.h"
 

@@ -127,8 +127,7 @@ static void take_name(struct component_decoder *decoder, struct member_list *lis
                      quote_member(member).text);
 }
 
-/* Names that differ only in case conflict, since a language's bindings could not keep them apart.
- */
+/* Names that differ only in case conflict, since bindings could not keep them apart. */
 static void take_caseless(struct component_decoder *decoder, struct member_list *list,
                           const char *what, const struct component_member *member,
                           struct extern_name name)

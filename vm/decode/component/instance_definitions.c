@@ -1,4 +1,6 @@
-/* https://github.com/WebAssembly/component-model/blob/main/design/mvp/Binary.md#instance-definitions
+/*
+ * Checks the arguments of each instantiation against the imports.
+ * https://github.com/WebAssembly/component-model/blob/main/design/mvp/Binary.md#instance-definitions
  */
 #include "vm/decode/component/instance_definitions.h"
 

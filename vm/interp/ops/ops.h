@@ -72,8 +72,7 @@ extern const struct terminator call_indirect_op;
 /* Like the last two, but they copy whole slots, which would stall after a scalar's narrow write. */
 extern const struct terminator call_with_vectors_op, call_indirect_with_vectors_op;
 
-/* Laid out like call_import_op and call_indirect_op. No argument may be in an earlier one's slot.
- */
+/* Laid out as call_import_op and call_indirect_op. No argument may be in an earlier one's slot. */
 extern const struct terminator tail_call_op, tail_call_indirect_op;
 
 /* reference slot, then as call_import_op from the frame bytes on */

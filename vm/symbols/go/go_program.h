@@ -113,8 +113,7 @@ static inline uint64_t go_call_pc(uint64_t return_address)
 /* How far SP is below the return address at `pc`: 0 at the entry, and later frame_bytes. */
 uint32_t go_frame_bytes_at(const struct go_program *program, uint64_t pc);
 
-/* Innermost first, with wrappers; the last is the function itself. Returns how many were written.
- */
+/* Innermost first, with wrappers; the last is the function itself. Returns their count. */
 size_t go_frames_at(const struct go_program *program, uint64_t pc, struct go_frame *frames,
                     size_t most);
 

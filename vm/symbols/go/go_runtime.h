@@ -25,8 +25,7 @@ struct go_offsets {
     uint32_t m_current_g;
 };
 
-/* NULL unless the module looks like Go's, of a release that we know. It seldom reads Go's tables.
- */
+/* NULL unless the module looks like a known release of Go. It seldom reads Go's tables. */
 const struct go_offsets *go_offsets_of(const struct wasm_module *module);
 
 struct go_runtime {

@@ -15,8 +15,7 @@ const char *debug_global_at(struct debug_info *info, uint64_t address, uint32_t 
 /* Those of the function's unit come first. */
 void debug_list_globals(struct debug_info *info, uint32_t function, struct name_list *list);
 
-/* The definition of a structure that a unit only declares. NULL if there is none, or they differ.
- */
+/* The definition of a structure that a unit only declares. NULL for none, or if they differ. */
 void *debug_find_structure(struct debug_info *info, const char *name);
 
 #endif

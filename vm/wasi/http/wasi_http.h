@@ -7,8 +7,7 @@
 
 extern const struct host_interface wasi_http_types_interface, wasi_outgoing_handler_interface;
 
-/* The object of `response-outparam`. The server owns it, and the reference that it comes to hold.
- */
+/* The object of `response-outparam`. The server owns it, and any reference in it. */
 struct response_outparam {
     struct http_message *response;
     const char *failure; /* the name of the error that the guest gave in its place */

@@ -26,8 +26,7 @@ struct stream_error {
 
 struct stream;
 
-/* An input stream is ready when a read would give bytes or its end, and an output when it has room.
- */
+/* An input stream is ready when it has bytes or has ended, and an output when it has room. */
 struct stream_class {
     struct pollable_class pollable;
 

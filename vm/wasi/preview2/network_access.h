@@ -1,5 +1,4 @@
-/* What one guest may do on the network: by the policy, its own lookups and the context's listeners.
- */
+/* What one guest may do on the network, by the policy, its lookups and the listeners. */
 #ifndef VM_WASI_PREVIEW2_NETWORK_ACCESS_H
 #define VM_WASI_PREVIEW2_NETWORK_ACCESS_H
 

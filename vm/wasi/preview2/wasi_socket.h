@@ -1,6 +1,6 @@
 /*
- * What TCP, UDP and lookups have in common: errors, addresses, options, and the questions that they
- * put to the network's policy. Functions that return int return 0 or an error number.
+ * What TCP, UDP and lookups have in common: errors, addresses and options. Functions that return
+ * int return 0 or an error number.
  */
 #ifndef VM_WASI_PREVIEW2_WASI_SOCKET_H
 #define VM_WASI_PREVIEW2_WASI_SOCKET_H

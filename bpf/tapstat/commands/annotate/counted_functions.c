@@ -108,8 +108,7 @@ bool counted_functions_add_listed(struct counted_functions *functions)
     return true;
 }
 
-/* The tree knows a module only by its name. NULL unless exactly one such has code there that ran.
- */
+/* The tree knows a module only by its name. NULL unless just one of that name ran code there. */
 static struct counted_function *sampled_function(const struct counted_functions *functions,
                                                  const struct profile_location *location)
 {

@@ -19,8 +19,7 @@ struct route_row {
     struct request_sums sums;
 };
 
-/* Printable, from a member of a detail, which may lack its NUL. From malloc; NULL without memory.
- */
+/* A detail's member, which may lack its NUL, made printable. From malloc; NULL without memory. */
 char *request_text(const char *member, size_t size, bool is_cut);
 
 void request_sums_merge(struct request_sums *into, const struct request_sums *from);

@@ -186,8 +186,7 @@ static const struct command_option options[] = {
      INTO(option_switch, jit, details)},
     {"--summary", NULL, "histograms and counts of reasons, in place of the events",
      INTO(option_switch, jit, summary)},
-    /* 16M is about 90,000 events: more than a tracer causes by invalidating all of a large program.
-     */
+    /* 16M is about 90,000 events: more than come from invalidating all of a large program. */
     {"--buffer", "SIZE", "of the kernel's ring buffer; 16M by default",
      INTO(option_ring_size, jit, ring_bytes), .preset = "16M"},
     {0},

@@ -69,8 +69,7 @@ static const char *keep_name(struct memory *memory, const struct process_key *pr
                   sent_names_find(memory->session->names, process, kind, id));
 }
 
-/* The probe has the innermost line only; inlined calls come from the tracer's copy of the module.
- */
+/* The probe has the innermost line only; inlined calls come from our copy of the module. */
 static void add_sources(struct memory *memory, pid_t pid, struct frame_name *frame)
 {
     const struct wasm_module *module =

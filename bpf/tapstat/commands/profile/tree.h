@@ -17,8 +17,7 @@ enum frame_kind {
     KIND_HOST,
     KIND_LABEL, /* no function at all, such as "[kernel]" */
     KIND_UNKNOWN,
-    KIND_TAG, /* a label in pprof's sense, before all frames: `module` is its key, `name` its value
-               */
+    KIND_TAG, /* a pprof label, before all frames: `module` is its key, `name` its value */
 };
 
 /* In each of these three, the members before `number` are its key. Numbers count from 1. */

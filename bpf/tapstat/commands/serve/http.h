@@ -13,8 +13,7 @@ struct http_request;
 /* A value from the query string, decoded. NULL if it is not there, and "" for a bare name. */
 const char *http_argument(const struct http_request *request, const char *name);
 
-/* A usage error from one of a route's functions becomes a 400 with its text, and any other a 500.
- */
+/* A usage error from a route's function becomes a 400 with its text, and any other a 500. */
 struct http_route {
     const char *path;
     const char *content_type;

@@ -29,8 +29,7 @@ enum {
     TOWARDS_ZERO
 };
 
-/* `reg` is a register, or the opcode's extension. An immediate may follow, but not after a label.
- */
+/* `reg` is a register or an opcode extension. An immediate may follow, but not after a label. */
 void encode(struct assembly *a, uint32_t instruction, unsigned reg, struct place other);
 
 static inline void put_byte(struct assembly *a, unsigned byte)
