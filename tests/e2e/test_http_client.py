@@ -118,6 +118,17 @@ def test_messages_that_share_their_headers_count_against_the_limit_too(start):
     assert "a guest may hold 1024 lists" in guest.process.wait(134).stderr
 
 
+def test_the_body_of_a_message_that_was_dropped_unsent_never_fills_up(start):
+    guest = start()
+    for kind in "request", "response":
+        message = guest.call(f"outgoing-{kind}!new", guest.fields())
+        stream = message.body().write()
+        message.drop()
+        for _ in range(20):
+            assert stream.check_write() >= 4096
+            stream.write(bytes(4096))
+
+
 def test_a_request_goes_out_as_the_guest_wrote_it(start):
     guest, peer = start("good.test:80"), Peer(
         b"HTTP/1.1 103 Early Hints\r\nLink: a\r\n\r\nHTTP/1.1 201 Made\r\nX-A: 1 \r\n"

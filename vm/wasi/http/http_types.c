@@ -288,6 +288,14 @@ static tapvm_error *finish_output(struct component_call *call, const struct wit_
     return call_return(call, has_failed ? WIT_ERR(failure) : WIT_OK_EMPTY);
 }
 
+/* It will never be sent, so whoever writes its body must not wait for a reader. */
+static void unsent_message_drop(void *context, void *message)
+{
+    (void)context;
+    body_discard(message);
+    message_release(message);
+}
+
 /* A body that was not finished must not pass for a whole one. */
 static void outgoing_body_drop(void *context, void *message)
 {
@@ -400,8 +408,8 @@ const struct host_interface wasi_http_types_interface = {
         "type headers = fields; type trailers = fields; type io-error = error;",
     .resources = HOST_RESOURCES(
         {"fields", fields_drop}, {"request-options", options_drop}, {"response-outparam", NULL},
-        {"incoming-request", pollable_drop}, {"outgoing-request", pollable_drop},
-        {"incoming-response", pollable_drop}, {"outgoing-response", pollable_drop},
+        {"incoming-request", pollable_drop}, {"outgoing-request", unsent_message_drop},
+        {"incoming-response", pollable_drop}, {"outgoing-response", unsent_message_drop},
         {"incoming-body", pollable_drop}, {"outgoing-body", outgoing_body_drop},
         {"future-trailers", pollable_drop}, {"future-incoming-response", pollable_drop}),
     .methods = HOST_METHODS(
