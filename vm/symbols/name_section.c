@@ -24,7 +24,8 @@ struct names {
     const struct wasm_module *wasm;
     const struct wasm_module *container; /* of the subsection */
     char *module;
-    uint32_t type_count;
+    uint32_t type_count, alias_count;
+    char **aliases; /* by function, once any has one */
     struct wasm_bytes function_subsection;
     _Atomic(struct function_names *) functions; /* set once, at first use */
     _Atomic(_Atomic(char *) *) types;           /* likewise, as is each name */
@@ -105,6 +106,9 @@ void names_free(struct names *names)
         return;
     free(names->module);
     free(names->functions);
+    for (uint32_t i = 0; i < names->alias_count; i++)
+        free(names->aliases[i]);
+    free((void *)names->aliases);
     for (uint32_t i = 0; names->types && i < names->type_count; i++)
         free(names->types[i]);
     free((void *)names->types);
@@ -124,6 +128,25 @@ bool names_rename_module(struct names *names, const char *name)
         names->module = printable;
     }
     return printable;
+}
+
+bool names_set_alias(struct names *names, uint32_t function, char *alias)
+{
+    if (!names->aliases)
+        names->aliases = (char **)calloc(names->wasm->function_count, sizeof(char *));
+    if (!names->aliases) {
+        free(alias);
+        return false;
+    }
+    names->alias_count = names->wasm->function_count;
+    free(names->aliases[function]);
+    names->aliases[function] = alias;
+    return true;
+}
+
+const char *names_alias(const struct names *names, uint32_t function)
+{
+    return names->aliases ? names->aliases[function] : NULL;
 }
 
 static struct wasm_bytes function_subsection(const struct wasm_module *container)

@@ -22,6 +22,10 @@ uint64_t names_count_functions(const struct wasm_module *container);
 const char *names_module(const struct names *names);
 /* Before any other thread has them. False without memory. */
 bool names_rename_module(struct names *names, const char *name);
+/* As wasm_set_export_alias. */
+bool names_set_alias(struct names *names, uint32_t function, char *alias);
+/* NULL if it has none. */
+const char *names_alias(const struct names *names, uint32_t function);
 
 /* NULL without memory. */
 const struct function_names *names_of_function(struct names *names, uint32_t function);

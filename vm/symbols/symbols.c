@@ -206,6 +206,16 @@ bool wasm_module_rename(struct wasm_module *module, const char *name)
     return names_rename_module(module->symbols->names, name);
 }
 
+bool wasm_set_export_alias(struct wasm_module *module, uint32_t function, char *alias)
+{
+    return names_set_alias(module->symbols->names, function, alias);
+}
+
+bool wasm_has_export_alias(const struct wasm_module *module, uint32_t function)
+{
+    return names_alias(module->symbols->names, function);
+}
+
 static bool answer_with(const char *(*get)(void *, uint32_t), struct question *question,
                         const struct source *source)
 {
@@ -246,6 +256,10 @@ char *wasm_function_name(const struct wasm_module *module, uint32_t function)
     const char *provided = ask_for_text(answer_name, module, function);
     if (provided)
         return strdup(provided);
+    const char *alias = names_alias(module->symbols->names, function);
+    if (alias)
+        return readable_symbol(
+            (struct wasm_bytes){(const uint8_t *)alias, (uint32_t)strlen(alias)});
     if (known->exported.size)
         return readable_symbol(known->exported);
     char *name;

@@ -27,6 +27,9 @@ void symbols_free(struct symbols *symbols);
 const char *wasm_module_name(const struct wasm_module *module);
 /* Before any other thread has the module. False without memory. */
 bool wasm_module_rename(struct wasm_module *module, const char *name);
+/* Likewise: stands for the name that the function is exported by. Takes `alias`, from malloc. */
+bool wasm_set_export_alias(struct wasm_module *module, uint32_t function, char *alias);
+bool wasm_has_export_alias(const struct wasm_module *module, uint32_t function);
 
 /*
  * From the name section, demangled; else a provider's name, an export's, or "func[N]". From malloc;

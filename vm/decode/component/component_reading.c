@@ -17,6 +17,7 @@
 #include "vm/decode/component/core_items.h"
 #include "vm/decode/component/extern_definitions.h"
 #include "vm/decode/component/instance_definitions.h"
+#include "vm/decode/component/shim_names.h"
 #include "vm/decode/component/step_planning.h"
 #include "vm/decode/component/type_definitions.h"
 #include "vm/decode/item_list.h"
@@ -209,6 +210,8 @@ static void decode_component(void *data)
     decoder->reader.section = NULL;
     if (!has_failed(decoder))
         plan_steps(decoder, outermost.body);
+    if (!has_failed(decoder) && !decoder->component->obstacle)
+        expect_memory(decoder, name_shim_functions(decoder->component));
 }
 
 static tapvm_error *too_large(void)
