@@ -300,6 +300,19 @@ def test_a_trap_across_core_modules_can_be_symbolized_and_dumped(save, tmp_path)
     assert "#0  outer (app.wasm" in listing and "realloc" not in listing
 
 
+def test_a_shims_numbered_function_is_named_for_the_import_that_it_stands_for(save):
+    path = save(module('(module (func (export "107") unreachable))'), c.instantiate_module(0),
+                c.alias(c.CORE_FUNCTION, 0, "107"),
+                c.one(c.CORE_INSTANCES, b"\1" + core.listed([c.name("re\x1bad") + b"\0\0"])),
+                module("""(module (import "a:b/c" "re\\1bad" (func $read))
+                            (func (export "f") (call $read)))"""),
+                c.instantiate_module(1, **{"a:b/c": 1}), c.alias(c.CORE_FUNCTION, 2, "f"),
+                c.function(), c.lift(1, 0), c.export("f", c.FUNCTION + b"\0"))
+    name = "indirect-a:b/c-re\\x1bad"
+    assert f"#0  {name} (app.wasm/0, function 0" in invoke(path, status=TRAP).stderr
+    assert f"<{name}>" in h.run([h.TAPVM, "dump", "--filter", "indirect", path]).stdout
+
+
 def test_a_component_may_come_through_a_pipe(save):
     bytes_ = save(*echo(c.U8)).read_bytes()
     for path in ["-", "/dev/stdin"]:
@@ -318,6 +331,15 @@ def test_compile_stores_code_in_each_core_module_at_any_depth(save, tmp_path):
     result = invoke(again, "[1]", options=options)
     assert result.stdout == "[1]\n"
     assert {row["tier"] for row in h.json_lines(result.stderr)[0]["rows"]} == {"compiled"}
+
+
+def test_stored_code_that_cannot_be_used_gives_one_warning(save):
+    stored = core.section(0, c.name("tapvm.precompiled") + struct.pack("<I", 99) + bytes(99))
+    small, large = (core.section(c.MODULES, core.PREAMBLE + padding(size) + stored)
+                    for size in (0, 9000))
+    path = save(*echo(c.U8), small, large, small)
+    [warning] = invoke(path, "[1]", options=["--allow-precompiled"]).stderr.splitlines()
+    assert "app.wasm runs without its precompiled code, because its format is" in warning
 
 
 def padding(size):

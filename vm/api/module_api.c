@@ -95,9 +95,10 @@ static tapvm_error *announce(tapvm_module *module, const tapvm_module_options *g
     return NULL;
 }
 
-tapvm_error *module_adopt(tapvm_engine *engine, struct wasm_module *wasm,
-                          struct wasm_trailer trailer, const tapvm_module_options *options,
-                          uint64_t started_ns, tapvm_module **made)
+tapvm_error *module_adopt_quietly(tapvm_engine *engine, struct wasm_module *wasm,
+                                  struct wasm_trailer trailer, const tapvm_module_options *options,
+                                  uint64_t started_ns, tapvm_module **made,
+                                  tapvm_error **code_problem)
 {
     bool is_named = !options->name || wasm_module_rename(wasm, options->name);
     tapvm_module *module = is_named ? calloc(1, sizeof(*module)) : NULL;
@@ -107,13 +108,26 @@ tapvm_error *module_adopt(tapvm_engine *engine, struct wasm_module *wasm,
         return error_out_of_memory();
     }
     *module = (tapvm_module){.engine = engine, .wasm = wasm, .references = 1};
-    precompiled_open(module, trailer);
+    *code_problem = precompiled_open(module, trailer);
     tapvm_error *error =
         make_functions(module) ? announce(module, options, started_ns) : error_out_of_memory();
     if (error)
         free_module(module);
     else
         *made = module;
+    return error;
+}
+
+tapvm_error *module_adopt(tapvm_engine *engine, struct wasm_module *wasm,
+                          struct wasm_trailer trailer, const tapvm_module_options *options,
+                          uint64_t started_ns, tapvm_module **made)
+{
+    tapvm_error *code_problem = NULL;
+    tapvm_error *error =
+        module_adopt_quietly(engine, wasm, trailer, options, started_ns, made, &code_problem);
+    if (!error && code_problem)
+        precompiled_warn(*made, code_problem);
+    tapvm_error_free(code_problem);
     return error;
 }
 

@@ -13,5 +13,10 @@ tapvm_error *module_options_read(tapvm_module_options *copy, const tapvm_module_
 tapvm_error *module_adopt(tapvm_engine *engine, struct wasm_module *wasm,
                           struct wasm_trailer trailer, const tapvm_module_options *options,
                           uint64_t started_ns, tapvm_module **made);
+/* The same, but it may set `code_problem`, even on failure, for the caller's precompiled_warn. */
+tapvm_error *module_adopt_quietly(tapvm_engine *engine, struct wasm_module *wasm,
+                                  struct wasm_trailer trailer, const tapvm_module_options *options,
+                                  uint64_t started_ns, tapvm_module **made,
+                                  tapvm_error **code_problem);
 
 #endif

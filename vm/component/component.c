@@ -8,6 +8,7 @@
 #include "probes/base/text.h"
 #include "vm/api/module_api.h"
 #include "vm/decode/component/component_reading.h"
+#include "vm/precompiled/code_loading.h"
 #include "vm/precompiled/code_section.h"
 #include "vm/symbols/symbols.h"
 
@@ -35,20 +36,36 @@ static tapvm_error *adopt_modules(tapvm_component *component, const char *fallba
                                   tapvm_module_options options, uint64_t started_ns)
 {
     size_t main = component_main_index(component->wasm);
-    tapvm_error *error = NULL;
+    /* Its modules were compiled together, so one warning does: the main module's, or the first. */
+    tapvm_error *error = NULL, *warning = NULL;
+    size_t warned_of = 0;
     for (size_t i = 0; !error && i < component->wasm->modules.count; i++) {
         char *name =
             i == main ? strdup(component->name) : name_lesser_module(component, i, fallback);
-        if (!name)
-            return error_out_of_memory();
         options.name = name;
         struct component_module *module = &component->wasm->modules.items[i];
-        error = module_adopt(component->engine, module->wasm, module->trailer, &options,
-                             i == main ? started_ns : now_ns(), &component->modules[i]);
+        if (!name) {
+            error = error_out_of_memory();
+            break;
+        }
+        tapvm_error *code_problem = NULL;
+        error = module_adopt_quietly(component->engine, module->wasm, module->trailer, &options,
+                                     i == main ? started_ns : now_ns(), &component->modules[i],
+                                     &code_problem);
         module->wasm = NULL;
         module->trailer.exists = false;
         free(name);
+        if (code_problem && (!warning || i == main)) {
+            tapvm_error_free(warning);
+            warning = code_problem;
+            warned_of = i;
+        } else {
+            tapvm_error_free(code_problem);
+        }
     }
+    if (!error && warning)
+        precompiled_warn(component->modules[warned_of], warning);
+    tapvm_error_free(warning);
     component->main_module = component->modules[main];
     return error;
 }

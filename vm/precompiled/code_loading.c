@@ -19,7 +19,7 @@ struct precompiled {
     struct fork_guard fork_guard;
 };
 
-static void warn(const tapvm_module *module, const tapvm_error *cause)
+void precompiled_warn(const tapvm_module *module, const tapvm_error *cause)
 {
     engine_warn(module->engine,
                 "%s runs without its precompiled code, because %s; run `tapvm compile` on it again",
@@ -44,17 +44,16 @@ static tapvm_error *open_section(tapvm_module *module, struct wasm_trailer place
     return error;
 }
 
-void precompiled_open(tapvm_module *module, struct wasm_trailer left)
+tapvm_error *precompiled_open(tapvm_module *module, struct wasm_trailer left)
 {
     const tapvm_engine_options *options = &module->engine->options;
-    if (!options->allow_precompiled || options->tiering == TAPVM_TIERING_INTERPRETED)
-        return trailer_close(&left);
+    if (!options->allow_precompiled || options->tiering == TAPVM_TIERING_INTERPRETED) {
+        trailer_close(&left);
+        return NULL;
+    }
     struct wasm_trailer place =
         left.exists ? left : trailer_in_memory(module->wasm, PRECOMPILED_SECTION);
-    tapvm_error *error = place.exists ? open_section(module, place) : NULL;
-    if (error)
-        warn(module, error);
-    tapvm_error_free(error);
+    return place.exists ? open_section(module, place) : NULL;
 }
 
 void precompiled_close(tapvm_module *module)
@@ -140,7 +139,7 @@ bool precompiled_serve(struct function *function)
         if (arena_problem())
             engine_stop_compiling(module->engine, arena_problem());
         else
-            warn(module, error);
+            precompiled_warn(module, error);
     }
     tapvm_error_free(error);
     return precompiled_covers(function, needs) && !wants_compiler(function, needs);

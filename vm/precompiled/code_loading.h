@@ -9,10 +9,11 @@
 #include "vm/state/module.h"
 
 /*
- * Sets module->precompiled if the engine allows it and the module has code that will do; warns if
- * it has code that will not. Takes over `left`, the section that loading left in its file, if any.
+ * Sets module->precompiled if the engine allows it and the module has code that will do. If it has
+ * code that will not, returns why. Takes over `left`, any section that loading left in its file.
  */
-void precompiled_open(tapvm_module *module, struct wasm_trailer left);
+tapvm_error *precompiled_open(tapvm_module *module, struct wasm_trailer left);
+void precompiled_warn(const tapvm_module *module, const tapvm_error *cause);
 void precompiled_close(tapvm_module *module);
 
 /* From any thread: whether its code for these needs comes from the module, not the compiler. */
