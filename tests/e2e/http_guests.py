@@ -111,6 +111,9 @@ ROUTES = {
     "late": f"{BEGIN} {GREET} (unreachable)",
     "stall": f"""{BEGIN} {GREET}
         (call $pollable.block (call $subscribe-duration (i64.const 3600000000000)))""",
+    "cached": f"""(call $prepare (call $fields!new))
+        (drop (call $outgoing-response.set-status-code (global.get $response) (i32.const 304)))
+        (call $set (local.get $out) (i32.const 0) (global.get $response)) {GREET} (call $finish)""",
     "after": "(call $hello (local.get $out)) (loop $more (br $more))",
     # A Content-Length that is the request's, with six bytes.
     "length": """(call $respond (local.get $out) (call $headers))

@@ -84,6 +84,19 @@ def test_one_connection_carries_requests_in_turn_even_when_they_come_at_once():
         (200, b"here/url/2")]
 
 
+@pytest.mark.parametrize("path", ["/stall", "/missing"])
+def test_an_answer_to_head_has_no_chunk_and_no_length_that_is_unknown(path):
+    fields, rest = read_all(Server().send(head(path, method="HEAD"))).split(b"\r\n\r\n", 1)
+    assert b"Connection: close" in fields and b"Content-Length" not in fields and not rest
+
+
+def test_nothing_follows_the_head_of_a_304_that_is_not_finished():
+    client = Server().send(head("/cached") + head("/hello", "Connection: close"))
+    first, second, body = read_all(client).split(b"\r\n\r\n")
+    assert first.startswith(b"HTTP/1.1 304") and second.startswith(b"HTTP/1.1 200")
+    assert body == b"hello\n"
+
+
 def test_bodies_stream_with_their_trailers():
     server, body = Server(), os.urandom(3 << 20)
     assert server.ask("/echo", body) == (200, body)

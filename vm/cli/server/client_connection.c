@@ -152,16 +152,40 @@ static ssize_t give_body(void *data, uint64_t position, char *buffer, size_t siz
                : MHD_CONTENT_READER_END_WITH_ERROR;
 }
 
+/*
+ * The library ends a chunked response even if it has no body, and the client would take that for
+ * the start of its next one. So a 304 gets a length of 0, which caches ignore. For HEAD that would
+ * be a wrong answer, and only a close lets the library send neither.
+ */
+static struct MHD_Response *make_head_of_unknown_length(struct exchange *exchange)
+{
+    if (exchange->outparam.response->status != MHD_HTTP_NO_CONTENT &&
+        exchange->outparam.response->status != MHD_HTTP_NOT_MODIFIED) {
+        struct MHD_Response *reply = mhd.create_response_from_callback(
+            MHD_SIZE_UNKNOWN, BODY_WINDOW_BYTES, give_body, exchange, NULL);
+        if (reply)
+            mhd.set_response_options(reply, MHD_RF_HTTP_VERSION_1_0_ONLY, MHD_RO_END);
+        return reply;
+    }
+    return mhd.create_response_from_buffer(0, NULL, MHD_RESPMEM_PERSISTENT);
+}
+
 /* One that is whole already goes out with its head, in one write. */
 static struct MHD_Response *make_reply(struct exchange *exchange)
 {
     const struct http_message *response = exchange->outparam.response;
     bool is_whole = response->state == BODY_FINISHED && !response->trailers;
-    struct MHD_Response *reply =
-        is_whole ? mhd.create_response_from_buffer(response->buffer.count, response->buffer.items,
-                                                   MHD_RESPMEM_PERSISTENT)
-                 : mhd.create_response_from_callback(response->declared_length, BODY_WINDOW_BYTES,
-                                                     give_body, exchange, NULL);
+    bool has_length =
+        response->declared_length != UNKNOWN_LENGTH || (is_whole && response->buffer.count);
+    struct MHD_Response *reply;
+    if (has_no_body(exchange) && !has_length)
+        reply = make_head_of_unknown_length(exchange);
+    else if (is_whole)
+        reply = mhd.create_response_from_buffer(response->buffer.count, response->buffer.items,
+                                                MHD_RESPMEM_PERSISTENT);
+    else
+        reply = mhd.create_response_from_callback(response->declared_length, BODY_WINDOW_BYTES,
+                                                  give_body, exchange, NULL);
     if (!reply || add_fields(reply, response->headers, mhd.add_response_header))
         return reply;
     mhd.destroy_response(reply);

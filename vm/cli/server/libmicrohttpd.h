@@ -18,6 +18,7 @@
     FUNCTION(create_response_from_callback)                                                        \
     FUNCTION(add_response_header)                                                                  \
     FUNCTION(add_response_footer)                                                                  \
+    FUNCTION(set_response_options)                                                                 \
     FUNCTION(queue_response)                                                                       \
     FUNCTION(destroy_response)
 
