@@ -108,3 +108,12 @@ def test_a_profile_that_will_not_do_is_refused_with_the_cause(profile, cause, tm
     refusal = compile_with(profile, tmp_path, status=1).stderr
     assert re.match(f"tapvm: hist.json: .*{cause}", refusal)
     assert [path.name for path in tmp_path.iterdir()] == ["hist.json"]
+
+
+@pytest.mark.parametrize("profile", ["./hist.json", "-"])
+def test_the_output_may_not_be_the_profile(profile, tmp_path):
+    contents = profile_of(h.wat(PHASES), 9, 1)
+    (tmp_path / "hist.json").write_text(contents)
+    result = h.run(["sh", "-c", '"$@" <hist.json', "sh", h.TAPVM, "compile", h.wat(PHASES),
+                    "-o", "hist.json", "--profile", profile], cwd=tmp_path, status=2)
+    assert "over the profile" in result.stderr and (tmp_path / "hist.json").read_text() == contents

@@ -2,6 +2,7 @@
 #include "probes/base/clock.h"
 #include "probes/base/error.h"
 #include "probes/base/quantity.h"
+#include "probes/command/file_identity.h"
 #include "vm/arch/cpu.h"
 #include "vm/cli/cli_command.h"
 #include "vm/cli/module_file.h"
@@ -127,6 +128,16 @@ static tapvm_error *compile_file(const char *path, const struct compile_settings
     return error;
 }
 
+static bool writes_over_profile(const struct compile_settings *settings)
+{
+    const char *profile = settings->compile.profile_path;
+    struct file_identity output;
+    if (!profile || !identify_path(settings->output_path, &output))
+        return false;
+    return strcmp(profile, "-") == 0 ? is_file_open_as(&output, STDIN_FILENO)
+                                     : is_file_at(&output, profile);
+}
+
 static int compile(void *values, const char *module, char **rest)
 {
     const struct compile_settings *settings = values;
@@ -134,6 +145,8 @@ static int compile(void *values, const char *module, char **rest)
         return conclude(usage_error("name one module: " USAGE));
     if (!settings->output_path || !*settings->output_path || !strcmp(settings->output_path, "-"))
         return conclude(usage_error("name the file to write: " USAGE));
+    if (writes_over_profile(settings))
+        return conclude(usage_error("-o %s would write over the profile", settings->output_path));
     return conclude(compile_file(module, settings));
 }
 
