@@ -101,7 +101,8 @@ def test_a_rule_opens_its_addresses_and_no_others(start, rule, allowed, refused)
 
 
 @pytest.mark.parametrize("rule, text", [
-    ("", "write a name"), ("*.example.com", "write a name"), ("127.1", "write a name"),
+    ("", "write a name"), ("*.example.com", "no wildcards"), ("127.1", "write a name"),
+    ("a.test:*", "no wildcards"), ("a.test:80,b.test:80", "once for each host"),
     ("[::1", "write a name"), ("a.test/8", "write a name"), ("https://a.test", "the scheme"),
     ("example.com:0", "1 to 65535"), ("example.com:65536", "1 to 65535"),
     ("10.0.0.0/33", "up to 32 bits"), ("0.0.0.0", "0.0.0.0/0"),

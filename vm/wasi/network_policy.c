@@ -90,6 +90,11 @@ static const char *read_rule(char *text, struct network_rule *rule)
 {
     if (strstr(text, "://"))
         return "leave out the scheme and the path, as in example.com:443";
+    if (strchr(text, ','))
+        return "give the option once for each host";
+    if (strchr(text, '*'))
+        return "there are no wildcards; leave out the port for every port, and write 0.0.0.0/0 "
+               "and ::/0 for every host";
     char *port, *host = split_port(text, &port);
     unsigned long number = ANY_PORT;
     if (port && (!read_number(port, UINT16_MAX, &number) || number == ANY_PORT))
