@@ -59,6 +59,7 @@ def test_a_filter_lists_code_from_the_modules_that_have_it(tmp_path):
     assert world.startswith("component a.wasm\ncore module 0 <first>: ") and "nop" not in world
     found = dump(contents, "--filter", "two")
     assert "unreachable" in found.stdout and "first" not in found.stdout and not found.stderr
+    assert found.stdout.startswith("core module 1\n")
     assert dump(contents, "--filter", "three").stderr.count("three") == 1
 
 

@@ -221,3 +221,12 @@ def test_the_exporter_and_its_page_have_requests_by_method_and_status(tmp_path):
         browser.get(exporter.url)
         script = "return document.getElementById('request-chart').parentNode.innerText"
         h.wait_for(lambda: "4 in 2 minutes" in browser.execute_script(script), "the card showed")
+
+
+def test_ps_and_stacks_describe_a_server_between_requests():
+    server = Server("--name", "shop")
+    pid = server.process.pid
+    assert " shop " in h.run([h.TAPSTAT, "ps", "-p", pid]).stdout
+    [row] = h.json_lines(h.run([h.TAPSTAT, "ps", "-p", pid, "--format", "json"]).stdout)
+    assert len(row["modules"]) > 1
+    assert "holds a guest now" in h.run([h.TAPSTAT, "stacks", "-p", pid]).stderr

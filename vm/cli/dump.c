@@ -341,6 +341,7 @@ static tapvm_error *dump_core_modules(const struct wasm_component *component,
         if (!finding) {
             has_match = true;
             warn_of(wasm_check_sources(module));
+            printf("core module %zu\n", i);
             has_memory = print_module(module, filter);
             warn_of(source_warnings(module));
         }

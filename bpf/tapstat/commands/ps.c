@@ -108,18 +108,31 @@ static json_t *describe(struct process *process, const struct proc_status *statu
     return row;
 }
 
+/* A component's lesser modules have names such as app.wasm/2. */
+static bool is_part_of_another(const char *name, const json_t *modules)
+{
+    for (size_t i = 0; i < json_array_size(modules); i++) {
+        const char *whole = json_string_value(json_array_get(modules, i));
+        if (strncmp(name, whole, strlen(whole)) == 0 && name[strlen(whole)] == '/')
+            return true;
+    }
+    return false;
+}
+
 static size_t print_modules(const json_t *modules, FILE *file)
 {
-    size_t count = json_array_size(modules);
+    size_t count = json_array_size(modules), shown = 0;
     size_t width = count == 0 ? (size_t)fprintf(file, "-") : 0;
-    for (size_t i = 0; i < count && i < MAX_SHOWN_MODULES; i++) {
+    for (size_t i = 0; i < count; i++) {
         const char *name = json_string_value(json_array_get(modules, i));
+        if (is_part_of_another(name, modules))
+            continue;
+        if (shown++ == MAX_SHOWN_MODULES)
+            return width + (size_t)fprintf(file, ",...");
         size_t size = text_fitting_size(name, MAX_SHOWN_MODULES_BYTES);
-        fprintf(file, "%s%.*s%s", i > 0 ? "," : "", (int)size, name, name[size] ? "..." : "");
-        width += (i > 0) + text_width(name);
+        fprintf(file, "%s%.*s%s", shown > 1 ? "," : "", (int)size, name, name[size] ? "..." : "");
+        width += (shown > 1) + text_width(name);
     }
-    if (count > MAX_SHOWN_MODULES)
-        width += (size_t)fprintf(file, ",...");
     return width;
 }
 

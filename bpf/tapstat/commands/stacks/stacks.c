@@ -135,7 +135,7 @@ static tapvm_error *show_threads(struct session *session, struct process *proces
 {
     session->has_observed |= snapshot->threads.count > 0;
     if (snapshot->threads.count == 0)
-        message("no thread of process %d has run a guest", process->pid);
+        message("no thread of process %d holds a guest now", process->pid);
     tapvm_error *error = NULL;
     for (size_t i = 0; !error && i < snapshot->threads.count; i++)
         error = show_thread(session, process, snapshot, &snapshot->threads.items[i]);
