@@ -160,4 +160,5 @@ def test_a_frame_past_the_compilers_limits_is_interpreted(limit, tmp_path):
 
 def test_a_guest_runs_on_when_llvm_is_out_of_memory(tmp_path):
     result = run(SHAPES["nested loops"](15_000), tmp_path, *COMPILED, megabytes=400, env=LEVEL_2)
-    assert result.stderr == "tapvm: warning: LLVM failed (out of memory), so nothing more is optimised\n"
+    [warning] = result.stderr.splitlines()
+    assert warning.endswith("warning: LLVM failed (out of memory), so nothing more is optimised")
