@@ -1,7 +1,10 @@
 /* Hosts that fork. Each host is a fresh child. */
+#include <limits.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include <cmocka.h>
@@ -167,11 +170,42 @@ static void a_child_forked_in_a_host_function_can_call_its_guest(void **state)
     expect_in_each_tier(host_that_forks_under_a_guest, 0);
 }
 
+static bool has_writable_code(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "re");
+    bool is_found = false;
+    for (char line[PATH_MAX]; fgets(line, sizeof(line), maps);)
+        is_found |= arena_contains(strtoull(line, NULL, 16)) && strstr(line, " rwxp ");
+    fclose(maps);
+    return is_found;
+}
+
+static void exit_with_writable_code(void *unused)
+{
+    (void)unused;
+    _exit(has_writable_code());
+}
+
+static void fork_before_sealing(void *unused)
+{
+    static const uint8_t code[PAGE_BYTES];
+    assert_non_null(arena_add(code, sizeof(code)));
+    assert_true(has_writable_code());
+    assert_int_equal(status_of_child(exit_with_writable_code, unused), 0);
+}
+
+static void a_child_has_no_writable_code(void **state)
+{
+    (void)state;
+    assert_int_equal(status_of_child(fork_before_sealing, NULL), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_forked_child_goes_on_whatever_another_thread_was_doing),
         cmocka_unit_test(a_child_forked_in_a_host_function_can_call_its_guest),
+        cmocka_unit_test(a_child_has_no_writable_code),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -26,8 +26,6 @@ static _Atomic(const char *) problem;
 static ARRAY(struct hole) holes; /* in order, and never adjacent */
 static struct hole writable;
 
-STATIC_FORK_GUARD(.mutex = &lock)
-
 static bool reserve(void)
 {
     if (base)
@@ -60,6 +58,15 @@ static void seal(void)
         mprotect(base + writable.start, writable.end - writable.start, PROT_READ | PROT_EXEC);
     writable = (struct hole){0};
 }
+
+/* The thread that would have done it is gone. */
+static void seal_in_child(void *unused)
+{
+    (void)unused;
+    seal();
+}
+
+STATIC_FORK_GUARD(.mutex = &lock, .in_child = seal_in_child)
 
 /* Neighbours on the same pages may be running, so those stay executable throughout. */
 static bool make_writable(size_t start, size_t end)
