@@ -41,8 +41,7 @@ bool succeeded(tapvm_error *error)
 tapvm_engine *shared_engine(tapvm_tiering tiering)
 {
     static tapvm_engine *engines[TAPVM_TIERING_COMPILED + 1];
-    tapvm_engine_options options = {
-        .size = sizeof(options), .tiering = tiering, .no_counting_ahead = true};
+    tapvm_engine_options options = {.size = sizeof(options), .tiering = tiering};
     if (!engines[tiering])
         require_no_error(tapvm_engine_new(&options, &engines[tiering]));
     return engines[tiering];

@@ -184,7 +184,7 @@ static void counting_waits_for_its_code_while_the_plain_code_runs(void **state)
     expect_history(&history, "queued start done");
 
     history.holds_compiler = true;
-    tapvm_function__count_semaphore = 1;
+    __atomic_store_n(&tapvm_function__count_semaphore, 1, __ATOMIC_RELAXED);
     assert_eventually(history.heard[TAPVM_COMPILE_START] == 2);
     assert_int_equal(program_run(program), 13);
     assert_false(is_counting_after_a_round());
@@ -196,7 +196,7 @@ static void counting_waits_for_its_code_while_the_plain_code_runs(void **state)
     program_run(program);
     expect_history(&history, "queued start done invalidated(function__count)");
 
-    tapvm_function__count_semaphore = 0;
+    __atomic_store_n(&tapvm_function__count_semaphore, 0, __ATOMIC_RELAXED);
     assert_false(is_counting_after_a_round());
     program_run(program);
     expect_history(&history, "invalidated(function__count)");

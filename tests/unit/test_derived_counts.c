@@ -7,6 +7,7 @@
 
 #include <cmocka.h>
 
+#include "probes/base/clock.h"
 #include "tests/unit/support/comparison.h"
 #include "tests/unit/support/eventually.h"
 #include "tests/unit/support/faults.h"
@@ -15,6 +16,7 @@
 #include "vm/code/compiled.h"
 #include "vm/flow/branch_counts.h"
 #include "vm/state/instance.h"
+#include "vm/tiering/queue.h"
 
 enum {
     HOOK,
@@ -100,13 +102,26 @@ static const struct image *image_of(const struct guest *guest, uint32_t function
     return &guest->module->functions[function].native.installed->image;
 }
 
-static int set_up(void **state)
+static void attach(struct guest *guest)
 {
-    struct guest *guest = *state = calloc(1, sizeof(*guest));
-    assert_no_error(tapvm_engine_new(NULL, &guest->engine));
     tapvm_tracer_options options = counting_into(&guest->counts);
     assert_no_error(
         tapvm_tracer_attach(tapvm_engine_instrumenter(guest->engine), &options, &guest->tracer));
+}
+
+static void detach(struct guest *guest)
+{
+    tapvm_tracer_detach(guest->tracer);
+    guest->tracer = NULL;
+}
+
+static struct guest *new_guest(bool has_twins)
+{
+    struct guest *guest = calloc(1, sizeof(*guest));
+    tapvm_engine_options options = {.size = sizeof(options), .no_counting_ahead = !has_twins};
+    assert_no_error(tapvm_engine_new(&options, &guest->engine));
+    /* However long a test takes, the engine is too young to assemble a twin unasked. */
+    guest->engine->started_ns += 3600 * NS_PER_S;
     assert_no_error(tapvm_store_new(guest->engine, NULL, &guest->store));
     assert_no_error(
         tapvm_store_define_function(guest->store, "host", "hook", "i32 ->", call_hook, guest));
@@ -121,16 +136,53 @@ static int set_up(void **state)
         assert_no_error(call(guest->instances[i], "enter", i));
     }
     make_up_branch_counts(guest->module, 2);
+    return guest;
+}
+
+/* Code that LLVM has just compiled holds a twin. Code that was only assembled holds none. */
+static void optimise(struct guest *guest, bool holds_twin)
+{
+    optimise_module(guest->module, guest->store);
+    for (uint32_t function = SCAN; function <= DESCEND; function++) {
+        assert_int_equal(image_of(guest, function)->tree != NULL, guest->tracer != NULL);
+        assert_int_equal(image_of(guest, function)->twin != NULL, holds_twin);
+    }
+}
+
+static int set_up(void **state)
+{
+    attach(*state = new_guest(true));
     return 0;
 }
 
-static int set_up_optimised(void **state)
+static int counting_first(void **state)
 {
     set_up(state);
+    optimise(*state, true);
+    return 0;
+}
+
+static int without_twins(void **state)
+{
+    attach(*state = new_guest(false));
+    optimise(*state, false);
+    return 0;
+}
+
+static int plain_only(void **state)
+{
+    optimise(*state = new_guest(true), true);
+    return 0;
+}
+
+static int plain_first(void **state)
+{
+    plain_only(state);
     struct guest *guest = *state;
-    optimise_module(guest->module, guest->store);
-    for (uint32_t function = SCAN; function <= DESCEND; function++)
-        assert_non_null(image_of(guest, function)->tree);
+    restore_fault_handler();
+    tapvm_error_free(call(guest->instances[0], "scan", PAGE - 4 * MOST_TURNS));
+    attach(guest);
+    optimise(guest, false);
     return 0;
 }
 
@@ -349,7 +401,120 @@ static void a_child_counts_nothing_for_the_frames_that_its_fork_lost(void **stat
     assert_int_equal(status, 0);
 }
 
-#define OPTIMISED(test) cmocka_unit_test_setup_teardown(test, set_up_optimised, tear_down)
+static void a_plain_twin_counts_nothing(void **state)
+{
+    struct guest *guest = *state;
+    expect_exact_scans(guest);
+    detach(guest);
+    optimise(guest, false);
+    tapvm_error_free(call(guest->instances[0], "scan", PAGE - 4 * MOST_TURNS));
+    for (const struct counter_tree *tree = guest->module->counter_trees; tree; tree = tree->next)
+        for (uint32_t i = 0; i < tree_tally_count(tree); i++)
+            assert_int_equal(instance_tallies(guest->instances[0], tree)[i], 0);
+    attach(guest);
+    expect_exact_scans(guest);
+}
+
+static void a_twin_that_finds_no_tallies_left_counts_by_itself(void **state)
+{
+    struct guest *guest = *state;
+    guest->module->used_tallies = module_tally_count(guest->module->wasm) - 1;
+    detach(guest);
+    optimise_module(guest->module, guest->store);
+    attach(guest);
+    optimise_module(guest->module, guest->store);
+    assert_true(!image_of(guest, SCAN)->tree && !image_of(guest, SCAN)->twin);
+    expect_exact_scans(guest);
+}
+
+static tapvm_error *attach_and_descend(struct guest *guest)
+{
+    attach(guest);
+    optimise(guest, false);
+    guest->hook = fail_in_hook;
+    tapvm_error_free(call(guest->instances[1], "descend", 4));
+    expect_descent(guest, 5, 0);
+    return NULL;
+}
+
+static void a_counting_twin_is_assembled_while_plain_frames_stand(void **state)
+{
+    struct guest *guest = *state;
+    guest->hook = attach_and_descend;
+    assert_no_error(call(guest->instances[0], "descend", 9));
+    expect_descent(guest, 5, 9);
+}
+
+static tapvm_error *descend_unseen(struct guest *guest)
+{
+    detach(guest);
+    optimise(guest, false);
+    guest->hook = fail_in_hook;
+    tapvm_error_free(call(guest->instances[1], "descend", 4));
+    attach(guest);
+    expect_descent(guest, 10, 0);
+    return NULL;
+}
+
+static void a_plain_twin_is_assembled_while_counting_frames_stand(void **state)
+{
+    struct guest *guest = *state;
+    guest->hook = descend_unseen;
+    assert_no_error(call(guest->instances[0], "descend", 9));
+    expect_descent(guest, 10, 9);
+}
+
+static bool is_tracepoint(void *data, tapvm_function *function)
+{
+    (void)data;
+    return (uint32_t)tapvm_function_id(function) == TRACEPOINT;
+}
+
+static void ignore_entry(void *data, const tapvm_frame *frame)
+{
+    (void)data, (void)frame;
+}
+
+static void a_twin_is_passed_over_while_a_function_that_it_inlined_has_probes(void **state)
+{
+    struct guest *guest = *state;
+    assert_int_equal(image_of(guest, TRACED)->functions.count, 2);
+    attach(guest);
+    tapvm_tracer_options options = {.size = sizeof options,
+                                    .select_function = is_tracepoint,
+                                    .on_function_entry = ignore_entry};
+    tapvm_tracer *tracer;
+    assert_no_error(
+        tapvm_tracer_attach(tapvm_engine_instrumenter(guest->engine), &options, &tracer));
+    optimise_module(guest->module, guest->store);
+    assert_int_equal(image_of(guest, TRACED)->functions.count, 1);
+    tapvm_tracer_detach(tracer);
+}
+
+static void *compile_level_1(void *data)
+{
+    struct guest *guest = data;
+    struct function *function = &guest->module->functions[SCAN];
+    queue_submit(function, TAPVM_NEEDS_COUNTS, LEVEL_BASELINE, URGENCY_AWAITED);
+    queue_wait(function, TAPVM_NEEDS_COUNTS, function->generation, guest->store);
+    guest->may_go_on = true;
+    return NULL;
+}
+
+static void a_guest_that_waits_for_level_1_does_not_wait_for_a_twin_too(void **state)
+{
+    struct guest *guest = *state;
+    attach(guest);
+    assert_int_equal(pthread_create(&guest->thread, NULL, compile_level_1, guest), 0);
+    assert_eventually(guest->may_go_on);
+    pthread_join(guest->thread, NULL);
+    assert_int_equal(guest->module->functions[SCAN].native.installed->recipe.level, LEVEL_BASELINE);
+}
+
+#define AFTER(set_up, test)                                                                        \
+    ((struct CMUnitTest){#test " [" #set_up "]", test, set_up, tear_down, NULL})
+#define OPTIMISED(test)                                                                            \
+    AFTER(counting_first, test), AFTER(plain_first, test), AFTER(without_twins, test)
 
 int main(void)
 {
@@ -367,6 +532,12 @@ int main(void)
         OPTIMISED(a_parked_thread_is_read_by_the_collector),
         OPTIMISED(a_thread_that_is_stuck_in_a_callback_is_only_late),
         OPTIMISED(a_child_counts_nothing_for_the_frames_that_its_fork_lost),
+        AFTER(counting_first, a_plain_twin_counts_nothing),
+        AFTER(set_up, a_twin_that_finds_no_tallies_left_counts_by_itself),
+        AFTER(plain_only, a_counting_twin_is_assembled_while_plain_frames_stand),
+        AFTER(counting_first, a_plain_twin_is_assembled_while_counting_frames_stand),
+        AFTER(plain_only, a_twin_is_passed_over_while_a_function_that_it_inlined_has_probes),
+        AFTER(plain_only, a_guest_that_waits_for_level_1_does_not_wait_for_a_twin_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -173,6 +173,54 @@ static void affine_loops_compute_trap_and_count_as_in_the_interpreter(void **sta
     for_each_program(state, generate_loops, check_outcome_and_counts);
 }
 
+static void check_twins(const struct trial *trial)
+{
+    struct counts expected = {0}, actual = {0};
+    tapvm_tracer_options reference = counting_into(&expected), subject = counting_into(&actual);
+    enum runs runs = trial->seed % 4 == 2 ? TRACED_THEN_PLAIN : PLAIN_THEN_TRACED;
+    expect_same_outcome(trial, (struct setup){.tracer = &reference, .runs = runs},
+                        (struct setup){.tracer = &subject, .runs = runs});
+    if (report_differences(&expected, &actual))
+        fail_on(trial->seed, &trial->program);
+}
+
+static void a_twin_that_is_assembled_later_computes_traps_and_counts_alike(void **state)
+{
+    for_each_program(state, generate_program, check_twins);
+    for_each_program(state, generate_accesses, check_twins);
+}
+
+/* A tracer of counts that comes or goes in each host call. */
+struct visitor {
+    struct counts counts;
+    tapvm_tracer *tracer;
+};
+
+static void come_or_go(void *data, tapvm_instrumenter *instrumenter)
+{
+    struct visitor *visitor = data;
+    tapvm_tracer_options options = counting_into(&visitor->counts);
+    if (!visitor->tracer)
+        return assert_no_error(tapvm_tracer_attach(instrumenter, &options, &visitor->tracer));
+    tapvm_tracer_detach(visitor->tracer);
+    visitor->tracer = NULL;
+}
+
+static void check_visits(const struct trial *trial)
+{
+    struct visitor expected = {0}, actual = {0};
+    expect_same_outcome(trial, (struct setup){.in_host = come_or_go, .data = &expected},
+                        (struct setup){.in_host = come_or_go, .data = &actual});
+    if (report_differences(&expected.counts, &actual.counts))
+        fail_on(trial->seed, &trial->program);
+}
+
+static void counts_hold_when_twins_take_turns_under_running_frames(void **state)
+{
+    for_each_seed(state, check_visits);
+    expect_deoptimisations(state);
+}
+
 /* All that the observers of one run saw, as text. */
 struct diary {
     uint64_t random; /* picks the sites, and the events that kill */
@@ -638,6 +686,8 @@ int main(int argc, char **argv)
         IN_ALL_MODES(an_optimised_body_gives_its_probes_the_arguments_and_results),
         AT_BOTH_LEVELS(each_access_that_faults_traps_where_it_does_in_the_interpreter),
         IN_MODE(affine_loops_compute_trap_and_count_as_in_the_interpreter, briefly),
+        IN_MODE(a_twin_that_is_assembled_later_computes_traps_and_counts_alike, briefly),
+        IN_MODE(counts_hold_when_twins_take_turns_under_running_frames, briefly),
         IN_MODE(a_guarded_call_can_trap_throw_and_be_left_like_any_other, optimised),
         AT_BOTH_LEVELS(counts_hold_when_a_frame_leaves_its_code_at_any_instruction),
         AT_BOTH_LEVELS(a_tracer_that_arrives_during_a_call_hears_all_that_follows_it),

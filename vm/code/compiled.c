@@ -153,6 +153,17 @@ bool compiled_fits(const struct compiled *code)
     return true;
 }
 
+bool compiled_offers_twin(const struct compiled *code)
+{
+    CHECK(held_locks & LOCK_ENGINE);
+    if (!code || !code->image.twin)
+        return false;
+    for (size_t i = 0; i < code->image.functions.count; i++)
+        if (needs_frame(function_needs(code->members[i].function)))
+            return false;
+    return true;
+}
+
 static void report_invalidated(const struct compiled *code, const char *reason, const char *cause)
 {
     tapvm_compilation event =

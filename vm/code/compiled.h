@@ -50,6 +50,9 @@ void compiled_keep(struct compiled *code);
 /* With or without the lock, on a thread that has the code on its stack or just loaded it. */
 bool compiled_fits(const struct compiled *code);
 
+/* Whether the code, which may be NULL, has a twin, and no function in it has probes by now. */
+bool compiled_offers_twin(const struct compiled *code);
+
 /* Where a call from compiled code goes. */
 const uint8_t *compiled_entry_point(const struct function *function);
 

@@ -6,11 +6,22 @@
 
 #include "vm/llvm/emit/emit.h"
 
+static bool begins_line(const char *text, const char *at)
+{
+    while (at > text && (at[-1] == ' ' || at[-1] == '\t'))
+        at--;
+    return at == text || at[-1] == '\n';
+}
+
+/* A counter that LLVM had put after some other comment would silently stay one. */
 static bool uncomment_counters(char *text)
 {
     bool is_found = false;
-    for (; (text = strstr(text, TWIN_COMMENT)); is_found = true)
-        memset(text, ' ', strlen(TWIN_COMMENT));
+    for (char *at = text; (at = strstr(at, TWIN_COMMENT)); is_found = true) {
+        if (!begins_line(text, at))
+            return false;
+        memset(at, ' ', strlen(TWIN_COMMENT));
+    }
     return is_found;
 }
 

@@ -14,7 +14,7 @@
 /*
  * Takes a counting image that has no bytes yet. Makes it the plain or the counting one, and gives
  * it the other as its twin. Returns its own assembly, to be freed; or NULL if there is no memory,
- * or the text has no TWIN_COMMENT.
+ * or the text has no TWIN_COMMENT, or one that does not begin its line.
  */
 char *twin_split(struct image *image, bool counts, const char *text, size_t size);
 

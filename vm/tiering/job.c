@@ -7,12 +7,14 @@
 #include "vm/code/arena.h"
 #include "vm/code/compiled.h"
 #include "vm/code/reclaim.h"
+#include "vm/precompiled/code_loading.h"
 #include "vm/tiering/headroom.h"
 #include "vm/tiering/tiering.h"
 
 /* What LLVM takes to load and warm up, and then for a byte of a function's body. */
 #define LLVM_BYTES ((uint64_t)24 << 20)
 #define LLVM_BYTES_PER_BODY_BYTE 4096
+#define LLVM_BYTES_PER_TEXT_BYTE 16 /* to assemble a twin */
 #define BASELINE_BYTES_PER_BODY_BYTE 64
 /* Smaller needs are within what LLVM_BYTES keeps free. */
 #define FEWEST_CHECKED_BYTES ((uint64_t)4 << 20)
@@ -80,23 +82,33 @@ static bool is_wanted(const struct job *job, unsigned needs)
     return !needs_frame(needs);
 }
 
-/* Of optimised code with no probes: takes the twin that the other variant has left, or makes one. */
+/* Takes the twin that the other variant has left, or has one made if it could be of use. */
 static void choose_twin(struct compilation *compilation)
 {
     struct recipe *recipe = &compilation->recipe;
     tapvm_engine *engine = recipe->function->module->engine;
+    unsigned other_needs = recipe->needs ^ TAPVM_NEEDS_COUNTS;
     engine_lock(engine);
-    struct compiled *other =
-        recipe->function->native.kept[variant_for(recipe->needs ^ TAPVM_NEEDS_COUNTS)];
-    if (other && other->image.twin) {
+    struct compiled *other = recipe->function->native.kept[variant_for(other_needs)];
+    if (compiled_offers_twin(other)) {
         recipe->asked_count = other->recipe.asked_count;
         memcpy(recipe->asked_loops, other->recipe.asked_loops, sizeof(recipe->asked_loops));
         compile_adopt(compilation, other->image.twin);
         other->image.twin = NULL;
     } else {
-        recipe->makes_twin = TAPVM_PROBES && !engine->options.no_counting_ahead;
+        recipe->makes_twin = TAPVM_PROBES && !engine->options.no_counting_ahead &&
+                             !precompiled_covers(recipe->function, other_needs);
     }
     engine_unlock(engine);
+}
+
+static uint64_t bytes_needed(const struct compilation *compilation)
+{
+    if (compilation->assembly)
+        return (uint64_t)strlen(compilation->assembly) * LLVM_BYTES_PER_TEXT_BYTE;
+    bool optimises = compilation->recipe.level == LEVEL_OPTIMISED;
+    return (uint64_t)function_body_bytes(compilation->recipe.function) *
+           (optimises ? LLVM_BYTES_PER_BODY_BYTE : BASELINE_BYTES_PER_BODY_BYTE);
 }
 
 static void read_function(void *data)
@@ -132,7 +144,14 @@ bool job_start(struct job *job, struct toolchain *toolchain)
     recipe->asked_count = function->native.asked_count;
     memcpy(recipe->asked_loops, function->native.asked_loops, sizeof(recipe->asked_loops));
     engine_unlock(function->module->engine);
-    if (!is_wanted(job, function_needs(function))) {
+    job->report = compilation_event(TAPVM_COMPILE_DONE, recipe, job->id);
+    job->compilation.report = &job->report;
+    job->toolchain = toolchain;
+    bool goes_on = is_wanted(job, function_needs(function));
+    if (goes_on && optimises && !needs_frame(recipe->needs))
+        choose_twin(&job->compilation);
+    /* Work ahead of need is worth only an assembling. */
+    if (!goes_on || (job->urgency == URGENCY_AHEAD && !job->compilation.assembly)) {
         report_outdated(job);
         return false;
     }
@@ -140,13 +159,7 @@ bool job_start(struct job *job, struct toolchain *toolchain)
     tapvm_compilation event = compilation_event(TAPVM_COMPILE_START, recipe, job->id);
     event.waited_ns = now_ns() - job->queued_ns;
     compilation_fire(&event);
-    job->report = compilation_event(TAPVM_COMPILE_DONE, recipe, job->id);
-    job->compilation.report = &job->report;
-    job->toolchain = toolchain;
-    if (optimises && !needs_frame(recipe->needs))
-        choose_twin(&job->compilation);
-    uint64_t bytes = (uint64_t)function_body_bytes(function) *
-                     (optimises && !job->compilation.assembly ? LLVM_BYTES_PER_BODY_BYTE : BASELINE_BYTES_PER_BODY_BYTE);
+    uint64_t bytes = bytes_needed(&job->compilation);
     job->compilation.lacks_memory = bytes >= FEWEST_CHECKED_BYTES && !headroom_allows(bytes);
     if (optimises)
         job->has_escaped = !escape_run(read_function, job, job->why_escaped);

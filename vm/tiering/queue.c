@@ -274,6 +274,7 @@ static void *work(void *argument)
         else
             pthread_cond_wait(&queue.changed, &queue.lock);
     }
+    seal_code();
     worker->is_busy = false;
     announce();
     unlock();
@@ -367,13 +368,19 @@ void queue_submit(struct function *function, unsigned needs, enum level level, e
     unlock();
 }
 
+/* A job that has ended may have left one for a twin in its place, and that is not due for long. */
+static bool is_under_way(const struct job *job)
+{
+    return job && (job->is_running || job->urgency != URGENCY_AHEAD);
+}
+
 void queue_wait(struct function *function, unsigned needs, uint32_t generation,
                 const tapvm_store *store)
 {
     CHECK(!held_locks);
     lock();
-    while (*place_of(function, needs) && generation == function->generation && is_open() &&
-           !tapvm_store_is_interrupted(store))
+    while (is_under_way(*place_of(function, needs)) && generation == function->generation &&
+           is_open() && !tapvm_store_is_interrupted(store))
         wait_at_most(RECHECK_NS);
     unlock();
 }

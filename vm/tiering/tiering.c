@@ -258,7 +258,7 @@ void tiering_plan_ahead(struct function *function)
     engine_lock(engine);
     for (enum variant variant = VARIANT_PLAIN; variant <= VARIANT_COUNTING; variant++) {
         const struct compiled *code = function->native.kept[variant];
-        if (!code || !code->image.twin || !may_compile(function) ||
+        if (!compiled_offers_twin(code) || !may_compile(function) ||
             !function_may_be_optimised(function))
             continue;
         unsigned needs = code->recipe.needs ^ TAPVM_NEEDS_COUNTS;
@@ -276,8 +276,9 @@ static enum level awaited_level(const struct compiled *code, bool is_late)
         !function->native.is_counting_awaited || !may_compile(function) ||
         precompiled_covers(code->recipe.function, TAPVM_NEEDS_COUNTS))
         return 0;
-    bool may_optimise = !is_late && function_may_be_optimised(function) &&
-                        (code->image.twin || function_body_bytes(function) <= MOST_AWAITED_BODY_BYTES);
+    bool may_optimise =
+        !is_late && function_may_be_optimised(function) &&
+        (code->image.twin || function_body_bytes(function) <= MOST_AWAITED_BODY_BYTES);
     enum level level = may_optimise ? code->recipe.level : LEVEL_BASELINE;
     const struct compiled *counting = function->native.kept[VARIANT_COUNTING];
     return counting && counting->recipe.level >= level ? 0 : level;

@@ -166,7 +166,8 @@ char *program_outcome(const binary *program, const struct setup *setup)
     run.engine = make_engine(setup);
     unsetenv("TAPVM_COLLECT_ALWAYS");
     tapvm_tracer *witness = attach(run.engine, setup->witness);
-    tapvm_tracer *tracer = attach(run.engine, setup->tracer);
+    tapvm_tracer *tracer =
+        setup->runs == PLAIN_THEN_TRACED ? NULL : attach(run.engine, setup->tracer);
     tapvm_module *module = NULL;
     assert_no_error(
         tapvm_module_parse(run.engine, "generated", program->items, program->count, &module));
@@ -174,6 +175,11 @@ char *program_outcome(const binary *program, const struct setup *setup)
         make_up_branch_counts(module, setup->profile_seed);
     run_module(&run, module);
     tapvm_tracer_detach(tracer);
+    if (setup->runs != ONE_RUN) {
+        tracer = setup->runs == PLAIN_THEN_TRACED ? attach(run.engine, setup->tracer) : NULL;
+        run_module(&run, module);
+        tapvm_tracer_detach(tracer);
+    }
     tapvm_module_free(module);
     tapvm_tracer_detach(witness);
     tapvm_engine_free(run.engine);

@@ -6,15 +6,23 @@
 
 #include "tests/unit/support/generator.h"
 
+/* With two runs, each in its own store, the second meets the code that the first has left. */
+enum runs {
+    ONE_RUN,
+    TRACED_THEN_PLAIN,
+    PLAIN_THEN_TRACED
+};
+
 /* Any pointer may be NULL. */
 struct setup {
     tapvm_tiering tiering;
+    enum runs runs;
     bool allow_precompiled;
     bool forces_level_2;
     uint64_t profile_seed;               /* for make_up_branch_counts, unless it is 0 */
     const char *stress_seed;             /* for TAPVM_STRESS_SEED */
-    const tapvm_tracer_options *tracer;  /* attached for the whole run */
-    const tapvm_tracer_options *witness; /* likewise */
+    const tapvm_tracer_options *tracer;  /* attached for the whole of a traced run */
+    const tapvm_tracer_options *witness; /* attached throughout */
     /* Called inside each host call, so with guest frames running. */
     void (*in_host)(void *data, tapvm_instrumenter *instrumenter);
     void (*before_call)(void *data, tapvm_instrumenter *instrumenter); /* of each entry point */
