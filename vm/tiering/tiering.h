@@ -1,7 +1,7 @@
 /*
  * Decides what to compile, and when. Both tiers report heat each time that a budget of calls and
- * loops' turns runs out. A unit is some microseconds in the interpreter, and 10 to 30 in baseline code.
- * Unless a comment says otherwise, these are for a guest's thread, without the engine's lock.
+ * loops' turns runs out. A unit is some microseconds in the interpreter, and 10 to 30 in baseline
+ * code. Unless a comment says otherwise, these are for a guest's thread, without the engine's lock.
  */
 #ifndef VM_TIERING_TIERING_H
 #define VM_TIERING_TIERING_H

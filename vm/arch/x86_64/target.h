@@ -24,7 +24,8 @@
 #define LLVM_TRIPLE "x86_64-unknown-linux-gnu"
 #define LLVM_STACK_POINTER "rsp"
 #define LLVM_COMMENT "#"
-/* Inline assembly that adds its second operand to the word at the third's distance from the first. */
+/* Inline assembly that adds its second operand to the word at the third's distance from the first.
+ */
 #define LLVM_ADD_TO_MEMORY "addq $1, ${2:c}($0)"
 #define LLVM_ADD_TO_MEMORY_CONSTRAINTS "r,er,i,~{flags}"
 #define LLVM_LOOP_ALIGNMENT "-x86-experimental-pref-innermost-loop-alignment=6"
@@ -34,7 +35,8 @@
 #define LLVM_UNUSED_FEATURES "-avx512f,-egpr"
 #define EACH_LLVM_INITIALISER(X)                                                                   \
     X(InitializeX86TargetInfo)                                                                     \
-    X(InitializeX86Target) X(InitializeX86TargetMC) X(InitializeX86AsmPrinter) X(InitializeX86AsmParser)
+    X(InitializeX86Target)                                                                         \
+    X(InitializeX86TargetMC) X(InitializeX86AsmPrinter) X(InitializeX86AsmParser)
 
 /* The parts of the tiers that each CPU writes for itself. Each tier includes its own. */
 #define CPU_HANDLER_ASSEMBLY "vm/arch/x86_64/handler_assembly.h"
