@@ -132,8 +132,7 @@ typedef struct tapvm_stack_report {
 
 typedef void tapvm_stack_visitor(void *data, const tapvm_stack_report *report);
 
-/* The file that a unit was loaded from, for a tracer that can read it. It lasts as the unit does.
- */
+/* The file that a unit came from, for a tracer that can read it. It lasts as the unit does. */
 typedef struct tapvm_unit_image {
     size_t size;
     const void *bytes;
@@ -216,8 +215,7 @@ typedef struct tapvm_runtime {
 
     /* `image` comes zeroed; write no further than its `size`. */
     void (*unit_image)(void *unit, tapvm_unit_image *image);
-    /* The first watchpoint has come, or the last has gone. In between, code must not merge stores.
-     */
+    /* The first watchpoint came, or the last went. In between, code must not merge stores. */
     void (*watch_memory)(void *engine, bool is_watched);
     /*
      * For a host call whose values are not its arguments' bits: the name of a parameter or of
@@ -237,8 +235,7 @@ typedef struct tapvm_runtime {
 
     /* In place of a frame chain: the reply to the request `stack_layout`. */
     char *(*stack_layout)(void *engine);
-    /* The answer to one sample of the request `unwind`. A tracer sends it, so it may be anything.
-     */
+    /* Answers one sample of the request `unwind`. A tracer sends it, so it may be anything. */
     char *(*unwind_sample)(void *unit, const char *sample);
     /*
      * A snapshot of a thread's tasks, from `since_ns` on, which may outlive the engine. NULL if it
@@ -412,8 +409,7 @@ TAPVM_API unsigned tapvm_function_all_needs(const tapvm_function *function);
 TAPVM_API tapvm_error *tapvm_counters_new_with_array(tapvm_unit *unit, uint32_t thread,
                                                      uint64_t *compiled, tapvm_counters **counters);
 
-/* In place of a return, for a whole function that was entered: tells tracers that none will come.
- */
+/* In place of a return, for a function that was entered: tells tracers that none will come. */
 TAPVM_API void tapvm_fire_call_dropped(tapvm_frame *frame);
 /* Frees what tracers keep with a frame that was entered. A return or an unwind does so too. */
 TAPVM_API void tapvm_frame_release(tapvm_frame *frame);

@@ -172,8 +172,7 @@ struct tapvm_usdt_hostcall {
  */
 struct tapvm_usdt_call {
     unsigned long long size;
-    /* Where the guest's address 0 is, or 0 without a memory. Pages never touched are not resident.
-     */
+    /* Where the guest's address 0 is, or 0 without a memory. Untouched pages are not resident. */
     unsigned long long memory;
     unsigned long long memory_bytes;
     unsigned int argument_count; /* how many of the words are set */

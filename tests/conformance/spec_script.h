@@ -9,8 +9,7 @@
 
 struct tally {
     unsigned passed, failed, skipped;
-    /* Raised by compiler threads too. A fault would pass unseen, since the engine then interprets.
-     */
+    /* Raised by compiler threads too. A fault would pass unseen, as the engine interprets. */
     atomic_uint compilations, deoptimisations, compiler_faults;
 };
 

@@ -37,6 +37,14 @@ def wait_for_event(process, stream="stderr", **members):
                               f"an event with {members}")[0]
 
 
+def wait_for_level_2(process, stream, function):
+    """Returns its event, once it has replaced the last code of level 1."""
+    done = wait_for_event(process, stream, event="done", function=function, level=2)
+    baseline = having(events_in(getattr(process, stream)), event="done", function=function, level=1)
+    wait_for_event(process, stream, event="invalidated", job=baseline[-1]["job"])
+    return done
+
+
 def check_jobs(events):
     """Each job is queued, ends exactly once, and has code only after it is done."""
     jobs = collections.defaultdict(list)

@@ -10,7 +10,7 @@ import pytest
 import harness as h
 from capping import SANITIZED
 from compiling import (COMPILED, LEVEL_2, LOG, STRESS, events_in, having, spinner, spinning,
-                       wait_for_event)
+                       wait_for_level_2)
 
 INTERPRETED = ("--tier", "interpreted")
 
@@ -68,9 +68,7 @@ def test_a_backtrace_keeps_inlined_frames_and_their_source_lines(fault):
         ("inner", "5"), ("middle", "6"), ("outer", "9")]
 
     vm = h.start(h.tapvm_run(module, options=[*LOG, "-o", "-"]))
-    optimised = wait_for_event(vm, "stdout", event="done", function="outer", level=2)
-    assert optimised["inlined_calls"] == 2
-    wait_for_event(vm, "stdout", event="invalidated", function="outer", level=1)
+    assert wait_for_level_2(vm, "stdout", "outer")["inlined_calls"] == 2
     vm.send("x")
     assert vm.wait(134).stderr == interpreted
 
@@ -126,9 +124,10 @@ def test_without_llvm_hot_code_is_made_again_with_nothing_to_measure():
     def versions():
         log = re.sub(r"tapvm: warning: .*\n", "", vm.stderr)
         return having(events_in(log), event="done", function="spin", configuration="plain")
-    vm.wait_until(lambda: len(versions()) > 1, "the second version")
-    first, second = versions()
-    assert first["level"] == second["level"] == 1 and second["code_bytes"] < first["code_bytes"]
+    vm.wait_until(lambda: "warning" in vm.stderr and len(versions()) > 1, "another version")
+    # One may come between, if it had to wait while the VM looked for LLVM.
+    first, *_, last = versions()
+    assert first["level"] == last["level"] == 1 and last["code_bytes"] < first["code_bytes"]
 
 
 @pytest.fixture(name="memory_cgroup")

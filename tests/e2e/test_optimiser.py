@@ -3,7 +3,7 @@
 import pytest
 
 import harness as h
-from compiling import COMPILED, LEVEL_2, LOG, wait_for_event
+from compiling import COMPILED, LEVEL_2, LOG, wait_for_level_2
 
 # It calls element 0 until a byte can be read. Then it calls the element that the byte's digit
 # names, in the same loop, and exits with the result.
@@ -45,10 +45,9 @@ GUESSED = """(module
 def test_the_usual_callee_is_inlined_and_any_other_is_still_called(element, status, message):
     vm = h.start(h.tapvm_run(h.wat(GUESSED, flags=["--debug-names", "--enable-tail-call"]),
                              options=[*LOG, "-o", "-"]))
-    done = wait_for_event(vm, "stdout", event="done", function="work", level=2)
+    done = wait_for_level_2(vm, "stdout", "work")
     # What remains: the guard's other way, the call that never ran, and the tail call.
     assert (done["inlined_calls"], done["dispatched_calls"]) == (1, 3)
-    wait_for_event(vm, "stdout", event="invalidated", function="work", level=1)
     vm.send(element)
     assert message in vm.wait(status).stderr
 

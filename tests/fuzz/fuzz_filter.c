@@ -1,5 +1,4 @@
-/* Filters, and the other words that people type. An input is one of them, and then names by line.
- */
+/* Filters, and the other words that people type. An input is one, and then names by line. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -43,9 +43,9 @@ static void record(void *data, const tapvm_compilation *event)
         note(&history->transcript, *event->cause ? "%s(%s)" : "%s",
              compilation_event_name(event->event), event->cause);
     pthread_mutex_unlock(&history->lock);
+    history->heard[event->event]++;
     if (event->event == TAPVM_COMPILE_DONE)
         history->inlined_calls = event->inlined_calls;
-    history->heard[event->event]++;
     while (event->event == TAPVM_COMPILE_START && history->holds_compiler)
         usleep(1000);
 }
@@ -108,13 +108,15 @@ static void an_instrument_invalidates_the_code_that_inlined_its_function(void **
     struct program *program = rig_load(*state, &text_calls);
     static struct history caller;
     tapvm_tracer *follower = follow(program, "run", &caller);
-    /* Baseline code inlines nothing, so wait until it is replaced. */
-    run_until(program, &caller, TAPVM_COMPILE_INVALIDATED);
-    assert_int_equal(caller.inlined_calls, 1);
+    /* Baseline code inlines nothing, so wait until its last version is replaced. */
+    assert_eventually(program_run(program) == TURNS && caller.inlined_calls == 1 &&
+                      caller.heard[TAPVM_COMPILE_INVALIDATED] + 1 ==
+                          caller.heard[TAPVM_COMPILE_DONE]);
+    unsigned replaced = caller.heard[TAPVM_COMPILE_INVALIDATED];
 
     struct counter counter = {0};
     attach_counter(program_probe(program, "next", "add", 0), &counter);
-    assert_int_equal(caller.heard[TAPVM_COMPILE_INVALIDATED], 2);
+    assert_int_equal(caller.heard[TAPVM_COMPILE_INVALIDATED], replaced + 1);
     assert_int_equal(program_run(program), TURNS);
     expect_counter(&counter, TURNS, TURNS, 0);
     tapvm_tracer_detach(follower);

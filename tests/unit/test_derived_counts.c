@@ -1,5 +1,4 @@
-/* Counts that optimised code derives from a spanning tree are exact, whoever reads them, and when.
- */
+/* Counts that optimised code derives from a spanning tree are exact for any reader. */
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>

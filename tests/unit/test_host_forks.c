@@ -124,7 +124,11 @@ static void *keep_taking_snapshots(void *unused)
 struct forking {
     void *(*other_thread)(void *);
     int times;
+    bool allocates;
 };
+
+/* NULL without AddressSanitizer, whose malloc can stay locked in a forked child. */
+void address_sanitizer(void) __asm__("__asan_init") __attribute__((weak));
 
 static void forking_host(void *data)
 {
@@ -137,11 +141,12 @@ static void forking_host(void *data)
 static void a_forked_child_goes_on_whatever_another_thread_was_doing(void **state)
 {
     (void)state;
-    struct forking cases[] = {{hold_engine_lock, 1}, {hold_queue_lock, 1},
-                              {keep_arena_busy, 20}, {stay_in_host_call, 1},
-                              {keep_trapping, 20},   {keep_taking_snapshots, 20}};
+    struct forking cases[] = {{hold_engine_lock, 1, false}, {hold_queue_lock, 1, true},
+                              {keep_arena_busy, 20, false}, {stay_in_host_call, 1, false},
+                              {keep_trapping, 20, true},    {keep_taking_snapshots, 20, true}};
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        if (status_of_child(forking_host, &cases[i]) != 0)
+        if (!(cases[i].allocates && address_sanitizer) &&
+            status_of_child(forking_host, &cases[i]) != 0)
             fail_msg("case %zu failed", i);
 }
 

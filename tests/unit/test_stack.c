@@ -1,5 +1,4 @@
-/* The depth that a guest can reach, and the depth that tools are told, are the same in every tier.
- */
+/* The depth that a guest can reach, and that tools are told, is the same in every tier. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>

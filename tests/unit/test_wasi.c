@@ -171,8 +171,7 @@ static void a_guests_path_is_cleaned_by_its_text(void **state)
     }
 }
 
-/* Signals the guest's thread until the call is over. Midway it ends the wait, in one of two ways.
- */
+/* Signals the guest's thread until the call is over. Midway it ends the wait in either way. */
 struct disturber {
     pthread_t target;
     tapvm_store *store_to_interrupt;

@@ -14,8 +14,7 @@
 #define WORKERS 4
 #define TURNS 300
 
-/* Addresses: 0 counts the threads that are done, 4 is a lock, 8 what it guards, 12 never changes.
- */
+/* Addresses: 0 counts finished threads, 4 is a lock, 8 what it guards, 12 never changes. */
 static const char guest_format[] =
     "(module"
     "  (import \"env\" \"memory\" (memory 1 4 shared))"

@@ -275,7 +275,7 @@ static void make_code(struct compilation *compilation, LLVMTargetMachineRef mach
             return generate_object(compilation, machine, compilation->unit.module);
         generate_twins(compilation, machine);
     }
-    if (!compilation->failure)
+    if (compilation->assembly)
         assemble(compilation, machine);
 }
 

@@ -1,5 +1,4 @@
-/* Past a cgroup's memory limit nothing fails: the kernel kills the process, and the guest with it.
- */
+/* Past a cgroup's memory limit nothing fails: the kernel kills the process, guest and all. */
 #ifndef VM_TIERING_HEADROOM_H
 #define VM_TIERING_HEADROOM_H
 

@@ -250,8 +250,7 @@ static void *work(void *argument)
     pthread_setname_np(pthread_self(), worker->name);
     lock();
     if (worker == &queue.background) {
-        /* First, since loading holds the dynamic loader's lock, for which other threads may wait.
-         */
+        /* First, since others may wait for the dynamic loader's lock, which loading holds. */
         worker->is_busy = true;
         if (is_open() && !queue.has_tried_llvm)
             load_llvm();

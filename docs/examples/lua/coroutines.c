@@ -98,8 +98,7 @@ static inline void leave(lua_State *L, int index, const struct resumer *inner)
         watch_resumer(L, index, inner->L);
 }
 
-/* Passes the topmost values in, and leaves what comes out and its count, or else an error and -1.
- */
+/* Passes the topmost values in. Leaves what comes out and its count, or an error and -1. */
 static inline int run(lua_State *L, int index, lua_State *coroutine, int argument_count)
 {
     if (!lua_checkstack(coroutine, argument_count)) {

@@ -8,8 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* lua_getstack takes time in proportion to the level. Deeper frames are found when they run again.
- */
+/* lua_getstack takes time in proportion to the level. Deeper frames wait until they run. */
 #define MOST_FRAMES_FOUND 1025
 
 const struct resumer *volatile running;

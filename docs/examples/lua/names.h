@@ -1,5 +1,4 @@
-/* Names for functions, which in Lua have none. Each is printable, from malloc, and NULL without it.
- */
+/* Names for functions, which in Lua have none. Each is printable and from malloc, or NULL. */
 #ifndef NAMES_H
 #define NAMES_H
 

@@ -1,5 +1,4 @@
-/* plugin_host MODULE PLUGIN...: loads all, calls each one's `run`, and prints its threads' names.
- */
+/* plugin_host MODULE PLUGIN...: loads all, calls each `run`, and prints its threads' names. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,4 @@
-/* Generated blocks, branches and calls. Each call and each trip of a loop burns fuel, so all end.
- */
+/* Generated blocks, branches and calls. Each call and turn of a loop burns fuel, so all end. */
 #include "tests/unit/support/generator_state.h"
 
 #include <stdlib.h>

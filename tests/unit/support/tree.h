@@ -17,8 +17,7 @@
 #define TREE_FILE "garden/trees/sum.tree"
 
 struct tree;
-/* A runnable form of a tree, for one thread at a time. It learns of changes only by invalidation.
- */
+/* A runnable form of a tree, for one thread at a time. Only invalidation tells it of changes. */
 struct tree_copy;
 
 extern const tapvm_language tree_language;

@@ -24,8 +24,7 @@
 #define LLVM_TRIPLE "x86_64-unknown-linux-gnu"
 #define LLVM_STACK_POINTER "rsp"
 #define LLVM_COMMENT "#"
-/* Inline assembly that adds its second operand to the word at the third's distance from the first.
- */
+/* Inline assembly. Its operands are a base address, an amount and an offset. */
 #define LLVM_ADD_TO_MEMORY "addq $1, ${2:c}($0)"
 #define LLVM_ADD_TO_MEMORY_CONSTRAINTS "r,er,i,~{flags}"
 #define LLVM_LOOP_ALIGNMENT "-x86-experimental-pref-innermost-loop-alignment=6"

@@ -244,8 +244,7 @@ static void take_body(struct exchange *exchange, const char *bytes, size_t size)
         refuse(exchange, MHD_HTTP_SERVICE_UNAVAILABLE);
 }
 
-/* The library calls it for the head, for each part of the body, and then until it has a response.
- */
+/* The library calls it for the head, for each part of the body, and then until it has a reply. */
 static enum MHD_Result on_request(void *data, struct MHD_Connection *client, const char *path,
                                   const char *method, const char *version, const char *upload,
                                   size_t *upload_size, void **request_data)

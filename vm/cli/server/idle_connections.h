@@ -41,8 +41,7 @@ void idle_connections_accept(struct idle_connections *idle);
 void idle_connections_give(struct idle_connections *idle, struct client *client);
 void idle_connections_end(struct idle_connections *idle, struct client *client);
 
-/* Hangs up on those whose time is up, which is all once the server stops. Gives the next deadline.
- */
+/* Hangs up on those whose time is up, or on all once the server stops. Gives the next deadline. */
 uint64_t idle_connections_expire(struct idle_connections *idle, uint64_t time_ns);
 
 #endif

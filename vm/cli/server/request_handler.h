@@ -16,8 +16,7 @@ struct request_handler {
     tapvm_store_options store_options;
     uint64_t timeout_ns;
     uint32_t most_requests;
-    /* Takes over the error. It is called on the request's thread, once the client has its answer.
-     */
+    /* Takes over the error. It runs on the request's thread, once the client has its answer. */
     void (*on_failure)(const struct http_message *request, tapvm_error *error);
 
     atomic_uint running_count;

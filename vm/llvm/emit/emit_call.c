@@ -145,8 +145,7 @@ static LLVMValueRef referenced_callable(struct emitter *e, LLVMValueRef referenc
     return convert(e, LLVMIntToPtr, reference, e->pointer);
 }
 
-/* A frame that goes on in this code may enter it again: were it stale, a poll would have said so.
- */
+/* A frame that goes on in this code may enter it again: a poll would have found it stale. */
 static LLVMValueRef entry_of(const struct emitter *e, LLVMValueRef callable)
 {
     const struct wasm_instruction *call = &e->scope->step->instruction;

@@ -196,8 +196,7 @@ static LLVMBasicBlockRef table_edge(struct emitter *e, const struct flow_edge *e
     return target->stub;
 }
 
-/* For the cases from `first` to before `end`, and the default. Returns how often those were taken.
- */
+/* For the cases from `first` to before `end`, and the default. Returns how often they ran. */
 static uint32_t emit_switch(struct emitter *e, LLVMValueRef index, uint32_t first, uint32_t end)
 {
     uint32_t count = e->scope->step->instruction.table.count;

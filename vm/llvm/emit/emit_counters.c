@@ -10,8 +10,7 @@
 #include "vm/llvm/emit/emitter.h"
 
 #define UNREACHED UINT32_MAX
-/* Of flow through the graph. A loop then weighs at most this many times its entry, which will do.
- */
+/* Of flow through the graph. A loop then weighs at most this many times its entry. */
 #define SWEEPS 64
 /* Between edges of about equal weight, count one that needs no block of its own. */
 #define SPLITTING_COST 1.0625
@@ -196,8 +195,7 @@ static bool add_branch(struct placement *p, uint32_t from)
     return is_added;
 }
 
-/* Pours one call into the root, and lets it spread. That needs no loops to be found or reducible.
- */
+/* Pours one call into the root, and lets it spread. Loops need not be found or reducible. */
 static void weigh_arcs(struct placement *p)
 {
     struct node *nodes = p->nodes.items;

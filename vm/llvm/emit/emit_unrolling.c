@@ -35,8 +35,7 @@ static bool suits_copying(const struct scope *scope)
     return true;
 }
 
-/* Of the frames in the first block, the share that goes on to `goal` by way of blocks up to `last`.
- */
+/* Of the frames in the first block, the share that reaches `goal` by blocks up to `last`. */
 static double share_reaching(const struct scope *scope, uint32_t first, uint32_t last,
                              uint32_t goal)
 {

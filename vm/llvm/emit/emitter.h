@@ -248,8 +248,7 @@ bool emit_affine_turns(struct emitter *e);
 /* emit_exception.c */
 
 void emit_throw(struct emitter *e);
-/* After a call's poll: goes to the handler that its answer names, and continues if it names none.
- */
+/* After a call's poll: goes to the handler that its answer names, if there is one. */
 void catch_if_told(struct emitter *e, LLVMValueRef answer);
 /* Past its try's body: a new block to which the clause leads. NULL if nothing throws to it. */
 LLVMBasicBlockRef clause_block(struct emitter *e, uint32_t clause);

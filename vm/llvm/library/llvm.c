@@ -44,8 +44,7 @@ static void set_options(void)
         /* The CPU reorders for itself, and scheduling a block takes the square of its length. */
         "-enable-misched=false",
         "-disable-post-ra",
-        /* There are no variables, and this way of tracking them takes a tenth of the time anyway.
-         */
+        /* This way of tracking variables takes a tenth of the time, though there are none. */
         "-experimental-debug-variable-locations=false",
         /* For the functions that pipeline.c chooses. */
         "-enable-ext-tsp-block-placement",

@@ -19,7 +19,7 @@ struct http_fields *fields_new(struct wasi_guest *guest)
 struct http_fields *fields_copy(const struct http_fields *fields)
 {
     struct http_fields *copy = fields_new(fields->guest);
-    if (!copy || !fields->count)
+    if (!copy || !fields->text.count)
         return copy;
     if (!ARRAY_RESERVE(&copy->text, fields->text.count)) {
         fields_release(copy);
