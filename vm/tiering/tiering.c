@@ -34,6 +34,9 @@
 #define MOST_EAGERLY_PROFILED_BLOCKS 20000
 /* The first function to be optimised must also repay some of the time that loading LLVM takes. */
 #define HEAT_FOR_LLVM 750
+/* A process that has lasted this long is likely to go on, and so to repay more optimising. */
+#define LONG_LIVED_NS (2 * NS_PER_S)
+#define LONG_LIVED_DISCOUNT 4
 /*
  * How long a tracer waits for counting versions at level 2, before the rest are made at level 1.
  * One large function with no twin could take longer than that by itself.
@@ -52,7 +55,9 @@ static uint64_t heat_for_baseline_code(const struct function *function)
 /* About a quarter of what that costs, since it runs on another core. */
 static uint64_t heat_for_optimised_code(const struct function *function)
 {
-    return 150 + function_body_bytes(function);
+    uint64_t heat = 150 + function_body_bytes(function);
+    bool is_long_lived = now_ns() >= function->module->engine->started_ns + LONG_LIVED_NS;
+    return is_long_lived ? heat / LONG_LIVED_DISCOUNT : heat;
 }
 
 static bool may_compile(const struct function *function)
@@ -160,8 +165,9 @@ static void look_at(struct function *function, uint64_t heat)
     /* Until the engine is warm, what is wanted may yet fall. */
     if (!is_warm(engine, heat >= wanted))
         return;
-    atomic_store_explicit(&function->native.next_look,
-                          heat < wanted ? wanted : heat + HEAT_BETWEEN_LOOKS, memory_order_relaxed);
+    /* It falls once more, when the process turns out to be long-lived. */
+    uint64_t next_look = heat < wanted ? MIN(wanted, 2 * heat) : heat + HEAT_BETWEEN_LOOKS;
+    atomic_store_explicit(&function->native.next_look, next_look, memory_order_relaxed);
     if (heat < wanted || !may_compile(function) || (code && !code->recipe.takes_heat))
         return;
     if (!code)
