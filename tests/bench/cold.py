@@ -25,6 +25,7 @@ class Job:
     output_sha256: str
     input: Callable[[], Path] = partial(Path, os.devnull)
     is_long: bool = False
+    repeats: int = 1  # of the long runs, where the two sides are close
     directory: Callable[[], str] = str  # HOST::GUEST, if it reads files
     result: Callable[[bytes], bytes] = bytes  # the part of its output that is always the same
 
@@ -53,10 +54,10 @@ YOSYS = Job(partial(workload, "@yowasp/yosys/gen/yosys.core.wasm"),
             ("-q", "-p", "read_verilog /in/processor.v; synth -run :fine; memory_map; opt -full; "
              "simplemap; aigmap; opt; write_verilog -noattr"),
             "f74ce0cb510ce70b84621caf93d37f16ddf2a28ca75e07f78de8ffc56b7c0e4d", is_long=True,
-            directory=lambda: f"{INPUTS}::/in")
+            repeats=3, directory=lambda: f"{INPUTS}::/in")
 # It prints a checksum, and then its own time.
 DPRINT = Job(dprint, (), sha256(b"11677616957560137216"),
-             partial(Path, INPUTS / "dprint-units.txt"), is_long=True,
+             partial(Path, INPUTS / "dprint-units.txt"), is_long=True, repeats=5,
              result=lambda output: output.partition(b" ")[0])
 
 
@@ -92,7 +93,7 @@ def run_job(command: list[str], job: Job) -> Cost:
 @cache
 def costs(job: Job, subject: Setup, baseline: Setup, effort: Effort) -> list[list[Cost]]:
     sides = [partial(run_job, job.command(setup), job) for setup in (subject, baseline, baseline)]
-    return take_turns(sides, effort.long_runs if job.is_long else effort.rounds)
+    return take_turns(sides, effort.long_runs * job.repeats if job.is_long else effort.rounds)
 
 
 def wall_time(job: Job, subject: Setup, baseline: Setup) -> Callable[[Effort], Figure]:

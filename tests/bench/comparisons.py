@@ -179,7 +179,7 @@ SECTIONS = {
         Row("esbuild-calls", None, "esbuild --minify with one Go call timed over detached",
             wall_time(ESBUILD_MINIFY, TIMING_GO, tapvm())),
         Row("esbuild-component", 1.05, "esbuild --minify as a component over the module",
-            wall_time(ESBUILD_MINIFY, AS_COMPONENT, AS_MODULE)),
+            wall_time(replace(ESBUILD_MINIFY, repeats=5), AS_COMPONENT, AS_MODULE)),
         Row("precompiled-time", 1.00, "precompiled esbuild --minify over node",
             wall_time(ESBUILD_MINIFY, PRECOMPILED, NODE)),
         Row("precompiled-batch", 300, "precompiled esbuild: from starting tapstat hist to counts",
