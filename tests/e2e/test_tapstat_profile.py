@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 import harness as h
-from compiling import LOG, STRESS, wait_for_event
+from compiling import LOG, STRESS, events_in, having
 from observing import (CONTAINER, SPIN, Namespace, Worker, attach, innermost, launch,
                        private_tapvm, probes_on, reports, with_binary)
 from sampling import (HZ, at_least, build_states_host, guest_stacks, names, profile_until,
@@ -72,7 +72,9 @@ def test_every_stack_of_interpreted_code_is_one_that_the_guest_has():
 
 def test_every_stack_of_optimised_code_is_one_that_the_guest_has_inlined_frames_included():
     vm = h.start(h.tapvm_run(h.wat(CALLS), options=LOG))
-    assert wait_for_event(vm, event="done", function="work", level=2)["inlined_calls"] >= 2
+    # Any may be first, and a function that its caller has inlined never gets code of its own.
+    vm.wait_until(lambda: any(done["inlined_calls"] >= 2 for done in
+                              having(events_in(vm.stderr), event="done", level=2)), "inlining")
     assert "compiled" in check_calls(vm)
 
 
