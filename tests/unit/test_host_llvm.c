@@ -75,13 +75,18 @@ static void expect_that_llvm_was_left(void)
     assert_false(escape_run(do_nothing, NULL, why));
 }
 
-static void host_that_exits(void *unused)
+static void start_host_that_checks_its_exit(void)
 {
-    (void)unused;
     assert_int_equal(atexit(expect_that_llvm_was_left), 0);
     start_host_with_llvm();
     sigaction(SIGBUS, NULL, &action_at_start);
     attach((tapvm_tracer_options){.on_compilation = note_start});
+}
+
+static void host_that_exits(void *unused)
+{
+    (void)unused;
+    start_host_that_checks_its_exit();
     pthread_t thread;
     start_thread(run_slow_module, &thread);
     sem_wait(&host.is_ready);
@@ -103,10 +108,7 @@ static void *exit_when_ready(void *unused)
 static void host_that_exits_on_another_thread(void *unused)
 {
     (void)unused;
-    assert_int_equal(atexit(expect_that_llvm_was_left), 0);
-    start_host_with_llvm();
-    sigaction(SIGBUS, NULL, &action_at_start);
-    attach((tapvm_tracer_options){.on_compilation = note_start});
+    start_host_that_checks_its_exit();
     pthread_t thread;
     start_thread(exit_when_ready, &thread);
     run_slow_module(NULL);
